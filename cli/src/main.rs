@@ -1,0 +1,3 @@
+//! The `pointfuse` command.
+
+fn main() {}

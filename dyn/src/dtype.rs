@@ -1,0 +1,119 @@
+//! The types of array elements and of plain numbers.
+
+use std::fmt;
+
+use num_complex::{Complex32, Complex64};
+
+/// The type of an array's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[allow(missing_docs)]
+pub enum DType {
+    /// One byte; any value but zero reads as true.
+    Bool,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    F32,
+    F64,
+    /// A real and an imaginary `f32`, interleaved.
+    C64,
+    /// A real and an imaginary `f64`, interleaved.
+    C128,
+}
+
+impl DType {
+    /// Every type.
+    pub const ALL: [DType; 13] = {
+        use DType::*;
+        [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F32, F64, C64, C128]
+    };
+
+    /// The name that formulas use for the type, such as `u16`.
+    pub const fn name(self) -> &'static str {
+        ["bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64", "c64", "c128"][self as usize]
+    }
+
+    /// The type with this [`name`](Self::name).
+    pub fn from_name(name: &str) -> Option<DType> {
+        Self::ALL.into_iter().find(|dtype| dtype.name() == name)
+    }
+
+    /// Bytes in one element.
+    pub const fn size(self) -> usize {
+        [1, 1, 2, 4, 8, 1, 2, 4, 8, 4, 8, 8, 16][self as usize]
+    }
+
+    /// Whether this is `i8` to `i64`.
+    pub const fn is_signed(self) -> bool {
+        matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
+    }
+
+    /// Whether this is `u8` to `u64`.
+    pub const fn is_unsigned(self) -> bool {
+        matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
+    }
+
+    /// Whether this is `f32` or `f64`.
+    pub const fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64)
+    }
+
+    /// Whether this is `c64` or `c128`.
+    pub const fn is_complex(self) -> bool {
+        matches!(self, Self::C64 | Self::C128)
+    }
+
+    /// The type of each part of a complex number; any other type is its own.
+    pub const fn part(self) -> DType {
+        match self {
+            Self::C64 => Self::F32,
+            Self::C128 => Self::F64,
+            other => other,
+        }
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// A plain number given as an argument. It is weak, as in NumPy 2: `f32` data stays `f32` beside it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Scalar {
+    Bool(bool),
+    Int(i64),
+    /// An integer; one that fits `i64` means the same as [`Scalar::Int`].
+    UInt(u64),
+    Float(f64),
+    Complex(Complex64),
+}
+
+macro_rules! scalar_from {
+    ($variant:ident: $($from:ty),*) => {$(
+        impl From<$from> for Scalar {
+            fn from(value: $from) -> Self {
+                Scalar::$variant(value.into())
+            }
+        }
+    )*};
+}
+
+scalar_from!(Bool: bool);
+scalar_from!(Int: i8, i16, i32, i64, u8, u16, u32);
+scalar_from!(UInt: u64);
+scalar_from!(Float: f32, f64);
+scalar_from!(Complex: Complex64);
+
+impl From<Complex32> for Scalar {
+    fn from(value: Complex32) -> Self {
+        Scalar::Complex(Complex64::new(value.re.into(), value.im.into()))
+    }
+}

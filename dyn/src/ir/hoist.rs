@@ -1,0 +1,93 @@
+//! Separates the work that is the same at every point from the work that is not.
+
+use std::sync::Arc;
+
+use super::{Builder, Inst, Kernel, Op, Ty, Value};
+
+/// A kernel in two parts.
+#[derive(Debug)]
+pub struct Hoisted {
+    /// Runs once, on the uniform inputs in order. Its outputs are the parameters of the body.
+    pub setup: Kernel,
+    /// Runs at every point, on the other inputs in order.
+    pub body: Arc<Kernel>,
+}
+
+impl Kernel {
+    /// Splits a kernel that has no parameters, given which inputs hold one value for all points.
+    pub fn hoist(self: &Arc<Self>, uniform: &[bool]) -> Hoisted {
+        if !uniform.contains(&true) {
+            return Hoisted { setup: Builder::with_capacity(0).finish(), body: self.clone() };
+        }
+        let mut split = Split {
+            kernel: self,
+            setup: Builder::with_capacity(32),
+            body: Builder::with_capacity(self.insts.len()),
+            in_setup: vec![None; self.insts.len()],
+            in_body: vec![None; self.insts.len()],
+        };
+        split.body.copy_outputs(self);
+        let slots: Vec<u32> = std::iter::zip(&self.inputs, uniform)
+            .map(|(&dtype, &once)| if once { &mut split.setup } else { &mut split.body }.input(dtype))
+            .collect();
+        for (value, &inst) in self.values() {
+            let (op, once) = match inst.op {
+                Op::Const(_) | Op::Pack => continue,
+                Op::Load(slot) => (Op::Load(slots[slot as usize]), uniform[slot as usize]),
+                Op::LoadIm(slot) => (Op::LoadIm(slots[slot as usize]), uniform[slot as usize]),
+                op => (op, !op.is_pinned() && inst.operands().iter().all(|&arg| split.is_uniform(arg))),
+            };
+            let inst = Inst { op, ..inst }.map(|arg| split.operand(arg, once));
+            match once {
+                true => split.in_setup[value.index()] = Some(split.setup.copy(inst)),
+                false => split.in_body[value.index()] = Some(split.body.copy(inst)),
+            }
+        }
+        Hoisted { setup: split.setup.finish(), body: Arc::new(split.body.finish()) }
+    }
+}
+
+struct Split<'a> {
+    kernel: &'a Kernel,
+    setup: Builder,
+    body: Builder,
+    in_setup: Vec<Option<Value>>,
+    in_body: Vec<Option<Value>>,
+}
+
+impl Split<'_> {
+    fn is_uniform(&self, value: Value) -> bool {
+        match self.kernel[value].op {
+            Op::Const(_) => true,
+            Op::Pack => self.kernel.unpack(value).iter().all(|&arg| self.is_uniform(arg)),
+            _ => self.in_setup[value.index()].is_some(),
+        }
+    }
+
+    /// `value` in the setup or in the body. It crosses from the first to the second as a parameter.
+    fn operand(&mut self, value: Value, once: bool) -> Value {
+        let inst = self.kernel[value];
+        if matches!(inst.op, Op::Const(_) | Op::Pack) {
+            let inst = inst.map(|arg| self.operand(arg, once));
+            return if once { &mut self.setup } else { &mut self.body }.copy(inst);
+        }
+        match (self.in_setup[value.index()], self.in_body[value.index()]) {
+            (Some(hoisted), _) if once => hoisted,
+            (_, Some(copied)) => copied,
+            (hoisted, None) => {
+                debug_assert_ne!(inst.ty, Ty::Unit);
+                self.setup.store(inst.ty.dtype(), &[hoisted.expect("an operand is defined first")]);
+                *self.in_body[value.index()].insert(self.body.param(inst.ty))
+            }
+        }
+    }
+}
+
+impl Hoisted {
+    /// The body's parameters, given the uniform inputs as [`Kernel::eval`] takes them.
+    pub fn params(&self, uniforms: &[[u64; 2]]) -> smallvec::SmallVec<[u64; 8]> {
+        let mut outputs: smallvec::SmallVec<[[u64; 2]; 8]> = smallvec::smallvec![[0; 2]; self.setup.outputs.len()];
+        self.setup.eval(uniforms, &[], &mut outputs);
+        outputs.iter().map(|output| output[0]).collect()
+    }
+}

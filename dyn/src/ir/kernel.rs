@@ -1,0 +1,190 @@
+//! A finished kernel, and the questions that back ends ask of it.
+
+use std::hash::{Hash, Hasher};
+use std::ops::Index;
+use std::sync::OnceLock;
+
+use arrayvec::ArrayVec;
+
+use super::{Inst, Op, Ty, Value};
+use crate::DType;
+use crate::math::lane::Table;
+
+/// The work done at one point. It holds no dead code, and it stores each output exactly once.
+#[derive(Debug)]
+pub struct Kernel {
+    pub(super) insts: Vec<Inst>,
+    pub(super) inputs: Vec<DType>,
+    pub(super) params: Vec<Ty>,
+    pub(super) outputs: Vec<DType>,
+    pub(super) digest: OnceLock<[u8; 32]>,
+}
+
+impl Kernel {
+    /// The instructions, in order.
+    #[inline]
+    pub fn insts(&self) -> &[Inst] {
+        &self.insts
+    }
+
+    /// The instructions, each with the value that it defines.
+    pub fn values(&self) -> impl DoubleEndedIterator<Item = (Value, &Inst)> {
+        self.insts.iter().enumerate().map(|(i, inst)| (Value(i as u32), inst))
+    }
+
+    /// The element type of each input.
+    pub fn inputs(&self) -> &[DType] {
+        &self.inputs
+    }
+
+    /// The type of each run-time parameter.
+    pub fn params(&self) -> &[Ty] {
+        &self.params
+    }
+
+    /// The element type of each output.
+    pub fn outputs(&self) -> &[DType] {
+        &self.outputs
+    }
+
+    /// The bits of `value`, if it is a constant.
+    #[inline]
+    pub fn constant(&self, value: Value) -> Option<u64> {
+        match self[value].op {
+            Op::Const(bits) => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// The values in the argument list of a `Patch`.
+    pub fn unpack(&self, list: Value) -> ArrayVec<Value, 4> {
+        unpack(&self.insts, list)
+    }
+
+    /// Whether the kernel has a loop outside its routines.
+    pub fn has_loop(&self) -> bool {
+        self.insts.iter().any(|inst| inst.op == Op::Loop)
+    }
+
+    /// Every routine that the kernel can reach, each after those that it calls.
+    pub fn routines(&self) -> Vec<&'static Routine> {
+        let mut found: Vec<&'static Routine> = Vec::new();
+        for inst in &self.insts {
+            let Op::Patch(routine, _) = inst.op else { continue };
+            if !found.contains(&routine) {
+                let callees = routine.kernel().routines();
+                for reached in callees.into_iter().chain([routine]) {
+                    if !found.contains(&reached) {
+                        found.push(reached);
+                    }
+                }
+            }
+        }
+        found
+    }
+
+    /// Every table that the kernel or its routines read.
+    pub fn tables(&self) -> Vec<&'static Table> {
+        let routines = self.routines().into_iter().map(Routine::kernel);
+        let mut found = Vec::new();
+        for inst in routines.chain([self]).flat_map(Kernel::insts) {
+            if let Op::Lookup(table) = inst.op
+                && !found.contains(&table)
+            {
+                found.push(table);
+            }
+        }
+        found
+    }
+
+    /// A cryptographic hash of all that the kernel computes, the same in every process.
+    pub fn digest(&self) -> &[u8; 32] {
+        self.digest.get_or_init(|| {
+            let mut bytes = Transcript(Vec::with_capacity(32 * self.insts.len()));
+            (&self.inputs, &self.params, &self.outputs, &self.insts).hash(&mut bytes);
+            self.tables().iter().for_each(|table| table.words.hash(&mut bytes));
+            for inst in &self.insts {
+                if let Op::Patch(routine, _) = inst.op {
+                    routine.kernel().digest().hash(&mut bytes);
+                }
+            }
+            blake3::hash(&bytes.0).into()
+        })
+    }
+}
+
+impl Index<Value> for Kernel {
+    type Output = Inst;
+
+    #[inline]
+    fn index(&self, value: Value) -> &Inst {
+        &self.insts[value.index()]
+    }
+}
+
+pub(super) fn unpack(insts: &[Inst], mut list: Value) -> ArrayVec<Value, 4> {
+    let mut values = ArrayVec::new();
+    while let Inst { op: Op::Pack, args, .. } = insts[list.index()] {
+        values.push(args[1]);
+        list = args[0];
+    }
+    values.push(list);
+    values.reverse();
+    values
+}
+
+/// Collects the bytes that `Hash` feeds to it.
+struct Transcript(Vec<u8>);
+
+impl Hasher for Transcript {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0.len() as u64
+    }
+}
+
+/// The rare cases of a maths function: a kernel whose inputs and outputs all have one lane type.
+///
+/// There is one for each `patch` in the source and each type, shared by the whole process. Its
+/// kernel is recorded when it is first needed, so a run that meets no rare case does not pay for it.
+pub struct Routine {
+    pub(super) name: String,
+    pub(super) record: Box<dyn Fn() -> Kernel + Send + Sync>,
+    pub(super) kernel: OnceLock<Kernel>,
+}
+
+impl Routine {
+    /// The function that it belongs to and its type, such as `sin.f64`. Two routines may share a name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What it computes.
+    pub fn kernel(&self) -> &Kernel {
+        self.kernel.get_or_init(&self.record)
+    }
+}
+
+impl std::fmt::Debug for Routine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl PartialEq for Routine {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Eq for Routine {}
+
+impl Hash for Routine {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}

@@ -1,0 +1,144 @@
+//! What specialising a function for its argument types produces: kernels, and the order to run them in.
+//!
+//! A plan depends on types alone. Shapes are rules that are worked out at each run.
+
+use std::sync::Arc;
+
+use crate::DType;
+use crate::ir::Kernel;
+
+/// All that a plan depends on besides the function.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Signature {
+    /// The type of each input, in the function's order.
+    pub args: Vec<ArgType>,
+    /// The type to store each output in. Empty means each result's own type.
+    pub outputs: Vec<DType>,
+    /// For each input, the first input with the same shape, so that reductions over equal shapes
+    /// share a pass. Empty means that no two are known to be equal.
+    pub same_shape: Vec<u32>,
+    /// Whether a product that feeds a sum may be fused with it.
+    pub contract: bool,
+    /// Whether each element's loop steps are counted against [`Source::StepCap`].
+    pub capped: bool,
+}
+
+/// The type of one argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ArgType {
+    /// An array of this type.
+    Array(DType),
+    /// A plain number: `bool`, `f64`, `c128`, or an integer type that holds its value.
+    /// The kernel reads it as `bool`, `f64`, `c128`, `u64` (for `u64`) or `i64` (for the others).
+    Weak(DType),
+    /// Evenly spaced `f32` or `f64` values. The kernel reads the index `i` as an `i64` array and
+    /// computes `i * step + start` in `f64`, or `end` itself at the last index.
+    Range(DType),
+}
+
+/// The passes that compute a function's outputs.
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// The shapes that stages, temporaries and outputs refer to by position.
+    /// A rule refers only to those before it.
+    pub shapes: Vec<ShapeRule>,
+    /// The results of reductions.
+    pub temporaries: Vec<Buffer>,
+    /// The function's outputs.
+    pub outputs: Vec<Buffer>,
+    /// The passes, in order. Every reduction comes before any stage that stores an output.
+    pub stages: Vec<Stage>,
+    /// For a capped signature, the `bool` temporaries that are true if an element ran past the cap.
+    pub overruns: Vec<usize>,
+}
+
+/// How a shape follows from the shapes of the arguments.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ShapeRule {
+    /// The broadcast of every input and of the shape that the caller asked for.
+    Run,
+    /// The shape of this input.
+    Input(usize),
+    /// The broadcast of these shapes; of none, the shape of a scalar.
+    Broadcast(Vec<usize>),
+    /// A shape without an axis (negative counts from the last), or without all of them.
+    #[allow(missing_docs)]
+    Reduced { of: usize, axis: Option<i32>, keepdims: bool },
+}
+
+/// An array that a plan produces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Buffer {
+    /// The type of its elements.
+    pub dtype: DType,
+    /// Its position in [`Plan::shapes`].
+    pub shape: usize,
+}
+
+/// One pass: a kernel that runs at every point of a shape.
+#[derive(Debug)]
+pub struct Stage {
+    /// The work done at each point.
+    pub kernel: Arc<Kernel>,
+    /// The position in [`Plan::shapes`] of the shape that it runs over.
+    pub shape: usize,
+    /// What each of the kernel's inputs reads. Arrays are broadcast to the stage's shape.
+    pub reads: Vec<Source>,
+    /// Where the kernel's outputs go.
+    pub sink: Sink,
+}
+
+/// What a kernel's input reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    /// This argument; for a range, its `i64` index.
+    Input(usize),
+    /// The first value of this range argument, as `f64`.
+    RangeStart(usize),
+    /// Its step, as `f64`.
+    RangeStep(usize),
+    /// Its last value, as `f64`.
+    RangeEnd(usize),
+    /// Its last index, as `i64`.
+    RangeLast(usize),
+    /// This temporary.
+    Temporary(usize),
+    /// How many values were folded into each element of this temporary, as `i64`.
+    Count(usize),
+    /// The run's random seed, as `u64`.
+    Seed,
+    /// The row-major position of the point in the whole run, as `i64`. It has the run's shape.
+    Element,
+    /// The most loop steps that one element may take, as `i64`.
+    StepCap,
+}
+
+/// Where the outputs of a stage's kernel go.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Sink {
+    /// To these outputs of the function.
+    Store(Vec<usize>),
+    /// Into temporaries, by reduction.
+    Fold {
+        /// The axis to reduce (negative counts from the last), or all of them.
+        axis: Option<i32>,
+        /// For each of the kernel's outputs, the operation and the temporary, which has the same type.
+        folds: Vec<(Fold, usize)>,
+    },
+}
+
+/// A reduction over `i64`, `u64`, `f32` or `f64`; sums and products also over complex numbers, and
+/// `Any` and `All` over `bool` alone.
+///
+/// Values are combined as a balanced binary tree in row-major order: neighbours `2j` and `2j + 1`
+/// first, an odd one out passing up unchanged, and so on until one is left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Fold {
+    Sum,
+    Prod,
+    Min,
+    Max,
+    Any,
+    All,
+}

@@ -1,0 +1,1 @@
+//! Fuses a formula into one pass over arrays.
