@@ -13,14 +13,6 @@ impl Mask for bool {
     }
 }
 
-/// Defines methods that are always inlined, so that a loop around them can be vectorised.
-macro_rules! inlined {
-    ($(fn $name:ident($($params:tt)*) -> $result:ty $body:block)*) => {$(
-        #[inline(always)]
-        fn $name($($params)*) -> $result $body
-    )*};
-}
-
 macro_rules! lane {
     ($t:ty, $($own:tt)*) => {
         impl Lane for Native<$t> {

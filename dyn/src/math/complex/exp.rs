@@ -1,0 +1,165 @@
+//! The exponential, the logarithm, and the functions that are built from them.
+
+use super::Cx;
+use super::algebraic::{arg, extreme, rescue};
+use crate::math::fitted::{LN_2, LOG10_E};
+use crate::math::float::{Both, Float, lit, two_to};
+use crate::math::lane::Real;
+use crate::math::real::exp::{LAST_OCTAVE, Power};
+use crate::math::real::hyperbolic::{Hyperbola, tanh_parts};
+use crate::math::real::log::Split;
+use crate::math::real::trig::Angle;
+use crate::math::real::{self, copysign, isfinite, isinf, isnan};
+use crate::math::wide::Wide;
+
+/// e^(i`x`).
+#[inline(always)]
+pub fn cis<R: Real>(x: R) -> Cx<R> {
+    let (im, re) = real::sin_cos(x);
+    Cx { re, im }
+}
+
+/// `turn` times e^`x` times 2^`octaves`, where the factors alone may be out of range.
+#[inline(always)]
+fn stretched<R: Real>(turn: Cx<R>, x: R, octaves: f64) -> Cx<R> {
+    let (near_one, exponent) = Power::of(x.at_least(-Power::<R>::FAR).at_most(Power::<R>::FAR)).parts();
+    // Lifted, so that a subnormal sine keeps its digits.
+    let (lifted, exponent) = (turn.times(near_one * two_to(60)), exponent + (octaves - 60.0));
+    Cx { re: lifted.re.scaled(exponent), im: lifted.im.scaled(exponent) }
+}
+
+/// e^`z`.
+#[inline(always)]
+pub fn exp<R: Real>(z: Cx<R>) -> Cx<R> {
+    let (im, re) = Angle::near(z.im).sin_cos();
+    let usual = Cx { re, im }.times(Power::of(z.re.at_least(Power::<R>::LOWEST)).value());
+    let rare = !(z.re.under(Power::<R>::HIGHEST) & z.im.abs().under(Angle::<R>::NEAR));
+    Cx::from_pair(patch!(rare, usual.pair(), z.pair(), |[x, y]| {
+        let value = stretched(cis(y), x, 0.0);
+        let lost = Cx { re: x.at_least(0.0), im: R::select(x.under(0.0), lit(0.0), lit(f64::NAN)) };
+        let value = Cx::select(isinf(x) & !isfinite(y), lost, value);
+        [value.re, R::select(y.is(0.0), y, value.im)]
+    }))
+}
+
+/// The parts of sinh(`z`), then those of cosh(`z`).
+#[inline(always)]
+fn sinh_cosh<R: Real>(z: Cx<R>) -> [R; 4] {
+    let (sinh, cosh) = Hyperbola::of(z.re.abs()).sinh_cosh();
+    let (sinh, (sin, cos)) = (sinh.signed_as(z.re), Angle::near(z.im).sin_cos());
+    let rare = !(z.re.abs().under(R::of(LAST_OCTAVE)) & z.im.abs().under(Angle::<R>::NEAR));
+    patch!(rare, [sinh * cos, cosh * sin, cosh * cos, sinh * sin], z.pair(), |[x, y]| {
+        let (a, turn) = (x.abs(), cis(y));
+        let ((sinh, cosh), far) = (Hyperbola::of(a).sinh_cosh(), stretched(turn, a, -1.0));
+        let far = Cx { re: R::select(isinf(x) & !isfinite(y), a, far.re), im: far.im };
+        let near = a.under(R::of(LAST_OCTAVE));
+        let (odd, even) = (Cx::select(near, turn.times(sinh), far), Cx::select(near, turn.times(cosh), far));
+        let odd = Cx::select(x.is(0.0) & !isfinite(y), Cx::from_real(lit(0.0)), odd).pair();
+        let (sign, on_axis) = (copysign(lit(1.0), x), y.is(0.0));
+        [odd[0] * sign, R::select(on_axis, y, even.im), even.re, R::select(on_axis, y, odd[1]) * sign]
+    })
+}
+
+/// The hyperbolic sine.
+#[inline(always)]
+pub fn sinh<R: Real>(z: Cx<R>) -> Cx<R> {
+    let [re, im, _, _] = sinh_cosh(z);
+    Cx { re, im }
+}
+
+/// The hyperbolic cosine.
+#[inline(always)]
+pub fn cosh<R: Real>(z: Cx<R>) -> Cx<R> {
+    let [_, _, re, im] = sinh_cosh(z);
+    Cx { re, im }
+}
+
+/// The sine.
+#[inline(always)]
+pub fn sin<R: Real>(z: Cx<R>) -> Cx<R> {
+    sinh(z.mirrored()).mirrored()
+}
+
+/// The cosine.
+#[inline(always)]
+pub fn cos<R: Real>(z: Cx<R>) -> Cx<R> {
+    let value = cosh(z.mirrored());
+    Cx { re: value.re, im: -value.im }
+}
+
+/// The hyperbolic tangent.
+///
+/// With tanh x = n/d and tan y = p/q, it is (nd (p^2 + q^2) + i pq (d^2 - n^2)) / ((dq)^2 + (np)^2).
+#[inline(always)]
+pub fn tanh<R: Real>(z: Cx<R>) -> Cx<R> {
+    let (a, (p, q)) = (z.re.abs(), Angle::of(z.im).slope());
+    let (s, t) = tanh_parts(a);
+    let (less, more) = (Wide::sum(s, lit(-1.0)), Wide::sum(s, lit(1.0)));
+    let (n, d) = (more.times(t) + less, less.times(t) + more);
+    let gap = (-Wide::product(t, t)).plus(lit(1.0)).times_exactly(s * 4.0);
+    let (dq, np) = (d.times(q), n.times(p));
+    let divisor = dq * dq + np * np;
+    let re = (n * d * (Wide::product(p, p) + Wide::product(q, q))).quotient(divisor);
+    let im = (Wide::product(p, q) * gap).quotient(divisor).abs().signed_as(p * q);
+
+    let usual = [R::select(a.is(0.0), a, re).signed_as(z.re), im];
+    Cx::from_pair(patch!(!a.under(R::of(Both(20.0, 170.0))), usual, [z.re, z.im, p, q], |[x, y, p, q]| {
+        let fading = p * q * 4.0 / p.fma(p, q * q) * real::exp(x.abs() * -2.0);
+        let flat = y.is(0.0) | (isinf(x) & !isfinite(y));
+        let undefined = isnan(x) | (isfinite(x) & !isfinite(y));
+        [R::select(undefined, lit(f64::NAN), copysign(lit(1.0), x)), R::select(flat, copysign(lit(0.0), y), fading)]
+    }))
+}
+
+/// The tangent.
+#[inline(always)]
+pub fn tan<R: Real>(z: Cx<R>) -> Cx<R> {
+    tanh(z.mirrored()).mirrored()
+}
+
+/// log |`z`|, and the squared magnitude, which must not be extreme.
+#[inline(always)]
+fn log_size<R: Real>(z: Cx<R>) -> (R, R) {
+    let norm = Wide::product(z.re, z.re) + Wide::product(z.im, z.im);
+    (Split::of_normal(norm.hi).log_plus(norm.lo / norm.hi) * 0.5, norm.hi)
+}
+
+/// The natural logarithm, with an imaginary part in [-pi, pi].
+#[inline(always)]
+pub fn log<R: Real>(z: Cx<R>) -> Cx<R> {
+    let (usual, norm) = log_size(z);
+    let [re] = patch!(extreme(norm), [usual], z.pair(), |pair| {
+        let z = Cx::from_pair(pair);
+        let (scale, exponent) = rescue(z);
+        let size = exponent.fma(lit(-R::of(LN_2)[0]), log_size(z.times(scale)).0);
+        [R::select(z.is_infinite(), lit(f64::INFINITY), R::select(z.is_zero(), lit(f64::NEG_INFINITY), size))]
+    });
+    Cx { re, im: arg(z) }
+}
+
+/// The logarithm to base 10.
+#[inline(always)]
+pub fn log10<R: Real>(z: Cx<R>) -> Cx<R> {
+    log(z).times(lit(R::of(LOG10_E)[0]))
+}
+
+/// The power whose logarithm is `exponent`, with NumPy's values where the base `z` or the power `w` is zero.
+#[inline(always)]
+fn power<R: Real>(z: Cx<R>, w: Cx<R>, exponent: Cx<R>) -> Cx<R> {
+    let of_zero = R::select(w.re.over(0.0), lit(0.0), lit(f64::NAN));
+    let value = Cx::select(z.is_zero(), Cx { re: of_zero, im: of_zero }, exp(exponent));
+    Cx::select(w.is_zero(), Cx::from_real(lit(1.0)), value)
+}
+
+/// `z` to the power `w`: e^(`w` log `z`).
+#[inline(always)]
+pub fn pow<R: Real>(z: Cx<R>, w: Cx<R>) -> Cx<R> {
+    let log = log(z);
+    power(z, w, Cx { re: w.re.fma(log.re, -(w.im * log.im)), im: w.re.fma(log.im, w.im * log.re) })
+}
+
+/// `z` to the real power `r`.
+#[inline(always)]
+pub fn pow_real<R: Real>(z: Cx<R>, r: R) -> Cx<R> {
+    power(z, Cx::from_real(r), log(z).times(r))
+}

@@ -1,0 +1,74 @@
+//! Functions of complex numbers, with the cuts and special values of C's Annex G.
+//!
+//! Where that leaves a sign open, it is fixed here without reading the sign of a NaN.
+
+mod algebraic;
+mod exp;
+mod inverse;
+
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+pub use algebraic::{abs, abs2, arg, div, div_real, real_div, recip, sqrt};
+pub use exp::{cis, cos, cosh, exp, log, log10, pow, pow_real, sin, sinh, tan, tanh};
+pub use inverse::{acos, acosh, asin, asinh, atan, atanh};
+
+use super::lane::Real;
+
+/// A complex number in each lane.
+#[derive(Clone, Copy, Debug)]
+pub struct Cx<R> {
+    /// The real part.
+    pub re: R,
+    /// The imaginary part.
+    pub im: R,
+}
+
+impl<R: Real> Cx<R> {
+    /// `re` + 0i.
+    #[inline(always)]
+    pub fn from_real(re: R) -> Self {
+        Cx { re, im: R::lit(0.0) }
+    }
+
+    inlined! {
+        fn pair(self) -> [R; 2] { [self.re, self.im] }
+        fn from_pair([re, im]: [R; 2]) -> Self { Cx { re, im } }
+        fn times(self, factor: R) -> Self { Cx { re: self.re * factor, im: self.im * factor } }
+        fn is_zero(self) -> R::Bool { self.re.eq(R::lit(0.0)) & self.im.eq(R::lit(0.0)) }
+        fn is_infinite(self) -> R::Bool { super::real::isinf(self.re) | super::real::isinf(self.im) }
+        fn select(mask: R::Bool, yes: Self, no: Self) -> Self {
+            Cx { re: R::select(mask, yes.re, no.re), im: R::select(mask, yes.im, no.im) }
+        }
+    }
+
+    /// The parts exchanged. Around an odd hyperbolic function, this gives the circular one.
+    #[inline(always)]
+    fn mirrored(self) -> Self {
+        Cx { re: self.im, im: self.re }
+    }
+}
+
+macro_rules! operators {
+    ($($trait:ident::$method:ident($($arg:ident),*) => $body:expr;)*) => {$(
+        operators!(@one $trait $method $($arg)*, $body);
+    )*};
+    (@one $trait:ident $method:ident $first:ident $($second:ident)?, $body:expr) => {
+        impl<R: Real> $trait for Cx<R> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self $(, $second: Self)?) -> Self {
+                let $first = self;
+                $body
+            }
+        }
+    };
+}
+
+operators! {
+    Add::add(z, w) => Cx { re: z.re + w.re, im: z.im + w.im };
+    Sub::sub(z, w) => Cx { re: z.re - w.re, im: z.im - w.im };
+    Mul::mul(z, w) => Cx { re: z.re * w.re - z.im * w.im, im: z.re * w.im + z.im * w.re };
+    Div::div(z, w) => div(z, w);
+    Neg::neg(z) => Cx { re: -z.re, im: -z.im };
+}

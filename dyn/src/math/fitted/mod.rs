@@ -1,0 +1,22 @@
+//! The coefficients and tables that `tools/fit.py` writes.
+//!
+//! They are constants and not statics, so that the optimiser sees their contents in other crates.
+
+#![allow(clippy::approx_constant)]
+
+#[rustfmt::skip]
+mod circular;
+#[rustfmt::skip]
+mod exponentials;
+#[rustfmt::skip]
+mod logarithms;
+#[rustfmt::skip]
+mod special;
+
+pub use circular::*;
+pub use exponentials::*;
+pub use logarithms::*;
+pub use special::*;
+
+use super::float::Both;
+use super::lane::{Table, Words};

@@ -1,0 +1,157 @@
+//! Logarithms.
+
+use crate::math::fitted::{
+    ATANH, HALF_LOG, HALF_LOG_TAIL, LN_2, LN_2_SHORT, LOG, LOG_CENTRE, LOG_INVERSE, LOG2_E, LOG10_2, LOG10_E,
+};
+use crate::math::float::{Both, Float, lit, two_to};
+use crate::math::lane::Real;
+use crate::math::wide::Wide;
+
+/// A number as 2^k z, with z between about 0.7 and 1.4. That range is cut into intervals of equally
+/// many numbers, with 1 at the centre of one of them.
+#[derive(Clone, Copy)]
+pub struct Split<R: Real> {
+    /// k times 2^`FRACTION`; or the logarithm itself, where that is infinite or NaN.
+    octaves: R,
+    z: R,
+    /// The top bits of its fraction field number the interval.
+    offset: R::Int,
+}
+
+impl<R: Real> Split<R> {
+    /// The bits that the numbers of one interval do not share.
+    const WIDTH: u32 = R::FRACTION - if R::SINGLE { 3 } else { 4 };
+    /// The bits of the lowest z.
+    const LOWEST: i64 = if R::SINGLE { 0x3f38_0000 } else { 0x3fe6_8000 << 32 };
+    const PER_OCTAVE: f64 = two_to(-(R::FRACTION as i32));
+
+    #[inline(always)]
+    fn of_bits(bits: R::Int) -> Self {
+        let offset = bits - Self::LOWEST;
+        let exponent = offset & !R::FRACTION_MASK;
+        Split { octaves: R::from_int(exponent), z: R::from_bits(bits - exponent), offset }
+    }
+
+    /// Splits a positive normal number.
+    #[inline(always)]
+    pub fn of_normal(x: R) -> Self {
+        Self::of_bits(x.to_bits())
+    }
+
+    /// Splits a positive finite number.
+    #[inline(always)]
+    pub fn of_positive(x: R) -> Self {
+        let lifted = (x * two_to(R::FRACTION as i32)).to_bits() - (i64::from(R::FRACTION) << R::FRACTION);
+        Self::of_bits(R::select(x.under(R::MIN_NORMAL), R::from_bits(lifted), x).to_bits())
+    }
+
+    /// Splits any number.
+    #[inline(always)]
+    pub fn of(x: R) -> Self {
+        let usual = Self::of_normal(x);
+        let usual = [R::select(x.under(f64::INFINITY), usual.octaves, x), usual.z, R::from_bits(usual.offset)];
+        let [octaves, z, offset] = patch!(x.under(R::MIN_NORMAL), usual, [x], |[x]| {
+            let split = Self::of_positive(x);
+            let special = R::select(x.is(0.0), lit(f64::NEG_INFINITY), lit(f64::NAN));
+            [R::select(x.over(0.0), split.octaves, special), split.z, R::from_bits(split.offset)]
+        });
+        Split { octaves, z, offset: offset.to_bits() }
+    }
+
+    /// z over its interval's centre, less 1. `f32` has no table, and takes every centre as 1.
+    #[inline(always)]
+    fn reduced(self) -> R {
+        if R::SINGLE { self.z - 1.0 } else { self.z.fma(R::entry(LOG_INVERSE, self.offset >> Self::WIDTH), lit(-1.0)) }
+    }
+
+    /// The logarithm, given that of 1 + [`reduced`](Self::reduced).
+    #[inline(always)]
+    fn joined(self, near: R) -> R {
+        let log_z = if R::SINGLE { near } else { near + R::entry(LOG_CENTRE, self.offset >> Self::WIDTH) };
+        self.octaves.fma(lit(R::of(LN_2)[0] * Self::PER_OCTAVE), log_z)
+    }
+
+    /// The natural logarithm.
+    #[inline(always)]
+    pub fn log(self) -> R {
+        let r = self.reduced();
+        self.joined((r * r).fma(r.poly(LOG), r))
+    }
+
+    /// The natural logarithm plus a correction, which is added before the last roundings.
+    #[inline(always)]
+    pub fn log_plus(self, correction: R) -> R {
+        let r = self.reduced();
+        self.joined(r + (r * r).fma(r.poly(LOG), correction))
+    }
+
+    /// Half of log z, or of the whole logarithm, with a relative error near 2^-65 (2^-33 in `f32`).
+    /// The second part can be as large as 2^-11 of the first.
+    #[inline(always)]
+    fn half_log_of(self, whole: bool) -> Wide<R> {
+        let index = self.offset >> Self::WIDTH;
+        let (mut hi, mut lo) = (R::entry(R::of(HALF_LOG), index), R::entry(R::of(HALF_LOG_TAIL), index));
+        if whole {
+            let [first, second] = R::of(LN_2_SHORT);
+            hi = self.octaves.fma(lit(first * Self::PER_OCTAVE / 2.0), hi);
+            lo = self.octaves.fma(lit(second * Self::PER_OCTAVE / 2.0), lo);
+        }
+        // With c the centre, log(z / c) / 2 = atanh(s) for s = (z - c) / (z + c).
+        let interval = self.offset & (R::FRACTION_MASK >> Self::WIDTH << Self::WIDTH);
+        let twice_centre = R::from_bits(interval + (Self::LOWEST + (1 << (Self::WIDTH - 1)) + (1 << R::FRACTION)));
+        let difference = twice_centre.fma(lit(-0.5), self.z);
+        let inverse = lit::<R>(1.0) / (twice_centre + difference);
+        let s = difference * inverse;
+        let residual = (-s).fma(difference, (-s).fma(twice_centre, difference));
+        let square = s * s;
+        let lo = (s * square).fma(square.poly(ATANH), residual.fma(inverse.fma(square, inverse), lo));
+        let sum = Wide::ordered_sum(hi, s);
+        Wide { hi: sum.hi, lo: sum.lo + lo }
+    }
+
+    /// Half of the natural logarithm, to far more than the working precision.
+    #[inline(always)]
+    pub fn half_log(self) -> Wide<R> {
+        self.half_log_of(true)
+    }
+
+    /// `factor` log z + `addend`, rounded about once.
+    #[inline(always)]
+    fn in_base(self, factor: Both<[f64; 2]>, addend: R) -> R {
+        let (half, [hi, lo]) = (self.half_log_of(false), R::of(factor));
+        half.hi.fma(lit(2.0 * hi), half.lo.fma(lit(2.0 * hi), half.hi.fma(lit(2.0 * lo), addend)))
+    }
+}
+
+/// The natural logarithm.
+#[inline(always)]
+pub fn log<R: Real>(x: R) -> R {
+    Split::of(x).log()
+}
+
+/// The logarithm to base 2. It is exact for powers of two.
+#[inline(always)]
+pub fn log2<R: Real>(x: R) -> R {
+    let split = Split::of(x);
+    split.octaves.fma(lit(Split::<R>::PER_OCTAVE), split.in_base(LOG2_E, lit(0.0)))
+}
+
+/// The logarithm to base 10. It is whole for the nearest numbers to powers of ten.
+#[inline(always)]
+pub fn log10<R: Real>(x: R) -> R {
+    let (split, [hi, lo], unit) = (Split::of(x), R::of(LOG10_2), Split::<R>::PER_OCTAVE);
+    split.octaves.fma(lit(hi * unit), split.in_base(LOG10_E, split.octaves * (lo * unit)))
+}
+
+/// log(`x`) + `correction`, ignoring the NaN that a correction comes to when `x` is 0 or infinite.
+#[inline(always)]
+pub(super) fn corrected_log<R: Real>(x: R, correction: R) -> R {
+    Split::of(x).log_plus(R::select(correction.eq(correction), correction, lit(0.0)))
+}
+
+/// log(1 + `x`).
+#[inline(always)]
+pub fn log1p<R: Real>(x: R) -> R {
+    let sum = x + 1.0;
+    corrected_log(sum, (x - (sum - 1.0)) / sum).signed_as(x)
+}

@@ -1,0 +1,113 @@
+//! Arithmetic on unevaluated sums of two numbers, for about twice the precision.
+
+use std::ops::{Add, Mul, Neg};
+
+use super::float::{Float, lit};
+use super::lane::Real;
+
+/// The number `hi + lo`, where `lo` is much the smaller.
+#[derive(Clone, Copy)]
+pub struct Wide<R> {
+    pub hi: R,
+    pub lo: R,
+}
+
+impl<R: Real> Wide<R> {
+    /// The exact sum.
+    #[inline(always)]
+    pub fn sum(a: R, b: R) -> Self {
+        let hi = a + b;
+        let from_b = hi - a;
+        Wide { hi, lo: (a - (hi - from_b)) + (b - from_b) }
+    }
+
+    /// The exact sum, where `large` is zero or has no smaller an exponent than `small`.
+    #[inline(always)]
+    pub fn ordered_sum(large: R, small: R) -> Self {
+        let hi = large + small;
+        Wide { hi, lo: (large - hi) + small }
+    }
+
+    /// The exact product, barring underflow.
+    #[inline(always)]
+    pub fn product(a: R, b: R) -> Self {
+        let hi = a * b;
+        Wide { hi, lo: a.fma(b, -hi) }
+    }
+
+    /// The sum with a plain number.
+    #[inline(always)]
+    pub fn plus(self, other: R) -> Self {
+        let sum = Wide::sum(self.hi, other);
+        Wide { hi: sum.hi, lo: sum.lo + self.lo }
+    }
+
+    /// The product with a plain number.
+    #[inline(always)]
+    pub fn times(self, other: R) -> Self {
+        let product = Wide::product(self.hi, other);
+        Wide { hi: product.hi, lo: self.lo.fma(other, product.lo) }
+    }
+
+    /// The product with a power of two, or with its negative.
+    #[inline(always)]
+    pub fn times_exactly(self, power: R) -> Self {
+        Wide { hi: self.hi * power, lo: self.lo * power }
+    }
+
+    /// The nearest plain number.
+    #[inline(always)]
+    pub fn rounded(self) -> R {
+        self.hi + self.lo
+    }
+
+    /// The quotient, as a plain number.
+    #[inline(always)]
+    pub fn quotient(self, divisor: Self) -> R {
+        let inverse = lit::<R>(1.0) / divisor.hi;
+        let guess = self.hi * inverse;
+        let residual = (-guess).fma(divisor.lo, (-guess).fma(divisor.hi, self.hi) + self.lo);
+        residual.fma(inverse, guess)
+    }
+
+    /// The square root of a positive number.
+    #[inline(always)]
+    pub fn sqrt(self) -> Self {
+        let hi = self.hi.sqrt();
+        Wide { hi, lo: ((-hi).fma(hi, self.hi) + self.lo) / (hi + hi) }
+    }
+
+    /// The magnitude.
+    #[inline(always)]
+    pub fn abs(self) -> Self {
+        Wide { hi: self.hi.abs(), lo: self.lo.flipped(self.hi.to_bits()) }
+    }
+}
+
+impl<R: Real> Add for Wide<R> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        Wide { hi: self.hi, lo: self.lo + other.lo }.plus(other.hi)
+    }
+}
+
+impl<R: Real> Mul for Wide<R> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn mul(self, other: Self) -> Self {
+        let product = self.times(other.hi);
+        Wide { hi: product.hi, lo: self.hi.fma(other.lo, product.lo) }
+    }
+}
+
+impl<R: Real> Neg for Wide<R> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn neg(self) -> Self {
+        Wide { hi: -self.hi, lo: -self.lo }
+    }
+}
