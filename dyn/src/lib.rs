@@ -3,12 +3,35 @@
 //! Applications use this crate through `pointfuse`, which re-exports it and adds the back ends.
 
 #![forbid(unsafe_code)]
+#![allow(dead_code)]
 
 mod dtype;
-#[cfg(feature = "function")]
-pub mod ir;
 pub mod math;
-#[cfg(feature = "function")]
-pub mod plan;
 
 pub use dtype::{DType, Scalar};
+
+#[cfg(feature = "function")]
+mod error;
+#[cfg(feature = "function")]
+mod function;
+#[cfg(feature = "function")]
+mod graph;
+#[cfg(feature = "function")]
+pub mod ir;
+#[cfg(feature = "function")]
+mod limits;
+#[cfg(feature = "function")]
+mod operation;
+#[cfg(feature = "function")]
+pub mod plan;
+#[cfg(feature = "function")]
+mod syntax;
+
+#[cfg(feature = "function")]
+pub use {
+    error::{FormulaError, FormulaErrorKind},
+    function::{Function, ParseOptions},
+    graph::Axes,
+    limits::Limits,
+    operation::Operation,
+};

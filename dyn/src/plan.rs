@@ -31,6 +31,8 @@ pub enum ArgType {
     /// A plain number: `bool`, `f64`, `c128`, or an integer type that holds its value.
     /// The kernel reads it as `bool`, `f64`, `c128`, `u64` (for `u64`) or `i64` (for the others).
     Weak(DType),
+    /// A plain integer that is not negative and that this signed type holds. The kernel reads it as `i64`.
+    Natural(DType),
     /// Evenly spaced `f32` or `f64` values. The kernel reads the index `i` as an `i64` array and
     /// computes `i * step + start` in `f64`, or `end` itself at the last index.
     Range(DType),
@@ -50,6 +52,8 @@ pub struct Plan {
     pub stages: Vec<Stage>,
     /// For a capped signature, the `bool` temporaries that are true if an element ran past the cap.
     pub overruns: Vec<usize>,
+    /// The inputs that a derivative through a reduction is taken by. Each must have one element.
+    pub scalars: Vec<usize>,
 }
 
 /// How a shape follows from the shapes of the arguments.

@@ -1,0 +1,129 @@
+//! Why a formula was refused.
+
+use std::fmt;
+use std::ops::Range;
+
+pub(crate) type Result<T, E = FormulaError> = std::result::Result<T, E>;
+
+/// A formula was refused: for its syntax, its types or its size.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct FormulaError(Box<Details>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Details {
+    kind: FormulaErrorKind,
+    message: String,
+    span: Span,
+    hint: Option<String>,
+}
+
+/// Whether a formula is wrong or only too large.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FormulaErrorKind {
+    /// The formula has no meaning, or none for these arguments.
+    Invalid,
+    /// The formula is past one of its [`Limits`](crate::Limits).
+    Limit,
+}
+
+/// A range of bytes in a formula's text. The default is no place at all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    /// From the start of this span to the end of `last`.
+    pub fn to(self, last: Span) -> Span {
+        Span { start: self.start, end: last.end }
+    }
+
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+impl FormulaError {
+    #[cold]
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        let kind = FormulaErrorKind::Invalid;
+        FormulaError(Box::new(Details { kind, message: message.into(), span: Span::default(), hint: None }))
+    }
+
+    /// The formula has more of `what` than the field `name` of its limits allows.
+    #[cold]
+    pub(crate) fn limit(name: &str, limit: usize, what: &str) -> Self {
+        let mut error = Self::new(format!("the formula exceeds the limit of {limit} {what}"));
+        error.0.kind = FormulaErrorKind::Limit;
+        error.with_hint(format!("split it up, or raise `Limits::{name}`"))
+    }
+
+    /// Points at `span`, unless the error has a place already.
+    pub(crate) fn at(mut self, span: Span) -> Self {
+        if self.0.span == Span::default() {
+            self.0.span = span;
+        }
+        self
+    }
+
+    pub(crate) fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Suggests the one of `known` that `name` is most likely a misspelling of, if any is.
+    pub(crate) fn suggest<'a>(self, name: &str, known: impl Iterator<Item = &'a str>) -> Self {
+        const LONGEST: usize = 40;
+        let typed = name.to_lowercase();
+        let candidates = known.filter(|known| known.len().max(name.len()) <= LONGEST).take(10_000);
+        let nearest = candidates.map(|known| (strsim::osa_distance(&typed, &known.to_lowercase()), known));
+        match nearest.min_by_key(|&(distance, _)| distance) {
+            Some((distance, known)) if distance <= name.chars().count().div_ceil(3) => {
+                self.with_hint(format!("did you mean `{known}`?"))
+            }
+            _ => self,
+        }
+    }
+
+    /// Whether the formula is wrong or only too large.
+    pub fn kind(&self) -> FormulaErrorKind {
+        self.0.kind
+    }
+
+    /// What is wrong.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The bytes of the formula's text that are at fault. It is empty if the text ends too soon.
+    pub fn span(&self) -> Option<Range<usize>> {
+        (self.0.span != Span::default()).then(|| self.0.span.range())
+    }
+
+    /// What to write instead.
+    pub fn hint(&self) -> Option<&str> {
+        self.0.hint.as_deref()
+    }
+}
+
+impl fmt::Display for FormulaError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.message())?;
+        self.hint().map_or(Ok(()), |hint| write!(f, "; {hint}"))
+    }
+}
+
+/// Shows a user's text in backticks, cut short if it is long and with control characters escaped.
+pub(crate) struct Quoted<'a>(pub &'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut chars = self.0.chars();
+        f.write_str("`")?;
+        for c in chars.by_ref().take(60) {
+            if c.is_control() { write!(f, "{}", c.escape_default()) } else { write!(f, "{c}") }?;
+        }
+        f.write_str(if chars.next().is_some() { "…`" } else { "`" })
+    }
+}

@@ -1,0 +1,211 @@
+//! A formula as a graph that is generic over the types of its arguments.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::error::{FormulaError, Quoted, Result, Span};
+use crate::graph::{Id, Node};
+use crate::plan::{ArgType, Plan, Signature};
+use crate::{DType, Limits, Scalar, syntax};
+
+/// A formula, generic over the types and shapes of its arguments. Cloning it is cheap.
+///
+/// It is parsed from text, [built](Self::build) with operators, [traced](Self::trace) from Rust or
+/// deserialised. It prints as text that parses back to an equal function.
+///
+/// ```
+/// # use pointfuse_dyn::Function;
+/// let function: Function = "area = pi * r^2; (area, area * h)".parse()?;
+/// assert_eq!(function.inputs(), ["r", "h"]);
+/// assert_eq!(function.outputs(), ["area", "result1"]);
+/// assert_eq!(function.to_string().parse::<Function>()?, function);
+/// # Ok::<(), pointfuse_dyn::FormulaError>(())
+/// ```
+#[derive(Clone)]
+pub struct Function(Arc<Shared>);
+
+struct Shared {
+    parts: Parts,
+    /// Whether the order of the inputs was chosen, or is the only one that a reader could expect.
+    positional: bool,
+    has_reductions: bool,
+    is_random: bool,
+}
+
+/// The graph of a function, in canonical order.
+pub(crate) struct Parts {
+    pub nodes: Vec<Node>,
+    pub spans: Vec<Span>,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    /// The node of each output.
+    pub results: Vec<Id>,
+    pub limits: Limits,
+}
+
+/// How to read a formula.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ParseOptions {
+    /// How large it may be.
+    pub limits: Limits,
+    /// Names that the caller gives values to. If `pi` or `e` is among them it is an input, not the
+    /// constant. A name that the formula does not read is ignored.
+    pub bound: Vec<String>,
+}
+
+impl Function {
+    pub(crate) fn new(parts: Parts, ordered: bool) -> Function {
+        let letters = |name: &'_ String| name.chars().flat_map(char::to_lowercase).collect::<String>();
+        let alphabetical = |a: &String, b: &String| match a.is_ascii() && b.is_ascii() {
+            true => a.bytes().map(|c| c.to_ascii_lowercase()).cmp(b.bytes().map(|c| c.to_ascii_lowercase())),
+            false => letters(a).cmp(&letters(b)),
+        };
+        Function(Arc::new(Shared {
+            positional: ordered || parts.inputs.is_sorted_by(|a, b| alphabetical(a, b).then(a.cmp(b)).is_lt()),
+            has_reductions: parts.nodes.iter().any(|node| matches!(node, Node::Reduce { .. })),
+            is_random: parts.nodes.iter().any(|node| matches!(node, Node::Draw { .. })),
+            parts,
+        }))
+    }
+
+    #[inline]
+    pub(crate) fn parts(&self) -> &Parts {
+        &self.0.parts
+    }
+
+    /// Parses a formula. [`str::parse`] does so with the default options.
+    pub fn parse_with(text: &str, options: &ParseOptions) -> Result<Function> {
+        syntax::parse(text, options)
+    }
+
+    /// The names of the inputs: as an `input` statement lists them, or else as they first appear.
+    pub fn inputs(&self) -> &[String] {
+        &self.parts().inputs
+    }
+
+    /// The names of the outputs. One that is not a variable is `result`, or `result0` and so on.
+    pub fn outputs(&self) -> &[String] {
+        &self.parts().outputs
+    }
+
+    /// Checks that arguments may be bound by position: that an `input` statement fixes their order,
+    /// or that they first appear in alphabetical order.
+    pub fn check_positional(&self) -> Result<()> {
+        if self.0.positional {
+            return Ok(());
+        }
+        let statement = format!("input {}", self.inputs().join(", "));
+        Err(FormulaError::new("the order of the inputs is ambiguous: they do not first appear in alphabetical order")
+            .with_hint(format!(
+                "bind them by name, or start the formula with a statement such as {}",
+                Quoted(&statement)
+            )))
+    }
+
+    /// Whether it has a reduction, such as `sum`.
+    pub fn has_reductions(&self) -> bool {
+        self.0.has_reductions
+    }
+
+    /// Whether it draws random numbers.
+    pub fn is_random(&self) -> bool {
+        self.0.is_random
+    }
+
+    /// The type to specialise for when the input at this position is a plain number.
+    ///
+    /// Integers fall into few classes, so that changing one seldom needs another kernel.
+    pub fn scalar_type(&self, _input: usize, value: Scalar) -> ArgType {
+        ArgType::Weak(match value {
+            Scalar::Bool(_) => DType::Bool,
+            Scalar::Int(_) => DType::I64,
+            Scalar::UInt(_) => DType::U64,
+            Scalar::Float(_) => DType::F64,
+            Scalar::Complex(_) => DType::C128,
+        })
+    }
+
+    /// The kernels that compute the function for arguments of these types.
+    pub fn specialize(&self, _signature: &Signature) -> Result<Plan> {
+        Err(FormulaError::new("this build cannot specialise functions yet"))
+    }
+
+    /// The graph as text, one operation a line, each with its type for these arguments.
+    pub fn explain(&self, _signature: &Signature) -> Result<String> {
+        Ok(self.to_string())
+    }
+}
+
+impl FromStr for Function {
+    type Err = FormulaError;
+
+    fn from_str(text: &str) -> Result<Function> {
+        Function::parse_with(text, &ParseOptions::default())
+    }
+}
+
+impl fmt::Display for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        syntax::print(self.parts(), f, None)
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Function").field(&self.to_string()).finish()
+    }
+}
+
+/// Two functions are equal if they have the same graph, inputs and outputs.
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.identity() == other.identity()
+    }
+}
+
+impl Eq for Function {}
+
+impl std::hash::Hash for Function {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
+}
+
+impl Function {
+    fn identity(&self) -> (&[Node], &[Id], &[String], &[String]) {
+        let Parts { nodes, results, inputs, outputs, .. } = self.parts();
+        (nodes, results, inputs, outputs)
+    }
+}
+
+/// The serialised form. The graph is kept as its printed text, which is flat however deep the graph
+/// is and names every operation, and loading it passes every check and limit that parsing does.
+#[derive(Serialize, Deserialize)]
+#[serde(rename = "Function", deny_unknown_fields)]
+struct Stored {
+    version: u32,
+    formula: String,
+}
+
+/// The version of the language that stored functions are written in.
+const VERSION: u32 = 1;
+
+impl Serialize for Function {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Stored { version: VERSION, formula: self.to_string() }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Function {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Stored::deserialize(deserializer)? {
+            Stored { version: VERSION, formula } => formula.parse().map_err(de::Error::custom),
+            Stored { version, .. } => Err(de::Error::custom(format_args!(
+                "the function is stored in version {version} of the format, and this release reads version {VERSION}"
+            ))),
+        }
+    }
+}

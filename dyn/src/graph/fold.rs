@@ -1,0 +1,66 @@
+//! Arithmetic on literals alone, which is exact for integers, as in Python.
+
+use super::Node;
+use crate::operation::Op;
+
+/// The literal that `op` gives. A unary operation ignores `b`.
+pub(super) fn fold(op: Op, a: Node, b: Node) -> Option<Node> {
+    if let (Some(a), Some(b)) = (a.as_int(), b.as_int())
+        && let Some(result) = integers(op, a, b)
+    {
+        return Some(result);
+    }
+    let (a, b) = (a.as_float()?, b.as_float()?);
+    Some(Node::float(match op {
+        Op::Add => a + b,
+        Op::Sub => a - b,
+        Op::Mul => a * b,
+        Op::Div => a / b,
+        Op::Neg => -a,
+        Op::Square => a * a,
+        _ => return None,
+    }))
+}
+
+fn integers(op: Op, a: i128, b: i128) -> Option<Node> {
+    let floor_mod = || if b == 0 { 0 } else { (a % b + b) % b };
+    Some(Node::int(match op {
+        Op::Add => a + b,
+        Op::Sub => a - b,
+        Op::Mul => a.checked_mul(b)?,
+        Op::Square | Op::Abs2 => a.checked_mul(a)?,
+        Op::Neg => -a,
+        Op::Abs => a.abs(),
+        Op::Mod => floor_mod(),
+        Op::FloorDiv => (a - floor_mod()).checked_div(b).unwrap_or(0),
+        Op::Pow if b >= 0 => return Some(scaled_power(1, a, b)),
+        Op::Shl if b >= 0 => return Some(scaled_power(a, 2, b)),
+        Op::Shr if b >= 0 => a >> b.min(127),
+        Op::BitAnd => a & b,
+        Op::BitOr => a | b,
+        Op::Xor => a ^ b,
+        Op::Invert => !a,
+        _ => return None,
+    }))
+}
+
+/// `scale * base**exponent`; past 127 bits, the nearest float.
+fn scaled_power(scale: i128, base: i128, exponent: i128) -> Node {
+    // Beyond this many factors every power is infinite, or repeats itself in twos.
+    let factors = exponent.min(1100 + exponent % 2) as u32;
+    if let Some(exact) = base.checked_pow(factors).and_then(|power| power.checked_mul(scale)) {
+        return Node::int(exact);
+    }
+    if scale == 0 {
+        return Node::int(0);
+    }
+    // The product is kept as the sum of two floats, so that it is rounded once, in effect.
+    let split = |value: i128| (value as f64, (value - value as f64 as i128) as f64);
+    let ((mut high, mut low), (base_high, base_low)) = (split(scale), split(base));
+    for _ in 0..factors {
+        let product = high * base_high;
+        let error = high.mul_add(base_high, -product) + low * base_high + high * base_low;
+        (high, low) = (product, if product.is_finite() { error } else { 0.0 });
+    }
+    Node::float(if high.is_finite() { high + low } else { high })
+}

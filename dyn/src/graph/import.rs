@@ -1,0 +1,66 @@
+//! Copies one graph into another, which applies a function to values.
+
+use std::ops::Index;
+
+use super::{Axes, Graph, Id, Node, Scope};
+use crate::error::Result;
+
+/// A copy in progress. The copy lies in the loop that was open at its start, and has draws of its own.
+pub(crate) struct Import<'a> {
+    nodes: &'a [Node],
+    arguments: &'a [Id],
+    copies: Vec<Id>,
+    scope: Scope,
+    first_draw: u32,
+}
+
+impl<'a> Import<'a> {
+    pub fn new(graph: &Graph, nodes: &'a [Node], arguments: &'a [Id]) -> Self {
+        let copies = Vec::with_capacity(nodes.len());
+        Import { nodes, arguments, copies, scope: graph.scope(), first_draw: graph.draws }
+    }
+
+    /// Copies the next node.
+    pub fn step(&mut self, graph: &mut Graph) -> Result<()> {
+        graph.count_steps(1)?;
+        let node = self.nodes[self.copies.len()];
+        let copy = match node.map(|id| self.copies.get(id.index()).copied().unwrap_or(Node::UNSET)) {
+            Node::Input(position) => self.arguments[position as usize],
+            Node::Bool(_) | Node::Int { .. } | Node::Float(_) => graph.literal(node),
+            Node::Apply(op, args) => graph.apply(op, &args[..op.arity()])?,
+            Node::Reduce { op, operand, axis, keepdims } => graph.reduce(op, operand, Axes { axis, keepdims })?,
+            Node::Draw { op, call, within } => {
+                graph.draw(op, call.saturating_add(self.first_draw), within.max(self.scope))?
+            }
+            Node::Loop { lo, hi, parent } => graph.header(lo, hi, parent.max(self.scope))?,
+            Node::State { header, first, .. } => graph.state(header, first)?,
+            test @ Node::While { header, .. } => graph.push(test, Scope::of(header)),
+            Node::Final { test, variable } => graph.last(test, variable),
+            Node::Variable(value) => value,
+        };
+        self.copies.push(copy);
+        Ok(())
+    }
+
+    /// Lets `replacement` stand for the next node.
+    pub fn replace(&mut self, replacement: Id) {
+        self.copies.push(replacement);
+    }
+
+    /// Gives the states their next values, once every node is copied.
+    pub fn link(&self, graph: &mut Graph) {
+        for (node, &copy) in self.nodes.iter().zip(&self.copies) {
+            if let Node::State { next, .. } = *node {
+                graph.set_next(copy, self[next]);
+            }
+        }
+    }
+}
+
+impl Index<Id> for Import<'_> {
+    type Output = Id;
+
+    fn index(&self, original: Id) -> &Id {
+        &self.copies[original.index()]
+    }
+}

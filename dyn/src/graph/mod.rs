@@ -1,0 +1,310 @@
+//! A function's graph while it is being built, by the parser or by the builder.
+
+mod diff;
+mod fold;
+mod import;
+mod node;
+mod order;
+
+use std::hash::BuildHasher;
+use std::ops::Index;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+pub(crate) use import::Import;
+pub use node::Axes;
+pub(crate) use node::{Id, Node, Scope, header_of};
+
+use crate::error::{FormulaError, Result, Span};
+use crate::function::{Function, Parts};
+use crate::operation::Op;
+use crate::{Limits, Scalar};
+
+/// An arena of nodes in which equal ones are shared.
+pub(crate) struct Graph {
+    nodes: Vec<Node>,
+    spans: Vec<Span>,
+    scopes: Vec<Scope>,
+    known: HashTable<Id>,
+    hasher: RandomState,
+    /// The `Loop` of each loop that has begun and not ended, outermost first.
+    open: Vec<Id>,
+    tangents: diff::Tangents,
+    has_variables: bool,
+    /// The `call` of the next random draw.
+    draws: u32,
+    operations: usize,
+    steps: usize,
+    pub limits: Limits,
+    /// The text that new nodes come from.
+    pub span: Span,
+}
+
+/// The names that a finished graph is given.
+pub(crate) struct Interface {
+    /// Each input's name and node, in order.
+    pub inputs: Vec<(String, Id)>,
+    /// Whether the order of the inputs was chosen, rather than found.
+    pub ordered: bool,
+    /// Each output's name, if it has one, and node.
+    pub outputs: Vec<(Option<String>, Id)>,
+}
+
+impl Graph {
+    pub fn new(limits: Limits, capacity: usize) -> Graph {
+        Graph {
+            nodes: Vec::with_capacity(capacity),
+            spans: Vec::with_capacity(capacity),
+            scopes: Vec::with_capacity(capacity),
+            known: HashTable::with_capacity(capacity),
+            hasher: RandomState::default(),
+            open: Vec::new(),
+            tangents: diff::Tangents::default(),
+            has_variables: false,
+            draws: 0,
+            operations: 0,
+            steps: 0,
+            limits,
+            span: Span::default(),
+        }
+    }
+
+    /// Counts an operation against the limit.
+    #[inline]
+    pub fn count_operation(&mut self) -> Result<()> {
+        self.operations += 1;
+        self.limits.check_operations(self.operations)
+    }
+
+    /// Counts work that makes no operation against the limit.
+    #[inline]
+    pub fn count_steps(&mut self, steps: usize) -> Result<()> {
+        self.steps += steps;
+        self.limits.check_steps(self.steps)
+    }
+
+    /// Adds a node that is distinct from every other.
+    #[inline]
+    fn push(&mut self, node: Node, scope: Scope) -> Id {
+        self.nodes.push(node);
+        self.spans.push(self.span);
+        self.scopes.push(scope);
+        Id(self.nodes.len() as u32 - 1)
+    }
+
+    /// The node equal to this one, which is added if there is none.
+    #[inline]
+    fn intern(&mut self, node: Node, scope: Scope) -> Id {
+        let Graph { nodes, known, hasher, .. } = self;
+        let hash = |node: Node| match node {
+            Node::Apply(op, [a, b, c]) => hasher.hash_one((op as u32, a, b, c)),
+            other => hasher.hash_one(other),
+        };
+        match known.entry(hash(node), |id| nodes[id.index()] == node, |id| hash(nodes[id.index()])) {
+            Entry::Occupied(entry) => return *entry.get(),
+            Entry::Vacant(entry) => entry.insert(Id(nodes.len() as u32)),
+        };
+        self.push(node, scope)
+    }
+
+    /// A new input, given how many there are already.
+    pub fn input(&mut self, earlier: usize) -> Result<Id> {
+        self.limits.check_inputs(earlier + 1)?;
+        Ok(self.push(Node::Input(earlier as u32), Scope::TOP))
+    }
+
+    #[inline]
+    pub fn literal(&mut self, literal: Node) -> Id {
+        self.intern(literal, Scope::TOP)
+    }
+
+    /// The literal with this value.
+    pub fn scalar(&mut self, value: Scalar) -> Result<Id> {
+        Ok(match value {
+            Scalar::Bool(value) => self.literal(Node::Bool(value)),
+            Scalar::Int(value) => self.literal(Node::int(value.into())),
+            Scalar::UInt(value) => self.literal(Node::int(value.into())),
+            Scalar::Float(value) => self.literal(Node::float(value)),
+            Scalar::Complex(value) => {
+                let parts = [value.re, value.im].map(|part| self.literal(Node::float(part)));
+                self.apply(Op::Complex, &parts)?
+            }
+        })
+    }
+
+    /// The result of an element-wise operation.
+    pub fn apply(&mut self, mut op: Op, operands: &[Id]) -> Result<Id> {
+        debug_assert_eq!(operands.len(), op.arity());
+        self.count_operation()?;
+        let (first, last) = (self[operands[0]], self[operands[operands.len() - 1]]);
+        if op == Op::Caret && (first.as_float().is_some() || last.as_float().is_some()) {
+            op = Op::Pow;
+        }
+        if first.is_literal()
+            && let Some(literal) = fold::fold(op, first, last)
+        {
+            return Ok(self.literal(literal));
+        }
+        let scope = operands.iter().fold(Scope::TOP, |scope, id| scope.max(self.scopes[id.index()]));
+        let args = std::array::from_fn(|i| operands.get(i).copied().unwrap_or_default());
+        Ok(self.intern(Node::Apply(op, args), scope))
+    }
+
+    /// The result of any operation, as a call in a formula gives it.
+    pub fn call(&mut self, op: Op, operands: &[Id], axes: Axes) -> Result<Id> {
+        op.row().check_arity(operands.len())?;
+        match op {
+            Op::Min | Op::Max => operands[1..].iter().try_fold(operands[0], |a, &b| self.apply(op, &[a, b])),
+            Op::Diff => self.diff(operands[0], operands[1]),
+            _ if op.row().is_random() => self.draw(op, self.draws, self.scope()),
+            _ if op.row().is_reduction() => self.reduce(op, operands[0], axes),
+            _ => self.apply(op, operands),
+        }
+    }
+
+    fn reduce(&mut self, op: Op, operand: Id, Axes { axis, keepdims }: Axes) -> Result<Id> {
+        self.count_operation()?;
+        if self.scopes[operand.index()] != Scope::TOP {
+            let message = format!("`{}` cannot reduce a value that changes inside a loop", op.row().name());
+            return Err(FormulaError::new(message)
+                .with_hint("each element runs the loop on its own, so reduce before the loop or after it"));
+        }
+        Ok(self.intern(Node::Reduce { op, operand, axis, keepdims }, Scope::TOP))
+    }
+
+    /// The random draw with this number.
+    pub fn draw(&mut self, op: Op, call: u32, within: Scope) -> Result<Id> {
+        self.count_operation()?;
+        let next = call.checked_add(1).ok_or_else(|| FormulaError::new("a draw's `call` is too large"))?;
+        self.draws = self.draws.max(next);
+        Ok(self.intern(Node::Draw { op, call, within }, within))
+    }
+
+    /// `value` as a variable that `diff` can differentiate by.
+    pub fn variable(&mut self, value: Id) -> Id {
+        self.has_variables = true;
+        self.push(Node::Variable(value), self.scopes[value.index()])
+    }
+
+    /// The innermost open loop.
+    pub fn scope(&self) -> Scope {
+        self.open.last().map_or(Scope::TOP, |&header| Scope::of(header))
+    }
+
+    /// Whether `id` is a value here, rather than one inside a loop that has ended.
+    pub fn is_in_scope(&self, id: Id) -> bool {
+        self.scopes[id.index()].header().is_none_or(|header| self.open.binary_search(&header).is_ok())
+    }
+
+    /// Opens a loop, and gives its index.
+    pub fn begin_loop(&mut self, lo: Id, hi: Id) -> Result<Id> {
+        self.limits.check_nesting(self.open.len() + 1)?;
+        let header = self.header(lo, hi, self.scope())?;
+        self.open.push(header);
+        Ok(header)
+    }
+
+    fn header(&mut self, lo: Id, hi: Id, parent: Scope) -> Result<Id> {
+        self.count_operation()?;
+        Ok(self.push(Node::Loop { lo, hi, parent }, Scope::of(Id(self.nodes.len() as u32))))
+    }
+
+    /// Gives a loop one more variable.
+    pub fn state(&mut self, header: Id, first: Id) -> Result<Id> {
+        self.count_operation()?;
+        Ok(self.push(Node::State { header, first, next: Node::UNSET }, Scope::of(header)))
+    }
+
+    /// Sets the value that `state` takes for the next step.
+    pub fn set_next(&mut self, state: Id, value: Id) {
+        if let Node::State { next, .. } = &mut self.nodes[state.index()] {
+            *next = value;
+        }
+    }
+
+    /// Closes the innermost loop, whose states all have their next values, and gives its test.
+    pub fn end_loop(&mut self, condition: Id) -> Result<Id> {
+        let header = *self.open.last().expect("a loop is open");
+        self.complete_tangents(header)?;
+        self.open.pop();
+        Ok(self.push(Node::While { header, condition }, Scope::of(header)))
+    }
+
+    /// The value of a state or of the index after the loop that `test` belongs to.
+    pub fn last(&mut self, test: Id, variable: Id) -> Id {
+        let Node::Loop { parent, .. } = self[header_of(&self.nodes, test)] else { unreachable!("a header is a loop") };
+        self.intern(Node::Final { test, variable }, parent)
+    }
+
+    /// The inputs that reach `id` other than through a reduction.
+    pub fn inputs_of(&self, id: Id) -> Vec<Id> {
+        let mut seen = foldhash::HashSet::from_iter([id]);
+        let (mut pending, mut inputs) = (vec![id], Vec::new());
+        while let Some(id) = pending.pop() {
+            match self[id] {
+                Node::Input(_) => inputs.push(id),
+                Node::Reduce { .. } => {}
+                node => pending.extend(node.operands().into_iter().filter(|&operand| seen.insert(operand))),
+            }
+        }
+        inputs.sort_unstable();
+        inputs
+    }
+
+    /// The function with this interface. It keeps only the nodes that its outputs need.
+    pub fn finish(mut self, mut interface: Interface) -> Result<Function> {
+        if self.has_variables {
+            self = self.without_variables(&mut interface)?;
+        }
+        for (position, (_, id)) in interface.inputs.iter().enumerate() {
+            self.nodes[id.index()] = Node::Input(position as u32);
+        }
+        let (names, mut results): (Vec<_>, Vec<_>) = interface.outputs.into_iter().unzip();
+        let (nodes, spans) = order::canonical(&self, &mut results);
+        let inputs = interface.inputs.into_iter().map(|(name, _)| name).collect();
+        let parts = Parts { nodes, spans, inputs, outputs: output_names(names), results, limits: self.limits };
+        Ok(Function::new(parts, interface.ordered))
+    }
+
+    /// A copy in which the values that variables kept apart are shared again.
+    fn without_variables(&self, interface: &mut Interface) -> Result<Graph> {
+        let mut copy = Graph::new(self.limits, self.nodes.len());
+        let inputs = (0..interface.inputs.len()).map(|earlier| copy.input(earlier)).collect::<Result<Vec<_>>>()?;
+        let mut import = Import::new(&copy, &self.nodes, &inputs);
+        for &span in &self.spans {
+            copy.span = span;
+            import.step(&mut copy)?;
+        }
+        import.link(&mut copy);
+        interface.inputs.iter_mut().for_each(|(_, id)| *id = import[*id]);
+        interface.outputs.iter_mut().for_each(|(_, id)| *id = import[*id]);
+        Ok(copy)
+    }
+}
+
+impl Index<Id> for Graph {
+    type Output = Node;
+
+    #[inline]
+    fn index(&self, id: Id) -> &Node {
+        &self.nodes[id.index()]
+    }
+}
+
+/// Distinct names for the outputs. One that has none, or repeats another's, is named for its position.
+fn output_names(given: Vec<Option<String>>) -> Vec<String> {
+    if let [only] = &given[..] {
+        return vec![only.clone().unwrap_or_else(|| "result".into())];
+    }
+    let mut taken = foldhash::HashSet::default();
+    let given: Vec<_> = given.into_iter().map(|name| name.filter(|name| taken.insert(name.clone()))).collect();
+    let numbered = |position| {
+        let mut name = format!("result{position}");
+        while taken.contains(&name) {
+            name.push('_');
+        }
+        name
+    };
+    given.into_iter().enumerate().map(|(position, name)| name.unwrap_or_else(|| numbered(position))).collect()
+}

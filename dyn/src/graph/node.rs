@@ -1,0 +1,177 @@
+//! The nodes of a function's graph.
+
+use arrayvec::ArrayVec;
+
+use crate::operation::Op;
+
+/// The position of a node in its graph.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Id(pub u32);
+
+impl Id {
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The innermost loop that a value changes in, if any. An inner loop's scope is the greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Scope(u32);
+
+impl Scope {
+    pub const TOP: Scope = Scope(0);
+
+    /// The inside of the loop whose `Loop` node is `header`.
+    pub fn of(header: Id) -> Scope {
+        Scope(header.0 + 1)
+    }
+
+    pub fn header(self) -> Option<Id> {
+        self.0.checked_sub(1).map(Id)
+    }
+}
+
+/// Which elements a reduction combines.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Axes {
+    /// The axis to reduce (a negative one counts from the last), or `None` for all of them.
+    pub axis: Option<i32>,
+    /// Whether each reduced axis stays in the shape, with length 1.
+    pub keepdims: bool,
+}
+
+/// One value of a function. Every node that it names comes before it, except a state's `next`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Node {
+    Input(u32),
+    Bool(bool),
+    /// An integer literal of up to 96 bits.
+    Int {
+        high: i32,
+        low: u64,
+    },
+    /// A float literal, by its bits.
+    Float(u64),
+    /// An element-wise operation. Operands past its arity are the default.
+    Apply(Op, [Id; 3]),
+    Reduce {
+        op: Op,
+        operand: Id,
+        axis: Option<i32>,
+        keepdims: bool,
+    },
+    /// A random number. Draws with the same `call` in the same loop are one draw.
+    Draw {
+        op: Op,
+        call: u32,
+        within: Scope,
+    },
+    /// A loop, and also the value of its index.
+    Loop {
+        lo: Id,
+        hi: Id,
+        parent: Scope,
+    },
+    /// A variable of a loop, at the start of a step. Until the loop ends, `next` is `UNSET`.
+    State {
+        header: Id,
+        first: Id,
+        next: Id,
+    },
+    While {
+        header: Id,
+        condition: Id,
+    },
+    /// The value of a `State`, or of the index, once the loop's `While` has failed.
+    Final {
+        test: Id,
+        variable: Id,
+    },
+    /// Its operand, under an identity that `diff` can tell from equal values. No finished graph has one.
+    Variable(Id),
+}
+
+impl Node {
+    pub const UNSET: Id = Id(u32::MAX);
+
+    /// An integer literal; one too large to keep exactly becomes a float.
+    pub fn int(value: i128) -> Node {
+        match value.unsigned_abs() < 1 << 95 {
+            true => Node::Int { high: (value >> 64) as i32, low: value as u64 },
+            false => Node::float(value as f64),
+        }
+    }
+
+    pub fn float(value: f64) -> Node {
+        Node::Float(if value.is_nan() { f64::NAN } else { value }.to_bits())
+    }
+
+    /// The value of an integer literal.
+    #[inline]
+    pub fn as_int(self) -> Option<i128> {
+        match self {
+            Node::Int { high, low } => Some(i128::from(high) << 64 | i128::from(low)),
+            _ => None,
+        }
+    }
+
+    /// The value of an integer or float literal.
+    #[inline]
+    pub fn as_float(self) -> Option<f64> {
+        match self {
+            Node::Float(bits) => Some(f64::from_bits(bits)),
+            _ => self.as_int().map(|value| value as f64),
+        }
+    }
+
+    #[inline]
+    pub fn is_literal(self) -> bool {
+        matches!(self, Node::Bool(_) | Node::Int { .. } | Node::Float(_))
+    }
+
+    /// The nodes that this one names, a state's `next` last.
+    #[inline]
+    pub fn operands(self) -> ArrayVec<Id, 3> {
+        let mut operands = ArrayVec::new();
+        self.map(|id| {
+            operands.push(id);
+            id
+        });
+        operands
+    }
+
+    /// The same node with each one that it names replaced.
+    #[inline]
+    pub fn map(self, mut replace: impl FnMut(Id) -> Id) -> Node {
+        let mut scope = |scope: Scope| scope.header().map_or(scope, |header| Scope::of(replace(header)));
+        match self {
+            Node::Input(_) | Node::Bool(_) | Node::Int { .. } | Node::Float(_) => self,
+            Node::Apply(op, mut args) => {
+                args[..op.arity()].iter_mut().for_each(|arg| *arg = replace(*arg));
+                Node::Apply(op, args)
+            }
+            Node::Reduce { op, operand, axis, keepdims } => {
+                Node::Reduce { op, operand: replace(operand), axis, keepdims }
+            }
+            Node::Draw { op, call, within } => Node::Draw { op, call, within: scope(within) },
+            Node::Loop { lo, hi, parent } => Node::Loop { parent: scope(parent), lo: replace(lo), hi: replace(hi) },
+            Node::State { header, first, next } => Node::State {
+                header: replace(header),
+                first: replace(first),
+                next: if next == Node::UNSET { next } else { replace(next) },
+            },
+            Node::While { header, condition } => Node::While { header: replace(header), condition: replace(condition) },
+            Node::Final { test, variable } => Node::Final { test: replace(test), variable: replace(variable) },
+            Node::Variable(operand) => Node::Variable(replace(operand)),
+        }
+    }
+}
+
+/// The `Loop` that the `While` node `test` belongs to.
+pub(crate) fn header_of(nodes: &[Node], test: Id) -> Id {
+    match nodes[test.index()] {
+        Node::While { header, .. } => header,
+        other => unreachable!("{other:?} is not a loop's test"),
+    }
+}

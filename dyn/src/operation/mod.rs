@@ -1,0 +1,179 @@
+//! The operations that formulas are made of. Each is one row of [`table`].
+
+mod table;
+
+pub(crate) use table::Op;
+
+use crate::DType;
+use crate::error::{FormulaError, Quoted, Result};
+use crate::plan::Fold;
+
+/// An operator or built-in function.
+pub struct Operation {
+    pub(crate) op: Op,
+    name: &'static str,
+    aliases: &'static [&'static str],
+    arity: usize,
+    pub(crate) domain: Domain,
+    pub(crate) rule: Rule,
+    /// For each operand, the formula of its share of the derivative, or nothing if it has none. The
+    /// operands are `x`, `y` and `z`, the result is `r`, and the operand's own derivative is `d`.
+    pub(crate) derivative: &'static [&'static str],
+    help: &'static str,
+}
+
+/// The operands that an operation accepts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Domain {
+    Any,
+    /// All but complex numbers.
+    Real,
+    /// Booleans and integers.
+    Whole,
+}
+
+/// How the type of a result follows from the types of the operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rule {
+    /// The promoted type; for integers, 64 bits.
+    Widened,
+    /// The promoted type; for integers, `f64`.
+    Inexact,
+    /// The narrowest type that holds every operand.
+    Common,
+    /// `Common`, of all operands but the first.
+    Choice,
+    /// `bool`.
+    Truth,
+    /// The operand's type.
+    Same,
+    /// The type of the operand's real part.
+    Part,
+    /// The real part of `Widened`.
+    Magnitude,
+    /// The real part of `Inexact`.
+    Angle,
+    /// The complex type whose parts are `Inexact`.
+    Pair,
+    /// `Inexact`, but `Widened` for a square.
+    Power,
+    /// `Inexact`, of the first operand; complex if the second is.
+    Like,
+    /// The type of the second operand.
+    Second,
+    Cast(DType),
+    /// A reduction.
+    Folded(Fold),
+    /// A random draw, which is `f64`.
+    Drawn,
+}
+
+impl Operation {
+    /// Every operation, operators first.
+    pub fn all() -> &'static [Operation] {
+        &table::TABLE[..Op::Caret as usize]
+    }
+
+    /// The operation with this name or alias.
+    pub fn by_name(name: &str) -> Option<&'static Operation> {
+        Op::by_name(name).map(Op::row)
+    }
+
+    /// The name that a printed formula uses.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Its other names.
+    pub fn aliases(&self) -> &'static [&'static str] {
+        self.aliases
+    }
+
+    /// The number of operands. `min` and `max` also take more.
+    pub fn arity(&self) -> usize {
+        self.arity
+    }
+
+    /// What it computes, in one line.
+    pub fn help(&self) -> &'static str {
+        self.help
+    }
+
+    /// Whether it combines the elements of an array, as `sum` does.
+    pub fn is_reduction(&self) -> bool {
+        matches!(self.rule, Rule::Folded(_))
+    }
+
+    /// Whether it draws a random number.
+    pub fn is_random(&self) -> bool {
+        self.rule == Rule::Drawn
+    }
+
+    /// Every name and alias.
+    pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+        Self::all().iter().flat_map(|row| std::iter::once(&row.name).chain(row.aliases)).copied()
+    }
+
+    /// The error for a function that does not exist, given the names of the user's own.
+    pub(crate) fn unknown<'a>(name: &str, defined: impl Iterator<Item = &'a str>) -> FormulaError {
+        let error = FormulaError::new(format!("there is no function {}", Quoted(name)));
+        match name {
+            "if" | "select" => error.with_hint("write `where(condition, a, b)`"),
+            "var" | "std" => error.with_hint("the variance is `mean(abs2(x - mean(x)))`"),
+            "rand" | "random" | "randn" => error.with_hint("write `uniform()` or `normal()`"),
+            _ => error.suggest(name, defined.chain(Self::names().map(|name| -> &'a str { name }))),
+        }
+    }
+
+    pub(crate) fn check_arity(&self, count: usize) -> Result<()> {
+        let variadic = matches!(self.op, Op::Min | Op::Max);
+        if count == self.arity || variadic && count > self.arity {
+            return Ok(());
+        }
+        if variadic {
+            return Err(self.ambiguous_extreme(format!("`{}` takes two or more arguments", self.name)));
+        }
+        let error = wrong_count(self.name, self.arity, count);
+        Err(match self.op {
+            Op::Log if count == 2 => error.with_hint("for another base write `log(x) / log(base)`"),
+            Op::Round if count == 2 => error.with_hint("for two decimals write `round(x * 100) / 100`"),
+            Op::Atan if count == 2 => error.with_hint("for the angle of a point write `atan2(y, x)`"),
+            Op::Uniform | Op::Normal => error.with_hint(format!("scale and shift the draw: `a + b * {}()`", self.name)),
+            _ if self.is_reduction() && count > 1 => error.with_hint("name the axis, as in `axis=0`"),
+            _ => error,
+        })
+    }
+
+    /// The error for a `min` or `max` that may mean a reduction.
+    pub(crate) fn ambiguous_extreme(&self, message: String) -> FormulaError {
+        let name = self.name;
+        FormulaError::new(message)
+            .with_hint(format!("write `a{name}(x)` to reduce an array, or `{name}imum(a, b)` to compare elements"))
+    }
+}
+
+pub(crate) fn wrong_count(name: &str, wanted: usize, given: usize) -> FormulaError {
+    let plural = if wanted == 1 { "" } else { "s" };
+    FormulaError::new(format!("{} takes {wanted} argument{plural}, not {given}", Quoted(name)))
+}
+
+impl Op {
+    #[inline]
+    pub fn row(self) -> &'static Operation {
+        &table::TABLE[self as usize]
+    }
+}
+
+impl PartialEq for Operation {
+    fn eq(&self, other: &Self) -> bool {
+        self.op == other.op
+    }
+}
+
+impl Eq for Operation {}
+
+impl std::fmt::Debug for Operation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name)
+    }
+}

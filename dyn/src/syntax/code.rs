@@ -1,0 +1,161 @@
+//! A parsed formula: flat postfix code, so that nothing recurses on its depth.
+
+use std::borrow::Cow;
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use crate::error::Span;
+use crate::graph::{Axes, Node};
+use crate::operation::Op;
+
+/// The position of a name in [`Code::names`].
+pub(super) type Symbol = u32;
+
+/// One step of a machine with a stack of values.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Step {
+    /// Pushes the literal at this position in [`Code::literals`].
+    Literal(u32),
+    Read {
+        symbol: Symbol,
+        quoted: bool,
+    },
+    Assign(Symbol),
+    Apply(Op),
+    /// A comparison that leaves its right operand on the stack, for the next link of a chain.
+    Link(Op),
+    /// The call at this position in [`Code::calls`].
+    Call(u32),
+    /// Pops the bounds and opens the loop at this position in [`Code::loops`].
+    Loop(u32),
+    /// Pops the condition of the innermost loop.
+    While,
+    EndLoop,
+    /// Skips the body of a function.
+    Jump(u32),
+    Return,
+}
+
+/// What stands before a function's name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Module {
+    NumPy,
+    Math,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Call {
+    pub name: Symbol,
+    pub module: Option<Module>,
+    /// The number of positional arguments.
+    pub count: u32,
+    /// Whether the last of them is a bare name.
+    pub ends_in_name: bool,
+    /// The options `axis` and `keepdims`, if either is given.
+    pub axes: Option<Axes>,
+    /// The option `call`.
+    pub draw: Option<u32>,
+}
+
+pub(super) struct Loop {
+    pub index: Symbol,
+    /// The steps of its condition and body.
+    pub steps: Range<u32>,
+}
+
+pub(super) struct Definition {
+    pub parameters: Vec<Symbol>,
+    /// The first step of its body.
+    pub start: u32,
+}
+
+pub(super) struct Name<'a> {
+    pub text: Cow<'a, str>,
+    /// The position in [`Code::definitions`] of the function with this name.
+    pub definition: Option<u32>,
+    /// Whether some `diff` differentiates by this name.
+    pub is_differentiated: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Code<'a> {
+    pub steps: Vec<(Step, Span)>,
+    pub literals: Vec<Node>,
+    pub calls: Vec<Call>,
+    pub loops: Vec<Loop>,
+    pub definitions: Vec<Definition>,
+    pub names: Vec<Name<'a>>,
+    /// Each assignment inside a loop, as its name and its step, in that order.
+    pub loop_assignments: Vec<(Symbol, u32)>,
+    /// The names in the `input` statement, if there is one.
+    pub declared: Option<Vec<(Symbol, Span)>>,
+    /// For each value that the code leaves on the stack, the variable that it is.
+    pub outputs: Vec<Option<Symbol>>,
+    symbols: HashTable<Symbol>,
+    hasher: RandomState,
+}
+
+impl<'a> Code<'a> {
+    /// Empty code with room for what a text of this length usually needs.
+    pub fn for_text(bytes: usize) -> Self {
+        let expected = |bytes_each: usize, least: usize| least + (bytes / bytes_each).min(1 << 16);
+        Code {
+            steps: Vec::with_capacity(expected(5, 64)),
+            literals: Vec::with_capacity(expected(64, 16)),
+            names: Vec::with_capacity(expected(18, 12)),
+            symbols: HashTable::with_capacity(expected(18, 12)),
+            ..Code::default()
+        }
+    }
+
+    /// The position of the next step.
+    #[inline]
+    pub fn here(&self) -> u32 {
+        self.steps.len() as u32
+    }
+
+    #[inline]
+    pub fn push(&mut self, step: Step, span: Span) {
+        self.steps.push((step, span));
+    }
+
+    pub fn push_literal(&mut self, literal: Node, span: Span) {
+        self.push(Step::Literal(self.literals.len() as u32), span);
+        self.literals.push(literal);
+    }
+
+    /// The name that the steps in `range` read, if that is all they do.
+    pub fn bare_name(&self, range: Range<u32>) -> Option<Symbol> {
+        match self.steps[range.start as usize..range.end as usize] {
+            [(Step::Read { symbol, .. }, _)] => Some(symbol),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn intern(&mut self, text: Cow<'a, str>) -> Symbol {
+        let Code { names, symbols, hasher, .. } = self;
+        let of = |symbol: &Symbol| &*names[*symbol as usize].text;
+        let entry =
+            symbols.entry(hasher.hash_one(&*text), |known| of(known) == text, |known| hasher.hash_one(of(known)));
+        let symbol = *entry.or_insert(names.len() as Symbol).get();
+        if symbol as usize == names.len() {
+            names.push(Name { text, definition: None, is_differentiated: false });
+        }
+        symbol
+    }
+
+    #[inline]
+    pub fn text(&self, symbol: Symbol) -> &str {
+        &self.names[symbol as usize].text
+    }
+
+    /// Whether one of `steps` assigns to `symbol`.
+    pub fn assigns(&self, symbol: Symbol, steps: &Range<u32>) -> bool {
+        let first = self.loop_assignments.partition_point(|&assignment| assignment < (symbol, steps.start));
+        self.loop_assignments.get(first).is_some_and(|&assignment| assignment < (symbol, steps.end))
+    }
+}

@@ -1,0 +1,174 @@
+//! Runs parsed code to build a graph: names are resolved, and functions are expanded.
+
+use super::code::{Call, Code, Module, Step, Symbol};
+use super::variables::Variables;
+use crate::error::{FormulaError, Quoted, Result};
+use crate::graph::{Graph, Id, Interface};
+use crate::operation::{Op, Operation, wrong_count};
+use crate::{Function, ParseOptions};
+
+/// What a call runs.
+#[derive(Clone, Copy)]
+enum Callee {
+    BuiltIn(Op),
+    /// The function at this position in [`Code::definitions`].
+    Defined(usize),
+}
+
+struct Machine<'a> {
+    code: &'a Code<'a>,
+    graph: Graph,
+    variables: Variables<'a>,
+    stack: Vec<Id>,
+    /// For each call in progress, its definition and the step to return to.
+    returns: Vec<(usize, usize)>,
+    /// For each definition, whether a call of it is in progress.
+    running: Vec<bool>,
+}
+
+pub(super) fn expand(code: &Code, options: &ParseOptions) -> Result<Function> {
+    let mut graph = Graph::new(options.limits, (code.steps.len() / 2).clamp(16, 1 << 13));
+    let variables = Variables::new(code, &options.bound, &mut graph)?;
+    let running = vec![false; code.definitions.len()];
+    let mut machine = Machine { code, graph, variables, stack: Vec::with_capacity(16), returns: Vec::new(), running };
+    if !code.definitions.is_empty() {
+        // A mistake in a function is one even if nothing calls the function.
+        for &(step, span) in &code.steps {
+            if let Step::Call(position) = step {
+                machine.resolve(&code.calls[position as usize]).map_err(|error| error.at(span))?;
+            }
+        }
+    }
+    let mut at = 0;
+    while let Some(&(step, span)) = code.steps.get(at) {
+        machine.graph.span = span;
+        at = machine.run(step, at).map_err(|error| error.at(span))?;
+    }
+    let name = |symbol: &Option<Symbol>| symbol.map(|symbol| code.text(symbol).to_owned());
+    let outputs = code.outputs.iter().map(name).zip(machine.stack).collect();
+    machine.graph.finish(Interface {
+        inputs: machine.variables.into_inputs(),
+        ordered: code.declared.is_some(),
+        outputs,
+    })
+}
+
+impl Machine<'_> {
+    #[inline]
+    fn pop(&mut self) -> Id {
+        self.stack.pop().expect("the parser left a value")
+    }
+
+    /// Runs the step at `at`, and gives the position of the next.
+    #[inline]
+    fn run(&mut self, step: Step, at: usize) -> Result<usize> {
+        self.graph.count_steps(1)?;
+        match step {
+            Step::Literal(position) => self.stack.push(self.graph.literal(self.code.literals[position as usize])),
+            Step::Read { symbol, quoted } => self.stack.push(self.variables.read(symbol, quoted, &mut self.graph)?),
+            Step::Assign(symbol) => {
+                let value = self.pop();
+                self.variables.assign(symbol, value, &mut self.graph)?;
+            }
+            Step::Apply(op) => {
+                let start = self.stack.len() - op.arity();
+                if op == Op::Caret
+                    && self.code.steps[at - 2..at].iter().all(|(step, _)| matches!(step, Step::Read { .. }))
+                    && self.stack[start..].iter().all(|&id| self.graph[id].as_int().is_some())
+                {
+                    return Err(super::maybe_xor("between two integer variables"));
+                }
+                self.stack[start] = self.graph.apply(op, &self.stack[start..])?;
+                self.stack.truncate(start + 1);
+            }
+            Step::Link(op) => {
+                let start = self.stack.len() - 2;
+                self.stack[start] = self.graph.apply(op, &self.stack[start..])?;
+            }
+            Step::Call(position) => return self.call(&self.code.calls[position as usize], at + 1),
+            Step::Loop(position) => {
+                let (hi, lo) = (self.pop(), self.pop());
+                self.variables.begin_loop(&self.code.loops[position as usize], lo, hi, &mut self.graph)?;
+            }
+            Step::While => {
+                let condition = self.pop();
+                self.variables.set_condition(condition);
+            }
+            Step::EndLoop => self.variables.end_loop(&mut self.graph)?,
+            Step::Jump(to) => return Ok(to as usize),
+            Step::Return => {
+                let (definition, to) = self.returns.pop().expect("only a call reaches a function's body");
+                self.running[definition] = false;
+                self.variables.leave();
+                return Ok(to);
+            }
+        }
+        Ok(at + 1)
+    }
+
+    fn call(&mut self, call: &Call, next: usize) -> Result<usize> {
+        let start = self.stack.len() - call.count as usize;
+        match self.resolve(call)? {
+            Callee::BuiltIn(op) => {
+                let result = match call.draw {
+                    Some(number) => self.graph.draw(op, number, self.graph.scope())?,
+                    None => self.graph.call(op, &self.stack[start..], call.axes.unwrap_or_default())?,
+                };
+                self.stack.truncate(start);
+                self.stack.push(result);
+                Ok(next)
+            }
+            Callee::Defined(position) => {
+                if std::mem::replace(&mut self.running[position], true) {
+                    let error = FormulaError::new(format!("{} calls itself", Quoted(self.code.text(call.name))));
+                    return Err(error.with_hint("functions cannot be recursive; use a `for` loop"));
+                }
+                self.returns.push((position, next));
+                self.graph.limits.check_nesting(self.returns.len())?;
+                self.graph.count_operation()?;
+                let definition = &self.code.definitions[position];
+                self.variables.enter();
+                for (&parameter, value) in definition.parameters.iter().zip(self.stack.drain(start..)) {
+                    self.variables.assign(parameter, value, &mut self.graph)?;
+                }
+                Ok(definition.start as usize)
+            }
+        }
+    }
+
+    /// Finds the function that is called, and checks the form of the call.
+    fn resolve(&self, call: &Call) -> Result<Callee> {
+        let (name, count) = (self.code.text(call.name), call.count as usize);
+        let no_option = |option| Err(FormulaError::new(format!("{} has no option {option}", Quoted(name))));
+        if let (None, Some(position)) = (call.module, self.code.names[call.name as usize].definition) {
+            return match self.code.definitions[position as usize].parameters.len() {
+                _ if call.axes.is_some() || call.draw.is_some() => no_option("at all"),
+                wanted if wanted != count => Err(wrong_count(name, wanted, count)),
+                _ => Ok(Callee::Defined(position as usize)),
+            };
+        }
+        let defined = self.code.names.iter().filter(|name| name.definition.is_some()).map(|name| &*name.text);
+        let row = Operation::by_name(name).ok_or_else(|| Operation::unknown(name, defined))?;
+        match (row.op, call.module == Some(Module::NumPy)) {
+            (Op::Min | Op::Max, true) if name == row.name() => {
+                return Err(row.ambiguous_extreme(format!("`np.{name}` reduces an array, but `{name}` does not")));
+            }
+            (Op::Mod, false) if name == "remainder" => {
+                let error = FormulaError::new("`remainder` means one thing in C and another in NumPy");
+                return Err(error.with_hint("write `x % y`, `fmod(x, y)` or `x - y*round(x/y)`"));
+            }
+            (Op::Diff, true) => {
+                let error = FormulaError::new("`np.diff` subtracts neighbours, which a formula cannot do");
+                return Err(error.with_hint("pass two slices as inputs; for a derivative write `diff(value, name)`"));
+            }
+            _ => row.check_arity(count)?,
+        }
+        match row.op {
+            _ if call.axes.is_some() && !row.is_reduction() => no_option("`axis` or `keepdims`"),
+            _ if call.draw.is_some() && !row.is_random() => no_option("`call`"),
+            Op::Diff if !call.ends_in_name => Err(FormulaError::new("the second argument of `diff` must be a name")
+                .with_hint("assign the expression to a name, and write the first argument in terms of it")),
+            op => Ok(Callee::BuiltIn(op)),
+        }
+    }
+}

@@ -1,0 +1,312 @@
+//! Parses an expression by operator precedence, with an explicit stack.
+
+use super::code::{Call, Module, Step};
+use super::lex::Kind;
+use super::statement::Parser;
+use super::{COMPARISON, POWER, PREFIX, constant, infix};
+use crate::error::{FormulaError, Quoted, Result, Span};
+use crate::graph::Node;
+use crate::operation::Op;
+
+/// An operator or bracket whose right side is being read.
+#[derive(Clone, Copy)]
+pub(super) enum Pending {
+    /// `links` is the number of comparisons before this one in a chain.
+    Infix {
+        op: Op,
+        precedence: u8,
+        left: Form,
+        links: u32,
+    },
+    Prefix {
+        op: Op,
+        precedence: u8,
+        bang: bool,
+    },
+    Group,
+    /// `start` is the first step of the current argument.
+    Call {
+        call: Call,
+        start: u32,
+    },
+}
+
+/// How an operand was written, as far as the refusals care.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    Closed,
+    BitPattern,
+    /// Joined by this operator, without brackets around it.
+    Open(Op, Span),
+}
+
+/// What comes next.
+#[derive(Clone, Copy, PartialEq)]
+enum Want {
+    Operand,
+    Operator,
+    Nothing,
+}
+
+impl Parser<'_> {
+    /// Parses an expression. If `tuple`, it may be a bracketed tuple, and the last step of each
+    /// item but the last goes to `self.items`.
+    pub(super) fn expression(&mut self, tuple: bool) -> Result<()> {
+        let mut want = Want::Operand;
+        while want != Want::Nothing {
+            if self.lexer.kind == Kind::Newline && (want == Want::Operand || self.brackets > 0) {
+                self.lexer.skip_newlines()?;
+            }
+            want = if want == Want::Operand { self.operand()? } else { self.operator(tuple)? };
+            self.limits.check_steps(self.code.steps.len() + self.pending.len())?;
+        }
+        Ok(())
+    }
+
+    fn operand(&mut self) -> Result<Want> {
+        let span = self.lexer.span;
+        self.form = Form::Closed;
+        let pending = match self.lexer.kind {
+            Kind::Name | Kind::QuotedName => return self.name(),
+            Kind::Number | Kind::BitPattern | Kind::Imaginary => return self.number(),
+            Kind::Operator(Op::Add) => return self.lexer.advance().map(|()| Want::Operand),
+            Kind::Operator(Op::Sub) => Pending::Prefix { op: Op::Neg, precedence: PREFIX, bang: false },
+            Kind::Operator(Op::Invert) => Pending::Prefix { op: Op::Invert, precedence: PREFIX, bang: false },
+            kind @ (Kind::Operator(Op::Not) | Kind::Bang) => {
+                Pending::Prefix { op: Op::Not, precedence: COMPARISON - 1, bang: kind == Kind::Bang }
+            }
+            Kind::Open => return self.open(Pending::Group, span),
+            // The end of an empty list, or of one with a trailing comma.
+            Kind::Close if matches!(self.pending.last(), Some((Pending::Call { .. }, _))) => return self.close(),
+            Kind::Close if self.in_tuple && matches!(self.pending[..], [(Pending::Group, _)]) => {
+                self.items.pop();
+                return self.close();
+            }
+            _ => return Err(self.lexer.expected("a value")),
+        };
+        self.pending.push((pending, span));
+        self.lexer.advance()?;
+        Ok(Want::Operand)
+    }
+
+    fn number(&mut self) -> Result<Want> {
+        let (kind, span) = (self.lexer.kind, self.lexer.span);
+        if kind == Kind::Imaginary {
+            self.code.push_literal(Node::float(0.0), span);
+        }
+        self.code.push_literal(self.lexer.number, span);
+        match kind {
+            Kind::Imaginary => self.code.push(Step::Apply(Op::Complex), span),
+            Kind::BitPattern => self.form = Form::BitPattern,
+            _ => {}
+        }
+        self.lexer.advance()?;
+        Ok(Want::Operator)
+    }
+
+    /// A variable, a constant or the start of a call.
+    fn name(&mut self) -> Result<Want> {
+        let (mut name, mut span, quoted) = (self.lexer.name(), self.lexer.span, self.lexer.kind == Kind::QuotedName);
+        self.lexer.advance()?;
+        let mut module = None;
+        if self.lexer.kind == Kind::Dot {
+            module = Some(match &*name {
+                "np" | "numpy" => Module::NumPy,
+                "math" => Module::Math,
+                _ => {
+                    let error = self.lexer.error(format!("{} has no attributes or methods", Quoted(&name)));
+                    return Err(
+                        error.with_hint("call a function, as in `real(z)`, or put a name with a dot in backticks")
+                    );
+                }
+            });
+            self.lexer.advance()?;
+            (name, span) = (self.lexer.name(), span.to(self.lexer.span));
+            self.lexer.expect(Kind::Name, "the name of a function")?;
+        }
+        if self.lexer.kind == Kind::Open {
+            let call =
+                Call { name: self.code.intern(name), module, count: 0, ends_in_name: false, axes: None, draw: None };
+            return self.open(Pending::Call { call, start: self.code.here() }, span);
+        }
+        if module.is_some() {
+            let unknown = || FormulaError::new(format!("there is no constant {}", Quoted(&name))).at(span);
+            self.code.push_literal(constant(&name).ok_or_else(unknown)?, span);
+        } else {
+            let symbol = self.code.intern(name);
+            self.code.push(Step::Read { symbol, quoted }, span);
+        }
+        Ok(Want::Operator)
+    }
+
+    fn open(&mut self, bracket: Pending, span: Span) -> Result<Want> {
+        self.brackets += 1;
+        self.limits.check_nesting(self.brackets).map_err(|error| error.at(span))?;
+        self.pending.push((bracket, span));
+        self.lexer.advance()?;
+        Ok(Want::Operand)
+    }
+
+    fn operator(&mut self, tuple: bool) -> Result<Want> {
+        if let Kind::Operator(op) = self.lexer.kind
+            && let Some((_, precedence)) = infix(op)
+        {
+            return self.infix(op, precedence);
+        }
+        self.reduce(0)?;
+        match (self.lexer.kind, self.pending.last()) {
+            (Kind::Name | Kind::QuotedName | Kind::Number | Kind::BitPattern | Kind::Imaginary | Kind::Open, _)
+                if !self.lexer.is_word("while") =>
+            {
+                Err(self.lexer.expected("an operator").with_hint(match self.lexer.text() {
+                    "if" => "to choose between values write `where(condition, a, b)`",
+                    _ => "to multiply write `*`; a name with spaces goes in backticks",
+                }))
+            }
+            (_, None) => Ok(Want::Nothing),
+            (Kind::Close, _) => {
+                self.end_argument()?;
+                self.close()
+            }
+            (Kind::Comma, Some((Pending::Call { .. }, _))) => {
+                self.end_argument()?;
+                self.lexer.advance().map(|()| Want::Operand)
+            }
+            (Kind::Comma, _) if tuple && self.pending.len() == 1 => {
+                self.in_tuple = true;
+                self.items.push(self.code.here());
+                self.lexer.advance().map(|()| Want::Operand)
+            }
+            (Kind::Comma, _) => {
+                Err(self.lexer.error("a tuple can only be a formula's result or a side of an assignment"))
+            }
+            (Kind::Assign, _) => self.option(),
+            (Kind::End, Some(&(_, span))) => Err(FormulaError::new("this bracket is never closed").at(span)),
+            _ => Err(self.lexer.expected("an operator or `)`")),
+        }
+    }
+
+    fn infix(&mut self, op: Op, precedence: u8) -> Result<Want> {
+        // Powers group from the right, and comparisons chain.
+        self.reduce(precedence + u8::from(precedence == POWER || precedence == COMPARISON))?;
+        let mut links = 0;
+        if let (COMPARISON, Some(&(Pending::Infix { op, precedence: COMPARISON, left, links: before }, span))) =
+            (precedence, self.pending.last())
+        {
+            check_comparison(left)?;
+            self.pending.pop();
+            self.code.push(Step::Link(op), span);
+            links = before + 1;
+        }
+        self.pending.push((Pending::Infix { op, precedence, left: self.form, links }, self.lexer.span));
+        self.lexer.advance()?;
+        Ok(Want::Operand)
+    }
+
+    /// Applies the pending operators that bind at least as tightly as `least`.
+    #[inline]
+    fn reduce(&mut self, least: u8) -> Result<()> {
+        while let Some(&(pending, span)) = self.pending.last() {
+            match pending {
+                Pending::Infix { op, precedence, left, links } if precedence >= least => {
+                    if precedence == COMPARISON {
+                        check_comparison(left).and(check_comparison(self.form))?;
+                    } else if op == Op::Caret && self.form == Form::BitPattern {
+                        return Err(super::maybe_xor("before a bit pattern").at(span));
+                    }
+                    self.code.push(Step::Apply(op), span);
+                    (0..links).for_each(|_| self.code.push(Step::Apply(Op::And), span));
+                    self.form = Form::Open(op, span);
+                }
+                Pending::Prefix { op, precedence, bang } if precedence >= least => {
+                    if let (true, Form::Open(_, other)) = (bang, self.form) {
+                        let error = FormulaError::new("`!` binds tightly in C and loosely as Python's `not`");
+                        let symbol = self.lexer.source()[other.range()].to_owned();
+                        let hint = format!("add brackets: `(!a) {symbol} b` or `!(a {symbol} b)`");
+                        return Err(error.at(span.to(other)).with_hint(hint));
+                    }
+                    self.code.push(Step::Apply(op), span);
+                }
+                _ => break,
+            }
+            self.pending.pop();
+        }
+        Ok(())
+    }
+
+    fn end_argument(&mut self) -> Result<()> {
+        let Some((Pending::Call { call, start }, span)) = self.pending.last_mut() else { return Ok(()) };
+        if call.axes.is_some() || call.draw.is_some() {
+            return Err(FormulaError::new("options such as `axis=0` come after the other arguments").at(*span));
+        }
+        let name = self.code.bare_name(*start..self.code.here());
+        (call.count, call.ends_in_name, *start) = (call.count + 1, name.is_some(), self.code.here());
+        if let (2, Some(name), "diff") = (call.count, name, self.code.text(call.name)) {
+            self.code.names[name as usize].is_differentiated = true;
+        }
+        Ok(())
+    }
+
+    fn close(&mut self) -> Result<Want> {
+        self.brackets -= 1;
+        if let Some((Pending::Call { call, .. }, span)) = self.pending.pop() {
+            self.code.push(Step::Call(self.code.calls.len() as u32), span);
+            self.code.calls.push(call);
+            self.form = Form::Closed;
+        } else if self.form != Form::BitPattern {
+            self.form = Form::Closed;
+        }
+        self.lexer.advance()?;
+        let ends_tuple = self.pending.is_empty() && std::mem::take(&mut self.in_tuple);
+        Ok(if ends_tuple { Want::Nothing } else { Want::Operator })
+    }
+
+    /// Reads the value of an option such as `axis=1`, whose name was taken for a variable.
+    fn option(&mut self) -> Result<Want> {
+        let misplaced = |parser: &Self| parser.lexer.expected("an operator or `)`").with_hint("to compare write `==`");
+        let Some(&(Pending::Call { mut call, start }, span)) = self.pending.last() else { return Err(misplaced(self)) };
+        let name = self.code.bare_name(start..self.code.here()).ok_or_else(|| misplaced(self))?;
+        let (_, name_span) = self.code.steps.pop().expect("the name was read");
+        self.lexer.advance()?;
+        let negative = self.lexer.kind == Kind::Operator(Op::Sub);
+        if negative {
+            self.lexer.advance()?;
+        }
+        let integer = self.lexer.number.as_int().filter(|_| self.lexer.kind == Kind::Number);
+        let integer = integer.map(|value| if negative { -value } else { value });
+        let word = if negative || self.lexer.kind != Kind::Name { "" } else { self.lexer.text() };
+        match (self.code.text(name), constant(word)) {
+            ("axis", _) if word == "None" => call.axes.get_or_insert_default().axis = None,
+            ("axis", _) => {
+                let axis = integer.and_then(|axis| axis.try_into().ok());
+                call.axes.get_or_insert_default().axis =
+                    Some(axis.ok_or_else(|| self.lexer.expected("an axis's number"))?);
+            }
+            ("keepdims", Some(Node::Bool(keep))) => call.axes.get_or_insert_default().keepdims = keep,
+            ("keepdims", _) => return Err(self.lexer.expected("`true` or `false`")),
+            ("call", _) => {
+                let draw = integer.and_then(|draw| draw.try_into().ok());
+                call.draw = Some(draw.ok_or_else(|| self.lexer.expected("a draw's number"))?);
+            }
+            (other, _) => {
+                let error = FormulaError::new(format!("there is no option {}", Quoted(other))).at(name_span);
+                return Err(error.with_hint("reductions take `axis` and `keepdims`; to compare write `==`"));
+            }
+        }
+        *self.pending.last_mut().expect("a call is open") = (Pending::Call { call, start }, span);
+        self.lexer.advance()?;
+        self.lexer.skip_newlines()?;
+        if self.lexer.kind != Kind::Close {
+            self.lexer.expect(Kind::Comma, "`,` or `)`")?;
+        }
+        Ok(Want::Operand)
+    }
+}
+
+/// Refuses an operand of a comparison that Python and C would group differently.
+fn check_comparison(operand: Form) -> Result<()> {
+    let Form::Open(op @ (Op::BitAnd | Op::BitOr), span) = operand else { return Ok(()) };
+    let symbol = if op == Op::BitAnd { '&' } else { '|' };
+    let error = FormulaError::new(format!("`{symbol}` beside a comparison needs brackets")).at(span);
+    Err(error.with_hint(format!("write `(a < b) {symbol} c` or `a < (b {symbol} c)`")))
+}

@@ -1,0 +1,310 @@
+//! Splits a formula's text into tokens.
+
+use std::borrow::Cow;
+
+use unicode_ident::{is_xid_continue, is_xid_start};
+
+use crate::error::{FormulaError, Quoted, Result, Span};
+use crate::graph::Node;
+use crate::operation::Op;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    Name,
+    /// A name in backticks, which is never a keyword or a built-in constant.
+    QuotedName,
+    Number,
+    /// A number in base 2, 8 or 16.
+    BitPattern,
+    Imaginary,
+    /// An operator. `-` is `Sub` wherever it stands.
+    Operator(Op),
+    /// `!`, which differs from `not` in what it refuses.
+    Bang,
+    Assign,
+    /// `+=` and its like.
+    Update(Op),
+    Open,
+    Close,
+    OpenBrace,
+    CloseBrace,
+    Comma,
+    Dot,
+    DotDot,
+    Semicolon,
+    Newline,
+    End,
+}
+
+/// The current token of a text, and the way to the next.
+#[derive(Clone, Copy)]
+pub(super) struct Lexer<'a> {
+    source: &'a str,
+    pub kind: Kind,
+    pub span: Span,
+    /// The value of the last number.
+    pub number: Node,
+}
+
+/// Whether `name` reads as one name without backticks.
+pub(super) fn is_plain_name(name: &str) -> bool {
+    let mut lexer = Lexer::new(name);
+    lexer.advance().is_ok() && lexer.kind == Kind::Name && lexer.text() == name
+}
+
+impl<'a> Lexer<'a> {
+    /// A lexer that stands before the first token.
+    pub fn new(source: &'a str) -> Self {
+        Lexer { source, kind: Kind::Semicolon, span: Span::default(), number: Node::Bool(false) }
+    }
+
+    #[inline]
+    pub fn text(&self) -> &'a str {
+        &self.source[self.span.range()]
+    }
+
+    pub fn source(&self) -> &'a str {
+        self.source
+    }
+
+    /// The name that the current token spells.
+    #[inline]
+    pub fn name(&self) -> Cow<'a, str> {
+        let text = self.text();
+        match self.kind {
+            Kind::QuotedName => text[1..text.len() - 1].replace("``", "`").into(),
+            _ => text.into(),
+        }
+    }
+
+    pub fn is_word(&self, word: &str) -> bool {
+        self.kind == Kind::Name && self.text() == word
+    }
+
+    pub fn is_name(&self) -> bool {
+        matches!(self.kind, Kind::Name | Kind::QuotedName)
+    }
+
+    /// An error at the current token.
+    pub fn error(&self, message: impl Into<String>) -> FormulaError {
+        FormulaError::new(message).at(self.span)
+    }
+
+    /// The error for a token that stands where `wanted` should.
+    pub fn expected(&self, wanted: &str) -> FormulaError {
+        self.error(match self.kind {
+            Kind::End => format!("expected {wanted}, but the formula ends"),
+            Kind::Newline => format!("expected {wanted}, but the line ends"),
+            _ => format!("expected {wanted}, found {}", Quoted(self.text())),
+        })
+    }
+
+    /// Steps over a token that must be of this kind.
+    pub fn expect(&mut self, kind: Kind, wanted: &str) -> Result<()> {
+        if self.kind == kind { self.advance() } else { Err(self.expected(wanted)) }
+    }
+
+    pub fn skip_newlines(&mut self) -> Result<()> {
+        while self.kind == Kind::Newline {
+            self.advance()?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn byte(&self, at: usize) -> u8 {
+        self.source.as_bytes().get(at).copied().unwrap_or(0)
+    }
+
+    #[inline]
+    fn skip(&self, mut at: usize, accept: impl Fn(u8) -> bool) -> usize {
+        while at < self.source.len() && accept(self.byte(at)) {
+            at += 1;
+        }
+        at
+    }
+
+    #[inline]
+    fn set(&mut self, kind: Kind, start: usize, end: usize) {
+        self.kind = kind;
+        self.span = Span { start: start as u32, end: end as u32 };
+    }
+
+    /// Moves to the next token.
+    pub fn advance(&mut self) -> Result<()> {
+        use Kind::*;
+        let mut at = self.span.end as usize;
+        let (kind, length) = loop {
+            let next = self.byte(at + 1);
+            break match self.byte(at) {
+                b' ' | b'\t' => {
+                    at += 1;
+                    continue;
+                }
+                b'#' => {
+                    at = self.skip(at, |byte| byte != b'\n' && byte != b'\r');
+                    continue;
+                }
+                b'a'..=b'z' | b'A'..=b'Z' | b'_' => self.word(at),
+                b'0'..=b'9' => return self.number(at),
+                b'.' if next.is_ascii_digit() => return self.number(at),
+                b'.' if next == b'.' => (DotDot, 2),
+                b'.' => (Dot, 1),
+                b'\n' | b'\r' => (Newline, 1),
+                b'(' => (Open, 1),
+                b')' => (Close, 1),
+                b'{' => (OpenBrace, 1),
+                b'}' => (CloseBrace, 1),
+                b',' => (Comma, 1),
+                b';' => (Semicolon, 1),
+                b'~' => (Operator(Op::Invert), 1),
+                b'=' if next == b'=' => (Operator(Op::Equal), 2),
+                b'=' => (Assign, 1),
+                b'!' if next == b'=' => (Operator(Op::NotEqual), 2),
+                b'!' => (Bang, 1),
+                b'<' if next == b'<' => self.updatable(Op::Shl, at, 2),
+                b'<' if next == b'=' => (Operator(Op::LessEqual), 2),
+                b'<' => (Operator(Op::Less), 1),
+                b'>' if next == b'>' => self.updatable(Op::Shr, at, 2),
+                b'>' if next == b'=' => (Operator(Op::GreaterEqual), 2),
+                b'>' => (Operator(Op::Greater), 1),
+                b'&' if next == b'&' => (Operator(Op::And), 2),
+                b'&' => self.updatable(Op::BitAnd, at, 1),
+                b'|' if next == b'|' => (Operator(Op::Or), 2),
+                b'|' => self.updatable(Op::BitOr, at, 1),
+                b'*' if next == b'*' => self.updatable(Op::Pow, at, 2),
+                b'*' => self.updatable(Op::Mul, at, 1),
+                b'/' if next == b'/' => self.updatable(Op::FloorDiv, at, 2),
+                b'/' => self.updatable(Op::Div, at, 1),
+                b'+' => self.updatable(Op::Add, at, 1),
+                b'-' => self.updatable(Op::Sub, at, 1),
+                b'%' => self.updatable(Op::Mod, at, 1),
+                b'^' => (Operator(Op::Caret), 1),
+                b'`' => return self.quoted(at),
+                _ => match self.source[at..].chars().next() {
+                    None => (End, 0),
+                    Some(c) if c.is_whitespace() || c == '\u{feff}' => {
+                        at += c.len_utf8();
+                        continue;
+                    }
+                    Some(c) if is_xid_start(c) => self.word(at),
+                    Some(c) => return Err(self.stray(c, at)),
+                },
+            };
+        };
+        self.set(kind, at, at + length);
+        Ok(())
+    }
+
+    #[inline]
+    fn updatable(&self, op: Op, at: usize, length: usize) -> (Kind, usize) {
+        if self.byte(at + length) == b'=' { (Kind::Update(op), length + 1) } else { (Kind::Operator(op), length) }
+    }
+
+    /// The end of the run of a name's characters that starts at `start`.
+    #[inline]
+    fn word_end(&self, start: usize) -> usize {
+        let end = self.skip(start, |byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        if self.byte(end).is_ascii() {
+            return end;
+        }
+        self.source[end..].find(|c| !is_xid_continue(c)).map_or(self.source.len(), |length| end + length)
+    }
+
+    #[inline]
+    fn word(&self, start: usize) -> (Kind, usize) {
+        let word = &self.source.as_bytes()[start..self.word_end(start)];
+        let kind = match word {
+            b"and" => Kind::Operator(Op::And),
+            b"or" => Kind::Operator(Op::Or),
+            b"not" => Kind::Operator(Op::Not),
+            _ => Kind::Name,
+        };
+        (kind, word.len())
+    }
+
+    fn quoted(&mut self, start: usize) -> Result<()> {
+        let mut end = start;
+        while self.byte(end) == b'`' {
+            end = self.skip(end + 1, |byte| byte != b'`') + 1;
+        }
+        self.set(Kind::QuotedName, start, end.min(self.source.len()));
+        if end > self.source.len() {
+            return Err(self.error("this name has no closing backtick"));
+        }
+        if end == start + 2 { Err(self.error("a name cannot be empty")) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn stray(&mut self, c: char, at: usize) -> FormulaError {
+        self.set(Kind::End, at, at + c.len_utf8());
+        let error = self.error(format!("unexpected character {}", Quoted(self.text())));
+        error.with_hint(match c {
+            '[' | ']' => "a formula works on whole arrays: pass a slice as an input, and group with `(` and `)`",
+            '?' | ':' => "to choose between values write `where(condition, a, b)`",
+            '"' | '\'' => "there is no text in a formula; a name with spaces goes in backticks",
+            '−' | '–' => "write `-`",
+            '×' | '·' | '⋅' => "write `*`",
+            '÷' => "write `/`",
+            '²' | '³' => "write a power with `^`",
+            '\\' => "to continue on the next line, end this one with an operator or use brackets",
+            _ => "a name with such characters goes in backticks",
+        })
+    }
+
+    fn number(&mut self, start: usize) -> Result<()> {
+        let radix = match (self.byte(start), self.byte(start + 1).to_ascii_lowercase()) {
+            (b'0', b'x') => 16,
+            (b'0', b'o') => 8,
+            (b'0', b'b') => 2,
+            _ => return self.decimal(start),
+        };
+        self.set(Kind::BitPattern, start, self.word_end(start));
+        let value = i128::from_str_radix(&self.text()[2..].replace('_', ""), radix);
+        let message = || format!("{} is not a base-{radix} number of at most 127 bits", Quoted(self.text()));
+        self.number = Node::int(value.map_err(|_| self.error(message()))?);
+        Ok(())
+    }
+
+    /// The end of the digits at `at`, which single underscores may separate.
+    #[inline]
+    fn digits_end(&self, mut at: usize) -> usize {
+        while self.byte(at).is_ascii_digit() {
+            at += if self.byte(at + 1) == b'_' && self.byte(at + 2).is_ascii_digit() { 2 } else { 1 };
+        }
+        at
+    }
+
+    fn decimal(&mut self, start: usize) -> Result<()> {
+        let whole_end = self.digits_end(start);
+        let mut end = whole_end;
+        if self.byte(end) == b'.' && self.byte(end + 1) != b'.' {
+            end = self.digits_end(end + 1);
+        }
+        if matches!(self.byte(end), b'e' | b'E') {
+            let exponent = end + 1 + usize::from(matches!(self.byte(end + 1), b'+' | b'-'));
+            if self.byte(exponent).is_ascii_digit() {
+                end = self.digits_end(exponent);
+            }
+        }
+        let (digits, suffix) = (&self.source[start..end], &self.source[end..self.word_end(end)]);
+        let imaginary = matches!(suffix, "i" | "j" | "J");
+        self.set(if imaginary { Kind::Imaginary } else { Kind::Number }, start, end + suffix.len());
+        if !imaginary && !suffix.is_empty() {
+            let error = self.error(format!("{} is neither a number nor a name", Quoted(self.text())));
+            return Err(error.with_hint(format!("to multiply write {}", Quoted(&format!("{digits}*{suffix}")))));
+        }
+        let digits: Cow<str> =
+            if digits.bytes().any(|byte| byte == b'_') { digits.replace('_', "").into() } else { digits.into() };
+        let is_integer = end == whole_end && !imaginary;
+        if is_integer && digits.starts_with('0') && digits.bytes().any(|digit| digit != b'0') {
+            let error = self.error("an integer with a leading zero is octal in C and an error in Python");
+            return Err(error.with_hint("drop the zero, or write `0o` before an octal number"));
+        }
+        self.number = match is_integer.then(|| digits.parse()) {
+            Some(Ok(value)) => Node::int(value),
+            _ => Node::float(digits.parse().expect("these digits have the form of a float")),
+        };
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! Formulas as text: reading them and printing them.
+
+mod code;
+mod expand;
+mod expression;
+mod lex;
+mod print;
+mod statement;
+mod variables;
+
+pub(crate) use print::print;
+
+use crate::error::{FormulaError, Result};
+use crate::graph::Node;
+use crate::operation::Op;
+use crate::{Function, ParseOptions};
+
+pub(crate) fn parse(text: &str, options: &ParseOptions) -> Result<Function> {
+    expand::expand(&statement::parse(text, options.limits)?, options)
+}
+
+const COMPARISON: u8 = 4;
+const PREFIX: u8 = 10;
+const POWER: u8 = 11;
+
+/// The symbol and precedence of an operator that stands between its operands.
+#[inline]
+pub(crate) fn infix(op: Op) -> Option<(&'static str, u8)> {
+    Some(match op {
+        Op::Or => ("or", 1),
+        Op::And => ("and", 2),
+        Op::Less => ("<", COMPARISON),
+        Op::LessEqual => ("<=", COMPARISON),
+        Op::Greater => (">", COMPARISON),
+        Op::GreaterEqual => (">=", COMPARISON),
+        Op::Equal => ("==", COMPARISON),
+        Op::NotEqual => ("!=", COMPARISON),
+        Op::BitOr => ("|", 5),
+        Op::BitAnd => ("&", 6),
+        Op::Shl => ("<<", 7),
+        Op::Shr => (">>", 7),
+        Op::Add => ("+", 8),
+        Op::Sub => ("-", 8),
+        Op::Mul => ("*", 9),
+        Op::Div => ("/", 9),
+        Op::FloorDiv => ("//", 9),
+        Op::Mod => ("%", 9),
+        Op::Pow => ("**", POWER),
+        Op::Caret => ("^", POWER),
+        _ => return None,
+    })
+}
+
+/// The value of a built-in constant.
+#[inline]
+fn constant(name: &str) -> Option<Node> {
+    Some(match name {
+        "pi" => Node::float(std::f64::consts::PI),
+        "e" => Node::float(std::f64::consts::E),
+        "inf" => Node::float(f64::INFINITY),
+        "nan" => Node::float(f64::NAN),
+        "true" | "True" => Node::Bool(true),
+        "false" | "False" => Node::Bool(false),
+        _ => return None,
+    })
+}
+
+/// Whether `name` is a constant that no binding replaces.
+#[inline]
+fn is_reserved(name: &str) -> bool {
+    name.len() > 2 && constant(name).is_some()
+}
+
+/// The error for a `^` that stands `place`.
+pub(crate) fn maybe_xor(place: &str) -> FormulaError {
+    FormulaError::new(format!("`^` {place} may mean a power or an exclusive or"))
+        .with_hint("write `a ** b` or `xor(a, b)`")
+}
