@@ -59,6 +59,12 @@ impl FormulaError {
         error.with_hint(format!("split it up, or raise `Limits::{name}`"))
     }
 
+    /// The error for a derivative through a reduction by `variable`, which is not a scalar.
+    pub fn by_array(variable: &str) -> Self {
+        Self::new(format!("`diff` goes through a reduction only by a scalar, and {variable} is an array"))
+            .with_hint("differentiate the reduction's operand instead")
+    }
+
     /// Points at `span`, unless the error has a place already.
     pub(crate) fn at(mut self, span: Span) -> Self {
         if self.0.span == Span::default() {

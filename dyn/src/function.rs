@@ -2,14 +2,14 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::error::{FormulaError, Quoted, Result, Span};
 use crate::graph::{Id, Node};
 use crate::plan::{ArgType, Plan, Signature};
-use crate::{DType, Limits, Scalar, syntax};
+use crate::{DType, Limits, Scalar, lower, syntax, types};
 
 /// A formula, generic over the types and shapes of its arguments. Cloning it is cheap.
 ///
@@ -33,6 +33,8 @@ struct Shared {
     positional: bool,
     has_reductions: bool,
     is_random: bool,
+    /// For each input, whether its value as a plain integer can decide a result's type.
+    sizing_inputs: OnceLock<Vec<bool>>,
 }
 
 /// The graph of a function, in canonical order.
@@ -67,6 +69,7 @@ impl Function {
             positional: ordered || parts.inputs.is_sorted_by(|a, b| alphabetical(a, b).then(a.cmp(b)).is_lt()),
             has_reductions: parts.nodes.iter().any(|node| matches!(node, Node::Reduce { .. })),
             is_random: parts.nodes.iter().any(|node| matches!(node, Node::Draw { .. })),
+            sizing_inputs: OnceLock::new(),
             parts,
         }))
     }
@@ -118,24 +121,32 @@ impl Function {
     /// The type to specialise for when the input at this position is a plain number.
     ///
     /// Integers fall into few classes, so that changing one seldom needs another kernel.
-    pub fn scalar_type(&self, _input: usize, value: Scalar) -> ArgType {
-        ArgType::Weak(match value {
-            Scalar::Bool(_) => DType::Bool,
-            Scalar::Int(_) => DType::I64,
-            Scalar::UInt(_) => DType::U64,
-            Scalar::Float(_) => DType::F64,
-            Scalar::Complex(_) => DType::C128,
-        })
+    pub fn scalar_type(&self, input: usize, value: Scalar) -> ArgType {
+        let integer = match value {
+            Scalar::Bool(_) => return ArgType::Weak(DType::Bool),
+            Scalar::Float(_) => return ArgType::Weak(DType::F64),
+            Scalar::Complex(_) => return ArgType::Weak(DType::C128),
+            Scalar::Int(value) => value.into(),
+            Scalar::UInt(value) => value.into(),
+        };
+        let sizing = self.0.sizing_inputs.get_or_init(|| types::inputs_that_size_results(self.parts()));
+        types::integer_class(integer, sizing.get(input) == Some(&true))
     }
 
     /// The kernels that compute the function for arguments of these types.
-    pub fn specialize(&self, _signature: &Signature) -> Result<Plan> {
-        Err(FormulaError::new("this build cannot specialise functions yet"))
+    ///
+    /// It refuses operands of the wrong type, and an output type that could lose values, except a
+    /// narrower float.
+    pub fn specialize(&self, signature: &Signature) -> Result<Plan> {
+        lower::specialize(self.parts(), signature, self.has_reductions())
     }
 
     /// The graph as text, one operation a line, each with its type for these arguments.
-    pub fn explain(&self, _signature: &Signature) -> Result<String> {
-        Ok(self.to_string())
+    pub fn explain(&self, signature: &Signature) -> Result<String> {
+        let (types, mut text) = (types::infer(self.parts(), &signature.args)?, String::new());
+        syntax::print(self.parts(), &mut text, Some(&|id| types[id.index()].to_string()))
+            .expect("a string takes any text");
+        Ok(text)
     }
 }
 

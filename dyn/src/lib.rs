@@ -3,13 +3,16 @@
 //! Applications use this crate through `pointfuse`, which re-exports it and adds the back ends.
 
 #![forbid(unsafe_code)]
-#![allow(dead_code)]
 
 mod dtype;
 pub mod math;
+mod number;
 
 pub use dtype::{DType, Scalar};
+pub use number::{Number, RealNumber};
 
+#[cfg(feature = "function")]
+mod builder;
 #[cfg(feature = "function")]
 mod error;
 #[cfg(feature = "function")]
@@ -21,14 +24,19 @@ pub mod ir;
 #[cfg(feature = "function")]
 mod limits;
 #[cfg(feature = "function")]
+mod lower;
+#[cfg(feature = "function")]
 mod operation;
 #[cfg(feature = "function")]
 pub mod plan;
 #[cfg(feature = "function")]
 mod syntax;
+#[cfg(feature = "function")]
+mod types;
 
 #[cfg(feature = "function")]
 pub use {
+    builder::{Expr, Outputs},
     error::{FormulaError, FormulaErrorKind},
     function::{Function, ParseOptions},
     graph::Axes,

@@ -15,9 +15,11 @@ pub(crate) struct Import<'a> {
 }
 
 impl<'a> Import<'a> {
-    pub fn new(graph: &Graph, nodes: &'a [Node], arguments: &'a [Id]) -> Self {
-        let copies = Vec::with_capacity(nodes.len());
-        Import { nodes, arguments, copies, scope: graph.scope(), first_draw: graph.draws }
+    pub fn new(graph: &mut Graph, nodes: &'a [Node], arguments: &'a [Id]) -> Self {
+        let calls = nodes.iter().map(|node| if let Node::Draw { call, .. } = node { call + 1 } else { 0 });
+        let first_draw = graph.draws;
+        graph.draws = first_draw.saturating_add(calls.max().unwrap_or(0));
+        Import { nodes, arguments, copies: Vec::with_capacity(nodes.len()), scope: graph.scope(), first_draw }
     }
 
     /// Copies the next node.

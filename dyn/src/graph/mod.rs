@@ -5,6 +5,7 @@ mod fold;
 mod import;
 mod node;
 mod order;
+mod settle;
 
 use std::hash::BuildHasher;
 use std::ops::Index;
@@ -15,6 +16,7 @@ use hashbrown::hash_table::Entry;
 pub(crate) use import::Import;
 pub use node::Axes;
 pub(crate) use node::{Id, Node, Scope, header_of};
+pub(crate) use settle::settle;
 
 use crate::error::{FormulaError, Result, Span};
 use crate::function::{Function, Parts};
@@ -271,7 +273,7 @@ impl Graph {
     fn without_variables(&self, interface: &mut Interface) -> Result<Graph> {
         let mut copy = Graph::new(self.limits, self.nodes.len());
         let inputs = (0..interface.inputs.len()).map(|earlier| copy.input(earlier)).collect::<Result<Vec<_>>>()?;
-        let mut import = Import::new(&copy, &self.nodes, &inputs);
+        let mut import = Import::new(&mut copy, &self.nodes, &inputs);
         for &span in &self.spans {
             copy.span = span;
             import.step(&mut copy)?;

@@ -6,6 +6,7 @@ pub(crate) use table::Op;
 
 use crate::DType;
 use crate::error::{FormulaError, Quoted, Result};
+use crate::lower::call::{Call, Lowered};
 use crate::plan::Fold;
 
 /// An operator or built-in function.
@@ -16,6 +17,8 @@ pub struct Operation {
     arity: usize,
     pub(crate) domain: Domain,
     pub(crate) rule: Rule,
+    /// Emits its primitives, if it is element-wise.
+    pub(crate) lower: fn(&Call) -> Lowered,
     /// For each operand, the formula of its share of the derivative, or nothing if it has none. The
     /// operands are `x`, `y` and `z`, the result is `r`, and the operand's own derivative is `d`.
     pub(crate) derivative: &'static [&'static str],

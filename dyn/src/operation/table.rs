@@ -4,6 +4,8 @@ use super::Domain::*;
 use super::Operation;
 use super::Rule::*;
 use crate::DType;
+use crate::lower::call::{Call, Lowered, both, real};
+use crate::lower::{arithmetic, cast, choice, division, logic, power};
 use crate::plan::Fold;
 
 /// Each row is: `Op names (arity, Domain) -> Rule, lowering, [derivative], help;`
@@ -36,10 +38,16 @@ macro_rules! operations {
             arity: $arity,
             domain: $domain,
             rule: $rule,
+            lower: $lower,
             derivative: &$derivative,
             help: $help,
         }),*];
     };
+}
+
+/// Stands for the lowering of an operation that is not element-wise.
+fn elsewhere(_: &Call) -> Lowered {
+    unreachable!("reductions, draws and derivatives are not applied as operations")
 }
 
 const POWER: [&str; 2] = ["where(y == 0, 0, y * like(r, x)**(y - 1)) * d", "where(r == 0, 0, r * log(like(r, x))) * d"];
@@ -169,22 +177,22 @@ operations! {
     Like "like" (2, Any) -> Like, cast::second, ["", "like(x, d)"],
         "`y` as a float or complex number with the precision of `x`, broadcast against it";
 
-    Sum "sum" (1, Any) -> Folded(Fold::Sum), cast::cast, ["sum(d)"], "The sum of the elements";
-    Prod "prod" (1, Any) -> Folded(Fold::Prod), cast::cast,
+    Sum "sum" (1, Any) -> Folded(Fold::Sum), elsewhere, ["sum(d)"], "The sum of the elements";
+    Prod "prod" (1, Any) -> Folded(Fold::Prod), elsewhere,
         ["rest = prod(where(x == 0, 1, like(x, x))); zeros = sum(x == 0)
           where(zeros == 0, rest * sum(d / where(x == 0, 1, x)), where(zeros == 1, rest * sum(where(x == 0, d, 0)), 0))"],
         "The product of the elements";
-    Mean "mean" (1, Any) -> Folded(Fold::Sum), cast::cast, ["mean(d)"], "The mean of the elements";
-    Amin "amin" (1, Real) -> Folded(Fold::Min), cast::cast,
+    Mean "mean" (1, Any) -> Folded(Fold::Sum), elsewhere, ["mean(d)"], "The mean of the elements";
+    Amin "amin" (1, Real) -> Folded(Fold::Min), elsewhere,
         ["at = x == amin(x, keepdims=true); sum(where(at, d, 0)) / like(r, sum(at))"], "The smallest element; NaN if any is";
-    Amax "amax" (1, Real) -> Folded(Fold::Max), cast::cast,
+    Amax "amax" (1, Real) -> Folded(Fold::Max), elsewhere,
         ["at = x == amax(x, keepdims=true); sum(where(at, d, 0)) / like(r, sum(at))"], "The largest element; NaN if any is";
-    Any "any" (1, Any) -> Folded(Fold::Any), cast::cast, [], "Whether any element is not zero";
-    All "all" (1, Any) -> Folded(Fold::All), cast::cast, [], "Whether no element is zero";
+    Any "any" (1, Any) -> Folded(Fold::Any), elsewhere, [], "Whether any element is not zero";
+    All "all" (1, Any) -> Folded(Fold::All), elsewhere, [], "Whether no element is zero";
 
-    Diff "diff" (2, Any) -> Like, cast::second, [], "The exact derivative of `x` by the variable `y`";
-    Uniform "uniform" (0, Any) -> Drawn, random::uniform, [], "A random `f64` from 0 up to, but not including, 1";
-    Normal "normal" (0, Any) -> Drawn, random::normal, [], "A random `f64` from the standard normal distribution";
+    Diff "diff" (2, Any) -> Like, elsewhere, [], "The exact derivative of `x` by the variable `y`";
+    Uniform "uniform" (0, Any) -> Drawn, elsewhere, [], "A random `f64` from 0 up to, but not including, 1";
+    Normal "normal" (0, Any) -> Drawn, elsewhere, [], "A random `f64` from the standard normal distribution";
 
     // The rows from here on are not listed: other operations leave them in a graph.
     Caret "^" (2, Any) -> Power, power::power, POWER, "`x ** y`, unless it may mean `xor(x, y)`";

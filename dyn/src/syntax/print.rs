@@ -174,7 +174,11 @@ impl Printer<'_> {
             Op::Invert => ("~", PREFIX),
             Op::Not => ("not ", COMPARISON - 1),
             _ => {
-                return Text::atom(format!("{}({})", op.row().name(), join(args.iter().map(|&id| self.operand(id, 0)))));
+                return Text::atom(format!(
+                    "{}({})",
+                    op.row().name(),
+                    join(args.iter().map(|&id| self.operand(id, 0)))
+                ));
             }
         };
         Text { text: format!("{symbol}{}", self.operand(args[0], PREFIX + 1)), precedence }

@@ -1,0 +1,92 @@
+//! Loops, and functions applied to graph values.
+
+use super::{Expr, deferred, make, with_build};
+use crate::error::{FormulaError, Result};
+use crate::graph::{Axes, Import, Node};
+use crate::operation::wrong_count;
+use crate::{Function, Operation};
+
+impl Expr {
+    /// The loop `for index in lo..hi while condition { variables = step }`.
+    ///
+    /// `first` is an array or a vector of the variables' first values, and both closures get the
+    /// index and the variables. Gives the first index not run and the variables' last values.
+    ///
+    /// ```
+    /// # use pointfuse_dyn::{Expr, Function};
+    /// let built = Function::build(|| {
+    ///     let (c, limit) = (Expr::input("c"), Expr::input("limit"));
+    ///     let (n, _) = Expr::for_loop(0, limit, [0.into()], |_, [z]| z.abs2().le(4), |_, [z]| [z * z + c]);
+    ///     ("n", n)
+    /// })?;
+    /// assert_eq!(built, "input c, limit; z = 0; for n in 0..limit while abs2(z) <= 4 { z = z*z + c }; n".parse()?);
+    /// # Ok::<(), pointfuse_dyn::FormulaError>(())
+    /// ```
+    pub fn for_loop<S: AsMut<[Expr]> + Clone>(
+        lo: impl Into<Expr>,
+        hi: impl Into<Expr>,
+        first: S,
+        condition: impl FnOnce(Expr, S) -> Expr,
+        step: impl FnOnce(Expr, S) -> S,
+    ) -> (Expr, S) {
+        let (lo, hi, mut variables) = (lo.into(), hi.into(), first);
+        let index = deferred(make(|build| build.graph.begin_loop(build.id(lo)?, build.id(hi)?)));
+        for variable in variables.as_mut() {
+            *variable = deferred(make(|build| build.graph.state(build.id(index)?, build.id(*variable)?)));
+        }
+        let condition = condition(index, variables.clone());
+        let mut next = step(index, variables.clone());
+        let (states, next) = (variables.as_mut(), next.as_mut());
+        let test = deferred(make(|build| {
+            if states.len() != next.len() {
+                let message = format!("a loop has {} variables, but its step gives {}", states.len(), next.len());
+                return Err(FormulaError::new(message));
+            }
+            for (&state, &next) in states.iter().zip(&*next) {
+                build.graph.set_next(build.id(state)?, build.id(next)?);
+            }
+            build.id(index)?;
+            build.graph.end_loop(build.id(condition)?)
+        }));
+        let last = |variable: Expr| match test.build {
+            0 => test,
+            _ => deferred(make(|build| Ok(build.graph.last(test.id, variable.id)))),
+        };
+        states.iter_mut().for_each(|state| *state = last(*state));
+        (last(index), variables)
+    }
+}
+
+impl Function {
+    /// The outputs of this function for these arguments, in the function that is being built.
+    pub fn apply(&self, arguments: &[Expr]) -> Result<Vec<Expr>> {
+        self.apply_with(arguments, |reduction, operand, axes| reduction.reduce(operand, axes))
+    }
+
+    /// [`apply`](Self::apply), with each reduction replaced by what `reduce` makes of its operation,
+    /// operand and axes. Reductions come in the same order at every call, each after those it needs.
+    pub fn apply_with<E: From<FormulaError>>(
+        &self,
+        arguments: &[Expr],
+        mut reduce: impl FnMut(&'static Operation, Expr, Axes) -> Result<Expr, E>,
+    ) -> Result<Vec<Expr>, E> {
+        let parts = self.parts();
+        if arguments.len() != parts.inputs.len() {
+            return Err(wrong_count("the function", parts.inputs.len(), arguments.len()).into());
+        }
+        let arguments = with_build(|build| build.ids(arguments))?;
+        let mut import = with_build(|build| Ok(Import::new(&mut build.graph, &parts.nodes, &arguments)))?;
+        for &node in &parts.nodes {
+            if let Node::Reduce { op, operand, axis, keepdims } = node {
+                let replacement = reduce(op.row(), make(|_| Ok(import[operand]))?, Axes { axis, keepdims })?;
+                import.replace(with_build(|build| build.id(replacement))?);
+            } else {
+                with_build(|build| import.step(&mut build.graph))?;
+            }
+        }
+        Ok(with_build(|build| {
+            import.link(&mut build.graph);
+            Ok(parts.results.iter().map(|&result| build.expr(import[result])).collect())
+        })?)
+    }
+}

@@ -1,0 +1,156 @@
+//! The operators and methods of graph values.
+
+use std::ops;
+
+use num_complex::{Complex32, Complex64};
+
+use super::{Expr, deferred};
+use crate::operation::Op;
+use crate::{DType, Number, RealNumber};
+
+macro_rules! operators {
+    ($($trait:ident $method:ident $update_trait:ident $update:ident $op:ident: $($number:ty),*;)*) => {$(
+        impl<T: Into<Expr>> ops::$trait<T> for Expr {
+            type Output = Expr;
+            fn $method(self, other: T) -> Expr {
+                Expr::apply(Op::$op, &[self, other.into()])
+            }
+        }
+
+        impl<T: Into<Expr>> ops::$update_trait<T> for Expr {
+            fn $update(&mut self, other: T) {
+                *self = Expr::apply(Op::$op, &[*self, other.into()]);
+            }
+        }
+
+        $(impl ops::$trait<Expr> for $number {
+            type Output = Expr;
+            fn $method(self, other: Expr) -> Expr {
+                Expr::apply(Op::$op, &[self.into(), other])
+            }
+        })*
+    )*};
+}
+
+// One type of each kind on the left, so that `(2.0 * x).sin()` needs no annotation.
+operators! {
+    Add add AddAssign add_assign Add: i32, f64, Complex32, Complex64;
+    Sub sub SubAssign sub_assign Sub: i32, f64, Complex32, Complex64;
+    Mul mul MulAssign mul_assign Mul: i32, f64, Complex32, Complex64;
+    Div div DivAssign div_assign Div: i32, f64, Complex32, Complex64;
+    Rem rem RemAssign rem_assign Mod: i32, f64;
+    BitAnd bitand BitAndAssign bitand_assign BitAnd: i32;
+    BitOr bitor BitOrAssign bitor_assign BitOr: i32;
+    BitXor bitxor BitXorAssign bitxor_assign Xor: i32;
+    Shl shl ShlAssign shl_assign Shl: i32;
+    Shr shr ShrAssign shr_assign Shr: i32;
+}
+
+impl ops::Neg for Expr {
+    type Output = Expr;
+    fn neg(self) -> Expr {
+        Expr::apply(Op::Neg, &[self])
+    }
+}
+
+/// As in Rust, `!` inverts a truth value or each bit of an integer.
+impl ops::Not for Expr {
+    type Output = Expr;
+    fn not(self) -> Expr {
+        Expr::apply(Op::Invert, &[self])
+    }
+}
+
+macro_rules! methods {
+    ($($method:ident($($operand:ident),*) $op:ident),* $(,)?) => {
+        impl Expr {$(
+            #[doc = concat!("`", stringify!($method), "` of this value", $(" and `", stringify!($operand), "`",)* ".")]
+            pub fn $method(self $(, $operand: impl Into<Expr>)*) -> Expr {
+                Expr::apply(Op::$op, &[self $(, $operand.into())*])
+            }
+        )*}
+    };
+}
+
+methods! {
+    lt(other) Less, le(other) LessEqual, gt(other) Greater, ge(other) GreaterEqual,
+    equal(other) Equal, not_equal(other) NotEqual, and(other) And, or(other) Or,
+    floor_divide(divisor) FloorDiv, fmod(divisor) Fmod, pow(exponent) Pow, fma(factor, addend) Fma,
+    abs() Abs, sign() Sign, copysign(sign) Copysign, signbit() Signbit,
+    min(other) Min, max(other) Max, fmin(other) Fmin, fmax(other) Fmax, clip(lo, hi) Clip,
+    floor() Floor, ceil() Ceil, trunc() Trunc, round() Round, sqrt() Sqrt, square() Square,
+    isnan() IsNan, isinf() IsInf, isfinite() IsFinite,
+    exp() Exp, exp2() Exp2, expm1() Expm1, log() Log, log2() Log2, log10() Log10, log1p() Log1p,
+    cbrt() Cbrt, hypot(other) Hypot,
+    sin() Sin, cos() Cos, tan() Tan, asin() Asin, acos() Acos, atan() Atan, atan2(across) Atan2,
+    sinh() Sinh, cosh() Cosh, tanh() Tanh, asinh() Asinh, acosh() Acosh, atanh() Atanh,
+    erf() Erf, erfc() Erfc, erfinv() Erfinv, ndtr() Ndtr, ndtri() Ndtri, gamma() Gamma, lgamma() Lgamma,
+    complex(imaginary) Complex, real() Re, imag() Im, conj() Conj, abs2() Abs2, arg() Arg,
+    sum() Sum, prod() Prod, mean() Mean, amin() Amin, amax() Amax, any() Any, all() All,
+}
+
+impl Expr {
+    /// `yes` where this value is true, and `no` elsewhere: the language's `where`.
+    pub fn select(self, yes: impl Into<Expr>, no: impl Into<Expr>) -> Expr {
+        Expr::apply(Op::Where, &[self, yes.into(), no.into()])
+    }
+
+    /// This value as another type. To an integer it truncates and saturates.
+    pub fn cast(self, dtype: DType) -> Expr {
+        deferred(Expr::call(dtype.name(), &[self]))
+    }
+
+    /// The exact derivative by an input, a loop's variable or a [`variable`](Self::variable).
+    pub fn diff(self, variable: Expr) -> Expr {
+        Expr::apply(Op::Diff, &[self, variable])
+    }
+
+    /// A new random draw from 0 up to, but not including, 1.
+    pub fn uniform() -> Expr {
+        Expr::apply(Op::Uniform, &[])
+    }
+
+    /// A new random draw from the standard normal distribution.
+    pub fn normal() -> Expr {
+        Expr::apply(Op::Normal, &[])
+    }
+}
+
+macro_rules! delegated {
+    ($($method:ident($($operand:ident),*))*) => {$(
+        fn $method(self $(, $operand: Self)*) -> Self {
+            Expr::$method(self $(, $operand)*)
+        }
+    )*};
+}
+
+impl Number for Expr {
+    fn constant(value: f64) -> Self {
+        Expr::traced_constant(value)
+    }
+
+    fn quotient(self, divisor: Self) -> Self {
+        self / divisor
+    }
+
+    fn abs(self) -> Self {
+        Expr::apply(Op::Like, &[self, Expr::abs(self)])
+    }
+
+    delegated! {
+        conj() pow(exponent) sqrt() exp() log() log10()
+        sin() cos() tan() asin() acos() atan() sinh() cosh() tanh() asinh() acosh() atanh()
+    }
+}
+
+impl RealNumber for Expr {
+    fn if_less(self, other: Self, yes: Self, no: Self) -> Self {
+        self.lt(other).select(yes, no)
+    }
+
+    delegated! {
+        min(other) max(other) floor() ceil() trunc() round() fma(factor, addend)
+        exp2() expm1() log2() log1p() cbrt() hypot(other) atan2(across)
+        erf() erfc() erfinv() ndtr() ndtri() gamma() lgamma()
+    }
+}

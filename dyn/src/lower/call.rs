@@ -1,0 +1,220 @@
+//! What the lowering of one operation is given, and what it gives back.
+
+use super::emit;
+use crate::DType;
+use crate::graph::Node;
+use crate::ir::{Op, Sym, Ty, Value};
+use crate::math::complex::Cx;
+use crate::math::integer::from_unsigned;
+use crate::types::{Range, Type};
+
+/// The largest magnitude up to which `f64` holds every integer.
+pub(super) const EXACT: i128 = 1 << f64::MANTISSA_DIGITS;
+
+/// The primitive values of a node.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Lowered {
+    /// The value or its real part, in the [`lane`] of its type.
+    pub value: Value,
+    /// The imaginary part of a complex number. For a 64-bit integer, the same number as an `f64`
+    /// that was computed without 64-bit integers; whichever of the two is not used is dropped.
+    pub second: Option<Value>,
+}
+
+impl From<Value> for Lowered {
+    fn from(value: Value) -> Self {
+        Lowered { value, second: None }
+    }
+}
+
+impl From<[Value; 2]> for Lowered {
+    fn from([re, im]: [Value; 2]) -> Self {
+        Lowered { value: re, second: Some(im) }
+    }
+}
+
+impl<T> From<Sym<T>> for Lowered {
+    fn from(value: Sym<T>) -> Self {
+        value.value().into()
+    }
+}
+
+impl<T> From<Cx<Sym<T>>> for Lowered {
+    fn from(z: Cx<Sym<T>>) -> Self {
+        [z.re.value(), z.im.value()].into()
+    }
+}
+
+/// The lane that holds a value of this type. An integer takes 32 bits if its range fits them signed.
+#[inline]
+pub(super) fn lane(ty: &Type) -> Ty {
+    match ty.dtype {
+        dtype if dtype == DType::Bool || !ty.is_whole() => Ty::of(dtype),
+        _ => integer_lane(ty.range),
+    }
+}
+
+pub(super) fn integer_lane(range: Range) -> Ty {
+    if range.fits(DType::I32) { Ty::I32 } else { Ty::I64 }
+}
+
+/// A lowered node that an operation reads.
+#[derive(Clone, Copy)]
+pub(crate) struct Operand<'a> {
+    pub ty: &'a Type,
+    pub node: &'a Node,
+    pub lowered: Lowered,
+}
+
+impl Operand<'_> {
+    pub fn is_complex(&self) -> bool {
+        self.ty.dtype.is_complex()
+    }
+
+    /// Whether it is an integer that may be too large for `i64`.
+    pub fn is_large(&self) -> bool {
+        !self.ty.range.fits(DType::I64)
+    }
+
+    /// Whether it is an integer that is exact as an `f64` and needs no 64-bit integer to get there.
+    pub fn has_double(&self) -> bool {
+        let is_cheap = self.lowered.second.is_some() || self.node.is_literal() || lane(self.ty) != Ty::I64;
+        self.ty.is_whole() && self.ty.range.is_within(EXACT) && is_cheap
+    }
+
+    /// A boolean or an integer, or its low bits.
+    pub fn int(&self, ty: Ty) -> Value {
+        emit::convert(self.lowered.value, ty)
+    }
+
+    /// The value, or its real part, as a float.
+    #[inline]
+    pub fn real(&self, ty: Ty) -> Value {
+        let Lowered { value, second } = self.lowered;
+        match second {
+            _ if self.ty.dtype.part() == ty.dtype() => value,
+            _ if !self.ty.is_whole() => emit::convert(value, ty),
+            Some(double) => emit::convert(double, ty),
+            None if self.is_large() && ty == Ty::F32 => from_unsigned::<Sym<f32>>(Sym::new(value)).value(),
+            None if self.is_large() => from_unsigned::<Sym<f64>>(Sym::new(value)).value(),
+            None => emit::convert(value, ty),
+        }
+    }
+
+    /// The parts that it has: no real one if it is imaginary, and no imaginary one if it is real.
+    #[inline]
+    pub fn parts(&self, ty: Ty) -> [Option<Value>; 2] {
+        let im = self.lowered.second.filter(|_| self.is_complex()).map(|im| emit::convert(im, ty));
+        [(!self.ty.imaginary).then(|| self.real(ty)), im]
+    }
+
+    /// Both parts, with zero for one that it lacks.
+    pub fn complex(&self, ty: Ty) -> [Value; 2] {
+        self.parts(ty).map(|part| part.unwrap_or_else(|| emit::int(ty, 0)))
+    }
+
+    /// Whether it is not zero.
+    pub fn truth(&self) -> Value {
+        let first = emit::convert(self.lowered.value, Ty::Bool);
+        match self.lowered.second {
+            Some(im) if self.is_complex() => emit::op(Op::Or, [first, emit::convert(im, Ty::Bool)]),
+            _ => first,
+        }
+    }
+
+    /// Whether an integer is below zero.
+    pub fn is_negative(&self) -> Value {
+        match self.ty.range.lo {
+            0.. => emit::int(Ty::Bool, 0),
+            _ => emit::compare(Op::Lt, self.lowered.value, emit::zero_like(self.lowered.value)),
+        }
+    }
+
+    /// The value in lanes of `ty`, as a number of the kind of `dtype`, which must hold it.
+    pub fn stored(&self, dtype: DType, ty: Ty) -> Lowered {
+        match dtype {
+            DType::Bool => self.truth().into(),
+            DType::C64 | DType::C128 => self.complex(ty).into(),
+            DType::F32 | DType::F64 => self.real(ty).into(),
+            _ => self.int(ty).into(),
+        }
+    }
+
+    /// The value as one of the type `ty`, which must hold it.
+    pub fn promoted(&self, ty: &Type) -> Lowered {
+        self.stored(ty.dtype, lane(ty))
+    }
+
+    pub fn sym<T>(&self, ty: Ty) -> Sym<T> {
+        Sym::new(self.real(ty))
+    }
+
+    pub fn cx<T>(&self, ty: Ty) -> Cx<Sym<T>> {
+        let [re, im] = self.complex(ty).map(Sym::new);
+        Cx { re, im }
+    }
+}
+
+/// One use of an operation.
+pub(crate) struct Call<'a> {
+    pub operands: &'a [Operand<'a>],
+    pub result: &'a Type,
+    /// The [`lane`] of the result.
+    pub lane: Ty,
+    /// Whether a product that feeds a sum is fused with it.
+    pub contract: bool,
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub fn operands<const N: usize>(&self) -> &'a [Operand<'a>; N] {
+        self.operands.first_chunk().expect("the table gives the arity")
+    }
+
+    /// The narrowest integer lane that holds every operand.
+    pub fn integer_lane(&self) -> Ty {
+        integer_lane(self.operands.iter().fold(Range::only(0), |range, operand| range.union(operand.ty.range)))
+    }
+
+    /// An integer, or its low bits, as the result.
+    pub fn integer(&self, value: Value) -> Lowered {
+        emit::convert(value, self.lane).into()
+    }
+}
+
+/// Evaluates generic maths for the float lane `$lane`, with `$t` as `f32` or `f64`.
+macro_rules! for_lane {
+    ($lane:expr, $t:ident => $body:expr) => {
+        if $lane == $crate::ir::Ty::F32 {
+            type $t = f32;
+            $crate::lower::call::Lowered::from($body)
+        } else {
+            type $t = f64;
+            $crate::lower::call::Lowered::from($body)
+        }
+    };
+}
+
+/// The lowering that calls a function of `math::real`.
+macro_rules! real {
+    ($name:ident($($operand:ident),*)) => {
+        |call: &$crate::lower::call::Call| {
+            let [$($operand),*] = call.operands();
+            $crate::lower::call::for_lane!(call.lane, T => $crate::math::real::$name($($operand.sym::<T>(call.lane)),*))
+        }
+    };
+}
+
+/// The lowering that calls the function of this name in `math::real` or in `math::complex`.
+macro_rules! both {
+    ($name:ident) => {
+        |call: &$crate::lower::call::Call| match call.operands() {
+            [z] if z.is_complex() => {
+                $crate::lower::call::for_lane!(call.lane, T => $crate::math::complex::$name(z.cx::<T>(call.lane)))
+            }
+            _ => $crate::lower::call::real!($name(x))(call),
+        }
+    };
+}
+
+pub(crate) use {both, for_lane, real};

@@ -1,0 +1,204 @@
+//! Turns a typed graph into a [`Plan`]: kernels of primitives, and the order to run them in.
+
+pub(crate) mod arithmetic;
+pub(crate) mod call;
+pub(crate) mod cast;
+pub(crate) mod choice;
+pub(crate) mod division;
+mod emit;
+mod kernel;
+pub(crate) mod logic;
+mod loops;
+pub(crate) mod power;
+mod random;
+mod shapes;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use kernel::Target;
+use shapes::Shapes;
+
+use crate::DType;
+use crate::error::{FormulaError, Result};
+use crate::function::Parts;
+use crate::graph::{Id, Node};
+use crate::operation::{Op, Rule};
+use crate::plan::{ArgType, Buffer, Fold, Plan, ShapeRule, Signature, Sink, Stage};
+use crate::types::{self, Type};
+
+/// What every kernel of a plan is lowered from.
+struct Program<'a> {
+    parts: &'a Parts,
+    signature: &'a Signature,
+    types: Vec<Type>,
+    /// The temporary of each reduction, and its type.
+    temporaries: HashMap<Id, (usize, DType)>,
+}
+
+struct Planner<'a> {
+    program: Program<'a>,
+    shapes: Shapes,
+    plan: Plan,
+    /// For each node, the last search that reached it.
+    reached: Vec<u32>,
+    searches: u32,
+    /// The nodes and instructions of the kernels so far.
+    steps: usize,
+    instructions: usize,
+}
+
+pub(crate) fn specialize(parts: &Parts, signature: &Signature, has_reductions: bool) -> Result<Plan> {
+    let types = types::infer(parts, &signature.args)?;
+    let dtypes = output_types(parts, signature, &types)?;
+    let shapes = if has_reductions { Shapes::infer(parts, signature)? } else { Shapes::default() };
+    let program = Program { parts, signature, types, temporaries: HashMap::default() };
+    let mut planner =
+        Planner { program, shapes, plan: Plan::default(), reached: Vec::new(), searches: 0, steps: 0, instructions: 0 };
+    if has_reductions {
+        planner.find_scalars()?;
+        planner.reductions()?;
+    }
+    planner.outputs(&dtypes)?;
+    Ok(Plan { shapes: planner.shapes.into_rules(), ..planner.plan })
+}
+
+/// The type that each output is stored in.
+fn output_types(parts: &Parts, signature: &Signature, types: &[Type]) -> Result<Vec<DType>> {
+    if signature.outputs.is_empty() {
+        return Ok(parts.results.iter().map(|id| types[id.index()].dtype).collect());
+    }
+    if signature.outputs.len() != parts.results.len() {
+        let (wanted, given) = (parts.results.len(), signature.outputs.len());
+        let plural = if wanted == 1 { "" } else { "s" };
+        return Err(FormulaError::new(format!("the formula has {wanted} output{plural}, not {given}")));
+    }
+    for (id, &dtype) in parts.results.iter().zip(&signature.outputs) {
+        types[id.index()].check_stored_as(dtype).map_err(|error| error.at(parts.spans[id.index()]))?;
+    }
+    Ok(signature.outputs.clone())
+}
+
+/// Whether the node takes only the type or the shape of its first operand.
+fn ignores_first(node: Node) -> bool {
+    matches!(node, Node::Apply(Op::Like | Op::ByScalar, _))
+}
+
+impl Planner<'_> {
+    /// The nodes whose values `roots` need, in order. The search ends at reductions unless it goes `through`.
+    fn needed(&mut self, roots: impl Iterator<Item = Id>, through: bool) -> Result<Vec<Id>> {
+        let nodes = &self.program.parts.nodes;
+        self.reached.resize(nodes.len(), 0);
+        self.searches += 1;
+        let (mut pending, mut found) = (Vec::from_iter(roots), Vec::new());
+        while let Some(id) = pending.pop() {
+            let node = nodes[id.index()];
+            if std::mem::replace(&mut self.reached[id.index()], self.searches) != self.searches {
+                found.push(id);
+                if through || !matches!(node, Node::Reduce { .. }) {
+                    pending.extend(&node.operands()[usize::from(ignores_first(node))..]);
+                }
+            }
+        }
+        self.steps += found.len();
+        self.program.parts.limits.check_steps(self.steps)?;
+        found.sort_unstable();
+        Ok(found)
+    }
+
+    /// Checks what a derivative through a reduction is taken by. An array's length is left to the run.
+    fn find_scalars(&mut self) -> Result<()> {
+        let Program { parts, signature, .. } = self.program;
+        for (&node, &span) in parts.nodes.iter().zip(&parts.spans) {
+            let Node::Apply(Op::ByScalar, [variable, ..]) = node else { continue };
+            let Some(inputs) = self.shapes.inputs_of(variable) else {
+                return Err(FormulaError::by_array("this variable").at(span));
+            };
+            if let Some(&input) = inputs.iter().find(|&&input| matches!(signature.args[input], ArgType::Range(_))) {
+                return Err(FormulaError::by_array(&format!("`{}`", parts.inputs[input])).at(span));
+            }
+            self.plan.scalars.extend(inputs);
+        }
+        self.plan.scalars.sort_unstable();
+        self.plan.scalars.dedup();
+        Ok(())
+    }
+
+    /// Adds a stage for each set of reductions that can share a pass.
+    fn reductions(&mut self) -> Result<()> {
+        let parts = self.program.parts;
+        let mut passes: BTreeMap<_, Vec<(Target, Fold, usize)>> = BTreeMap::new();
+        for id in self.needed(parts.results.iter().copied(), true)? {
+            let Node::Reduce { op, operand, axis, keepdims } = parts.nodes[id.index()] else { continue };
+            let Rule::Folded(fold) = op.row().rule else { unreachable!("{op:?} is a reduction") };
+            let dtype = match (fold, self.program.types[id.index()].dtype) {
+                (Fold::Min | Fold::Max, dtype) if dtype < DType::U64 => DType::I64,
+                (_, dtype) => dtype,
+            };
+            let of = self.shapes.of(operand);
+            let temporary = self.temporary(dtype, ShapeRule::Reduced { of, axis, keepdims });
+            self.program.temporaries.insert(id, (temporary, dtype));
+            passes.entry((self.shapes.depth(id), of, axis)).or_default().push(((operand, dtype), fold, temporary));
+        }
+        for ((_, shape, axis), mut folds) in passes {
+            folds.sort_by_key(|&((operand, _), ..)| operand);
+            let (targets, folds): (Vec<_>, _) =
+                folds.into_iter().map(|(target, fold, to)| (target, (fold, to))).unzip();
+            self.stage(&targets, shape, Sink::Fold { axis, folds })?;
+        }
+        Ok(())
+    }
+
+    fn temporary(&mut self, dtype: DType, shape: ShapeRule) -> usize {
+        self.plan.temporaries.push(Buffer { dtype, shape: self.shapes.rule(shape) });
+        self.plan.temporaries.len() - 1
+    }
+
+    /// Adds a stage for the outputs of each shape.
+    fn outputs(&mut self, dtypes: &[DType]) -> Result<()> {
+        let results = &self.program.parts.results;
+        for (&id, &dtype) in results.iter().zip(dtypes) {
+            let shape = if self.shapes.depth(id) == 0 { self.shapes.rule(ShapeRule::Run) } else { self.shapes.of(id) };
+            self.plan.outputs.push(Buffer { dtype, shape });
+        }
+        let mut order: Vec<(usize, Id, usize)> =
+            results.iter().enumerate().map(|(output, &id)| (self.plan.outputs[output].shape, id, output)).collect();
+        order.sort_unstable();
+        for pass in order.chunk_by(|a, b| a.0 == b.0) {
+            let (targets, outputs): (Vec<_>, _) =
+                pass.iter().map(|&(_, id, output)| ((id, dtypes[output]), output)).unzip();
+            self.stage(&targets, pass[0].0, Sink::Store(outputs))?;
+        }
+        self.plan.stages.sort_by_key(|stage| matches!(stage.sink, Sink::Store(_)));
+        Ok(())
+    }
+
+    /// Adds the stage that computes `targets`, which are in order, and one that checks its step cap.
+    fn stage(&mut self, targets: &[Target], shape: usize, mut sink: Sink) -> Result<()> {
+        let all = &self.program.parts.nodes;
+        let nodes = match self.reached.is_empty() && !all.iter().copied().any(ignores_first) {
+            true => (0..all.len() as u32).map(Id).collect(),
+            false => self.needed(targets.iter().map(|&(id, _)| id), false)?,
+        };
+        let is_loop = |id: &Id| matches!(all[id.index()], Node::Loop { .. });
+        let mut checks_cap = self.program.signature.capped && nodes.iter().any(is_loop);
+        if checks_cap {
+            let overrun = self.temporary(DType::Bool, ShapeRule::Reduced { of: shape, axis: None, keepdims: false });
+            self.plan.overruns.push(overrun);
+            if let Sink::Fold { axis: None, folds } = &mut sink {
+                folds.push((Fold::Any, overrun));
+            } else {
+                self.push(&nodes, &[], true, shape, Sink::Fold { axis: None, folds: vec![(Fold::Any, overrun)] })?;
+                checks_cap = false;
+            }
+        }
+        self.push(&nodes, targets, checks_cap, shape, sink)
+    }
+
+    fn push(&mut self, nodes: &[Id], targets: &[Target], checks_cap: bool, shape: usize, sink: Sink) -> Result<()> {
+        let (kernel, reads) = kernel::lower(&self.program, nodes, targets, checks_cap, &mut self.instructions)?;
+        self.plan.stages.push(Stage { kernel: Arc::new(kernel), shape, reads, sink });
+        Ok(())
+    }
+}

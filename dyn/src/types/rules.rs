@@ -1,0 +1,167 @@
+//! The type of each operation's result.
+
+use super::{Range, Strength, Type};
+use crate::DType;
+use crate::graph::Node;
+use crate::operation::{Op, Rule};
+use crate::plan::Fold;
+
+fn is_strong(ty: &Type) -> bool {
+    ty.strength == Strength::Strong
+}
+
+fn strongest(types: &[&Type]) -> Strength {
+    types.iter().fold(Strength::Weak, |strength, ty| strength.max(ty.strength))
+}
+
+fn float(single: bool, complex: bool) -> DType {
+    [[DType::F64, DType::C128], [DType::F32, DType::C64]][usize::from(single)][usize::from(complex)]
+}
+
+/// The float or complex type that NumPy promotes these to, but `f64` for integers alone.
+#[inline]
+fn inexact(types: &[&Type]) -> DType {
+    let (mut single, mut double, mut complex) = (false, false, false);
+    for ty in types {
+        complex |= ty.dtype.is_complex();
+        single |= is_strong(ty) && ty.dtype.part() == DType::F32;
+        double |= is_strong(ty) && ty.dtype.part() != DType::F32 && ty.dtype.size() > 2;
+    }
+    float(single && !double, complex)
+}
+
+/// The promoted type, if any of these is a float or a complex number.
+#[inline]
+pub(crate) fn promoted(types: &[&Type]) -> Option<DType> {
+    types.iter().any(|ty| !ty.is_whole()).then(|| inexact(types))
+}
+
+/// The type of arithmetic.
+#[inline]
+fn widened(types: &[&Type]) -> DType {
+    promoted(types).unwrap_or_else(|| {
+        let signed = types.iter().any(|ty| is_strong(ty) && ty.dtype.is_signed());
+        if !signed && types.iter().any(|ty| ty.dtype == DType::U64) { DType::U64 } else { DType::I64 }
+    })
+}
+
+/// The narrowest type that holds all of these; for integers that none holds, `f64`.
+fn common(types: &[&Type], strength: Strength) -> DType {
+    if let Some(dtype) = promoted(types) {
+        return dtype;
+    }
+    if types.iter().all(|ty| ty.dtype == DType::Bool) {
+        return DType::Bool;
+    }
+    let has_u64 = types.iter().any(|ty| ty.dtype == DType::U64);
+    let held = |ty: &&Type| match ty.strength {
+        Strength::Weak => ty.range,
+        Strength::Counting if has_u64 => ty.range,
+        _ => Range::of(ty.dtype),
+    };
+    let range = types[1..].iter().map(held).fold(held(&types[0]), Range::union);
+    match range.narrowest() {
+        Some(DType::I64) if has_u64 && range.lo >= 0 => DType::U64,
+        Some(dtype) if strength != Strength::Strong && dtype != DType::U64 => DType::I64,
+        dtype => dtype.unwrap_or(DType::F64),
+    }
+}
+
+/// A type that holds the values of both, for a variable of a loop.
+pub(super) fn widest(a: &Type, b: &Type) -> Type {
+    if a == b {
+        return *a;
+    }
+    let strength = strongest(&[a, b]).max(Strength::Counting);
+    let mut ty = Type::new(common(&[a, b], strength), strength);
+    ty.imaginary = a.imaginary && b.imaginary;
+    if ty.is_whole() {
+        ty.range = a.range.union(b.range);
+    }
+    ty
+}
+
+/// The type of an element-wise operation's result, given its operands' types and nodes.
+#[inline]
+pub(super) fn apply(op: Op, types: &[&Type], nodes: &[&Node]) -> Type {
+    let (x, mut strength) = (types[0], strongest(types));
+    let dtype = match op.row().rule {
+        Rule::Widened => widened(types),
+        Rule::Inexact => inexact(types),
+        Rule::Common => common(types, strength),
+        Rule::Choice => common(&types[1..], strength),
+        Rule::Truth => DType::Bool,
+        Rule::Same => x.dtype,
+        Rule::Part => x.dtype.part(),
+        Rule::Magnitude => widened(types).part(),
+        Rule::Angle => inexact(types).part(),
+        Rule::Pair => float(inexact(types) == DType::F32, true),
+        Rule::Power if nodes[1].as_int() == Some(2) => widened(types),
+        Rule::Power => inexact(types),
+        Rule::Like => {
+            strength = x.strength;
+            float(inexact(&[x]).part() == DType::F32, inexact(types).is_complex())
+        }
+        Rule::Second => return *types[1],
+        Rule::Cast(dtype) => {
+            strength = Strength::Strong;
+            dtype
+        }
+        Rule::Folded(_) | Rule::Drawn => unreachable!("{op:?} is not element-wise"),
+    };
+    let mut result = Type::new(dtype, strength);
+    if dtype.is_complex() {
+        result.imaginary = is_imaginary(op, types, nodes);
+    } else if result.is_whole() && dtype != DType::Bool {
+        narrow(op, types, &mut result);
+    }
+    result
+}
+
+/// Narrows the range of an integer result, where it cannot wrap.
+fn narrow(op: Op, types: &[&Type], result: &mut Type) {
+    let x = types[0];
+    let range = match op {
+        Op::Invert if is_strong(x) && x.dtype.is_unsigned() => Some(Range::only(result.range.hi) - x.range),
+        Op::Invert => Some(Range::only(-1) - x.range),
+        _ if !x.is_whole() && op != Op::Where => None,
+        _ => Range::apply(op, std::array::from_fn(|i| types.get(i).unwrap_or(&x).range)),
+    };
+    if let Some(range) = range {
+        if !is_strong(result) && range.fits(DType::I64) {
+            result.dtype = DType::I64;
+        }
+        if range.fits(result.dtype) {
+            result.range = range;
+        }
+    }
+}
+
+fn is_imaginary(op: Op, types: &[&Type], nodes: &[&Node]) -> bool {
+    let scaled = |a: &Type, b: &Type| a.imaginary && !b.dtype.is_complex();
+    match op {
+        Op::Complex => *nodes[0] == Node::float(0.0) && nodes[1].is_literal(),
+        Op::Add | Op::Sub | Op::Neg | Op::Conj => types.iter().all(|ty| ty.imaginary),
+        Op::Mul => scaled(types[0], types[1]) || scaled(types[1], types[0]),
+        Op::Div => scaled(types[0], types[1]),
+        _ => false,
+    }
+}
+
+/// The type of a reduction's result.
+pub(super) fn reduce(op: Op, operand: &Type) -> Type {
+    match op.row().rule {
+        _ if op == Op::Mean => Type::new(inexact(&[operand]), Strength::Strong),
+        Rule::Folded(Fold::Min | Fold::Max) => Type { strength: Strength::Strong, ..*operand },
+        Rule::Folded(Fold::Any | Fold::All) => Type::new(DType::Bool, Strength::Strong),
+        _ => Type::new(widened(&[operand]), Strength::Strong),
+    }
+}
+
+/// The type of a loop's index, in its steps or `after` them.
+pub(crate) fn index_type(lo: &Type, hi: &Type, after: bool) -> Type {
+    let most = Range::of(DType::I64).hi;
+    let last = lo.range.hi.max(hi.range.hi - i128::from(!after));
+    let range = Range { lo: lo.range.lo.min(most), hi: last.min(most) };
+    Type { range, ..Type::new(DType::I64, strongest(&[lo, hi]).max(Strength::Counting)) }
+}
