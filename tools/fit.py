@@ -11,10 +11,12 @@ import struct
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
+from mpmath import mp, mpf  # type: ignore[import-untyped, unused-ignore]
+
 from minimax import Curve, Fit, fit, nearest
-from mpmath import mp, mpf
 
 FOLDER = Path(__file__).resolve().parent.parent / "dyn/src/math/fitted"
 HEADER = "// Written by tools/fit.py. Do not edit.\n\nuse super::*;\n"
@@ -60,6 +62,11 @@ F32, F64 = FORMATS = Format("f32", 24), Format("f64", 53)
 def multiple(value: mpf, places: int) -> mpf:
     """The nearest multiple of 2^-places."""
     return mp.ldexp(mp.nint(mp.ldexp(value, places)), -places)
+
+
+def rounding(value: mpf) -> mpf:
+    """The largest error of rounding `value`, in units of 2^-bits."""
+    return mp.ldexp(1, mp.frexp(value)[1] - 1)
 
 
 def lucky(start: mpf, curve: Curve) -> mpf:
@@ -215,22 +222,37 @@ def circular() -> Iterator[str]:
     with mp.workprec(1400):
         entries = [turns(form) for form in FORMATS]
     yield both("TURNS", "In four parts, what is left of 2^n / 2pi after whole turns.", "&[Table; 4]", entries)
-    reach = (0.792, 0.7854)
-    yield odd("SIN", mp.sin, reach, (3, 6))
 
-    def even(form: Format, curve: Curve, weight: Curve, terms: int) -> Fit:
-        return fit(lambda z: (curve(mp.sqrt(z)) - 1) / z, weight, (0, form.pick(*reach) ** 2), form.bits, terms)
+    def even(form: Format, curve: Curve, weight: Curve, terms: int, extra: Sequence[mpf] = ()) -> Fit:
+        """Fits `curve(r) = 1 + r^2 P(r^2)` on the range of a reduced angle."""
+        span, squares = (0, form.pick(0.792, 0.7854) ** 2), [r * r for r in extra]
+        rest = lambda z: (curve(mp.sqrt(z)) - 1) / z
+        return fit(rest, lambda z: z * weight(mp.sqrt(z)), span, form.bits, terms, extra=squares)
 
-    # Rounding errors grow with r, so the fit leaves them more room there.
+    # Before their last rounding, sin and cos must be within one unit in the last place. The weights
+    # measure a fit against what the earlier roundings leave of that in f64, which is very little.
+    def sin_weight(r: mpf) -> mpf:
+        used = rounding(r) * mp.cos(r) + (rounding(r * r) * r + rounding(r**3)) / 6 + r**3 * (1 + r * r / 16) / 8
+        return r / (2 * rounding(mp.sin(r)) - used)
+
+    def cos_weight(r: mpf) -> mpf:
+        return 1 / (1 - (rounding(r) + rounding(r * r) / (2 * r)) * mp.sin(r) - r * r / 4 - r**4 / 32)
+
+    tightest = [r for n in range(1, 5) for r in (mpf(2) ** -n, mp.asin(mpf(2) ** -n) * (1 - 1e-9))]
+    yield fitted(
+        "SIN",
+        "(sin(r) - r) / r^3, in r^2.",
+        lambda form: even(form, mp.sinc, form.pick(mp.sec, sin_weight), form.pick(3, 6), tightest),
+    )
     yield fitted(
         "COS",
         "(cos(r) - 1) / r^2, in r^2.",
-        lambda form: even(form, mp.cos, lambda z: z / (1 - 1.2 * z), form.pick(3, 6)),
+        lambda form: even(form, mp.cos, form.pick(mp.sec, cos_weight), form.pick(3, 6), [mpf(0.5), mpf(0.70711)]),
     )
     yield fitted(
         "COT",
         "(r cot(r) - 1) / r^2, in r^2.",
-        lambda form: even(form, lambda r: r * mp.cot(r), lambda z: z, form.pick(4, 9)),
+        lambda form: even(form, lambda r: r * mp.cot(r), mp.sec, form.pick(4, 9)),
     )
 
     def sinc(z: mpf) -> mpf:
@@ -265,7 +287,7 @@ def erf_pieces() -> Iterator[str]:
     entries, worst = [], []
     for form in FORMATS:
         ends = origins(form)
-        pieces = [piece(form, start, end) for start, end in zip(ends, ends[1:])]
+        pieces = [piece(form, start, end) for start, end in pairwise(ends)]
         rows = zip(*(each.numerator for each in pieces))
         columns = [table(f"erf{n}", form, [form.word(c) for c in row], 4) for n, row in enumerate(rows)]
         entries.append(f"&[{', '.join(columns)}]")
@@ -323,7 +345,7 @@ def special() -> Iterator[str]:
             lambda d: 1 / (d + 3),
             (0, form.pick(7.2, 24.3)),
             form.bits,
-            *form.pick((3, 3), (8, 8)),
+            *form.pick((4, 3), (10, 9)),
             focus=-2,
         ),
     )

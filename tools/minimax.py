@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from mpmath import mp, mpf
+from mpmath import mp, mpf  # type: ignore[import-untyped, unused-ignore]
 
 mp.prec = 320
 
@@ -54,24 +54,26 @@ def fit(
     terms: int,
     poles: int = 0,
     focus: float | None = None,
+    extra: Sequence[mpf] = (),
 ) -> Fit:
     """Minimises the largest `weight * |fit - curve|` over `span`, by Lawson's reweighting.
 
     The denominator has degree `poles` and starts with 1. With a `focus`, the samples are spread
-    by the logarithm of their distance from it.
+    by the logarithm of their distance from it. The `extra` points are sampled too.
     """
     count = 6 * (terms + poles) + 12
     low, high = (mpf(end) if focus is None else mp.log(end - focus) for end in span)
     points = [(low + high + (low - high) * mp.cospi((i + mpf(0.5)) / count)) / 2 for i in range(count)]
     if focus is not None:
         points = [focus + mp.exp(point) for point in points]
+    points += extra
     values = [curve(x) for x in points]
     weights = [abs(weight(x)) for x in points]
     unknowns = sorted([(power, False) for power in range(terms)] + [(power + 1, True) for power in range(poles)])
     basis = [[x**power * (-y if below else 1) for x, y in zip(points, values)] for power, below in unknowns]
 
-    emphasis = [mpf(1)] * count
-    divisors = [mpf(1)] * count
+    emphasis = [mpf(1)] * len(points)
+    divisors = [mpf(1)] * len(points)
     found = []
     for step in range(ROUNDS):
         scales = [w * mp.sqrt(e) / abs(d) for w, e, d in zip(weights, emphasis, divisors)]

@@ -141,6 +141,15 @@ pub trait Float: Real {
         self * step * step * third.fma(lit(-2.0), n).power_of_two()
     }
 
+    /// An even n such that this magnitude times 2^n can be squared safely. It is 0 for ordinary ones,
+    /// which a routine also sees, since processors are slow to underflow.
+    #[inline(always)]
+    fn taming_exponent(self) -> Self {
+        let (shift, reach) = (f64::from((Self::MAX_EXP * 3 / 4) & !1), Self::MAX_EXP * 3 / 8);
+        let up = Self::select(self.under(two_to(-reach)), lit(shift), lit(0.0));
+        Self::select(self.over(two_to(reach)), lit(-shift), up)
+    }
+
     /// The significand, in [1, 2), and the exponent of a finite positive number.
     #[inline(always)]
     fn unpacked(self) -> (Self, Self) {

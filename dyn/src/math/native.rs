@@ -1,5 +1,7 @@
 //! The primitives on the host's own numbers: the definition that every back end must match.
 
+use std::hint::select_unpredictable;
+
 use super::lane::{Int, Lane, Mask, Real, Table, literal_operators, operator};
 
 /// One `f32`, `f64`, `i32` or `i64` that computes at once.
@@ -11,6 +13,18 @@ impl Mask for bool {
     fn lit(value: bool) -> Self {
         value
     }
+}
+
+/// An entry of a table of up to 16 `u32`s, by a tree of selections: vectorised, that beats a gather.
+#[inline(always)]
+fn chosen(table: &Table, index: u32) -> u32 {
+    macro_rules! tree {
+        ($first:expr;) => { table.get($first) as u32 };
+        ($first:expr; $bit:literal $($lower:literal)*) => {
+            select_unpredictable(index & $bit == 0, tree!($first; $($lower)*), tree!($first + $bit; $($lower)*))
+        };
+    }
+    tree!(0; 8 4 2 1)
 }
 
 macro_rules! lane {
@@ -90,7 +104,10 @@ macro_rules! int {
                 fn mul_wide(self, other: Self) -> Self {
                     Native((u64::from(self.0 as u32) * u64::from(other.0 as u32)) as $t)
                 }
-                fn lookup(self, table: &'static Table) -> Self { Native(table.get(self.0 as u64) as $t) }
+                fn lookup(self, table: &'static Table) -> Self {
+                    let index = self.0 as u64;
+                    Native(if Self::BITS == 32 && table.entries() <= 16 { chosen(table, index as u32) as $t } else { table.get(index) as $t })
+                }
                 fn to_i64(self) -> Native<i64> { Native(self.0 as i64) }
                 fn from_i64(value: Native<i64>) -> Self { Native(value.0 as $t) }
             }

@@ -34,13 +34,10 @@ pub(super) fn extreme<R: Real>(norm: R) -> R::Bool {
     norm.outside(two_to(7 - R::MAX_EXP), two_to(R::MAX_EXP - 7))
 }
 
-/// For a number whose squared magnitude is [`extreme`], an even power of two that brings it into
-/// range, and that power's exponent.
+/// An even power of two that keeps the squared magnitude of `z` in range, and that power's exponent.
 #[inline(always)]
 pub(super) fn rescue<R: Real>(z: Cx<R>) -> (R, R) {
-    let shift = (R::MAX_EXP * 3 / 4) & !1;
-    let large = (z.re.abs() + z.im.abs()).over(1.0);
-    let exponent = R::select(large, lit(-f64::from(shift)), lit(shift.into()));
+    let exponent = (z.re.abs() + z.im.abs()).taming_exponent();
     (exponent.power_of_two(), exponent)
 }
 

@@ -28,7 +28,7 @@ pub fn erf<R: Real>(x: R) -> R {
 /// erfc(`x` `scale`) times `height`, where the square of `scale` is `height`, a power of two.
 #[inline(always)]
 fn upper_tail<R: Real>(x: R, scale: f64, height: f64) -> R {
-    let a = x.abs().at_most(R::of(Both(10.2, 27.3)) / scale);
+    let a = x.abs().at_most((-Power::<R>::LOWEST / height).sqrt());
     let gaussian = Power::of_product(a * -height, a, lit(-0.0)).value();
     let u = a * scale;
     let tail = gaussian / (u / height).fma(lit::<R>(SQRT_PI) - u.ratio(ERFC), lit(1.0 / height));

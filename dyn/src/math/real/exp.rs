@@ -25,8 +25,8 @@ impl<R: Real> Power<R> {
     const OFFSET: i32 = if R::SINGLE { Self::LIFT + R::MAX_EXP } else { Self::LIFT * Self::STEPS };
     /// The highest natural logarithm for which [`value`](Self::value) is right.
     pub const HIGHEST: f64 = if R::SINGLE { 70.0 } else { 670.0 };
-    /// The lowest, which gives zero.
-    pub const LOWEST: f64 = if R::SINGLE { -104.5 } else { -746.0 };
+    /// The lowest. Its exponent field is 0, which gives zero without the slow path of an underflow.
+    pub const LOWEST: f64 = -(R::MAX_EXP + Self::LIFT) as f64 / LOG2_E;
     /// No finite factor brings e to this power, or its inverse, back into range.
     pub const FAR: f64 = if R::SINGLE { 256.0 } else { 2048.0 };
 
@@ -70,6 +70,24 @@ impl<R: Real> Power<R> {
         Self::of_product(x.hi, lit(1.0), x.lo)
     }
 
+    /// The power as arguments for a patch.
+    #[inline(always)]
+    pub fn numbers(self) -> [R; 2] {
+        [R::from_bits(self.bits), self.rest]
+    }
+
+    /// The inverse of [`numbers`](Self::numbers).
+    #[inline(always)]
+    pub fn from_numbers([shifted, rest]: [R; 2]) -> Self {
+        Power { steps: shifted - (R::SHIFTER + f64::from(Self::OFFSET)), bits: shifted.to_bits(), rest }
+    }
+
+    /// Whether the power's natural logarithm is within about `reach` of zero.
+    #[inline(always)]
+    pub fn within(self, reach: f64) -> R::Bool {
+        self.steps.abs().under(reach * LOG2_E * f64::from(Self::STEPS))
+    }
+
     /// The power times 2^`LIFT`, if its steps were those that `bits` ends with.
     #[inline(always)]
     fn stepped(self, bits: R::Int) -> R {
@@ -97,22 +115,14 @@ impl<R: Real> Power<R> {
         }
     }
 
-    /// The power, if its logarithm is above `HIGHEST`: infinite where `overflows`.
+    /// The power, if its logarithm is not below `LOWEST`. It is above `HIGHEST` where `large`.
     #[inline(always)]
-    fn large(self, overflows: R::Bool) -> R {
-        let octaves = Self::LIFT + 4;
-        let lower = Power { bits: self.bits - i64::from(octaves * Self::STEPS), ..self };
-        R::select(overflows, lit(f64::INFINITY), lower.value() * two_to(octaves))
-    }
-
-    /// The power, given its logarithm in octaves divided by `octave`, which is at least `LOWEST`.
-    #[inline(always)]
-    fn finished(self, x: R, per_octave: f64) -> R {
-        let limit = lit(f64::from(R::MAX_EXP + 2) * per_octave);
-        let rare = x.over(Self::HIGHEST * LOG2_E * per_octave);
-        let args = [R::from_bits(self.bits), self.rest, x, limit];
-        patch!(rare, [self.value()], args, |[bits, rest, x, limit]| {
-            [Power { steps: bits, bits: bits.to_bits(), rest }.large(x.gt(limit))]
+    fn finished(self, large: R::Bool) -> R {
+        patch!(large, [self.value()], self.numbers(), |numbers| {
+            let (power, octaves) = (Self::from_numbers(numbers), Self::LIFT + 4);
+            let lower = Power { bits: power.bits - i64::from(octaves * Self::STEPS), ..power };
+            let finite = power.steps.under(f64::from((R::MAX_EXP + 2) * Self::STEPS));
+            [R::select(finite, lower.value() * two_to(octaves), lit(f64::INFINITY))]
         })[0]
     }
 }
@@ -121,7 +131,7 @@ impl<R: Real> Power<R> {
 #[inline(always)]
 pub fn exp<R: Real>(x: R) -> R {
     let x = x.at_least(Power::<R>::LOWEST);
-    Power::of(x).finished(x, 1.0 / LOG2_E)
+    Power::of(x).finished(x.over(Power::<R>::HIGHEST))
 }
 
 /// 2^`x`.
@@ -130,7 +140,7 @@ pub fn exp2<R: Real>(x: R) -> R {
     let x = x.at_least(Power::<R>::LOWEST * LOG2_E);
     let steps = f64::from(Power::<R>::STEPS);
     let whole = x.nearest_multiple(steps, Power::<R>::OFFSET);
-    Power::new(whole, whole.0.fma(lit(-1.0 / steps), x), EXP2, false).finished(x, 1.0)
+    Power::new(whole, whole.0.fma(lit(-1.0 / steps), x), EXP2, false).finished(x.over(Power::<R>::HIGHEST * LOG2_E))
 }
 
 /// `x` as k ln 2 + r: bits that end with k + `offset`, and r, whose first part is exact.

@@ -14,7 +14,7 @@ fn arc<R: Real>(x: R, base: R, flip: R::Int) -> R {
     // acos(a) = 2 asin(sqrt((1 - a) / 2)).
     let z = R::select(steep, x.abs().fma(lit(-0.5), lit(0.5)), x * x);
     let chord = R::select(steep, (z * 4.0).sqrt().flipped(flip), x);
-    (chord * z).fma(z.poly(ASIN), base + chord)
+    base + (chord * z).fma(z.poly(ASIN), chord)
 }
 
 /// The arcsine.

@@ -11,18 +11,14 @@ use crate::math::wide::Wide;
 /// `x` to the power `y`, with the special values of C.
 #[inline(always)]
 pub fn pow<R: Real>(x: R, y: R) -> R {
-    let (power, exponent) = raised(Split::of_normal(x.abs()), y);
-    let rare = x.abs().outside(R::MIN_NORMAL, f64::INFINITY) | !exponent.abs().under(Power::<R>::HIGHEST);
+    let (half_log, twice) = (Split::of_positive(x.abs()).half_log(), y + y);
+    let power = Power::of_product(twice, half_log.hi, twice * half_log.lo);
+    let rare = !(x.abs().barely_positive(f64::INFINITY) & power.within(Power::<R>::HIGHEST));
     let usual = power.value() * R::select(x.under(0.0), minus_one_to(y), lit(1.0));
-    patch!(rare, [usual], [x, y], |[x, y]| [extreme_pow(x, y)])[0]
-}
-
-/// The power, and its rounded logarithm.
-#[inline(always)]
-fn raised<R: Real>(base: Split<R>, y: R) -> (Power<R>, R) {
-    let (half_log, twice) = (base.half_log(), y + y);
-    let small = twice * half_log.lo;
-    (Power::of_product(twice, half_log.hi, small), twice.fma(half_log.hi, small))
+    let [shifted, rest] = power.numbers();
+    patch!(rare, [usual], [x, y, shifted, rest], |[x, y, shifted, rest]| {
+        [extreme_pow(x, y, Power::from_numbers([shifted, rest]))]
+    })[0]
 }
 
 /// (-1)^`y`: NaN unless `y` is whole or infinite.
@@ -33,13 +29,12 @@ fn minus_one_to<R: Real>(y: R) -> R {
 }
 
 #[inline(always)]
-fn extreme_pow<R: Real>(x: R, y: R) -> R {
+fn extreme_pow<R: Real>(x: R, y: R, power: Power<R>) -> R {
     let a = x.abs();
-    let (power, exponent) = raised(Split::of_positive(a), y);
     let (near_one, octaves) = power.parts();
     let ordinary = a.over(0.0) & isfinite(a);
     let limit = R::select(a.over(1.0) ^ y.under(0.0), lit(f64::INFINITY), lit(0.0));
-    let size = R::select(ordinary & exponent.abs().under(Power::<R>::FAR), near_one.scaled(octaves), limit);
+    let size = R::select(ordinary & power.within(Power::<R>::FAR), near_one.scaled(octaves), limit);
     let size = R::select(a.is(1.0), lit(1.0), size);
     let sign = minus_one_to(y);
     let signed = R::select(signbit(x) & (ordinary | sign.under(0.0)), size * sign, size);
@@ -69,8 +64,7 @@ pub fn hypot<R: Real>(x: R, y: R) -> R {
     let reach = R::MAX_EXP / 2 - R::FRACTION as i32 / 2;
     let rare = large.barely_positive(two_to(-reach)) | !large.under(two_to(reach));
     patch!(rare, [length(small, large)], [small, large], |[small, large]| {
-        let shift = R::MAX_EXP * 3 / 4;
-        let scale = R::select(large.over(1.0), lit(two_to(-shift)), lit(two_to(shift)));
+        let scale = large.taming_exponent().power_of_two();
         [R::select(isinf(small), small, length(small * scale, large * scale) / scale)]
     })[0]
 }

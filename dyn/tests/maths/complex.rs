@@ -1,0 +1,128 @@
+//! The complex functions: `c64` against `c128`, which `reference` checks, and the special values of Annex G.
+
+use num_complex::{Complex, Complex32, Complex64};
+use pointfuse_dyn::math;
+
+use crate::measure::{Worst, complex_ulps};
+use crate::samples::Samples;
+
+pub type Function<T> = fn(Complex<T>) -> Complex<T>;
+
+macro_rules! functions {
+    ($($name:ident)*) => {
+        [$((stringify!($name), math::$name, math::$name)),*]
+    };
+}
+
+pub static FUNCTIONS: [(&str, Function<f32>, Function<f64>); 16] =
+    functions!(sqrt exp log log10 sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh);
+
+fn widen(z: Complex32) -> Complex64 {
+    Complex::new(z.re.into(), z.im.into())
+}
+
+fn narrow(z: Complex64) -> Complex32 {
+    Complex::new(z.re as f32, z.im as f32)
+}
+
+fn single_precision(count: usize) {
+    for (name, single, double) in FUNCTIONS {
+        let (mut samples, mut worst) = (Samples::new(), Worst::default());
+        for z in (0..count).map(|_| samples.complex()) {
+            worst.see(complex_ulps(single(z), narrow(double(widen(z)))), z);
+        }
+        worst.check(&format!("{name} c64"), 4.0);
+    }
+    let (mut samples, mut worst) = (Samples::new(), Worst::default());
+    for (z, w) in (0..count).map(|_| (samples.complex::<f32>(), samples.complex())) {
+        if z.is_finite() && w.is_finite() && widen(w).norm() > 0.0 {
+            worst.see(complex_ulps(math::div(z, w), narrow(widen(z) / widen(w))), (z, w));
+        }
+    }
+    worst.check("div c64", 4.0);
+}
+
+#[test]
+fn single_precision_is_within_its_bound() {
+    single_precision(30_000);
+}
+
+#[test]
+#[ignore = "part of the full sweep"]
+fn dense_c64() {
+    single_precision(20_000_000);
+}
+
+#[test]
+fn division_keeps_infinities_and_zeros() {
+    let (c, inf, nan) = (Complex64::new, f64::INFINITY, f64::NAN);
+    let infinite = |z: Complex64| z.re.is_infinite() || z.im.is_infinite();
+    assert_eq!(math::div(c(4e200, 2e200), c(1e200, 1e200)), c(3.0, -1.0));
+    for finite in [c(1.0, 2.0), c(-1e308, 1e308), c(5e-324, 0.0)] {
+        assert!(infinite(math::div(finite, c(0.0, -0.0))));
+        assert_eq!(math::div(c(0.0, 0.0), finite), c(0.0, 0.0));
+        assert!(math::div(c(nan, 1.0), finite).is_nan() && math::div(finite, c(1.0, nan)).is_nan());
+        for infinity in [c(inf, 0.0), c(1.0, -inf), c(-inf, inf), c(nan, inf)] {
+            assert!(infinite(math::div(infinity, finite)) && infinite(math::div(infinity, c(0.0, 0.0))));
+            assert_eq!(math::div(finite, infinity), c(0.0, 0.0));
+            assert!(math::div(infinity, infinity).is_nan());
+        }
+    }
+    assert!(math::div(c(0.0, 0.0), c(0.0, 0.0)).is_nan());
+}
+
+#[test]
+fn powers_of_and_to_zero_are_as_in_numpy() {
+    let c = Complex64::new;
+    assert_eq!(math::pow(c(0.0, 0.0), c(2.0, 0.0)), c(0.0, 0.0));
+    assert_eq!(math::pow(c(0.0, 0.0), c(0.0, 0.0)), c(1.0, 0.0));
+    assert_eq!(math::pow(c(f64::NAN, 1.0), c(0.0, 0.0)), c(1.0, 0.0));
+    assert!(math::pow(c(0.0, 0.0), c(-1.0, 0.0)).is_nan());
+}
+
+/// The GNU C library follows Annex G, and on these targets passes a complex number as a pair.
+#[cfg(all(target_env = "gnu", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[test]
+fn special_values_and_cuts_are_those_of_c() {
+    use crate::measure::{Format, same};
+    use crate::samples::specials;
+
+    macro_rules! oracles {
+        ($($name:ident)*) => {{
+            // SAFETY: these are the signatures of <complex.h>, and the functions only compute.
+            unsafe extern "C" { $(safe fn $name(z: Complex64) -> Complex64;)* }
+            [$($name as extern "C" fn(Complex64) -> Complex64),*]
+        }};
+    }
+    let oracles =
+        oracles!(csqrt cexp clog clog10 csin ccos ctan csinh ccosh ctanh casin cacos catan casinh cacosh catanh);
+
+    fn compare<T: Format>(name: &str, function: Function<T>, oracle: extern "C" fn(Complex64) -> Complex64) {
+        for z in specials::<T>().into_iter().flat_map(|re| specials().into_iter().map(move |im| Complex::new(re, im))) {
+            let (actual, wide) = (function(z), Complex::new(z.re.wide(), z.im.wide()));
+            let expected = Complex::new(T::narrow(oracle(wide).re), T::narrow(oracle(wide).im));
+            // The sign of a zero or infinity is open if it would come from a NaN or an infinite angle.
+            let angle = match name {
+                "exp" | "sinh" | "cosh" | "tanh" => wide.im,
+                "sin" | "cos" | "tan" => wide.re,
+                _ => 0.0,
+            };
+            let open =
+                |e: f64| (wide.is_nan() || angle.is_infinite()) && (e == 0.0 || e.is_infinite() || wide.is_nan());
+            let agrees = |a: T, e: T| {
+                let (a, e) = if open(e.wide()) { (a.wide().abs(), e.wide().abs()) } else { (a.wide(), e.wide()) };
+                let near =
+                    (a - e).abs() <= 8.0 * T::spacing(e) || (a - e).abs() <= 8.0 * T::spacing(oracle(wide).norm());
+                same(a, e) || e.is_finite() && near && a.is_sign_negative() == e.is_sign_negative()
+            };
+            assert!(
+                agrees(actual.re, expected.re) && agrees(actual.im, expected.im),
+                "{name}({z:?}) is {actual:?}, not {expected:?}"
+            );
+        }
+    }
+    for ((name, single, double), oracle) in FUNCTIONS.into_iter().zip(oracles) {
+        compare(name, single, oracle);
+        compare(name, double, oracle);
+    }
+}
