@@ -19,13 +19,14 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Limits { text_bytes: 1 << 26, operations: 1 << 21, nesting: 1 << 14, inputs: 1 << 12, instructions: 1 << 26 }
+        Limits { text_bytes: 1 << 26, operations: 1 << 21, nesting: 1 << 14, inputs: 1 << 12, instructions: 1 << 25 }
     }
 }
 
 /// Positions are kept in 32 bits, so no limit counts for more than this.
 const CEILING: usize = 1 << 30;
 
+#[inline]
 fn check(count: usize, limit: usize, name: &str, what: &str) -> Result<()> {
     let limit = limit.min(CEILING);
     if count <= limit { Ok(()) } else { Err(FormulaError::limit(name, limit, what)) }

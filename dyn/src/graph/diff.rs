@@ -154,7 +154,7 @@ impl Graph {
         Ok(match self[id] {
             Node::Apply(op, [x, y, z]) => {
                 let mut total = None;
-                for (position, d) in [x, y, z].map(tangent).into_iter().enumerate() {
+                for (position, d) in [x, y, z].map(tangent).into_iter().enumerate().take(op.arity()) {
                     let (Some(rule), Some(d)) = (rule(op, position), d) else { continue };
                     let share = self.instantiate(rule, &[x, y, z, id, d], None)?;
                     total = Some(total.map_or(Ok(share), |total| self.apply(Op::Add, &[total, share]))?);

@@ -96,11 +96,13 @@ impl Graph {
     }
 
     /// The node equal to this one, which is added if there is none.
-    #[inline]
+    #[inline(always)]
     fn intern(&mut self, node: Node, scope: Scope) -> Id {
         let Graph { nodes, known, hasher, .. } = self;
         let hash = |node: Node| match node {
-            Node::Apply(op, [a, b, c]) => hasher.hash_one((op as u32, a, b, c)),
+            Node::Apply(op, [a, b, c]) => hasher
+                .hash_one([op as u32, a.0, b.0, c.0].into_iter().fold(0, |key, word| key << 32 | u128::from(word))),
+            Node::Float(bits) => hasher.hash_one(bits),
             other => hasher.hash_one(other),
         };
         match known.entry(hash(node), |id| nodes[id.index()] == node, |id| hash(nodes[id.index()])) {
@@ -148,8 +150,8 @@ impl Graph {
         {
             return Ok(self.literal(literal));
         }
-        let scope = operands.iter().fold(Scope::TOP, |scope, id| scope.max(self.scopes[id.index()]));
-        let args = std::array::from_fn(|i| operands.get(i).copied().unwrap_or_default());
+        let args: [Id; 3] = std::array::from_fn(|i| operands[i.min(operands.len() - 1)]);
+        let scope = args.iter().fold(Scope::TOP, |scope, id| scope.max(self.scopes[id.index()]));
         Ok(self.intern(Node::Apply(op, args), scope))
     }
 
@@ -259,6 +261,7 @@ impl Graph {
         if self.has_variables {
             self = self.without_variables(&mut interface)?;
         }
+        self.known = HashTable::new();
         for (position, (_, id)) in interface.inputs.iter().enumerate() {
             self.nodes[id.index()] = Node::Input(position as u32);
         }

@@ -53,7 +53,7 @@ pub(crate) enum Node {
     },
     /// A float literal, by its bits.
     Float(u64),
-    /// An element-wise operation. Operands past its arity are the default.
+    /// An element-wise operation. Its last operand is repeated to fill the array.
     Apply(Op, [Id; 3]),
     Reduce {
         op: Op,
@@ -131,8 +131,15 @@ impl Node {
     }
 
     /// The nodes that this one names, a state's `next` last.
-    #[inline]
+    #[inline(always)]
     pub fn operands(self) -> ArrayVec<Id, 3> {
+        let Node::Apply(op, args) = self else { return self.other_operands() };
+        let mut operands = ArrayVec::from(args);
+        operands.truncate(op.arity());
+        operands
+    }
+
+    fn other_operands(self) -> ArrayVec<Id, 3> {
         let mut operands = ArrayVec::new();
         self.map(|id| {
             operands.push(id);
@@ -142,15 +149,12 @@ impl Node {
     }
 
     /// The same node with each one that it names replaced.
-    #[inline]
+    #[inline(always)]
     pub fn map(self, mut replace: impl FnMut(Id) -> Id) -> Node {
         let mut scope = |scope: Scope| scope.header().map_or(scope, |header| Scope::of(replace(header)));
         match self {
             Node::Input(_) | Node::Bool(_) | Node::Int { .. } | Node::Float(_) => self,
-            Node::Apply(op, mut args) => {
-                args[..op.arity()].iter_mut().for_each(|arg| *arg = replace(*arg));
-                Node::Apply(op, args)
-            }
+            Node::Apply(op, [a, b, c]) => Node::Apply(op, [replace(a), replace(b), replace(c)]),
             Node::Reduce { op, operand, axis, keepdims } => {
                 Node::Reduce { op, operand: replace(operand), axis, keepdims }
             }

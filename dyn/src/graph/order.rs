@@ -58,7 +58,6 @@ struct Loop {
 enum Task {
     /// Places a node after all that it needs.
     Visit(Id),
-    Place(Id),
     /// Places a node now if its operands have been.
     Try(Id),
     Open(Id),
@@ -75,6 +74,18 @@ struct Order<'a> {
 
 impl Order<'_> {
     fn count_uses(&mut self, results: &[Id]) {
+        if self.graph.scopes.iter().all(|&scope| scope == Scope::TOP) {
+            // Without loops, every user of a node comes after it.
+            results.iter().for_each(|id| self.facts[id.index()].reached = true);
+            for (index, node) in self.graph.nodes.iter().enumerate().rev() {
+                if self.facts[index].reached && !node.is_literal() {
+                    for &operand in &node.operands() {
+                        self.count_use(operand, Id(index as u32)).reached = true;
+                    }
+                }
+            }
+            return;
+        }
         let mut pending = results.to_vec();
         while let Some(id) = pending.pop() {
             if std::mem::replace(&mut self.facts[id.index()].reached, true) {
@@ -88,12 +99,18 @@ impl Order<'_> {
                 _ => {}
             }
             for operand in self.graph[id].operands() {
-                let facts = &mut self.facts[operand.index()];
-                facts.uses += 1;
-                facts.users ^= id.0;
+                self.count_use(operand, id);
                 pending.push(operand);
             }
         }
+    }
+
+    #[inline]
+    fn count_use(&mut self, operand: Id, user: Id) -> &mut Facts {
+        let facts = &mut self.facts[operand.index()];
+        facts.uses += 1;
+        facts.users ^= user.0;
+        facts
     }
 
     fn count_registers(&mut self) {
@@ -114,9 +131,8 @@ impl Order<'_> {
 
     fn run(&mut self, task: Task) {
         match task {
-            Task::Visit(id) | Task::Place(id) | Task::Try(id) if self.facts[id.index()].placed => {}
+            Task::Visit(id) | Task::Try(id) if self.facts[id.index()].placed => {}
             Task::Visit(id) => self.visit(id),
-            Task::Place(id) => self.place(id),
             Task::Try(id) => {
                 let ready = |&operand: &Id| self.facts[operand.index()].placed || self.graph[operand].is_literal();
                 if matches!(self.graph[id], Node::Apply(..))
@@ -142,14 +158,17 @@ impl Order<'_> {
         if let Node::Final { test, .. } = self.graph[id] {
             return self.visit_loop(test);
         }
-        let mut operands = self.graph[id].operands();
-        operands.retain(|operand| !self.facts[operand.index()].placed);
-        if operands.is_empty() {
-            return self.place(id);
+        let waiting = |operand: &Id| !self.facts[operand.index()].placed;
+        let hardest = self.graph[id]
+            .operands()
+            .iter()
+            .copied()
+            .filter(waiting)
+            .min_by_key(|operand| Reverse(self.facts[operand.index()].registers));
+        match hardest {
+            Some(operand) => self.tasks.extend([Task::Visit(id), Task::Visit(operand)]),
+            None => self.place(id),
         }
-        operands.sort_by_key(|operand| Reverse(self.facts[operand.index()].registers));
-        self.tasks.push(Task::Place(id));
-        self.tasks.extend(operands.into_iter().rev().map(Task::Visit));
     }
 
     fn visit_loop(&mut self, test: Id) {
@@ -180,6 +199,7 @@ impl Order<'_> {
         }
     }
 
+    #[inline]
     fn try_last_user(&mut self, id: Id) {
         let facts = self.facts[id.index()];
         if facts.uses == 1 && !self.graph[id].is_literal() {
@@ -187,6 +207,7 @@ impl Order<'_> {
         }
     }
 
+    #[inline]
     fn list(&mut self, scope: Scope) -> &mut Vec<Id> {
         match scope.header() {
             None => &mut self.top,

@@ -88,11 +88,15 @@ impl Operand<'_> {
     }
 
     /// The value, or its real part, as a float.
-    #[inline]
+    #[inline(always)]
     pub fn real(&self, ty: Ty) -> Value {
+        if self.ty.dtype == ty.dtype() { self.lowered.value } else { self.converted(ty) }
+    }
+
+    fn converted(&self, ty: Ty) -> Value {
         let Lowered { value, second } = self.lowered;
         match second {
-            _ if self.ty.dtype.part() == ty.dtype() => value,
+            _ if let Node::Float(bits) = *self.node => emit::float(ty, f64::from_bits(bits)),
             _ if !self.ty.is_whole() => emit::convert(value, ty),
             Some(double) => emit::convert(double, ty),
             None if self.is_large() && ty == Ty::F32 => from_unsigned::<Sym<f32>>(Sym::new(value)).value(),

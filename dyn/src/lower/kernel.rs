@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::call::{Call, Lowered, Operand, lane};
 use super::loops::OpenLoop;
-use super::{Program, emit};
+use super::{Pass, Program, emit};
 use crate::DType;
 use crate::error::Result;
 use crate::graph::{Id, Node};
@@ -34,15 +34,9 @@ pub(super) struct Lowering<'a> {
     pub steps: Option<Value>,
 }
 
-/// The kernel that computes `nodes` and stores `targets`, then whether the step cap was passed if it
-/// `checks_cap`. Its size is added to `instructions`.
-pub(super) fn lower(
-    program: &Program,
-    nodes: &[Id],
-    targets: &[Target],
-    checks_cap: bool,
-    instructions: &mut usize,
-) -> Result<(Kernel, Vec<Source>)> {
+/// The kernel of a pass, and what it reads. Its size is added to `instructions`.
+pub(super) fn lower(program: &Program, pass: &Pass, instructions: &mut usize) -> Result<(Kernel, Vec<Source>)> {
+    let Pass { nodes, targets, checks_cap, .. } = pass;
     let all = program.parts.nodes.len();
     let values = if all <= 8 * nodes.len() {
         Values::Dense(vec![Lowered::default(); all])
@@ -86,7 +80,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// A node that has been lowered, or whose value is not going to be read.
-    #[inline]
+    #[inline(always)]
     pub fn operand(&self, id: Id) -> Operand<'a> {
         let lowered = match &self.values {
             Values::Dense(values) => values[id.index()],
@@ -109,7 +103,7 @@ impl<'a> Lowering<'a> {
         let (node, result) = (self.program.parts.nodes[id.index()], self.ty(id));
         let lowered = match node {
             Node::Apply(op, args) => {
-                let operands = args.map(|arg| self.operand(arg));
+                let operands = [self.operand(args[0]), self.operand(args[1]), self.operand(args[2])];
                 let contract = self.program.signature.contract;
                 (op.row().lower)(&Call { operands: &operands[..op.arity()], result, lane: lane(result), contract })
             }

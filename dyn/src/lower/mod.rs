@@ -4,6 +4,7 @@ pub(crate) mod arithmetic;
 pub(crate) mod call;
 pub(crate) mod cast;
 pub(crate) mod choice;
+mod cost;
 pub(crate) mod division;
 mod emit;
 mod kernel;
@@ -44,9 +45,20 @@ struct Planner<'a> {
     /// For each node, the last search that reached it.
     reached: Vec<u32>,
     searches: u32,
-    /// The nodes and instructions of the kernels so far.
+    /// The number of nodes that the searches have found.
     steps: usize,
-    instructions: usize,
+    passes: Vec<Pass>,
+}
+
+/// A stage that is yet to be lowered.
+struct Pass {
+    nodes: Vec<Id>,
+    /// What it stores, in the order of the nodes.
+    targets: Vec<Target>,
+    /// Whether it then stores whether the step cap was passed.
+    checks_cap: bool,
+    shape: usize,
+    sink: Sink,
 }
 
 pub(crate) fn specialize(parts: &Parts, signature: &Signature, has_reductions: bool) -> Result<Plan> {
@@ -54,14 +66,29 @@ pub(crate) fn specialize(parts: &Parts, signature: &Signature, has_reductions: b
     let dtypes = output_types(parts, signature, &types)?;
     let shapes = if has_reductions { Shapes::infer(parts, signature)? } else { Shapes::default() };
     let program = Program { parts, signature, types, temporaries: HashMap::default() };
-    let mut planner =
-        Planner { program, shapes, plan: Plan::default(), reached: Vec::new(), searches: 0, steps: 0, instructions: 0 };
+    let mut planner = Planner {
+        program,
+        shapes,
+        plan: Plan::default(),
+        reached: Vec::new(),
+        searches: 0,
+        steps: 0,
+        passes: Vec::new(),
+    };
     if has_reductions {
         planner.find_scalars()?;
         planner.reductions()?;
     }
     planner.outputs(&dtypes)?;
-    Ok(Plan { shapes: planner.shapes.into_rules(), ..planner.plan })
+    let Planner { program, shapes, plan, mut passes, .. } = planner;
+    passes.sort_by_key(|pass| matches!(pass.sink, Sink::Store(_)));
+    cost::check(&program, passes.iter().flat_map(|pass| pass.nodes.iter().copied()))?;
+    let mut instructions = 0;
+    let stage = |pass: Pass| {
+        let (kernel, reads) = kernel::lower(&program, &pass, &mut instructions)?;
+        Ok(Stage { kernel: Arc::new(kernel), shape: pass.shape, reads, sink: pass.sink })
+    };
+    Ok(Plan { stages: passes.into_iter().map(stage).collect::<Result<_>>()?, shapes: shapes.into_rules(), ..plan })
 }
 
 /// The type that each output is stored in.
@@ -145,7 +172,7 @@ impl Planner<'_> {
             folds.sort_by_key(|&((operand, _), ..)| operand);
             let (targets, folds): (Vec<_>, _) =
                 folds.into_iter().map(|(target, fold, to)| (target, (fold, to))).unzip();
-            self.stage(&targets, shape, Sink::Fold { axis, folds })?;
+            self.stage(targets, shape, Sink::Fold { axis, folds })?;
         }
         Ok(())
     }
@@ -168,16 +195,15 @@ impl Planner<'_> {
         for pass in order.chunk_by(|a, b| a.0 == b.0) {
             let (targets, outputs): (Vec<_>, _) =
                 pass.iter().map(|&(_, id, output)| ((id, dtypes[output]), output)).unzip();
-            self.stage(&targets, pass[0].0, Sink::Store(outputs))?;
+            self.stage(targets, pass[0].0, Sink::Store(outputs))?;
         }
-        self.plan.stages.sort_by_key(|stage| matches!(stage.sink, Sink::Store(_)));
         Ok(())
     }
 
     /// Adds the stage that computes `targets`, which are in order, and one that checks its step cap.
-    fn stage(&mut self, targets: &[Target], shape: usize, mut sink: Sink) -> Result<()> {
+    fn stage(&mut self, targets: Vec<Target>, shape: usize, mut sink: Sink) -> Result<()> {
         let all = &self.program.parts.nodes;
-        let nodes = match self.reached.is_empty() && !all.iter().copied().any(ignores_first) {
+        let nodes: Vec<Id> = match self.reached.is_empty() && !all.iter().copied().any(ignores_first) {
             true => (0..all.len() as u32).map(Id).collect(),
             false => self.needed(targets.iter().map(|&(id, _)| id), false)?,
         };
@@ -189,16 +215,12 @@ impl Planner<'_> {
             if let Sink::Fold { axis: None, folds } = &mut sink {
                 folds.push((Fold::Any, overrun));
             } else {
-                self.push(&nodes, &[], true, shape, Sink::Fold { axis: None, folds: vec![(Fold::Any, overrun)] })?;
+                let sink = Sink::Fold { axis: None, folds: vec![(Fold::Any, overrun)] };
+                self.passes.push(Pass { nodes: nodes.clone(), targets: Vec::new(), checks_cap, shape, sink });
                 checks_cap = false;
             }
         }
-        self.push(&nodes, targets, checks_cap, shape, sink)
-    }
-
-    fn push(&mut self, nodes: &[Id], targets: &[Target], checks_cap: bool, shape: usize, sink: Sink) -> Result<()> {
-        let (kernel, reads) = kernel::lower(&self.program, nodes, targets, checks_cap, &mut self.instructions)?;
-        self.plan.stages.push(Stage { kernel: Arc::new(kernel), shape, reads, sink });
+        self.passes.push(Pass { nodes, targets, checks_cap, shape, sink });
         Ok(())
     }
 }

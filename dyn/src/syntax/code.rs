@@ -94,7 +94,7 @@ pub(super) struct Code<'a> {
     pub declared: Option<Vec<(Symbol, Span)>>,
     /// For each value that the code leaves on the stack, the variable that it is.
     pub outputs: Vec<Option<Symbol>>,
-    symbols: HashTable<Symbol>,
+    symbols: HashTable<(u64, Symbol)>,
     hasher: RandomState,
 }
 
@@ -103,7 +103,7 @@ impl<'a> Code<'a> {
     pub fn for_text(bytes: usize) -> Self {
         let expected = |bytes_each: usize, least: usize| least + (bytes / bytes_each).min(1 << 16);
         Code {
-            steps: Vec::with_capacity(expected(5, 64)),
+            steps: Vec::with_capacity(expected(4, 64)),
             literals: Vec::with_capacity(expected(64, 16)),
             names: Vec::with_capacity(expected(18, 12)),
             symbols: HashTable::with_capacity(expected(18, 12)),
@@ -128,6 +128,7 @@ impl<'a> Code<'a> {
     }
 
     /// The name that the steps in `range` read, if that is all they do.
+    #[inline]
     pub fn bare_name(&self, range: Range<u32>) -> Option<Symbol> {
         match self.steps[range.start as usize..range.end as usize] {
             [(Step::Read { symbol, .. }, _)] => Some(symbol),
@@ -135,17 +136,24 @@ impl<'a> Code<'a> {
         }
     }
 
-    #[inline]
+    /// The symbol of a name, which is added if it is new.
+    #[inline(always)]
     pub fn intern(&mut self, text: Cow<'a, str>) -> Symbol {
         let Code { names, symbols, hasher, .. } = self;
-        let of = |symbol: &Symbol| &*names[*symbol as usize].text;
-        let entry =
-            symbols.entry(hasher.hash_one(&*text), |known| of(known) == text, |known| hasher.hash_one(of(known)));
-        let symbol = *entry.or_insert(names.len() as Symbol).get();
-        if symbol as usize == names.len() {
-            names.push(Name { text, definition: None, is_differentiated: false });
+        // A short name is its own key, so that most look-ups compare no text.
+        let is_short = text.len() < 8;
+        let key = match is_short {
+            true => text.bytes().fold(1, |key, byte| key << 8 | u64::from(byte)),
+            false => hasher.hash_one(&*text) | 1 << 63,
+        };
+        let same = |&(known, symbol): &(u64, Symbol)| known == key && (is_short || names[symbol as usize].text == text);
+        let hash = hasher.hash_one(key);
+        if let Some(&(_, symbol)) = symbols.find(hash, same) {
+            return symbol;
         }
-        symbol
+        symbols.insert_unique(hash, (key, names.len() as Symbol), |&(key, _)| hasher.hash_one(key));
+        names.push(Name { text, definition: None, is_differentiated: false });
+        names.len() as Symbol - 1
     }
 
     #[inline]

@@ -2,10 +2,10 @@
 
 use super::code::{Call, Code, Module, Step, Symbol};
 use super::variables::Variables;
+use crate::ParseOptions;
 use crate::error::{FormulaError, Quoted, Result};
 use crate::graph::{Graph, Id, Interface};
 use crate::operation::{Op, Operation, wrong_count};
-use crate::{Function, ParseOptions};
 
 /// What a call runs.
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ struct Machine<'a> {
     running: Vec<bool>,
 }
 
-pub(super) fn expand(code: &Code, options: &ParseOptions) -> Result<Function> {
+pub(super) fn expand(code: &Code, options: &ParseOptions) -> Result<(Graph, Interface)> {
     let mut graph = Graph::new(options.limits, (code.steps.len() / 2).clamp(16, 1 << 13));
     let variables = Variables::new(code, &options.bound, &mut graph)?;
     let running = vec![false; code.definitions.len()];
@@ -46,11 +46,8 @@ pub(super) fn expand(code: &Code, options: &ParseOptions) -> Result<Function> {
     }
     let name = |symbol: &Option<Symbol>| symbol.map(|symbol| code.text(symbol).to_owned());
     let outputs = code.outputs.iter().map(name).zip(machine.stack).collect();
-    machine.graph.finish(Interface {
-        inputs: machine.variables.into_inputs(),
-        ordered: code.declared.is_some(),
-        outputs,
-    })
+    let inputs = machine.variables.into_inputs();
+    Ok((machine.graph, Interface { inputs, ordered: code.declared.is_some(), outputs }))
 }
 
 impl Machine<'_> {

@@ -1,6 +1,6 @@
 //! Parses an expression by operator precedence, with an explicit stack.
 
-use super::code::{Call, Module, Step};
+use super::code::{Call, Module, Step, Symbol};
 use super::lex::Kind;
 use super::statement::Parser;
 use super::{COMPARISON, POWER, PREFIX, constant, infix};
@@ -58,12 +58,12 @@ impl Parser<'_> {
                 self.lexer.skip_newlines()?;
             }
             want = if want == Want::Operand { self.operand()? } else { self.operator(tuple)? };
-            self.limits.check_steps(self.code.steps.len() + self.pending.len())?;
         }
         Ok(())
     }
 
     fn operand(&mut self) -> Result<Want> {
+        self.limits.check_steps(self.code.steps.len() + self.pending.len())?;
         let span = self.lexer.span;
         self.form = Form::Closed;
         let pending = match self.lexer.kind {
@@ -106,37 +106,43 @@ impl Parser<'_> {
 
     /// A variable, a constant or the start of a call.
     fn name(&mut self) -> Result<Want> {
-        let (mut name, mut span, quoted) = (self.lexer.name(), self.lexer.span, self.lexer.kind == Kind::QuotedName);
+        let (span, quoted) = (self.lexer.span, self.lexer.kind == Kind::QuotedName);
+        let symbol = self.code.intern(self.lexer.name());
         self.lexer.advance()?;
-        let mut module = None;
-        if self.lexer.kind == Kind::Dot {
-            module = Some(match &*name {
-                "np" | "numpy" => Module::NumPy,
-                "math" => Module::Math,
-                _ => {
-                    let error = self.lexer.error(format!("{} has no attributes or methods", Quoted(&name)));
-                    return Err(
-                        error.with_hint("call a function, as in `real(z)`, or put a name with a dot in backticks")
-                    );
-                }
-            });
-            self.lexer.advance()?;
-            (name, span) = (self.lexer.name(), span.to(self.lexer.span));
-            self.lexer.expect(Kind::Name, "the name of a function")?;
-        }
-        if self.lexer.kind == Kind::Open {
-            let call =
-                Call { name: self.code.intern(name), module, count: 0, ends_in_name: false, axes: None, draw: None };
-            return self.open(Pending::Call { call, start: self.code.here() }, span);
-        }
-        if module.is_some() {
-            let unknown = || FormulaError::new(format!("there is no constant {}", Quoted(&name))).at(span);
-            self.code.push_literal(constant(&name).ok_or_else(unknown)?, span);
-        } else {
-            let symbol = self.code.intern(name);
-            self.code.push(Step::Read { symbol, quoted }, span);
+        match self.lexer.kind {
+            Kind::Open => return self.open_call(symbol, None, span),
+            Kind::Dot => return self.member(symbol, span),
+            _ => self.code.push(Step::Read { symbol, quoted }, span),
         }
         Ok(Want::Operator)
+    }
+
+    /// What follows a prefix such as `np`.
+    #[cold]
+    fn member(&mut self, prefix: Symbol, start: Span) -> Result<Want> {
+        let module = match self.code.text(prefix) {
+            "np" | "numpy" => Module::NumPy,
+            "math" => Module::Math,
+            other => {
+                let error = self.lexer.error(format!("{} has no attributes or methods", Quoted(other)));
+                return Err(error.with_hint("call a function, as in `real(z)`, or put a name with a dot in backticks"));
+            }
+        };
+        self.lexer.advance()?;
+        let (name, span) = (self.lexer.text(), start.to(self.lexer.span));
+        self.lexer.expect(Kind::Name, "the name of a function")?;
+        if self.lexer.kind == Kind::Open {
+            let name = self.code.intern(name.into());
+            return self.open_call(name, Some(module), span);
+        }
+        let unknown = || FormulaError::new(format!("there is no constant {}", Quoted(name))).at(span);
+        self.code.push_literal(constant(name).ok_or_else(unknown)?, span);
+        Ok(Want::Operator)
+    }
+
+    fn open_call(&mut self, name: Symbol, module: Option<Module>, span: Span) -> Result<Want> {
+        let call = Call { name, module, count: 0, ends_in_name: false, axes: None, draw: None };
+        self.open(Pending::Call { call, start: self.code.here() }, span)
     }
 
     fn open(&mut self, bracket: Pending, span: Span) -> Result<Want> {
@@ -204,7 +210,7 @@ impl Parser<'_> {
     }
 
     /// Applies the pending operators that bind at least as tightly as `least`.
-    #[inline]
+    #[inline(always)]
     fn reduce(&mut self, least: u8) -> Result<()> {
         while let Some(&(pending, span)) = self.pending.last() {
             match pending {
@@ -262,6 +268,7 @@ impl Parser<'_> {
     }
 
     /// Reads the value of an option such as `axis=1`, whose name was taken for a variable.
+    #[cold]
     fn option(&mut self) -> Result<Want> {
         let misplaced = |parser: &Self| parser.lexer.expected("an operator or `)`").with_hint("to compare write `==`");
         let Some(&(Pending::Call { mut call, start }, span)) = self.pending.last() else { return Err(misplaced(self)) };

@@ -46,6 +46,16 @@ pub(super) struct Lexer<'a> {
     pub number: Node,
 }
 
+/// For each byte, whether it is an ASCII character that a name may hold.
+static IN_NAME: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0u8);
+    while byte.is_ascii() {
+        table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_';
+        byte += 1;
+    }
+    table
+};
+
 /// Whether `name` reads as one name without backticks.
 pub(super) fn is_plain_name(name: &str) -> bool {
     let mut lexer = Lexer::new(name);
@@ -58,7 +68,7 @@ impl<'a> Lexer<'a> {
         Lexer { source, kind: Kind::Semicolon, span: Span::default(), number: Node::Bool(false) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn text(&self) -> &'a str {
         &self.source[self.span.range()]
     }
@@ -68,13 +78,17 @@ impl<'a> Lexer<'a> {
     }
 
     /// The name that the current token spells.
-    #[inline]
+    #[inline(always)]
     pub fn name(&self) -> Cow<'a, str> {
-        let text = self.text();
-        match self.kind {
-            Kind::QuotedName => text[1..text.len() - 1].replace("``", "`").into(),
-            _ => text.into(),
-        }
+        let unquoted = |text: &str| text[1..text.len() - 1].replace("``", "`");
+        if self.kind == Kind::QuotedName { unquoted(self.text()).into() } else { self.text().into() }
+    }
+
+    /// Whether the token after this one is `=`.
+    #[inline]
+    pub fn precedes_assignment(&self) -> bool {
+        let next = self.skip(self.span.end as usize, |byte| byte == b' ');
+        self.byte(next) == b'=' && self.byte(next + 1) != b'='
     }
 
     pub fn is_word(&self, word: &str) -> bool {
@@ -134,6 +148,7 @@ impl<'a> Lexer<'a> {
     pub fn advance(&mut self) -> Result<()> {
         use Kind::*;
         let mut at = self.span.end as usize;
+        at += usize::from(self.byte(at) == b' ');
         let (kind, length) = loop {
             let next = self.byte(at + 1);
             break match self.byte(at) {
@@ -202,16 +217,18 @@ impl<'a> Lexer<'a> {
     }
 
     /// The end of the run of a name's characters that starts at `start`.
-    #[inline]
+    #[inline(always)]
     fn word_end(&self, start: usize) -> usize {
-        let end = self.skip(start, |byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        if self.byte(end).is_ascii() {
-            return end;
-        }
+        let end = self.skip(start, |byte| IN_NAME[usize::from(byte)]);
+        if self.byte(end).is_ascii() { end } else { self.unicode_word_end(end) }
+    }
+
+    #[cold]
+    fn unicode_word_end(&self, end: usize) -> usize {
         self.source[end..].find(|c| !is_xid_continue(c)).map_or(self.source.len(), |length| end + length)
     }
 
-    #[inline]
+    #[inline(always)]
     fn word(&self, start: usize) -> (Kind, usize) {
         let word = &self.source.as_bytes()[start..self.word_end(start)];
         let kind = match word {
@@ -223,6 +240,7 @@ impl<'a> Lexer<'a> {
         (kind, word.len())
     }
 
+    #[cold]
     fn quoted(&mut self, start: usize) -> Result<()> {
         let mut end = start;
         while self.byte(end) == b'`' {
@@ -252,6 +270,7 @@ impl<'a> Lexer<'a> {
         })
     }
 
+    #[inline(never)]
     fn number(&mut self, start: usize) -> Result<()> {
         let radix = match (self.byte(start), self.byte(start + 1).to_ascii_lowercase()) {
             (b'0', b'x') => 16,

@@ -16,7 +16,8 @@ use crate::operation::Op;
 use crate::{Function, ParseOptions};
 
 pub(crate) fn parse(text: &str, options: &ParseOptions) -> Result<Function> {
-    expand::expand(&statement::parse(text, options.limits)?, options)
+    let (graph, interface) = expand::expand(&statement::parse(text, options.limits)?, options)?;
+    graph.finish(interface)
 }
 
 const COMPARISON: u8 = 4;
@@ -68,7 +69,7 @@ fn constant(name: &str) -> Option<Node> {
 /// Whether `name` is a constant that no binding replaces.
 #[inline]
 fn is_reserved(name: &str) -> bool {
-    name.len() > 2 && constant(name).is_some()
+    matches!(name.as_bytes(), [b'i' | b'n' | b't' | b'T' | b'f' | b'F', ..]) && constant(name).is_some()
 }
 
 /// The error for a `^` that stands `place`.

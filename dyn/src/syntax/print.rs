@@ -51,6 +51,12 @@ pub(crate) fn print(function: &Parts, out: &mut dyn Write, note: Option<&dyn Fn(
     if !function.inputs.is_empty() {
         writeln!(printer.out, "input {}", join(function.inputs.iter().map(|name| spell(name))))?;
     }
+    for (index, node) in function.nodes.iter().enumerate() {
+        if let (Node::Input(position), Some(note)) = (node, note) {
+            let name = spell(&function.inputs[*position as usize]);
+            writeln!(printer.out, "# {}: {}", name.escape_debug(), note(Id(index as u32)))?;
+        }
+    }
     for index in 0..function.nodes.len() {
         let text = printer.node(Id(index as u32))?;
         printer.texts.push(text);

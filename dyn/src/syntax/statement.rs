@@ -1,7 +1,5 @@
 //! Parses statements and blocks, with an explicit stack.
 
-use smallvec::SmallVec;
-
 use super::code::{Code, Definition, Loop, Step, Symbol};
 use super::expression::{Form, Pending};
 use super::is_reserved;
@@ -23,11 +21,11 @@ pub(super) struct Parser<'a> {
     /// Whether the outermost of them holds a tuple.
     pub in_tuple: bool,
     /// The step that each item of the last list starts at, and then its end.
-    pub items: SmallVec<[u32; 4]>,
+    pub items: Vec<u32>,
     blocks: Vec<(Block, Span)>,
     last: Last,
     /// The names that the last assignment wrote.
-    targets: SmallVec<[(Symbol, Span); 2]>,
+    targets: Vec<(Symbol, Span)>,
 }
 
 /// What a pair of braces holds.
@@ -61,10 +59,10 @@ pub(super) fn parse(text: &str, limits: Limits) -> Result<Code<'_>> {
         form: Form::Closed,
         brackets: 0,
         in_tuple: false,
-        items: SmallVec::new(),
+        items: Vec::new(),
         blocks: Vec::new(),
         last: Last::Nothing,
-        targets: SmallVec::new(),
+        targets: Vec::new(),
     };
     while parser.next()? {}
     if let Some(&(_, span)) = parser.blocks.last() {
@@ -118,10 +116,20 @@ impl Parser<'_> {
             }
         }
         let start = self.lexer.span;
+        if self.lexer.is_name() && self.lexer.precedes_assignment() {
+            // The commonest statement needs no look at what a list of names might have been.
+            let target = self.binder()?;
+            self.targets.clear();
+            self.targets.push(target);
+            return self.assigned_values().map(|()| false);
+        }
         self.list()?;
         match self.lexer.kind {
             Kind::Assign | Kind::Update(_) => self.assignment()?,
-            _ => self.last = Last::Expression(Span { start: start.start, end: self.lexer.span.start }),
+            _ => {
+                let end = self.lexer.source()[..self.lexer.span.start as usize].trim_end().len() as u32;
+                self.last = Last::Expression(Span { start: start.start, end });
+            }
         }
         Ok(false)
     }
@@ -142,7 +150,7 @@ impl Parser<'_> {
     }
 
     fn assignment(&mut self) -> Result<()> {
-        let (kind, span, start) = (self.lexer.kind, self.lexer.span, self.items[0]);
+        let start = self.items[0];
         self.targets.clear();
         for &(step, name_span) in &self.code.steps[start as usize..] {
             let Step::Read { symbol, quoted } = step else {
@@ -154,13 +162,22 @@ impl Parser<'_> {
             check_bindable(self.code.text(symbol), quoted, name_span)?;
             self.targets.push((symbol, name_span));
         }
+        if self.lexer.kind == Kind::Assign {
+            self.code.steps.truncate(start as usize);
+        }
+        self.assigned_values()
+    }
+
+    /// Parses the rest of an assignment to `self.targets`, from its operator on.
+    #[inline]
+    fn assigned_values(&mut self) -> Result<()> {
+        let (kind, span) = (self.lexer.kind, self.lexer.span);
         self.lexer.advance()?;
         let mut values = 1;
         if let Kind::Update(op) = kind {
             self.expression(false)?;
             self.code.push(Step::Apply(op), span);
         } else {
-            self.code.steps.truncate(start as usize);
             self.list()?;
             values = self.items.len() - 1;
         }
@@ -184,6 +201,7 @@ impl Parser<'_> {
     }
 
     /// Steps over a name that is being given a value.
+    #[inline(always)]
     fn binder(&mut self) -> Result<(Symbol, Span)> {
         if !self.lexer.is_name() {
             return Err(self.lexer.expected("a name"));
@@ -258,8 +276,12 @@ impl Parser<'_> {
             return Err(self.lexer.expected("`in`"));
         }
         self.lexer.advance()?;
+        let with_form = |error: FormulaError| error.with_hint("write `for i in 0..n { ... }`");
+        if self.lexer.source()[self.lexer.span.start as usize..].starts_with("range(") {
+            return Err(with_form(self.lexer.expected("a loop's bounds")));
+        }
         self.expression(false)?;
-        self.lexer.expect(Kind::DotDot, "`..`").map_err(|error| error.with_hint("write `for i in 0..n { ... }`"))?;
+        self.lexer.expect(Kind::DotDot, "`..`").map_err(with_form)?;
         self.expression(false)?;
         self.note_assignment(index);
         let position = self.code.loops.len() as u32;
@@ -340,6 +362,7 @@ fn unused(span: Span) -> FormulaError {
         .with_hint("assign it to a name; to continue a line, end it with an operator or use brackets")
 }
 
+#[inline]
 fn check_bindable(name: &str, quoted: bool, span: Span) -> Result<()> {
     if quoted || !is_reserved(name) {
         return Ok(());

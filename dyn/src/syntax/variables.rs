@@ -99,7 +99,7 @@ impl<'a> Variables<'a> {
         self.loops[..depth].last().map_or(Scope::TOP, |open| Scope::of(open.header))
     }
 
-    #[inline]
+    #[inline(always)]
     fn bind(&mut self, frame: u32, symbol: Symbol, value: Id, depth: usize) -> Binding {
         let binding = Binding { value, frame, depth: depth as u32, scope: self.scope(depth) };
         if frame == 0 {
@@ -135,14 +135,12 @@ impl<'a> Variables<'a> {
 
     #[inline]
     pub fn read(&mut self, symbol: Symbol, quoted: bool, graph: &mut Graph) -> Result<Id> {
-        let name = self.code.text(symbol);
-        if !quoted
-            && is_reserved(name)
-            && let Some(literal) = constant(name)
-        {
-            return Ok(graph.literal(literal));
+        let (name, frame) = (self.code.text(symbol), self.frame());
+        match self.binding(frame, symbol) {
+            _ if !quoted && is_reserved(name) => Ok(graph.literal(constant(name).expect("it is reserved"))),
+            Some(binding) if binding.depth == 0 && self.loops.is_empty() => Ok(binding.value),
+            _ => self.read_in(frame, symbol, quoted, graph),
         }
-        self.read_in(self.frame(), symbol, quoted, graph)
     }
 
     fn read_in(&mut self, frame: u32, symbol: Symbol, quoted: bool, graph: &mut Graph) -> Result<Id> {
@@ -188,7 +186,7 @@ impl<'a> Variables<'a> {
         if self.code.names[symbol as usize].is_differentiated { graph.variable(value) } else { value }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn assign(&mut self, symbol: Symbol, value: Id, graph: &mut Graph) -> Result<()> {
         if !self.loops.is_empty() {
             self.prepare_assignment(symbol, graph)?;

@@ -110,11 +110,18 @@ pub(crate) fn infer(parts: &Parts, arguments: &[ArgType]) -> Result<Vec<Type>> {
         return Err(FormulaError::new(message));
     }
     let nodes = &parts.nodes[..];
-    let mut inference =
-        Inference { nodes, arguments, types: Vec::with_capacity(nodes.len()), growths: Default::default() };
+    let mut inference = Inference {
+        nodes,
+        arguments,
+        types: Vec::with_capacity(nodes.len()),
+        growths: Default::default(),
+        needs_check: false,
+    };
     settle(parts, |id| Ok(inference.update(id)))?;
-    for (index, &span) in parts.spans.iter().enumerate() {
-        check::check(index, nodes, &inference.types).map_err(|error| error.at(span))?;
+    if inference.needs_check {
+        for (index, &span) in parts.spans.iter().enumerate() {
+            check::check(index, nodes, &inference.types).map_err(|error| error.at(span))?;
+        }
     }
     Ok(inference.types)
 }
@@ -126,6 +133,8 @@ struct Inference<'a> {
     types: Vec<Type>,
     /// How often the range of each state has grown.
     growths: foldhash::HashMap<Id, u8>,
+    /// Whether there is anything but the arithmetic of floats, which cannot be wrong.
+    needs_check: bool,
 }
 
 impl Inference<'_> {
@@ -144,8 +153,14 @@ impl Inference<'_> {
 
     #[inline]
     fn type_of(&mut self, id: Id) -> Type {
-        let of = |id: Id| &self.types[id.index()];
-        match self.nodes[id.index()] {
+        let (node, of) = (self.nodes[id.index()], |id: Id| &self.types[id.index()]);
+        if let Node::Apply(op, [a, b, c]) = node
+            && let Some(float) = rules::among_floats(op, [of(a), of(b), of(c)])
+        {
+            return float;
+        }
+        self.needs_check |= !node.is_literal() && !matches!(node, Node::Input(_));
+        match node {
             Node::Input(position) => Type::of_argument(self.arguments[position as usize]),
             Node::Bool(_) | Node::While { .. } => Type::new(DType::Bool, Strength::Weak),
             Node::Float(_) => Type::new(DType::F64, Strength::Weak),

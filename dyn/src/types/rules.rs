@@ -3,7 +3,7 @@
 use super::{Range, Strength, Type};
 use crate::DType;
 use crate::graph::Node;
-use crate::operation::{Op, Rule};
+use crate::operation::{Domain, Op, Rule};
 use crate::plan::Fold;
 
 fn is_strong(ty: &Type) -> bool {
@@ -79,6 +79,20 @@ pub(super) fn widest(a: &Type, b: &Type) -> Type {
         ty.range = a.range.union(b.range);
     }
     ty
+}
+
+/// A short way to [`apply`] for the commonest case: floats in, and their promoted type out.
+#[inline(always)]
+pub(super) fn among_floats(op: Op, types: [&Type; 3]) -> Option<Type> {
+    let row = op.row();
+    let promotes = matches!(row.rule, Rule::Widened | Rule::Inexact | Rule::Common | Rule::Magnitude);
+    let floats = types.iter().fold(true, |all, ty| all & ty.dtype.is_float());
+    let single = types.iter().fold(false, |any, ty| any | (ty.dtype == DType::F32));
+    let double = types.iter().fold(false, |any, ty| any | (ty.dtype == DType::F64) & is_strong(ty));
+    (promotes & floats & (row.domain != Domain::Whole) & (op != Op::Polygamma)).then(|| Type {
+        dtype: if single & !double { DType::F32 } else { DType::F64 },
+        ..Type::new(DType::F64, strongest(&types))
+    })
 }
 
 /// The type of an element-wise operation's result, given its operands' types and nodes.

@@ -1,0 +1,94 @@
+//! The form of plans: what makes them fast.
+
+use pointfuse_dyn::ir::{Kernel, Op, Ty, Value};
+use pointfuse_dyn::plan::{Plan, Signature, Sink, Source};
+
+use crate::{parse, plan, signature};
+
+fn count(kernel: &Kernel, op: Op) -> usize {
+    kernel.insts().iter().filter(|inst| inst.op == op).count()
+}
+
+/// The most values, constants aside, that are needed at once.
+fn most_live(kernel: &Kernel) -> usize {
+    let mut live = std::collections::HashSet::<Value>::new();
+    let sizes = kernel.values().rev().map(|(value, inst)| {
+        live.remove(&value);
+        live.extend(inst.operands().iter().filter(|&&operand| kernel.constant(operand).is_none()));
+        live.len()
+    });
+    sizes.max().unwrap()
+}
+
+#[test]
+fn a_fractal_loop_is_its_arithmetic_and_a_narrow_counter() {
+    let text = "c = complex(x, y); z = 0; for n in 0..limit while abs2(z) <= 4 { z = z*z + c }; u32(n)";
+    insta::assert_snapshot!(plan(text, "f32 f32 255").unwrap().stages[0].kernel);
+}
+
+#[test]
+fn band_maths_has_no_64_bit_integers() {
+    for text in [
+        "(a - b) / (a + b)",
+        "(a^2 - b) / (a * b + 1)",
+        "where(a * a > b * 3, abs(-(a * b * b)), 0.5)",
+        "u16((a + b) // 3 % b)",
+        "k = 0; for i in 0..1000 { k += a > i * b }; i32(k)",
+    ] {
+        let plan = plan(text, "u16 u16").unwrap();
+        assert!(plan.stages[0].kernel.insts().iter().all(|inst| inst.ty != Ty::I64), "{text}");
+    }
+}
+
+#[test]
+fn work_is_shared() {
+    let size = |text, arguments| plan(text, arguments).unwrap().stages[0].kernel.insts().len();
+    assert!(size("exp(1i * x)", "f64") <= size("(sin(x), cos(x))", "f64"));
+    assert!(size("(sin(x), cos(x))", "f64") < 2 * size("sin(x)", "f64"));
+    let jacobian = plan("y = 1; for i in 0..9 { y = y * a + b }; (y, diff(y, a), diff(y, b))", "f64 f64").unwrap();
+    assert_eq!(count(&jacobian.stages[0].kernel, Op::Loop), 1);
+    assert_eq!(count(&plan("z * 2.5", "c128").unwrap().stages[0].kernel, Op::Mul), 2);
+}
+
+#[test]
+fn few_values_are_live_at_once() {
+    let terms = || (1..200).map(|k| format!("sqrt(x + {k})"));
+    let nested = terms().fold("x".to_owned(), |inner, term| format!("{term} * ({inner})"));
+    let twice = format!("({}, {})", terms().collect::<Vec<_>>().join("+"), terms().collect::<Vec<_>>().join("*"));
+    let outputs = terms().collect::<Vec<_>>().join(", ");
+    for text in [nested, twice, outputs] {
+        assert!(most_live(&plan(&text, "f64").unwrap().stages[0].kernel) <= 5);
+    }
+}
+
+#[test]
+fn products_are_fused_only_on_request() {
+    let function = parse("(a * b + c, c - a * c)");
+    let fused = |contract| {
+        let plan = function.specialize(&Signature { contract, ..signature(&function, "f64 f64 f64") }).unwrap();
+        count(&plan.stages[0].kernel, Op::Fma)
+    };
+    assert_eq!((fused(false), fused(true)), (0, 2));
+}
+
+#[test]
+fn reductions_over_one_shape_share_a_pass() {
+    let folds = |plan: Plan| -> Vec<usize> {
+        let folds = |sink| if let Sink::Fold { folds, .. } = sink { Some(folds.len()) } else { None };
+        plan.stages.into_iter().filter_map(|stage| folds(stage.sink)).collect()
+    };
+    let fit = "r = y - a * x - b; loss = sum(r^2); (loss, diff(loss, a), diff(loss, b), amax(x * y))";
+    assert_eq!(folds(plan(fit, "f64 1.0 f64 2.0").unwrap()), [4]);
+    assert_eq!(folds(plan("(sum(x), mean((x - mean(x))^2), sum(x, axis=0))", "f64").unwrap()), [2, 1, 1]);
+    let function = parse("sum(x) / sum(y)");
+    let with_shapes = |same_shape| function.specialize(&Signature { same_shape, ..signature(&function, "f64 f64") });
+    assert_eq!(folds(with_shapes(vec![0, 0]).unwrap()), [2]);
+    assert_eq!(folds(with_shapes(vec![0, 1]).unwrap()), [1, 1]);
+}
+
+#[test]
+fn a_stage_reads_only_what_it_needs() {
+    let plan = plan("input x, y, unused; x - sum(y)", "f64 f64 f64").unwrap();
+    assert_eq!(plan.stages[0].reads, [Source::Input(1)]);
+    assert_eq!(plan.stages[1].reads.len(), 2);
+}
