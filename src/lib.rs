@@ -1,1 +1,46 @@
 //! Fuses a formula into one pass over arrays.
+
+#![cfg_attr(not(feature = "dyn_cpu_backend"), allow(dead_code, unused_imports))]
+#![allow(dead_code, unused_imports)]
+
+mod data;
+mod error;
+mod float_mode;
+#[cfg(feature = "function")]
+mod kernel;
+mod monitor;
+mod program;
+#[cfg(feature = "function")]
+mod run;
+
+pub use data::{Arg, Array, Call, Element, Range, View, ViewMut};
+pub use error::{Error, Result};
+#[cfg(feature = "function")]
+pub use kernel::*;
+pub use monitor::Monitor;
+pub use num_complex::{Complex32, Complex64};
+pub use pointfuse_dyn::*;
+pub use program::{Backend, ComputePoint, Dynamic, Program, Static};
+#[cfg(feature = "function")]
+pub use run::{Evaluate, Job};
+
+/// The traits whose methods programs are made and run with.
+pub mod prelude {
+    #[cfg(feature = "function")]
+    pub use crate::Evaluate;
+    pub use crate::{Backend, ComputePoint, Program};
+}
+
+/// Invokes a macro with the type names and positions of each tuple that can hold arguments.
+macro_rules! for_each_arity {
+    ($implement:ident) => {
+        $crate::for_each_arity!($implement [] A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9, K 10, L 11,);
+    };
+    ($implement:ident [$($done:tt)*]) => {};
+    ($implement:ident [$($done:tt)*] $name:ident $index:tt, $($rest:tt)*) => {
+        $implement!($($done)* $name $index);
+        $crate::for_each_arity!($implement [$($done)* $name $index,] $($rest)*);
+    };
+}
+
+pub(crate) use for_each_arity;

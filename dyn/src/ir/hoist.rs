@@ -7,16 +7,16 @@ use super::{Builder, Inst, Kernel, Op, Ty, Value};
 /// A kernel in two parts.
 #[derive(Debug)]
 pub struct Hoisted {
-    /// Runs once, on the uniform inputs in order. Its outputs are the parameters of the body.
+    /// Runs once, on the uniform inputs in order and the kernel's own parameters. Its outputs are the parameters of the body.
     pub setup: Kernel,
     /// Runs at every point, on the other inputs in order.
     pub body: Arc<Kernel>,
 }
 
 impl Kernel {
-    /// Splits a kernel that has no parameters, given which inputs hold one value for all points.
+    /// Splits a kernel, given which inputs hold one value for all points.
     pub fn hoist(self: &Arc<Self>, uniform: &[bool]) -> Hoisted {
-        if !uniform.contains(&true) {
+        if !uniform.contains(&true) && self.params.is_empty() {
             return Hoisted { setup: Builder::with_capacity(0).finish(), body: self.clone() };
         }
         let mut split = Split {
@@ -27,6 +27,9 @@ impl Kernel {
             in_body: vec![None; self.insts.len()],
         };
         split.body.copy_outputs(self);
+        for &ty in &self.params {
+            split.setup.param(ty);
+        }
         let slots: Vec<u32> = std::iter::zip(&self.inputs, uniform)
             .map(|(&dtype, &once)| if once { &mut split.setup } else { &mut split.body }.input(dtype))
             .collect();
@@ -84,10 +87,10 @@ impl Split<'_> {
 }
 
 impl Hoisted {
-    /// The body's parameters, given the uniform inputs as [`Kernel::eval`] takes them.
-    pub fn params(&self, uniforms: &[[u64; 2]]) -> smallvec::SmallVec<[u64; 8]> {
+    /// The body's parameters, given the uniform inputs and the kernel's parameters as [`Kernel::eval`] takes them.
+    pub fn params(&self, uniforms: &[[u64; 2]], params: &[u64]) -> smallvec::SmallVec<[u64; 8]> {
         let mut outputs: smallvec::SmallVec<[[u64; 2]; 8]> = smallvec::smallvec![[0; 2]; self.setup.outputs.len()];
-        self.setup.eval(uniforms, &[], &mut outputs);
+        self.setup.eval(uniforms, params, &mut outputs);
         outputs.iter().map(|output| output[0]).collect()
     }
 }

@@ -133,6 +133,13 @@ pub(super) fn unpack(insts: &[Inst], mut list: Value) -> ArrayVec<Value, 4> {
     values
 }
 
+/// A cryptographic hash of `value`, the same in every process of one build.
+pub fn digest(value: &impl Hash) -> [u8; 32] {
+    let mut bytes = Transcript(Vec::with_capacity(256));
+    value.hash(&mut bytes);
+    blake3::hash(&bytes.0).into()
+}
+
 /// Collects the bytes that `Hash` feeds to it.
 struct Transcript(Vec<u8>);
 

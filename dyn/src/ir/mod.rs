@@ -15,7 +15,7 @@ mod verify;
 
 pub use build::Builder;
 pub use hoist::Hoisted;
-pub use kernel::{Kernel, Routine};
+pub use kernel::{Kernel, Routine, digest};
 pub use op::{Inst, Op, Ty, Value};
 pub use record::{Sym, record, recorder};
 pub use verify::Malformed;

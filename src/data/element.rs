@@ -1,0 +1,77 @@
+//! The Rust types that arrays hold.
+
+use num_complex::{Complex32, Complex64};
+
+use crate::{DType, Scalar};
+
+/// A type that arrays hold: `bool`, the integers up to 64 bits, `f32`, `f64` and their complex numbers.
+pub trait Element: Copy + Send + Sync + Into<Scalar> + bytemuck::NoUninit + sealed::Stored + 'static {
+    /// Its name at run time.
+    const DTYPE: DType;
+}
+
+pub(crate) mod sealed {
+    /// How an element lies in memory that others may have written.
+    pub trait Stored {
+        /// A type of the same size for which every bit pattern is valid.
+        type Raw: bytemuck::Pod;
+
+        fn from_raw(raw: Self::Raw) -> Self;
+    }
+}
+
+impl Element for bool {
+    const DTYPE: DType = DType::Bool;
+}
+
+impl sealed::Stored for bool {
+    type Raw = u8;
+
+    #[inline(always)]
+    fn from_raw(raw: u8) -> bool {
+        raw != 0
+    }
+}
+
+macro_rules! elements {
+    ($($t:ty: $dtype:ident),*) => {$(
+        impl Element for $t {
+            const DTYPE: DType = DType::$dtype;
+        }
+
+        impl sealed::Stored for $t {
+            type Raw = $t;
+
+            #[inline(always)]
+            fn from_raw(raw: $t) -> $t {
+                raw
+            }
+        }
+    )*};
+}
+
+elements!(i8: I8, i16: I16, i32: I32, i64: I64, u8: U8, u16: U16, u32: U32, u64: U64);
+elements!(f32: F32, f64: F64, Complex32: C64, Complex64: C128);
+
+/// An element's bytes as the IR's lanes: the bits of its value, and of its imaginary part if it has one.
+#[cfg(feature = "function")]
+#[inline]
+pub(crate) fn lane_bits(dtype: DType, bytes: &[u8], swapped: bool) -> [u64; 2] {
+    let size = dtype.part().size();
+    let mut lanes = [0; 2];
+    for (lane, part) in lanes.iter_mut().zip(bytes.chunks(size)) {
+        let mut word = [0; 8];
+        word[..size].copy_from_slice(part);
+        if swapped != cfg!(target_endian = "big") {
+            word[..size].reverse();
+        }
+        let bits = u64::from_le_bytes(word);
+        *lane = match dtype {
+            DType::Bool => (bits != 0).into(),
+            DType::I8 => (bits as i8 as u32).into(),
+            DType::I16 => (bits as i16 as u32).into(),
+            _ => bits,
+        };
+    }
+    lanes
+}

@@ -1,0 +1,56 @@
+//! Shapes, as NumPy has them.
+
+use std::fmt;
+
+use crate::{Error, Result};
+
+/// One number for each axis.
+pub(crate) type Dims<T> = smallvec::SmallVec<[T; 4]>;
+
+/// Prints a shape as NumPy does.
+pub(crate) struct Shown<'a>(pub &'a [usize]);
+
+impl fmt::Display for Shown<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let extents: Vec<String> = self.0.iter().map(usize::to_string).collect();
+        write!(f, "({}{})", extents.join(", "), if extents.len() == 1 { "," } else { "" })
+    }
+}
+
+/// The number of elements. The extents that are not zero must multiply to less than 2^59, so that
+/// no count of bytes overflows.
+pub(crate) fn count(shape: &[usize]) -> Result<usize> {
+    match shape.iter().try_fold(1_usize, |count, &extent| count.checked_mul(extent.max(1))) {
+        Some(count) if count <= isize::MAX as usize / 16 => Ok(if shape.contains(&0) { 0 } else { count }),
+        _ => Err(Error::Shape(format!("the shape {} has too many elements", Shown(shape)))),
+    }
+}
+
+/// The strides of a row-major array whose shape has passed [`count`].
+pub(crate) fn row_major(shape: &[usize], element: usize) -> Dims<isize> {
+    let mut strides: Dims<isize> = smallvec::smallvec![0; shape.len()];
+    let mut stride = element as isize;
+    for (slot, &extent) in strides.iter_mut().zip(shape).rev() {
+        *slot = stride;
+        stride *= extent as isize;
+    }
+    strides
+}
+
+/// Widens `shape` to its broadcast with `other`.
+pub(crate) fn broadcast(shape: &mut Dims<usize>, other: &[usize]) -> Result<()> {
+    if shape.is_empty() {
+        shape.extend_from_slice(other);
+        return Ok(());
+    }
+    if shape.iter().rev().zip(other.iter().rev()).any(|(&a, &b)| a != b && a != 1 && b != 1) {
+        return Err(Error::Shape(format!("the shapes {} and {} do not broadcast", Shown(shape), Shown(other))));
+    }
+    if other.len() > shape.len() {
+        shape.insert_from_slice(0, &other[..other.len() - shape.len()]);
+    }
+    for (a, &b) in shape.iter_mut().rev().zip(other.iter().rev()) {
+        *a = if *a == 1 { b } else { *a };
+    }
+    Ok(())
+}

@@ -1,0 +1,45 @@
+//! The one error type.
+
+use std::convert::Infallible;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. Outputs are untouched, unless it was cancelled or a device failed midway.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The formula is wrong, does not fit its arguments' types, or exceeds a limit.
+    #[cfg(feature = "function")]
+    #[error(transparent)]
+    Formula(#[from] pointfuse_dyn::FormulaError),
+    /// An argument or an output is missing, unknown, or of a kind that cannot be used.
+    #[error("{0}")]
+    Argument(String),
+    /// Lengths, shapes or axes do not fit together.
+    #[error("{0}")]
+    Shape(String),
+    /// The job needs more memory than there is.
+    #[error("out of memory: {0}")]
+    OutOfMemory(String),
+    /// The run's [`Monitor`](crate::Monitor) stopped it.
+    #[error("the run was cancelled")]
+    Cancelled,
+    /// An element needed more loop steps than the caller allowed.
+    #[error("an element needed more than the {0} loop steps allowed")]
+    StepCap(u64),
+    /// A back end or device cannot be used here, or lacks what the kernel needs.
+    #[error("{backend} is not available: {reason}")]
+    #[allow(missing_docs)]
+    Unavailable { backend: &'static str, reason: String },
+    /// A device or its compiler failed.
+    #[error("{backend} failed: {message}")]
+    #[allow(missing_docs)]
+    Device { backend: &'static str, message: String },
+}
+
+impl From<Infallible> for Error {
+    fn from(never: Infallible) -> Self {
+        match never {}
+    }
+}

@@ -1,0 +1,88 @@
+//! Keeps a caller's flush-to-zero or rounding mode away from formulas.
+
+/// Puts this thread in the IEEE default mode until it is dropped.
+///
+/// Rust assumes that mode, but libraries built with fast-maths flags change it for whole processes.
+pub(crate) struct StandardFloats(Option<Word>);
+
+impl StandardFloats {
+    #[inline]
+    pub fn enter() -> StandardFloats {
+        let callers = read();
+        let differs = callers & CONTROL != DEFAULT;
+        if differs {
+            write(callers & !CONTROL | DEFAULT);
+        }
+        StandardFloats(differs.then_some(callers))
+    }
+}
+
+impl Drop for StandardFloats {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(callers) = self.0 {
+            write(callers);
+        }
+    }
+}
+
+use arch::{CONTROL, DEFAULT, Word, read, write};
+
+#[cfg(target_arch = "x86_64")]
+mod arch {
+    use std::arch::asm;
+
+    pub type Word = u32;
+    /// The bits of MXCSR for flushing, rounding and masking exceptions.
+    pub const CONTROL: u32 = 0xffc0;
+    pub const DEFAULT: u32 = 0x1f80;
+
+    #[inline]
+    pub fn read() -> u32 {
+        let mut word = 0_u32;
+        // SAFETY: it stores four bytes to a local of that size.
+        unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut word, options(nostack, preserves_flags)) };
+        word
+    }
+
+    pub fn write(word: u32) {
+        // SAFETY: the mode is the one that Rust assumes, or the one that the caller had already.
+        unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const word, options(nostack)) };
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+mod arch {
+    use std::arch::asm;
+
+    pub type Word = u64;
+    /// The bits of FPCR for flushing and rounding.
+    pub const CONTROL: u64 = 0x1c0_0003;
+    pub const DEFAULT: u64 = 0;
+
+    #[inline]
+    pub fn read() -> u64 {
+        let word;
+        // SAFETY: it only reads a register.
+        unsafe { asm!("mrs {}, fpcr", out(reg) word, options(nostack, preserves_flags)) };
+        word
+    }
+
+    pub fn write(word: u64) {
+        // SAFETY: the mode is the one that Rust assumes, or the one that the caller had already.
+        unsafe { asm!("msr fpcr, {}", in(reg) word, options(nostack)) };
+    }
+}
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod arch {
+    pub type Word = u32;
+    pub const CONTROL: u32 = 1;
+    pub const DEFAULT: u32 = 0;
+
+    pub fn read() -> u32 {
+        DEFAULT
+    }
+
+    pub fn write(_: u32) {}
+}

@@ -1,0 +1,16 @@
+//! Runs a [`Function`] on any device: binds arguments, specialises, works out shapes, launches passes.
+
+mod bind;
+mod evaluate;
+mod job;
+mod pass;
+mod plans;
+
+pub use evaluate::Evaluate;
+pub(crate) use evaluate::Runner;
+pub use job::Job;
+pub(crate) use pass::{Device, Held, Pass};
+pub(crate) use plans::{Plans, Variant};
+
+#[cfg(doc)]
+use crate::Function;

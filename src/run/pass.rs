@@ -1,0 +1,65 @@
+//! What a back end implements: running one kernel over one loop nest.
+
+use std::any::Any;
+
+use pointfuse_dyn::plan::Fold;
+
+use super::Variant;
+use crate::data::Strided;
+use crate::data::nest::{Nest, Operand};
+use crate::monitor::Control;
+use crate::{Array, DType, Result};
+
+/// One kernel to run at every point of a nest. Every element of every operand is valid while it lives.
+///
+/// An input shares memory with an output only if the kernel has one output and the two have the same
+/// element at every point.
+pub(crate) struct Pass<'a> {
+    pub variant: &'a Variant,
+    /// The kernel's parameters.
+    pub params: &'a [u64],
+    /// The kernel's inputs, then its outputs.
+    pub nest: Nest,
+    /// For a reduction, the operation of each output; otherwise empty.
+    pub folds: &'a [Fold],
+    /// How many of the last axes are reduced, in row-major order. Outputs have no stride along them.
+    /// A reduction has at least one reduced axis and one other.
+    pub reduced_axes: usize,
+    pub control: Control<'a>,
+}
+
+impl Pass<'_> {
+    pub fn inputs(&self) -> &[Operand] {
+        &self.nest.operands[..self.variant.kernel.inputs().len()]
+    }
+
+    pub fn outputs(&self) -> &[Operand] {
+        &self.nest.operands[self.variant.kernel.inputs().len()..]
+    }
+}
+
+/// An array and what keeps it alive.
+pub(crate) struct Held {
+    pub array: Strided,
+    pub _owner: Box<dyn Any>,
+}
+
+impl Held {
+    /// A row-major array of zeros in host memory.
+    pub fn host(dtype: DType, shape: &[usize]) -> Result<Held> {
+        let mut owner = Box::new(Array::zeros(dtype, shape)?);
+        Ok(Held { array: owner.view_mut().0, _owner: owner })
+    }
+}
+
+/// Something that runs passes.
+pub(crate) trait Device: Sync {
+    /// Runs the pass to its end, reporting each point to its `control`.
+    fn launch(&self, pass: &Pass) -> Result<()>;
+
+    /// A row-major array for passes to write and then read. `resident` says that the job's arguments
+    /// are in the device's memory.
+    fn temporary(&self, dtype: DType, shape: &[usize], _resident: bool) -> Result<Held> {
+        Held::host(dtype, shape)
+    }
+}
