@@ -29,7 +29,12 @@ impl Kernel {
 
     /// The instructions, each with the value that it defines.
     pub fn values(&self) -> impl DoubleEndedIterator<Item = (Value, &Inst)> {
-        self.insts.iter().enumerate().map(|(i, inst)| (Value(i as u32), inst))
+        self.values_from(Value(0))
+    }
+
+    /// The same, from `first` on.
+    pub fn values_from(&self, first: Value) -> impl DoubleEndedIterator<Item = (Value, &Inst)> {
+        (first.0..self.insts.len() as u32).map(Value).zip(&self.insts[first.index()..])
     }
 
     /// The element type of each input.
