@@ -1,8 +1,9 @@
 //! Fuses a formula into one pass over arrays.
 
 #![cfg_attr(not(feature = "dyn_cpu_backend"), allow(dead_code, unused_imports))]
-#![allow(dead_code, unused_imports)]
 
+#[cfg(feature = "cpu_backend")]
+mod cpu;
 mod data;
 mod error;
 mod float_mode;
@@ -13,6 +14,8 @@ mod program;
 #[cfg(feature = "function")]
 mod run;
 
+#[cfg(feature = "cpu_backend")]
+pub use cpu::*;
 pub use data::{Arg, Array, Call, Element, Range, View, ViewMut};
 pub use error::{Error, Result};
 #[cfg(feature = "function")]

@@ -28,6 +28,21 @@ impl Operand {
         Operand { space: array.space, origin: array.origin, dtype: array.dtype, swapped: array.swapped, strides }
     }
 
+    /// The element at `position` as the IR's lanes.
+    ///
+    /// # Safety
+    ///
+    /// The operand must be a counter, or on the host with a readable element there.
+    #[cfg(feature = "function")]
+    pub unsafe fn lane_bits(&self, position: isize) -> [u64; 2] {
+        if self.space == Space::Counter {
+            return [position as u64 & crate::ir::Ty::of(self.dtype).ones(), 0];
+        }
+        let first = std::ptr::with_exposed_provenance(position as usize);
+        // SAFETY: as the caller promises.
+        super::lane_bits(self.dtype, unsafe { std::slice::from_raw_parts(first, self.dtype.size()) }, self.swapped)
+    }
+
     /// The first axis from which on, to the last, the elements lie side by side in row-major order.
     pub fn packed_from(&self, shape: &[usize]) -> usize {
         let mut next = self.dtype.size() as isize;

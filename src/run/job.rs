@@ -332,7 +332,7 @@ fn same_elements(input: &Strided, out: &Strided) -> bool {
     (input.origin, input.dtype.size()) == (out.origin, out.dtype.size()) && strides(input) == strides(out)
 }
 
-pub(crate) fn scalar_bits(value: Scalar) -> [u64; 2] {
+fn scalar_bits(value: Scalar) -> [u64; 2] {
     match value {
         Scalar::Bool(value) => [value.into(), 0],
         Scalar::Int(value) => [value as u64, 0],
@@ -347,12 +347,6 @@ fn only_element(array: &Strided) -> Option<[u64; 2]> {
     if array.shape.iter().any(|&extent| extent != 1) || is_resident(array) {
         return None;
     }
-    if array.space == Space::Counter {
-        return Some([array.origin as u64 & Ty::of(array.dtype).ones(), 0]);
-    }
-    // SAFETY: a host array's elements are readable while the job lives, and this one has an element.
-    let bytes = unsafe {
-        std::slice::from_raw_parts(std::ptr::with_exposed_provenance(array.origin as usize), array.dtype.size())
-    };
-    Some(crate::data::lane_bits(array.dtype, bytes, array.swapped))
+    // SAFETY: an array's elements are readable while the job lives, and this one has an element.
+    Some(unsafe { Operand::new(array, 0).lane_bits(array.origin) })
 }

@@ -10,7 +10,7 @@ pub use evaluate::Evaluate;
 pub(crate) use evaluate::Runner;
 pub use job::Job;
 pub(crate) use pass::{Device, Held, Pass};
-pub(crate) use plans::{Plans, Variant};
+pub(crate) use plans::{Plans, Split, Variant};
 
 #[cfg(doc)]
 use crate::Function;

@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 use std::ops::Index;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use arrayvec::ArrayVec;
 
@@ -166,7 +166,7 @@ impl Hasher for Transcript {
 pub struct Routine {
     pub(super) name: String,
     pub(super) record: Box<dyn Fn() -> Kernel + Send + Sync>,
-    pub(super) kernel: OnceLock<Kernel>,
+    pub(super) kernel: OnceLock<Arc<Kernel>>,
 }
 
 impl Routine {
@@ -177,7 +177,12 @@ impl Routine {
 
     /// What it computes.
     pub fn kernel(&self) -> &Kernel {
-        self.kernel.get_or_init(&self.record)
+        self.shared()
+    }
+
+    /// The same, to share.
+    pub fn shared(&self) -> &Arc<Kernel> {
+        self.kernel.get_or_init(|| Arc::new((self.record)()))
     }
 }
 

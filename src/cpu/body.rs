@@ -1,0 +1,51 @@
+//! A kernel that is ready to run on contiguous arrays, by whichever means.
+
+use std::sync::atomic::AtomicBool;
+
+/// The choices that change a CPU compiler's code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct CpuOptions {
+    /// Compiles for the least latency at one point. Inputs come as parameters: two for each, the bits
+    /// of its lane and of its imaginary part.
+    pub one_point: bool,
+}
+
+/// The most points in a step of any body.
+pub(super) const LONGEST_STEP: usize = 128;
+
+/// A flag for runs that nothing cancels.
+pub(super) static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
+
+/// The arguments of [`Body::run`].
+pub(crate) struct Batch<'a> {
+    /// The first element of each input, then of each output.
+    pub arrays: &'a [*mut u8],
+    pub params: &'a [u64],
+    /// A multiple of the body's step.
+    pub points: usize,
+    /// As many bytes as the body asks for, aligned to 64.
+    pub scratch: *mut u8,
+    /// Lets stores bypass the cache. Every output must then be aligned to 64 bytes.
+    pub streaming: bool,
+    /// Once it is set, the body may return with its work undone.
+    pub cancelled: &'a AtomicBool,
+}
+
+pub(crate) trait Body: Send + Sync {
+    /// The points that it computes at once.
+    fn step(&self) -> usize;
+
+    /// The bytes of scratch memory that it needs.
+    fn scratch(&self) -> usize;
+
+    /// Compiles its routines now, so that no later run allocates or locks.
+    fn prepare_rare_cases(&self);
+
+    /// Computes the points of the batch.
+    ///
+    /// # Safety
+    ///
+    /// The batch must be as its fields describe, with an array for each of the kernel's inputs and
+    /// outputs that holds that many points, and a value for each parameter. Arrays need no alignment.
+    unsafe fn run(&self, batch: &Batch);
+}

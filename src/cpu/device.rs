@@ -1,0 +1,141 @@
+//! The CPU as a device for functions: which tier runs a pass, and when compiling is worth it.
+
+use std::convert::Infallible;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use pointfuse_dyn::ir::{self, Op};
+
+use super::body::Body;
+use super::interpreter::Tape;
+use super::walk::check_on_host;
+use super::{Cpu, CpuOptions, CpuProgram, Tier, fold, map};
+use crate::run::{Device, Pass, Plans, Runner, Variant};
+use crate::{Backend, Error, Evaluate, Function, Result};
+
+/// What a program of a function keeps beside it.
+#[derive(Debug, Default)]
+pub(super) struct Engine {
+    plans: Plans,
+    /// The tier that was asked for, if one was.
+    pub tier: Option<Tier>,
+}
+
+impl Backend<&Function> for Cpu {
+    type Error = Infallible;
+    type Program = CpuProgram<Function>;
+
+    fn create_program(&self, function: &Function) -> Result<Self::Program, Infallible> {
+        Ok(CpuProgram::new(function.clone()))
+    }
+}
+
+impl Backend<&Function> for Tier {
+    type Error = Error;
+    type Program = CpuProgram<Function>;
+
+    fn create_program(&self, function: &Function) -> Result<Self::Program> {
+        if !self.is_supported() {
+            return Err(Error::Unavailable { backend: self.name(), reason: "this CPU lacks those instructions".into() });
+        }
+        Ok(CpuProgram { function: function.clone(), engine: Engine { plans: Plans::default(), tier: Some(*self) } })
+    }
+}
+
+impl Evaluate for CpuProgram<Function> {
+    fn runner(&self) -> Runner<'_> {
+        let device: &dyn Device = match &self.engine.tier {
+            Some(tier) => tier,
+            None => &Cpu,
+        };
+        Runner { function: &self.function, plans: &self.engine.plans, device }
+    }
+}
+
+impl Device for Cpu {
+    fn launch(&self, pass: &Pass) -> Result<()> {
+        launch(pass, Choice { tier: Tier::best()?, patient: true })
+    }
+}
+
+impl Device for Tier {
+    fn launch(&self, pass: &Pass) -> Result<()> {
+        launch(pass, Choice { tier: *self, patient: false })
+    }
+}
+
+fn launch(pass: &Pass, choice: Choice) -> Result<()> {
+    check_on_host(&pass.nest)?;
+    if pass.folds.is_empty() { map::run(pass, choice) } else { fold::run(pass, choice) }
+}
+
+impl Tier {
+    /// A body for `kernel`. Where the JIT cannot run, it is the interpreter's.
+    pub(super) fn compile(self, kernel: &Arc<ir::Kernel>, options: &CpuOptions) -> Arc<dyn Body> {
+        #[cfg(target_arch = "x86_64")]
+        if self != Tier::Interpreter && self.is_supported() {
+            use super::x86::{Loaded, X86Compiler};
+            let compiler = if self == Tier::Avx512 { X86Compiler::Avx512 } else { X86Compiler::Avx2 };
+            if let Ok(loaded) = Loaded::cached(kernel, compiler, options) {
+                return loaded;
+            }
+        }
+        Arc::new(Tape::new(kernel, options))
+    }
+}
+
+/// How to pick the body for a pass.
+#[derive(Clone, Copy)]
+pub(super) struct Choice {
+    tier: Tier,
+    /// Whether to interpret until that has cost as much as compiling would.
+    patient: bool,
+}
+
+/// The bodies of one kernel, and what it costs.
+pub(super) struct Bodies {
+    by_tier: [OnceLock<Arc<dyn Body>>; 3],
+    /// Its primitives, with 64-bit ones counting twice and those in loops many times.
+    work: f64,
+    /// The nanoseconds that the interpreter has spent on it.
+    interpreted: AtomicU64,
+}
+
+/// The nanoseconds that one unit of [`Bodies::work`] takes at one point, for each tier.
+const PACE: [f64; 3] = [0.035, 0.016, 0.008];
+
+impl Bodies {
+    pub fn of(variant: &Variant) -> Result<Arc<Bodies>> {
+        variant.made(|_| true, || {
+            let (mut work, mut depth) = (0.0, 0);
+            for inst in variant.kernel.insts() {
+                depth += i32::from(inst.op == Op::Loop) - i32::from(inst.op == Op::End);
+                if !matches!(inst.op, Op::Const(_) | Op::Param(_) | Op::Bitcast) {
+                    work += f64::from(1 + u8::from(inst.ty.is_wide())) * [1.0, 100.0, 3000.0][depth.min(2) as usize];
+                }
+            }
+            Ok(Bodies { by_tier: Default::default(), work, interpreted: AtomicU64::new(0) })
+        })
+    }
+
+    /// The body for a pass of so many points, and about the nanoseconds that it takes for each.
+    pub fn pick(&self, kernel: &Arc<ir::Kernel>, choice: Choice, points: usize) -> (&dyn Body, f64) {
+        let mut tier = choice.tier;
+        if choice.patient && self.by_tier[tier as usize].get().is_none() {
+            let primitives = kernel.insts().len() as f64;
+            let (to_interpret, to_compile) = (self.work * PACE[0] * points as f64 + 5.0 * primitives, 12_000.0 + 250.0 * primitives);
+            let before = self.interpreted.fetch_add(to_interpret.min(to_compile) as u64, Relaxed);
+            if before as f64 + to_interpret < to_compile {
+                tier = Tier::Interpreter;
+            }
+        }
+        let body = self.by_tier[tier as usize].get_or_init(|| tier.compile(kernel, &CpuOptions::default()));
+        (&**body, self.work * PACE[tier as usize])
+    }
+}
+
+/// The nanoseconds that one thread takes to move the bytes of one point.
+pub(super) fn traffic(kernel: &ir::Kernel) -> f64 {
+    0.015 * kernel.inputs().iter().chain(kernel.outputs()).map(|dtype| dtype.size()).sum::<usize>() as f64
+}

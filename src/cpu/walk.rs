@@ -1,0 +1,170 @@
+//! Presents a loop nest of any layout as batches of contiguous arrays.
+//!
+//! An operand whose elements lie side by side is used where it is. Any other goes through a buffer
+//! that stays in the cache, as do the few points that do not fill a step.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::copy::{Run, address, gather, index_of, position, scatter};
+use crate::data::Space;
+use crate::data::nest::{Nest, Operand};
+use crate::{Error, Result};
+
+/// Rows at least this long are walked one by one; shorter ones are run together through buffers.
+const LONG_ROW: usize = 256;
+
+/// How one nest is cut into batches.
+pub(super) struct Route<'a> {
+    shape: &'a [usize],
+    operands: &'a [Operand],
+    inputs: usize,
+    step: usize,
+    /// Whether a batch stops at the end of a row.
+    pub by_rows: bool,
+    /// The most points in a batch.
+    longest: usize,
+    lanes: SmallVec<[Lane; 6]>,
+    /// The bytes of all the buffers.
+    pub bytes: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Lane {
+    direct: bool,
+    /// Whether two batches that start at the same element, and are equally long, read the same values.
+    repeats: bool,
+    buffer: usize,
+}
+
+/// One thread's progress along a route.
+pub(super) struct Walker<'a> {
+    route: &'a Route<'a>,
+    buffers: *mut u8,
+    /// The arrays of the current batch. Its user may add more.
+    pub arrays: SmallVec<[*mut u8; 8]>,
+    /// The first element and the length of what each buffer holds.
+    held: SmallVec<[(isize, usize); 6]>,
+}
+
+impl<'a> Route<'a> {
+    /// A route over `operands`, of which the first `inputs` are read, for batches that are padded to
+    /// a multiple of `step`.
+    #[inline]
+    pub fn new(shape: &'a [usize], operands: &'a [Operand], inputs: usize, step: usize) -> Route<'a> {
+        let last = shape.len() - 1;
+        let plain = |operand: &Operand| operand.space == Space::Host && !operand.swapped;
+        let by_rows = last == 0 || shape[last] >= LONG_ROW;
+        let direct = |operand: &Operand| plain(operand) && operand.packed_from(shape) <= if by_rows { last } else { 0 };
+        let periodic = |operand: &Operand| operand.strides[..last].iter().all(|&stride| stride == 0);
+        let lane = |operand| Lane { direct: direct(operand), repeats: by_rows || periodic(operand), buffer: 0 };
+        let mut lanes: SmallVec<[Lane; 6]> = operands.iter().map(lane).collect();
+        let buffered = std::iter::zip(&lanes, operands).filter(|(lane, _)| !lane.direct);
+        let longest = match buffered.map(|(_, operand)| operand.dtype.size()).sum() {
+            0 => usize::MAX,
+            point_bytes => {
+                let room = (32 << 10_usize) / point_bytes.max(8_usize);
+                // Whole rows let a periodic operand be gathered once.
+                let unit = if by_rows || shape[last] * step > 4096 { step } else { shape[last] * step };
+                room.max(256).next_multiple_of(unit).min(shape.iter().product::<usize>().next_multiple_of(step))
+            }
+        };
+        let mut bytes = 0;
+        for (lane, operand) in lanes.iter_mut().zip(operands) {
+            lane.buffer = bytes;
+            bytes += (if lane.direct { step } else { longest } * operand.dtype.size()).next_multiple_of(64);
+        }
+        Route { shape, operands, inputs, step, by_rows, longest, lanes, bytes }
+    }
+
+    /// Whether this operand is used where it is.
+    pub fn is_direct(&self, operand: usize) -> bool {
+        self.lanes[operand].direct
+    }
+
+    /// A walker whose buffers are the route's `bytes` at `buffers`, aligned to 64.
+    #[inline]
+    pub fn walker(&'a self, buffers: *mut u8) -> Walker<'a> {
+        let count = self.operands.len();
+        Walker {
+            route: self,
+            buffers,
+            arrays: smallvec::smallvec![buffers; count],
+            held: smallvec::smallvec![(0, 0); count],
+        }
+    }
+}
+
+/// A batch that is ready in [`Walker::arrays`].
+#[derive(Clone, Copy)]
+pub(super) struct Stretch {
+    /// The row-major position of its first point.
+    pub first: usize,
+    /// Its points, padding included.
+    pub padded: usize,
+    /// Whether the direct operands are used where they are.
+    pub in_place: bool,
+}
+
+impl Walker<'_> {
+    /// Calls `work` for batches that cover `points`, in order. With `align`, long rows are cut so that
+    /// the last operand's batches start on a cache line.
+    ///
+    /// # Safety
+    ///
+    /// The operands' elements at those points must be valid, and no other thread may write them.
+    #[inline]
+    pub unsafe fn walk(&mut self, points: Range<usize>, align: bool, mut work: impl FnMut(&mut [*mut u8], Stretch)) {
+        let Route { shape, operands, inputs, step, by_rows, longest, ref lanes, .. } = *self.route;
+        let last = shape.len() - 1;
+        let mut first = points.start;
+        while first < points.end {
+            let index = index_of(shape, first);
+            let ahead = (points.end - first).min(if by_rows { shape[last] - index[last] } else { usize::MAX });
+            let mut count = ahead.min(longest);
+            if align && ahead >= 2048 {
+                let head = operands.last().map_or(0, |operand| points_to_line(operand, &index));
+                count = if head > 0 { head } else { count };
+            }
+            let in_place = count >= step;
+            if in_place {
+                count -= count % step;
+            }
+            let (run, padded) = (Run { shape, index: &index, count }, count.max(step));
+            for (at, (operand, lane)) in operands.iter().zip(lanes).enumerate() {
+                let start = position(operand, &index);
+                if lane.direct && in_place {
+                    self.arrays[at] = address(start);
+                    continue;
+                }
+                self.arrays[at] = self.buffers.wrapping_add(lane.buffer);
+                if at < inputs && !(lane.repeats && self.held[at] == (start, count)) {
+                    // SAFETY: the run is among `points`, and the buffer has room for any batch.
+                    unsafe { gather(operand, run, self.arrays[at], padded) };
+                    self.held[at] = (start, count);
+                }
+            }
+            work(&mut self.arrays, Stretch { first, padded, in_place });
+            for at in (inputs..operands.len()).filter(|&at| !(lanes[at].direct && in_place)) {
+                // SAFETY: likewise, and `work` has filled the buffer.
+                unsafe { scatter(&operands[at], run, self.arrays[at]) };
+            }
+            first += count;
+        }
+    }
+}
+
+/// How many elements lie between this one and the next cache line.
+#[inline]
+pub(super) fn points_to_line(operand: &Operand, index: &[usize]) -> usize {
+    (position(operand, index).wrapping_neg() & 63) as usize / operand.dtype.size()
+}
+
+/// Refuses arrays that the CPU cannot reach.
+pub(super) fn check_on_host(nest: &Nest) -> Result<()> {
+    if nest.operands.iter().any(|operand| matches!(operand.space, Space::Device { .. })) {
+        return Err(Error::Argument("an array is on a GPU, and this program runs on the CPU".into()));
+    }
+    Ok(())
+}

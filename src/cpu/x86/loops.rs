@@ -1,0 +1,137 @@
+//! Makes the registers agree across the edges of a loop.
+//!
+//! Every value from outside is saved when the loop begins, so inside it only real registers change
+//! hands. Each variable has a place in the frame to itself until the loop ends.
+
+use super::abi::CANCELLED;
+use super::emit::Emitter;
+use super::encode::{Jump, When};
+use super::inst::{FIRST, Inst, NONE, Reg};
+use super::liveness::{NextUses, Span};
+use super::registers::{REALS, Real};
+
+/// The loops that have begun, and the variables of the one that is about to.
+#[derive(Default)]
+pub(super) struct Stack {
+    open: Vec<Open>,
+    declared: Vec<Reg>,
+}
+
+impl Stack {
+    pub fn declare(&mut self, variable: Reg) {
+        self.declared.push(variable);
+    }
+
+    fn innermost(&mut self) -> &mut Open {
+        self.open.last_mut().expect("a loop has begun")
+    }
+}
+
+struct Open {
+    span: Span,
+    /// In the order of their numbers, each with whether its last value took over its place in the frame.
+    variables: Vec<(Reg, bool)>,
+    top: usize,
+    /// What each real register holds at the top. `Next` replaces a variable by its new value.
+    at_top: [Reg; REALS],
+    leave: Jump,
+    /// The variables' last values that are in real registers at the exit, and their first uses.
+    kept: Vec<(Reg, Real, u32)>,
+    /// The variables' new values.
+    carried: Vec<Reg>,
+}
+
+impl Emitter {
+    pub fn begin(&mut self) {
+        let (span, variables) = (self.spans.pop().expect("each loop has a span"), std::mem::take(&mut self.loops.declared));
+        for &variable in &variables {
+            self.regs.slot(variable);
+            self.regs.status[variable as usize].keeps_home = true;
+            self.regs.status[variable as usize].saved = self.regs.real(variable).is_none();
+        }
+        for (reg, next) in std::iter::zip(self.regs.owner, self.regs.next) {
+            if reg != NONE && variables.binary_search(&reg).is_err() {
+                self.regs.save(reg);
+                if next > span.end || self.regs.is_uniform(reg) {
+                    self.regs.unassign(reg);
+                }
+            }
+        }
+        let variables = variables.into_iter().map(|variable| (variable, false)).collect();
+        let (top, at_top) = (self.regs.code.here(), self.regs.owner);
+        self.loops.open.push(Open { span, variables, top, at_top, leave: Jump::default(), kept: Vec::new(), carried: Vec::new() });
+        self.addressed = None;
+    }
+
+    pub fn exit(&mut self, leave: Jump) {
+        self.loops.innermost().leave = leave;
+    }
+
+    pub fn keep(&mut self, inst: &Inst, uses: NextUses) {
+        let variable = self.regs.status[inst.src[FIRST] as usize];
+        let last = &mut self.regs.status[inst.dst as usize];
+        (last.home, last.saved) = (variable.home, variable.saved);
+        let inner = self.loops.innermost();
+        if let Ok(at) = inner.variables.binary_search_by_key(&inst.src[FIRST], |&(variable, _)| variable) {
+            inner.variables[at].1 = true;
+        }
+        inner.kept.extend(variable.real.map(|real| (inst.dst, real, uses.dst)));
+        self.consume(inst, uses);
+    }
+
+    pub fn next(&mut self, inst: &Inst) {
+        let (variable, value) = (inst.extra, inst.src[FIRST]);
+        let inner = self.loops.innermost();
+        if let Some(holder) = inner.at_top.iter_mut().find(|holder| **holder == variable) {
+            *holder = value;
+            inner.carried.push(value);
+            if let Some(real) = self.regs.real(value) {
+                self.regs.next[usize::from(real)] = inner.span.end;
+            }
+        } else {
+            let (real, slot) = (self.regs.fetch(value), self.regs.slot(variable));
+            self.regs.store(real, slot);
+            self.regs.release(value);
+        }
+    }
+
+    pub fn end(&mut self) {
+        let inner = self.loops.open.pop().expect("a loop has begun");
+        self.restore(&inner.at_top);
+        // cmp byte [CANCELLED], 0
+        self.regs.code.raw(&[0x41, 0x80, 0x38 | CANCELLED & 7, 0]);
+        let again = self.regs.code.jump_if(When::Zero);
+        self.regs.code.aim(again, inner.top);
+        self.returns.push(self.regs.code.jump());
+        self.regs.code.land(inner.leave);
+        self.addressed = None;
+
+        self.regs.owner.into_iter().for_each(|reg| self.regs.unassign(reg));
+        inner.kept.into_iter().for_each(|(last, real, next)| self.regs.assign(last, real, next));
+        let unkept = inner.variables.into_iter().filter_map(|(variable, kept)| (!kept).then_some(variable));
+        for reg in unkept.chain(inner.carried).chain(inner.span.expiring) {
+            self.regs.status[reg as usize].keeps_home = false;
+            self.regs.release(reg);
+        }
+    }
+
+    /// Puts the given value in each real register, as if all at once.
+    fn restore(&mut self, wanted: &[Reg; REALS]) {
+        let misplaced = |&real: &usize| wanted[real] != NONE && self.regs.real(wanted[real]) != Some(real as Real);
+        let mut pending: Vec<usize> = (0..REALS).filter(misplaced).collect();
+        while let Some(&blocked) = pending.first() {
+            let is_source = |real: usize| pending.iter().any(|&other| self.regs.real(wanted[other]) == Some(real as Real));
+            match pending.iter().position(|&real| !is_source(real)) {
+                Some(at) => {
+                    let real = pending.swap_remove(at);
+                    self.regs.copy(real as Real, wanted[real]);
+                }
+                // Only cycles are left, and one of them goes through memory.
+                None => {
+                    self.regs.save(wanted[blocked]);
+                    self.regs.unassign(wanted[blocked]);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Float and integer arithmetic.
+
+use pointfuse_dyn::ir::{self, Op, Ty, Value};
+
+use super::super::inst::{Form, Inst, MASK, NONE, TIED};
+use super::super::opcodes::*;
+use super::{Group, Selector, sign_bit};
+
+/// Predicates of `CMP`.
+const ORDERED: u8 = 7;
+const UNORDERED: u8 = 3;
+
+impl Selector<'_> {
+    pub(super) fn float(&mut self, inst: &ir::Inst) -> Group {
+        let [a, b, _] = inst.args.map(|arg| self.group(arg));
+        let wide = usize::from(a.wide);
+        match inst.op {
+            Op::Add => self.binary(ADD, a, b),
+            Op::Sub => self.binary(SUB, a, b),
+            Op::Mul => self.binary(MUL, a, b),
+            Op::Div => self.binary(DIV, a, b),
+            Op::Sqrt => self.unary(SQRT[wide], a, None),
+            Op::Neg => self.with_constant(PXOR, a, sign_bit(a.wide)),
+            Op::Abs => self.with_constant(PAND, a, !sign_bit(a.wide)),
+            Op::Round => self.unary(ROUND[wide], a, Some(8)),
+            Op::Floor => self.unary(ROUND[wide], a, Some(9)),
+            Op::Ceil => self.unary(ROUND[wide], a, Some(10)),
+            Op::Trunc => self.unary(ROUND[wide], a, Some(11)),
+            Op::Fma => {
+                let [(a, minus_a), (b, minus_b), (c, minus_c)] = inst.args.map(|arg| self.unsigned(arg));
+                let op = FMA[wide].plus(4 * u8::from(minus_a != minus_b) + 2 * u8::from(minus_c));
+                self.each(a.wide, false, |_, i| Inst::new(Form::Fma, op, a.part(i), b.part(i)).with(TIED, c.part(i)))
+            }
+            _ => self.extremum(inst, a, b),
+        }
+    }
+
+    /// The value under a negation, and whether there was one.
+    fn unsigned(&self, value: Value) -> (Group, bool) {
+        match self.kernel[value] {
+            ir::Inst { op: Op::Neg, args: [inner, ..], .. } => (self.group(inner), true),
+            _ => (self.group(value), false),
+        }
+    }
+
+    fn extremum(&mut self, inst: &ir::Inst, a: Group, b: Group) -> Group {
+        let (is_max, wide) = (inst.op == Op::Max, usize::from(a.wide));
+        let plain = if is_max { MAX } else { MIN };
+        // With a bound that is neither NaN nor the losing zero's opposite, the plain instruction is right.
+        let bound = self.kernel.constant(inst.args[1]).filter(|&bits| !is_nan(inst.ty, bits));
+        if bound.is_some_and(|bits| bits != if is_max { 0 } else { sign_bit(a.wide) }) {
+            return self.binary(plain, b, a);
+        }
+        if self.evex() {
+            let nan = if bound.is_some() { a } else { self.constant(u64::MAX, a.wide) };
+            return self.each(a.wide, false, |this, i| {
+                let numbers = this.one(true, Inst::new(Form::Plain, CMP[wide], a.part(i), b.part(i)).imm(ORDERED));
+                let range = Inst::new(Form::Plain, RANGE[wide], a.part(i), b.part(i)).imm(4 + u8::from(is_max));
+                range.with(TIED, nan.part(i)).with(MASK, numbers)
+            });
+        }
+        let (one_way, other_way) = (self.binary(plain, a, b), self.binary(plain, b, a));
+        if !is_max {
+            return self.binary(POR, one_way, other_way);
+        }
+        let (number, nan) = (self.binary(PAND, one_way, other_way), self.apply(CMP[wide], a, b, Some(UNORDERED)));
+        self.binary(POR, number, nan)
+    }
+
+    pub(super) fn integer(&mut self, inst: &ir::Inst) -> Group {
+        let [a, b, _] = inst.args.map(|arg| self.group(arg));
+        // AVX2 lacks most 64-bit integer instructions.
+        let native = self.evex() || !a.wide;
+        match inst.op {
+            Op::Add => self.binary(PADD, a, b),
+            Op::Sub => self.binary(PSUB, a, b),
+            Op::MulWide => self.binary(PMULUDQ, a, b),
+            Op::Neg => {
+                let zero = self.constant(0, a.wide);
+                self.binary(PSUB, zero, a)
+            }
+            Op::Mul if native => self.binary(PMULL, a, b),
+            Op::Mul => {
+                let (high_a, high_b) = (self.shift(Op::Shr, a, 32), self.shift(Op::Shr, b, 32));
+                let (left, right) = (self.binary(PMULUDQ, high_a, b), self.binary(PMULUDQ, a, high_b));
+                let cross = self.binary(PADD, left, right);
+                let (high, low) = (self.shift(Op::Shl, cross, 32), self.binary(PMULUDQ, a, b));
+                self.binary(PADD, high, low)
+            }
+            Op::Abs if native => self.unary(PABS[usize::from(a.wide)], a, None),
+            Op::Abs => {
+                let negative = self.negative(a);
+                self.negate_where(negative, a)
+            }
+            Op::Min | Op::Max if native => self.binary(if inst.op == Op::Min { PMINS } else { PMAXS }, a, b),
+            Op::Min | Op::Max => {
+                let greater = self.binary(PCMPGT, a, b);
+                if inst.op == Op::Min { self.blend(greater, b, a) } else { self.blend(greater, a, b) }
+            }
+            Op::Sar if !native => {
+                let negative = self.negative(a);
+                let flipped = self.binary(PXOR, a, negative);
+                let shifted = self.binary(PSRLV, flipped, b);
+                self.binary(PXOR, shifted, negative)
+            }
+            op => match self.kernel.constant(inst.args[1]) {
+                Some(count) => self.shift(op, a, count.min(64) as u8),
+                None if op == Op::Shl => self.binary(PSLLV, a, b),
+                None => self.binary(if op == Op::Shr { PSRLV } else { PSRAV }, a, b),
+            },
+        }
+    }
+
+    pub(super) fn shift(&mut self, direction: Op, a: Group, count: u8) -> Group {
+        let (ops, extension) = match direction {
+            Op::Shl => (PSHIFT, 6),
+            Op::Shr => (PSHIFT, 2),
+            _ => (PSRA, 4),
+        };
+        let op = ops[usize::from(a.wide)];
+        self.each(a.wide, false, |_, i| Inst::new(Form::Shift(extension), op, NONE, a.part(i)).imm(count))
+    }
+
+    /// With AVX2, all ones in the lanes whose sign bit is set.
+    pub(super) fn negative(&mut self, a: Group) -> Group {
+        let zero = self.constant(0, a.wide);
+        self.binary(PCMPGT, zero, a)
+    }
+
+    pub(super) fn negate_where(&mut self, ones: Group, a: Group) -> Group {
+        let flipped = self.binary(PXOR, a, ones);
+        self.binary(PSUB, flipped, ones)
+    }
+}
+
+fn is_nan(ty: Ty, bits: u64) -> bool {
+    bits & !ty.sign_bit() > ty.bits_of(f64::INFINITY)
+}

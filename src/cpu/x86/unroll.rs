@@ -1,0 +1,39 @@
+//! Chooses how many vectors of points one step of the loop interleaves.
+
+use pointfuse_dyn::ir::{Kernel, Op, Ty};
+
+use super::Width;
+use crate::cpu::CpuOptions;
+
+/// The points in one step.
+pub(super) fn step(kernel: &Kernel, width: Width, options: &CpuOptions) -> usize {
+    let numbers = || kernel.insts().iter().filter(|inst| inst.ty.is_int() || inst.ty.is_float());
+    let narrow_arrays = kernel.inputs().iter().chain(kernel.outputs()).any(|&dtype| !Ty::of(dtype).is_wide());
+    let has_narrow = narrow_arrays || numbers().any(|inst| !inst.ty.is_wide());
+    let least = width.bytes() / if has_narrow { 4 } else { 8 };
+    if options.one_point {
+        return least;
+    }
+    if let Some(u) = std::env::var("PF_UNROLL").ok().and_then(|u| u.parse::<usize>().ok()) {
+        return least * u;
+    }
+    // Spills cost less than idle pipes, so the registers may be overbooked.
+    let registers = 16 << width as usize;
+    let vectors = (3 * registers / 2) / pressure(kernel, has_narrow).max(1);
+    let mostly_wide = has_narrow && 2 * numbers().filter(|inst| inst.ty.is_wide()).count() > numbers().count();
+    let most = if mostly_wide || kernel.insts().len() > 2000 { 2 } else { 4 };
+    least * vectors.clamp(1, most)
+}
+
+/// The mean number of vector registers that the fewest points need.
+fn pressure(kernel: &Kernel, has_narrow: bool) -> usize {
+    let mut last_use: Vec<u32> = (0..kernel.insts().len() as u32).collect();
+    for (at, inst) in kernel.insts().iter().enumerate() {
+        inst.operands().iter().for_each(|arg| last_use[arg.index()] = at as u32);
+    }
+    let span = |(at, inst): (usize, &pointfuse_dyn::ir::Inst)| match (inst.op, inst.ty) {
+        (Op::Const(_) | Op::Param(_), _) | (_, Ty::Bool | Ty::Unit) => 0,
+        (_, ty) => (last_use[at] as usize - at) << usize::from(has_narrow && ty.is_wide()),
+    };
+    kernel.insts().iter().enumerate().map(span).sum::<usize>().div_ceil(last_use.len().max(1))
+}
