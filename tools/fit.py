@@ -209,7 +209,7 @@ def circular() -> Iterator[str]:
     yield constant("HALF_PI", "pi/2 in three positive parts.", lambda form: form.positive_parts(mp.pi / 2, 3))
 
     def turns(form: Format) -> str:
-        rows, step, first = form.pick((16, 8, 17), (32, 32, 32))
+        rows, step, first = form.pick((16, 8, 17), (32, 32, 28))
         rests = [mp.ldexp(1 / (2 * mp.pi), first + step * j + 1 - form.bits) for j in range(rows)]
         rests = [rest - mp.nint(rest) for rest in rests]
         columns = []

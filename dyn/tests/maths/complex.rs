@@ -82,47 +82,65 @@ fn powers_of_and_to_zero_are_as_in_numpy() {
 
 /// The GNU C library follows Annex G, and on these targets passes a complex number as a pair.
 #[cfg(all(target_env = "gnu", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-#[test]
-fn special_values_and_cuts_are_those_of_c() {
+mod annex_g {
+    use super::*;
     use crate::measure::{Format, same};
     use crate::samples::specials;
+
+    type Oracle = extern "C" fn(Complex64) -> Complex64;
 
     macro_rules! oracles {
         ($($name:ident)*) => {{
             // SAFETY: these are the signatures of <complex.h>, and the functions only compute.
             unsafe extern "C" { $(safe fn $name(z: Complex64) -> Complex64;)* }
-            [$($name as extern "C" fn(Complex64) -> Complex64),*]
+            [$($name as Oracle),*]
         }};
     }
-    let oracles =
-        oracles!(csqrt cexp clog clog10 csin ccos ctan csinh ccosh ctanh casin cacos catan casinh cacosh catanh);
 
-    fn compare<T: Format>(name: &str, function: Function<T>, oracle: extern "C" fn(Complex64) -> Complex64) {
-        for z in specials::<T>().into_iter().flat_map(|re| specials().into_iter().map(move |im| Complex::new(re, im))) {
-            let (actual, wide) = (function(z), Complex::new(z.re.wide(), z.im.wide()));
-            let expected = Complex::new(T::narrow(oracle(wide).re), T::narrow(oracle(wide).im));
-            // The sign of a zero or infinity is open if it would come from a NaN or an infinite angle.
-            let angle = match name {
-                "exp" | "sinh" | "cosh" | "tanh" => wide.im,
-                "sin" | "cos" | "tan" => wide.re,
-                _ => 0.0,
+    /// For each part of the result, whether the standard leaves its sign open.
+    fn open_signs(name: &str, z: Complex64) -> [bool; 2] {
+        let (no_angle, no_size) = (!z.im.is_finite(), z.re.is_nan());
+        match name {
+            "exp" => [no_angle; 2],
+            "sinh" => [no_angle, false],
+            "cosh" => [false, no_angle || no_size],
+            "tanh" => [false, no_angle],
+            "sin" | "cos" | "tan" => {
+                let [re, im] = open_signs(&format!("{name}h"), Complex::new(z.im, z.re));
+                if name == "cos" { [re, im] } else { [im, re] }
+            }
+            _ => [false; 2],
+        }
+    }
+
+    fn compare<T: Format>(name: &str, function: Function<T>, oracle: Oracle) {
+        let mut parts = specials::<T>();
+        parts.retain(|part| !(part.wide().is_nan() && part.wide().is_sign_negative()));
+        for z in parts.iter().flat_map(|&re| parts.iter().map(move |&im| Complex::new(re, im))) {
+            let wide = Complex::new(z.re.wide(), z.im.wide());
+            let (actual, expected) = (function(z), oracle(wide));
+            let agrees = |actual: T, part: f64, open: bool| {
+                let (actual, part) = (actual.wide(), T::narrow(part).wide());
+                let actual = if open { actual.copysign(part) } else { actual };
+                let tolerance = 8.0 * T::spacing(if expected.is_finite() { expected.norm() } else { part });
+                let near = (actual - part).abs() <= tolerance && actual.signum() == part.signum();
+                same(actual, part) || near
             };
-            let open =
-                |e: f64| (wide.is_nan() || angle.is_infinite()) && (e == 0.0 || e.is_infinite() || wide.is_nan());
-            let agrees = |a: T, e: T| {
-                let (a, e) = if open(e.wide()) { (a.wide().abs(), e.wide().abs()) } else { (a.wide(), e.wide()) };
-                let near =
-                    (a - e).abs() <= 8.0 * T::spacing(e) || (a - e).abs() <= 8.0 * T::spacing(oracle(wide).norm());
-                same(a, e) || e.is_finite() && near && a.is_sign_negative() == e.is_sign_negative()
-            };
+            let [re, im] = open_signs(name, wide);
             assert!(
-                agrees(actual.re, expected.re) && agrees(actual.im, expected.im),
+                agrees(actual.re, expected.re, re) && agrees(actual.im, expected.im, im),
                 "{name}({z:?}) is {actual:?}, not {expected:?}"
             );
         }
     }
-    for ((name, single, double), oracle) in FUNCTIONS.into_iter().zip(oracles) {
-        compare(name, single, oracle);
-        compare(name, double, oracle);
+
+    #[test]
+    fn special_values_and_cuts_are_those_of_c() {
+        let oracles =
+            oracles!(csqrt cexp clog clog10 csin ccos ctan csinh ccosh ctanh casin cacos catan casinh cacosh catanh);
+        for ((name, single, double), oracle) in FUNCTIONS.into_iter().zip(oracles) {
+            compare(name, single, oracle);
+            compare(name, double, oracle);
+        }
     }
 }

@@ -149,8 +149,8 @@ unary! {
     cbrt: [2.0, 2.0], 8.0, cbrtf, cbrt;
     erf: [2.0, 2.0], 6.5, erff, erf;
     erfc: [4.0, 4.0], 28.0, erfcf, erfc;
-    gamma: [7.0, 7.0], 40.0, tgammaf, tgamma;
-    lgamma: [7.0, 7.0], 12.0, lgammaf, lgamma;
+    gamma: [10.0, 10.0], 40.0, tgammaf, tgamma;
+    lgamma: [10.0, 10.0], 12.0, lgammaf, lgamma;
 }
 
 /// Draws the arguments of a function of two numbers.

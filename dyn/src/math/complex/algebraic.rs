@@ -46,10 +46,10 @@ fn plain_quotient<R: Real>(z: Cx<R>, w: Cx<R>) -> Cx<R> {
     div_real(Cx { re: z.re.fma(w.re, z.im * w.im), im: z.im.fma(w.re, -(z.re * w.im)) }, norm(w))
 }
 
-/// `z` as a number near the unit circle, or zero, and a power of two. An infinity has a huge exponent.
+/// `z` as a number of a size near 2^`lift`, or zero, and a power of two. An infinity has a huge exponent.
 #[inline(always)]
-fn normalised<R: Real>(z: Cx<R>) -> (Cx<R>, R) {
-    let exponent = z.re.by_size(z.im).1.unpacked().1;
+fn normalised<R: Real>(z: Cx<R>, lift: i32) -> (Cx<R>, R) {
+    let exponent = z.re.by_size(z.im).1.unpacked().1 - f64::from(lift);
     let finite = Cx { re: z.re.scaled(-exponent), im: z.im.scaled(-exponent) };
     let direction = Cx { re: direction(z.re), im: direction(z.im) };
     (Cx::select(z.is_infinite(), direction, finite), R::select(z.is_infinite(), lit(1e4), exponent))
@@ -67,7 +67,8 @@ pub fn div<R: Real>(z: Cx<R>, w: Cx<R>) -> Cx<R> {
     let rare = extreme(norm(w)) | size.barely_positive(two_to(-reach)) | !size.under(two_to(reach));
     Cx::from_pair(patch!(rare, plain_quotient(z, w).pair(), [z.re, z.im, w.re, w.im], |[a, b, c, d]| {
         let (z, w) = (Cx { re: a, im: b }, Cx { re: c, im: d });
-        let ((dividend, high), (divisor, low)) = (normalised(z), normalised(w));
+        // Lifted as far as the products allow, so that small parts stay clear of underflow.
+        let ((dividend, high), (divisor, low)) = (normalised(z, R::MAX_EXP * 3 / 4 - 4), normalised(w, R::MAX_EXP / 4));
         let near = plain_quotient(dividend, divisor);
         let quotient = Cx { re: near.re.scaled(high - low), im: near.im.scaled(high - low) };
         let undefined = Cx { re: lit(f64::NAN), im: lit(f64::NAN) };

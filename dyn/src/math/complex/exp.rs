@@ -92,7 +92,7 @@ pub fn cos<R: Real>(z: Cx<R>) -> Cx<R> {
 /// With tanh x = n/d and tan y = p/q, it is (nd (p^2 + q^2) + i pq (d^2 - n^2)) / ((dq)^2 + (np)^2).
 #[inline(always)]
 pub fn tanh<R: Real>(z: Cx<R>) -> Cx<R> {
-    let (a, (p, q)) = (z.re.abs(), Angle::of(z.im).slope());
+    let (a, (p, q)) = (z.re.abs(), Angle::precise(z.im).slope());
     let (s, t) = tanh_parts(a);
     let (less, more) = (Wide::sum(s, lit(-1.0)), Wide::sum(s, lit(1.0)));
     let (n, d) = (more.times(t) + less, less.times(t) + more);

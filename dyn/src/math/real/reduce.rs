@@ -13,28 +13,41 @@ pub struct Angle<R: Real> {
     /// Ends with k.
     pub quarters: R::Int,
     pub r: R,
-    /// What rounding took from r. It is reliable only where r is not small.
+    /// What rounding took from r, where that was kept.
     pub tail: R,
 }
 
 impl<R: Real> Angle<R> {
     /// The largest angle that [`near`](Self::near) reduces. `TURNS` starts here.
-    pub const NEAR: f64 = two_to(if R::SINGLE { 17 } else { 32 });
+    pub const NEAR: f64 = two_to(if R::SINGLE { 17 } else { 28 });
 
-    /// Cody and Waite's reduction. The first step is exact, and the last matters only if r is tiny.
+    /// Cody and Waite's reduction, with no tail. The first step is exact, and the last matters only
+    /// if r is tiny.
     #[inline(always)]
     pub fn near(x: R) -> Self {
         let ((k, quarters), [first, second, third]) = (x.nearest_multiple(FRAC_2_PI, 0), R::of(HALF_PI));
-        let rough = k.fma(lit(-first), x);
-        let r = k.fma(lit(-third), k.fma(lit(-second), rough));
-        Angle { quarters, r, tail: k.fma(lit(-second), rough - r) }
+        Angle { quarters, r: k.fma(lit(-third), k.fma(lit(-second), k.fma(lit(-first), x))), tail: lit(0.0) }
     }
 
-    /// Reduces any angle. An infinite one gives NaN.
+    /// Reduces any angle, closely enough for its sine and cosine. An infinite one gives NaN.
     #[inline(always)]
     pub fn of(x: R) -> Self {
-        let rare = x.abs().over(Self::NEAR);
-        let [quarters, r, tail] = patch!(rare, Self::near(x).numbers(), [x], |[x]| Self::far(x).numbers());
+        Self::near(x).or_far(x)
+    }
+
+    /// Reduces any angle, rounding r only once and keeping the tail.
+    #[inline(always)]
+    pub fn precise(x: R) -> Self {
+        let ((k, quarters), [first, second, third]) = (x.nearest_multiple(FRAC_2_PI, 0), R::of(HALF_PI));
+        let middle = Wide::product(k, lit(second));
+        let rough = Wide::ordered_sum(k.fma(lit(-first), x), -middle.hi);
+        let r = Wide::ordered_sum(rough.hi, -(k.fma(lit(third), middle.lo) - rough.lo));
+        Angle { quarters, r: r.hi, tail: r.lo }.or_far(x)
+    }
+
+    #[inline(always)]
+    fn or_far(self, x: R) -> Self {
+        let [quarters, r, tail] = patch!(x.abs().over(Self::NEAR), self.numbers(), [x], |[x]| Self::far(x).numbers());
         Angle { quarters: quarters.to_bits(), r, tail }
     }
 

@@ -79,7 +79,7 @@ pub fn sin_cos<R: Real>(x: R) -> (R, R) {
 /// The tangent.
 #[inline(always)]
 pub fn tan<R: Real>(x: R) -> R {
-    let (rise, run) = Angle::of(x).slope();
+    let (rise, run) = Angle::precise(x).slope();
     rise / run
 }
 
