@@ -108,11 +108,11 @@ impl Emitter {
 
         self.regs.owner.into_iter().for_each(|reg| self.regs.unassign(reg));
         inner.kept.into_iter().for_each(|(last, real, next)| self.regs.assign(last, real, next));
-        let unkept = inner.variables.into_iter().filter_map(|(variable, kept)| (!kept).then_some(variable));
-        for reg in unkept.chain(inner.carried).chain(inner.span.expiring) {
-            self.regs.status[reg as usize].keeps_home = false;
-            self.regs.release(reg);
+        for (variable, _) in inner.variables.into_iter().filter(|&(_, kept)| !kept) {
+            self.regs.status[variable as usize].keeps_home = false;
+            self.regs.release(variable);
         }
+        inner.carried.into_iter().chain(inner.span.expiring).for_each(|reg| self.regs.release(reg));
     }
 
     /// Puts the given value in each real register, as if all at once.
