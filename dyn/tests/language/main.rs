@@ -3,6 +3,7 @@
 #![cfg(feature = "function")]
 
 mod builder;
+mod integers;
 mod limits;
 mod plans;
 mod printing;
