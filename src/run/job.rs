@@ -52,6 +52,10 @@ impl<'a> Job<'a> {
         }
         let bindings = bind(function, call, outs)?;
         let specialised = runner.plans.get(function, &signature(function, call, &bindings, types))?;
+        let is_array = |input: &&usize| bindings[**input].shape().iter().any(|&extent| extent != 1);
+        if let Some(&input) = specialised.plan.scalars.iter().find(is_array) {
+            return Err(crate::FormulaError::by_array(&format!("`{}`", function.inputs()[input])).into());
+        }
         let mut job = Job { runner, call, bindings, specialised, shapes: SmallVec::new() };
         for rule in &job.specialised.plan.shapes {
             let shape = job.shape(rule)?;

@@ -26,7 +26,7 @@ use crate::error::{FormulaError, Result};
 use crate::function::Parts;
 use crate::graph::{Id, Node};
 use crate::operation::{Op, Rule};
-use crate::plan::{ArgType, Buffer, Fold, Plan, ShapeRule, Signature, Sink, Stage};
+use crate::plan::{Buffer, Fold, Plan, ShapeRule, Signature, Sink, Stage};
 use crate::types::{self, Type};
 
 /// What every kernel of a plan is lowered from.
@@ -134,18 +134,17 @@ impl Planner<'_> {
         Ok(found)
     }
 
-    /// Checks what a derivative through a reduction is taken by. An array's length is left to the run.
+    /// Lists the inputs that a derivative through a reduction needs to be scalars. The run checks them.
     fn find_scalars(&mut self) -> Result<()> {
-        let Program { parts, signature, .. } = self.program;
+        let parts = self.program.parts;
         for (&node, &span) in parts.nodes.iter().zip(&parts.spans) {
             let Node::Apply(Op::ByScalar, [variable, ..]) = node else { continue };
-            let Some(inputs) = self.shapes.inputs_of(variable) else {
-                return Err(FormulaError::by_array("this variable").at(span));
-            };
-            if let Some(&input) = inputs.iter().find(|&&input| matches!(signature.args[input], ArgType::Range(_))) {
-                return Err(FormulaError::by_array(&format!("`{}`", parts.inputs[input])).at(span));
+            match (parts.nodes[variable.index()], self.shapes.inputs_of(variable)) {
+                (_, None) => return Err(FormulaError::by_array("this variable").at(span)),
+                // Its shape may go by the name of another input that has the same.
+                (Node::Input(input), Some(arrays)) if !arrays.is_empty() => self.plan.scalars.push(input as usize),
+                (_, Some(arrays)) => self.plan.scalars.extend(arrays),
             }
-            self.plan.scalars.extend(inputs);
         }
         self.plan.scalars.sort_unstable();
         self.plan.scalars.dedup();
