@@ -1,0 +1,68 @@
+//! What every back end must do. One joins the suite with a line at the end of this file.
+
+#![cfg(feature = "dyn_cpu_backend")]
+
+mod cases;
+mod column;
+mod derivatives;
+mod draws;
+mod formulas;
+mod loops;
+mod manual;
+mod operations;
+mod plain;
+mod reductions;
+mod subject;
+mod traced;
+
+use pointfuse::Tier;
+use subject::Subject;
+
+/// One element, a vector with a tail, and enough for several threads.
+const LENGTHS: [usize; 3] = [1, 17, 100_003];
+
+macro_rules! conformance {
+    ($name:ident, $open:expr) => {
+        conformance! { $name, $open;
+            cases::reported_faults,
+            cases::layouts_of_memory,
+            cases::outputs_over_inputs,
+            cases::kernels_of_similar_formulas,
+            cases::many_values_live_across_a_call,
+            cases::long_sum,
+            cases::broadcasting_and_ranges,
+            operations::every_operation_in_every_type,
+            operations::operands_of_mixed_types,
+            formulas::random_formulas,
+            formulas::contracted_formulas,
+            loops::escape_counts,
+            loops::bounds_and_nesting,
+            loops::step_cap,
+            reductions::fixed_order,
+            reductions::each_axis,
+            reductions::every_type,
+            reductions::empty_and_nan,
+            reductions::inside_formulas,
+            derivatives::through_choices_and_loops,
+            derivatives::through_reductions,
+            draws::distributions,
+            draws::keys,
+            traced::same_bits_as_native
+        }
+    };
+    ($name:ident, $open:expr; $($area:ident::$check:ident),*) => {
+        mod $name {
+            use super::*;
+            $(#[test]
+            fn $check() {
+                if let Some(subject) = Subject::open(stringify!($name), $open) {
+                    $area::$check(&subject);
+                }
+            })*
+        }
+    };
+}
+
+conformance!(interpreter, Subject::tier(Tier::Interpreter));
+conformance!(avx2, Subject::tier(Tier::Avx2));
+conformance!(avx512, Subject::tier(Tier::Avx512));

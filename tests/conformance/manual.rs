@@ -1,0 +1,82 @@
+//! What docs/language.md says is so.
+
+use pointfuse::plan::{ArgType, Signature};
+use pointfuse::prelude::*;
+use pointfuse::{Call, Cpu, DType, Function, Limits, Operation};
+
+use crate::subject::parse;
+
+const PAGE: &str = include_str!("../../docs/language.md");
+
+/// The cells of the table whose heading starts with `first`, without backticks around them.
+fn table(first: &str) -> Vec<Vec<String>> {
+    let lines = PAGE.lines().skip_while(|line| !line.starts_with(&format!("| {first} |"))).skip(2);
+    let cell = |cell: &str| cell.trim().replace('¦', "|").replace('`', "");
+    let cells = |line: &str| line.replace("\\|", "¦").trim_matches('|').split('|').map(cell).collect();
+    let rows: Vec<_> = lines.take_while(|line| line.starts_with('|')).map(cells).collect();
+    assert!(!rows.is_empty(), "there is no table of {first}");
+    rows
+}
+
+fn result_type(text: &str, types: &str) -> Result<DType, pointfuse::FormulaError> {
+    let function: Function = text.parse()?;
+    let arrays = types.split(' ').map(|name| ArgType::Array(DType::from_name(name).unwrap()));
+    let args = arrays.cycle().take(function.inputs().len()).collect();
+    Ok(function.specialize(&Signature { args, ..Signature::default() })?.outputs[0].dtype)
+}
+
+#[test]
+fn the_examples_give_what_they_say() {
+    let examples: Vec<&str> =
+        PAGE.split("```pointfuse\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    assert!(examples.len() >= 5);
+    for example in examples {
+        let (bindings, results) = example.lines().last().unwrap()["# ".len()..].split_once(" gives ").unwrap();
+        let bindings = bindings.split(", ").map(|binding| binding.split_once(" = ").unwrap());
+        let bindings: Vec<(&str, Vec<f64>)> = bindings
+            .map(|(name, values)| (name, values.split(' ').map(|value| value.parse().unwrap()).collect()))
+            .collect();
+        let call = bindings.iter().fold(Call::new().seed(1), |call, (name, values)| match values[..] {
+            [count] if *name == "points" => call.shape(&[count as usize]),
+            [whole] if whole.fract() == 0.0 => call.bind(name, whole as i64),
+            _ => call.bind(name, values),
+        });
+        let program = Cpu.create_program(&parse(example)).unwrap();
+        let mut values = vec![[0.0f64]; program.function().outputs().len()];
+        let job = program.prepare(&call, &vec![DType::F64; values.len()]).unwrap();
+        let views = values
+            .iter_mut()
+            .zip(job.outputs())
+            .map(|(value, (_, shape))| pointfuse::ViewMut::new(value, shape).unwrap());
+        job.run_into(&mut views.collect::<Vec<_>>()).unwrap();
+        let decimals = results.rsplit_once('.').map_or(0, |(_, digits)| digits.len());
+        assert_eq!(values.iter().map(|[value]| format!("{value:.decimals$}")).collect::<Vec<_>>().join(", "), results);
+    }
+}
+
+#[test]
+fn the_functions_are_those_of_the_table() {
+    let row = |operation: &Operation| {
+        let call = format!("{}({})", operation.name(), ["x", "y", "z"][..operation.arity()].join(", "));
+        vec![call, operation.aliases().join(" "), operation.help().replace('`', "")]
+    };
+    let listed = table("Function");
+    assert_eq!(listed.len(), Operation::all().len());
+    listed.iter().zip(Operation::all()).for_each(|(listed, operation)| assert_eq!(*listed, row(operation)));
+}
+
+#[test]
+fn the_refusals_and_types_are_as_listed() {
+    for row in table("Refused") {
+        assert!(result_type(&row[0], "i32").is_err() && result_type(&row[1], "i32").is_ok(), "{row:?}");
+    }
+    for row in table("Rule") {
+        assert_eq!(result_type(&row[1], &row[2]).unwrap().name(), row[3], "{row:?}");
+    }
+}
+
+#[test]
+fn the_limits_are_the_defaults() {
+    let fields = table("`Limits` field").into_iter().map(|row| format!("{}: {}", row[0], row[1].replace(',', "")));
+    assert_eq!(format!("Limits {{ {} }}", fields.collect::<Vec<_>>().join(", ")), format!("{:?}", Limits::default()));
+}

@@ -1,0 +1,87 @@
+//! Every row of the table of operations, on special values, against plain evaluation.
+
+use pointfuse::{DType, Operation};
+
+use crate::column::Column;
+use crate::plain;
+use crate::subject::{Subject, Task, parse};
+
+/// Values at the edges of a type, and of the maths functions' cases.
+pub fn special_values(dtype: DType) -> Column {
+    let (large, tiny) = if dtype.part() == DType::F32 { ("3.4e38", "1e-45") } else { ("1.7e308", "5e-324") };
+    if dtype.is_float() {
+        let ordinary = "0.3 0.5 -0.99 2 2.5 -3 -7.5 35.25 -104 300.7 710 2147483648 -1e10 1e19 1e22 1e-20";
+        return Column::parse(&format!("{dtype} 0 -0 1 -1 inf -inf nan {large} -{large} {tiny} -{tiny} {ordinary}"));
+    }
+    if dtype.is_complex() {
+        let parts = ["0", "-0", "1", "-2.5", "inf", "nan", large, tiny];
+        let pairs = parts.iter().flat_map(|re| parts.map(|im| format!(" {re},{im}")));
+        return Column::parse(&format!("{dtype} 0.3,0.4 -1,1e-9 800,1 -1,-1e22{}", pairs.collect::<String>()));
+    }
+    let top = 1u64 << (8 * dtype.size() - 1);
+    let edges = [0, 1, 2, 7, 31, 32, 64, 100, top - 1, top, top + 1, (top >> 3) + 5, -7i64 as u64, u64::MAX];
+    Column::from_parts(dtype, if dtype == DType::Bool { &edges[..2] } else { &edges }.iter().copied())
+}
+
+/// Columns that between them hold every pair of special values of the first two types.
+fn combinations(types: [DType; 3]) -> [Column; 3] {
+    let [x, y, z] = types.map(special_values);
+    let points = 0..x.len() * y.len();
+    [
+        x.pick(points.clone()),
+        y.pick(points.clone().map(|at| at / x.len())),
+        z.pick(points.map(|at| at / 3 + at / x.len())),
+    ]
+}
+
+pub fn is_element_wise(operation: &Operation) -> bool {
+    !operation.is_reduction() && !operation.is_random() && operation.name() != "diff"
+}
+
+/// A call of each element-wise operation, and of the forms that are lowered in their own ways.
+fn calls() -> impl Iterator<Item = String> {
+    let call =
+        |operation: &Operation| format!("{}({})", operation.name(), ["x", "y", "z"][..operation.arity()].join(", "));
+    let forms =
+        "x**2; x**3; x**4; x**-1; x**0.5; x**-3; x // 8; x % 8; x // -7; exp(1i * x); polygamma(1, x); x * y / 3";
+    Operation::all()
+        .iter()
+        .filter(|operation| is_element_wise(operation))
+        .map(call)
+        .chain(forms.split(';').map(Into::into))
+}
+
+fn tasks(calls: impl Iterator<Item = String>, columns: &[Column; 3]) -> Vec<Task> {
+    calls.map(|call| (parse(&format!("input x, y, z; {call}")), columns.to_vec())).collect()
+}
+
+/// Whether a call of integers only converts them, and then does what it does for `f64`.
+fn is_maths(call: &str) -> bool {
+    let function = parse(&format!("input x, y, z; {call}"));
+    let signature =
+        pointfuse::plan::Signature { args: vec![pointfuse::plan::ArgType::Array(DType::U8); 3], ..Default::default() };
+    function.specialize(&signature).is_ok_and(|plan| plan.stages[0].kernel.insts().len() > 24)
+}
+
+pub fn every_operation_in_every_type(subject: &Subject) {
+    for dtype in DType::ALL {
+        let columns = combinations([dtype; 3]);
+        let repeats_f64 = |call: &String| subject.compiles_slowly && dtype < DType::F32 && is_maths(call);
+        let tasks = tasks(calls().filter(|call| !repeats_f64(call)), &columns);
+        assert!(plain::compare(subject, tasks, &[columns[0].len() + 67], false) > 50, "{dtype}");
+    }
+}
+
+pub fn operands_of_mixed_types(subject: &Subject) {
+    let calls = "x + y; x * y; x / y; x // y; x % y; x < y; x == y; x & y; x >> y; min(x, y); where(z, x, y)";
+    let mut pairs: Vec<_> =
+        DType::ALL.iter().flat_map(|&a| DType::ALL.map(|b| (a, b))).filter(|(a, b)| a != b).collect();
+    if subject.compiles_slowly {
+        pairs = vec![(DType::U64, DType::I8), (DType::U32, DType::F32), (DType::C64, DType::F64)];
+    }
+    for (a, b) in pairs {
+        let columns = combinations([a, b, DType::Bool]);
+        let tasks = tasks(calls.split(';').map(Into::into), &columns);
+        assert!(plain::compare(subject, tasks, &[columns[0].len()], false) >= 5, "{a} and {b}");
+    }
+}

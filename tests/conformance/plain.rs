@@ -1,0 +1,66 @@
+//! Plain scalar evaluation: a plan's primitives at one point after another, with no back end.
+
+use pointfuse::ir::Ty;
+use pointfuse::plan::{ArgType, Signature, Sink, Source};
+use pointfuse::{Call, FormulaError, Function, Scalar};
+
+use crate::column::Column;
+use crate::subject::{Subject, Task};
+
+/// The seed of every plain evaluation.
+pub const SEED: u64 = 0x0123_4567_89ab_cdef;
+
+/// The outputs of an element-wise function at its first `points` points.
+pub fn evaluate(
+    function: &Function,
+    arguments: &[Column],
+    points: usize,
+    contract: bool,
+) -> Result<Vec<Column>, FormulaError> {
+    let arg_type = |(input, column): (usize, &Column)| match column.is_plain {
+        true => function.scalar_type(input, column.value(0)),
+        false => ArgType::Array(column.dtype),
+    };
+    let args = arguments.iter().enumerate().map(arg_type).collect();
+    let stage = function.specialize(&Signature { args, contract, ..Signature::default() })?.stages.remove(0);
+    let (kernel, Sink::Store(order)) = (&stage.kernel, &stage.sink) else { panic!("{function} has a reduction") };
+    let mut parts = vec![Vec::new(); order.len()];
+    let mut results = vec![[0; 2]; order.len()];
+    for at in 0..points {
+        let read = |(source, &dtype)| match source {
+            &Source::Input(input) => match arguments[input].value(at) {
+                Scalar::Int(value) => [value as u64 & Ty::of(dtype).ones(), 0],
+                _ => arguments[input].bits(at),
+            },
+            Source::Seed => [SEED, 0],
+            Source::Element => [at as u64, 0],
+            other => panic!("{function} reads {other:?}"),
+        };
+        kernel.eval(&stage.reads.iter().zip(kernel.inputs()).map(read).collect::<Vec<_>>(), &[], &mut results);
+        for ((parts, result), dtype) in parts.iter_mut().zip(&results).zip(kernel.outputs()) {
+            parts.extend(&result[..1 + usize::from(dtype.is_complex())]);
+        }
+    }
+    let mut outputs: Vec<_> = order.iter().zip(kernel.outputs().iter().zip(parts)).collect();
+    outputs.sort_by_key(|&(position, _)| position);
+    Ok(outputs.into_iter().map(|(_, (&dtype, parts))| Column::from_parts(dtype, parts)).collect())
+}
+
+/// Checks tasks against plain evaluation, leaving out those whose types are refused, and says how many
+/// were left. The arrays of each must be equally long.
+pub fn compare(subject: &Subject, tasks: Vec<Task>, lengths: &[usize], contract: bool) -> usize {
+    let accepted = |task: Task| {
+        let points = task.1.iter().map(Column::len).max().unwrap_or(1);
+        evaluate(&task.0, &task.1, points, contract).ok().map(|expected| (task, expected))
+    };
+    let (tasks, expected): (Vec<Task>, Vec<_>) = tasks.into_iter().filter_map(accepted).unzip();
+    subject.run_each(&tasks, lengths, &Call::new().contract(contract), |position, outputs| {
+        let (function, arguments) = &tasks[position];
+        let point =
+            |at| arguments.iter().map(|column| format!("{} {:?}", column.dtype, column.value(at))).collect::<Vec<_>>();
+        for (output, (expected, actual)) in expected[position].iter().zip(outputs).enumerate() {
+            expected.check(actual, |at| format!("output {output} of\n{function}\nat {:?}", point(at)));
+        }
+    });
+    tasks.len()
+}
