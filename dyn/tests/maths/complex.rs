@@ -36,7 +36,12 @@ fn single_precision(count: usize) {
     let (mut samples, mut worst) = (Samples::new(), Worst::default());
     for (z, w) in (0..count).map(|_| (samples.complex::<f32>(), samples.complex())) {
         if z.is_finite() && w.is_finite() && widen(w).norm() > 0.0 {
-            worst.see(complex_ulps(math::div(z, w), narrow(widen(z) / widen(w))), (z, w));
+            let (actual, exact) = (math::div(z, w), widen(z) / widen(w));
+            if narrow(exact).is_finite() {
+                worst.see(complex_ulps(actual, narrow(exact)), (z, w));
+            } else {
+                assert!(widen(actual).norm() > 3.4e38, "{z} / {w} is {actual}");
+            }
         }
     }
     worst.check("div c64", 4.0);

@@ -11,15 +11,15 @@ const DENSE: usize = 100_000_000;
 type Oracle<T> = fn(T) -> T;
 
 /// A function of one number.
-struct Unary {
-    name: &'static str,
+pub struct Unary {
+    pub name: &'static str,
     /// The allowed error in `f32` and in `f64`.
-    bounds: [f64; 2],
+    pub bounds: [f64; 2],
     /// How far the interesting arguments go.
-    reach: f64,
-    single: fn(&[f32], &mut [f32]),
-    double: fn(&[f64], &mut [f64]),
-    oracles: (Oracle<f32>, Oracle<f64>),
+    pub reach: f64,
+    pub single: fn(&[f32], &mut [f32]),
+    pub double: fn(&[f64], &mut [f64]),
+    pub oracles: (Oracle<f32>, Oracle<f64>),
 }
 
 impl Unary {
@@ -29,7 +29,7 @@ impl Unary {
         if x < 0.0 && self.name == "lgamma" { 16.0 } else { 0.0 }
     }
 
-    fn sample<T: Format>(&self, count: usize, function: fn(&[T], &mut [T]), oracle: fn(T) -> T, bound: f64) {
+    pub fn sample<T: Format>(&self, count: usize, function: fn(&[T], &mut [T]), oracle: fn(T) -> T, bound: f64) {
         let (mut samples, mut worst, mut xs) = (Samples::new(), Worst::default(), specials::<T>());
         for _ in 0..=count / 1000 {
             let mut ys = xs.clone();
@@ -62,7 +62,7 @@ impl Unary {
     }
 
     /// Our `f64` function screens every result. The oracle judges each block's worst and first.
-    fn every_f32(&self) {
+    pub fn every_f32(&self) {
         const BLOCK: usize = 1024;
         let mut worst = Worst::default();
         let (mut ys, mut exact) = ([0.0; BLOCK], [0.0; BLOCK]);
@@ -84,11 +84,40 @@ impl Unary {
 }
 
 #[inline(always)]
-fn map<T: Copy>(xs: &[T], ys: &mut [T], function: impl Fn(T) -> T) {
+pub fn map<T: Copy>(xs: &[T], ys: &mut [T], function: impl Fn(T) -> T) {
     for (x, y) in xs.iter().zip(ys) {
         *y = function(*x);
     }
 }
+
+macro_rules! describe {
+    ($name:ident, $bounds:expr, $reach:expr, $single:expr, $double:expr) => {
+        Unary {
+            name: stringify!($name),
+            bounds: $bounds,
+            reach: $reach,
+            single: |xs, ys| {
+                map(
+                    xs,
+                    ys,
+                    #[inline(always)]
+                    |x| math::$name(x),
+                )
+            },
+            double: |xs, ys| {
+                map(
+                    xs,
+                    ys,
+                    #[inline(always)]
+                    |x| math::$name(x),
+                )
+            },
+            oracles: ($single, $double),
+        }
+    };
+}
+
+pub(crate) use describe;
 
 macro_rules! unary {
     ($($name:ident: $bounds:expr, $reach:expr, $single:expr, $double:expr;)*) => {$(
@@ -97,14 +126,7 @@ macro_rules! unary {
 
             use super::*;
 
-            const FUNCTION: Unary = Unary {
-                name: stringify!($name),
-                bounds: $bounds,
-                reach: $reach,
-                single: |xs, ys| map(xs, ys, #[inline(always)] |x| math::$name(x)),
-                double: |xs, ys| map(xs, ys, #[inline(always)] |x| math::$name(x)),
-                oracles: ($single, $double),
-            };
+            const FUNCTION: Unary = describe!($name, $bounds, $reach, $single, $double);
 
             #[test]
             fn is_within_its_bound() {

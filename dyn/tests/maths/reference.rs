@@ -7,16 +7,17 @@ use pointfuse_dyn::math::{self, Native, real};
 
 use crate::complex::FUNCTIONS;
 use crate::measure::{Worst, complex_ulps, same, ulps, ulps_above};
+use crate::real::{Unary, describe, map};
 use crate::samples::Samples;
 
-/// A name, its two precisions, and the allowed error.
-type Statistic = (&'static str, fn(f32) -> f32, fn(f64) -> f64, f64);
+/// mpmath vouches for each function in `f64`, which is then the oracle for `f32`.
+macro_rules! statistics {
+    ($($name:ident $bound:literal),*) => {
+        [$(describe!($name, [$bound; 2], 15.0, |x| math::$name(f64::from(x)) as f32, math::$name)),*]
+    };
+}
 
-static STATISTICS: [Statistic; 3] = [
-    ("erfinv", math::erfinv, math::erfinv, 5.0),
-    ("ndtr", math::ndtr, math::ndtr, 5.0),
-    ("ndtri", math::ndtri, math::ndtri, 6.0),
-];
+static STATISTICS: [Unary; 3] = statistics!(erfinv 5.0, ndtr 5.0, ndtri 5.0);
 
 /// Where its terms cancel, polygamma is measured against the size that they have.
 fn polygamma_floor(n: u32, x: f64) -> f64 {
@@ -37,8 +38,8 @@ fn judge(name: &str, numbers: &[f64]) -> (f64, f64) {
             (complex_ulps(function(c(x, y)), c(re, im)), 4.0)
         }
         (_, &[x, y]) => {
-            let (_, _, function, bound) = STATISTICS.iter().find(|row| row.0 == name).unwrap();
-            (ulps(function(x), y), *bound)
+            let function = STATISTICS.iter().find(|function| function.name == name).unwrap();
+            (ulps(function.oracles.1(x), y), function.bounds[1])
         }
         _ => panic!("a case of {name} has {} numbers", numbers.len()),
     }
@@ -69,12 +70,8 @@ fn dense_mpmath() {
 
 #[test]
 fn single_precision_follows_double() {
-    for (name, single, double, bound) in STATISTICS {
-        let (mut samples, mut worst) = (Samples::new(), Worst::default());
-        for x in (0..100_000).map(|_| samples.real::<f32>(15.0)) {
-            worst.see(ulps(single(x), double(x.into()) as f32), x);
-        }
-        worst.check(&format!("{name} f32"), bound);
+    for function in &STATISTICS {
+        function.sample(100_000, function.single, function.oracles.0, function.bounds[0]);
     }
     let (mut samples, mut worst) = (Samples::new(), Worst::default());
     for (n, x) in (0..20_000).map(|i| (i % 5, samples.within(-20.0, 40.0) as f32)) {
@@ -92,9 +89,17 @@ fn distributions_are_exact_at_their_ends() {
         &[(0.0, 0.5), (inf, 1.0), (-inf, 0.0), (50.0, 1.0), (-50.0, 0.0), (nan, nan)],
         &[(0.5, 0.0), (0.0, -inf), (-0.0, -inf), (1.0, inf), (-0.5, nan), (1.5, nan), (inf, nan), (nan, nan)],
     ];
-    for ((name, single, double, _), cases) in STATISTICS.into_iter().zip(cases) {
+    for (function, cases) in STATISTICS.iter().zip(cases) {
         for &(x, y) in cases {
-            assert!(same(single(x as f32), y as f32) && same(double(x), y), "{name}({x})");
+            let mut single = [0.0];
+            (function.single)(&[x as f32], &mut single);
+            assert!(same(single[0], y as f32) && same(function.oracles.1(x), y), "{}({x})", function.name);
         }
     }
+}
+
+#[test]
+#[ignore = "part of the full sweep"]
+fn every_f32() {
+    STATISTICS.iter().for_each(Unary::every_f32);
 }
