@@ -20,7 +20,7 @@ pub use data::{Arg, Array, Call, Element, Range, View, ViewMut};
 pub use error::{Error, Result};
 #[cfg(feature = "function")]
 pub use kernel::*;
-pub use monitor::Monitor;
+pub use monitor::{Monitor, Place};
 pub use num_complex::{Complex32, Complex64};
 pub use pointfuse_dyn::*;
 pub use program::{Backend, ComputePoint, Dynamic, Program, Static};

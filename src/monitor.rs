@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::{Error, Result};
 
@@ -11,12 +12,39 @@ pub struct Monitor {
     pub(crate) cancelled: AtomicBool,
     done: AtomicU64,
     total: AtomicU64,
+    record: Mutex<Record>,
+}
+
+#[derive(Debug, Default)]
+struct Record {
+    places: Vec<Place>,
+    fallback: Option<Error>,
+}
+
+/// Where some points of a run were computed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Place {
+    /// `cpu`, `interpreter`, `opencl` or `cuda`.
+    pub backend: &'static str,
+    /// The name of the GPU, if it was one.
+    pub device: Option<&'static str>,
+    /// How many points.
+    pub points: u64,
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.backend)?;
+        self.device.map_or(Ok(()), |device| write!(f, " ({device})"))
+    }
 }
 
 impl Monitor {
     /// A monitor that has seen no work.
     pub const fn new() -> Monitor {
-        Monitor { cancelled: AtomicBool::new(false), done: AtomicU64::new(0), total: AtomicU64::new(0) }
+        let record = Mutex::new(Record { places: Vec::new(), fallback: None });
+        Monitor { cancelled: AtomicBool::new(false), done: AtomicU64::new(0), total: AtomicU64::new(0), record }
     }
 
     /// Makes its runs, present and future, end with [`Error::Cancelled`]. Safe in a signal handler.
@@ -32,6 +60,20 @@ impl Monitor {
     /// The points done and the points in all, over every pass of the runs that have started.
     pub fn progress(&self) -> (u64, u64) {
         (self.done.load(Relaxed), self.total.load(Relaxed))
+    }
+
+    /// Where its runs on a GPU or a `DeviceBackend` went, in the order of first use.
+    pub fn places(&self) -> Vec<Place> {
+        self.record().places.clone()
+    }
+
+    /// Why a GPU that was chosen automatically failed, if one did and left the rest of its work to the CPU.
+    pub fn fallback(&self) -> Option<Error> {
+        self.record().fallback.clone()
+    }
+
+    fn record(&self) -> MutexGuard<'_, Record> {
+        self.record.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -55,6 +97,23 @@ impl Control<'_> {
     pub fn advance(&self, points: usize) {
         if let Some(monitor) = self.monitor {
             monitor.done.fetch_add(points as u64, Relaxed);
+        }
+    }
+
+    /// Records where work was done.
+    pub fn ran_on(&self, backend: &'static str, device: Option<&'static str>, points: usize) {
+        let Some(mut record) = self.monitor.filter(|_| points > 0).map(Monitor::record) else { return };
+        match record.places.iter_mut().find(|place| (place.backend, place.device) == (backend, device)) {
+            Some(place) => place.points += points as u64,
+            None => record.places.push(Place { backend, device, points: points as u64 }),
+        }
+    }
+
+    /// Records why a GPU's work goes to the CPU.
+    #[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
+    pub fn fell_back(&self, error: Error) {
+        if let Some(monitor) = self.monitor {
+            monitor.record().fallback.get_or_insert(error);
         }
     }
 

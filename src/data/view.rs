@@ -18,6 +18,13 @@ pub(crate) enum Space {
     Device { device: u64, buffer: usize },
 }
 
+impl Space {
+    /// The device, if it is one's memory.
+    pub fn device(self) -> Option<u64> {
+        if let Space::Device { device, .. } = self { Some(device) } else { None }
+    }
+}
+
 /// An array whose element `i` is at the position `origin + Σ i[k] * strides[k]`.
 #[derive(Clone, Debug)]
 pub(crate) struct Strided {
@@ -67,7 +74,8 @@ impl Strided {
         Ok(array)
     }
 
-    fn raw(first: *const u8, dtype: DType, shape: &[usize], strides: &[isize]) -> Result<Strided> {
+    /// A host array whose first element is at `first`.
+    pub fn raw(first: *const u8, dtype: DType, shape: &[usize], strides: &[isize]) -> Result<Strided> {
         shape::count(shape)?;
         if strides.len() != shape.len() {
             return Err(Error::Shape(format!("{} strides were given for {} axes", strides.len(), shape.len())));

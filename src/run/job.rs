@@ -209,8 +209,8 @@ impl<'a> Job<'a> {
         let elements: usize = shape.iter().product();
         if count > 0 {
             // One number is better on the host, where later stages hoist the work that uses it.
-            let resident = self.bindings.iter().filter_map(Bound::array).any(is_resident);
-            return self.runner.device.temporary(dtype, shape, resident && elements > 1);
+            let resident = self.bindings.iter().filter_map(Bound::array).find_map(|array| array.space.device());
+            return self.runner.device.temporary(dtype, shape, resident.filter(|_| elements > 1));
         }
         let identity = match fold {
             Fold::Sum | Fold::Any => 0.0,
@@ -248,7 +248,7 @@ impl<'a> Job<'a> {
                 shares && !(outs.len() == 1 && same_elements(array, &out.0))
             };
             if outs.iter().any(clashes) {
-                let copy = self.runner.device.temporary(array.dtype, &array.shape, is_resident(array))?;
+                let copy = self.runner.device.temporary(array.dtype, &array.shape, array.space.device())?;
                 let mut builder = ir::Builder::default();
                 let input = builder.input(array.dtype);
                 let mut parts = vec![builder.load(input)];
@@ -327,10 +327,6 @@ fn reduced_axes(shape: &[usize], axis: Option<i32>) -> Result<std::ops::Range<us
     }
 }
 
-fn is_resident(array: &Strided) -> bool {
-    matches!(array.space, Space::Device { .. })
-}
-
 fn same_elements(input: &Strided, out: &Strided) -> bool {
     let strides = |array| Operand::new(array, out.shape.len()).strides;
     (input.origin, input.dtype.size()) == (out.origin, out.dtype.size()) && strides(input) == strides(out)
@@ -348,7 +344,7 @@ fn scalar_bits(value: Scalar) -> [u64; 2] {
 
 /// The element of an array that has just one and is not on a device.
 fn only_element(array: &Strided) -> Option<[u64; 2]> {
-    if array.shape.iter().any(|&extent| extent != 1) || is_resident(array) {
+    if array.shape.iter().any(|&extent| extent != 1) || array.space.device().is_some() {
         return None;
     }
     // SAFETY: an array's elements are readable while the job lives, and this one has an element.

@@ -57,9 +57,9 @@ pub(crate) trait Device: Sync {
     /// Runs the pass to its end, reporting each point to its `control`.
     fn launch(&self, pass: &Pass) -> Result<()>;
 
-    /// A row-major array for passes to write and then read. `resident` says that the job's arguments
-    /// are in the device's memory.
-    fn temporary(&self, dtype: DType, shape: &[usize], _resident: bool) -> Result<Held> {
+    /// A row-major array for passes to write and then read. `resident` is the device whose memory
+    /// the job's arguments are in, if any.
+    fn temporary(&self, dtype: DType, shape: &[usize], _resident: Option<u64>) -> Result<Held> {
         Held::host(dtype, shape)
     }
 }
