@@ -4,12 +4,20 @@
 
 #[cfg(feature = "cpu_backend")]
 mod cpu;
+#[cfg(feature = "function")]
+mod cuda;
 mod data;
+#[cfg(feature = "function")]
+mod device;
 mod error;
 mod float_mode;
 #[cfg(feature = "function")]
+mod gpu;
+#[cfg(feature = "function")]
 mod kernel;
 mod monitor;
+#[cfg(feature = "function")]
+mod opencl;
 mod program;
 #[cfg(feature = "function")]
 mod run;
@@ -26,12 +34,14 @@ pub use pointfuse_dyn::*;
 pub use program::{Backend, ComputePoint, Dynamic, Program, Static};
 #[cfg(feature = "function")]
 pub use run::{Evaluate, Job};
+#[cfg(feature = "function")]
+pub use {cuda::*, device::*, gpu::*, opencl::*};
 
 /// The traits whose methods programs are made and run with.
 pub mod prelude {
-    #[cfg(feature = "function")]
-    pub use crate::Evaluate;
     pub use crate::{Backend, ComputePoint, Program};
+    #[cfg(feature = "function")]
+    pub use crate::{Evaluate, Kernel, KernelDispatch};
 }
 
 /// Invokes a macro with the type names and positions of each tuple that can hold arguments.

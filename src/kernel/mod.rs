@@ -2,8 +2,14 @@
 
 mod cache;
 mod compiler;
+mod dispatch;
+mod hello;
 mod task;
+mod vector_add;
 
 pub(crate) use cache::Cache;
 pub use compiler::{CompiledKernel, Compiler, ExecutionMode};
+pub use dispatch::{Kernel, KernelDispatch};
+pub use hello::HelloBackend;
 pub use task::{KernelId, KernelTask, Lower};
+pub use vector_add::{VectorAdd, VectorAddInput};

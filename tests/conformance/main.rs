@@ -66,3 +66,7 @@ macro_rules! conformance {
 conformance!(interpreter, Subject::tier(Tier::Interpreter));
 conformance!(avx2, Subject::tier(Tier::Avx2));
 conformance!(avx512, Subject::tier(Tier::Avx512));
+#[cfg(feature = "opencl_backend")]
+conformance!(opencl, pointfuse::OpenCl::new().map(|opencl| Subject::new(opencl, true)));
+#[cfg(feature = "cuda_backend")]
+conformance!(cuda, pointfuse::Cuda::new().map(|cuda| Subject::new(cuda, true)));

@@ -1,0 +1,208 @@
+//! Turns the instructions of the IR into steps, for one point or for several side by side.
+
+use std::ops::Range;
+
+use pointfuse_dyn::ir::{Inst, Kernel, Op, Ty, Value};
+
+use super::writer::{Writer, int};
+use super::{Step, Val, Vals};
+use crate::gpu::layout::Word;
+
+/// Where a kernel's elements come from and go to. There is one element for each point.
+pub(super) trait Ports {
+    fn load(&mut self, w: &mut Writer, input: usize) -> Vec<Vals>;
+    fn store(&mut self, w: &mut Writer, output: usize, elements: Vec<Vals>);
+}
+
+/// Writes `kernel` for one point whose inputs are at hand, and gives its outputs.
+pub(super) fn inline(w: &mut Writer, kernel: &Kernel, inputs: &[Vals]) -> Vec<Vals> {
+    outputs_of(w, kernel, |_, input| inputs[input].clone())
+}
+
+/// Writes `kernel` for one point whose inputs `load` gives, and gives its outputs.
+pub(super) fn outputs_of(w: &mut Writer, kernel: &Kernel, load: impl FnMut(&mut Writer, usize) -> Vals) -> Vec<Vals> {
+    struct Kept<F>(F, Vec<Vals>);
+    impl<F: FnMut(&mut Writer, usize) -> Vals> Ports for Kept<F> {
+        fn load(&mut self, w: &mut Writer, input: usize) -> Vec<Vals> {
+            vec![self.0(w, input)]
+        }
+        fn store(&mut self, _: &mut Writer, output: usize, mut elements: Vec<Vals>) {
+            self.1[output] = elements.swap_remove(0);
+        }
+    }
+    let mut ports = Kept(load, vec![Vals::new(); kernel.outputs().len()]);
+    Body::new(kernel, 1).write_all(w, &mut ports);
+    ports.1
+}
+
+/// The positions of a loop's instructions.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Loop {
+    pub header: usize,
+    /// The first after its states.
+    first: usize,
+    test: usize,
+    /// Its first `Next`.
+    updates: usize,
+    pub end: usize,
+}
+
+impl Loop {
+    /// The loop that starts at `header`.
+    pub fn at(kernel: &Kernel, header: usize) -> Loop {
+        let insts = kernel.insts();
+        let first = header + 1 + insts[header + 1..].iter().take_while(|inst| inst.op == Op::State).count();
+        let (mut depth, mut test, mut end) = (0, first, first);
+        while depth > 0 || insts[end].op != Op::End {
+            match insts[end].op {
+                Op::Loop => depth += 1,
+                Op::End => depth -= 1,
+                Op::While if depth == 0 => test = end,
+                _ => {}
+            }
+            end += 1;
+        }
+        Loop { header, first, test, updates: end - (first - header - 1), end }
+    }
+}
+
+pub(super) struct Body<'a> {
+    kernel: &'a Kernel,
+    /// How many points are computed side by side. It is 1 if the kernel has a loop.
+    points: usize,
+    /// For each instruction, its value at each point.
+    values: Vec<Val>,
+    loaded: Vec<Option<Vec<Vals>>>,
+}
+
+impl<'a> Body<'a> {
+    /// Inputs that are read before any work, so that their latencies overlap. More would crowd the registers.
+    const EARLY_LOADS: usize = 12;
+
+    pub fn new(kernel: &'a Kernel, points: usize) -> Self {
+        let values = vec![int(0); kernel.insts().len() * points];
+        Body { kernel, points, values, loaded: vec![None; kernel.inputs().len()] }
+    }
+
+    fn value(&self, value: Value, point: usize) -> Val {
+        self.values[value.index() * self.points + point]
+    }
+
+    pub fn write_all(&mut self, w: &mut Writer, ports: &mut dyn Ports) {
+        let inputs = self.kernel.insts().iter().filter_map(|inst| match inst.op {
+            Op::Load(input) | Op::LoadIm(input) => Some(input as usize),
+            _ => None,
+        });
+        for input in inputs.take(Self::EARLY_LOADS) {
+            self.loaded[input].get_or_insert_with(|| ports.load(w, input));
+        }
+        self.write(w, ports, 0..self.kernel.insts().len());
+    }
+
+    /// Writes these instructions, which hold whole loops or the start of one.
+    pub fn write(&mut self, w: &mut Writer, ports: &mut dyn Ports, range: Range<usize>) {
+        let insts = self.kernel.insts();
+        let mut at = range.start;
+        while at < range.end {
+            let inst = &insts[at];
+            let run = |alike: &dyn Fn(&Inst) -> bool| at + insts[at..range.end].iter().take_while(|i| alike(i)).count();
+            let mut next = at + 1;
+            match inst.op {
+                Op::Pack => {}
+                Op::Store(output) | Op::StorePair(output) => {
+                    let element = |point| inst.operands().iter().map(|&part| self.value(part, point)).collect();
+                    ports.store(w, output as usize, (0..self.points).map(element).collect());
+                }
+                Op::Patch(routine, _) => {
+                    let same_call = |other: &Inst| (other.args[0], other.args[2]) == (inst.args[0], inst.args[2]);
+                    next = run(&|other| matches!(other.op, Op::Patch(r, _) if r == routine) && same_call(other));
+                    self.patch(w, at..next);
+                }
+                Op::Loop => {
+                    let frame = Loop::at(self.kernel, at);
+                    self.start(w, frame);
+                    w.push(Step::Loop);
+                    next = frame.first;
+                }
+                Op::While => w.push(Step::While(self.value(inst.args[0], 0))),
+                Op::Next => {
+                    next = run(&|other| other.op == Op::Next);
+                    self.advance(w, at..next);
+                }
+                Op::End => w.push(Step::EndLoop),
+                _ => (0..self.points).for_each(|point| self.define(w, ports, at, point)),
+            }
+            at = next;
+        }
+    }
+
+    fn define(&mut self, w: &mut Writer, ports: &mut dyn Ports, at: usize, point: usize) {
+        let inst = &self.kernel.insts()[at];
+        self.values[at * self.points + point] = match inst.op {
+            Op::Const(bits) if inst.ty == Ty::Bool => w.truth(bits != 0),
+            Op::Const(bits) => Val::Const(inst.ty, bits),
+            Op::Param(slot) => w.word(Word::Param(slot as usize), inst.ty),
+            Op::Load(input) | Op::LoadIm(input) => {
+                let elements = self.loaded[input as usize].get_or_insert_with(|| ports.load(w, input as usize));
+                elements[point][usize::from(inst.op == Op::LoadIm(input))]
+            }
+            Op::Final => self.value(inst.args[0], point),
+            op => {
+                let args: Vals = inst.operands().iter().map(|&arg| self.value(arg, point)).collect();
+                w.compute(op, inst.ty, &args)
+            }
+        };
+    }
+
+    /// Writes patches that are outputs of one call. All the points pass them with one branch.
+    fn patch(&mut self, w: &mut Writer, patches: Range<usize>) {
+        let insts = self.kernel.insts();
+        let Inst { op: Op::Patch(routine, _), ty, args: [rare, _, list] } = insts[patches.start] else { return };
+        for at in patches.clone() {
+            for point in 0..self.points {
+                self.values[at * self.points + point] = w.copy(self.value(insts[at].args[1], point));
+            }
+        }
+        let call = |w: &mut Writer, point: usize| {
+            let results: Vec<Val> = routine.kernel().outputs().iter().map(|_| w.var(ty)).collect();
+            let args = self.kernel.unpack(list).iter().map(|&arg| self.value(arg, point)).collect();
+            w.call(results.clone(), routine, args);
+            for at in patches.clone() {
+                if let Op::Patch(_, output) = insts[at].op {
+                    w.set(self.values[at * self.points + point], results[usize::from(output)]);
+                }
+            }
+        };
+        let any = (1..self.points).fold(self.value(rare, 0), |any, point| w.op(Op::Or, any, self.value(rare, point)));
+        w.when(any, |w| match self.points {
+            1 => call(w, 0),
+            _ => (0..self.points).for_each(|point| w.when(self.value(rare, point), |w| call(w, point))),
+        });
+    }
+
+    /// Gives a loop's variables their first values.
+    pub fn start(&mut self, w: &mut Writer, frame: Loop) {
+        for at in frame.header + 1..frame.first {
+            self.values[at] = w.copy(self.value(self.kernel.insts()[at].args[0], 0));
+        }
+    }
+
+    /// Writes one step of a loop, inside a loop of the caller's. It sets `going` to the loop's condition,
+    /// and leaves if that is false.
+    pub fn step(&mut self, w: &mut Writer, ports: &mut dyn Ports, frame: Loop, going: Val) {
+        self.write(w, ports, frame.first..frame.test);
+        w.set(going, self.value(self.kernel.insts()[frame.test].args[0], 0));
+        w.push(Step::While(going));
+        self.write(w, ports, frame.test + 1..frame.updates);
+        self.advance(w, frame.updates..frame.end);
+    }
+
+    /// Assigns the variables of a loop all at once.
+    fn advance(&mut self, w: &mut Writer, updates: Range<usize>) {
+        let updates = &self.kernel.insts()[updates];
+        let next: Vec<Val> = updates.iter().map(|update| w.copy(self.value(update.args[1], 0))).collect();
+        for (update, value) in updates.iter().zip(next) {
+            w.set(self.value(update.args[0], 0), value);
+        }
+    }
+}

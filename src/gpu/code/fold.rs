@@ -1,0 +1,151 @@
+//! The schedule of a reduction: each launch computes whole subtrees of the fixed tree of a [`Fold`].
+
+use pointfuse_dyn::ir::{Builder, Kernel, Op, Ty};
+use pointfuse_dyn::plan::Fold;
+
+use super::operands::Operands;
+use super::writer::{Writer, int, long};
+use super::{Id, Place, Step, Val, Vals, body};
+use crate::DType;
+use crate::gpu::layout::{LEAF_LEVELS, Word};
+
+/// The kernel that gives a node of the tree from its left and right children.
+pub(crate) fn combiner(fold: Fold, dtype: DType) -> Kernel {
+    let (mut builder, ty) = (Builder::with_capacity(16), Ty::of(dtype));
+    let inputs = [(); 2].map(|()| builder.input(dtype));
+    let [a, c] = inputs.map(|input| builder.load(input));
+    let imaginary = dtype.is_complex().then(|| inputs.map(|input| builder.emit(Op::LoadIm(input), ty, &[])));
+    let mut emit = |op, a, b| builder.emit(op, ty, &[a, b]);
+    let parts = match (fold, imaginary) {
+        (Fold::Sum, Some([b, d])) => vec![emit(Op::Add, a, c), emit(Op::Add, b, d)],
+        (Fold::Prod, Some([b, d])) => {
+            let [ac, bd, ad, bc] = [(a, c), (b, d), (a, d), (b, c)].map(|(x, y)| emit(Op::Mul, x, y));
+            vec![emit(Op::Sub, ac, bd), emit(Op::Add, ad, bc)]
+        }
+        (Fold::Min | Fold::Max, _) if dtype == DType::U64 => {
+            let below = builder.emit(Op::Below, Ty::Bool, &[a, c]);
+            vec![builder.emit(Op::Select, ty, &if fold == Fold::Min { [below, a, c] } else { [below, c, a] })]
+        }
+        (Fold::Sum, _) => vec![emit(Op::Add, a, c)],
+        (Fold::Prod, _) => vec![emit(Op::Mul, a, c)],
+        (Fold::Min, _) => vec![emit(Op::Min, a, c)],
+        (Fold::Max, _) => vec![emit(Op::Max, a, c)],
+        (Fold::Any, _) => vec![emit(Op::Or, a, c)],
+        (Fold::All, _) => vec![emit(Op::And, a, c)],
+    };
+    builder.store(dtype, &parts);
+    builder.finish()
+}
+
+/// One output on its way up the tree.
+struct Node {
+    dtype: DType,
+    combiner: Kernel,
+    value: Vals,
+}
+
+impl Node {
+    fn blank(w: &mut Writer, dtype: DType) -> Vals {
+        let zero = |_| if dtype == DType::Bool { w.truth(false) } else { w.copy(Val::Const(Ty::of(dtype), 0)) };
+        (0..1 + usize::from(dtype.is_complex())).map(zero).collect()
+    }
+
+    fn combine(&self, w: &mut Writer, left: &Vals, right: &Vals) {
+        let parent = body::inline(w, &self.combiner, &[left.clone(), right.clone()]);
+        assign(w, &self.value, &parent[0]);
+    }
+}
+
+fn assign(w: &mut Writer, vars: &Vals, values: &Vals) {
+    vars.iter().zip(values).for_each(|(&var, &value)| w.set(var, value));
+}
+
+/// Each team, or each thread if there are none, folds an aligned run of one row. The results of a row
+/// go side by side from its element of each output. Gives the bytes of local memory that it uses.
+pub(super) fn reduce(w: &mut Writer, operands: &Operands, folds: &[Fold], teams: bool) -> usize {
+    let node = |(&fold, &dtype)| Node { dtype, combiner: combiner(fold, dtype), value: Node::blank(w, dtype) };
+    let nodes: Vec<Node> = folds.iter().zip(operands.kernel.outputs()).map(node).collect();
+    let [count, row_length, skipped, leaves, leaf_levels, team_levels] =
+        [Word::Count, Word::RowLength, Word::Skipped, Word::Leaves, Word::LeafLevels, Word::TeamLevels]
+            .map(|word| w.word(word, Ty::I32));
+    let (thread, group) = (w.id(Id::Thread), w.id(Id::Group));
+    let number = w.mul_add(group, int(operands.layout.group), thread);
+    let (quotient, remainder) = w.divide(number, 0);
+    let (row, run) = if teams { (quotient, remainder) } else { (remainder, quotient) };
+    let (real, first) = (w.op(Op::Below, number, count), w.op(Op::Shl, run, leaf_levels));
+    // The leaves from this thread's first to the end of the row: none, or fewer, if it has no work.
+    let left = w.op(Op::Sub, leaves, first);
+    let left = w.compute(Op::Select, Ty::I32, &[real, left, int(0)]);
+
+    let (row_start, full) = (w.op(Op::Mul, row, row_length), w.op(Op::Shl, int(1), leaf_levels));
+    let (start, own) = (w.op(Op::Add, row_start, skipped), w.op(Op::Min, left, full));
+    let start = w.op(Op::Add, start, first);
+    fold_run(w, operands, &nodes, start, own);
+
+    let team = w.op(Op::Shl, int(1), team_levels);
+    let widest = nodes.iter().map(|node| node.dtype.size()).max().unwrap_or(0) as u32;
+    if teams {
+        nodes.iter().for_each(|node| fold_team(w, node, [thread, team, left, leaf_levels], widest));
+    }
+    let mask = w.op(Op::Sub, team, int(1));
+    let member = w.op(Op::And, thread, mask);
+    let (leads, works) = (w.op(Op::Eq, member, int(0)), w.op(Op::Lt, int(0), left));
+    let stores = w.op(Op::And, leads, works);
+    w.when(stores, |w| {
+        let (point, part) = (operands.point(w, row_start), w.op(Op::Shr, run, team_levels));
+        let part = w.widen(part);
+        for (output, node) in nodes.iter().enumerate() {
+            let offset = w.op(Op::Mul, part, long(node.dtype.size()));
+            operands.store(w, output, &point, offset, std::slice::from_ref(&node.value));
+        }
+    });
+    if teams { (widest * operands.layout.group) as usize } else { 0 }
+}
+
+/// Folds the `count` points from `start`. Finished subtrees wait for their right siblings, one to a
+/// level, like the digits of a binary counter; the last point gathers all that still wait.
+fn fold_run(w: &mut Writer, operands: &Operands, nodes: &[Node], start: Val, count: Val) {
+    let level = |_| nodes.iter().map(|node| Node::blank(w, node.dtype)).collect();
+    let waiting: Vec<Vec<Vals>> = (0..LEAF_LEVELS).map(level).collect();
+    let leaf = w.copy(int(0));
+    w.repeat(|w| {
+        w.go_on_if(leaf, Op::Lt, count);
+        let index = w.op(Op::Add, start, leaf);
+        let point = operands.point(w, index);
+        let values = body::outputs_of(w, operands.kernel, |w, input| operands.load(w, input, &point, 1).swap_remove(0));
+        nodes.iter().zip(&values).for_each(|(node, value)| assign(w, &node.value, value));
+        let next = w.op(Op::Add, leaf, int(1));
+        let last = w.op(Op::Eq, next, count);
+        for (level, waiting) in waiting.iter().enumerate() {
+            let digit = w.op(Op::And, leaf, int(1 << level));
+            let (is_left, is_right) = (w.op(Op::Eq, digit, int(0)), w.op(Op::Ne, digit, int(0)));
+            w.when(is_left, |w| nodes.iter().zip(waiting).for_each(|(node, slot)| assign(w, slot, &node.value)));
+            w.when(is_right, |w| nodes.iter().zip(waiting).for_each(|(node, slot)| node.combine(w, slot, &node.value)));
+            let climbs = w.op(Op::Or, is_right, last);
+            w.push(Step::If(climbs));
+        }
+        waiting.iter().for_each(|_| w.push(Step::EndIf));
+        w.set(leaf, next);
+    });
+}
+
+/// Folds the values of a team into its first thread's, through local memory with `pitch` bytes to a thread.
+fn fold_team(w: &mut Writer, node: &Node, [thread, team, left, leaf_levels]: [Val; 4], pitch: u32) {
+    let (own, distance) = (w.op(Op::Mul, thread, int(pitch)), w.copy(int(1)));
+    w.store(Place::Local(own), node.dtype, node.value.clone());
+    w.repeat(|w| {
+        w.push(Step::Barrier);
+        w.go_on_if(distance, Op::Below, team);
+        let mask = w.mul_add(distance, int(2), int(u32::MAX));
+        let (low, reach) = (w.op(Op::And, thread, mask), w.op(Op::Shl, distance, leaf_levels));
+        let (is_left, has_sibling) = (w.op(Op::Eq, low, int(0)), w.op(Op::Lt, reach, left));
+        let combines = w.op(Op::And, is_left, has_sibling);
+        w.when(combines, |w| {
+            let position = w.mul_add(distance, int(pitch), own);
+            let sibling = w.load(Place::Local(position), node.dtype, 1);
+            node.combine(w, &node.value, &sibling);
+            w.store(Place::Local(own), node.dtype, node.value.clone());
+        });
+        w.update(distance, Op::Add, distance);
+    });
+}

@@ -1,0 +1,158 @@
+//! A whole GPU kernel, with its addressing and schedule, in a form that prints as OpenCL C or as PTX.
+
+mod body;
+mod fold;
+mod operands;
+mod schedule;
+mod writer;
+
+use std::fmt;
+
+use arrayvec::ArrayVec;
+use pointfuse_dyn::ir::{self, Op, Ty};
+use pointfuse_dyn::math::lane::Table;
+
+#[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
+pub(crate) use self::fold::combiner;
+use self::operands::Operands;
+use self::writer::Writer;
+use super::GpuLayout;
+use super::layout::{INLINE_WORDS, Schedule};
+use crate::{DType, ExecutionMode};
+
+/// The name of every kernel's entry point.
+pub(crate) const ENTRY: &str = "pointfuse";
+
+/// An operand of a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Val {
+    /// A variable, numbered among those of its type. It may be assigned many times.
+    Var(Ty, u32),
+    /// A number with these bits. Truth values are always variables.
+    Const(Ty, u64),
+}
+
+impl Val {
+    pub fn ty(self) -> Ty {
+        let (Val::Var(ty, _) | Val::Const(ty, _)) = self;
+        ty
+    }
+}
+
+/// The numbers of one access to memory, or of one call.
+pub(crate) type Vals = ArrayVec<Val, 4>;
+
+/// Somewhere in memory.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Place {
+    /// An `I64` count of bytes into this buffer. Where memory is flat, buffers all start at address 0.
+    Global(u8, Val),
+    /// An `I32` count of bytes into the memory that the group shares.
+    Local(Val),
+}
+
+/// What the hardware tells a thread, as an `I32`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Id {
+    /// Its number within its group.
+    Thread,
+    Group,
+    /// How many groups there are.
+    Groups,
+}
+
+/// One statement. A variable that it assigns comes first.
+#[derive(Clone, Debug)]
+pub(crate) enum Step {
+    /// A computing primitive of the IR.
+    Compute(Val, Op, ArrayVec<Val, 3>),
+    Copy(Val, Val),
+    /// The low bits of this word of the launch.
+    Word(Val, usize),
+    Id(Val, Id),
+    /// One, two or four neighbouring numbers of a real type, aligned to their total size.
+    Load(Vals, DType, Place),
+    Store(Place, DType, Vals),
+    /// Atomically increments the `I32` at the start of local memory, and gives its value before.
+    Draw(Val),
+    /// Calls the routine with this number.
+    Call(Vec<Val>, usize, Vals),
+    If(Val),
+    EndIf,
+    Loop,
+    /// Leaves the innermost loop unless the operand is true.
+    While(Val),
+    EndLoop,
+    /// Waits for the whole group, and for its writes to local memory.
+    Barrier,
+}
+
+/// The entry point or a routine.
+#[derive(Debug, Default)]
+pub(crate) struct Procedure {
+    /// How many variables there are of each of [`TYPES`].
+    pub variables: [u32; 5],
+    pub inputs: Vec<Val>,
+    pub outputs: Vec<Val>,
+    pub steps: Vec<Step>,
+}
+
+/// The types of variables, each with the letter that starts their names.
+pub(crate) const TYPES: [(Ty, char); 5] =
+    [(Ty::Bool, 'p'), (Ty::I32, 'i'), (Ty::I64, 'l'), (Ty::F32, 'f'), (Ty::F64, 'd')];
+
+/// All that a printer needs.
+#[derive(Debug)]
+pub(crate) struct Code {
+    pub entry: Procedure,
+    /// Each comes after those that it calls.
+    pub routines: Vec<(&'static str, Procedure)>,
+    pub tables: Vec<&'static Table>,
+    /// The threads in a group.
+    pub group: u32,
+    pub buffers: usize,
+    /// The words that are passed by value.
+    pub words: usize,
+    pub local_bytes: usize,
+}
+
+impl Code {
+    pub fn new(kernel: &ir::Kernel, layout: &GpuLayout, mode: ExecutionMode) -> Code {
+        let routines = kernel.routines();
+        let operands = Operands::new(kernel, layout);
+        let words = layout.words(kernel);
+        let buffers = operands.buffers();
+        let spilled = words.len() > INLINE_WORDS;
+        let mut writer = Writer::new(&routines, &words, spilled.then_some(buffers as u8));
+        let local_bytes = match layout.schedule {
+            Schedule::Fixed { width, rounds } => schedule::fixed(&mut writer, &operands, width, rounds, mode),
+            Schedule::Persistent => schedule::persistent(&mut writer, &operands),
+            Schedule::Fold { ref folds, teams } => fold::reduce(&mut writer, &operands, folds, teams),
+        };
+        let write = |routine: &&'static ir::Routine| {
+            let mut writer = Writer::new(&routines, &[], None);
+            let inputs: Vec<Val> = routine.kernel().inputs().iter().map(|&dtype| writer.var(Ty::of(dtype))).collect();
+            let elements: Vec<_> = inputs.iter().map(|&input| Vals::from_iter([input])).collect();
+            let outputs = body::inline(&mut writer, routine.kernel(), &elements).into_iter().flatten().collect();
+            (routine.name(), Procedure { inputs, outputs, ..writer.finish() })
+        };
+        Code {
+            entry: writer.finish(),
+            routines: routines.iter().map(write).collect(),
+            tables: kernel.tables(),
+            group: layout.group,
+            buffers: buffers + usize::from(spilled),
+            words: if spilled { 1 } else { words.len() },
+            local_bytes,
+        }
+    }
+}
+
+/// Prints items with commas between them.
+pub(crate) struct List<I>(pub I);
+
+impl<I: Iterator<Item: fmt::Display> + Clone> fmt::Display for List<I> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.clone().enumerate().try_for_each(|(at, item)| write!(f, "{}{item}", if at > 0 { ", " } else { "" }))
+    }
+}

@@ -1,0 +1,116 @@
+//! Finds each operand's element at a point.
+
+use pointfuse_dyn::ir::{Kernel, Op, Ty};
+
+use super::writer::{Writer, long};
+use super::{Place, Val, Vals};
+use crate::DType;
+use crate::gpu::GpuLayout;
+use crate::gpu::layout::{Access, Word};
+
+/// A kernel's inputs, then its outputs.
+pub(super) struct Operands<'a> {
+    pub kernel: &'a Kernel,
+    pub layout: &'a GpuLayout,
+    accesses: Vec<Access>,
+}
+
+/// A point of the launch.
+pub(super) struct Point {
+    /// Its row-major position, as an `I64`.
+    index: Val,
+    /// Its index along each axis, as an `I64`, if any operand has strides.
+    coordinates: Vec<Val>,
+}
+
+impl<'a> Operands<'a> {
+    pub fn new(kernel: &'a Kernel, layout: &'a GpuLayout) -> Self {
+        Operands { kernel, layout, accesses: layout.accesses(kernel) }
+    }
+
+    /// How many buffers hold them.
+    pub fn buffers(&self) -> usize {
+        self.accesses.iter().filter_map(|access| access.buffer).max().map_or(0, |last| usize::from(last) + 1)
+    }
+
+    /// The point at the row-major position `index`, an `I32`.
+    pub fn point(&self, w: &mut Writer, index: Val) -> Point {
+        let mut coordinates = Vec::new();
+        if self.accesses.iter().any(|access| access.axes.is_some()) {
+            let mut rest = index;
+            for axis in (1..self.layout.rank).rev() {
+                let (quotient, remainder) = w.divide(rest, axis);
+                coordinates.push(w.widen(remainder));
+                rest = quotient;
+            }
+            coordinates.push(w.widen(rest));
+            coordinates.reverse();
+        }
+        Point { index: w.widen(index), coordinates }
+    }
+
+    fn dtype(&self, operand: usize) -> DType {
+        let inputs = self.kernel.inputs();
+        inputs.get(operand).copied().unwrap_or_else(|| self.kernel.outputs()[operand - inputs.len()])
+    }
+
+    /// The distance between the elements of neighbouring points, unless they are the same element.
+    fn step(&self, w: &mut Writer, operand: usize) -> Option<Val> {
+        let (access, last) = (self.accesses[operand], self.layout.rank - 1);
+        match access.axes {
+            None => Some(long(access.buffer.map_or(1, |_| self.dtype(operand).size()))),
+            Some(axes) => (axes >> last & 1 == 1).then(|| w.word(Word::Stride(operand, last), Ty::I64)),
+        }
+    }
+
+    fn position(&self, w: &mut Writer, operand: usize, point: &Point) -> Val {
+        let (access, origin) = (self.accesses[operand], w.word(Word::Origin(operand), Ty::I64));
+        if access.axes.is_none() {
+            let step = self.step(w, operand).expect("contiguous elements differ");
+            return w.mul_add(point.index, step, origin);
+        }
+        access.strided_axes().fold(origin, |position, axis| {
+            let stride = w.word(Word::Stride(operand, axis), Ty::I64);
+            w.mul_add(point.coordinates[axis], stride, position)
+        })
+    }
+
+    /// The elements of an input at `point` and at its neighbours along the last axis, `width` in all.
+    pub fn load(&self, w: &mut Writer, input: usize, point: &Point, width: usize) -> Vec<Vals> {
+        let (access, dtype) = (self.accesses[input], self.dtype(input));
+        let mut position = self.position(w, input, point);
+        if let (Some(buffer), None) = (access.buffer, access.axes) {
+            let lanes = w.load(Place::Global(buffer, position), dtype, width);
+            return lanes.chunks(lanes.len() / width).map(|element| element.iter().copied().collect()).collect();
+        }
+        let element = |w: &mut Writer, position| match access.buffer {
+            Some(buffer) => w.load(Place::Global(buffer, position), dtype, 1),
+            None if Ty::of(dtype) == Ty::I64 => Vals::from_iter([position]),
+            None => Vals::from_iter([w.compute(Op::Convert, Ty::I32, &[position])]),
+        };
+        let mut elements = vec![element(w, position); width];
+        for neighbour in &mut elements[1..] {
+            let Some(step) = self.step(w, input) else { break };
+            position = w.op(Op::Add, position, step);
+            *neighbour = element(w, position);
+        }
+        elements
+    }
+
+    /// Writes the elements of an output at `point` and its neighbours, each `offset` bytes further on.
+    pub fn store(&self, w: &mut Writer, output: usize, point: &Point, offset: Val, elements: &[Vals]) {
+        let operand = self.kernel.inputs().len() + output;
+        let (access, dtype) = (self.accesses[operand], self.dtype(operand));
+        let buffer = access.buffer.expect("an output is in memory");
+        let position = self.position(w, operand, point);
+        let mut position = w.op(Op::Add, position, offset);
+        let together = if access.axes.is_none() { elements.len() } else { 1 };
+        for (index, chunk) in elements.chunks(together).enumerate() {
+            if index > 0 {
+                let step = self.step(w, operand).expect("an output's elements differ");
+                position = w.op(Op::Add, position, step);
+            }
+            w.store(Place::Global(buffer, position), dtype, chunk.iter().flatten().copied());
+        }
+    }
+}

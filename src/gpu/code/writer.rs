@@ -1,0 +1,191 @@
+//! Appends steps to a procedure.
+
+use foldhash::HashMap;
+use pointfuse_dyn::ir::{Op, Routine, Ty};
+
+use super::{Id, Place, Procedure, Step, Val, Vals};
+use crate::DType;
+use crate::gpu::layout::Word;
+
+pub(super) const fn int(value: u32) -> Val {
+    Val::Const(Ty::I32, value as u64)
+}
+
+pub(super) const fn long(value: usize) -> Val {
+    Val::Const(Ty::I64, value as u64)
+}
+
+pub(super) struct Writer<'a> {
+    procedure: Procedure,
+    routines: &'a [&'static Routine],
+    words: HashMap<Word, usize>,
+    /// The buffer that holds the words, if they are too many to pass by value.
+    spill: Option<u8>,
+    /// Reads of words, which go before all other steps so that they are plainly the same everywhere.
+    preamble: Vec<Step>,
+    read: HashMap<usize, Val>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(routines: &'a [&'static Routine], words: &[Word], spill: Option<u8>) -> Self {
+        let words = words.iter().enumerate().map(|(index, &word)| (word, index)).collect();
+        Writer {
+            procedure: Procedure::default(),
+            routines,
+            words,
+            spill,
+            preamble: Vec::new(),
+            read: HashMap::default(),
+        }
+    }
+
+    pub fn finish(mut self) -> Procedure {
+        self.procedure.steps.splice(..0, self.preamble);
+        self.procedure
+    }
+
+    pub fn push(&mut self, step: Step) {
+        self.procedure.steps.push(step);
+    }
+
+    /// A variable with no value yet.
+    pub fn var(&mut self, ty: Ty) -> Val {
+        let count = &mut self.procedure.variables[ty as usize];
+        *count += 1;
+        Val::Var(ty, *count - 1)
+    }
+
+    /// A new variable that starts at `value`.
+    pub fn copy(&mut self, value: Val) -> Val {
+        let var = self.var(value.ty());
+        self.set(var, value);
+        var
+    }
+
+    pub fn set(&mut self, var: Val, value: Val) {
+        self.push(Step::Copy(var, value));
+    }
+
+    pub fn truth(&mut self, value: bool) -> Val {
+        self.op(Op::Ne, int(value.into()), int(0))
+    }
+
+    pub fn compute(&mut self, op: Op, ty: Ty, args: &[Val]) -> Val {
+        let var = self.var(ty);
+        self.push(Step::Compute(var, op, args.iter().copied().collect()));
+        var
+    }
+
+    /// A primitive of two operands.
+    pub fn op(&mut self, op: Op, a: Val, b: Val) -> Val {
+        match (op, b) {
+            (Op::Add, Val::Const(ty, 0)) | (Op::Mul, Val::Const(ty, 1)) if ty.is_int() => a,
+            (Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Below, _) => self.compute(op, Ty::Bool, &[a, b]),
+            _ => self.compute(op, a.ty(), &[a, b]),
+        }
+    }
+
+    /// `a * b + c` on integers.
+    pub fn mul_add(&mut self, a: Val, b: Val, c: Val) -> Val {
+        let product = self.op(Op::Mul, a, b);
+        self.op(Op::Add, product, c)
+    }
+
+    /// Applies a primitive of two operands to a variable in place.
+    pub fn update(&mut self, var: Val, op: Op, operand: Val) {
+        self.push(Step::Compute(var, op, [var, operand].into_iter().collect()));
+    }
+
+    pub fn widen(&mut self, value: Val) -> Val {
+        self.compute(Op::Widen, Ty::I64, &[value])
+    }
+
+    pub fn id(&mut self, id: Id) -> Val {
+        let var = self.var(Ty::I32);
+        self.push(Step::Id(var, id));
+        var
+    }
+
+    /// A word of the launch, which must always be asked for as the same type.
+    pub fn word(&mut self, word: Word, ty: Ty) -> Val {
+        if ty == Ty::Bool {
+            let number = self.word(word, Ty::I32);
+            return self.op(Op::Ne, number, int(0));
+        }
+        let index = self.words[&word];
+        let Some(buffer) = self.spill else { return self.argument(index, ty) };
+        let table = self.argument(0, Ty::I64);
+        let position = self.op(Op::Add, table, long(8 * index));
+        self.load(Place::Global(buffer, position), ty.dtype(), 1)[0]
+    }
+
+    fn argument(&mut self, index: usize, ty: Ty) -> Val {
+        if let Some(&var) = self.read.get(&index) {
+            return var;
+        }
+        let var = self.var(ty);
+        self.preamble.push(Step::Word(var, index));
+        self.read.insert(index, var);
+        var
+    }
+
+    /// The quotient and remainder of an `I32` below 2^31 by the extent of `axis`.
+    pub fn divide(&mut self, number: Val, axis: usize) -> (Val, Val) {
+        let (wide, multiplier) = (self.widen(number), self.word(Word::Multiplier(axis), Ty::I64));
+        let product = self.op(Op::MulWide, wide, multiplier);
+        let high = self.op(Op::Shr, product, long(31));
+        let (high, shift) = (self.compute(Op::Convert, Ty::I32, &[high]), self.word(Word::Shift(axis), Ty::I32));
+        let (quotient, extent) = (self.op(Op::Shr, high, shift), self.word(Word::Extent(axis), Ty::I32));
+        let whole = self.op(Op::Mul, quotient, extent);
+        (quotient, self.op(Op::Sub, number, whole))
+    }
+
+    /// The lanes of `count` neighbouring elements, with two for each complex one.
+    pub fn load(&mut self, place: Place, dtype: DType, count: usize) -> Vals {
+        let stored = stored(dtype);
+        let vars: Vals = (0..count * dtype.size() / stored.size()).map(|_| self.var(Ty::of(stored))).collect();
+        self.push(Step::Load(vars.clone(), stored, place));
+        vars.into_iter().map(|var| if dtype == DType::Bool { self.op(Op::Ne, var, int(0)) } else { var }).collect()
+    }
+
+    pub fn store(&mut self, place: Place, dtype: DType, lanes: impl IntoIterator<Item = Val>) {
+        let mut number = |lane: Val| match lane.ty() {
+            Ty::Bool => self.compute(Op::Select, Ty::I32, &[lane, int(1), int(0)]),
+            _ => lane,
+        };
+        let numbers = lanes.into_iter().map(&mut number).collect();
+        self.push(Step::Store(place, stored(dtype), numbers));
+    }
+
+    pub fn call(&mut self, results: Vec<Val>, routine: &Routine, args: Vals) {
+        let number = self.routines.iter().position(|&known| known == routine).expect("the kernel lists its routines");
+        self.push(Step::Call(results, number, args));
+    }
+
+    /// Writes steps that run only where `condition` is true.
+    pub fn when<T>(&mut self, condition: Val, then: impl FnOnce(&mut Self) -> T) -> T {
+        self.push(Step::If(condition));
+        let result = then(self);
+        self.push(Step::EndIf);
+        result
+    }
+
+    /// Writes steps that repeat until a [`Step::While`] among them fails.
+    pub fn repeat<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
+        self.push(Step::Loop);
+        let result = body(self);
+        self.push(Step::EndLoop);
+        result
+    }
+
+    /// Leaves the innermost loop unless a comparison holds.
+    pub fn go_on_if(&mut self, a: Val, comparison: Op, b: Val) {
+        let holds = self.op(comparison, a, b);
+        self.push(Step::While(holds));
+    }
+}
+
+/// The type of the numbers that an element is stored as.
+fn stored(dtype: DType) -> DType {
+    if dtype == DType::Bool { DType::U8 } else { dtype.part() }
+}

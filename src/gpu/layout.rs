@@ -1,0 +1,124 @@
+//! What a GPU kernel is specialised for besides its IR, and the numbers that each launch gives it.
+
+use pointfuse_dyn::ir;
+use pointfuse_dyn::plan::Fold;
+use smallvec::SmallVec;
+
+/// The most buffers that one kernel takes. With [`INLINE_WORDS`], they fit the 1,024 bytes of arguments
+/// that every OpenCL device allows.
+pub(crate) const MOST_BUFFERS: usize = 24;
+/// The most words that are passed by value. More are read from a buffer, whose position is the only word.
+pub(crate) const INLINE_WORDS: usize = 96;
+/// A thread of a reduction folds at most two to this power values by itself.
+pub(crate) const LEAF_LEVELS: u32 = 5;
+
+/// The options of the GPU compilers: how a kernel finds its elements and shares points among threads.
+///
+/// The default is for contiguous arrays, with one point to a thread. Back ends choose others as they launch.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct GpuLayout {
+    /// The threads in a group: a power of two.
+    pub(crate) group: u32,
+    /// The axes of the nest.
+    pub(crate) rank: usize,
+    /// One for each input and output, or none if all are contiguous.
+    pub(crate) accesses: SmallVec<[Access; 4]>,
+    pub(crate) schedule: Schedule,
+}
+
+/// How a kernel finds an operand's element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Access {
+    /// Which of the kernel's buffers holds it. A counter has none: its element is its position.
+    pub buffer: Option<u8>,
+    /// A bit for each axis that has a stride, or nothing if the elements follow the points' order.
+    pub axes: Option<u64>,
+}
+
+/// Which thread computes which points.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(not(any(feature = "opencl_backend", feature = "cuda_backend")), allow(dead_code))]
+pub(crate) enum Schedule {
+    /// Each thread takes `width` neighbours, `rounds` times. The last axis is a multiple of the width.
+    Fixed { width: u32, rounds: u32 },
+    /// The groups stay resident, and a thread whose loop has ended draws another point from a queue.
+    Persistent,
+    /// Each thread folds a run of values. With `teams`, neighbouring threads then fold their results;
+    /// without, they take neighbouring rows.
+    Fold { folds: SmallVec<[Fold; 4]>, teams: bool },
+}
+
+/// A number that a launch gives to its kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Word {
+    /// The points to compute, or the threads that fold. Below 2^31.
+    Count,
+    Param(usize),
+    /// The position of this operand's first element.
+    Origin(usize),
+    /// The stride of an operand along an axis.
+    Stride(usize, usize),
+    /// The extent of an axis. That of axis 0 is never needed, so it stands for what a reduction divides
+    /// a thread's number by: the threads of a row with teams, and the rows without.
+    Extent(usize),
+    /// Dividing by an `Extent` is multiplying by this,
+    Multiplier(usize),
+    /// and shifting right by this.
+    Shift(usize),
+    /// The points in each row of a reduction.
+    RowLength,
+    /// How many of them come before the first to fold.
+    Skipped,
+    /// How many are folded.
+    Leaves,
+    /// The base-two logarithm of how many each thread folds.
+    LeafLevels,
+    /// The base-two logarithm of the threads in a team.
+    TeamLevels,
+}
+
+impl Default for GpuLayout {
+    fn default() -> Self {
+        GpuLayout { group: 256, rank: 1, accesses: SmallVec::new(), schedule: Schedule::Fixed { width: 1, rounds: 1 } }
+    }
+}
+
+impl GpuLayout {
+    /// The access to each input and output of `kernel`.
+    pub(crate) fn accesses(&self, kernel: &ir::Kernel) -> Vec<Access> {
+        if !self.accesses.is_empty() {
+            return self.accesses.to_vec();
+        }
+        let count = kernel.inputs().len() + kernel.outputs().len();
+        let buffer = |operand: usize| if count <= MOST_BUFFERS { operand as u8 } else { 0 };
+        (0..count).map(|operand| Access { buffer: Some(buffer(operand)), axes: None }).collect()
+    }
+
+    /// The words that a launch gives, in order.
+    pub(crate) fn words(&self, kernel: &ir::Kernel) -> Vec<Word> {
+        let mut words = vec![Word::Count];
+        words.extend((0..kernel.params().len()).map(Word::Param));
+        let accesses = self.accesses(kernel);
+        for (operand, access) in accesses.iter().enumerate() {
+            words.push(Word::Origin(operand));
+            words.extend(access.strided_axes().map(|axis| Word::Stride(operand, axis)));
+        }
+        let folds = matches!(self.schedule, Schedule::Fold { .. });
+        let strided = accesses.iter().any(|access| access.axes.is_some());
+        for axis in usize::from(!folds)..if strided { self.rank } else { 1 } {
+            words.extend([Word::Extent(axis), Word::Multiplier(axis), Word::Shift(axis)]);
+        }
+        if folds {
+            words.extend([Word::RowLength, Word::Skipped, Word::Leaves, Word::LeafLevels, Word::TeamLevels]);
+        }
+        words
+    }
+}
+
+impl Access {
+    /// The axes whose strides the kernel reads.
+    pub fn strided_axes(self) -> impl Iterator<Item = usize> {
+        let axes = self.axes.unwrap_or(0);
+        (0..(u64::BITS - axes.leading_zeros()) as usize).filter(move |axis| axes >> axis & 1 == 1)
+    }
+}

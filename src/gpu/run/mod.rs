@@ -1,0 +1,31 @@
+//! Runs passes on any GPU, through the few calls of a [`Driver`].
+
+mod array;
+mod catalog;
+mod disk;
+mod driver;
+mod flight;
+mod gpu;
+mod memory;
+mod modules;
+mod pieces;
+mod planner;
+mod profile;
+mod slot;
+mod staging;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use array::DeviceArray;
+pub(crate) use catalog::{Catalog, Entry};
+pub(crate) use driver::{Address, Driver, Emit, Module, Queue, Specs};
+pub use gpu::{Gpu, LoopSchedule};
+pub(crate) use pieces::Pieces;
+pub(crate) use profile::Cost;
+
+/// Locks state that no panic can leave half changed.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

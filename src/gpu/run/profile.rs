@@ -1,0 +1,141 @@
+//! What a kernel costs: as counted, and for one with loops, as measured.
+
+use std::hash::BuildHasher;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use pointfuse_dyn::ir::{self, Op, Ty};
+
+use super::gpu::Shared;
+use super::{Specs, lock};
+use crate::Result;
+use crate::run::{Pass, Variant};
+
+/// How long one launch should take: far less than a display's watchdog allows, or a user waits for a cancel.
+const LAUNCH_TIME: Duration = Duration::from_millis(25);
+/// The most points in a piece, so that a kernel's indices stay below 2^31.
+const MOST_POINTS: usize = 1 << 29;
+
+/// The work at one point, counting each loop's body once.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Cost {
+    doubles: usize,
+    others: usize,
+    pub has_loop: bool,
+}
+
+impl Cost {
+    pub fn of(variant: &Variant) -> Result<Cost> {
+        Ok(*variant.made(|_| true, || Ok(Cost::count(&variant.kernel)))?)
+    }
+
+    fn count(kernel: &ir::Kernel) -> Cost {
+        let mut cost = Cost { has_loop: kernel.has_loop(), ..Cost::default() };
+        for inst in kernel.insts() {
+            *if inst.ty == Ty::F64 { &mut cost.doubles } else { &mut cost.others } += match inst.op {
+                Op::Const(_) | Op::Param(_) | Op::Pack | Op::Bitcast => 0,
+                Op::Div | Op::Sqrt => 8,
+                _ => 1,
+            };
+        }
+        cost
+    }
+
+    pub fn operations(&self) -> usize {
+        self.doubles + self.others
+    }
+
+    /// The seconds that each point adds on a device.
+    pub fn seconds(&self, specs: &Specs) -> f64 {
+        (self.others as f64 + self.doubles as f64 * specs.double_cost) / specs.speed
+    }
+}
+
+/// What is known of one kernel on one device.
+pub(super) struct Profile {
+    device: u64,
+    pub cost: Cost,
+    pub has_run: AtomicBool,
+    /// The bounds on the points in a piece, which are powers of two.
+    least: usize,
+    most: usize,
+    learnt: Mutex<Learnt>,
+}
+
+#[derive(Default)]
+struct Learnt {
+    /// A hash of the shape and parameters of the last pass, and how many of its points make a launch.
+    pace: Option<(u64, usize)>,
+    persistent: bool,
+    /// The time spent in launches since the schedules were last compared, and what comparing them took.
+    spent: Duration,
+    trial: Duration,
+}
+
+impl Profile {
+    pub fn of(device: &Shared, variant: &Variant) -> Result<Arc<Profile>> {
+        let make = || {
+            let cost = Cost::of(variant)?;
+            let least = floor_power(device.specs.threads);
+            let most = floor_power((LAUNCH_TIME.as_secs_f64() / cost.seconds(&device.specs)) as usize);
+            let most = most.clamp(least, MOST_POINTS);
+            Ok(Profile {
+                device: device.id,
+                cost,
+                has_run: AtomicBool::new(false),
+                least,
+                most,
+                learnt: Mutex::default(),
+            })
+        };
+        variant.made(|known: &Profile| known.device == device.id, make)
+    }
+
+    /// The points in a pass's first piece. A loop may take any time, so it starts small unless the same pass ran before.
+    pub fn first_limit(&self, pass: &Pass) -> usize {
+        if !self.cost.has_loop {
+            return self.most;
+        }
+        let pace = lock(&self.learnt).pace.filter(|&(known, _)| known == fingerprint(pass));
+        pace.map_or(self.least, |(_, limit)| limit)
+    }
+
+    /// The points in the next piece, given that one of `points` has just taken `time`.
+    pub fn next_limit(&self, pass: &Pass, limit: usize, points: usize, time: Duration) -> usize {
+        if !self.cost.has_loop {
+            return limit;
+        }
+        let fitting = floor_power((points as f64 * LAUNCH_TIME.div_duration_f64(time).min(16.0)) as usize);
+        let limit = if time > LAUNCH_TIME { fitting } else { fitting.max(limit) }.clamp(self.least, self.most);
+        let mut learnt = lock(&self.learnt);
+        learnt.pace = Some((fingerprint(pass), limit));
+        learnt.spent += time;
+        limit
+    }
+
+    /// Whether the persistent schedule was faster when they were last compared.
+    pub fn prefers_persistent(&self) -> bool {
+        lock(&self.learnt).persistent
+    }
+
+    /// Whether the kernel has run long enough to repay compiling the other schedule, or timing both again.
+    pub fn trial_is_due(&self) -> bool {
+        let learnt = lock(&self.learnt);
+        learnt.spent > LAUNCH_TIME.max(50 * learnt.trial)
+    }
+
+    pub fn record_trial(&self, fixed: Duration, persistent: Duration) {
+        let mut learnt = lock(&self.learnt);
+        (learnt.persistent, learnt.spent, learnt.trial) = (persistent < fixed, Duration::ZERO, fixed + persistent);
+    }
+}
+
+fn fingerprint(pass: &Pass) -> u64 {
+    foldhash::fast::FixedState::default().hash_one((pass.params, &pass.nest.shape))
+}
+
+/// The greatest power of two that is at most `number`, or 1.
+pub(super) fn floor_power(number: usize) -> usize {
+    1 << number.max(1).ilog2()
+}

@@ -1,0 +1,104 @@
+//! A queue with its staging memory: all that one piece of work needs while it is on the device.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::gpu::Shared;
+use super::memory::Memory;
+use super::modules::Loaded;
+use super::planner::Launch;
+use super::{Queue, lock};
+use crate::Result;
+use crate::data::nest::Nest;
+use crate::gpu::layout::INLINE_WORDS;
+use crate::run::Variant;
+
+/// The most slots that a device keeps when they are not in use.
+const MOST_IDLE: usize = 32;
+
+pub(super) struct Slot {
+    device: &'static Shared,
+    pub queue: Box<dyn Queue>,
+    /// The address of the queue's pinned memory, and its mirror on the device.
+    staging: Option<(usize, Memory)>,
+    /// What the queued work uses.
+    modules: SmallVec<[Arc<Loaded>; 2]>,
+    memories: Vec<Memory>,
+    spilled: Vec<Vec<u64>>,
+}
+
+impl Slot {
+    pub fn take(device: &'static Shared) -> Result<Slot> {
+        if let Some(slot) = lock(&device.idle).pop() {
+            return Ok(slot);
+        }
+        let queue = device.driver.queue()?;
+        Ok(Slot { device, queue, staging: None, modules: SmallVec::new(), memories: Vec::new(), spilled: Vec::new() })
+    }
+
+    /// Waits for all the queued work.
+    pub fn wait(&mut self) -> Result<()> {
+        self.queue.wait()?;
+        self.modules.clear();
+        self.memories.clear();
+        self.spilled.clear();
+        Ok(())
+    }
+
+    /// Keeps a slot that has waited for later use. One whose work failed is dropped instead.
+    pub fn release(self) {
+        let mut idle = lock(&self.device.idle);
+        if idle.len() < MOST_IDLE {
+            idle.push(self);
+        }
+    }
+
+    /// At least this many bytes of pinned memory and of device memory. Call it before any work is queued.
+    pub fn staging(&mut self, bytes: usize) -> Result<(*mut u8, &Memory)> {
+        if self.staging.as_ref().is_none_or(|(_, memory)| memory.bytes < bytes) {
+            self.staging = None;
+            let memory = Memory::new(self.device, bytes.next_power_of_two())?;
+            self.staging = Some((self.queue.pin(memory.bytes)?.expose_provenance(), memory));
+        }
+        let (pinned, memory) = self.staging.as_ref().expect("it was there or has just been made");
+        Ok((std::ptr::with_exposed_provenance_mut(*pinned), memory))
+    }
+
+    /// Device memory that lasts until the next wait.
+    pub fn scratch(&mut self, bytes: usize) -> Result<&Memory> {
+        self.memories.push(Memory::new(self.device, bytes)?);
+        Ok(self.memories.last().expect("it was just pushed"))
+    }
+
+    /// Queues a kernel.
+    ///
+    /// # Safety
+    ///
+    /// `launch` was planned for `nest`, whose elements are on this device and stay valid until the next wait.
+    pub unsafe fn launch(&mut self, variant: &Variant, params: &[u64], nest: &Nest, launch: &Launch) -> Result<()> {
+        let loaded = self.device.load(variant, &launch.layout, launch.mode)?;
+        self.modules.push(loaded.clone());
+        let mut words: SmallVec<[u64; 32]> = loaded.words.iter().map(|&word| launch.word(word, params, nest)).collect();
+        let mut buffers = launch.buffers.clone();
+        if words.len() > INLINE_WORDS {
+            let (table, bytes) = (words.to_vec(), 8 * words.len());
+            let (from, address) = (table.as_ptr().cast(), self.scratch(bytes)?.address);
+            self.spilled.push(table);
+            // SAFETY: both ends have this size, and the slot keeps them until it has waited.
+            unsafe { self.queue.upload(from, address, bytes)? };
+            words = smallvec::smallvec![address.offset as u64];
+            buffers.push(address.buffer);
+        }
+        let grid = [launch.groups(&*loaded.module, &self.device.specs), launch.layout.group as usize];
+        // SAFETY: the kernel was generated for this layout, so it touches only the nest's elements.
+        unsafe { self.queue.launch(&*loaded.module, grid, &words, &buffers) }
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        // Nothing may be freed under running work. If waiting fails, the device has stopped.
+        let _ = self.queue.wait();
+    }
+}

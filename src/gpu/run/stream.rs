@@ -1,0 +1,221 @@
+//! Runs a pass a piece at a time. Host arrays go through several threads, each with two pieces in
+//! flight, so that packing, both directions of the link and the kernels all overlap.
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::flight::{Flight, Route, is_crowded};
+use super::pieces::{Piece, Pieces};
+use super::profile::{Profile, floor_power};
+use super::tree::{Node, Tree};
+use super::{Gpu, lock, staging};
+use crate::data::nest::Operand;
+use crate::data::{Space, Strided};
+use crate::run::Pass;
+use crate::{Error, Result};
+
+/// The host bytes in one piece: enough to hide the cost of queuing it, and little enough to stay in cache.
+const STAGED_BYTES: usize = 2 << 20;
+/// Pieces have at least this many points, however many operands there are.
+const LEAST_STAGED_POINTS: usize = 1024;
+/// More threads than this copy no faster.
+const MOST_THREADS: usize = 16;
+
+/// Why a pass stopped, and what it left.
+pub(crate) struct Failure {
+    pub error: Error,
+    /// The points of an element-wise pass whose host outputs are untouched. All the others are written.
+    pub undone: Vec<Range<usize>>,
+    /// The points that were reported as done.
+    pub done: usize,
+}
+
+struct Stream<'a> {
+    route: Route<'a>,
+    /// The most points whose host operands fit a slot.
+    staged: Option<usize>,
+    /// How many axes are not reduced, and the points in a row.
+    kept: usize,
+    length: usize,
+    state: Mutex<State<'a>>,
+}
+
+struct State<'a> {
+    pieces: Pieces<'a>,
+    /// The most points that make a launch short enough.
+    limit: usize,
+    done: usize,
+    tree: Option<Tree>,
+    error: Option<Error>,
+    lost: Vec<Range<usize>>,
+}
+
+/// A piece on its way.
+struct Trip {
+    flight: Flight,
+    piece: Piece,
+    /// Where the results go if the piece folds only a part of its rows.
+    subtree: Option<Node>,
+}
+
+impl Gpu {
+    /// Runs these points of an element-wise pass, or all of a reduction.
+    pub(crate) fn run_points(&self, pass: &Pass, points: Range<usize>) -> Result<(), Failure> {
+        let untouched = |error| Failure { error, undone: vec![points.clone()], done: 0 };
+        pass.nest.operands.iter().try_for_each(|operand| self.check(operand)).map_err(untouched)?;
+        let profile = Profile::of(self.shared, pass.variant).map_err(untouched)?;
+        let kept = pass.nest.shape.len() - pass.reduced_axes;
+        let pieces = match pass.folds {
+            [] => Pieces::of_points(&pass.nest, points),
+            _ => Pieces::of_rows(&pass.nest, kept),
+        };
+        let moved = if pass.folds.is_empty() { &pass.nest.operands[..] } else { pass.inputs() };
+        let bytes: usize = moved.iter().filter(|operand| operand.space == Space::Host).map(|o| o.dtype.size()).sum();
+        let (length, room) = (pass.nest.shape[kept..].iter().product(), STAGED_BYTES.min(self.memory() / 256));
+        let staged = room.checked_div(bytes).map(|points| floor_power(points).max(LEAST_STAGED_POINTS));
+        let state =
+            State { pieces, limit: profile.first_limit(pass), done: 0, tree: None, error: None, lost: Vec::new() };
+        let route = Route { gpu: self, pass, profile: &profile };
+        let stream = Stream { route, staged, kept, length, state: Mutex::new(state) };
+        stream.run();
+        profile.has_run.store(true, Relaxed);
+        let mut state = lock(&stream.state);
+        pass.control.ran_on(self.backend(), Some(self.name()), state.done);
+        let Some(error) = state.error.take() else { return Ok(()) };
+        let undone = state.lost.iter().chain([&state.pieces.left]).cloned().collect();
+        Err(Failure { error, undone, done: state.done })
+    }
+
+    fn check(&self, operand: &Operand) -> Result<()> {
+        match operand.space {
+            Space::Device { device, .. } if device != self.shared.id => {
+                let home = Gpu::with_id(device);
+                Err(Error::Argument(format!("an array is on another device, {home:?}, but the job runs on {self:?}")))
+            }
+            Space::Device { .. } if operand.swapped => {
+                Err(Error::Argument("an array on a device cannot be byte-swapped".into()))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Stream<'_> {
+    fn run(&self) {
+        // Pieces go one at a time until the kernel is compiled and known to be quicker than the copies.
+        while let Some(trip) = self.start(true) {
+            self.land(trip);
+            let state = lock(&self.state);
+            if let Some(staged) = self.staged
+                && !state.pieces.is_empty()
+                && (!self.route.profile.cost.has_loop || state.limit >= 8 * staged)
+                && !is_crowded(&self.route.pass.nest)
+            {
+                let pieces = (self.route.pass.nest.points() - state.done) / staged;
+                drop(state);
+                return self.spread(pieces.div_ceil(2).min(MOST_THREADS));
+            }
+        }
+    }
+
+    fn spread<'s>(&'s self, threads: usize) {
+        let pool = self.route.pass.control.pool;
+        let threads = threads.min(pool.map_or_else(rayon::current_num_threads, rayon::ThreadPool::current_num_threads));
+        let work = move || {
+            let mut flying = self.start(false);
+            while let Some(trip) = flying {
+                flying = self.start(false);
+                self.land(trip);
+            }
+        };
+        let all = |scope: &rayon::Scope<'s>| {
+            (1..threads).for_each(|_| scope.spawn(move |_| work()));
+            work();
+        };
+        match pool {
+            Some(pool) => pool.in_place_scope(all),
+            None => rayon::in_place_scope(all),
+        }
+    }
+
+    /// Queues the next piece, unless there is none or the pass has failed.
+    fn start(&self, alone: bool) -> Option<Trip> {
+        let mut piece = {
+            let mut state = lock(&self.state);
+            if state.error.is_some() || state.pieces.is_empty() {
+                return None;
+            }
+            state.error = self.route.pass.control.check().err();
+            let most = state.limit.min(self.staged.unwrap_or(usize::MAX));
+            if state.error.is_some() { None } else { state.pieces.next(most) }?
+        };
+        let subtree = piece.run.filter(|run| run.leaves < self.length).map(|_| {
+            let room = |output: &Operand| vec![0; piece.span.len() * output.dtype.size()];
+            let mut node: Node = self.route.pass.outputs().iter().map(room).collect();
+            let results: Vec<Operand> = self.results(&piece, &mut node).collect();
+            (node, results)
+        });
+        let mut nest = std::borrow::Cow::Borrowed(&piece.nest);
+        if let Some((_, results)) = &subtree {
+            nest.to_mut().operands[self.route.pass.inputs().len()..].clone_from_slice(results);
+        }
+        // SAFETY: the operands are the pass's, which were checked, or the node's. The trip ends before either does.
+        match unsafe { self.route.start(&nest, piece.run, alone) } {
+            Ok(flight) => Some(Trip { flight, piece, subtree: subtree.map(|(node, _)| node) }),
+            Err(error) => {
+                self.fail(std::mem::take(&mut piece.span), error);
+                None
+            }
+        }
+    }
+
+    /// The elements of a node, as the outputs of a piece.
+    fn results(&self, piece: &Piece, node: &mut Node) -> impl Iterator<Item = Operand> {
+        let mut shape = piece.nest.shape.clone();
+        shape[self.kept..].fill(1);
+        let operand = move |(bytes, output): (&mut Vec<u8>, &Operand)| {
+            Operand::new(&Strided::host(bytes.as_mut_ptr(), output.dtype, &shape), shape.len())
+        };
+        node.iter_mut().zip(self.route.pass.outputs()).map(operand)
+    }
+
+    fn land(&self, Trip { flight, piece, subtree }: Trip) {
+        let Route { pass, profile, .. } = self.route;
+        let landed = flight.land(&piece.nest.shape).and_then(|time| {
+            let mut state = lock(&self.state);
+            state.limit = profile.next_limit(pass, state.limit, piece.points(), time);
+            state.done += piece.points();
+            pass.control.advance(piece.points());
+            let roots = subtree.zip(piece.run).and_then(|(node, run)| {
+                state.tree.get_or_insert_with(|| Tree::new(pass, self.length)).add(piece.span.start, run, node)
+            });
+            drop(state);
+            roots.map_or(Ok(()), |roots| self.deliver(&piece, roots))
+        });
+        if let Err(error) = landed {
+            self.fail(piece.span, error);
+        }
+    }
+
+    /// Writes the finished rows of a piece to the pass's outputs.
+    fn deliver(&self, piece: &Piece, mut roots: Node) -> Result<()> {
+        let mut shape = piece.nest.shape.clone();
+        shape[self.kept..].fill(1);
+        let outputs = &piece.nest.operands[self.route.pass.inputs().len()..];
+        for (root, output) in self.results(piece, &mut roots).zip(outputs) {
+            match output.space {
+                // SAFETY: the node has an element for each of the piece's rows, and the pass's outputs are writable.
+                Space::Host => unsafe { staging::copy(&root, output, &shape) },
+                _ => self.route.gpu.transfer(root, output.clone(), &shape)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn fail(&self, span: Range<usize>, error: Error) {
+        let mut state = lock(&self.state);
+        state.error.get_or_insert(error);
+        state.lost.push(span);
+    }
+}

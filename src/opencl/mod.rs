@@ -1,0 +1,11 @@
+//! The OpenCL back end: a printer of OpenCL C, and the calls into the system's loader.
+
+#[cfg(feature = "opencl_backend")]
+pub(crate) mod backend;
+#[cfg(feature = "opencl_backend")]
+mod driver;
+mod source;
+
+#[cfg(feature = "opencl_backend")]
+pub use backend::OpenCl;
+pub use source::OpenClCompiler;

@@ -1,0 +1,289 @@
+//! Prints a kernel as OpenCL C 1.2.
+
+use std::fmt::{self, Display, Formatter};
+
+use pointfuse_dyn::ir::{self, Op, Ty};
+use pointfuse_dyn::math::lane::{Table, Words};
+
+use crate::gpu::code::{Code, ENTRY, Id, List, Place, Procedure, Step, TYPES, Val};
+use crate::{Compiler, DType, Error, ExecutionMode, GpuLayout, Result};
+
+/// Translates kernels to OpenCL C. The default is for a device with all of IEEE 754 arithmetic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OpenClCompiler {
+    /// Whether the device has `f64`.
+    pub(crate) doubles: bool,
+    /// Whether it keeps subnormal `f32` numbers.
+    pub(crate) subnormals: bool,
+    /// Whether it can round `f32` quotients and square roots correctly.
+    pub(crate) exact_division: bool,
+}
+
+impl Default for OpenClCompiler {
+    fn default() -> Self {
+        OpenClCompiler { doubles: true, subnormals: true, exact_division: true }
+    }
+}
+
+impl Compiler for OpenClCompiler {
+    type Options = GpuLayout;
+    type Code = String;
+
+    fn name(&self) -> &'static str {
+        "opencl"
+    }
+
+    fn target(&self) -> &str {
+        if self.exact_division { "OpenCL C 1.2" } else { "OpenCL C 1.2, dividing in f64" }
+    }
+
+    fn lower(&self, kernel: &ir::Kernel, layout: &GpuLayout, mode: ExecutionMode) -> Result<String> {
+        let code = Code::new(kernel, layout, mode);
+        let steps = || code.routines.iter().map(|(_, routine)| routine).chain([&code.entry]).flat_map(|p| &p.steps);
+        let computes = |holds: &dyn Fn(Op, Ty) -> bool| {
+            steps().any(|step| match step {
+                Step::Compute(to, op, args) => args.iter().chain([to]).any(|val| holds(*op, val.ty())),
+                _ => false,
+            })
+        };
+        let stores_doubles = kernel.inputs().iter().chain(kernel.outputs()).any(|dtype| dtype.part() == DType::F64);
+        let doubles = stores_doubles || computes(&|_, ty| ty == Ty::F64);
+        let widened = !self.exact_division && computes(&|op, ty| ty == Ty::F32 && matches!(op, Op::Div | Op::Sqrt));
+        let lacks = |what: &str| Err(Error::Unavailable { backend: "opencl", reason: format!("the device {what}") });
+        if doubles && !self.doubles {
+            return lacks("has no f64, which this formula needs");
+        }
+        if widened && !self.doubles {
+            return lacks("has neither exact f32 division and square roots nor f64 to compute them in");
+        }
+        if !self.subnormals && computes(&|_, ty| ty == Ty::F32) {
+            return lacks("flushes subnormal f32 numbers to zero, so its results would differ from the CPU's");
+        }
+        Ok(Source { code: &code, doubles: doubles || widened, widened }.to_string())
+    }
+}
+
+/// The bytes that the kernel's `tables` argument must hold.
+#[cfg(feature = "opencl_backend")]
+pub(super) fn table_bytes(tables: &[&Table]) -> Vec<u8> {
+    let mut all = Vec::new();
+    for table in tables {
+        all.extend_from_slice(bytes(table));
+        all.resize(all.len().next_multiple_of(8), 0);
+    }
+    all
+}
+
+fn bytes(table: &Table) -> &'static [u8] {
+    match table.words {
+        Words::U32(words) => bytemuck::cast_slice(words),
+        Words::U64(words) => bytemuck::cast_slice(words),
+    }
+}
+
+struct Source<'a> {
+    code: &'a Code,
+    doubles: bool,
+    /// Whether `f32` division and square roots go through `f64`, where rounding twice is harmless.
+    widened: bool,
+}
+
+/// Integers are unsigned, so that they wrap.
+fn lane(ty: Ty) -> &'static str {
+    ["bool", "uint", "ulong", "float", "double"][ty as usize]
+}
+
+fn signed(ty: Ty) -> &'static str {
+    if ty.is_wide() { "long" } else { "int" }
+}
+
+fn unsigned(ty: Ty) -> &'static str {
+    if ty.is_wide() { "ulong" } else { "uint" }
+}
+
+/// The type of `count` numbers in memory.
+fn stored(dtype: DType, count: usize) -> String {
+    let names = ["uchar", "char", "short", "int", "long", "uchar", "ushort", "uint", "ulong", "float", "double"];
+    let name = names[dtype as usize];
+    if count == 1 { name.into() } else { format!("{name}{count}") }
+}
+
+#[derive(Clone, Copy)]
+struct C(Val);
+
+impl Display for C {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match self.0 {
+            Val::Var(ty, number) => write!(f, "{}{number}", TYPES[ty as usize].1),
+            Val::Const(Ty::F32, bits) => write!(f, "as_float({bits:#x}u)"),
+            Val::Const(Ty::F64, bits) => write!(f, "as_double({bits:#x}ul)"),
+            Val::Const(Ty::I64, bits) => write!(f, "{bits}ul"),
+            Val::Const(_, bits) => write!(f, "{bits}u"),
+        }
+    }
+}
+
+fn pointer(place: Place, pointee: &str) -> String {
+    match place {
+        Place::Global(buffer, position) => format!("(global {pointee} *)(buffer{buffer} + {})", C(position)),
+        Place::Local(position) => format!("(local {pointee} *)((local char *)shared + {})", C(position)),
+    }
+}
+
+impl Display for Source<'_> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let code = self.code;
+        writeln!(f, "#pragma OPENCL FP_CONTRACT OFF")?;
+        if self.doubles {
+            writeln!(f, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable")?;
+        }
+        // Tables are in global memory: `constant` memory serves a GPU's lanes one address at a time.
+        let tables = "global const char *restrict tables";
+        for (number, (name, routine)) in code.routines.iter().enumerate() {
+            let (ty, count) = (lane(routine.inputs[0].ty()), routine.outputs.len());
+            writeln!(f, "\n// {name}\ntypedef struct {{ {ty} at[{count}]; }} results{number};")?;
+            let inputs = List((0..routine.inputs.len()).map(|index| format!("{ty} in{index}")));
+            writeln!(f, "__attribute__((noinline)) results{number} routine{number}({tables}, {inputs}) {{")?;
+            self.procedure(f, routine)?;
+            let outputs = List(routine.outputs.iter().copied().map(C));
+            writeln!(f, "    results{number} results = {{{{{outputs}}}}};\n    return results;\n}}")?;
+        }
+        writeln!(f, "\ntypedef struct {{ ulong at[{}]; }} launch;\n", code.words)?;
+        writeln!(f, "__attribute__((reqd_work_group_size({}, 1, 1)))", code.group)?;
+        let buffers = List((0..code.buffers).map(|index| format!("global char *buffer{index}")));
+        writeln!(f, "kernel void {ENTRY}(launch words, {tables}, {buffers}) {{")?;
+        if code.local_bytes > 0 {
+            writeln!(f, "    local ulong2 shared[{}];", code.local_bytes.div_ceil(16))?;
+        }
+        self.procedure(f, &code.entry)?;
+        writeln!(f, "}}")
+    }
+}
+
+impl Source<'_> {
+    fn procedure(&self, f: &mut Formatter, procedure: &Procedure) -> fmt::Result {
+        for ((ty, _), count) in TYPES.into_iter().zip(procedure.variables) {
+            for first in (0..count).step_by(16) {
+                let names = List((first..count.min(first + 16)).map(|number| C(Val::Var(ty, number))));
+                writeln!(f, "    {} {names};", lane(ty))?;
+            }
+        }
+        for (index, &input) in procedure.inputs.iter().enumerate() {
+            writeln!(f, "    {} = in{index};", C(input))?;
+        }
+        let mut depth = 1;
+        for step in &procedure.steps {
+            depth -= usize::from(matches!(step, Step::EndIf | Step::EndLoop));
+            write!(f, "{:1$}", "", 4 * depth.min(12))?;
+            depth += usize::from(matches!(step, Step::If(_) | Step::Loop));
+            self.step(f, step)?;
+            writeln!(f)?;
+        }
+        Ok(())
+    }
+
+    fn step(&self, f: &mut Formatter, step: &Step) -> fmt::Result {
+        match *step {
+            Step::Compute(to, op, ref args) => {
+                write!(f, "{} = ", C(to))?;
+                self.expression(f, op, to.ty(), args)?;
+                write!(f, ";")
+            }
+            Step::Copy(to, from) => write!(f, "{} = {};", C(to), C(from)),
+            Step::Word(to, index) => {
+                write!(f, "{} = as_{}(({})words.at[{index}]);", C(to), lane(to.ty()), unsigned(to.ty()))
+            }
+            Step::Id(to, Id::Thread) => write!(f, "{} = get_local_id(0);", C(to)),
+            Step::Id(to, Id::Group) => write!(f, "{} = get_group_id(0);", C(to)),
+            Step::Id(to, Id::Groups) => write!(f, "{} = get_num_groups(0);", C(to)),
+            Step::Load(ref to, dtype, place) => {
+                let ty = stored(dtype, to.len());
+                if let [only] = to[..] {
+                    return write!(f, "{} = *{};", C(only), pointer(place, &ty));
+                }
+                write!(f, "{{ {ty} all = *{};", pointer(place, &ty))?;
+                to.iter().enumerate().try_for_each(|(index, &to)| write!(f, " {} = all.s{index};", C(to)))?;
+                write!(f, " }}")
+            }
+            Step::Store(place, dtype, ref from) => {
+                let ty = stored(dtype, from.len());
+                write!(f, "*{} = ({ty})({});", pointer(place, &ty), List(from.iter().copied().map(C)))
+            }
+            Step::Draw(to) => write!(f, "{} = atomic_inc((volatile local uint *)shared);", C(to)),
+            Step::Call(ref to, routine, ref args) => {
+                write!(
+                    f,
+                    "{{ results{routine} all = routine{routine}(tables, {});",
+                    List(args.iter().copied().map(C))
+                )?;
+                to.iter().enumerate().try_for_each(|(index, &to)| write!(f, " {} = all.at[{index}];", C(to)))?;
+                write!(f, " }}")
+            }
+            Step::If(condition) => write!(f, "if ({}) {{", C(condition)),
+            Step::Loop => write!(f, "for (;;) {{"),
+            Step::While(condition) => write!(f, "if (!{}) break;", C(condition)),
+            Step::EndIf | Step::EndLoop => write!(f, "}}"),
+            Step::Barrier => write!(f, "barrier(CLK_LOCAL_MEM_FENCE);"),
+        }
+    }
+
+    fn expression(&self, f: &mut Formatter, op: Op, ty: Ty, args: &[Val]) -> fmt::Result {
+        let [a, b, c] = std::array::from_fn(|index| C(args[index.min(args.len() - 1)]));
+        let from = args[0].ty();
+        let (name, int, uint, bits) = (lane(ty), signed(from), unsigned(from), if from.is_wide() { 64 } else { 32 });
+        let sign = if from.is_int() { format!("({int})") } else { String::new() };
+        let widened = self.widened && ty == Ty::F32;
+        match op {
+            Op::Add => write!(f, "{a} + {b}"),
+            Op::Sub => write!(f, "{a} - {b}"),
+            Op::Mul => write!(f, "{a} * {b}"),
+            Op::Neg => write!(f, "-{a}"),
+            Op::Abs if ty.is_int() => write!(f, "{sign}{a} < 0 ? -{a} : {a}"),
+            Op::Abs => write!(f, "fabs({a})"),
+            Op::Min if ty.is_int() => write!(f, "{sign}{a} < {sign}{b} ? {a} : {b}"),
+            Op::Max if ty.is_int() => write!(f, "{sign}{a} < {sign}{b} ? {b} : {a}"),
+            // Equal numbers differ at most in the sign of zero, and unordered ones have NaN for their sum.
+            Op::Min | Op::Max => {
+                let (before, merge) = if op == Op::Min { ('<', '|') } else { ('>', '&') };
+                write!(f, "{a} {before} {b} ? {a} : {b} {before} {a} ? {b} : ")?;
+                write!(f, "{a} == {b} ? as_{name}(as_{uint}({a}) {merge} as_{uint}({b})) : {a} + {b}")
+            }
+            Op::Div if widened => write!(f, "(float)((double){a} / (double){b})"),
+            Op::Div => write!(f, "{a} / {b}"),
+            Op::Fma => write!(f, "fma({a}, {b}, {c})"),
+            Op::Sqrt if widened => write!(f, "(float)sqrt((double){a})"),
+            Op::Sqrt => write!(f, "sqrt({a})"),
+            Op::Floor => write!(f, "floor({a})"),
+            Op::Ceil => write!(f, "ceil({a})"),
+            Op::Trunc => write!(f, "trunc({a})"),
+            Op::Round => write!(f, "rint({a})"),
+            Op::And => write!(f, "{a} & {b}"),
+            Op::Or => write!(f, "{a} | {b}"),
+            Op::Xor => write!(f, "{a} ^ {b}"),
+            Op::Not if ty == Ty::Bool => write!(f, "!{a}"),
+            Op::Not => write!(f, "~{a}"),
+            // OpenCL takes shift counts modulo the width.
+            Op::Shl => write!(f, "{b} < {bits} ? {a} << {b} : 0"),
+            Op::Shr => write!(f, "{b} < {bits} ? {a} >> {b} : 0"),
+            Op::Sar => write!(f, "{sign}{a} >> ({b} < {bits} ? {b} : {})", bits - 1),
+            Op::MulWide => write!(f, "(ulong)(uint){a} * (uint){b}"),
+            Op::Lookup(table) => {
+                let earlier = self.code.tables.iter().take_while(|&&other| other != table);
+                let offset: usize = earlier.map(|other| bytes(other).len().next_multiple_of(8)).sum();
+                write!(f, "((global const {name} *)(tables + {offset}))[(uint){a} & {}]", table.entries() - 1)
+            }
+            Op::Eq => write!(f, "{a} == {b}"),
+            Op::Ne => write!(f, "{a} != {b}"),
+            Op::Lt => write!(f, "{sign}{a} < {sign}{b}"),
+            Op::Le => write!(f, "{sign}{a} <= {sign}{b}"),
+            Op::Below => write!(f, "{a} < {b}"),
+            Op::Select => write!(f, "{a} ? {b} : {c}"),
+            // A plain cast that is out of range would be undefined, even if its result is discarded.
+            Op::Convert if from.is_float() && ty.is_int() => write!(f, "convert_{}_sat({a})", signed(ty)),
+            Op::Convert => write!(f, "({name}){sign}{a}"),
+            Op::Widen => write!(f, "{a}"),
+            Op::Bitcast => write!(f, "as_{name}({a})"),
+            _ => unreachable!("{op:?} computes nothing"),
+        }
+    }
+}
