@@ -19,7 +19,7 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Limits { text_bytes: 1 << 26, operations: 1 << 21, nesting: 1 << 14, inputs: 1 << 12, instructions: 1 << 25 }
+        Limits { text_bytes: 1 << 26, operations: 1 << 21, nesting: 1 << 14, inputs: 1 << 12, instructions: 1 << 26 }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Arithmetic on literals alone, which is exact for integers, as in Python.
 
 use super::Node;
+use crate::number::product;
 use crate::operation::Op;
 
 /// The literal that `op` gives. A unary operation ignores `b`.
@@ -54,13 +55,12 @@ fn scaled_power(scale: i128, base: i128, exponent: i128) -> Node {
     if scale == 0 {
         return Node::int(0);
     }
-    // The product is kept as the sum of two floats, so that it is rounded once, in effect.
+    // Numbers are kept as the sum of two floats, so that the result is rounded once, in effect.
     let split = |value: i128| (value as f64, (value - value as f64 as i128) as f64);
-    let ((mut high, mut low), (base_high, base_low)) = (split(scale), split(base));
-    for _ in 0..factors {
-        let product = high * base_high;
-        let error = high.mul_add(base_high, -product) + low * base_high + high * base_low;
-        (high, low) = (product, if product.is_finite() { error } else { 0.0 });
-    }
-    Node::float(if high.is_finite() { high + low } else { high })
+    let times = |(a, a_low): (f64, f64), (b, b_low): (f64, f64)| match a * b {
+        high if high.is_finite() => (high, a.mul_add(b, -high) + a_low * b + a * b_low),
+        infinite => (infinite, 0.0),
+    };
+    let (high, low) = times(split(scale), product(split(base), factors.into(), times).unwrap_or((1.0, 0.0)));
+    Node::float(high + low)
 }

@@ -28,6 +28,9 @@ pub(crate) struct Graph {
     nodes: Vec<Node>,
     spans: Vec<Span>,
     scopes: Vec<Scope>,
+    /// For each node, the first operation whose newest operand it is. Most are found or ruled out
+    /// here, in memory that was just written; only the rest are in `known`.
+    first_users: Vec<Id>,
     known: HashTable<Id>,
     hasher: RandomState,
     /// The `Loop` of each loop that has begun and not ended, outermost first.
@@ -59,7 +62,8 @@ impl Graph {
             nodes: Vec::with_capacity(capacity),
             spans: Vec::with_capacity(capacity),
             scopes: Vec::with_capacity(capacity),
-            known: HashTable::with_capacity(capacity),
+            first_users: Vec::with_capacity(capacity),
+            known: HashTable::with_capacity(capacity / 2),
             hasher: RandomState::default(),
             open: Vec::new(),
             tangents: diff::Tangents::default(),
@@ -92,6 +96,7 @@ impl Graph {
         self.nodes.push(node);
         self.spans.push(self.span);
         self.scopes.push(scope);
+        self.first_users.push(Node::UNSET);
         Id(self.nodes.len() as u32 - 1)
     }
 
@@ -152,7 +157,15 @@ impl Graph {
         }
         let args: [Id; 3] = std::array::from_fn(|i| operands[i.min(operands.len() - 1)]);
         let scope = args.iter().fold(Scope::TOP, |scope, id| scope.max(self.scopes[id.index()]));
-        Ok(self.intern(Node::Apply(op, args), scope))
+        let (node, newest) = (Node::Apply(op, args), args[0].max(args[1]).max(args[2]).index());
+        Ok(match self.first_users[newest] {
+            Node::UNSET => {
+                self.first_users[newest] = self.push(node, scope);
+                self.first_users[newest]
+            }
+            first if self[first] == node => first,
+            _ => self.intern(node, scope),
+        })
     }
 
     /// The result of any operation, as a call in a formula gives it.
@@ -261,7 +274,7 @@ impl Graph {
         if self.has_variables {
             self = self.without_variables(&mut interface)?;
         }
-        self.known = HashTable::new();
+        (self.known, self.first_users) = Default::default();
         for (position, (_, id)) in interface.inputs.iter().enumerate() {
             self.nodes[id.index()] = Node::Input(position as u32);
         }

@@ -63,7 +63,7 @@ impl Parser<'_> {
     }
 
     fn operand(&mut self) -> Result<Want> {
-        self.limits.check_steps(self.code.steps.len() + self.pending.len())?;
+        self.limits.check_steps(self.code.steps.len().max(8 * (self.pending.len() - self.brackets)))?;
         let span = self.lexer.span;
         self.form = Form::Closed;
         let pending = match self.lexer.kind {
