@@ -11,6 +11,7 @@ impl Expr {
     ///
     /// `first` is an array or a vector of the variables' first values, and both closures get the
     /// index and the variables. Gives the first index not run and the variables' last values.
+    /// To [`diff`](Self::diff), the variables are independent of each other.
     ///
     /// ```
     /// # use pointfuse_dyn::{Expr, Function};
@@ -32,7 +33,10 @@ impl Expr {
         let (lo, hi, mut variables) = (lo.into(), hi.into(), first);
         let index = deferred(make(|build| build.graph.begin_loop(build.id(lo)?, build.id(hi)?)));
         for variable in variables.as_mut() {
-            *variable = deferred(make(|build| build.graph.state(build.id(index)?, build.id(*variable)?)));
+            *variable = deferred(make(|build| {
+                let first = build.graph.variable(build.id(*variable)?);
+                build.graph.state(build.id(index)?, first)
+            }));
         }
         let condition = condition(index, variables.clone());
         let mut next = step(index, variables.clone());
@@ -43,7 +47,8 @@ impl Expr {
                 return Err(FormulaError::new(message));
             }
             for (&state, &next) in states.iter().zip(&*next) {
-                build.graph.set_next(build.id(state)?, build.id(next)?);
+                let next = build.graph.variable(build.id(next)?);
+                build.graph.set_next(build.id(state)?, next);
             }
             build.id(index)?;
             build.graph.end_loop(build.id(condition)?)

@@ -2,6 +2,10 @@
 //!
 //! Each operation's rule is a formula in its row. A loop gains one variable for the derivative of
 //! each of its own, so a value and all its derivatives come from one run of the loop.
+//!
+//! Until a loop ends, there is no telling which of its variables have a derivative. They are all
+//! given one, and those that prove to be zero are taken out when the graph is finished: left in,
+//! they would turn an infinite factor into NaN.
 
 use std::sync::{LazyLock, OnceLock};
 
@@ -19,7 +23,16 @@ pub(super) struct Tangents {
     known: HashMap<(Id, Id), Option<Id>>,
     /// For each open loop, the states whose derivatives by a variable wait for their next values.
     waiting: HashMap<Id, Vec<(Id, Id)>>,
+    /// Derivatives, each with two nodes that make it zero if both are.
+    vanishing: Vec<(Id, [Id; 2])>,
+    /// Whether a state was given a derivative that may be zero.
+    has_guesses: bool,
+    /// How many derivatives are being taken inside each other.
+    depth: usize,
 }
+
+/// The most loops that the derivative of one variable by another is followed back through at once.
+const DEEPEST: usize = 48;
 
 /// The highest order of derivative that an unfinished loop may need of its own variables.
 const HIGHEST_ORDER: usize = 8;
@@ -36,8 +49,7 @@ fn rule(op: Op, position: usize) -> Option<&'static Function> {
 impl Graph {
     /// The derivative of `value` by `variable`, with the precision and shape of `value`.
     pub(super) fn diff(&mut self, value: Id, variable: Id) -> Result<Id> {
-        use Node::*;
-        if !matches!(self[variable], Input(_) | Variable(_) | Loop { .. } | State { .. } | Final { .. }) {
+        if !self.is_variable(variable) {
             return Err(FormulaError::new("`diff` differentiates by a variable, not by an expression")
                 .with_hint("use an input, a loop's variable, or the result of `Expr::variable`"));
         }
@@ -63,11 +75,30 @@ impl Graph {
         if next == Node::UNSET {
             self.tangents.waiting.entry(header).or_default().push((state, variable));
         } else if let Some(tangent) = self.known_tangent(state, variable) {
-            let next = self.tangent(next, variable)?;
+            let next = match self[variable] {
+                Node::State { next: by, .. } if self.is_sibling(state, variable) => self.tangent(next, by)?,
+                _ => self.tangent(next, variable)?,
+            };
             let next = self.or_zero(next);
             self.set_next(tangent, next);
+            self.tangents.vanishing.push((tangent, [self[tangent].operands()[1], next]));
         }
         Ok(())
+    }
+
+    fn is_variable(&self, id: Id) -> bool {
+        use Node::*;
+        matches!(self[id], Input(_) | Variable(_) | Loop { .. } | State { .. } | Final { .. })
+    }
+
+    /// Whether these are two variables of one loop, at the start of a step or after the last. One
+    /// depends on the other as it did when the step before ended, or before the loop.
+    fn is_sibling(&self, id: Id, variable: Id) -> bool {
+        match (self[id], self[variable]) {
+            (Node::State { header: a, .. }, Node::State { header: b, .. })
+            | (Node::Final { test: a, .. }, Node::Final { test: b, .. }) => a == b,
+            _ => false,
+        }
     }
 
     fn or_zero(&mut self, tangent: Option<Id>) -> Id {
@@ -79,6 +110,22 @@ impl Graph {
     }
 
     fn tangent(&mut self, value: Id, variable: Id) -> Result<Option<Id>> {
+        if !self.is_variable(variable) {
+            return Ok(None);
+        }
+        if self.tangents.depth == DEEPEST {
+            let message =
+                format!("`diff` follows one variable's dependence on another through at most {} loops", DEEPEST / 2);
+            return Err(FormulaError::new(message).with_hint("compute the value from the variable just before `diff`"));
+        }
+        self.tangents.depth += 1;
+        let outcome = self.differentiate_all(value, variable);
+        self.tangents.depth -= 1;
+        outcome.map(|()| self.known_tangent(value, variable))
+    }
+
+    /// Differentiates `value` and whatever it is computed from.
+    fn differentiate_all(&mut self, value: Id, variable: Id) -> Result<()> {
         if !self.tangents.known.contains_key(&(variable, variable)) {
             let (real, one) = (self.apply(Op::Re, &[variable])?, self.literal(Node::float(1.0)));
             let seed = self.apply(Op::Like, &[real, one])?;
@@ -89,18 +136,22 @@ impl Graph {
         for &id in &nodes {
             let tangent = if active.contains(&id) { self.differentiate(id, variable)? } else { None };
             self.tangents.known.insert((id, variable), tangent);
+            if let Some(tangent) = tangent {
+                // The derivative of zero is zero.
+                self.vanishing(tangent, [id, id]);
+            }
         }
         for &id in nodes.iter().filter(|id| active.contains(id)) {
             self.link_tangent(id, variable)?;
         }
-        Ok(self.known_tangent(value, variable))
+        Ok(())
     }
 
     /// Whether `id` may depend on `variable`. Any but an input is a value of one step of the loops
-    /// around it, so what came before it, their states included, is constant.
+    /// around it, so what came before it is constant. A state counts as old as its loop.
     fn may_vary(&self, id: Id, variable: Id) -> bool {
-        let start = if let Node::State { header, .. } = self[id] { header } else { id };
-        start >= variable || id == variable || matches!(self[variable], Node::Input(_))
+        let start = |id: Id| if let Node::State { header, .. } = self[id] { header } else { id };
+        start(id) > start(variable) || self.is_sibling(id, variable) || matches!(self[variable], Node::Input(_))
     }
 
     /// The operands that a derivative flows from.
@@ -122,7 +173,7 @@ impl Graph {
         while let Some(id) = pending.pop() {
             if self.may_vary(id, variable) && !self.tangents.known.contains_key(&(id, variable)) && seen.insert(id) {
                 self.count_operation()?;
-                pending.extend(self.sources(id));
+                pending.extend(self.sources(id).filter(|_| !self.is_sibling(id, variable)));
             }
         }
         let mut nodes = Vec::from_iter(seen);
@@ -139,7 +190,9 @@ impl Graph {
             let before = active.len();
             for &id in nodes {
                 let varies = |source| active.contains(&source) || self.known_tangent(source, variable).is_some();
-                if matches!(self[id], Node::State { next: Node::UNSET, .. }) || self.sources(id).any(varies) {
+                let guess = matches!(self[id], Node::State { next: Node::UNSET, .. }) || self.is_sibling(id, variable);
+                if guess || self.sources(id).any(varies) {
+                    self.tangents.has_guesses |= guess;
                     active.insert(id);
                 }
             }
@@ -151,30 +204,81 @@ impl Graph {
 
     fn differentiate(&mut self, id: Id, variable: Id) -> Result<Option<Id>> {
         let tangent = |operand| self.known_tangent(operand, variable);
-        Ok(match self[id] {
-            Node::Apply(op, [x, y, z]) => {
+        Ok(match (self[id], self[variable]) {
+            (Node::Apply(op, [x, y, z]), _) => {
                 let mut total = None;
                 for (position, d) in [x, y, z].map(tangent).into_iter().enumerate().take(op.arity()) {
                     let (Some(rule), Some(d)) = (rule(op, position), d) else { continue };
                     let share = self.instantiate(rule, &[x, y, z, id, d], None)?;
-                    total = Some(total.map_or(Ok(share), |total| self.apply(Op::Add, &[total, share]))?);
+                    let share = self.vanishing(share, [d, d]);
+                    total = Some(match total {
+                        Some(total) => {
+                            self.apply(Op::Add, &[total, share]).map(|sum| self.vanishing(sum, [total, share]))?
+                        }
+                        None => share,
+                    });
                 }
                 total
             }
-            Node::Reduce { op, operand: x, axis, keepdims } => {
+            (Node::Reduce { op, operand: x, axis, keepdims }, _) => {
                 let (Some(rule), Some(d)) = (rule(op, 0), tangent(x)) else { return Ok(None) };
-                let d = self.apply(Op::Like, &[x, d])?;
-                let total = self.instantiate(rule, &[x, x, x, id, d], Some(Axes { axis, keepdims }))?;
-                Some(self.apply(Op::ByScalar, &[variable, total])?)
+                let spread = self.apply(Op::Like, &[x, d])?;
+                let total = self.instantiate(rule, &[x, x, x, id, spread], Some(Axes { axis, keepdims }))?;
+                let total = self.apply(Op::ByScalar, &[variable, total])?;
+                Some(self.vanishing(total, [d, d]))
             }
-            Node::State { header, first, .. } => {
-                let first = self.or_zero(tangent(first));
+            (Node::State { header, first, .. }, by) => {
+                let first = match by {
+                    Node::State { first: by, .. } if self.is_sibling(id, variable) => self.tangent(first, by)?,
+                    _ => tangent(first),
+                };
+                let first = self.or_zero(first);
                 Some(self.state(header, first)?)
             }
-            Node::Final { test, variable: state } => tangent(state).map(|state| self.last(test, state)),
-            Node::Variable(operand) => tangent(operand),
+            (Node::Final { test, variable: state }, by) => {
+                let state = match by {
+                    Node::Final { variable: by, .. } if self.is_sibling(id, variable) => self.tangent(state, by)?,
+                    _ => tangent(state),
+                };
+                state.map(|state| {
+                    let last = self.last(test, state);
+                    self.vanishing(last, [state, state])
+                })
+            }
+            (Node::Variable(operand), _) => tangent(operand),
             _ => None,
         })
+    }
+
+    /// Notes that `tangent` is zero if both `parts` are.
+    fn vanishing(&mut self, tangent: Id, parts: [Id; 2]) -> Id {
+        if !parts.contains(&tangent) {
+            self.tangents.vanishing.push((tangent, parts));
+        }
+        tangent
+    }
+
+    /// The derivatives that were guessed at and are zero for all inputs, with those that follow from them.
+    pub(super) fn zero_tangents(&mut self) -> Result<HashSet<Id>> {
+        if !self.tangents.has_guesses {
+            return Ok(HashSet::default());
+        }
+        let mut reasons = std::mem::take(&mut self.tangents.vanishing);
+        reasons.sort_unstable();
+        let mut zeros: HashSet<Id> = reasons.iter().map(|&(tangent, _)| tangent).collect();
+        loop {
+            self.count_steps(reasons.len())?;
+            let before = zeros.len();
+            for reasons in reasons.chunk_by(|a, b| a.0 == b.0) {
+                let is_zero = |part: &Id| zeros.contains(part) || self[*part] == Node::float(0.0);
+                if !reasons.iter().any(|(_, parts)| parts.iter().all(is_zero)) {
+                    zeros.remove(&reasons[0].0);
+                }
+            }
+            if zeros.len() == before {
+                return Ok(zeros);
+            }
+        }
     }
 
     /// Applies a rule. Its reductions run over `axes`, and keep their dimensions if it says so.

@@ -32,6 +32,8 @@ fn integers(op: Op, a: i128, b: i128) -> Option<Node> {
         Op::Square | Op::Abs2 => a.checked_mul(a)?,
         Op::Neg => -a,
         Op::Abs => a.abs(),
+        Op::Min | Op::Fmin => a.min(b),
+        Op::Max | Op::Fmax => a.max(b),
         Op::Mod => floor_mod(),
         Op::FloorDiv => (a - floor_mod()).checked_div(b).unwrap_or(0),
         Op::Pow if b >= 0 => return Some(scaled_power(1, a, b)),

@@ -271,8 +271,9 @@ impl Graph {
 
     /// The function with this interface. It keeps only the nodes that its outputs need.
     pub fn finish(mut self, mut interface: Interface) -> Result<Function> {
-        if self.has_variables {
-            self = self.without_variables(&mut interface)?;
+        let zeros = self.zero_tangents()?;
+        if self.has_variables || !zeros.is_empty() {
+            self = self.cleaned(&zeros, &mut interface)?;
         }
         (self.known, self.first_users) = Default::default();
         for (position, (_, id)) in interface.inputs.iter().enumerate() {
@@ -285,14 +286,20 @@ impl Graph {
         Ok(Function::new(parts, interface.ordered))
     }
 
-    /// A copy in which the values that variables kept apart are shared again.
-    fn without_variables(&self, interface: &mut Interface) -> Result<Graph> {
+    /// A copy in which the values that variables kept apart are shared again, and `zeros` are literals.
+    fn cleaned(&self, zeros: &foldhash::HashSet<Id>, interface: &mut Interface) -> Result<Graph> {
         let mut copy = Graph::new(self.limits, self.nodes.len());
         let inputs = (0..interface.inputs.len()).map(|earlier| copy.input(earlier)).collect::<Result<Vec<_>>>()?;
         let mut import = Import::new(&mut copy, &self.nodes, &inputs);
-        for &span in &self.spans {
+        for (index, &span) in self.spans.iter().enumerate() {
             copy.span = span;
-            import.step(&mut copy)?;
+            match self.nodes[index] {
+                _ if zeros.contains(&Id(index as u32)) => import.replace(copy.literal(Node::float(0.0))),
+                Node::Apply(Op::Add, [zero, term, _] | [term, zero, _]) if zeros.contains(&zero) => {
+                    import.replace(import[term]);
+                }
+                _ => import.step(&mut copy)?,
+            }
         }
         import.link(&mut copy);
         interface.inputs.iter_mut().for_each(|(_, id)| *id = import[*id]);

@@ -13,6 +13,13 @@ fn negated(mask: Value) -> Value {
 
 /// `Lt`, `Le`, `Eq` or `Ne` of two operands. Integers compare exactly, whatever their types.
 pub(super) fn compare(op: Op, a: &Operand, b: &Operand) -> Value {
+    // A literal that no integer type holds is on the same side of every integer as it is of zero.
+    let beyond = |literal: &Operand, other: &Operand| {
+        literal.node.as_int().filter(|_| !literal.ty.is_whole() && other.ty.is_whole())
+    };
+    if let Some(difference) = beyond(a, b).or(beyond(b, a).map(|literal| -literal)) {
+        return emit::compare(op, emit::int(Ty::I32, difference.signum()), emit::int(Ty::I32, 0));
+    }
     if let Some(dtype) = promoted(&[a.ty, b.ty]) {
         let ty = Ty::of(dtype);
         if !dtype.is_complex() {

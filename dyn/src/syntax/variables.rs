@@ -39,6 +39,8 @@ pub(super) struct Variables<'a> {
     code: &'a Code<'a>,
     /// The names that the caller binds.
     bound: &'a [String],
+    /// The constants that a derivative is taken by, as variables that precede every loop.
+    constants: Vec<(Symbol, Id)>,
     globals: Vec<Option<Binding>>,
     locals: Vec<Option<Binding>>,
     /// The locals of outer calls that those of inner ones have replaced.
@@ -55,6 +57,7 @@ impl<'a> Variables<'a> {
         let mut variables = Variables {
             code,
             bound,
+            constants: Vec::new(),
             globals: vec![None; code.names.len()],
             locals: vec![None; if code.definitions.is_empty() { 0 } else { code.names.len() }],
             hidden: Vec::new(),
@@ -63,6 +66,12 @@ impl<'a> Variables<'a> {
             loops: Vec::new(),
             inputs: Vec::new(),
         };
+        for (symbol, name) in (0..).zip(&code.names).filter(|(_, name)| name.is_differentiated) {
+            if let Some(literal) = constant(&name.text) {
+                let value = graph.literal(literal);
+                variables.constants.push((symbol, graph.variable(value)));
+            }
+        }
         for &(symbol, span) in code.declared.iter().flatten() {
             graph.span = span;
             let value = variables.input(symbol, graph)?;
@@ -168,8 +177,8 @@ impl<'a> Variables<'a> {
         let name = self.code.text(symbol);
         let is_bound = || self.code.declared.is_none() && self.bound.iter().any(|bound| bound == name);
         if let Some(literal) = constant(name).filter(|_| !quoted && !is_bound()) {
-            let value = graph.literal(literal);
-            return Ok(self.distinct(symbol, value, graph));
+            let variable = self.constants.iter().find(|&&(known, _)| known == symbol);
+            return Ok(variable.map_or_else(|| graph.literal(literal), |&(_, variable)| variable));
         }
         if self.code.declared.is_none() {
             return self.input(symbol, graph);
@@ -180,18 +189,12 @@ impl<'a> Variables<'a> {
             .suggest(name, known.map(|(name, _)| &*name.text)))
     }
 
-    /// `value`, told apart from equal values if a derivative is taken by its name.
-    #[inline]
-    fn distinct(&self, symbol: Symbol, value: Id, graph: &mut Graph) -> Id {
-        if self.code.names[symbol as usize].is_differentiated { graph.variable(value) } else { value }
-    }
-
     #[inline(always)]
     pub fn assign(&mut self, symbol: Symbol, value: Id, graph: &mut Graph) -> Result<()> {
         if !self.loops.is_empty() {
             self.prepare_assignment(symbol, graph)?;
         }
-        let value = self.distinct(symbol, value, graph);
+        let value = if self.code.names[symbol as usize].is_differentiated { graph.variable(value) } else { value };
         self.bind(self.frame(), symbol, value, self.loops.len());
         Ok(())
     }

@@ -18,7 +18,7 @@ pub(super) fn check(index: usize, nodes: &[Node], types: &[Type]) -> Result<()> 
         Node::Apply(op, args) => {
             let operands = &args.map(|arg| &types[arg.index()])[..op.arity()];
             check_domain(op, operands)?;
-            check_result(op, operands, nodes[args[0].index()], &types[index])
+            check_result(op, operands, args.map(|arg| nodes[arg.index()]), &types[index])
         }
         Node::Reduce { op, operand, .. } => check_domain(op, &[&types[operand.index()]]),
         Node::Loop { lo, hi, .. } => {
@@ -53,7 +53,7 @@ fn check_domain(op: Op, types: &[&Type]) -> Result<()> {
 
 /// The refusals that are particular to one operation.
 #[inline]
-fn check_result(op: Op, types: &[&Type], first: Node, result: &Type) -> Result<()> {
+fn check_result(op: Op, types: &[&Type], nodes: [Node; 3], result: &Type) -> Result<()> {
     match op {
         Op::Caret if types.iter().all(|ty| ty.dtype == DType::Bool) => Err(maybe_xor("between two booleans")),
         Op::Caret if types.iter().all(|ty| ty.is_whole()) => Err(maybe_xor("between two integer variables")),
@@ -61,7 +61,14 @@ fn check_result(op: Op, types: &[&Type], first: Node, result: &Type) -> Result<(
             Err(FormulaError::new("no integer type holds both a u64 and a negative number")
                 .with_hint("convert one side with `u64(...)` or `i64(...)`"))
         }
-        Op::Polygamma if !first.as_int().is_some_and(|order| (0..=HIGHEST_POLYGAMMA).contains(&order)) => {
+        Op::Mod | Op::Fmod | Op::FloorDiv
+            if !result.is_whole()
+                && types.iter().zip(nodes).all(|(ty, node)| ty.is_whole() || node.as_int().is_some()) =>
+        {
+            Err(FormulaError::new("an integer division cannot take a literal of more than 64 bits")
+                .with_hint("arithmetic on u64 wraps at 2**64 already; to divide floats, convert with `f64(...)`"))
+        }
+        Op::Polygamma if !nodes[0].as_int().is_some_and(|order| (0..=HIGHEST_POLYGAMMA).contains(&order)) => {
             Err(FormulaError::new(format!("the order of `polygamma` must be a literal from 0 to {HIGHEST_POLYGAMMA}")))
         }
         _ => Ok(()),

@@ -99,6 +99,7 @@ fn operands_of_the_wrong_type_are_pointed_at() {
         ("(a > 0) «^» (a < 5)", "f64", "two booleans"),
         ("1 + (a «&» 1)", "f32", "not f32"),
         ("a «|» b", "u64 i8", "u64("),
+        ("a «%» 2**64", "u64", "64 bits"),
         ("z «<» 1", "c64", "`abs`"),
         ("«erf»(x * 1i)", "f64", "not c128"),
         ("«f64»(z)", "c128", "`real`"),

@@ -58,6 +58,7 @@ fn arithmetic_on_integer_literals_never_wraps() {
         ("2^70 // 2^68", "4"),
         ("-7 // 2 * 10 + -7 % 2", "-39"),
         ("7 // 0 + 7 % 0", "0"),
+        ("max(2^63, 1) * 4", "2^65"),
         ("10^40", "1e40"),
         ("-3^201", "-7.968419666276243e95"),
         ("(-1)^(2^80 + 1) + (0 << 2^80)", "-1"),
@@ -176,6 +177,10 @@ fn diff_tells_a_variable_from_equal_values() {
         ("fn d(y) = diff(x + y, y); diff(x * d(x), x)", 1.0),
         ("diff(pi * pi * x, pi) / np.pi", 6.0),
         ("y = 1; s = 0; for i in 0..3 { y *= x; s += diff(y, x) }; s", 34.0),
+        ("y = 1; for i in 0..2 { y *= pi }; diff(y, pi) / np.pi + 0 * x", 2.0),
+        ("for i in 0..1 { y = 1; for j in 0..2 { y *= x }; x = diff(y, x) }; x", 6.0),
+        ("y = x * x; s = 0; for i in 0..2 { s += diff(y, x); x += 1; y = x^3 }; s * 100 + diff(y, x)", 5475.0),
+        ("k = 0; s = 0; for i in 0..3 { k += 1; s += diff((-x)**k, x) + diff(diff((-x)**k, x), x) }; s", -38.0),
         ("for i in 0..2 { x = diff(x^3, x) }; x", 2187.0),
     ] {
         assert_eq!(value(text, &[3.0]), expected, "{text}");
