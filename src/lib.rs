@@ -19,6 +19,7 @@ mod monitor;
 #[cfg(feature = "function")]
 mod opencl;
 mod program;
+mod render;
 #[cfg(feature = "function")]
 mod run;
 
@@ -32,6 +33,7 @@ pub use monitor::{Monitor, Place};
 pub use num_complex::{Complex32, Complex64};
 pub use pointfuse_dyn::*;
 pub use program::{Backend, ComputePoint, Dynamic, Program, Static};
+pub use render::{Params, Render};
 #[cfg(feature = "function")]
 pub use run::{Evaluate, Job};
 #[cfg(feature = "function")]
@@ -39,7 +41,7 @@ pub use {cuda::*, device::*, gpu::*, opencl::*};
 
 /// The traits whose methods programs are made and run with.
 pub mod prelude {
-    pub use crate::{Backend, ComputePoint, Program};
+    pub use crate::{Backend, ComputePoint, Program, Render};
     #[cfg(feature = "function")]
     pub use crate::{Evaluate, Kernel, KernelDispatch};
 }

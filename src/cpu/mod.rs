@@ -4,6 +4,7 @@ mod closure;
 mod copy;
 mod isa;
 mod parallel;
+mod render;
 mod scratch;
 mod tuple;
 mod walk;

@@ -6,10 +6,11 @@ use std::sync::{Arc, PoisonError, RwLock};
 use pointfuse_dyn::ir::{self, Hoisted};
 use pointfuse_dyn::plan::{Fold, Plan, Signature, Sink};
 
+use crate::render::Wrapped;
 use crate::{Function, Result};
 
 /// A short list of things made earlier. When it is full, the oldest goes.
-struct Memo<T: ?Sized>(RwLock<Vec<Arc<T>>>);
+pub(crate) struct Memo<T: ?Sized>(RwLock<Vec<Arc<T>>>);
 
 impl<T: ?Sized> Default for Memo<T> {
     fn default() -> Self {
@@ -20,7 +21,7 @@ impl<T: ?Sized> Default for Memo<T> {
 impl<T: ?Sized> Memo<T> {
     const ROOM: usize = 64;
 
-    fn find_or_make(&self, fits: impl Fn(&T) -> bool, make: impl FnOnce() -> Result<Arc<T>>) -> Result<Arc<T>> {
+    pub fn find_or_make(&self, fits: impl Fn(&T) -> bool, make: impl FnOnce() -> Result<Arc<T>>) -> Result<Arc<T>> {
         if let Some(found) = self.0.read().unwrap_or_else(PoisonError::into_inner).iter().find(|entry| fits(entry)) {
             return Ok(found.clone());
         }
@@ -36,11 +37,15 @@ impl<T: ?Sized> Memo<T> {
 
 /// The plans of one function, by signature.
 #[derive(Default)]
-pub(crate) struct Plans(Memo<Specialised>);
+pub(crate) struct Plans {
+    by_signature: Memo<Specialised>,
+    /// The loops that rendering has put around the function.
+    pub renders: Memo<Wrapped>,
+}
 
 impl Plans {
     pub(super) fn get(&self, function: &Function, signature: &Signature) -> Result<Arc<Specialised>> {
-        self.0.find_or_make(
+        self.by_signature.find_or_make(
             |entry| entry.signature == *signature,
             || {
                 let plan = function.specialize(signature)?;

@@ -1,0 +1,101 @@
+//! Renders a [`Function`] on any back end, by putting the language's loop around it.
+
+use std::sync::Arc;
+
+use super::{Params, Render, as_picture, fraction};
+use crate::run::{Plans, Runner};
+use crate::{Call, DType, Error, Evaluate, Expr, Function, Limits, Range, Result, ViewMut};
+
+// The inputs that the loop adds. Only backticks could give a map's inputs names like these.
+const COLUMNS: [&str; 4] = ["pixel column", "middle column", "column step", "real centre"];
+const ROWS: [&str; 4] = ["pixel row", "middle row", "row step", "imaginary centre"];
+const BOUND: &str = "squared radius";
+const LIMIT: &str = "most steps";
+
+/// All that the loop depends on besides the map. The view and the limits are arguments.
+#[derive(Clone, Copy, PartialEq)]
+struct Kind {
+    precision: DType,
+    count: DType,
+    c_is_bound: bool,
+}
+
+/// A map inside its loop, with the plans of that.
+pub(crate) struct Wrapped {
+    kind: Kind,
+    function: Function,
+    plans: Plans,
+}
+
+/// A wrapped map on the device of its program.
+struct Looping<'a>(Runner<'a>);
+
+impl Evaluate for Looping<'_> {
+    fn runner(&self) -> Runner<'_> {
+        self.0
+    }
+}
+
+impl<P: Evaluate + ?Sized> Render for P {
+    fn render_into(&self, params: &Params, call: &Call, out: ViewMut) -> Result<()> {
+        render(self.runner(), params, call, out)
+    }
+}
+
+fn render(runner: Runner, params: &Params, call: &Call, out: ViewMut) -> Result<()> {
+    let is_bound = |name: Option<&str>| call.args.iter().any(|(given, _)| *given == name);
+    if is_bound(None) || is_bound(Some("z")) {
+        return Err(Error::Argument("`z` starts at each pixel; only other inputs take values, by name".into()));
+    }
+    let kind = Kind { precision: params.precision(), count: out.dtype(), c_is_bound: is_bound(Some("c")) };
+    let scene = params.check(kind.precision, kind.count)?;
+    let make = || Ok(Arc::new(Wrapped { kind, function: wrap(runner.function, kind)?, plans: Plans::default() }));
+    let wrapped = runner.plans.renders.find_or_make(|wrapped| wrapped.kind == kind, make)?;
+    let origin = [&scene.rows, &scene.columns].map(|axis| axis.pixels.start as usize);
+    let whole = [scene.rows.whole, scene.columns.whole];
+    let mut call = call.clone().shard(&origin, &whole).bind(BOUND, scene.bound).bind(LIMIT, scene.limit);
+    for (along, [pixel, middle, step, center], axis) in [(0, COLUMNS, &scene.columns), (1, ROWS, &scene.rows)] {
+        call = call.bind(pixel, Range::from(axis.pixels.clone()).along(along));
+        call = call.bind(middle, axis.middle).bind(step, axis.step).bind(center, axis.center);
+    }
+    let looping = Looping(Runner { function: &wrapped.function, plans: &wrapped.plans, ..runner });
+    looping.run_into(&call, &mut [as_picture(out, params)?])
+}
+
+fn wrap(map: &Function, Kind { precision, count, c_is_bound }: Kind) -> Result<Function> {
+    if map.outputs().len() != 1 || map.has_reductions() {
+        return Err(Error::Argument("a map to render has one result, the next `z`, and no reduction".into()));
+    }
+    let complex = if precision == DType::F32 { DType::C64 } else { DType::C128 };
+    Function::build_with(Limits::default(), || {
+        let [re, im] = [COLUMNS, ROWS].map(|names| {
+            let [pixel, middle, step, center] = names.map(Expr::input);
+            ((pixel.cast(DType::F64) - middle) * step + center).cast(precision)
+        });
+        let (start, bound, limit) = (re.complex(im), Expr::input(BOUND).cast(precision), Expr::input(LIMIT));
+        let step = |z: Expr| {
+            let argument = |name: &String| match name.as_str() {
+                "z" => z,
+                "c" if !c_is_bound => start,
+                other => Expr::input(other),
+            };
+            Ok::<_, Error>(map.apply(&map.inputs().iter().map(argument).collect::<Vec<_>>())?[0].cast(complex))
+        };
+        // With the first step taken before the loop, its test shares the squares of the step that follows.
+        let mut failure = None;
+        let (steps, [after, before]) = Expr::for_loop(
+            0,
+            limit,
+            [step(start)?, start.abs2()],
+            |_, [z, _]| z.abs2().le(bound),
+            |_, [z, _]| [step(z).map_err(|error| failure = Some(error)).unwrap_or(z), z.abs2()],
+        );
+        let counted = match count {
+            DType::F32 => {
+                steps.cast(count) + steps.lt(limit).select(fraction(before, bound, after.abs2()), 0).cast(count)
+            }
+            _ => steps.cast(count),
+        };
+        failure.map_or(Ok(("count", counted)), Err)
+    })
+}
