@@ -1,0 +1,234 @@
+//! The command's arguments and its help.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+
+use crate::format::colour::Palette;
+
+const EXAMPLES: &str = "Examples:
+  pointfuse eval '(N - R)/(N + R)' N=nir.npy R=red.npy -o ndvi.npy
+  pointfuse eval @price.pf --table quotes.csv r=0.02 -o priced.csv
+  pointfuse eval 'sin(x*y)' x=-3:3:800 y=-2:2:600 -o wave.png
+  pointfuse eval '4*mean(uniform()^2 + uniform()^2 < 1)' --count 1e9 --seed 1";
+
+const RENDER_EXAMPLES: &str = "Examples:
+  pointfuse render 'z*z - 0.8 + 0.156i' --size 1920x1080 --height 2.2 -o julia.png
+  pointfuse render 'z*z + c' --center -0.745,0.113 --height 0.01 --iterations 2000 -o seahorses.png";
+
+const EXPLAIN_EXAMPLES: &str = "Examples:
+  pointfuse explain 'exp(-x*x)' x=f32 --emit asm
+  pointfuse explain 'a*x + y' a=2.5 x=x.npy y=u16 --emit ir";
+
+/// Evaluates a formula over arrays, tables and grids in one fused pass
+#[derive(Parser)]
+#[command(name = "pointfuse", version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Evaluate a formula over .npy files, a table, ranges and numbers
+    #[command(after_help = EXAMPLES)]
+    Eval(Eval),
+    /// Draw the escape-time fractal of a map of `z`
+    #[command(after_help = RENDER_EXAMPLES)]
+    Render(Render),
+    /// Show what a formula compiles to
+    #[command(after_help = EXPLAIN_EXAMPLES)]
+    Explain(Explain),
+    /// List the functions that formulas can call
+    Functions,
+    /// List the devices, and run a small kernel on each
+    Devices,
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+pub struct Source {
+    /// The formula, or @FILE to read it from a file
+    #[arg(allow_hyphen_values = true)]
+    pub formula: OsString,
+    /// The value of an input: a .npy file, a number, or the range LO:HI:COUNT
+    #[arg(value_name = "NAME=VALUE")]
+    pub bindings: Vec<OsString>,
+    /// Let a product that feeds a sum be fused with it, which rounds once instead of twice
+    #[arg(long)]
+    pub contract: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Running")]
+pub struct Running {
+    /// Where to run; every back end gives the same bits
+    #[arg(long, default_value = "auto", value_parser = ["auto", "cpu", "interpreter", "opencl", "cuda"])]
+    pub backend: String,
+    /// The back end's device: its number in `pointfuse devices`, or a part of its name
+    #[arg(long)]
+    pub device: Option<String>,
+    /// How many threads to use [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    pub threads: Option<u16>,
+    /// The seed of `uniform()` and `normal()` [default: a fresh one]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Report on standard error where the job ran and how long it took
+    #[arg(long)]
+    pub timing: bool,
+}
+
+#[derive(Args)]
+pub struct Eval {
+    #[command(flatten)]
+    pub source: Source,
+    /// Write to a .npy, .npz, .csv, .tsv, .txt or .png file [default: standard output]
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub output: Option<PathBuf>,
+    /// Run at this many points, for random draws that have no input array
+    #[arg(long, value_name = "N", value_parser = count, conflicts_with = "table")]
+    pub count: Option<usize>,
+    #[command(flatten)]
+    pub table: TableOptions,
+    /// The colours of a picture of real values
+    #[arg(long, value_enum, default_value = "viridis", help_heading = "Pictures")]
+    pub palette: Palette,
+    /// The values at the ends of the palette [default: the least and greatest finite ones]
+    #[arg(long, value_name = "LO:HI", value_parser = range, allow_hyphen_values = true, help_heading = "Pictures")]
+    pub range: Option<[f64; 2]>,
+    #[command(flatten)]
+    pub running: Running,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Tables")]
+pub struct TableOptions {
+    /// Take inputs from the columns of a CSV or TSV file (- for standard input), and append the results
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub table: Option<PathBuf>,
+    /// The character between cells, or `tab` [default: found from the header]
+    #[arg(long, value_name = "CHAR", value_parser = delimiter, requires = "table")]
+    pub delimiter: Option<u8>,
+    /// The decimal mark, `.` or `,` [default: found from the numbers]
+    #[arg(long, value_name = "CHAR", value_parser = decimal, requires = "table")]
+    pub decimal: Option<u8>,
+    /// A text that stands for an empty cell, such as NA; may be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, requires = "table")]
+    pub missing: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(mut_arg("bindings", |arg| arg.help("The value of an input other than `z`: a number")))]
+pub struct Render {
+    #[command(flatten)]
+    pub source: Source,
+    /// Write a picture to a .png file, or the counts to a .npy, .npz, .csv or .txt file [default: standard output]
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub output: Option<PathBuf>,
+    /// The size in pixels
+    #[arg(long, value_name = "WIDTHxHEIGHT", default_value = "1280x720", value_parser = size)]
+    pub size: [u32; 2],
+    /// The point in the middle of the view
+    #[arg(long, value_name = "RE,IM", default_value = "0,0", value_parser = pair, allow_hyphen_values = true)]
+    pub center: [f64; 2],
+    /// The height of the view in the complex plane
+    #[arg(long, default_value_t = 2.5, allow_negative_numbers = true)]
+    pub height: f64,
+    /// How far from 0 a point has escaped
+    #[arg(long, default_value_t = pointfuse::Params::DEFAULT_RADIUS, allow_negative_numbers = true)]
+    pub radius: f64,
+    /// The most steps for one pixel
+    #[arg(long, value_name = "N", default_value_t = pointfuse::Params::DEFAULT_ITERATIONS)]
+    pub iterations: u32,
+    /// The type of the arithmetic [default: f32, unless the pixels are too close for it]
+    #[arg(long, value_enum)]
+    pub precision: Option<Precision>,
+    /// The colours, from the quickest escape to the slowest
+    #[arg(long, value_enum, default_value = "inferno", help_heading = "Pictures")]
+    pub palette: Palette,
+    /// The counts at the ends of the palette [default: fitted to the view]
+    #[arg(long, value_name = "LO:HI", value_parser = range, help_heading = "Pictures")]
+    pub range: Option<[f64; 2]>,
+    /// Average N by N points for each pixel [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=16), help_heading = "Pictures")]
+    pub supersample: Option<u32>,
+    #[command(flatten)]
+    pub running: Running,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Precision {
+    F32,
+    F64,
+}
+
+#[derive(Args)]
+#[command(mut_arg("bindings", |arg| arg.help("The type of an input array, such as f32, or a value as for `eval` [default: f64]")))]
+pub struct Explain {
+    #[command(flatten)]
+    pub source: Source,
+    /// The stage to show
+    #[arg(long, value_enum, default_value = "graph")]
+    pub emit: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Stage {
+    /// The operations, each with its type
+    Graph,
+    /// The primitives that every back end reads
+    Ir,
+    /// This CPU's machine code, or the interpreter's instructions where there is no JIT
+    Asm,
+    /// OpenCL C
+    Opencl,
+    /// PTX, for NVIDIA GPUs
+    Ptx,
+}
+
+/// A whole number, which may be written `1_000_000` or `1e6`.
+pub fn count(text: &str) -> Result<usize, String> {
+    let digits = text.trim().replace('_', "");
+    let exact = |value: &f64| value.fract() == 0.0 && (0.0..=9e15).contains(value);
+    (digits.parse().ok())
+        .or_else(|| digits.parse().ok().filter(exact).map(|value| value as usize))
+        .ok_or_else(|| "expected a whole number that is not negative".into())
+}
+
+fn pair(text: &str) -> Result<[f64; 2], String> {
+    let finite = |text: &str| text.trim().parse().ok().filter(|value: &f64| value.is_finite());
+    (text.split_once([',', ':']).and_then(|(first, second)| Some([finite(first)?, finite(second)?])))
+        .ok_or_else(|| "expected two finite numbers".into())
+}
+
+fn range(text: &str) -> Result<[f64; 2], String> {
+    pair(text).and_then(|[lo, hi]| if lo == hi { Err("the two ends must differ".into()) } else { Ok([lo, hi]) })
+}
+
+fn size(text: &str) -> Result<[u32; 2], String> {
+    let positive = |text: &str| text.trim().parse().ok().filter(|&pixels| pixels > 0);
+    (text.split_once(['x', 'X', '×', ',']).and_then(|(width, height)| Some([positive(width)?, positive(height)?])))
+        .ok_or_else(|| "expected two positive whole numbers, as in 1920x1080".into())
+}
+
+fn delimiter(text: &str) -> Result<u8, String> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        &[byte] if !byte.is_ascii_alphanumeric() && !b"\"\r\n.+-".contains(&byte) => Ok(byte),
+        _ => Err("expected `tab`, or one character that is no quote and no part of a number".into()),
+    }
+}
+
+fn decimal(text: &str) -> Result<u8, String> {
+    match text {
+        "." | "point" => Ok(b'.'),
+        "," | "comma" => Ok(b','),
+        _ => Err("expected `.` or `,`".into()),
+    }
+}

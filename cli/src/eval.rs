@@ -1,0 +1,125 @@
+//! `pointfuse eval`.
+
+use std::path::Path;
+use std::time::Instant;
+
+use pointfuse::Function;
+
+use crate::args::Eval;
+use crate::binding::{self, Binding, Value};
+use crate::engine::Engine;
+use crate::failure::{Result, fail};
+use crate::format::{Format, arrays, picture, text};
+use crate::formula::{Formula, unbound};
+use crate::output::Output;
+use crate::progress::watch;
+use crate::results::Results;
+use crate::table::Table;
+
+pub fn run(args: &Eval, formula: &Formula) -> Result<()> {
+    let began = Instant::now();
+    let format = Format::of(args.output.as_deref())?;
+    if args.range.is_some() && format != Format::Png {
+        fail!(Call, "`--range` is for pictures: add `-o FILE.png`");
+    }
+    let mut bindings = binding::parse(&args.source.bindings, false)?;
+    let function = formula.parse(&bindings)?;
+    let unbound = unbound(&function, &bindings);
+    if let (Some(name), None) = (unbound.first(), &args.table.table) {
+        let advice = format!("give it one, as in `{name}=data.npy`, `{name}=2.5` or `{name}=0:1:100`");
+        let known = bindings.iter().map(|binding| binding.name.as_str()).chain(["pi", "inf", "nan"]);
+        return Err(formula.missing(name, known, advice));
+    }
+    let engine = Engine::new(&function, &args.source, &args.running, began)?;
+    let inputs = bindings.iter().filter_map(|binding| match &binding.value {
+        Value::File(file) => Some(file.path()),
+        _ => None,
+    });
+    let mut output = Output::create(args.output.as_deref(), inputs.chain(args.table.table.as_deref()))?;
+    if let Some(path) = &args.table.table {
+        over_table(path, args, formula, &engine, bindings, format, &mut output)?;
+    } else {
+        let transposed = format.is_binary() && args.count.is_none() && transpose(&function, &mut bindings);
+        let results = Results::of(&engine, &bindings, args.count.as_slice())?;
+        write(args, &engine, results, format, transposed, &mut output)?;
+    }
+    output.commit()?;
+    engine.finish();
+    Ok(())
+}
+
+/// Reverses the axes of the files if all are in Fortran order, so that they are read in the order that
+/// they are stored in. The results are then in Fortran order too, as NumPy's would be.
+fn transpose(function: &Function, bindings: &mut [Binding]) -> bool {
+    let mut files = Vec::new();
+    for binding in bindings {
+        match &mut binding.value {
+            Value::File(file) if file.is_fortran() => files.push(file),
+            Value::Number(_) => {}
+            _ => return false,
+        }
+    }
+    let pays = !function.has_reductions() && !function.is_random() && !files.is_empty();
+    let allowed = pays && files.iter().all(|file| file.axes() == files[0].axes());
+    files.into_iter().filter(|_| allowed).for_each(|file| file.transpose());
+    allowed
+}
+
+fn write(
+    args: &Eval,
+    engine: &Engine,
+    mut results: Results,
+    format: Format,
+    fortran: bool,
+    output: &mut Output,
+) -> Result<()> {
+    let passes = if format == Format::Png { picture::passes(&results, args.range) } else { 1 };
+    let total = results.comes_in_pieces().then(|| passes * results.layouts[0].points() as u64);
+    let progress = || {
+        let (done, announced) = engine.monitor.progress();
+        (done, total.unwrap_or(announced))
+    };
+    watch(
+        !(output.is_terminal() && results.layouts.iter().any(|layout| layout.points() > 1)),
+        progress,
+        || match format {
+            Format::Npy | Format::Npz => arrays::write(&mut results, format, fortran, output),
+            Format::Png => picture::write(&mut results, args.palette, args.range, output),
+            Format::Csv | Format::Tsv | Format::Text => text::write(&mut results, format, output),
+        },
+    )
+}
+
+fn over_table(
+    path: &Path,
+    args: &Eval,
+    formula: &Formula,
+    engine: &Engine,
+    mut bindings: Vec<Binding>,
+    format: Format,
+    output: &mut Output,
+) -> Result<()> {
+    let function = engine.program.function();
+    if format == Format::Png {
+        fail!(Call, "a picture needs a result with two axes, and a table's columns have one");
+    }
+    let only_numbers = bindings.iter().all(|binding| matches!(binding.value, Value::Number(_)));
+    let row_by_row = only_numbers && !function.has_reductions() && !format.is_binary();
+    let rereads = !row_by_row && !format.is_binary();
+    let mut table = Table::open(path, &args.table, formula, &unbound(function, &bindings), rereads)?;
+    if row_by_row {
+        return table.append_computed(engine, &bindings, format, output);
+    }
+    let (rows, columns) = table.read_columns()?;
+    bindings.extend(columns);
+    let shape = [rows];
+    let mut results = Results::of(engine, &bindings, &shape)?;
+    if format.is_binary() || results.layouts.iter().all(|layout| layout.shape.is_empty()) {
+        return write(args, engine, results, format, false, output);
+    }
+    if let Some(odd) = results.layouts.iter().find(|layout| layout.points() != 1 && layout.shape != shape) {
+        fail!(Job, "`{}` has the shape {:?}, which does not fit a table of {rows} rows", odd.name, odd.shape);
+    }
+    watch(true, || engine.monitor.progress(), || results.hold().map(drop))?;
+    table.append_held(function.outputs(), results.hold()?, format, output)
+}

@@ -1,0 +1,95 @@
+//! Why the command stops early, and the status that it then exits with.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use pointfuse::{Error, FormulaError};
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+#[derive(Debug)]
+pub enum Failure {
+    /// The call is wrong, whatever the data.
+    Call(String),
+    /// The formula is wrong, perhaps at a place in its text.
+    Formula { message: String, place: Option<std::ops::Range<usize>>, hint: Option<String> },
+    /// A file or a device let the job down.
+    Job(String),
+    /// Whoever reads the output has stopped.
+    Closed,
+}
+
+/// Returns early with a [`Failure`] of this kind and a formatted message.
+macro_rules! fail {
+    ($kind:ident, $($message:tt)*) => {
+        return Err($crate::failure::Failure::$kind(format!($($message)*)))
+    };
+}
+
+pub(crate) use fail;
+
+impl Failure {
+    pub fn status(&self) -> ExitCode {
+        ExitCode::from(match self {
+            Failure::Closed => 0,
+            Failure::Job(_) => 1,
+            Failure::Call(_) | Failure::Formula { .. } => 2,
+        })
+    }
+
+    pub fn reading(name: impl Display, error: io::Error) -> Failure {
+        Failure::Job(format!("cannot read {name}: {error}"))
+    }
+
+    pub fn writing(name: impl Display, error: io::Error) -> Failure {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Failure::Closed,
+            _ => Failure::Job(format!("cannot write {name}: {error}")),
+        }
+    }
+}
+
+impl From<FormulaError> for Failure {
+    fn from(error: FormulaError) -> Failure {
+        Failure::Formula { message: error.message().into(), place: error.span(), hint: error.hint().map(Into::into) }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        match error {
+            Error::Formula(error) => error.into(),
+            Error::Argument(message) => Failure::Call(message),
+            other => Failure::Job(other.to_string()),
+        }
+    }
+}
+
+/// Writes a line to standard error. If that is closed there is nobody to tell.
+pub fn tell(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// Someone's text in backticks, cut short if it is long and with control characters escaped.
+pub fn quoted(text: &str) -> String {
+    let visible = |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };
+    let shown: String = text.chars().take(60).map(visible).collect();
+    format!("`{shown}{}`", if text.chars().nth(60).is_some() { "…" } else { "" })
+}
+
+/// The first few of these names, for a message.
+pub fn listed<S: AsRef<str>>(names: &[S]) -> String {
+    const MOST: usize = 20;
+    let shown: Vec<String> = names.iter().take(MOST).map(|name| quoted(name.as_ref())).collect();
+    shown.join(", ") + if names.len() > MOST { ", …" } else { "" }
+}
+
+/// The one of `known` that `name` is most likely a misspelling of, if any is.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let plain = |name: &str| name.chars().take(80).flat_map(char::to_lowercase).collect::<String>();
+    let typed = plain(name);
+    let distances = known.into_iter().map(|known| (strsim::osa_distance(&typed, &plain(known)), known));
+    let (distance, known) = distances.min_by_key(|&(distance, _)| distance)?;
+    (distance <= (typed.chars().count() + 1) / 3).then_some(known)
+}

@@ -1,0 +1,96 @@
+//! The formats of files.
+
+pub mod arrays;
+pub mod colour;
+pub mod npy;
+pub mod picture;
+pub mod text;
+mod zip;
+
+use std::ops::Range;
+use std::path::Path;
+
+use pointfuse::{Array, Complex32, Complex64, DType, Scalar};
+
+use crate::failure::{Result, fail};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Npy,
+    Npz,
+    Png,
+    Csv,
+    Tsv,
+    /// As on standard output.
+    Text,
+}
+
+impl Format {
+    /// The format that an output's name asks for.
+    pub fn of(path: Option<&Path>) -> Result<Format> {
+        let extension = path.and_then(Path::extension).unwrap_or_default().to_string_lossy();
+        Ok(match extension.to_lowercase().as_str() {
+            "npy" => Format::Npy,
+            "npz" => Format::Npz,
+            "png" => Format::Png,
+            "csv" => Format::Csv,
+            "tsv" | "tab" => Format::Tsv,
+            "txt" | "" => Format::Text,
+            _ => fail!(Call, "cannot write a .{extension} file: use .npy, .npz, .csv, .tsv, .txt or .png"),
+        })
+    }
+
+    /// Whether it holds arrays as they are in memory.
+    pub fn is_binary(self) -> bool {
+        matches!(self, Format::Npy | Format::Npz)
+    }
+}
+
+/// Consecutive values of one result.
+#[derive(Clone, Copy)]
+pub struct Column<'a> {
+    pub dtype: DType,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> From<&'a Array> for Column<'a> {
+    fn from(array: &'a Array) -> Self {
+        Column { dtype: array.dtype(), bytes: array.bytes() }
+    }
+}
+
+impl Column<'_> {
+    pub fn len(&self) -> usize {
+        self.bytes.len() / self.dtype.size()
+    }
+
+    /// The values at these positions. A single value stands for itself at all of them.
+    pub fn part(self, positions: Range<usize>) -> Self {
+        let size = self.dtype.size();
+        if self.len() == 1 {
+            self
+        } else {
+            Column { bytes: &self.bytes[positions.start * size..positions.end * size], ..self }
+        }
+    }
+
+    /// The value at a position. A single value is at every position.
+    #[inline]
+    pub fn get(&self, position: usize) -> Scalar {
+        macro_rules! read {
+            ($($dtype:ident $type:ty),*) => {
+                match self.dtype {
+                    DType::Bool => Scalar::Bool(self.read::<u8>(position) != 0),
+                    $(DType::$dtype => self.read::<$type>(position).into(),)*
+                }
+            };
+        }
+        read!(I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, F32 f32, F64 f64, C64 Complex32, C128 Complex64)
+    }
+
+    #[inline]
+    fn read<T: bytemuck::Pod>(&self, position: usize) -> T {
+        let start = if self.bytes.len() == size_of::<T>() { 0 } else { position * size_of::<T>() };
+        bytemuck::pod_read_unaligned(&self.bytes[start..start + size_of::<T>()])
+    }
+}

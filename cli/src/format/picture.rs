@@ -1,0 +1,103 @@
+//! Writes a result with two axes as a PNG picture, a few rows at a time.
+
+use std::io::{self, Write};
+
+use png::ColorType;
+use pointfuse::Scalar;
+
+use super::Column;
+use super::colour::{Gradient, Light, Palette};
+use crate::failure::{Failure, Result, fail, listed};
+use crate::output::Output;
+use crate::results::Results;
+
+/// The most pixels along either side. It keeps a row small, and is more than viewers open.
+const LONGEST_SIDE: usize = 1 << 20;
+/// A result up to this size is kept while its range is found. A larger one is computed twice.
+const HELD_BYTES: usize = 64 << 20;
+
+/// Writes a PNG whose pixels `draw` hands over, row by row from the top.
+pub fn encode(
+    [width, height]: [usize; 2],
+    colour: ColorType,
+    output: &mut Output,
+    draw: impl FnOnce(&mut (dyn FnMut(&[u8]) -> Result<()> + Send)) -> Result<()>,
+) -> Result<()> {
+    if ![width, height].iter().all(|side| (1..=LONGEST_SIDE).contains(side)) {
+        fail!(Call, "a picture has from 1 to {LONGEST_SIDE} pixels a side, not {width} by {height}");
+    }
+    let name = output.name().to_owned();
+    let failure = |error: io::Error| Failure::writing(&name, error);
+    let mut encoder = png::Encoder::new(output, width as u32, height as u32);
+    encoder.set_color(colour);
+    encoder.set_compression(png::Compression::Fast);
+    let mut writer = encoder.write_header().map_err(|error| failure(error.into()))?;
+    let mut rows = writer.stream_writer_with_size(1 << 18).map_err(|error| failure(error.into()))?;
+    draw(&mut |pixels| rows.write_all(pixels).map_err(failure))?;
+    rows.finish().and_then(|()| writer.finish()).map_err(|error| failure(error.into()))
+}
+
+/// How many times [`write`] computes the result.
+pub fn passes(results: &Results, range: Option<[f64; 2]>) -> u64 {
+    1 + u64::from(range.is_none() && !results.layouts[0].dtype.is_complex() && results.bytes() > HELD_BYTES)
+}
+
+pub fn write(results: &mut Results, palette: Palette, range: Option<[f64; 2]>, output: &mut Output) -> Result<()> {
+    let [layout] = &results.layouts[..] else {
+        let names: Vec<&str> = results.layouts.iter().map(|layout| layout.name.as_str()).collect();
+        fail!(Call, "a picture shows one result, and the formula has {}", listed(&names));
+    };
+    let [height, width] = layout.shape[..] else {
+        let axes = layout.shape.len();
+        fail!(Call, "a picture needs a result with two axes, such as two ranges give, and this one has {axes}");
+    };
+    let is_complex = layout.dtype.is_complex();
+    if is_complex && range.is_some() {
+        fail!(Call, "`--range` is for real values, and the result is complex: draw its `abs`, `real` or `imag`");
+    }
+    encode([width, height], ColorType::Rgba, output, |put| {
+        let [lo, hi] = match range {
+            None if !is_complex => finite_range(results)?,
+            given => given.unwrap_or_default(),
+        };
+        let (gradient, light) = (Gradient::new(palette), Light::new());
+        // Halves, so that the widest range does not overflow.
+        let (start, width) = (lo / 2.0, hi / 2.0 - lo / 2.0);
+        let colour = |value: Scalar| match value {
+            Scalar::Complex(z) => (!z.is_nan()).then(|| light.domain(z)),
+            value if real(value).is_nan() => None,
+            value if real(value) == lo && lo == hi => Some(gradient.at(0.5)),
+            value => Some(gradient.at(((real(value) / 2.0 - start) / width) as f32)),
+        };
+        let paint = |columns: &[Column], out: &mut Vec<u8>| {
+            let pixels = (0..columns[0].len()).map(|at| colour(columns[0].get(at)));
+            out.extend(pixels.flat_map(|pixel| pixel.map_or([0; 4], |[r, g, b]| [r, g, b, 255])));
+        };
+        results.stream(Some(&paint), |_, pixels| put(pixels))
+    })
+}
+
+#[inline]
+fn real(value: Scalar) -> f64 {
+    match value {
+        Scalar::Bool(value) => value.into(),
+        Scalar::Int(value) => value as f64,
+        Scalar::UInt(value) => value as f64,
+        Scalar::Float(value) => value,
+        Scalar::Complex(z) => z.re,
+    }
+}
+
+/// The least and the greatest finite value; 0 and 1 for truth values, and where none is finite.
+fn finite_range(results: &mut Results) -> Result<[f64; 2]> {
+    if results.bytes() <= HELD_BYTES {
+        results.hold()?;
+    }
+    let (mut lo, mut hi) = (f64::INFINITY, f64::NEG_INFINITY);
+    results.stream(None, |columns, _| {
+        let values = (0..columns[0].len()).map(|at| real(columns[0].get(at))).filter(|value| value.is_finite());
+        (lo, hi) = values.fold((lo, hi), |(lo, hi), value| (lo.min(value), hi.max(value)));
+        Ok(())
+    })?;
+    Ok(if lo > hi || results.layouts[0].dtype == pointfuse::DType::Bool { [0.0, 1.0] } else { [lo, hi] })
+}

@@ -1,0 +1,109 @@
+//! The formula's text, and errors that point into it.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use pointfuse::{Function, Limits, ParseOptions};
+
+use crate::binding::Binding;
+use crate::failure::{Failure, Result, fail, listed, nearest, quoted, tell};
+
+#[derive(Default)]
+pub struct Formula {
+    text: String,
+    /// The file that it came from.
+    path: Option<String>,
+}
+
+impl Formula {
+    /// The formula that an argument holds, or that it names as `@FILE`.
+    pub fn read(argument: &OsStr) -> Result<Formula> {
+        let Some(text) = argument.to_str() else { fail!(Call, "the formula is not UTF-8 text") };
+        let is_word = |word: &str| word.len() > 1 && word.bytes().all(|c| c.is_ascii_lowercase() || c == b'-');
+        if text.strip_prefix("--").and_then(|option| option.split('=').next()).is_some_and(is_word) {
+            fail!(Call, "there is no option {}; `--help` lists them", quoted(text));
+        }
+        let Some(path) = text.strip_prefix('@') else { return Ok(Formula { text: text.into(), path: None }) };
+        // The parser refuses what is past its limit, so there is no need to read much more.
+        let (most, mut text) = (Limits::default().text_bytes as u64 + 4, String::new());
+        (File::open(path).and_then(|file| file.take(most).read_to_string(&mut text)))
+            .map_err(|error| Failure::reading(path, error))?;
+        Ok(Formula { text: text.trim_start_matches('\u{feff}').into(), path: Some(path.into()) })
+    }
+
+    /// Parses the formula, and refuses a binding that it does not use.
+    pub fn parse(&self, bindings: &[Binding]) -> Result<Function> {
+        let names = || bindings.iter().map(|binding| binding.name.clone());
+        let function = self.parse_with(names().collect())?;
+        if let Some(unused) = names().find(|name| !function.inputs().contains(name)) {
+            let unbound = unbound(&function, bindings);
+            let message = format!("{} is given a value, but the formula has no such input", quoted(&unused));
+            let (place, hint) = match nearest(&unused, unbound) {
+                Some(meant) => (self.place_of(meant), format!("did you mean {}?", quoted(meant))),
+                None if function.inputs().is_empty() => (None, "it has no inputs at all".into()),
+                None => (None, format!("its inputs are {}", listed(function.inputs()))),
+            };
+            return Err(Failure::Formula { message, place, hint: Some(hint) });
+        }
+        Ok(function)
+    }
+
+    fn parse_with(&self, bound: Vec<String>) -> Result<Function> {
+        Ok(Function::parse_with(&self.text, &ParseOptions { bound, ..ParseOptions::default() })?)
+    }
+
+    /// Whether it reads the constant of this name, which a value would replace.
+    pub fn reads_constant(&self, name: &str) -> bool {
+        let is_input =
+            |bound| self.parse_with(bound).is_ok_and(|parsed| parsed.inputs().iter().any(|input| input == name));
+        is_input(vec![name.into()]) && !is_input(Vec::new())
+    }
+
+    /// The error for an input without a value. It suggests the nearest of `known`, or else gives `advice`.
+    pub fn missing<'a>(&self, name: &str, known: impl IntoIterator<Item = &'a str>, advice: String) -> Failure {
+        let hint = nearest(name, known).map_or(advice, |meant| format!("did you mean {}?", quoted(meant)));
+        Failure::Formula {
+            message: format!("{} has no value", quoted(name)),
+            place: self.place_of(name),
+            hint: Some(hint),
+        }
+    }
+
+    /// Where a name first stands as a word that is not called and not in a comment.
+    fn place_of(&self, name: &str) -> Option<Range<usize>> {
+        let in_word = |c: char| c.is_alphanumeric() || c == '_';
+        let mut places = self.text.match_indices(name).map(|(start, _)| start..start + name.len());
+        places.find(|place| {
+            let (before, after) = (&self.text[..place.start], &self.text[place.end..]);
+            !before.ends_with(in_word)
+                && !after.starts_with(|c| in_word(c) || c == '(')
+                && before.bytes().rfind(|c| b"#\n".contains(c)) != Some(b'#')
+        })
+    }
+
+    /// Explains a failure on standard error.
+    pub fn report(&self, failure: &Failure) {
+        let (message, place, hint) = match failure {
+            Failure::Closed => return,
+            Failure::Call(message) | Failure::Job(message) => (message, &None, &None),
+            Failure::Formula { message, place, hint } => (message, place, hint),
+        };
+        let mut group = Group::with_title(Level::ERROR.primary_title(message));
+        if let Some(place) = place.clone().filter(|place| self.text.get(place.clone()).is_some()) {
+            let snippet = Snippet::source(&self.text).path(self.path.as_deref());
+            group = group.element(snippet.annotation(AnnotationKind::Primary.span(place)));
+        }
+        group = group.elements(hint.iter().map(|hint| Level::HELP.message(hint)));
+        let coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
+        tell(if coloured { Renderer::styled() } else { Renderer::plain() }.render(&[group]));
+    }
+}
+
+/// The inputs that no binding gives a value to.
+pub fn unbound<'a>(function: &'a Function, bindings: &[Binding]) -> Vec<&'a str> {
+    let names = function.inputs().iter().map(String::as_str);
+    names.filter(|&name| bindings.iter().all(|binding| binding.name != name)).collect()
+}

@@ -1,0 +1,183 @@
+//! The results of a job, computed a piece at a time where the formula allows.
+
+use pointfuse::{Array, DType, ViewMut};
+
+use crate::binding::{Binding, Piece, bind};
+use crate::engine::Engine;
+use crate::failure::Result;
+use crate::format::Column;
+use crate::pipeline::in_order;
+
+/// The name, type and shape of one result.
+#[derive(Clone)]
+pub struct Layout {
+    pub name: String,
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+}
+
+impl Layout {
+    pub fn points(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.points() * self.dtype.size()
+    }
+
+    /// A row-major view of `bytes` as an array like this one.
+    pub fn view_mut<'a>(&self, bytes: &'a mut [u8]) -> Result<ViewMut<'a>> {
+        Ok(ViewMut::from_bytes(bytes, self.dtype, 0, &self.shape, &row_major(&self.shape, self.dtype))?)
+    }
+}
+
+/// The strides, in bytes, of a row-major array.
+pub fn row_major(shape: &[usize], dtype: DType) -> Vec<isize> {
+    (1..=shape.len()).map(|axis| (shape[axis..].iter().product::<usize>() * dtype.size()) as isize).collect()
+}
+
+/// Computes a piece of every result, or without a piece all of them.
+pub type Compute<'a> = Box<dyn Fn(Option<&Piece>, &mut [ViewMut]) -> Result<()> + Sync + 'a>;
+
+/// Appends a form of some consecutive values of every result.
+pub type Encode<'a> = dyn Fn(&[Column], &mut Vec<u8>) + Sync + 'a;
+
+pub struct Results<'a> {
+    pub layouts: Vec<Layout>,
+    compute: Compute<'a>,
+    /// The bytes to compute at once, if the results have one shape and can be computed in pieces.
+    piece_bytes: Option<usize>,
+    /// The whole results, once they are in memory.
+    held: Option<Vec<Array>>,
+}
+
+/// What a worker keeps from one piece to the next.
+#[derive(Default)]
+struct Batch {
+    points: std::ops::Range<usize>,
+    piece: Piece,
+    arrays: Vec<Array>,
+    encoded: Vec<u8>,
+}
+
+impl<'a> Results<'a> {
+    pub fn new(layouts: Vec<Layout>, piece_bytes: Option<usize>, compute: Compute<'a>) -> Results<'a> {
+        Results { layouts, compute, piece_bytes, held: None }
+    }
+
+    /// The outputs of the engine's function, for a run that is broadcast to `shape` too.
+    pub fn of(engine: &'a Engine, bindings: &'a [Binding], shape: &'a [usize]) -> Result<Results<'a>> {
+        let (program, call) = (&engine.program, bind(engine.call().shape(shape), bindings, None)?);
+        let layout = |((dtype, shape), name): ((DType, &[usize]), &String)| Layout {
+            name: name.clone(),
+            dtype,
+            shape: shape.into(),
+        };
+        let layouts: Vec<Layout> =
+            program.prepare(&call, &[])?.outputs().zip(program.function().outputs()).map(layout).collect();
+        let whole = layouts[0].shape.clone();
+        let compute = move |piece: Option<&Piece>, outs: &mut [ViewMut]| {
+            let call = match piece {
+                Some(Piece { origin, shape }) => {
+                    &bind(engine.call().shape(shape).shard(origin, &whole), bindings, piece)?
+                }
+                None => &call,
+            };
+            Ok(program.prepare(call, &[])?.run_into(outs)?)
+        };
+        let piece_bytes = (!program.function().has_reductions()).then(|| engine.piece_bytes());
+        Ok(Results::new(layouts, piece_bytes, Box::new(compute)))
+    }
+
+    pub fn comes_in_pieces(&self) -> bool {
+        self.piece_bytes.is_some()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.layouts.iter().map(Layout::bytes).fold(0, usize::saturating_add)
+    }
+
+    /// Computes every result whole.
+    pub fn compute_into(&self, outs: &mut [ViewMut]) -> Result<()> {
+        (self.compute)(None, outs)
+    }
+
+    /// Computes every result whole and keeps it in memory, unless that has been done.
+    pub fn hold(&mut self) -> Result<&[Array]> {
+        if self.held.is_none() {
+            let mut arrays = self.zeros(None)?;
+            self.compute_into(&mut views(&mut arrays))?;
+            self.held = Some(arrays);
+        }
+        Ok(self.held.as_deref().unwrap_or_default())
+    }
+
+    fn zeros(&self, shape: Option<&[usize]>) -> Result<Vec<Array>> {
+        self.layouts.iter().map(|layout| Ok(Array::zeros(layout.dtype, shape.unwrap_or(&layout.shape))?)).collect()
+    }
+
+    /// Passes the results on in row-major pieces: to `encode`, several at once, and then in order to
+    /// `write`, with what `encode` made of them. The results have one shape, or a single element that repeats.
+    pub fn stream(
+        &mut self,
+        encode: Option<&Encode>,
+        mut write: impl FnMut(&[Column], &[u8]) -> Result<()> + Send,
+    ) -> Result<()> {
+        /// Text takes many times the bytes of the values that it shows.
+        const ENCODED_BYTES: usize = 256 << 10;
+        if !self.comes_in_pieces() {
+            self.hold()?;
+        }
+        let whole = &self.layouts.iter().find(|layout| layout.points() != 1).unwrap_or(&self.layouts[0]).shape;
+        let bytes = self.piece_bytes.filter(|_| encode.is_none()).unwrap_or(ENCODED_BYTES);
+        let most = (bytes / self.layouts.iter().map(|layout| layout.dtype.size()).sum::<usize>()).max(1);
+        let (points, mut next) = (whole.iter().product::<usize>(), 0);
+        // The library shares each piece among the threads; a second worker only keeps the writing busy.
+        let wanted = if encode.is_some() { points.div_ceil(most) } else { points.div_ceil(most).min(2) };
+        let workers = if wanted > 1 { wanted.min(rayon::current_num_threads()) } else { 1 };
+        let take = |batch: &mut Batch| {
+            if next == points {
+                return Ok(false);
+            }
+            batch.piece = piece_at(whole, next, most);
+            batch.points = next..next + batch.piece.shape.iter().product::<usize>();
+            next = batch.points.end;
+            Ok(true)
+        };
+        let work = |batch: &mut Batch| {
+            if self.held.is_none() {
+                if batch.arrays.first().is_none_or(|array| array.shape() != batch.piece.shape) {
+                    batch.arrays = self.zeros(Some(&batch.piece.shape))?;
+                }
+                (self.compute)(Some(&batch.piece), &mut views(&mut batch.arrays))?;
+            }
+            batch.encoded.clear();
+            encode.inspect(|encode| encode(&self.columns(&batch.arrays, &batch.points), &mut batch.encoded));
+            Ok(())
+        };
+        in_order(workers, take, work, |batch| write(&self.columns(&batch.arrays, &batch.points), &batch.encoded))
+    }
+
+    fn columns<'s>(&'s self, computed: &'s [Array], points: &std::ops::Range<usize>) -> Vec<Column<'s>> {
+        match &self.held {
+            Some(arrays) => arrays.iter().map(|array| Column::from(array).part(points.clone())).collect(),
+            None => computed.iter().map(Column::from).collect(),
+        }
+    }
+}
+
+fn views(arrays: &mut [Array]) -> Vec<ViewMut<'_>> {
+    arrays.iter_mut().map(Array::view_mut).collect()
+}
+
+/// The largest box of at most `most` consecutive points that starts at the point `first`.
+fn piece_at(whole: &[usize], first: usize, most: usize) -> Piece {
+    let mut piece = Piece { origin: vec![0; whole.len()], shape: vec![1; whole.len()] };
+    let (mut position, mut room) = (first, most);
+    for (axis, &extent) in whole.iter().enumerate().rev() {
+        piece.origin[axis] = position % extent;
+        piece.shape[axis] = room.clamp(1, extent - piece.origin[axis]);
+        (position, room) = (position / extent, if piece.shape[axis] == extent { room / extent } else { 0 });
+    }
+    piece
+}

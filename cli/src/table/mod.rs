@@ -1,0 +1,244 @@
+//! CSV and TSV tables: their columns are inputs, and the results are appended to their rows.
+
+mod header;
+mod number;
+mod reader;
+mod rows;
+mod scan;
+
+use std::path::Path;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use pointfuse::{Array, View};
+
+use self::header::Header;
+use self::reader::Reader;
+use self::rows::{Chunk, Dialect};
+use crate::args::TableOptions;
+use crate::binding::{Binding, Value, bind};
+use crate::engine::Engine;
+use crate::failure::{Failure, Result, fail, listed, quoted, tell};
+use crate::format::text::Style;
+use crate::format::{Column, Format};
+use crate::formula::Formula;
+use crate::output::Output;
+use crate::pipeline::in_order;
+use crate::progress::watch;
+
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+pub struct Table {
+    reader: Reader,
+    dialect: Dialect,
+    /// The header as it was written, and whether a byte order mark came before it.
+    header: Vec<u8>,
+    bom: bool,
+    /// The position and the line of the first row.
+    start: (u64, usize),
+}
+
+impl Table {
+    /// Reads as far as the header that has the `wanted` columns. `rereads` allows two passes over the rows.
+    pub fn open(
+        path: &Path,
+        options: &TableOptions,
+        formula: &Formula,
+        wanted: &[&str],
+        rereads: bool,
+    ) -> Result<Table> {
+        let mut reader = Reader::open(path, rereads)?;
+        let (name, bom) = (reader.name.clone(), reader.pending.starts_with(BOM));
+        if bom {
+            reader.take(BOM.len(), &mut Vec::new());
+        }
+        let text = &reader.pending;
+        if text.iter().take(256).any(|&byte| byte == 0) {
+            fail!(Job, "{name} is not a table in UTF-8 text: save it as \"CSV UTF-8\"");
+        }
+        let Some(header) = Header::find(text, wanted, options) else { fail!(Job, "{name} has no header") };
+        if header.end == text.len() && !reader.ended {
+            fail!(Job, "the header of {name} does not end within its first {} bytes", text.len());
+        }
+        let used = wanted.iter().map(|column| position(column, &header, &name, formula)).collect::<Result<Vec<_>>>()?;
+        let place = header.cells[0].start..header.cells[header.cells.len() - 1].end;
+        let line_end: &[u8] = match &text[place.end..header.end] {
+            b"\r\n" => b"\r\n",
+            b"\r" => b"\r",
+            _ => b"\n",
+        };
+        reader.line_break = line_end[line_end.len() - 1];
+        if !text[..place.start].trim_ascii().is_empty() {
+            let line = 1 + reader.lines(&text[..place.start]);
+            tell(format_args!("note: the header of {name} is on line {line}; the lines above it are left out"));
+        }
+        for constant in ["e", "pi"] {
+            if header.names.iter().any(|name| name == constant) && formula.reads_constant(constant) {
+                tell(format_args!(
+                    "warning: `{constant}` is the constant here; to read that column of {name}, write it in backticks"
+                ));
+            }
+        }
+        let notation = header.notation(&text[header.end..], &used, options);
+        let (Header { delimiter, names, end, .. }, written) = (header, text[place].to_vec());
+        reader.take(end, &mut Vec::new());
+        let dialect = Dialect { name, delimiter, line_end, notation, names, used, rounded: false.into() };
+        Ok(Table { start: (reader.position, reader.line), reader, dialect, header: written, bom })
+    }
+
+    /// Passes each chunk to `work`, several at once, and then in order to `give`. `numbered` says that
+    /// chunks need the index of their first row.
+    fn each_chunk(
+        &mut self,
+        shows_progress: bool,
+        numbered: bool,
+        work: impl Fn(&Dialect, &mut Chunk) -> Result<()> + Sync,
+        give: impl FnMut(&mut Chunk) -> Result<()> + Send,
+    ) -> Result<()> {
+        let Table { reader, dialect, .. } = self;
+        let (dialect, size, done, mut rows) = (&*dialect, reader.size, AtomicU64::new(0), 0);
+        let workers = if reader.ended { 1 } else { rayon::current_num_threads() };
+        let take = |chunk: &mut Chunk| {
+            (chunk.line, chunk.first_row) = (reader.line, rows);
+            done.store(reader.position, Relaxed);
+            let found = reader.next(dialect.delimiter, &mut chunk.text)?;
+            rows += if numbered { dialect.count_rows(&chunk.text) } else { 0 };
+            Ok(found)
+        };
+        let run = || in_order(workers, take, |chunk| work(dialect, chunk), give);
+        watch(shows_progress, || (done.load(Relaxed), size), run)?;
+        if dialect.rounded.swap(false, Relaxed) {
+            tell(format_args!("warning: {} has whole numbers beyond 2^53, which were rounded to f64", dialect.name));
+        }
+        Ok(())
+    }
+
+    /// The number of rows, and the whole of each column that the formula reads.
+    pub fn read_columns(&mut self) -> Result<(usize, Vec<Binding>)> {
+        let (mut rows, mut columns) = (0, vec![Vec::new(); self.dialect.used.len()]);
+        let gather = |chunk: &mut Chunk| {
+            rows += chunk.rows.len();
+            for (column, values) in columns.iter_mut().zip(&chunk.columns) {
+                column
+                    .try_reserve(values.len())
+                    .map_err(|_| Failure::Job("the columns do not fit in memory".into()))?;
+                column.extend_from_slice(values);
+            }
+            Ok(())
+        };
+        self.each_chunk(true, false, |dialect, chunk| dialect.parse(chunk, true), gather)?;
+        let names = self.dialect.used.iter().map(|&column| self.dialect.names[column].clone());
+        Ok((rows, names.zip(columns).map(|(name, values)| Binding { name, value: Value::Column(values) }).collect()))
+    }
+
+    /// Writes the table with the results of a function that works row by row.
+    pub fn append_computed(
+        &mut self,
+        engine: &Engine,
+        numbers: &[Binding],
+        format: Format,
+        output: &mut Output,
+    ) -> Result<()> {
+        /// The length of a run that any table is the start of. Draws depend only on a row's index in it.
+        const ENDLESS: [usize; 1] = [usize::MAX >> 6];
+        let compute = |dialect: &Dialect, chunk: &Chunk| {
+            let origin = [chunk.first_row];
+            let mut call = bind(engine.call().shape(&[chunk.rows.len()]).shard(&origin, &ENDLESS), numbers, None)?;
+            for (&column, values) in dialect.used.iter().zip(&chunk.columns) {
+                call = call.bind(&dialect.names[column], View::from(&values[..]));
+            }
+            Ok::<_, Failure>(engine.program.run(&call)?)
+        };
+        // A formula that does not fit its types is refused even if the table has no rows.
+        compute(&self.dialect, &Chunk { columns: vec![Vec::new(); self.dialect.used.len()], ..Chunk::default() })?;
+        let function = engine.program.function();
+        self.append(function.outputs(), function.is_random(), format, output, |dialect, chunk, style| {
+            dialect.parse(chunk, true)?;
+            let results = compute(dialect, chunk)?;
+            dialect.append(chunk, &results.iter().map(Column::from).collect::<Vec<_>>(), style);
+            Ok(())
+        })
+    }
+
+    /// Reads the table again, and writes it with results that have a value for each row, or one for all.
+    pub fn append_held(
+        &mut self,
+        names: &[String],
+        results: &[Array],
+        format: Format,
+        output: &mut Output,
+    ) -> Result<()> {
+        self.reader.rewind(self.start.0, self.start.1)?;
+        self.append(names, true, format, output, |dialect, chunk, style| {
+            dialect.parse(chunk, false)?;
+            let (rows, columns) =
+                (chunk.first_row..chunk.first_row + chunk.rows.len(), results.iter().map(Column::from));
+            if columns.clone().any(|column| column.len() != 1 && column.len() < rows.end) {
+                fail!(Job, "{} changed while it was read", dialect.name);
+            }
+            dialect.append(chunk, &columns.map(|column| column.part(rows.clone())).collect::<Vec<_>>(), style);
+            Ok(())
+        })
+    }
+
+    fn append(
+        &mut self,
+        names: &[String],
+        numbered: bool,
+        format: Format,
+        output: &mut Output,
+        work: impl Fn(&Dialect, &mut Chunk, Style) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let dialect = &self.dialect;
+        if let Some(taken) = names.iter().find(|name| dialect.names.contains(name)) {
+            let (table, taken) = (&dialect.name, quoted(taken));
+            fail!(Call, "{table} already has a column {taken}: give the result another name, as in `other = …`");
+        }
+        let delimiter = match (format, dialect.delimiter) {
+            (Format::Tsv, _) => b'\t',
+            (Format::Csv, b'\t') => b',',
+            (_, same) => same,
+        };
+        let style = Style { delimiter, decimal: dialect.notation.decimal, blank_nan: true };
+        // A spreadsheet needs the mark to read the file as UTF-8; the next program in a pipe does not.
+        let mut header = if self.bom && output.regular_file().is_some() { BOM.to_vec() } else { Vec::new() };
+        dialect.copy_row(&self.header, style, &mut header);
+        for name in names {
+            header.push(delimiter);
+            style.name(name, &mut header);
+        }
+        header.extend_from_slice(dialect.line_end);
+        // The header waits for the first rows, so that a table that is refused at once prints nothing.
+        let shows_progress = !output.is_terminal();
+        let give =
+            |chunk: &mut Chunk| output.put(&std::mem::take(&mut header)).and_then(|()| output.put(&chunk.written));
+        self.each_chunk(shows_progress, numbered, |dialect, chunk| work(dialect, chunk, style), give)?;
+        output.put(&header)
+    }
+}
+
+/// The position of the one column that has this name.
+fn position(name: &str, header: &Header, table: &str, formula: &Formula) -> Result<usize> {
+    let mut places = header.names.iter().enumerate().filter(|(_, known)| *known == name).map(|(at, _)| at);
+    match (places.next(), places.next()) {
+        (Some(only), None) => Ok(only),
+        (Some(first), Some(second)) => {
+            fail!(
+                Job,
+                "columns {} and {} of {table} are both named {}: rename one",
+                first + 1,
+                second + 1,
+                quoted(name)
+            )
+        }
+        (None, _) => {
+            let mut advice = format!("the columns of {table} are {}", listed(&header.names));
+            if header.names.iter().any(|name| name.contains('\u{fffd}')) {
+                advice += "; its header is not UTF-8 text, so save it as \"CSV UTF-8\"";
+            } else if header.names.iter().any(|name| name.contains(|c: char| !c.is_alphanumeric() && c != '_')) {
+                advice += "; a name that is not plain keeps its backticks in the formula";
+            }
+            Err(formula.missing(name, header.names.iter().map(String::as_str), advice))
+        }
+    }
+}

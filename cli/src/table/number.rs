@@ -1,0 +1,110 @@
+//! Reads the numbers in cells, as programs and people write them.
+
+use crate::failure::quoted;
+
+/// Whole numbers beyond this may be rounded.
+pub const EXACT_INTEGERS: f64 = (1_u64 << 53) as f64;
+
+/// How a table writes its numbers.
+pub struct Notation {
+    pub decimal: u8,
+    /// Whether the table or the user settled the decimal mark, so that the other one groups digits.
+    pub settled: bool,
+    /// Whether `1.234` may well mean 1234, as it does in many tables with semicolons.
+    pub doubtful: bool,
+    /// Texts that stand for an empty cell.
+    pub missing: Vec<String>,
+}
+
+impl Notation {
+    /// The value of a cell that has no quotes and no padding, if it is written in the usual way.
+    #[inline]
+    pub fn plain(&self, cell: &[u8]) -> Option<f64> {
+        let value: f64 = if self.decimal == b'.' {
+            fast_float2::parse(cell).ok()?
+        } else {
+            let mut room = [0; 32];
+            let swapped = room.get_mut(..cell.len())?;
+            // A point becomes a comma, which then fails to parse.
+            swapped
+                .iter_mut()
+                .zip(cell)
+                .for_each(|(to, &byte)| *to = if matches!(byte, b',' | b'.') { byte ^ b',' ^ b'.' } else { byte });
+            fast_float2::parse(swapped).ok()?
+        };
+        (!self.doubtful && value.abs() < EXACT_INTEGERS && !self.is_missing(cell)).then_some(value)
+    }
+
+    #[inline]
+    fn is_missing(&self, text: &[u8]) -> bool {
+        self.missing.iter().any(|missing| missing.as_bytes() == text)
+    }
+
+    /// The value of any cell's text, or why it has none.
+    pub fn read(&self, content: &[u8]) -> Result<f64, String> {
+        if let Some(value) = self.plain(content) {
+            return Ok(value);
+        }
+        let text = String::from_utf8_lossy(content);
+        let text = text.trim();
+        if text.is_empty() || self.is_missing(text.as_bytes()) {
+            return Ok(f64::NAN);
+        }
+        if let Some(truth) = ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word)) {
+            return Ok(truth as f64);
+        }
+        let other = if self.decimal == b'.' { b',' } else { b'.' };
+        let shown = || quoted(text);
+        match (with_mark(text, self.decimal), with_mark(text, other)) {
+            (Some(a), Some(b)) if a != b && !a.is_nan() && (self.doubtful || !self.settled && text.contains(',')) => {
+                Err(format!(
+                    "{} may mean {a} or {b}; give the decimal mark with `--decimal .` or `--decimal ,`",
+                    shown()
+                ))
+            }
+            (Some(value), _) => Ok(value),
+            (None, Some(_)) => {
+                let (used, other) = (char::from(self.decimal), char::from(other));
+                Err(format!(
+                    "{} is not a number where the decimal mark is `{used}`; if the table's is `{other}`, pass `--decimal {other}`",
+                    shown()
+                ))
+            }
+            _ if text.contains(|c: char| c.is_ascii_digit()) => Err(format!(
+                "{} is not a number; save the column as plain numbers, without units or signs such as % and $",
+                shown()
+            )),
+            _ => {
+                Err(format!("{} is not a number; if it stands for a missing value, name it with `--missing`", shown()))
+            }
+        }
+    }
+}
+
+/// The decimal mark that a cell proves its table to have, if it proves one.
+pub fn evidence(content: &[u8]) -> Option<u8> {
+    let text = str::from_utf8(content).ok().filter(|text| text.contains(['.', ',']))?.trim();
+    match (with_mark(text, b'.'), with_mark(text, b',')) {
+        (Some(_), None) => Some(b'.'),
+        (None, Some(_)) => Some(b','),
+        _ => None,
+    }
+}
+
+/// The value of a number with this decimal mark, whose digits may be grouped in threes.
+fn with_mark(text: &str, decimal: u8) -> Option<f64> {
+    let (mark, other) = if decimal == b'.' { ('.', ',') } else { (',', '.') };
+    let (sign, digits) =
+        text.strip_prefix(['-', '−']).map_or(("", text.strip_prefix('+').unwrap_or(text)), |rest| ("-", rest));
+    let (whole, fraction) = digits.split_once(mark).map_or((digits, None), |(whole, fraction)| (whole, Some(fraction)));
+    let groups: Vec<&str> = whole.split([other, ' ', '\u{a0}', '\u{202f}', '\'', '’']).collect();
+    let is_group = |(at, group): (usize, &&str)| {
+        let fits = if at == 0 { (1..=3).contains(&group.len()) && !group.starts_with('0') } else { group.len() == 3 };
+        fits && group.bytes().all(|byte| byte.is_ascii_digit())
+    };
+    if groups.len() > 1 && !groups.iter().enumerate().all(is_group) || whole.starts_with(['+', '-']) {
+        return None;
+    }
+    let fraction = fraction.map(|digits| format!(".{digits}")).unwrap_or_default();
+    fast_float2::parse(format!("{sign}{}{fraction}", groups.concat())).ok()
+}
