@@ -68,7 +68,7 @@ pub struct Source {
 #[command(next_help_heading = "Running")]
 pub struct Running {
     /// Where to run; every back end gives the same bits
-    #[arg(long, default_value = "auto", value_parser = ["auto", "cpu", "interpreter", "opencl", "cuda"])]
+    #[arg(long, default_value = "auto", value_parser = pointfuse::DeviceBackend::NAMES)]
     pub backend: String,
     /// The back end's device: its number in `pointfuse devices`, or a part of its name
     #[arg(long)]

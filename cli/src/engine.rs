@@ -1,41 +1,53 @@
 //! A function on the back end that the options ask for, and the settings of its runs.
 
 use std::hash::{BuildHasher, RandomState};
-use std::time::Instant;
+use std::sync::Once;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
-use pointfuse::prelude::*;
-use pointfuse::{Call, Cpu, Function, Monitor, Tier};
+use pointfuse::{Backend, Call, DeviceBackend, DeviceProgram, Function, Monitor, Tier};
 
 use crate::args::{Running, Source};
 use crate::failure::{Failure, Result, tell};
 
+/// The bytes of results in a piece that is still in the cache when it is written,
+const SMALL_PIECE: usize = 2 << 20;
+/// and in one that is worth sending to a GPU.
+const LARGE_PIECE: usize = 32 << 20;
+
 pub struct Engine {
-    pub program: Box<dyn Evaluate>,
+    pub program: DeviceProgram,
     pub monitor: Monitor,
     /// One seed serves every piece of the job.
     seed: u64,
     contract: bool,
-    /// When the command began and when the back end was ready, if they are to be reported.
-    timing: Option<[Instant; 2]>,
+    piece_bytes: AtomicUsize,
+    woken: Once,
+    /// When the command began and when the back end was ready, and whether to report that.
+    began: Instant,
+    ready: Instant,
+    timing: bool,
 }
 
 impl Engine {
     pub fn new(function: &Function, source: &Source, running: &Running, began: Instant) -> Result<Engine> {
+        Tier::best()?;
         if let Some(threads) = running.threads {
             (rayon::ThreadPoolBuilder::new().num_threads(threads.into()).build_global())
                 .map_err(|error| Failure::Job(format!("cannot start {threads} threads: {error}")))?;
         }
-        let program = match running.backend.as_str() {
-            "interpreter" => Tier::Interpreter.create_program(function)?,
-            "auto" | "cpu" => Cpu.create_program(function).map_err(pointfuse::Error::from)?,
-            other => return Err(Failure::Job(format!("{other} is not built in"))),
-        };
+        let backend = DeviceBackend::by_name(&running.backend, running.device.as_deref())?;
         Ok(Engine {
-            program: Box::new(program),
+            program: backend.create_program(function)?,
             monitor: Monitor::new(),
             seed: running.seed.unwrap_or_else(|| RandomState::new().hash_one(0)),
             contract: source.contract,
-            timing: running.timing.then(|| [began, Instant::now()]),
+            piece_bytes: if matches!(backend.name(), "opencl" | "cuda") { LARGE_PIECE } else { SMALL_PIECE }.into(),
+            woken: Once::new(),
+            began,
+            ready: Instant::now(),
+            timing: running.timing,
         })
     }
 
@@ -46,19 +58,42 @@ impl Engine {
 
     /// The bytes of results to compute at once.
     pub fn piece_bytes(&self) -> usize {
-        2 << 20
+        self.piece_bytes.load(Relaxed)
     }
 
-    /// Reports the times, if that was asked for.
+    /// Computes a piece of so many bytes, and learns from its time.
+    ///
+    /// The automatic choice sees one piece at a time, and no small piece repays starting a GPU. So when
+    /// computing proves far slower than writing, pieces grow, and if that goes on, CUDA is started for them.
+    pub fn paced<T>(&self, bytes: usize, compute: impl FnOnce() -> T) -> T {
+        const SLOW_BYTE: Duration = Duration::from_nanos(5);
+        const LONG_JOB: Duration = Duration::from_secs(1);
+        let (start, result) = (Instant::now(), compute());
+        if self.program.backend() == DeviceBackend::auto_detect()
+            && start.elapsed() > SLOW_BYTE * bytes.max(SMALL_PIECE) as u32
+        {
+            self.piece_bytes.store(LARGE_PIECE, Relaxed);
+            if self.ready.elapsed() > LONG_JOB {
+                self.woken.call_once(|| drop(DeviceBackend::by_name("cuda", None)));
+            }
+        }
+        result
+    }
+
+    /// Reports a GPU's failure, and the times if they were asked for.
     pub fn finish(&self) {
-        let Some([began, ready]) = self.timing else { return };
-        let (preparing, running) = ((ready - began).as_secs_f64(), ready.elapsed().as_secs_f64());
-        let points = self.monitor.progress().0;
-        tell(format_args!("prepare  {:10.3} ms  parsing, opening the inputs and the back end", preparing * 1e3));
-        tell(format_args!(
-            "run      {:10.3} ms  compiling, reading, computing {points} points, writing",
-            running * 1e3
-        ));
-        tell(format_args!("total    {:10.3} ms  on the CPU", (preparing + running) * 1e3));
+        if let Some(error) = self.monitor.fallback() {
+            tell(format_args!("warning: the CPU finished the job, because {error}"));
+        }
+        if self.timing {
+            let places: Vec<String> =
+                self.monitor.places().iter().map(|place| format!("{} points on {place}", place.points)).collect();
+            let report = |what, time: Duration, note| {
+                tell(format_args!("{what:<8}{:10.3} ms  {note}", time.as_secs_f64() * 1e3))
+            };
+            report("prepare", self.ready - self.began, "parsing the formula, opening the files and the back end");
+            report("run", self.ready.elapsed(), "compiling, reading, computing and writing");
+            report("total", self.began.elapsed(), &places.join(", "));
+        }
     }
 }

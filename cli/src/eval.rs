@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Instant;
 
-use pointfuse::Function;
+use pointfuse::{Evaluate, Function};
 
 use crate::args::Eval;
 use crate::binding::{self, Binding, Value};

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use pointfuse::ir::Kernel;
-use pointfuse::plan::{ArgType, Signature, Sink, Source};
-use pointfuse::{Compiler, DType, ExecutionMode, KernelTask, TapeCompiler, Tier};
+use pointfuse::plan::{ArgType, ShapeRule, Signature, Sink, Source};
+use pointfuse::{Compiler, DType, ExecutionMode, KernelTask, OpenClCompiler, PtxCompiler, TapeCompiler, Tier};
 
 use crate::args::{Explain, Stage};
 use crate::binding::{self, Value};
@@ -42,10 +42,7 @@ pub fn text(args: &Explain, formula: &Formula) -> Result<String> {
         let is_uniform = |source: &Source| match *source {
             Source::Input(input) => !is_array(input),
             Source::Temporary(index) => {
-                matches!(
-                    plan.shapes[plan.temporaries[index].shape],
-                    pointfuse::plan::ShapeRule::Reduced { axis: None, .. }
-                )
+                matches!(plan.shapes[plan.temporaries[index].shape], ShapeRule::Reduced { axis: None, .. })
             }
             Source::Element => false,
             _ => true,
@@ -53,6 +50,8 @@ pub fn text(args: &Explain, formula: &Formula) -> Result<String> {
         let hoisted = stage.kernel.hoist(&stage.reads.iter().map(is_uniform).collect::<Vec<_>>());
         text += &lines(match args.emit {
             Stage::Asm => assembly(&hoisted.body)?,
+            Stage::Opencl => listing(&OpenClCompiler::default(), &hoisted.body)?,
+            Stage::Ptx => listing(&PtxCompiler::default(), &hoisted.body)?,
             _ if hoisted.setup.outputs().is_empty() => hoisted.body.to_string(),
             _ => format!(
                 "; once, for the parameters\n{}; at each point\n{}",

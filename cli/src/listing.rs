@@ -1,8 +1,6 @@
 //! `pointfuse functions` and `pointfuse devices`.
 
-use pointfuse::Operation;
-
-use crate::failure::Result;
+use pointfuse::{DeviceInfo, Error, Operation};
 
 /// A line for each function: how it is called, what it computes, and its other names.
 pub fn functions() -> String {
@@ -20,6 +18,17 @@ pub fn functions() -> String {
     Operation::all().iter().map(line).collect()
 }
 
-pub fn devices() -> Result<()> {
-    crate::output::print(format!("cpu {}\n", pointfuse::Tier::best()?.name()).as_bytes())
+/// A line for each device, or back end without one: the hello kernel's answer on it, or why it is of no use.
+pub fn devices() -> String {
+    let line = |device: DeviceInfo| {
+        let selector = device.index.map_or(device.backend.into(), |index| format!("{} {index}", device.backend));
+        let memory = device.memory.map(|bytes| format!(", {:.1} GiB", bytes as f64 / f64::from(1 << 30)));
+        let about = if device.name.is_empty() { device.name } else { device.name + &memory.unwrap_or_default() + ": " };
+        match device.hello {
+            Ok(answer) => format!("{selector:<9} ok        {about}{answer}\n"),
+            Err(Error::Unavailable { reason, .. }) => format!("{selector:<9} unusable  {about}{reason}\n"),
+            Err(error) => format!("{selector:<9} unusable  {about}{error}\n"),
+        }
+    };
+    pointfuse::devices().into_iter().map(line).collect()
 }

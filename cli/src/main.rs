@@ -53,7 +53,7 @@ fn run(command: &Command, formula: &mut Formula) -> Result<()> {
             output::print(explain::text(args, formula)?.as_bytes())
         }
         Command::Functions => output::print(listing::functions().as_bytes()),
-        Command::Devices => listing::devices(),
+        Command::Devices => output::print(listing::devices().as_bytes()),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "pointfuse", &mut script);

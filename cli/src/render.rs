@@ -18,8 +18,6 @@ use crate::pipeline::in_order;
 use crate::progress::watch;
 use crate::results::{Layout, Results};
 
-/// The points of a picture that are computed at once, unless one row has more.
-const STRIP_POINTS: usize = 1 << 19;
 /// The small picture that the palette is fitted to has as many pixels as a square with this side.
 const PREVIEW_SIDE: u32 = 160;
 
@@ -79,17 +77,16 @@ fn count(args: &Render, engine: &Engine, call: &Call, format: Format, output: &m
     let params = view(args, args.size);
     // Rendering no rows checks the parameters before their size is relied on.
     engine.program.render_into(&params.clone().with_rows(0..0), call, ViewMut::from(&mut [0_u32; 0][..]))?;
-    let compute = |piece: Option<&Piece>, outs: &mut [ViewMut]| {
+    let compute = |piece: Option<&Piece>, mut outs: Vec<ViewMut>| {
         let mut params = params.clone();
         if let Some(Piece { origin, shape }) = piece {
             let pixels = |axis: usize| origin[axis] as u32..(origin[axis] + shape[axis]) as u32;
             params = params.with_rows(pixels(0)).with_columns(pixels(1));
         }
-        let out = std::mem::replace(&mut outs[0], ViewMut::from(&mut [0_u32; 0][..]));
-        Ok(engine.program.render_into(&params, call, out)?)
+        Ok(engine.program.render_into(&params, call, outs.remove(0))?)
     };
     let layout = Layout { name: "count".into(), dtype: DType::U32, shape: params.shape().into() };
-    let mut results = Results::new(vec![layout], Some(engine.piece_bytes()), Box::new(compute));
+    let mut results = Results::new(engine, vec![layout], Box::new(compute));
     if format.is_binary() {
         arrays::write(&mut results, format, false, output)
     } else {
@@ -111,16 +108,20 @@ fn draw(args: &Render, engine: &Engine, call: &Call, output: &mut Output) -> Res
         let params = view(args, [width * factor, height * factor]);
         let painter = Painter::new(args, engine, call, params.precision())?;
         let row_points = (width * factor * factor) as usize;
-        let strip_rows = (STRIP_POINTS.max(engine.piece_bytes() / 4) / row_points).max(1) as u32;
-        let mut starts = (0..height).step_by(strip_rows as usize);
-        let workers = starts.len().min(2).min(rayon::current_num_threads());
-        let take =
-            |strip: &mut Strip| Ok(starts.next().map(|top| strip.rows = top..height.min(top + strip_rows)).is_some());
+        let (strip_rows, mut top) = (|| (engine.piece_bytes() / size_of::<f32>() / row_points).max(1) as u32, 0);
+        let workers = if strip_rows() < height { rayon::current_num_threads().min(2) } else { 1 };
+        let take = |strip: &mut Strip| {
+            strip.rows = top..height.min(top + strip_rows());
+            top = strip.rows.end;
+            Ok(!strip.rows.is_empty())
+        };
         let work = |Strip { rows, counts, pixels }: &mut Strip| {
             counts.resize(rows.len() * row_points, 0.0);
             pixels.resize(rows.len() * width as usize * 3, 0);
             let params = params.clone().with_rows(rows.start * factor..rows.end * factor);
-            engine.program.render_into(&params, call, counts.as_mut_slice().into())?;
+            engine.paced(size_of_val(&counts[..]), || {
+                engine.program.render_into(&params, call, counts.as_mut_slice().into())
+            })?;
             let rows = pixels.par_chunks_mut(width as usize * 3).zip(counts.par_chunks(row_points));
             rows.for_each(|(pixels, counts)| painter.paint(counts, factor as usize, bytemuck::cast_slice_mut(pixels)));
             Ok(())

@@ -1,6 +1,6 @@
 //! The results of a job, computed a piece at a time where the formula allows.
 
-use pointfuse::{Array, DType, ViewMut};
+use pointfuse::{Array, DType, Evaluate, ViewMut};
 
 use crate::binding::{Binding, Piece, bind};
 use crate::engine::Engine;
@@ -37,7 +37,7 @@ pub fn row_major(shape: &[usize], dtype: DType) -> Vec<isize> {
 }
 
 /// Computes a piece of every result, or without a piece all of them.
-pub type Compute<'a> = Box<dyn Fn(Option<&Piece>, &mut [ViewMut]) -> Result<()> + Sync + 'a>;
+pub type Compute<'a> = Box<dyn Fn(Option<&Piece>, Vec<ViewMut>) -> Result<()> + Sync + 'a>;
 
 /// Appends a form of some consecutive values of every result.
 pub type Encode<'a> = dyn Fn(&[Column], &mut Vec<u8>) + Sync + 'a;
@@ -45,8 +45,7 @@ pub type Encode<'a> = dyn Fn(&[Column], &mut Vec<u8>) + Sync + 'a;
 pub struct Results<'a> {
     pub layouts: Vec<Layout>,
     compute: Compute<'a>,
-    /// The bytes to compute at once, if the results have one shape and can be computed in pieces.
-    piece_bytes: Option<usize>,
+    engine: &'a Engine,
     /// The whole results, once they are in memory.
     held: Option<Vec<Array>>,
 }
@@ -61,8 +60,8 @@ struct Batch {
 }
 
 impl<'a> Results<'a> {
-    pub fn new(layouts: Vec<Layout>, piece_bytes: Option<usize>, compute: Compute<'a>) -> Results<'a> {
-        Results { layouts, compute, piece_bytes, held: None }
+    pub fn new(engine: &'a Engine, layouts: Vec<Layout>, compute: Compute<'a>) -> Results<'a> {
+        Results { layouts, compute, engine, held: None }
     }
 
     /// The outputs of the engine's function, for a run that is broadcast to `shape` too.
@@ -76,21 +75,21 @@ impl<'a> Results<'a> {
         let layouts: Vec<Layout> =
             program.prepare(&call, &[])?.outputs().zip(program.function().outputs()).map(layout).collect();
         let whole = layouts[0].shape.clone();
-        let compute = move |piece: Option<&Piece>, outs: &mut [ViewMut]| {
+        let compute = move |piece: Option<&Piece>, mut outs: Vec<ViewMut>| {
             let call = match piece {
                 Some(Piece { origin, shape }) => {
                     &bind(engine.call().shape(shape).shard(origin, &whole), bindings, piece)?
                 }
                 None => &call,
             };
-            Ok(program.prepare(call, &[])?.run_into(outs)?)
+            Ok(program.prepare(call, &[])?.run_into(&mut outs)?)
         };
-        let piece_bytes = (!program.function().has_reductions()).then(|| engine.piece_bytes());
-        Ok(Results::new(layouts, piece_bytes, Box::new(compute)))
+        Ok(Results::new(engine, layouts, Box::new(compute)))
     }
 
+    /// Whether the results have one shape, and each piece of it can be computed alone.
     pub fn comes_in_pieces(&self) -> bool {
-        self.piece_bytes.is_some()
+        !self.engine.program.function().has_reductions()
     }
 
     pub fn bytes(&self) -> usize {
@@ -98,7 +97,7 @@ impl<'a> Results<'a> {
     }
 
     /// Computes every result whole.
-    pub fn compute_into(&self, outs: &mut [ViewMut]) -> Result<()> {
+    pub fn compute_into(&self, outs: Vec<ViewMut>) -> Result<()> {
         (self.compute)(None, outs)
     }
 
@@ -106,7 +105,7 @@ impl<'a> Results<'a> {
     pub fn hold(&mut self) -> Result<&[Array]> {
         if self.held.is_none() {
             let mut arrays = self.zeros(None)?;
-            self.compute_into(&mut views(&mut arrays))?;
+            self.compute_into(views(&mut arrays))?;
             self.held = Some(arrays);
         }
         Ok(self.held.as_deref().unwrap_or_default())
@@ -124,22 +123,22 @@ impl<'a> Results<'a> {
         mut write: impl FnMut(&[Column], &[u8]) -> Result<()> + Send,
     ) -> Result<()> {
         /// Text takes many times the bytes of the values that it shows.
-        const ENCODED_BYTES: usize = 256 << 10;
+        const EXPANSION: usize = 8;
         if !self.comes_in_pieces() {
             self.hold()?;
         }
         let whole = &self.layouts.iter().find(|layout| layout.points() != 1).unwrap_or(&self.layouts[0]).shape;
-        let bytes = self.piece_bytes.filter(|_| encode.is_none()).unwrap_or(ENCODED_BYTES);
-        let most = (bytes / self.layouts.iter().map(|layout| layout.dtype.size()).sum::<usize>()).max(1);
+        let point_bytes: usize = self.layouts.iter().map(|layout| layout.dtype.size()).sum();
+        let most = || (self.engine.piece_bytes() / if encode.is_some() { EXPANSION } else { 1 } / point_bytes).max(1);
         let (points, mut next) = (whole.iter().product::<usize>(), 0);
         // The library shares each piece among the threads; a second worker only keeps the writing busy.
-        let wanted = if encode.is_some() { points.div_ceil(most) } else { points.div_ceil(most).min(2) };
+        let wanted = points.div_ceil(most()).min(if encode.is_some() { 16 } else { 2 });
         let workers = if wanted > 1 { wanted.min(rayon::current_num_threads()) } else { 1 };
         let take = |batch: &mut Batch| {
             if next == points {
                 return Ok(false);
             }
-            batch.piece = piece_at(whole, next, most);
+            batch.piece = piece_at(whole, next, most());
             batch.points = next..next + batch.piece.shape.iter().product::<usize>();
             next = batch.points.end;
             Ok(true)
@@ -149,7 +148,8 @@ impl<'a> Results<'a> {
                 if batch.arrays.first().is_none_or(|array| array.shape() != batch.piece.shape) {
                     batch.arrays = self.zeros(Some(&batch.piece.shape))?;
                 }
-                (self.compute)(Some(&batch.piece), &mut views(&mut batch.arrays))?;
+                let compute = || (self.compute)(Some(&batch.piece), views(&mut batch.arrays));
+                self.engine.paced(batch.points.len() * point_bytes, compute)?;
             }
             batch.encoded.clear();
             encode.inspect(|encode| encode(&self.columns(&batch.arrays, &batch.points), &mut batch.encoded));

@@ -110,7 +110,7 @@ fn compute_in_place(results: &Results, slots: &mut [Slot], file: &mut [u8]) -> R
         parts.push(part);
     }
     let views = parts.iter_mut().zip(&results.layouts).map(|(part, layout)| layout.view_mut(part));
-    results.compute_into(&mut views.collect::<Result<Vec<_>>>()?)?;
+    results.compute_into(views.collect::<Result<_>>()?)?;
     for (slot, part) in slots.iter_mut().zip(parts) {
         slot.advance(part);
     }

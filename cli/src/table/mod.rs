@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use pointfuse::{Array, View};
+use pointfuse::{Array, Evaluate, View};
 
 use self::header::Header;
 use self::reader::Reader;
