@@ -83,10 +83,9 @@ pub(super) fn reduce(w: &mut Writer, operands: &Operands, folds: &[Fold], teams:
     fold_run(w, operands, &nodes, start, own);
 
     let team = w.op(Op::Shl, int(1), team_levels);
-    let widest = nodes.iter().map(|node| node.dtype.size()).max().unwrap_or(0) as u32;
-    if teams {
-        nodes.iter().for_each(|node| fold_team(w, node, [thread, team, left, leaf_levels], widest));
-    }
+    // Four outputs at a time need 16 KiB of local memory, and every device has 32.
+    let share = |nodes| fold_teams(w, nodes, operands.layout.group, [thread, team, left, leaf_levels]);
+    let local_bytes = nodes.chunks(4).filter(|_| teams).map(share).max().unwrap_or(0);
     let mask = w.op(Op::Sub, team, int(1));
     let member = w.op(Op::And, thread, mask);
     let (leads, works) = (w.op(Op::Eq, member, int(0)), w.op(Op::Lt, int(0), left));
@@ -99,7 +98,7 @@ pub(super) fn reduce(w: &mut Writer, operands: &Operands, folds: &[Fold], teams:
             operands.store(w, output, &point, offset, std::slice::from_ref(&node.value));
         }
     });
-    if teams { (widest * operands.layout.group) as usize } else { 0 }
+    local_bytes
 }
 
 /// Folds the `count` points from `start`. Finished subtrees wait for their right siblings, one to a
@@ -129,23 +128,36 @@ fn fold_run(w: &mut Writer, operands: &Operands, nodes: &[Node], start: Val, cou
     });
 }
 
-/// Folds the values of a team into its first thread's, through local memory with `pitch` bytes to a thread.
-fn fold_team(w: &mut Writer, node: &Node, [thread, team, left, leaf_levels]: [Val; 4], pitch: u32) {
-    let (own, distance) = (w.op(Op::Mul, thread, int(pitch)), w.copy(int(1)));
-    w.store(Place::Local(own), node.dtype, node.value.clone());
-    w.repeat(|w| {
+/// Folds the values of each team into its first thread's, through local memory, and gives how much it uses.
+///
+/// The levels are written out, since PoCL 3 miscompiles a barrier in a loop that is left from its middle.
+fn fold_teams(w: &mut Writer, nodes: &[Node], group: u32, [thread, team, left, leaf_levels]: [Val; 4]) -> usize {
+    let place = |w: &mut Writer, index: usize, distance: u32| {
+        let size = nodes[index].dtype.size() as u32;
+        Place::Local(w.mul_add(thread, int(size), int(index as u32 * 16 * group + distance * size)))
+    };
+    let publish = |w: &mut Writer| {
+        for (index, node) in nodes.iter().enumerate() {
+            let own = place(w, index, 0);
+            w.store(own, node.dtype, node.value.clone());
+        }
+    };
+    publish(w);
+    for distance in (0..group.ilog2()).map(|level| 1 << level) {
         w.push(Step::Barrier);
-        w.go_on_if(distance, Op::Below, team);
-        let mask = w.mul_add(distance, int(2), int(u32::MAX));
-        let (low, reach) = (w.op(Op::And, thread, mask), w.op(Op::Shl, distance, leaf_levels));
-        let (is_left, has_sibling) = (w.op(Op::Eq, low, int(0)), w.op(Op::Lt, reach, left));
-        let combines = w.op(Op::And, is_left, has_sibling);
+        let (low, reach) = (w.op(Op::And, thread, int(2 * distance - 1)), w.op(Op::Shl, int(distance), leaf_levels));
+        let (is_left, in_team) = (w.op(Op::Eq, low, int(0)), w.op(Op::Below, int(distance), team));
+        let (is_parent, has_sibling) = (w.op(Op::And, is_left, in_team), w.op(Op::Lt, reach, left));
+        let combines = w.op(Op::And, is_parent, has_sibling);
         w.when(combines, |w| {
-            let position = w.mul_add(distance, int(pitch), own);
-            let sibling = w.load(Place::Local(position), node.dtype, 1);
-            node.combine(w, &node.value, &sibling);
-            w.store(Place::Local(own), node.dtype, node.value.clone());
+            for (index, node) in nodes.iter().enumerate() {
+                let sibling = place(w, index, distance);
+                let sibling = w.load(sibling, node.dtype, 1);
+                node.combine(w, &node.value, &sibling);
+            }
+            publish(w);
         });
-        w.update(distance, Op::Add, distance);
-    });
+    }
+    w.push(Step::Barrier);
+    nodes.len() * 16 * group as usize
 }
