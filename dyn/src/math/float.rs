@@ -67,18 +67,6 @@ pub trait Float: Real {
         (self.to_bits() - 1).below(Int::lit(Self::pattern(bound) - 1))
     }
 
-    /// Raises anything smaller to `bound`. NaN stays.
-    #[inline(always)]
-    fn at_least(self, bound: f64) -> Self {
-        Self::select(self.under(bound), lit(bound), self)
-    }
-
-    /// Lowers anything larger to `bound`. NaN stays.
-    #[inline(always)]
-    fn at_most(self, bound: f64) -> Self {
-        Self::select(self.over(bound), lit(bound), self)
-    }
-
     /// The smaller and the larger magnitude. NaN counts as the largest.
     #[inline(always)]
     fn by_size(self, other: Self) -> (Self, Self) {

@@ -190,6 +190,16 @@ pub trait Real:
     fn from_f32(value: Self::F32) -> Self;
     /// Converts from double precision.
     fn from_f64(value: Self::F64) -> Self;
+
+    /// [`max`](Lane::max) with a bound that is neither zero nor NaN, which is cheaper.
+    fn at_least(self, bound: f64) -> Self {
+        self.max(Self::lit(bound))
+    }
+
+    /// [`min`](Lane::min) with a bound that is neither zero nor NaN.
+    fn at_most(self, bound: f64) -> Self {
+        self.min(Self::lit(bound))
+    }
 }
 
 /// Implements an operator trait with an expression in the two operands.

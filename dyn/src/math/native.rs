@@ -145,6 +145,8 @@ macro_rules! real {
             inlined! {
                 fn lit(value: f64) -> Self { Native(value as $t) }
                 fn fma(self, factor: Self, addend: Self) -> Self { Native(self.0.mul_add(factor.0, addend.0)) }
+                fn at_least(self, bound: f64) -> Self { if self.0 < bound as $t { Self::lit(bound) } else { self } }
+                fn at_most(self, bound: f64) -> Self { if self.0 > bound as $t { Self::lit(bound) } else { self } }
                 fn sqrt(self) -> Self { Native(self.0.sqrt()) }
                 fn floor(self) -> Self { Native(self.0.floor()) }
                 fn ceil(self) -> Self { Native(self.0.ceil()) }

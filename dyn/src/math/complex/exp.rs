@@ -36,7 +36,7 @@ pub fn exp<R: Real>(z: Cx<R>) -> Cx<R> {
     let rare = !(z.re.under(Power::<R>::HIGHEST) & z.im.abs().under(Angle::<R>::NEAR));
     Cx::from_pair(patch!(rare, usual.pair(), z.pair(), |[x, y]| {
         let value = stretched(cis(y), x, 0.0);
-        let lost = Cx { re: x.at_least(0.0), im: R::select(x.under(0.0), lit(0.0), lit(f64::NAN)) };
+        let lost = Cx::select(x.under(0.0), Cx::from_real(lit(0.0)), Cx { re: x, im: lit(f64::NAN) });
         let value = Cx::select(isinf(x) & !isfinite(y), lost, value);
         [value.re, R::select(y.is(0.0), y, value.im)]
     }))
