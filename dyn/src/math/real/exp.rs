@@ -4,7 +4,7 @@ use std::f64::consts::LOG2_E;
 
 use crate::math::fitted::{EXP, EXP_STEP, EXP_STEP_TAIL, EXP2, EXPM1, LN_2_SHORT};
 use crate::math::float::{Both, Float, horner, lit, two_to};
-use crate::math::lane::{Int, Real};
+use crate::math::lane::{Int, Lane, Real};
 use crate::math::wide::Wide;
 
 /// A power 2^(`steps` / `STEPS`) (1 + p) that is not yet put together. `f64` reads sixteenths of an
@@ -27,6 +27,8 @@ impl<R: Real> Power<R> {
     pub const HIGHEST: f64 = if R::SINGLE { 70.0 } else { 670.0 };
     /// The lowest. Its exponent field is 0, which gives zero without the slow path of an underflow.
     pub const LOWEST: f64 = -(R::MAX_EXP + Self::LIFT) as f64 / LOG2_E;
+    /// A natural logarithm that is just too high for a finite power.
+    const INFINITE: f64 = (R::MAX_EXP as f64 + 1.25) / LOG2_E;
     /// No finite factor brings e to this power, or its inverse, back into range.
     pub const FAR: f64 = if R::SINGLE { 256.0 } else { 2048.0 };
 
@@ -115,32 +117,33 @@ impl<R: Real> Power<R> {
         }
     }
 
-    /// The power, if its logarithm is not below `LOWEST`. It is above `HIGHEST` where `large`.
+    /// The power, if its logarithm is between `LOWEST` and `INFINITE`. It is above 1 only where `large`.
     #[inline(always)]
-    fn finished(self, large: R::Bool) -> R {
-        patch!(large, [self.value()], self.numbers(), |numbers| {
-            let (power, octaves) = (Self::from_numbers(numbers), Self::LIFT + 4);
-            let lower = Power { bits: power.bits - i64::from(octaves * Self::STEPS), ..power };
-            let finite = power.steps.under(f64::from((R::MAX_EXP + 2) * Self::STEPS));
-            [R::select(finite, lower.value() * two_to(octaves), lit(f64::INFINITY))]
-        })[0]
+    fn saturated(self, large: R::Bool) -> R {
+        let octaves = Self::LIFT + 1;
+        let bits = Lane::select(large, self.bits - i64::from(octaves * Self::STEPS), self.bits);
+        if R::SINGLE {
+            let value = Power { bits, ..self }.value();
+            R::select(large, value * two_to(octaves), value)
+        } else {
+            self.stepped(bits) * R::select(large, lit(2.0), lit(two_to(-Self::LIFT)))
+        }
     }
 }
 
 /// e^`x`.
 #[inline(always)]
 pub fn exp<R: Real>(x: R) -> R {
-    let x = x.at_least(Power::<R>::LOWEST);
-    Power::of(x).finished(x.over(Power::<R>::HIGHEST))
+    Power::of(x.at_least(Power::<R>::LOWEST).at_most(Power::<R>::INFINITE)).saturated(x.over(0.0))
 }
 
 /// 2^`x`.
 #[inline(always)]
 pub fn exp2<R: Real>(x: R) -> R {
-    let x = x.at_least(Power::<R>::LOWEST * LOG2_E);
+    let x = x.at_least(Power::<R>::LOWEST * LOG2_E).at_most(Power::<R>::INFINITE * LOG2_E);
     let steps = f64::from(Power::<R>::STEPS);
     let whole = x.nearest_multiple(steps, Power::<R>::OFFSET);
-    Power::new(whole, whole.0.fma(lit(-1.0 / steps), x), EXP2, false).finished(x.over(Power::<R>::HIGHEST * LOG2_E))
+    Power::new(whole, whole.0.fma(lit(-1.0 / steps), x), EXP2, false).saturated(x.over(0.0))
 }
 
 /// `x` as k ln 2 + r: bits that end with k + `offset`, and r, whose first part is exact.

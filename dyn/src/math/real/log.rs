@@ -45,17 +45,17 @@ impl<R: Real> Split<R> {
         Self::of_bits(R::select(x.under(R::MIN_NORMAL), R::from_bits(lifted), x).to_bits())
     }
 
+    /// The split of `x`, also where that is zero, negative, infinite or NaN.
+    #[inline(always)]
+    fn or_special(self, x: R) -> Self {
+        let special = R::select(x.is(0.0), lit(f64::NEG_INFINITY), lit(f64::NAN));
+        Split { octaves: R::select(x.over(0.0), R::select(x.under(f64::INFINITY), self.octaves, x), special), ..self }
+    }
+
     /// Splits any number.
     #[inline(always)]
     pub fn of(x: R) -> Self {
-        let usual = Self::of_normal(x);
-        let usual = [R::select(x.under(f64::INFINITY), usual.octaves, x), usual.z, R::from_bits(usual.offset)];
-        let [octaves, z, offset] = patch!(x.under(R::MIN_NORMAL), usual, [x], |[x]| {
-            let split = Self::of_positive(x);
-            let special = R::select(x.is(0.0), lit(f64::NEG_INFINITY), lit(f64::NAN));
-            [R::select(x.over(0.0), split.octaves, special), split.z, R::from_bits(split.offset)]
-        });
-        Split { octaves, z, offset: offset.to_bits() }
+        Self::of_positive(x).or_special(x)
     }
 
     /// z over its interval's centre, less 1. `f32` has no table, and takes every centre as 1.
@@ -64,10 +64,15 @@ impl<R: Real> Split<R> {
         if R::SINGLE { self.z - 1.0 } else { self.z.fma(R::entry(LOG_INVERSE, self.offset >> Self::WIDTH), lit(-1.0)) }
     }
 
+    #[inline(always)]
+    fn centre_log(self) -> R {
+        R::entry(LOG_CENTRE, self.offset >> Self::WIDTH)
+    }
+
     /// The logarithm, given that of 1 + [`reduced`](Self::reduced).
     #[inline(always)]
     fn joined(self, near: R) -> R {
-        let log_z = if R::SINGLE { near } else { near + R::entry(LOG_CENTRE, self.offset >> Self::WIDTH) };
+        let log_z = if R::SINGLE { near } else { near + self.centre_log() };
         self.octaves.fma(lit(R::of(LN_2)[0] * Self::PER_OCTAVE), log_z)
     }
 
@@ -85,17 +90,13 @@ impl<R: Real> Split<R> {
         self.joined(r + (r * r).fma(r.poly(LOG), correction))
     }
 
-    /// Half of log z, or of the whole logarithm, with a relative error near 2^-65 (2^-33 in `f32`).
-    /// The second part can be as large as 2^-11 of the first.
+    /// Half of the natural logarithm, with a relative error near 2^-65 (2^-33 in `f32`). The second
+    /// part can be as large as 2^-11 of the first.
     #[inline(always)]
-    fn half_log_of(self, whole: bool) -> Wide<R> {
-        let index = self.offset >> Self::WIDTH;
-        let (mut hi, mut lo) = (R::entry(R::of(HALF_LOG), index), R::entry(R::of(HALF_LOG_TAIL), index));
-        if whole {
-            let [first, second] = R::of(LN_2_SHORT);
-            hi = self.octaves.fma(lit(first * Self::PER_OCTAVE / 2.0), hi);
-            lo = self.octaves.fma(lit(second * Self::PER_OCTAVE / 2.0), lo);
-        }
+    pub fn half_log(self) -> Wide<R> {
+        let (index, [first, second]) = (self.offset >> Self::WIDTH, R::of(LN_2_SHORT));
+        let hi = self.octaves.fma(lit(first * Self::PER_OCTAVE / 2.0), R::entry(R::of(HALF_LOG), index));
+        let lo = self.octaves.fma(lit(second * Self::PER_OCTAVE / 2.0), R::entry(R::of(HALF_LOG_TAIL), index));
         // With c the centre, log(z / c) / 2 = atanh(s) for s = (z - c) / (z + c).
         let interval = self.offset & (R::FRACTION_MASK >> Self::WIDTH << Self::WIDTH);
         let twice_centre = R::from_bits(interval + (Self::LOWEST + (1 << (Self::WIDTH - 1)) + (1 << R::FRACTION)));
@@ -109,17 +110,13 @@ impl<R: Real> Split<R> {
         Wide { hi: sum.hi, lo: sum.lo + lo }
     }
 
-    /// Half of the natural logarithm, to far more than the working precision.
-    #[inline(always)]
-    pub fn half_log(self) -> Wide<R> {
-        self.half_log_of(true)
-    }
-
     /// `factor` log z + `addend`, rounded about once.
     #[inline(always)]
     fn in_base(self, factor: Both<[f64; 2]>, addend: R) -> R {
-        let (half, [hi, lo]) = (self.half_log_of(false), R::of(factor));
-        half.hi.fma(lit(2.0 * hi), half.lo.fma(lit(2.0 * hi), half.hi.fma(lit(2.0 * lo), addend)))
+        let (r, [hi, lo]) = (self.reduced(), R::of(factor));
+        let linear = if R::SINGLE { Wide { hi: r, lo: lit(0.0) } } else { Wide::ordered_sum(self.centre_log(), r) };
+        let curve = (r * r).fma(r.poly(LOG), linear.lo);
+        linear.hi.fma(lit(hi), curve.fma(lit(hi), linear.hi.fma(lit(lo), addend)))
     }
 }
 
@@ -143,10 +140,11 @@ pub fn log10<R: Real>(x: R) -> R {
     split.octaves.fma(lit(hi * unit), split.in_base(LOG10_E, split.octaves * (lo * unit)))
 }
 
-/// log(`x`) + `correction`, ignoring the NaN that a correction comes to when `x` is 0 or infinite.
+/// log(`x`) + `correction`, for an `x` that is not subnormal. It ignores the NaN that a correction
+/// comes to when `x` is 0 or infinite.
 #[inline(always)]
 pub(super) fn corrected_log<R: Real>(x: R, correction: R) -> R {
-    Split::of(x).log_plus(R::select(correction.eq(correction), correction, lit(0.0)))
+    Split::of_normal(x).or_special(x).log_plus(R::select(correction.eq(correction), correction, lit(0.0)))
 }
 
 /// log(1 + `x`).

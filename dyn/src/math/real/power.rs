@@ -13,8 +13,13 @@ use crate::math::wide::Wide;
 pub fn pow<R: Real>(x: R, y: R) -> R {
     let (half_log, twice) = (Split::of_positive(x.abs()).half_log(), y + y);
     let power = Power::of_product(twice, half_log.hi, twice * half_log.lo);
-    let rare = !(x.abs().barely_positive(f64::INFINITY) & power.within(Power::<R>::HIGHEST));
-    let usual = power.value() * R::select(x.under(0.0), minus_one_to(y), lit(1.0));
+    let sign = minus_one_to(y);
+    let ordinary = power.value() * R::select(x.under(0.0), sign, lit(1.0));
+    // Data is often full of zeros or NaNs, so those bases are not left to the routine.
+    let void = !x.abs().over(0.0);
+    let base = R::select(sign.under(0.0), x, x.abs());
+    let usual = R::select(void, R::select(y.under(0.0), lit::<R>(1.0) / base, base), ordinary);
+    let rare = !((void & y.abs().over(0.0)) | (!void & isfinite(x) & power.within(Power::<R>::HIGHEST)));
     let [shifted, rest] = power.numbers();
     patch!(rare, [usual], [x, y, shifted, rest], |[x, y, shifted, rest]| {
         [extreme_pow(x, y, Power::from_numbers([shifted, rest]))]
@@ -62,7 +67,7 @@ pub fn cbrt<R: Real>(x: R) -> R {
 pub fn hypot<R: Real>(x: R, y: R) -> R {
     let (small, large) = x.by_size(y);
     let reach = R::MAX_EXP / 2 - R::FRACTION as i32 / 2;
-    let rare = large.barely_positive(two_to(-reach)) | !large.under(two_to(reach));
+    let rare = large.barely_positive(two_to(-reach)) | large.over(two_to(reach)) | isinf(small);
     patch!(rare, [length(small, large)], [small, large], |[small, large]| {
         let scale = large.taming_exponent().power_of_two();
         [R::select(isinf(small), small, length(small * scale, large * scale) / scale)]
