@@ -134,29 +134,19 @@ impl Range {
     }
 }
 
-impl Add for Range {
-    type Output = Range;
+macro_rules! arithmetic {
+    ($($trait:ident::$method:ident = $saturating:ident),*) => {$(
+        impl $trait for Range {
+            type Output = Range;
 
-    fn add(self, other: Range) -> Range {
-        self.corners(other, i128::saturating_add)
-    }
+            fn $method(self, other: Range) -> Range {
+                self.corners(other, i128::$saturating)
+            }
+        }
+    )*};
 }
 
-impl Sub for Range {
-    type Output = Range;
-
-    fn sub(self, other: Range) -> Range {
-        self.corners(other, i128::saturating_sub)
-    }
-}
-
-impl Mul for Range {
-    type Output = Range;
-
-    fn mul(self, other: Range) -> Range {
-        self.corners(other, i128::saturating_mul)
-    }
-}
+arithmetic!(Add::add = saturating_add, Sub::sub = saturating_sub, Mul::mul = saturating_mul);
 
 impl Neg for Range {
     type Output = Range;

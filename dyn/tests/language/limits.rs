@@ -1,11 +1,14 @@
-//! Formulas at the stated limits work on a small stack, and larger ones are refused by name.
+//! Formulas at the stated limits work on a small stack and in bounded memory, and larger ones are refused by name.
 
 use pointfuse_dyn::{Expr, FormulaError, FormulaErrorKind, Function, Limits, ParseOptions};
 
+use crate::memory::peak_bytes;
 use crate::{parse, plan, signature, value, value_of};
 
-fn on_small_stack(work: impl FnOnce() + Send + 'static) {
-    std::thread::Builder::new().stack_size(256 << 10).spawn(work).unwrap().join().unwrap();
+/// Runs `work` on a 256 KiB stack, and checks that it never holds more than 512 MiB.
+fn constrained(work: impl FnOnce() + Send + 'static) {
+    let peak = std::thread::Builder::new().stack_size(256 << 10).spawn(|| peak_bytes(work)).unwrap().join().unwrap();
+    assert!(peak < 512 << 20, "{peak} bytes were held at once");
 }
 
 fn numbered(count: usize, item: impl Fn(usize) -> String) -> String {
@@ -30,13 +33,13 @@ fn past<T>(result: Result<T, FormulaError>, limit: &str) {
 
 #[test]
 fn a_million_operations_work() {
-    on_small_stack(|| works(&format!("x{}", "+x".repeat(1_000_000)), 1_000_001.0));
+    constrained(|| works(&format!("x{}", "+x".repeat(1_000_000)), 1_000_001.0));
 }
 
 #[test]
 fn ten_thousand_levels_of_nesting_work() {
     const DEPTH: usize = 10_000;
-    on_small_stack(|| {
+    constrained(|| {
         let nested = |open: &str, inner: &str, close: &str| open.repeat(DEPTH) + inner + &close.repeat(DEPTH);
         works(&nested("(x + ", "x", ")"), 10_001.0);
         works(&nested("abs(-", "x", ")"), 1.0);
@@ -54,6 +57,23 @@ fn ten_thousand_levels_of_nesting_work() {
 }
 
 #[test]
+fn memory_grows_with_the_operations() {
+    for step in [
+        "x = x * y + 1\n",
+        "x = sin(x)\n",
+        "x = diff(x * x, x) + y\n",
+        "for i in 0..2 { x *= y }\n",
+        "x *= y; s += sum(x)\n",
+    ] {
+        let peak = |count| {
+            let function = || parse(&format!("input x, y, s\n{}x + s", step.repeat(count)));
+            peak_bytes(|| drop(function().specialize(&signature(&parse("x + y + s"), "f64 f64 f64")).unwrap()))
+        };
+        assert!(peak(8000) < 12 * peak(1000), "{step}");
+    }
+}
+
+#[test]
 fn a_thousand_inputs_work() {
     let text = numbered(1000, |k| format!("x{k} * {k} + ")) + "0";
     assert_eq!(value(&text, &[2.0; 1000]), 999_000.0);
@@ -62,7 +82,7 @@ fn a_thousand_inputs_work() {
 
 #[test]
 fn a_built_function_has_the_same_limits() {
-    on_small_stack(|| {
+    constrained(|| {
         let chain = |length| Function::build(|| (0..length).fold(Expr::input("x"), |sum, k| sum + k));
         assert_eq!(value_of(&chain(100_000).unwrap(), &[0.0]), 4_999_950_000.0);
         let limits = Limits { operations: 100, ..Limits::default() };
@@ -92,7 +112,7 @@ fn each_limit_is_exact_and_adjustable() {
 
 #[test]
 fn formulas_past_the_default_limits_are_refused() {
-    on_small_stack(|| {
+    constrained(|| {
         let refused = |text: String, limit| past(text.parse::<Function>(), limit);
         refused("(".repeat(1_000_000), "nesting");
         refused("for i in 0..1 {".repeat(100_000), "nesting");

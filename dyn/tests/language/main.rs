@@ -5,6 +5,7 @@
 mod builder;
 mod integers;
 mod limits;
+mod memory;
 mod plans;
 mod printing;
 mod refusals;
