@@ -14,6 +14,8 @@ pub use number::{Number, RealNumber};
 #[cfg(feature = "function")]
 mod builder;
 #[cfg(feature = "function")]
+mod census;
+#[cfg(feature = "function")]
 mod error;
 #[cfg(feature = "function")]
 mod function;

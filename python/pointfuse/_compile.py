@@ -1,0 +1,93 @@
+"""Makes a `Function` from each kind of source."""
+
+import functools
+import pickle
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, TypedDict, overload
+
+from . import _native
+from ._native import Function
+
+
+class Options(TypedDict):
+    backend: str
+    contract: bool
+    max_steps: int | None
+
+
+@overload
+def compile(
+    *, backend: str = ..., contract: bool = ..., max_steps: int | None = ...
+) -> Callable[[Callable[..., Any]], Function]: ...
+@overload
+def compile(
+    source: Any,
+    inputs: Iterable[Any] | None = ...,
+    *,
+    backend: str = ...,
+    contract: bool = ...,
+    max_steps: int | None = ...,
+) -> Function: ...
+def compile(
+    source: Any = None,
+    inputs: Iterable[Any] | None = None,
+    *,
+    backend: str = "auto",
+    contract: bool = False,
+    max_steps: int | None = None,
+) -> Function | Callable[[Callable[..., Any]], Function]:
+    """Compiles a formula's text, SymPy expressions, or a Python function, which it traces.
+
+    Without a source, it is a decorator.
+
+    Args:
+        inputs: The names or SymPy symbols of the inputs, in the order of positional arguments. For SymPy,
+            a list among them is one argument that holds several inputs.
+        backend: `auto`, `cpu`, `interpreter`, `opencl` or `cuda`; `cuda:1` chooses a device.
+        contract: Whether a product may be fused with the sum that it feeds.
+        max_steps: The loop steps after which an element fails the call.
+    """
+    if source is None:
+        return lambda function: compile(function, inputs, backend=backend, contract=contract, max_steps=max_steps)
+    options = Options(backend=backend, contract=contract, max_steps=max_steps)
+    if isinstance(source, str):
+        names = [inputs] if isinstance(inputs, str) else None if inputs is None else list(inputs)
+        return _native.parse(source, options, names or [], names)
+    if "sympy" in sys.modules and _is_symbolic(source):
+        from . import _sympy
+
+        return _sympy.compile_expressions(source, inputs, options)
+    if not callable(source):
+        raise TypeError(f"text, SymPy expressions or a function can be compiled, not {type(source).__name__}")
+    if inputs is not None:
+        raise TypeError("a function's parameters are its inputs, so `inputs` cannot be given")
+    if isinstance(source, Function):
+        return source._with_form(*source._form, options=options)
+    from . import _trace
+
+    return _trace.compile_function(source, options)
+
+
+def _is_symbolic(source: object) -> bool:
+    sympy = sys.modules["sympy"]
+    return isinstance(source, (list, tuple, sympy.Basic, sympy.MatrixBase, sympy.NDimArray))
+
+
+def for_backend(source: Any, backend: str) -> Function:
+    """What `evaluate` runs for a source that is not text."""
+    options: dict[str, Any] = dict(source._options) if isinstance(source, Function) else {}
+    options["backend"] = backend
+    compiled: Function = compile(source, **options)
+    return compiled
+
+
+def restore(stored: str, options: Options, form: tuple[Any, ...]) -> Function:
+    """Unpickles a function. A worker that is sent one with every task compiles it once."""
+    return _restore(stored, pickle.dumps((options, form)))
+
+
+@functools.lru_cache(maxsize=64)
+def _restore(stored: str, settings: bytes) -> Function:
+    options, form = pickle.loads(settings)
+    return _native.load(stored, options)._with_form(*form)

@@ -1,0 +1,36 @@
+"""xarray's `DataArray` and `Variable`."""
+
+from typing import Any
+
+import xarray as xr
+
+from . import _labels
+from ._dispatch import Outs, Settings
+from ._labels import Dims, Labelled
+from ._native import Function
+
+
+def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
+    arrays = [xr.DataArray(value) for value in values + (out or []) if _is_labelled(value)]
+    try:
+        xr.align(*arrays, join="exact", copy=False)
+    except ValueError as error:
+        raise ValueError(f"the inputs' labels differ, so align them first, as `xarray.align` does: {error}") from None
+    coords = xr.merge([array.coords.to_dataset() for array in arrays], compat="minimal", join="exact").coords
+    name = arrays[0].name if len({array.name for array in arrays}) == 1 else None
+
+    def wrap(data: Any, dims: Dims) -> Any:
+        own = coords.to_dataset().drop_vars([key for key, coord in coords.items() if not set(coord.dims) <= set(dims)])
+        return xr.DataArray(xr.Variable(dims, data), own.coords, name=name)
+
+    dims = tuple(dict.fromkeys(dim for array in arrays for dim in array.dims))
+    results = _labels.run(function, _unwrap(values), out and _unwrap(out), settings, dims, wrap)
+    return out or results
+
+
+def _is_labelled(value: Any) -> bool:
+    return isinstance(value, (xr.DataArray, xr.Variable))
+
+
+def _unwrap(values: list[Any]) -> list[Any]:
+    return [Labelled(value.data, value.dims, leads=True) if _is_labelled(value) else value for value in values]

@@ -1,0 +1,86 @@
+//! Arrays that another library lends through a DLPack capsule.
+
+use std::ffi::c_void;
+
+use pointfuse::{View, ViewMut};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+
+use crate::error::Result;
+use crate::memory::{Dims, Memory, dtype_of, packed, unsupported};
+
+/// `DLTensor`, which a capsule named `dltensor` starts with.
+#[repr(C)]
+struct Tensor {
+    data: *mut c_void,
+    device_type: i32,
+    device_id: i32,
+    ndim: i32,
+    code: u8,
+    bits: u8,
+    lanes: u16,
+    shape: *const i64,
+    /// In elements, or null for a row-major array.
+    strides: *const i64,
+    byte_offset: u64,
+}
+
+const CPU: i32 = 1;
+const CUDA: i32 = 2;
+const CUDA_HOST: i32 = 3;
+const CUDA_MANAGED: i32 = 13;
+
+/// The elements of a capsule. It is borrowed, not consumed, so its own destructor releases them.
+pub fn memory(capsule: &Bound<PyCapsule>, name: &str) -> PyResult<Memory> {
+    // SAFETY: by the protocol, a capsule with this name holds a tensor for as long as it lives.
+    let tensor = unsafe { capsule.pointer_checked(Some(c"dltensor"))?.cast::<Tensor>().as_ref() };
+    let device = match tensor.device_type {
+        CPU | CUDA_HOST => None,
+        CUDA | CUDA_MANAGED => Some(tensor.device_id as usize),
+        _ => return Err(PyTypeError::new_err(format!("`{name}` is on a device that is neither the CPU nor CUDA's"))),
+    };
+    let (kind, family) = match tensor.code {
+        0 => (b'i', "int"),
+        1 => (b'u', "uint"),
+        2 => (b'f', "float"),
+        4 => (0, "bfloat"),
+        5 => (b'c', "complex"),
+        6 => (b'b', "bool"),
+        _ => (0, "a type of width "),
+    };
+    let dtype = dtype_of(kind, usize::from(tensor.bits / 8)).filter(|_| tensor.lanes == 1);
+    let dtype = dtype.ok_or_else(|| unsupported(name, format_args!("{family}{}", tensor.bits)))?;
+    // SAFETY: the shape, and the strides unless they are null, have a number for each axis.
+    let numbers = |first: *const i64| (0..tensor.ndim as usize).map(move |axis| unsafe { first.add(axis).read() });
+    let shape: Dims<usize> = numbers(tensor.shape).map(|extent| extent as usize).collect();
+    let strides = match tensor.strides.is_null() {
+        true => packed(dtype, &shape, (0..shape.len()).rev()),
+        false => numbers(tensor.strides).map(|stride| stride as isize * dtype.size() as isize).collect(),
+    };
+    let first = tensor.data.cast::<u8>().wrapping_add(tensor.byte_offset as usize);
+    Ok(Memory { first, dtype, swapped: false, writable: true, shape, strides, device })
+}
+
+/// Defines the function that views a CUDA device's memory as a `$view`.
+macro_rules! on_device {
+    ($name:ident -> $view:ident) => {
+        /// # Safety
+        ///
+        /// The elements must stay valid on that device for `'a`.
+        #[cfg_attr(not(feature = "cuda_backend"), allow(unused_variables))]
+        pub unsafe fn $name<'a>(device: usize, memory: &Memory) -> Result<$view<'a>> {
+            cfg_select! {
+                feature = "cuda_backend" => {
+                    let cuda = pointfuse::Cuda::select(&device.to_string())?;
+                    // SAFETY: CuPy and PyTorch allocate in the primary context, and the caller keeps the memory.
+                    Ok(unsafe { cuda.$name(memory.first.addr() as u64, memory.dtype, &memory.shape, &memory.strides) }?)
+                }
+                _ => Err(pyo3::exceptions::PyRuntimeError::new_err("the module was built without `cuda_backend`").into()),
+            }
+        }
+    };
+}
+
+on_device!(view -> View);
+on_device!(view_mut -> ViewMut);

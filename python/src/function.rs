@@ -1,0 +1,297 @@
+//! The class `pointfuse.Function`.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, Mutex};
+
+use pointfuse::{Backend, DeviceBackend, DeviceInfo, Evaluate, Expr, Function, Limits, ParseOptions};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList, PyString, PyTuple};
+
+use crate::error::{FormulaError, Raised, Result, raise};
+use crate::memory::Dims;
+use crate::point::Shortcut;
+use crate::results::Results;
+use crate::run::{Request, not_native};
+use crate::signature::{Signature, unknown_keyword};
+use crate::stages::{self, Stages};
+use crate::threads;
+use crate::trace::Node;
+
+/// The seconds that an operation is taken to need at a point, until a run has been timed.
+const CAUTIOUS_PACE: f32 = 1e-9;
+
+/// How a function runs. Python passes it as a dictionary.
+#[derive(Clone, FromPyObject, IntoPyObjectRef)]
+#[pyo3(from_item_all)]
+pub struct Options {
+    pub backend: String,
+    pub contract: bool,
+    pub max_steps: Option<u64>,
+}
+
+/// A compiled formula, made by `pointfuse.compile`.
+///
+/// Call it with a value for each of its `inputs`, by name or by position, and optionally `out`, `seed` and
+/// `shape`. It can be shared among threads and pickled.
+#[pyclass(frozen, dict, weakref, module = "pointfuse", name = "Function")]
+pub struct Compiled {
+    pub function: Function,
+    pub options: Options,
+    pub signature: Signature,
+    pub results: Results,
+    /// The inputs' names, to look up in mappings.
+    pub keys: Vec<Py<PyString>>,
+    /// What it was parsed from, if anything.
+    pub text: Option<Box<str>>,
+    pub has_loops: bool,
+    /// The seconds for each point of the last timed run, as the bits of an `f32`.
+    pub pace: AtomicU32,
+    pub point: Shortcut,
+    /// The program, and the [`threads::generation`] that made it.
+    program: Mutex<(u64, Arc<dyn Evaluate>)>,
+}
+
+fn create_program(function: &Function, options: &Options) -> Result<(u64, Arc<dyn Evaluate>)> {
+    let backend: DeviceBackend = options.backend.parse()?;
+    Ok((threads::generation(), Arc::new(backend.create_program(function)?)))
+}
+
+impl Compiled {
+    pub fn new(py: Python, function: Function, options: Options) -> Result<Compiled> {
+        let outputs = function.outputs().len();
+        Ok(Compiled {
+            program: Mutex::new(create_program(&function, &options)?),
+            signature: Signature::default(),
+            results: Results::plain(outputs, outputs > 1),
+            keys: function.inputs().iter().map(|name| PyString::new(py, name).unbind()).collect(),
+            text: None,
+            has_loops: function.has_loops(),
+            pace: AtomicU32::new((CAUTIOUS_PACE * function.size() as f32).to_bits()),
+            point: Shortcut::default(),
+            function,
+            options,
+        })
+    }
+
+    pub fn program(&self, py: Python) -> Result<Arc<dyn Evaluate>> {
+        let mut program = threads::lock(py, &self.program);
+        if program.0 != threads::generation() {
+            std::mem::forget(std::mem::replace(&mut *program, create_program(&self.function, &self.options)?));
+        }
+        Ok(program.1.clone())
+    }
+
+    /// The exception for an error of this function.
+    pub fn raise(&self, error: pointfuse::Error) -> Raised {
+        raise(error, self.text.as_deref())
+    }
+
+    fn request<'py>(&self, values: Vec<Bound<'py, PyAny>>, shape: Vec<usize>) -> PyResult<Request<'py>> {
+        if values.len() != self.keys.len() {
+            return Err(PyTypeError::new_err("there must be a value for each input"));
+        }
+        Ok(Request { values: values.into(), shape: shape.into(), ..Request::default() })
+    }
+}
+
+/// The function of these inputs, in this order, that gives the same outputs as `function`.
+pub fn with_inputs(function: &Function, names: &[String]) -> Result<Function> {
+    let listed: foldhash::HashSet<&String> = names.iter().collect();
+    if listed.len() < names.len() {
+        return Err(PyValueError::new_err("`inputs` lists a name twice").into());
+    }
+    if let Some(name) = function.inputs().iter().find(|name| !listed.contains(name)) {
+        return Err(FormulaError::new_err(format!("the formula reads `{name}`, which is not among `inputs`")).into());
+    }
+    Function::build_with(Limits::default(), || {
+        names.iter().try_for_each(|name| Expr::input(name).check().map(drop))?;
+        let arguments: Vec<Expr> = function.inputs().iter().map(|name| Expr::input(name)).collect();
+        Ok(function.outputs().iter().zip(function.apply(&arguments)?).collect::<Vec<_>>())
+    })
+}
+
+/// Compiles text. `pi` and `e` are inputs if they are `bound`. `inputs` lists the inputs in order.
+#[pyfunction]
+#[pyo3(signature = (text, options, bound, inputs=None))]
+pub fn parse(
+    py: Python,
+    text: &str,
+    options: Options,
+    bound: Vec<String>,
+    inputs: Option<Vec<String>>,
+) -> Result<Compiled> {
+    let parsed = Function::parse_with(text, &ParseOptions { bound, ..ParseOptions::default() });
+    let function = parsed.map_err(|error| raise(error.into(), Some(text)))?;
+    match inputs {
+        Some(names) => Compiled::new(py, with_inputs(&function, &names)?, options),
+        None => Ok(Compiled { text: Some(text.into()), ..Compiled::new(py, function, options)? }),
+    }
+}
+
+/// Compiles a function's serialised form.
+#[pyfunction]
+pub fn load(py: Python, stored: &str, options: Options) -> Result<Compiled> {
+    Compiled::new(py, serde_json::from_str(stored).map_err(|error| FormulaError::new_err(error.to_string()))?, options)
+}
+
+/// For each device: its back end, number, name and memory, and why it cannot be used, if it cannot.
+#[pyfunction]
+#[allow(clippy::type_complexity)]
+pub fn devices(py: Python) -> Vec<(&'static str, Option<usize>, String, Option<usize>, Option<String>)> {
+    let row = |info: DeviceInfo| {
+        (info.backend, info.index, info.name, info.memory, info.hello.err().map(|error| error.to_string()))
+    };
+    threads::detached(py, pointfuse::devices).into_iter().map(row).collect()
+}
+
+#[pymethods]
+impl Compiled {
+    #[pyo3(signature = (*args, **kwargs))]
+    fn __call__<'py>(
+        this: &Bound<'py, Self>,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+    ) -> Result<Bound<'py, PyAny>> {
+        let (py, compiled) = (this.py(), this.get());
+        let Compiled { function, signature, .. } = compiled;
+        let (mut slots, mut request) = (signature.by_position(function, args)?, Request::default());
+        for (key, value) in kwargs.into_iter().flatten() {
+            let name: &str = key.extract()?;
+            if let Some(position) = signature.position(function, name) {
+                if slots[position].replace(value).is_some() {
+                    return Err(PyTypeError::new_err(format!("`{name}` is given twice")).into());
+                }
+            } else if !request.set(compiled, name, &value)? {
+                return match crate::evaluate::rebound(py, compiled, name)? {
+                    Some(other) if args.is_empty() => Self::__call__(&other, args, kwargs),
+                    _ => Err(unknown_keyword(function, name).into()),
+                };
+            }
+        }
+        for (slot, name) in slots.into_iter().zip(function.inputs()) {
+            let value = if slot.is_some() { slot } else { signature.default_of(py, name)? };
+            request.values.push(value.ok_or_else(|| PyTypeError::new_err(format!("no value is given for `{name}`")))?);
+        }
+        Compiled::call(this, request)
+    }
+
+    /// The names of the inputs, in the order of positional arguments.
+    #[getter]
+    fn inputs<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, &self.keys)
+    }
+
+    /// The names of the outputs.
+    #[getter]
+    fn outputs<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.function.outputs())
+    }
+
+    /// The back end that it was compiled for.
+    #[getter]
+    fn backend(&self) -> &str {
+        &self.options.backend
+    }
+
+    /// The formula, as text that compiles to the same function.
+    fn __str__(&self) -> String {
+        self.function.to_string()
+    }
+
+    fn __repr__(&self) -> String {
+        let shown =
+            |names: &[String]| if names.len() > 8 { format!("{} values", names.len()) } else { names.join(", ") };
+        let (inputs, outputs) = (shown(self.function.inputs()), shown(self.function.outputs()));
+        format!("<pointfuse.Function ({inputs}) -> {outputs} on {}>", self.options.backend)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let stored = serde_json::to_string(&self.function).expect("a function is stored as a number and a string");
+        let restore = py.import("pointfuse._compile")?.getattr("restore")?;
+        Ok((restore, (stored, &self.options, self._form(py)?)).into_pyobject(py)?.into_any())
+    }
+
+    /// The arguments of `_with_form` that give this function's way of taking and returning values.
+    #[getter]
+    fn _form<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let leading = self.results.leading.iter().map(|axes| PyTuple::new(py, axes)).collect::<PyResult<Vec<_>>>()?;
+        (leading, self.results.several, &self.signature.groups, &self.signature.defaults).into_pyobject(py)
+    }
+
+    /// The same graph, with other ways of taking and returning values, and perhaps other options.
+    #[pyo3(signature = (leading, several, groups=Vec::new(), defaults=None, *, options=None))]
+    fn _with_form(
+        &self,
+        py: Python,
+        leading: Vec<Vec<usize>>,
+        several: bool,
+        groups: Vec<Option<usize>>,
+        defaults: Option<Py<PyDict>>,
+        options: Option<Options>,
+    ) -> Result<Compiled> {
+        let size = |axes: &Vec<usize>| axes.iter().try_fold(1_usize, |size, &extent| size.checked_mul(extent));
+        let outputs =
+            leading.iter().try_fold(0_usize, |sum, axes| sum.checked_add(size(axes).filter(|&size| size > 0)?));
+        if outputs != Some(self.function.outputs().len()) {
+            return Err(PyValueError::new_err("the results must hold each output once, and none may be empty").into());
+        }
+        Ok(Compiled {
+            results: Results { leading: leading.into_iter().map(Dims::from_vec).collect(), several },
+            signature: Signature::new(groups, defaults),
+            text: self.text.clone(),
+            ..Compiled::new(py, self.function.clone(), options.unwrap_or_else(|| self.options.clone()))?
+        })
+    }
+
+    #[getter]
+    fn _options(&self) -> &Options {
+        &self.options
+    }
+
+    #[getter]
+    fn _is_random(&self) -> bool {
+        self.function.is_random()
+    }
+
+    #[getter]
+    fn _has_reductions(&self) -> bool {
+        self.function.has_reductions()
+    }
+
+    /// The list of results for plain numbers, NumPy arrays and DLPack capsules.
+    fn _run<'py>(
+        &self,
+        py: Python<'py>,
+        values: Vec<Bound<'py, PyAny>>,
+        out: Option<Vec<Bound<'py, PyAny>>>,
+        seed: Option<u64>,
+        shape: Vec<usize>,
+        shard: Option<(Vec<usize>, Vec<usize>)>,
+    ) -> Result<Vec<Bound<'py, PyAny>>> {
+        let out = out.map(|arrays| self.results.unpack(PyTuple::new(py, arrays)?.as_any())).transpose()?;
+        let mut request = Request { out, seed, shard, ..self.request(values, shape)? };
+        Ok(self.run(py, &mut request)?.ok_or_else(not_native)?.into_vec())
+    }
+
+    /// The type and shape of each result of `_run`.
+    fn _describe<'py>(
+        &self,
+        py: Python<'py>,
+        values: Vec<Bound<'py, PyAny>>,
+        shape: Vec<usize>,
+    ) -> Result<Bound<'py, PyList>> {
+        self.describe(py, &mut self.request(values, shape)?)
+    }
+
+    /// The outputs for these arguments, in the function that is being traced.
+    fn _apply(&self, arguments: Vec<PyRef<Node>>) -> Result<Vec<Node>> {
+        let arguments: Vec<Expr> = arguments.iter().map(|node| node.0).collect();
+        Ok(self.function.apply(&arguments)?.into_iter().map(Node).collect())
+    }
+
+    /// Its reductions in order, and an element-wise function for each output.
+    fn _split(&self, py: Python) -> Result<Stages> {
+        stages::split(py, &self.function, &self.options)
+    }
+}

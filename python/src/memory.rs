@@ -1,0 +1,234 @@
+//! Numbers and arrays as Python holds them.
+
+use std::ops::Range;
+use std::ptr::null_mut;
+
+use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NPY_TYPES, NpyTypes, PY_ARRAY_API, PyArray_Descr, npy_intp};
+use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pointfuse::{Arg, DType, Scalar, View, ViewMut};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyCapsule, PyComplex, PyFloat, PyInt};
+use smallvec::SmallVec;
+
+use crate::dlpack;
+use crate::error::Result;
+
+/// One number for each axis.
+pub type Dims<T> = SmallVec<[T; 4]>;
+
+/// The elements of an array. They are valid while the object that they were found in is alive.
+#[derive(Clone)]
+pub struct Memory {
+    pub first: *mut u8,
+    pub dtype: DType,
+    pub swapped: bool,
+    pub writable: bool,
+    pub shape: Dims<usize>,
+    /// In bytes.
+    pub strides: Dims<isize>,
+    /// The CUDA device that holds them, unless the host does.
+    pub device: Option<usize>,
+}
+
+/// The value of a plain Python number. NumPy's scalars are not among them: they keep their types.
+pub fn scalar(value: &Bound<PyAny>) -> PyResult<Option<Scalar>> {
+    Ok(Some(if let Ok(float) = value.cast_exact::<PyFloat>() {
+        Scalar::Float(float.value())
+    } else if let Ok(truth) = value.cast::<PyBool>() {
+        Scalar::Bool(truth.is_true())
+    } else if value.is_instance_of::<PyInt>() {
+        let exact = value.extract().map(Scalar::Int).or_else(|_| value.extract().map(Scalar::UInt));
+        exact.or_else(|_| value.extract().map(Scalar::Float))?
+    } else if value.is_exact_instance_of::<PyComplex>() {
+        Scalar::Complex(value.extract()?)
+    } else {
+        return Ok(None);
+    }))
+}
+
+/// A NumPy scalar as an array with no axes.
+pub fn scalar_as_array<'py>(value: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let py = value.py();
+    // SAFETY: the object is converted only if it is one of NumPy's scalars, and the result is a new reference.
+    unsafe {
+        let generic = npyffi::get_type_object(py, NpyTypes::PyGenericArrType_Type);
+        if pyo3::ffi::PyObject_TypeCheck(value.as_ptr(), generic) == 0 {
+            return Ok(None);
+        }
+        Bound::from_owned_ptr_or_err(py, PY_ARRAY_API.PyArray_FromScalar(py, value.as_ptr(), null_mut())).map(Some)
+    }
+}
+
+/// NumPy's object for a type.
+pub fn descriptor(py: Python<'_>, dtype: DType) -> Bound<'_, PyArrayDescr> {
+    use NPY_TYPES::*;
+    let wide = size_of::<std::ffi::c_long>() == 8;
+    let number = match dtype {
+        DType::Bool => NPY_BOOL,
+        DType::I8 => NPY_BYTE,
+        DType::I16 => NPY_SHORT,
+        DType::I32 => NPY_INT,
+        DType::I64 => [NPY_LONGLONG, NPY_LONG][usize::from(wide)],
+        DType::U8 => NPY_UBYTE,
+        DType::U16 => NPY_USHORT,
+        DType::U32 => NPY_UINT,
+        DType::U64 => [NPY_ULONGLONG, NPY_ULONG][usize::from(wide)],
+        DType::F32 => NPY_FLOAT,
+        DType::F64 => NPY_DOUBLE,
+        DType::C64 => NPY_CFLOAT,
+        DType::C128 => NPY_CDOUBLE,
+    };
+    // SAFETY: for a built-in type, it gives a new reference to a descriptor.
+    unsafe {
+        Bound::from_owned_ptr(py, PY_ARRAY_API.PyArray_DescrFromType(py, number as _).cast()).cast_into_unchecked()
+    }
+}
+
+/// The type of this size among those that NumPy marks with the letter `kind`.
+pub fn dtype_of(kind: u8, size: usize) -> Option<DType> {
+    use DType::*;
+    let kin: &[DType] = match kind {
+        b'f' => &[F64, F32],
+        b'i' => &[I64, I32, I16, I8],
+        b'u' => &[U8, U16, U32, U64],
+        b'c' => &[C128, C64],
+        b'b' => &[Bool],
+        _ => &[],
+    };
+    kin.iter().copied().find(|dtype| dtype.size() == size)
+}
+
+pub fn unsupported(name: &str, dtype: impl std::fmt::Display) -> PyErr {
+    PyTypeError::new_err(format!(
+        "`{name}` holds {dtype}, which is not supported: convert it to bool, an integer type, float32, float64, \
+         complex64 or complex128"
+    ))
+}
+
+/// A NumPy array with these strides, or row-major. Without `first` it has new memory, which is not initialised.
+///
+/// # Safety
+///
+/// Nothing may read or write its elements unless they are valid memory.
+pub unsafe fn new_array<'py>(
+    py: Python<'py>,
+    dtype: DType,
+    shape: &[usize],
+    strides: Option<&[isize]>,
+    first: Option<*mut u8>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let descriptor: *mut PyArray_Descr = descriptor(py, dtype).into_dtype_ptr();
+    let strides = strides.map_or(null_mut(), |strides| strides.as_ptr().cast_mut());
+    // SAFETY: NumPy takes over the descriptor, copies the extents and strides, and gives a new reference.
+    unsafe {
+        let array = PY_ARRAY_API.PyArray_NewFromDescr(
+            py,
+            npyffi::get_type_object(py, NpyTypes::PyArray_Type),
+            descriptor,
+            shape.len() as _,
+            shape.as_ptr().cast::<npy_intp>().cast_mut(),
+            strides,
+            first.unwrap_or(null_mut()).cast(),
+            0,
+            null_mut(),
+        );
+        Bound::from_owned_ptr_or_err(py, array)
+    }
+}
+
+/// The strides of an array without gaps, whose axes lie in memory in this order, the fastest first.
+pub fn packed(dtype: DType, shape: &[usize], order: impl Iterator<Item = usize>) -> Dims<isize> {
+    let (mut strides, mut stride) = (Dims::from_elem(0, shape.len()), dtype.size() as isize);
+    for axis in order {
+        strides[axis] = stride;
+        stride = stride.saturating_mul(shape[axis].max(1) as isize);
+    }
+    strides
+}
+
+impl Memory {
+    /// The elements of a plain NumPy array or of a DLPack capsule. `name` is what an error calls it.
+    #[inline]
+    pub fn of(value: &Bound<PyAny>, name: &str) -> PyResult<Option<Memory>> {
+        // SAFETY: it compares the type of a live object.
+        if unsafe { npyffi::PyArray_CheckExact(value.py(), value.as_ptr()) } == 0 {
+            return value.cast::<PyCapsule>().ok().map(|capsule| dlpack::memory(capsule, name)).transpose();
+        }
+        // SAFETY: it was just found to be an array.
+        let array = unsafe { value.cast_unchecked::<PyUntypedArray>() };
+        let descriptor = array.dtype();
+        // Types that other libraries add, such as bfloat16, reuse the letters of NumPy's own.
+        let is_numpys = descriptor.num() <= NPY_TYPES::NPY_CLONGDOUBLE as i32;
+        let dtype = dtype_of(descriptor.kind(), descriptor.itemsize()).filter(|_| is_numpys);
+        // SAFETY: the pointer is to the live array.
+        let fields = unsafe { &(*array.as_array_ptr()).fields };
+        Ok(Some(Memory {
+            first: fields.data.cast(),
+            dtype: dtype.ok_or_else(|| unsupported(name, &descriptor))?,
+            swapped: descriptor.is_native_byteorder() == Some(false),
+            writable: fields.flags & NPY_ARRAY_WRITEABLE != 0,
+            shape: Dims::from_slice(array.shape()),
+            strides: Dims::from_slice(array.strides()),
+            device: None,
+        }))
+    }
+
+    /// The elements as an argument.
+    ///
+    /// # Safety
+    ///
+    /// Their owner must live for `'a`. As with NumPy's own operations, the program must not write to them meanwhile.
+    #[inline]
+    pub unsafe fn arg<'a>(&self) -> Result<Arg<'a>> {
+        // SAFETY: the owner describes its elements truly, and the caller keeps it alive.
+        let view = unsafe {
+            match self.device {
+                None => View::from_raw(self.first, self.dtype, &self.shape, &self.strides)?,
+                Some(device) => dlpack::view(device, self)?,
+            }
+        };
+        Ok(if self.swapped { view.byte_swapped() } else { view }.into())
+    }
+
+    /// The elements as an output.
+    ///
+    /// # Safety
+    ///
+    /// Their owner must live for `'a`, and the program must not use them meanwhile.
+    #[inline]
+    pub unsafe fn output<'a>(&self) -> Result<ViewMut<'a>> {
+        if !self.writable {
+            return Err(PyValueError::new_err("`out` is read-only").into());
+        }
+        // SAFETY: the owner describes its elements truly and allows writing, and the caller keeps it alive.
+        let view = unsafe {
+            match self.device {
+                None => ViewMut::from_raw(self.first, self.dtype, &self.shape, &self.strides)?,
+                Some(device) => dlpack::view_mut(device, self)?,
+            }
+        };
+        Ok(if self.swapped { view.byte_swapped() } else { view })
+    }
+
+    /// The addresses from the lowest byte to just past the highest.
+    fn extent(&self) -> Range<isize> {
+        let (mut low, mut high) = (self.first.addr() as isize, self.first.addr() as isize);
+        for (&extent, &stride) in self.shape.iter().zip(&self.strides) {
+            let end = if stride < 0 { &mut low } else { &mut high };
+            *end = end.saturating_add(stride.saturating_mul(extent.saturating_sub(1) as isize));
+        }
+        low..high.saturating_add(self.dtype.size() as isize)
+    }
+
+    /// Whether any byte belongs to both.
+    pub fn overlaps(&self, other: &Memory, py: Python) -> PyResult<bool> {
+        let (ours, theirs) = (self.extent(), other.extent());
+        if self.device != other.device || ours.end <= theirs.start || theirs.end <= ours.start {
+            return Ok(false);
+        }
+        // SAFETY: `shares_memory` works from addresses and strides alone, and nothing else sees these arrays.
+        let outline = |of: &Memory| unsafe { new_array(py, of.dtype, &of.shape, Some(&of.strides), Some(of.first)) };
+        py.import("numpy")?.call_method1("shares_memory", (outline(self)?, outline(other)?))?.is_truthy()
+    }
+}

@@ -1,0 +1,141 @@
+//! How a function's outputs are gathered into the arrays that a call returns.
+
+use numpy::npyffi::PY_ARRAY_API;
+use pointfuse::{DType, Job, ViewMut};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PyTuple};
+use smallvec::SmallVec;
+
+use crate::error::Result;
+use crate::memory::{Dims, Memory, new_array, packed};
+
+pub type Objects<'py> = SmallVec<[Bound<'py, PyAny>; 2]>;
+pub type Types = SmallVec<[DType; 8]>;
+pub type Views<'a> = SmallVec<[ViewMut<'a>; 1]>;
+
+/// The arrays that a call returns. A matrix is one array, whose leading axes run over consecutive outputs.
+#[derive(Clone)]
+pub struct Results {
+    /// The leading axes of each array; none, for one that is a single output.
+    pub leading: Vec<Dims<usize>>,
+    /// Whether they come as a tuple.
+    pub several: bool,
+}
+
+impl Results {
+    /// An array for each output.
+    pub fn plain(outputs: usize, several: bool) -> Results {
+        Results { leading: vec![Dims::new(); outputs], several }
+    }
+
+    /// The leading axes of each array, and the outputs that it holds.
+    pub fn arrays(&self) -> impl Iterator<Item = (&[usize], std::ops::Range<usize>)> {
+        let mut end = 0;
+        self.leading.iter().map(move |leading| {
+            let start = end;
+            end += leading.iter().product::<usize>();
+            (&leading[..], start..end)
+        })
+    }
+
+    /// The arrays in an `out` argument.
+    pub fn unpack<'py>(&self, out: &Bound<'py, PyAny>) -> PyResult<Objects<'py>> {
+        let arrays: Objects = match out.is_instance_of::<PyTuple>() || self.several && out.is_instance_of::<PyList>() {
+            true => out.try_iter()?.collect::<PyResult<_>>()?,
+            false => [out.clone()].into_iter().collect(),
+        };
+        if arrays.len() != self.leading.len() {
+            let (wanted, given) = (self.leading.len(), arrays.len());
+            return Err(PyTypeError::new_err(format!("`out` needs an array for each result: {wanted}, not {given}")));
+        }
+        Ok(arrays)
+    }
+
+    /// What a call returns for these arrays.
+    pub fn pack<'py>(&self, py: Python<'py>, mut arrays: Objects<'py>) -> PyResult<Bound<'py, PyAny>> {
+        if self.several { Ok(PyTuple::new(py, arrays)?.into_any()) } else { Ok(arrays.swap_remove(0)) }
+    }
+
+    /// The type to store each output in, unless all keep their own. A matrix has one type: complex if
+    /// any entry is, and of single precision if any entry is and no input array is `double`.
+    pub fn unify(&self, job: &Job, double: bool) -> Option<Types> {
+        if self.leading.iter().all(|leading| leading.is_empty()) {
+            return None;
+        }
+        let own: Types = job.outputs().map(|(dtype, _)| dtype).collect();
+        let mut types = own.clone();
+        for (_, outputs) in self.arrays().filter(|(_, outputs)| outputs.len() > 1) {
+            let entries = &mut types[outputs];
+            let single = !double && entries.iter().any(|dtype| dtype.part() == DType::F32);
+            let complex = entries.iter().any(|dtype| dtype.is_complex());
+            entries
+                .fill([[DType::F64, DType::C128], [DType::F32, DType::C64]][usize::from(single)][usize::from(complex)]);
+        }
+        (types != own).then_some(types)
+    }
+
+    /// The type and shape of each array.
+    pub fn describe(&self, job: &Job) -> SmallVec<[(DType, Dims<usize>); 1]> {
+        let mut outputs = job.outputs();
+        let describe = |(leading, held): (&[usize], std::ops::Range<usize>)| {
+            let (dtype, shape) = outputs.nth(held.len() - 1).expect("the arrays hold the function's outputs");
+            (dtype, leading.iter().chain(shape).copied().collect())
+        };
+        self.arrays().map(describe).collect()
+    }
+
+    /// New arrays. One with the shape of `model` has its axes in the same order in memory, as in NumPy.
+    pub fn allocate<'py>(&self, py: Python<'py>, job: &Job, model: Option<&Memory>) -> PyResult<Objects<'py>> {
+        let allocate = |((dtype, shape), leading): ((DType, Dims<usize>), &Dims<usize>)| {
+            let strides = model.filter(|model| leading.is_empty() && model.shape == shape).map(|model| {
+                let mut order: Dims<usize> = (0..shape.len()).rev().collect();
+                order.sort_by_key(|&axis| model.strides[axis].unsigned_abs());
+                packed(dtype, &shape, order.into_iter())
+            });
+            // SAFETY: the strides leave no gaps, so they stay within the memory that NumPy allocates.
+            unsafe { new_array(py, dtype, &shape, strides.as_deref(), None) }
+        };
+        self.describe(job).into_iter().zip(&self.leading).map(allocate).collect()
+    }
+
+    /// A view of each output within the arrays.
+    ///
+    /// # Safety
+    ///
+    /// The arrays' owners must live for `'a`, and the program must not use them meanwhile.
+    pub unsafe fn views<'a>(&self, arrays: &[Memory]) -> Result<Views<'a>> {
+        let mut views = Views::new();
+        for (array, (leading, outputs)) in arrays.iter().zip(self.arrays()) {
+            // SAFETY: the caller vouches for the array.
+            let whole = unsafe { array.output()? };
+            if leading.is_empty() {
+                views.push(whole);
+                continue;
+            }
+            if !array.shape.starts_with(leading) {
+                let message = format!("the shape of `out` must start with {leading:?}, and is {:?}", array.shape);
+                return Err(PyValueError::new_err(message).into());
+            }
+            let (shape, strides) = (array.shape[leading.len()..].into(), array.strides[leading.len()..].into());
+            let mut entry = Memory { shape, strides, ..*array };
+            for mut position in 0..outputs.len() {
+                entry.first = array.first;
+                for (&extent, &stride) in leading.iter().zip(&array.strides).rev() {
+                    entry.first = entry.first.wrapping_offset((position % extent) as isize * stride);
+                    position /= extent;
+                }
+                // SAFETY: the entry is a part of the array, and `whole` has shown that no two parts overlap.
+                views.push(unsafe { entry.output()? });
+            }
+        }
+        Ok(views)
+    }
+}
+
+/// A new array as a result: one without axes becomes a NumPy scalar.
+pub fn returned(array: Bound<'_, PyAny>) -> PyResult<Bound<'_, PyAny>> {
+    let py = array.py();
+    // SAFETY: `PyArray_Return` takes over a reference to any object, and gives a new one.
+    unsafe { Bound::from_owned_ptr_or_err(py, PY_ARRAY_API.PyArray_Return(py, array.into_ptr().cast())) }
+}

@@ -1,0 +1,111 @@
+"""Finding and binding arguments, options, errors and pickling."""
+
+import copy
+import math
+import pickle
+import weakref
+
+import numpy as np
+import pytest
+
+import pointfuse as pf
+
+offset = 100
+
+
+def test_the_callers_variables():
+    x = np.arange(2)
+    assert pf.evaluate("x + offset").tolist() == (x + offset).tolist()
+    assert pf.evaluate("x + offset", offset=1).tolist() == [1, 2]
+    assert [pf.evaluate("k + 1") for k in range(2)] == [1, 2]
+    with pytest.raises(pf.FormulaError, match="no `x` in `variables`"):
+        pf.evaluate("x", {})
+    with pytest.raises(pf.FormulaError, match="no `absent` among"):
+        pf.evaluate("absent")
+
+
+def test_reading_the_callers_variables_keeps_none_alive():
+    x = np.zeros(3)
+    alive = weakref.ref(x)
+    pf.evaluate("x + 1")
+    del x
+    assert alive() is None
+
+
+def test_only_an_explicit_binding_replaces_a_constant():
+    e = 5
+    assert pf.evaluate("e") == pf.evaluate("e", {}) == pf.compile("e")() == math.e
+    assert pf.evaluate("e", {"e": e}) == pf.evaluate("e", e=e) == pf.evaluate("input e; e") == 5
+    assert pf.compile("e*pi + x")(x=1, e=2, pi=3) == pf.compile("e*pi + x", ["x", "e", "pi"])(1, 2, 3) == 7
+
+
+def test_binding_by_name_and_position():
+    f = pf.compile("difference = a - b")
+    assert (f.inputs, f.outputs, f.backend) == (("a", "b"), ("difference",), "auto")
+    assert f(5, 2) == f(5, b=2) == f(b=2, a=5) == pf.evaluate(f, {"a": 5, "b": 2}, backend="cpu") == 3
+    for args, kwargs, message in [
+        ((1,), {}, "no value is given for `b`"),
+        ((1, 2, 3), {}, "too many"),
+        ((1, 2), {"a": 1}, "twice"),
+        ((1, 2), {"ot": None}, "`ot` is neither"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            f(*args, **kwargs)
+
+
+def test_an_ambiguous_order_needs_names():
+    with pytest.raises(pf.FormulaError, match="ambiguous"):
+        pf.compile("y - x")(1, 2)
+    assert pf.compile("y - x", ["x", "y"])(1, 3) == pf.compile("input x, y; y - x")(1, 3) == 2
+    with pytest.raises(pf.FormulaError, match="`x`, which is not among"):
+        pf.compile("y - x", ["y"])
+
+
+def test_an_input_may_have_the_name_of_an_option():
+    assert pf.compile("seed + out")(seed=1, out=2) == pf.evaluate("seed + out", {"seed": 1, "out": 2}) == 3
+
+
+def test_a_thousand_inputs():
+    values = {f"x{k}": np.full(3, k) for k in range(1000)}
+    assert pf.compile("+".join(values))(**values).tolist() == [499_500] * 3
+
+
+def test_the_cache_forgets_without_mixing_up():
+    assert all(pf.evaluate(f"x + {k}", x=1) == k + 1 for k in [*range(2500), 0])
+
+
+def test_an_error_points_at_its_place():
+    with pytest.raises(ValueError) as caught:
+        pf.evaluate("é = 1\né + sine(x)")
+    assert caught.type is pf.FormulaError
+    assert str(caught.value).splitlines() == [
+        "there is no function `sine`; did you mean `sin`?",
+        "  line 2: é + sine(x)",
+        "              ^^^^",
+    ]
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+@pytest.mark.parametrize("formula", ["open('{}', 'w')", "__import__('os').mkdir('{}')", "x.__class__", "[x]", ""])
+def test_text_is_never_python(formula, tmp_path):
+    with pytest.raises(pf.FormulaError):
+        pf.evaluate(formula.format(tmp_path / "made"), {"x": 1})
+    assert not list(tmp_path.iterdir())
+
+
+def test_options():
+    x = 1 + 2.0**-30
+    assert pf.compile("x*x - y", contract=True)(x, x * x) == 2.0**-60
+    assert pf.compile("x*x - y")(x, x * x) == 0
+    count = pf.compile("s = 0; for i in 0..n { s = s + i }; s", max_steps=10)
+    assert count(10) == 45
+    with pytest.raises(RuntimeError, match="10 loop steps"):
+        count(11)
+
+
+def test_pickles_keep_everything():
+    f = pf.compile("input y, `a b`; r = `a b`*y + uniform(); (r, y)", backend="interpreter", contract=True)
+    for twin in [pickle.loads(pickle.dumps(f)), copy.deepcopy(f)]:
+        assert (twin.inputs, twin.outputs, twin.backend) == (f.inputs, f.outputs, "interpreter")
+        assert twin(0.1, 0.7, seed=3) == f(0.1, 0.7, seed=3)
+    assert pf.compile(str(f))(1, 2, seed=3) == f(1, 2, seed=3)

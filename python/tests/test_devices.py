@@ -1,0 +1,138 @@
+"""Back ends by name, and arrays that are lent through DLPack.
+
+Tests that need what is absent are skipped, unless `POINTFUSE_REQUIRE` names their back end.
+"""
+
+import os
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import pointfuse as pf
+
+FORMULA = "y = sin(a)*b + k; (y, y - mean(y, axis=0), sum(y), a < b)"
+SPIN_CYCLES = 200_000_000
+
+
+def require(backend):
+    problem = next(device.problem for device in pf.devices() if device.backend.startswith(backend))
+    if problem:
+        (pytest.fail if backend in os.environ.get("POINTFUSE_REQUIRE", "") else pytest.skip)(problem)
+
+
+class Torch:
+    def __init__(self, device):
+        self.module, self.device = pytest.importorskip("torch"), device
+
+    def put(self, array):
+        return self.module.tensor(array, device=self.device)
+
+    def get(self, tensor):
+        assert tensor.device.type == self.device
+        return tensor.cpu().numpy()
+
+    def new_stream(self):
+        return self.module.cuda.stream(self.module.cuda.Stream())
+
+    def stall(self):
+        self.module.cuda._sleep(SPIN_CYCLES)
+
+
+class CuPy:
+    def __init__(self):
+        self.module = pytest.importorskip("cupy")
+        self.put = self.module.array
+
+    def get(self, array):
+        return array.get()
+
+    def new_stream(self):
+        return self.module.cuda.Stream(non_blocking=True)
+
+    def stall(self):
+        source = 'extern "C" __global__ void spin(long long n) { n += clock64(); while (clock64() < n); }'
+        self.module.RawKernel(source, "spin")((1,), (1,), (np.int64(SPIN_CYCLES),))
+
+
+@pytest.fixture(params=["torch on the host", "torch", "cupy"])
+def library(request):
+    if request.param == "torch on the host":
+        return Torch("cpu")
+    require("cuda")
+    return Torch("cuda") if request.param == "torch" else CuPy()
+
+
+def test_the_listing():
+    cpu, *others = pf.devices()
+    assert (cpu.backend, cpu.problem) == ("cpu", None)
+    assert {device.backend.partition(":")[0] for device in others} == {"cuda", "opencl"}
+    for device in others:
+        if device.problem:
+            with pytest.raises(RuntimeError, match="not available"):
+                pf.compile("x", backend=device.backend)
+    with pytest.raises(ValueError, match="not a back end"):
+        pf.evaluate("1", backend="abacus")
+
+
+@pytest.mark.parametrize("backend", ["opencl", "cuda"])
+def test_host_arrays_get_the_same_bits_on_a_device(backend, rng):
+    require(backend)
+    values = {"a": rng.random((300, 7)), "b": rng.random(7), "k": 2}
+    results = pf.evaluate(FORMULA, values, backend=backend)
+    for actual, expected in zip(results, pf.evaluate(FORMULA, values), strict=True):
+        assert_array_equal(actual, expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "u1", "i8"])
+def test_lent_arrays_stay_where_they_are(library, dtype, rng):
+    a, b = rng.uniform(0, 9, (7, 300)).astype(dtype), rng.uniform(0, 9, 15).astype(dtype)
+    results = pf.evaluate(FORMULA, a=library.put(a).T, b=library.put(b)[1::2], k=2)
+    for actual, expected in zip(results, pf.evaluate(FORMULA, a=a.T, b=b[1::2], k=2), strict=True):
+        assert_array_equal(library.get(actual), expected, strict=True)
+
+
+def test_complex_empty_and_mixed_arguments(library):
+    z = library.put(np.array([1j, 2]))
+    assert library.get(pf.evaluate("z*w", z=z.conj(), w=np.array([1, 3j]))).tolist() == [-1j, 6j]
+    assert library.get(pf.evaluate("z + 1", z=z[:0])).shape == (0,)
+
+
+def test_a_lent_out_may_overlap_an_input(library):
+    v = library.put(np.array([1.0, 2, 3, 4]))
+    out = v[1:]
+    assert pf.evaluate("a + b", a=v[1:], b=v[:-1], out=out) is out
+    assert library.get(v).tolist() == [1, 3, 5, 7]
+    with pytest.raises(ValueError, match="overlap"):
+        pf.evaluate("(1.0, 2.0)", out=(v[1:], v[:-1]))
+
+
+def test_a_lent_type_that_is_not_supported_is_named(library):
+    with pytest.raises(TypeError, match="`x` holds float16"):
+        pf.evaluate("x", x=library.put(np.zeros(2, "f2")))
+
+
+def test_autograd_is_not_bypassed_in_silence():
+    torch = pytest.importorskip("torch")
+    weight, x = torch.ones(2, requires_grad=True), torch.ones(2)
+    with pytest.raises(BufferError, match="detach"):
+        pf.evaluate("weight + 1")
+    loss = (weight * x).sum()
+    pf.evaluate("x + 1", out=x)
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"], indirect=True)
+def test_a_call_takes_its_turn_on_the_callers_stream(library):
+    f = pf.compile("2*x")
+    with library.new_stream():
+        x, out = library.put(np.zeros(1 << 20)), library.put(np.zeros(1 << 20))
+        for step in [1, 2, 3]:
+            library.stall()
+            x += 1
+            assert (library.get(f(x) + 1) == 2 * step + 1).all()
+            library.stall()
+            out -= out + 1
+            f(step, out=out)
+            assert (library.get(out) == 2 * step).all()

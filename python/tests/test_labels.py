@@ -1,0 +1,92 @@
+"""pandas and xarray, against their own arithmetic."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from pandas.testing import assert_frame_equal, assert_series_equal
+from xarray.testing import assert_allclose, assert_identical
+
+import pointfuse as pf
+
+
+@pytest.fixture
+def frame(rng):
+    return pd.DataFrame(rng.random((3, 3)), index=["p", "q", "r"], columns=["a", "b", "e"])
+
+
+@pytest.fixture
+def cube(rng):
+    coords = {"y": [1, 2, 3], "x": [10, 20, 30], "area": ("x", [4, 5, 6]), "run": 1}
+    return xr.DataArray(rng.random((3, 3, 2)), coords, dims=["y", "x", "t"], name="heat")
+
+
+def test_a_frame_is_a_mapping(frame):
+    assert_series_equal(pf.evaluate("a*b + k", frame, k=2), frame.a * frame.b + 2)
+    assert_series_equal(pf.evaluate("a*e", frame), frame.a * math.e)
+    assert_series_equal(pf.evaluate("input a, e; a*e", frame), frame.a * frame.e)
+    assert pf.evaluate("amax(a)", frame) == frame.a.max()
+    with pytest.raises(pf.FormulaError, match="no `c`"):
+        pf.evaluate("c", frame)
+
+
+def test_frames_and_series_broadcast_by_label(frame):
+    row = frame.iloc[0]
+    assert_frame_equal(pf.evaluate("row*frame + k", k=[1, 2, 3]), row * frame + [1, 2, 3])
+    assert_series_equal(pf.evaluate("sum(frame, axis=0)"), frame.sum(axis=0))
+    assert_frame_equal(pf.evaluate("frame - mean(frame, axis=1)"), frame.sub(frame.mean(axis=1), axis=0))
+
+
+def test_different_labels_are_refused(frame, cube):
+    for a, b in [
+        (frame.a, frame.b[::-1]),
+        (frame.a, frame.b[:1]),
+        (frame, frame.a),
+        (frame, frame[["b", "a", "e"]]),
+        (cube, cube[::-1]),
+        (cube, cube[:, :1]),
+    ]:
+        with pytest.raises(ValueError, match="labels"):
+            pf.evaluate("a + b", a=a, b=b)
+    with pytest.raises(TypeError, match="labels cannot be matched"):
+        pf.evaluate("a + b", a=frame.a, b=cube[0, :, 0])
+
+
+def test_nullable_columns_keep_their_gaps():
+    table = pd.DataFrame({"n": pd.array([1, None, 3], "Int64"), "x": pd.array([None, 2.0, 0.5], "Float64")})
+    assert_series_equal(pf.evaluate("n*x", table), table.n * table.x)
+    assert_series_equal(pf.evaluate("n > 1", table), table.n > 1)
+    assert_frame_equal(pf.evaluate("table*0.5"), table * 0.5)
+    assert pf.evaluate("mean(n)", table) == 2
+    assert pf.evaluate("mean(n*x)", table[:2]) is pd.NA
+
+
+def test_columns_that_are_not_numbers_are_refused():
+    for column in [["a"], pd.to_datetime(["2020-01-01"])]:
+        with pytest.raises(TypeError, match="`x` holds"):
+            pf.evaluate("x + 1", pd.DataFrame({"x": column}))
+
+
+def test_data_arrays_broadcast_by_name(cube):
+    across, flipped = cube[0, :, 0].drop_vars("y"), cube.transpose()
+    assert_identical(pf.evaluate("across*cube + flipped"), across * cube + flipped)
+    assert_identical(pf.evaluate("k*cube", k=[1, 2]), cube * [1, 2])
+    assert_identical(pf.evaluate("heat*2", cube.to_dataset()), cube * 2)
+
+
+def test_reductions_drop_the_right_dimension(cube):
+    assert_allclose(pf.evaluate("sum(cube, axis=1)"), cube.sum("x"))
+    assert_allclose(pf.evaluate("amax(cube)"), cube.max())
+    for keepdims in ["true", "false"]:
+        assert_allclose(pf.evaluate(f"cube - mean(cube, axis=1, keepdims={keepdims})"), cube - cube.mean("x"))
+
+
+def test_out(frame, cube):
+    out = xr.zeros_like(cube.transpose())
+    assert pf.evaluate("cube + 1", out=out) is out
+    assert_identical(out, (cube + 1).transpose())
+    assert pf.evaluate("a + 1", frame, out=np.zeros(3)).tolist() == (frame.a + 1).tolist()
+    with pytest.raises(TypeError, match="assign"):
+        pf.evaluate("a + 1", frame, out=frame.b)

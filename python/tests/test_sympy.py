@@ -1,0 +1,116 @@
+"""SymPy expressions, against SymPy's own arbitrary-precision values."""
+
+import pickle
+
+import numpy as np
+import pytest
+import sympy as sp
+from numpy.testing import assert_allclose
+from sympy.codegen import cfunctions
+
+import pointfuse as pf
+
+x, y, z = sp.symbols("x y z")
+UNARY = """sin cos tan sec csc cot asin acos atan acot sinh cosh tanh sech csch coth asinh atanh asech acsch exp log sqrt
+cbrt Abs sign floor ceiling frac re im arg conjugate sinc erf erfc erfinv erfcinv gamma loggamma factorial digamma"""
+
+EXPRESSIONS = [
+    *(getattr(sp, name)(x) for name in UNARY.split()),
+    sp.asec(y) + sp.acsc(y) + sp.acosh(y) + sp.acoth(y) + sp.atan2(x, y) + sp.erf2(x, y) + sp.log(x, y, evaluate=False),
+    -x / y - 2 * x * y / 3 + sp.Rational(5, 7) - x / 8 - 1 / (x * y**2),
+    -x - y,
+    x**-3 + x ** sp.Rational(3, 2) - 1 / sp.sqrt(y) + (-y) ** 5 + x**y + 2**-x + y**-0.3 + (x - y) ** -2,
+    sp.pi * x + sp.E + sp.EulerGamma * sp.GoldenRatio + sp.sqrt(2) + sp.Float("1.5") + sp.Rational(10**30, 3**61),
+    10**25 * x + 2**60,
+    sp.exp(sp.I * x) / (y - 2 * sp.I),
+    sp.Min(x, y, 0.5) + sp.Max(x, y, 1) + sp.Mod(y, x),
+    sp.Piecewise(
+        (1, sp.Eq(x, y)), (x, (x < 0.5) & (y >= 1) | ~(y > 0)), (-y, sp.Xor(x <= 2, sp.Ne(y, y + x))), (3, True)
+    ),
+    sp.Heaviside(x - 0.5) + sp.Heaviside(y - 1.5, 0.25) + sp.KroneckerDelta(y, 1.5),
+    cfunctions.expm1(x) + cfunctions.log1p(x) + cfunctions.hypot(x, y) + cfunctions.fma(x, y, 2) + cfunctions.log2(y),
+]
+
+
+@pytest.mark.parametrize("expression", EXPRESSIONS, ids=lambda expression: str(expression)[:20])
+def test_values(expression):
+    points = [(0.25, 1.5), (0.75, 2.75)]
+    plain = expression.rewrite(sp.erfcinv, sp.erfinv).replace(sp.erf2, lambda a, b: sp.erf(b) - sp.erf(a))
+    plain = plain.replace(cfunctions.hypot, lambda a, b: sp.sqrt(a * a + b * b)).expand(func=True)
+    expected = [complex(plain.subs({x: sp.Float(a, 40), y: sp.Float(b, 40)}).evalf(30)) for a, b in points]
+    assert_allclose(pf.compile(expression, [x, y])(*np.transpose(points)), expected, rtol=1e-14)
+
+
+def test_special_values():
+    assert pf.compile(x / 49)(49.0) == 1
+    assert pf.compile(sp.Piecewise((-sp.oo, x < 0), (sp.oo, x > 0)))([-1, 1]).tolist() == [-np.inf, np.inf]
+    assert np.isnan(pf.compile(sp.Piecewise((1, x < 0)))(1))
+    assert pf.compile(x / 3 + sp.pi + sp.Rational(1, 7))(np.ones(2, "f4")).dtype == np.float32
+
+
+def test_inputs():
+    assert pf.compile(sp.Add(*sp.symbols("x10 x2 B a"))).inputs == ("a", "B", "x2", "x10")
+    assert pf.compile(x - y, [y, z, x])(1, 0, 5) == pf.compile(x - y, ["y", "x"])(1, 5) == 4
+    first, second, odd = sp.Dummy("d"), sp.Dummy("d"), sp.Symbol(r"\alpha_{1}; pi")
+    assert pickle.loads(pickle.dumps(pf.compile(first - second + odd, [first, second, odd])))(5, 3, 1) == 3
+    assert pf.compile(sp.Symbol("pi") + sp.pi)(pi=1) == 1 + np.pi
+    q, v = sp.Function("q")(x), sp.MatrixSymbol("v", 2, 1)
+    assert pf.compile(q * q.diff(x) + v[1, 0], [q, q.diff(x), v])(2, 3, [0, 1]) == 7
+
+
+def test_a_list_among_the_inputs_is_one_argument():
+    f = pf.compile(sp.Matrix([y * z, x]), [x, [y, z]])
+    assert f(1.0, np.array([2.0, 3.0])).tolist() == f(1.0, [2.0, 3.0]).tolist() == [[6], [1]]
+    with pytest.raises(ValueError, match="needs 2 values"):
+        f(1.0, [2.0])
+
+
+def test_lists_and_matrices():
+    f = pf.compile([x + 1, sp.Matrix([[x, 0], [1, x * y]]), [x > y, 2]], [x, y])
+    for g in [f, f, pickle.loads(pickle.dumps(f))]:
+        first, matrix, row = g(2.0, 3.0)
+        assert (first, matrix.tolist(), row.tolist()) == (3, [[2, 0], [1, 6]], [0, 2])
+    for values, dtype in [(np.ones(4, "f4"), "f4"), (np.ones(4, "i4"), "f8"), (np.ones(4, "c8"), "c8")]:
+        matrix = pf.compile(sp.Matrix([[x, 0], [1, y]]))(values, 2.0)
+        assert (matrix.dtype, matrix.shape, matrix[..., 3].tolist()) == (dtype, (2, 2, 4), [[1, 0], [1, 2]])
+
+
+def test_a_matrix_is_written_to_one_array():
+    f, out = pf.compile(sp.Matrix([[x, 2 * x, 0]])), np.empty((2, 1, 3))
+    f([1, 2], out=out.transpose(1, 2, 0))
+    assert out.tolist() == [[[1, 2, 0]], [[2, 4, 0]]]
+    with pytest.raises(ValueError, match="must start with"):
+        f([1, 2], out=out)
+
+
+def test_a_jacobian(rng):
+    v = sp.symbols("v:6")
+    jacobian = sp.Matrix(
+        [sp.sin(a * b) / sp.sqrt(1 + c**2) for a, b, c in zip(v, v[1:], v[2:], strict=False)]
+    ).jacobian(v)
+    f, peer, points = pf.compile(jacobian, v), sp.lambdify(v, jacobian), rng.random((3, 6))
+    assert_allclose(np.moveaxis(f(*points.T), -1, 0), [peer(*point) for point in points], rtol=1e-14)
+    for point in points:
+        np.testing.assert_array_equal(f(*point), f(*point[:, None])[..., 0])
+
+
+def test_depth_needs_no_recursion_and_sharing_no_time():
+    deep, expected = x, 0.5
+    for _ in range(50_000):
+        deep, expected = sp.Basic.__new__(sp.Add, deep, sp.Basic.__new__(sp.Mul, deep, y)), expected + expected * 1e-5
+    assert pf.compile(deep)(0.5, 1e-5) == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (sp.besselj(0, x), "besselj"),
+        (sp.Integral(x, x), "doit"),
+        (sp.Derivative(x**2, x), "doit"),
+        (sp.Function("sin")(x), "list it among"),
+        ([x, "y + 1"], "`str`"),
+    ],
+)
+def test_what_formulas_lack_is_named(source, message):
+    with pytest.raises(TypeError, match=message):
+        pf.compile(source)

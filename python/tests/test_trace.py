@@ -1,0 +1,93 @@
+"""Traced functions, against the same functions run by NumPy."""
+
+import inspect
+import math
+import pickle
+
+import numpy as np
+import pytest
+import scipy.special
+
+import pointfuse as pf
+
+
+def in_place(x, y):
+    total = x * 1
+    alias = total
+    for k in range(3):
+        total += y**k
+    return alias
+
+
+FUNCTIONS = [
+    lambda x, y: (2 - x) * y / 3 + x**2 - 2**y + x // y + x % y + abs(-x) + (+y),
+    lambda x, y: np.where((x < y) & ~(x >= 0.5) | (y == 1) ^ (x != 2), np.arctan2(x, y), np.maximum(x, 0.3)),
+    lambda x, y: (np.exp(1j * x) * y).real + np.conj(x + 1j).imag + np.angle(y + 2j),
+    lambda x, y: x - x.mean(axis=0) + np.sum(y) + x.max() * np.min(x, 1, keepdims=True) + np.add.reduce(x),
+    lambda x, y: x.std() + np.var(x, axis=0) + np.logaddexp(x, y) + np.sinc(x) + np.heaviside(x - 0.5, y),
+    lambda x, y: np.clip(x, 0.2, 0.6) + y.clip(None, 0.5) + np.round(x, 2) + np.select([x < 0.2, x < 0.7], [1, y], 5),
+    lambda x, y: (x * 100).astype(np.int32) + np.zeros_like(y) + np.ones_like(x) + np.reciprocal(y) + divmod(x, y)[1],
+    lambda x, y: scipy.special.erf(x) + scipy.special.gammaln(y) + scipy.special.expit(x) + np.float_power(x, y),
+    in_place,
+]
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_a_trace_computes_what_numpy_does(function, rng):
+    x, y = rng.random((6, 5)), rng.random(5) + 0.1
+    np.testing.assert_allclose(pf.compile(function)(x, y), function(x, y), rtol=1e-13, strict=True)
+
+
+def test_constants_promote_as_in_numpy():
+    x = np.ones(2, np.float32)
+    for function in [lambda x: x * math.pi, lambda x: np.sqrt(2) * x, lambda x: np.float32(2) * x, np.sin]:
+        assert pf.compile(function)(x).dtype == function(x).dtype
+
+
+def test_as_a_decorator():
+    @pf.compile(backend="interpreter")
+    def scaled(y, x, mode="plain", gain=2, *, bias=0.5):
+        """Scales."""
+        return (gain * (y - x) + bias if mode == "plain" else 0,)
+
+    assert (scaled.__name__, scaled.__doc__, scaled.backend) == ("scaled", "Scales.", "interpreter")
+    assert scaled.inputs == ("y", "x", "gain", "bias")
+    assert "gain" in inspect.signature(scaled).parameters
+    for f in [scaled, pickle.loads(pickle.dumps(scaled))]:
+        assert (f(3, 1), f(3, 1, bias=0, gain=1), pf.evaluate(f, {"x": 1, "y": 3})) == ((4.5,), (2,), (4.5,))
+
+
+def test_compiled_functions_are_inlined():
+    triangle = pf.compile("s = 0; for i in 0..n { s = s + i }; s")
+
+    @pf.compile
+    def outer(n):
+        return triangle(n + 1) + pf.evaluate("2*n")
+
+    assert outer([1, 4]).tolist() == [3, 18]
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: x if x > 0 else -x, "numpy.where"),
+        (lambda x: math.sin(x), "no number"),
+        (lambda x: np.cumsum(x), "cumsum"),
+        (lambda x: x @ x, "matmul"),
+        (lambda x: x * np.ones(3), "make it a parameter"),
+        (lambda x: np.add(x, 1, where=True), "plain call"),
+        (lambda x: None, "NoneType"),
+        (lambda *x: x, "must name each"),
+        (3.5, "not float"),
+    ],
+)
+def test_what_cannot_be_traced_is_refused(function, message):
+    with pytest.raises(TypeError, match=message):
+        pf.compile(function)
+
+
+def test_a_value_is_of_no_use_after_its_trace():
+    leaked = []
+    pf.compile(lambda x: leaked.append(x) or x)
+    with pytest.raises(pf.FormulaError, match="outside"):
+        pf.compile(lambda y: y + leaked[0])
