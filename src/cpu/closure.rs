@@ -88,21 +88,32 @@ unsafe fn compute<Args: Elements, F: ComputePoint<Args>>(
     arrays: Args::Arrays,
     out: &mut [MaybeUninit<F::Output>],
 ) {
-    let call = absorbed::<Args, F>;
     vectorised(
         #[inline(always)]
         move || {
-            for (index, slot) in out.iter_mut().enumerate() {
-                // SAFETY: as the caller promises.
-                slot.write(call(function, unsafe { Args::read(arrays, index) }));
-            }
+            // LLVM inlines a large closure only into its sole caller. So the loop hides behind a pointer
+            // until it has absorbed the closure, and only then is copied for each instruction set.
+            let mut hidden: unsafe fn(&F, Args::Arrays, &mut [MaybeUninit<F::Output>]) = |_, _, _| unreachable!();
+            Args::assign(&mut hidden, each_point::<Args, F>);
+            // SAFETY: as the caller promises.
+            unsafe { hidden(function, arrays, out) }
         },
     );
 }
 
+/// # Safety
+///
+/// As for [`compute`].
 #[inline(always)]
-fn absorbed<Args, F: ComputePoint<Args>>(function: &F, args: Args) -> F::Output {
-    function.compute_point(args)
+unsafe fn each_point<Args: Elements, F: ComputePoint<Args>>(
+    function: &F,
+    arrays: Args::Arrays,
+    out: &mut [MaybeUninit<F::Output>],
+) {
+    for (index, slot) in out.iter_mut().enumerate() {
+        // SAFETY: as the caller promises.
+        slot.write(function.compute_point(unsafe { Args::read(arrays, index) }));
+    }
 }
 
 /// Works on contiguous arrays that hold these points.

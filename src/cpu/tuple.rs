@@ -24,6 +24,12 @@ pub(super) mod sealed {
 
         /// Calls `visit` with the type and the bytes of each element.
         fn visit(&self, visit: impl FnMut(DType, &[u8]));
+
+        /// An assignment that generic code cannot see through, since an implementation might replace it.
+        #[inline]
+        fn assign<T: Copy>(slot: &mut T, value: T) {
+            *slot = value;
+        }
     }
 
     /// Something that gives a `T` at each point.
