@@ -44,6 +44,7 @@ impl DType {
     }
 
     /// Bytes in one element.
+    #[inline]
     pub const fn size(self) -> usize {
         [1, 1, 2, 4, 8, 1, 2, 4, 8, 4, 8, 8, 16][self as usize]
     }
@@ -59,16 +60,19 @@ impl DType {
     }
 
     /// Whether this is `f32` or `f64`.
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
     }
 
     /// Whether this is `c64` or `c128`.
+    #[inline]
     pub const fn is_complex(self) -> bool {
         matches!(self, Self::C64 | Self::C128)
     }
 
     /// The type of each part of a complex number; any other type is its own.
+    #[inline]
     pub const fn part(self) -> DType {
         match self {
             Self::C64 => Self::F32,

@@ -2,12 +2,17 @@
 
 use std::sync::atomic::AtomicBool;
 
-/// The choices that change a CPU compiler's code.
+/// What a CPU compiler's code is meant for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct CpuOptions {
-    /// Compiles for the least latency at one point. Inputs come as parameters: two for each, the bits
-    /// of its lane and of its imaginary part.
-    pub one_point: bool,
+pub enum CpuOptions {
+    /// Throughput on long arrays.
+    #[default]
+    Arrays,
+    /// Latency on arrays of a vector or two.
+    FewPoints,
+    /// Latency at one point. Inputs come as parameters: two for each, the bits of its lane and of its
+    /// imaginary part.
+    OnePoint,
 }
 
 /// The most points in a step of any body.
@@ -27,8 +32,18 @@ pub(crate) struct Batch<'a> {
     pub scratch: *mut u8,
     /// Lets stores bypass the cache. Every output must then be aligned to 64 bytes.
     pub streaming: bool,
+    /// How many bytes ahead of its loads the body may prefetch.
+    pub lookahead: usize,
     /// Once it is set, the body may return with its work undone.
     pub cancelled: &'a AtomicBool,
+}
+
+impl<'a> Batch<'a> {
+    /// A small batch that nothing cancels.
+    #[inline]
+    pub fn plain(arrays: &'a [*mut u8], params: &'a [u64], points: usize, scratch: *mut u8) -> Batch<'a> {
+        Batch { arrays, params, points, scratch, streaming: false, lookahead: 0, cancelled: &NEVER_CANCELLED }
+    }
 }
 
 pub(crate) trait Body: Send + Sync {

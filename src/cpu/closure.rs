@@ -11,7 +11,7 @@ use super::isa::vectorised;
 use super::parallel::Queue;
 use super::scratch::Scratch;
 use super::tuple::{Elements, Inputs};
-use super::walk::{Route, check_on_host};
+use super::walk::{Edges, Route, check_on_host};
 use super::{Cpu, CpuProgram};
 use crate::data::nest::{Nest, Operand};
 use crate::data::shape::{self, Dims};
@@ -185,7 +185,7 @@ impl<'a> Bound<'a> {
                     // SAFETY: the operands are borrowed for as long as the call, and only read. A range's
                     // indices are in an aligned buffer, and its values have one of their own.
                     unsafe {
-                        walker.walk(points, false, |arrays, stretch| {
+                        walker.walk(points, Edges::default(), |arrays, stretch| {
                             for (at, &(index, range)) in self.ranges.iter().enumerate() {
                                 let values = scratch.start().add(route.bytes + at * PIECE * 8);
                                 let indices = std::slice::from_raw_parts(arrays[index].cast(), stretch.padded);

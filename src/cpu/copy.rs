@@ -38,31 +38,30 @@ pub(super) fn address<T>(position: isize) -> *mut T {
 }
 
 impl Run<'_> {
-    /// Calls `row(position, done, count)` for each stretch of the run along the last axis.
+    /// Calls `row(position, done, count, rows)` for each stretch of the run along the last axis. Rows
+    /// that are whole and follow one another along the axis before it come together.
     #[inline(always)]
-    fn rows(self, operand: &Operand, mut row: impl FnMut(isize, usize, usize)) {
+    fn rows(self, operand: &Operand, mut row: impl FnMut(isize, usize, usize, usize)) {
         let last = self.shape.len() - 1;
         let length = self.shape[last];
-        let mut done = self.count.min(length - self.index[last]);
-        row(position(operand, self.index), 0, done);
-        if done == self.count {
-            return;
+        if self.count <= length - self.index[last] {
+            return row(position(operand, self.index), 0, self.count, 1);
         }
-        let mut index = Dims::from_slice(self.index);
-        (index[last - 1], index[last]) = (index[last - 1] + 1, 0);
+        let (mut index, mut done) = (Dims::from_slice(self.index), 0);
         while done < self.count {
             for axis in (1..last).rev() {
                 if index[axis] == self.shape[axis] {
                     (index[axis - 1], index[axis]) = (index[axis - 1] + 1, 0);
                 }
             }
-            let (mut at, stride) = (position(operand, &index), operand.strides[last - 1]);
-            let end = self.count.min(done + (self.shape[last - 1] - index[last - 1]) * length);
-            while done < end {
-                row(at, done, length.min(end - done));
-                (at, done) = (at.wrapping_add(stride), done + length);
-            }
-            index[last - 1] = self.shape[last - 1];
+            let count = (self.count - done).min(length - index[last]);
+            let rows = if count < length {
+                1
+            } else {
+                ((self.count - done) / length).min(self.shape[last - 1] - index[last - 1])
+            };
+            row(position(operand, &index), done, count, rows);
+            (done, index[last - 1], index[last]) = (done + rows * count, index[last - 1] + rows, 0);
         }
     }
 }
@@ -86,36 +85,65 @@ macro_rules! sized {
     };
 }
 
-/// Copies `count` elements, where either side may be strided.
+#[cfg(feature = "dyn_cpu_backend")]
+pub(super) use sized;
+
+/// Copies `rows` rows of `count` elements, given the strides between rows and between elements.
 ///
 /// # Safety
 ///
 /// The elements must be readable at `from` and writable at `to`, and not overlap.
 #[inline(always)]
-unsafe fn copy_row<T: Copy>(from: *const T, from_stride: isize, to: *mut T, to_stride: isize, count: usize) {
+unsafe fn copy_rows<T: Copy>(
+    from: *const T,
+    from_strides: [isize; 2],
+    to: *mut T,
+    to_strides: [isize; 2],
+    rows: usize,
+    count: usize,
+) {
     let size = size_of::<T>() as isize;
-    // SAFETY: every access is to one of the elements.
-    let stepping = |from_stride: isize, to_stride: isize| unsafe {
-        for i in 0..count as isize {
-            to.byte_offset(i * to_stride).write_unaligned(from.byte_offset(i * from_stride).read_unaligned());
-        }
-    };
-    // A stride that is a constant lets the loop be vectorised.
-    match from_stride {
-        _ if count < 8 || to_stride != size => stepping(from_stride, to_stride),
-        0 => {
-            // SAFETY: likewise.
-            unsafe {
-                let value = from.read_unaligned();
-                (0..count).for_each(|i| to.add(i).write_unaligned(value));
+    let span = |axis: usize| from_strides[axis].unsigned_abs() + to_strides[axis].unsigned_abs();
+    // The inner loop takes the axis that stays within cache lines, or the long one.
+    let crosswise = rows > count.min(4) && (count < 8 || span(0) < span(1) && span(1) > 128);
+    let (outer, inner) = if crosswise { (1, 0) } else { (0, 1) };
+    let extents = [rows as isize, count as isize];
+    macro_rules! stepping {
+        ($from_stride:expr, $to_stride:expr) => {
+            for row in 0..extents[outer] {
+                // SAFETY: every access is to one of the elements.
+                unsafe {
+                    let (from, to) =
+                        (from.byte_offset(row * from_strides[outer]), to.byte_offset(row * to_strides[outer]));
+                    let first = from.read_unaligned();
+                    for i in 0..extents[inner] {
+                        let value =
+                            if $from_stride == 0 { first } else { from.byte_offset(i * $from_stride).read_unaligned() };
+                        to.byte_offset(i * $to_stride).write_unaligned(value);
+                    }
+                }
             }
-        }
-        _ if from_stride == size => stepping(size, size),
-        _ if from_stride == -size => stepping(-size, size),
-        _ if from_stride == 2 * size => stepping(2 * size, size),
-        _ if from_stride == 3 * size => stepping(3 * size, size),
-        _ if from_stride == 4 * size => stepping(4 * size, size),
-        _ => stepping(from_stride, size),
+        };
+    }
+    // A stride that is a constant lets the loop be vectorised.
+    match from_strides[inner] {
+        stride if to_strides[inner] != size => stepping!(stride, to_strides[inner]),
+        0 => stepping!(0, size),
+        stride if stride == size => stepping!(size, size),
+        stride if stride == -size => stepping!(-size, size),
+        stride if stride == 2 * size => stepping!(2 * size, size),
+        stride if stride == 3 * size => stepping!(3 * size, size),
+        stride if stride == 4 * size => stepping!(4 * size, size),
+        stride => stepping!(stride, size),
+    }
+}
+
+/// An operand's strides between rows and between their elements.
+#[inline(always)]
+fn last_strides(operand: &Operand) -> [isize; 2] {
+    match operand.strides[..] {
+        [.., row, element] => [row, element],
+        _ => [0, operand.strides[0]],
     }
 }
 
@@ -126,28 +154,35 @@ unsafe fn copy_row<T: Copy>(from: *const T, from_stride: isize, to: *mut T, to_s
 /// The run must lie within the operand, which is on the host or a counter, and not be empty. The
 /// buffer must be aligned, with room for `padded` elements.
 pub(super) unsafe fn gather(operand: &Operand, run: Run, buffer: *mut u8, padded: usize) {
-    let (size, stride) = (operand.dtype.size(), operand.strides[run.shape.len() - 1]);
+    let (size, strides) = (operand.dtype.size(), last_strides(operand));
     macro_rules! count_as {
         ($t:ty) => {
-            run.rows(operand, |first, done, count| {
-                let mut value = first as $t;
-                for i in done..done + count {
-                    // SAFETY: the buffer has room for the run.
-                    unsafe { buffer.cast::<$t>().add(i).write(value) };
-                    value = value.wrapping_add(stride as $t);
-                }
-            })
+            run.rows(
+                operand,
+                #[inline(always)]
+                |first, done, count, rows| {
+                    for row in 0..rows {
+                        let mut value = first.wrapping_add(row as isize * strides[0]) as $t;
+                        for i in 0..count {
+                            // SAFETY: the buffer has room for the run.
+                            unsafe { buffer.cast::<$t>().add(done + row * count + i).write(value) };
+                            value = value.wrapping_add(strides[1] as $t);
+                        }
+                    }
+                },
+            )
         };
     }
     vectorised(
         #[inline(always)]
-        || {
+        move || {
             match (operand.space, operand.dtype) {
                 (Space::Counter, DType::I32) => count_as!(i32),
                 (Space::Counter, _) => count_as!(i64),
-                _ => sized!(size, T => run.rows(operand, #[inline(always)] |at, done, count| {
-                    // SAFETY: the row lies within the operand and the buffer.
-                    unsafe { copy_row::<T>(address(at), stride, buffer.cast::<T>().add(done), size_of::<T>() as isize, count) }
+                _ => sized!(size, T => run.rows(operand, #[inline(always)] |at, done, count, rows| {
+                    let packed = [count * size, size].map(|bytes| bytes as isize);
+                    // SAFETY: the rows lie within the operand and the buffer.
+                    unsafe { copy_rows::<T>(address(at), strides, buffer.cast::<T>().add(done), packed, rows, count) }
                 })),
             }
             // SAFETY: the buffer holds the run, and has room for the rest.
@@ -168,14 +203,15 @@ pub(super) unsafe fn gather(operand: &Operand, run: Run, buffer: *mut u8, padded
 ///
 /// The run must lie within the operand, which is on the host and writable. The aligned buffer must hold it.
 pub(super) unsafe fn scatter(operand: &Operand, run: Run, buffer: *mut u8) {
-    let stride = operand.strides[run.shape.len() - 1];
+    let strides = last_strides(operand);
     vectorised(
         #[inline(always)]
         // SAFETY: each row lies within the operand and the buffer.
-        || unsafe {
+        move || unsafe {
             swap_bytes(operand, buffer, run.count);
-            sized!(operand.dtype.size(), T => run.rows(operand, #[inline(always)] |at, done, count| {
-                copy_row::<T>(buffer.cast::<T>().add(done), size_of::<T>() as isize, address(at), stride, count)
+            sized!(operand.dtype.size(), T => run.rows(operand, #[inline(always)] |at, done, count, rows| {
+                let packed = [count, 1].map(|elements| (elements * size_of::<T>()) as isize);
+                copy_rows::<T>(buffer.cast::<T>().add(done), packed, address(at), strides, rows, count)
             }));
         },
     );

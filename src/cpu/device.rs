@@ -9,8 +9,9 @@ use pointfuse_dyn::ir::{self, Op};
 
 use super::body::Body;
 use super::interpreter::Tape;
+use super::refill::Refilling;
 use super::walk::check_on_host;
-use super::{Cpu, CpuOptions, CpuProgram, Tier, fold, map};
+use super::{Cpu, CpuOptions, CpuProgram, Tier, fold, hoist, map, tile};
 use crate::run::{Device, Pass, Plans, Runner, Variant};
 use crate::{Backend, Error, Evaluate, Function, Result};
 
@@ -67,10 +68,21 @@ impl Device for Tier {
 
 fn launch(pass: &Pass, choice: Choice) -> Result<()> {
     check_on_host(&pass.nest)?;
-    if pass.folds.is_empty() { map::run(pass, choice) } else { fold::run(pass, choice) }
+    hoist::tabulate(pass, &|pass| match pass.folds {
+        [] => tile::tiled(pass, &|pass| map::run(pass, choice)),
+        _ => fold::run(pass, choice),
+    })
 }
 
 impl Tier {
+    /// A body for long batches of `kernel`.
+    pub(super) fn compile_for_arrays(self, kernel: &Arc<ir::Kernel>) -> Arc<dyn Body> {
+        match (self != Tier::Interpreter).then(|| Refilling::new(kernel, self)).flatten() {
+            Some(refilling) => Arc::new(refilling),
+            None => self.compile(kernel, &CpuOptions::default()),
+        }
+    }
+
     /// A body for `kernel`. Where the JIT cannot run, it is the interpreter's.
     pub(super) fn compile(self, kernel: &Arc<ir::Kernel>, options: &CpuOptions) -> Arc<dyn Body> {
         #[cfg(target_arch = "x86_64")]
@@ -130,7 +142,7 @@ impl Bodies {
                 tier = Tier::Interpreter;
             }
         }
-        let body = self.by_tier[tier as usize].get_or_init(|| tier.compile(kernel, &CpuOptions::default()));
+        let body = self.by_tier[tier as usize].get_or_init(|| tier.compile_for_arrays(kernel));
         (&**body, self.work * PACE[tier as usize])
     }
 }

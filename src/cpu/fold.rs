@@ -17,7 +17,7 @@ use super::device::{Bodies, Choice, traffic};
 use super::isa::vectorised;
 use super::parallel::{Queue, threads_for};
 use super::scratch::Scratch;
-use super::walk::{Route, Walker};
+use super::walk::{Edges, Route, Walker};
 use crate::data::nest::{Nest, Operand};
 use crate::float_mode::StandardFloats;
 use crate::run::Pass;
@@ -71,20 +71,35 @@ fn tree(fold: Fold, dtype: DType) -> Tree {
 #[inline(always)]
 unsafe fn fold_rows<T: Copy>(values: *mut T, mut count: usize, width: usize, op: impl Fn(T, T) -> T) {
     const LANES: usize = 16;
+    /// Folds the neighbours of two runs into one run.
+    #[inline(always)]
+    fn halve<T: Copy>(runs: [[T; LANES]; 2], op: &impl Fn(T, T) -> T) -> [T; LANES] {
+        let (mut folded, values) = (runs[0], runs.as_flattened());
+        for lane in 0..LANES {
+            folded[lane] = op(values[2 * lane], values[2 * lane + 1]);
+        }
+        folded
+    }
     vectorised(
         #[inline(always)]
         // SAFETY: every index is below `count * width`. A row is written only after it has been read.
-        || unsafe {
+        move || unsafe {
+            while width == 1 && count % (4 * LANES) == 0 {
+                count /= 4;
+                for run in 0..count / LANES {
+                    let [left, right] = values.cast::<[[[T; LANES]; 2]; 2]>().add(run).read();
+                    values.cast::<[T; LANES]>().add(run).write(halve([halve(left, &op), halve(right, &op)], &op));
+                }
+            }
             while count > 1 {
                 let (pairs, mut pair) = (count / 2, 0);
-                while width == 1 && pair + LANES <= pairs {
-                    let both = values.add(2 * pair).cast::<[[T; 2]; LANES]>().read();
-                    let mut folded = [both[0][0]; LANES];
-                    for lane in 0..LANES {
-                        folded[lane] = op(both[lane][0], both[lane][1]);
+                if width == 1 {
+                    while pair + LANES <= pairs {
+                        values.add(pair).cast::<[T; LANES]>().write(halve(values.add(2 * pair).cast::<[_; 2]>().read(), &op));
+                        pair += LANES;
                     }
-                    values.add(pair).cast::<[T; LANES]>().write(folded);
-                    pair += LANES;
+                    (pair..pairs).for_each(|at| values.add(at).write(op(values.add(2 * at).read(), values.add(2 * at + 1).read())));
+                    pair = pairs;
                 }
                 for pair in pair..pairs {
                     let (to, left, right) = (values.add(pair * width), values.add(2 * pair * width), values.add((2 * pair + 1) * width));
@@ -128,7 +143,7 @@ impl Tiling {
         let steps = |axis: usize| pass.inputs().iter().map(|input| input.strides[axis].unsigned_abs() as u128).sum::<u128>();
         let across = results >= 8 && (values < 8 || steps(kept - 1) < steps(shape.len() - 1));
         let point_bytes: usize = pass.outputs().iter().map(|output| output.dtype.size()).sum();
-        let room: usize = 1 << ((16 << 10) / point_bytes).clamp(64, 2048).ilog2();
+        let room: usize = 1 << ((8 << 10) / point_bytes).clamp(64, 2048).ilog2();
         let (width, leaf) = match across {
             true if results <= room => (results, 1 << (room / results).ilog2()),
             true => (room, 1),
@@ -281,13 +296,14 @@ impl Folder<'_> {
         // A leaf is one run of points: it has one row or all the results, one result or all the values.
         let first = if tiling.across { leaf.start * tiling.results + row.start } else { row.start * tiling.values + leaf.start };
         let cancelled = pass.control.monitor.map_or(&NEVER_CANCELLED, |monitor| &monitor.cancelled);
+        let lookahead = self.walker.route.lookahead();
         // SAFETY: the pass vouches for its inputs. Each stack has room for a leaf and its padding.
         unsafe {
-            self.walker.walk(first..first + row.len() * leaf.len(), false, |arrays, stretch| {
+            self.walker.walk(first..first + row.len() * leaf.len(), Edges::default(), |arrays, stretch| {
                 for (array, column) in arrays[pass.inputs().len()..].iter_mut().zip(columns) {
                     *array = memory.add(column.stack + (offset + stretch.first - first) * column.size);
                 }
-                body.run(&Batch { arrays, params: pass.params, points: stretch.padded, scratch, streaming: false, cancelled });
+                body.run(&Batch { arrays, params: pass.params, points: stretch.padded, scratch, streaming: false, lookahead, cancelled });
             });
         }
         pass.control.check().is_ok()

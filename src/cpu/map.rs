@@ -2,18 +2,16 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
 use super::body::{Batch, NEVER_CANCELLED};
-use super::copy::{index_of, position};
 use super::device::{Bodies, Choice, traffic};
+use super::hoist::RowWork;
 use super::parallel::Queue;
 use super::scratch::Scratch;
-use super::walk::{Route, points_to_line};
+use super::walk::{Edges, Route, points_to_line};
 use crate::Result;
-use crate::data::nest::Operand;
+use crate::data::nest::{Nest, Operand};
 use crate::float_mode::StandardFloats;
-use crate::run::{Pass, Split};
+use crate::run::Pass;
 
 /// A pass that moves more bytes than this would only flush the cache with its outputs.
 const STREAMING_BYTES: usize = 24 << 20;
@@ -30,7 +28,10 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     let inputs = kernel.inputs().len();
     let route = Route::new(shape, operands, inputs, body.step());
     let align = route.is_direct(operands.len() - 1);
-    let streams = points >= 4096 && align && would_stream(pass) && (inputs..operands.len()).all(|at| route.is_direct(at));
+    let in_place = pass.inputs().iter().any(|input| input.origin == pass.outputs()[0].origin);
+    let streams = points >= 4096 && !in_place && footprint(&pass.nest) > STREAMING_BYTES;
+    let streams = streams && (inputs..operands.len()).all(|at| route.is_direct(at));
+    let (edges, lookahead) = (Edges { align, overlap: !in_place }, route.lookahead());
     let row = shape[shape.len() - 1];
     let (grain, phase) = match shape {
         [_] if align => (body.step(), points_to_line(&operands[operands.len() - 1], &[0])),
@@ -46,9 +47,9 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
         // SAFETY: the pass vouches for its operands, and each point is claimed by one thread. The
         // walker gives an array of `padded` elements for each of the kernel's inputs and outputs.
         let mut compute = |points: Range<usize>, params: &[u64]| unsafe {
-            walker.walk(points, align, |arrays, stretch| {
+            walker.walk(points, edges, |arrays, stretch| {
                 let streaming = streams && stretch.in_place && arrays[inputs..].iter().all(|array| array.addr() % 64 == 0);
-                body.run(&Batch { arrays, params, points: stretch.padded, scratch, streaming, cancelled });
+                body.run(&Batch { arrays, params, points: stretch.padded, scratch, streaming, lookahead, cancelled });
             });
         };
         while let Some(claim) = queue.claim() {
@@ -70,44 +71,11 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     })
 }
 
-/// Whether the pass is larger than the cache, and its outputs are not in it already as inputs.
-fn would_stream(pass: &Pass) -> bool {
+/// The bytes of all the operands' elements.
+fn footprint(nest: &Nest) -> usize {
     let bytes = |operand: &Operand| {
-        let moving = std::iter::zip(&pass.nest.shape, &operand.strides).filter(|&(_, &stride)| stride != 0);
+        let moving = std::iter::zip(&nest.shape, &operand.strides).filter(|&(_, &stride)| stride != 0);
         moving.map(|(extent, _)| extent).product::<usize>() * operand.dtype.size()
     };
-    let in_place = pass.inputs().iter().any(|input| input.origin == pass.outputs()[0].origin);
-    !in_place && pass.nest.operands.iter().map(bytes).fold(0, usize::saturating_add) > STREAMING_BYTES
-}
-
-/// A pass split into the work that is the same along each row, and the rest.
-struct RowWork {
-    split: std::sync::Arc<Split>,
-    uniform: Vec<Operand>,
-    varying: Vec<Operand>,
-}
-
-impl RowWork {
-    /// One point costs the plain evaluator about as much as this many cost the JIT.
-    const LONG_ROW: usize = 512;
-
-    fn find(pass: &Pass) -> Result<Option<RowWork>> {
-        let last = pass.nest.shape.len() - 1;
-        let is_uniform = |operand: &Operand| operand.strides[last] == 0;
-        if pass.nest.shape[last] < Self::LONG_ROW || !pass.inputs().iter().any(is_uniform) {
-            return Ok(None);
-        }
-        let split = pass.variant.split(&pass.inputs().iter().map(is_uniform).collect::<Vec<_>>())?;
-        let (uniform, mut varying): (Vec<_>, Vec<_>) = pass.inputs().iter().cloned().partition(is_uniform);
-        varying.extend_from_slice(pass.outputs());
-        Ok(Some(RowWork { split, uniform, varying }))
-    }
-
-    /// The body's parameters for the row that starts at this point.
-    fn params(&self, pass: &Pass, start: usize) -> SmallVec<[u64; 8]> {
-        let index = index_of(&pass.nest.shape, start);
-        // SAFETY: the index is that of a point of the pass, whose operands are on the host or counters.
-        let read = |operand: &Operand| unsafe { operand.lane_bits(position(operand, &index)) };
-        self.split.hoisted.params(&self.uniform.iter().map(read).collect::<SmallVec<[_; 4]>>(), pass.params)
-    }
+    nest.operands.iter().map(bytes).fold(0, usize::saturating_add)
 }

@@ -14,12 +14,15 @@ cfg_select! {
         mod body;
         mod device;
         mod fold;
+        mod hoist;
         mod interpreter;
         mod map;
         mod point;
         #[cfg(test)]
         mod random_kernels;
         mod rare;
+        mod refill;
+        mod tile;
         #[cfg(target_arch = "x86_64")]
         mod x86;
 

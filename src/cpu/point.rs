@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pointfuse_dyn::plan::{ArgType, Signature, Source};
 
-use super::body::{Batch, Body, NEVER_CANCELLED};
+use super::body::{Batch, Body};
 use super::scratch::Scratch;
 use super::{CpuOptions, CpuProgram, Elements, Tier};
 use crate::data::lane_bits;
@@ -71,7 +71,7 @@ impl CpuProgram<Function> {
         let plan = self.function.specialize(&Signature { args, outputs: vec![O::DTYPE; outputs], ..Signature::default() })?;
         let [stage] = &plan.stages[..] else { unreachable!("element-wise outputs share one stage") };
         let tier = self.engine.tier.map_or_else(Tier::best, Ok)?;
-        let body = tier.compile(&stage.kernel, &CpuOptions { one_point: true });
+        let body = tier.compile(&stage.kernel, &CpuOptions::OnePoint);
         body.prepare_rare_cases();
 
         let mut slots = vec![2 * stage.reads.len(); inputs];
@@ -102,7 +102,7 @@ impl<Args: ?Sized, O: Element> Point<Args, O> {
         let _floats = StandardFloats::enter();
         let (arrays, params, scratch) = (&*self.arrays, &*self.params, self.memory.start());
         // SAFETY: the body reads its inputs from the parameters, and each output has room for a step.
-        unsafe { self.body.run(&Batch { arrays, params, points: self.step, scratch, streaming: false, cancelled: &NEVER_CANCELLED }) }
+        unsafe { self.body.run(&Batch::plain(arrays, params, self.step, scratch)) }
     }
 
     /// # Safety

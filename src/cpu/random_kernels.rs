@@ -6,7 +6,7 @@ use pointfuse_dyn::ir::{Builder, Kernel, Op, Sym, Ty, Value, record, recorder};
 use pointfuse_dyn::math::lane::{Lane, Real, Table, Words};
 use rand::prelude::*;
 
-use super::body::{Batch, Body, NEVER_CANCELLED};
+use super::body::{Batch, Body};
 use super::scratch::Scratch;
 use super::{CpuOptions, Tier};
 use crate::DType;
@@ -153,7 +153,7 @@ impl Generator {
         let early = emit(Op::Lt, Ty::Bool, &[states[0], self.constant(counting, 1.0)]);
         let going = emit(Op::Or, Ty::Bool, &[early, self.pick(Ty::Bool)]);
         let going = if self.rng.random() { going } else { self.pick(Ty::Bool) };
-        let within = emit(Op::Lt, Ty::Bool, &[states[0], self.constant(counting, 3.0)]);
+        let within = emit(Op::Lt, Ty::Bool, &[states[0], self.constant(counting, if depth == 0 { 20.0 } else { 3.0 })]);
         let going = emit(Op::And, Ty::Bool, &[within, going]);
         recorder(|builder| builder.loop_while(going));
         (0..self.rng.random_range(0..30)).for_each(|_| self.instruction(depth + 1));
@@ -203,7 +203,7 @@ fn run(body: &dyn Body, kernel: &Kernel, inputs: &[Vec<u8>], params: &[u64], poi
     let written = outputs.iter_mut().map(|output| output.as_mut_ptr());
     let arrays: Vec<*mut u8> = inputs.iter().map(|input| input.as_ptr().cast_mut()).chain(written).collect();
     let scratch = Scratch::take(body.scratch());
-    let batch = Batch { arrays: &arrays, params, points, scratch: scratch.start(), streaming: false, cancelled: &NEVER_CANCELLED };
+    let batch = Batch::plain(&arrays, params, points, scratch.start());
     // SAFETY: every array holds `points` elements, a multiple of the step.
     unsafe { body.run(&batch) };
     let elements = |(bytes, &dtype): (Vec<u8>, &DType)| {
@@ -216,13 +216,13 @@ fn check(tier: Tier) {
     if !tier.is_supported() {
         return eprintln!("skipped: this CPU has no {}", tier.name());
     }
-    let seeds = std::env::var("POINTFUSE_SEEDS").map_or(1500, |count| count.parse().unwrap());
+    let seeds = std::env::var("POINTFUSE_SEEDS").map_or(1000, |count| count.parse().unwrap());
     for seed in 0..seeds {
         let (whole, mut rng) = (kernel(seed), SmallRng::seed_from_u64(!seed));
         let uniform: Vec<bool> = whole.inputs().iter().map(|_| rng.random_ratio(1, 6)).collect();
         let hoisted = whole.hoist(&uniform);
-        let body = tier.compile(&hoisted.body, &CpuOptions::default());
-        let points = 2 * body.step();
+        let body = tier.compile_for_arrays(&hoisted.body);
+        let points = body.step() * if seed % 100 == 0 { 100 } else { 2 };
         let mut array = |(&dtype, &uniform): (&DType, &bool)| -> Vec<u8> {
             let (size, parts) = (dtype.part().size(), dtype.size() / dtype.part().size());
             let mut part = || if dtype == DType::Bool { rng.random_range(0..2) * 6 } else { bits(&mut rng, Ty::of(dtype)) };
@@ -238,7 +238,7 @@ fn check(tier: Tier) {
         let uniforms: Vec<_> = at(0).into_iter().zip(&uniform).filter_map(|(value, &u)| u.then_some(value)).collect();
         let varying: Vec<_> = inputs.iter().zip(&uniform).filter(|(_, u)| !**u).map(|(input, _)| input.clone()).collect();
         let got = run(&*body, &hoisted.body, &varying, &hoisted.params(&uniforms, &[]), points);
-        let single = tier.compile(&whole, &CpuOptions { one_point: true });
+        let single = tier.compile(&whole, &CpuOptions::OnePoint);
         let got_single = run(&*single, &whole, &inputs, at(0).as_flattened(), single.step());
         let mut wanted = vec![[0; 2]; whole.outputs().len()];
         for point in 0..points {

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use arrayvec::ArrayVec;
 use pointfuse_dyn::ir::Routine;
 
-use super::body::{Batch, Body, LONGEST_STEP, NEVER_CANCELLED};
+use super::body::{Batch, Body, LONGEST_STEP};
 use super::scratch::{Line, Scratch};
 use super::{CpuOptions, Tier};
 
@@ -26,7 +26,7 @@ impl Rare {
     }
 
     fn body(&self) -> &dyn Body {
-        &**self.body.get_or_init(|| self.tier.compile(self.routine.shared(), &CpuOptions::default()))
+        &**self.body.get_or_init(|| self.tier.compile(self.routine.shared(), &CpuOptions::FewPoints))
     }
 
     pub fn prepare(&self) {
@@ -68,8 +68,7 @@ impl Rare {
                     copy(element(k, usize::from(*lanes.get(at).unwrap_or(&first))), array.add(at * size));
                 }
             }
-            let (scratch, cancelled) = (memory.add(columns * column), &NEVER_CANCELLED);
-            body.run(&Batch { arrays: &arrays, params: &[], points, scratch, streaming: false, cancelled });
+            body.run(&Batch::plain(&arrays, &[], points, memory.add(columns * column)));
             for (k, &output) in outputs.iter().enumerate() {
                 for (at, &lane) in lanes.iter().enumerate() {
                     copy(arrays[args + usize::from(output)].add(at * size), element(args + k, lane.into()));

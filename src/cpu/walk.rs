@@ -40,7 +40,7 @@ struct Lane {
 
 /// One thread's progress along a route.
 pub(super) struct Walker<'a> {
-    route: &'a Route<'a>,
+    pub route: &'a Route<'a>,
     buffers: *mut u8,
     /// The arrays of the current batch. Its user may add more.
     pub arrays: SmallVec<[*mut u8; 8]>,
@@ -64,7 +64,7 @@ impl<'a> Route<'a> {
         let longest = match buffered.map(|(_, operand)| operand.dtype.size()).sum() {
             0 => usize::MAX,
             point_bytes => {
-                let room = (32 << 10_usize) / point_bytes.max(8_usize);
+                let room = ((48 << 10_usize) / point_bytes.max(8_usize)).min(4096);
                 // Whole rows let a periodic operand be gathered once.
                 let unit = if by_rows || shape[last] * step > 4096 { step } else { shape[last] * step };
                 room.max(256).next_multiple_of(unit).min(shape.iter().product::<usize>().next_multiple_of(step))
@@ -76,6 +76,14 @@ impl<'a> Route<'a> {
             bytes += (if lane.direct { step } else { longest } * operand.dtype.size()).next_multiple_of(64);
         }
         Route { shape, operands, inputs, step, by_rows, longest, lanes, bytes }
+    }
+
+    /// How many bytes ahead a body should prefetch its inputs: as far as the first-level cache allows,
+    /// if they are too large for the second.
+    pub fn lookahead(&self) -> usize {
+        let direct = self.lanes[..self.inputs].iter().filter(|lane| lane.direct).count();
+        let is_large = direct > 0 && self.shape.iter().product::<usize>() >= (1 << 17) / direct;
+        if is_large { ((24 << 10) / direct).clamp(512, 8 << 10) } else { 0 }
     }
 
     /// Whether this operand is used where it is.
@@ -96,6 +104,15 @@ impl<'a> Route<'a> {
     }
 }
 
+/// How to treat the ends of a run of points.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Edges {
+    /// Cuts long rows so that the last operand's batches start on a cache line.
+    pub align: bool,
+    /// Lets a short batch take in neighbours, which are then computed twice, rather than padding.
+    pub overlap: bool,
+}
+
 /// A batch that is ready in [`Walker::arrays`].
 #[derive(Clone, Copy)]
 pub(super) struct Stretch {
@@ -108,24 +125,32 @@ pub(super) struct Stretch {
 }
 
 impl Walker<'_> {
-    /// Calls `work` for batches that cover `points`, in order. With `align`, long rows are cut so that
-    /// the last operand's batches start on a cache line.
+    /// Calls `work` for batches that cover `points`, in order.
     ///
     /// # Safety
     ///
     /// The operands' elements at those points must be valid, and no other thread may write them.
     #[inline]
-    pub unsafe fn walk(&mut self, points: Range<usize>, align: bool, mut work: impl FnMut(&mut [*mut u8], Stretch)) {
+    pub unsafe fn walk(&mut self, points: Range<usize>, edges: Edges, mut work: impl FnMut(&mut [*mut u8], Stretch)) {
         let Route { shape, operands, inputs, step, by_rows, longest, ref lanes, .. } = *self.route;
         let last = shape.len() - 1;
         let mut first = points.start;
         while first < points.end {
-            let index = index_of(shape, first);
-            let ahead = (points.end - first).min(if by_rows { shape[last] - index[last] } else { usize::MAX });
+            let mut index = index_of(shape, first);
+            let in_row = if by_rows { shape[last] - index[last] } else { usize::MAX };
+            let ahead = (points.end - first).min(in_row);
             let mut count = ahead.min(longest);
-            if align && ahead >= 2048 {
-                let head = operands.last().map_or(0, |operand| points_to_line(operand, &index));
-                count = if head > 0 { head } else { count };
+            let head =
+                operands.last().filter(|_| edges.align && ahead >= 2048).map_or(0, |out| points_to_line(out, &index));
+            let mut next = None;
+            if head > 0 {
+                (count, next) = (
+                    if edges.overlap { head.next_multiple_of(step) } else { head },
+                    edges.overlap.then_some(first + head),
+                );
+            } else if count < step && edges.overlap && by_rows && step - count <= index[last].min(first - points.start)
+            {
+                (first, index[last], count) = (first - (step - count), index[last] - (step - count), step);
             }
             let in_place = count >= step;
             if in_place {
@@ -150,7 +175,7 @@ impl Walker<'_> {
                 // SAFETY: likewise, and `work` has filled the buffer.
                 unsafe { scatter(&operands[at], run, self.arrays[at]) };
             }
-            first += count;
+            first = next.unwrap_or(first + count);
         }
     }
 }

@@ -46,7 +46,7 @@ pub(crate) struct Plans {
 impl Plans {
     pub(super) fn get(&self, function: &Function, signature: &Signature) -> Result<Arc<Specialised>> {
         self.by_signature.find_or_make(
-            |entry| entry.signature == *signature,
+            |entry| same(&entry.signature, signature),
             || {
                 let plan = function.specialize(signature)?;
                 let stages = plan.stages.iter().map(|stage| {
@@ -60,6 +60,14 @@ impl Plans {
             },
         )
     }
+}
+
+/// `==`, without its `memcmp` of empty vectors, whose dangling pointers cost some CPUs 100 ns.
+fn same(a: &Signature, b: &Signature) -> bool {
+    let Signature { args, outputs, same_shape, contract, capped } = a;
+    (*contract, *capped) == (b.contract, b.capped)
+        && (args, outputs) == (&b.args, &b.outputs)
+        && same_shape.iter().eq(&b.same_shape)
 }
 
 impl std::fmt::Debug for Plans {

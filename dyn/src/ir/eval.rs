@@ -146,6 +146,7 @@ impl Kernel {
                     at = *loops.last().expect("an end closes a loop");
                 }
                 Op::Final => values[at] = args[0],
+                Op::Unfinished | Op::Suspended => values[at] = 0,
                 op => values[at] = compute(op, inst.ty, self[inst.args[0]].ty, args),
             }
             at += 1;

@@ -19,8 +19,20 @@ impl Kernel {
         if !uniform.contains(&true) && self.params.is_empty() {
             return Hoisted { setup: Builder::with_capacity(0).finish(), body: self.clone() };
         }
+        let [setup, body] = self.split(uniform, false);
+        Hoisted { setup, body: Arc::new(body) }
+    }
+
+    /// Splits a kernel into one that runs on the `repeated` inputs, and one that runs on the other
+    /// inputs followed by the first one's outputs. Both have the kernel's parameters.
+    pub fn tabulate(&self, repeated: &[bool]) -> [Kernel; 2] {
+        self.split(repeated, true)
+    }
+
+    fn split(&self, uniform: &[bool], through_inputs: bool) -> [Kernel; 2] {
         let mut split = Split {
             kernel: self,
+            through_inputs,
             setup: Builder::with_capacity(32),
             body: Builder::with_capacity(self.insts.len()),
             in_setup: vec![None; self.insts.len()],
@@ -29,13 +41,16 @@ impl Kernel {
         split.body.copy_outputs(self);
         for &ty in &self.params {
             split.setup.param(ty);
+            if through_inputs {
+                split.body.param(ty);
+            }
         }
         let slots: Vec<u32> = std::iter::zip(&self.inputs, uniform)
             .map(|(&dtype, &once)| if once { &mut split.setup } else { &mut split.body }.input(dtype))
             .collect();
         for (value, &inst) in self.values() {
             let (op, once) = match inst.op {
-                Op::Const(_) | Op::Pack => continue,
+                op if split.is_in_both(op) => continue,
                 Op::Load(slot) => (Op::Load(slots[slot as usize]), uniform[slot as usize]),
                 Op::LoadIm(slot) => (Op::LoadIm(slots[slot as usize]), uniform[slot as usize]),
                 op => (op, !op.is_pinned() && inst.operands().iter().all(|&arg| split.is_uniform(arg))),
@@ -46,12 +61,14 @@ impl Kernel {
                 false => split.in_body[value.index()] = Some(split.body.copy(inst)),
             }
         }
-        Hoisted { setup: split.setup.finish(), body: Arc::new(split.body.finish()) }
+        [split.setup.finish(), split.body.finish()]
     }
 }
 
 struct Split<'a> {
     kernel: &'a Kernel,
+    /// Whether values cross from the setup to the body as inputs, rather than as parameters.
+    through_inputs: bool,
     setup: Builder,
     body: Builder,
     in_setup: Vec<Option<Value>>,
@@ -59,18 +76,23 @@ struct Split<'a> {
 }
 
 impl Split<'_> {
+    /// Whether each part makes its own copy of such an instruction.
+    fn is_in_both(&self, op: Op) -> bool {
+        matches!(op, Op::Const(_) | Op::Pack) || self.through_inputs && matches!(op, Op::Param(_))
+    }
+
     fn is_uniform(&self, value: Value) -> bool {
         match self.kernel[value].op {
-            Op::Const(_) => true,
+            Op::Const(_) | Op::Param(_) => true,
             Op::Pack => self.kernel.unpack(value).iter().all(|&arg| self.is_uniform(arg)),
             _ => self.in_setup[value.index()].is_some(),
         }
     }
 
-    /// `value` in the setup or in the body. It crosses from the first to the second as a parameter.
+    /// `value` in the setup or in the body.
     fn operand(&mut self, value: Value, once: bool) -> Value {
         let inst = self.kernel[value];
-        if matches!(inst.op, Op::Const(_) | Op::Pack) {
+        if self.is_in_both(inst.op) {
             let inst = inst.map(|arg| self.operand(arg, once));
             return if once { &mut self.setup } else { &mut self.body }.copy(inst);
         }
@@ -80,7 +102,12 @@ impl Split<'_> {
             (hoisted, None) => {
                 debug_assert_ne!(inst.ty, Ty::Unit);
                 self.setup.store(inst.ty.dtype(), &[hoisted.expect("an operand is defined first")]);
-                *self.in_body[value.index()].insert(self.body.param(inst.ty))
+                let input = self.through_inputs.then(|| self.body.input(inst.ty.dtype()));
+                let crossed = match input {
+                    Some(input) => self.body.load(input),
+                    None => self.body.param(inst.ty),
+                };
+                *self.in_body[value.index()].insert(crossed)
             }
         }
     }

@@ -181,6 +181,11 @@ pub enum Op {
     End,
     /// The value that a `State` had when the lane left the loop.
     Final,
+    /// Stands among the `Final`s of a [`Resumable`](super::Resumable) loop, and lets a back end leave it
+    /// at its `While` with lanes still running. It is true in those.
+    Unfinished,
+    /// Like `Final`, but specified only in the unfinished lanes.
+    Suspended,
 }
 
 impl Op {
@@ -189,9 +194,9 @@ impl Op {
     pub const fn arity(self) -> usize {
         use Op::*;
         match self {
-            Const(_) | Param(_) | Load(_) | LoadIm(_) | Loop | End => 0,
+            Const(_) | Param(_) | Load(_) | LoadIm(_) | Loop | End | Unfinished => 0,
             Store(_) | Neg | Abs | Sqrt | Floor | Ceil | Trunc | Round | Not | Lookup(_) | Convert | Widen
-            | Bitcast | State | While | Final => 1,
+            | Bitcast | State | While | Final | Suspended => 1,
             Fma | Select | Patch(..) => 3,
             _ => 2,
         }
@@ -208,7 +213,7 @@ impl Op {
     #[inline]
     pub const fn is_pinned(self) -> bool {
         use Op::*;
-        matches!(self, Store(_) | StorePair(_) | Loop | State | While | Next | End | Final)
+        matches!(self, Store(_) | StorePair(_) | Loop | State | While | Next | End | Final | Unfinished | Suspended)
     }
 }
 

@@ -42,7 +42,7 @@ impl Kernel {
             for arg in inst.operands() {
                 check(arg.index() < at, "an operand is not defined yet")?;
                 let ended = scope[arg.index()].is_some_and(|header| done[header]);
-                check(ended == (inst.op == Op::Final), "an operand is out of scope")?;
+                check(ended == matches!(inst.op, Op::Final | Op::Suspended), "an operand is out of scope")?;
             }
             check(self.is_typed(inst), "the types do not fit")?;
             check(previous != Some(Op::Next) || matches!(inst.op, Op::Next | Op::End), "a next is not last")?;
@@ -65,8 +65,8 @@ impl Kernel {
                     last_ended = here;
                     open.pop();
                 }
-                (Op::Final, _) => {
-                    let follows = matches!(previous, Some(Op::End | Op::Final));
+                (Op::Final | Op::Suspended, _) => {
+                    let follows = matches!(previous, Some(Op::End | Op::Final | Op::Unfinished | Op::Suspended));
                     check(follows && scope[first] == last_ended, "a final does not follow its loop")?;
                 }
                 (Op::Store(slot) | Op::StorePair(slot), inner) => {
@@ -119,10 +119,11 @@ impl Kernel {
                 a == Ty::Bool && number(ty) && b == ty && self.unpack(inst.args[2]).iter().all(|&arg| of(arg) == ty)
             }
             Loop | End => ty == Ty::Unit,
+            Unfinished => ty == Ty::Bool,
             State => ty != Ty::Unit && a == ty,
             While => a == Ty::Bool,
             Next => is_state && a == b,
-            Final => is_state && a == ty,
+            Final | Suspended => is_state && a == ty,
         }
     }
 }

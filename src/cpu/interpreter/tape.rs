@@ -103,7 +103,7 @@ impl Tape {
             writer.places[value.index()] = writer.instruction(value, options);
         }
         // The blocks together should fit the first-level cache. A loop runs for the slowest lane of its block.
-        let longest = if options.one_point { CHUNK } else if kernel.has_loop() { 128 } else { 512 };
+        let longest = if *options != CpuOptions::Arrays { CHUNK } else if kernel.has_loop() { 128 } else { 512 };
         let block = (32 << 10) / (8 * writer.tape.blocks.max(1)) / CHUNK * CHUNK;
         let least = if writer.tape.blocks > 1000 { CHUNK } else { 4 * CHUNK };
         Tape { block: block.max(least).min(longest), ..writer.tape }
@@ -117,10 +117,11 @@ impl Writer<'_> {
         let src = [0, 1, 2].map(|i| inst.operands().get(i).map_or(Place::None, |arg| self.places[arg.index()]));
         let dst = match inst.op {
             Op::Const(bits) => self.uniform(Fill::Bits(bits), inst.ty),
+            Op::Unfinished | Op::Suspended => self.uniform(Fill::Bits(0), inst.ty),
             Op::Param(index) => self.uniform(Fill::Param(index), inst.ty),
             Op::Load(slot) | Op::LoadIm(slot) => {
                 let imaginary = matches!(inst.op, Op::LoadIm(_));
-                match options.one_point {
+                match *options == CpuOptions::OnePoint {
                     true => self.uniform(Fill::Param(2 * slot + u32::from(imaginary)), inst.ty),
                     false => self.fresh(Action::Load(slot, self.kernel.inputs()[slot as usize], imaginary), src),
                 }

@@ -14,7 +14,10 @@ pub(super) const PARAMS: Gpr = 13;
 /// The first point of the current step.
 pub(super) const POINT: Gpr = 14;
 pub(super) const ARRAYS: Gpr = 15;
+/// The rounds that idle lanes have missed in a loop that may be suspended. It is saved around a call.
+pub(super) const MISSED: Gpr = 9;
 // These are loaded again after one.
+pub(super) const LOOKAHEAD: Gpr = 8;
 pub(super) const STREAMING: Gpr = 10;
 pub(super) const CANCELLED: Gpr = 11;
 
@@ -38,6 +41,7 @@ pub(super) struct Context<'a> {
     pub points: usize,
     /// Not zero if whole vectors are to be stored past the cache.
     pub streaming: usize,
+    pub lookahead: usize,
     pub cancelled: &'a AtomicBool,
     /// Called with the number of a site whose mask is not empty.
     pub patch: unsafe extern "sysv64" fn(&Context, u32),

@@ -2,8 +2,8 @@
 
 use std::mem::offset_of;
 
-use super::abi::{self, ARRAYS, CANCELLED, CONTEXT, Context, FRAME, PARAMS, POINT, POOL, STREAMING};
-use super::encode::{Address, Encoder, Jump, RAX, RDI, Rm, When, WriteMask};
+use super::abi::{self, ARRAYS, CANCELLED, CONTEXT, Context, FRAME, LOOKAHEAD, MISSED, PARAMS, POINT, POOL, STREAMING};
+use super::encode::{Address, Encoder, Jump, RAX, RCX, RDI, Rm, When, WriteMask};
 use super::inst::{FIRST, Form, Home, Inst, LAST, MASK, NONE, Selected, Site, TIED};
 use super::liveness::{self, NextUses, Span};
 use super::opcodes::{COMMUTES, KORTEST, KXNOR, Opcode, PCMPEQ, PXOR, STORE, STREAM, TESTPS, W};
@@ -82,6 +82,7 @@ impl Emitter {
     }
 
     fn load_volatile(&mut self) {
+        self.regs.code.load_general(LOOKAHEAD, CONTEXT, offset_of!(Context, lookahead));
         self.regs.code.load_general(STREAMING, CONTEXT, offset_of!(Context, streaming));
         self.regs.code.load_general(CANCELLED, CONTEXT, offset_of!(Context, cancelled));
     }
@@ -138,8 +139,11 @@ impl Emitter {
         };
         reals.clone().for_each(|real| self.regs.store(real, 64 * u32::from(real)));
         self.regs.code.vzeroupper();
+        // push MISSED, twice
+        self.regs.code.raw(&[0x41, 0x50 | MISSED & 7].repeat(2));
         self.regs.code.general(0x8b, RDI, Rm::Reg(CONTEXT));
         self.regs.code.general(0xff, 2, Rm::Mem(Address::new(CONTEXT, offset_of!(Context, patch) as i32, 8)));
+        self.regs.code.raw(&[0x41, 0x58 | MISSED & 7].repeat(2));
         reals.for_each(|real| self.regs.load(real, Home::Frame(64 * u32::from(real))));
         self.load_volatile();
         self.regs.code.raw(&[0xc3]);
@@ -175,6 +179,11 @@ impl Emitter {
                 let dst = self.result(&inst, uses, None);
                 let address = self.element(inst.extra, size, bytes, part);
                 self.regs.code.vector(inst.op, dst, 0, Rm::Mem(address));
+                if address.offset % 64 == 0 {
+                    let ahead = Address { index: Some((LOOKAHEAD, 0)), ..Address::new(RAX, 0, 8) };
+                    self.regs.code.general(0x8d, RCX, Rm::Mem(ahead));
+                    self.regs.code.prefetch(Address { base: RCX, ..address });
+                }
             }
             Form::Store { size, bytes, part } => {
                 let source = self.regs.fetch(inst.src[FIRST]);
@@ -187,6 +196,8 @@ impl Emitter {
                 let leave = self.jump_on_masks(&inst, uses, When::Zero);
                 self.exit(leave);
             }
+            Form::Tally => self.tally(&inst, uses),
+            Form::Suspend { step } => self.suspend(step, inst.extra),
             Form::Keep => self.keep(&inst, uses),
             Form::Next => self.next(&inst),
             Form::End => self.end(),

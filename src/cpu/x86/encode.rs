@@ -7,6 +7,8 @@ use super::opcodes::{Opcode, VEX_L0, VEX_L1, W};
 pub(super) type Gpr = u8;
 
 pub(super) const RAX: Gpr = 0;
+pub(super) const RCX: Gpr = 1;
+pub(super) const RDX: Gpr = 2;
 pub(super) const RBX: Gpr = 3;
 pub(super) const RBP: Gpr = 5;
 pub(super) const RDI: Gpr = 7;
@@ -111,12 +113,22 @@ impl Encoder {
 
     /// A 64-bit instruction on a general register or an opcode extension, and `rm`.
     pub fn general(&mut self, byte: u8, reg: Gpr, rm: Rm) {
+        self.escaped(&[byte], reg, rm);
+    }
+
+    /// The same, with an opcode of several bytes.
+    pub fn escaped(&mut self, opcode: &[u8], reg: Gpr, rm: Rm) {
         let (index, base) = match rm {
             Rm::Reg(number) => (0, number),
             Rm::Mem(Address { base, index, .. }) => (index.map_or(0, |(index, _)| index), base),
         };
-        self.raw(&[0x48 | (reg >> 3) << 2 | (index >> 3) << 1 | base >> 3, byte]);
+        self.raw(&[0x48 | (reg >> 3) << 2 | (index >> 3) << 1 | base >> 3]);
+        self.raw(opcode);
         self.modrm(reg, rm, false);
+    }
+
+    pub fn prefetch(&mut self, address: Address) {
+        self.escaped(&[0x0f, 0x18], 1, Rm::Mem(address));
     }
 
     /// `mov to, [base + offset]`

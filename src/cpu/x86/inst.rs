@@ -61,7 +61,12 @@ pub(super) enum Form {
     Begin,
     /// Leaves the loop if the masks `FIRST` and `LAST` are both empty.
     Exit,
-    /// After the loop, the result is what the variable `FIRST` was at the exit.
+    /// Adds the lanes of the mask `FIRST` to a tally, which starts here if `Inst::extra` is 0.
+    Tally,
+    /// An exit for a tally of running lanes out of `step`. It leaves if there are none, or once the idle
+    /// lanes have missed more than `Inst::extra` rounds for each of them.
+    Suspend { step: u8 },
+    /// After the loop, the result is what `FIRST` was at the exit.
     Keep,
     /// The variable `Inst::extra` takes the value `FIRST`, which nothing else reads.
     Next,

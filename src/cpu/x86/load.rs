@@ -74,6 +74,7 @@ impl Body for Loaded {
             frame: batch.scratch,
             points: batch.points,
             streaming: batch.streaming.into(),
+            lookahead: batch.lookahead,
             cancelled: batch.cancelled,
             patch,
             loaded: self,

@@ -3,10 +3,10 @@
 //! Every value from outside is saved when the loop begins, so inside it only real registers change
 //! hands. Each variable has a place in the frame to itself until the loop ends.
 
-use super::abi::CANCELLED;
+use super::abi::{CANCELLED, MISSED};
 use super::emit::Emitter;
-use super::encode::{Jump, When};
-use super::inst::{FIRST, Inst, NONE, Reg};
+use super::encode::{Address, Jump, RCX, RDX, Rm, When};
+use super::inst::{FIRST, Home, Inst, NONE, Reg};
 use super::liveness::{NextUses, Span};
 use super::registers::{REALS, Real};
 
@@ -58,6 +58,9 @@ impl Emitter {
             }
         }
         let variables = variables.into_iter().map(|variable| (variable, false)).collect();
+        if self.loops.open.is_empty() {
+            self.regs.code.general(0x33, MISSED, Rm::Reg(MISSED));
+        }
         let (top, at_top) = (self.regs.code.here(), self.regs.owner);
         self.loops.open.push(Open { span, variables, top, at_top, leave: Jump::default(), kept: Vec::new(), carried: Vec::new() });
         self.addressed = None;
@@ -67,8 +70,38 @@ impl Emitter {
         self.loops.innermost().leave = leave;
     }
 
+    /// Counts in `RDX`.
+    pub fn tally(&mut self, inst: &Inst, uses: NextUses) {
+        let (mask, bits) = (self.regs.fetch(inst.src[FIRST]), if inst.extra == 0 { RDX } else { RCX });
+        self.consume(inst, uses);
+        let code = &mut self.regs.code;
+        code.vector(inst.op, bits, 0, Rm::Reg(mask));
+        // popcnt
+        code.raw(&[0xf3]);
+        code.escaped(&[0x0f, 0xb8], bits, Rm::Reg(bits));
+        if bits != RDX {
+            code.general(0x03, RDX, Rm::Reg(bits));
+        }
+    }
+
+    pub fn suspend(&mut self, step: u8, rounds: u32) {
+        let code = &mut self.regs.code;
+        // MISSED += step - tally; RCX = if tally == 0 { 0 } else { (tally + 4) * rounds }
+        code.general(0x8d, MISSED, Rm::Mem(Address::new(MISSED, step.into(), 8)));
+        code.general(0x2b, MISSED, Rm::Reg(RDX));
+        code.general(0x8d, RCX, Rm::Mem(Address::new(RDX, 4, 8)));
+        code.general(0x69, RCX, Rm::Reg(RCX));
+        code.raw(&rounds.to_le_bytes());
+        code.general(0x85, RDX, Rm::Reg(RDX));
+        code.escaped(&[0x0f, 0x44], RCX, Rm::Reg(RDX));
+        code.general(0x3b, MISSED, Rm::Reg(RCX));
+        let leave = code.jump_if(When::Above);
+        self.exit(leave);
+    }
+
     pub fn keep(&mut self, inst: &Inst, uses: NextUses) {
         let variable = self.regs.status[inst.src[FIRST] as usize];
+        self.regs.status[inst.src[FIRST] as usize].keeps_home = variable.home != Home::None;
         let last = &mut self.regs.status[inst.dst as usize];
         (last.home, last.saved) = (variable.home, variable.saved);
         let inner = self.loops.innermost();

@@ -74,6 +74,6 @@ impl Compiler for X86Compiler {
 
     fn lower(&self, kernel: &ir::Kernel, options: &CpuOptions, mode: ExecutionMode) -> Result<MachineCode> {
         let step = unroll::step(kernel, *self, options);
-        Ok(emit::emit(select::select(kernel, *self, step, options.one_point), *self, step, mode))
+        Ok(emit::emit(select::select(kernel, *self, step, *options == CpuOptions::OnePoint), *self, step, mode))
     }
 }

@@ -141,6 +141,8 @@ pub(super) const STREAM: Opcode = op(0, 1, 0x2b, 0);
 pub(super) const MOVE: Opcode = op(0, 1, 0x28, 0);
 /// For AVX2 and for AVX-512.
 pub(super) const BROADCAST: [Pair; 2] = [[op(1, 2, 0x18, 0), op(1, 2, 0x19, 0)], packed(2, [0x18, 0x19], 0)];
+/// The lanes of a mask as bits of a general register, for AVX2 and for AVX-512.
+pub(super) const MASK_BITS: [Pair; 2] = [mask(0x50, 0), mask(0x93, VEX_L0)];
 pub(super) const TESTPS: Opcode = op(1, 2, 0x0e, 0);
 
 pub(super) const KAND: Pair = mask(0x41, VEX_L1);

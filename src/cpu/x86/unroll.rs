@@ -11,7 +11,7 @@ pub(super) fn step(kernel: &Kernel, width: Width, options: &CpuOptions) -> usize
     let narrow_arrays = kernel.inputs().iter().chain(kernel.outputs()).any(|&dtype| !Ty::of(dtype).is_wide());
     let has_narrow = narrow_arrays || numbers().any(|inst| !inst.ty.is_wide());
     let least = width.bytes() / if has_narrow { 4 } else { 8 };
-    if options.one_point {
+    if *options != CpuOptions::Arrays {
         return least;
     }
     if let Some(u) = std::env::var("PF_UNROLL").ok().and_then(|u| u.parse::<usize>().ok()) {

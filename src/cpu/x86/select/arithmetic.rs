@@ -15,6 +15,8 @@ impl Selector<'_> {
         let [a, b, _] = inst.args.map(|arg| self.group(arg));
         let wide = usize::from(a.wide);
         match inst.op {
+            // Sums usually outnumber products, and some CPUs have pipes for each.
+            Op::Add if inst.args[0] == inst.args[1] => self.with_constant(MUL, a, inst.ty.bits_of(2.0)),
             Op::Add => self.binary(ADD, a, b),
             Op::Sub => self.binary(SUB, a, b),
             Op::Mul => self.binary(MUL, a, b),
@@ -41,6 +43,17 @@ impl Selector<'_> {
             ir::Inst { op: Op::Neg, args: [inner, ..], .. } => (self.group(inner), true),
             _ => (self.group(value), false),
         }
+    }
+
+    /// `a < b ? a : b` and `b < a ? a : b` are just what `MIN` and `MAX` do.
+    pub(super) fn bounded(&mut self, select: &ir::Inst) -> Option<Group> {
+        let ([mask, yes, no], is_float) = (select.args, select.ty.is_float());
+        let ops = match self.kernel[mask] {
+            ir::Inst { op: Op::Lt, args: [a, b, _], .. } if is_float && (a, b) == (yes, no) => MIN,
+            ir::Inst { op: Op::Lt, args: [a, b, _], .. } if is_float && (a, b) == (no, yes) => MAX,
+            _ => return None,
+        };
+        Some(self.binary(ops, self.group(yes), self.group(no)))
     }
 
     fn extremum(&mut self, inst: &ir::Inst, a: Group, b: Group) -> Group {

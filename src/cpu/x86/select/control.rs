@@ -3,7 +3,7 @@
 use pointfuse_dyn::ir::{self, Op, Ty, Value};
 
 use super::super::inst::{Form, Inst, NONE, Site};
-use super::super::opcodes::{KOR, POR};
+use super::super::opcodes::{KOR, MASK_BITS, POR};
 use super::{Group, Selector};
 
 /// A loop that has begun.
@@ -12,7 +12,8 @@ pub(super) struct Loop {
     variable: Group,
     /// Those lanes now: the variable until the test, and then the lanes that passed it.
     running: Group,
-    /// The `Final`s that follow the loop.
+    header: Value,
+    /// The values that follow its end: its `Final`s and the like.
     finals: Vec<Value>,
 }
 
@@ -54,26 +55,60 @@ impl Selector<'_> {
         }
         self.out.insts.push(Inst::pseudo(Form::Begin, NONE, NONE));
         let finals = self.finals.remove(&header).unwrap_or_default();
-        self.loops.push(Loop { variable, running: variable, finals });
+        self.loops.push(Loop { variable, running: variable, header, finals });
     }
 
     fn test(&mut self, going: Value) {
         let mut inner = self.loops.pop().expect("a test is in a loop");
-        let going = self.mask(going, inner.running.wide);
-        inner.running = self.both(inner.running, going);
-        self.branch(Form::Exit, inner.running);
+        // Each comparison of a conjunction takes the lanes that are left as its write mask.
+        let mut terms = vec![going];
+        while let Some(term) = terms.pop() {
+            match self.kernel[term] {
+                ir::Inst { op: Op::And, args: [a, b, _], .. } if self.group(term).single => terms.extend([b, a]),
+                _ => {
+                    let passing = self.mask(term, inner.running.wide);
+                    inner.running = self.both(inner.running, passing);
+                }
+            }
+        }
+        let running = inner.running;
+        let keep = |this: &mut Self, group: Group| {
+            let is_mask = this.out.regs[group.first as usize].is_mask;
+            this.each(group.wide, is_mask, |_, i| Inst::pseudo(Form::Keep, group.part(i), NONE))
+        };
+        if inner.finals.iter().any(|&last| self.kernel[last].op == Op::Unfinished) {
+            self.suspend(&inner);
+        } else {
+            self.branch(Form::Exit, running);
+        }
+        let mut kept = foldhash::HashMap::default();
         for &last in &inner.finals {
-            let state = self.group(self.kernel[last].args[0]);
-            let is_mask = self.kernel[last].ty == Ty::Bool;
-            self.groups[last.index()] = self.each(state.wide, is_mask, |_, i| Inst::pseudo(Form::Keep, state.part(i), NONE));
+            let group = self.kernel[last].operands().first().map_or(running, |&state| self.group(state));
+            self.groups[last.index()] = *kept.entry(group.first).or_insert_with(|| keep(self, group));
         }
         self.loops.push(inner);
     }
 
+    /// An exit that also leaves when the lanes that are left had better go on among others.
+    fn suspend(&mut self, Loop { running, header, finals, .. }: &Loop) {
+        let op = MASK_BITS[usize::from(self.evex())][usize::from(running.wide)];
+        for i in 0..self.parts(running.wide) {
+            self.out.insts.push(Inst { extra: i, ..Inst::new(Form::Tally, op, running.part(i), NONE) });
+        }
+        // A vector instruction on a 32-bit lane is the unit of cost. Moving a lane takes about 128 for
+        // each value, and repeats the test and all that follows the loop.
+        let cost = |insts: &[ir::Inst]| insts.iter().map(|inst| 1 + usize::from(inst.ty.is_wide())).sum::<usize>();
+        let (round, after) = self.kernel.insts()[header.index()..].split_at(finals[0].index() - header.index());
+        let moving = 128 * self.kernel.outputs().len() * self.width.bytes() / 64 + cost(after);
+        let rounds = 1 + moving / cost(round);
+        self.out.insts.push(Inst { extra: rounds as u32, ..Inst::pseudo(Form::Suspend { step: self.step as u8 }, NONE, NONE) });
+    }
+
     fn end(&mut self, end: Value) {
-        let Loop { variable, running, finals } = self.loops.pop().expect("an end closes a loop");
+        let Loop { variable, running, finals, .. } = self.loops.pop().expect("an end closes a loop");
         let nexts = self.kernel.insts()[..end.index()].iter().rev().take_while(|inst| inst.op == Op::Next);
-        let mut frozen: Vec<Value> = finals.iter().map(|&last| self.kernel[last].args[0]).collect();
+        let frozen = finals.iter().filter(|&&last| self.kernel[last].op == Op::Final);
+        let mut frozen: Vec<Value> = frozen.map(|&last| self.kernel[last].args[0]).collect();
         frozen.sort_unstable();
         let mut updates = Vec::new();
         for &ir::Inst { args: [state, value, _], .. } in nexts.collect::<Vec<_>>().into_iter().rev() {
@@ -150,7 +185,7 @@ impl Selector<'_> {
     }
 }
 
-/// The `Final`s of each `Loop`.
+/// The values that follow the end of each `Loop`.
 pub(super) fn finals(kernel: &ir::Kernel) -> foldhash::HashMap<Value, Vec<Value>> {
     let (mut open, mut ended) = (Vec::new(), Value::default());
     let mut finals = foldhash::HashMap::<_, Vec<_>>::default();
@@ -158,7 +193,7 @@ pub(super) fn finals(kernel: &ir::Kernel) -> foldhash::HashMap<Value, Vec<Value>
         match inst.op {
             Op::Loop => open.push(value),
             Op::End => ended = open.pop().unwrap_or_default(),
-            Op::Final => finals.entry(ended).or_default().push(value),
+            Op::Final | Op::Unfinished | Op::Suspended => finals.entry(ended).or_default().push(value),
             _ => {}
         }
     }

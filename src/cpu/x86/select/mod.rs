@@ -113,11 +113,12 @@ impl Selector<'_> {
             Op::Lookup(table) => self.lookup(table, self.group(a)),
             Op::And | Op::Or | Op::Xor | Op::Not => self.logic(inst),
             Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Below => self.compare(inst, false),
+            Op::Select if let Some(bounded) = self.bounded(inst) => bounded,
             Op::Select => {
                 let mask = self.mask(a, inst.ty.is_wide());
                 self.blend(mask, self.group(b), self.group(c))
             }
-            Op::Pack | Op::State | Op::Next | Op::Final => return None,
+            Op::Pack | Op::State | Op::Next | Op::Final | Op::Unfinished | Op::Suspended => return None,
             Op::Patch(..) | Op::Loop | Op::While | Op::End => {
                 self.control(value, inst);
                 return None;

@@ -1,0 +1,169 @@
+//! Seeded random shapes and strides, against indexing by hand.
+
+use pointfuse::prelude::*;
+use pointfuse::{Call, Cpu, View, ViewMut, math};
+use rand::prelude::*;
+
+use crate::{numbers, programs};
+
+struct Layout {
+    offset: usize,
+    shape: Vec<usize>,
+    strides: Vec<isize>,
+    span: usize,
+}
+
+impl Layout {
+    /// Any order of axes, some reversed, some with gaps, and if `broadcasts` some of extent 1.
+    fn new(rng: &mut SmallRng, shape: &[usize], broadcasts: bool) -> Layout {
+        let shape: Vec<usize> =
+            shape.iter().map(|&n| if broadcasts && rng.random_ratio(1, 3) { 1 } else { n }).collect();
+        let mut order: Vec<usize> = (0..shape.len()).rev().collect();
+        if rng.random_ratio(1, 3) {
+            order.shuffle(rng);
+        }
+        let (mut strides, mut span, mut offset) = (vec![0; shape.len()], 1, 0);
+        for axis in order {
+            let step = if span == 1 && rng.random_ratio(1, 4) {
+                rng.random_range(2..6)
+            } else {
+                span + rng.random_range(0..5) / 4
+            };
+            let reversed = rng.random_ratio(1, 6);
+            strides[axis] = if reversed { -(step as isize) } else { step as isize };
+            offset += if reversed { step * (shape[axis] - 1) } else { 0 };
+            span = step * shape[axis];
+        }
+        let lead = rng.random_range(0..9);
+        Layout { offset: offset + lead, shape, strides, span: span + lead }
+    }
+
+    fn position(&self, index: &[usize]) -> usize {
+        let along = |axis: usize| (index[axis] % self.shape[axis]) as isize * self.strides[axis];
+        self.offset.strict_add_signed((0..index.len()).map(along).sum())
+    }
+
+    fn view<'a>(&self, data: &'a [f64]) -> View<'a> {
+        View::strided(data, self.offset, &self.shape, &self.strides).unwrap()
+    }
+}
+
+fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> {
+    let index =
+        |at: usize| (0..shape.len()).map(|k| at / shape[k + 1..].iter().product::<usize>() % shape[k]).collect();
+    (0..shape.iter().product()).map(index)
+}
+
+fn shape(rng: &mut SmallRng) -> Vec<usize> {
+    let rank = *[1, 2, 2, 2, 3, 3, 4].choose(rng).unwrap();
+    loop {
+        let extent = |_| *[1, 2, 3, 7, 16, 33, 65, 127, 300, 530, 2100, 9001].choose(rng).unwrap();
+        let shape: Vec<usize> = (0..rank).map(extent).collect();
+        if shape.iter().product::<usize>() < 80_000 {
+            return shape;
+        }
+    }
+}
+
+#[test]
+fn element_wise() {
+    let (programs, data) = (programs("exp(a) - log(b) * c"), numbers(1 << 20));
+    let plain = |a: f64, b: f64, c: f64| math::exp(a) - math::log(b) * c;
+    let closure = Cpu.create_program(plain).unwrap();
+    let mut rng = SmallRng::seed_from_u64(1);
+    for _ in 0..200 {
+        let shape = shape(&mut rng);
+        let [a, b, c, out] = [true, true, true, false].map(|broadcasts| Layout::new(&mut rng, &shape, broadcasts));
+        let value = |index: &[usize]| plain(data[a.position(index)], data[b.position(index)], data[c.position(index)]);
+        let (mut expected, mut packed) = (vec![-7.0; out.span], Vec::new());
+        for index in indices(&shape) {
+            packed.push(value(&index));
+            expected[out.position(&index)] = packed[packed.len() - 1];
+        }
+        let call = Call::from((a.view(&data), b.view(&data), c.view(&data))).shape(&shape);
+        for program in &programs {
+            let mut actual = vec![-7.0; out.span];
+            let view = ViewMut::strided(&mut actual, out.offset, &shape, &out.strides).unwrap();
+            program.run_into(&call, &mut [view]).unwrap();
+            assert!(actual == expected, "shape {shape:?}, strides {:?}", [&a, &b, &c, &out].map(|l| &l.strides));
+        }
+        assert!(closure.map(call).unwrap() == packed, "closure, shape {shape:?}");
+    }
+}
+
+fn pairwise(mut values: Vec<f64>) -> f64 {
+    while values.len() > 1 {
+        values = values.chunks(2).map(|pair| pair.iter().sum()).collect();
+    }
+    values[0]
+}
+
+#[test]
+fn reductions() {
+    let data = numbers(1 << 20);
+    let mut rng = SmallRng::seed_from_u64(2);
+    let axes = [None, Some(0), Some(1), Some(2), Some(3)];
+    let by_axis =
+        axes.map(|axis| programs(&format!("sum(a * exp(b){})", axis.map_or(String::new(), |k| format!(", axis={k}")))));
+    for _ in 0..200 {
+        let shape = shape(&mut rng);
+        let [a, b] = [false, true].map(|broadcasts| Layout::new(&mut rng, &shape, broadcasts));
+        let choice = rng.random_range(0..=shape.len());
+        let is_reduced = |k: usize| axes[choice].is_none_or(|axis| axis == k);
+        let mut terms = std::collections::BTreeMap::<Vec<usize>, Vec<f64>>::new();
+        for index in indices(&shape) {
+            let kept = (0..shape.len()).filter(|&k| !is_reduced(k)).map(|k| index[k]).collect();
+            terms.entry(kept).or_default().push(data[a.position(&index)] * math::exp(data[b.position(&index)]));
+        }
+        let expected: Vec<f64> = terms.into_values().map(pairwise).collect();
+        for program in &by_axis[choice] {
+            let actual: Vec<f64> = program.map((a.view(&data), b.view(&data))).unwrap();
+            assert!(
+                actual == expected,
+                "shape {shape:?}, axis {:?}, strides {:?}",
+                axes[choice],
+                [&a.strides, &b.strides]
+            );
+        }
+    }
+}
+
+#[test]
+fn every_length_and_alignment_near_the_vector_widths() {
+    let data: Vec<f32> = numbers(5000).iter().map(|&x| x as f32).collect();
+    for program in programs("x * 3 - 1") {
+        for length in (0..200).chain(2040..2060).chain([4097]) {
+            let (start, mut out) = (length % 17, vec![9.0_f32; length + 40]);
+            program.map_into(&data[3..3 + length], &mut out[start..start + length]).unwrap();
+            let expected =
+                |i: usize| if (start..start + length).contains(&i) { data[3 + i - start] * 3.0 - 1.0 } else { 9.0 };
+            assert!(out.iter().enumerate().all(|(i, &y)| y == expected(i)), "length {length}");
+        }
+    }
+}
+
+#[test]
+fn outputs_larger_than_the_cache() {
+    let data = numbers(1_200_003);
+    for program in programs("(x + 1, x * 2)") {
+        let (mut first, mut second) = (vec![0.0; data.len() + 1], vec![0.0; data.len() + 1]);
+        program.run_into(&Call::from(&data), &mut [(&mut first[1..]).into(), (&mut second[1..]).into()]).unwrap();
+        assert!(data.iter().enumerate().all(|(i, x)| (first[i + 1], second[i + 1]) == (x + 1.0, x * 2.0)));
+    }
+}
+
+#[test]
+fn loops_that_end_at_different_times() {
+    let next = |&n: &i64| (n != 1).then_some(if n % 2 == 0 { n / 2 } else { 3 * n + 1 });
+    let steps = |n: i64| std::iter::successors(Some(n), next).count() as i64 - 1;
+    let expected: Vec<i64> = (1..30_000).map(|n| n + 1000 * steps(n)).collect();
+    let collatz = "v = x; for n in 0..1000 while v != 1 { v = where(v % 2 == 0, v // 2, 3*v + 1) }";
+    for program in programs(&format!("{collatz}; x + 1000*n")) {
+        let mut values: Vec<i64> = (1..30_000).collect();
+        program.run_into(&Call::from(pointfuse::Arg::output(0)), &mut [(&mut values[..]).into()]).unwrap();
+        assert!(values == expected);
+    }
+    for program in programs(&format!("{collatz}; sum(x + 1000*n)")) {
+        assert_eq!(program.map(1..30_000_i64).ok(), Some(vec![expected.iter().sum::<i64>()]));
+    }
+}

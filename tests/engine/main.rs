@@ -1,0 +1,25 @@
+//! The CPU back end as its users meet it: closures, layouts, single points, threads and bad calls.
+
+#![cfg(feature = "dyn_cpu_backend")]
+
+mod calls;
+mod closures;
+mod layouts;
+mod points;
+mod threads;
+
+use pointfuse::prelude::*;
+use pointfuse::{CpuProgram, Function, Tier};
+
+/// A program of the formula for each tier that this CPU has.
+fn programs(text: &str) -> Vec<CpuProgram<Function>> {
+    let function: Function = text.parse().unwrap();
+    let tiers = [Tier::Interpreter, Tier::Avx2, Tier::Avx512];
+    let made = |tier: Tier| tier.create_program(&function).inspect_err(|error| eprintln!("skipped: {error}")).ok();
+    tiers.into_iter().filter_map(made).collect()
+}
+
+/// Numbers between 0.5 and 2 that do not repeat soon.
+fn numbers(count: usize) -> Vec<f64> {
+    (0..count).map(|i| 0.5 + (i * 7919 % 10007) as f64 / 6700.0).collect()
+}

@@ -1,0 +1,63 @@
+use pointfuse::prelude::*;
+use pointfuse::{Call, Cpu, Error, Monitor};
+use rayon::ThreadPoolBuilder;
+
+use crate::{numbers, programs};
+
+#[test]
+fn the_thread_count_changes_no_bit() {
+    let data = numbers(700_001);
+    for program in programs("x - mean(sin(x))") {
+        let results = [1, 2, 7].map(|threads| {
+            let pool = ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+            Program::<_, f64>::map(&program, Call::from(&data).pool(&pool)).unwrap()
+        });
+        assert!(results[0] == results[1] && results[1] == results[2]);
+    }
+}
+
+#[test]
+fn the_callers_pool_is_used() {
+    let pool = ThreadPoolBuilder::new().num_threads(2).thread_name(|_| "ours".into()).build().unwrap();
+    let program = Cpu.create_program(|_: i32| std::thread::current().name() == Some("ours")).unwrap();
+    assert!(!pool.install(|| program.map(0..200_000)).unwrap().contains(&false));
+}
+
+#[test]
+fn progress_counts_every_point_of_every_pass() {
+    let (data, monitor) = (numbers(300_000), Monitor::new());
+    programs("x / sum(x)")[0].run(&Call::from(&data).monitor(&monitor)).unwrap();
+    assert_eq!(monitor.progress(), (600_000, 600_000));
+}
+
+#[test]
+fn a_run_is_cancelled_inside_one_endless_loop() {
+    let endless = "y = x; for i in 0..9000000000000000000 while y > 0 { y = y + x }";
+    for program in ["y", "sum(y)"].iter().flat_map(|result| programs(&format!("{endless}; {result}"))) {
+        let (data, monitor) = ([1.0, -1.0, -1.0].repeat(1000), Monitor::new());
+        std::thread::scope(|scope| {
+            let run = scope.spawn(|| program.run(&Call::from(&data).monitor(&monitor)));
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            monitor.cancel();
+            assert!(matches!(run.join().unwrap(), Err(Error::Cancelled)));
+        });
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn a_callers_flush_to_zero_changes_nothing() {
+    fn set_mode(mode: u32) {
+        // SAFETY: only pointfuse computes with floats while the mode is not the default.
+        unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &raw const mode) };
+    }
+    const FLUSHING: u32 = 0x9fc0;
+    let pool = ThreadPoolBuilder::new().num_threads(2).start_handler(|_| set_mode(FLUSHING)).build().unwrap();
+    let tiny = vec![f64::from_bits(4); 1_000_000];
+    for program in programs("x * 2 + s * 3 + 5e-324 * 5") {
+        set_mode(FLUSHING);
+        let out: Result<Vec<f64>, _> = program.map(Call::new().bind("x", &tiny).bind("s", tiny[0]).pool(&pool));
+        set_mode(0x1f80);
+        assert!(out.unwrap().iter().all(|y| y.to_bits() == 25));
+    }
+}
