@@ -120,6 +120,7 @@ impl Generator {
             }
             42..46 if ty == Ty::F32 => return self.patch::<f32>(ty),
             42..46 if ty == Ty::F64 => return self.patch::<f64>(ty),
+            99 => return self.input(),
             46..48 if depth < 3 => return self.repeat(depth),
             48..50 if ty == Ty::I64 => self.any_of(&[MulWide], ty, ty),
             _ if ty.is_int() => self.any_of(&[Add, Sub, Mul, Neg, Abs, Min, Max, And, Or, Xor, Xor, Not, Shl, Shr, Sar], ty, ty),
@@ -163,6 +164,13 @@ impl Generator {
         self.values.extend(std::iter::zip(types, recorder(|builder| builder.end_loop(&states, &next))));
     }
 
+    fn input(&mut self) {
+        let dtype = self.dtype();
+        let (slot, ty) = (recorder(|builder| builder.input(dtype)), Ty::of(dtype));
+        self.values.push((ty, emit(Op::Load(slot), ty, &[])));
+        self.values.extend(dtype.is_complex().then(|| (ty, emit(Op::LoadIm(slot), ty, &[]))));
+    }
+
     fn dtype(&mut self) -> DType {
         let fitting = DType::ALL.into_iter().filter(|&d| self.types.contains(&Ty::of(d)) || d == DType::Bool);
         fitting.choose(&mut self.rng).unwrap()
@@ -175,12 +183,7 @@ fn kernel(seed: u64) -> Arc<Kernel> {
     let (reach, size) = (*[2, 5, 60].choose(&mut rng).unwrap(), *[4, 20, 80, 400].choose(&mut rng).unwrap());
     let mut g = Generator { rng, types: types.to_vec(), values: Vec::new(), reach };
     let (builder, ()) = record(Builder::default(), || {
-        for _ in 0..g.rng.random_range(2..9) {
-            let dtype = g.dtype();
-            let (slot, ty) = (recorder(|builder| builder.input(dtype)), Ty::of(dtype));
-            g.values.push((ty, emit(Op::Load(slot), ty, &[])));
-            g.values.extend(dtype.is_complex().then(|| (ty, emit(Op::LoadIm(slot), ty, &[]))));
-        }
+        (0..g.rng.random_range(2..9)).for_each(|_| g.input());
         (0..size).for_each(|_| g.instruction(0));
         for _ in 0..g.rng.random_range(1..2 + reach) {
             let dtype = g.dtype();

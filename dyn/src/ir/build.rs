@@ -201,7 +201,7 @@ impl Builder {
         }
         let Builder { inputs, params, outputs, .. } = self;
         let kernel = Kernel { insts, inputs, params, outputs, digest: OnceLock::new() };
-        debug_assert_eq!(kernel.verify(), Ok(()));
+        debug_assert_eq!(kernel.verify(), Ok(()), "\n{kernel}");
         kernel
     }
 

@@ -52,7 +52,7 @@ impl Kernel {
         }
         let mut seen = vec![false; self.insts.len()];
         while let Some(value) = pending.pop() {
-            if matches!(self[value].op, Op::Load(_) | Op::LoadIm(_) | Op::Final) {
+            if is_load(&self[value]) || self[value].op == Op::Final {
                 return true;
             }
             if !std::mem::replace(&mut seen[value.index()], true) {
@@ -62,7 +62,8 @@ impl Kernel {
         false
     }
 
-    /// The varying values from before `header` that are needed after it. Stores count as coming last.
+    /// The varying values from before `header` that are needed after it. Loads count as coming
+    /// first, and stores as coming last.
     fn live_into(&self, header: usize) -> Vec<Value> {
         let first_values = header + self.insts[header + 1..].iter().take_while(|inst| inst.op == Op::State).count();
         let is_later = |&(at, inst): &(usize, &Inst)| match inst.op {
@@ -73,6 +74,7 @@ impl Kernel {
         let mut live: Vec<Value> = (operands.filter(|arg| arg.index() < header).flat_map(|&arg| self.unpack(arg)))
             .filter(|&arg| !matches!(self[arg].op, Op::Const(_) | Op::Param(_)))
             .collect();
+        live.extend(self.values_from(Value(header as u32)).filter(|(_, inst)| is_load(inst)).map(|(value, _)| value));
         live.sort_unstable();
         live.dedup();
         live
@@ -105,9 +107,12 @@ impl Kernel {
                 stores.push(inst);
                 continue;
             }
-            let needless = resumes && value < header && !matches!(inst.op, Op::Const(_) | Op::Param(_) | Op::Pack);
+            let is_done =
+                value < header && !matches!(inst.op, Op::Const(_) | Op::Param(_) | Op::Pack) || is_load(&inst);
             let first = copies[value.index()];
-            if needless || inst.op == Op::Pack && inst.operands().iter().any(|arg| copies[arg.index()].is_none()) {
+            if resumes && is_done
+                || inst.op == Op::Pack && inst.operands().iter().any(|arg| copies[arg.index()].is_none())
+            {
                 continue;
             }
             let copy = builder.copy(inst.map(|arg| first.or(copies[arg.index()]).expect("an operand comes first")));
@@ -130,4 +135,8 @@ impl Kernel {
         }
         builder.finish()
     }
+}
+
+fn is_load(inst: &Inst) -> bool {
+    matches!(inst.op, Op::Load(_) | Op::LoadIm(_))
 }
