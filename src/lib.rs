@@ -1,5 +1,5 @@
-//! Fuses a formula into one pass over arrays.
-
+#![cfg_attr(feature = "dyn_cpu_backend", doc = include_str!("tour.md"))]
+#![cfg_attr(not(feature = "dyn_cpu_backend"), doc = "Fuses a formula into one pass over arrays.")]
 #![cfg_attr(not(feature = "dyn_cpu_backend"), allow(dead_code, unused_imports))]
 
 #[cfg(feature = "cpu_backend")]
@@ -59,3 +59,8 @@ macro_rules! for_each_arity {
 }
 
 pub(crate) use for_each_arity;
+
+/// Runs the README's example with the tests.
+#[cfg(all(doctest, feature = "dyn_cpu_backend"))]
+#[doc = include_str!("../README.md")]
+struct Readme;

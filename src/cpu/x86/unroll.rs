@@ -14,9 +14,6 @@ pub(super) fn step(kernel: &Kernel, width: Width, options: &CpuOptions) -> usize
     if *options != CpuOptions::Arrays {
         return least;
     }
-    if let Some(u) = std::env::var("PF_UNROLL").ok().and_then(|u| u.parse::<usize>().ok()) {
-        return least * u;
-    }
     // Spills cost less than idle pipes, so the registers may be overbooked.
     let registers = 16 << width as usize;
     let vectors = (3 * registers / 2) / pressure(kernel, has_narrow).max(1);
