@@ -140,7 +140,13 @@ impl Term {
     fn power(self, exponent: Term) -> Term {
         let base = self.value();
         let Some((p, q)) = exponent.ratio else { return base.pow(exponent.value()).into() };
-        let power = if (p.abs(), q) == (1, 1) { base } else { base.pow(Term::ratio(p.abs(), q).value()) };
+        let whole = |n: i64| if n == 1 { base } else { base.pow(n) };
+        let power = match (p.abs(), q) {
+            (n, 1) => whole(n),
+            // Derivatives of a square root give these, and the language makes the whole part a product.
+            (n @ 3..=9, 2) => whole(n / 2) * base.sqrt(),
+            (n, _) => base.pow(Term::ratio(n, q).value()),
+        };
         if p < 0 { Term { negative: false, above: None, below: Some(power), ratio: None } } else { power.into() }
     }
 }
