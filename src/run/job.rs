@@ -239,9 +239,14 @@ impl<'a> Job<'a> {
     /// Copies each argument that shares memory with an output, unless it is simply updated in place.
     fn copy_overlapping(&self, outs: &[ViewMut]) -> Result<Vec<(usize, Held)>> {
         let mut copies = Vec::new();
+        let all = outs.iter().map(|out| out.0.extent()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+        let all = all.unwrap_or_default();
         for (index, bound) in self.bindings.iter().enumerate() {
             let Bound::Array(array) = bound else { continue };
             let extent = array.extent();
+            if extent.end <= all.start || all.end <= extent.start {
+                continue;
+            }
             let clashes = |out: &ViewMut| {
                 let other = out.0.extent();
                 let shares = array.space == out.0.space && extent.start < other.end && other.start < extent.end;
