@@ -126,12 +126,14 @@ def large(arguments: argparse.Namespace) -> None:
             dtype, text = WORKLOADS[title]
             values = inputs(text, dtype, length)
             for output, out in [("kept", np.zeros(length, dtype)), ("fresh", None)]:
-                entries = {
+                entries: dict[str, Callable[[], float]] = {
                     "Python": better_of_two(timed(partial(pf.evaluate, text, values, out))),
                     "Rust": partial(ask, f"f{8 * int(dtype[1:])} {length} {output} {text}"),
                 }
                 peer = timed(partial(numexpr.evaluate, text, values, out=out, casting="same_kind"))
-                show(f"{title}, {output} output", race(entries, 21) | race({"numexpr": peer}, 3), "Python", length * 1e-9)
+                show(
+                    f"{title}, {output} output", race(entries, 21) | race({"numexpr": peer}, 3), "Python", length * 1e-9
+                )
 
 
 def gravity(bodies: int) -> tuple[list[Any], Any]:

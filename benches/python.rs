@@ -7,7 +7,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use pointfuse::prelude::*;
-use pointfuse::{Array, Call, DeviceBackend, Function};
+use pointfuse::{Array, Call, DeviceBackend, DeviceProgram, Function};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     if !std::env::args().any(|argument| argument == "serve") {
@@ -15,7 +15,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         return Ok(());
     }
     let backend = DeviceBackend::auto_detect();
-    let mut known = None;
+    let mut known: Option<(Function, DeviceProgram, Vec<Array>)> = None;
     for line in std::io::stdin().lines() {
         let line = line?;
         let [dtype, length, output, formula] = line.splitn(4, ' ').collect::<Vec<_>>()[..] else { continue };
@@ -27,10 +27,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             let arrays = arrays.collect::<Result<Vec<Array>, _>>()?;
             known = Some((function.clone(), backend.create_program(&function)?, arrays));
         }
-        let Some((_, program, [out, inputs @ ..])) = known.as_mut().map(|(f, p, arrays)| (f, p, &mut arrays[..])) else {
+        let Some((_, program, [out, inputs @ ..])) = known.as_mut().map(|(f, p, arrays)| (f, p, &mut arrays[..]))
+        else {
             continue;
         };
-        let call = function.inputs().iter().zip(&*inputs).fold(Call::new(), |call, (name, array)| call.bind(name, array));
+        let call =
+            function.inputs().iter().zip(&*inputs).fold(Call::new(), |call, (name, array)| call.bind(name, array));
         let mut time = || {
             let started = Instant::now();
             match output {

@@ -40,9 +40,8 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
 def _chunked(name: str, value: Any) -> Any:
     """A number as it is, and any array as a Dask array without empty chunks."""
     if not isinstance(value, da.Array):
-        keeps_type = is_masked(value) or _dispatch.is_lent(value)
-        value = value if keeps_type else _dispatch.plain(name, value)
-        return da.from_array(value, asarray=False) if keeps_type or isinstance(value, np.ndarray) else value
+        value = _dispatch.array_like(name, value)
+        return value if np.isscalar(value) else da.from_array(value, asarray=False)
     if math.isnan(value.size):
         raise ValueError(f"the sizes of the chunks of `{name}` are unknown: call its `compute_chunk_sizes` first")
     return value.rechunk(tuple(tuple(filter(None, sizes)) or (0,) for sizes in value.chunks))

@@ -3,11 +3,10 @@
 Each layer unwraps one library's objects, runs what is inside them through the layers below, and wraps the results.
 """
 
+import functools
 import importlib
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,56 +18,67 @@ Outs = list[Any] | None
 _DLPACK_CPU = 1
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     seed: int | None = None
     shape: Shape = ()
     shard: tuple[Shape, Shape] | None = None
     """Where the run lies in a larger one, and the shape of that."""
 
 
-def _instances(module: str, *classes: str) -> Callable[[Any], bool]:
-    """Recognises a library's objects without importing it."""
-    return lambda value: any(isinstance(value, getattr(sys.modules.get(module), name, ())) for name in classes)
+# Outermost first: each layer's module, and the module and names of the classes that it unwraps.
+_LAYERS = {
+    "pointfuse._trace": [("pointfuse._trace", "Value")],
+    "pointfuse._xarray": [("xarray", "DataArray"), ("xarray", "Variable")],
+    "pointfuse._pandas": [("pandas", "Series"), ("pandas", "DataFrame")],
+    "pointfuse._dask": [("dask.array", "Array")],
+    "pointfuse._masked": [("numpy.ma", "MaskedArray")],
+    "pointfuse._dlpack": [("torch", "Tensor"), ("cupy", "ndarray")],
+}
 
 
-is_tensor = _instances("torch", "Tensor")
-is_masked = _instances("numpy.ma", "MaskedArray")
+@functools.lru_cache(maxsize=256)
+def _layer_of_class(kind: type) -> str | None:
+    """It imports nothing: a class cannot be from a library that is not loaded."""
+    for layer, classes in _LAYERS.items():
+        if any(issubclass(kind, getattr(sys.modules.get(module), name, ())) for module, name in classes):
+            return layer
+    return None
+
+
+def _layer_of(value: Any) -> str | None:
+    kind: type = type(value)
+    layer = _layer_of_class(kind)
+    if layer is None and hasattr(kind, "__dlpack_device__") and not isinstance(value, np.ndarray):
+        return None if value.__dlpack_device__()[0] == _DLPACK_CPU else "pointfuse._dlpack"
+    return layer
+
+
+def is_masked(value: Any) -> bool:
+    return _layer_of(value) == "pointfuse._masked"
 
 
 def is_lent(value: Any) -> bool:
     """Whether it is an array to be read through DLPack."""
-    if isinstance(value, np.ndarray):
-        return False
-    return is_tensor(value) or hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] != _DLPACK_CPU
+    return _layer_of(value) == "pointfuse._dlpack"
 
 
-_LAYERS = {
-    "._trace": _instances("pointfuse._trace", "Value"),
-    "._xarray": _instances("xarray", "DataArray", "Variable"),
-    "._pandas": _instances("pandas", "Series", "DataFrame"),
-    "._dask": _instances("dask.array", "Array"),
-    "._masked": is_masked,
-}
+_load = functools.cache(importlib.import_module)
 
 
 def call(function: Function, values: list[Any], out: Outs, seed: int | None, shape: Shape) -> Any:
     """What calling the function returns."""
     results = run(function, values, out, Settings(seed, shape))
-    return tuple(results) if function._form[1] else results[0]
+    return tuple(results) if function._several else results[0]
 
 
 def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
     """The function's arrays of results, in the kind of container that the arguments have."""
-    everything = values + (out or [])
-    layer = next((name for name, claims in _LAYERS.items() if any(map(claims, everything))), None)
-    if layer is None and any(map(is_lent, everything)):
-        layer = "._dlpack"
-    if layer is not None:
-        results: list[Any] = importlib.import_module(layer, __package__).run(function, values, out, settings)
+    needed = set(map(_layer_of, values + (out or [])))
+    for layer in filter(needed.__contains__, _LAYERS):
+        results: list[Any] = _load(layer).run(function, values, out, settings)
         return results
     arrays = None if out is None else [writable(array) for array in out]
-    results = function._run(list(map(plain, function.inputs, values)), arrays, *vars(settings).values())
+    results = function._run(list(map(plain, function.inputs, values)), arrays, *settings)
     return out or results
 
 
@@ -83,6 +93,11 @@ def plain(name: str, value: Any) -> Any:
     if array.dtype == object and array.ndim == 0:
         raise TypeError(f"`{name}` is a {type(value).__name__}, which is neither a number nor an array")
     return array
+
+
+def array_like(name: str, value: Any) -> Any:
+    """The same as `plain`, except that an array which has a layer of its own is left for that."""
+    return value if _layer_of(value) else plain(name, value)
 
 
 def writable(array: Any) -> Any:

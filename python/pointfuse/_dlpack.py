@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import _dispatch
-from ._dispatch import Outs, Settings, Shape, is_lent, is_tensor
+from ._dispatch import Outs, Settings, Shape, is_lent
 from ._native import Function
 
 # An owner that lends an array for this stream makes it wait for the caller's current one. Our own work waits for
@@ -21,27 +21,41 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
         for name, value in zip(function.inputs, values, strict=True)
     ]
     if out is None:
-        model = max(filter(is_lent, values), key=lambda value: value.__dlpack_device__()[0] in _CUDA)
+        lent = list(filter(is_lent, values))
+        model = next(filter(_is_on_cuda, lent), lent[0])
         out = [_allocate(model, dtype, shape) for dtype, shape in function._describe(borrowed, settings.shape)]
+        function._run(borrowed, list(map(_borrow, out)), *settings)
     else:
-        for array in filter(is_lent, out):
-            _announce_write(array)
-    targets = [_borrow(array) if is_lent(array) else _dispatch.writable(array) for array in out]
-    function._run(borrowed, targets, settings.seed, settings.shape, settings.shard)
+        function._run(borrowed, list(map(_target, out)), *settings)
     return out
 
 
+def _is_tensor(array: Any) -> bool:
+    return isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def _is_cupy(array: Any) -> bool:
+    return isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
+def _is_on_cuda(array: Any) -> bool:
+    return bool(array.is_cuda) if _is_tensor(array) else array.__dlpack_device__()[0] in _CUDA
+
+
+def _is_pending(array: Any) -> bool:
+    """Whether its memory still awaits a conjugation or a negation, which DLPack cannot express."""
+    return _is_tensor(array) and (array.is_conj() or array.is_neg())
+
+
 def _borrow(array: Any) -> Any:
-    if is_tensor(array) and (array.is_conj() or array.is_neg()):
+    if _is_pending(array):
         array = array.resolve_conj().resolve_neg()
-    if array.__dlpack_device__()[0] in _CUDA:
-        return array.__dlpack__(stream=_LEGACY_DEFAULT_STREAM)
-    return array.__dlpack__()
+    return array.__dlpack__(stream=_LEGACY_DEFAULT_STREAM) if _is_on_cuda(array) else array.__dlpack__()
 
 
 def _allocate(model: Any, dtype: np.dtype[Any], shape: Shape) -> Any:
     """A new array from the library of `model` and on its device, so that it comes from that library's pool."""
-    if is_tensor(model):
+    if _is_tensor(model):
         return model.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype.name))
     if not _is_cupy(model):
         kind = type(model).__name__
@@ -50,13 +64,12 @@ def _allocate(model: Any, dtype: np.dtype[Any], shape: Shape) -> Any:
         return sys.modules["cupy"].empty(shape, dtype)
 
 
-def _announce_write(array: Any) -> None:
-    """Checks that an array may be overwritten, and tells autograd that it is."""
-    if is_tensor(array) and not (array.is_conj() or array.is_neg()):
+def _target(array: Any) -> Any:
+    """An array of `out`, to be overwritten. Autograd is told of that."""
+    if not is_lent(array):
+        return _dispatch.writable(array)
+    if _is_tensor(array) and not _is_pending(array):
         sys.modules["torch"].autograd.graph.increment_version(array)
     elif not _is_cupy(array):
         raise TypeError("`out` on a device must be a CuPy array or a PyTorch tensor, without a pending conjugation")
-
-
-def _is_cupy(array: Any) -> bool:
-    return isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
+    return _borrow(array)

@@ -50,7 +50,7 @@ def _label(name: str, value: Any, dims: Dims) -> Labelled:
         return value
     if hasattr(value, "dims") or hasattr(value, "axes"):
         raise TypeError(f"`{name}` is a {type(value).__name__}, whose labels cannot be matched to the other inputs'")
-    data = value if hasattr(value, "ndim") else _dispatch.plain(name, value)
+    data = _dispatch.array_like(name, value)
     ndim = getattr(data, "ndim", 0)
     if ndim > len(dims):
         raise ValueError(f"`{name}` has {ndim} axes, and there are labels for only {len(dims)}")

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -55,7 +54,7 @@ def run(
 ) -> list[Any]:
     """The function's results, given a way to run a reduction and a way to run a function that has none."""
     if function._is_random and settings.seed is None:
-        settings = replace(settings, seed=secrets.randbits(64))
+        settings = settings._replace(seed=secrets.randbits(64))
     if not function._has_reductions:
         return elementwise(function, values, out, settings)
     if function not in _SPLITS:

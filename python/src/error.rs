@@ -54,6 +54,11 @@ pub fn raise(error: pointfuse::Error, text: Option<&str>) -> Raised {
     })
 }
 
+/// Issues a warning of the category `W`, from the line of Python that is calling.
+pub fn warn<W: pyo3::PyTypeInfo>(py: Python, message: String) -> PyResult<()> {
+    py.import("warnings")?.call_method1("warn", (message, py.get_type::<W>())).map(drop)
+}
+
 /// The part of a line around `span`, with carets beneath it.
 fn excerpt(text: &str, span: std::ops::Range<usize>) -> Option<String> {
     const AROUND: usize = 40;

@@ -3,13 +3,13 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use pyo3::exceptions::{PyKeyError, PyTypeError};
+use pyo3::exceptions::{PyKeyError, PyTypeError, PyUserWarning};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyMapping, PyString, PyTuple};
 use pyo3::{ffi, intern};
 
-use crate::error::{FormulaError, Result};
+use crate::error::{FormulaError, Result, warn};
 use crate::function::{Compiled, Options, parse};
 use crate::run::Request;
 use crate::signature::unknown_keyword;
@@ -85,6 +85,22 @@ fn look_up<'py>(scope: &Bound<'py, PyAny>, key: &Bound<'py, PyString>) -> PyResu
 fn is_explicit(variables: &Bound<PyAny>) -> PyResult<bool> {
     let is_dataset = || variables.hasattr(intern!(variables.py(), "data_vars"));
     Ok(variables.is_instance_of::<PyDict>() || variables.cast::<PyMapping>().is_ok() && !is_dataset()?)
+}
+
+/// Warns if the formula reads a constant that is also the name of one of the table's columns.
+fn warn_of_hidden_columns(compiled: &Compiled, table: &Bound<PyAny>) -> Result<()> {
+    let py = table.py();
+    for name in CONSTANTS {
+        let is_constant = compiled.signature.position(&compiled.function, name).is_none();
+        let has_column = || matches!(look_up(table, &PyString::new(py, name)), Ok(Some(_)));
+        if is_constant && matches!(rebound(py, compiled, name), Ok(Some(_))) && has_column() {
+            warn::<PyUserWarning>(
+                py,
+                format!("`{name}` is the constant here; to read the column, write it in backticks"),
+            )?;
+        }
+    }
+    Ok(())
 }
 
 /// The variables of the Python code that is calling.
@@ -169,6 +185,11 @@ pub fn evaluate<'py>(
     let mut request = Request::default();
     for (name, value) in [("out", out), ("seed", seed), ("shape", shape)] {
         value.map(|value| request.set(compiled, name, value)).transpose()?;
+    }
+    if let Some(table) = variables
+        && !is_explicit(table)?
+    {
+        warn_of_hidden_columns(compiled, table)?;
     }
     for (key, _) in bindings.into_iter().flatten() {
         let name: &str = key.extract()?;

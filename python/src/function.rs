@@ -1,9 +1,9 @@
 //! The class `pointfuse.Function`.
 
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
-use std::sync::{Arc, Mutex};
 
-use pointfuse::{Backend, DeviceBackend, DeviceInfo, Evaluate, Expr, Function, Limits, ParseOptions};
+use pointfuse::{Backend, DeviceBackend, DeviceInfo, DeviceProgram, Expr, Function, Limits, ParseOptions};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
@@ -48,20 +48,35 @@ pub struct Compiled {
     /// The seconds for each point of the last timed run, as the bits of an `f32`.
     pub pace: AtomicU32,
     pub point: Shortcut,
-    /// The program, and the [`threads::generation`] that made it.
-    program: Mutex<(u64, Arc<dyn Evaluate>)>,
+    /// Whether the library takes its arguments without their names.
+    pub positional: bool,
+    program: Program,
 }
 
-fn create_program(function: &Function, options: &Options) -> Result<(u64, Arc<dyn Evaluate>)> {
-    let backend: DeviceBackend = options.backend.parse()?;
-    Ok((threads::generation(), Arc::new(backend.create_program(function)?)))
+/// A program, and the one that takes its place in a child whose fork may have left it locked.
+struct Program {
+    /// The [`threads::generation`] that made it.
+    generation: u64,
+    program: DeviceProgram,
+    successor: OnceLock<Box<Program>>,
+}
+
+impl Program {
+    fn new(function: &Function, backend: DeviceBackend) -> Result<Program> {
+        Ok(Program {
+            generation: threads::generation(),
+            program: backend.create_program(function)?,
+            successor: OnceLock::new(),
+        })
+    }
 }
 
 impl Compiled {
     pub fn new(py: Python, function: Function, options: Options) -> Result<Compiled> {
         let outputs = function.outputs().len();
         Ok(Compiled {
-            program: Mutex::new(create_program(&function, &options)?),
+            program: Program::new(&function, options.backend.parse()?)?,
+            positional: function.check_positional().is_ok(),
             signature: Signature::default(),
             results: Results::plain(outputs, outputs > 1),
             keys: function.inputs().iter().map(|name| PyString::new(py, name).unbind()).collect(),
@@ -74,12 +89,20 @@ impl Compiled {
         })
     }
 
-    pub fn program(&self, py: Python) -> Result<Arc<dyn Evaluate>> {
-        let mut program = threads::lock(py, &self.program);
-        if program.0 != threads::generation() {
-            std::mem::forget(std::mem::replace(&mut *program, create_program(&self.function, &self.options)?));
+    /// Its program. The GIL keeps a fork from falling in the middle of this.
+    #[inline]
+    pub fn program(&self, _: Python) -> Result<&DeviceProgram> {
+        let mut latest = &self.program;
+        while latest.generation != threads::generation() {
+            latest = match latest.successor.get() {
+                Some(successor) => successor,
+                None => {
+                    let made = Program::new(&self.function, latest.program.backend())?;
+                    latest.successor.get_or_init(|| Box::new(made))
+                }
+            };
         }
-        Ok(program.1.clone())
+        Ok(&latest.program)
     }
 
     /// The exception for an error of this function.
@@ -247,6 +270,11 @@ impl Compiled {
     #[getter]
     fn _options(&self) -> &Options {
         &self.options
+    }
+
+    #[getter]
+    fn _several(&self) -> bool {
+        self.results.several
     }
 
     #[getter]

@@ -17,6 +17,12 @@ use crate::error::Result;
 /// One number for each axis.
 pub type Dims<T> = SmallVec<[T; 4]>;
 
+/// `Dims::from_slice`, without a call of `memcpy` for the commonest length.
+#[inline(always)]
+fn dims<T: Copy>(numbers: &[T]) -> Dims<T> {
+    if let [only] = *numbers { Dims::from_buf_and_len([only; 4], 1) } else { Dims::from_slice(numbers) }
+}
+
 /// The elements of an array. They are valid while the object that they were found in is alive.
 #[derive(Clone)]
 pub struct Memory {
@@ -168,8 +174,8 @@ impl Memory {
             dtype: dtype.ok_or_else(|| unsupported(name, &descriptor))?,
             swapped: descriptor.is_native_byteorder() == Some(false),
             writable: fields.flags & NPY_ARRAY_WRITEABLE != 0,
-            shape: Dims::from_slice(array.shape()),
-            strides: Dims::from_slice(array.strides()),
+            shape: dims(array.shape()),
+            strides: dims(array.strides()),
             device: None,
         }))
     }

@@ -39,6 +39,10 @@ impl Results {
         })
     }
 
+    pub fn has_matrix(&self) -> bool {
+        self.leading.iter().any(|leading| !leading.is_empty())
+    }
+
     /// The arrays in an `out` argument.
     pub fn unpack<'py>(&self, out: &Bound<'py, PyAny>) -> PyResult<Objects<'py>> {
         let arrays: Objects = match out.is_instance_of::<PyTuple>() || self.several && out.is_instance_of::<PyList>() {
@@ -60,9 +64,6 @@ impl Results {
     /// The type to store each output in, unless all keep their own. A matrix has one type: complex if
     /// any entry is, and of single precision if any entry is and no input array is `double`.
     pub fn unify(&self, job: &Job, double: bool) -> Option<Types> {
-        if self.leading.iter().all(|leading| leading.is_empty()) {
-            return None;
-        }
         let own: Types = job.outputs().map(|(dtype, _)| dtype).collect();
         let mut types = own.clone();
         for (_, outputs) in self.arrays().filter(|(_, outputs)| outputs.len() > 1) {
@@ -76,13 +77,15 @@ impl Results {
     }
 
     /// The type and shape of each array.
-    pub fn describe(&self, job: &Job) -> SmallVec<[(DType, Dims<usize>); 1]> {
+    pub fn describe<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = (DType, Dims<usize>)> {
         let mut outputs = job.outputs();
-        let describe = |(leading, held): (&[usize], std::ops::Range<usize>)| {
+        let describe = move |(leading, held): (&[usize], std::ops::Range<usize>)| {
             let (dtype, shape) = outputs.nth(held.len() - 1).expect("the arrays hold the function's outputs");
-            (dtype, leading.iter().chain(shape).copied().collect())
+            let mut whole = Dims::new();
+            leading.iter().chain(shape).for_each(|&extent| whole.push(extent));
+            (dtype, whole)
         };
-        self.arrays().map(describe).collect()
+        self.arrays().map(describe)
     }
 
     /// New arrays. One with the shape of `model` has its axes in the same order in memory, as in NumPy.
@@ -96,7 +99,11 @@ impl Results {
             // SAFETY: the strides leave no gaps, so they stay within the memory that NumPy allocates.
             unsafe { new_array(py, dtype, &shape, strides.as_deref(), None) }
         };
-        self.describe(job).into_iter().zip(&self.leading).map(allocate).collect()
+        let mut arrays = Objects::new();
+        for described in self.describe(job).zip(&self.leading) {
+            arrays.push(allocate(described)?);
+        }
+        Ok(arrays)
     }
 
     /// A view of each output within the arrays.

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use pointfuse::{Call, DType, Evaluate, Job, Monitor, Scalar, ViewMut};
+use pointfuse::{Call, DType, DeviceProgram, Evaluate, Job, Monitor, Scalar, ViewMut};
 use pyo3::exceptions::{PyRuntimeWarning, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -11,7 +11,7 @@ use pyo3::types::{PyList, PyTuple};
 use rayon::ThreadPool;
 use smallvec::SmallVec;
 
-use crate::error::Result;
+use crate::error::{Result, warn};
 use crate::function::Compiled;
 use crate::memory::{self, Dims, Memory};
 use crate::results::{Objects, Types, returned};
@@ -142,7 +142,7 @@ impl Compiled {
             call = call.shard(origin, whole);
         }
         let types: Types = views.iter().map(ViewMut::dtype).collect();
-        let job = self.prepare(py, &*program, &call, &types, &survey)?;
+        let job = self.prepare(py, program, &call, &types, &survey)?;
         let execute = |views: &mut [ViewMut]| match is_tiny {
             true => job.run_into(views).map_err(|error| self.raise(error)),
             false => self.execute(py, &job, views, points, &pool, &monitor),
@@ -151,9 +151,9 @@ impl Compiled {
             execute(&mut views)?;
             return Ok(Some(std::mem::take(arrays)));
         }
-        let arrays = self.results.allocate(py, &job, survey.model.as_ref())?;
+        let mut arrays = self.results.allocate(py, &job, survey.model.as_ref())?;
         for array in &arrays {
-            given.extend(Memory::of(array, "the result")?);
+            given.push(Memory::of(array, "the result")?.ok_or_else(not_native)?);
         }
         // SAFETY: the arrays are new, and live until the run has ended.
         let mut views = unsafe { self.results.views(&given)? };
@@ -161,32 +161,37 @@ impl Compiled {
         if survey.floats == self.keys.len() {
             self.point.learn(self, &job);
         }
-        Ok(Some(arrays.into_iter().map(returned).collect::<PyResult<_>>()?))
+        for (array, _) in arrays.iter_mut().zip(&given).filter(|(_, memory)| memory.shape.is_empty()) {
+            *array = returned(array.clone())?;
+        }
+        Ok(Some(arrays))
     }
 
     /// The type and shape of each array of results, without running.
     pub fn describe<'py>(&self, py: Python<'py>, request: &mut Request<'py>) -> Result<Bound<'py, PyList>> {
         let (program, mut survey) = (self.program(py)?, Survey::default());
         let call = self.bind(&mut request.values, &mut survey)?.ok_or_else(not_native)?.shape(&request.shape);
-        let job = self.prepare(py, &*program, &call, &[], &survey)?;
+        let job = self.prepare(py, program, &call, &[], &survey)?;
         let described =
             |(dtype, shape): (_, Dims<usize>)| Ok((memory::descriptor(py, dtype), PyTuple::new(py, shape)?));
-        let arrays = self.results.describe(&job).into_iter().map(described).collect::<PyResult<Vec<_>>>()?;
+        let arrays = self.results.describe(&job).map(described).collect::<PyResult<Vec<_>>>()?;
         Ok(PyList::new(py, arrays)?)
     }
 
     /// A call with these values, or nothing if one is of another library's type.
+    #[inline(always)]
     fn bind<'a>(&'a self, values: &'a mut [Bound<PyAny>], survey: &mut Survey) -> Result<Option<Call<'a>>> {
         let mut call = Call::new().contract(self.options.contract);
         if let Some(steps) = self.options.max_steps {
             call = call.step_cap(steps);
         }
         for (value, name) in values.iter_mut().zip(self.function.inputs()) {
+            let key = (!self.positional).then_some(&**name);
             let array = if let Some(array) = Memory::of(value, name)? {
                 array
             } else if let Some(number) = memory::scalar(value)? {
                 survey.floats += usize::from(matches!(number, Scalar::Float(_)));
-                call.push(Some(name), number.into());
+                call.push(key, number.into());
                 continue;
             } else if let Some(array) = memory::scalar_as_array(value)? {
                 *value = array;
@@ -195,21 +200,25 @@ impl Compiled {
                 return Ok(None);
             };
             // SAFETY: `values` holds the array for `'a`.
-            call.push(Some(name), unsafe { array.arg()? });
+            call.push(key, unsafe { array.arg()? });
             survey.add(array);
         }
         Ok(Some(call))
     }
 
+    #[inline(always)]
     fn prepare<'a>(
         &self,
         py: Python,
-        program: &'a dyn Evaluate,
+        program: &'a DeviceProgram,
         call: &'a Call<'a>,
         types: &[DType],
         survey: &Survey,
     ) -> Result<Job<'a>> {
         let double = survey.double;
+        if self.function.size() < LARGE_GRAPH && !self.results.has_matrix() {
+            return program.prepare(call, types).map_err(|error| self.raise(error));
+        }
         let prepare = || {
             let job = program.prepare(call, types)?;
             match types.is_empty().then(|| self.results.unify(&job, double)).flatten() {
@@ -244,8 +253,7 @@ impl Compiled {
         };
         outcome.map_err(|error| self.raise(error))?;
         if let Some(error) = monitor.fallback() {
-            let message = format!("the CPU finished the job, because {error}");
-            py.import("warnings")?.call_method1("warn", (message, py.get_type::<PyRuntimeWarning>()))?;
+            warn::<PyRuntimeWarning>(py, format!("the CPU finished the job, because {error}"))?;
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ const MOST_THREADS: usize = 1024;
 pub const PATIENCE: Duration = Duration::from_millis(20);
 
 /// Locks state that is used only with the GIL, so that it is never locked when Python forks.
-pub fn lock<'a, T>(_: Python, mutex: &'a Mutex<T>) -> MutexGuard<'a, T> {
+fn lock<'a, T>(_: Python, mutex: &'a Mutex<T>) -> MutexGuard<'a, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

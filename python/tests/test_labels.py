@@ -25,7 +25,9 @@ def cube(rng):
 
 def test_a_frame_is_a_mapping(frame):
     assert_series_equal(pf.evaluate("a*b + k", frame, k=2), frame.a * frame.b + 2)
-    assert_series_equal(pf.evaluate("a*e", frame), frame.a * math.e)
+    with pytest.warns(UserWarning, match="`e` is the constant"):
+        assert_series_equal(pf.evaluate("a*e", frame), frame.a * math.e)
+    assert_series_equal(pf.evaluate("a*`e`", frame), frame.a * frame.e)
     assert_series_equal(pf.evaluate("input a, e; a*e", frame), frame.a * frame.e)
     assert pf.evaluate("amax(a)", frame) == frame.a.max()
     with pytest.raises(pf.FormulaError, match="no `c`"):
@@ -34,7 +36,7 @@ def test_a_frame_is_a_mapping(frame):
 
 def test_frames_and_series_broadcast_by_label(frame):
     row = frame.iloc[0]
-    assert_frame_equal(pf.evaluate("row*frame + k", k=[1, 2, 3]), row * frame + [1, 2, 3])
+    assert_frame_equal(pf.evaluate("row*frame + k", k=pd.Index([1, 2, 3])), row * frame + [1, 2, 3])
     assert_series_equal(pf.evaluate("sum(frame, axis=0)"), frame.sum(axis=0))
     assert_frame_equal(pf.evaluate("frame - mean(frame, axis=1)"), frame.sub(frame.mean(axis=1), axis=0))
 
