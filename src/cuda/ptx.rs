@@ -103,7 +103,7 @@ impl Display for Module<'_> {
             let (suffix, size) = (number(ty), ty.dtype().size());
             let inputs = List((0..routine.inputs.len()).map(|input| format!(".param .{suffix} in{input}")));
             let results = format!(".param .align 8 .b8 results[{}]", size * routine.outputs.len());
-            writeln!(f, "// {name}\n.func ({results}) routine{index}({inputs})\n.pragma \"noinline\";\n{{")?;
+            writeln!(f, "// {name}\n.func ({results}) routine{index}({inputs})\n{{")?;
             self.procedure(f, routine)?;
             for (output, &value) in routine.outputs.iter().enumerate() {
                 put!(f, "st.param.{suffix} [results+{}], {}", output * size, P(value))?;

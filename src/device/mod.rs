@@ -14,7 +14,7 @@ use crate::gpu::run::Catalog;
 
 /// The GPU back ends that are built in, the preferred one first.
 #[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
-static CATALOGS: &[&Catalog] = &[
+pub(crate) static CATALOGS: &[&Catalog] = &[
     #[cfg(feature = "cuda_backend")]
     &crate::cuda::backend::DEVICES,
     #[cfg(feature = "opencl_backend")]

@@ -238,7 +238,7 @@ struct OpenClModule {
 impl Module for OpenClModule {
     fn binary(&mut self) -> Option<Vec<u8>> {
         // To give a binary, PoCL compiles the kernel a second time, and it keeps a cache of its own.
-        if !self.is_gpu {
+        if !self.is_gpu && !cfg!(test) {
             return None;
         }
         // SAFETY: `query` gives room for `size` bytes, and the program has one device, so one binary.

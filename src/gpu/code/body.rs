@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use pointfuse_dyn::ir::{Inst, Kernel, Op, Ty, Value};
 
+use super::loops::Loop;
 use super::writer::{Writer, int};
 use super::{Step, Val, Vals};
 use crate::gpu::layout::Word;
@@ -35,43 +36,12 @@ pub(super) fn outputs_of(w: &mut Writer, kernel: &Kernel, load: impl FnMut(&mut 
     ports.1
 }
 
-/// The positions of a loop's instructions.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Loop {
-    pub header: usize,
-    /// The first after its states.
-    first: usize,
-    test: usize,
-    /// Its first `Next`.
-    updates: usize,
-    pub end: usize,
-}
-
-impl Loop {
-    /// The loop that starts at `header`.
-    pub fn at(kernel: &Kernel, header: usize) -> Loop {
-        let insts = kernel.insts();
-        let first = header + 1 + insts[header + 1..].iter().take_while(|inst| inst.op == Op::State).count();
-        let (mut depth, mut test, mut end) = (0, first, first);
-        while depth > 0 || insts[end].op != Op::End {
-            match insts[end].op {
-                Op::Loop => depth += 1,
-                Op::End => depth -= 1,
-                Op::While if depth == 0 => test = end,
-                _ => {}
-            }
-            end += 1;
-        }
-        Loop { header, first, test, updates: end - (first - header - 1), end }
-    }
-}
-
 pub(super) struct Body<'a> {
-    kernel: &'a Kernel,
+    pub kernel: &'a Kernel,
     /// How many points are computed side by side. It is 1 if the kernel has a loop.
     points: usize,
     /// For each instruction, its value at each point.
-    values: Vec<Val>,
+    pub values: Vec<Val>,
     loaded: Vec<Option<Vec<Vals>>>,
 }
 
@@ -84,7 +54,7 @@ impl<'a> Body<'a> {
         Body { kernel, points, values, loaded: vec![None; kernel.inputs().len()] }
     }
 
-    fn value(&self, value: Value, point: usize) -> Val {
+    pub fn value(&self, value: Value, point: usize) -> Val {
         self.values[value.index() * self.points + point]
     }
 
@@ -121,8 +91,7 @@ impl<'a> Body<'a> {
                 Op::Loop => {
                     let frame = Loop::at(self.kernel, at);
                     self.start(w, frame);
-                    w.push(Step::Loop);
-                    next = frame.first;
+                    next = self.open(w, ports, frame);
                 }
                 Op::While => w.push(Step::While(self.value(inst.args[0], 0))),
                 Op::Next => {
@@ -178,31 +147,5 @@ impl<'a> Body<'a> {
             1 => call(w, 0),
             _ => (0..self.points).for_each(|point| w.when(self.value(rare, point), |w| call(w, point))),
         });
-    }
-
-    /// Gives a loop's variables their first values.
-    pub fn start(&mut self, w: &mut Writer, frame: Loop) {
-        for at in frame.header + 1..frame.first {
-            self.values[at] = w.copy(self.value(self.kernel.insts()[at].args[0], 0));
-        }
-    }
-
-    /// Writes one step of a loop, inside a loop of the caller's. It sets `going` to the loop's condition,
-    /// and leaves if that is false.
-    pub fn step(&mut self, w: &mut Writer, ports: &mut dyn Ports, frame: Loop, going: Val) {
-        self.write(w, ports, frame.first..frame.test);
-        w.set(going, self.value(self.kernel.insts()[frame.test].args[0], 0));
-        w.push(Step::While(going));
-        self.write(w, ports, frame.test + 1..frame.updates);
-        self.advance(w, frame.updates..frame.end);
-    }
-
-    /// Assigns the variables of a loop all at once.
-    fn advance(&mut self, w: &mut Writer, updates: Range<usize>) {
-        let updates = &self.kernel.insts()[updates];
-        let next: Vec<Val> = updates.iter().map(|update| w.copy(self.value(update.args[1], 0))).collect();
-        for (update, value) in updates.iter().zip(next) {
-            w.set(self.value(update.args[0], 0), value);
-        }
     }
 }

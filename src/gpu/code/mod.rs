@@ -2,8 +2,11 @@
 
 mod body;
 mod fold;
+mod loops;
 mod operands;
 mod schedule;
+#[cfg(test)]
+pub(crate) mod tests;
 mod writer;
 
 use std::fmt;

@@ -4,7 +4,8 @@
 
 use pointfuse_dyn::ir::{Kernel, Op, Ty};
 
-use super::body::{Body, Loop, Ports};
+use super::body::{Body, Ports};
+use super::loops::Loop;
 use super::operands::{Operands, Point};
 use super::writer::{Writer, int, long};
 use super::{Id, Place, Step, Val, Vals};
@@ -67,7 +68,6 @@ pub(super) fn persistent(w: &mut Writer, operands: &Operands) -> usize {
     const RUN_LEVELS: u32 = 5;
     let kernel = operands.kernel;
     let frame = longest_loop(kernel);
-    let burst = (512 / (frame.end - frame.header)).max(1) as u32;
     let (thread, group, groups) = (w.id(Id::Thread), w.id(Id::Group), w.id(Id::Groups));
     let leads = w.op(Op::Eq, thread, int(0));
     w.when(leads, |w| w.store(Place::Local(int(0)), DType::U32, [int(0)]));
@@ -91,12 +91,7 @@ pub(super) fn persistent(w: &mut Writer, operands: &Operands) -> usize {
             body.start(w, frame);
             before
         });
-        let steps = w.copy(int(0));
-        w.repeat(|w| {
-            body.step(w, &mut before, frame, going);
-            w.update(steps, Op::Add, int(1));
-            w.go_on_if(steps, Op::Below, int(burst));
-        });
+        body.burst(w, &mut before, frame, going);
         let ended = w.compute(Op::Not, Ty::Bool, &[going]);
         w.when(ended, |w| {
             let mut after = ports(w);

@@ -14,7 +14,7 @@ pub(crate) struct Entry {
     pub name: String,
     /// Whether it is a processor of its own, rather than the host's.
     pub is_gpu: bool,
-    open: Open,
+    pub(super) open: Open,
     opened: Mutex<Option<Gpu>>,
 }
 

@@ -14,7 +14,7 @@ mod profile;
 mod slot;
 mod staging;
 mod stream;
-#[cfg(test)]
+#[cfg(all(test, feature = "dyn_cpu_backend"))]
 mod tests;
 mod tree;
 

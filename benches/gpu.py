@@ -1,0 +1,233 @@
+"""Times pointfuse on an NVIDIA GPU beside CuPy and torch.compile.
+
+    python benches/gpu.py [--ours PROGRAM] [--no-torch]
+
+Every time is a median that includes waiting for the device, with the output preallocated. Every cache
+of compiled kernels starts cold. Without --ours, cargo builds benches/gpu.rs.
+"""
+
+import argparse
+import json
+import math
+import os
+import re
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+COLD = tempfile.TemporaryDirectory()
+os.environ.update(CUDA_CACHE_DISABLE="1")
+for cache in ("POINTFUSE_CACHE_DIR", "CUPY_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
+    os.environ[cache] = f"{COLD.name}/{cache}"
+
+import cupy as cp  # noqa: E402
+import numpy as np  # noqa: E402
+
+BENCH = ["cargo", "bench", "--quiet", "--features", "cuda_backend,opencl_backend", "--bench", "gpu", "--"]
+RESIDENT, HOST, SMALL = 2**27, 2**25, 1000
+WIDTH, HEIGHT = 7680, 4320
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Statements that read the same in pointfuse, C and Python. The last is the result."""
+
+    name: str
+    dtype: str
+    inputs: str
+    text: str
+
+    def arrays(self, count: int) -> list[Any]:
+        """The inputs, then the output."""
+        dtype = {"f32": cp.float32, "f64": cp.float64}[self.dtype]
+        return [cp.random.random(count, dtype=dtype) for _ in range(len(self.inputs) + 1)]
+
+    def bytes(self, count: int) -> int:
+        return count * (len(self.inputs) + 1) * int(self.dtype[1:]) // 8
+
+    def cupy(self) -> Any:
+        *steps, result = self.text.split(";")
+        code = "".join(f"T {step};" for step in steps) + f"out = {result}"
+        if self.dtype == "f32":
+            code = re.sub(r"(\d\.\d+)", r"\1f", code)
+        return cp.ElementwiseKernel(", ".join(f"T {name}" for name in self.inputs), "T out", code, self.name)
+
+    def torch(self) -> Any:
+        import torch
+
+        *steps, result = self.text.split(";")
+        body = "".join(f"    {step.strip()}\n" for step in steps)
+        names = {name: getattr(torch, name) for name in "sin cos exp log sqrt asin atan2 erf".split()}
+        exec(f"def {self.name}({', '.join(self.inputs)}, out):\n{body}    out.copy_({result})", names)
+        return torch.compile(names[self.name], dynamic=False)
+
+
+WORKLOADS = [
+    Workload("add", "f32", "ab", "a + b"),
+    Workload("trig", "f64", "ab", "s = sin(a); c = cos(b); s*s + c*c*exp(-a*b)"),
+    Workload(
+        "haversine",
+        "f64",
+        "abcd",
+        "p = sin((c - a)/2); q = sin((d - b)/2); 2*6371*asin(sqrt(p*p + cos(a)*cos(c)*q*q))",
+    ),
+    Workload(
+        "option",
+        "f64",
+        "kst",
+        "S = 50 + 50*s; K = 50 + 50*k; Y = t + 0.25; w = 0.3*sqrt(Y); d = (log(S/K) + 0.065*Y)/w;"
+        "S*0.5*(1 + erf(d*0.7071067811865476)) - K*exp(-0.02*Y)*0.5*(1 + erf((d - w)*0.7071067811865476))",
+    ),
+    Workload("wave", "f32", "xy", "exp(-0.1*sqrt(x*x + y*y))*sin(4*atan2(y, x) + 3*log(1 + x*x + y*y))"),
+]
+
+JULIA = f"""
+    const float step = 2.2f / {HEIGHT};
+    int pixel = i, count = 0;
+    float x = (pixel % {WIDTH} - {(WIDTH - 1) / 2}f) * step, y = ({(HEIGHT - 1) / 2}f - pixel / {WIDTH}) * step;
+    for (; count < steps; ++count) {{
+        float next = x*x - y*y - 0.8f;
+        y = 2*x*y + 0.156f;
+        x = next;
+        if (x*x + y*y > 9) break;
+    }}
+    out = count;
+"""
+
+
+class Ours:
+    def __init__(self, command: list[str]) -> None:
+        root, pipe = Path(__file__).parent.parent, subprocess.PIPE
+        self.process = subprocess.Popen([*command, "serve"], cwd=root, stdin=pipe, stdout=pipe, text=True, bufsize=1)
+
+    def ask(self, *fields: object) -> list[float]:
+        assert self.process.stdin and self.process.stdout
+        print(*fields, sep="\t", file=self.process.stdin)
+        answer: list[float] | str = json.loads(self.process.stdout.readline())
+        if isinstance(answer, str):
+            print(f"({answer})")
+            return [math.nan, math.nan]
+        return answer
+
+    def formula(self, backend: str, place: str, work: Workload, count: int) -> list[float]:
+        """The first time and the median."""
+        return self.ask("formula", backend, place, work.dtype, count, work.text)
+
+
+def timed(call: Callable[[], object], wait: Callable[[], object]) -> list[float]:
+    """The first time, and the median once the call has run for a while."""
+
+    def once() -> float:
+        start = time.perf_counter()
+        call()
+        wait()
+        return time.perf_counter() - start
+
+    wait()
+    first = once()
+    for least_runs, least_time in ((3, 0.15), (11, 0.1)):
+        times: list[float] = []
+        while len(times) < least_runs or sum(times) < least_time:
+            times.append(once())
+    return [first, statistics.median(times)]
+
+
+def on_cupy(call: Callable[[], object]) -> list[float]:
+    return timed(call, cp.cuda.Stream.null.synchronize)
+
+
+def on_torch(work: Workload, arrays: list[Any]) -> list[float]:
+    import torch
+
+    return timed(partial(work.torch(), *map(torch.from_dlpack, arrays)), torch.cuda.synchronize)
+
+
+def row(*cells: object) -> None:
+    first, *rest = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print(f"{first:<34}" + "".join(f"{cell:>11}" for cell in rest), flush=True)
+
+
+def resident(ours: Ours, with_torch: bool) -> None:
+    source, target = WORKLOADS[1].arrays(RESIDENT)[:2]
+    rate = 2 * source.nbytes / on_cupy(partial(target.data.copy_from_device, source.data, source.nbytes))[1]
+    print(f"\nA copy on the device moves {rate / 1e12:.2f} TB/s.")
+    row("Resident, 2^27 elements, ms", "CUDA", "OpenCL", "CuPy", "torch", "peer/CUDA", "of copy", "CL/CUDA")
+    firsts = []
+    for work in WORKLOADS:
+        arrays = work.arrays(RESIDENT)
+        times = [ours.formula(backend, "resident", work, RESIDENT) for backend in ("cuda", "opencl")]
+        times += [on_cupy(partial(work.cupy(), *arrays)), on_torch(work, arrays) if with_torch else [math.inf] * 2]
+        firsts.append([first for first, _ in times])
+        cuda, opencl, *peers = (median for _, median in times)
+        share = f"{work.bytes(RESIDENT) / cuda / rate:.0%}"
+        row(work.name, *(1e3 * t for t in (cuda, opencl, *peers)), min(peers) / cuda, share, opencl / cuda)
+    row("\nText to first result, ms", "CUDA", "OpenCL", "CuPy", "torch", "CuPy/CUDA")
+    for work, first in zip(WORKLOADS, firsts, strict=True):
+        row(work.name, *(f"{1e3 * t:.0f}" for t in first), first[2] / first[0])
+
+
+def through_host(kernel: Any, inputs: list[Any], out: Any) -> None:
+    kernel(*map(cp.asarray, inputs)).get(out=out)
+
+
+def host(ours: Ours) -> None:
+    row("\nHost arrays, 2^25 elements, GB/s", "CUDA", "OpenCL", "CuPy", "CUDA/CuPy")
+    for work in WORKLOADS:
+        *inputs, out = map(cp.asnumpy, work.arrays(HOST))
+        times = [ours.formula(backend, "host", work, HOST)[1] for backend in ("cuda", "opencl")]
+        times.append(on_cupy(partial(through_host, work.cupy(), inputs, out))[1])
+        row(work.name, *(work.bytes(HOST) / t / 1e9 for t in times), times[2] / times[0])
+
+
+def others(ours: Ours) -> None:
+    def compare(name: str, unit: float, mine: list[float], peer: float) -> None:
+        row(name, *(unit * t for t in (*mine, peer)), peer / mine[0])
+
+    backends, add = ("cuda", "opencl"), WORKLOADS[0]
+    row("\nOther work", "CUDA", "OpenCL", "CuPy", "CuPy/CUDA")
+    mine = [ours.formula(backend, "resident", add, SMALL)[1] for backend in backends]
+    compare("1,000 resident elements, us", 1e6, mine, on_cupy(partial(add.cupy(), *add.arrays(SMALL)))[1])
+
+    julia = cp.ElementwiseKernel("int32 steps", "T out", JULIA, "julia")
+    counts = cp.empty((HEIGHT, WIDTH), cp.uint32)
+    peer = on_cupy(partial(julia, np.int32(4096), counts))[1]
+    for loops in ("measured", "fixed", "persistent"):
+        answers = [ours.ask("julia", backend, "resident", 4096, loops) for backend in backends]
+        assert math.isclose(answers[0][1], int(counts.sum()), rel_tol=0.01), "the pictures differ"
+        compare(f"Julia set, {loops}, ms", 1e3, [seconds for seconds, _ in answers], peer)
+
+    small, on_host = cp.empty((HEIGHT, WIDTH), cp.uint8), np.empty((HEIGHT, WIDTH), np.uint8)
+    peer = on_cupy(lambda: julia(np.int32(255), small).get(out=on_host))[1]
+    mine = [ours.ask("julia", backend, "host", 255, "measured")[0] for backend in backends]
+    compare("Julia set to the host as u8, ms", 1e3, mine, peer)
+
+    total = Workload("sum", "f64", "a", "sum(a)")
+    mine = [ours.formula(backend, "resident", total, RESIDENT)[1] for backend in backends]
+    compare("Sum of 2^27 resident f64, ms", 1e3, mine, on_cupy(total.arrays(RESIDENT)[0].sum)[1])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--ours", type=Path, help="a build of benches/gpu.rs")
+    parser.add_argument("--no-torch", action="store_true", help="leave torch.compile out")
+    args = parser.parse_args()
+    ours = Ours([str(args.ours.resolve())] if args.ours else BENCH)
+    print(cp.cuda.runtime.getDeviceProperties(0)["name"].decode(), "with", os.cpu_count(), "host threads")
+    # Each compiler is loaded before its first formula is timed; ours is when it makes the inputs.
+    warm = Workload("warm", "f32", "a", "a*a")
+    on_cupy(partial(warm.cupy(), *warm.arrays(SMALL)))
+    if not args.no_torch:
+        on_torch(warm, warm.arrays(SMALL))
+    resident(ours, not args.no_torch)
+    host(ours)
+    others(ours)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,123 @@
+//! What the printers make of each schedule and primitive. No device is needed.
+
+#[path = "../../../tests/gpu/require.rs"]
+mod require;
+
+use std::process::Command;
+use std::sync::Arc;
+
+use pointfuse_dyn::ir::{Builder, Kernel, Op, Ty};
+use pointfuse_dyn::math::lane::{Table, Words};
+use pointfuse_dyn::plan::{ArgType, Fold, Signature};
+pub(crate) use require::available;
+
+use crate::gpu::layout::{Access, Schedule};
+use crate::{Compiler, DType, ExecutionMode, Function, GpuLayout, KernelTask, OpenClCompiler, PtxCompiler, VectorAdd};
+
+pub(crate) const NUMBERS: [Ty; 4] = [Ty::I32, Ty::I64, Ty::F32, Ty::F64];
+
+/// Every primitive that takes two inputs of type `ty`, each stored to an output.
+pub(crate) fn primitives(ty: Ty) -> Kernel {
+    use Op::*;
+    static NARROW: Table = Table { name: "narrow", words: Words::U32(&[7, 0, u32::MAX, 1 << 31]) };
+    static WIDE: Table = Table { name: "wide", words: Words::U64(&[u64::MAX, 1 << 40]) };
+    let mut builder = Builder::default();
+    let [a, b] = [(); 2].map(|()| builder.input(ty.dtype())).map(|input| builder.load(input));
+    let table = if ty.is_wide() { &WIDE } else { &NARROW };
+    let own: &[Op] = match ty.is_int() {
+        true => &[And, Or, Xor, Not, Shl, Shr, Sar, Lookup(table)],
+        false => &[Div, Fma, Sqrt, Floor, Ceil, Trunc, Round],
+    };
+    let mut steps: Vec<(Op, Ty)> = [Add, Sub, Mul, Neg, Abs, Min, Max].iter().chain(own).map(|&op| (op, ty)).collect();
+    steps.extend([Eq, Ne, Lt, Le].into_iter().chain(ty.is_int().then_some(Below)).map(|op| (op, Ty::Bool)));
+    // Floats are not converted to integers here, since most of those results are unspecified.
+    steps.extend(NUMBERS.into_iter().filter(|&to| to != ty && (ty.is_int() || to.is_float())).map(|to| (Convert, to)));
+    steps
+        .extend([(Ty::I32, Widen), (Ty::I64, MulWide)].into_iter().filter(|step| step.0 == ty).map(|s| (s.1, Ty::I64)));
+    for (op, to) in steps {
+        let value = builder.emit(op, to, &[a, b, a][..op.arity()]);
+        builder.store(to.dtype(), &[value]);
+    }
+    builder.finish()
+}
+
+/// The first pass of a formula whose inputs are all arrays of `dtype`.
+fn kernel(text: &str, dtype: DType) -> Arc<Kernel> {
+    let function: Function = text.parse().unwrap();
+    let signature = Signature { args: vec![ArgType::Array(dtype); function.inputs().len()], ..Signature::default() };
+    function.specialize(&signature).unwrap().stages[0].kernel.clone()
+}
+
+fn scheduled(schedule: Schedule) -> GpuLayout {
+    GpuLayout { schedule, ..GpuLayout::default() }
+}
+
+fn folded(fold: Fold, teams: bool) -> GpuLayout {
+    scheduled(Schedule::Fold { folds: [fold][..].into(), teams })
+}
+
+/// A contiguous array, a row that is broadcast, and a contiguous output, two points at a time.
+fn broadcast() -> GpuLayout {
+    let accesses = [None, Some(0b10), None].into_iter().zip(0..).map(|(axes, at)| Access { buffer: Some(at), axes });
+    GpuLayout { rank: 2, accesses: accesses.collect(), ..scheduled(Schedule::Fixed { width: 2, rounds: 1 }) }
+}
+
+#[test]
+fn listings_are_as_reviewed() {
+    fn listing<C: Compiler<Options = GpuLayout, Code = String> + Default>() -> String {
+        let add = KernelTask::new(VectorAdd).compile(&C::default(), &GpuLayout::default(), ExecutionMode::Checked);
+        let choice = kernel("min(a, b) / 3", DType::F64);
+        format!("{}\n{}", add.unwrap(), C::default().lower(&choice, &broadcast(), ExecutionMode::Unchecked).unwrap())
+    }
+    insta::assert_snapshot!("ptx", listing::<PtxCompiler>());
+    insta::assert_snapshot!("opencl", listing::<OpenClCompiler>());
+}
+
+#[test]
+fn ptxas_assembles_every_schedule() {
+    let ptxas = std::env::var_os("PTXAS").unwrap_or_else(|| "ptxas".into());
+    let found = Command::new(&ptxas).arg("--version").output().map_err(|error| format!("ptxas does not run: {error}"));
+    let Some(_) = available("ptxas", found) else { return };
+    let escape = "z = c; for n in 0..100 while abs2(z) < 4 { z = z*z + c }; (n, z, exp(real(z)))";
+    let many: Vec<String> = (0..100).map(|input| format!("x{input:02}")).collect();
+    let mut cases: Vec<_> = NUMBERS.into_iter().map(|ty| (Arc::new(primitives(ty)), GpuLayout::default())).collect();
+    cases.extend([
+        (kernel("(sin(x)^x, u8(x), x > 0, true)", DType::F32), scheduled(Schedule::Fixed { width: 4, rounds: 2 })),
+        (kernel("a*b", DType::I16), broadcast()),
+        (kernel(escape, DType::C64), GpuLayout::default()),
+        (kernel(escape, DType::C128), scheduled(Schedule::Persistent)),
+        (kernel("prod(z)", DType::C128), folded(Fold::Prod, true)),
+        (kernel("any(x)", DType::Bool), folded(Fold::Any, true)),
+        (kernel("amin(x)", DType::U64), folded(Fold::Min, false)),
+        (kernel(&many.join("+"), DType::I8), GpuLayout::default()),
+    ]);
+    let folder = tempfile::tempdir().unwrap();
+    let (source, binary) = (folder.path().join("kernel.ptx"), folder.path().join("kernel.cubin"));
+    for ((kernel, layout), major) in cases.iter().flat_map(|case| [(case, 5), (case, 9)]) {
+        let ptx = PtxCompiler::for_capability(major).lower(kernel, layout, ExecutionMode::Checked).unwrap();
+        std::fs::write(&source, &ptx).unwrap();
+        let run =
+            Command::new(&ptxas).args(["-arch=sm_90", "--warning-as-error", "-o"]).args([&binary, &source]).output();
+        let run = run.unwrap();
+        assert!(run.status.success(), "{}\n{ptx}", String::from_utf8_lossy(&run.stderr));
+    }
+}
+
+#[test]
+fn a_device_that_lacks_something_is_worked_around_or_refused() {
+    let full = OpenClCompiler::default();
+    let lower = |compiler: OpenClCompiler, text, dtype| {
+        let lowered = compiler.lower(&kernel(text, dtype), &GpuLayout::default(), ExecutionMode::Checked);
+        lowered.unwrap_or_else(|error| error.to_string())
+    };
+    let single = OpenClCompiler { doubles: false, ..full };
+    assert!(lower(single, "a + b", DType::F64).contains("has no f64"));
+    assert!(lower(single, "f32(a / b)", DType::U16).contains("has no f64"));
+    assert!(!lower(single, "a / b", DType::F32).contains("f64"));
+    assert!(
+        lower(OpenClCompiler { exact_division: false, ..full }, "a / b", DType::F32)
+            .contains("(double)f0 / (double)f1")
+    );
+    assert!(lower(OpenClCompiler { exact_division: false, ..single }, "sqrt(a)", DType::F32).contains("neither exact"));
+    assert!(lower(OpenClCompiler { subnormals: false, ..full }, "a * b", DType::F32).contains("flushes subnormal"));
+}

@@ -1,0 +1,65 @@
+//! The cache of compiled kernels on disk.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::rig::benches;
+use crate::gpu::run::disk::Disk;
+use crate::prelude::*;
+use crate::{VectorAdd, VectorAddInput};
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let within = |folder: &Path| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect::<Vec<_>>();
+    within(folder).iter().flat_map(|shard| within(shard)).collect()
+}
+
+#[test]
+fn trouble_costs_only_a_recompilation() {
+    for bench in benches() {
+        let root = tempfile::tempdir().unwrap();
+        let builds = |folder: &Path| {
+            let (gpu, faults) = bench.rig(Some(Disk::new(folder.into(), 64 << 20)));
+            assert_eq!(VectorAdd::run_on(&gpu, VectorAddInput { a: &[1.0, 2.0], b: &[3.0, 4.0] }).unwrap(), [4.0, 6.0]);
+            faults.builds.load(Relaxed)
+        };
+        let folder = root.path().join("kernels");
+        assert_eq!([builds(&folder), builds(&folder)], [1, 0]);
+
+        let entry = entries(&folder).remove(0);
+        let mut damaged = fs::read(&entry).unwrap();
+        damaged[100] ^= 1;
+        fs::write(&entry, damaged).unwrap();
+        assert_eq!([builds(&folder), builds(&folder)], [1, 0]);
+
+        // No folder can be made inside a file, even by the superuser.
+        assert_eq!(builds(&entry.join("kernels")), 1);
+    }
+}
+
+#[test]
+fn it_is_bounded() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path().join("kernels");
+    let (disk, key) = (Disk::new(folder.clone(), 16 * 3000), |number: u32| pointfuse_dyn::ir::digest(&number));
+    for number in 0..200 {
+        disk.write(&key(number), &[number as u8; 900]).unwrap();
+        assert_eq!(disk.read(&key(number)), Some(vec![number as u8; 900]));
+    }
+    assert_eq!(entries(&folder).len(), 16 * 3);
+    assert!(disk.write(&key(0), &[0; 3000]).is_err());
+}
+
+#[cfg(unix)]
+#[test]
+fn it_is_private() {
+    use std::os::unix::fs::PermissionsExt;
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path().join("kernels");
+    let disk = Disk::new(folder.clone(), 1 << 20);
+    disk.write(&[1; 32], b"code").unwrap();
+    assert_eq!(fs::metadata(&folder).unwrap().permissions().mode() & 0o777, 0o700);
+    fs::set_permissions(&folder, fs::Permissions::from_mode(0o777)).unwrap();
+    assert_eq!(disk.read(&[1; 32]), None);
+    assert!(disk.write(&[2; 32], b"code").is_err());
+}

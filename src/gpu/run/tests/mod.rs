@@ -1,0 +1,184 @@
+//! What only a small or failing device shows.
+
+mod cache;
+mod rig;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use pointfuse_dyn::ir::Ty;
+
+use self::rig::{MEMORY, benches};
+use super::Gpu;
+use crate::data::lane_bits;
+use crate::data::nest::{Nest, Operand};
+use crate::device::auto::{self, Fleet};
+use crate::gpu::code::tests::{NUMBERS, primitives};
+use crate::monitor::Control;
+use crate::prelude::*;
+use crate::run::{Device, Pass, Plans, Runner, Variant};
+use crate::{Arg, Array, Call, Cpu, DType, Error, Function, Monitor, Range, Result, View, ViewMut};
+
+/// Runs a formula with its passes sent to a closure.
+struct Sent<F>(Function, Plans, F);
+
+impl<F: Fn(&Pass) -> Result<()> + Send + Sync> Device for Sent<F> {
+    fn launch(&self, pass: &Pass) -> Result<()> {
+        self.2(pass)
+    }
+}
+
+impl<F: Fn(&Pass) -> Result<()> + Send + Sync> Evaluate for Sent<F> {
+    fn runner(&self) -> Runner<'_> {
+        Runner { function: &self.0, plans: &self.1, device: self }
+    }
+}
+
+fn sent(text: &str, to: impl Fn(&Pass) -> Result<()> + Send + Sync) -> impl Evaluate {
+    Sent(text.parse().unwrap(), Plans::default(), to)
+}
+
+fn on(gpu: Gpu, text: &str) -> impl Evaluate {
+    gpu.create_program(&text.parse().unwrap()).unwrap()
+}
+
+#[track_caller]
+fn assert_as_on_cpu(program: &impl Evaluate, call: &Call) {
+    let expected = Cpu.create_program(program.function()).unwrap().run(call).unwrap();
+    for (actual, expected) in program.run(call).unwrap().iter().zip(expected) {
+        assert!(actual.bytes() == expected.bytes(), "{} differs in {actual:?}", program.function());
+    }
+}
+
+fn scattered(count: usize) -> Vec<f32> {
+    (0..count).map(|at| (at as f32).sin() * (1 << (at % 13)) as f32).collect()
+}
+
+#[test]
+fn primitives_match_their_definitions() {
+    let floats = [0.0, -0.0, 1.0, -1.5, 2.5, 1e-40, -1e-310, 3e38, 0.1, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+    let integers = [0, 1, 31, 32, 63, 64, 1 << 31, (1 << 32) + 1, (1 << 60) + (1 << 36) + 1, 1 << 63, u64::MAX];
+    for (gpu, ty) in benches().map(|bench| bench.rig(None).0).flat_map(|gpu| NUMBERS.map(|ty| (gpu, ty))) {
+        let special: Vec<u64> = if ty.is_int() { integers.into() } else { floats.map(|x| ty.bits_of(x)).into() };
+        let (variant, count) = (Variant::new(Arc::new(primitives(ty))), special.len());
+        let axis = |strides| View::from_bytes(bytemuck::cast_slice(&special), ty.dtype(), 0, &[count; 2], strides);
+        let zeros = |&dtype| Array::zeros(dtype, &[count; 2]).unwrap();
+        let mut outputs: Vec<Array> = variant.kernel.outputs().iter().map(zeros).collect();
+        let inputs = [axis(&[8, 0]), axis(&[0, 8])].map(|view| view.unwrap().0);
+        let arrays = inputs.into_iter().chain(outputs.iter_mut().map(|array| array.view_mut().0));
+        let nest =
+            Nest { shape: [count; 2][..].into(), operands: arrays.map(|array| Operand::new(&array, 2)).collect() };
+        gpu.launch(&Pass {
+            variant: &variant,
+            params: &[],
+            nest,
+            folds: &[],
+            reduced_axes: 0,
+            control: Control::default(),
+        })
+        .unwrap();
+        for at in 0..count * count {
+            let (args, mut expected) =
+                ([at / count, at % count].map(|i| [special[i] & ty.ones(), 0]), vec![[0; 2]; outputs.len()]);
+            variant.kernel.eval(&args, &[], &mut expected);
+            for (output, (array, [expected, _])) in outputs.iter().zip(expected).enumerate() {
+                let (dtype, size) = (array.dtype(), array.dtype().size());
+                let [actual, _] = lane_bits(dtype, &array.bytes()[at * size..][..size], false);
+                let lane = Ty::of(dtype);
+                let is_nan = |bits: u64| lane.is_float() && bits & !lane.sign_bit() > lane.bits_of(f64::INFINITY);
+                let same = actual == expected || is_nan(actual) && is_nan(expected);
+                assert!(
+                    same,
+                    "{gpu:?}: output {output} of {args:x?} is {actual:x}, not {expected:x}\n{}",
+                    variant.kernel
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn jobs_are_larger_than_the_device() {
+    let values = scattered(MEMORY / 2);
+    for (gpu, _) in benches().map(|bench| bench.rig(None)) {
+        assert!(matches!(gpu.upload(&values[..]), Err(Error::OutOfMemory(_))));
+        assert_as_on_cpu(&on(gpu, "x - mean(x)"), &(&values).into());
+        // Rows that are longer than a piece and do not adjoin, so that subtrees straddle them.
+        let ragged = View::strided(&values, 0, &[3, 5, 4099], &[30_000, 5000, 1]).unwrap();
+        assert_as_on_cpu(&on(gpu, "sum(x)"), &ragged.into());
+        // A result that stays on the device, from rows that are folded in parts.
+        let (tall, weights) =
+            (View::new(&values[..300 * 700], &[700, 300]).unwrap(), gpu.upload(&values[..300]).unwrap());
+        let text = "input x, w; sum(x*w, axis=0)";
+        let expected: Vec<f32> = sent(text, |pass| Cpu.launch(pass)).map((tall.clone(), &values[..300])).unwrap();
+        assert_eq!(Program::<_, f32>::map(&on(gpu, text), (tall, &weights)).unwrap(), expected);
+    }
+}
+
+#[test]
+fn the_cpu_finishes_what_a_device_leaves() {
+    for (bench, fatal) in benches().flat_map(|bench| std::iter::repeat_n(Arc::new(bench), 2).zip([1, 20])) {
+        let ((gpu, faults), monitor) = (bench.rig(None), Monitor::new());
+        faults.fatal_launch.store(fatal, Relaxed);
+        let resuming = |pass: &Pass| auto::finish(pass, 0..pass.nest.points(), Some(gpu), &Cpu);
+        let mut values: Vec<f32> = (0..100_000).map(|at| at as f32).collect();
+        let out = ViewMut::strided(&mut values, 0, &[100, 999], &[1000, 1]).unwrap();
+        sent("x + 1", resuming).run_into(&Call::new().arg(Arg::output(0)).monitor(&monitor), &mut [out]).unwrap();
+        assert!(values.iter().enumerate().all(|(at, &x)| x == (at + usize::from(at % 1000 != 999)) as f32));
+        assert_eq!(monitor.progress(), (99_900, 99_900));
+        assert_eq!(monitor.places().iter().any(|place| place.device == Some("rig")), fatal > 1);
+        assert!(monitor.fallback().unwrap().to_string().contains("fell off the bus"));
+
+        faults.launches.store(0, Relaxed);
+        assert_as_on_cpu(&sent("sum(x)", resuming), &(&values).into());
+        // Asked for by name, it does not fall back.
+        assert!(matches!(on(gpu, "x + 1").run(&(&values).into()), Err(Error::Device { .. })));
+    }
+}
+
+#[test]
+fn failures_are_clear() {
+    for bench in benches() {
+        let ((gpu, faults), (other, _)) = (bench.rig(None), bench.rig(None));
+        let foreign = other.zeros(DType::F32, &[4]).unwrap();
+        assert!(on(gpu, "-x").run(&(&foreign).into()).unwrap_err().to_string().contains("on another device"));
+        faults.spoils_source.store(true, Relaxed);
+        let message = on(gpu, "-x").run(&(0..4).into()).unwrap_err().to_string();
+        assert!(message.contains("did not build") && message.contains("nonsense"), "{message}");
+    }
+}
+
+#[test]
+fn only_long_jobs_wake_a_gpu() {
+    struct Asleep(Gpu, AtomicUsize);
+    impl Fleet for Asleep {
+        fn may_have_gpu(&self) -> bool {
+            true
+        }
+        fn awake(&self) -> Option<Gpu> {
+            None
+        }
+        fn wake(&self) -> Option<Gpu> {
+            self.1.fetch_add(1, Relaxed);
+            Some(self.0)
+        }
+    }
+    for (gpu, faults) in benches().map(|bench| bench.rig(None)) {
+        let fleet = Asleep(gpu, AtomicUsize::new(0));
+        let values = scattered(1 << 20);
+        assert_as_on_cpu(&sent("sin(x)", |pass| auto::balance(pass, &Cpu, &fleet)), &(&values).into());
+        assert_eq!(fleet.1.load(Relaxed), 0);
+
+        // A loop starts on the CPU, which here turns out to be very slow.
+        let slow = Sent("0".parse().unwrap(), Plans::default(), |pass: &Pass| {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            Cpu.launch(pass)
+        });
+        let halving =
+            sent("y = x; for n in 0..99 while y > 1 { y = y / 2 }; n", |pass| auto::balance(pass, &slow, &fleet));
+        assert_as_on_cpu(&halving, &Range::linspace(0.0, 1e6, 50_000).into());
+        assert_eq!(fleet.1.load(Relaxed), 1);
+        assert!(faults.launches.load(Relaxed) > 0);
+    }
+}

@@ -1,0 +1,89 @@
+//! Jobs that take many launches, or the schedules that only large ones get.
+
+use pointfuse::prelude::*;
+use pointfuse::{Arg, Call, DType, DeviceArray, Error, Gpu, LoopSchedule, Monitor, Range, View};
+
+use crate::{assert_same, numbers, on_cpu, program};
+
+pub fn host_arrays_are_streamed(gpu: Gpu) {
+    let (rows, columns) = (1100, 2048);
+    let (values, row) = (numbers(rows * columns), numbers(columns));
+    let plain = View::new(&values, &[rows, columns]).unwrap();
+    let transposed = View::strided(&values, 0, &[rows, columns], &[1, rows as isize]).unwrap();
+    let text = "input a, b, r; (f32(sin(1e7*a) * r), u8(255*b), a < b)";
+    let (call, monitor) = (Call::from((plain.clone(), transposed, &row)), Monitor::new());
+    assert_same(&program(gpu, text).run(&call.clone().monitor(&monitor)).unwrap(), &on_cpu(text, call));
+    assert_eq!(monitor.progress(), (values.len() as u64, values.len() as u64));
+
+    for count in [values.len(), values.len() - 3] {
+        let mut narrow: Vec<f32> = values[..count].iter().map(|&x| x as f32).collect();
+        let expected: Vec<f32> = narrow.iter().map(|x| x + 1.0).collect();
+        program(gpu, "x + 1").run_into(&Arg::output(0).into(), &mut [narrow.as_mut_slice().into()]).unwrap();
+        assert!(narrow == expected, "in place, over {count} elements");
+    }
+
+    let text = "(sum(x), sum(x, axis=0), amax(x, axis=1))";
+    assert_same(&program(gpu, text).run(&plain.clone().into()).unwrap(), &on_cpu(text, plain));
+}
+
+pub fn both_loop_schedules_agree(gpu: Gpu) {
+    let escape = "input x, y, limit; c = c64(complex(x, y)); z = c
+        for n in 0..limit while abs2(z) <= 4 { z = z*z + c }
+        (n, real(z))";
+    let nested = "input x, y, limit; s = y
+        for i in 0..i32(9*abs(x)) while s < limit { for j in i..4 { s = s + j }; s = s + exp(x) }
+        s + i";
+    let grid =
+        |limit: i32| Call::from((Range::linspace(-2.0, 0.6, 1021), Range::linspace(-1.2, 1.2, 601).along(1), limit));
+    for (text, limits) in [(escape, &[0, 7, 16, 100][..]), (nested, &[12])] {
+        let programs =
+            [LoopSchedule::Fixed, LoopSchedule::Persistent].map(|loops| program(gpu.with_loops(loops), text));
+        for &limit in limits {
+            let expected = on_cpu(text, grid(limit));
+            programs.iter().for_each(|program| assert_same(&program.run(&grid(limit)).unwrap(), &expected));
+        }
+    }
+}
+
+pub fn indices_pass_32_bits(gpu: Gpu) {
+    let far = (1_i64 << 32) - 2..(1 << 32) + 3;
+    let doubled: Vec<i64> = program(gpu, "2*i").map(far.clone()).unwrap();
+    assert_eq!(doubled, far.map(|i| 2 * i).collect::<Vec<_>>());
+    // A device that is the host's processor would take a minute over the rest.
+    if gpu.memory() < 12 << 30 || pointfuse::devices().iter().any(|info| info.name == gpu.name() && !info.is_gpu) {
+        return;
+    }
+    let count = (1_i64 << 32) + 1000;
+    let residues = gpu.run_resident(&program(gpu, "u8(i % 251)").prepare(&(0..count).into(), &[]).unwrap()).unwrap();
+    let check = program(gpu, "input i, r; (sum(r), sum(r != i % 251))").run(&(0..count, &residues[0]).into()).unwrap();
+    let (cycles, rest) = (count / 251, count % 251);
+    assert_eq!(check[0].bytes(), (cycles * (250 * 251 / 2) + rest * (rest - 1) / 2).to_ne_bytes());
+    assert_eq!(check[1].bytes(), [0; 8]);
+}
+
+pub fn a_thousand_inputs(gpu: Gpu) {
+    let names: Vec<String> = (0..1000).map(|input| format!("x{input:03}")).collect();
+    let (text, values) = (names.join(" - "), numbers(1000 * 1500));
+    let columns = || values.chunks(1500);
+    let call = columns().fold(Call::new(), Call::arg);
+    let (expected, program) = (on_cpu(&text, call.clone()), program(gpu, &text));
+    assert_same(&program.run(&call).unwrap(), &expected);
+
+    let resident: Vec<DeviceArray> = columns().map(|column| gpu.upload(column).unwrap()).collect();
+    let mut out = gpu.zeros(DType::F64, &[1500]).unwrap();
+    program.run_into(&resident.iter().fold(Call::new(), Call::arg), &mut [out.view_mut()]).unwrap();
+    assert_same(&[out.download().unwrap()], &expected);
+}
+
+pub fn long_jobs_are_cancelled(gpu: Gpu) {
+    let (endless, monitor) = (program(gpu, "s = x; for i in 0..1000 { s = s*s - 1 }; sum(s)"), Monitor::new());
+    let call = Call::new().arg(Range::linspace(0.0, 1.0, 1 << 50)).monitor(&monitor);
+    std::thread::scope(|scope| {
+        let run = scope.spawn(|| endless.run(&call));
+        while monitor.progress().0 == 0 && !run.is_finished() {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        monitor.cancel();
+        assert!(matches!(run.join().unwrap(), Err(Error::Cancelled)));
+    });
+}

@@ -1,0 +1,66 @@
+//! What OpenCL and CUDA do beyond the conformance suite. The CPU, which passes that suite, is the oracle.
+
+#![cfg(all(feature = "dyn_cpu_backend", any(feature = "opencl_backend", feature = "cuda_backend")))]
+
+mod choice;
+mod large;
+mod require;
+mod resident;
+
+use pointfuse::prelude::*;
+use pointfuse::{Array, Call, Cpu, DeviceProgram, Function, Gpu};
+
+macro_rules! on_each_backend {
+    ($($area:ident::$check:ident),*) => {
+        #[cfg(feature = "opencl_backend")]
+        on_each_backend!(opencl; $($area::$check),*);
+        #[cfg(feature = "cuda_backend")]
+        on_each_backend!(cuda; $($area::$check),*);
+    };
+    ($backend:ident; $($area:ident::$check:ident),*) => {
+        mod $backend {
+            $(#[test]
+            fn $check() {
+                let name = stringify!($backend);
+                if let Some(backend) = crate::require::available(name, name.parse::<pointfuse::DeviceBackend>()) {
+                    crate::$area::$check(backend.gpu().unwrap());
+                }
+            })*
+        }
+    };
+}
+
+on_each_backend! {
+    choice::kernels_are_dispatched,
+    choice::devices_are_listed_and_selected,
+    large::host_arrays_are_streamed,
+    large::both_loop_schedules_agree,
+    large::indices_pass_32_bits,
+    large::a_thousand_inputs,
+    large::long_jobs_are_cancelled,
+    resident::arrays_go_there_and_back,
+    resident::results_stay_between_calls,
+    resident::misuse_is_refused
+}
+
+fn program(gpu: Gpu, text: &str) -> DeviceProgram {
+    gpu.create_program(&text.parse().unwrap()).unwrap()
+}
+
+fn on_cpu<'a>(text: &str, call: impl Into<Call<'a>>) -> Vec<Array> {
+    Cpu.create_program(&text.parse::<Function>().unwrap()).unwrap().run(&call.into()).unwrap()
+}
+
+/// Distinct numbers between 0 and 1.
+fn numbers(count: usize) -> Vec<f64> {
+    (1..=count).map(|at| (at as f64 * 0.618_033_988_749_895).fract()).collect()
+}
+
+#[track_caller]
+fn assert_same(actual: &[Array], expected: &[Array]) {
+    assert_eq!(format!("{actual:?}"), format!("{expected:?}"));
+    for (output, (actual, expected)) in actual.iter().zip(expected).enumerate() {
+        let differs = actual.bytes().iter().zip(expected.bytes()).position(|(a, b)| a != b);
+        assert_eq!(differs.map(|byte| byte / actual.dtype().size()), None, "an element of output {output} differs");
+    }
+}

@@ -1,0 +1,79 @@
+//! Arrays that stay on the device.
+
+use pointfuse::prelude::*;
+use pointfuse::{
+    Arg, Array, Call, Complex64, Cpu, DType, DeviceArray, DeviceBackend, Error, Gpu, Monitor, View, ViewMut,
+};
+
+use crate::{assert_same, numbers, on_cpu, program};
+
+fn downloaded(arrays: &[DeviceArray]) -> Vec<Array> {
+    arrays.iter().map(|array| array.download().unwrap()).collect()
+}
+
+pub fn arrays_go_there_and_back(gpu: Gpu) {
+    let waves: Vec<Complex64> = numbers(5).into_iter().map(|x| Complex64::new(x, -x)).collect();
+    assert_eq!(gpu.upload(&waves[..]).unwrap().to_vec::<Complex64>().unwrap(), waves);
+
+    let big_endian = [1_u16, 2, 3, 4, 5, 6].map(u16::swap_bytes);
+    let array = gpu.upload(View::strided(&big_endian, 0, &[3, 2], &[1, 3]).unwrap().byte_swapped()).unwrap();
+    assert_eq!((array.dtype(), array.shape(), array.gpu()), (DType::U16, &[3, 2][..], gpu));
+    let mut backwards = [0_u16; 6];
+    array.copy_to(ViewMut::strided(&mut backwards, 5, &[3, 2], &[-2, -1]).unwrap()).unwrap();
+    assert_eq!(backwards, [6, 3, 5, 2, 4, 1]);
+
+    // This takes the memory that the last array has given back.
+    drop(array);
+    assert_eq!(gpu.zeros(DType::U16, &[6]).unwrap().to_vec::<u16>().unwrap(), [0; 6]);
+    assert_eq!(gpu.zeros(DType::U16, &[0, 3]).unwrap().download().unwrap().shape(), [0, 3]);
+    assert_eq!(gpu.upload(View::new(&[7_u16], &[]).unwrap()).unwrap().to_vec::<u16>().unwrap(), [7]);
+}
+
+pub fn results_stay_between_calls(gpu: Gpu) {
+    let (values, row) = (numbers(300 * 70), numbers(70));
+    let matrix = View::new(&values, &[300, 70]).unwrap();
+    let text = "input x, r; (x - mean(x, axis=0)) * r / sum(x)";
+    let (resident, centre) = (gpu.upload(matrix.clone()).unwrap(), program(gpu, text));
+    let mut results = gpu.run_resident(&centre.prepare(&(&resident, &row).into(), &[]).unwrap()).unwrap();
+    let expected = on_cpu(text, (matrix, &row));
+    assert_same(&downloaded(&results), &expected);
+
+    // The automatic choice follows the data, however small the job.
+    let (monitor, double) = (Monitor::new(), DeviceBackend::auto_detect().create_program(&"x + x".parse().unwrap()));
+    let call = Call::new().arg(Arg::output(0)).monitor(&monitor);
+    double.unwrap().run_into(&call, &mut [results[0].view_mut()]).unwrap();
+    assert_same(&downloaded(&results), &on_cpu("2*x", &expected[0]));
+    assert_eq!(monitor.places().iter().map(|place| place.device).collect::<Vec<_>>(), [Some(gpu.name())]);
+}
+
+pub fn misuse_is_refused(gpu: Gpu) {
+    let (mut array, function) = (gpu.upload(&[1_u16, 2][..]).unwrap(), "x + 1".parse::<pointfuse::Function>().unwrap());
+    let on_host = Cpu.create_program(&function).unwrap().run(&(&array).into());
+    assert!(matches!(on_host, Err(Error::Argument(_))), "{on_host:?}");
+    let swapped = program(gpu, "x + 1").run(&array.view().byte_swapped().into());
+    assert!(swapped.unwrap_err().to_string().contains("byte-swapped"));
+    let message = array.copy_from(&[1_u16][..]).unwrap_err().to_string();
+    assert_eq!(message, "u16 of shape (1,) cannot be copied to u16 of shape (2,)");
+    assert!(array.to_vec::<f32>().is_err());
+
+    let too_large = gpu.zeros(DType::F64, &[gpu.memory()]);
+    assert!(matches!(&too_large, Err(Error::OutOfMemory(message)) if message.contains(gpu.name())), "{too_large:?}");
+    assert_eq!(array.to_vec::<u16>().unwrap(), [1, 2]);
+}
+
+#[cfg(feature = "cuda_backend")]
+#[test]
+fn cuda_takes_raw_pointers() {
+    let Some(cuda) = crate::require::available("cuda", pointfuse::Cuda::new()) else { return };
+    let array = cuda.upload(&[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0][..]).unwrap();
+    let first = cuda.address(&array).unwrap();
+    // SAFETY: the views lie within the array, which outlives them, and the stream is the default one.
+    let (input, output, misaligned) = unsafe {
+        cuda.wait_for_stream(1).unwrap();
+        let input = cuda.view(first + 16, DType::F32, &[3], &[-8]).unwrap();
+        (input, cuda.view_mut(first, DType::F32, &[3], &[4]).unwrap(), cuda.view(first + 2, DType::F32, &[1], &[4]))
+    };
+    program(*cuda, "10*x").run_into(&input.into(), &mut [output]).unwrap();
+    assert_eq!(array.to_vec::<f32>().unwrap(), [50.0, 30.0, 10.0, 4.0, 5.0, 6.0]);
+    assert!(misaligned.unwrap_err().to_string().contains("aligned"));
+}
