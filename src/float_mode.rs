@@ -15,6 +15,17 @@ impl StandardFloats {
         }
         StandardFloats(differs.then_some(callers))
     }
+
+    /// The same for a job of a few nanoseconds, where reading the mode would be most of the cost. It
+    /// leaves alone a mode that differs only in which exceptions trap.
+    #[inline]
+    pub fn enter_briefly() -> StandardFloats {
+        // A subnormal number survives, and these two sums round opposite ways, only in the default mode.
+        const TERMS: [[f32; 4]; 2] = [[1e-45, 1.0, 1.0, 0.0], [0.0, 9e-8, 3e-8, 0.0]];
+        let [a, b] = std::hint::black_box(&TERMS);
+        let sums = [0, 1, 2, 3].map(|i| (a[i] + b[i]).to_bits());
+        if sums == [1, 0x3f80_0001, 0x3f80_0000, 0] { StandardFloats(None) } else { StandardFloats::enter() }
+    }
 }
 
 impl Drop for StandardFloats {

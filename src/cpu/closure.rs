@@ -3,13 +3,14 @@
 use std::convert::Infallible;
 use std::mem::MaybeUninit;
 use std::ops::Range as Span;
-use std::time::Instant;
 
+use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
+use super::copy::address;
 use super::isa::vectorised;
-use super::parallel::Queue;
 use super::scratch::Scratch;
+use super::trial::share_by_trial;
 use super::tuple::{Elements, Inputs};
 use super::walk::{Edges, Route, check_on_host};
 use super::{Cpu, CpuProgram};
@@ -37,21 +38,18 @@ where
     F: ComputePoint<Args, Output = O>,
 {
     fn map(&self, inputs: I) -> Result<Vec<O>> {
-        let call = inputs.into();
-        let bound = Bound::new(&call, Args::DTYPES)?;
-        let mut out = reserve(bound.points)?;
-        self.fill(&bound, &mut out.spare_capacity_mut()[..bound.points])?;
+        let mut out = Vec::new();
+        let points = self.fill(&inputs.into(), |points| {
+            out = reserve(points)?;
+            Ok(out.as_mut_ptr())
+        })?;
         // SAFETY: `fill` succeeded, so it wrote every element.
-        unsafe { out.set_len(bound.points) };
+        unsafe { out.set_len(points) };
         Ok(out)
     }
 
     fn map_into(&self, inputs: I, out: &mut [O]) -> Result<()> {
-        let call = inputs.into();
-        let bound = Bound::new(&call, Args::DTYPES)?;
-        check_room(out.len(), bound.points)?;
-        // SAFETY: `fill` writes only initialised values.
-        self.fill(&bound, unsafe { &mut *(std::ptr::from_mut(out) as *mut [MaybeUninit<O>]) })
+        self.fill(&inputs.into(), |points| check_room(out.len(), points).map(|()| out.as_mut_ptr())).map(drop)
     }
 }
 
@@ -65,19 +63,52 @@ impl<F> CpuProgram<F> {
         self.function.compute_point(args)
     }
 
-    fn fill<Args: Elements, O: Copy + Send>(&self, bound: &Bound, out: &mut [MaybeUninit<O>]) -> Result<()>
+    /// Writes the result at each point to the memory that `room` gives for that many, and counts them.
+    fn fill<Args: Elements, O: Copy + Send>(
+        &self,
+        call: &Call,
+        room: impl FnOnce(usize) -> Result<*mut O>,
+    ) -> Result<usize>
     where
         F: ComputePoint<Args, Output = O>,
     {
-        let (function, out) = (&self.function, out.as_mut_ptr().expose_provenance());
-        bound.run(&|arrays, points| {
+        let work = |out: usize, arrays: &[*mut u8], points: Span<usize>| {
             let first = std::ptr::with_exposed_provenance_mut::<MaybeUninit<O>>(out).wrapping_add(points.start);
             // SAFETY: the batches are disjoint parts of the output, and each array holds its batch.
             unsafe {
-                compute::<Args, F>(function, Args::arrays(arrays), std::slice::from_raw_parts_mut(first, points.len()))
+                compute::<Args, F>(
+                    &self.function,
+                    Args::arrays(arrays),
+                    std::slice::from_raw_parts_mut(first, points.len()),
+                )
             }
-        })
+        };
+        if let Some((arrays, points)) = only_slices(call, Args::DTYPES).filter(|&(_, points)| self.brief.covers(points))
+        {
+            let out = room(points)?.expose_provenance();
+            self.brief.time(points, || work(out, &arrays, 0..points));
+            return Ok(points);
+        }
+        let bound = Bound::new(call, Args::DTYPES)?;
+        let out = room(bound.points)?.expose_provenance();
+        self.brief.time(bound.points, || bound.run(&|arrays, points| work(out, arrays, points)))?;
+        Ok(bound.points)
     }
+}
+
+/// The arrays and their length, if the call is nothing but fitting slices.
+#[inline]
+fn only_slices(call: &Call, dtypes: &[DType]) -> Option<(ArrayVec<*mut u8, 12>, usize)> {
+    let (mut arrays, mut length) = (ArrayVec::new(), None);
+    for ((name, arg), &dtype) in call.args.iter().zip(dtypes) {
+        let (None, Kind::Slice(view)) = (name, &arg.0) else { return None };
+        if view.dtype() != dtype || *length.get_or_insert(view.shape()[0]) != view.shape()[0] {
+            return None;
+        }
+        arrays.push(address(view.0.origin));
+    }
+    let is_plain = call.args.len() == dtypes.len() && call.shape.is_empty() && call.control.monitor.is_none();
+    is_plain.then_some((arrays, length?))
 }
 
 /// # Safety
@@ -200,41 +231,6 @@ impl<'a> Bound<'a> {
             }
         })
     }
-}
-
-/// Claims units of work until there are none.
-pub(super) type Claims<'a> = dyn FnMut() -> Option<Span<usize>> + 'a;
-
-/// Runs units of work of unknown cost, each of `weight` points. This thread times the first few, to
-/// learn whether more threads would pay.
-pub(super) fn share_by_trial(
-    units: usize,
-    weight: usize,
-    control: Control,
-    worker: &(dyn Fn(&mut Claims) + Sync),
-) -> Result<()> {
-    control.check()?;
-    control.expect(units * weight);
-    let (start, mut done, mut cost) = (Instant::now(), 0, 0.0);
-    worker(&mut || {
-        if done > 0 && done < units {
-            cost = start.elapsed().as_nanos() as f64 / done as f64;
-        }
-        let next = match done {
-            0 => (units / 64).clamp(1, 1024),
-            _ if cost * (units - done) as f64 <= 20_000.0 => units - done,
-            _ if cost * done as f64 <= 3_000.0 => 7 * done,
-            _ => 0,
-        };
-        let first = done;
-        done = units.min(done + next);
-        (first < done).then_some(first..done)
-    });
-    if done == units {
-        return control.check();
-    }
-    let queue = Queue::new(done..units, cost, if cost < 100.0 { 64 } else { 1 }, 0, control);
-    queue.share(&|| worker(&mut || queue.claim()))
 }
 
 /// Writes the values of a float range at these indices.

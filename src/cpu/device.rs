@@ -40,7 +40,7 @@ impl Backend<&Function> for Tier {
         if !self.is_supported() {
             return Err(Error::Unavailable { backend: self.name(), reason: "this CPU lacks those instructions".into() });
         }
-        Ok(CpuProgram { function: function.clone(), engine: Engine { plans: Plans::default(), tier: Some(*self) } })
+        Ok(CpuProgram { engine: Engine { tier: Some(*self), ..Engine::default() }, ..CpuProgram::new(function.clone()) })
     }
 }
 

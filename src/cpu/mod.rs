@@ -6,6 +6,7 @@ mod isa;
 mod parallel;
 mod render;
 mod scratch;
+mod trial;
 mod tuple;
 mod walk;
 
@@ -46,6 +47,7 @@ pub struct Cpu;
 #[derive(Debug)]
 pub struct CpuProgram<F> {
     function: F,
+    brief: trial::Brief,
     #[cfg(feature = "dyn_cpu_backend")]
     engine: device::Engine,
 }
@@ -54,6 +56,7 @@ impl<F> CpuProgram<F> {
     fn new(function: F) -> Self {
         CpuProgram {
             function,
+            brief: trial::Brief::default(),
             #[cfg(feature = "dyn_cpu_backend")]
             engine: device::Engine::default(),
         }

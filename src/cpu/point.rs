@@ -99,7 +99,7 @@ impl<Args: ?Sized, O: Element> Point<Args, O> {
 
     #[inline(always)]
     fn run(&mut self) {
-        let _floats = StandardFloats::enter();
+        let _floats = StandardFloats::enter_briefly();
         let (arrays, params, scratch) = (&*self.arrays, &*self.params, self.memory.start());
         // SAFETY: the body reads its inputs from the parameters, and each output has room for a step.
         unsafe { self.body.run(&Batch::plain(arrays, params, self.step, scratch)) }

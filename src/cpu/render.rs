@@ -8,8 +8,8 @@ use std::ops::Range;
 use num_complex::Complex;
 
 use super::CpuProgram;
-use super::closure::share_by_trial;
 use super::isa::vectorised;
+use super::trial::share_by_trial;
 use crate::data::Space;
 use crate::float_mode::StandardFloats;
 use crate::monitor::Control;

@@ -41,6 +41,8 @@ fn ranges_make_a_grid() {
 fn bad_calls_leave_the_output() {
     let program = Cpu.create_program(|x: f32, y: f32| x + y).unwrap();
     let mut out = [7.0; 2];
+    // Calls that were brief take a shorter way from then on.
+    (0..5).for_each(|_| assert_eq!(program.map((&[1.0; 9], &[2.0; 9])).unwrap(), [3.0; 9]));
     let unequal = program.map_into((&[1.0, 2.0], &[1.0]), &mut out).unwrap_err();
     assert_eq!(unequal.to_string(), "the slices have different lengths: 2 and 1");
     assert!(matches!(program.map_into((&[1.0; 3], &[1.0; 3]), &mut out), Err(Error::Shape(_))));

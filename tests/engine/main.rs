@@ -6,6 +6,8 @@ mod calls;
 mod closures;
 mod layouts;
 mod points;
+#[cfg(target_os = "linux")]
+mod system;
 mod threads;
 
 use pointfuse::prelude::*;

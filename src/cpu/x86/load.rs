@@ -30,7 +30,8 @@ impl Loaded {
     /// The code for `kernel`, compiled now unless the cache has it. The CPU must be able to run it.
     pub fn cached(kernel: &Arc<ir::Kernel>, compiler: X86Compiler, options: &CpuOptions) -> Result<Arc<Loaded>> {
         static CACHE: LazyLock<Cache<Loaded>> = LazyLock::new(|| Cache::new(16 << 20));
-        let (task, mode) = (KernelTask::new(kernel.clone()), ExecutionMode::Checked);
+        let task = KernelTask::new(kernel.clone());
+        let mode = if *options == CpuOptions::OnePoint { ExecutionMode::Unchecked } else { ExecutionMode::Checked };
         CACHE.get_or_make(task.id(&compiler, options, mode)?, || {
             let loaded = Loaded::new(task.compile(&compiler, options, mode)?.code).map_err(|error| Error::Unavailable {
                 backend: "the JIT",

@@ -20,7 +20,7 @@ pub(super) use load::Loaded;
 use pointfuse_dyn::ir;
 
 use super::CpuOptions;
-use crate::{Compiler, ExecutionMode, Result};
+use crate::{Compiler, Error, ExecutionMode, Result};
 
 /// The compiler to x86-64 machine code, by the instructions that it may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +73,10 @@ impl Compiler for X86Compiler {
     }
 
     fn lower(&self, kernel: &ir::Kernel, options: &CpuOptions, mode: ExecutionMode) -> Result<MachineCode> {
+        // Beyond this, jumps and offsets might not fit 32 bits.
+        if kernel.insts().len() > 1 << 23 {
+            return Err(Error::Unavailable { backend: "the JIT", reason: "the kernel is too large for it".into() });
+        }
         let step = unroll::step(kernel, *self, options);
         Ok(emit::emit(select::select(kernel, *self, step, *options == CpuOptions::OnePoint), *self, step, mode))
     }

@@ -11,7 +11,8 @@ pub(super) fn step(kernel: &Kernel, width: Width, options: &CpuOptions) -> usize
     let narrow_arrays = kernel.inputs().iter().chain(kernel.outputs()).any(|&dtype| !Ty::of(dtype).is_wide());
     let has_narrow = narrow_arrays || numbers().any(|inst| !inst.ty.is_wide());
     let least = width.bytes() / if has_narrow { 4 } else { 8 };
-    if *options != CpuOptions::Arrays {
+    // Code that outgrows the caches is held up by fetching it, not by latency.
+    if *options != CpuOptions::Arrays || kernel.insts().len() > 50_000 {
         return least;
     }
     // Spills cost less than idle pipes, so the registers may be overbooked.
