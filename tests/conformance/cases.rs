@@ -130,11 +130,20 @@ pub fn many_values_live_across_a_call(subject: &Subject) {
     assert_eq!(plain::compare(subject, tasks.into(), &LENGTHS, false), 2);
 }
 
-pub fn long_sum(subject: &Subject) {
-    let task = (parse(&format!("x{}", "+x".repeat(99_999))), vec![Column::parse("f64 1")]);
+fn sum_of(subject: &Subject, terms: usize) {
+    let task = (parse(&format!("x{}", "+x".repeat(terms - 1))), vec![Column::parse("f64 1")]);
     subject.run_each(&[task], &LENGTHS, &Call::new(), |_, outputs| {
-        Column::parse("f64 100000").check(&outputs[0], |_| "the sum of 100,000 terms".into());
+        Column::of(&[terms as f64]).check(&outputs[0], |_| format!("the sum of {terms} terms"));
     });
+}
+
+/// A driver's compile time grows faster than the kernel, so there the full length is left to [`longest_sum`].
+pub fn long_sum(subject: &Subject) {
+    sum_of(subject, if subject.compiles_slowly { 5_000 } else { 100_000 });
+}
+
+pub fn longest_sum(subject: &Subject) {
+    sum_of(subject, 100_000);
 }
 
 pub fn broadcasting_and_ranges(subject: &Subject) {

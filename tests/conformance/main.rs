@@ -30,6 +30,8 @@ macro_rules! conformance {
             cases::kernels_of_similar_formulas,
             cases::many_values_live_across_a_call,
             cases::long_sum,
+            #[ignore = "a GPU driver takes a minute or more to compile it"]
+            cases::longest_sum,
             cases::broadcasting_and_ranges,
             operations::every_operation_in_every_type,
             operations::operands_of_mixed_types,
@@ -50,10 +52,11 @@ macro_rules! conformance {
             traced::same_bits_as_native
         }
     };
-    ($name:ident, $open:expr; $($area:ident::$check:ident),*) => {
+    ($name:ident, $open:expr; $($(#[$attribute:meta])* $area:ident::$check:ident),*) => {
         mod $name {
             use super::*;
             $(#[test]
+            $(#[$attribute])*
             fn $check() {
                 if let Some(subject) = Subject::open(stringify!($name), $open) {
                     $area::$check(&subject);
