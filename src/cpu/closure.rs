@@ -124,7 +124,7 @@ unsafe fn compute<Args: Elements, F: ComputePoint<Args>>(
         move || {
             // LLVM inlines a large closure only into its sole caller. So the loop hides behind a pointer
             // until it has absorbed the closure, and only then is copied for each instruction set.
-            let mut hidden: unsafe fn(&F, Args::Arrays, &mut [MaybeUninit<F::Output>]) = |_, _, _| unreachable!();
+            let mut hidden: unsafe fn(_, _, _) = |_, _, _| unreachable!();
             Args::assign(&mut hidden, each_point::<Args, F>);
             // SAFETY: as the caller promises.
             unsafe { hidden(function, arrays, out) }
