@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from mpmath import mp, mpf  # type: ignore[import-untyped, unused-ignore]
+from mpmath import mp, mpf
 
 from minimax import Curve, Fit, fit, nearest
 

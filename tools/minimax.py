@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from mpmath import mp, mpf  # type: ignore[import-untyped, unused-ignore]
+from mpmath import mp, mpf
 
 mp.prec = 320
 

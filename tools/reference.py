@@ -10,7 +10,7 @@ import math
 import random
 from collections.abc import Callable, Iterator
 
-from mpmath import mp, mpc, mpf  # type: ignore[import-untyped, unused-ignore]
+from mpmath import mp, mpc, mpf
 
 Draw = Callable[[random.Random], list[float]]
 
