@@ -1,6 +1,7 @@
 """Makes a `Function` from each kind of source."""
 
 import functools
+import operator
 import pickle
 import sys
 from collections.abc import Callable, Iterable
@@ -50,9 +51,13 @@ def compile(
     """
     if source is None:
         return lambda function: compile(function, inputs, backend=backend, contract=contract, max_steps=max_steps)
-    options = Options(backend=backend, contract=contract, max_steps=max_steps)
+    if not isinstance(backend, str):
+        raise TypeError(f"`backend` must be a name such as 'cpu', not {backend!r}")
+    if max_steps is not None and not 0 <= operator.index(max_steps) < 2**64:
+        raise ValueError(f"`max_steps` must be from 0 to 2**64 - 1, not {max_steps}")
+    options = Options(backend=backend, contract=bool(contract), max_steps=max_steps)
     if isinstance(source, str):
-        names = [inputs] if isinstance(inputs, str) else None if inputs is None else list(inputs)
+        names = [inputs] if isinstance(inputs, str) else None if inputs is None else list(map(str, inputs))
         return _native.parse(source, options, names or [], names)
     if "sympy" in sys.modules and _is_symbolic(source):
         from . import _sympy
@@ -76,6 +81,8 @@ def _is_symbolic(source: object) -> bool:
 
 def for_backend(source: Any, backend: str) -> Function:
     """What `evaluate` runs for a source that is not text."""
+    if source is None:
+        raise TypeError("the formula is None")
     options: dict[str, Any] = dict(source._options) if isinstance(source, Function) else {}
     options["backend"] = backend
     compiled: Function = compile(source, **options)

@@ -92,6 +92,8 @@ def plain(name: str, value: Any) -> Any:
     array = np.asarray(value)
     if array.dtype == object and array.ndim == 0:
         raise TypeError(f"`{name}` is a {type(value).__name__}, which is neither a number nor an array")
+    if array.ndim > 1 and isinstance(value, (list, tuple)) and any(map(_layer_of, value)):
+        raise TypeError(f"`{name}` is a list of arrays that would lose their masks, labels or places: stack them first")
     return array
 
 

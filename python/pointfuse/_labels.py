@@ -36,6 +36,8 @@ def run(
     if settings.shape:
         raise TypeError("`shape` cannot be given with labelled arrays, whose labels decide the shape")
     labelled = [_label(name, value, dims) for name, value in zip(function.inputs, values, strict=True)]
+    if function._has_reductions:
+        _check(function, labelled, len(dims))
     results = _stages.run(function, labelled, out, settings, partial(_reduce, dims), partial(_elementwise, dims))
 
     def entries(data: Any, own: Dims) -> Any:
@@ -55,6 +57,17 @@ def _label(name: str, value: Any, dims: Dims) -> Labelled:
     if ndim > len(dims):
         raise ValueError(f"`{name}` has {ndim} axes, and there are labels for only {len(dims)}")
     return Labelled(data, dims[len(dims) - ndim :])
+
+
+def _check(function: Function, values: list[Labelled], ndim: int) -> None:
+    """Makes the checks that no single stage can, on stand-ins that broadcast whichever axes are reduced."""
+
+    def stand_in(data: Any) -> Any:
+        if np.isscalar(data):
+            return data
+        return np.broadcast_to(np.zeros((), data.dtype), (1 if data.size == 1 else 2,) * ndim)
+
+    function._describe([stand_in(value.data) for value in values], ())
 
 
 def _joint(values: list[Labelled], dims: Dims) -> Dims:

@@ -58,7 +58,10 @@ class Value(NDArrayOperatorsMixin):
             "and NumPy's functions for those of `math` and for `min` and `max`"
         )
 
-    __bool__ = __float__ = __complex__ = __index__ = __array__ = _refuse
+    __bool__ = __float__ = __complex__ = __index__ = _refuse
+
+    def __array__(self, *_args: Any, **_kwargs: Any) -> NoReturn:
+        raise TypeError("a traced value cannot go into an array: use it as it is, and return several as a tuple")
 
 
 def _function(name: str) -> Callable[..., Any]:
@@ -84,8 +87,8 @@ def _apply(name: str, *operands: Any) -> Value:
 
 
 def _reduce(name: str, a: Any, axis: int | None = None, *, keepdims: bool = False, dtype: None = None) -> Value:
-    if dtype is not None:
-        raise TypeError(f"`{name}` cannot be traced with `dtype`: convert its operand with `astype`")
+    if dtype is not None or isinstance(axis, tuple):
+        raise TypeError(f"`{name}` can be traced over one axis or over all, and without `dtype`")
     return Value(_node(a).reduce(name, axis, keepdims))
 
 
@@ -138,6 +141,7 @@ _COMPOSITES: dict[str, Callable[..., Any]] = {
     "heaviside": lambda x, y: _apply("where", x == 0, y, np.maximum(np.sign(x), 0.0)),
     "sinc": lambda x: _apply("where", x == 0, 1, np.sin(np.pi * x) / (np.pi * x)),
     "logaddexp": _logaddexp,
+    "polyval": lambda p, x: functools.reduce(lambda value, coefficient: value * x + coefficient, p),
     "expit": lambda x: 1 / (1 + np.exp(-x)),
     "zeros_like": lambda x: _apply("where", True, 0, x),
     "ones_like": lambda x: _apply("where", True, 1, x),

@@ -44,8 +44,9 @@ pub struct Compiled {
     pub keys: Vec<Py<PyString>>,
     /// What it was parsed from, if anything.
     pub text: Option<Box<str>>,
-    pub has_loops: bool,
-    /// The seconds for each point of the last timed run, as the bits of an `f32`.
+    /// The most operations that a point can take.
+    pub work: usize,
+    /// The seconds that a point is expected to take, as the bits of an `f32`.
     pub pace: AtomicU32,
     pub point: Shortcut,
     /// Whether the library takes its arguments without their names.
@@ -73,7 +74,7 @@ impl Program {
 
 impl Compiled {
     pub fn new(py: Python, function: Function, options: Options) -> Result<Compiled> {
-        let outputs = function.outputs().len();
+        let (outputs, work) = (function.outputs().len(), function.size().saturating_mul(function.most_repeats()));
         Ok(Compiled {
             program: Program::new(&function, options.backend.parse()?)?,
             positional: function.check_positional().is_ok(),
@@ -81,8 +82,8 @@ impl Compiled {
             results: Results::plain(outputs, outputs > 1),
             keys: function.inputs().iter().map(|name| PyString::new(py, name).unbind()).collect(),
             text: None,
-            has_loops: function.has_loops(),
-            pace: AtomicU32::new((CAUTIOUS_PACE * function.size() as f32).to_bits()),
+            work,
+            pace: AtomicU32::new((CAUTIOUS_PACE * work as f32).to_bits()),
             point: Shortcut::default(),
             function,
             options,

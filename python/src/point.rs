@@ -17,6 +17,9 @@ use crate::results::{Objects, returned};
 use crate::run::{Request, WORTH_DETACHING};
 use crate::threads;
 
+/// The operations past which a point is too long to run where nothing can cancel it.
+const LONGEST: usize = 1 << 22;
+
 /// The code for single points of one function. An ordinary call first shows that it gives the same results.
 #[derive(Default)]
 pub struct Shortcut {
@@ -39,8 +42,9 @@ impl Shortcut {
         let Compiled { function, options, .. } = compiled;
         // Python's floats are weak and the code's are not, which tells only beside single precision.
         let narrows = || ["f32", "c64"].into_iter().filter_map(Operation::by_name).any(|cast| function.applies(cast));
-        let is_plain = !(function.has_reductions() || function.is_random() || compiled.has_loops || options.contract);
-        if is_plain && matches!(&*options.backend, "auto" | "cpu") && !narrows() {
+        let is_plain =
+            !(function.has_reductions() || function.is_random() || options.contract || options.max_steps.is_some());
+        if is_plain && compiled.work < LONGEST && matches!(&*options.backend, "auto" | "cpu") && !narrows() {
             self.applies.store(true, Relaxed);
         }
     }
@@ -73,7 +77,7 @@ impl Shortcut {
             };
             point.call_slice(&args, results)
         };
-        if function.size() < WORTH_DETACHING { compute() } else { threads::detached(py, compute) }?;
+        if compiled.work < WORTH_DETACHING { compute() } else { threads::detached(py, compute) }?;
         let results = &code.as_ref().expect("the code has just run").results;
         let gather = |(shape, outputs): (&[usize], std::ops::Range<usize>)| {
             // SAFETY: the array is new and row-major, and has an `f64` for each of these outputs.

@@ -17,7 +17,7 @@ use crate::memory::{self, Dims, Memory};
 use crate::results::{Objects, Types, returned};
 use crate::threads;
 
-/// The points times the graph's size from which a run is worth giving up the GIL for.
+/// The operations, over all points, from which a run is worth giving up the GIL for.
 pub const WORTH_DETACHING: usize = 1 << 15;
 /// The same for the size of a graph that may have to be compiled.
 const LARGE_GRAPH: usize = 1 << 10;
@@ -131,7 +131,7 @@ impl Compiled {
         survey.cover(shape);
         call = call.shape(shape).pool(&pool);
         let points = survey.points();
-        let is_tiny = !self.has_loops && points.saturating_mul(self.function.size()) < WORTH_DETACHING;
+        let is_tiny = points.saturating_mul(self.work) < WORTH_DETACHING;
         if !is_tiny {
             call = call.monitor(&monitor);
         }
@@ -243,11 +243,14 @@ impl Compiled {
         let timed = || {
             let started = Instant::now();
             job.run_into(views)?;
-            self.pace.store((started.elapsed().as_secs_f32() / points as f32).to_bits(), Relaxed);
+            // A loop that ended early says nothing of the next run.
+            if self.work == self.function.size() {
+                self.pace.store((started.elapsed().as_secs_f32() / points as f32).to_bits(), Relaxed);
+            }
             Ok(())
         };
         let expected = f32::from_bits(self.pace.load(Relaxed)) * points as f32;
-        let outcome = match self.has_loops || expected > threads::PATIENCE.as_secs_f32() {
+        let outcome = match expected > threads::PATIENCE.as_secs_f32() {
             true => threads::interruptible(py, pool, monitor, timed)?,
             false => threads::detached(py, timed),
         };

@@ -101,7 +101,10 @@ def test_numbers_alone_give_a_numpy_scalar():
         assert (type(result), result) == (type(expected), expected)
 
 
-@pytest.mark.parametrize("formula", ["sin(a)*exp(b)", "f64(f32(a)*b)", "a < b", "(a + b, a*b, 3)", "(a - b, a/b)"])
+@pytest.mark.parametrize(
+    "formula",
+    ["sin(a)*exp(b)", "f64(f32(a)*b)", "a < b", "(a + b, a*b, 3)", "for i in 0..9 while a < 2 { a = a + b }; a"],
+)
 def test_repeated_calls_on_floats_keep_their_bits(formula):
     f = pf.compile(formula)
     for a, b in [(0.1, 0.7), (1e22, 0.3), (np.float64(2.5), 1.1)] * 2:
@@ -115,6 +118,7 @@ def test_repeated_calls_on_floats_keep_their_bits(formula):
         np.zeros(2, "M8[s]"),
         np.zeros(2, "i4,i4"),
         np.array([None]),
+        [np.ma.masked_all(2)],
         "text",
         None,
         {},

@@ -101,6 +101,10 @@ def test_options():
     assert count(10) == 45
     with pytest.raises(RuntimeError, match="10 loop steps"):
         count(11)
+    halve = pf.compile("for i in 0..99 while x > 1 { x = x/2 }; x", max_steps=3)
+    assert halve(4.0) == halve(8.0) == 1
+    with pytest.raises(RuntimeError, match="3 loop steps"):
+        halve(16.0)
 
 
 def test_pickles_keep_everything():

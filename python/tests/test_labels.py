@@ -92,3 +92,10 @@ def test_out(frame, cube):
     assert pf.evaluate("a + 1", frame, out=np.zeros(3)).tolist() == (frame.a + 1).tolist()
     with pytest.raises(TypeError, match="assign"):
         pf.evaluate("a + 1", frame, out=frame.b)
+
+
+def test_a_derivative_through_a_reduction_is_by_a_scalar_only(frame):
+    assert pf.evaluate("diff(sum(k*k*a), k)", frame, k=3.0) == pytest.approx(6 * frame.a.sum())
+    for a in [frame.a, np.ma.array(frame.a), frame.a.to_xarray().chunk()]:
+        with pytest.raises(ValueError, match="only by a scalar"):
+            pf.evaluate("diff(sum(a*a), a)")

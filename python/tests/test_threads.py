@@ -43,7 +43,7 @@ def test_one_function_serves_many_threads():
 
 def test_python_runs_while_a_call_does():
     out = np.zeros(1 << 18)
-    worker = threading.Thread(target=lambda: pf.evaluate(SPIN, x=np.ones(out.shape), n=500, out=out))
+    worker = threading.Thread(target=lambda: pf.evaluate(SPIN, x=np.ones(out.shape), n=500, out=out, backend="cpu"))
     worker.start()
     seen_half_done = False
     while worker.is_alive():

@@ -28,6 +28,7 @@ FUNCTIONS = [
     lambda x, y: np.clip(x, 0.2, 0.6) + y.clip(None, 0.5) + np.round(x, 2) + np.select([x < 0.2, x < 0.7], [1, y], 5),
     lambda x, y: (x * 100).astype(np.int32) + np.zeros_like(y) + np.ones_like(x) + np.reciprocal(y) + divmod(x, y)[1],
     lambda x, y: scipy.special.erf(x) + scipy.special.gammaln(y) + scipy.special.expit(x) + np.float_power(x, y),
+    lambda x, y: np.polyval([2, 0, 1.5], x) * y,
     in_place,
 ]
 
@@ -76,6 +77,7 @@ def test_compiled_functions_are_inlined():
         (lambda x: x @ x, "matmul"),
         (lambda x: x * np.ones(3), "make it a parameter"),
         (lambda x: np.add(x, 1, where=True), "plain call"),
+        (lambda x: np.array([x, x]), "as a tuple"),
         (lambda x: None, "NoneType"),
         (lambda *x: x, "must name each"),
         (3.5, "not float"),
