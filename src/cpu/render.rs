@@ -10,11 +10,12 @@ use num_complex::Complex;
 use super::CpuProgram;
 use super::isa::vectorised;
 use super::trial::share_by_trial;
+use super::tuple::sealed::Tuple;
 use crate::data::Space;
 use crate::float_mode::StandardFloats;
 use crate::monitor::Control;
 use crate::render::{Axis, Scene, as_picture, fraction};
-use crate::{Call, ComputePoint, DType, Element, Error, Params, RealNumber, Render, Result, Static, ViewMut};
+use crate::{Call, ComputePoint, DType, Element, Error, Monitor, Params, RealNumber, Render, Result, Static, ViewMut};
 
 /// The pixels in a block: enough vectors to hide the latency of a step.
 const LANES: usize = 64;
@@ -26,13 +27,21 @@ const BATCH: usize = 32;
 /// `f32` or `f64`.
 trait Float: RealNumber + Element + PartialOrd + Into<f64> {}
 
+/// A map of the complex plane.
+trait Map<T>: ComputePoint<(Complex<T>,), Output = Complex<T>> {}
+
+impl<T, F: ComputePoint<(Complex<T>,), Output = Complex<T>>> Map<T> for F {}
+
 macro_rules! render {
     ($($t:ty),*) => {$(
         impl Float for $t {}
 
         impl<F: ComputePoint<(Complex<$t>,), Output = Complex<$t>>> Render<Static<(Complex<$t>,)>> for CpuProgram<F> {
             fn render_into(&self, params: &Params, call: &Call, out: ViewMut) -> Result<()> {
-                render::<$t>(&|block, rules, busy| run(&self.function, block, rules, busy), params, call, out)
+                let scene = params.check(<$t>::DTYPE, out.dtype())?;
+                let rules = Rules { bound: scene.bound as $t, limit: scene.limit, control: call.control };
+                let run = |block: &mut _, fresh, busy| run(&self.function, rules, block, fresh, busy);
+                render(&run, &scene, call, as_picture(out, params)?)
             }
         }
     )*};
@@ -40,7 +49,7 @@ macro_rules! render {
 
 render!(f32, f64);
 
-/// Pixels on their way.
+/// Pixels on their way. A point that has escaped stays where it landed.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 struct Block<T> {
@@ -48,114 +57,116 @@ struct Block<T> {
     im: [T; LANES],
     /// The squared magnitude before the last step.
     before: [T; LANES],
-    count: [u32; LANES],
-    /// The count at which a lane is idle: the limit, until its point escapes.
-    stop: [u32; LANES],
+    /// The steps taken, less one. A point is tested as the next step begins, so the two share its squares.
+    count: [i32; LANES],
 }
 
 #[derive(Clone, Copy)]
 struct Rules<'a, T> {
     bound: T,
+    limit: i32,
     control: Control<'a>,
 }
 
-/// Steps a block until at most so many lanes are busy. Only this is compiled for each closure.
-type Run<'a, T> = dyn Fn(&mut Block<T>, Rules<T>, u32) + Sync + 'a;
+/// Steps a block, which may be fresh, until at most so many lanes are busy. It gives a bit for each of those.
+type Run<'a, T> = dyn Fn(&mut Block<T>, bool, u32) -> u64 + Sync + 'a;
 
-fn run<T: Float, F>(map: &F, block: &mut Block<T>, rules: Rules<T>, most_busy: u32)
-where
-    F: ComputePoint<(Complex<T>,), Output = Complex<T>>,
-{
+/// All that is compiled for each closure.
+fn run<T: Float, F: Map<T>>(map: &F, rules: Rules<T>, block: &mut Block<T>, fresh: bool, most_busy: u32) -> u64 {
     vectorised(
         #[inline(always)]
         move || {
-            let mut lanes = *block;
-            loop {
-                for _ in 0..ROUND {
-                    for lane in 0..LANES {
-                        let (z, count, stop) =
-                            (Complex::new(lanes.re[lane], lanes.im[lane]), lanes.count[lane], lanes.stop[lane]);
-                        let busy = count < stop;
-                        // A closure that cannot be vectorised is called only for the lanes that need it.
-                        let next = if busy { map.compute_point((z,)) } else { z };
-                        let inside = busy & (next.re * next.re + next.im * next.im <= rules.bound);
-                        lanes.before[lane] = if busy { z.re * z.re + z.im * z.im } else { lanes.before[lane] };
-                        (lanes.re[lane], lanes.im[lane]) = (next.re, next.im);
-                        lanes.count[lane] = count + u32::from(inside);
-                        lanes.stop[lane] = if inside { stop } else { 0 };
-                    }
-                }
-                let busy: u32 = (0..LANES).map(|lane| u32::from(lanes.count[lane] < lanes.stop[lane])).sum();
-                if busy <= most_busy || rules.control.monitor.is_some_and(crate::Monitor::is_cancelled) {
-                    break;
-                }
-            }
-            *block = lanes;
+            // As in `closure::compute`, the loop hides behind a pointer until it has absorbed the closure.
+            let mut hidden: fn(&F, Rules<T>, &mut Block<T>, bool, u32) -> u64 = |_, _, _, _, _| unreachable!();
+            <(T,)>::assign(&mut hidden, iterate);
+            hidden(map, rules, block, fresh, most_busy)
         },
-    );
+    )
 }
 
-fn render<T: Float>(run: &Run<T>, params: &Params, call: &Call, out: ViewMut) -> Result<()> {
-    let scene = params.check(T::DTYPE, out.dtype())?;
-    let out = as_picture(out, params)?.0;
+#[inline(always)]
+fn iterate<T: Float, F: Map<T>>(map: &F, rules: Rules<T>, block: &mut Block<T>, fresh: bool, most_busy: u32) -> u64 {
+    // A pixel takes its first step from wherever it is.
+    let (mut lanes, mut bound) = (*block, if fresh { T::constant(f64::INFINITY) } else { rules.bound });
+    loop {
+        for _ in 0..ROUND {
+            // Reading from a copy keeps the lanes in registers.
+            let old = lanes;
+            for lane in 0..LANES {
+                let (z, busy) = (Complex::new(old.re[lane], old.im[lane]), old.is_busy(lane, bound, rules.limit));
+                // A closure that cannot be vectorised is called only for the lanes that need it.
+                let next = if busy { map.compute_point((z,)) } else { z };
+                (lanes.re[lane], lanes.im[lane]) = (next.re, next.im);
+                lanes.before[lane] = if busy { old.square(lane) } else { old.before[lane] };
+                lanes.count[lane] = old.count[lane] + i32::from(busy);
+            }
+            bound = rules.bound;
+        }
+        let mut busy = 0;
+        for lane in 0..LANES {
+            busy |= u64::from(lanes.is_busy(lane, bound, rules.limit)) << lane;
+        }
+        let cancelled = rules.control.monitor.is_some_and(Monitor::is_cancelled);
+        if busy.count_ones() <= most_busy || cancelled {
+            *block = lanes;
+            return if cancelled { 0 } else { busy };
+        }
+    }
+}
+
+fn render<T: Float>(run: &Run<T>, scene: &Scene, call: &Call, out: ViewMut) -> Result<()> {
+    let out = out.0;
     if !call.args.is_empty() || out.space != Space::Host || out.swapped {
         return Err(Error::Argument(
             "a closure renders with no other arguments, into a plain array on the host".into(),
         ));
     }
-    let ([rows, columns], control) = (params.shape(), call.control);
+    let (rows, columns, control) = (out.shape[0], out.shape[1], call.control);
     if rows == 0 || columns == 0 {
         return control.check();
     }
-    let (across, rules) = (columns.div_ceil(LANES), Rules { bound: T::constant(scene.bound), control });
+    let across = columns.div_ceil(LANES);
     // The row of a block, and its columns.
     let place = |block: usize| (block / across, block % across * LANES..columns.min((block % across + 1) * LANES));
-    share_by_trial(rows * across, LANES, control, &|claims| {
-        let (_floats, mut blocks) = (StandardFloats::enter(), Vec::new());
+    control.expect(rows * columns);
+    share_by_trial(rows * across, 0, control, &|claims| {
+        let (_floats, mut blocks) = (StandardFloats::enter(), vec![Block::idle(scene); BATCH]);
         while let Some(claim) = claims() {
             for first in claim.clone().step_by(BATCH) {
-                let batch = first..claim.end.min(first + BATCH);
-                blocks.clear();
-                vectorised(
-                    #[inline(always)]
-                    || blocks.extend(batch.clone().map(|block| Block::new(&scene, place(block)))),
-                );
-                finish(run, &mut blocks, rules);
-                for (block, (row, columns)) in blocks.iter().zip(batch.map(place)) {
+                let blocks = &mut blocks[..BATCH.min(claim.end - first)];
+                (first..).zip(&mut *blocks).for_each(|(at, block)| block.begin(scene, place(at)));
+                finish(run, scene, blocks);
+                for (block, (row, columns)) in blocks.iter().zip((first..).map(place)) {
                     let start = out.origin + row as isize * out.strides[0] + columns.start as isize * out.strides[1];
-                    let target = Target { start, stride: out.strides[1], pixels: columns.len() };
                     // SAFETY: those are elements of the output, and only this claim has them.
-                    unsafe { block.store(&scene, out.dtype, target) };
+                    unsafe {
+                        block.store(scene, out.dtype, Target { start, stride: out.strides[1], pixels: columns.len() })
+                    };
                 }
             }
-            control.advance(claim.len() * LANES);
+            let pixels_before = |(row, part): (usize, Range<usize>)| row * columns + part.start;
+            control.advance(pixels_before(place(claim.end)) - pixels_before(place(claim.start)));
         }
     })
 }
 
 /// Runs every pixel of these blocks to its end.
-fn finish<T: Float>(run: &Run<T>, blocks: &mut [Block<T>], rules: Rules<T>) {
-    // The stragglers that are being run together, and the block and lane that each came from.
-    let (mut shared, mut homes) = (Block::idle(), [(0, 0); LANES]);
-    let mut taken = 0_u64;
-    let settle = |shared: &mut Block<T>, blocks: &mut [Block<T>], homes: &[(usize, usize)], taken: u64, busy| {
-        run(shared, rules, busy);
-        let left = if rules.control.check().is_ok() { shared.busy() } else { 0 };
-        for lane in ones(taken & !left) {
-            blocks[homes[lane].0].set(homes[lane].1, shared, lane);
-        }
-        left
+fn finish<T: Float>(run: &Run<T>, scene: &Scene, blocks: &mut [Block<T>]) {
+    // The stragglers that are run together, the block and lane that each came from, and a bit for each.
+    let (mut shared, mut homes, mut taken) = (Block::idle(scene), [(0, 0); LANES], 0_u64);
+    let settle = |shared: &mut Block<T>, blocks: &mut [Block<T>], homes: &[(usize, usize)], taken: u64, most_busy| {
+        let busy = run(shared, false, most_busy);
+        ones(taken & !busy).for_each(|lane| blocks[homes[lane].0].set(homes[lane].1, shared, lane));
+        busy
     };
     for at in 0..blocks.len() {
-        run(&mut blocks[at], rules, LANES as u32 / 4);
-        for lane in ones(blocks[at].busy()) {
+        for lane in ones(run(&mut blocks[at], true, LANES as u32 / 2)) {
             if taken == u64::MAX {
                 taken = settle(&mut shared, blocks, &homes, taken, LANES as u32 / 2);
             }
             let free = taken.trailing_ones() as usize;
             shared.set(free, &blocks[at], lane);
-            homes[free] = (at, lane);
-            taken |= 1 << free;
+            (homes[free], taken) = ((at, lane), taken | 1 << free);
         }
     }
     if taken != 0 {
@@ -186,7 +197,9 @@ impl Target {
     #[inline(always)]
     unsafe fn write<C: Copy>(&self, value: impl Fn(usize) -> C) {
         let mut values = [value(0); LANES];
-        values.iter_mut().enumerate().for_each(|(lane, slot)| *slot = value(lane));
+        for (lane, slot) in values.iter_mut().enumerate() {
+            *slot = value(lane);
+        }
         let first = std::ptr::with_exposed_provenance_mut::<C>(self.start as usize);
         // SAFETY: as the caller promises.
         unsafe {
@@ -200,38 +213,42 @@ impl Target {
 }
 
 impl<T: Float> Block<T> {
-    #[inline(always)]
-    fn idle() -> Self {
+    fn idle(scene: &Scene) -> Self {
         let zeros = [T::constant(0.0); LANES];
-        Block { re: zeros, im: zeros, before: zeros, count: [0; LANES], stop: [0; LANES] }
+        Block { re: zeros, im: zeros, before: zeros, count: [scene.limit; LANES] }
     }
 
-    /// The pixels at these columns of a row of the window.
-    #[inline(always)]
-    fn new(scene: &Scene, (row, columns): (usize, Range<usize>)) -> Self {
-        let centre = |axis: &Axis, at: usize| {
-            T::constant((f64::from(axis.pixels.start.wrapping_add(at as i32)) - axis.middle) * axis.step + axis.center)
-        };
-        let mut block = Block { im: [centre(&scene.rows, row); LANES], ..Block::idle() };
-        for lane in 0..LANES {
-            block.re[lane] = centre(&scene.columns, columns.start + lane);
-            block.stop[lane] = if lane < columns.len() { scene.limit } else { 0 };
-        }
-        block
-    }
-
-    /// A bit for each lane that has not ended.
-    fn busy(&self) -> u64 {
+    /// Becomes the pixels at these columns of a row of the window.
+    fn begin(&mut self, scene: &Scene, (row, columns): (usize, Range<usize>)) {
+        let offset = |axis: &Axis, at: usize| f64::from(axis.pixels.start) + at as f64 - axis.middle;
+        let (left, &Axis { step, center, .. }) = (offset(&scene.columns, columns.start), &scene.columns);
+        let im = T::constant(offset(&scene.rows, row) * scene.rows.step + scene.rows.center);
+        let (pixels, limit) = (columns.len() as i32, scene.limit);
         vectorised(
             #[inline(always)]
-            || (0..LANES).fold(0, |bits, lane| bits | u64::from(self.count[lane] < self.stop[lane]) << lane),
-        )
+            move || {
+                for lane in 0..LANES {
+                    (self.re[lane], self.im[lane]) = (T::constant((left + f64::from(lane as i32)) * step + center), im);
+                    self.count[lane] = if (lane as i32) < pixels { -1 } else { limit };
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn square(&self, lane: usize) -> T {
+        self.re[lane] * self.re[lane] + self.im[lane] * self.im[lane]
+    }
+
+    #[inline(always)]
+    fn is_busy(&self, lane: usize, bound: T, limit: i32) -> bool {
+        (self.count[lane] < limit) & (self.square(lane) <= bound)
     }
 
     #[inline]
     fn set(&mut self, lane: usize, other: &Self, from: usize) {
-        (self.re[lane], self.im[lane], self.before[lane]) = (other.re[from], other.im[from], other.before[from]);
-        (self.count[lane], self.stop[lane]) = (other.count[from], other.stop[from]);
+        (self.re[lane], self.im[lane]) = (other.re[from], other.im[from]);
+        (self.before[lane], self.count[lane]) = (other.before[from], other.count[from]);
     }
 
     /// # Safety
@@ -245,12 +262,12 @@ impl<T: Float> Block<T> {
                 match dtype {
                     DType::U8 => target.write(|lane| self.count[lane] as u8),
                     DType::U16 => target.write(|lane| self.count[lane] as u16),
-                    DType::U32 => target.write(|lane| self.count[lane]),
+                    DType::U32 => target.write(|lane| self.count[lane] as u32),
                     _ => target.write(
                         #[inline(always)]
                         |lane| {
-                            let after = self.re[lane] * self.re[lane] + self.im[lane] * self.im[lane];
-                            let part: f64 = fraction(self.before[lane], T::constant(scene.bound), after).into();
+                            let part: f64 =
+                                fraction(self.before[lane], T::constant(scene.bound), self.square(lane)).into();
                             self.count[lane] as f32 + if self.count[lane] < scene.limit { part as f32 } else { 0.0 }
                         },
                     ),

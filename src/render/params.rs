@@ -49,7 +49,7 @@ impl Params {
         Params { radius, ..self }
     }
 
-    /// Stops each pixel after this many steps.
+    /// Stops each pixel after this many steps: fewer than 2^31, and for smooth counts at most 2^24.
     pub fn with_max_iterations(self, max_iterations: u32) -> Params {
         Params { max_iterations, ..self }
     }
@@ -98,7 +98,7 @@ impl Params {
     pub(crate) fn check(&self, precision: DType, count: DType) -> Result<Scene> {
         let Params { size, height, center, radius, max_iterations, ref window, .. } = *self;
         let most_steps = match count {
-            DType::U8 | DType::U16 | DType::U32 => u32::MAX >> (32 - 8 * count.size()),
+            DType::U8 | DType::U16 | DType::U32 => (u32::MAX >> (32 - 8 * count.size())).min(i32::MAX as u32),
             DType::F32 => 1 << f32::MANTISSA_DIGITS,
             _ => return Err(Error::Argument(format!("counts are u8, u16 or u32, and smooth ones f32, not {count}"))),
         };
@@ -117,7 +117,7 @@ impl Params {
                 largest_radius(precision)
             )
         } else if max_iterations > most_steps {
-            format!("{count} cannot count {max_iterations} iterations: the most is {most_steps}")
+            format!("{max_iterations} iterations are too many for counts in {count}: the most is {most_steps}")
         } else if size.iter().any(|&pixels| i32::try_from(pixels).is_err()) {
             format!("a picture has at most {} pixels a side", i32::MAX)
         } else if !is_within(0) || !is_within(1) {
@@ -132,7 +132,7 @@ impl Params {
                 center: center[axis],
             };
             let (columns, rows) = (axis(0, self.pitch()), axis(1, -self.pitch()));
-            return Ok(Scene { columns, rows, bound: radius * radius, limit: max_iterations });
+            return Ok(Scene { columns, rows, bound: radius * radius, limit: max_iterations as i32 });
         };
         Err(Error::Argument(fault))
     }
@@ -149,7 +149,7 @@ pub(crate) struct Scene {
     pub rows: Axis,
     /// The square of the radius.
     pub bound: f64,
-    pub limit: u32,
+    pub limit: i32,
 }
 
 /// The pixel `i` is at `(i - middle) * step + center`, worked out in `f64` and then rounded.

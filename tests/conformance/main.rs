@@ -12,6 +12,7 @@ mod manual;
 mod operations;
 mod plain;
 mod reductions;
+mod render;
 mod subject;
 mod traced;
 
@@ -49,6 +50,7 @@ macro_rules! conformance {
             derivatives::through_reductions,
             draws::distributions,
             draws::keys,
+            render::escape_time_pictures,
             traced::same_bits_as_native
         }
     };
