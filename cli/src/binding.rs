@@ -27,11 +27,13 @@ pub enum Value {
     Type(DType),
 }
 
-/// A box within a larger shape.
+/// A box of consecutive points within a larger shape.
 #[derive(Default)]
 pub struct Piece {
     pub origin: Vec<usize>,
     pub shape: Vec<usize>,
+    /// The row-major positions of its points.
+    pub points: std::ops::Range<usize>,
 }
 
 /// As many axes as NumPy allows.
@@ -111,7 +113,7 @@ impl Value {
     fn arg(&self, piece: Option<&Piece>) -> Result<Arg<'_>> {
         // The positions in the piece, along an axis that is counted from the last and has this extent.
         let along = |axis: usize, extent: usize| match piece {
-            Some(Piece { origin, shape }) if extent != 1 => {
+            Some(Piece { origin, shape, .. }) if extent != 1 => {
                 let at = shape.len() - 1 - axis;
                 origin[at]..origin[at] + shape[at]
             }
@@ -130,4 +132,9 @@ impl Value {
 /// Adds the bindings to a call: all of each, or what a piece of the run reads.
 pub fn bind<'a>(call: Call<'a>, bindings: &'a [Binding], piece: Option<&Piece>) -> Result<Call<'a>> {
     bindings.iter().try_fold(call, |call, Binding { name, value }| Ok(call.bind(name, value.arg(piece)?)))
+}
+
+/// The files among the bindings.
+pub fn files(bindings: &[Binding]) -> impl Iterator<Item = &Npy> {
+    bindings.iter().filter_map(|binding| if let Value::File(file) = &binding.value { Some(file) } else { None })
 }

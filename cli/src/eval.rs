@@ -9,6 +9,7 @@ use crate::args::Eval;
 use crate::binding::{self, Binding, Value};
 use crate::engine::Engine;
 use crate::failure::{Result, fail};
+use crate::format::npy::Npy;
 use crate::format::{Format, arrays, picture, text};
 use crate::formula::{Formula, unbound};
 use crate::output::Output;
@@ -31,10 +32,7 @@ pub fn run(args: &Eval, formula: &Formula) -> Result<()> {
         return Err(formula.missing(name, known, advice));
     }
     let engine = Engine::new(&function, &args.source, &args.running, began)?;
-    let inputs = bindings.iter().filter_map(|binding| match &binding.value {
-        Value::File(file) => Some(file.path()),
-        _ => None,
-    });
+    let inputs = binding::files(&bindings).map(Npy::path);
     let mut output = Output::create(args.output.as_deref(), inputs.chain(args.table.table.as_deref()))?;
     if let Some(path) = &args.table.table {
         over_table(path, args, formula, &engine, bindings, format, &mut output)?;

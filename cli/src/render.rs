@@ -79,7 +79,7 @@ fn count(args: &Render, engine: &Engine, call: &Call, format: Format, output: &m
     engine.program.render_into(&params.clone().with_rows(0..0), call, ViewMut::from(&mut [0_u32; 0][..]))?;
     let compute = |piece: Option<&Piece>, mut outs: Vec<ViewMut>| {
         let mut params = params.clone();
-        if let Some(Piece { origin, shape }) = piece {
+        if let Some(Piece { origin, shape, .. }) = piece {
             let pixels = |axis: usize| origin[axis] as u32..(origin[axis] + shape[axis]) as u32;
             params = params.with_rows(pixels(0)).with_columns(pixels(1));
         }

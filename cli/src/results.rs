@@ -2,7 +2,7 @@
 
 use pointfuse::{Array, DType, Evaluate, ViewMut};
 
-use crate::binding::{Binding, Piece, bind};
+use crate::binding::{Binding, Piece, bind, files};
 use crate::engine::Engine;
 use crate::failure::Result;
 use crate::format::Column;
@@ -53,7 +53,6 @@ pub struct Results<'a> {
 /// What a worker keeps from one piece to the next.
 #[derive(Default)]
 struct Batch {
-    points: std::ops::Range<usize>,
     piece: Piece,
     arrays: Vec<Array>,
     encoded: Vec<u8>,
@@ -76,13 +75,13 @@ impl<'a> Results<'a> {
             program.prepare(&call, &[])?.outputs().zip(program.function().outputs()).map(layout).collect();
         let whole = layouts[0].shape.clone();
         let compute = move |piece: Option<&Piece>, mut outs: Vec<ViewMut>| {
-            let call = match piece {
-                Some(Piece { origin, shape }) => {
-                    &bind(engine.call().shape(shape).shard(origin, &whole), bindings, piece)?
-                }
-                None => &call,
+            let Some(Piece { origin, shape, points }) = piece else {
+                return Ok(program.prepare(&call, &[])?.run_into(&mut outs)?);
             };
-            Ok(program.prepare(call, &[])?.run_into(&mut outs)?)
+            let call = bind(engine.call().shape(shape).shard(origin, &whole), bindings, piece)?;
+            program.prepare(&call, &[])?.run_into(&mut outs)?;
+            files(bindings).for_each(|file| file.release(&whole, points.clone()));
+            Ok(())
         };
         Ok(Results::new(engine, layouts, Box::new(compute)))
     }
@@ -139,8 +138,7 @@ impl<'a> Results<'a> {
                 return Ok(false);
             }
             batch.piece = piece_at(whole, next, most());
-            batch.points = next..next + batch.piece.shape.iter().product::<usize>();
-            next = batch.points.end;
+            next = batch.piece.points.end;
             Ok(true)
         };
         let work = |batch: &mut Batch| {
@@ -149,13 +147,13 @@ impl<'a> Results<'a> {
                     batch.arrays = self.zeros(Some(&batch.piece.shape))?;
                 }
                 let compute = || (self.compute)(Some(&batch.piece), views(&mut batch.arrays));
-                self.engine.paced(batch.points.len() * point_bytes, compute)?;
+                self.engine.paced(batch.piece.points.len() * point_bytes, compute)?;
             }
             batch.encoded.clear();
-            encode.inspect(|encode| encode(&self.columns(&batch.arrays, &batch.points), &mut batch.encoded));
+            encode.inspect(|encode| encode(&self.columns(&batch.arrays, &batch.piece.points), &mut batch.encoded));
             Ok(())
         };
-        in_order(workers, take, work, |batch| write(&self.columns(&batch.arrays, &batch.points), &batch.encoded))
+        in_order(workers, take, work, |batch| write(&self.columns(&batch.arrays, &batch.piece.points), &batch.encoded))
     }
 
     fn columns<'s>(&'s self, computed: &'s [Array], points: &std::ops::Range<usize>) -> Vec<Column<'s>> {
@@ -172,12 +170,13 @@ fn views(arrays: &mut [Array]) -> Vec<ViewMut<'_>> {
 
 /// The largest box of at most `most` consecutive points that starts at the point `first`.
 fn piece_at(whole: &[usize], first: usize, most: usize) -> Piece {
-    let mut piece = Piece { origin: vec![0; whole.len()], shape: vec![1; whole.len()] };
+    let mut piece = Piece { origin: vec![0; whole.len()], shape: vec![1; whole.len()], points: first..first };
     let (mut position, mut room) = (first, most);
     for (axis, &extent) in whole.iter().enumerate().rev() {
         piece.origin[axis] = position % extent;
         piece.shape[axis] = room.clamp(1, extent - piece.origin[axis]);
         (position, room) = (position / extent, if piece.shape[axis] == extent { room / extent } else { 0 });
     }
+    piece.points.end += piece.shape.iter().product::<usize>();
     piece
 }

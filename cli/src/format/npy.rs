@@ -61,6 +61,19 @@ impl Npy {
         self.header.fortran ^= true;
     }
 
+    /// Unmaps the pages of these elements, if the file is a row-major array of the shape `whole`, which a
+    /// run reads just once. They stay in the system's cache, but no longer count as this process's memory.
+    #[cfg_attr(not(unix), allow(unused_variables))]
+    pub fn release(&self, whole: &[usize], elements: Range<usize>) {
+        let Header { dtype, fortran, ref shape, start, .. } = self.header;
+        #[cfg(unix)]
+        if !fortran && shape == whole {
+            let (offset, bytes) = (start + elements.start * dtype.size(), elements.len() * dtype.size());
+            // SAFETY: the map is of a file and never written to, so its pages read the same if they are needed again.
+            let _ = unsafe { self.map.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, offset, bytes) };
+        }
+    }
+
     /// The part that `positions` picks, given each axis, counted from the last, and its extent.
     pub fn view(&self, positions: impl Fn(usize, usize) -> Range<usize>) -> Result<View<'_>> {
         let Header { dtype, swapped, fortran, ref shape, mut start } = self.header;

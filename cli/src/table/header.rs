@@ -99,7 +99,7 @@ impl Header {
         let decimal = options.decimal.or(proved);
         Notation {
             decimal: decimal.unwrap_or(b'.'),
-            settled: decimal.is_some(),
+            settled: options.decimal.is_some() || votes[1] != [0, 0],
             doubtful: decimal.is_none() && self.delimiter == b';',
             missing: options.missing.clone(),
         }

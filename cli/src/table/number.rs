@@ -8,7 +8,7 @@ pub const EXACT_INTEGERS: f64 = (1_u64 << 53) as f64;
 /// How a table writes its numbers.
 pub struct Notation {
     pub decimal: u8,
-    /// Whether the table or the user settled the decimal mark, so that the other one groups digits.
+    /// Whether the user or the formula's own columns settled the decimal mark, so that the other one groups digits.
     pub settled: bool,
     /// Whether `1.234` may well mean 1234, as it does in many tables with semicolons.
     pub doubtful: bool,
@@ -32,7 +32,8 @@ impl Notation {
                 .for_each(|(to, &byte)| *to = if matches!(byte, b',' | b'.') { byte ^ b',' ^ b'.' } else { byte });
             fast_float2::parse(swapped).ok()?
         };
-        (!self.doubtful && value.abs() < EXACT_INTEGERS && !self.is_missing(cell)).then_some(value)
+        let is_doubtful = self.doubtful && cell.contains(&b'.');
+        (!is_doubtful && value.abs() < EXACT_INTEGERS && !self.is_missing(cell)).then_some(value)
     }
 
     #[inline]
@@ -56,7 +57,9 @@ impl Notation {
         let other = if self.decimal == b'.' { b',' } else { b'.' };
         let shown = || quoted(text);
         match (with_mark(text, self.decimal), with_mark(text, other)) {
-            (Some(a), Some(b)) if a != b && !a.is_nan() && (self.doubtful || !self.settled && text.contains(',')) => {
+            (Some(a), Some(b))
+                if a != b && !a.is_nan() && (self.doubtful || !self.settled && content.contains(&other)) =>
+            {
                 Err(format!(
                     "{} may mean {a} or {b}; give the decimal mark with `--decimal .` or `--decimal ,`",
                     shown()
@@ -70,7 +73,7 @@ impl Notation {
                     shown()
                 ))
             }
-            _ if text.contains(|c: char| c.is_ascii_digit()) => Err(format!(
+            _ if text.contains(char::is_numeric) && !text.starts_with('#') => Err(format!(
                 "{} is not a number; save the column as plain numbers, without units or signs such as % and $",
                 shown()
             )),

@@ -1,0 +1,136 @@
+//! CSV and TSV tables.
+
+use std::fmt::Write;
+
+use crate::{Folder, doubles, numbers, text};
+
+#[track_caller]
+fn appended(table: impl AsRef<[u8]>, formula: &str, rest: &str) -> String {
+    let folder = Folder::new();
+    folder.put("t.csv", table);
+    folder.eval(formula, &format!("--table t.csv {rest}"))
+}
+
+#[test]
+fn other_columns_pass_through_unchanged() {
+    let rows = ["id,Strike Price,note", "007, 1.50 ,\"a, \"\"b\"\"\nc\"", "=1+1,\"2\",5\" disk", "x,,", "y,nan,é"];
+    let results = [",double,low", ",3.0,true", ",4.0,false", ",,false", ",,false"];
+    let expected: String = rows.iter().zip(results).map(|(row, results)| format!("{row}{results}\n")).collect();
+    let formula = "double = k * `Strike Price`; low = double < 4; (double, low)";
+    assert_eq!(appended(rows.join("\n"), formula, "k=2"), expected);
+}
+
+#[test]
+fn tables_as_spreadsheets_and_people_save_them() {
+    for (table, expected) in [
+        ("\u{feff}a,b\r\n1.5,2\r\n", "a,b,c\r\n1.5,2,3.5\r\n"),
+        ("a,b\r1.5,2\r", "a,b,c\r1.5,2,3.5\r"),
+        ("a\tb\n1.5\t2\n", "a\tb\tc\n1.5\t2\t3.5\n"),
+        ("a|b\n1.5|2\n", "a|b|c\n1.5|2|3.5\n"),
+        ("a;b\n1,5;2\n1.234;1.000,25\n", "a;b;c\n1,5;2;3,5\n1.234;1.000,25;2234,25\n"),
+        ("a;b\n1.5;2.125\n", "a;b;c\n1.5;2.125;3.625\n"),
+        ("sep=;\na;b\n1;2\n", "a;b;c\n1;2;3.0\n"),
+        ("\"a\",\"b\"\n\"1,5\",\"2\"\n", "\"a\",\"b\",c\n\"1,5\",\"2\",\"3,5\"\n"),
+        ("a,b\n\"1,234.5\",−2\n1 000,TRUE\n", "a,b,c\n\"1,234.5\",−2,1232.5\n1 000,TRUE,1001.0\n"),
+        (" a , b ,n\n 1.5 , 2, \"x,y\"\n", " a , b ,n,c\n 1.5 , 2, \"x,y\",3.5\n"),
+        ("\n\na,b\n\n1.5,2\n,\n  \n1,1\n\n", "a,b,c\n1.5,2,3.5\n1,1,2.0\n"),
+        ("Sales, 2026\n\"Draft\n\na,b\n1.5,2\n", "a,b,c\n1.5,2,3.5\n"),
+        ("a,b,n\n1.5,2\n1,1,x,,\n", "a,b,n,c\n1.5,2,,3.5\n1,1,x,2.0\n"),
+        ("a,b", "a,b,c\n"),
+    ] {
+        assert_eq!(appended(table, "c = a + b", ""), expected, "{table:?}");
+    }
+    assert_eq!(appended("a\n1,5\n\"\"\n", "c = a", "--decimal ,"), "a;c\n1,5;1,5\n\"\";\n");
+    assert_eq!(appended("a;b\n1.234;0\n", "c = a", "--decimal ,"), "a;b;c\n1.234;0;1234,0\n");
+    assert_eq!(
+        appended("a:b\nNA:1\n-9:1\n", "c = a", "--missing NA --missing -9 --delimiter :"),
+        "a:b:c\nNA:1:\n-9:1:\n"
+    );
+    assert_eq!(appended("Title\n,a\n0,1.5\n", "c = 1", ""), ",a,c\n0,1.5,1\n");
+}
+
+#[test]
+fn what_cannot_be_read_is_reported_by_line_and_column() {
+    let folder = Folder::new();
+    for (table, status, cause) in [
+        ("n,a\n\"two\nlines\",1\nx,NA\n", 1, "t.csv, line 4, column 2 (`a`): `NA` is not a number"),
+        ("Title\r\n\r\nn,a\r\nx,5%\r\n", 1, "line 4, column 2 (`a`): `5%`"),
+        ("n;a\nx;1.234\n", 1, "may mean 1.234 or 1234"),
+        ("n,a\nx,\"1,234\"\n", 1, "may mean 1234 or 1.234"),
+        (
+            "n;a\nx;1,5\nx;2,5\nx;3.5\n",
+            1,
+            "line 4, column 2 (`a`): `3.5` is not a number where the decimal mark is `,`",
+        ),
+        ("n;a\n3.10;1,234\n", 1, "may mean 1234 or 1.234"),
+        ("n,a\nx,1\nx,1,5\n", 1, "line 3: the row has 3 cells"),
+        ("a\n1,5\n", 1, "--decimal ,"),
+        ("n,a\nx,1\n\"x,2\n", 1, "line 3: a quote is never closed"),
+        ("a,a\n1,2\n", 1, "columns 1 and 2"),
+        ("a\0,\0b\0\n\0", 1, "UTF-8"),
+        ("\n", 1, "no header"),
+        ("A,b\n1,2\n", 2, "did you mean `A`?"),
+        ("Title\nx;y\n1;2\n", 2, "the columns of t.csv are `x`, `y`"),
+        ("a,result\n1,2\n", 2, "already has a column `result`"),
+    ] {
+        folder.put("t.csv", table);
+        folder.refuses("eval", "a * 2", "--table t.csv -o out.csv", status, cause);
+    }
+}
+
+#[test]
+fn doubtful_readings_are_mentioned() {
+    let folder = Folder::new();
+    folder.put("t.csv", "Title\ne,t\n1,1700000000000000001\n");
+    let told = text(&folder.command("eval", "e * t", "--table t.csv").output().unwrap().stderr);
+    assert!(["on line 2", "`e` is the constant", "beyond 2^53"].iter().all(|cause| told.contains(cause)), "{told}");
+    assert_eq!(appended("e\n2\n", "`e` * 3", ""), "e,result\n2,6.0\n");
+}
+
+#[test]
+fn the_name_of_the_output_picks_its_form() {
+    let folder = Folder::new();
+    folder.put("t.tsv", b"\xef\xbb\xbfn\tx\nM\xfcller, K\t1\n\"a\tb\"\t3\n");
+    folder.eval("y = x", "--table t.tsv -o out.csv");
+    assert_eq!(folder.get("out.csv"), b"\xef\xbb\xbfn,x,y\n\"M\xfcller, K\",1,1.0\n\"a\tb\",3,3.0\n");
+    folder.eval("x * w", "--table t.tsv w=1:2:2 -o out.npy");
+    assert_eq!(folder.get("out.npy"), doubles("(2,)", [1.0, 6.0]));
+    assert_eq!(folder.eval("mean(x)", "--table t.tsv"), "2.0\n");
+}
+
+/// Rows whose quotes hold line breaks, so that many a chunk would end inside one.
+fn long_table(rows: usize, result: impl Fn(usize) -> String) -> String {
+    (0..rows).fold(String::new(), |mut table, row| {
+        write!(table, "\"a\r\n{}\"\",\n\",{row},3\" x{}\r\n", "b".repeat(row % 7), result(row)).unwrap();
+        table
+    })
+}
+
+#[test]
+fn a_table_of_many_chunks() {
+    const ROWS: usize = 150_001;
+    let (folder, rows) = (Folder::new(), long_table(ROWS, |_| String::new()));
+    folder.put("t.csv", format!("n,x,m\r\n{rows}"));
+    let expected = |result: &dyn Fn(usize) -> f64| {
+        "n,x,m,y\r\n".to_owned() + &long_table(ROWS, |row| format!(",{:?}", result(row)))
+    };
+    assert!(folder.eval("y = x / 2", "--table t.csv --threads 3") == expected(&|row| row as f64 / 2.0));
+
+    let centred = expected(&|row| row as f64 - (ROWS / 2) as f64);
+    let input = std::fs::File::open(folder.0.path().join("t.csv")).unwrap();
+    assert!(
+        text(&folder.command("eval", "y = x - mean(x)", "--table -").stdin(input).output().unwrap().stdout) == centred
+    );
+
+    let draws = numbers(&folder.eval("1 + uniform()", &format!("--count {ROWS} --seed 5")));
+    assert!(folder.eval("y = 1 + uniform()", "--table t.csv --seed 5 --threads 3") == expected(&|row| draws[row]));
+
+    folder.put("t.csv", format!("n,x,m\r\n{rows}a,first,b\r\n{rows}a,second,b\r\n"));
+    folder.refuses(
+        "eval",
+        "x + 1",
+        "--table t.csv --threads 3 -o out.csv",
+        1,
+        &format!("line {}, column 2 (`x`): `first`", 3 * ROWS + 2),
+    );
+}
