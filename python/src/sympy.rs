@@ -147,7 +147,13 @@ impl Term {
             (n @ 3..=9, 2) => whole(n / 2) * base.sqrt(),
             (n, _) => base.pow(Term::ratio(n, q).value()),
         };
-        if p < 0 { Term { negative: false, above: None, below: Some(power), ratio: None } } else { power.into() }
+        match p {
+            0.. => power.into(),
+            // `x/y` and `x/sqrt(y)` round once. A higher power stays the factor that SymPy holds it as, which the
+            // many terms of a derivative then share.
+            _ if -p <= q => Term { negative: false, above: None, below: Some(power), ratio: None },
+            _ => (1 / power).into(),
+        }
     }
 }
 
@@ -256,7 +262,10 @@ impl<'py> Walk<'py> {
                     _ => Expr::from(object.extract::<f64>()?).into(),
                 }
             }
-            Class::Real => Expr::from(object.extract::<f64>()?).into(),
+            Class::Real => {
+                let value: f64 = object.extract()?;
+                Term { negative: value < 0.0, ..Expr::from(value.abs()).into() }
+            }
             &Class::Constant(value) => Expr::from(value).into(),
             _ => return Ok(None),
         }))
