@@ -1,5 +1,6 @@
 """CuPy arrays and PyTorch tensors, which are read and written where they are."""
 
+import functools
 import sys
 from typing import Any
 
@@ -24,9 +25,12 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
         lent = list(filter(is_lent, values))
         model = next(filter(_is_on_cuda, lent), lent[0])
         out = [_allocate(model, dtype, shape) for dtype, shape in function._describe(borrowed, settings.shape)]
-        function._run(borrowed, list(map(_borrow, out)), *settings)
+        targets = list(map(_borrow, out))
     else:
-        function._run(borrowed, list(map(_target, out)), *settings)
+        targets = list(map(_target, out))
+    for device in {array.get_device() for array in values + out if _is_tensor(array) and array.is_cuda}:
+        _wait_for_torch(device)
+    function._run(borrowed, targets, *settings)
     return out
 
 
@@ -48,20 +52,34 @@ def _is_pending(array: Any) -> bool:
 
 
 def _borrow(array: Any) -> Any:
-    if _is_pending(array):
-        array = array.resolve_conj().resolve_neg()
-    return array.__dlpack__(stream=_LEGACY_DEFAULT_STREAM) if _is_on_cuda(array) else array.__dlpack__()
+    if not _is_tensor(array):
+        return array.__dlpack__(stream=_LEGACY_DEFAULT_STREAM) if _is_on_cuda(array) else array.__dlpack__()
+    if array.requires_grad:
+        raise TypeError("a tensor that requires a gradient would lose it: pass its `.detach()`")
+    # Unlike `__dlpack__`, this orders no streams, which costs less once a call than once a tensor.
+    return sys.modules["torch"].to_dlpack(array.resolve_conj().resolve_neg() if _is_pending(array) else array)
+
+
+def _wait_for_torch(device: int) -> None:
+    stream = sys.modules["torch"].cuda.current_stream(device)
+    if stream.cuda_stream not in (0, _LEGACY_DEFAULT_STREAM):
+        stream.synchronize()
 
 
 def _allocate(model: Any, dtype: np.dtype[Any], shape: Shape) -> Any:
     """A new array from the library of `model` and on its device, so that it comes from that library's pool."""
     if _is_tensor(model):
-        return model.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype.name))
+        return model.new_empty(shape, dtype=_torch_type(dtype))
     if not _is_cupy(model):
         kind = type(model).__name__
         raise TypeError(f"no result can be made for a {kind}: give `out`, or use CuPy's or PyTorch's `from_dlpack`")
     with model.device:
         return sys.modules["cupy"].empty(shape, dtype)
+
+
+@functools.cache
+def _torch_type(dtype: np.dtype[Any]) -> Any:
+    return getattr(sys.modules["torch"], dtype.name)
 
 
 def _target(array: Any) -> Any:

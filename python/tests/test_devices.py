@@ -3,6 +3,7 @@
 Tests that need what is absent are skipped, unless `POINTFUSE_REQUIRE` names their back end.
 """
 
+import contextlib
 import os
 
 import numpy as np
@@ -115,7 +116,7 @@ def test_a_lent_type_that_is_not_supported_is_named(library):
 def test_autograd_is_not_bypassed_in_silence():
     torch = pytest.importorskip("torch")
     weight, x = torch.ones(2, requires_grad=True), torch.ones(2)
-    with pytest.raises(BufferError, match="detach"):
+    with pytest.raises(TypeError, match="detach"):
         pf.evaluate("weight + 1")
     loss = (weight * x).sum()
     pf.evaluate("x + 1", out=x)
@@ -124,9 +125,10 @@ def test_autograd_is_not_bypassed_in_silence():
 
 
 @pytest.mark.parametrize("library", ["torch", "cupy"], indirect=True)
-def test_a_call_takes_its_turn_on_the_callers_stream(library):
+@pytest.mark.parametrize("stream", ["default", "new"])
+def test_a_call_takes_its_turn_on_the_callers_stream(library, stream):
     f = pf.compile("2*x")
-    with library.new_stream():
+    with library.new_stream() if stream == "new" else contextlib.nullcontext():
         x, out = library.put(np.zeros(1 << 20)), library.put(np.zeros(1 << 20))
         for step in [1, 2, 3]:
             library.stall()
