@@ -20,6 +20,9 @@ pub struct Builder {
     open: Vec<Vec<Value>>,
     /// The instructions of each closed loop, which start with its `Loop`.
     closed: Vec<Vec<Value>>,
+    /// For each instruction, the first whose newest operand it is, or the default if there is none.
+    /// Most equal instructions are found or ruled out here; only the rest are in `known`.
+    first_users: Vec<Value>,
     known: HashTable<Value>,
     hasher: RandomState,
     inputs: Vec<DType>,
@@ -41,7 +44,8 @@ impl Builder {
             depths: Vec::with_capacity(insts),
             open: vec![Vec::with_capacity(insts)],
             closed: Vec::new(),
-            known: HashTable::with_capacity(insts),
+            first_users: Vec::with_capacity(insts),
+            known: HashTable::with_capacity(insts / 2),
             hasher: RandomState::default(),
             inputs: Vec::new(),
             params: Vec::new(),
@@ -157,6 +161,7 @@ impl Builder {
         let value = Value(self.insts.len() as u32);
         self.insts.push(inst);
         self.depths.push(depth);
+        self.first_users.push(Value::default());
         self.open[depth as usize].push(value);
         value
     }
@@ -164,12 +169,17 @@ impl Builder {
     /// The value of an equal instruction, which is added if there is none.
     #[inline]
     pub(super) fn intern(&mut self, inst: Inst) -> Value {
-        let Builder { insts, known, hasher, .. } = self;
-        let same = |value: &Value| insts[value.index()] == inst;
-        match known.entry(hasher.hash_one(inst), same, |value| hasher.hash_one(insts[value.index()])) {
-            Entry::Occupied(entry) => return *entry.get(),
-            Entry::Vacant(entry) => entry.insert(Value(insts.len() as u32)),
-        };
+        let Builder { insts, first_users, known, hasher, .. } = self;
+        let (new, same) = (Value(insts.len() as u32), |value: &Value| insts[value.index()] == inst);
+        let newest = inst.args[0].max(inst.args[1]).max(inst.args[2]);
+        match first_users.get_mut(newest.index()).filter(|_| inst.op.arity() > 0) {
+            Some(first @ &mut Value(0)) => *first = new,
+            Some(first) if same(first) => return *first,
+            _ => match known.entry(hasher.hash_one(inst), same, |value| hasher.hash_one(insts[value.index()])) {
+                Entry::Occupied(entry) => return *entry.get(),
+                Entry::Vacant(entry) => drop(entry.insert(new)),
+            },
+        }
         let depth = match self.open.len() {
             1 => 0,
             _ => inst.operands().iter().fold(0, |depth, arg| depth.max(self.depths[arg.index()])),
