@@ -104,7 +104,6 @@ pub(super) const BLENDV: Pair = [op(1, 3, 0x4a, MEMORY), op(1, 3, 0x4b, MEMORY)]
 pub(super) const UNPCKL: Pair = float(0x14, 0);
 pub(super) const UNPCKH: Pair = float(0x15, 0);
 pub(super) const SHUFPS: Opcode = op(0, 1, 0xc6, 0);
-pub(super) const PSHUFD: Opcode = op(1, 1, 0x70, 0);
 pub(super) const PSHUFB: Opcode = op(1, 2, 0x00, MEMORY);
 pub(super) const PERMQ: Opcode = op(1, 3, 0x00, W);
 pub(super) const PERM: Pair = packed(2, [0x36; 2], MEMORY);

@@ -20,7 +20,7 @@ pub(super) fn step(kernel: &Kernel, width: Width, options: &CpuOptions) -> usize
     let vectors = (3 * registers / 2) / pressure(kernel, has_narrow).max(1);
     let mostly_wide = has_narrow && 2 * numbers().filter(|inst| inst.ty.is_wide()).count() > numbers().count();
     let most = if mostly_wide || kernel.insts().len() > 2000 { 2 } else { 4 };
-    least * vectors.clamp(1, most)
+    least * vectors.clamp(if has_narrow { 1 } else { 2 }, most)
 }
 
 /// The mean number of vector registers that the fewest points need.

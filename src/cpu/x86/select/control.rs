@@ -26,6 +26,7 @@ impl Selector<'_> {
             _ => self.end(value),
         }
         self.fence = self.out.insts.len() as u32;
+        self.prepared = foldhash::HashMap::default();
     }
 
     /// The instructions from `first` on.

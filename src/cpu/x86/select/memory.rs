@@ -1,7 +1,6 @@
-//! Reading inputs and tables, and writing outputs.
+//! Reading inputs and writing outputs.
 
-use pointfuse_dyn::ir::{Op, Ty, Value};
-use pointfuse_dyn::math::lane::{Table, Words};
+use pointfuse_dyn::ir::{Ty, Value};
 
 use super::super::inst::{Form, Inst, NONE, Reg, TIED};
 use super::super::opcodes::*;
@@ -90,65 +89,5 @@ impl Selector<'_> {
     pub(super) fn permute_two(&mut self, picks: Group, low: Group, high: Group) -> Group {
         let op = PERMT2[usize::from(picks.wide)];
         self.each(picks.wide, false, |_, i| Inst::new(Form::Plain, op, picks.part(i), high.part(i)).with(TIED, low.part(i)))
-    }
-
-    pub(super) fn lookup(&mut self, table: &'static Table, index: Group) -> Group {
-        let (wide, entries) = (index.wide, table.entries());
-        let lanes = self.width.bytes() >> (2 + usize::from(wide));
-        if entries > 4 * lanes {
-            return self.gather(table, index);
-        }
-        // AVX2 permutes only 32-bit lanes, so a 64-bit entry is picked as two of them.
-        let picks = match wide && !self.evex() {
-            false => index,
-            true => {
-                let doubled = self.shift(Op::Shl, index, 1);
-                let twice = self.unary(PSHUFD, doubled, Some(0xa0));
-                self.with_constant(POR, twice, 1 << 32)
-            }
-        };
-        self.lookup_among(table, 0..entries.max(lanes), index, picks)
-    }
-
-    /// Picks from a run of a table's entries by permuting, then by choosing between its halves.
-    fn lookup_among(&mut self, table: &Table, run: std::ops::Range<usize>, index: Group, picks: Group) -> Group {
-        let (wide, half) = (index.wide, run.len() / 2);
-        let lanes = self.width.bytes() >> (2 + usize::from(wide));
-        let from = |this: &mut Self, skip: usize| this.vector(wide, |lane| table.get((run.start + skip + lane) as u64));
-        if run.len() == lanes {
-            let entries = from(self, 0);
-            return self.apply(PERM[usize::from(wide && self.evex())], picks, entries, None);
-        }
-        if half == lanes && self.evex() {
-            let (low, high) = (from(self, 0), from(self, half));
-            return self.permute_two(picks, low, high);
-        }
-        let low = self.lookup_among(table, run.start..run.start + half, index, picks);
-        let high = self.lookup_among(table, run.start + half..run.end, index, picks);
-        let upper = if self.evex() {
-            let bit = self.with_constant(PAND, index, half as u64);
-            self.nonzero(bit)
-        } else {
-            // A blend reads only the sign bit.
-            self.shift(Op::Shl, index, (32 << u8::from(wide)) - 1 - half.trailing_zeros() as u8)
-        };
-        self.blend(upper, high, low)
-    }
-
-    fn gather(&mut self, table: &'static Table, index: Group) -> Group {
-        let offset = match self.tables.iter().find(|(known, _)| *known == table) {
-            Some(&(_, offset)) => offset,
-            None => {
-                let offset = self.pooled(match table.words {
-                    Words::U32(words) => bytemuck::cast_slice(words),
-                    Words::U64(words) => bytemuck::cast_slice(words),
-                });
-                self.tables.push((table, offset));
-                offset
-            }
-        };
-        let index = self.with_constant(PAND, index, table.entries() as u64 - 1);
-        let op = GATHER[usize::from(index.wide)];
-        self.each(index.wide, false, |_, i| Inst { extra: offset, ..Inst::new(Form::Gather, op, index.part(i), NONE) })
     }
 }

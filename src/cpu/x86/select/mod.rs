@@ -9,6 +9,7 @@ mod arithmetic;
 mod control;
 mod convert;
 mod logic;
+mod lookup;
 mod memory;
 
 use foldhash::HashMap;
@@ -56,6 +57,8 @@ struct Selector<'a> {
     vectors: HashMap<[u8; 64], Reg>,
     /// The tables in the pool, with their offsets.
     tables: Vec<(&'static Table, u32)>,
+    /// What look-ups since the fence have made of their indices, by index and by purpose.
+    prepared: HashMap<(Reg, usize), Group>,
     loops: Vec<control::Loop>,
     finals: HashMap<Value, Vec<Value>>,
     /// Instructions before this position lie beyond a loop's edge, and are not moved here.
@@ -80,6 +83,7 @@ pub(super) fn select(kernel: &Kernel, width: Width, step: usize, one_point: bool
         constants: HashMap::default(),
         vectors: HashMap::default(),
         tables: Vec::new(),
+        prepared: HashMap::default(),
         loops: Vec::new(),
         finals: control::finals(kernel),
         fence: 0,
@@ -150,7 +154,7 @@ impl Selector<'_> {
 
     /// Whether a step is a whole number of vectors of 32-bit lanes.
     fn has_narrow_lanes(&self) -> bool {
-        self.parts(true) % 2 == 0
+        self.parts(true).is_multiple_of(2)
     }
 
     /// New registers for a value, to be defined by [`put`](Self::put).
