@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 
 use super::copy::address;
 use super::isa::vectorised;
+use super::parallel::{Cost, Queue};
 use super::scratch::Scratch;
-use super::trial::share_by_trial;
 use super::tuple::{Elements, Inputs};
 use super::walk::{Edges, Route, check_on_host};
 use super::{Cpu, CpuProgram};
@@ -206,11 +206,13 @@ impl<'a> Bound<'a> {
         }
         let Nest { shape, operands } = &self.nest;
         let route = Route::new(shape, operands, operands.len(), 1);
-        share_by_trial(self.points, 1, self.control, &|claims| {
+        let queue = Queue::new(self.points, Cost::UNKNOWN, 1, 0, self.control);
+        self.control.expect(self.points);
+        queue.share(&|| {
             let scratch = Scratch::take(route.bytes + self.ranges.len() * PIECE * 8);
             let mut walker = route.walker(scratch.start());
             let piece = if self.ranges.is_empty() { usize::MAX } else { PIECE };
-            while let Some(claim) = claims() {
+            for claim in queue.claims() {
                 for first in claim.clone().step_by(piece) {
                     let points = first..claim.end.min(first.saturating_add(piece));
                     // SAFETY: the operands are borrowed for as long as the call, and only read. A range's

@@ -9,6 +9,7 @@ use pointfuse_dyn::ir::{self, Op};
 
 use super::body::Body;
 use super::interpreter::Tape;
+use super::parallel::Cost;
 use super::refill::Refilling;
 use super::walk::check_on_host;
 use super::{Cpu, CpuOptions, CpuProgram, Tier, fold, hoist, map, tile};
@@ -110,6 +111,9 @@ pub(super) struct Bodies {
     by_tier: [OnceLock<Arc<dyn Body>>; 3],
     /// Its primitives, with 64-bit ones counting twice and those in loops many times.
     work: f64,
+    has_loop: bool,
+    /// The nanoseconds that one thread takes to move the bytes of one point.
+    traffic: f64,
     /// The nanoseconds that the interpreter has spent on it.
     interpreted: AtomicU64,
 }
@@ -127,14 +131,17 @@ impl Bodies {
                     work += f64::from(1 + u8::from(inst.ty.is_wide())) * [1.0, 100.0, 3000.0][depth.min(2) as usize];
                 }
             }
-            Ok(Bodies { by_tier: Default::default(), work, interpreted: AtomicU64::new(0) })
+            let arrays = variant.kernel.inputs().iter().chain(variant.kernel.outputs());
+ let (traffic, has_loop) = (0.015 * arrays.map(|dtype| dtype.size()).sum::<usize>() as f64, variant.kernel.has_loop());
+ Ok(Bodies { by_tier: Default::default(), work, has_loop, traffic, interpreted: AtomicU64::new(0) })
         })
     }
 
-    /// The body for a pass of so many points, and about the nanoseconds that it takes for each.
-    pub fn pick(&self, kernel: &Arc<ir::Kernel>, choice: Choice, points: usize) -> (&dyn Body, f64) {
+    /// The body for a pass of so many points, and what it costs at each.
+    pub fn pick(&self, kernel: &Arc<ir::Kernel>, choice: Choice, points: usize) -> (&dyn Body, Cost) {
         let mut tier = choice.tier;
-        if choice.patient && self.by_tier[tier as usize].get().is_none() {
+        // A loop may take any time, so it is always compiled.
+        if choice.patient && !self.has_loop && self.by_tier[tier as usize].get().is_none() {
             let primitives = kernel.insts().len() as f64;
             let (to_interpret, to_compile) = (self.work * PACE[0] * points as f64 + 5.0 * primitives, 12_000.0 + 250.0 * primitives);
             let before = self.interpreted.fetch_add(to_interpret.min(to_compile) as u64, Relaxed);
@@ -143,11 +150,6 @@ impl Bodies {
             }
         }
         let body = self.by_tier[tier as usize].get_or_init(|| tier.compile_for_arrays(kernel));
-        (&**body, self.work * PACE[tier as usize])
+        (&**body, Cost { nanoseconds: self.work * PACE[tier as usize] + self.traffic, is_guess: self.has_loop })
     }
-}
-
-/// The nanoseconds that one thread takes to move the bytes of one point.
-pub(super) fn traffic(kernel: &ir::Kernel) -> f64 {
-    0.015 * kernel.inputs().iter().chain(kernel.outputs()).map(|dtype| dtype.size()).sum::<usize>() as f64
 }

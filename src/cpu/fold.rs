@@ -13,9 +13,9 @@ use pointfuse_dyn::plan::Fold;
 
 use super::body::{Batch, Body, LONGEST_STEP, NEVER_CANCELLED};
 use super::copy::{Run, index_of, scatter};
-use super::device::{Bodies, Choice, traffic};
+use super::device::{Bodies, Choice};
 use super::isa::vectorised;
-use super::parallel::{Queue, threads_for};
+use super::parallel::{Cost, Queue, threads_for};
 use super::scratch::Scratch;
 use super::walk::{Edges, Route, Walker};
 use crate::data::nest::{Nest, Operand};
@@ -84,7 +84,7 @@ unsafe fn fold_rows<T: Copy>(values: *mut T, mut count: usize, width: usize, op:
         #[inline(always)]
         // SAFETY: every index is below `count * width`. A row is written only after it has been read.
         move || unsafe {
-            while width == 1 && count % (4 * LANES) == 0 {
+            while width == 1 && count.is_multiple_of(4 * LANES) {
                 count /= 4;
                 for run in 0..count / LANES {
                     let [left, right] = values.cast::<[[[T; LANES]; 2]; 2]>().add(run).read();
@@ -134,25 +134,30 @@ struct Tiling {
     leaf: usize,
     /// The values in a chunk: a power of two of leaves.
     chunk: usize,
+    /// The points between reports of progress.
+    reported: usize,
 }
 
 impl Tiling {
-    fn new(pass: &Pass, threads: usize) -> Tiling {
+    fn new(pass: &Pass, cost: Cost) -> Tiling {
         let (shape, kept) = (&pass.nest.shape, pass.nest.shape.len() - pass.reduced_axes);
         let (results, values): (usize, usize) = (shape[..kept].iter().product(), shape[kept..].iter().product());
         let steps = |axis: usize| pass.inputs().iter().map(|input| input.strides[axis].unsigned_abs() as u128).sum::<u128>();
         let across = results >= 8 && (values < 8 || steps(kept - 1) < steps(shape.len() - 1));
         let point_bytes: usize = pass.outputs().iter().map(|output| output.dtype.size()).sum();
         let room: usize = 1 << ((8 << 10) / point_bytes).clamp(64, 2048).ilog2();
+        // Even a few points of a loop may be worth sharing.
+        let room = if cost.is_guess { room.min((pass.nest.points() / 64).next_power_of_two().max(64)) } else { room };
         let (width, leaf) = match across {
             true if results <= room => (results, 1 << (room / results).ilog2()),
             true => (room, 1),
             false => ((room / values).clamp(1, results), room),
         };
-        // Enough tiles to keep the threads level, in chunks short enough to report progress.
-        let chunks = if threads > 1 { (32 * threads).div_ceil(results.div_ceil(width)) } else { 1 };
+        // Enough tiles to keep the threads level.
+        let threads = threads_for(cost.nanoseconds * pass.nest.points() as f64, pass.control);
+        let chunks = if threads > 1 || cost.is_guess { (32 * threads).div_ceil(results.div_ceil(width)) } else { 1 };
         let chunk = values.div_ceil(chunks).next_power_of_two().max(leaf);
-        Tiling { results, values, across, width, leaf, chunk }
+        Tiling { results, values, across, width, leaf, chunk, reported: if cost.is_guess { 1 } else { 1 << 16 } }
     }
 }
 
@@ -171,8 +176,7 @@ struct Column {
 pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     let (kernel, bodies) = (&pass.variant.kernel, Bodies::of(pass.variant)?);
     let (body, cost) = bodies.pick(kernel, choice, pass.nest.points());
-    let cost = cost + 2.0 * traffic(kernel);
-    let tiling = Tiling::new(pass, threads_for(cost * pass.nest.points() as f64, pass.control));
+    let tiling = Tiling::new(pass, cost);
     let Tiling { results, values, width, leaf, chunk, .. } = tiling;
     let (rank, chunks) = (pass.nest.shape.len(), values.div_ceil(chunk));
     let kept = rank - pass.reduced_axes;
@@ -198,7 +202,8 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     let partials_at = partials.as_ref().map(|partials| partials.start().expose_provenance());
 
     let rows = results.div_ceil(width);
-    let queue = Queue::new(0..rows * chunks, cost * (width * chunk.min(values)) as f64, 1, 0, pass.control);
+    let tile_cost = Cost { nanoseconds: cost.nanoseconds * (width * chunk.min(values)) as f64, ..cost };
+    let queue = Queue::new(rows * chunks, tile_cost, 1, 0, pass.control);
     queue.share(&|| {
         let _floats = StandardFloats::enter();
         let memory = Scratch::take(scratch_bytes);
@@ -206,7 +211,7 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
         walker.arrays.extend(columns.iter().map(|_| std::ptr::null_mut()));
         let body_scratch = memory.start().wrapping_add(route.bytes);
         let mut folder = Folder { pass, body, tiling: &tiling, columns: &columns, walker, memory: memory.start(), body_scratch };
-        for tile in std::iter::from_fn(|| queue.claim()).flatten() {
+        for tile in queue.claims().flatten() {
             let (row, part) = (tile % rows * width, tile / rows);
             let row = row..results.min(row + width);
             if !folder.fold_tile(row.clone(), part * chunk..values.min((part + 1) * chunk)) {
@@ -283,7 +288,7 @@ impl Folder<'_> {
                 }
             }
             (height, unreported) = (height + 1 - merges, unreported + width * leaf.len());
-            if unreported >= 1 << 16 || leaf.end == values.end {
+            if unreported >= self.tiling.reported || leaf.end == values.end {
                 self.pass.control.advance(std::mem::take(&mut unreported));
             }
         }

@@ -87,7 +87,7 @@ pub(super) fn tabulate(pass: &Pass, launch: &dyn Fn(&Pass) -> Result<()>) -> Res
         first.operands.extend(entries());
         first.merge(0..shape.len());
         let control = Control { monitor: None, ..pass.control };
-        launch(&Pass { variant: setup, params: pass.params, nest: first, folds: &[], reduced_axes: 0, control })?;
+        launch(&Pass { variant: setup, nest: first, folds: &[], reduced_axes: 0, control, ..*pass })?;
         let operands = rest.into_iter().chain(entries()).chain(pass.outputs().iter().cloned()).collect();
         return tabulate(&Pass { variant: body, nest: Nest { shape: shape.clone(), operands }, ..*pass }, launch);
     }

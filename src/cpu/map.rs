@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::body::{Batch, NEVER_CANCELLED};
-use super::device::{Bodies, Choice, traffic};
+use super::device::{Bodies, Choice};
 use super::hoist::RowWork;
 use super::parallel::Queue;
 use super::scratch::Scratch;
@@ -28,17 +28,16 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     let inputs = kernel.inputs().len();
     let route = Route::new(shape, operands, inputs, body.step());
     let align = route.is_direct(operands.len() - 1);
-    let in_place = pass.inputs().iter().any(|input| input.origin == pass.outputs()[0].origin);
-    let streams = points >= 4096 && !in_place && footprint(&pass.nest) > STREAMING_BYTES;
+    let streams = points >= 4096 && !pass.in_place && footprint(&pass.nest) > STREAMING_BYTES;
     let streams = streams && (inputs..operands.len()).all(|at| route.is_direct(at));
-    let (edges, lookahead) = (Edges { align, overlap: !in_place }, route.lookahead());
+    let (edges, lookahead) = (Edges { align, overlap: !pass.in_place }, route.lookahead());
     let row = shape[shape.len() - 1];
     let (grain, phase) = match shape {
         [_] if align => (body.step(), points_to_line(&operands[operands.len() - 1], &[0])),
-        [_, _, ..] if route.by_rows && cost * (row as f64) < 200_000.0 => (row, 0),
+        [_, _, ..] if route.by_rows && cost.nanoseconds * (row as f64) < 200_000.0 && points / row >= 64 => (row, 0),
         _ => (body.step(), 0),
     };
-    let queue = Queue::new(0..points, cost + traffic(kernel), grain, phase, pass.control);
+    let queue = Queue::new(points, cost, grain, phase, pass.control);
     let cancelled = pass.control.monitor.map_or(&NEVER_CANCELLED, |monitor| &monitor.cancelled);
     queue.share(&|| {
         let _floats = StandardFloats::enter();
@@ -52,7 +51,7 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
                 body.run(&Batch { arrays, params, points: stretch.padded, scratch, streaming, lookahead, cancelled });
             });
         };
-        while let Some(claim) = queue.claim() {
+        for claim in queue.claims() {
             match &by_row {
                 None => compute(claim.clone(), pass.params),
                 Some(by_row) => {

@@ -1,12 +1,12 @@
 //! The CPU back end: closures compiled by rustc, and functions on the JIT or the interpreter.
 
+mod brief;
 mod closure;
 mod copy;
 mod isa;
 mod parallel;
 mod render;
 mod scratch;
-mod trial;
 mod tuple;
 mod walk;
 
@@ -47,7 +47,7 @@ pub struct Cpu;
 #[derive(Debug)]
 pub struct CpuProgram<F> {
     function: F,
-    brief: trial::Brief,
+    brief: brief::Brief,
     #[cfg(feature = "dyn_cpu_backend")]
     engine: device::Engine,
 }
@@ -56,7 +56,7 @@ impl<F> CpuProgram<F> {
     fn new(function: F) -> Self {
         CpuProgram {
             function,
-            brief: trial::Brief::default(),
+            brief: brief::Brief::default(),
             #[cfg(feature = "dyn_cpu_backend")]
             engine: device::Engine::default(),
         }

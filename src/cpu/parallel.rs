@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use crate::Result;
 use crate::monitor::Control;
@@ -12,15 +13,27 @@ const WORTH_A_THREAD: f64 = 25_000.0;
 /// The nanoseconds of work that a thread claims at once: the least, and the most.
 const CLAIM: (f64, f64) = (8_000.0, 2_000_000.0);
 
-/// The units of work that are left. Claims start large and shrink, so threads end together.
+/// The nanoseconds that a unit of work is expected to take.
+#[derive(Clone, Copy)]
+pub(super) struct Cost {
+    pub nanoseconds: f64,
+    /// Whether only running it will tell, as with a loop or a closure. Each claim is then timed.
+    pub is_guess: bool,
+}
+
+impl Cost {
+    pub const UNKNOWN: Cost = Cost { nanoseconds: 0.0, is_guess: true };
+}
+
+/// The units of work that are left. Claims shrink towards the end, so that threads finish together.
 pub(super) struct Queue<'a> {
     next: AtomicUsize,
-    units: Range<usize>,
+    units: usize,
     /// Claims end a multiple of this many units after `phase`.
     grain: usize,
     phase: usize,
-    claim: (usize, usize),
-    threads: usize,
+    cost: Cost,
+    threads: AtomicUsize,
     control: Control<'a>,
 }
 
@@ -35,39 +48,67 @@ pub(super) fn threads_for(nanoseconds: f64, control: Control) -> usize {
 }
 
 impl<'a> Queue<'a> {
-    /// A queue of units that each take about `cost` nanoseconds.
     #[inline]
-    pub fn new(units: Range<usize>, cost: f64, grain: usize, phase: usize, control: Control<'a>) -> Queue<'a> {
-        let threads = threads_for(cost * units.len() as f64, control).min(units.len().div_ceil(grain));
-        let claim = ((CLAIM.0 / cost) as usize, (CLAIM.1 / cost) as usize);
-        Queue { next: AtomicUsize::new(units.start), units, grain, phase, claim, threads, control }
+    pub fn new(units: usize, cost: Cost, grain: usize, phase: usize, control: Control<'a>) -> Queue<'a> {
+        let threads = threads_for(cost.nanoseconds * units as f64, control);
+        let threads = if threads > 1 { threads.min(units.div_ceil(grain)) } else { 1 };
+        Queue { next: AtomicUsize::new(0), units, grain, phase, cost, threads: threads.into(), control }
     }
 
-    /// The next units for this thread, until there are none or the run is cancelled.
+    /// The units for one call of a worker. They end when there are none, when the run is cancelled,
+    /// or when a lone thread finds that it needs help.
     #[inline]
-    pub fn claim(&self) -> Option<Range<usize>> {
+    pub fn claims(&self) -> impl Iterator<Item = Range<usize>> {
+        let mut last: Option<(Instant, usize)> = None;
+        std::iter::from_fn(move || {
+            let (mut cost, mut most) = (self.cost.nanoseconds, usize::MAX);
+            let left = self.units - self.next.load(Relaxed);
+            if left == 0 || self.control.check().is_err() {
+                return None;
+            }
+            let now = self.cost.is_guess.then(Instant::now);
+            if let Some(now) = now {
+                let (since, count) = last.unwrap_or((now, 0));
+                let spent = (now - since).as_nanos() as f64;
+                (cost, most) = (spent / count.max(1) as f64, count.saturating_mul(8));
+                if spent > WORTH_A_THREAD / 10.0 && self.threads.load(Relaxed) == 1 {
+                    let threads = threads_for(cost * left as f64, self.control).min(left.div_ceil(self.grain));
+                    if threads > 1 {
+                        self.threads.store(threads, Relaxed);
+                        return None;
+                    }
+                }
+            }
+            let claim = self.claim(((CLAIM.0 / cost) as usize).min(most), ((CLAIM.1 / cost) as usize).min(most))?;
+            last = now.map(|now| (now, claim.len()));
+            Some(claim)
+        })
+    }
+
+    #[inline]
+    fn claim(&self, least: usize, most: usize) -> Option<Range<usize>> {
+        let threads = self.threads.load(Relaxed);
         let end_from = |start: usize| {
-            let left = self.units.end - start;
-            let share = if self.threads > 1 { left / (2 * self.threads) } else { left };
-            let wanted = share.clamp(self.claim.0, self.claim.1).max(1);
+            let left = self.units - start;
+            let wanted = if threads > 1 { left / (2 * threads) } else { left }.clamp(least, most).max(1);
             if wanted >= left {
-                return self.units.end;
+                return self.units;
             }
             let past = (start + wanted).saturating_sub(self.phase).next_multiple_of(self.grain);
-            (self.phase + past).min(self.units.end)
+            (self.phase + past).min(self.units)
         };
-        self.control.check().ok()?;
         let start =
-            self.next.fetch_update(Relaxed, Relaxed, |start| (start < self.units.end).then(|| end_from(start))).ok()?;
+            self.next.fetch_update(Relaxed, Relaxed, |start| (start < self.units).then(|| end_from(start))).ok()?;
         Some(start..end_from(start))
     }
 
-    /// Runs `worker`, which claims work until there is none, on this thread and on as many others as pay.
+    /// Runs `worker`, which does all of its claims, on this thread and on as many others as pay.
     #[inline]
     pub fn share(&self, worker: &(dyn Fn() + Sync)) -> Result<()> {
-        if self.threads <= 1 {
+        if self.threads.load(Relaxed) == 1 {
             worker();
-        } else {
+        }
+        if self.threads.load(Relaxed) > 1 {
             self.fan_out(worker);
         }
         self.control.check()
@@ -75,7 +116,7 @@ impl<'a> Queue<'a> {
 
     fn fan_out<'w>(&self, worker: &'w (dyn Fn() + Sync)) {
         let start = |scope: &rayon::Scope<'w>| {
-            (1..self.threads).for_each(|_| scope.spawn(move |_| worker()));
+            (1..self.threads.load(Relaxed)).for_each(|_| scope.spawn(move |_| worker()));
             worker();
         };
         match self.control.pool {

@@ -244,8 +244,8 @@ fn check(tier: Tier) {
         let single = tier.compile(&whole, &CpuOptions::OnePoint);
         let got_single = run(&*single, &whole, &inputs, at(0).as_flattened(), single.step());
         let mut wanted = vec![[0; 2]; whole.outputs().len()];
-        for point in 0..points {
-            whole.eval(&at(point), &[], &mut wanted);
+        for (point, inputs) in (0..points).map(at).enumerate() {
+            whole.eval(&inputs, &[], &mut wanted);
             for (output, &dtype) in whole.outputs().iter().enumerate() {
                 let wanted = canonical(dtype, wanted[output]);
                 assert_eq!(got[output][point], wanted, "seed {seed}, output {output}, point {point}\n{}", hoisted.body);

@@ -9,7 +9,7 @@ use num_complex::Complex;
 
 use super::CpuProgram;
 use super::isa::vectorised;
-use super::trial::share_by_trial;
+use super::parallel::{Cost, Queue};
 use super::tuple::sealed::Tuple;
 use crate::data::Space;
 use crate::float_mode::StandardFloats;
@@ -129,9 +129,10 @@ fn render<T: Float>(run: &Run<T>, scene: &Scene, call: &Call, out: ViewMut) -> R
     // The row of a block, and its columns.
     let place = |block: usize| (block / across, block % across * LANES..columns.min((block % across + 1) * LANES));
     control.expect(rows * columns);
-    share_by_trial(rows * across, 0, control, &|claims| {
+    let queue = Queue::new(rows * across, Cost::UNKNOWN, 1, 0, control);
+    queue.share(&|| {
         let (_floats, mut blocks) = (StandardFloats::enter(), vec![Block::idle(scene); BATCH]);
-        while let Some(claim) = claims() {
+        for claim in queue.claims() {
             for first in claim.clone().step_by(BATCH) {
                 let blocks = &mut blocks[..BATCH.min(claim.end - first)];
                 (first..).zip(&mut *blocks).for_each(|(at, block)| block.begin(scene, place(at)));

@@ -5,6 +5,7 @@ mod evaluate;
 mod job;
 mod pass;
 mod plans;
+mod stages;
 
 pub use evaluate::Evaluate;
 pub(crate) use evaluate::Runner;

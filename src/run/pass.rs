@@ -12,8 +12,8 @@ use crate::{Array, DType, Result};
 
 /// One kernel to run at every point of a nest. Every element of every operand is valid while it lives.
 ///
-/// An input shares memory with an output only if the kernel has one output and the two have the same
-/// element at every point.
+/// An input shares memory with an output only if the two have the same element at every point, and the
+/// kernel loads everything before it stores anything.
 pub(crate) struct Pass<'a> {
     pub variant: &'a Variant,
     /// The kernel's parameters.
@@ -25,6 +25,8 @@ pub(crate) struct Pass<'a> {
     /// How many of the last axes are reduced, in row-major order. Outputs have no stride along them.
     /// A reduction has at least one reduced axis and one other.
     pub reduced_axes: usize,
+    /// Whether an output overwrites an input, so that no point may be computed twice.
+    pub in_place: bool,
     pub control: Control<'a>,
 }
 

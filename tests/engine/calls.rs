@@ -53,6 +53,12 @@ fn views_stay_within_their_data() {
 }
 
 #[test]
+fn a_tiny_product_of_literals_stays_weak() {
+    let results = program("x * (1e-200 * 1e-110 * 1e300 * 1e10)").run(&Call::from(&[3.0_f32])).unwrap();
+    assert_eq!(results[0].as_slice::<f32>().unwrap(), [3.0]);
+}
+
+#[test]
 fn a_shape_too_large_is_an_error() {
     let grid = |count| (Range::linspace(0.0, 1.0, count), Range::linspace(0.0, 1.0, count).along(1));
     let program = program("x + y");

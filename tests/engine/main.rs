@@ -4,6 +4,8 @@
 
 mod calls;
 mod closures;
+#[cfg(target_os = "linux")]
+mod guarded;
 mod layouts;
 mod points;
 #[cfg(target_os = "linux")]

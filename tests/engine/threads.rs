@@ -54,6 +54,7 @@ fn a_callers_flush_to_zero_changes_nothing() {
     const FLUSHING: u32 = 0x9fc0;
     let pool = ThreadPoolBuilder::new().num_threads(2).start_handler(|_| set_mode(FLUSHING)).build().unwrap();
     let tiny = vec![f64::from_bits(4); 1_000_000];
+    set_mode(FLUSHING);
     for program in programs("x * 2 + s * 3 + 5e-324 * 5") {
         set_mode(FLUSHING);
         let out: Result<Vec<f64>, _> = program.map(Call::new().bind("x", &tiny).bind("s", tiny[0]).pool(&pool));

@@ -12,6 +12,12 @@ pub(super) fn fold(op: Op, a: Node, b: Node) -> Option<Node> {
         return Some(result);
     }
     let (a, b) = (a.as_float()?, b.as_float()?);
+    // What might be subnormal is left to the run, which sets the floating-point mode.
+    let extremes = [5e-324_f64..1e-150, 1e150..f64::INFINITY].map(|span| span.start.to_bits()..span.end.to_bits());
+    let is_moderate = |x: f64| !extremes.iter().any(|span| span.contains(&x.abs().to_bits()));
+    if op != Op::Neg && !(is_moderate(a) && is_moderate(b)) {
+        return None;
+    }
     Some(Node::float(match op {
         Op::Add => a + b,
         Op::Sub => a - b,

@@ -66,6 +66,17 @@ impl Kernel {
         unpack(&self.insts, list)
     }
 
+    /// The same kernel with its stores moved to the end.
+    pub fn storing_last(&self) -> Kernel {
+        let is_store = |(_, inst): &(Value, &Inst)| matches!(inst.op, Op::Store(_) | Op::StorePair(_));
+        let (stores, rest): (Vec<_>, Vec<_>) = self.values().partition(is_store);
+        let mut moved = vec![Value::default(); self.insts.len()];
+        rest.iter().enumerate().for_each(|(at, (value, _))| moved[value.index()] = Value(at as u32));
+        let insts = rest.into_iter().chain(stores).map(|(_, inst)| inst.map(|arg| moved[arg.index()])).collect();
+        let (inputs, params, outputs) = (self.inputs.clone(), self.params.clone(), self.outputs.clone());
+        Kernel { insts, inputs, params, outputs, digest: OnceLock::new() }
+    }
+
     /// Whether the kernel has a loop outside its routines.
     pub fn has_loop(&self) -> bool {
         self.insts.iter().any(|inst| inst.op == Op::Loop)

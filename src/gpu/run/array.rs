@@ -66,7 +66,15 @@ impl Gpu {
         let variant = COPIES[from.dtype as usize].get_or_init(|| Variant::new(identity(&[from.dtype])));
         let mut nest = Nest { shape: shape.into(), operands: [from, to].into_iter().collect() };
         nest.merge(0..shape.len());
-        self.launch(&Pass { variant, params: &[], nest, folds: &[], reduced_axes: 0, control: Control::default() })
+        self.launch(&Pass {
+            variant,
+            params: &[],
+            nest,
+            folds: &[],
+            reduced_axes: 0,
+            in_place: false,
+            control: Control::default(),
+        })
     }
 }
 

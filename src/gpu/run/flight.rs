@@ -141,7 +141,7 @@ impl Route<'_> {
             LoopSchedule::Persistent => true,
             LoopSchedule::Measured if nest.points() < 2 * specs.threads => false,
             LoopSchedule::Measured => {
-                if alone && profile.trial_is_due() && !is_in_place(nest, pass.inputs().len()) {
+                if alone && profile.trial_is_due() && !pass.in_place {
                     // A kernel's first launch may also load or compile it, so each runs twice.
                     let mut time = |plan: Launch| {
                         launch(slot, &plan)?;
@@ -200,12 +200,6 @@ fn partials(slot: &mut Slot, outputs: &[Operand], shape: &[usize]) -> Result<Vec
         Operand::new(&Strided::packed(space, origin, output.dtype, shape), shape.len())
     };
     Ok(outputs.iter().map(place).collect())
-}
-
-/// Whether running the kernel twice would apply it twice.
-fn is_in_place(nest: &Nest, inputs: usize) -> bool {
-    let (inputs, outputs) = nest.operands.split_at(inputs);
-    inputs.iter().any(|input| (input.space, input.origin) == (outputs[0].space, outputs[0].origin))
 }
 
 impl Flight {

@@ -70,6 +70,7 @@ fn primitives_match_their_definitions() {
         let nest =
             Nest { shape: [count; 2][..].into(), operands: arrays.map(|array| Operand::new(&array, 2)).collect() };
         gpu.launch(&Pass {
+            in_place: false,
             variant: &variant,
             params: &[],
             nest,
