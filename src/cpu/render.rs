@@ -40,7 +40,7 @@ macro_rules! render {
             fn render_into(&self, params: &Params, call: &Call, out: ViewMut) -> Result<()> {
                 let scene = params.check(<$t>::DTYPE, out.dtype())?;
                 let rules = Rules { bound: scene.bound as $t, limit: scene.limit, control: call.control };
-                let run = |block: &mut _, fresh, busy| run(&self.function, rules, block, fresh, busy);
+                let run = |block: &mut _, fresh, busy| run::<_, _, ($t,)>(&self.function, rules, block, fresh, busy);
                 render(&run, &scene, call, as_picture(out, params)?)
             }
         }
@@ -71,14 +71,20 @@ struct Rules<'a, T> {
 /// Steps a block, which may be fresh, until at most so many lanes are busy. It gives a bit for each of those.
 type Run<'a, T> = dyn Fn(&mut Block<T>, bool, u32) -> u64 + Sync + 'a;
 
-/// All that is compiled for each closure.
-fn run<T: Float, F: Map<T>>(map: &F, rules: Rules<T>, block: &mut Block<T>, fresh: bool, most_busy: u32) -> u64 {
+/// All that is compiled for each closure. `Opaque` is any tuple: it is a parameter so that its `assign` is unknown.
+fn run<T: Float, F: Map<T>, Opaque: Tuple>(
+    map: &F,
+    rules: Rules<T>,
+    block: &mut Block<T>,
+    fresh: bool,
+    most_busy: u32,
+) -> u64 {
     vectorised(
         #[inline(always)]
         move || {
             // As in `closure::compute`, the loop hides behind a pointer until it has absorbed the closure.
             let mut hidden: fn(&F, Rules<T>, &mut Block<T>, bool, u32) -> u64 = |_, _, _, _, _| unreachable!();
-            <(T,)>::assign(&mut hidden, iterate);
+            Opaque::assign(&mut hidden, iterate);
             hidden(map, rules, block, fresh, most_busy)
         },
     )

@@ -83,13 +83,12 @@ fn wrap(map: &Function, Kind { precision, count, c_is_bound }: Kind) -> Result<F
         };
         // With the first step taken before the loop, its test shares the squares of the step that follows.
         let mut failure = None;
-        // The count is a variable of its own, so that the index need not wait for the test to go on.
-        let (_, [steps, after, before]) = Expr::for_loop(
+        let (steps, [after, before]) = Expr::for_loop(
             0,
             limit,
-            [0.into(), step(start)?, start.abs2()],
-            |_, [_, z, _]| z.abs2().le(bound),
-            |index, [_, z, _]| [index + 1, step(z).map_err(|error| failure = Some(error)).unwrap_or(z), z.abs2()],
+            [step(start)?, start.abs2()],
+            |_, [z, _]| z.abs2().le(bound),
+            |_, [z, _]| [step(z).map_err(|error| failure = Some(error)).unwrap_or(z), z.abs2()],
         );
         let counted = match count {
             DType::F32 => {
