@@ -21,13 +21,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-COLD = tempfile.TemporaryDirectory()
-os.environ.update(CUDA_CACHE_DISABLE="1")
-for cache in ("POINTFUSE_CACHE_DIR", "CUPY_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
-    os.environ[cache] = f"{COLD.name}/{cache}"
-
-import cupy as cp  # noqa: E402
-import numpy as np  # noqa: E402
+import cupy as cp
+import numpy as np
 
 BENCH = ["cargo", "bench", "--quiet", "--features", "cuda_backend,opencl_backend", "--bench", "gpu", "--"]
 RESIDENT, HOST, SMALL = 2**27, 2**25, 1000
@@ -63,8 +58,8 @@ class Workload:
 
         *steps, result = self.text.split(";")
         body = "".join(f"    {step.strip()}\n" for step in steps)
-        names = {name: getattr(torch, name) for name in "sin cos exp log sqrt asin atan2 erf".split()}
-        exec(f"def {self.name}({', '.join(self.inputs)}, out):\n{body}    out.copy_({result})", names)
+        names = {name: getattr(torch, name) for name in re.findall(r"(\w+)\(", self.text)}
+        exec(f"def {self.name}({', '.join(self.inputs)}, out):\n{body}    out.copy_({result})", names)  # noqa: S102
         return torch.compile(names[self.name], dynamic=False)
 
 
@@ -217,6 +212,10 @@ def main() -> None:
     parser.add_argument("--ours", type=Path, help="a build of benches/gpu.rs")
     parser.add_argument("--no-torch", action="store_true", help="leave torch.compile out")
     args = parser.parse_args()
+    cold = tempfile.TemporaryDirectory()
+    os.environ["CUDA_CACHE_DISABLE"] = "1"
+    for cache in ("POINTFUSE_CACHE_DIR", "CUPY_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
+        os.environ[cache] = f"{cold.name}/{cache}"
     ours = Ours([str(args.ours.resolve())] if args.ours else BENCH)
     print(cp.cuda.runtime.getDeviceProperties(0)["name"].decode(), "with", os.cpu_count(), "host threads")
     # Each compiler is loaded before its first formula is timed; ours is when it makes the inputs.

@@ -87,16 +87,9 @@ impl Display for Module<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let code = self.code;
         writeln!(f, ".version 7.0\n.target {}\n.address_size 64\n", self.compiler.target())?;
-        // Tables are in global memory: the constant bank serves a warp one address at a time.
-        for (index, table) in code.tables.iter().enumerate() {
-            let (entries, size) = (table.entries(), table_entry_size(table));
-            let words = List((0..entries as u64).map(|entry| format!("{:#x}", table.get(entry))));
-            writeln!(
-                f,
-                "// {}\n.global .align 128 .b{} table{index}[{entries}] = {{{words}}};\n",
-                table.name,
-                8 * size
-            )?;
+        if !code.tables.words.is_empty() {
+            let words = List(code.tables.words.iter().map(|&word| P(Val::Const(Ty::I64, word))));
+            writeln!(f, ".global .align 128 .b64 tables[{}] = {{{words}}};\n", code.tables.words.len())?;
         }
         for (index, (name, routine)) in code.routines.iter().enumerate() {
             let ty = routine.inputs[0].ty();
@@ -118,10 +111,6 @@ impl Display for Module<'_> {
         self.procedure(f, &code.entry)?;
         writeln!(f, "    ret;\n}}")
     }
-}
-
-fn table_entry_size(table: &pointfuse_dyn::math::lane::Table) -> usize {
-    if matches!(table.words, pointfuse_dyn::math::lane::Words::U64(_)) { 8 } else { 4 }
 }
 
 impl Module<'_> {
@@ -230,12 +219,11 @@ impl Module<'_> {
                 put!(f, "mul.wide.u32 {to}, %x, %y")
             }
             Op::Lookup(table) => {
-                let index = self.code.tables.iter().take_while(|&&other| other != table).count();
                 put!(f, "cvt.u32.u{} %x, {a}", width(ty))?;
                 put!(f, "and.b32 %x, %x, {}", table.entries() - 1)?;
-                put!(f, "mov.u64 %wide, table{index}")?;
-                put!(f, "mad.wide.u32 %wide, %x, {}, %wide", table_entry_size(table))?;
-                put!(f, "ld.global.nc.{raw} {to}, [%wide]")
+                put!(f, "mov.u64 %wide, tables")?;
+                put!(f, "mad.wide.u32 %wide, %x, {}, %wide", width(ty) / 8)?;
+                put!(f, "ld.global.nc.{raw} {to}, [%wide+{}]", self.code.tables.offset(table))
             }
             Op::Eq => put!(f, "setp.eq.{s} {to}, {a}, {b}"),
             Op::Ne if from.is_float() => put!(f, "setp.neu.{s} {to}, {a}, {b}"),

@@ -12,8 +12,7 @@ use ocl::ffi::*;
 use pointfuse_dyn::ir;
 
 use super::OpenClCompiler;
-use super::source::table_bytes;
-use crate::gpu::code::ENTRY;
+use crate::gpu::code::{ENTRY, Tables};
 use crate::gpu::run::{Address, Driver, Emit, Entry, Module, Queue, Specs};
 use crate::{Error, Result};
 
@@ -145,8 +144,8 @@ impl OpenClDriver {
     fn finish(&self, program: cl_program, kernel: &ir::Kernel) -> Result<Box<dyn Module>> {
         let (program, device) = (Owned(program, clReleaseProgram), self.device.raw());
         let options = if self.compiler.exact_division { c"-w -cl-fp32-correctly-rounded-divide-sqrt" } else { c"-w" };
-        let (entry, mut tables) = (CString::new(ENTRY).expect("it has no NUL"), table_bytes(&kernel.tables()));
-        tables.resize(tables.len().max(8), 0);
+        let (entry, mut tables) = (CString::new(ENTRY).expect("it has no NUL"), Tables::of(kernel).words);
+        tables.resize(tables.len().max(1), 0);
         // SAFETY: the objects are alive, the strings end with NUL, and sizes are those of what is pointed at.
         unsafe {
             if let Err(error) = cl!(clBuildProgram(program.0, 1, &device, options.as_ptr(), None, null_mut())) {
@@ -158,7 +157,7 @@ impl OpenClDriver {
             }
             let kernel = Owned(cl!(new clCreateKernel(program.0, entry.as_ptr()))?, clReleaseKernel);
             let flags = CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR;
-            let tables = cl!(new clCreateBuffer(self.context.0, flags, tables.len(), tables.as_mut_ptr().cast()))?;
+            let tables = cl!(new clCreateBuffer(self.context.0, flags, 8 * tables.len(), tables.as_mut_ptr().cast()))?;
             let tables = Owned(tables, clReleaseMemObject);
             Ok(Box::new(OpenClModule { kernel: Mutex::new(kernel), program, tables, is_gpu: self.is_gpu }))
         }

@@ -3,7 +3,6 @@
 use std::fmt::{self, Display, Formatter};
 
 use pointfuse_dyn::ir::{self, Op, Ty};
-use pointfuse_dyn::math::lane::{Table, Words};
 
 use crate::gpu::code::{Code, ENTRY, Id, List, Place, Procedure, Step, TYPES, Val};
 use crate::{Compiler, DType, Error, ExecutionMode, GpuLayout, Result};
@@ -63,24 +62,6 @@ impl Compiler for OpenClCompiler {
     }
 }
 
-/// The bytes that the kernel's `tables` argument must hold.
-#[cfg(feature = "opencl_backend")]
-pub(super) fn table_bytes(tables: &[&Table]) -> Vec<u8> {
-    let mut all = Vec::new();
-    for table in tables {
-        all.extend_from_slice(bytes(table));
-        all.resize(all.len().next_multiple_of(8), 0);
-    }
-    all
-}
-
-fn bytes(table: &Table) -> &'static [u8] {
-    match table.words {
-        Words::U32(words) => bytemuck::cast_slice(words),
-        Words::U64(words) => bytemuck::cast_slice(words),
-    }
-}
-
 struct Source<'a> {
     code: &'a Code,
     doubles: bool,
@@ -137,7 +118,6 @@ impl Display for Source<'_> {
         if self.doubles {
             writeln!(f, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable")?;
         }
-        // Tables are in global memory: `constant` memory serves a GPU's lanes one address at a time.
         let tables = "global const char *restrict tables";
         for (number, (name, routine)) in code.routines.iter().enumerate() {
             let (ty, count) = (lane(routine.inputs[0].ty()), routine.outputs.len());
@@ -268,8 +248,7 @@ impl Source<'_> {
             Op::Sar => write!(f, "{sign}{a} >> ({b} < {bits} ? {b} : {})", bits - 1),
             Op::MulWide => write!(f, "(ulong)(uint){a} * (uint){b}"),
             Op::Lookup(table) => {
-                let earlier = self.code.tables.iter().take_while(|&&other| other != table);
-                let offset: usize = earlier.map(|other| bytes(other).len().next_multiple_of(8)).sum();
+                let offset = self.code.tables.offset(table);
                 write!(f, "((global const {name} *)(tables + {offset}))[(uint){a} & {}]", table.entries() - 1)
             }
             Op::Eq => write!(f, "{a} == {b}"),

@@ -5,6 +5,7 @@ mod fold;
 mod loops;
 mod operands;
 mod schedule;
+mod tables;
 #[cfg(test)]
 pub(crate) mod tests;
 mod writer;
@@ -13,11 +14,11 @@ use std::fmt;
 
 use arrayvec::ArrayVec;
 use pointfuse_dyn::ir::{self, Op, Ty};
-use pointfuse_dyn::math::lane::Table;
 
 #[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
 pub(crate) use self::fold::combiner;
 use self::operands::Operands;
+pub(crate) use self::tables::Tables;
 use self::writer::Writer;
 use super::GpuLayout;
 use super::layout::{INLINE_WORDS, Schedule};
@@ -110,7 +111,7 @@ pub(crate) struct Code {
     pub entry: Procedure,
     /// Each comes after those that it calls.
     pub routines: Vec<(&'static str, Procedure)>,
-    pub tables: Vec<&'static Table>,
+    pub tables: Tables,
     /// The threads in a group.
     pub group: u32,
     pub buffers: usize,
@@ -142,7 +143,7 @@ impl Code {
         Code {
             entry: writer.finish(),
             routines: routines.iter().map(write).collect(),
-            tables: kernel.tables(),
+            tables: Tables::of(kernel),
             group: layout.group,
             buffers: buffers + usize::from(spilled),
             words: if spilled { 1 } else { words.len() },
