@@ -6,6 +6,7 @@ use std::ptr::{null_mut, with_exposed_provenance_mut, without_provenance_mut};
 use std::sync::OnceLock;
 
 use cudarc::driver::sys::CUdevice_attribute::*;
+use cudarc::driver::sys::CUjit_option::*;
 use cudarc::driver::sys::*;
 use cudarc::driver::{DriverError, result};
 use pointfuse_dyn::ir;
@@ -127,12 +128,19 @@ impl CudaDriver {
     /// Compiles PTX with the driver's linker, which unlike its loader gives the machine code back.
     fn assemble(&self, source: &str) -> Result<Vec<u8>> {
         let (mut ptx, mut log) = ([source.as_bytes(), &[0]].concat(), vec![0_u8; 16 << 10]);
-        let mut options = [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-        let mut values = [log.as_mut_ptr().cast(), without_provenance_mut(log.len() - 1)];
+        // The optimiser's time grows with the square of a kernel, to minutes at 100,000 operations.
+        let level = match source.lines().count() {
+            ..15_000 => 4,
+            15_000..150_000 => 1,
+            _ => 0,
+        };
+        let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_OPTIMIZATION_LEVEL];
+        let mut values =
+            [log.as_mut_ptr().cast(), without_provenance_mut(log.len() - 1), without_provenance_mut(level)];
         // SAFETY: the options and the log outlive the linker, and its result is copied before it is destroyed.
         let built = self.context.enter(|| unsafe {
             let (mut linker, mut cubin, mut size) = (null_mut(), null_mut(), 0);
-            cu!(cuLinkCreate_v2(2, options.as_mut_ptr(), values.as_mut_ptr(), &mut linker))?;
+            cu!(cuLinkCreate_v2(3, options.as_mut_ptr(), values.as_mut_ptr(), &mut linker))?;
             let (kind, text, name) = (CUjitInputType::CU_JIT_INPUT_PTX, ptx.as_mut_ptr().cast(), c"kernel".as_ptr());
             let binary = cu!(cuLinkAddData_v2(linker, kind, text, ptx.len(), name, 0, null_mut(), null_mut()))
                 .and_then(|()| cu!(cuLinkComplete(linker, &mut cubin, &mut size)))

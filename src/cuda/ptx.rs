@@ -103,8 +103,8 @@ impl Display for Module<'_> {
             }
             writeln!(f, "    ret;\n}}\n")?;
         }
-        let (bytes, group) = (8 * code.words, code.group);
-        writeln!(f, ".visible .entry {ENTRY}(.param .align 8 .b8 words[{bytes}])\n.reqntid {group}\n{{")?;
+        // Told the size of a group, the driver's linker would take all the registers that one group may have.
+        writeln!(f, ".visible .entry {ENTRY}(.param .align 8 .b8 words[{}])\n{{", 8 * code.words)?;
         if code.local_bytes > 0 {
             put!(f, ".shared .align 16 .b8 team[{}]", code.local_bytes)?;
         }
@@ -133,6 +133,10 @@ impl Module<'_> {
                     ifs.push(at);
                     put!(f, "@!{} bra $end{at}", P(condition))
                 }
+                Step::Else => {
+                    let opened = std::mem::replace(ifs.last_mut().expect("an `If` is open"), at);
+                    writeln!(f, "    bra $end{at};\n$end{opened}:")
+                }
                 Step::EndIf => writeln!(f, "$end{}:", ifs.pop().expect("an `If` is open")),
                 Step::Loop => {
                     loops.push(at);
@@ -154,7 +158,8 @@ impl Module<'_> {
                     let ((space, address), (vector, from)) = (address(f, place)?, vector(from));
                     put!(f, "st.{space}{vector}.{} [{address}], {from}", dtype.name().replace('i', "s"))
                 }
-                Step::Draw(to) => put!(f, "atom.shared.add.u32 {}, [team], 1", P(to)),
+                // The driver would spend a dozen instructions on merging a warp's `add`s into one.
+                Step::Draw(to) => put!(f, "atom.shared.inc.u32 {}, [team], 0xffffffff", P(to)),
                 Step::Call(ref to, routine, ref args) => call(f, to, routine, args),
                 Step::Barrier => put!(f, "bar.sync 0"),
             }?;

@@ -153,9 +153,9 @@ impl Source<'_> {
         }
         let mut depth = 1;
         for step in &procedure.steps {
-            depth -= usize::from(matches!(step, Step::EndIf | Step::EndLoop));
+            depth -= usize::from(matches!(step, Step::Else | Step::EndIf | Step::EndLoop));
             write!(f, "{:1$}", "", 4 * depth.min(12))?;
-            depth += usize::from(matches!(step, Step::If(_) | Step::Loop));
+            depth += usize::from(matches!(step, Step::If(_) | Step::Else | Step::Loop));
             self.step(f, step)?;
             writeln!(f)?;
         }
@@ -200,6 +200,7 @@ impl Source<'_> {
                 write!(f, " }}")
             }
             Step::If(condition) => write!(f, "if ({}) {{", C(condition)),
+            Step::Else => write!(f, "}} else {{"),
             Step::Loop => write!(f, "for (;;) {{"),
             Step::While(condition) => write!(f, "if (!{}) break;", C(condition)),
             Step::EndIf | Step::EndLoop => write!(f, "}}"),

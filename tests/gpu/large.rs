@@ -26,6 +26,18 @@ pub fn host_arrays_are_streamed(gpu: Gpu) {
     assert_same(&program(gpu, text).run(&plain.clone().into()).unwrap(), &on_cpu(text, plain));
 }
 
+/// A kernel's second large pass computes several points in each thread, in a way that depends on the length.
+pub fn repeated_jobs_keep_their_bits(gpu: Gpu) {
+    let text = "input a, b; (sin(a * 1e7) + b, 2*a + 0.1, f32(a) > 0.5, u16(b) << 7, c64(complex(a, b)))";
+    let (mut wide, program) = (numbers(9 << 18), program(gpu, text));
+    wide[..4].copy_from_slice(&[-0.05, 5e-324, 1e300, -1e300]);
+    let narrow: Vec<u8> = wide.iter().map(|x| (256.0 * x) as u8).collect();
+    for count in [wide.len(), wide.len(), wide.len() - 2, wide.len() - 1] {
+        let call = Call::from((&wide[..count], &narrow[..count]));
+        assert_same(&program.run(&call).unwrap(), &on_cpu(text, call));
+    }
+}
+
 pub fn both_loop_schedules_agree(gpu: Gpu) {
     let escape = "input x, y, limit; c = c64(complex(x, y)); z = c
         for n in 0..limit while abs2(z) <= 4 { z = z*z + c }

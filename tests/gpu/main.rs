@@ -34,6 +34,7 @@ on_each_backend! {
     choice::kernels_are_dispatched,
     choice::devices_are_listed_and_selected,
     large::host_arrays_are_streamed,
+    large::repeated_jobs_keep_their_bits,
     large::both_loop_schedules_agree,
     large::indices_pass_32_bits,
     large::a_thousand_inputs,

@@ -116,11 +116,25 @@ impl<'a> Body<'a> {
                 elements[point][usize::from(inst.op == Op::LoadIm(input))]
             }
             Op::Final => self.value(inst.args[0], point),
+            Op::Add if let Some(half) = self.doubled(inst) => {
+                let two = Val::Const(inst.ty, inst.ty.bits_of(2.0));
+                w.compute(Op::Fma, inst.ty, &[self.value(half, point), two, self.value(inst.args[1], point)])
+            }
             op => {
                 let args: Vals = inst.operands().iter().map(|&arg| self.value(arg, point)).collect();
                 w.compute(op, inst.ty, &args)
             }
         };
+    }
+
+    /// The `x` of a float sum `2*x + c`, if fusing it keeps the bits. Doubling is exact unless it overflows,
+    /// and a constant below 2^100 is too small to undo that.
+    fn doubled(&self, sum: &Inst) -> Option<Value> {
+        let (ty, Inst { op, args: [x, other, _], .. }) = (sum.ty, self.kernel[sum.args[0]]);
+        let doubles =
+            op == Op::Add && x == other || op == Op::Mul && self.kernel.constant(other) == Some(ty.bits_of(2.0));
+        let is_small = self.kernel.constant(sum.args[1])? & !ty.sign_bit() < ty.bits_of(2_f64.powi(100));
+        (ty.is_float() && doubles && is_small).then_some(x)
     }
 
     /// Writes patches that are outputs of one call. All the points pass them with one branch.

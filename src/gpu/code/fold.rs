@@ -117,9 +117,12 @@ fn fold_run(w: &mut Writer, operands: &Operands, nodes: &[Node], start: Val, cou
         let last = w.op(Op::Eq, next, count);
         for (level, waiting) in waiting.iter().enumerate() {
             let digit = w.op(Op::And, leaf, int(1 << level));
-            let (is_left, is_right) = (w.op(Op::Eq, digit, int(0)), w.op(Op::Ne, digit, int(0)));
-            w.when(is_left, |w| nodes.iter().zip(waiting).for_each(|(node, slot)| assign(w, slot, &node.value)));
-            w.when(is_right, |w| nodes.iter().zip(waiting).for_each(|(node, slot)| node.combine(w, slot, &node.value)));
+            let is_right = w.op(Op::Ne, digit, int(0));
+            w.when(is_right, |w| {
+                nodes.iter().zip(waiting).for_each(|(node, slot)| node.combine(w, slot, &node.value));
+                w.push(Step::Else);
+                nodes.iter().zip(waiting).for_each(|(node, slot)| assign(w, slot, &node.value));
+            });
             let climbs = w.op(Op::Or, is_right, last);
             w.push(Step::If(climbs));
         }

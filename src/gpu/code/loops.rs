@@ -128,9 +128,11 @@ impl Body<'_> {
         let (within, left) = (w.op(Op::Lt, counter, bound), w.op(Op::Sub, bound, counter));
         let ample = w.op(Op::Below, Val::Const(counter.ty(), u64::from(steps) - 1), left);
         let has_room = w.op(Op::And, within, ample);
-        w.when(has_room, |w| self.straight(w, ports, frame, count, steps, going));
-        let is_near_end = w.compute(Op::Not, Ty::Bool, &[has_room]);
-        w.when(is_near_end, |w| w.repeat(|w| self.step(w, ports, frame, going)));
+        w.when(has_room, |w| {
+            self.straight(w, ports, frame, count, steps, going);
+            w.push(Step::Else);
+            w.repeat(|w| self.step(w, ports, frame, going));
+        });
     }
 
     /// A thread whose condition fails computes on regardless. Only the variables that are read after the

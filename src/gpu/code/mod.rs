@@ -82,6 +82,7 @@ pub(crate) enum Step {
     /// Calls the routine with this number.
     Call(Vec<Val>, usize, Vals),
     If(Val),
+    Else,
     EndIf,
     Loop,
     /// Leaves the innermost loop unless the operand is true.

@@ -131,7 +131,7 @@ impl Route<'_> {
         let specs = &self.device().specs;
         let plan = |persistent: bool| match persistent {
             true => Launch::persistent(specs, nest),
-            false => Launch::fixed(specs, &profile.cost, &pass.nest.shape, nest),
+            false => Launch::fixed(specs, profile, &pass.nest.shape, nest),
         };
         // SAFETY: each launch is planned for this nest, which the caller vouches for.
         let launch = |slot: &mut Slot, plan: &Launch| unsafe { slot.launch(pass.variant, pass.params, nest, plan) };

@@ -34,6 +34,11 @@ impl Memory {
         if let Some((address, _)) = spare {
             return Ok(Memory { device, address, bytes });
         }
+        let no_room = || Error::OutOfMemory(format!("{} has no room for {wanted} bytes", device.name));
+        // Some drivers grant any size, and fail only when the memory is used.
+        if wanted > device.specs.memory {
+            return Err(no_room());
+        }
         let (allocated, bytes) = match device.driver.allocate(bytes) {
             Err(Error::OutOfMemory(_)) => {
                 release_spares(device, 0);
@@ -41,10 +46,7 @@ impl Memory {
             }
             other => (other, bytes),
         };
-        let named = |error| match error {
-            Error::OutOfMemory(_) => Error::OutOfMemory(format!("{} has no room for {wanted} bytes", device.name)),
-            other => other,
-        };
+        let named = |error| if matches!(error, Error::OutOfMemory(_)) { no_room() } else { error };
         Ok(Memory { device, address: allocated.map_err(named)?, bytes })
     }
 

@@ -1,10 +1,12 @@
 //! Chooses the layout and the grid of one launch, whose operands are all on the device.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use pointfuse_dyn::plan::Fold;
 use smallvec::SmallVec;
 
 use super::pieces::rows_adjoin;
-use super::profile::Cost;
+use super::profile::Profile;
 use super::{Module, Specs};
 use crate::data::Space;
 use crate::data::nest::{Nest, Operand};
@@ -57,17 +59,19 @@ impl Launch {
     }
 
     /// A piece of the element-wise pass over `whole`, with a fixed share for each thread.
-    pub fn fixed(specs: &Specs, cost: &Cost, whole: &[usize], nest: &Nest) -> Launch {
-        // Several points to a thread keep more loads in flight and share constants, but compile more
-        // slowly, which only a job that fills the device many times repays.
-        let is_large = whole.iter().product::<usize>() >= 8 * specs.threads;
+    pub fn fixed(specs: &Specs, profile: &Profile, whole: &[usize], nest: &Nest) -> Launch {
+        // Several points to a thread keep more loads in flight and share constants, but take longer to
+        // compile. That pays only on a job that fills the device many times, and is long or comes again.
+        let (cost, count) = (&profile.cost, whole.iter().product::<usize>());
+        let is_large = count >= 8 * specs.threads;
+        let repays = || profile.has_run.load(Relaxed) || count as f64 * cost.seconds(specs) > 0.05;
         let widest =
             nest.operands.iter().filter(|operand| operand.space != Space::Counter).map(|o| o.dtype.size()).max();
         let widest = widest.unwrap_or(1);
         let points = match cost.operations() {
             _ if !is_large || cost.has_loop || nest.operands.len() > 12 => 1,
             0..=16 => (32 / widest).min(16),
-            17..=600 => (16 / widest).clamp(1, 4),
+            17..=600 if repays() => (16 / widest).clamp(1, 4),
             _ => 1,
         };
         let fits = |&width: &usize| {
@@ -86,7 +90,7 @@ impl Launch {
         let schedule = Schedule::Fixed { width: width as u32, rounds: (points / width) as u32 };
         let mut launch = Launch::new(specs, nest, schedule, nest.points());
         let whole_groups = |count: usize| count.is_multiple_of(points * specs.group as usize);
-        if points > 1 && whole_groups(nest.points()) && whole_groups(whole.iter().product()) {
+        if points > 1 && whole_groups(nest.points()) && whole_groups(count) {
             launch.mode = ExecutionMode::Unchecked;
         }
         launch
@@ -109,10 +113,11 @@ impl Launch {
         let teams = leaves > 1 << LEAF_LEVELS && specs.group > 1 && !rows_adjoin(nest, kept);
         let (mut leaf_levels, mut team_levels) = (LEAF_LEVELS, 0);
         if teams {
-            // A thread's leaves adjoin, so long runs would scatter the reads of a warp.
-            let inputs = &nest.operands[..nest.operands.len() - folds.len()];
-            let reads = inputs.iter().any(|operand| operand.space != Space::Counter);
-            leaf_levels = (rows * leaves / specs.threads).max(1).ilog2().min(if reads { 3 } else { LEAF_LEVELS });
+            // A thread's leaves adjoin, so it reads one 32-byte sector: more would scatter a warp's reads.
+            let inputs = nest.operands[..nest.operands.len() - folds.len()].iter();
+            let widest = inputs.filter(|input| input.space != Space::Counter).map(|input| input.dtype.size()).max();
+            let most = widest.map_or(LEAF_LEVELS, |size| (32 / size).ilog2());
+            leaf_levels = (rows * leaves / specs.threads).max(1).ilog2().min(most);
             team_levels = leaves.div_ceil(1 << leaf_levels).next_power_of_two().ilog2().min(specs.group.ilog2());
         }
         let parts = leaves.div_ceil(1 << (leaf_levels + team_levels));
