@@ -106,11 +106,28 @@ unsafe fn copy_rows<T: Copy>(
     let span = |axis: usize| from_strides[axis].unsigned_abs() + to_strides[axis].unsigned_abs();
     // The inner loop takes the axis that stays within cache lines, or the long one.
     let crosswise = rows > count.min(4) && (count < 8 || span(0) < span(1) && span(1) > 128);
+    if from_strides == [size, 0] && to_strides == [count as isize * size, size] {
+        macro_rules! repeat {
+            ($($count:literal)*) => {$(if count == $count {
+                // SAFETY: these are the same accesses, with a count that lets the loop be vectorised.
+                return (0..rows).for_each(|row| unsafe { to.cast::<[T; $count]>().add(row).write_unaligned([from.add(row).read_unaligned(); $count]) });
+            })*};
+        }
+        repeat!(2 3 4);
+    }
     let (outer, inner) = if crosswise { (1, 0) } else { (0, 1) };
     let extents = [rows as isize, count as isize];
+    // The hardware does not foresee short runs that lie far apart.
+    let leaps = rows > 1 && span(outer) > 4096 && extents[inner] * size <= 1024;
     macro_rules! stepping {
         ($from_stride:expr, $to_stride:expr) => {
             for row in 0..extents[outer] {
+                if leaps {
+                    for line in (0..extents[inner] * size).step_by(64) {
+                        prefetch(from.wrapping_byte_offset((row + 8) * from_strides[outer] + line));
+                        prefetch(to.wrapping_byte_offset((row + 8) * to_strides[outer] + line));
+                    }
+                }
                 // SAFETY: every access is to one of the elements.
                 unsafe {
                     let (from, to) =
@@ -136,6 +153,15 @@ unsafe fn copy_rows<T: Copy>(
         stride if stride == 4 * size => stepping!(4 * size, size),
         stride => stepping!(stride, size),
     }
+}
+
+#[inline(always)]
+fn prefetch<T>(_place: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has it, and it reads nothing.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_place.cast())
+    };
 }
 
 /// An operand's strides between rows and between their elements.

@@ -6,121 +6,20 @@
 
 use std::ops::Range;
 
-use num_complex::{Complex, Complex32, Complex64};
-use pointfuse_dyn::math::Native;
-use pointfuse_dyn::math::lane::Lane;
-use pointfuse_dyn::plan::Fold;
-
 use super::body::{Batch, Body, LONGEST_STEP, NEVER_CANCELLED};
 use super::copy::{Run, index_of, scatter};
 use super::device::{Bodies, Choice};
-use super::isa::vectorised;
 use super::parallel::{Cost, Queue, threads_for};
 use super::scratch::Scratch;
+use super::tree::{SLACK, Tree, tree};
 use super::walk::{Edges, Route, Walker};
 use crate::data::nest::{Nest, Operand};
 use crate::float_mode::StandardFloats;
 use crate::run::Pass;
-use crate::{DType, Result};
+use crate::Result;
 
-/// Folds `count` rows of `width` values, which lie side by side, into the first.
-type Tree = unsafe fn(values: *mut u8, count: usize, width: usize);
-
-fn tree(fold: Fold, dtype: DType) -> Tree {
-    macro_rules! of {
-        ($t:ty, $op:expr) => {
-            // SAFETY: the caller of a `Tree` vouches for the values.
-            |values, count, width| unsafe { fold_rows::<$t>(values.cast(), count, width, $op) }
-        };
-    }
-    macro_rules! ordered {
-        ($t:ty) => {
-            match fold {
-                Fold::Sum => of!(Native<$t>, |a, b| a + b),
-                Fold::Prod => of!(Native<$t>, |a, b| a * b),
-                Fold::Min => of!(Native<$t>, Lane::min),
-                _ => of!(Native<$t>, Lane::max),
-            }
-        };
-    }
-    macro_rules! complex {
-        ($t:ty) => {
-            match fold {
-                Fold::Sum => of!($t, |a, b| a + b),
-                _ => of!($t, |a, b| Complex::new(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re)),
-            }
-        };
-    }
-    match (dtype, fold) {
-        (DType::Bool, Fold::All) => of!(u8, |a, b| a & b),
-        (DType::Bool, _) => of!(u8, |a, b| a | b),
-        (DType::U64, Fold::Min) => of!(u64, Ord::min),
-        (DType::U64, Fold::Max) => of!(u64, Ord::max),
-        (DType::I64 | DType::U64, _) => ordered!(i64),
-        (DType::F32, _) => ordered!(f32),
-        (DType::F64, _) => ordered!(f64),
-        (DType::C64, _) => complex!(Complex32),
-        (DType::C128, _) => complex!(Complex64),
-        _ => unreachable!("a plan does not fold {dtype}"),
-    }
-}
-
-/// # Safety
-///
-/// `values` must be aligned, and hold `count * width` values.
-#[inline(always)]
-unsafe fn fold_rows<T: Copy>(values: *mut T, mut count: usize, width: usize, op: impl Fn(T, T) -> T) {
-    const LANES: usize = 16;
-    /// Folds the neighbours of two runs into one run.
-    #[inline(always)]
-    fn halve<T: Copy>(runs: [[T; LANES]; 2], op: &impl Fn(T, T) -> T) -> [T; LANES] {
-        let (mut folded, values) = (runs[0], runs.as_flattened());
-        for lane in 0..LANES {
-            folded[lane] = op(values[2 * lane], values[2 * lane + 1]);
-        }
-        folded
-    }
-    vectorised(
-        #[inline(always)]
-        // SAFETY: every index is below `count * width`. A row is written only after it has been read.
-        move || unsafe {
-            while width == 1 && count.is_multiple_of(4 * LANES) {
-                count /= 4;
-                for run in 0..count / LANES {
-                    let [left, right] = values.cast::<[[[T; LANES]; 2]; 2]>().add(run).read();
-                    values.cast::<[T; LANES]>().add(run).write(halve([halve(left, &op), halve(right, &op)], &op));
-                }
-            }
-            while count > 1 {
-                let (pairs, mut pair) = (count / 2, 0);
-                if width == 1 {
-                    while pair + LANES <= pairs {
-                        values.add(pair).cast::<[T; LANES]>().write(halve(values.add(2 * pair).cast::<[_; 2]>().read(), &op));
-                        pair += LANES;
-                    }
-                    (pair..pairs).for_each(|at| values.add(at).write(op(values.add(2 * at).read(), values.add(2 * at + 1).read())));
-                    pair = pairs;
-                }
-                for pair in pair..pairs {
-                    let (to, left, right) = (values.add(pair * width), values.add(2 * pair * width), values.add((2 * pair + 1) * width));
-                    let whole = width - width % LANES;
-                    for at in (0..whole).step_by(LANES) {
-                        let (mut folded, right) = (left.add(at).cast::<[T; LANES]>().read(), right.add(at).cast::<[T; LANES]>().read());
-                        for lane in 0..LANES {
-                            folded[lane] = op(folded[lane], right[lane]);
-                        }
-                        to.add(at).cast::<[T; LANES]>().write(folded);
-                    }
-                    (whole..width).for_each(|at| to.add(at).write(op(left.add(at).read(), right.add(at).read())));
-                }
-                if count % 2 == 1 {
-                    values.add(pairs * width).copy_from(values.add(2 * pairs * width), width);
-                }
-                count = count.div_ceil(2);
-            }
-        },
-    );
-}
+/// A long leaf is computed in blocks, and so many levels of each are folded while it is in the cache.
+const BLOCK_LEVELS: u32 = 6;
 
 /// How a reduction is cut up. A tile is a row of results over a chunk of the values that go into them.
 struct Tiling {
@@ -132,6 +31,8 @@ struct Tiling {
     /// The results in a row, and the values in a leaf.
     width: usize,
     leaf: usize,
+    /// The most points that the kernel computes at once.
+    block: usize,
     /// The values in a chunk: a power of two of leaves.
     chunk: usize,
     /// The points between reports of progress.
@@ -143,7 +44,7 @@ impl Tiling {
         let (shape, kept) = (&pass.nest.shape, pass.nest.shape.len() - pass.reduced_axes);
         let (results, values): (usize, usize) = (shape[..kept].iter().product(), shape[kept..].iter().product());
         let steps = |axis: usize| pass.inputs().iter().map(|input| input.strides[axis].unsigned_abs() as u128).sum::<u128>();
-        let across = results >= 8 && (values < 8 || steps(kept - 1) < steps(shape.len() - 1));
+        let across = results > 1 && (values < 3 || steps(kept - 1) < steps(shape.len() - 1));
         let point_bytes: usize = pass.outputs().iter().map(|output| output.dtype.size()).sum();
         let room: usize = 1 << ((8 << 10) / point_bytes).clamp(64, 2048).ilog2();
         // Even a few points of a loop may be worth sharing.
@@ -151,19 +52,30 @@ impl Tiling {
         let (width, leaf) = match across {
             true if results <= room => (results, 1 << (room / results).ilog2()),
             true => (room, 1),
-            false => ((room / values).clamp(1, results), room),
+            false if values <= room => ((room / values).min(results), room),
+            false => (1, if cost.is_guess { room } else { room << BLOCK_LEVELS }),
         };
         // Enough tiles to keep the threads level.
         let threads = threads_for(cost.nanoseconds * pass.nest.points() as f64, pass.control);
         let chunks = if threads > 1 || cost.is_guess { (32 * threads).div_ceil(results.div_ceil(width)) } else { 1 };
         let chunk = values.div_ceil(chunks).next_power_of_two().max(leaf);
-        Tiling { results, values, across, width, leaf, chunk, reported: if cost.is_guess { 1 } else { 1 << 16 } }
+        Tiling { results, values, across, width, leaf, block: room, chunk, reported: if cost.is_guess { 1 } else { 1 << 16 } }
+    }
+
+    /// Whether a leaf holds all the values of several results, one result after another.
+    fn has_short_rows(&self) -> bool {
+        !self.across && self.width > 1
+    }
+
+    /// The values from the top of a stack to its spare room, which is as large.
+    fn spare(&self) -> usize {
+        self.block.min(self.results * self.values) + LONGEST_STEP + SLACK
     }
 }
 
 /// One of the kernel's outputs.
 struct Column {
-    tree: Tree,
+    tree: &'static dyn Tree,
     size: usize,
     /// The offset of its stack in a thread's scratch memory.
     stack: usize,
@@ -189,7 +101,7 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     let route = Route::new(&inputs.shape, &inputs.operands, inputs.operands.len(), body.step());
 
     let depth = values.div_ceil(leaf).ilog2() as usize + 1;
-    let stack_values = width * (depth + leaf.min(values)) + LONGEST_STEP;
+    let stack_values = width * depth + tiling.spare() * 2;
     let (mut scratch_bytes, mut partial_bytes) = (route.bytes + body.scratch().next_multiple_of(64), 0);
     let mut columns = Vec::new();
     for (&fold, output) in pass.folds.iter().zip(pass.outputs()) {
@@ -207,6 +119,10 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     queue.share(&|| {
         let _floats = StandardFloats::enter();
         let memory = Scratch::take(scratch_bytes);
+        if tiling.has_short_rows() {
+            // SAFETY: the stacks are the last part of the scratch memory.
+            unsafe { memory.start().add(columns[0].stack).write_bytes(0, scratch_bytes - columns[0].stack) };
+        }
         let mut walker = route.walker(memory.start());
         walker.arrays.extend(columns.iter().map(|_| std::ptr::null_mut()));
         let body_scratch = memory.start().wrapping_add(route.bytes);
@@ -234,7 +150,7 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
         // SAFETY: no tile was cancelled, so every partial result is written.
         unsafe {
             let all = partials.start().add(column.partials);
-            (column.tree)(all, chunks, results);
+            column.tree.rows(all, chunks, results);
             deliver(pass, column, 0..results, all);
         }
     }
@@ -267,25 +183,13 @@ impl Folder<'_> {
         let (width, mut height, mut unreported) = (row.len(), 0, 0);
         for (number, first) in values.clone().step_by(self.tiling.leaf).enumerate() {
             let leaf = first..values.end.min(first + self.tiling.leaf);
-            if !self.compute(row.clone(), leaf.clone(), height * width) {
+            if !self.fold_leaf(row.clone(), leaf.clone(), height * width) {
                 return false;
             }
             let merges = if leaf.end == values.end { height } else { number.trailing_ones() as usize };
-            for column in self.columns {
-                let top = self.memory.wrapping_add(column.stack + height * width * column.size);
-                // SAFETY: the leaf was just written at the top of the stack, above `height` rows.
-                unsafe {
-                    if self.tiling.across {
-                        (column.tree)(top, leaf.len(), width);
-                    } else {
-                        for result in 0..width {
-                            let own = top.add(result * leaf.len() * column.size);
-                            (column.tree)(own, leaf.len(), 1);
-                            top.add(result * column.size).copy_from(own, column.size);
-                        }
-                    }
-                    (1..=merges).for_each(|down| (column.tree)(top.sub(down * width * column.size), 2, width));
-                }
+            for down in 1..=merges {
+                // SAFETY: the stack holds `height` rows and the leaf's.
+                self.each_stack((height - down) * width, |tree, top, _| unsafe { tree.rows(top, 2, width) });
             }
             (height, unreported) = (height + 1 - merges, unreported + width * leaf.len());
             if unreported >= self.tiling.reported || leaf.end == values.end {
@@ -295,7 +199,41 @@ impl Folder<'_> {
         true
     }
 
-    /// Runs the kernel for one leaf, writing it `offset` values up each stack. False if it is cancelled.
+    /// Calls `work` for each stack with its tree, the place `offset` values up it and the size of a value.
+    fn each_stack(&self, offset: usize, work: impl Fn(&dyn Tree, *mut u8, usize)) {
+        for column in self.columns {
+            work(column.tree, self.memory.wrapping_add(column.stack + offset * column.size), column.size);
+        }
+    }
+
+    /// Leaves a leaf's row of results `offset` values up each stack, unless it is cancelled.
+    fn fold_leaf(&mut self, row: Range<usize>, leaf: Range<usize>, offset: usize) -> bool {
+        let (tiling, width, mut count) = (self.tiling, row.len(), leaf.len());
+        if count > tiling.block {
+            for first in leaf.clone().step_by(tiling.block) {
+                let (block, at) = (first..leaf.end.min(first + tiling.block), offset + ((first - leaf.start) >> BLOCK_LEVELS));
+                if !self.compute(row.clone(), block.clone(), at) {
+                    return false;
+                }
+                // SAFETY: the block was just written there.
+                self.each_stack(at, |tree, top, _| unsafe { tree.runs(top, block.len(), BLOCK_LEVELS) });
+            }
+            count = count.div_ceil(1 << BLOCK_LEVELS);
+        } else if !self.compute(row, leaf, offset) {
+            return false;
+        }
+        // SAFETY: the values were just written there. With short rows, the stack was zeroed at first.
+        self.each_stack(offset, |tree, top, size| unsafe {
+            match (width, tiling.across) {
+                (1, _) => tree.runs(top, count, usize::BITS),
+                (_, true) => tree.rows(top, count, width),
+                _ => tree.each(top, top.add(tiling.spare() * size), width, count),
+            }
+        });
+        true
+    }
+
+    /// Runs the kernel for one block, writing it `offset` values up each stack. False if it is cancelled.
     fn compute(&mut self, row: Range<usize>, leaf: Range<usize>, offset: usize) -> bool {
         let Folder { pass, body, tiling, columns, memory, body_scratch: scratch, .. } = *self;
         // A leaf is one run of points: it has one row or all the results, one result or all the values.

@@ -24,6 +24,7 @@ cfg_select! {
         mod rare;
         mod refill;
         mod tile;
+        mod tree;
         #[cfg(target_arch = "x86_64")]
         mod x86;
 

@@ -57,7 +57,7 @@ fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> {
 fn shape(rng: &mut SmallRng) -> Vec<usize> {
     let rank = *[1, 2, 2, 2, 3, 3, 4].choose(rng).unwrap();
     loop {
-        let extent = |_| *[1, 2, 3, 7, 16, 33, 65, 127, 300, 530, 2100, 9001].choose(rng).unwrap();
+        let extent = |_| *[1, 2, 3, 4, 7, 16, 33, 50, 65, 127, 300, 530, 2100, 9001, 70_001].choose(rng).unwrap();
         let shape: Vec<usize> = (0..rank).map(extent).collect();
         if shape.iter().product::<usize>() < 80_000 {
             return shape;

@@ -233,6 +233,7 @@ impl Machine<'_> {
         match place {
             Place::Block(index) => Stream { start: self.blocks.wrapping_add(8 * self.tape.block * index as usize), advances: true },
             Place::Uniform(index) => Stream { start: self.batch.scratch.wrapping_add(8 * CHUNK * index as usize), advances: false },
+            Place::Array(index, size) => self.array(index, size.into()),
             Place::None => Stream { start: self.blocks, advances: false },
         }
     }
@@ -243,8 +244,8 @@ impl Machine<'_> {
     }
 
     #[inline(always)]
-    fn array(&self, index: u32, dtype: DType) -> Stream {
-        Stream { start: self.batch.arrays[index as usize].wrapping_add(self.first * dtype.size()), advances: true }
+    fn array(&self, index: u32, size: usize) -> Stream {
+        Stream { start: self.batch.arrays[index as usize].wrapping_add(self.first * size), advances: true }
     }
 
     #[inline(always)]
@@ -273,11 +274,11 @@ impl Machine<'_> {
                 Action::Compute(op, ty, from) => operands.compute(op, ty, from),
                 Action::Copy(ty) => operands.copy(ty.dtype().size()),
                 Action::Load(array, dtype, imaginary) => {
-                    operands.streams[1] = self.array(array, dtype);
+                    operands.streams[1] = self.array(array, dtype.size());
                     operands.load(dtype, imaginary);
                 }
                 Action::Store(array, dtype) => {
-                    operands.streams[0] = self.array(array, dtype);
+                    operands.streams[0] = self.array(array, dtype.size());
                     operands.store(dtype);
                 }
                 Action::Leave(target) if !self.any(step.src[0]) => at = target as usize,

@@ -9,7 +9,7 @@ use crate::DType;
 use crate::cpu::rare::Rare;
 use crate::cpu::{CpuOptions, Tier};
 
-/// Where a value is in the scratch memory.
+/// Where a value is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Place {
     #[default]
@@ -17,6 +17,8 @@ pub(super) enum Place {
     /// One chunk, which stands for every chunk.
     Uniform(u32),
     Block(u32),
+    /// Not in the scratch memory, but in this array of elements of so many bytes.
+    Array(u32, u8),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -120,15 +122,25 @@ impl Writer<'_> {
             Op::Unfinished | Op::Suspended => self.uniform(Fill::Bits(0), inst.ty),
             Op::Param(index) => self.uniform(Fill::Param(index), inst.ty),
             Op::Load(slot) | Op::LoadIm(slot) => {
-                let imaginary = matches!(inst.op, Op::LoadIm(_));
+                let (imaginary, dtype) = (matches!(inst.op, Op::LoadIm(_)), self.kernel.inputs()[slot as usize]);
                 match *options == CpuOptions::OnePoint {
                     true => self.uniform(Fill::Param(2 * slot + u32::from(imaginary)), inst.ty),
-                    false => self.fresh(Action::Load(slot, self.kernel.inputs()[slot as usize], imaginary), src),
+                    // With several outputs, one might overwrite the array before another reads it.
+                    false if is_lane(dtype) && self.kernel.outputs().len() == 1 => Place::Array(slot, dtype.size() as u8),
+                    false => self.fresh(Action::Load(slot, dtype, imaginary), src),
                 }
             }
             Op::Store(output) | Op::StorePair(output) => {
                 let array = self.kernel.inputs().len() as u32 + output;
-                self.push(Action::Store(array, self.kernel.outputs()[output as usize]), Place::None, src)
+                let dtype = self.kernel.outputs()[output as usize];
+                let is_fresh = a.index() + 1 == value.index() && self.uses[a.index()] == 1 && is_lane(dtype);
+                match self.tape.steps.last_mut() {
+                    Some(Step { action: Action::Compute(..), dst, .. }) if is_fresh && *dst == src[0] => {
+                        *dst = Place::Array(array, dtype.size() as u8);
+                        Place::None
+                    }
+                    _ => self.push(Action::Store(array, dtype), Place::None, src),
+                }
             }
             Op::Pack | Op::Next => return Place::None,
             Op::Bitcast | Op::State | Op::Final => {
@@ -247,6 +259,11 @@ impl Writer<'_> {
         self.tape.steps.push(Step { action, dst, src });
         dst
     }
+}
+
+/// Whether elements of this type are lanes as they stand.
+fn is_lane(dtype: DType) -> bool {
+    dtype.size() >= 4 && !dtype.is_complex()
 }
 
 impl fmt::Display for Tape {
