@@ -103,7 +103,8 @@ impl CudaDriver {
         let specs = Specs {
             version: format!("{version} sm_{major}{minor}"),
             memory,
-            group: 256,
+            group: 128,
+            staging: 2 << 20,
             threads: units * attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?,
             speed: (units * 128) as f64 * 1e3 * attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)? as f64,
             double_cost: attribute(CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)? as f64,

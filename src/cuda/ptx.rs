@@ -158,8 +158,8 @@ impl Module<'_> {
                     let ((space, address), (vector, from)) = (address(f, place)?, vector(from));
                     put!(f, "st.{space}{vector}.{} [{address}], {from}", dtype.name().replace('i', "s"))
                 }
-                // The driver would spend a dozen instructions on merging a warp's `add`s into one.
-                Step::Draw(to) => put!(f, "atom.shared.inc.u32 {}, [team], 0xffffffff", P(to)),
+                // With no bound, the driver would spend a dozen instructions on merging a warp's draws.
+                Step::Draw(to) => put!(f, "atom.shared.inc.u32 {}, [team], 0x7fffffff", P(to)),
                 Step::Call(ref to, routine, ref args) => call(f, to, routine, args),
                 Step::Barrier => put!(f, "bar.sync 0"),
             }?;

@@ -179,6 +179,8 @@ impl Driver for OpenClDriver {
             version: versions.join(" "),
             memory: device.number::<cl_ulong>(CL_DEVICE_GLOBAL_MEM_SIZE) as usize,
             group: 1 << group[0].min(group[1]).clamp(1, 256).ilog2(),
+            // NVIDIA's OpenCL takes a lock around each call, so it needs larger pieces than CUDA.
+            staging: if self.is_gpu { 8 << 20 } else { 2 << 20 },
             threads: 2048 * units,
             speed: units as f64 * lanes * hertz,
             double_cost,

@@ -43,6 +43,8 @@ pub(super) struct Body<'a> {
     /// For each instruction, its value at each point.
     pub values: Vec<Val>,
     loaded: Vec<Option<Vec<Vals>>>,
+    /// For each instruction, whether its bits may be looked at, rather than only computed with.
+    shows_bits: Vec<bool>,
 }
 
 impl<'a> Body<'a> {
@@ -51,7 +53,15 @@ impl<'a> Body<'a> {
 
     pub fn new(kernel: &'a Kernel, points: usize) -> Self {
         let values = vec![int(0); kernel.insts().len() * points];
-        Body { kernel, points, values, loaded: vec![None; kernel.inputs().len()] }
+        let mut shows_bits = vec![false; kernel.insts().len()];
+        for (at, inst) in kernel.insts().iter().enumerate().rev() {
+            let shows = match inst.op {
+                Op::Select | Op::Neg | Op::Min | Op::Max => shows_bits[at],
+                op => op.is_pinned() || matches!(op, Op::Bitcast | Op::Pack | Op::Patch(..)),
+            };
+            inst.operands().iter().for_each(|arg| shows_bits[arg.index()] |= shows);
+        }
+        Body { kernel, points, values, loaded: vec![None; kernel.inputs().len()], shows_bits }
     }
 
     pub fn value(&self, value: Value, point: usize) -> Val {
@@ -116,6 +126,13 @@ impl<'a> Body<'a> {
                 elements[point][usize::from(inst.op == Op::LoadIm(input))]
             }
             Op::Final => self.value(inst.args[0], point),
+            // NVIDIA's `abs` keeps the sign of a NaN.
+            Op::Abs if inst.ty.is_float() && self.shows_bits[at] => {
+                let word = if inst.ty.is_wide() { Ty::I64 } else { Ty::I32 };
+                let bits = w.compute(Op::Bitcast, word, &[self.value(inst.args[0], point)]);
+                let magnitude = w.op(Op::And, bits, Val::Const(word, word.sign_bit() - 1));
+                w.compute(Op::Bitcast, inst.ty, &[magnitude])
+            }
             Op::Add if let Some(half) = self.doubled(inst) => {
                 let two = Val::Const(inst.ty, inst.ty.bits_of(2.0));
                 w.compute(Op::Fma, inst.ty, &[self.value(half, point), two, self.value(inst.args[1], point)])

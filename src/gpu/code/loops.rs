@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pointfuse_dyn::ir::{Kernel, Op, Ty, Value};
+use pointfuse_dyn::ir::{Inst, Kernel, Op, Ty, Value};
 
 use super::body::{Body, Ports};
 use super::writer::{Writer, int};
@@ -140,13 +140,18 @@ impl Body<'_> {
     fn straight(&mut self, w: &mut Writer, ports: &mut dyn Ports, frame: Loop, count: Counted, steps: u32, going: Val) {
         let insts = self.kernel.insts();
         let finals = insts[frame.end + 1..].iter().take_while(|inst| inst.op == Op::Final);
-        let updates: Vec<_> =
-            insts[frame.updates..frame.end].iter().filter(|next| next.args[0] != count.counter).collect();
+        let all = &insts[frame.updates..frame.end];
+        // A variable that starts as the counter does and has the same next value is the counter.
+        let course = |next: &Inst| (self.kernel[next.args[0]].args[0], next.args[1]);
+        let counting = all.iter().find(|next| next.args[0] == count.counter).map(course);
+        let (twins, updates): (Vec<&Inst>, Vec<&Inst>) = all.iter().partition(|next| Some(course(next)) == counting);
+        let twins: Vec<_> = twins.iter().map(|next| (next.args[0].index(), self.value(next.args[0], 0))).collect();
         let variables: Vec<Val> = updates.iter().map(|next| self.value(next.args[0], 0)).collect();
         let (counter, mut kept) = (self.value(count.counter, 0), variables.clone());
         let (mut alive, mut taken) = (w.truth(true), int(0));
         for step in 0..steps {
-            self.values[count.counter.index()] = w.op(Op::Add, counter, Val::Const(counter.ty(), step.into()));
+            let index = w.op(Op::Add, counter, Val::Const(counter.ty(), step.into()));
+            twins.iter().for_each(|&(twin, _)| self.values[twin] = index);
             self.write(w, ports, frame.first..frame.test);
             if let Some(condition) = count.condition {
                 alive = w.op(Op::And, alive, self.value(condition, 0));
@@ -166,9 +171,12 @@ impl Body<'_> {
             self.values[next.args[0].index()] = variable;
             w.set(variable, value);
         }
-        self.values[count.counter.index()] = counter;
         let taken = if counter.ty().is_wide() { w.widen(taken) } else { taken };
-        w.update(counter, Op::Add, taken);
+        let reached = w.op(Op::Add, counter, taken);
+        for (twin, variable) in twins {
+            self.values[twin] = variable;
+            w.set(variable, reached);
+        }
         w.set(going, alive);
     }
 

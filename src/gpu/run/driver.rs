@@ -29,6 +29,8 @@ pub(crate) struct Specs {
     pub memory: usize,
     /// The threads in a group: a power of two.
     pub group: u32,
+    /// The most host bytes in one piece: enough to hide the cost of queuing it.
+    pub staging: usize,
     /// The threads that it holds at once.
     pub threads: usize,
     /// Simple operations in a second.

@@ -15,8 +15,8 @@ use crate::data::{Space, Strided};
 use crate::run::Pass;
 use crate::{Error, Result};
 
-/// The host bytes in one piece: enough to hide the cost of queuing it, and little enough to stay in cache.
-const STAGED_BYTES: usize = 2 << 20;
+/// A job is cut finer than the driver likes, down to this many host bytes, to give each thread two pieces.
+const LEAST_STAGED_BYTES: usize = 1 << 20;
 /// Pieces have at least this many points, however many operands there are.
 const LEAST_STAGED_POINTS: usize = 1024;
 /// More threads than this copy no faster.
@@ -72,7 +72,9 @@ impl Gpu {
         };
         let moved = if pass.folds.is_empty() { &pass.nest.operands[..] } else { pass.inputs() };
         let bytes: usize = moved.iter().filter(|operand| operand.space == Space::Host).map(|o| o.dtype.size()).sum();
-        let (length, room) = (pass.nest.shape[kept..].iter().product(), STAGED_BYTES.min(self.memory() / 256));
+        let share = (bytes * pass.nest.points().min(1 << 40) / (2 * MOST_THREADS)).max(LEAST_STAGED_BYTES);
+        let room = share.min(self.specs().staging).min(self.memory() / 256);
+        let length = pass.nest.shape[kept..].iter().product();
         let staged = room.checked_div(bytes).map(|points| floor_power(points).max(LEAST_STAGED_POINTS));
         let state =
             State { pieces, limit: profile.first_limit(pass), done: 0, tree: None, error: None, lost: Vec::new() };
