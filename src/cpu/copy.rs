@@ -229,7 +229,11 @@ pub(super) unsafe fn gather(operand: &Operand, run: Run, buffer: *mut u8, padded
 ///
 /// The run must lie within the operand, which is on the host and writable. The aligned buffer must hold it.
 pub(super) unsafe fn scatter(operand: &Operand, run: Run, buffer: *mut u8) {
-    let strides = last_strides(operand);
+    let (strides, size) = (last_strides(operand), operand.dtype.size());
+    if !operand.swapped && operand.packed_from(run.shape) == 0 {
+        // SAFETY: the run is that many bytes side by side.
+        return unsafe { buffer.copy_to_nonoverlapping(address(position(operand, run.index)), run.count * size) };
+    }
     vectorised(
         #[inline(always)]
         // SAFETY: each row lies within the operand and the buffer.

@@ -44,7 +44,7 @@ impl Tiling {
         let (shape, kept) = (&pass.nest.shape, pass.nest.shape.len() - pass.reduced_axes);
         let (results, values): (usize, usize) = (shape[..kept].iter().product(), shape[kept..].iter().product());
         let steps = |axis: usize| pass.inputs().iter().map(|input| input.strides[axis].unsigned_abs() as u128).sum::<u128>();
-        let across = results > 1 && (values < 3 || steps(kept - 1) < steps(shape.len() - 1));
+        let across = results > 1 && (values == 1 || steps(kept - 1) < steps(shape.len() - 1));
         let point_bytes: usize = pass.outputs().iter().map(|output| output.dtype.size()).sum();
         let room: usize = 1 << ((8 << 10) / point_bytes).clamp(64, 2048).ilog2();
         // Even a few points of a loop may be worth sharing.
@@ -53,7 +53,8 @@ impl Tiling {
             true if results <= room => (results, 1 << (room / results).ilog2()),
             true => (room, 1),
             false if values <= room => ((room / values).min(results), room),
-            false => (1, if cost.is_guess { room } else { room << BLOCK_LEVELS }),
+            false if cost.is_guess => (1, room),
+            false => ((room / values.div_ceil(1 << BLOCK_LEVELS)).clamp(1, results.div_ceil(64)), room << BLOCK_LEVELS),
         };
         // Enough tiles to keep the threads level.
         let threads = threads_for(cost.nanoseconds * pass.nest.points() as f64, pass.control);
@@ -210,15 +211,18 @@ impl Folder<'_> {
     fn fold_leaf(&mut self, row: Range<usize>, leaf: Range<usize>, offset: usize) -> bool {
         let (tiling, width, mut count) = (self.tiling, row.len(), leaf.len());
         if count > tiling.block {
-            for first in leaf.clone().step_by(tiling.block) {
-                let (block, at) = (first..leaf.end.min(first + tiling.block), offset + ((first - leaf.start) >> BLOCK_LEVELS));
-                if !self.compute(row.clone(), block.clone(), at) {
-                    return false;
-                }
-                // SAFETY: the block was just written there.
-                self.each_stack(at, |tree, top, _| unsafe { tree.runs(top, block.len(), BLOCK_LEVELS) });
-            }
             count = count.div_ceil(1 << BLOCK_LEVELS);
+            for (number, result) in row.enumerate() {
+                for first in leaf.clone().step_by(tiling.block) {
+                    let block = first..leaf.end.min(first + tiling.block);
+                    let at = offset + number * count + ((first - leaf.start) >> BLOCK_LEVELS);
+                    if !self.compute(result..result + 1, block.clone(), at) {
+                        return false;
+                    }
+                    // SAFETY: the block was just written there.
+                    self.each_stack(at, |tree, top, _| unsafe { tree.runs(top, block.len(), BLOCK_LEVELS) });
+                }
+            }
         } else if !self.compute(row, leaf, offset) {
             return false;
         }

@@ -165,6 +165,15 @@ impl<T: Copy + Sync, F: Fn(T, T) -> T + Sync> Tree for Of<F, T> {
             #[inline(always)]
             // SAFETY: a row's pitch is at most its length, and no access reaches past the slack.
             move || unsafe {
+                if (2..=4).contains(&length) {
+                    let (op, at) = (&self.0, |index: usize| values.add(index).read());
+                    match length {
+                        2 => (0..rows).for_each(|row| spare.add(row).write(op(at(2 * row), at(2 * row + 1)))),
+                        3 => (0..rows).for_each(|row| spare.add(row).write(op(op(at(3 * row), at(3 * row + 1)), at(3 * row + 2)))),
+                        _ => (0..rows).for_each(|row| spare.add(row).write(op(op(at(4 * row), at(4 * row + 1)), op(at(4 * row + 2), at(4 * row + 3))))),
+                    }
+                    return values.copy_from_nonoverlapping(spare, rows);
+                }
                 // The first level spaces the rows a power of two apart, so that the rest can ignore their edges.
                 let (mut pitch, mut length) = (length.next_power_of_two().div_ceil(2), length);
                 for row in 0..rows {

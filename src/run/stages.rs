@@ -11,9 +11,9 @@ use smallvec::SmallVec;
 use super::bind::Bound;
 use super::job::reduced_axes;
 use super::{Held, Job, Pass, Variant};
-use crate::data::Strided;
 use crate::data::nest::{Nest, Operand};
 use crate::data::shape::Dims;
+use crate::data::{Space, Strided};
 use crate::{Error, Result, Scalar, ViewMut};
 
 /// What a kernel's input reads.
@@ -36,18 +36,22 @@ struct Running<'j, 'a> {
     copies: Vec<(usize, Held)>,
     /// Whether an output overwrites an argument element by element.
     in_place: bool,
+    /// The temporaries that are outputs themselves, with those.
+    direct: Vec<(usize, Strided)>,
 }
 
 /// Runs a job into outputs that fit it.
 pub(super) fn run(job: &Job, outs: &[ViewMut]) -> Result<()> {
     let (plan, control) = (&job.specialised.plan, job.call.control);
     control.check()?;
-    plan.stages.iter().for_each(|stage| control.expect(job.shapes[stage.shape].iter().product()));
     let fresh = || if job.runner.function.is_random() { RandomState::new().hash_one(0) } else { 0 };
     let (seed, temporaries) = (job.call.seed.unwrap_or_else(fresh), plan.temporaries.iter().map(|_| None).collect());
-    let mut running = Running { job, seed, temporaries, copies: Vec::new(), in_place: false };
+    let mut running = Running { job, seed, temporaries, copies: Vec::new(), in_place: false, direct: Vec::new() };
     running.copy_overlapping(outs)?;
-    std::iter::zip(&plan.stages, &job.specialised.stages)
+    running.direct = running.direct_outputs(outs);
+    let stages = &plan.stages[..plan.stages.len() - usize::from(!running.direct.is_empty())];
+    stages.iter().for_each(|stage| control.expect(job.shapes[stage.shape].iter().product()));
+    std::iter::zip(stages, &job.specialised.stages)
         .try_for_each(|(stage, (variant, folds))| running.run_stage(stage, variant, folds, outs))
 }
 
@@ -137,6 +141,9 @@ impl Running<'_, '_> {
         let buffer = self.job.specialised.plan.temporaries[index];
         let (dtype, shape) = (buffer.dtype, &self.job.shapes[buffer.shape]);
         let elements: usize = shape.iter().product();
+        if let Some((_, out)) = self.direct.iter().find(|direct| direct.0 == index) {
+            return Ok(Held { array: out.clone(), _owner: Box::new(()) });
+        }
         if count > 0 {
             // One number is better on the host, where later stages hoist the work that uses it.
             let resident = self.job.bindings.iter().filter_map(Bound::array).find_map(|array| array.space.device());
@@ -156,6 +163,34 @@ impl Running<'_, '_> {
         builder.store(dtype, &parts[..1 + usize::from(dtype.is_complex())]);
         self.run_aside(builder, &[&held.array])?;
         Ok(held)
+    }
+
+    /// If a plan is one reduction whose results are merely copied out, the output of each temporary.
+    fn direct_outputs(&self, outs: &[ViewMut]) -> Vec<(usize, Strided)> {
+        let plan = &self.job.specialised.plan;
+        let [folding, Stage { kernel, reads, sink: Sink::Store(outputs), .. }] = &plan.stages[..] else {
+            return Vec::new();
+        };
+        let on_device = self.job.bindings.iter().filter_map(Bound::array).any(|array| array.space.device().is_some());
+        let is_empty = self.job.shapes[folding.shape].contains(&0);
+        if self.in_place || on_device || is_empty || !plan.overruns.is_empty() || reads.len() != outputs.len() {
+            return Vec::new();
+        }
+        let copied = |inst: &ir::Inst| {
+            let Op::Store(slot) = inst.op else { return None };
+            let Op::Load(input) = kernel[inst.args[0]].op else { return None };
+            let Source::Temporary(index) = reads[input as usize] else { return None };
+            let (out, buffer) = (&outs[outputs[slot as usize]].0, plan.temporaries[index]);
+            let is_plain =
+                out.space == Space::Host && !out.swapped && (out.origin as usize).is_multiple_of(out.dtype.size());
+            let is_same = out.dtype == buffer.dtype && out.shape == self.job.shapes[buffer.shape];
+            let is_packed = Operand::new(out, out.shape.len()).packed_from(&out.shape) == 0;
+            (is_plain && is_same && is_packed).then(|| (index, out.clone()))
+        };
+        let direct: Vec<_> = kernel.insts().iter().filter_map(copied).collect();
+        // With a load and a store for each output and nothing else, no two share a temporary.
+        let is_whole = direct.len() == outputs.len() && kernel.insts().len() == 2 * outputs.len();
+        if is_whole && outputs.len() == outs.len() { direct } else { Vec::new() }
     }
 
     /// Runs a kernel that is not one of the plan's, over arrays of one shape.
