@@ -1,0 +1,29 @@
+//! What the fuzz targets share.
+
+#[path = "../../tests/engine/guarded.rs"]
+pub mod guarded;
+
+use pointfuse::plan::{ArgType, Signature};
+use pointfuse::{DType, Function, ParseOptions};
+
+/// Parses under limits that keep each attempt short. An error must point within the text.
+pub fn parse(text: &str) -> Option<Function> {
+    let mut options = ParseOptions::default();
+    (options.limits.operations, options.limits.inputs, options.limits.instructions) = (2000, 8, 50_000);
+    let check = |error: &pointfuse::FormulaError| assert!(error.span().is_none_or(|span| text.get(span).is_some()));
+    Function::parse_with(text, &options).inspect_err(check).ok()
+}
+
+/// A type for an input, which the fuzzer chooses by changing the text.
+pub fn dtype(text: &[u8], input: usize) -> DType {
+    let hash = text.iter().fold(input as u64, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    DType::ALL.get((hash >> 20) as usize % 18).copied().unwrap_or(DType::F64)
+}
+
+/// A function must print as text that parses back to it, and specialise or be refused.
+pub fn exercise(function: &Function, text: &[u8]) {
+    let printed = function.to_string();
+    assert!(printed.parse::<Function>().is_ok_and(|again| again == *function), "{printed}");
+    let args = (0..function.inputs().len()).map(|input| ArgType::Array(dtype(text, input))).collect();
+    drop(function.specialize(&Signature { args, ..Signature::default() }));
+}
