@@ -4,6 +4,7 @@ use std::any::Any;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null_mut, with_exposed_provenance_mut, without_provenance_mut};
 use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::sys::CUjit_option::*;
@@ -14,6 +15,7 @@ use pointfuse_dyn::ir;
 use super::PtxCompiler;
 use crate::gpu::code::ENTRY;
 use crate::gpu::run::{Address, Driver, Emit, Entry, Module, Queue, Specs};
+use crate::monitor::Control;
 use crate::{Error, Result};
 
 /// Calls a function of the driver. With `new`, its first argument receives what it makes.
@@ -205,7 +207,7 @@ impl Driver for CudaDriver {
     fn queue(&self) -> Result<Box<dyn Queue>> {
         // SAFETY: it writes one handle. With no flags, the stream waits for the legacy default stream.
         let stream = self.context.enter(|| unsafe { cu!(new cuStreamCreate(0)) })?;
-        Ok(Box::new(CudaQueue { context: self.context, stream, pinned: null_mut() }))
+        Ok(Box::new(CudaQueue { context: self.context, stream, pinned: null_mut(), stop: null_mut() }))
     }
 }
 
@@ -252,6 +254,8 @@ struct CudaQueue {
     context: Context,
     stream: CUstream,
     pinned: *mut c_void,
+    /// A pinned `u32`, once a kernel has needed it.
+    stop: *mut c_void,
 }
 
 // SAFETY: the driver's handles and pinned memory may be used from any thread.
@@ -268,6 +272,10 @@ impl CudaQueue {
 impl Drop for CudaQueue {
     fn drop(&mut self) {
         let _ = self.unpin();
+        if !self.stop.is_null() {
+            // SAFETY: the queue allocated it and is idle.
+            let _ = self.context.enter(|| unsafe { cu!(cuMemFreeHost(self.stop)) });
+        }
         // SAFETY: the queue made the stream.
         let _ = self.context.enter(|| unsafe { cu!(cuStreamDestroy_v2(self.stream)) });
     }
@@ -314,5 +322,32 @@ impl Queue for CudaQueue {
     fn wait(&mut self) -> Result<()> {
         // SAFETY: the stream is alive.
         self.context.enter(|| unsafe { cu!(cuStreamSynchronize(self.stream)) })
+    }
+
+    fn stop_flag(&mut self) -> Result<Option<u64>> {
+        if self.stop.is_null() {
+            // SAFETY: it writes one pointer, to four bytes that are then ours.
+            unsafe {
+                self.stop = self.context.enter(|| cu!(new cuMemHostAlloc(4, CU_MEMHOSTALLOC_DEVICEMAP)))?;
+                self.stop.cast::<u32>().write_volatile(0);
+            }
+        }
+        // SAFETY: the memory is mapped, and the call writes one device pointer.
+        self.context.enter(|| unsafe { cu!(new cuMemHostGetDevicePointer_v2(self.stop, 0)) }).map(Some)
+    }
+
+    fn wait_or_stop(&mut self, control: Control) -> Result<()> {
+        let started = Instant::now();
+        // SAFETY: the stream is alive.
+        let is_busy =
+            || self.context.enter(|| Ok(unsafe { cuStreamQuery(self.stream) } == CUresult::CUDA_ERROR_NOT_READY));
+        while !self.stop.is_null() && is_busy()? {
+            // SAFETY: the flag is the queue's own, and kernels only read it.
+            control.check().inspect_err(|_| unsafe { self.stop.cast::<u32>().write_volatile(1) })?;
+            if started.elapsed() > Duration::from_millis(50) {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+        self.wait()
     }
 }

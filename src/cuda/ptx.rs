@@ -160,6 +160,7 @@ impl Module<'_> {
                 }
                 // With no bound, the driver would spend a dozen instructions on merging a warp's draws.
                 Step::Draw(to) => put!(f, "atom.shared.inc.u32 {}, [team], 0x7fffffff", P(to)),
+                Step::Poll(to, address) => put!(f, "ld.volatile.global.u32 {}, [{}]", P(to), P(address)),
                 Step::Call(ref to, routine, ref args) => call(f, to, routine, args),
                 Step::Barrier => put!(f, "bar.sync 0"),
             }?;

@@ -24,6 +24,8 @@ pub struct GpuLayout {
     /// One for each input and output, or none if all are contiguous.
     pub(crate) accesses: SmallVec<[Access; 4]>,
     pub(crate) schedule: Schedule,
+    /// Whether loops look now and then at a flag that tells them to give up.
+    pub(crate) stoppable: bool,
 }
 
 /// How a kernel finds an operand's element.
@@ -53,6 +55,8 @@ pub(crate) enum Schedule {
 pub(crate) enum Word {
     /// The points to compute, or the threads that fold. Below 2^31.
     Count,
+    /// The address of the flag of a stoppable kernel.
+    Stop,
     Param(usize),
     /// The position of this operand's first element.
     Origin(usize),
@@ -79,7 +83,8 @@ pub(crate) enum Word {
 
 impl Default for GpuLayout {
     fn default() -> Self {
-        GpuLayout { group: 256, rank: 1, accesses: SmallVec::new(), schedule: Schedule::Fixed { width: 1, rounds: 1 } }
+        let schedule = Schedule::Fixed { width: 1, rounds: 1 };
+        GpuLayout { group: 256, rank: 1, accesses: SmallVec::new(), schedule, stoppable: false }
     }
 }
 
@@ -97,6 +102,7 @@ impl GpuLayout {
     /// The words that a launch gives, in order.
     pub(crate) fn words(&self, kernel: &ir::Kernel) -> Vec<Word> {
         let mut words = vec![Word::Count];
+        words.extend(self.stoppable.then_some(Word::Stop));
         words.extend((0..kernel.params().len()).map(Word::Param));
         let accesses = self.accesses(kernel);
         for (operand, access) in accesses.iter().enumerate() {

@@ -190,6 +190,7 @@ impl Source<'_> {
                 write!(f, "*{} = ({ty})({});", pointer(place, &ty), List(from.iter().copied().map(C)))
             }
             Step::Draw(to) => write!(f, "{} = atomic_inc((volatile local uint *)shared);", C(to)),
+            Step::Poll(..) => unreachable!("OpenCL 1.2 has no memory that the host may write under a kernel"),
             Step::Call(ref to, routine, ref args) => {
                 write!(
                     f,

@@ -89,6 +89,7 @@ impl Body<'_> {
     /// Opens a loop that has been started, or writes all of it, and gives the next instruction to write.
     pub fn open(&mut self, w: &mut Writer, ports: &mut dyn Ports, frame: Loop) -> usize {
         w.push(Step::Loop);
+        w.stop_if_told((frame.end - frame.header).max(BURST / 2));
         // Neighbours often leave together and early, so unrolled runs are shorter than a persistent thread's.
         let steps = frame.steps_in(BURST / 2);
         let Some(counted) = frame.counted(self.kernel).filter(|_| steps > 1) else { return frame.first };
@@ -99,7 +100,9 @@ impl Body<'_> {
     }
 
     /// Writes some steps of a loop that has been started, and sets `going` to whether there may be more.
+    /// A stop leaves the caller's own loop.
     pub fn burst(&mut self, w: &mut Writer, ports: &mut dyn Ports, frame: Loop, going: Val) {
+        w.stop_if_told((frame.end - frame.header).max(BURST));
         let steps = frame.steps_in(BURST);
         if let Some(counted) = frame.counted(self.kernel).filter(|_| steps > 1) {
             return self.unrolled(w, ports, frame, counted, steps, going);

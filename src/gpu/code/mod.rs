@@ -79,6 +79,8 @@ pub(crate) enum Step {
     Store(Place, DType, Vals),
     /// Atomically increments the `I32` at the start of local memory, and gives its value before.
     Draw(Val),
+    /// Reads afresh the `I32` at an address, which the host may change meanwhile. Memory must be flat.
+    Poll(Val, Val),
     /// Calls the routine with this number.
     Call(Vec<Val>, usize, Vals),
     If(Val),

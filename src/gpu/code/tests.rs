@@ -86,6 +86,7 @@ fn ptxas_assembles_every_schedule() {
         (kernel("a*b", DType::I16), broadcast()),
         (kernel(escape, DType::C64), GpuLayout::default()),
         (kernel(escape, DType::C128), scheduled(Schedule::Persistent)),
+        (kernel(escape, DType::C64), GpuLayout { stoppable: true, ..scheduled(Schedule::Persistent) }),
         (kernel("prod(z)", DType::C128), folded(Fold::Prod, true)),
         (kernel("any(x)", DType::Bool), folded(Fold::Any, true)),
         (kernel("amin(x)", DType::U64), folded(Fold::Min, false)),

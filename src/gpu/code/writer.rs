@@ -24,19 +24,20 @@ pub(super) struct Writer<'a> {
     /// Reads of words, which go before all other steps so that they are plainly the same everywhere.
     preamble: Vec<Step>,
     read: HashMap<usize, Val>,
+    /// In a stoppable kernel, the instructions that are left until it next looks at its flag.
+    fuel: Option<Val>,
 }
+
+/// The instructions between looks at the flag, each of which crosses the bus: some milliseconds' worth.
+const FUEL: u32 = 1 << 19;
 
 impl<'a> Writer<'a> {
     pub fn new(routines: &'a [&'static Routine], words: &[Word], spill: Option<u8>) -> Self {
         let words = words.iter().enumerate().map(|(index, &word)| (word, index)).collect();
-        Writer {
-            procedure: Procedure::default(),
-            routines,
-            words,
-            spill,
-            preamble: Vec::new(),
-            read: HashMap::default(),
-        }
+        let (procedure, read) = (Procedure::default(), HashMap::default());
+        let mut writer = Writer { procedure, routines, words, spill, preamble: Vec::new(), read, fuel: None };
+        writer.fuel = writer.words.contains_key(&Word::Stop).then(|| writer.copy(int(FUEL)));
+        writer
     }
 
     pub fn finish(mut self) -> Procedure {
@@ -176,6 +177,21 @@ impl<'a> Writer<'a> {
         let result = body(self);
         self.push(Step::EndLoop);
         result
+    }
+
+    /// Counts `instructions` more as run, and leaves the innermost loop if the host has said to stop.
+    pub fn stop_if_told(&mut self, instructions: usize) {
+        let Some(fuel) = self.fuel else { return };
+        self.update(fuel, Op::Sub, int(instructions.min(FUEL as usize) as u32));
+        let is_empty = self.op(Op::Le, fuel, int(0));
+        self.when(is_empty, |w| {
+            let (address, flag) = (w.word(Word::Stop, Ty::I64), w.var(Ty::I32));
+            w.push(Step::Poll(flag, address));
+            // Left empty, it makes each enclosing loop look too.
+            w.set(fuel, int(0));
+            w.go_on_if(flag, Op::Eq, int(0));
+            w.set(fuel, int(FUEL));
+        });
     }
 
     /// Leaves the innermost loop unless a comparison holds.

@@ -29,7 +29,7 @@ impl Gpu {
         let mut slot = Slot::take(self.shared)?;
         // SAFETY: the block is this device's, and outlives the slot, which waits even if it is dropped.
         unsafe { slot.queue.zero(array.memory.address, array.memory.bytes)? };
-        slot.wait()?;
+        slot.wait(Control::default())?;
         slot.release();
         Ok(array)
     }

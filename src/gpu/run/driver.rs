@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use pointfuse_dyn::ir;
 
+use crate::monitor::Control;
 use crate::{Compiler, ExecutionMode, GpuLayout, KernelId, KernelTask, Result};
 
 /// A byte of a device's memory. Where memory is flat, the buffer is 0 and the offset is the address.
@@ -116,4 +117,14 @@ pub(crate) trait Queue: Send {
     }
 
     fn wait(&mut self) -> Result<()>;
+
+    /// The address of a flag that stoppable kernels poll, if the device can read the host's memory as it changes.
+    fn stop_flag(&mut self) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// Waits, unless `control` cancels the run first. Then it raises the flag for good, and fails.
+    fn wait_or_stop(&mut self, _control: Control) -> Result<()> {
+        self.wait()
+    }
 }

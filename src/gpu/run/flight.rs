@@ -14,6 +14,7 @@ use crate::Result;
 use crate::data::nest::{Nest, Operand};
 use crate::data::{Space, Strided, shape};
 use crate::gpu::layout::MOST_BUFFERS;
+use crate::monitor::Control;
 use crate::run::{Pass, Variant};
 
 /// What the pieces of one pass have in common.
@@ -63,11 +64,12 @@ impl Route<'_> {
         let mut flight = Flight { slot: Slot::take(self.device())?, landings: Vec::new(), started: Instant::now() };
         let (inputs, mut nest) = (self.pass.inputs().len(), piece.clone());
         let slot = &mut flight.slot;
+        slot.watched = self.profile.cost.has_loop && self.pass.control.monitor.is_some();
         let mut end = 0;
         let packed_inputs = staging::pack(piece, 0..inputs, &mut end);
         let split = end;
         let packed_outputs = staging::pack(piece, inputs..piece.operands.len(), &mut end);
-        let mut download = None;
+        let mut downloads = Vec::new();
         if end > 0 {
             let (pinned, mirror) = slot.staging(end)?;
             let (on_device, mirror) = (mirror.at(0), mirror.address);
@@ -82,7 +84,8 @@ impl Route<'_> {
                 // SAFETY: the slot owns both blocks, which hold at least `end` bytes.
                 unsafe { slot.queue.upload(pinned, mirror, split)? };
             }
-            download = (end > split).then(|| (mirror.plus(split), pinned.wrapping_add(split)));
+            let download = |out: &Packing| (mirror.plus(out.offset), pinned.wrapping_add(out.offset), out.bytes);
+            downloads = packed_outputs.iter().map(download).collect();
             for packing in packed_inputs.iter().chain(&packed_outputs) {
                 nest.operands[packing.operand] = packing.within(piece, on_device);
             }
@@ -95,7 +98,7 @@ impl Route<'_> {
                 Some(run) => self.fold(slot, nest, run)?,
             };
             returns.into_iter().try_for_each(|(from, to, bytes)| slot.queue.copy(from, to, bytes))?;
-            download.map_or(Ok(()), |(from, to)| slot.queue.download(from, to, end - split))?;
+            downloads.into_iter().try_for_each(|(from, to, bytes)| slot.queue.download(from, to, bytes))?;
         }
         slot.queue.flush()?;
         Ok(flight)
@@ -134,7 +137,8 @@ impl Route<'_> {
             false => Launch::fixed(specs, profile, &pass.nest.shape, nest),
         };
         // SAFETY: each launch is planned for this nest, which the caller vouches for.
-        let launch = |slot: &mut Slot, plan: &Launch| unsafe { slot.launch(pass.variant, pass.params, nest, plan) };
+        let launch =
+            |slot: &mut Slot, persistent| unsafe { slot.launch(pass.variant, pass.params, nest, plan(persistent)) };
         let persistent = match self.gpu.loops {
             _ if !profile.cost.has_loop => false,
             LoopSchedule::Fixed => false,
@@ -143,19 +147,19 @@ impl Route<'_> {
             LoopSchedule::Measured => {
                 if alone && profile.trial_is_due() && !pass.in_place {
                     // A kernel's first launch may also load or compile it, so each runs twice.
-                    let mut time = |plan: Launch| {
-                        launch(slot, &plan)?;
-                        slot.wait()?;
-                        launch(slot, &plan)?;
+                    let mut time = |persistent: bool| {
+                        launch(slot, persistent)?;
+                        slot.wait(pass.control)?;
+                        launch(slot, persistent)?;
                         let started = Instant::now();
-                        slot.wait().map(|()| started.elapsed())
+                        slot.wait(pass.control).map(|()| started.elapsed())
                     };
-                    profile.record_trial(time(plan(false))?, time(plan(true))?);
+                    profile.record_trial(time(false)?, time(true)?);
                 }
                 profile.prefers_persistent()
             }
         };
-        launch(slot, &plan(persistent))?;
+        launch(slot, persistent)?;
         Ok(Instant::now())
     }
 
@@ -180,7 +184,7 @@ impl Route<'_> {
             })?;
             let (variant, params) = refold.as_deref().map_or((pass.variant, pass.params), |Refold(again)| (again, &[]));
             // SAFETY: it is planned for this nest, whose operands are the caller's or the slot's.
-            unsafe { slot.launch(variant, params, &nest, &launch)? };
+            unsafe { slot.launch(variant, params, &nest, launch)? };
             let Some((shape, targets)) = partial else { return Ok(Instant::now()) };
             leaves = (0, shape[kept]);
             nest = Nest { shape, operands: targets.iter().chain(&targets).cloned().collect() };
@@ -204,8 +208,8 @@ fn partials(slot: &mut Slot, outputs: &[Operand], shape: &[usize]) -> Result<Vec
 
 impl Flight {
     /// Waits for the piece and gives how long it took. Its host outputs are written only if all went well.
-    pub fn land(mut self, shape: &[usize]) -> Result<Duration> {
-        self.slot.wait()?;
+    pub fn land(mut self, shape: &[usize], control: Control) -> Result<Duration> {
+        self.slot.wait(control)?;
         let time = self.started.elapsed();
         for [pinned, output] in &self.landings {
             // SAFETY: the download has ended, and whoever started the flight vouched for the output.

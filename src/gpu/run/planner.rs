@@ -18,7 +18,8 @@ pub(super) struct Launch {
     pub mode: ExecutionMode,
     /// The kernel's buffers, with 0 for those that it does not use.
     pub buffers: SmallVec<[usize; 4]>,
-    /// The value of [`Word::Count`].
+    /// The values of [`Word::Stop`] and [`Word::Count`].
+    pub stop: u64,
     count: usize,
     tree: Tree,
 }
@@ -54,8 +55,8 @@ impl Launch {
             Access { buffer, axes: (!is_contiguous(operand, &nest.shape)).then(axes) }
         };
         let accesses = nest.operands.iter().enumerate().map(access).collect();
-        let layout = GpuLayout { group: specs.group, rank: nest.shape.len(), accesses, schedule };
-        Launch { layout, mode: ExecutionMode::Checked, buffers, count, tree: Tree::default() }
+        let layout = GpuLayout { group: specs.group, rank: nest.shape.len(), accesses, schedule, stoppable: false };
+        Launch { layout, mode: ExecutionMode::Checked, buffers, stop: 0, count, tree: Tree::default() }
     }
 
     /// A piece of the element-wise pass over `whole`, with a fixed share for each thread.
@@ -150,6 +151,7 @@ impl Launch {
         let shift = |axis: usize| extent(axis).next_power_of_two().ilog2();
         match word {
             Word::Count => self.count as u64,
+            Word::Stop => self.stop,
             Word::Param(index) => params[index],
             Word::Origin(operand) => nest.operands[operand].origin as u64,
             Word::Stride(operand, axis) => nest.operands[operand].strides[axis] as u64,

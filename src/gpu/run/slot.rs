@@ -12,6 +12,7 @@ use super::{Queue, lock};
 use crate::Result;
 use crate::data::nest::Nest;
 use crate::gpu::layout::INLINE_WORDS;
+use crate::monitor::Control;
 use crate::run::Variant;
 
 /// The most slots that a device keeps when they are not in use.
@@ -26,20 +27,31 @@ pub(super) struct Slot {
     modules: SmallVec<[Arc<Loaded>; 2]>,
     memories: Vec<Memory>,
     spilled: Vec<Vec<u64>>,
+    /// Whether kernels should be stoppable, where the device can do that.
+    pub watched: bool,
 }
 
 impl Slot {
     pub fn take(device: &'static Shared) -> Result<Slot> {
-        if let Some(slot) = lock(&device.idle).pop() {
+        if let Some(mut slot) = lock(&device.idle).pop() {
+            slot.watched = false;
             return Ok(slot);
         }
         let queue = device.driver.queue()?;
-        Ok(Slot { device, queue, staging: None, modules: SmallVec::new(), memories: Vec::new(), spilled: Vec::new() })
+        Ok(Slot {
+            device,
+            queue,
+            staging: None,
+            modules: SmallVec::new(),
+            memories: Vec::new(),
+            spilled: Vec::new(),
+            watched: false,
+        })
     }
 
-    /// Waits for all the queued work.
-    pub fn wait(&mut self) -> Result<()> {
-        self.queue.wait()?;
+    /// Waits for all the queued work, or tells it to stop if the run is cancelled meanwhile.
+    pub fn wait(&mut self, control: Control) -> Result<()> {
+        if self.watched { self.queue.wait_or_stop(control) } else { self.queue.wait() }?;
         self.modules.clear();
         self.memories.clear();
         self.spilled.clear();
@@ -76,11 +88,13 @@ impl Slot {
     /// # Safety
     ///
     /// `launch` was planned for `nest`, whose elements are on this device and stay valid until the next wait.
-    pub unsafe fn launch(&mut self, variant: &Variant, params: &[u64], nest: &Nest, launch: &Launch) -> Result<()> {
+    pub unsafe fn launch(&mut self, variant: &Variant, params: &[u64], nest: &Nest, mut launch: Launch) -> Result<()> {
+        let stop = if self.watched { self.queue.stop_flag()? } else { None };
+        (launch.layout.stoppable, launch.stop) = (stop.is_some(), stop.unwrap_or(0));
         let loaded = self.device.load(variant, &launch.layout, launch.mode)?;
         self.modules.push(loaded.clone());
         let mut words: SmallVec<[u64; 32]> = loaded.words.iter().map(|&word| launch.word(word, params, nest)).collect();
-        let mut buffers = launch.buffers.clone();
+        let mut buffers = std::mem::take(&mut launch.buffers);
         if words.len() > INLINE_WORDS {
             let (table, bytes) = (words.to_vec(), 8 * words.len());
             let (from, address) = (table.as_ptr().cast(), self.scratch(bytes)?.address);

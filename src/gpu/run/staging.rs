@@ -10,6 +10,7 @@ use crate::data::shape::Dims;
 pub(super) struct Packing {
     pub operand: usize,
     pub offset: usize,
+    pub bytes: usize,
     pub strides: Dims<isize>,
 }
 
@@ -30,7 +31,7 @@ pub(super) fn pack(nest: &Nest, operands: std::ops::Range<usize>, end: &mut usiz
         }
         let offset = *end;
         *end += bytes.next_multiple_of(128);
-        Packing { operand: index, offset, strides }
+        Packing { operand: index, offset, bytes, strides }
     };
     operands.filter(|&index| nest.operands[index].space == Space::Host).map(place).collect()
 }

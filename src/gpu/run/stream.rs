@@ -184,7 +184,7 @@ impl Stream<'_> {
 
     fn land(&self, Trip { flight, piece, subtree }: Trip) {
         let Route { pass, profile, .. } = self.route;
-        let landed = flight.land(&piece.nest.shape).and_then(|time| {
+        let landed = flight.land(&piece.nest.shape, pass.control).and_then(|time| {
             let mut state = lock(&self.state);
             state.limit = profile.next_limit(pass, state.limit, piece.points(), time);
             state.done += piece.points();
