@@ -107,12 +107,14 @@ fn cuda_stops_inside_one_loop() {
     let nested = "input x, n; s = x; for i in 0..n { for j in 0..n { s = s*s - 1 } }; s";
     let (x, fixed) = (Range::linspace(0.0, 1.0, 1000), cuda.with_loops(LoopSchedule::Fixed));
     let summed = "input x, n; s = x; for i in 0..n { s = sin(s) + 1 }; sum(s)";
-    for (gpu, text) in [(fixed, nested), (cuda.with_loops(LoopSchedule::Persistent), nested), (fixed, summed)] {
+    let persistent = cuda.with_loops(LoopSchedule::Persistent);
+    // Left alone, each would take some tens of seconds.
+    for (gpu, text, steps) in [(fixed, nested, 100_000), (persistent, nested, 100_000), (fixed, summed, 200_000_000)] {
         let (program, monitor) = (program(gpu, text), Monitor::new());
         let call = |steps: i64| Call::from((x, steps)).monitor(&monitor);
         assert_same(&program.run(&call(300)).unwrap(), &on_cpu(text, (x, 300)));
         std::thread::scope(|scope| {
-            let run = scope.spawn(|| program.run(&call(i64::MAX)));
+            let run = scope.spawn(|| program.run(&call(steps)));
             std::thread::sleep(std::time::Duration::from_millis(300));
             monitor.cancel();
             assert!(matches!(run.join().unwrap(), Err(Error::Cancelled)));
