@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::CATALOGS;
 use super::backend::Host;
 use crate::data::Space;
-use crate::gpu::run::{Cost, Pieces};
+use crate::gpu::run::{Cost, Pieces, staged_size};
 use crate::run::{Device, Pass};
 use crate::{Error, Gpu, Result};
 
@@ -74,12 +74,9 @@ struct Estimate<'a> {
 
 impl<'a> Estimate<'a> {
     fn new(pass: &'a Pass<'a>) -> Result<Self> {
-        let shape = &pass.nest.shape;
-        let held = pass.nest.operands.iter().filter(|operand| operand.space == Space::Host).map(|operand| {
-            let moving = shape.iter().zip(&operand.strides).filter(|&(_, &stride)| stride != 0);
-            moving.map(|(&extent, _)| extent as f64).product::<f64>() * operand.dtype.size() as f64
-        });
-        let bytes = held.sum::<f64>() / pass.nest.points() as f64;
+        let held = pass.nest.operands.iter().filter(|operand| operand.space == Space::Host);
+        let bytes =
+            held.map(|operand| staged_size(operand, &pass.nest) as f64).sum::<f64>() / pass.nest.points() as f64;
         Ok(Estimate { pass, cost: Cost::of(pass.variant)?, bytes, threads: 1.0, repeats: 1.0 })
     }
 

@@ -70,12 +70,8 @@ impl Gpu {
             [] => Pieces::of_points(&pass.nest, points),
             _ => Pieces::of_rows(&pass.nest, kept),
         };
-        let moved = if pass.folds.is_empty() { &pass.nest.operands[..] } else { pass.inputs() };
-        let bytes: usize = moved.iter().filter(|operand| operand.space == Space::Host).map(|o| o.dtype.size()).sum();
-        let share = (bytes * pass.nest.points().min(1 << 40) / (2 * MOST_THREADS)).max(LEAST_STAGED_BYTES);
-        let room = share.min(self.specs().staging).min(self.memory() / 256);
         let length = pass.nest.shape[kept..].iter().product();
-        let staged = room.checked_div(bytes).map(|points| floor_power(points).max(LEAST_STAGED_POINTS));
+        let staged = self.staged_points(pass, length);
         let state =
             State { pieces, limit: profile.first_limit(pass), done: 0, tree: None, error: None, lost: Vec::new() };
         let route = Route { gpu: self, pass, profile: &profile };
@@ -87,6 +83,21 @@ impl Gpu {
         let Some(error) = state.error.take() else { return Ok(()) };
         let undone = state.lost.iter().chain([&state.pieces.left]).cloned().collect();
         Err(Failure { error, undone, done: state.done })
+    }
+
+    /// How many points' host operands fit a slot, unless all of them do. A row has `length` points.
+    fn staged_points(&self, pass: &Pass, length: usize) -> Option<usize> {
+        let most = self.specs().staging.min(self.memory() / 256);
+        // An operand that is small as a whole, such as a row that is broadcast, need not make the pieces small.
+        let small = most.min(LEAST_STAGED_BYTES) / pass.nest.operands.len();
+        let bytes = |operands: &[Operand]| -> f64 {
+            let large = |operand: &&Operand| operand.space == Space::Host && staging::size(operand, &pass.nest) > small;
+            operands.iter().filter(large).map(|operand| operand.dtype.size() as f64).sum()
+        };
+        let each = bytes(pass.inputs()) + bytes(pass.outputs()) / length as f64;
+        let share = (each * pass.nest.points() as f64) as usize / (2 * MOST_THREADS);
+        let room = share.max(LEAST_STAGED_BYTES).min(most) as f64;
+        (each > 0.0).then(|| floor_power((room / each) as usize).max(LEAST_STAGED_POINTS))
     }
 
     fn check(&self, operand: &Operand) -> Result<()> {
@@ -111,7 +122,7 @@ impl Stream<'_> {
             let state = lock(&self.state);
             if let Some(staged) = self.staged
                 && !state.pieces.is_empty()
-                && (!self.route.profile.cost.has_loop || state.limit >= 8 * staged)
+                && (!self.route.profile.cost.has_loop || state.limit / 8 >= staged)
                 && !is_crowded(&self.route.pass.nest)
             {
                 let pieces = (self.route.pass.nest.points() - state.done) / staged;

@@ -108,6 +108,9 @@ fn jobs_are_larger_than_the_device() {
         // Rows that are longer than a piece and do not adjoin, so that subtrees straddle them.
         let ragged = View::strided(&values, 0, &[3, 5, 4099], &[30_000, 5000, 1]).unwrap();
         assert_as_on_cpu(&on(gpu, "sum(x)"), &ragged.into());
+        // No input takes memory, but the result does.
+        let grid = (Range::from(0..2), Range::from(0..300_000).along(1));
+        assert_as_on_cpu(&on(gpu, "sum(a + b, axis=1)"), &grid.into());
         // A result that stays on the device, from rows that are folded in parts.
         let (tall, weights) =
             (View::new(&values[..300 * 700], &[700, 300]).unwrap(), gpu.upload(&values[..300]).unwrap());
