@@ -13,10 +13,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import TypeVar
 
 from mpmath import mp, mpf
 
 from minimax import Curve, Fit, fit, nearest
+
+T = TypeVar("T")
 
 FOLDER = Path(__file__).resolve().parent.parent / "dyn/src/math/fitted"
 HEADER = "// Written by tools/fit.py. Do not edit.\n\nuse super::*;\n"
@@ -29,7 +32,7 @@ class Format:
     name: str
     bits: int
 
-    def pick[T](self, single: T, double: T) -> T:
+    def pick(self, single: T, double: T) -> T:
         return single if self.bits == 24 else double
 
     def word(self, value: mpf) -> int:

@@ -31,8 +31,10 @@ pub(crate) struct Batch<'a> {
     /// As many bytes as the body asks for, aligned to 64.
     pub scratch: *mut u8,
     /// Lets stores bypass the cache. Every output must then be aligned to 64 bytes.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
     pub streaming: bool,
     /// How many bytes ahead of its loads the body may prefetch.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
     pub lookahead: usize,
     /// Once it is set, the body may return with its work undone.
     pub cancelled: &'a AtomicBool,
