@@ -16,7 +16,29 @@ impl Array {
     /// An array of zeros.
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Array> {
         let bytes = shape::count(shape)? * dtype.size();
-        Ok(Array { dtype, shape: shape.into(), words: zeroed(bytes.div_ceil(8))? })
+        let words = bytemuck::try_zeroed_vec(bytes.div_ceil(8)).map_err(|()| no_room(bytes))?;
+        prefer_huge_pages(&words);
+        Ok(Array { dtype, shape: shape.into(), words })
+    }
+
+    /// An array to write through [`view_mut`](Self::view_mut), with no time spent on zeroing. Its
+    /// elements cannot be read as a slice until [`assume_written`](Self::assume_written).
+    pub(crate) fn unwritten(dtype: DType, shape: &[usize]) -> Result<Array> {
+        let count = (shape::count(shape)? * dtype.size()).div_ceil(8);
+        let mut words = reserve(count)?;
+        // The elements may not fill the last word.
+        if let Some(last) = words.spare_capacity_mut()[..count].last_mut() {
+            last.write(0);
+        }
+        Ok(Array { dtype, shape: shape.into(), words })
+    }
+
+    /// # Safety
+    ///
+    /// Every element must have been written.
+    pub(crate) unsafe fn assume_written(&mut self) {
+        // SAFETY: that many words were reserved, and the last was zeroed.
+        unsafe { self.words.set_len((self.shape.iter().product::<usize>() * self.dtype.size()).div_ceil(8)) }
     }
 
     /// The type of the elements.
@@ -63,13 +85,6 @@ impl std::fmt::Debug for Array {
 pub(crate) fn reserve<T>(count: usize) -> Result<Vec<T>> {
     let mut vector = Vec::new();
     vector.try_reserve_exact(count).map_err(|_| no_room(count.saturating_mul(size_of::<T>())))?;
-    prefer_huge_pages(&vector);
-    Ok(vector)
-}
-
-/// A vector of `count` zeros, or an error where the allocator would abort.
-pub(crate) fn zeroed<T: bytemuck::Zeroable>(count: usize) -> Result<Vec<T>> {
-    let vector = bytemuck::try_zeroed_vec(count).map_err(|()| no_room(count.saturating_mul(size_of::<T>())))?;
     prefer_huge_pages(&vector);
     Ok(vector)
 }

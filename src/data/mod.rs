@@ -9,7 +9,7 @@ pub(crate) mod shape;
 mod view;
 
 pub use array::Array;
-pub(crate) use array::{reserve, zeroed};
+pub(crate) use array::reserve;
 pub(crate) use call::Kind;
 pub use call::{Arg, Call};
 pub use element::Element;

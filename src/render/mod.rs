@@ -4,15 +4,15 @@
 mod function;
 mod params;
 
-use bytemuck::Zeroable;
 #[cfg(feature = "function")]
 pub(crate) use function::Wrapped;
 pub use params::Params;
 #[cfg(feature = "cpu_backend")]
 pub(crate) use params::{Axis, Scene};
+use sealed::Sealed;
 
 use crate::data::shape::{self, Shown};
-use crate::data::zeroed;
+use crate::data::{Strided, reserve};
 use crate::{Call, Dynamic, Element, Error, RealNumber, Result, ViewMut};
 
 /// A complex map that can be iterated from the centre of every pixel. The marker `M` is always inferred.
@@ -33,7 +33,7 @@ use crate::{Call, Dynamic, Element, Error, RealNumber, Result, ViewMut};
 /// # }
 /// # Ok::<(), pointfuse::Error>(())
 /// ```
-pub trait Render<M = Dynamic> {
+pub trait Render<M = Dynamic>: Sealed<M> {
     /// Writes counts to a view of `u8`, `u16` or `u32`, or smooth counts to one of `f32`. It has
     /// [`Params::shape`], or one axis of as many elements.
     ///
@@ -45,6 +45,11 @@ pub trait Render<M = Dynamic> {
         collect(self, params)
     }
 
+    /// The same as bytes, for a limit of at most 255 steps.
+    fn render_u8(&self, params: &Params) -> Result<Vec<u8>> {
+        collect(self, params)
+    }
+
     /// The count at every pixel, plus the part of the next step that was needed to reach the radius.
     /// It changes smoothly from pixel to pixel, and is the limit where the point never escapes.
     fn render_smooth(&self, params: &Params) -> Result<Vec<f32>> {
@@ -52,9 +57,26 @@ pub trait Render<M = Dynamic> {
     }
 }
 
-fn collect<M, T: Element + Zeroable>(program: &(impl Render<M> + ?Sized), params: &Params) -> Result<Vec<T>> {
-    let mut counts = zeroed(shape::count(&params.shape())?)?;
-    program.render_into(params, &Call::new(), counts.as_mut_slice().into())?;
+mod sealed {
+    /// Only this crate renders, so a picture is known to be written in full.
+    pub trait Sealed<M> {}
+
+    #[cfg(feature = "function")]
+    impl<P: crate::Evaluate + ?Sized> Sealed<crate::Dynamic> for P {}
+    #[cfg(feature = "cpu_backend")]
+    impl<F, Args> Sealed<crate::Static<Args>> for crate::CpuProgram<F> {}
+}
+
+fn collect<M, T: Element>(program: &(impl Render<M> + ?Sized), params: &Params) -> Result<Vec<T>> {
+    let pixels = shape::count(&params.shape())?;
+    let mut counts: Vec<T> = reserve(pixels)?;
+    program.render_into(
+        params,
+        &Call::new(),
+        ViewMut::wrap(Strided::host(counts.as_mut_ptr(), T::DTYPE, &[pixels])),
+    )?;
+    // SAFETY: rendering succeeded, so it wrote every pixel.
+    unsafe { counts.set_len(pixels) };
     Ok(counts)
 }
 

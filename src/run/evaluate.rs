@@ -38,8 +38,10 @@ pub trait Evaluate: Send + Sync {
     fn run(&self, call: &Call) -> Result<Vec<Array>> {
         let job = self.prepare(call, &[])?;
         let mut arrays: Vec<Array> =
-            job.outputs().map(|(dtype, shape)| Array::zeros(dtype, shape)).collect::<Result<_>>()?;
+            job.outputs().map(|(dtype, shape)| Array::unwritten(dtype, shape)).collect::<Result<_>>()?;
         job.run_into(&mut arrays.iter_mut().map(Array::view_mut).collect::<Vec<_>>())?;
+        // SAFETY: the run succeeded, so it wrote every element.
+        arrays.iter_mut().for_each(|array| unsafe { array.assume_written() });
         Ok(arrays)
     }
 

@@ -47,9 +47,9 @@ pub(crate) struct Held {
 }
 
 impl Held {
-    /// A row-major array of zeros in host memory.
+    /// A row-major array in host memory, for a pass to write.
     pub fn host(dtype: DType, shape: &[usize]) -> Result<Held> {
-        let mut owner = Box::new(Array::zeros(dtype, shape)?);
+        let mut owner = Box::new(Array::unwritten(dtype, shape)?);
         Ok(Held { array: owner.view_mut().0, _owner: owner })
     }
 }

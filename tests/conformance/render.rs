@@ -72,6 +72,9 @@ pub fn escape_time_pictures(subject: &Subject) {
     assert_eq!(bound, plain!(Complex32, |z, _| z * z + Complex32::new(-0.4, 0.6)));
 
     let closure = Cpu.create_program(julia).unwrap();
+    let short = params().with_max_iterations(200);
+    let bytes = subject.program(JULIA).render_u8(&short).unwrap();
+    assert!(bytes.into_iter().map(u32::from).eq(closure.render(&short).unwrap()));
     assert_eq!(subject.program(JULIA).render_smooth(&params()).unwrap(), closure.render_smooth(&params()).unwrap());
 }
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use julia_set::{Backend as _, Render as _};
 use pointfuse::prelude::*;
-use pointfuse::{Array, Call, DType, DeviceBackend, Function, Params};
+use pointfuse::{DType, DeviceBackend, Function, Params};
 
 const FORMULA: &str = "z*z - 0.8 + 0.156i";
 const SIZE: [u32; 2] = [7680, 4320];
@@ -25,12 +25,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let params = Params::new(SIZE, 2.2).with_radius(3.0).with_max_iterations(255).with_precision(DType::F32);
     for name in ["cuda", "opencl"] {
         let program = name.parse::<DeviceBackend>()?.create_program(&FORMULA.parse::<Function>()?)?;
-        let render = || {
-            let mut picture = Array::zeros(DType::U8, &params.shape()).unwrap();
-            program.render_into(&params, &Call::new(), picture.view_mut()).unwrap();
-            picture
-        };
-        report(&format!("pointfuse on {name}"), render, Array::bytes);
+        report(&format!("pointfuse on {name}"), || program.render_u8(&params).unwrap(), Vec::as_slice);
     }
     let params = julia_set::Params::new(SIZE, 2.2).with_infinity_distance(3.0).with_max_iterations(255);
     let program = julia_set::OpenCl.create_program(&FORMULA.parse::<julia_set::Function>()?)?;
