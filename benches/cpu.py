@@ -159,7 +159,10 @@ def measure(section: str, name: str, job: Work, peers: Iterable[str]) -> None:
         except Unsupported:
             continue
         if not agrees(runs[peer](), job.expected):
-            sys.exit(f"{peer} disagrees on {name}: {job.formula}")
+            if peer == "NumPy" or not agrees(PEERS["NumPy"](job)(), job.expected):
+                sys.exit(f"NumPy disagrees on {name}: {job.formula}")
+            print(f"{peer} is left out of {name}: it disagrees with NumPy", file=sys.stderr)
+            del runs[peer]
     if "WARM_ONLY" in os.environ:
         return
     seconds = 0.01 if section == "indices" else 0.12

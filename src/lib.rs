@@ -19,6 +19,8 @@ mod monitor;
 #[cfg(feature = "function")]
 mod opencl;
 mod program;
+#[cfg_attr(not(any(feature = "opencl_backend", feature = "cuda_backend")), allow(dead_code))]
+mod relay;
 mod render;
 #[cfg(feature = "function")]
 mod run;

@@ -4,7 +4,6 @@ use std::any::Any;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null_mut, with_exposed_provenance_mut, without_provenance_mut};
 use std::sync::OnceLock;
-use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::sys::CUjit_option::*;
@@ -15,7 +14,6 @@ use pointfuse_dyn::ir;
 use super::PtxCompiler;
 use crate::gpu::code::ENTRY;
 use crate::gpu::run::{Address, Driver, Emit, Entry, Module, Queue, Specs};
-use crate::monitor::Control;
 use crate::{Error, Result};
 
 /// Calls a function of the driver. With `new`, its first argument receives what it makes.
@@ -324,30 +322,13 @@ impl Queue for CudaQueue {
         self.context.enter(|| unsafe { cu!(cuStreamSynchronize(self.stream)) })
     }
 
-    fn stop_flag(&mut self) -> Result<Option<u64>> {
+    fn stop_flag(&mut self) -> Result<Option<(*mut u32, u64)>> {
         if self.stop.is_null() {
             // SAFETY: it writes one pointer, to four bytes that are then ours.
-            unsafe {
-                self.stop = self.context.enter(|| cu!(new cuMemHostAlloc(4, CU_MEMHOSTALLOC_DEVICEMAP)))?;
-                self.stop.cast::<u32>().write_volatile(0);
-            }
+            self.stop = self.context.enter(|| unsafe { cu!(new cuMemHostAlloc(4, CU_MEMHOSTALLOC_DEVICEMAP)) })?;
         }
         // SAFETY: the memory is mapped, and the call writes one device pointer.
-        self.context.enter(|| unsafe { cu!(new cuMemHostGetDevicePointer_v2(self.stop, 0)) }).map(Some)
-    }
-
-    fn wait_or_stop(&mut self, control: Control) -> Result<()> {
-        let started = Instant::now();
-        // SAFETY: the stream is alive.
-        let is_busy =
-            || self.context.enter(|| Ok(unsafe { cuStreamQuery(self.stream) } == CUresult::CUDA_ERROR_NOT_READY));
-        while !self.stop.is_null() && is_busy()? {
-            // SAFETY: the flag is the queue's own, and kernels only read it.
-            control.check().inspect_err(|_| unsafe { self.stop.cast::<u32>().write_volatile(1) })?;
-            if started.elapsed() > Duration::from_millis(50) {
-                std::thread::sleep(Duration::from_millis(1));
-            }
-        }
-        self.wait()
+        let address = self.context.enter(|| unsafe { cu!(new cuMemHostGetDevicePointer_v2(self.stop, 0)) })?;
+        Ok(Some((self.stop.cast(), address)))
     }
 }

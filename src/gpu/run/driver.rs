@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use pointfuse_dyn::ir;
 
-use crate::monitor::Control;
 use crate::{Compiler, ExecutionMode, GpuLayout, KernelId, KernelTask, Result};
 
 /// A byte of a device's memory. Where memory is flat, the buffer is 0 and the offset is the address.
@@ -118,13 +117,9 @@ pub(crate) trait Queue: Send {
 
     fn wait(&mut self) -> Result<()>;
 
-    /// The address of a flag that stoppable kernels poll, if the device can read the host's memory as it changes.
-    fn stop_flag(&mut self) -> Result<Option<u64>> {
+    /// A flag for stoppable kernels to poll, as the host and the device address it, if the device can
+    /// read the host's memory as it changes. It lasts as long as the queue.
+    fn stop_flag(&mut self) -> Result<Option<(*mut u32, u64)>> {
         Ok(None)
-    }
-
-    /// Waits, unless `control` cancels the run first. Then it raises the flag for good, and fails.
-    fn wait_or_stop(&mut self, _control: Control) -> Result<()> {
-        self.wait()
     }
 }

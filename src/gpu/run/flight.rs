@@ -64,7 +64,10 @@ impl Route<'_> {
         let mut flight = Flight { slot: Slot::take(self.device())?, landings: Vec::new(), started: Instant::now() };
         let (inputs, mut nest) = (self.pass.inputs().len(), piece.clone());
         let slot = &mut flight.slot;
-        slot.watched = self.profile.cost.has_loop && self.pass.control.monitor.is_some();
+        if let Some(monitor) = self.pass.control.monitor.filter(|_| self.profile.cost.has_loop) {
+            // SAFETY: the pass borrows the monitor, and a flight ends before its pass does.
+            unsafe { slot.watch(monitor)? };
+        }
         let mut end = 0;
         let packed_inputs = staging::pack(piece, 0..inputs, &mut end);
         let split = end;

@@ -9,16 +9,19 @@ use super::memory::Memory;
 use super::modules::Loaded;
 use super::planner::Launch;
 use super::{Queue, lock};
-use crate::Result;
 use crate::data::nest::Nest;
 use crate::gpu::layout::INLINE_WORDS;
 use crate::monitor::Control;
+use crate::relay::Relay;
 use crate::run::Variant;
+use crate::{Error, Monitor, Result};
 
 /// The most slots that a device keeps when they are not in use.
 const MOST_IDLE: usize = 32;
 
 pub(super) struct Slot {
+    /// What makes kernels stoppable, and the device's address of their flag. It is dropped before the queue.
+    stop: Option<(Relay, u64)>,
     device: &'static Shared,
     pub queue: Box<dyn Queue>,
     /// The address of the queue's pinned memory, and its mirror on the device.
@@ -27,14 +30,11 @@ pub(super) struct Slot {
     modules: SmallVec<[Arc<Loaded>; 2]>,
     memories: Vec<Memory>,
     spilled: Vec<Vec<u64>>,
-    /// Whether kernels should be stoppable, where the device can do that.
-    pub watched: bool,
 }
 
 impl Slot {
     pub fn take(device: &'static Shared) -> Result<Slot> {
-        if let Some(mut slot) = lock(&device.idle).pop() {
-            slot.watched = false;
+        if let Some(slot) = lock(&device.idle).pop() {
             return Ok(slot);
         }
         let queue = device.driver.queue()?;
@@ -45,13 +45,33 @@ impl Slot {
             modules: SmallVec::new(),
             memories: Vec::new(),
             spilled: Vec::new(),
-            watched: false,
+            stop: None,
         })
     }
 
-    /// Waits for all the queued work, or tells it to stop if the run is cancelled meanwhile.
+    /// Lets `monitor` stop the kernels that are queued from now on, where the device can do that.
+    ///
+    /// # Safety
+    ///
+    /// The monitor must stay in place until the slot is released or dropped.
+    pub unsafe fn watch(&mut self, monitor: &Monitor) -> Result<()> {
+        if let Some((flag, address)) = self.queue.stop_flag()? {
+            // SAFETY: the flag is the idle queue's, which outlives the relay.
+            self.stop = unsafe {
+                flag.write_volatile(0);
+                monitor.relays.add(flag).map(|relay| (relay, address))
+            };
+        }
+        // A cancellation from before this raised nothing.
+        if monitor.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    /// Waits for all the queued work. It fails if that may have been stopped.
     pub fn wait(&mut self, control: Control) -> Result<()> {
-        if self.watched { self.queue.wait_or_stop(control) } else { self.queue.wait() }?;
+        self.queue.wait()?;
+        if self.stop.is_some() {
+            control.check()?;
+        }
         self.modules.clear();
         self.memories.clear();
         self.spilled.clear();
@@ -59,7 +79,8 @@ impl Slot {
     }
 
     /// Keeps a slot that has waited for later use. One whose work failed is dropped instead.
-    pub fn release(self) {
+    pub fn release(mut self) {
+        self.stop = None;
         let mut idle = lock(&self.device.idle);
         if idle.len() < MOST_IDLE {
             idle.push(self);
@@ -89,7 +110,7 @@ impl Slot {
     ///
     /// `launch` was planned for `nest`, whose elements are on this device and stay valid until the next wait.
     pub unsafe fn launch(&mut self, variant: &Variant, params: &[u64], nest: &Nest, mut launch: Launch) -> Result<()> {
-        let stop = if self.watched { self.queue.stop_flag()? } else { None };
+        let stop = self.stop.as_ref().map(|&(_, address)| address);
         (launch.layout.stoppable, launch.stop) = (stop.is_some(), stop.unwrap_or(0));
         let loaded = self.device.load(variant, &launch.layout, launch.mode)?;
         self.modules.push(loaded.clone());
