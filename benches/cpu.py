@@ -133,9 +133,9 @@ def agrees(result: Any, expected: Any) -> bool:
     return bool(np.mean(close) > 0.999)
 
 
-def median_time(run: Run, seconds: float) -> float:
-    """The median nanoseconds of a call, after the last library's spinning threads have gone to sleep."""
-    time.sleep(seconds / 4)
+def median_time(run: Run, seconds: float, pause: float = 0.25) -> float:
+    """The median nanoseconds of a call. The pause outlasts the 200 ms that OpenMP's threads spin for."""
+    time.sleep(pause)
     times: list[float] = []
     deadline, batch = time.perf_counter() + seconds, 1
     while len(times) < 3 or time.perf_counter() < deadline:
@@ -163,11 +163,9 @@ def measure(section: str, name: str, job: Work, peers: Iterable[str]) -> None:
                 sys.exit(f"NumPy disagrees on {name}: {job.formula}")
             print(f"{peer} is left out of {name}: it disagrees with NumPy", file=sys.stderr)
             del runs[peer]
-    if "WARM_ONLY" in os.environ:
-        return
-    seconds = 0.01 if section == "indices" else 0.12
+    seconds, pause = (0.01 if section == "indices" else 0.12), (0.25 if "torch.compile" in runs else 0)
     count = max(array.size for array in [job.expected, *job.arrays.values()])
-    times = {library: median_time(run, seconds) / count for library, run in runs.items()}
+    times = {library: median_time(run, seconds, pause) / count for library, run in runs.items()}
     moved = sum(array.nbytes for array in [job.expected, *job.arrays.values()]) / count
     report(section, name, times.pop("ours"), times, bytes=moved)
 

@@ -68,6 +68,10 @@ def ours(work: Work, backend: str = "cpu") -> Run:
 def numpy(work: Work) -> Run:
     from scipy.special import erf
 
+    if work.formula.strip("() ") in work.arrays:
+        # It would hand back the input, with no copy.
+        raise Unsupported
+
     namespace = {name: getattr(np, name) for name in FUNCTIONS} | {"erf": erf, "np": np}
     return partial(work.function(namespace, "{}.astype(np.int32)"), *work.arrays.values())
 
