@@ -30,7 +30,9 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     let align = route.is_direct(operands.len() - 1);
     let streams = points >= 4096 && !pass.in_place && footprint(&pass.nest) > STREAMING_BYTES;
     let streams = streams && (inputs..operands.len()).all(|at| route.is_direct(at));
-    let (edges, lookahead) = (Edges { align, overlap: !pass.in_place }, route.lookahead());
+    let edges = Edges { align, overlap: !pass.in_place };
+    // Beside streaming stores, the hardware's own prefetching is hindered by more than a little help.
+    let lookahead = if streams { route.lookahead().min(512) } else { route.lookahead() };
     let row = shape[shape.len() - 1];
     let (grain, phase) = match shape {
         [_] if align => (body.step(), points_to_line(&operands[operands.len() - 1], &[0])),

@@ -114,14 +114,27 @@ impl<'a> Queue<'a> {
         self.control.check()
     }
 
-    fn fan_out<'w>(&self, worker: &'w (dyn Fn() + Sync)) {
-        let start = |scope: &rayon::Scope<'w>| {
-            (1..self.threads.load(Relaxed)).for_each(|_| scope.spawn(move |_| worker()));
+    fn fan_out(&self, worker: &(dyn Fn() + Sync)) {
+        let helping = AtomicUsize::new(0);
+        let help = || {
+            helping.fetch_add(1, Relaxed);
             worker();
+            helping.fetch_sub(1, Relaxed);
+        };
+        let start = |spawn: &dyn Fn()| {
+            (1..self.threads.load(Relaxed)).for_each(|_| spawn());
+            worker();
+            // The last claims are short. Going to sleep for them would take longer than they do.
+            let waiting = Instant::now();
+            while helping.load(Relaxed) > 0 && (waiting.elapsed().as_nanos() as f64) < WORTH_A_THREAD {
+                std::hint::spin_loop();
+            }
+            // Rayon notes a helper's end a moment later.
+            (0..16).for_each(|_| std::hint::spin_loop());
         };
         match self.control.pool {
-            Some(pool) => pool.in_place_scope(start),
-            None => rayon::in_place_scope(start),
+            Some(pool) => pool.in_place_scope(|scope| start(&|| scope.spawn(|_| help()))),
+            None => rayon::in_place_scope(|scope| start(&|| scope.spawn(|_| help()))),
         }
     }
 }
