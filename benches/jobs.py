@@ -85,7 +85,7 @@ def main() -> None:
     )
 
     peak = float(subprocess.run([sys.executable, "-c", PEAK_MEMORY], check=True, capture_output=True).stdout)
-    report("jobs", "a billion samples, MiB of the whole process", peak, {})
+    report("jobs", "a billion samples, peak MiB of the process", peak, {})
 
 
 if __name__ == "__main__":
