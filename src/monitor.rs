@@ -95,6 +95,12 @@ pub(crate) struct Control<'a> {
 }
 
 impl Control<'_> {
+    /// How many threads the run's pool has. Asking starts rayon's global pool, if that is the one.
+    #[cfg(any(feature = "cpu_backend", feature = "opencl_backend", feature = "cuda_backend"))]
+    pub fn threads(&self) -> usize {
+        self.pool.map_or_else(rayon::current_num_threads, rayon::ThreadPool::current_num_threads)
+    }
+
     /// Announces work that is to come.
     pub fn expect(&self, points: usize) {
         if let Some(monitor) = self.monitor {

@@ -9,7 +9,7 @@ use super::parallel::Queue;
 use super::scratch::Scratch;
 use super::walk::{Edges, Route, points_to_line};
 use crate::Result;
-use crate::data::nest::{Nest, Operand};
+use crate::data::nest::Nest;
 use crate::float_mode::StandardFloats;
 use crate::run::Pass;
 
@@ -74,9 +74,5 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
 
 /// The bytes of all the operands' elements.
 fn footprint(nest: &Nest) -> usize {
-    let bytes = |operand: &Operand| {
-        let moving = std::iter::zip(&nest.shape, &operand.strides).filter(|&(_, &stride)| stride != 0);
-        moving.map(|(extent, _)| extent).product::<usize>() * operand.dtype.size()
-    };
-    nest.operands.iter().map(bytes).fold(0, usize::saturating_add)
+    nest.operands.iter().map(|operand| operand.bytes(&nest.shape)).fold(0, usize::saturating_add)
 }

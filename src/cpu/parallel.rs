@@ -44,7 +44,7 @@ pub(super) fn threads_for(nanoseconds: f64, control: Control) -> usize {
     if wanted < 2 {
         return 1;
     }
-    wanted.min(control.pool.map_or_else(rayon::current_num_threads, rayon::ThreadPool::current_num_threads))
+    wanted.min(control.threads())
 }
 
 impl<'a> Queue<'a> {

@@ -43,6 +43,12 @@ impl Operand {
         super::lane_bits(self.dtype, unsafe { std::slice::from_raw_parts(first, self.dtype.size()) }, self.swapped)
     }
 
+    /// The bytes of its distinct elements over `shape`.
+    pub fn bytes(&self, shape: &[usize]) -> usize {
+        let moving = shape.iter().zip(&self.strides).filter(|&(_, &stride)| stride != 0);
+        moving.map(|(extent, _)| extent).product::<usize>() * self.dtype.size()
+    }
+
     /// The first axis from which on, to the last, the elements lie side by side in row-major order.
     pub fn packed_from(&self, shape: &[usize]) -> usize {
         let mut next = self.dtype.size() as isize;

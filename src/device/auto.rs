@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::CATALOGS;
 use super::backend::Host;
 use crate::data::Space;
-use crate::gpu::run::{Cost, Pieces, staged_size};
+use crate::gpu::run::{Cost, Pieces};
 use crate::run::{Device, Pass};
 use crate::{Error, Gpu, Result};
 
@@ -75,8 +75,7 @@ struct Estimate<'a> {
 impl<'a> Estimate<'a> {
     fn new(pass: &'a Pass<'a>) -> Result<Self> {
         let held = pass.nest.operands.iter().filter(|operand| operand.space == Space::Host);
-        let bytes =
-            held.map(|operand| staged_size(operand, &pass.nest) as f64).sum::<f64>() / pass.nest.points() as f64;
+        let bytes = held.map(|operand| operand.bytes(&pass.nest.shape) as f64).sum::<f64>() / pass.nest.points() as f64;
         Ok(Estimate { pass, cost: Cost::of(pass.variant)?, bytes, threads: 1.0, repeats: 1.0 })
     }
 
@@ -116,8 +115,7 @@ pub(crate) fn balance(pass: &Pass, cpu: &dyn Device, fleet: &dyn Fleet) -> Resul
     if is_short || !fleet.may_have_gpu() {
         return cpu.launch(pass);
     }
-    let pool = pass.control.pool;
-    estimate.threads = pool.map_or_else(rayon::current_num_threads, rayon::ThreadPool::current_num_threads) as f64;
+    estimate.threads = pass.control.threads() as f64;
     if !estimate.cost.has_loop {
         return finish(pass, 0..points, estimate.choose(fleet, points), cpu);
     }

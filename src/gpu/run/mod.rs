@@ -24,7 +24,6 @@ pub(crate) use driver::{Address, Driver, Emit, Module, Queue, Specs};
 pub use gpu::{Gpu, LoopSchedule};
 pub(crate) use pieces::Pieces;
 pub(crate) use profile::Cost;
-pub(crate) use staging::size as staged_size;
 
 /// Locks state that no panic can leave half changed.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

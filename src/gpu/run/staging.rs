@@ -14,12 +14,6 @@ pub(super) struct Packing {
     pub strides: Dims<isize>,
 }
 
-/// The bytes of an operand's distinct elements.
-pub(crate) fn size(operand: &Operand, nest: &Nest) -> usize {
-    let moving = nest.shape.iter().zip(&operand.strides).filter(|&(_, &stride)| stride != 0);
-    moving.map(|(extent, _)| extent).product::<usize>() * operand.dtype.size()
-}
-
 /// Places the host operands among `operands` from the byte `*end` on, and moves that past them.
 ///
 /// Each keeps the order that it has in memory, so the host copies long runs and leaves transposing to

@@ -91,7 +91,7 @@ impl Gpu {
         // An operand that is small as a whole, such as a row that is broadcast, need not make the pieces small.
         let small = most.min(LEAST_STAGED_BYTES) / pass.nest.operands.len();
         let bytes = |operands: &[Operand]| -> f64 {
-            let large = |operand: &&Operand| operand.space == Space::Host && staging::size(operand, &pass.nest) > small;
+            let large = |operand: &&Operand| operand.space == Space::Host && operand.bytes(&pass.nest.shape) > small;
             operands.iter().filter(large).map(|operand| operand.dtype.size() as f64).sum()
         };
         let each = bytes(pass.inputs()) + bytes(pass.outputs()) / length as f64;
@@ -134,7 +134,7 @@ impl Stream<'_> {
 
     fn spread<'s>(&'s self, threads: usize) {
         let pool = self.route.pass.control.pool;
-        let threads = threads.min(pool.map_or_else(rayon::current_num_threads, rayon::ThreadPool::current_num_threads));
+        let threads = threads.min(self.route.pass.control.threads());
         let work = move || {
             let mut flying = self.start(false);
             while let Some(trip) = flying {
