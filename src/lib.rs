@@ -4,6 +4,8 @@
 
 #[cfg(feature = "cpu_backend")]
 mod cpu;
+#[cfg(any(feature = "cpu_backend", feature = "opencl_backend", feature = "cuda_backend"))]
+mod crew;
 #[cfg(feature = "function")]
 mod cuda;
 mod data;
@@ -13,6 +15,8 @@ mod error;
 mod float_mode;
 #[cfg(feature = "function")]
 mod gpu;
+#[cfg(any(feature = "cpu_backend", feature = "opencl_backend", feature = "cuda_backend"))]
+mod isa;
 #[cfg(feature = "function")]
 mod kernel;
 mod monitor;

@@ -1,44 +1,18 @@
 //! The CPU back end: closures compiled by rustc, and functions on the JIT or the interpreter.
 
-mod brief;
 mod closure;
-mod copy;
-mod isa;
+#[cfg(feature = "dyn_cpu_backend")]
+mod function;
 mod parallel;
-mod render;
 mod scratch;
 mod tuple;
 mod walk;
 
-cfg_select! {
-    feature = "dyn_cpu_backend" => {
-        mod body;
-        mod device;
-        mod fold;
-        mod hoist;
-        mod interpreter;
-        mod map;
-        mod point;
-        #[cfg(test)]
-        mod random_kernels;
-        mod rare;
-        mod refill;
-        mod tile;
-        mod tree;
-        #[cfg(target_arch = "x86_64")]
-        mod x86;
-
-        pub use body::CpuOptions;
-        pub use interpreter::{Tape, TapeCompiler};
-        pub use point::Point;
-        #[cfg(target_arch = "x86_64")]
-        pub use x86::{MachineCode, X86Compiler};
-    }
-    _ => {}
-}
-
-pub use isa::Tier;
+#[cfg(feature = "dyn_cpu_backend")]
+pub use function::*;
 pub use tuple::{Elements, Inputs};
+
+pub use crate::isa::Tier;
 
 /// The CPU, with the threads of the current rayon pool and the best vector instructions that it has.
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,18 +22,18 @@ pub struct Cpu;
 #[derive(Debug)]
 pub struct CpuProgram<F> {
     function: F,
-    brief: brief::Brief,
+    brief: closure::Brief,
     #[cfg(feature = "dyn_cpu_backend")]
-    engine: device::Engine,
+    engine: function::Engine,
 }
 
 impl<F> CpuProgram<F> {
     fn new(function: F) -> Self {
         CpuProgram {
             function,
-            brief: brief::Brief::default(),
+            brief: closure::Brief::default(),
             #[cfg(feature = "dyn_cpu_backend")]
-            engine: device::Engine::default(),
+            engine: function::Engine::default(),
         }
     }
 }

@@ -1,17 +1,26 @@
-//! Shares a range of work among rayon's threads, where that pays.
+//! Shares a range of work among threads, where that pays.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use crate::Result;
-use crate::monitor::Control;
+use smallvec::SmallVec;
 
-/// The nanoseconds of work that repay waking a thread.
-const WORTH_A_THREAD: f64 = 25_000.0;
+use crate::monitor::Control;
+use crate::{Result, crew};
+
+/// The nanoseconds of work that repay a thread: one that is asleep, and one that has stayed from the last job.
+const WORTH_WAKING: f64 = 25_000.0;
+const WORTH_SHARING: f64 = 2_000.0;
 /// The nanoseconds of work that a thread claims at once: the least, and the most.
-const CLAIM: (f64, f64) = (8_000.0, 2_000_000.0);
+const CLAIM: (f64, f64) = (1_500.0, 2_000_000.0);
+
+thread_local! {
+    /// When this thread's last job that was worth sharing ended.
+    static LAST_JOB: Cell<Option<Instant>> = const { Cell::new(None) };
+}
 
 /// The nanoseconds that a unit of work is expected to take.
 #[derive(Clone, Copy)]
@@ -23,118 +32,141 @@ pub(super) struct Cost {
 
 impl Cost {
     pub const UNKNOWN: Cost = Cost { nanoseconds: 0.0, is_guess: true };
-}
 
-/// The units of work that are left. Claims shrink towards the end, so that threads finish together.
-pub(super) struct Queue<'a> {
-    next: AtomicUsize,
-    units: usize,
-    /// Claims end a multiple of this many units after `phase`.
-    grain: usize,
-    phase: usize,
-    cost: Cost,
-    threads: AtomicUsize,
-    control: Control<'a>,
+    /// Whether so many units are sure to be done soonest by one thread.
+    #[inline]
+    pub fn is_brief(self, units: usize) -> bool {
+        !self.is_guess && self.nanoseconds * (units as f64) < 2.0 * WORTH_SHARING
+    }
 }
 
 /// How many threads to use for a job of so many nanoseconds.
-#[inline]
 pub(super) fn threads_for(nanoseconds: f64, control: Control) -> usize {
-    let wanted = (nanoseconds / WORTH_A_THREAD) as usize;
-    if wanted < 2 {
+    if nanoseconds < 2.0 * WORTH_SHARING {
         return 1;
     }
-    wanted.min(control.threads())
+    let follows_another = LAST_JOB.get().is_some_and(|ended| ended.elapsed() < crew::PATIENCE);
+    // Each further thread costs the others a little, so their number grows as the root of the work.
+    let lingering = if follows_another { (2.0 * nanoseconds / WORTH_SHARING).sqrt() } else { 1.0 };
+    match lingering.max(nanoseconds / WORTH_WAKING) as usize {
+        ..2 => 1,
+        wanted => wanted.min(control.threads()),
+    }
 }
 
-impl<'a> Queue<'a> {
-    #[inline]
-    pub fn new(units: usize, cost: Cost, grain: usize, phase: usize, control: Control<'a>) -> Queue<'a> {
-        let threads = threads_for(cost.nanoseconds * units as f64, control);
-        let threads = if threads > 1 { threads.min(units.div_ceil(grain)) } else { 1 };
-        Queue { next: AtomicUsize::new(0), units, grain, phase, cost, threads: threads.into(), control }
+/// Units of work that can be done in any order.
+#[derive(Clone, Copy)]
+pub(super) struct Work<'a> {
+    units: usize,
+    cost: Cost,
+    /// Claims end a multiple of this many units after `phase`.
+    grain: usize,
+    phase: usize,
+    control: Control<'a>,
+}
+
+/// The units that one thread starts on, so that it finds the last job's results in its own cache.
+#[repr(align(128))]
+struct Part {
+    next: AtomicUsize,
+    end: usize,
+}
+
+/// One thread's claims: from its own part, then from the others. They shrink as a part runs out, so that
+/// threads finish together. They end when the run is cancelled, or when a lone thread finds that it needs help.
+pub(super) struct Claims<'a> {
+    work: &'a Work<'a>,
+    parts: &'a [Part],
+    /// The part that it is on, and how many it has not used up.
+    at: usize,
+    parts_left: usize,
+    /// When the last claim began, and its length.
+    last: Option<(Instant, usize)>,
+    /// The threads that the rest is worth.
+    threads: usize,
+}
+
+impl<'a> Work<'a> {
+    pub fn new(units: usize, cost: Cost, control: Control<'a>) -> Work<'a> {
+        Work { units, cost, grain: 1, phase: 0, control }
     }
 
-    /// The units for one call of a worker. They end when there are none, when the run is cancelled,
-    /// or when a lone thread finds that it needs help.
-    #[inline]
-    pub fn claims(&self) -> impl Iterator<Item = Range<usize>> {
-        let mut last: Option<(Instant, usize)> = None;
-        std::iter::from_fn(move || {
-            let (mut cost, mut most) = (self.cost.nanoseconds, usize::MAX);
-            let left = self.units - self.next.load(Relaxed);
-            if left == 0 || self.control.check().is_err() {
-                return None;
-            }
-            let now = self.cost.is_guess.then(Instant::now);
-            if let Some(now) = now {
-                let (since, count) = last.unwrap_or((now, 0));
-                let spent = (now - since).as_nanos() as f64;
-                (cost, most) = (spent / count.max(1) as f64, count.saturating_mul(8));
-                if spent > WORTH_A_THREAD / 10.0 && self.threads.load(Relaxed) == 1 {
-                    let threads = threads_for(cost * left as f64, self.control).min(left.div_ceil(self.grain));
-                    if threads > 1 {
-                        self.threads.store(threads, Relaxed);
-                        return None;
-                    }
-                }
-            }
-            let claim = self.claim(((CLAIM.0 / cost) as usize).min(most), ((CLAIM.1 / cost) as usize).min(most))?;
-            last = now.map(|now| (now, claim.len()));
-            Some(claim)
-        })
-    }
-
-    #[inline]
-    fn claim(&self, least: usize, most: usize) -> Option<Range<usize>> {
-        let threads = self.threads.load(Relaxed);
-        let end_from = |start: usize| {
-            let left = self.units - start;
-            let wanted = if threads > 1 { left / (2 * threads) } else { left }.clamp(least, most).max(1);
-            if wanted >= left {
-                return self.units;
-            }
-            let past = (start + wanted).saturating_sub(self.phase).next_multiple_of(self.grain);
-            (self.phase + past).min(self.units)
-        };
-        let start =
-            self.next.fetch_update(Relaxed, Relaxed, |start| (start < self.units).then(|| end_from(start))).ok()?;
-        Some(start..end_from(start))
+    /// Lets claims end only a multiple of `grain` units after `phase`.
+    pub fn in_grains(self, grain: usize, phase: usize) -> Work<'a> {
+        Work { grain, phase, ..self }
     }
 
     /// Runs `worker`, which does all of its claims, on this thread and on as many others as pay.
-    #[inline]
-    pub fn share(&self, worker: &(dyn Fn() + Sync)) -> Result<()> {
-        if self.threads.load(Relaxed) == 1 {
-            worker();
+    pub fn share(&self, worker: &(dyn Fn(&mut Claims) + Sync)) -> Result<()> {
+        let mut threads = threads_for(self.cost.nanoseconds * self.units as f64, self.control);
+        let mut start = 0;
+        if threads == 1 {
+            let whole = [Part { next: AtomicUsize::new(0), end: self.units }];
+            let mut claims = self.claims(&whole, 0);
+            worker(&mut claims);
+            (threads, start) = (claims.threads, whole[0].next.load(Relaxed));
         }
-        if self.threads.load(Relaxed) > 1 {
-            self.fan_out(worker);
+        if threads > 1 {
+            let threads = threads.min((self.units - start).div_ceil(self.grain));
+            let edge = |part: usize| match part {
+                0 => start,
+                _ => self.rounded(start + (self.units - start).div_ceil(threads) * part),
+            };
+            let parts: SmallVec<[Part; 4]> =
+                (0..threads).map(|part| Part { next: edge(part).into(), end: edge(part + 1) }).collect();
+            crew::share(self.control.pool, threads, &|number| worker(&mut self.claims(&parts, number)));
+        }
+        if !self.cost.is_brief(self.units) {
+            LAST_JOB.set(Some(Instant::now()));
         }
         self.control.check()
     }
 
-    fn fan_out(&self, worker: &(dyn Fn() + Sync)) {
-        let helping = AtomicUsize::new(0);
-        let help = || {
-            helping.fetch_add(1, Relaxed);
-            worker();
-            helping.fetch_sub(1, Relaxed);
-        };
-        let start = |spawn: &dyn Fn()| {
-            (1..self.threads.load(Relaxed)).for_each(|_| spawn());
-            worker();
-            // The last claims are short. Going to sleep for them would take longer than they do.
-            let waiting = Instant::now();
-            while helping.load(Relaxed) > 0 && (waiting.elapsed().as_nanos() as f64) < WORTH_A_THREAD {
-                std::hint::spin_loop();
-            }
-            // Rayon notes a helper's end a moment later.
-            (0..16).for_each(|_| std::hint::spin_loop());
-        };
-        match self.control.pool {
-            Some(pool) => pool.in_place_scope(|scope| start(&|| scope.spawn(|_| help()))),
-            None => rayon::in_place_scope(|scope| start(&|| scope.spawn(|_| help()))),
+    fn claims(&'a self, parts: &'a [Part], number: usize) -> Claims<'a> {
+        Claims { work: self, parts, at: number % parts.len(), parts_left: parts.len(), last: None, threads: 1 }
+    }
+
+    /// The first place from `unit` on where a claim may end.
+    fn rounded(&self, unit: usize) -> usize {
+        self.units.min(self.phase + unit.saturating_sub(self.phase).next_multiple_of(self.grain))
+    }
+}
+
+impl Iterator for Claims<'_> {
+    type Item = Range<usize>;
+
+    fn next(&mut self) -> Option<Range<usize>> {
+        let (work, is_alone) = (self.work, self.parts.len() == 1);
+        let left = self.parts[0].end - self.parts[0].next.load(Relaxed).min(self.parts[0].end);
+        if is_alone && left == 0 || work.control.check().is_err() {
+            return None;
         }
+        let (mut cost, mut longest) = (work.cost.nanoseconds, usize::MAX);
+        let now = work.cost.is_guess.then(Instant::now);
+        if let Some(now) = now {
+            let (since, count) = self.last.unwrap_or((now, 0));
+            let spent = (now - since).as_nanos() as f64;
+            (cost, longest) = (spent / count.max(1) as f64, count.saturating_mul(8));
+            if is_alone && spent > WORTH_SHARING && left > work.grain {
+                self.threads = threads_for(cost * left as f64, work.control);
+                if self.threads > 1 {
+                    return None;
+                }
+            }
+        }
+        let [least, most] = [CLAIM.0, CLAIM.1].map(|nanoseconds| ((nanoseconds / cost) as usize).min(longest).max(1));
+        while self.parts_left > 0 {
+            let Part { next, end } = &self.parts[self.at];
+            let end_from = |start: usize| {
+                let wanted = ((end - start) >> usize::from(!is_alone)).clamp(least, most);
+                if wanted >= end - start { *end } else { work.rounded(start + wanted).min(*end) }
+            };
+            if let Ok(start) = next.fetch_update(Relaxed, Relaxed, |start| (start < *end).then(|| end_from(start))) {
+                self.last = now.map(|now| (now, end_from(start) - start));
+                return Some(start..end_from(start));
+            }
+            (self.at, self.parts_left) = ((self.at + 1) % self.parts.len(), self.parts_left - 1);
+        }
+        None
     }
 }

@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::copy::{Run, address, gather, index_of, position, scatter};
 use crate::data::Space;
+use crate::data::copy::{Run, address, gather, index_of, position, scatter};
 use crate::data::nest::{Nest, Operand};
 use crate::{Error, Result};
 

@@ -2,6 +2,8 @@
 
 mod array;
 mod call;
+#[cfg(any(feature = "cpu_backend", feature = "opencl_backend", feature = "cuda_backend"))]
+pub(crate) mod copy;
 mod element;
 pub(crate) mod nest;
 mod range;

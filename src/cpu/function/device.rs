@@ -1,0 +1,168 @@
+//! The CPU as a device for functions: which tier runs a pass, and when compiling is worth it.
+
+use std::convert::Infallible;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use pointfuse_dyn::ir::{self, Op};
+
+use super::body::Body;
+use super::interpreter::Tape;
+use super::refill::Refilling;
+use super::{CpuOptions, fold, hoist, map, tile};
+use crate::cpu::parallel::Cost;
+use crate::cpu::walk::check_on_host;
+use crate::cpu::{Cpu, CpuProgram, Tier};
+use crate::run::{Device, Pass, Plans, Runner, Variant};
+use crate::{Backend, Error, Evaluate, Function, Result};
+
+/// What a program of a function keeps beside it.
+#[derive(Debug, Default)]
+pub(crate) struct Engine {
+    plans: Plans,
+    /// The tier that was asked for, if one was.
+    pub tier: Option<Tier>,
+}
+
+impl Backend<&Function> for Cpu {
+    type Error = Infallible;
+    type Program = CpuProgram<Function>;
+
+    fn create_program(&self, function: &Function) -> Result<Self::Program, Infallible> {
+        Ok(CpuProgram::new(function.clone()))
+    }
+}
+
+impl Backend<&Function> for Tier {
+    type Error = Error;
+    type Program = CpuProgram<Function>;
+
+    fn create_program(&self, function: &Function) -> Result<Self::Program> {
+        if !self.is_supported() {
+            return Err(Error::Unavailable {
+                backend: self.name(),
+                reason: "this CPU lacks those instructions".into(),
+            });
+        }
+        Ok(CpuProgram {
+            engine: Engine { tier: Some(*self), ..Engine::default() },
+            ..CpuProgram::new(function.clone())
+        })
+    }
+}
+
+impl Evaluate for CpuProgram<Function> {
+    fn runner(&self) -> Runner<'_> {
+        let device: &dyn Device = match &self.engine.tier {
+            Some(tier) => tier,
+            None => &Cpu,
+        };
+        Runner { function: &self.function, plans: &self.engine.plans, device }
+    }
+}
+
+impl Device for Cpu {
+    fn launch(&self, pass: &Pass) -> Result<()> {
+        launch(pass, Choice { tier: Tier::best()?, patient: true })
+    }
+}
+
+impl Device for Tier {
+    fn launch(&self, pass: &Pass) -> Result<()> {
+        launch(pass, Choice { tier: *self, patient: false })
+    }
+}
+
+fn launch(pass: &Pass, choice: Choice) -> Result<()> {
+    check_on_host(&pass.nest)?;
+    hoist::tabulate(pass, &|pass| match pass.folds {
+        [] => tile::tiled(pass, &|pass| map::run(pass, choice)),
+        _ => fold::run(pass, choice),
+    })
+}
+
+impl Tier {
+    /// A body for long batches of `kernel`.
+    pub(super) fn compile_for_arrays(self, kernel: &Arc<ir::Kernel>) -> Arc<dyn Body> {
+        match (self != Tier::Interpreter).then(|| Refilling::new(kernel, self)).flatten() {
+            Some(refilling) => Arc::new(refilling),
+            None => self.compile(kernel, &CpuOptions::default()),
+        }
+    }
+
+    /// A body for `kernel`. Where the JIT cannot run, it is the interpreter's.
+    pub(super) fn compile(self, kernel: &Arc<ir::Kernel>, options: &CpuOptions) -> Arc<dyn Body> {
+        #[cfg(target_arch = "x86_64")]
+        if self != Tier::Interpreter && self.is_supported() {
+            use super::x86::{Loaded, X86Compiler};
+            let compiler = if self == Tier::Avx512 { X86Compiler::Avx512 } else { X86Compiler::Avx2 };
+            if let Ok(loaded) = Loaded::cached(kernel, compiler, options) {
+                return loaded;
+            }
+        }
+        Arc::new(Tape::new(kernel, options))
+    }
+}
+
+/// How to pick the body for a pass.
+#[derive(Clone, Copy)]
+pub(super) struct Choice {
+    tier: Tier,
+    /// Whether to interpret until that has cost as much as compiling would.
+    patient: bool,
+}
+
+/// The bodies of one kernel, and what it costs.
+pub(super) struct Bodies {
+    by_tier: [OnceLock<Arc<dyn Body>>; 3],
+    /// Its primitives, with 64-bit ones counting twice and those in loops many times.
+    work: f64,
+    has_loop: bool,
+    /// The nanoseconds that one thread takes to move the bytes of one point.
+    traffic: f64,
+    /// The nanoseconds that the interpreter has spent on it.
+    interpreted: AtomicU64,
+}
+
+/// The nanoseconds that one unit of [`Bodies::work`] takes at one point, for each tier.
+const PACE: [f64; 3] = [0.035, 0.016, 0.008];
+
+impl Bodies {
+    pub fn of(variant: &Variant) -> Result<Arc<Bodies>> {
+        variant.made(
+            |_| true,
+            || {
+                let (mut work, mut depth) = (0.0, 0);
+                for inst in variant.kernel.insts() {
+                    depth += i32::from(inst.op == Op::Loop) - i32::from(inst.op == Op::End);
+                    if !matches!(inst.op, Op::Const(_) | Op::Param(_) | Op::Bitcast) {
+                        work +=
+                            f64::from(1 + u8::from(inst.ty.is_wide())) * [1.0, 100.0, 3000.0][depth.min(2) as usize];
+                    }
+                }
+                let arrays = variant.kernel.inputs().iter().chain(variant.kernel.outputs());
+                let (traffic, has_loop) =
+                    (0.015 * arrays.map(|dtype| dtype.size()).sum::<usize>() as f64, variant.kernel.has_loop());
+                Ok(Bodies { by_tier: Default::default(), work, has_loop, traffic, interpreted: AtomicU64::new(0) })
+            },
+        )
+    }
+
+    /// The body for a pass of so many points, and what it costs at each.
+    pub fn pick(&self, kernel: &Arc<ir::Kernel>, choice: Choice, points: usize) -> (&dyn Body, Cost) {
+        let mut tier = choice.tier;
+        // A loop may take any time, so it is always compiled.
+        if choice.patient && !self.has_loop && self.by_tier[tier as usize].get().is_none() {
+            let primitives = kernel.insts().len() as f64;
+            let (to_interpret, to_compile) =
+                (self.work * PACE[0] * points as f64 + 5.0 * primitives, 12_000.0 + 250.0 * primitives);
+            let before = self.interpreted.fetch_add(to_interpret.min(to_compile) as u64, Relaxed);
+            if before as f64 + to_interpret < to_compile {
+                tier = Tier::Interpreter;
+            }
+        }
+        let body = self.by_tier[tier as usize].get_or_init(|| tier.compile_for_arrays(kernel));
+        (&**body, Cost { nanoseconds: self.work * PACE[tier as usize] + self.traffic, is_guess: self.has_loop })
+    }
+}

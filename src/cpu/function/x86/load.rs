@@ -1,0 +1,121 @@
+//! Machine code in executable memory.
+
+use std::sync::{Arc, LazyLock};
+
+use memmap2::{Mmap, MmapMut};
+use pointfuse_dyn::ir;
+
+use super::abi::Context;
+use super::inst::Site;
+use super::{MachineCode, Width, X86Compiler};
+use crate::cpu::function::body::{Batch, Body};
+use crate::cpu::function::rare::{Lanes, Rare};
+use crate::cpu::{CpuOptions, Tier};
+use crate::kernel::Cache;
+use crate::{Error, ExecutionMode, KernelTask, Result};
+
+/// A kernel that can be called. Its pages are never writable and executable at once, and are
+/// unmapped when it is dropped.
+pub(crate) struct Loaded {
+    /// The instructions, then the pool.
+    pages: Mmap,
+    pool: usize,
+    sites: Vec<(Site, Rare)>,
+    frame: usize,
+    step: usize,
+    width: Width,
+}
+
+impl Loaded {
+    /// The code for `kernel`, compiled now unless the cache has it. The CPU must be able to run it.
+    pub fn cached(kernel: &Arc<ir::Kernel>, compiler: X86Compiler, options: &CpuOptions) -> Result<Arc<Loaded>> {
+        static CACHE: LazyLock<Cache<Loaded>> = LazyLock::new(|| Cache::new(16 << 20));
+        let task = KernelTask::new(kernel.clone());
+        let mode = if *options == CpuOptions::OnePoint { ExecutionMode::Unchecked } else { ExecutionMode::Checked };
+        CACHE.get_or_make(task.id(&compiler, options, mode)?, || {
+            let loaded = Loaded::new(task.compile(&compiler, options, mode)?.code).map_err(|error| {
+                Error::Unavailable { backend: "the JIT", reason: format!("no executable memory: {error}") }
+            })?;
+            let weight = loaded.pages.len().next_multiple_of(4096);
+            Ok((loaded, weight))
+        })
+    }
+
+    fn new(MachineCode { bytes, pool, sites, frame, step, width }: MachineCode) -> std::io::Result<Loaded> {
+        let offset = bytes.len().next_multiple_of(64);
+        let mut pages = MmapMut::map_anon(offset + pool.len())?;
+        pages[..bytes.len()].copy_from_slice(&bytes);
+        pages[offset..].copy_from_slice(&pool);
+        let tier = if width == Width::Avx512 { Tier::Avx512 } else { Tier::Avx2 };
+        let sites =
+            sites.into_iter().map(|site| (Rare::new(site.routine, tier), site)).map(|(rare, site)| (site, rare));
+        Ok(Loaded { pages: pages.make_exec()?, pool: offset, sites: sites.collect(), frame, step, width })
+    }
+}
+
+impl Body for Loaded {
+    fn step(&self) -> usize {
+        self.step
+    }
+
+    fn scratch(&self) -> usize {
+        self.frame
+    }
+
+    fn prepare_rare_cases(&self) {
+        self.sites.iter().for_each(|(_, rare)| rare.prepare());
+    }
+
+    #[inline]
+    unsafe fn run(&self, batch: &Batch) {
+        let context = Context {
+            arrays: batch.arrays.as_ptr(),
+            params: batch.params.as_ptr(),
+            pool: self.pages[self.pool..].as_ptr(),
+            frame: batch.scratch,
+            points: batch.points,
+            streaming: batch.streaming.into(),
+            lookahead: batch.lookahead,
+            cancelled: batch.cancelled,
+            patch,
+            loaded: self,
+        };
+        // SAFETY: the pages start with a function of this type, for a tier that this CPU was checked
+        // to have. It touches only the pool and what the caller vouches for.
+        unsafe { std::mem::transmute::<*const u8, unsafe extern "sysv64" fn(&Context)>(self.pages.as_ptr())(&context) }
+    }
+}
+
+/// Runs a site's routine for the lanes of its mask.
+///
+/// # Safety
+///
+/// Only compiled code calls it, with every real register in the save area.
+unsafe extern "sysv64" fn patch(context: &Context, site: u32) {
+    let Loaded { step, width, sites, .. } = context.loaded;
+    let (site, rare) = &sites[site as usize];
+    let size = rare.size();
+    let lanes = width.bytes() / size;
+    let parts = step / lanes;
+    let vector = |value: usize, part: usize| context.frame.wrapping_add(site.places[value * parts + part] as usize);
+    let mut set = Lanes::new();
+    for part in 0..parts {
+        let mask = vector(0, part);
+        // SAFETY: the place holds a mask register, or a vector whose lanes are all ones or all zeros.
+        let mut bits = unsafe {
+            match width {
+                Width::Avx512 => u32::from(mask.cast::<u16>().read()),
+                Width::Avx2 => {
+                    (0..lanes).fold(0, |bits, lane| bits | u32::from(mask.add(lane * size).read() & 1) << lane)
+                }
+            }
+        };
+        while bits != 0 {
+            set.push((part * 16) as u16 + bits.trailing_zeros() as u16);
+            bits &= bits - 1;
+        }
+    }
+    let element = |value: usize, lane: usize| vector(1 + value, lane / 16).wrapping_add(lane % 16 * size);
+    // SAFETY: the site's places are vectors in the frame: its arguments, then its results.
+    unsafe { rare.run(&set, &site.outputs, element) }
+}

@@ -1,0 +1,250 @@
+//! Comparisons, truth values, bit operations and choice.
+//!
+//! With AVX-512 a truth value is in mask registers. With AVX2 it is a vector of all ones or zeros.
+
+use arrayvec::ArrayVec;
+use pointfuse_dyn::ir::{self, Op, Ty, Value};
+
+use super::super::inst::{Form, Inst, MASK, NONE, Reg, TIED};
+use super::super::opcodes::*;
+use super::{Group, Selector, sign_bit};
+
+impl Selector<'_> {
+    /// A truth value as a mask over lanes of the given width.
+    pub(super) fn mask(&mut self, value: Value, wide: bool) -> Group {
+        match self.kernel[value].op {
+            Op::Const(bits) => self.constant_mask(bits != 0, wide),
+            Op::Param(index) => {
+                let flag = self.param(index, wide);
+                self.nonzero(flag)
+            }
+            _ => self.resized(self.group(value), wide),
+        }
+    }
+
+    /// Whether a truth value's lanes are wide. One that has no registers suits the kernel's numbers.
+    pub(super) fn is_wide_mask(&self, value: Value) -> bool {
+        match self.group(value) {
+            Group { first: NONE, .. } => !self.has_narrow_lanes(),
+            group => group.wide,
+        }
+    }
+
+    pub(super) fn constant_mask(&mut self, value: bool, wide: bool) -> Group {
+        let flag = self.constant(value.into(), wide);
+        self.nonzero(flag)
+    }
+
+    pub(super) fn nonzero(&mut self, a: Group) -> Group {
+        let zero = self.constant(0, a.wide);
+        self.compare_groups(Op::Ne, false, a, zero, false)
+    }
+
+    pub(super) fn resized(&mut self, mask: Group, wide: bool) -> Group {
+        let op = |op, first, last| Inst::new(Form::Plain, op, first, last);
+        match (mask.wide, wide, self.evex()) {
+            (false, true, true) => self.each(true, true, |_, i| match i % 2 {
+                0 => op(KMOV[1], NONE, mask.part(i / 2)),
+                _ => op(KSHIFTRW, NONE, mask.part(i / 2)).imm(8),
+            }),
+            (true, false, true) => self.each(false, true, |_, i| op(KUNPCKBW, mask.part(2 * i + 1), mask.part(2 * i))),
+            (false, true, false) => self.widen(PMOVSXDQ, mask),
+            (true, false, false) => self.low_halves(mask),
+            _ => mask,
+        }
+    }
+
+    pub(super) fn compare(&mut self, inst: &ir::Inst, negated: bool) -> Group {
+        let [a, b, _] = inst.args;
+        self.compare_groups(inst.op, self.kernel[a].ty.is_float(), self.group(a), self.group(b), negated)
+    }
+
+    fn compare_groups(&mut self, op: Op, float: bool, a: Group, b: Group, negated: bool) -> Group {
+        let (op, negated) = if op == Op::Ne { (Op::Eq, !negated) } else { (op, negated) };
+        if !float && !self.evex() {
+            return self.compare_integers_avx2(op, a, b, negated);
+        }
+        // Only the last source can be in memory. Bit 2 of a predicate negates it.
+        let swapped = a.is_uniform();
+        let (a, b) = if swapped { (b, a) } else { (a, b) };
+        let (ops, predicates) = match (op, float) {
+            (Op::Eq, true) => (CMP, [0, 0]),
+            (Op::Lt, true) => (CMP, [0x11, 0x1e]),
+            (_, true) => (CMP, [0x12, 0x1d]),
+            (Op::Eq, _) => (PCMP, [0, 0]),
+            (Op::Lt, _) => (PCMP, [1, 6]),
+            (Op::Le, _) => (PCMP, [2, 5]),
+            _ => (PCMPU, [1, 6]),
+        };
+        let (op, predicate) = (ops[usize::from(a.wide)], predicates[usize::from(swapped)] ^ (4 * u8::from(negated)));
+        self.each(a.wide, true, |_, i| Inst::new(Form::Plain, op, a.part(i), b.part(i)).imm(predicate))
+    }
+
+    fn compare_integers_avx2(&mut self, op: Op, a: Group, b: Group, negated: bool) -> Group {
+        let mask = match op {
+            Op::Eq => self.binary(PCMPEQ, a, b),
+            Op::Lt => self.binary(PCMPGT, b, a),
+            Op::Le => self.binary(PCMPGT, a, b),
+            _ => {
+                let [a, b] = [a, b].map(|side| self.with_constant(PXOR, side, sign_bit(side.wide)));
+                self.binary(PCMPGT, b, a)
+            }
+        };
+        if negated != (op == Op::Le) { self.with_constant(PXOR, mask, u64::MAX) } else { mask }
+    }
+
+    pub(super) fn logic(&mut self, inst: &ir::Inst) -> Group {
+        let [a, b, _] = inst.args;
+        if inst.ty != Ty::Bool {
+            return self.bitwise(inst);
+        }
+        let wide = self.is_wide_mask(if self.group(a).first == NONE && inst.op != Op::Not { b } else { a });
+        let is_comparison = |op| matches!(op, Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Below);
+        if inst.op == Op::Not && is_comparison(self.kernel[a].op) && self.group(a).single {
+            return self.compare(&self.kernel[a].clone(), true);
+        }
+        let left = self.mask(a, wide);
+        if inst.op == Op::Not && !self.evex() {
+            return self.with_constant(PXOR, left, u64::MAX);
+        }
+        if inst.op == Op::Not {
+            return self.each(wide, true, |_, i| Inst::new(Form::Plain, KNOT[usize::from(wide)], NONE, left.part(i)));
+        }
+        let right = self.mask(b, wide);
+        match inst.op {
+            Op::And => self.both(left, right),
+            Op::Or => self.on_masks([POR, KOR], left, right),
+            _ => self.on_masks([PXOR, KXOR], left, right),
+        }
+    }
+
+    /// Combines two masks with the first instruction for AVX2, or the second for AVX-512.
+    fn on_masks(&mut self, ops: [Pair; 2], a: Group, b: Group) -> Group {
+        let op = ops[usize::from(self.evex())][usize::from(a.wide)];
+        self.each(a.wide, true, |_, i| Inst::new(Form::Plain, op, a.part(i), b.part(i)))
+    }
+
+    /// The conjunction of two masks. A comparison takes the other as its write mask.
+    pub(super) fn both(&mut self, a: Group, b: Group) -> Group {
+        for (compared, other) in [(b, a), (a, b)] {
+            if self.movable_comparison(compared, 0).is_some() {
+                return self.each(a.wide, true, |this, i| {
+                    this.movable_comparison(compared, i).expect("all parts are alike").with(MASK, other.part(i))
+                });
+            }
+        }
+        self.on_masks([PAND, KAND], a, b)
+    }
+
+    pub(super) fn movable_comparison(&self, mask: Group, part: u32) -> Option<Inst> {
+        self.movable(mask, part).filter(|inst| self.evex() && inst.op.has(MEMORY))
+    }
+
+    /// A part of a mask, compared just here if possible, since there are only seven mask registers.
+    fn mask_part(&mut self, mask: Group, part: u32) -> Reg {
+        self.movable_comparison(mask, part).map_or(mask.part(part), |inst| self.one(true, inst))
+    }
+
+    /// `yes` where `mask` is set and `no` elsewhere; both are numbers.
+    pub(super) fn blend(&mut self, mask: Group, yes: Group, no: Group) -> Group {
+        let wide = usize::from(yes.wide);
+        let zero = self.constants.get(&(0, yes.wide)).copied();
+        if !self.evex() {
+            return match zero {
+                Some(zero) if zero == no.first => self.binary(PAND, mask, yes),
+                Some(zero) if zero == yes.first => self.binary(PANDN, mask, no),
+                _ => self.each(yes.wide, false, |_, i| {
+                    Inst::new(Form::Blend, BLENDV[wide], no.part(i), yes.part(i)).with(MASK, mask.part(i))
+                }),
+            };
+        }
+        self.each(yes.wide, false, |this, i| {
+            let inst = match this.movable(yes, i).filter(|inst| inst.op.has(LANEWISE)) {
+                Some(inst) if zero == Some(no.first) => Inst { form: Form::Zeroing, ..inst },
+                Some(inst) => inst.with(TIED, no.part(i)),
+                None => Inst::new(Form::Plain, BLENDM[wide], no.part(i), yes.part(i)),
+            };
+            inst.with(MASK, this.mask_part(mask, i))
+        })
+    }
+
+    /// The same for truth values.
+    pub(super) fn blend_masks(&mut self, mask: Group, yes: Group, no: Group) -> Group {
+        let (taken, kept) = (self.on_masks([PAND, KAND], mask, yes), self.on_masks([PANDN, KANDN], mask, no));
+        self.on_masks([POR, KOR], taken, kept)
+    }
+
+    fn bitwise(&mut self, inst: &ir::Inst) -> Group {
+        let [a, b, _] = inst.args.map(|arg| self.group(arg));
+        let mut leaves = ArrayVec::new();
+        if self.evex()
+            && let Some(table) = self.truth_table(inst, &mut leaves, 2)
+            && leaves.len() == 3
+        {
+            return self.ternary(table, &leaves);
+        }
+        let under_not =
+            |value: Value| (self.kernel[value].op == Op::Not).then(|| self.group(self.kernel[value].args[0]));
+        match (inst.op, under_not(inst.args[0]), under_not(inst.args[1])) {
+            (Op::And, Some(not), _) => self.binary(PANDN, not, b),
+            (Op::And, _, Some(not)) => self.binary(PANDN, not, a),
+            (Op::And, ..) => self.binary(PAND, a, b),
+            (Op::Or, ..) => self.binary(POR, a, b),
+            (Op::Xor, ..) => self.binary(PXOR, a, b),
+            _ => self.with_constant(PXOR, a, u64::MAX),
+        }
+    }
+
+    /// The truth table of a tree of bit operations, `depth` levels deep at most, over up to three leaves.
+    fn truth_table(&mut self, inst: &ir::Inst, leaves: &mut ArrayVec<Group, 3>, depth: u32) -> Option<u8> {
+        let sign = matches!(inst.op, Op::Neg | Op::Abs).then(|| self.constant(inst.ty.sign_bit(), inst.ty.is_wide()));
+        let mut inputs = [0; 2];
+        for (position, &arg) in inst.operands().iter().enumerate() {
+            let mut inner = self.kernel[arg];
+            if inner.op == Op::Bitcast {
+                inner = self.kernel[inner.args[0]];
+            }
+            let is_bitwise = matches!(inner.op, Op::And | Op::Or | Op::Xor | Op::Not)
+                || inner.ty.is_float() && matches!(inner.op, Op::Neg | Op::Abs);
+            let (group, before) = (self.group(arg), leaves.len());
+            let near = group.single && self.out.regs[group.first as usize].def >= self.fence;
+            let opened = (is_bitwise && near && depth > 0).then(|| self.truth_table(&inner, leaves, depth - 1));
+            inputs[position] = match opened.flatten() {
+                Some(table) => table,
+                None => {
+                    leaves.truncate(before);
+                    leaf(leaves, group)?
+                }
+            };
+        }
+        let [a, b] = inputs;
+        Some(match inst.op {
+            Op::And => a & b,
+            Op::Or => a | b,
+            Op::Xor => a ^ b,
+            Op::Not => !a,
+            Op::Neg => a ^ leaf(leaves, sign?)?,
+            _ => a & !leaf(leaves, sign?)?,
+        })
+    }
+
+    fn ternary(&mut self, table: u8, leaves: &[Group]) -> Group {
+        // The first is overwritten, and the last may be in memory.
+        let mut order = [0, 1, 2];
+        order.sort_by_key(|&at| (leaves[at].is_uniform(), !leaves[at].single));
+        let source_row = |row: u8| (0..3).fold(0, |source, at| source | (row >> (2 - at) & 1) << (2 - order[at]));
+        let table = (0..8).fold(0, |bits, row| bits | (table >> source_row(row) & 1) << row);
+        let [tied, first, last] = order.map(|at| leaves[at]);
+        let op = PTERNLOG[usize::from(tied.wide)];
+        self.each(tied.wide, false, |_, i| {
+            Inst::new(Form::Plain, op, first.part(i), last.part(i)).with(TIED, tied.part(i)).imm(table)
+        })
+    }
+}
+
+/// The column of a three-input truth table that stands for `group`.
+fn leaf(leaves: &mut ArrayVec<Group, 3>, group: Group) -> Option<u8> {
+    let known = leaves.iter().position(|leaf| leaf.first == group.first);
+    let at = known.or_else(|| leaves.try_push(group).ok().map(|()| leaves.len() - 1))?;
+    Some([0xf0, 0xcc, 0xaa][at])
+}

@@ -1,0 +1,264 @@
+//! Moves runs of points between an array of any layout and a contiguous buffer.
+
+use crate::DType;
+use crate::data::Space;
+use crate::data::nest::Operand;
+use crate::data::shape::Dims;
+use crate::isa::vectorised;
+
+/// A run of `count` points of a shape in row-major order, from `index` on.
+#[derive(Clone, Copy)]
+pub(crate) struct Run<'a> {
+    pub shape: &'a [usize],
+    pub index: &'a [usize],
+    pub count: usize,
+}
+
+/// The index of the point at a row-major position.
+#[inline]
+pub(crate) fn index_of(shape: &[usize], mut position: usize) -> Dims<usize> {
+    let mut index: Dims<usize> = smallvec::smallvec![0; shape.len()];
+    for axis in (1..shape.len()).rev() {
+        (index[axis], position) = (position % shape[axis], position / shape[axis]);
+    }
+    index[0] = position;
+    index
+}
+
+/// Where an operand has its element for an index.
+#[inline]
+pub(crate) fn position(operand: &Operand, index: &[usize]) -> isize {
+    std::iter::zip(&operand.strides, index)
+        .fold(operand.origin, |at, (stride, &i)| at.wrapping_add(stride * i as isize))
+}
+
+#[inline(always)]
+pub(crate) fn address<T>(position: isize) -> *mut T {
+    std::ptr::with_exposed_provenance_mut(position as usize)
+}
+
+impl Run<'_> {
+    /// Calls `row(position, done, count, rows)` for each stretch of the run along the last axis. Rows
+    /// that are whole and follow one another along the axis before it come together.
+    #[inline(always)]
+    fn rows(self, operand: &Operand, mut row: impl FnMut(isize, usize, usize, usize)) {
+        let last = self.shape.len() - 1;
+        let length = self.shape[last];
+        if self.count <= length - self.index[last] {
+            return row(position(operand, self.index), 0, self.count, 1);
+        }
+        let (mut index, mut done) = (Dims::from_slice(self.index), 0);
+        while done < self.count {
+            for axis in (1..last).rev() {
+                if index[axis] == self.shape[axis] {
+                    (index[axis - 1], index[axis]) = (index[axis - 1] + 1, 0);
+                }
+            }
+            let count = (self.count - done).min(length - index[last]);
+            let rows = if count < length {
+                1
+            } else {
+                ((self.count - done) / length).min(self.shape[last - 1] - index[last - 1])
+            };
+            row(position(operand, &index), done, count, rows);
+            (done, index[last - 1], index[last]) = (done + rows * count, index[last - 1] + rows, 0);
+        }
+    }
+}
+
+/// Evaluates `$body` with `$t` as a plain type of `$size` bytes.
+macro_rules! sized {
+    ($size:expr, $t:ident => $body:expr) => {
+        sized!($size, $t => $body; 1 u8, 2 u16, 4 u32, 8 u64)
+    };
+    ($size:expr, $t:ident => $body:expr; $($bytes:literal $plain:ty),*) => {
+        match $size {
+            $($bytes => {
+                type $t = $plain;
+                $body
+            })*
+            _ => {
+                type $t = u128;
+                $body
+            }
+        }
+    };
+}
+
+#[cfg(feature = "dyn_cpu_backend")]
+pub(crate) use sized;
+
+/// Copies `rows` rows of `count` elements, given the strides between rows and between elements.
+///
+/// # Safety
+///
+/// The elements must be readable at `from` and writable at `to`, and not overlap.
+#[inline(always)]
+unsafe fn copy_rows<T: Copy>(
+    from: *const T,
+    from_strides: [isize; 2],
+    to: *mut T,
+    to_strides: [isize; 2],
+    rows: usize,
+    count: usize,
+) {
+    let size = size_of::<T>() as isize;
+    let span = |axis: usize| from_strides[axis].unsigned_abs() + to_strides[axis].unsigned_abs();
+    // The inner loop takes the axis that stays within cache lines, or the long one.
+    let crosswise = rows > count.min(4) && (count < 8 || span(0) < span(1) && span(1) > 128);
+    if from_strides == [size, 0] && to_strides == [count as isize * size, size] {
+        macro_rules! repeat {
+            ($($count:literal)*) => {$(if count == $count {
+                // SAFETY: these are the same accesses, with a count that lets the loop be vectorised.
+                return (0..rows).for_each(|row| unsafe { to.cast::<[T; $count]>().add(row).write_unaligned([from.add(row).read_unaligned(); $count]) });
+            })*};
+        }
+        repeat!(2 3 4);
+    }
+    let (outer, inner) = if crosswise { (1, 0) } else { (0, 1) };
+    let extents = [rows as isize, count as isize];
+    // The hardware does not foresee short runs that lie far apart.
+    let leaps = rows > 1 && span(outer) > 4096 && extents[inner] * size <= 1024;
+    macro_rules! stepping {
+        ($from_stride:expr, $to_stride:expr) => {
+            for row in 0..extents[outer] {
+                if leaps {
+                    for line in (0..extents[inner] * size).step_by(64) {
+                        prefetch(from.wrapping_byte_offset((row + 8) * from_strides[outer] + line));
+                        prefetch(to.wrapping_byte_offset((row + 8) * to_strides[outer] + line));
+                    }
+                }
+                // SAFETY: every access is to one of the elements.
+                unsafe {
+                    let (from, to) =
+                        (from.byte_offset(row * from_strides[outer]), to.byte_offset(row * to_strides[outer]));
+                    let first = from.read_unaligned();
+                    for i in 0..extents[inner] {
+                        let value =
+                            if $from_stride == 0 { first } else { from.byte_offset(i * $from_stride).read_unaligned() };
+                        to.byte_offset(i * $to_stride).write_unaligned(value);
+                    }
+                }
+            }
+        };
+    }
+    // A stride that is a constant lets the loop be vectorised.
+    match from_strides[inner] {
+        stride if to_strides[inner] != size => stepping!(stride, to_strides[inner]),
+        0 => stepping!(0, size),
+        stride if stride == size => stepping!(size, size),
+        stride if stride == -size => stepping!(-size, size),
+        stride if stride == 2 * size => stepping!(2 * size, size),
+        stride if stride == 3 * size => stepping!(3 * size, size),
+        stride if stride == 4 * size => stepping!(4 * size, size),
+        stride => stepping!(stride, size),
+    }
+}
+
+#[inline(always)]
+fn prefetch<T>(_place: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has it, and it reads nothing.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_place.cast())
+    };
+}
+
+/// An operand's strides between rows and between their elements.
+#[inline(always)]
+fn last_strides(operand: &Operand) -> [isize; 2] {
+    match operand.strides[..] {
+        [.., row, element] => [row, element],
+        _ => [0, operand.strides[0]],
+    }
+}
+
+/// Reads a run of `operand` into `buffer`, and repeats the last element up to `padded` elements.
+///
+/// # Safety
+///
+/// The run must lie within the operand, which is on the host or a counter, and not be empty. The
+/// buffer must be aligned, with room for `padded` elements.
+pub(crate) unsafe fn gather(operand: &Operand, run: Run, buffer: *mut u8, padded: usize) {
+    let (size, strides) = (operand.dtype.size(), last_strides(operand));
+    macro_rules! count_as {
+        ($t:ty) => {
+            run.rows(
+                operand,
+                #[inline(always)]
+                |first, done, count, rows| {
+                    for row in 0..rows {
+                        let mut value = first.wrapping_add(row as isize * strides[0]) as $t;
+                        for i in 0..count {
+                            // SAFETY: the buffer has room for the run.
+                            unsafe { buffer.cast::<$t>().add(done + row * count + i).write(value) };
+                            value = value.wrapping_add(strides[1] as $t);
+                        }
+                    }
+                },
+            )
+        };
+    }
+    vectorised(
+        #[inline(always)]
+        move || {
+            match (operand.space, operand.dtype) {
+                (Space::Counter, DType::I32) => count_as!(i32),
+                (Space::Counter, _) => count_as!(i64),
+                _ => sized!(size, T => run.rows(operand, #[inline(always)] |at, done, count, rows| {
+                    let packed = [count * size, size].map(|bytes| bytes as isize);
+                    // SAFETY: the rows lie within the operand and the buffer.
+                    unsafe { copy_rows::<T>(address(at), strides, buffer.cast::<T>().add(done), packed, rows, count) }
+                })),
+            }
+            // SAFETY: the buffer holds the run, and has room for the rest.
+            unsafe {
+                swap_bytes(operand, buffer, run.count);
+                sized!(size, T => {
+                    let last = buffer.cast::<T>().add(run.count - 1).read();
+                    (run.count..padded).for_each(|i| buffer.cast::<T>().add(i).write(last));
+                });
+            }
+        },
+    );
+}
+
+/// Writes `buffer`, which it may change, to a run of `operand`.
+///
+/// # Safety
+///
+/// The run must lie within the operand, which is on the host and writable. The aligned buffer must hold it.
+pub(crate) unsafe fn scatter(operand: &Operand, run: Run, buffer: *mut u8) {
+    let (strides, size) = (last_strides(operand), operand.dtype.size());
+    if !operand.swapped && operand.packed_from(run.shape) == 0 {
+        // SAFETY: the run is that many bytes side by side.
+        return unsafe { buffer.copy_to_nonoverlapping(address(position(operand, run.index)), run.count * size) };
+    }
+    vectorised(
+        #[inline(always)]
+        // SAFETY: each row lies within the operand and the buffer.
+        move || unsafe {
+            swap_bytes(operand, buffer, run.count);
+            sized!(operand.dtype.size(), T => run.rows(operand, #[inline(always)] |at, done, count, rows| {
+                let packed = [count, 1].map(|elements| (elements * size_of::<T>()) as isize);
+                copy_rows::<T>(buffer.cast::<T>().add(done), packed, address(at), strides, rows, count)
+            }));
+        },
+    );
+}
+
+/// # Safety
+///
+/// The aligned buffer must hold `count` elements of the operand's type.
+#[inline(always)]
+unsafe fn swap_bytes(operand: &Operand, buffer: *mut u8, count: usize) {
+    if operand.swapped {
+        let numbers = count << usize::from(operand.dtype.is_complex());
+        sized!(operand.dtype.part().size(), T => {
+            // SAFETY: as the caller promises.
+            for number in unsafe { std::slice::from_raw_parts_mut(buffer.cast::<T>(), numbers) } {
+                *number = number.swap_bytes();
+            }
+        });
+    }
+}

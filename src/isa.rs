@@ -1,0 +1,90 @@
+//! Which vector instructions to use on this CPU.
+
+use std::sync::LazyLock;
+
+use crate::{Error, Result};
+
+/// A way of running functions on the CPU. [`Cpu`](crate::Cpu) picks the best; as a back end, a tier
+/// runs every job in its own way, however small.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    /// The block interpreter, which runs anywhere.
+    Interpreter,
+    /// Machine code for AVX2 with FMA.
+    Avx2,
+    /// Machine code for AVX-512.
+    Avx512,
+}
+
+/// The best tier that the CPU has.
+static HARDWARE: LazyLock<Tier> = LazyLock::new(|| {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::is_x86_feature_detected as has;
+        if has!("avx2") && has!("fma") {
+            let avx512 = has!("avx512f") && has!("avx512dq") && has!("avx512bw") && has!("avx512vl");
+            return if avx512 { Tier::Avx512 } else { Tier::Avx2 };
+        }
+    }
+    Tier::Interpreter
+});
+
+static BEST: LazyLock<Result<Tier>> = LazyLock::new(|| {
+    let cap = std::env::var_os("POINTFUSE_ISA").unwrap_or_default();
+    Ok(Tier::min(
+        *HARDWARE,
+        match cap.to_string_lossy().to_lowercase().as_str() {
+            "" | "avx512" => Tier::Avx512,
+            "avx2" => Tier::Avx2,
+            "portable" => Tier::Interpreter,
+            other => {
+                return Err(Error::Argument(format!("POINTFUSE_ISA is `{other}`: set it to avx512, avx2 or portable")));
+            }
+        },
+    ))
+});
+
+impl Tier {
+    /// The best tier that this CPU has and the variable `POINTFUSE_ISA` allows.
+    pub fn best() -> Result<Tier> {
+        BEST.clone()
+    }
+
+    /// Whether this CPU has the tier.
+    pub fn is_supported(self) -> bool {
+        self <= *HARDWARE
+    }
+
+    /// `interpreter`, `avx2` or `avx512`.
+    pub fn name(self) -> &'static str {
+        ["interpreter", "avx2", "avx512"][self as usize]
+    }
+}
+
+/// Runs `work` compiled for this CPU's vectors. It must be marked `#[inline(always)]`, as must
+/// whatever it calls in its loops.
+#[inline(always)]
+pub(crate) fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[target_feature(enable = "avx512f,avx512dq,avx512bw,avx512vl,avx2,fma")]
+        fn avx512<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+
+        #[target_feature(enable = "avx2,fma")]
+        fn avx2<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+
+        // Only a cap of AVX2 holds Rust's loops back: the portable tier still needs `fma` in hardware.
+        match if matches!(*BEST, Ok(Tier::Avx2)) { Tier::Avx2 } else { *HARDWARE } {
+            // SAFETY: the CPU was found to have these features.
+            Tier::Avx512 => return unsafe { avx512(work) },
+            // SAFETY: likewise.
+            Tier::Avx2 => return unsafe { avx2(work) },
+            Tier::Interpreter => {}
+        }
+    }
+    work()
+}
