@@ -4,7 +4,7 @@
 
 #[cfg(feature = "cpu_backend")]
 mod cpu;
-#[cfg(any(feature = "cpu_backend", feature = "opencl_backend", feature = "cuda_backend"))]
+#[cfg(any(feature = "cpu_backend", feature = "gpu"))]
 mod crew;
 #[cfg(feature = "function")]
 mod cuda;
@@ -15,7 +15,7 @@ mod error;
 mod float_mode;
 #[cfg(feature = "function")]
 mod gpu;
-#[cfg(any(feature = "cpu_backend", feature = "opencl_backend", feature = "cuda_backend"))]
+#[cfg(any(feature = "cpu_backend", feature = "gpu"))]
 mod isa;
 #[cfg(feature = "function")]
 mod kernel;
@@ -23,7 +23,7 @@ mod monitor;
 #[cfg(feature = "function")]
 mod opencl;
 mod program;
-#[cfg_attr(not(any(feature = "opencl_backend", feature = "cuda_backend")), allow(dead_code))]
+#[cfg_attr(not(feature = "gpu"), allow(dead_code))]
 mod relay;
 mod render;
 #[cfg(feature = "function")]
@@ -43,7 +43,13 @@ pub use render::{Params, Render};
 #[cfg(feature = "function")]
 pub use run::{Evaluate, Job};
 #[cfg(feature = "function")]
-pub use {cuda::*, device::*, gpu::*, opencl::*};
+pub use {device::*, gpu::*};
+
+#[cfg(feature = "function")]
+device::register! {
+    cuda: "cuda_backend",
+    opencl: "opencl_backend",
+}
 
 /// The traits whose methods programs are made and run with.
 pub mod prelude {

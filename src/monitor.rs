@@ -27,7 +27,7 @@ struct Record {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Place {
-    /// `cpu`, `interpreter`, `opencl` or `cuda`.
+    /// The name of the back end, such as `cpu` or `cuda`.
     pub backend: &'static str,
     /// The name of the GPU, if it was one.
     pub device: Option<&'static str>,
@@ -90,13 +90,13 @@ impl Monitor {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Control<'a> {
     pub monitor: Option<&'a Monitor>,
-    #[cfg(any(feature = "cpu_backend", feature = "opencl_backend", feature = "cuda_backend"))]
+    #[cfg(any(feature = "cpu_backend", feature = "gpu"))]
     pub pool: Option<&'a rayon::ThreadPool>,
 }
 
 impl Control<'_> {
     /// How many threads the run's pool has. Asking starts rayon's global pool, if that is the one.
-    #[cfg(any(feature = "cpu_backend", feature = "opencl_backend", feature = "cuda_backend"))]
+    #[cfg(any(feature = "cpu_backend", feature = "gpu"))]
     pub fn threads(&self) -> usize {
         self.pool.map_or_else(rayon::current_num_threads, rayon::ThreadPool::current_num_threads)
     }
@@ -125,7 +125,7 @@ impl Control<'_> {
     }
 
     /// Records why a GPU's work goes to the CPU.
-    #[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
+    #[cfg(feature = "gpu")]
     pub fn fell_back(&self, error: Error) {
         if let Some(monitor) = self.monitor {
             monitor.record().fallback.get_or_insert(error);

@@ -43,7 +43,7 @@ impl Engine {
             monitor: Monitor::new(),
             seed: running.seed.unwrap_or_else(|| RandomState::new().hash_one(0)),
             contract: source.contract,
-            piece_bytes: if matches!(backend.name(), "opencl" | "cuda") { LARGE_PIECE } else { SMALL_PIECE }.into(),
+            piece_bytes: if backend.is_gpu() { LARGE_PIECE } else { SMALL_PIECE }.into(),
             woken: Once::new(),
             began,
             ready: Instant::now(),
@@ -64,7 +64,7 @@ impl Engine {
     /// Computes a piece of so many bytes, and learns from its time.
     ///
     /// The automatic choice sees one piece at a time, and no small piece repays starting a GPU. So when
-    /// computing proves far slower than writing, pieces grow, and if that goes on, CUDA is started for them.
+    /// computing proves far slower than writing, pieces grow, and if that goes on, a GPU is started for them.
     pub fn paced<T>(&self, bytes: usize, compute: impl FnOnce() -> T) -> T {
         const SLOW_BYTE: Duration = Duration::from_nanos(5);
         const LONG_JOB: Duration = Duration::from_secs(1);
@@ -74,7 +74,7 @@ impl Engine {
         {
             self.piece_bytes.store(LARGE_PIECE, Relaxed);
             if self.ready.elapsed() > LONG_JOB {
-                self.woken.call_once(|| drop(DeviceBackend::by_name("cuda", None)));
+                self.woken.call_once(DeviceBackend::wake_gpu);
             }
         }
         result

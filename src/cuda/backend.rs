@@ -1,10 +1,8 @@
 //! The public face of the CUDA back end.
 
-use std::ops::Deref;
-
 use super::driver::{self, CudaDriver};
 use crate::data::Strided;
-use crate::gpu::run::Catalog;
+use crate::gpu::run::{Catalog, wraps_gpu};
 use crate::{DType, DeviceArray, Error, Gpu, Result, View, ViewMut};
 
 pub(crate) static DEVICES: Catalog = Catalog::new("cuda", driver::is_installed, driver::find);
@@ -27,18 +25,8 @@ impl Cuda {
         DEVICES.open(Some(selector)).map(Cuda)
     }
 
-    /// The same device, if it is one of CUDA's.
-    pub fn from_gpu(gpu: Gpu) -> Option<Cuda> {
-        gpu.driver::<CudaDriver>().map(|_| Cuda(gpu))
-    }
-
     fn driver(&self) -> &'static CudaDriver {
         self.0.driver().expect("only a device of CUDA is wrapped")
-    }
-
-    /// The device's number in CUDA and in DLPack.
-    pub fn ordinal(&self) -> usize {
-        self.driver().ordinal()
     }
 
     /// The device pointer to the first element of an array, or nothing if it is on another device.
@@ -94,10 +82,4 @@ impl Cuda {
     }
 }
 
-impl Deref for Cuda {
-    type Target = Gpu;
-
-    fn deref(&self) -> &Gpu {
-        &self.0
-    }
-}
+wraps_gpu!(Cuda);

@@ -56,7 +56,7 @@ pub(super) fn find() -> Result<Vec<Entry>, String> {
     }
     let entry = |ordinal| {
         let device = result::device::get(ordinal)?;
-        let open = move || Ok(Box::new(CudaDriver::open(device, ordinal as usize, version)?) as Box<dyn Driver>);
+        let open = move || Ok(Box::new(CudaDriver::open(device, version)?) as Box<dyn Driver>);
         Ok(Entry::new("cuda", result::device::get_name(device)?, true, Box::new(open)))
     };
     (0..result::device::get_count().map_err(reason)?).map(entry).collect::<Result<_, _>>().map_err(reason)
@@ -80,14 +80,13 @@ impl Context {
 
 pub(super) struct CudaDriver {
     context: Context,
-    ordinal: usize,
     units: usize,
     compiler: PtxCompiler,
     specs: Specs,
 }
 
 impl CudaDriver {
-    fn open(device: CUdevice, ordinal: usize, version: i32) -> Result<CudaDriver> {
+    fn open(device: CUdevice, version: i32) -> Result<CudaDriver> {
         // SAFETY: the driver gave the device, and the call writes one integer.
         let attribute = |name| unsafe { cu!(new cuDeviceGetAttribute(name, device)).map(|value: i32| value as usize) };
         let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
@@ -111,11 +110,7 @@ impl CudaDriver {
         };
         let (context, compiler) =
             (Context(CUcontext::expose_provenance(context)), PtxCompiler::for_capability(major as u32));
-        Ok(CudaDriver { context, ordinal, units, compiler, specs })
-    }
-
-    pub fn ordinal(&self) -> usize {
-        self.ordinal
+        Ok(CudaDriver { context, units, compiler, specs })
     }
 
     /// # Safety

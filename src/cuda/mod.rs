@@ -1,11 +1,13 @@
 //! The CUDA back end: a printer of PTX, and the calls into NVIDIA's driver.
 
 #[cfg(feature = "cuda_backend")]
-pub(crate) mod backend;
+mod backend;
 #[cfg(feature = "cuda_backend")]
 mod driver;
 mod ptx;
 
 #[cfg(feature = "cuda_backend")]
 pub use backend::Cuda;
+#[cfg(feature = "cuda_backend")]
+pub(crate) use backend::DEVICES;
 pub use ptx::PtxCompiler;

@@ -129,7 +129,7 @@ impl<'a> Call<'a> {
 
     /// Uses the threads of `pool` instead of the current rayon pool's. Unlike `ThreadPool::install`,
     /// it leaves a small job on the calling thread.
-    #[cfg(any(feature = "cpu_backend", feature = "opencl_backend", feature = "cuda_backend"))]
+    #[cfg(any(feature = "cpu_backend", feature = "gpu"))]
     pub fn pool(mut self, pool: &'a rayon::ThreadPool) -> Self {
         self.control.pool = Some(pool);
         self

@@ -2,7 +2,7 @@
 
 mod array;
 mod call;
-#[cfg(any(feature = "cpu_backend", feature = "opencl_backend", feature = "cuda_backend"))]
+#[cfg(any(feature = "cpu_backend", feature = "gpu"))]
 pub(crate) mod copy;
 mod element;
 pub(crate) mod nest;

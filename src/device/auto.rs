@@ -3,12 +3,11 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use super::CATALOGS;
 use super::backend::Host;
 use crate::data::Space;
 use crate::gpu::run::{Cost, Pieces};
 use crate::run::{Device, Pass};
-use crate::{Error, Gpu, Result};
+use crate::{CATALOGS, Error, Gpu, Result};
 
 /// The seconds that it takes to start a driver and open a device,
 const WAKING: f64 = 0.6;
@@ -34,7 +33,7 @@ pub(crate) trait Fleet {
 }
 
 /// The machine's own. An OpenCL device that is the host's processor is not among them: the JIT is faster.
-struct Installed;
+pub(super) struct Installed;
 
 impl Fleet for Installed {
     fn may_have_gpu(&self) -> bool {
@@ -55,10 +54,12 @@ pub(super) fn launch(pass: &Pass) -> Result<()> {
     if let Some(device) = pass.nest.operands.iter().find_map(|operand| operand.space.device()) {
         return Gpu::with_id(device).launch(pass);
     }
-    if cfg!(feature = "dyn_cpu_backend") {
-        return balance(pass, &Host::Best, &Installed);
+    match CATALOGS.first() {
+        Some(first) if !cfg!(feature = "dyn_cpu_backend") => {
+            Installed.wake().map_or_else(|| first.open(None), Ok)?.launch(pass)
+        }
+        _ => balance(pass, &Host::Best, &Installed),
     }
-    Installed.wake().map_or_else(|| CATALOGS[0].open(None), Ok)?.launch(pass)
 }
 
 /// The estimates for one pass over host arrays.

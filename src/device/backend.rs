@@ -3,10 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::not_built;
+use super::{gpu_feature, not_built};
 use crate::run::{Device, Held, Pass, Plans, Runner};
 use crate::{Backend, DType, Error, Evaluate, Function, Result};
-#[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
+#[cfg(feature = "gpu")]
 use {super::auto, crate::Gpu};
 
 /// A back end that is chosen at run time. Every one gives the same bits.
@@ -18,7 +18,7 @@ enum Choice {
     #[default]
     Auto,
     Host(Host),
-    #[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
+    #[cfg(feature = "gpu")]
     Gpu(Gpu),
 }
 
@@ -31,7 +31,7 @@ pub(crate) enum Host {
 
 impl DeviceBackend {
     /// The names that [`by_name`](Self::by_name) takes.
-    pub const NAMES: [&str; 5] = ["auto", "cpu", "interpreter", "opencl", "cuda"];
+    pub const NAMES: [&str; crate::BACKEND_NAMES.len()] = crate::BACKEND_NAMES;
 
     /// Runs each pass wherever it should finish first, counting transfers, compiling and starting a driver.
     ///
@@ -43,18 +43,18 @@ impl DeviceBackend {
 
     /// The back end with this name. Unless it is `auto`, it never falls back to another.
     ///
-    /// For `opencl` and `cuda`, `device` is a device's number in [`devices`](crate::devices) or a part of its name.
+    /// For a GPU back end, `device` is a device's number in [`devices`](crate::devices) or a part of its name.
     pub fn by_name(name: &str, device: Option<&str>) -> Result<DeviceBackend> {
         let Some(name) = Self::NAMES.into_iter().find(|&known| known == name) else {
             return Err(Error::Argument(format!("`{name}` is not a back end: use one of {}", Self::NAMES.join(", "))));
         };
-        #[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
+        #[cfg(feature = "gpu")]
         if let Some(catalog) = super::catalog(name) {
             return catalog.open(device).map(DeviceBackend::from);
         }
         match (name, device) {
-            ("opencl" | "cuda", _) => Err(not_built(name)),
-            (_, Some(_)) => Err(Error::Argument(format!("a device can be chosen for opencl or cuda, not for {name}"))),
+            _ if gpu_feature(name).is_some() => Err(not_built(name)),
+            (_, Some(_)) => Err(Error::Argument(format!("a device can be chosen for a GPU back end, not for {name}"))),
             ("auto", _) => Ok(DeviceBackend::auto_detect()),
             _ if !cfg!(feature = "dyn_cpu_backend") => Err(not_built(name)),
             _ => Ok(DeviceBackend(Choice::Host(if name == "cpu" { Host::Best } else { Host::Interpreter }))),
@@ -66,13 +66,26 @@ impl DeviceBackend {
         match self.0 {
             Choice::Auto => "auto",
             Choice::Host(host) => host.name(),
-            #[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
+            #[cfg(feature = "gpu")]
             Choice::Gpu(gpu) => gpu.backend(),
         }
     }
 
-    /// The device, if it is `opencl` or `cuda`.
-    #[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
+    /// Whether it is a GPU back end, chosen by name.
+    pub fn is_gpu(&self) -> bool {
+        !matches!(self.0, Choice::Auto | Choice::Host(_))
+    }
+
+    /// Opens the GPU that the automatic choice prefers, if there is one, so that it counts on no start-up time.
+    ///
+    /// It is for a caller that runs a long job in pieces, none of which would repay starting a driver.
+    pub fn wake_gpu() {
+        #[cfg(feature = "gpu")]
+        auto::Fleet::wake(&auto::Installed);
+    }
+
+    /// The device, if it is a GPU back end.
+    #[cfg(feature = "gpu")]
     pub fn gpu(&self) -> Option<Gpu> {
         if let Choice::Gpu(gpu) = self.0 { Some(gpu) } else { None }
     }
@@ -90,7 +103,7 @@ impl FromStr for DeviceBackend {
 
 impl fmt::Display for DeviceBackend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        #[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
+        #[cfg(feature = "gpu")]
         if let Some(gpu) = self.gpu() {
             return write!(f, "{gpu:?}");
         }
@@ -121,18 +134,18 @@ impl Device for Choice {
     fn launch(&self, pass: &Pass) -> Result<()> {
         match self {
             Choice::Host(host) => host.launch(pass),
-            #[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
+            #[cfg(feature = "gpu")]
             Choice::Gpu(gpu) => gpu.launch(pass),
-            #[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
+            #[cfg(feature = "gpu")]
             Choice::Auto => auto::launch(pass),
-            #[cfg(not(any(feature = "opencl_backend", feature = "cuda_backend")))]
+            #[cfg(not(feature = "gpu"))]
             Choice::Auto => Host::Best.launch(pass),
         }
     }
 
     fn temporary(&self, dtype: DType, shape: &[usize], resident: Option<u64>) -> Result<Held> {
         match resident {
-            #[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
+            #[cfg(feature = "gpu")]
             Some(device) => Gpu::with_id(device).temporary(dtype, shape, resident),
             _ => Held::host(dtype, shape),
         }
@@ -160,30 +173,18 @@ impl Evaluate for DeviceProgram {
     }
 }
 
-/// Implements [`Backend`] for a type that converts to a [`DeviceBackend`].
-macro_rules! backend {
-    ($backend:ty $(, |$this:ident| $gpu:expr)?) => {
-        impl Backend<&Function> for $backend {
-            type Error = Error;
-            type Program = DeviceProgram;
+impl Backend<&Function> for DeviceBackend {
+    type Error = Error;
+    type Program = DeviceProgram;
 
-            fn create_program(&self, function: &Function) -> Result<DeviceProgram> {
-                Ok(DeviceProgram { function: function.clone(), plans: Plans::default(), backend: (*self).into() })
-            }
-        }
-
-        $(impl From<$backend> for DeviceBackend {
-            fn from($this: $backend) -> DeviceBackend {
-                DeviceBackend(Choice::Gpu($gpu))
-            }
-        })?
-    };
+    fn create_program(&self, function: &Function) -> Result<DeviceProgram> {
+        Ok(DeviceProgram { function: function.clone(), plans: Plans::default(), backend: *self })
+    }
 }
 
-backend!(DeviceBackend);
-#[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
-backend!(Gpu, |gpu| gpu);
-#[cfg(feature = "opencl_backend")]
-backend!(crate::OpenCl, |opencl| *opencl);
-#[cfg(feature = "cuda_backend")]
-backend!(crate::Cuda, |cuda| *cuda);
+#[cfg(feature = "gpu")]
+impl From<Gpu> for DeviceBackend {
+    fn from(gpu: Gpu) -> DeviceBackend {
+        DeviceBackend(Choice::Gpu(gpu))
+    }
+}

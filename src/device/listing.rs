@@ -7,9 +7,9 @@ use crate::{HelloBackend, Kernel, Result};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DeviceInfo {
-    /// `cpu`, `opencl` or `cuda`.
+    /// The name of its back end, such as `cpu` or `cuda`.
     pub backend: &'static str,
-    /// The number that selects it within `opencl` or `cuda`.
+    /// The number that selects it within a GPU back end.
     pub index: Option<usize>,
     /// Its name; for the CPU, that of its best tier. It is empty for a back end that has no device.
     pub name: String,
@@ -29,8 +29,8 @@ pub fn devices() -> Vec<DeviceInfo> {
     #[cfg(feature = "dyn_cpu_backend")]
     let cpu = DeviceInfo { name: crate::Tier::best().map_or("", crate::Tier::name).into(), ..cpu };
     let mut all = vec![cpu];
-    for backend in ["cuda", "opencl"] {
-        #[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
+    for &(backend, _) in crate::GPU_BACKENDS {
+        #[cfg(feature = "gpu")]
         if let Some(catalog) = super::catalog(backend) {
             let describe = |(index, entry): (usize, &crate::gpu::run::Entry)| {
                 let gpu = entry.open();

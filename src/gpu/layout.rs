@@ -39,7 +39,7 @@ pub(crate) struct Access {
 
 /// Which thread computes which points.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(not(any(feature = "opencl_backend", feature = "cuda_backend")), allow(dead_code))]
+#[cfg_attr(not(feature = "gpu"), allow(dead_code))]
 pub(crate) enum Schedule {
     /// Each thread takes `width` neighbours, `rounds` times. The last axis is a multiple of the width.
     Fixed { width: u32, rounds: u32 },

@@ -2,9 +2,9 @@
 
 pub(crate) mod code;
 mod layout;
-#[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
+#[cfg(feature = "gpu")]
 pub(crate) mod run;
 
 pub use layout::GpuLayout;
-#[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
+#[cfg(feature = "gpu")]
 pub use run::{DeviceArray, Gpu, LoopSchedule};

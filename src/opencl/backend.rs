@@ -1,8 +1,6 @@
 //! The public face of the OpenCL back end.
 
-use std::ops::Deref;
-
-use crate::gpu::run::Catalog;
+use crate::gpu::run::{Catalog, wraps_gpu};
 use crate::{Gpu, Result};
 
 pub(crate) static DEVICES: Catalog = Catalog::new("opencl", || true, super::driver::find);
@@ -23,10 +21,4 @@ impl OpenCl {
     }
 }
 
-impl Deref for OpenCl {
-    type Target = Gpu;
-
-    fn deref(&self) -> &Gpu {
-        &self.0
-    }
-}
+wraps_gpu!(OpenCl);

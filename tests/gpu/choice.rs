@@ -27,7 +27,7 @@ pub fn devices_are_listed_and_selected(gpu: Gpu) {
 #[test]
 fn names_are_checked() {
     assert_eq!("interpreter".parse::<DeviceBackend>().unwrap().name(), "interpreter");
-    assert!("gpu".parse::<DeviceBackend>().unwrap_err().to_string().contains("auto, cpu, interpreter, opencl, cuda"));
+    assert!("gpu".parse::<DeviceBackend>().unwrap_err().to_string().contains("auto, cpu, interpreter, cuda, opencl"));
     assert!(matches!("cpu:0".parse::<DeviceBackend>(), Err(Error::Argument(_))));
 }
 

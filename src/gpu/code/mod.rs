@@ -15,7 +15,7 @@ use std::fmt;
 use arrayvec::ArrayVec;
 use pointfuse_dyn::ir::{self, Op, Ty};
 
-#[cfg(any(feature = "opencl_backend", feature = "cuda_backend"))]
+#[cfg(feature = "gpu")]
 pub(crate) use self::fold::combiner;
 use self::operands::Operands;
 pub(crate) use self::tables::Tables;

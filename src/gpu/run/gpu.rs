@@ -12,9 +12,9 @@ use super::slot::Slot;
 use super::{DeviceArray, Driver, Specs, lock};
 use crate::kernel::Cache;
 use crate::run::{Device, Held, Pass, Variant};
-use crate::{DType, Result};
+use crate::{Backend, DType, DeviceBackend, DeviceProgram, Error, Function, Result};
 
-/// A device of OpenCL or CUDA, which holds [`DeviceArray`]s and runs functions.
+/// A device of any GPU back end, which holds [`DeviceArray`]s and runs functions.
 ///
 /// A device is opened once and stays open until the process ends, so this is a cheap handle.
 #[derive(Clone, Copy)]
@@ -76,7 +76,7 @@ impl Gpu {
         Gpu { shared: lock(&OPEN)[id as usize], loops: LoopSchedule::default() }
     }
 
-    /// `opencl` or `cuda`.
+    /// The name of its back end, such as `cuda`.
     pub fn backend(&self) -> &'static str {
         self.shared.backend
     }
@@ -98,7 +98,7 @@ impl Gpu {
     }
 
     /// The space of one of its buffers.
-    #[cfg(feature = "cuda_backend")]
+    #[allow(dead_code, reason = "only back ends that share memory with other libraries need it")]
     pub(crate) fn space(&self, buffer: usize) -> crate::data::Space {
         crate::data::Space::Device { device: self.shared.id, buffer }
     }
@@ -112,11 +112,50 @@ impl Gpu {
         &self.shared.specs
     }
 
-    #[cfg(feature = "cuda_backend")]
+    #[allow(dead_code, reason = "only back ends that share memory with other libraries need it")]
     pub(crate) fn driver<D: Driver>(&self) -> Option<&'static D> {
         (&*self.shared.driver as &dyn std::any::Any).downcast_ref()
     }
 }
+
+impl Backend<&Function> for Gpu {
+    type Error = Error;
+    type Program = DeviceProgram;
+
+    fn create_program(&self, function: &Function) -> Result<DeviceProgram> {
+        DeviceBackend::from(*self).create_program(function)
+    }
+}
+
+/// Makes a back end of a tuple struct around a [`Gpu`].
+macro_rules! wraps_gpu {
+    ($wrapper:ty) => {
+        impl std::ops::Deref for $wrapper {
+            type Target = $crate::Gpu;
+
+            fn deref(&self) -> &$crate::Gpu {
+                &self.0
+            }
+        }
+
+        impl From<$wrapper> for $crate::DeviceBackend {
+            fn from(wrapper: $wrapper) -> Self {
+                wrapper.0.into()
+            }
+        }
+
+        impl $crate::Backend<&$crate::Function> for $wrapper {
+            type Error = $crate::Error;
+            type Program = $crate::DeviceProgram;
+
+            fn create_program(&self, function: &$crate::Function) -> $crate::Result<Self::Program> {
+                self.0.create_program(function)
+            }
+        }
+    };
+}
+
+pub(crate) use wraps_gpu;
 
 impl PartialEq for Gpu {
     /// Whether both are the same device.

@@ -6,11 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use pointfuse_dyn::ir;
 
-use crate::device::CATALOGS;
 use crate::gpu::code::tests::available;
 use crate::gpu::run::disk::Disk;
 use crate::gpu::run::{Address, Driver, Emit, Gpu, Module, Queue, Specs};
-use crate::{Error, Result};
+use crate::{CATALOGS, Error, Result};
 
 /// What a rig claims to have. It refuses any block that is larger.
 pub const MEMORY: usize = 1 << 20;
