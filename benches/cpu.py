@@ -21,6 +21,7 @@ import pointfuse as pf
 from libraries import PEERS, Run, Unsupported, Work, ours
 
 LARGE = 1 << 23
+TURNS = 5
 OPTION = (
     "S = 50 + 50*a; K = 50 + 50*b; T = c + 0.25; s = 0.3*sqrt(T); d = (log(S/K) + 0.065*T)/s;"
     "0.5*S*(1 + erf(d*0.7071067811865476)) - 0.5*K*exp(-0.02*T)*(1 + erf((d - s)*0.7071067811865476))"
@@ -133,18 +134,39 @@ def agrees(result: Any, expected: Any) -> bool:
     return bool(np.mean(close) > 0.999)
 
 
-def median_time(run: Run, seconds: float, pause: float = 0.25) -> float:
-    """The median nanoseconds of a call. The pause outlasts the 200 ms that OpenMP's threads spin for."""
-    time.sleep(pause)
+def median_time(run: Run, seconds: float) -> float:
+    """The median nanoseconds of a call."""
     times: list[float] = []
     deadline, batch = time.perf_counter() + seconds, 1
-    while len(times) < 3 or time.perf_counter() < deadline:
+    while len(times) < 2 or time.perf_counter() < deadline:
         start = time.perf_counter_ns()
         for _ in range(batch):
             run()
         times.append((time.perf_counter_ns() - start) / batch)
         batch = 20 if times[-1] < 20_000 else 1
-    return statistics.median(times)
+    return statistics.median_low(times)
+
+
+def settle() -> None:
+    """Waits until no library's threads are spinning. OpenMP's may for 200 ms."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - before < 0.001:
+            return
+
+
+def in_turn(runs: dict[str, Run], seconds: float) -> dict[str, float]:
+    """The median of several turns of each library, so that all meet the same changes in the machine's load."""
+    turns: dict[str, list[float]] = {library: [] for library in runs}
+    for _ in range(TURNS):
+        for library, run in runs.items():
+            # A peer that is far behind another needs no second look.
+            best = min((min(times) for peer, times in turns.items() if times and peer != "ours"), default=0)
+            if library == "ours" or not turns[library] or min(turns[library]) < 3 * best:
+                settle()
+                turns[library].append(median_time(run, seconds / TURNS))
+    return {library: statistics.median(times) for library, times in turns.items()}
 
 
 def report(section: str, name: str, ours: float, peers: dict[str, float], **more: float) -> None:
@@ -163,9 +185,8 @@ def measure(section: str, name: str, job: Work, peers: Iterable[str]) -> None:
                 sys.exit(f"NumPy disagrees on {name}: {job.formula}")
             print(f"{peer} is left out of {name}: it disagrees with NumPy", file=sys.stderr)
             del runs[peer]
-    seconds, pause = (0.01 if section == "indices" else 0.12), (0.25 if "torch.compile" in runs else 0)
-    count = max(array.size for array in [job.expected, *job.arrays.values()])
-    times = {library: median_time(run, seconds, pause) / count for library, run in runs.items()}
+        count = max(array.size for array in [job.expected, *job.arrays.values()])
+    times = {library: whole / count for library, whole in in_turn(runs, 0.01 if section == "indices" else 0.2).items()}
     moved = sum(array.nbytes for array in [job.expected, *job.arrays.values()]) / count
     report(section, name, times.pop("ours"), times, bytes=moved)
 
@@ -187,7 +208,7 @@ def first_calls() -> None:
         "numexpr": lambda: numexpr.evaluate(next(texts), arrays, {}),
         "symjit": lambda: symjit.compile_func(symbols, next(expressions))(*arrays.values()),
     }
-    times = {library: median_time(run, 0.2) for library, run in runs.items()}
+    times = in_turn(runs, 0.2)
     report("first", "a new formula on 200 rows", times.pop("ours"), times)
 
 

@@ -41,7 +41,7 @@ pub use pointfuse_dyn::*;
 pub use program::{Backend, ComputePoint, Dynamic, Program, Static};
 pub use render::{Params, Render};
 #[cfg(feature = "function")]
-pub use run::{Evaluate, Job};
+pub use run::{Evaluate, Flat, FlatArg, Job};
 #[cfg(feature = "function")]
 pub use {device::*, gpu::*};
 

@@ -6,6 +6,7 @@
 mod dlpack;
 mod error;
 mod evaluate;
+mod flat;
 mod function;
 mod memory;
 mod point;

@@ -66,25 +66,32 @@ pub fn scalar_as_array<'py>(value: &Bound<'py, PyAny>) -> PyResult<Option<Bound<
     }
 }
 
+/// NumPy's numbers for the types. Where two are for one type, the first is the usual one.
+const NUMBERS: [(NPY_TYPES, DType); 15] = {
+    use {DType::*, NPY_TYPES::*};
+    let wide = size_of::<std::ffi::c_long>() == 8;
+    [
+        (NPY_DOUBLE, F64),
+        (NPY_FLOAT, F32),
+        (NPY_INT, I32),
+        (NPY_UINT, U32),
+        (NPY_LONG, if wide { I64 } else { I32 }),
+        (NPY_ULONG, if wide { U64 } else { U32 }),
+        (NPY_LONGLONG, I64),
+        (NPY_ULONGLONG, U64),
+        (NPY_BOOL, Bool),
+        (NPY_BYTE, I8),
+        (NPY_UBYTE, U8),
+        (NPY_SHORT, I16),
+        (NPY_USHORT, U16),
+        (NPY_CFLOAT, C64),
+        (NPY_CDOUBLE, C128),
+    ]
+};
+
 /// NumPy's object for a type.
 pub fn descriptor(py: Python<'_>, dtype: DType) -> Bound<'_, PyArrayDescr> {
-    use NPY_TYPES::*;
-    let wide = size_of::<std::ffi::c_long>() == 8;
-    let number = match dtype {
-        DType::Bool => NPY_BOOL,
-        DType::I8 => NPY_BYTE,
-        DType::I16 => NPY_SHORT,
-        DType::I32 => NPY_INT,
-        DType::I64 => [NPY_LONGLONG, NPY_LONG][usize::from(wide)],
-        DType::U8 => NPY_UBYTE,
-        DType::U16 => NPY_USHORT,
-        DType::U32 => NPY_UINT,
-        DType::U64 => [NPY_ULONGLONG, NPY_ULONG][usize::from(wide)],
-        DType::F32 => NPY_FLOAT,
-        DType::F64 => NPY_DOUBLE,
-        DType::C64 => NPY_CFLOAT,
-        DType::C128 => NPY_CDOUBLE,
-    };
+    let (number, _) = *NUMBERS.iter().find(|(_, of)| *of == dtype).expect("NumPy has every type");
     // SAFETY: for a built-in type, it gives a new reference to a descriptor.
     unsafe {
         Bound::from_owned_ptr(py, PY_ARRAY_API.PyArray_DescrFromType(py, number as _).cast()).cast_into_unchecked()
@@ -153,29 +160,66 @@ pub fn packed(dtype: DType, shape: &[usize], order: impl Iterator<Item = usize>)
     strides
 }
 
+/// A NumPy array that is not of a subclass.
+#[derive(Clone, Copy)]
+pub struct NumpyArray<'a, 'py>(&'a Bound<'py, PyUntypedArray>);
+
+impl<'a, 'py> NumpyArray<'a, 'py> {
+    #[inline]
+    pub fn of(value: &'a Bound<'py, PyAny>) -> Option<Self> {
+        // SAFETY: it compares the type of a live object, which is cast only if it is an array.
+        unsafe { (npyffi::PyArray_CheckExact(value.py(), value.as_ptr()) != 0).then(|| Self(value.cast_unchecked())) }
+    }
+
+    #[inline]
+    pub fn first(self) -> *mut u8 {
+        // SAFETY: the pointer is to the live array.
+        unsafe { (*self.0.as_array_ptr()).fields.data.cast() }
+    }
+
+    /// Whether it has all of these flags.
+    #[inline]
+    pub fn has(self, flags: i32) -> bool {
+        // SAFETY: the pointer is to the live array.
+        unsafe { (*self.0.as_array_ptr()).fields.flags & flags == flags }
+    }
+
+    #[inline]
+    pub fn shape(self) -> &'a [usize] {
+        self.0.shape()
+    }
+
+    #[inline]
+    fn descriptor(self) -> &'a PyArray_Descr {
+        // SAFETY: the live array holds its descriptor.
+        unsafe { &*(*self.0.as_array_ptr()).fields.descr }
+    }
+
+    #[inline]
+    pub fn dtype(self) -> Option<DType> {
+        NUMBERS.iter().find(|(number, _)| *number as i32 == self.descriptor().fields.type_num).map(|&(_, dtype)| dtype)
+    }
+
+    #[inline]
+    pub fn is_swapped(self) -> bool {
+        self.descriptor().fields.byteorder as u8 == if cfg!(target_endian = "big") { b'<' } else { b'>' }
+    }
+}
+
 impl Memory {
     /// The elements of a plain NumPy array or of a DLPack capsule. `name` is what an error calls it.
     #[inline]
     pub fn of(value: &Bound<PyAny>, name: &str) -> PyResult<Option<Memory>> {
-        // SAFETY: it compares the type of a live object.
-        if unsafe { npyffi::PyArray_CheckExact(value.py(), value.as_ptr()) } == 0 {
+        let Some(array) = NumpyArray::of(value) else {
             return value.cast::<PyCapsule>().ok().map(|capsule| dlpack::memory(capsule, name)).transpose();
-        }
-        // SAFETY: it was just found to be an array.
-        let array = unsafe { value.cast_unchecked::<PyUntypedArray>() };
-        let descriptor = array.dtype();
-        // Types that other libraries add, such as bfloat16, reuse the letters of NumPy's own.
-        let is_numpys = descriptor.num() <= NPY_TYPES::NPY_CLONGDOUBLE as i32;
-        let dtype = dtype_of(descriptor.kind(), descriptor.itemsize()).filter(|_| is_numpys);
-        // SAFETY: the pointer is to the live array.
-        let fields = unsafe { &(*array.as_array_ptr()).fields };
+        };
         Ok(Some(Memory {
-            first: fields.data.cast(),
-            dtype: dtype.ok_or_else(|| unsupported(name, &descriptor))?,
-            swapped: descriptor.is_native_byteorder() == Some(false),
-            writable: fields.flags & NPY_ARRAY_WRITEABLE != 0,
+            first: array.first(),
+            dtype: array.dtype().ok_or_else(|| unsupported(name, array.0.dtype()))?,
+            swapped: array.is_swapped(),
+            writable: array.has(NPY_ARRAY_WRITEABLE),
             shape: dims(array.shape()),
-            strides: dims(array.strides()),
+            strides: dims(array.0.strides()),
             device: None,
         }))
     }

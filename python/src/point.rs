@@ -4,7 +4,6 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, TryLockError};
 
-use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pointfuse::{Backend, Cpu, DType, Job, Operation, Point};
 use pyo3::prelude::*;
 use pyo3::types::PyFloat;
@@ -12,7 +11,7 @@ use smallvec::SmallVec;
 
 use crate::error::Result;
 use crate::function::Compiled;
-use crate::memory::new_array;
+use crate::memory::{NumpyArray, new_array};
 use crate::results::{Objects, returned};
 use crate::run::{Request, WORTH_DETACHING};
 use crate::threads;
@@ -83,7 +82,7 @@ impl Shortcut {
             // SAFETY: the array is new and row-major, and has an `f64` for each of these outputs.
             unsafe {
                 let array = new_array(py, DType::F64, shape, None, None)?;
-                let first = (*array.cast_unchecked::<PyUntypedArray>().as_array_ptr()).fields.data.cast::<f64>();
+                let first = NumpyArray::of(&array).expect("NumPy has made it").first().cast::<f64>();
                 first.copy_from_nonoverlapping(results[outputs.clone()].as_ptr(), outputs.len());
                 returned(array)
             }

@@ -15,7 +15,7 @@ use crate::error::{Result, warn};
 use crate::function::Compiled;
 use crate::memory::{self, Dims, Memory};
 use crate::results::{Objects, Types, returned};
-use crate::threads;
+use crate::{flat, threads};
 
 /// The operations, over all points, from which a run is worth giving up the GIL for.
 pub const WORTH_DETACHING: usize = 1 << 15;
@@ -105,6 +105,9 @@ impl Compiled {
     /// The arrays of results, or nothing if an argument is of another library's type.
     pub fn run<'py>(&self, py: Python<'py>, request: &mut Request<'py>) -> Result<Option<Objects<'py>>> {
         if let Some(arrays) = self.point.run(py, self, request)? {
+            return Ok(Some(arrays));
+        }
+        if let Some(arrays) = flat::run(py, self, request)? {
             return Ok(Some(arrays));
         }
         let (pool, monitor, program) = (threads::pool(py)?, Monitor::new(), self.program(py)?);

@@ -33,10 +33,10 @@ pub(super) struct Cost {
 impl Cost {
     pub const UNKNOWN: Cost = Cost { nanoseconds: 0.0, is_guess: true };
 
-    /// Whether so many units are sure to be done soonest by one thread.
+    /// The most units that are sure to be done soonest by one thread.
     #[inline]
-    pub fn is_brief(self, units: usize) -> bool {
-        !self.is_guess && self.nanoseconds * (units as f64) < 2.0 * WORTH_SHARING
+    pub fn brief_units(self) -> usize {
+        if self.is_guess { 0 } else { (2.0 * WORTH_SHARING / self.nanoseconds) as usize }
     }
 }
 
@@ -116,7 +116,7 @@ impl<'a> Work<'a> {
                 (0..threads).map(|part| Part { next: edge(part).into(), end: edge(part + 1) }).collect();
             crew::share(self.control.pool, threads, &|number| worker(&mut self.claims(&parts, number)));
         }
-        if !self.cost.is_brief(self.units) {
+        if self.units > self.cost.brief_units() {
             LAST_JOB.set(Some(Instant::now()));
         }
         self.control.check()

@@ -50,7 +50,7 @@ fn render(runner: Runner, params: &Params, call: &Call, out: ViewMut) -> Result<
     let kind = Kind { precision: params.precision(), count: out.dtype(), c_is_bound: is_bound(Some("c")) };
     let scene = params.check(kind.precision, kind.count)?;
     let make = || Ok(Arc::new(Wrapped { kind, function: wrap(runner.function, kind)?, plans: Plans::default() }));
-    let wrapped = runner.plans.renders.find_or_make(|wrapped| wrapped.kind == kind, make)?;
+    let wrapped = runner.plans.renders.find_or_make(|wrapped| wrapped.kind == kind, make)?.into_owned();
     let origin = [&scene.rows, &scene.columns].map(|axis| axis.pixels.start as usize);
     let whole = [scene.rows.whole, scene.columns.whole];
     let mut call = call.clone().shard(&origin, &whole).bind(BOUND, scene.bound).bind(LIMIT, scene.limit);

@@ -1,10 +1,13 @@
 //! Matches a call's arguments to a function's inputs.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use pointfuse_dyn::plan::{ArgType, Signature};
+use pointfuse_dyn::plan::ArgType;
 use smallvec::SmallVec;
 
+use super::Runner;
+use super::plans::{Key, Specialised};
 use crate::data::{Kind, Strided};
 use crate::{Call, DType, Error, Function, Range, Result, Scalar, ViewMut};
 
@@ -82,18 +85,24 @@ fn list(names: &[String]) -> String {
     }
 }
 
-pub(super) fn signature(function: &Function, call: &Call, bindings: &[Bound], outputs: &[DType]) -> Signature {
+/// The plan for these bindings.
+pub(super) fn specialise<'a>(
+    runner: Runner<'a>,
+    call: &Call,
+    bindings: &[Bound],
+    outputs: &[DType],
+) -> Result<Cow<'a, Arc<Specialised>>> {
     let arg_type = |(index, bound): (usize, &Bound)| match bound {
         Bound::Array(array) => ArgType::Array(array.dtype),
         Bound::Range(range, _) => ArgType::Range(range.dtype),
-        Bound::Scalar(value) => function.scalar_type(index, *value),
+        Bound::Scalar(value) => runner.function.scalar_type(index, *value),
     };
-    let first_alike = |bound: &Bound| bindings.iter().take_while(|other| other.shape() != bound.shape()).count() as u32;
-    Signature {
-        args: bindings.iter().enumerate().map(arg_type).collect(),
-        outputs: outputs.to_vec(),
-        same_shape: if function.has_reductions() { bindings.iter().map(first_alike).collect() } else { Vec::new() },
-        contract: call.contract,
-        capped: call.step_cap.is_some(),
+    let mut same_shape = SmallVec::<[u32; 8]>::new();
+    if runner.function.has_reductions() {
+        let unlike_before =
+            |bound: &Bound| bindings.iter().take_while(|other| other.shape().iter().ne(bound.shape())).count();
+        same_shape.extend(bindings.iter().map(|bound| unlike_before(bound) as u32));
     }
+    let (args, contract, capped) = (bindings.iter().enumerate().map(arg_type), call.contract, call.step_cap.is_some());
+    runner.plans.get(runner.function, &Key { args, outputs, same_shape: &same_shape, contract, capped })
 }

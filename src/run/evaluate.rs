@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::flat::flatten;
 use super::{Device, Job, Plans};
 use crate::data::{Strided, reserve, shape};
 use crate::program::check_room;
@@ -56,7 +57,7 @@ pub trait Evaluate: Send + Sync {
 impl<'a, P: Evaluate + ?Sized, I: Into<Call<'a>>, O: Element> Program<I, O> for P {
     fn map(&self, inputs: I) -> Result<Vec<O>> {
         let mut out: Vec<O> = Vec::new();
-        let points = run_flat(self.runner(), &inputs.into(), O::DTYPE, &mut |points| {
+        let points = run_single(self.runner(), &inputs.into(), O::DTYPE, &mut |points| {
             out = reserve(points)?;
             Ok(out.as_mut_ptr().cast())
         })?;
@@ -67,12 +68,12 @@ impl<'a, P: Evaluate + ?Sized, I: Into<Call<'a>>, O: Element> Program<I, O> for 
 
     fn map_into(&self, inputs: I, out: &mut [O]) -> Result<()> {
         let mut room = |points| check_room(out.len(), points).map(|()| out.as_mut_ptr().cast());
-        run_flat(self.runner(), &inputs.into(), O::DTYPE, &mut room).map(drop)
+        run_single(self.runner(), &inputs.into(), O::DTYPE, &mut room).map(drop)
     }
 }
 
 /// Runs a function of one output into the memory that `room` gives for its number of points.
-fn run_flat(
+fn run_single(
     runner: Runner,
     call: &Call,
     dtype: DType,
@@ -81,6 +82,14 @@ fn run_flat(
     let outputs = runner.function.outputs().len();
     if outputs != 1 {
         return Err(Error::Argument(format!("the function has {outputs} outputs: use `run` or `run_into`")));
+    }
+    let mut args = SmallVec::new();
+    if let Some(points) = flatten(runner, call, &mut args)
+        && let Some(flat) = runner.flat(&args, &[dtype], points, call.contract)
+        // SAFETY: the call borrows its arrays, and `room` gives one of this type and length.
+        && unsafe { flat.run(&[room(points)?]) }
+    {
+        return Ok(points);
     }
     let job = Job::new(runner, call, &[dtype], &[])?;
     let (_, shape) = job.outputs().next().expect("there is one output");

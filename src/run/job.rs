@@ -1,11 +1,12 @@
 //! One run of a function, checked and with its shapes worked out.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use pointfuse_dyn::plan::ShapeRule;
 use smallvec::SmallVec;
 
-use super::bind::{Bindings, bind, signature};
+use super::bind::{Bindings, bind, specialise};
 use super::plans::Specialised;
 use super::{Runner, stages};
 use crate::data::shape::{self, Dims, Shown};
@@ -18,7 +19,7 @@ pub struct Job<'a> {
     pub(super) runner: Runner<'a>,
     pub(super) call: &'a Call<'a>,
     pub(super) bindings: Bindings<'a>,
-    pub(super) specialised: Arc<Specialised>,
+    pub(super) specialised: Cow<'a, Arc<Specialised>>,
     /// One for each rule of the plan.
     pub(super) shapes: SmallVec<[Dims<usize>; 2]>,
 }
@@ -31,7 +32,7 @@ impl<'a> Job<'a> {
             check_count(function.outputs().len(), types.len())?;
         }
         let bindings = bind(function, call, outs)?;
-        let specialised = runner.plans.get(function, &signature(function, call, &bindings, types))?;
+        let specialised = specialise(runner, call, &bindings, types)?;
         let is_array = |input: &&usize| bindings[**input].shape().iter().any(|&extent| extent != 1);
         if let Some(&input) = specialised.plan.scalars.iter().find(is_array) {
             return Err(crate::FormulaError::by_array(&format!("`{}`", function.inputs()[input])).into());

@@ -1,39 +1,16 @@
 //! What a program remembers between runs, so that a repeated call compiles and hashes nothing.
 
 use std::any::Any;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
 
 use pointfuse_dyn::ir::{self, Hoisted};
-use pointfuse_dyn::plan::{Fold, Plan, Signature, Sink};
+use pointfuse_dyn::plan::{ArgType, Fold, Plan, Signature, Sink};
 
+use super::Prompt;
+use super::memo::{ByType, Memo};
 use crate::render::Wrapped;
-use crate::{Function, Result};
-
-/// A short list of things made earlier. When it is full, the oldest goes.
-pub(crate) struct Memo<T: ?Sized>(RwLock<Vec<Arc<T>>>);
-
-impl<T: ?Sized> Default for Memo<T> {
-    fn default() -> Self {
-        Memo(RwLock::default())
-    }
-}
-
-impl<T: ?Sized> Memo<T> {
-    const ROOM: usize = 64;
-
-    pub fn find_or_make(&self, fits: impl Fn(&T) -> bool, make: impl FnOnce() -> Result<Arc<T>>) -> Result<Arc<T>> {
-        if let Some(found) = self.0.read().unwrap_or_else(PoisonError::into_inner).iter().find(|entry| fits(entry)) {
-            return Ok(found.clone());
-        }
-        let made = make()?;
-        let mut entries = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        if entries.len() == Self::ROOM {
-            entries.remove(0);
-        }
-        entries.push(made.clone());
-        Ok(made)
-    }
-}
+use crate::{DType, Function, Result};
 
 /// The plans of one function, by signature.
 #[derive(Default)]
@@ -43,31 +20,55 @@ pub(crate) struct Plans {
     pub renders: Memo<Wrapped>,
 }
 
-impl Plans {
-    pub(super) fn get(&self, function: &Function, signature: &Signature) -> Result<Arc<Specialised>> {
-        self.by_signature.find_or_make(
-            |entry| same(&entry.signature, signature),
-            || {
-                let plan = function.specialize(signature)?;
-                let stages = plan.stages.iter().map(|stage| {
-                    let folds = match &stage.sink {
-                        Sink::Store(_) => Vec::new(),
-                        Sink::Fold { folds, .. } => folds.iter().map(|&(fold, _)| fold).collect(),
-                    };
-                    (Variant::new(stage.kernel.clone()), folds)
-                });
-                Ok(Arc::new(Specialised { signature: signature.clone(), stages: stages.collect(), plan }))
-            },
-        )
+/// A [`Signature`] that allocates nothing.
+pub(super) struct Key<'a, Args> {
+    pub args: Args,
+    pub outputs: &'a [DType],
+    pub same_shape: &'a [u32],
+    pub contract: bool,
+    pub capped: bool,
+}
+
+impl<Args: Iterator<Item = ArgType> + Clone> Key<'_, Args> {
+    /// Slices are not compared with `==`, whose `memcmp` of dangling pointers costs some CPUs 100 ns.
+    #[inline]
+    fn fits(&self, entry: &Specialised) -> bool {
+        let Signature { args, outputs, same_shape, contract, capped } = &entry.signature;
+        (self.contract, self.capped) == (*contract, *capped)
+            && self.outputs.iter().eq(outputs)
+            && self.args.clone().eq(args.iter().copied())
+            && self.same_shape.iter().eq(same_shape)
     }
 }
 
-/// `==`, without its `memcmp` of empty vectors, whose dangling pointers cost some CPUs 100 ns.
-fn same(a: &Signature, b: &Signature) -> bool {
-    let Signature { args, outputs, same_shape, contract, capped } = a;
-    (*contract, *capped) == (b.contract, b.capped)
-        && (args, outputs) == (&b.args, &b.outputs)
-        && same_shape.iter().eq(&b.same_shape)
+impl Plans {
+    /// The plan for a signature, if it is among the first that were made.
+    #[inline]
+    pub(super) fn at_hand(&self, key: &Key<impl Iterator<Item = ArgType> + Clone>) -> Option<&Specialised> {
+        self.by_signature.at_hand(|entry| key.fits(entry)).map(Arc::as_ref)
+    }
+
+    pub(super) fn get(
+        &self,
+        function: &Function,
+        key: &Key<impl Iterator<Item = ArgType> + Clone>,
+    ) -> Result<Cow<'_, Arc<Specialised>>> {
+        let make = || {
+            let Key { contract, capped, .. } = *key;
+            let (args, outputs, same_shape) = (key.args.clone().collect(), key.outputs.into(), key.same_shape.into());
+            let signature = Signature { args, outputs, same_shape, contract, capped };
+            let plan = function.specialize(&signature)?;
+            let stages = plan.stages.iter().map(|stage| {
+                let folds = match &stage.sink {
+                    Sink::Store(_) => Vec::new(),
+                    Sink::Fold { folds, .. } => folds.iter().map(|&(fold, _)| fold).collect(),
+                };
+                (Variant::new(stage.kernel.clone()), folds)
+            });
+            Ok(Arc::new(Specialised { signature, stages: stages.collect(), plan }))
+        };
+        self.by_signature.find_or_make(|entry| key.fits(entry), make)
+    }
 }
 
 impl std::fmt::Debug for Plans {
@@ -88,6 +89,8 @@ pub(crate) struct Variant {
     pub kernel: Arc<ir::Kernel>,
     splits: Memo<Split>,
     made: Memo<dyn Any + Send + Sync>,
+    made_once: ByType,
+    pub prompt: OnceLock<Box<dyn Prompt>>,
 }
 
 /// A kernel whose uniform work is hoisted.
@@ -99,11 +102,17 @@ pub(crate) struct Split {
 
 impl Variant {
     pub fn new(kernel: Arc<ir::Kernel>) -> Variant {
-        Variant { kernel, splits: Memo::default(), made: Memo::default() }
+        Variant {
+            kernel,
+            splits: Memo::default(),
+            made: Memo::default(),
+            made_once: ByType::default(),
+            prompt: OnceLock::new(),
+        }
     }
 
     /// The kernel split for these uniform inputs.
-    pub fn split(&self, uniform: &[bool]) -> Result<Arc<Split>> {
+    pub fn split(&self, uniform: &[bool]) -> Result<Cow<'_, Arc<Split>>> {
         self.splits.find_or_make(
             |split| split.uniform == uniform,
             || {
@@ -113,6 +122,18 @@ impl Variant {
         )
     }
 
+    /// The same, if it is among the first that were made.
+    #[inline]
+    pub fn split_at_hand(&self, uniform: impl Iterator<Item = bool> + Clone) -> Option<&Split> {
+        self.splits.at_hand(|split| uniform.clone().eq(split.uniform.iter().copied())).map(Arc::as_ref)
+    }
+
+    /// The only thing of its type that is made of the kernel.
+    #[inline]
+    pub fn once<T: Any + Send + Sync>(&self, make: impl Fn() -> T) -> &T {
+        self.made_once.get_or_make(make)
+    }
+
     /// What a back end made of the kernel earlier, if one `fits`; otherwise what it will `make` now.
     pub fn made<T: Any + Send + Sync>(
         &self,
@@ -120,6 +141,6 @@ impl Variant {
         make: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
         let found = self.made.find_or_make(|any| any.downcast_ref().is_some_and(&fits), || Ok(Arc::new(make()?)))?;
-        Ok(found.downcast().expect("an entry fits only if it has this type"))
+        Ok(found.into_owned().downcast().expect("an entry fits only if it has this type"))
     }
 }

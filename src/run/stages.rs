@@ -87,13 +87,10 @@ impl Running<'_, '_> {
                 }
             }
         }
-        let reordered = match self.in_place && folds.is_empty() && variant.kernel.outputs().len() > 1 {
-            true => Some(
-                variant.made(|_| true, || Ok(StoringLast(Variant::new(Arc::new(variant.kernel.storing_last())))))?,
-            ),
-            false => None,
+        let variant = match self.in_place && folds.is_empty() && variant.kernel.outputs().len() > 1 {
+            true => &variant.once(|| StoringLast(Variant::new(Arc::new(variant.kernel.storing_last())))).0,
+            false => variant,
         };
-        let variant = reordered.as_ref().map_or(variant, |reordered| &reordered.0);
         if uniforms.is_empty() {
             self.launch(variant, &[], nest, folds, reduced)?;
         } else {
@@ -247,6 +244,10 @@ impl Running<'_, '_> {
             Source::Input(index) => {
                 match (&self.job.bindings[index], self.copies.iter().find(|copy| copy.0 == index)) {
                     (_, Some((_, copy))) => array(&copy.array),
+                    // With one point there is nothing to hoist.
+                    (Bound::Array(given), _) if shape.iter().all(|&extent| extent == 1) => {
+                        Read::Array(Cow::Borrowed(given))
+                    }
                     (Bound::Array(given), _) => array(given),
                     (Bound::Range(_, indices), _) => array(indices),
                     (&Bound::Scalar(value), _) => Read::Uniform(scalar_bits(value)),
@@ -274,7 +275,7 @@ fn same_elements(input: &Strided, out: &Strided) -> bool {
     (input.origin, input.dtype.size()) == (out.origin, out.dtype.size()) && strides(input) == strides(out)
 }
 
-fn scalar_bits(value: Scalar) -> [u64; 2] {
+pub(super) fn scalar_bits(value: Scalar) -> [u64; 2] {
     match value {
         Scalar::Bool(value) => [value.into(), 0],
         Scalar::Int(value) => [value as u64, 0],

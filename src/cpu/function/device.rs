@@ -9,6 +9,7 @@ use pointfuse_dyn::ir::{self, Op};
 
 use super::body::Body;
 use super::interpreter::Tape;
+use super::prompt::Packed;
 use super::refill::Refilling;
 use super::{CpuOptions, fold, hoist, map, tile};
 use crate::cpu::parallel::Cost;
@@ -114,7 +115,7 @@ pub(super) struct Choice {
 }
 
 /// The bodies of one kernel, and what it costs.
-pub(super) struct Bodies {
+struct Bodies {
     by_tier: [OnceLock<Arc<dyn Body>>; 3],
     /// Its primitives, with 64-bit ones counting twice and those in loops many times.
     work: f64,
@@ -128,41 +129,47 @@ pub(super) struct Bodies {
 /// The nanoseconds that one unit of [`Bodies::work`] takes at one point, for each tier.
 const PACE: [f64; 3] = [0.035, 0.016, 0.008];
 
-impl Bodies {
-    pub fn of(variant: &Variant) -> Result<Arc<Bodies>> {
-        variant.made(
-            |_| true,
-            || {
-                let (mut work, mut depth) = (0.0, 0);
-                for inst in variant.kernel.insts() {
-                    depth += i32::from(inst.op == Op::Loop) - i32::from(inst.op == Op::End);
-                    if !matches!(inst.op, Op::Const(_) | Op::Param(_) | Op::Bitcast) {
-                        work +=
-                            f64::from(1 + u8::from(inst.ty.is_wide())) * [1.0, 100.0, 3000.0][depth.min(2) as usize];
-                    }
-                }
-                let arrays = variant.kernel.inputs().iter().chain(variant.kernel.outputs());
-                let (traffic, has_loop) =
-                    (0.015 * arrays.map(|dtype| dtype.size()).sum::<usize>() as f64, variant.kernel.has_loop());
-                Ok(Bodies { by_tier: Default::default(), work, has_loop, traffic, interpreted: AtomicU64::new(0) })
-            },
-        )
-    }
+/// The nanoseconds that planning a pass takes, which a brief job is spared once its kernel is compiled.
+const PLANNING: f64 = 500.0;
 
+impl Bodies {
+    fn new(kernel: &ir::Kernel) -> Bodies {
+        let (mut work, mut depth) = (0.0, 0);
+        for inst in kernel.insts() {
+            depth += i32::from(inst.op == Op::Loop) - i32::from(inst.op == Op::End);
+            if !matches!(inst.op, Op::Const(_) | Op::Param(_) | Op::Bitcast) {
+                work += f64::from(1 + u8::from(inst.ty.is_wide())) * [1.0, 100.0, 3000.0][depth.min(2) as usize];
+            }
+        }
+        let bytes: usize = kernel.inputs().iter().chain(kernel.outputs()).map(|dtype| dtype.size()).sum();
+        let (traffic, has_loop) = (0.008 * bytes as f64, kernel.has_loop());
+        Bodies { by_tier: Default::default(), work, has_loop, traffic, interpreted: AtomicU64::new(0) }
+    }
+}
+
+impl Choice {
     /// The body for a pass of so many points, and what it costs at each.
-    pub fn pick(&self, kernel: &Arc<ir::Kernel>, choice: Choice, points: usize) -> (&dyn Body, Cost) {
-        let mut tier = choice.tier;
+    pub fn pick(self, variant: &Variant, points: usize) -> (&dyn Body, Cost) {
+        let (kernel, mut tier) = (&variant.kernel, self.tier);
+        let bodies = variant.once(|| Bodies::new(kernel));
         // A loop may take any time, so it is always compiled.
-        if choice.patient && !self.has_loop && self.by_tier[tier as usize].get().is_none() {
+        if self.patient && !bodies.has_loop && bodies.by_tier[tier as usize].get().is_none() {
             let primitives = kernel.insts().len() as f64;
-            let (to_interpret, to_compile) =
-                (self.work * PACE[0] * points as f64 + 5.0 * primitives, 12_000.0 + 250.0 * primitives);
-            let before = self.interpreted.fetch_add(to_interpret.min(to_compile) as u64, Relaxed);
+            let to_interpret = bodies.work * PACE[0] * points as f64 + 5.0 * primitives + PLANNING;
+            let to_compile = 12_000.0 + 250.0 * primitives;
+            let before = bodies.interpreted.fetch_add(to_interpret.min(to_compile) as u64, Relaxed);
             if before as f64 + to_interpret < to_compile {
                 tier = Tier::Interpreter;
             }
         }
-        let body = self.by_tier[tier as usize].get_or_init(|| tier.compile_for_arrays(kernel));
-        (&**body, Cost { nanoseconds: self.work * PACE[tier as usize] + self.traffic, is_guess: self.has_loop })
+        let cost = Cost { nanoseconds: bodies.work * PACE[tier as usize] + bodies.traffic, is_guess: bodies.has_loop };
+        let body = bodies.by_tier[tier as usize].get_or_init(|| {
+            let body = tier.compile_for_arrays(kernel);
+            if tier == self.tier {
+                variant.prompt.get_or_init(|| Box::new(Packed::new(kernel, body.clone(), cost.brief_units())));
+            }
+            body
+        });
+        (&**body, cost)
     }
 }

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use super::body::{Batch, Body, LONGEST_STEP, NEVER_CANCELLED};
-use super::device::{Bodies, Choice};
+use super::device::Choice;
 use super::tree::{SLACK, Tree, tree};
 use crate::Result;
 use crate::cpu::parallel::{Cost, Work, threads_for};
@@ -97,8 +97,7 @@ struct Column {
 }
 
 pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
-    let (kernel, bodies) = (&pass.variant.kernel, Bodies::of(pass.variant)?);
-    let (body, cost) = bodies.pick(kernel, choice, pass.nest.points());
+    let (body, cost) = choice.pick(pass.variant, pass.nest.points());
     let tiling = Tiling::new(pass, cost);
     let Tiling { results, values, width, leaf, chunk, .. } = tiling;
     let (rank, chunks) = (pass.nest.shape.len(), values.div_ceil(chunk));

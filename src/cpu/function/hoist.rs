@@ -30,7 +30,7 @@ impl RowWork {
         if pass.nest.shape[last] < Self::LONG_ROW || !pass.inputs().iter().any(is_uniform) {
             return Ok(None);
         }
-        let split = pass.variant.split(&pass.inputs().iter().map(is_uniform).collect::<Vec<_>>())?;
+        let split = pass.variant.split(&pass.inputs().iter().map(is_uniform).collect::<Vec<_>>())?.into_owned();
         let (uniform, mut varying): (Vec<_>, Vec<_>) = pass.inputs().iter().cloned().partition(is_uniform);
         varying.extend_from_slice(pass.outputs());
         Ok(Some(RowWork { split, uniform, varying }))

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::body::{Batch, NEVER_CANCELLED};
-use super::device::{Bodies, Choice};
+use super::device::Choice;
 use super::hoist::RowWork;
 use crate::Result;
 use crate::cpu::parallel::Work;
@@ -23,9 +23,7 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
         Some(by_row) => (&by_row.split.body, &by_row.varying[..]),
         None => (pass.variant, &pass.nest.operands[..]),
     };
-    let (kernel, bodies) = (&variant.kernel, Bodies::of(variant)?);
-    let (body, cost) = bodies.pick(kernel, choice, points);
-    let inputs = kernel.inputs().len();
+    let ((body, cost), inputs) = (choice.pick(variant, points), variant.kernel.inputs().len());
     let route = Route::new(shape, operands, inputs, body.step());
     let align = route.is_direct(operands.len() - 1);
     let streams = points >= 4096 && !pass.in_place && footprint(&pass.nest) > STREAMING_BYTES;

@@ -7,6 +7,7 @@ mod hoist;
 mod interpreter;
 mod map;
 mod point;
+mod prompt;
 #[cfg(test)]
 mod random_kernels;
 mod rare;
