@@ -199,3 +199,18 @@ def test_any_mapping_or_record_array_holds_variables():
     records = np.array([(1, 2.5)], [("a", "i2"), ("b", "f8")])
     for variables in [records, collections.ChainMap({"a": [1]}, {"b": 2.5})]:
         assert pf.evaluate("a + b", variables).tolist() == [3.5]
+
+
+@pytest.mark.parametrize("shape", [(1,), (5,), (70,), (3, 43)])
+def test_repeated_small_calls_equal_the_first(shape, rng):
+    f, a, b = pf.compile("a*2 - b"), rng.random(shape), rng.random(shape)
+    for _ in range(40):
+        for x, y in [(a, b), (a, 0.25), (a.astype("f4"), b.astype("f4")), (a.astype(">f8"), b), (a[..., ::-1], b)]:
+            np.testing.assert_array_equal(f(x, y), x * 2 - y, strict=True)
+        in_place, shifted = a.copy(), np.append(a, 1.0)
+        assert f(in_place, b, out=in_place) is in_place
+        f(shifted[:-1].reshape(shape), b, out=shifted[1:].reshape(shape))
+        np.testing.assert_array_equal([in_place, shifted[1:].reshape(shape)], [a * 2 - b] * 2)
+    a.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        f(b, b, out=a)

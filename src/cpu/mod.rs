@@ -5,6 +5,7 @@ mod closure;
 mod function;
 mod parallel;
 mod scratch;
+mod stream;
 mod tuple;
 mod walk;
 

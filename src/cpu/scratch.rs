@@ -22,6 +22,8 @@ pub(super) struct Scratch {
 
 // SAFETY: it owns the memory that `start` points to.
 unsafe impl Send for Scratch {}
+// SAFETY: sharing it gives out only a raw pointer.
+unsafe impl Sync for Scratch {}
 
 impl Scratch {
     #[inline]

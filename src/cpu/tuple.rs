@@ -17,6 +17,9 @@ pub(super) mod sealed {
 
         fn arrays(pointers: &[*mut u8]) -> Self::Arrays;
 
+        /// The arrays without their first `count` elements.
+        fn skip(arrays: Self::Arrays, count: usize) -> Self::Arrays;
+
         /// # Safety
         ///
         /// Each array must hold a readable element of its type at `index`.
@@ -79,6 +82,11 @@ macro_rules! tuples {
             #[inline(always)]
             fn arrays(pointers: &[*mut u8]) -> Self::Arrays {
                 ($(pointers[$index].cast_const().cast(),)*)
+            }
+
+            #[inline(always)]
+            fn skip(arrays: Self::Arrays, count: usize) -> Self::Arrays {
+                ($(arrays.$index.wrapping_add(count),)*)
             }
 
             #[inline(always)]

@@ -15,6 +15,50 @@ use crate::{Error, Result};
 /// Rows at least this long are walked one by one; shorter ones are run together through buffers.
 const LONG_ROW: usize = 256;
 
+/// How the elements of consecutive points lie, where a body can read them without a buffer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Access {
+    /// Side by side, if need be in a buffer.
+    #[default]
+    Packed,
+    /// So many elements apart.
+    Every(isize),
+    /// Side by side, each serving so many points.
+    Repeated(usize),
+}
+
+impl Access {
+    pub fn of(operand: &Operand, shape: &[usize]) -> Access {
+        let (last, size) = (shape.len() - 1, operand.dtype.size() as isize);
+        match (shape[last], operand.strides[last]) {
+            _ if operand.space != Space::Host || operand.swapped || operand.dtype.is_complex() => Access::Packed,
+            (times @ 2..=16, 0) if last > 0 && operand.packed_from(&shape[..last]) == 0 => Access::Repeated(times),
+            (_, stride) if is_by_rows(shape) && stride % size == 0 && matches!(stride / size, -1 | 2..=4) => {
+                Access::Every(stride / size)
+            }
+            _ => Access::Packed,
+        }
+    }
+
+    /// The element of a point, counted from that of a point that begins a period.
+    pub fn element(self, point: usize) -> isize {
+        match self {
+            Access::Packed => point as isize,
+            Access::Every(apart) => point as isize * apart,
+            Access::Repeated(times) => (point / times) as isize,
+        }
+    }
+
+    /// The points after which its pattern repeats.
+    pub fn period(self) -> usize {
+        if let Access::Repeated(times) = self { times } else { 1 }
+    }
+}
+
+fn is_by_rows(shape: &[usize]) -> bool {
+    shape.len() == 1 || shape[shape.len() - 1] >= LONG_ROW
+}
+
 /// How one nest is cut into batches.
 pub(super) struct Route<'a> {
     shape: &'a [usize],
@@ -50,16 +94,23 @@ pub(super) struct Walker<'a> {
 
 impl<'a> Route<'a> {
     /// A route over `operands`, of which the first `inputs` are read, for batches that are padded to
-    /// a multiple of `step`.
+    /// a multiple of `step`. If any of `accesses` is not packed, only a [`bulk`](Self::bulk) may be walked.
     #[inline]
-    pub fn new(shape: &'a [usize], operands: &'a [Operand], inputs: usize, step: usize) -> Route<'a> {
+    pub fn new(
+        shape: &'a [usize],
+        operands: &'a [Operand],
+        inputs: usize,
+        step: usize,
+        accesses: &[Access],
+    ) -> Route<'a> {
         let last = shape.len() - 1;
         let plain = |operand: &Operand| operand.space == Space::Host && !operand.swapped;
-        let by_rows = last == 0 || shape[last] >= LONG_ROW;
+        let by_rows = is_by_rows(shape);
         let direct = |operand: &Operand| plain(operand) && operand.packed_from(shape) <= if by_rows { last } else { 0 };
         let periodic = |operand: &Operand| operand.strides[..last].iter().all(|&stride| stride == 0);
         let lane = |operand| Lane { direct: direct(operand), repeats: by_rows || periodic(operand), buffer: 0 };
         let mut lanes: SmallVec<[Lane; 6]> = operands.iter().map(lane).collect();
+        lanes.iter_mut().zip(accesses).for_each(|(lane, &access)| lane.direct |= access != Access::Packed);
         let buffered = std::iter::zip(&lanes, operands).filter(|(lane, _)| !lane.direct);
         let longest = match buffered.map(|(_, operand)| operand.dtype.size()).sum() {
             0 => usize::MAX,
@@ -84,6 +135,27 @@ impl<'a> Route<'a> {
         let direct = self.lanes[..self.inputs].iter().filter(|lane| lane.direct).count();
         let is_large = direct > 0 && self.shape.iter().product::<usize>() >= (1 << 17) / direct;
         if is_large { ((24 << 10) / direct).clamp(512, 8 << 10) } else { 0 }
+    }
+
+    /// How many of these points, from the first on, can be one run of batches.
+    pub fn unbroken(&self, points: &Range<usize>) -> usize {
+        match self.shape {
+            [_, .., row] if self.by_rows => points.len().min(row - points.start % row),
+            _ => points.len(),
+        }
+    }
+
+    /// The first whole steps among these points that lie in one row or begin one. If it is to `align` them, they begin
+    /// a cache line of the last operand where they can. If there are none, it is empty, at the end of the unbroken points.
+    pub fn bulk(&self, points: Range<usize>, align: bool) -> Range<usize> {
+        let (end, period) =
+            (points.start + self.unbroken(&points), if self.by_rows { 1 } else { self.shape[self.shape.len() - 1] });
+        let mut start = points.start.next_multiple_of(period);
+        if let Some(out) = self.operands.last().filter(|_| align && start + 16 * self.step <= end) {
+            let (first, size) = (position(out, &index_of(self.shape, start)) as usize, out.dtype.size());
+            start += period * (0..64).find(|rows| (first + rows * period * size).is_multiple_of(64)).unwrap_or(0);
+        }
+        if start + self.step > end { end..end } else { start..end - (end - start) % self.step }
     }
 
     /// Whether this operand is used where it is.

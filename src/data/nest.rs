@@ -76,6 +76,11 @@ impl Nest {
         self.shape.iter().product()
     }
 
+    /// The bytes of all the operands' elements.
+    pub fn bytes(&self) -> usize {
+        self.operands.iter().map(|operand| operand.bytes(&self.shape)).fold(0, usize::saturating_add)
+    }
+
     /// Puts the axes in this order.
     pub fn permute(&mut self, order: &[usize]) {
         self.shape = order.iter().map(|&axis| self.shape[axis]).collect();

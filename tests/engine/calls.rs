@@ -29,10 +29,30 @@ fn bad_calls_name_their_cause_and_leave_the_output() {
         ("a + uniform()", Call::from(&two).shard(&[3], &[4]), "does not lie within"),
     ];
     for (text, call, cause) in cases {
-        let mut out = [7.0; 2];
-        let message = program(text).map_into(call, &mut out).unwrap_err().to_string();
+        let (program, mut out) = (program(text), [7.0; 2]);
+        // A program that has run many small jobs takes a shorter way, which must refuse the same calls.
+        for good in [Call::from((&two, &two)), Call::from((&two, 1)), Call::from(&two)] {
+            (0..50).for_each(|_| drop(program.map_into(good.clone(), &mut [0.0; 2])));
+        }
+        let message = program.map_into(call, &mut out).unwrap_err().to_string();
         assert!(message.contains(cause), "{text}: {message}");
         assert_eq!(out, [7.0; 2]);
+    }
+}
+
+#[test]
+fn repeated_small_calls_bind_as_the_first_does() {
+    let (program, x, y) = (program("input x, y; x - 2*y"), [1.0, 2.0], [10.0, 20.0]);
+    for _ in 0..50 {
+        let results = [
+            (Call::from((&x, &y)), [-19.0, -38.0]),
+            (Call::new().bind("y", &x).bind("x", &y), [8.0, 16.0]),
+            (Call::new().bind("y", &y).arg(&x), [-19.0, -38.0]),
+            (Call::from((&x, 3)), [-5.0, -4.0]),
+            (Call::from((0.5, &y)), [-19.5, -39.5]),
+            (Call::from((View::strided(&x, 1, &[2], &[-1]).unwrap(), &y)), [-18.0, -39.0]),
+        ];
+        results.into_iter().for_each(|(call, expected)| assert_eq!(program.map(call).ok(), Some(expected.to_vec())));
     }
 }
 

@@ -4,7 +4,7 @@ use pointfuse::prelude::*;
 use pointfuse::{Call, Cpu, View, ViewMut, math};
 use rand::prelude::*;
 
-use crate::{numbers, programs};
+use crate::{numbers, pairwise, programs};
 
 struct Layout {
     offset: usize,
@@ -91,13 +91,6 @@ fn element_wise() {
     }
 }
 
-fn pairwise(mut values: Vec<f64>) -> f64 {
-    while values.len() > 1 {
-        values = values.chunks(2).map(|pair| pair.iter().sum()).collect();
-    }
-    values[0]
-}
-
 #[test]
 fn reductions() {
     let data = numbers(1 << 20);
@@ -115,7 +108,7 @@ fn reductions() {
             let kept = (0..shape.len()).filter(|&k| !is_reduced(k)).map(|k| index[k]).collect();
             terms.entry(kept).or_default().push(data[a.position(&index)] * math::exp(data[b.position(&index)]));
         }
-        let expected: Vec<f64> = terms.into_values().map(pairwise).collect();
+        let expected: Vec<f64> = terms.into_values().map(|terms| pairwise(terms, |a, b| a + b)).collect();
         for program in &by_axis[choice] {
             let actual: Vec<f64> = program.map((a.view(&data), b.view(&data))).unwrap();
             assert!(
@@ -150,6 +143,8 @@ fn outputs_larger_than_the_cache() {
         program.run_into(&Call::from(&data), &mut [(&mut first[1..]).into(), (&mut second[1..]).into()]).unwrap();
         assert!(data.iter().enumerate().all(|(i, x)| (first[i + 1], second[i + 1]) == (x + 1.0, x * 2.0)));
     }
+    let triples = Cpu.create_program(|x: f64| [x as f32, 1.0, -x as f32]).unwrap().map(&data.repeat(2)).unwrap();
+    assert!(triples.iter().zip(data.iter().cycle()).all(|(&triple, &x)| triple == [x as f32, 1.0, -x as f32]));
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod closures;
 mod guarded;
 mod layouts;
 mod points;
+mod shaped;
 #[cfg(target_os = "linux")]
 mod system;
 mod threads;
@@ -26,4 +27,13 @@ fn programs(text: &str) -> Vec<CpuProgram<Function>> {
 /// Numbers between 0.5 and 2 that do not repeat soon.
 fn numbers(count: usize) -> Vec<f64> {
     (0..count).map(|i| 0.5 + (i * 7919 % 10007) as f64 / 6700.0).collect()
+}
+
+/// Folds neighbours, level by level, until one value is left.
+fn pairwise<T: Copy>(mut values: Vec<T>, fold: impl Fn(T, T) -> T) -> T {
+    while values.len() > 1 {
+        values =
+            values.chunks(2).map(|pair| pair[1..].iter().fold(pair[0], |left, &right| fold(left, right))).collect();
+    }
+    values[0]
 }

@@ -5,26 +5,34 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 /// The nanoseconds of work that are better done on one thread.
-const BRIEF: u128 = 20_000;
+const BRIEF: u128 = 6_000;
+/// Reading the clock costs as much as a few hundred cheap points, so only one brief run in this many is timed.
+const SAMPLE: usize = 8;
 
-/// The most points that a closure was seen to compute in a brief time.
 #[derive(Debug, Default)]
-pub(crate) struct Brief(AtomicUsize);
+pub(crate) struct Brief {
+    /// The most points that the closure was seen to compute in a brief time.
+    points: AtomicUsize,
+    runs: AtomicUsize,
+}
 
 impl Brief {
     #[inline]
     pub fn covers(&self, points: usize) -> bool {
-        points <= self.0.load(Relaxed)
+        points <= self.points.load(Relaxed)
     }
 
     /// Runs a job of so many points, and remembers whether it was brief.
     #[inline]
     pub fn time<T>(&self, points: usize, job: impl FnOnce() -> T) -> T {
-        let start = Instant::now();
+        let runs = self.runs.load(Relaxed);
+        self.runs.store((runs + 1) % SAMPLE, Relaxed);
+        let start = (runs == 0 || !self.covers(points)).then(Instant::now);
         let result = job();
-        let is_brief = start.elapsed().as_nanos() <= BRIEF;
-        if is_brief != self.covers(points) {
-            self.0.store(if is_brief { points } else { 0 }, Relaxed);
+        if let Some(is_brief) = start.map(|start| start.elapsed().as_nanos() <= BRIEF)
+            && is_brief != self.covers(points)
+        {
+            self.points.store(if is_brief { points } else { 0 }, Relaxed);
         }
         result
     }

@@ -8,7 +8,8 @@ use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 use crate::cpu::parallel::{Cost, Work};
-use crate::cpu::scratch::Scratch;
+use crate::cpu::scratch::{Line, Scratch};
+use crate::cpu::stream::{self, Fence};
 use crate::cpu::tuple::{Elements, Inputs};
 use crate::cpu::walk::{Edges, Route, check_on_host};
 use crate::cpu::{Cpu, CpuProgram};
@@ -72,26 +73,21 @@ impl<F> CpuProgram<F> {
     where
         F: ComputePoint<Args, Output = O>,
     {
-        let work = |out: usize, arrays: &[*mut u8], points: Span<usize>| {
-            let first = std::ptr::with_exposed_provenance_mut::<MaybeUninit<O>>(out).wrapping_add(points.start);
+        let work = |out: usize, arrays: &[*mut u8], points: Span<usize>, streams: bool| {
+            let first = std::ptr::with_exposed_provenance_mut::<O>(out).wrapping_add(points.start);
             // SAFETY: the batches are disjoint parts of the output, and each array holds its batch.
-            unsafe {
-                compute::<Args, F>(
-                    &self.function,
-                    Args::arrays(arrays),
-                    std::slice::from_raw_parts_mut(first, points.len()),
-                )
-            }
+            unsafe { write::<Args, F>(&self.function, Args::arrays(arrays), first, points.len(), streams) }
         };
         if let Some((arrays, points)) = only_slices(call, Args::DTYPES).filter(|&(_, points)| self.brief.covers(points))
         {
             let out = room(points)?.expose_provenance();
-            self.brief.time(points, || work(out, &arrays, 0..points));
+            self.brief.time(points, || work(out, &arrays, 0..points, false));
             return Ok(points);
         }
         let bound = Bound::new(call, Args::DTYPES)?;
         let out = room(bound.points)?.expose_provenance();
-        self.brief.time(bound.points, || bound.run(&|arrays, points| work(out, arrays, points)))?;
+        let streams = stream::pays(bound.nest.bytes().saturating_add(bound.points * size_of::<O>()));
+        self.brief.time(bound.points, || bound.run(&|arrays, points| work(out, arrays, points, streams)))?;
         Ok(bound.points)
     }
 }
@@ -109,6 +105,37 @@ fn only_slices(call: &Call, dtypes: &[DType]) -> Option<(ArrayVec<*mut u8, 12>, 
     }
     let is_plain = call.args.len() == dtypes.len() && call.shape.is_empty() && call.control.monitor.is_none();
     is_plain.then_some((arrays, length?))
+}
+
+/// Writes the results of `count` points so that vectors do not straddle cache lines, and past the cache if it `streams`.
+///
+/// # Safety
+///
+/// Each array must hold `count` elements, and `out` must have room for as many.
+unsafe fn write<Args: Elements, F: ComputePoint<Args>>(
+    function: &F,
+    arrays: Args::Arrays,
+    out: *mut F::Output,
+    count: usize,
+    streams: bool,
+) {
+    let (size, mut staged) = (size_of::<F::Output>(), MaybeUninit::<[Line; 16]>::uninit());
+    let streams = streams && (1..=64).contains(&size);
+    let (_fence, piece) = if streams { (Some(Fence), size_of_val(&staged) / size) } else { (None, count) };
+    let head = Some(out.align_offset(64)).filter(|&head| head <= (count / 32).min(piece)).unwrap_or(0);
+    let mut points = 0..if head > 0 { head } else { piece.min(count) };
+    while !points.is_empty() {
+        // SAFETY: these points are among the caller's, and the staging lines have room for a piece.
+        unsafe {
+            let to = if streams { staged.as_mut_ptr().cast() } else { out.add(points.start) };
+            let results = std::slice::from_raw_parts_mut(to.cast(), points.len());
+            compute::<Args, F>(function, Args::skip(arrays, points.start), results);
+            if streams {
+                stream::copy(to.cast(), out.add(points.start).cast(), points.len() * size);
+            }
+        }
+        points = points.end..count.min(points.end + piece);
+    }
 }
 
 /// # Safety
@@ -205,7 +232,7 @@ impl<'a> Bound<'a> {
             return Ok(());
         }
         let Nest { shape, operands } = &self.nest;
-        let route = Route::new(shape, operands, operands.len(), 1);
+        let route = Route::new(shape, operands, operands.len(), 1, &[]);
         self.control.expect(self.points);
         Work::new(self.points, Cost::UNKNOWN, self.control).share(&|claims| {
             let scratch = Scratch::take(route.bytes + self.ranges.len() * PIECE * 8);

@@ -2,6 +2,10 @@
 
 use std::sync::atomic::AtomicBool;
 
+use pointfuse_dyn::plan::Fold;
+
+use crate::cpu::walk::Access;
+
 /// What a CPU compiler's code is meant for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum CpuOptions {
@@ -15,7 +19,37 @@ pub enum CpuOptions {
     OnePoint,
 }
 
-/// The most points in a step of any body.
+/// How a body's arrays differ from packed ones with an element for each point.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Layout {
+    /// For each input; empty if all are packed.
+    pub inputs: Vec<Access>,
+    pub groups: Option<Groups>,
+}
+
+/// The points come as groups of `length` rows of `width`, and the outputs get each group folded to one row.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Groups {
+    pub folds: Vec<Fold>,
+    pub length: usize,
+    pub width: usize,
+}
+
+impl Layout {
+    pub fn access(&self, input: usize) -> Access {
+        self.inputs.get(input).copied().unwrap_or_default()
+    }
+
+    /// The fewest points that take whole vectors of so many lanes, a power of two, from and to every array.
+    pub fn unit(&self, lanes: usize) -> usize {
+        match &self.groups {
+            Some(Groups { length, width, .. }) => length * lanes * (width >> (width | lanes).trailing_zeros()),
+            None => lanes * self.inputs.iter().map(|access| access.period()).max().unwrap_or(1),
+        }
+    }
+}
+
+/// The most points in a step of a body for packed arrays, and the most that any body interleaves.
 pub(super) const LONGEST_STEP: usize = 128;
 
 /// A flag for runs that nothing cancels.

@@ -7,10 +7,12 @@ use std::sync::{Arc, OnceLock};
 
 use pointfuse_dyn::ir::{self, Op};
 
-use super::body::Body;
+use super::body::{Body, Layout};
 use super::interpreter::Tape;
 use super::prompt::Packed;
 use super::refill::Refilling;
+#[cfg(target_arch = "x86_64")]
+use super::x86::{Loaded, X86Compiler};
 use super::{CpuOptions, fold, hoist, map, tile};
 use crate::cpu::parallel::Cost;
 use crate::cpu::walk::check_on_host;
@@ -95,14 +97,25 @@ impl Tier {
     /// A body for `kernel`. Where the JIT cannot run, it is the interpreter's.
     pub(super) fn compile(self, kernel: &Arc<ir::Kernel>, options: &CpuOptions) -> Arc<dyn Body> {
         #[cfg(target_arch = "x86_64")]
-        if self != Tier::Interpreter && self.is_supported() {
-            use super::x86::{Loaded, X86Compiler};
-            let compiler = if self == Tier::Avx512 { X86Compiler::Avx512 } else { X86Compiler::Avx2 };
-            if let Ok(loaded) = Loaded::cached(kernel, compiler, options) {
-                return loaded;
-            }
+        if let Some(Ok(loaded)) = self.compiler().map(|compiler| Loaded::cached(kernel, compiler, options)) {
+            return loaded;
         }
         Arc::new(Tape::new(kernel, options))
+    }
+
+    /// A body for arrays of this layout, if the JIT can make one.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub(super) fn compile_shaped(self, kernel: &ir::Kernel, layout: &Layout) -> Option<Arc<dyn Body>> {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(Ok(loaded)) = self.compiler().map(|compiler| Loaded::shaped(kernel, compiler, layout)) {
+            return Some(Arc::new(loaded));
+        }
+        None
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn compiler(self) -> Option<X86Compiler> {
+        [None, Some(X86Compiler::Avx2), Some(X86Compiler::Avx512)][self as usize].filter(|_| self.is_supported())
     }
 }
 
@@ -132,6 +145,11 @@ const PACE: [f64; 3] = [0.035, 0.016, 0.008];
 /// The nanoseconds that planning a pass takes, which a brief job is spared once its kernel is compiled.
 const PLANNING: f64 = 500.0;
 
+/// The nanoseconds that compiling takes.
+fn to_compile(primitives: usize) -> f64 {
+    12_000.0 + 250.0 * primitives as f64
+}
+
 impl Bodies {
     fn new(kernel: &ir::Kernel) -> Bodies {
         let (mut work, mut depth) = (0.0, 0);
@@ -147,7 +165,48 @@ impl Bodies {
     }
 }
 
+/// The body of one kernel for one layout.
+struct Shaped {
+    tier: Tier,
+    layout: Layout,
+    /// The points that have gone without it.
+    missed: AtomicU64,
+    body: OnceLock<Option<Arc<dyn Body>>>,
+}
+
+/// The most vectors that a shaped body of this kernel may be written out for.
+pub(super) fn room_for_shaping(kernel: &ir::Kernel) -> usize {
+    1500 / (kernel.insts().len() + 4)
+}
+
 impl Choice {
+    /// A body that does the copying or folding of this layout itself, once that has cost as much as compiling it.
+    pub fn shaped(
+        self,
+        variant: &Variant,
+        points: usize,
+        layout: impl FnOnce() -> Option<Layout>,
+    ) -> Option<Arc<dyn Body>> {
+        let (kernel, tier) = (&variant.kernel, self.tier);
+        if points < 512 || tier == Tier::Interpreter || variant.once(|| Bodies::new(kernel)).has_loop {
+            return None;
+        }
+        let layout = layout()?;
+        let vectors = layout.unit(16) / 16;
+        if vectors > room_for_shaping(kernel) {
+            return None;
+        }
+        let make = || Ok(Shaped { tier, layout: layout.clone(), missed: AtomicU64::new(0), body: OnceLock::new() });
+        let shaped = variant.made(|known: &Shaped| known.tier == tier && known.layout == layout, make).ok()?;
+        if self.patient && shaped.body.get().is_none() {
+            let lost = 0.1 * (shaped.missed.fetch_add(points as u64, Relaxed) as f64 + points as f64);
+            if lost < to_compile(kernel.insts().len() * vectors.div_ceil(4)) {
+                return None;
+            }
+        }
+        shaped.body.get_or_init(|| tier.compile_shaped(kernel, &layout)).clone()
+    }
+
     /// The body for a pass of so many points, and what it costs at each.
     pub fn pick(self, variant: &Variant, points: usize) -> (&dyn Body, Cost) {
         let (kernel, mut tier) = (&variant.kernel, self.tier);
@@ -156,7 +215,7 @@ impl Choice {
         if self.patient && !bodies.has_loop && bodies.by_tier[tier as usize].get().is_none() {
             let primitives = kernel.insts().len() as f64;
             let to_interpret = bodies.work * PACE[0] * points as f64 + 5.0 * primitives + PLANNING;
-            let to_compile = 12_000.0 + 250.0 * primitives;
+            let to_compile = to_compile(kernel.insts().len());
             let before = bodies.interpreted.fetch_add(to_interpret.min(to_compile) as u64, Relaxed);
             if before as f64 + to_interpret < to_compile {
                 tier = Tier::Interpreter;

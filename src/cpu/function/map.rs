@@ -2,19 +2,16 @@
 
 use std::ops::Range;
 
-use super::body::{Batch, NEVER_CANCELLED};
+use super::body::{Batch, Body, Layout, NEVER_CANCELLED};
 use super::device::Choice;
 use super::hoist::RowWork;
 use crate::Result;
 use crate::cpu::parallel::Work;
 use crate::cpu::scratch::Scratch;
-use crate::cpu::walk::{Edges, Route, points_to_line};
-use crate::data::nest::Nest;
+use crate::cpu::stream::{self, Fence};
+use crate::cpu::walk::{Access, Edges, Route, Walker, points_to_line};
 use crate::float_mode::StandardFloats;
 use crate::run::Pass;
-
-/// A pass that moves more bytes than this would only flush the cache with its outputs.
-const STREAMING_BYTES: usize = 24 << 20;
 
 pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     let (shape, points) = (&pass.nest.shape[..], pass.nest.points());
@@ -24,32 +21,64 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
         None => (pass.variant, &pass.nest.operands[..]),
     };
     let ((body, cost), inputs) = (choice.pick(variant, points), variant.kernel.inputs().len());
-    let route = Route::new(shape, operands, inputs, body.step());
+    let route = Route::new(shape, operands, inputs, body.step(), &[]);
+    let accesses = || operands[..inputs].iter().map(|operand| Access::of(operand, shape));
+    let layout = || Layout { inputs: accesses().collect(), groups: None };
+    let shaped = choice.shaped(variant, points, || accesses().any(|access| access != Access::Packed).then(layout));
+    let shaped =
+        shaped.as_deref().map(|body| (body, Route::new(shape, operands, inputs, body.step(), &layout().inputs)));
+
     let align = route.is_direct(operands.len() - 1);
-    let streams = points >= 4096 && !pass.in_place && footprint(&pass.nest) > STREAMING_BYTES;
+    let streams = points >= 4096 && !pass.in_place && stream::pays(pass.nest.bytes());
     let streams = streams && (inputs..operands.len()).all(|at| route.is_direct(at));
-    let edges = Edges { align, overlap: !pass.in_place };
-    // Beside streaming stores, the hardware's own prefetching is hindered by more than a little help.
-    let lookahead = if streams { route.lookahead().min(512) } else { route.lookahead() };
     let row = shape[shape.len() - 1];
-    let (grain, phase) = match shape {
-        [_] if align => (body.step(), points_to_line(&operands[operands.len() - 1], &[0])),
-        [_, _, ..] if route.by_rows && cost.nanoseconds * (row as f64) < 200_000.0 && points / row >= 64 => (row, 0),
+    let (grain, phase) = match (shape, &shaped) {
+        ([_, _, ..], _) if route.by_rows && cost.nanoseconds * (row as f64) < 200_000.0 && points / row >= 64 => {
+            (row, 0)
+        }
+        (_, Some((body, route))) => (body.step(), route.bulk(0..points, align).start),
+        ([_], None) if align => (body.step(), points_to_line(&operands[operands.len() - 1], &[0])),
         _ => (body.step(), 0),
     };
+    let scratch_bytes = shaped.iter().fold(body.scratch(), |bytes, (body, _)| bytes.max(body.scratch()));
+    let buffer_bytes = route.bytes + shaped.as_ref().map_or(0, |(_, route)| route.bytes);
     let cancelled = pass.control.monitor.map_or(&NEVER_CANCELLED, |monitor| &monitor.cancelled);
     Work::new(points, cost, pass.control).in_grains(grain, phase).share(&|claims| {
-        let _floats = StandardFloats::enter();
-        let memory = Scratch::take(route.bytes + body.scratch());
-        let (mut walker, scratch) = (route.walker(memory.start()), memory.start().wrapping_add(route.bytes));
-        // SAFETY: the pass vouches for its operands, and each point is claimed by one thread. The
-        // walker gives an array of `padded` elements for each of the kernel's inputs and outputs.
-        let mut compute = |points: Range<usize>, params: &[u64]| unsafe {
-            walker.walk(points, edges, |arrays, stretch| {
-                let streaming =
-                    streams && stretch.in_place && arrays[inputs..].iter().all(|array| array.addr() % 64 == 0);
-                body.run(&Batch { arrays, params, points: stretch.padded, scratch, streaming, lookahead, cancelled });
-            });
+        let (_floats, _fence) = (StandardFloats::enter(), streams.then_some(Fence));
+        let memory = Scratch::take(buffer_bytes + scratch_bytes);
+        let (mut walker, scratch) = (route.walker(memory.start()), memory.start().wrapping_add(buffer_bytes));
+        let mut shaped =
+            shaped.as_ref().map(|(body, own)| (*body, own.walker(memory.start().wrapping_add(route.bytes))));
+        let walk = |body: &dyn Body, walker: &mut Walker, points: Range<usize>, edges: Edges, params: &[u64]| {
+            // Beside streaming stores, the hardware's own prefetching is hindered by more than a little help.
+            let lookahead = if streams { walker.route.lookahead().min(512) } else { walker.route.lookahead() };
+            // SAFETY: the pass vouches for its operands, and each point is claimed by one thread. The
+            // walker gives an array of `padded` points for each of the kernel's inputs and outputs.
+            unsafe {
+                walker.walk(points, edges, |arrays, stretch| {
+                    let streaming =
+                        streams && stretch.in_place && arrays[inputs..].iter().all(|array| array.addr() % 64 == 0);
+                    body.run(&Batch {
+                        arrays,
+                        params,
+                        points: stretch.padded,
+                        scratch,
+                        streaming,
+                        lookahead,
+                        cancelled,
+                    });
+                });
+            }
+        };
+        let mut compute = |mut points: Range<usize>, params: &[u64]| {
+            let edges = Edges { align, overlap: !pass.in_place };
+            while let Some((shaped_body, shaped_walker)) = shaped.as_mut().filter(|_| !points.is_empty()) {
+                let bulk = shaped_walker.route.bulk(points.clone(), align);
+                walk(body, &mut walker, points.start..bulk.start, edges, params);
+                points.start = bulk.end;
+                walk(*shaped_body, shaped_walker, bulk, Edges::default(), params);
+            }
+            walk(body, &mut walker, points, edges, params);
         };
         for claim in claims {
             match &by_row {
@@ -62,15 +91,5 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
             }
             pass.control.advance(claim.len());
         }
-        #[cfg(target_arch = "x86_64")]
-        if streams {
-            // SAFETY: every x86-64 CPU has it. It orders the streaming stores before the thread's next ones.
-            unsafe { std::arch::x86_64::_mm_sfence() };
-        }
     })
-}
-
-/// The bytes of all the operands' elements.
-fn footprint(nest: &Nest) -> usize {
-    nest.operands.iter().map(|operand| operand.bytes(&nest.shape)).fold(0, usize::saturating_add)
 }

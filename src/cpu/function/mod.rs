@@ -13,7 +13,6 @@ mod random_kernels;
 mod rare;
 mod refill;
 mod tile;
-mod tree;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 

@@ -11,8 +11,8 @@ pub(super) const POOL: Gpr = RBX;
 pub(super) const FRAME: Gpr = RBP;
 pub(super) const CONTEXT: Gpr = 12;
 pub(super) const PARAMS: Gpr = 13;
-/// The first point of the current step.
-pub(super) const POINT: Gpr = 14;
+/// The steps that are done.
+pub(super) const STEP: Gpr = 14;
 pub(super) const ARRAYS: Gpr = 15;
 /// The rounds that idle lanes have missed in a loop that may be suspended. It is saved around a call.
 pub(super) const MISSED: Gpr = 9;
@@ -38,7 +38,7 @@ pub(super) struct Context<'a> {
     pub params: *const u64,
     pub pool: *const u8,
     pub frame: *mut u8,
-    pub points: usize,
+    pub steps: usize,
     /// Not zero if whole vectors are to be stored past the cache.
     pub streaming: usize,
     pub lookahead: usize,

@@ -2,12 +2,13 @@
 
 use std::mem::offset_of;
 
-use super::abi::{self, ARRAYS, CANCELLED, CONTEXT, Context, FRAME, LOOKAHEAD, MISSED, PARAMS, POINT, POOL, STREAMING};
-use super::encode::{Address, Encoder, Jump, RAX, RCX, RDI, Rm, When, WriteMask};
+use super::abi::{self, ARRAYS, CANCELLED, CONTEXT, Context, FRAME, LOOKAHEAD, MISSED, PARAMS, POOL, STEP, STREAMING};
+use super::encode::{Address, Encoder, Jump, RAX, RDI, Rm, When, WriteMask};
 use super::inst::{FIRST, Form, Home, Inst, LAST, MASK, NONE, Selected, Site, TIED};
 use super::liveness::{self, NextUses, Span};
 use super::opcodes::{COMMUTES, KORTEST, KXNOR, Opcode, PCMPEQ, PXOR, STORE, STREAM, TESTPS, W};
 use super::registers::{FIRST_MASK, REALS, Real, Registers};
+use super::unroll::Step;
 use super::{MachineCode, Width, loops};
 use crate::ExecutionMode;
 
@@ -29,9 +30,19 @@ pub(super) struct Emitter {
     patches: usize,
     /// The array whose current element `RAX` addresses.
     pub addressed: Option<u32>,
+    pitches: Vec<i32>,
+    /// The array and the cache line of the last prefetch.
+    prefetched: Option<(u32, i32)>,
 }
 
-pub(super) fn emit(selected: Selected, width: Width, step: usize, mode: ExecutionMode) -> MachineCode {
+/// `pitches` are the bytes that a step moves on in each array.
+pub(super) fn emit(
+    selected: Selected,
+    pitches: Vec<i32>,
+    width: Width,
+    step: Step,
+    mode: ExecutionMode,
+) -> MachineCode {
     let liveness = liveness::analyse(&selected);
     let code = Encoder { bytes: Vec::with_capacity(8 * selected.insts.len() + 1024), width };
     let mut emitter = Emitter {
@@ -43,10 +54,12 @@ pub(super) fn emit(selected: Selected, width: Width, step: usize, mode: Executio
         sites: selected.sites,
         patches: 0,
         addressed: None,
+        pitches,
+        prefetched: None,
     };
     emitter.prologue();
     if mode == ExecutionMode::Checked {
-        let short = emitter.jump_on_room(step, When::Above);
+        let short = emitter.jump_on_steps(When::Zero);
         emitter.returns.push(short);
     }
     let top = emitter.regs.code.here();
@@ -56,8 +69,8 @@ pub(super) fn emit(selected: Selected, width: Width, step: usize, mode: Executio
             emitter.instruction(*inst, *uses);
         }
     }
-    emitter.regs.code.general(0x8d, POINT, Rm::Mem(Address::new(POINT, step as i32, 8)));
-    let again = emitter.jump_on_room(if mode == ExecutionMode::Checked { step } else { 1 }, When::NotAbove);
+    emitter.regs.code.general(0x8d, STEP, Rm::Mem(Address::new(STEP, 1, 8)));
+    let again = emitter.jump_on_steps(When::Below);
     emitter.regs.code.aim(again, top);
     emitter.epilogue();
     emitter.write_asides();
@@ -80,7 +93,7 @@ impl Emitter {
             code.load_general(gpr, RDI, field);
             code.general(0x8d, gpr, Rm::Mem(Address::new(gpr, bias, 8)));
         }
-        code.general(0x33, POINT, Rm::Reg(POINT));
+        code.general(0x33, STEP, Rm::Reg(STEP));
         self.load_volatile();
     }
 
@@ -90,12 +103,10 @@ impl Emitter {
         self.regs.code.load_general(CANCELLED, CONTEXT, offset_of!(Context, cancelled));
     }
 
-    /// Compares the current point plus `points` with the number of points, and jumps.
-    fn jump_on_room(&mut self, points: usize, when: When) -> Jump {
-        let code = &mut self.regs.code;
-        code.general(0x8d, RAX, Rm::Mem(Address::new(POINT, points as i32, 8)));
-        code.general(0x3b, RAX, Rm::Mem(Address::new(CONTEXT, offset_of!(Context, points) as i32, 8)));
-        code.jump_if(when)
+    /// Compares the steps that are done with those that are wanted, and jumps.
+    fn jump_on_steps(&mut self, when: When) -> Jump {
+        self.regs.code.general(0x3b, STEP, Rm::Mem(Address::new(CONTEXT, offset_of!(Context, steps) as i32, 8)));
+        self.regs.code.jump_if(when)
     }
 
     fn epilogue(&mut self) {
@@ -178,19 +189,17 @@ impl Emitter {
                 }
             }
             Form::Gather => self.gather(inst, uses),
-            Form::Load { size, bytes, part } => {
+            Form::Load { bytes, offset } => {
                 let dst = self.result(&inst, uses, None);
-                let address = self.element(inst.extra, size, bytes, part);
+                let address = self.element(inst.extra, bytes, offset);
                 self.regs.code.vector(inst.op, dst, 0, Rm::Mem(address));
-                if address.offset % 64 == 0 {
-                    let ahead = Address { index: Some((LOOKAHEAD, 0)), ..Address::new(RAX, 0, 8) };
-                    self.regs.code.general(0x8d, RCX, Rm::Mem(ahead));
-                    self.regs.code.prefetch(Address { base: RCX, ..address });
+                if self.prefetched.replace((inst.extra, offset >> 6)) != Some((inst.extra, offset >> 6)) {
+                    self.regs.code.prefetch(Address { index: Some((LOOKAHEAD, 0)), ..address });
                 }
             }
-            Form::Store { size, bytes, part } => {
+            Form::Store { bytes, offset } => {
                 let source = self.regs.fetch(inst.src[FIRST]);
-                let address = self.element(inst.extra, size, bytes, part);
+                let address = self.element(inst.extra, bytes, offset);
                 self.store(inst.op, source, address);
                 self.consume(&inst, uses);
             }
@@ -299,16 +308,15 @@ impl Emitter {
         }
     }
 
-    /// The address of a part of the current step of an array.
-    fn element(&mut self, array: u32, size: u8, bytes: u8, part: u8) -> Address {
-        let index = Some((POINT, size.min(8).trailing_zeros() as u8));
+    /// The address of some bytes of the current step of an array.
+    fn element(&mut self, array: u32, bytes: u8, offset: i32) -> Address {
         if self.addressed.replace(array) != Some(array) {
-            self.regs.code.load_general(RAX, ARRAYS, 8 * array as usize);
-            if size > 8 {
-                self.regs.code.general(0x8d, RAX, Rm::Mem(Address { index, ..Address::new(RAX, 0, 8) }));
-            }
+            // RAX = STEP * pitch + ARRAYS[array]
+            self.regs.code.general(0x69, RAX, Rm::Reg(STEP));
+            self.regs.code.raw(&self.pitches[array as usize].to_le_bytes());
+            self.regs.code.general(0x03, RAX, Rm::Mem(Address::new(ARRAYS, 8 * array as i32, 8)));
         }
-        Address { index, ..Address::new(RAX, i32::from(part) * i32::from(bytes), bytes) }
+        Address::new(RAX, offset, bytes)
     }
 
     fn store(&mut self, op: Opcode, source: Real, address: Address) {

@@ -49,9 +49,9 @@ pub(super) struct WriteMask {
 /// The condition of a jump.
 #[derive(Clone, Copy)]
 pub(super) enum When {
+    Below = 0x82,
     Zero = 0x84,
     NotZero = 0x85,
-    NotAbove = 0x86,
     Above = 0x87,
 }
 

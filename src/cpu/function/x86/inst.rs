@@ -50,17 +50,15 @@ pub(super) enum Form {
     Copy,
     /// Reads the entries that `FIRST` indexes from the table at the pool offset `Inst::extra`.
     Gather,
-    /// Accesses the array `Inst::extra`, whose elements have `size` bytes, `part` accesses of `bytes`
-    /// past the current point. A store writes `FIRST`.
+    /// Accesses `bytes` of the array `Inst::extra`, `offset` bytes past where the current step begins in it.
     Load {
-        size: u8,
         bytes: u8,
-        part: u8,
+        offset: i32,
     },
+    /// The same, to write `FIRST`.
     Store {
-        size: u8,
         bytes: u8,
-        part: u8,
+        offset: i32,
     },
 
     // A loop is its `Phi`s, `Begin`, instructions, `Exit`, its `Keep`s, instructions, `Next`s, `End`.
@@ -111,6 +109,12 @@ impl Inst {
     #[inline]
     pub fn pseudo(form: Form, first: Reg, last: Reg) -> Inst {
         Inst::new(form, Opcode::default(), first, last)
+    }
+
+    /// One whose result is `source`.
+    #[inline]
+    pub fn copy(form: Form, source: Reg) -> Inst {
+        Inst::pseudo(form, NONE, NONE).with(TIED, source)
     }
 
     #[inline]

@@ -8,7 +8,7 @@ use super::MachineCode;
 
 impl fmt::Display for MachineCode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "; {} points a step; constants at rbx, parameters at r13, spills at rbp", self.step)?;
+        writeln!(f, "; {} points a step; constants at rbx, parameters at r13, spills at rbp", self.step.points)?;
         let mut formatter = IntelFormatter::new();
         let options = formatter.options_mut();
         options.set_hex_prefix("0x");

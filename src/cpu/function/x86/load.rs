@@ -7,8 +7,9 @@ use pointfuse_dyn::ir;
 
 use super::abi::Context;
 use super::inst::Site;
+use super::unroll::Step;
 use super::{MachineCode, Width, X86Compiler};
-use crate::cpu::function::body::{Batch, Body};
+use crate::cpu::function::body::{Batch, Body, Layout};
 use crate::cpu::function::rare::{Lanes, Rare};
 use crate::cpu::{CpuOptions, Tier};
 use crate::kernel::Cache;
@@ -22,7 +23,7 @@ pub(crate) struct Loaded {
     pool: usize,
     sites: Vec<(Site, Rare)>,
     frame: usize,
-    step: usize,
+    step: Step,
     width: Width,
 }
 
@@ -33,29 +34,41 @@ impl Loaded {
         let task = KernelTask::new(kernel.clone());
         let mode = if *options == CpuOptions::OnePoint { ExecutionMode::Unchecked } else { ExecutionMode::Checked };
         CACHE.get_or_make(task.id(&compiler, options, mode)?, || {
-            let loaded = Loaded::new(task.compile(&compiler, options, mode)?.code).map_err(|error| {
-                Error::Unavailable { backend: "the JIT", reason: format!("no executable memory: {error}") }
-            })?;
+            let loaded = Loaded::new(task.compile(&compiler, options, mode)?.code)?;
             let weight = loaded.pages.len().next_multiple_of(4096);
             Ok((loaded, weight))
         })
     }
 
-    fn new(MachineCode { bytes, pool, sites, frame, step, width }: MachineCode) -> std::io::Result<Loaded> {
+    /// The code for a kernel without loops, on arrays of this layout.
+    pub fn shaped(kernel: &ir::Kernel, compiler: X86Compiler, layout: &Layout) -> Result<Loaded> {
+        Loaded::new(compiler.lower_for(kernel, layout, &CpuOptions::Arrays, ExecutionMode::Checked)?)
+    }
+
+    fn new(MachineCode { bytes, pool, sites, frame, step, width }: MachineCode) -> Result<Loaded> {
+        let denied =
+            |error| Error::Unavailable { backend: "the JIT", reason: format!("no executable memory: {error}") };
         let offset = bytes.len().next_multiple_of(64);
-        let mut pages = MmapMut::map_anon(offset + pool.len())?;
+        let mut pages = MmapMut::map_anon(offset + pool.len()).map_err(denied)?;
         pages[..bytes.len()].copy_from_slice(&bytes);
         pages[offset..].copy_from_slice(&pool);
         let tier = if width == Width::Avx512 { Tier::Avx512 } else { Tier::Avx2 };
         let sites =
             sites.into_iter().map(|site| (Rare::new(site.routine, tier), site)).map(|(rare, site)| (site, rare));
-        Ok(Loaded { pages: pages.make_exec()?, pool: offset, sites: sites.collect(), frame, step, width })
+        Ok(Loaded {
+            pages: pages.make_exec().map_err(denied)?,
+            pool: offset,
+            sites: sites.collect(),
+            frame,
+            step,
+            width,
+        })
     }
 }
 
 impl Body for Loaded {
     fn step(&self) -> usize {
-        self.step
+        self.step.points
     }
 
     fn scratch(&self) -> usize {
@@ -73,7 +86,7 @@ impl Body for Loaded {
             params: batch.params.as_ptr(),
             pool: self.pages[self.pool..].as_ptr(),
             frame: batch.scratch,
-            points: batch.points,
+            steps: batch.points / self.step.points,
             streaming: batch.streaming.into(),
             lookahead: batch.lookahead,
             cancelled: batch.cancelled,
@@ -96,7 +109,7 @@ unsafe extern "sysv64" fn patch(context: &Context, site: u32) {
     let (site, rare) = &sites[site as usize];
     let size = rare.size();
     let lanes = width.bytes() / size;
-    let parts = step / lanes;
+    let parts = step.interleaved / lanes;
     let vector = |value: usize, part: usize| context.frame.wrapping_add(site.places[value * parts + part] as usize);
     let mut set = Lanes::new();
     for part in 0..parts {

@@ -20,7 +20,8 @@ pub(super) use load::Loaded;
 use pointfuse_dyn::ir;
 
 use super::CpuOptions;
-use crate::{Compiler, Error, ExecutionMode, Result};
+use super::body::Layout;
+use crate::{Compiler, DType, Error, ExecutionMode, Result};
 
 /// The compiler to x86-64 machine code, by the instructions that it may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,8 +49,7 @@ pub struct MachineCode {
     sites: Vec<inst::Site>,
     /// The bytes of scratch memory that it needs.
     frame: usize,
-    /// The points in one step of its loop.
-    step: usize,
+    step: unroll::Step,
     width: Width,
 }
 
@@ -73,11 +73,34 @@ impl Compiler for X86Compiler {
     }
 
     fn lower(&self, kernel: &ir::Kernel, options: &CpuOptions, mode: ExecutionMode) -> Result<MachineCode> {
+        self.lower_for(kernel, &Layout::default(), options, mode)
+    }
+}
+
+impl X86Compiler {
+    fn lower_for(
+        self,
+        kernel: &ir::Kernel,
+        layout: &Layout,
+        options: &CpuOptions,
+        mode: ExecutionMode,
+    ) -> Result<MachineCode> {
+        let unable = |reason: &str| Err(Error::Unavailable { backend: "the JIT", reason: reason.into() });
         // Beyond this, jumps and offsets might not fit 32 bits.
         if kernel.insts().len() > 1 << 23 {
-            return Err(Error::Unavailable { backend: "the JIT", reason: "the kernel is too large for it".into() });
+            return unable("the kernel is too large for it");
         }
-        let step = unroll::step(kernel, *self, options);
-        Ok(emit::emit(select::select(kernel, *self, step, *options == CpuOptions::OnePoint), *self, step, mode))
+        let (folds, length) = layout.groups.as_ref().map_or((&[][..], 1), |groups| (&groups.folds, groups.length));
+        if !std::iter::zip(folds, kernel.outputs()).all(|(&fold, &dtype)| select::can_fold(fold, dtype)) {
+            return unable("it does not fold that type in that way");
+        }
+        let step = unroll::step(kernel, layout, self, options);
+        let read =
+            |(slot, dtype): (usize, &DType)| layout.access(slot).element(step.points) as i32 * dtype.size() as i32;
+        let written = |dtype: &DType| (step.points / length * dtype.size()) as i32;
+        let pitches =
+            kernel.inputs().iter().enumerate().map(read).chain(kernel.outputs().iter().map(written)).collect();
+        let selected = select::select(kernel, layout, self, step, *options == CpuOptions::OnePoint);
+        Ok(emit::emit(selected, pitches, self, step, mode))
     }
 }

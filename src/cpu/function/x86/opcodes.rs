@@ -101,6 +101,7 @@ pub(super) const PCMPGT: Pair = [op(1, 1, 0x66, MEMORY), op(1, 2, 0x37, MEMORY)]
 
 pub(super) const BLENDM: Pair = packed(2, [0x65; 2], MEMORY);
 pub(super) const BLENDV: Pair = [op(1, 3, 0x4a, MEMORY), op(1, 3, 0x4b, MEMORY)];
+pub(super) const PBLENDD: Opcode = op(1, 3, 0x02, MEMORY);
 pub(super) const UNPCKL: Pair = float(0x14, 0);
 pub(super) const UNPCKH: Pair = float(0x15, 0);
 pub(super) const SHUFPS: Opcode = op(0, 1, 0xc6, 0);

@@ -4,23 +4,41 @@ use pointfuse_dyn::ir::{Kernel, Op, Ty};
 
 use super::Width;
 use crate::cpu::CpuOptions;
+use crate::cpu::function::body::Layout;
 
-/// The points in one step.
-pub(super) fn step(kernel: &Kernel, width: Width, options: &CpuOptions) -> usize {
+/// One round of the compiled loop.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Step {
+    pub points: usize,
+    /// The kernel is written out once for each so many of them.
+    pub interleaved: usize,
+}
+
+pub(super) fn step(kernel: &Kernel, layout: &Layout, width: Width, options: &CpuOptions) -> Step {
+    let (least, best) = interleaving(kernel, width, options);
+    let unit = layout.unit(least);
+    let points = unit * (best / unit).max(1);
+    let interleaved =
+        (1..=3 * best / 2 / least).rev().map(|vectors| vectors * least).find(|&part| points.is_multiple_of(part));
+    Step { points, interleaved: interleaved.unwrap_or(least) }
+}
+
+/// The fewest points that fill the kernel's vectors, and the best number to interleave.
+fn interleaving(kernel: &Kernel, width: Width, options: &CpuOptions) -> (usize, usize) {
     let numbers = || kernel.insts().iter().filter(|inst| inst.ty.is_int() || inst.ty.is_float());
     let narrow_arrays = kernel.inputs().iter().chain(kernel.outputs()).any(|&dtype| !Ty::of(dtype).is_wide());
     let has_narrow = narrow_arrays || numbers().any(|inst| !inst.ty.is_wide());
     let least = width.bytes() / if has_narrow { 4 } else { 8 };
     // Code that outgrows the caches is held up by fetching it, not by latency.
     if *options != CpuOptions::Arrays || kernel.insts().len() > 50_000 {
-        return least;
+        return (least, least);
     }
     // Spills cost less than idle pipes, so the registers may be overbooked.
     let registers = 16 << width as usize;
     let vectors = (3 * registers / 2) / pressure(kernel, has_narrow).max(1);
     let mostly_wide = has_narrow && 2 * numbers().filter(|inst| inst.ty.is_wide()).count() > numbers().count();
     let most = if mostly_wide || kernel.insts().len() > 2000 { 2 } else { 4 };
-    least * vectors.clamp(if has_narrow { 1 } else { 2 }, most)
+    (least, least * vectors.clamp(if has_narrow { 1 } else { 2 }, most))
 }
 
 /// The mean number of vector registers that the fewest points need.

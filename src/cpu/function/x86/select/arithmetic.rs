@@ -33,7 +33,7 @@ impl Selector<'_> {
                 let op = FMA[wide].plus(4 * u8::from(minus_a != minus_b) + 2 * u8::from(minus_c));
                 self.each(a.wide, false, |_, i| Inst::new(Form::Fma, op, a.part(i), b.part(i)).with(TIED, c.part(i)))
             }
-            _ => self.extremum(inst, a, b),
+            op => self.extremum(op, a, b, self.kernel.constant(inst.args[1]).filter(|&bits| !is_nan(inst.ty, bits))),
         }
     }
 
@@ -56,11 +56,11 @@ impl Selector<'_> {
         Some(self.binary(ops, self.group(yes), self.group(no)))
     }
 
-    fn extremum(&mut self, inst: &ir::Inst, a: Group, b: Group) -> Group {
-        let (is_max, wide) = (inst.op == Op::Max, usize::from(a.wide));
+    /// `bound` is `b`, if that is a constant and a number.
+    pub(super) fn extremum(&mut self, op: Op, a: Group, b: Group, bound: Option<u64>) -> Group {
+        let (is_max, wide) = (op == Op::Max, usize::from(a.wide));
         let plain = if is_max { MAX } else { MIN };
         // With a bound that is neither NaN nor the losing zero's opposite, the plain instruction is right.
-        let bound = self.kernel.constant(inst.args[1]).filter(|&bits| !is_nan(inst.ty, bits));
         if bound.is_some_and(|bits| bits != if is_max { 0 } else { sign_bit(a.wide) }) {
             return self.binary(plain, b, a);
         }
@@ -80,11 +80,11 @@ impl Selector<'_> {
         self.binary(POR, number, nan)
     }
 
-    pub(super) fn integer(&mut self, inst: &ir::Inst) -> Group {
-        let [a, b, _] = inst.args.map(|arg| self.group(arg));
+    /// `known` is `b`, if that is a constant.
+    pub(super) fn integer(&mut self, op: Op, a: Group, b: Group, known: Option<u64>) -> Group {
         // AVX2 lacks most 64-bit integer instructions.
         let native = self.evex() || !a.wide;
-        match inst.op {
+        match op {
             Op::Add => self.binary(PADD, a, b),
             Op::Sub => self.binary(PSUB, a, b),
             Op::MulWide => self.binary(PMULUDQ, a, b),
@@ -105,10 +105,10 @@ impl Selector<'_> {
                 let negative = self.negative(a);
                 self.negate_where(negative, a)
             }
-            Op::Min | Op::Max if native => self.binary(if inst.op == Op::Min { PMINS } else { PMAXS }, a, b),
+            Op::Min | Op::Max if native => self.binary(if op == Op::Min { PMINS } else { PMAXS }, a, b),
             Op::Min | Op::Max => {
                 let greater = self.binary(PCMPGT, a, b);
-                if inst.op == Op::Min { self.blend(greater, b, a) } else { self.blend(greater, a, b) }
+                if op == Op::Min { self.blend(greater, b, a) } else { self.blend(greater, a, b) }
             }
             Op::Sar if !native => {
                 let negative = self.negative(a);
@@ -116,7 +116,7 @@ impl Selector<'_> {
                 let shifted = self.binary(PSRLV, flipped, b);
                 self.binary(PXOR, shifted, negative)
             }
-            op => match self.kernel.constant(inst.args[1]) {
+            _ => match known {
                 Some(count) => self.shift(op, a, count.min(64) as u8),
                 None if op == Op::Shl => self.binary(PSLLV, a, b),
                 None => self.binary(if op == Op::Shr { PSRLV } else { PSRAV }, a, b),

@@ -58,19 +58,6 @@ impl Selector<'_> {
         self.unzip(even, Group { first: a.part(1), ..even }, false)
     }
 
-    /// The even or the odd lanes of each part of `low` followed by the same part of `high`.
-    pub(super) fn unzip(&mut self, low: Group, high: Group, odd: bool) -> Group {
-        if self.evex() {
-            let lanes = self.vector(low.wide, |lane| 2 * lane as u64 + u64::from(odd));
-            return self.permute_two(lanes, low, high);
-        }
-        let by_halves = match low.wide {
-            true => self.binary(if odd { UNPCKH } else { UNPCKL }, low, high),
-            false => self.apply(SHUFPS, low, high, Some(if odd { 0xdd } else { 0x88 })),
-        };
-        self.unary(PERMQ, by_halves, Some(0xd8))
-    }
-
     /// Each half of the integer becomes the low bits of a float with a known exponent, which is then
     /// taken away exactly; adding the two rounds once.
     fn i64_to_f64(&mut self, a: Group) -> Group {

@@ -32,10 +32,6 @@ impl Selector<'_> {
         })
     }
 
-    fn lanes(&self, wide: bool) -> usize {
-        self.width.bytes() >> (2 + usize::from(wide))
-    }
-
     /// What `make` derives from an index, which the look-ups in several tables share.
     fn prepare(&mut self, index: Group, purpose: usize, make: impl FnOnce(&mut Self) -> Group) -> Group {
         if let Some(&known) = self.prepared.get(&(index.first, purpose)) {

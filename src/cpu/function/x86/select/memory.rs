@@ -2,20 +2,22 @@
 
 use pointfuse_dyn::ir::{Ty, Value};
 
-use super::super::inst::{Form, Inst, NONE, Reg, TIED};
+use super::super::inst::{Form, Inst, NONE, Reg};
 use super::super::opcodes::*;
+use super::shuffle::Picks;
 use super::{Group, Selector};
 use crate::DType;
+use crate::cpu::walk::Access;
 
 impl Selector<'_> {
     /// The bytes of an array of `dtype` that one vector of lanes stands for.
-    fn access(&self, dtype: DType) -> u8 {
-        (self.width.bytes() * dtype.size().min(4) / 4) as u8
+    fn access(&self, dtype: DType) -> usize {
+        self.width.bytes() * dtype.size().min(4) / 4
     }
 
-    pub(super) fn load(&mut self, slot: u32, imaginary: bool) -> Group {
+    /// The instruction that reads one vector, `offset` bytes from the input's element for the step's first point.
+    fn read(&self, slot: u32, offset: isize) -> Inst {
         let dtype = self.kernel.inputs()[slot as usize];
-        let (wide, size, bytes) = (Ty::of(dtype).is_wide(), dtype.size() as u8, self.access(dtype));
         let op = match dtype {
             DType::I8 => PMOVSXBD,
             DType::I16 => PMOVSXWD,
@@ -23,38 +25,74 @@ impl Selector<'_> {
             DType::U16 => PMOVZXWD,
             _ => LOAD,
         };
-        let read = |this: &mut Self, every: u32, first: u32| {
-            let form = |i: u32| Form::Load { size, bytes, part: (first + every * i) as u8 };
-            this.each(wide, false, |_, i| Inst { extra: slot, ..Inst::new(form(i), op, NONE, NONE) })
+        let form = Form::Load { bytes: self.access(dtype) as u8, offset: offset as i32 };
+        Inst { extra: slot, ..Inst::new(form, op, NONE, NONE) }
+    }
+
+    pub(super) fn load(&mut self, slot: u32, imaginary: bool) -> Group {
+        let dtype = self.kernel.inputs()[slot as usize];
+        let (wide, bytes, start) = (Ty::of(dtype).is_wide(), self.access(dtype), self.done * dtype.size());
+        let vectors = |this: &mut Self, every: usize, first: usize| {
+            this.each(wide, false, |this, i| this.read(slot, (start + (first + every * i as usize) * bytes) as isize))
         };
-        let value = if self.one_point {
-            self.param(2 * slot + u32::from(imaginary), wide)
-        } else if dtype.is_complex() {
-            let (low, high) = (read(self, 2, 0), read(self, 2, 1));
-            self.unzip(low, high, imaginary)
-        } else {
-            read(self, 1, 0)
+        let value = match self.layout.access(slot as usize) {
+            _ if self.one_point => self.param(2 * slot + u32::from(imaginary), wide),
+            Access::Packed if dtype.is_complex() => {
+                let (low, high) = (vectors(self, 2, 0), vectors(self, 2, 1));
+                self.unzip(low, high, imaginary)
+            }
+            Access::Packed => vectors(self, 1, 0),
+            access => {
+                let picked: Vec<Reg> = (0..self.parts(wide)).map(|part| self.spaced(slot, access, part)).collect();
+                self.each(wide, false, |_, i| Inst::copy(Form::Copy, picked[i as usize]))
+            }
         };
         if dtype == DType::Bool { self.nonzero(value) } else { value }
     }
 
+    /// One vector of an input that is not packed. It reads nothing outside the step's first and last elements.
+    fn spaced(&mut self, slot: u32, access: Access, part: u32) -> Reg {
+        let dtype = self.kernel.inputs()[slot as usize];
+        let (wide, mut window) = (Ty::of(dtype).is_wide(), None);
+        let lanes = self.lanes(wide);
+        let (first, highest) = (self.done + part as usize * lanes, access.element(self.whole_step - 1).max(0));
+        let lowest = access.element(first).min(access.element(first + lanes - 1));
+        let mut picks = Picks::new();
+        for element in (first..first + lanes).map(|point| access.element(point)) {
+            let start = (element - (element - lowest) % lanes as isize).min(highest + 1 - lanes as isize);
+            let known = window.filter(|&(_, known)| known == start).map(|(reg, _)| reg);
+            let reg = known.unwrap_or_else(|| self.one(false, self.read(slot, start * dtype.size() as isize)));
+            window = Some((reg, start));
+            picks.push((reg, (element - start) as usize));
+        }
+        self.pick(wide, &picks).first
+    }
+
     pub(super) fn store(&mut self, output: u32, value: Value, imaginary: Value) {
+        let mut parts = [self.group(value), self.group(imaginary)];
+        if self.kernel[value].ty == Ty::Bool {
+            let (mask, one, zero) = (self.mask(value, false), self.constant(1, false), self.constant(0, false));
+            parts[0] = self.blend(mask, one, zero);
+        }
+        match &self.layout.groups {
+            Some(groups) => self.fold(groups, output, parts),
+            None => self.write(output, self.done, parts),
+        }
+    }
+
+    /// Writes numbers to an output, from its element `first` of this step on.
+    pub(super) fn write(&mut self, output: u32, first: usize, [mut group, imaginary]: [Group; 2]) {
         let dtype = self.kernel.outputs()[output as usize];
-        let (size, bytes) = (dtype.size() as u8, self.access(dtype));
+        let (size, bytes) = (dtype.size(), self.access(dtype));
         let array = self.kernel.inputs().len() as u32 + output;
         let write = |this: &mut Self, op: Opcode, part: u32, reg: Reg| {
-            let inst = Inst::new(Form::Store { size, bytes, part: part as u8 }, op, reg, NONE);
-            this.out.insts.push(Inst { extra: array, ..inst });
+            let form = Form::Store { bytes: bytes as u8, offset: (first * size + part as usize * bytes) as i32 };
+            this.out.insts.push(Inst { extra: array, ..Inst::new(form, op, reg, NONE) });
         };
-        let mut group = self.group(value);
         if dtype.is_complex() {
-            let halves = self.zip(group, self.group(imaginary));
-            return (0..2 * self.parts(group.wide))
-                .for_each(|i| write(self, STORE, i, halves[i as usize % 2].part(i / 2)));
-        }
-        if dtype == DType::Bool {
-            let (mask, one, zero) = (self.mask(value, false), self.constant(1, false), self.constant(0, false));
-            group = self.blend(mask, one, zero);
+            let halves = self.zip(group, imaginary);
+            let part = |i: u32| halves[i as usize % 2].part(i / 2);
+            return (0..2 * self.parts(group.wide)).for_each(|i| write(self, STORE, i, part(i)));
         }
         let op = match (size, self.evex()) {
             (1, true) => PMOVDB,
@@ -71,26 +109,5 @@ impl Selector<'_> {
             _ => STORE,
         };
         (0..self.parts(group.wide)).for_each(|i| write(self, op, i, group.part(i)));
-    }
-
-    /// The lanes of `even` and `odd` in turn: the first half of them, and the second.
-    fn zip(&mut self, even: Group, odd: Group) -> [Group; 2] {
-        if self.evex() {
-            let lanes = 16 >> usize::from(even.wide);
-            return [0, lanes / 2].map(|start| {
-                let picks = self.vector(even.wide, |lane| (start + lane / 2 + lane % 2 * lanes) as u64);
-                self.permute_two(picks, even, odd)
-            });
-        }
-        let [even, odd] = [even, odd].map(|group| self.unary(PERMQ, group, Some(0xd8)));
-        [UNPCKL, UNPCKH].map(|ops| self.binary(ops, even, odd))
-    }
-
-    /// With AVX-512, the lanes that `picks` chooses from `low` followed by `high`.
-    pub(super) fn permute_two(&mut self, picks: Group, low: Group, high: Group) -> Group {
-        let op = PERMT2[usize::from(picks.wide)];
-        self.each(picks.wide, false, |_, i| {
-            Inst::new(Form::Plain, op, picks.part(i), high.part(i)).with(TIED, low.part(i))
-        })
     }
 }

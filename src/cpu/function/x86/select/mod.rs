@@ -8,10 +8,13 @@
 mod arithmetic;
 mod control;
 mod convert;
+mod fold;
 mod logic;
 mod lookup;
 mod memory;
+mod shuffle;
 
+pub(super) use fold::can_fold;
 use foldhash::HashMap;
 use pointfuse_dyn::ir::{self, Kernel, Op, Value};
 use pointfuse_dyn::math::lane::Table;
@@ -19,6 +22,8 @@ use pointfuse_dyn::math::lane::Table;
 use super::Width;
 use super::inst::{Form, Home, Inst, NONE, Reg, Selected, TIED, Virtual};
 use super::opcodes::{Opcode, Pair};
+use super::unroll::Step;
+use crate::cpu::function::body::Layout;
 
 /// The registers that hold one value for all the points of a step.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,6 +38,11 @@ struct Group {
 }
 
 impl Group {
+    /// One vector.
+    fn vector(first: Reg, wide: bool) -> Group {
+        Group { first, stride: 1, wide, single: false }
+    }
+
     #[inline]
     fn part(self, index: u32) -> Reg {
         self.first + u32::from(self.stride) * index
@@ -46,8 +56,13 @@ impl Group {
 struct Selector<'a> {
     kernel: &'a Kernel,
     width: Width,
-    /// The points in one step.
+    layout: &'a Layout,
+    /// The points that are interleaved, those of the step before them, and those of the whole step.
     step: u32,
+    done: usize,
+    whole_step: usize,
+    /// What has been folded of each output.
+    levels: Vec<fold::Levels>,
     /// Whether inputs are read from the parameters, two for each.
     one_point: bool,
     uses: Vec<u32>,
@@ -65,17 +80,21 @@ struct Selector<'a> {
     fence: u32,
 }
 
-/// The instructions for `step` points of `kernel`.
-pub(super) fn select(kernel: &Kernel, width: Width, step: usize, one_point: bool) -> Selected {
+/// The instructions for one step of `kernel`.
+pub(super) fn select(kernel: &Kernel, layout: &Layout, width: Width, step: Step, one_point: bool) -> Selected {
     let mut uses = vec![0; kernel.insts().len()];
     kernel.insts().iter().flat_map(ir::Inst::operands).for_each(|arg| uses[arg.index()] += 1);
-    let room = (uses.len() + 8) * (8 * step / width.bytes()).min(6);
+    let room = (uses.len() + 8) * (8 * step.interleaved / width.bytes()).min(6);
     let mut regs = Vec::with_capacity(room);
     regs.push(Virtual { home: Home::None, is_mask: false, def: 0 });
     let mut selector = Selector {
         kernel,
         width,
-        step: step as u32,
+        layout,
+        step: step.interleaved as u32,
+        done: 0,
+        whole_step: step.points,
+        levels: vec![Vec::new(); layout.groups.as_ref().map_or(0, |groups| groups.folds.len())],
         one_point,
         groups: vec![Group::default(); uses.len()],
         uses,
@@ -88,9 +107,15 @@ pub(super) fn select(kernel: &Kernel, width: Width, step: usize, one_point: bool
         finals: control::finals(kernel),
         fence: 0,
     };
-    for (value, inst) in kernel.values() {
-        if let Some(group) = selector.primitive(value, inst) {
-            selector.define(value, group);
+    while selector.done < step.points {
+        for (value, inst) in kernel.values() {
+            if let Some(group) = selector.primitive(value, inst) {
+                selector.define(value, group);
+            }
+        }
+        selector.done += step.interleaved;
+        if selector.done < step.points {
+            selector.groups.fill(Group::default());
         }
     }
     selector.out
@@ -128,7 +153,7 @@ impl Selector<'_> {
                 return None;
             }
             _ if inst.ty.is_float() => self.float(inst),
-            _ => self.integer(inst),
+            op => self.integer(op, self.group(a), self.group(b), self.kernel.constant(b)),
         })
     }
 
@@ -150,6 +175,19 @@ impl Selector<'_> {
     #[inline]
     fn parts(&self, wide: bool) -> u32 {
         (self.step << (2 + u32::from(wide))) / self.width.bytes() as u32
+    }
+
+    fn lanes(&self, wide: bool) -> usize {
+        self.width.bytes() >> (2 + usize::from(wide))
+    }
+
+    /// Does `work` with values of one vector each.
+    fn singly<T>(&mut self, wide: bool, work: impl FnOnce(&mut Self) -> T) -> T {
+        let (step, lanes) = (self.step, self.lanes(wide));
+        self.step = lanes as u32;
+        let result = work(self);
+        self.step = step;
+        result
     }
 
     /// Whether a step is a whole number of vectors of 32-bit lanes.
@@ -212,7 +250,7 @@ impl Selector<'_> {
     /// The value in registers of its own. It costs nothing where the original has no later use.
     fn copy(&mut self, form: Form, group: Group) -> Group {
         let is_mask = self.out.regs[group.first as usize].is_mask;
-        self.each(group.wide, is_mask, |_, i| Inst::pseudo(form, NONE, NONE).with(TIED, group.part(i)))
+        self.each(group.wide, is_mask, |_, i| Inst::copy(form, group.part(i)))
     }
 
     /// The instruction that defines a part of `group`, if it can move to its only use here.

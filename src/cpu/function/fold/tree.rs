@@ -26,6 +26,9 @@ pub(super) trait Tree: Sync {
     /// Folds each of `rows` rows of `length` values to one, leaving the results first. `spare` has
     /// room for as many values. Both must be initialised throughout, and for [`SLACK`] values more.
     unsafe fn each(&self, values: *mut u8, spare: *mut u8, rows: usize, length: usize);
+
+    /// Folds each `length` of `count` rows of `width` values, the last perhaps fewer, leaving the results first.
+    unsafe fn groups(&self, values: *mut u8, count: usize, length: usize, width: usize);
 }
 
 pub(super) fn tree(fold: Fold, dtype: DType) -> &'static dyn Tree {
@@ -157,6 +160,20 @@ impl<T: Copy + Sync, F: Fn(T, T) -> T + Sync> Tree for Of<F, T> {
                 }
             },
         );
+    }
+
+    unsafe fn groups(&self, values: *mut u8, count: usize, length: usize, width: usize) {
+        let row = |index: usize| values.wrapping_add(index * width * size_of::<T>());
+        // SAFETY: every row is below `count`.
+        unsafe {
+            if width == 1 && length.is_power_of_two() {
+                return self.runs(values, count, length.ilog2());
+            }
+            for (group, first) in (0..count).step_by(length).enumerate() {
+                self.rows(row(first), length.min(count - first), width);
+                row(group).copy_from(row(first), width * size_of::<T>());
+            }
+        }
     }
 
     unsafe fn each(&self, values: *mut u8, spare: *mut u8, rows: usize, length: usize) {

@@ -1,0 +1,95 @@
+//! The layouts that compiled code reads or folds by itself, against plain loops.
+
+use std::fmt::Debug;
+
+use pointfuse::prelude::*;
+use pointfuse::{Complex64, Element, View};
+
+use crate::{numbers, pairwise, programs};
+
+/// Compares a reduction along each axis of short rows, narrow columns and ragged lengths.
+fn check_fold<T: Element, O: Element + PartialEq + Debug>(
+    call: &str,
+    element: impl Fn(f64) -> T,
+    term: impl Fn(T) -> O,
+    fold: impl Fn(O, O) -> O + Copy,
+) {
+    let data: Vec<T> = numbers(40_000).into_iter().map(element).collect();
+    let by_axis = [0, 1].map(|axis| programs(&format!("{call}, axis={axis})")));
+    for columns in (2..20).chain([24, 31, 50, 64, 100, 127, 132, 516, 1001, 4099]) {
+        let rows = data.len() / columns - 1;
+        let at = |row: usize, column: usize| term(data[row * columns + column]);
+        let expected: [Vec<O>; 2] = [
+            (0..columns).map(|column| pairwise((0..rows).map(|row| at(row, column)).collect(), fold)).collect(),
+            (0..rows).map(|row| pairwise((0..columns).map(|column| at(row, column)).collect(), fold)).collect(),
+        ];
+        for (axis, programs) in by_axis.iter().enumerate() {
+            for program in programs {
+                let actual: Vec<O> =
+                    program.map(View::new(&data[..rows * columns], &[rows, columns]).unwrap()).unwrap();
+                assert!(actual == expected[axis], "{call}, axis {axis} of {rows} by {columns}");
+            }
+        }
+    }
+}
+
+#[test]
+fn sums_and_products() {
+    check_fold("sum(x*x", |x| x, |x| x * x, |a, b| a + b);
+    check_fold("sum(x", |x| x as f32, |x| x, |a, b| a + b);
+    check_fold("sum(x", |x| (x * 100.0) as u8, i64::from, |a, b| a + b);
+    check_fold("sum(x", |x| Complex64::new(x, 1.0 / x), |z| z, |a, b| a + b);
+    check_fold("prod(x", |x| 1.0 + (x - 1.25) / 64.0, |x| x, |a, b| a * b);
+    check_fold("prod(x", |x| (x * 1e3) as i64 | 1, |x| x, i64::wrapping_mul);
+}
+
+#[test]
+fn extrema_and_truth() {
+    check_fold("amin(x", |x| x, |x| x, f64::min);
+    check_fold("amax(x", |x| -x as f32, |x| x, f32::max);
+    check_fold("amax(x", |x| (x * -1e9) as i64, |x| x, i64::max);
+    check_fold("amin(x", |x| (x * 8e18) as u64, |x| x, u64::min);
+    check_fold("any(x > 1.98", |x| x, |x| x > 1.98, |a, b| a | b);
+    check_fold("all(x < 1.98", |x| x, |x| x < 1.98, |a, b| a & b);
+}
+
+#[test]
+fn a_sum_of_negative_zeros_keeps_its_sign() {
+    for program in programs("sum(x, axis=1)") {
+        let sums: Vec<f64> = program.map(View::new(&[-0.0_f64; 7000], &[1000, 7]).unwrap()).unwrap();
+        assert!(sums.iter().all(|sum| sum.to_bits() == (-0.0_f64).to_bits()));
+    }
+}
+
+/// Compares spaced, reversed and repeated elements that begin or end at a page that may not be read.
+#[cfg(target_os = "linux")]
+fn check_spaced<T: Element + bytemuck::Pod + Into<f64>>(element: impl Fn(f64) -> T) {
+    let (programs, other) = (programs("f64(a) - b"), numbers(4000));
+    let layouts = [-1, 2, 3, 4].map(|stride| (1, stride)).into_iter().chain([2, 3, 5, 8].map(|times| (times, 1_isize)));
+    for ((times, stride), (rows, at_end)) in layouts.flat_map(|layout| [(layout, (768, true)), (layout, (771, false))])
+    {
+        let (rows, span) = (rows.min(other.len() / times), |rows: usize| (rows - 1) * stride.unsigned_abs() + 1);
+        let data: &mut [T] = bytemuck::cast_slice_mut(crate::guarded::guarded(span(rows) * size_of::<T>(), at_end));
+        data.iter_mut().zip(numbers(4000)).for_each(|(slot, x)| *slot = element(x));
+        let first = if stride < 0 { data.len() - 1 } else { 0 };
+        let value = |point: usize| {
+            Into::<f64>::into(data[first.strict_add_signed((point / times) as isize * stride)]) - other[point]
+        };
+        let expected: Vec<f64> = (0..rows * times).map(value).collect();
+        let a = View::strided(data, first, &[rows, 1], &[stride, 0]).unwrap();
+        let b = View::new(&other[..rows * times], &[rows, times]).unwrap();
+        for program in &programs {
+            let actual: Vec<f64> = program.map((a.clone(), b.clone())).unwrap();
+            assert!(actual == expected, "{}, stride {stride}, {times} times", T::DTYPE);
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn spaced_and_repeated_elements() {
+    check_spaced(|x| x);
+    check_spaced(|x| x as f32);
+    check_spaced(|x| (x * -9e3) as i16);
+    check_spaced(|x| (x * 120.0) as u8);
+}
