@@ -1,7 +1,7 @@
 //! Runs a routine on just the lanes that need it, packed together into vectors.
 
 use std::mem::MaybeUninit;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
 use arrayvec::ArrayVec;
 use pointfuse_dyn::ir::Routine;
@@ -27,7 +27,18 @@ impl Rare {
     }
 
     fn body(&self) -> &dyn Body {
-        &**self.body.get_or_init(|| self.tier.compile(self.routine.shared(), &CpuOptions::FewPoints))
+        // A formula may call one routine in a million places, so they all share its body.
+        type Bodies = foldhash::HashMap<(&'static Routine, u8), Arc<dyn Body>>;
+        static BODIES: LazyLock<Mutex<Bodies>> = LazyLock::new(Mutex::default);
+        &**self.body.get_or_init(|| {
+            let (key, bodies) =
+                ((self.routine, self.tier as u8), || BODIES.lock().unwrap_or_else(PoisonError::into_inner));
+            let known = bodies().get(&key).cloned();
+            known.unwrap_or_else(|| {
+                let body = self.tier.compile(self.routine.shared(), &CpuOptions::FewPoints);
+                bodies().entry(key).or_insert(body).clone()
+            })
+        })
     }
 
     pub fn prepare(&self) {
