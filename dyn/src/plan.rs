@@ -51,6 +51,7 @@ pub struct Plan {
     /// The passes, in order. Every reduction comes before any stage that stores an output.
     pub stages: Vec<Stage>,
     /// For a capped signature, the `bool` temporaries that are true if an element ran past the cap.
+    /// They are in order, and each is the last fold of its stage.
     pub overruns: Vec<usize>,
     /// The inputs that a derivative through a reduction is taken by. Each must have one element.
     pub scalars: Vec<usize>,

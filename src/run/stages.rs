@@ -97,12 +97,12 @@ impl Running<'_, '_> {
             let split = variant.split(&is_uniform)?;
             self.launch(&split.body, &split.hoisted.params(&uniforms, &[]), nest, folds, reduced)?;
         }
-        for &index in &self.job.specialised.plan.overruns {
-            if let Some((held, _)) = &self.temporaries[index]
-                && only_element(&held.array) != Some([0, 0])
-            {
-                return Err(Error::StepCap(self.job.call.step_cap.unwrap_or_default()));
-            }
+        if let Sink::Fold { folds, .. } = &stage.sink
+            && let Some((_, last)) = folds.last()
+            && self.job.specialised.plan.overruns.binary_search(last).is_ok()
+            && self.temporaries[*last].as_ref().is_some_and(|(held, _)| only_element(&held.array) != Some([0, 0]))
+        {
+            return Err(Error::StepCap(self.job.call.step_cap.unwrap_or_default()));
         }
         Ok(())
     }
