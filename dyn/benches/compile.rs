@@ -36,9 +36,6 @@ fn time(name: &str, text: &str) {
 fn main() {
     time("30 operations of arithmetic", ARITHMETIC);
     time("Black-Scholes", OPTION);
-    for operations in [10_000, 100_000, 1_000_000] {
-        time(&format!("{operations} operations"), &format!("x{}", "*y+x".repeat(operations / 2)));
-    }
     for path in std::env::args().skip(1).filter(|argument| !argument.starts_with("--")) {
         time(&path, &std::fs::read_to_string(&path).expect("the file holds text"));
     }

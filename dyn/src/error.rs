@@ -121,6 +121,11 @@ impl fmt::Display for FormulaError {
     }
 }
 
+/// A count of things, such as `1 input` or `2 inputs`.
+pub(crate) fn counted(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Shows a user's text in backticks, cut short if it is long and with control characters escaped.
 pub(crate) struct Quoted<'a>(pub &'a str);
 

@@ -4,9 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 
+use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::error::{FormulaError, Quoted, Result, Span};
+use crate::error::{FormulaError, Quoted, Result, Span, counted};
 use crate::graph::{Id, Node};
 use crate::plan::{ArgType, Plan, Signature};
 use crate::{DType, Limits, Scalar, lower, syntax, types};
@@ -46,6 +47,13 @@ pub(crate) struct Parts {
     /// The node of each output.
     pub results: Vec<Id>,
     pub limits: Limits,
+}
+
+impl Parts {
+    /// The error for another number of arguments than it has inputs.
+    pub fn wrong_count(&self, given: usize) -> FormulaError {
+        FormulaError::new(format!("the formula has {}, not {given}", counted(self.inputs.len(), "input")))
+    }
 }
 
 /// How to read a formula.
@@ -92,6 +100,11 @@ impl Function {
     /// The names of the outputs. One that is not a variable is `result`, or `result0` and so on.
     pub fn outputs(&self) -> &[String] {
         &self.parts().outputs
+    }
+
+    /// The limits that it was made with. They hold for specialising it too.
+    pub fn limits(&self) -> Limits {
+        self.parts().limits
     }
 
     /// Checks that arguments may be bound by position: that an `input` statement fixes their order,
@@ -212,8 +225,18 @@ impl Serialize for Function {
 
 impl<'de> Deserialize<'de> for Function {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Limits::default().deserialize(deserializer)
+    }
+}
+
+/// Loads a stored function within these limits, instead of the default ones.
+impl<'de> DeserializeSeed<'de> for Limits {
+    type Value = Function;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Function, D::Error> {
+        let options = ParseOptions { limits: self, ..ParseOptions::default() };
         match Stored::deserialize(deserializer)? {
-            Stored { version: VERSION, formula } => formula.parse().map_err(de::Error::custom),
+            Stored { version: VERSION, formula } => Function::parse_with(&formula, &options).map_err(de::Error::custom),
             Stored { version, .. } => Err(de::Error::custom(format_args!(
                 "the function is stored in version {version} of the format, and this release reads version {VERSION}"
             ))),

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod dtype;
+#[macro_use]
 pub mod math;
 mod number;
 

@@ -3,6 +3,10 @@
 use crate::error::{FormulaError, Result};
 
 /// The largest formula that is accepted. Past a limit the refusal is quick and names it.
+///
+/// Text takes them from [`ParseOptions`](crate::ParseOptions), and the builder from
+/// [`Function::build_with`](crate::Function::build_with). To load a stored function with them, use them
+/// as a serde `DeserializeSeed`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Limits {
     /// Bytes of text.
@@ -13,7 +17,8 @@ pub struct Limits {
     pub nesting: usize,
     /// Inputs.
     pub inputs: usize,
-    /// Primitive instructions in all passes. A maths function takes some tens of them.
+    /// Primitive instructions in all passes. A maths function takes up to a few hundred where it is inlined,
+    /// and a few in a formula so large that it is called instead.
     pub instructions: usize,
 }
 
@@ -46,7 +51,7 @@ impl Limits {
     /// again, so that no formula takes much longer to compile than the largest plain one.
     #[inline]
     pub(crate) fn check_steps(&self, steps: usize) -> Result<()> {
-        self.check_operations(steps / 8)
+        check(steps / 8, self.operations, "operations", "operations, counting an eighth for each step of repeated work")
     }
 
     #[inline]

@@ -4,20 +4,19 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use num_complex::Complex;
 
-use crate::math::complex::{self, Cx};
-use crate::math::lane::{Lane, Real};
-use crate::math::{Native, real};
+use crate::math;
 
 /// Declares methods that are a formula's functions of the same names.
-macro_rules! functions {
-    ($($name:ident($($operand:ident),*))*) => {$(
-        #[doc = concat!("The formula language's `", stringify!($name), "`.")]
+macro_rules! declared {
+    ($($name:ident($x:ident $(, $operand:ident)*) $help:literal;)*) => {$(
+        #[doc = concat!($help, ".")]
         fn $name(self $(, $operand: Self)*) -> Self;
     )*};
 }
 
 /// `f32`, `f64`, `Complex32`, `Complex64`, or the graph value that `Function::trace` passes.
 ///
+/// Its methods are a formula's functions of the same names, with `self` as `x`.
 /// A function that is generic over it gives the same bits natively and traced, with one exception:
 /// `/` on native complex numbers is num-complex's, which overflows early. [`quotient`](Self::quotient) does not.
 pub trait Number:
@@ -36,10 +35,14 @@ pub trait Number:
         if exponent < 0 { Self::constant(1.0).quotient(power) } else { power }
     }
 
-    functions! {
-        abs() conj() pow(exponent) sqrt() exp() log() log10()
-        sin() cos() tan() asin() acos() atan() sinh() cosh() tanh() asinh() acosh() atanh()
+    declared! {
+        abs(x) "The magnitude, as a number of the same type";
+        conj(x) "The complex conjugate";
+        pow(x, y) "`x` to the power `y`";
+        sqrt(x) "The square root";
     }
+
+    with_domain!(Any, declared);
 }
 
 /// A [`Number`] that is not complex.
@@ -47,11 +50,17 @@ pub trait RealNumber: Number {
     /// `yes` if `self < other`, else `no`.
     fn if_less(self, other: Self, yes: Self, no: Self) -> Self;
 
-    functions! {
-        min(other) max(other) floor() ceil() trunc() round() fma(factor, addend)
-        exp2() expm1() log2() log1p() cbrt() hypot(other) atan2(across)
-        erf() erfc() erfinv() ndtr() ndtri() gamma() lgamma()
+    declared! {
+        min(x, y) "The smaller number. NaN propagates, and -0 is below +0";
+        max(x, y) "The larger number. NaN propagates, and -0 is below +0";
+        floor(x) "Rounds down";
+        ceil(x) "Rounds up";
+        trunc(x) "Rounds towards zero";
+        round(x) "Rounds to the nearest, ties to even";
+        fma(x, y, z) "`x * y + z`, rounded once";
     }
+
+    with_domain!(Real, declared);
 }
 
 /// The product of `count` copies of `base`, by repeated squaring; `None` of no copies.
@@ -64,90 +73,51 @@ pub(crate) fn product<T: Copy>(base: T, count: u128, times: impl Fn(T, T) -> T) 
     Some((0..count.checked_ilog2()?).rev().fold(base, step))
 }
 
-/// Implements methods with the functions of the same names in `$home`.
-macro_rules! natively {
-    ($home:ident, $wrap:expr, $unwrap:expr; $($name:ident($($operand:ident),*))*) => {$(
+/// Implements methods with the functions of the same names in [`math`].
+macro_rules! by_maths {
+    ($($name:ident($x:ident $(, $operand:ident)*) $($help:literal)?;)*) => {$(
         #[inline(always)]
         fn $name(self $(, $operand: Self)*) -> Self {
-            $unwrap($home::$name($wrap(self) $(, $wrap($operand))*))
+            math::$name(self $(, $operand)*)
         }
     )*};
-}
-
-#[inline(always)]
-fn value<T>(number: Native<T>) -> T {
-    number.0
-}
-
-#[inline(always)]
-fn lanes<T>(z: Complex<T>) -> Cx<Native<T>> {
-    Cx { re: Native(z.re), im: Native(z.im) }
-}
-
-#[inline(always)]
-fn parts<T>(z: Cx<Native<T>>) -> Complex<T> {
-    Complex { re: z.re.0, im: z.im.0 }
 }
 
 macro_rules! numbers {
     ($($t:ty),*) => {$(
         impl Number for $t {
-            #[inline(always)]
-            fn constant(value: f64) -> Self {
-                value as $t
+            inlined! {
+                fn constant(value: f64) -> Self { value as $t }
+                fn quotient(self, divisor: Self) -> Self { self / divisor }
+                fn abs(self) -> Self { self.abs() }
+                fn conj(self) -> Self { self }
             }
-
-            #[inline(always)]
-            fn quotient(self, divisor: Self) -> Self {
-                self / divisor
-            }
-
-            #[inline(always)]
-            fn conj(self) -> Self {
-                self
-            }
-
-            natively!(Lane, Native, value; abs());
-            natively!(Real, Native, value; sqrt());
-            natively!(real, Native, value; pow(exponent) exp() log() log10()
-                sin() cos() tan() asin() acos() atan() sinh() cosh() tanh() asinh() acosh() atanh());
+            by_maths!(pow(x, y); sqrt(x););
+            with_domain!(Any, by_maths);
         }
 
         impl RealNumber for $t {
-            #[inline(always)]
-            fn if_less(self, other: Self, yes: Self, no: Self) -> Self {
-                if self < other { yes } else { no }
+            inlined! {
+                fn if_less(self, other: Self, yes: Self, no: Self) -> Self { if self < other { yes } else { no } }
+                fn floor(self) -> Self { self.floor() }
+                fn ceil(self) -> Self { self.ceil() }
+                fn trunc(self) -> Self { self.trunc() }
+                fn round(self) -> Self { self.round_ties_even() }
+                fn fma(self, y: Self, z: Self) -> Self { self.mul_add(y, z) }
             }
-
-            natively!(Lane, Native, value; min(other) max(other));
-            natively!(Real, Native, value; floor() ceil() trunc() round() fma(factor, addend));
-            natively!(real, Native, value; exp2() expm1() log2() log1p() cbrt() hypot(other) atan2(across)
-                erf() erfc() erfinv() ndtr() ndtri() gamma() lgamma());
+            by_maths!(min(x, y); max(x, y););
+            with_domain!(Real, by_maths);
         }
 
         impl Number for Complex<$t> {
-            #[inline(always)]
-            fn constant(value: f64) -> Self {
-                Complex::new(value as $t, 0.0)
+            inlined! {
+                fn constant(value: f64) -> Self { Complex::new(value as $t, 0.0) }
+                fn quotient(self, divisor: Self) -> Self { math::div(self, divisor) }
+                fn abs(self) -> Self { Complex::new(math::abs(self), 0.0) }
+                fn conj(self) -> Self { Complex::new(self.re, -self.im) }
             }
-
-            #[inline(always)]
-            fn quotient(self, divisor: Self) -> Self {
-                parts(lanes(self) / lanes(divisor))
-            }
-
-            #[inline(always)]
-            fn abs(self) -> Self {
-                Complex::new(complex::abs(lanes(self)).0, 0.0)
-            }
-
-            #[inline(always)]
-            fn conj(self) -> Self {
-                Complex::new(self.re, -self.im)
-            }
-
-            natively!(complex, lanes, parts; pow(exponent) sqrt() exp() log() log10()
-                sin() cos() tan() asin() acos() atan() sinh() cosh() tanh() asinh() acosh() atanh());
+            by_maths!(pow(x, y); sqrt(x););
+            with_domain!(Any, by_maths);
         }
     )*};
 }

@@ -67,7 +67,10 @@ fn wrap(map: &Function, Kind { precision, count, c_is_bound }: Kind) -> Result<F
         return Err(Error::Argument("a map to render has one result, the next `z`, and no reduction".into()));
     }
     let complex = if precision == DType::F32 { DType::C64 } else { DType::C128 };
-    Function::build_with(Limits::default(), || {
+    // The map is applied twice, within a loop that has inputs and operations of its own.
+    let given @ Limits { operations, nesting, inputs, .. } = map.limits();
+    let [operations, nesting, inputs] = [operations.saturating_mul(2), nesting, inputs].map(|n| n.saturating_add(200));
+    Function::build_with(Limits { operations, nesting, inputs, ..given }, || {
         let [re, im] = [COLUMNS, ROWS].map(|names| {
             let [pixel, middle, step, center] = names.map(Expr::input);
             ((pixel.cast(DType::F64) - middle) * step + center).cast(precision)

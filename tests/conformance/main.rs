@@ -36,6 +36,7 @@ macro_rules! conformance {
             cases::broadcasting_and_ranges,
             operations::every_operation_in_every_type,
             operations::operands_of_mixed_types,
+            operations::called_instead_of_inlined,
             formulas::random_formulas,
             formulas::contracted_formulas,
             loops::escape_counts,

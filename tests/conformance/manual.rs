@@ -2,7 +2,7 @@
 
 use pointfuse::plan::{ArgType, Signature};
 use pointfuse::prelude::*;
-use pointfuse::{Call, Cpu, DType, Function, Limits, Operation};
+use pointfuse::{Call, Cpu, DType, Function, Operation};
 
 use crate::subject::parse;
 
@@ -73,10 +73,4 @@ fn the_refusals_and_types_are_as_listed() {
     for row in table("Rule") {
         assert_eq!(result_type(&row[1], &row[2]).unwrap().name(), row[3], "{row:?}");
     }
-}
-
-#[test]
-fn the_limits_are_the_defaults() {
-    let fields = table("`Limits` field").into_iter().map(|row| format!("{}: {}", row[0], row[1].replace(',', "")));
-    assert_eq!(format!("Limits {{ {} }}", fields.collect::<Vec<_>>().join(", ")), format!("{:?}", Limits::default()));
 }

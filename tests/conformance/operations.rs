@@ -1,6 +1,7 @@
 //! Every row of the table of operations, on special values, against plain evaluation.
 
-use pointfuse::{DType, Operation};
+use pointfuse::plan::{ArgType, Signature};
+use pointfuse::{Call, DType, Operation};
 
 use crate::column::Column;
 use crate::plain;
@@ -58,8 +59,7 @@ fn tasks(calls: impl Iterator<Item = String>, columns: &[Column; 3]) -> Vec<Task
 /// Whether a call of integers only converts them, and then does what it does for `f64`.
 fn is_maths(call: &str) -> bool {
     let function = parse(&format!("input x, y, z; {call}"));
-    let signature =
-        pointfuse::plan::Signature { args: vec![pointfuse::plan::ArgType::Array(DType::U8); 3], ..Default::default() };
+    let signature = Signature { args: vec![ArgType::Array(DType::U8); 3], ..Default::default() };
     function.specialize(&signature).is_ok_and(|plan| plan.stages[0].kernel.insts().len() > 24)
 }
 
@@ -83,5 +83,33 @@ pub fn operands_of_mixed_types(subject: &Subject) {
         let columns = combinations([a, b, DType::Bool]);
         let tasks = tasks(calls.split(';').map(Into::into), &columns);
         assert!(plain::compare(subject, tasks, &[columns[0].len()], false) >= 5, "{a} and {b}");
+    }
+}
+
+/// A huge formula calls its maths functions. The bits are those of a small one, which inlines them.
+pub fn called_instead_of_inlined(subject: &Subject) {
+    use DType::*;
+    // It is huge as a graph, but none of this is left in the kernel.
+    let ballast = format!("b = real(x)\n{}", "b = gamma(b)\n".repeat(20_000));
+    let types: &[DType] = if subject.compiles_slowly { &[F32] } else { &[F32, F64, C64, C128, I64, U64] };
+    for &dtype in types {
+        let (columns, signature) =
+            (combinations([dtype; 3]), Signature { args: vec![ArgType::Array(dtype); 3], ..Signature::default() });
+        let more = ["uniform()", "normal()", "(1i * real(x))**5", "x**100", "x**-200", "2 / x", "x**real(y)"];
+        let mut calls: Vec<String> = calls().chain(more.map(Into::into)).collect();
+        calls.retain(|call| parse(&format!("input x, y, z; {call}")).specialize(&signature).is_ok());
+        let function =
+            |before: &str, last: &str| parse(&format!("input x, y, z; {before}({}, {last})", calls.join(", ")));
+        let (small, huge) = (function("", "0"), function(&ballast, "where(false, b, 0)"));
+        let routines = huge.specialize(&signature).unwrap().stages[0].kernel.routines();
+        assert!(routines.iter().any(|routine| routine.name() == "normal.i64"));
+
+        let expected = plain::evaluate(&small, &columns, columns[0].len(), false).unwrap();
+        let call = columns.iter().fold(Call::new().seed(plain::SEED), |call, column| call.arg(column.arg()));
+        for ((call, expected), actual) in calls.iter().zip(expected).zip(subject.compile(&huge).run(&call).unwrap()) {
+            expected.check(&actual, |at| {
+                format!("{call} of {dtype}, at {:?}", columns.each_ref().map(|column| column.value(at)))
+            });
+        }
     }
 }

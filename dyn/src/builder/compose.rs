@@ -1,9 +1,8 @@
 //! Loops, and functions applied to graph values.
 
 use super::{Expr, deferred, make, with_build};
-use crate::error::{FormulaError, Result};
+use crate::error::{FormulaError, Result, counted};
 use crate::graph::{Axes, Import, Node};
-use crate::operation::wrong_count;
 use crate::{Function, Operation};
 
 impl Expr {
@@ -43,7 +42,8 @@ impl Expr {
         let (states, next) = (variables.as_mut(), next.as_mut());
         let test = deferred(make(|build| {
             if states.len() != next.len() {
-                let message = format!("a loop has {} variables, but its step gives {}", states.len(), next.len());
+                let message =
+                    format!("a loop has {}, but its step gives {}", counted(states.len(), "variable"), next.len());
                 return Err(FormulaError::new(message));
             }
             for (&state, &next) in states.iter().zip(&*next) {
@@ -77,7 +77,7 @@ impl Function {
     ) -> Result<Vec<Expr>, E> {
         let parts = self.parts();
         if arguments.len() != parts.inputs.len() {
-            return Err(wrong_count("the function", parts.inputs.len(), arguments.len()).into());
+            return Err(parts.wrong_count(arguments.len()).into());
         }
         let arguments = with_build(|build| build.ids(arguments))?;
         let mut import = with_build(|build| Ok(Import::new(&mut build.graph, &parts.nodes, &arguments)))?;

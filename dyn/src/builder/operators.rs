@@ -80,14 +80,17 @@ methods! {
     min(other) Min, max(other) Max, fmin(other) Fmin, fmax(other) Fmax, clip(lo, hi) Clip,
     floor() Floor, ceil() Ceil, trunc() Trunc, round() Round, sqrt() Sqrt, square() Square,
     isnan() IsNan, isinf() IsInf, isfinite() IsFinite,
-    exp() Exp, exp2() Exp2, expm1() Expm1, log() Log, log2() Log2, log10() Log10, log1p() Log1p,
-    cbrt() Cbrt, hypot(other) Hypot,
-    sin() Sin, cos() Cos, tan() Tan, asin() Asin, acos() Acos, atan() Atan, atan2(across) Atan2,
-    sinh() Sinh, cosh() Cosh, tanh() Tanh, asinh() Asinh, acosh() Acosh, atanh() Atanh,
-    erf() Erf, erfc() Erfc, erfinv() Erfinv, ndtr() Ndtr, ndtri() Ndtri, gamma() Gamma, lgamma() Lgamma,
     complex(imaginary) Complex, real() Re, imag() Im, conj() Conj, abs2() Abs2, arg() Arg,
     sum() Sum, prod() Prod, mean() Mean, amin() Amin, amax() Amax, any() Any, all() All,
 }
+
+macro_rules! maths_methods {
+    ($($op:ident $name:ident($x:ident $(, $operand:ident)*) $($alias:literal)*: $domain:ident, $derivative:tt, $help:literal;)*) => {
+        methods!($($name($($operand),*) $op),*);
+    };
+}
+
+with_maths!(maths_methods! {});
 
 impl Expr {
     /// `yes` where this value is true, and `no` elsewhere: the language's `where`.
@@ -117,7 +120,7 @@ impl Expr {
 }
 
 macro_rules! delegated {
-    ($($method:ident($($operand:ident),*))*) => {$(
+    ($($method:ident($x:ident $(, $operand:ident)*) $($help:literal)?;)*) => {$(
         fn $method(self $(, $operand: Self)*) -> Self {
             Expr::$method(self $(, $operand)*)
         }
@@ -137,10 +140,8 @@ impl Number for Expr {
         Expr::apply(Op::Like, &[self, Expr::abs(self)])
     }
 
-    delegated! {
-        conj() pow(exponent) sqrt() exp() log() log10()
-        sin() cos() tan() asin() acos() atan() sinh() cosh() tanh() asinh() acosh() atanh()
-    }
+    delegated!(conj(x); pow(x, y); sqrt(x););
+    with_domain!(Any, delegated);
 }
 
 impl RealNumber for Expr {
@@ -148,9 +149,6 @@ impl RealNumber for Expr {
         self.lt(other).select(yes, no)
     }
 
-    delegated! {
-        min(other) max(other) floor() ceil() trunc() round() fma(factor, addend)
-        exp2() expm1() log2() log1p() cbrt() hypot(other) atan2(across)
-        erf() erfc() erfinv() ndtr() ndtri() gamma() lgamma()
-    }
+    delegated!(min(x, y); max(x, y); floor(x); ceil(x); trunc(x); round(x); fma(x, y, z););
+    with_domain!(Real, delegated);
 }

@@ -11,6 +11,7 @@ use super::{Inst, Kernel, Op, Ty, Value};
 use crate::DType;
 
 /// A kernel under construction.
+#[doc(hidden)]
 pub struct Builder {
     pub(super) insts: Vec<Inst>,
     /// For each instruction, how many loops enclose it.
@@ -192,23 +193,39 @@ impl Builder {
         assert_eq!(self.open.len(), 1, "a loop is still open");
         self.closed.sort_unstable_by_key(|body| body[0]);
         let live = self.liveness();
-        let mut renamed = vec![Value::default(); self.insts.len()];
-        let mut insts = Vec::with_capacity(self.insts.len());
-        let mut pending = vec![self.open[0].iter()];
-        while let Some(scope) = pending.last_mut() {
-            let Some(&value) = scope.next() else {
-                pending.pop();
-                continue;
-            };
-            if live[value.index()] {
-                let inst = self.insts[value.index()];
-                if inst.op == Op::Loop {
-                    pending.push(self.body(value)[1..].iter());
+        // The tables that found equal instructions have served, so one can hold the new names.
+        let mut renamed = std::mem::take(&mut self.first_users);
+        (self.known, self.depths) = Default::default();
+        let mut count = 0;
+        let mut rename = |value: usize, inst: Inst| {
+            (renamed[value], count) = (Value(count), count + 1);
+            inst.map(|arg| renamed[arg.index()])
+        };
+        let mut insts = Vec::new();
+        if self.closed.is_empty() {
+            // Without loops they are in order already, and need no second copy.
+            let mut values = 0..;
+            insts = self.insts;
+            insts.retain_mut(|inst| {
+                values.next().filter(|&value| live[value]).map(|value| *inst = rename(value, *inst)).is_some()
+            });
+        } else {
+            insts.reserve(self.insts.len());
+            let mut pending = vec![self.open[0].iter()];
+            while let Some(scope) = pending.last_mut() {
+                let Some(&value) = scope.next() else {
+                    pending.pop();
+                    continue;
+                };
+                if live[value.index()] {
+                    if self.inst(value).op == Op::Loop {
+                        pending.push(self.body(value)[1..].iter());
+                    }
+                    insts.push(rename(value.index(), *self.inst(value)));
                 }
-                renamed[value.index()] = Value(insts.len() as u32);
-                insts.push(inst.map(|arg| renamed[arg.index()]));
             }
         }
+        insts.shrink_to_fit();
         let Builder { inputs, params, outputs, .. } = self;
         let kernel = Kernel { insts, inputs, params, outputs, digest: OnceLock::new() };
         debug_assert_eq!(kernel.verify(), Ok(()), "\n{kernel}");

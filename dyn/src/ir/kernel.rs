@@ -38,16 +38,19 @@ impl Kernel {
     }
 
     /// The element type of each input.
+    #[inline]
     pub fn inputs(&self) -> &[DType] {
         &self.inputs
     }
 
     /// The type of each run-time parameter.
+    #[inline]
     pub fn params(&self) -> &[Ty] {
         &self.params
     }
 
     /// The element type of each output.
+    #[inline]
     pub fn outputs(&self) -> &[DType] {
         &self.outputs
     }
@@ -67,6 +70,7 @@ impl Kernel {
     }
 
     /// The same kernel with its stores moved to the end.
+    #[doc(hidden)]
     pub fn storing_last(&self) -> Kernel {
         let is_store = |(_, inst): &(Value, &Inst)| matches!(inst.op, Op::Store(_) | Op::StorePair(_));
         let (stores, rest): (Vec<_>, Vec<_>) = self.values().partition(is_store);
@@ -116,15 +120,17 @@ impl Kernel {
     /// A cryptographic hash of all that the kernel computes, the same in every process.
     pub fn digest(&self) -> &[u8; 32] {
         self.digest.get_or_init(|| {
-            let mut bytes = Transcript(Vec::with_capacity(32 * self.insts.len()));
-            (&self.inputs, &self.params, &self.outputs, &self.insts).hash(&mut bytes);
-            self.tables().iter().for_each(|table| table.words.hash(&mut bytes));
+            let mut transcript = Transcript::with_capacity(32 * self.insts.len());
+            (&self.inputs, &self.params, &self.outputs, self.insts.len()).hash(&mut transcript);
             for inst in &self.insts {
+                inst.hash(&mut transcript);
                 if let Op::Patch(routine, _) = inst.op {
-                    routine.kernel().digest().hash(&mut bytes);
+                    transcript.write(routine.kernel().digest());
                 }
+                transcript.condense();
             }
-            blake3::hash(&bytes.0).into()
+            self.tables().iter().for_each(|table| table.words.hash(&mut transcript));
+            transcript.digest()
         })
     }
 }
@@ -150,27 +156,52 @@ pub(super) fn unpack(insts: &[Inst], mut list: Value) -> ArrayVec<Value, 4> {
 }
 
 /// A cryptographic hash of `value`, the same in every process of one build.
+#[doc(hidden)]
 pub fn digest(value: &impl Hash) -> [u8; 32] {
-    let mut bytes = Transcript(Vec::with_capacity(256));
-    value.hash(&mut bytes);
-    blake3::hash(&bytes.0).into()
+    let mut transcript = Transcript::with_capacity(256);
+    value.hash(&mut transcript);
+    transcript.digest()
 }
 
-/// Collects the bytes that `Hash` feeds to it.
-struct Transcript(Vec<u8>);
+/// Collects the bytes that `Hash` feeds to it, since BLAKE3 is slow on a few at a time.
+struct Transcript {
+    bytes: Vec<u8>,
+    /// What has taken in the earlier bytes, if there were many.
+    earlier: Option<Box<blake3::Hasher>>,
+}
+
+impl Transcript {
+    const LONGEST: usize = 256 << 10;
+
+    fn with_capacity(bytes: usize) -> Transcript {
+        Transcript { bytes: Vec::with_capacity(bytes.min(Self::LONGEST + 256)), earlier: None }
+    }
+
+    /// Hashes the bytes so far, if they are many.
+    #[inline]
+    fn condense(&mut self) {
+        if self.bytes.len() >= Self::LONGEST {
+            self.earlier.get_or_insert_default().update(self.bytes.drain(..Self::LONGEST).as_slice());
+        }
+    }
+
+    fn digest(self) -> [u8; 32] {
+        self.earlier.map_or_else(|| blake3::hash(&self.bytes), |mut all| all.update(&self.bytes).finalize()).into()
+    }
+}
 
 impl Hasher for Transcript {
     #[inline]
     fn write(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
+        self.bytes.extend_from_slice(bytes);
     }
 
     fn finish(&self) -> u64 {
-        self.0.len() as u64
+        self.bytes.len() as u64
     }
 }
 
-/// The rare cases of a maths function: a kernel whose inputs and outputs all have one lane type.
+/// The rare cases of a maths function or, in a huge formula, all of it: a kernel whose inputs and outputs all have one lane type.
 ///
 /// There is one for each `patch` in the source and each type, shared by the whole process. Its
 /// kernel is recorded when it is first needed, so a run that meets no rare case does not pay for it.
@@ -187,11 +218,13 @@ impl Routine {
     }
 
     /// What it computes.
+    #[inline]
     pub fn kernel(&self) -> &Kernel {
         self.shared()
     }
 
     /// The same, to share.
+    #[inline]
     pub fn shared(&self) -> &Arc<Kernel> {
         self.kernel.get_or_init(|| Arc::new((self.record)()))
     }

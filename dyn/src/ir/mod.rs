@@ -14,10 +14,17 @@ mod simplify;
 mod text;
 mod verify;
 
-pub use build::Builder;
-pub use hoist::Hoisted;
-pub use kernel::{Kernel, Routine, digest};
+pub use kernel::{Kernel, Routine};
 pub use op::{Inst, Op, Ty, Value};
-pub use record::{Sym, record, recorder};
-pub use resume::Resumable;
+pub(crate) use record::{Typed, outlined};
 pub use verify::Malformed;
+// These are for the back ends of `pointfuse` itself, and hidden from its documentation.
+pub use {
+    build::Builder,
+    hoist::Hoisted,
+    kernel::digest,
+    record::{Sym, record, recorder},
+    resume::Resumable,
+};
+
+pub use crate::math::lane::{Table, Words};

@@ -94,8 +94,8 @@ impl Value {
     }
 }
 
-/// A primitive. Those that compute are defined by [`Native`](crate::math::Native) and documented on
-/// the traits of [`lane`](crate::math::lane). Operands have the result's type unless noted.
+/// A primitive. [`Kernel::eval`](super::Kernel::eval) defines them, and the source of `math::lane`
+/// describes each one that computes. Operands have the result's type unless noted.
 ///
 /// A loop is `Loop`, its `State`s, instructions, one `While`, instructions, its `Next`s, `End`, and
 /// then `Final`s. Nothing else defined inside it is used after it.
@@ -181,7 +181,7 @@ pub enum Op {
     End,
     /// The value that a `State` had when the lane left the loop.
     Final,
-    /// Stands among the `Final`s of a [`Resumable`](super::Resumable) loop, and lets a back end leave it
+    /// Stands among the `Final`s of a resumable loop, and lets a back end leave it
     /// at its `While` with lanes still running. It is true in those.
     Unfinished,
     /// Like `Final`, but specified only in the unfinished lanes.

@@ -15,6 +15,7 @@ thread_local! {
 }
 
 /// Runs `work` with `builder` as this thread's [`recorder`], and gives both back. Calls may nest.
+#[doc(hidden)]
 pub fn record<T>(builder: Builder, work: impl FnOnce() -> T) -> (Builder, T) {
     struct Restore(Option<Box<Builder>>);
     impl Drop for Restore {
@@ -29,6 +30,7 @@ pub fn record<T>(builder: Builder, work: impl FnOnce() -> T) -> (Builder, T) {
 
 /// Uses the builder of the innermost [`record`]. `work` must not compute with a [`Sym`].
 #[inline]
+#[doc(hidden)]
 pub fn recorder<T>(work: impl FnOnce(&mut Builder) -> T) -> T {
     // Taken out, not borrowed: folding a patch may record its routine meanwhile.
     let mut builder = RECORDER.take().expect("called inside `record`");
@@ -39,6 +41,7 @@ pub fn recorder<T>(work: impl FnOnce(&mut Builder) -> T) -> T {
 
 /// A `bool`, `i32`, `i64`, `f32` or `f64` whose operations go to the [`recorder`].
 #[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
 pub struct Sym<T>(Value, PhantomData<T>);
 
 impl<T> Sym<T> {
@@ -63,16 +66,38 @@ fn emit<T: Typed>(op: Op, operands: &[Value]) -> Sym<T> {
     Sym::new(emit_value(op, T::TY, operands))
 }
 
-trait Typed: Copy + Send + Sync + 'static {
+pub(crate) trait Typed: Copy + Send + Sync + 'static {
     const TY: Ty;
 }
 
-/// The routine that `body` defines. Its type identifies it, since it captures nothing.
-fn routine<T: Typed, F, const N: usize, const K: usize>(body: F) -> &'static Routine
+/// The results of `body` by a call in every lane, instead of inline. It takes at most four arguments.
+///
+/// Its routine is shared by the process, so `variant` must tell apart whatever `body` captures.
+pub(crate) fn outlined<T: Typed, const N: usize, const K: usize>(
+    name: &'static str,
+    variant: u16,
+    args: [Sym<T>; N],
+    body: impl Fn([Sym<T>; N]) -> [Sym<T>; K] + Send + Sync + 'static,
+) -> [Sym<T>; K] {
+    patches(routine(name, variant, body), Mask::lit(true), [emit(Op::Const(0), &[]); K], &args)
+}
+
+fn patches<T: Typed, const K: usize>(
+    routine: &'static Routine,
+    rare: Sym<bool>,
+    usual: [Sym<T>; K],
+    args: &[Sym<T>],
+) -> [Sym<T>; K] {
+    let list = args[1..].iter().fold(args[0].0, |list, arg| emit_value(Op::Pack, Ty::Unit, &[list, arg.0]));
+    std::array::from_fn(|k| emit(Op::Patch(routine, k as u8), &[rare.0, usual[k].0, list]))
+}
+
+/// The routine that `body` defines, which its type and `variant` identify. It is named for the function at `path`.
+fn routine<T: Typed, F, const N: usize, const K: usize>(path: &str, variant: u16, body: F) -> &'static Routine
 where
     F: Fn([Sym<T>; N]) -> [Sym<T>; K] + Send + Sync + 'static,
 {
-    const { assert!(size_of::<F>() == 0 && 0 < N && N <= 4, "a routine has one to four arguments and no captures") };
+    const { assert!(0 < N && N <= 4, "a routine has one to four arguments") };
     let make = move || {
         let inputs = || std::array::from_fn(|_| recorder(|builder| builder.input(T::TY.dtype())));
         let load = |slot| emit(Op::Load(slot), &[]);
@@ -80,11 +105,13 @@ where
         results.iter().for_each(|result| builder.store(T::TY.dtype(), &[result.0]));
         builder.finish()
     };
-    registered(TypeId::of::<F>(), type_name::<F>(), T::TY, Box::new(make))
+    registered((TypeId::of::<F>(), variant), path, T::TY, Box::new(make))
 }
 
-fn registered(key: TypeId, path: &str, ty: Ty, record: Box<dyn Fn() -> Kernel + Send + Sync>) -> &'static Routine {
-    static ROUTINES: LazyLock<RwLock<HashMap<TypeId, &'static Routine>>> = LazyLock::new(RwLock::default);
+type Key = (TypeId, u16);
+
+fn registered(key: Key, path: &str, ty: Ty, record: Box<dyn Fn() -> Kernel + Send + Sync>) -> &'static Routine {
+    static ROUTINES: LazyLock<RwLock<HashMap<Key, &'static Routine>>> = LazyLock::new(RwLock::default);
     if let Some(routine) = ROUTINES.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
         return routine;
     }
@@ -92,6 +119,15 @@ fn registered(key: TypeId, path: &str, ty: Ty, record: Box<dyn Fn() -> Kernel + 
     let name = format!("{}.{}", function.unwrap_or(path), ty.dtype());
     let mut routines = ROUTINES.write().unwrap_or_else(PoisonError::into_inner);
     routines.entry(key).or_insert_with(|| Box::leak(Box::new(Routine { name, record, kernel: OnceLock::new() })))
+}
+
+/// The routine of a `patch`, which is named for the function that it stands in.
+fn rare_cases<T: Typed, F, const N: usize, const K: usize>(body: F) -> &'static Routine
+where
+    F: Fn([Sym<T>; N]) -> [Sym<T>; K] + Send + Sync + 'static,
+{
+    const { assert!(size_of::<F>() == 0, "a patch captures nothing") };
+    routine(type_name::<F>(), 0, body)
 }
 
 /// Defines methods that each emit one primitive.
@@ -147,9 +183,7 @@ macro_rules! lane {
                 args: [Self; N],
                 body: impl Fn([Self; N]) -> [Self; K] + Send + Sync + 'static,
             ) -> [Self; K] {
-                let routine = routine(body);
-                let list = args[1..].iter().fold(args[0].0, |list, arg| emit_value(Op::Pack, Ty::Unit, &[list, arg.0]));
-                std::array::from_fn(|k| emit(Op::Patch(routine, k as u8), &[rare.0, usual[k].0, list]))
+                patches(rare_cases(body), rare, usual, &args)
             }
 
             fn repeat<const N: usize>(

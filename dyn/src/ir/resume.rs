@@ -9,6 +9,7 @@ use super::{Builder, Inst, Kernel, Op, Ty, Value};
 /// Both parts have the kernel's parameters. Their outputs are the kernel's, then whether the lane is
 /// unfinished, then the inputs of `resume`. An unfinished lane has no valid results yet.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct Resumable {
     /// Runs on the kernel's inputs.
     pub start: Arc<Kernel>,
@@ -18,6 +19,7 @@ pub struct Resumable {
 
 impl Kernel {
     /// The kernel in two parts, if its last loop can take more steps in one lane than in another.
+    #[doc(hidden)]
     pub fn resumable(&self) -> Option<Resumable> {
         let span = self.last_loop()?;
         self.diverges(&span).then(|| {

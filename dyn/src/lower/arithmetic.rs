@@ -4,18 +4,18 @@
 
 use std::f64::consts::PI;
 
-use super::call::{Call, EXACT, Lowered, Operand, for_lane, real};
+use super::call::{Call, EXACT, Lowered, Operand, Style, any, maths};
 use super::emit;
 use crate::ir::{Op, Ty, Value, recorder};
-use crate::math::complex;
+use crate::math::complex::Cx;
 
 /// The parts of a number. One that is absent takes no part in arithmetic.
 pub(super) type Parts = [Option<Value>; 2];
 
-impl Call<'_> {
+impl Style {
     /// `a + b` or `a - b` of floats, fused with a product if that is allowed.
     #[inline]
-    fn sum(&self, op: Op, a: Value, b: Value) -> Value {
+    fn sum(self, op: Op, a: Value, b: Value) -> Value {
         if !self.contract {
             return emit::op(op, [a, b]);
         }
@@ -28,7 +28,7 @@ impl Call<'_> {
         }
     }
 
-    fn sum_of_parts(&self, op: Op, a: Option<Value>, b: Option<Value>) -> Option<Value> {
+    fn sum_of_parts(self, op: Op, a: Option<Value>, b: Option<Value>) -> Option<Value> {
         match (a, b) {
             (Some(a), Some(b)) => Some(self.sum(op, a, b)),
             (None, Some(b)) if op == Op::Sub => Some(emit::op(Op::Neg, [b])),
@@ -36,11 +36,13 @@ impl Call<'_> {
         }
     }
 
-    pub(super) fn product(&self, [a, b]: Parts, [c, d]: Parts) -> Parts {
+    pub(super) fn product(self, [a, b]: Parts, [c, d]: Parts) -> Parts {
         let times = |x: Option<Value>, y: Option<Value>| Some(emit::op(Op::Mul, [x?, y?]));
         [self.sum_of_parts(Op::Sub, times(a, c), times(b, d)), self.sum_of_parts(Op::Add, times(a, d), times(b, c))]
     }
+}
 
+impl Call<'_> {
     /// The result with these parts.
     pub(super) fn assemble(&self, parts: Parts) -> Lowered {
         let part = |part: Option<Value>| part.unwrap_or_else(|| emit::int(self.lane, 0));
@@ -70,13 +72,13 @@ impl Call<'_> {
     fn add_or_subtract(&self, op: Op) -> Lowered {
         let [a, b] = self.operands();
         if self.result.dtype.is_float() {
-            return self.sum(op, a.real(self.lane), b.real(self.lane)).into();
+            return self.style.sum(op, a.real(self.lane), b.real(self.lane)).into();
         }
         if self.result.is_whole() {
             return self.integer_arithmetic(op, a, b);
         }
         let (a, b) = (a.parts(self.lane), b.parts(self.lane));
-        self.assemble([0, 1].map(|part| self.sum_of_parts(op, a[part], b[part])))
+        self.assemble([0, 1].map(|part| self.style.sum_of_parts(op, a[part], b[part])))
     }
 
     #[inline]
@@ -87,7 +89,7 @@ impl Call<'_> {
         if self.result.is_whole() {
             return self.integer_arithmetic(Op::Mul, a, b);
         }
-        self.assemble(self.product(a.parts(self.lane), b.parts(self.lane)))
+        self.assemble(self.style.product(a.parts(self.lane), b.parts(self.lane)))
     }
 
     fn rounded(&self, op: Op) -> Lowered {
@@ -128,8 +130,14 @@ pub(crate) fn divide(call: &Call) -> Lowered {
     match (a.is_complex(), b.is_complex()) {
         (false, false) => emit::op(Op::Div, [a.real(lane), b.real(lane)]).into(),
         (true, false) => call.assemble(a.parts(lane).map(|part| Some(emit::op(Op::Div, [part?, b.real(lane)])))),
-        (false, true) => for_lane!(lane, T => complex::real_div(a.sym::<T>(lane), b.cx(lane))),
-        (true, true) => for_lane!(lane, T => a.cx::<T>(lane) / b.cx(lane)),
+        (false, true) => {
+            let (x, [re, im]) = (a.real(lane), b.complex(lane));
+            maths!(call, [x, re, im], |[x, re, im]| complex::real_div(x, Cx { re, im }))
+        }
+        (true, true) => {
+            let [[a, b], [re, im]] = [a, b].map(|operand| operand.complex(lane));
+            maths!(call, [a, b, re, im], |[a, b, re, im]| complex::div(Cx { re: a, im: b }, Cx { re, im }))
+        }
     }
 }
 
@@ -145,7 +153,7 @@ pub(crate) fn negative(call: &Call) -> Lowered {
 
 pub(crate) fn abs(call: &Call) -> Lowered {
     match call.operands() {
-        [z] if z.is_complex() => for_lane!(call.lane, T => complex::abs(z.cx::<T>(call.lane))),
+        [z] if z.is_complex() => maths!(call, z.complex(call.lane), |[re, im]| complex::abs(Cx { re, im })),
         [x] if !x.ty.is_whole() => call.each_part(Op::Abs),
         [x] if x.ty.range.lo >= 0 => Lowered { value: x.int(call.lane), ..x.lowered },
         [x] => {
@@ -161,31 +169,16 @@ pub(crate) fn abs2(call: &Call) -> Lowered {
         return square(call);
     }
     let [re, im] = z.complex(call.lane).map(|part| emit::op(Op::Mul, [part, part]));
-    call.sum(Op::Add, re, im).into()
+    call.style.sum(Op::Add, re, im).into()
 }
 
 pub(crate) fn sign(call: &Call) -> Lowered {
     match call.operands() {
-        [z] if z.is_complex() => complex_sign(call, z).into(),
         [x] if x.ty.is_whole() => {
             emit::select(x.is_negative(), emit::int(call.lane, -1), emit::convert(x.truth(), call.lane)).into()
         }
-        _ => real!(sign(x))(call),
+        _ => any!(sign(x))(call),
     }
-}
-
-/// `z / abs(z)`, and 0 for 0. Dividing by the larger part first keeps the magnitude in range.
-fn complex_sign(call: &Call, z: &Operand) -> [Value; 2] {
-    let (parts, lane) = (z.complex(call.lane), call.lane);
-    let larger = emit::op(Op::Max, parts.map(|part| emit::op(Op::Abs, [part])));
-    let unit = |part| {
-        let is_larger = emit::compare(Op::Eq, emit::op(Op::Abs, [part]), larger);
-        let sign = for_lane!(lane, T => crate::math::real::sign(crate::ir::Sym::<T>::new(part))).value;
-        emit::select(is_larger, sign, emit::op(Op::Div, [part, larger]))
-    };
-    let [re, im] = parts.map(unit);
-    let length = emit::op(Op::Sqrt, [emit::op(Op::Fma, [re, re, emit::op(Op::Mul, [im, im])])]);
-    [re, im].map(|part| emit::select(z.truth(), emit::op(Op::Div, [part, length]), emit::int(lane, 0)))
 }
 
 pub(crate) fn floor(call: &Call) -> Lowered {

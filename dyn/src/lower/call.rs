@@ -3,7 +3,7 @@
 use super::emit;
 use crate::DType;
 use crate::graph::Node;
-use crate::ir::{Op, Sym, Ty, Value};
+use crate::ir::{self, Op, Sym, Ty, Typed, Value};
 use crate::math::complex::Cx;
 use crate::math::integer::from_unsigned;
 use crate::types::{Range, Type};
@@ -39,9 +39,26 @@ impl<T> From<Sym<T>> for Lowered {
     }
 }
 
-impl<T> From<Cx<Sym<T>>> for Lowered {
-    fn from(z: Cx<Sym<T>>) -> Self {
-        [z.re.value(), z.im.value()].into()
+impl<T: Copy, const K: usize> From<[Sym<T>; K]> for Lowered {
+    fn from(parts: [Sym<T>; K]) -> Self {
+        Lowered { value: parts[0].value(), second: parts.get(1).map(|im| im.value()) }
+    }
+}
+
+/// What a maths function gives: one number, or the two parts of a complex one.
+pub(crate) trait Results<T, const K: usize> {
+    fn parts(self) -> [Sym<T>; K];
+}
+
+impl<T> Results<T, 1> for Sym<T> {
+    fn parts(self) -> [Sym<T>; 1] {
+        [self]
+    }
+}
+
+impl<T> Results<T, 2> for Cx<Sym<T>> {
+    fn parts(self) -> [Sym<T>; 2] {
+        [self.re, self.im]
     }
 }
 
@@ -152,10 +169,28 @@ impl Operand<'_> {
     pub fn sym<T>(&self, ty: Ty) -> Sym<T> {
         Sym::new(self.real(ty))
     }
+}
 
-    pub fn cx<T>(&self, ty: Ty) -> Cx<Sym<T>> {
-        let [re, im] = self.complex(ty).map(Sym::new);
-        Cx { re, im }
+/// The choices that hold for a whole plan.
+#[derive(Clone, Copy)]
+pub(crate) struct Style {
+    /// Whether a product that feeds a sum is fused with it.
+    pub contract: bool,
+    /// Whether maths functions are called instead of inlined.
+    pub outlined: bool,
+}
+
+impl Style {
+    /// The results of some maths, in the sense of [`ir::outlined`] if that is the style.
+    pub fn maths<T: Typed, const N: usize, const K: usize>(
+        self,
+        name: &'static str,
+        variant: u16,
+        args: [Value; N],
+        body: impl Fn([Sym<T>; N]) -> [Sym<T>; K] + Send + Sync + 'static,
+    ) -> [Sym<T>; K] {
+        let args = args.map(Sym::new);
+        if self.outlined { ir::outlined(name, variant, args, body) } else { body(args) }
     }
 }
 
@@ -165,8 +200,7 @@ pub(crate) struct Call<'a> {
     pub result: &'a Type,
     /// The [`lane`] of the result.
     pub lane: Ty,
-    /// Whether a product that feeds a sum is fused with it.
-    pub contract: bool,
+    pub style: Style,
 }
 
 impl<'a> Call<'a> {
@@ -199,26 +233,41 @@ macro_rules! for_lane {
     };
 }
 
+/// The result of `module::name(arguments)`, a function of `math`, for these values in the call's lane.
+macro_rules! maths {
+    ($call:expr, $values:expr, |$parameters:pat_param| $module:ident::$name:ident($($argument:expr),*)) => {
+        $crate::lower::call::for_lane!($call.lane, T => $call.style.maths::<T, _, _>(stringify!($name), 0, $values, |$parameters| {
+            $crate::lower::call::Results::parts($crate::math::$module::$name($($argument),*))
+        }))
+    };
+}
+
 /// The lowering that calls a function of `math::real`.
 macro_rules! real {
     ($name:ident($($operand:ident),*)) => {
         |call: &$crate::lower::call::Call| {
             let [$($operand),*] = call.operands();
-            $crate::lower::call::for_lane!(call.lane, T => $crate::math::real::$name($($operand.sym::<T>(call.lane)),*))
+            $crate::lower::call::maths!(call, [$($operand.real(call.lane)),*], |[$($operand),*]| real::$name($($operand),*))
         }
     };
 }
 
 /// The lowering that calls the function of this name in `math::real` or in `math::complex`.
-macro_rules! both {
-    ($name:ident) => {
+macro_rules! any {
+    // An imaginary operand needs no exponential.
+    (exp($x:ident)) => {
         |call: &$crate::lower::call::Call| match call.operands() {
-            [z] if z.is_complex() => {
-                $crate::lower::call::for_lane!(call.lane, T => $crate::math::complex::$name(z.cx::<T>(call.lane)))
-            }
-            _ => $crate::lower::call::real!($name(x))(call),
+            [z] if z.ty.imaginary => $crate::lower::call::maths!(call, [z.complex(call.lane)[1]], |[im]| complex::cis(im)),
+            _ => $crate::lower::call::any!(@plain exp($x))(call),
+        }
+    };
+    ($(@plain)? $name:ident($x:ident)) => {
+        |call: &$crate::lower::call::Call| match call.operands() {
+            [z] if z.is_complex() => $crate::lower::call::maths!(call, z.complex(call.lane), |[re, im]|
+                complex::$name($crate::math::complex::Cx { re, im })),
+            _ => $crate::lower::call::real!($name($x))(call),
         }
     };
 }
 
-pub(crate) use {both, for_lane, real};
+pub(crate) use {any, for_lane, maths, real};

@@ -51,18 +51,18 @@ fn floored(call: &Call) -> [Value; 2] {
         return [quotient, unless_zero(emit::op(Op::Sub, [x, emit::op(Op::Mul, [quotient, y])]))];
     }
     if !a.is_large() && !b.is_large() {
-        let (quotient, remainder) = floor_div_mod::<Sym<f64>>(Sym::new(x), Sym::new(y));
-        return [quotient.value(), remainder.value()];
+        let signed = |[x, y]: [Sym<i64>; 2]| floor_div_mod::<Sym<f64>>(x, y).into();
+        return call.style.maths::<_, 2, 2>("floor_div_mod", 0, [x, y], signed).map(Sym::value);
     }
-    by_magnitudes(a, b)
+    by_magnitudes(call, a, b)
 }
 
 /// The same for a `u64` and an integer of either sign.
-fn by_magnitudes(a: &Operand, b: &Operand) -> [Value; 2] {
+fn by_magnitudes(call: &Call, a: &Operand, b: &Operand) -> [Value; 2] {
     let negated = |mask, value| emit::select(mask, emit::op(Op::Neg, [value]), value);
     let [x, y] = [a, b].map(|operand| negated(operand.is_negative(), operand.int(Ty::I64)));
-    let (quotient, remainder) = div_mod_unsigned::<Sym<f64>>(Sym::new(x), Sym::new(y));
-    let (quotient, remainder) = (quotient.value(), remainder.value());
+    let unsigned = |[x, y]: [Sym<i64>; 2]| div_mod_unsigned::<Sym<f64>>(x, y).into();
+    let [quotient, remainder] = call.style.maths("div_mod_unsigned", 0, [x, y], unsigned).map(Sym::value);
     let rounds_away = emit::op(Op::And, [signs_differ(a, b), emit::convert(remainder, Ty::Bool)]);
     let quotient = emit::op(Op::Add, [quotient, emit::convert(rounds_away, Ty::I64)]);
     let remainder = emit::select(rounds_away, emit::op(Op::Sub, [y, remainder]), remainder);

@@ -104,8 +104,8 @@ impl<'a> Lowering<'a> {
         let lowered = match node {
             Node::Apply(op, args) => {
                 let operands = [self.operand(args[0]), self.operand(args[1]), self.operand(args[2])];
-                let contract = self.program.signature.contract;
-                (op.row().lower)(&Call { operands: &operands[..op.arity()], result, lane: lane(result), contract })
+                let style = self.program.style;
+                (op.row().lower)(&Call { operands: &operands[..op.arity()], result, lane: lane(result), style })
             }
             Node::Input(position) => self.input(position as usize, result),
             Node::Bool(value) => emit::int(Ty::Bool, value.into()).into(),

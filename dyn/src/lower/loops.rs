@@ -115,12 +115,19 @@ impl Lowering<'_> {
     }
 
     pub fn draw(&mut self, op: operation::Op, call: u32, within: Scope) -> Value {
-        let element = self.shared(Source::Element, DType::I64);
+        let (style, element) = (self.program.style, self.shared(Source::Element, DType::I64));
         let Some(header) = within.header() else {
-            return random::draw(op, random::seed_key(self.shared(Source::Seed, DType::U64)), element, call, None);
+            return random::draw(
+                style,
+                op,
+                random::seed_key(self.shared(Source::Seed, DType::U64)),
+                element,
+                call,
+                None,
+            );
         };
         let depth = self.loops.len() - 1;
         let index = (self.loops[depth].variables[0], self.ty(header).range.fits(DType::U32));
-        random::draw(op, self.key(depth), element, call, Some(index))
+        random::draw(style, op, self.key(depth), element, call, Some(index))
     }
 }

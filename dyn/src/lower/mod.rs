@@ -17,12 +17,13 @@ mod shapes;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use call::Style;
 use foldhash::HashMap;
 use kernel::Target;
 use shapes::Shapes;
 
 use crate::DType;
-use crate::error::{FormulaError, Result};
+use crate::error::{FormulaError, Result, counted};
 use crate::function::Parts;
 use crate::graph::{Id, Node};
 use crate::operation::{Op, Rule};
@@ -33,6 +34,7 @@ use crate::types::{self, Type};
 struct Program<'a> {
     parts: &'a Parts,
     signature: &'a Signature,
+    style: Style,
     types: Vec<Type>,
     /// The temporary of each reduction, and its type.
     temporaries: HashMap<Id, (usize, DType)>,
@@ -65,7 +67,8 @@ pub(crate) fn specialize(parts: &Parts, signature: &Signature, has_reductions: b
     let types = types::infer(parts, &signature.args)?;
     let dtypes = output_types(parts, signature, &types)?;
     let shapes = if has_reductions { Shapes::infer(parts, signature)? } else { Shapes::default() };
-    let program = Program { parts, signature, types, temporaries: HashMap::default() };
+    let style = Style { contract: signature.contract, outlined: false };
+    let program = Program { parts, signature, style, types, temporaries: HashMap::default() };
     let mut planner = Planner {
         program,
         shapes,
@@ -80,9 +83,9 @@ pub(crate) fn specialize(parts: &Parts, signature: &Signature, has_reductions: b
         planner.reductions()?;
     }
     planner.outputs(&dtypes)?;
-    let Planner { program, shapes, plan, mut passes, .. } = planner;
+    let Planner { mut program, shapes, plan, mut passes, .. } = planner;
     passes.sort_by_key(|pass| matches!(pass.sink, Sink::Store(_)));
-    cost::check(&program, passes.iter().flat_map(|pass| pass.nodes.iter().copied()))?;
+    program.style.outlined = cost::outlines(&program, passes.iter().flat_map(|pass| pass.nodes.iter().copied()))?;
     let mut instructions = 0;
     let stage = |pass: Pass| {
         let (kernel, reads) = kernel::lower(&program, &pass, &mut instructions)?;
@@ -97,9 +100,8 @@ fn output_types(parts: &Parts, signature: &Signature, types: &[Type]) -> Result<
         return Ok(parts.results.iter().map(|id| types[id.index()].dtype).collect());
     }
     if signature.outputs.len() != parts.results.len() {
-        let (wanted, given) = (parts.results.len(), signature.outputs.len());
-        let plural = if wanted == 1 { "" } else { "s" };
-        return Err(FormulaError::new(format!("the formula has {wanted} output{plural}, not {given}")));
+        let (wanted, given) = (counted(parts.results.len(), "output"), signature.outputs.len());
+        return Err(FormulaError::new(format!("the formula has {wanted}, not {given}")));
     }
     for (id, &dtype) in parts.results.iter().zip(&signature.outputs) {
         types[id.index()].check_stored_as(dtype).map_err(|error| error.at(parts.spans[id.index()]))?;

@@ -1,9 +1,9 @@
 //! Lowers powers, and the other maths functions that look at the form of their operands.
 
 use super::arithmetic::square;
-use super::call::{Call, Lowered, Operand, both, for_lane, real};
+use super::call::{Call, Lowered, Operand, Style, for_lane, maths, real};
 use super::emit;
-use crate::ir::{Op, Sym};
+use crate::ir::{Op, Sym, Typed, Value};
 use crate::math::complex::{self, Cx};
 use crate::math::lane::Real;
 use crate::math::real;
@@ -39,43 +39,48 @@ fn complex_power(call: &Call, base: &Operand, exponent: &Operand) -> Lowered {
     let whole = |value: &f64| value.fract() == 0.0 && value.abs() <= MOST_FLOAT_FACTORS;
     let Some(count) = exponent.node.as_int().or(exponent.node.as_float().filter(whole).map(|value| value as i128))
     else {
+        let ([re, im], [a, b]) = (base.complex(lane), exponent.complex(lane));
         return match exponent.is_complex() {
-            true => for_lane!(lane, T => complex::pow(base.cx::<T>(lane), exponent.cx(lane))),
-            false => for_lane!(lane, T => complex::pow_real(base.cx::<T>(lane), exponent.sym(lane))),
+            true => maths!(call, [re, im, a, b], |[re, im, a, b]| complex::pow(Cx { re, im }, Cx { re: a, im: b })),
+            false => maths!(call, [re, im, a], |[re, im, a]| complex::pow_real(Cx { re, im }, a)),
         };
     };
-    let power = product(base.parts(lane), count.unsigned_abs(), |a, b| call.product(a, b));
-    match call.assemble(power.unwrap_or_else(|| [Some(emit::float(lane, 1.0)), None])) {
-        Lowered { value: re, second: Some(im) } if count < 0 => {
-            for_lane!(lane, T => complex::recip(Cx { re: Sym::<T>::new(re), im: Sym::new(im) }))
-        }
-        power => power,
-    }
+    // Each count that is called has a routine for ever, so they must be few.
+    let (short, imaginary) = (i8::try_from(count), base.ty.imaginary);
+    let style = Style { outlined: call.style.outlined && short.is_ok(), ..call.style };
+    let variant = u16::from_le_bytes([short.unwrap_or(0) as u8, u8::from(imaginary) << 1 | u8::from(style.contract)]);
+    for_lane!(lane, T => style.maths("powi", variant, base.complex(lane), move |[re, im]: [Sym<T>; 2]| {
+        whole_power::<T>(style, [(!imaginary).then_some(re.value()), Some(im.value())], count)
+    }))
+}
+
+/// A complex number to a whole power, as products.
+fn whole_power<T: Typed>(style: Style, base: [Option<Value>; 2], count: i128) -> [Sym<T>; 2]
+where
+    Sym<T>: Real,
+{
+    let power = product(base, count.unsigned_abs(), |a, b| style.product(a, b));
+    let parts = power.unwrap_or_else(|| [Some(Sym::<T>::lit(1.0).value()), None]);
+    let [re, im] = parts.map(|part| part.map_or_else(|| Sym::lit(0.0), Sym::new));
+    let Cx { re, im } = if count < 0 { complex::recip(Cx { re, im }) } else { Cx { re, im } };
+    [re, im]
 }
 
 pub(crate) fn sqrt(call: &Call) -> Lowered {
     match call.operands() {
-        [z] if z.is_complex() => for_lane!(call.lane, T => complex::sqrt(z.cx::<T>(call.lane))),
+        [z] if z.is_complex() => maths!(call, z.complex(call.lane), |[re, im]| complex::sqrt(Cx { re, im })),
         [x] => emit::op(Op::Sqrt, [x.real(call.lane)]).into(),
     }
 }
 
-pub(crate) fn exp(call: &Call) -> Lowered {
-    match call.operands() {
-        [z] if z.ty.imaginary => for_lane!(call.lane, T => complex::cis(z.cx::<T>(call.lane).im)),
-        _ => both!(exp)(call),
-    }
-}
-
 pub(crate) fn arg(call: &Call) -> Lowered {
-    match call.operands() {
-        [z] if z.is_complex() => for_lane!(call.lane, T => complex::arg(z.cx::<T>(call.lane))),
-        [x] => for_lane!(call.lane, T => real::atan2(Sym::<T>::lit(0.0), x.sym(call.lane))),
-    }
+    maths!(call, call.operands[0].complex(call.lane), |[re, im]| complex::arg(Cx { re, im }))
 }
 
 pub(crate) fn polygamma(call: &Call) -> Lowered {
     let [order, x] = call.operands();
-    let order = order.node.as_int().expect("typing checked that the order is a literal") as u32;
-    for_lane!(call.lane, T => real::polygamma(order, x.sym::<T>(call.lane)))
+    let order = order.node.as_int().expect("typing checked that the order is a small literal") as u16;
+    for_lane!(call.lane, T => call.style.maths("polygamma", order, [x.real(call.lane)], move |[x]: [Sym<T>; 1]| {
+        [real::polygamma(order.into(), x)]
+    }))
 }

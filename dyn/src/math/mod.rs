@@ -34,6 +34,9 @@ macro_rules! patch {
     };
 }
 
+#[macro_use]
+mod table;
+
 #[doc(hidden)]
 pub mod complex;
 mod fitted;
@@ -50,6 +53,5 @@ pub mod real;
 mod scalar;
 mod wide;
 
-#[doc(hidden)]
 pub use native::Native;
 pub use scalar::*;

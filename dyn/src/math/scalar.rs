@@ -25,13 +25,13 @@ mod sealed {
 }
 
 /// `f32`, `f64`, `Complex32` or `Complex64`.
-pub trait Number: Parts {
+pub trait Inexact: Parts {
     /// The real type of the same precision.
-    type Real: RealNumber + Parts<Lane = Self::Lane>;
+    type Real: Floating + Parts<Lane = Self::Lane>;
 }
 
 /// `f32` or `f64`.
-pub trait RealNumber: Number<Real = Self> {}
+pub trait Floating: Inexact<Real = Self> {}
 
 macro_rules! numbers {
     ($($t:ty),*) => {$(
@@ -53,25 +53,25 @@ macro_rules! numbers {
             }
         }
 
-        impl Number for $t {
+        impl Inexact for $t {
             type Real = $t;
         }
 
-        impl Number for Complex<$t> {
+        impl Inexact for Complex<$t> {
             type Real = $t;
         }
 
-        impl RealNumber for $t {}
+        impl Floating for $t {}
     )*};
 }
 
 numbers!(f32, f64);
 
 macro_rules! for_all_numbers {
-    ($($(#[$doc:meta])* $name:ident($($arg:ident),*);)*) => {$(
-        $(#[$doc])*
+    ($($name:ident($($arg:ident),*) $help:literal;)*) => {$(
+        #[doc = concat!($help, ".")]
         #[inline(always)]
-        pub fn $name<T: Number>($($arg: T),*) -> T {
+        pub fn $name<T: Inexact>($($arg: T),*) -> T {
             if T::COMPLEX {
                 T::from_parts(complex::$name($($arg.parts()),*))
             } else {
@@ -82,125 +82,58 @@ macro_rules! for_all_numbers {
 }
 
 macro_rules! for_real_numbers {
-    ($($(#[$doc:meta])* $name:ident($($arg:ident),*);)*) => {$(
-        $(#[$doc])*
+    ($($name:ident($($arg:ident),*) $help:literal;)*) => {$(
+        #[doc = concat!($help, ".")]
         #[inline(always)]
-        pub fn $name<T: RealNumber>($($arg: T),*) -> T {
+        pub fn $name<T: Floating>($($arg: T),*) -> T {
             T::from_real(real::$name($($arg.parts().re),*))
         }
     )*};
 }
 
+with_domain!(Any, for_all_numbers);
+with_domain!(Real, for_real_numbers);
+
 for_all_numbers! {
-    /// `x / y`. Unlike the `/` of `Complex`, it does not overflow before the result does.
-    div(x, y);
-    /// The square root.
-    sqrt(x);
-    /// `x` to the power `y`.
-    pow(x, y);
-    /// e to the power `x`.
-    exp(x);
-    /// The natural logarithm.
-    log(x);
-    /// The logarithm to base 10.
-    log10(x);
-    /// The sine.
-    sin(x);
-    /// The cosine.
-    cos(x);
-    /// The tangent.
-    tan(x);
-    /// The inverse sine.
-    asin(x);
-    /// The inverse cosine.
-    acos(x);
-    /// The inverse tangent.
-    atan(x);
-    /// The hyperbolic sine.
-    sinh(x);
-    /// The hyperbolic cosine.
-    cosh(x);
-    /// The hyperbolic tangent.
-    tanh(x);
-    /// The inverse hyperbolic sine.
-    asinh(x);
-    /// The inverse hyperbolic cosine.
-    acosh(x);
-    /// The inverse hyperbolic tangent.
-    atanh(x);
+    div(x, y) "`x / y`. Unlike the `/` of `Complex`, it does not overflow before the result does";
+    sqrt(x) "The square root";
+    pow(x, y) "`x` to the power `y`";
+    sign(x) "-1, 0 or 1, or NaN for NaN; for a complex number, `x / abs(x)`";
 }
 
 for_real_numbers! {
-    /// -1, 0 or 1, or NaN for NaN.
-    sign(x);
-    /// The magnitude of `x` with the sign of `y`. NaN reads as positive.
-    copysign(x, y);
-    /// The smaller number. NaN propagates, and -0 is below +0.
-    min(x, y);
-    /// The larger number. NaN propagates, and -0 is below +0.
-    max(x, y);
-    /// The smaller number, ignoring one NaN.
-    fmin(x, y);
-    /// The larger number, ignoring one NaN.
-    fmax(x, y);
-    /// The remainder of `x / y` with the sign of `x`.
-    fmod(x, y);
-    /// A formula's `x // y`.
-    floor_div(x, y);
-    /// A formula's `x % y`: the remainder with the sign of `y`.
-    floor_mod(x, y);
-    /// 2 to the power `x`.
-    exp2(x);
-    /// `exp(x) - 1`, accurate near zero.
-    expm1(x);
-    /// The logarithm to base 2.
-    log2(x);
-    /// `log(1 + x)`, accurate near zero.
-    log1p(x);
-    /// The cube root.
-    cbrt(x);
-    /// The length of the vector (`x`, `y`).
-    hypot(x, y);
-    /// The angle of the point (`x`, `y`).
-    atan2(y, x);
-    /// The error function.
-    erf(x);
-    /// `1 - erf(x)`, accurate for large `x`.
-    erfc(x);
-    /// The inverse of [`erf`].
-    erfinv(x);
-    /// The standard normal distribution function.
-    ndtr(x);
-    /// The inverse of [`ndtr`].
-    ndtri(x);
-    /// The gamma function.
-    gamma(x);
-    /// The logarithm of the magnitude of [`gamma`].
-    lgamma(x);
+    copysign(x, y) "The magnitude of `x` with the sign of `y`. NaN reads as positive";
+    min(x, y) "The smaller number. NaN propagates, and -0 is below +0";
+    max(x, y) "The larger number. NaN propagates, and -0 is below +0";
+    fmin(x, y) "The smaller number, ignoring one NaN";
+    fmax(x, y) "The larger number, ignoring one NaN";
+    fmod(x, y) "The remainder of `x / y` with the sign of `x`";
+    floor_div(x, y) "A formula's `x // y`";
+    floor_mod(x, y) "A formula's `x % y`: the remainder with the sign of `y`";
 }
 
 /// The sine and the cosine, for less work than both.
 #[inline(always)]
-pub fn sin_cos<T: RealNumber>(x: T) -> (T, T) {
+pub fn sin_cos<T: Floating>(x: T) -> (T, T) {
     let (sin, cos) = real::sin_cos(x.parts().re);
     (T::from_real(sin), T::from_real(cos))
 }
 
 /// e to the power i`x`.
 #[inline(always)]
-pub fn cis<T: RealNumber>(x: T) -> Complex<T> {
+pub fn cis<T: Floating>(x: T) -> Complex<T> {
     let (sin, cos) = sin_cos(x);
     Complex::new(cos, sin)
 }
 
 /// The magnitude.
 #[inline(always)]
-pub fn abs<T: Number>(x: T) -> T::Real {
+pub fn abs<T: Inexact>(x: T) -> T::Real {
     T::Real::from_real(if T::COMPLEX { complex::abs(x.parts()) } else { super::lane::Lane::abs(x.parts().re) })
 }
 
 /// The angle from the positive real axis, in [-pi, pi].
 #[inline(always)]
-pub fn arg<T: Number>(x: T) -> T::Real {
+pub fn arg<T: Inexact>(x: T) -> T::Real {
     T::Real::from_real(complex::arg(x.parts()))
 }

@@ -5,7 +5,7 @@ mod table;
 pub(crate) use table::Op;
 
 use crate::DType;
-use crate::error::{FormulaError, Quoted, Result};
+use crate::error::{FormulaError, Quoted, Result, counted};
 use crate::lower::call::{Call, Lowered};
 use crate::plan::Fold;
 
@@ -122,6 +122,7 @@ impl Operation {
         let error = FormulaError::new(format!("there is no function {}", Quoted(name)));
         match name {
             "if" | "select" => error.with_hint("write `where(condition, a, b)`"),
+            "float" | "double" => error.with_hint("write `f64(x)` or `f32(x)`"),
             "var" | "std" => error.with_hint("the variance is `mean(abs2(x - mean(x)))`"),
             "rand" | "random" | "randn" => error.with_hint("write `uniform()` or `normal()`"),
             _ => error.suggest(name, defined.chain(Self::names().map(|name| -> &'a str { name }))),
@@ -156,8 +157,7 @@ impl Operation {
 }
 
 pub(crate) fn wrong_count(name: &str, wanted: usize, given: usize) -> FormulaError {
-    let plural = if wanted == 1 { "" } else { "s" };
-    FormulaError::new(format!("{} takes {wanted} argument{plural}, not {given}", Quoted(name)))
+    FormulaError::new(format!("{} takes {}, not {given}", Quoted(name), counted(wanted, "argument")))
 }
 
 impl Op {

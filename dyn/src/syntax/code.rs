@@ -83,6 +83,8 @@ pub(super) struct Name<'a> {
 #[derive(Default)]
 pub(super) struct Code<'a> {
     pub steps: Vec<(Step, Span)>,
+    /// How many of the steps are operations or calls.
+    pub operations: usize,
     pub literals: Vec<Node>,
     pub calls: Vec<Call>,
     pub loops: Vec<Loop>,
@@ -119,6 +121,7 @@ impl<'a> Code<'a> {
 
     #[inline]
     pub fn push(&mut self, step: Step, span: Span) {
+        self.operations += usize::from(matches!(step, Step::Apply(_) | Step::Link(_) | Step::Call(_) | Step::Loop(_)));
         self.steps.push((step, span));
     }
 

@@ -139,7 +139,8 @@ impl Machine<'_> {
         let no_option = |option| Err(FormulaError::new(format!("{} has no option {option}", Quoted(name))));
         if let (None, Some(position)) = (call.module, self.code.names[call.name as usize].definition) {
             return match self.code.definitions[position as usize].parameters.len() {
-                _ if call.axes.is_some() || call.draw.is_some() => no_option("at all"),
+                _ if call.axes.is_some() => no_option("`axis` or `keepdims`"),
+                _ if call.draw.is_some() => no_option("`call`"),
                 wanted if wanted != count => Err(wrong_count(name, wanted, count)),
                 _ => Ok(Callee::Defined(position as usize)),
             };

@@ -3,10 +3,10 @@
 use super::code::{Call, Module, Step, Symbol};
 use super::lex::Kind;
 use super::statement::Parser;
-use super::{COMPARISON, POWER, PREFIX, constant, infix};
+use super::{COMPARISON, POWER, PREFIX, constant, habits, infix};
 use crate::error::{FormulaError, Quoted, Result, Span};
 use crate::graph::Node;
-use crate::operation::Op;
+use crate::operation::{Op, Operation};
 
 /// An operator or bracket whose right side is being read.
 #[derive(Clone, Copy)]
@@ -63,7 +63,9 @@ impl Parser<'_> {
     }
 
     fn operand(&mut self) -> Result<Want> {
-        self.limits.check_steps(self.code.steps.len().max(8 * (self.pending.len() - self.brackets)))?;
+        // What is written counts even if it never runs, so that a long text is refused before its end.
+        self.limits.check_operations(self.code.operations + self.pending.len() - self.brackets)?;
+        self.limits.check_steps(self.code.steps.len())?;
         let span = self.lexer.span;
         self.form = Form::Closed;
         let pending = match self.lexer.kind {
@@ -82,7 +84,7 @@ impl Parser<'_> {
                 self.items.pop();
                 return self.close();
             }
-            _ => return Err(self.lexer.expected("a value")),
+            _ => return Err(habits::no_value(&self.lexer)),
         };
         self.pending.push((pending, span));
         self.lexer.advance()?;
@@ -135,7 +137,10 @@ impl Parser<'_> {
             let name = self.code.intern(name.into());
             return self.open_call(name, Some(module), span);
         }
-        let unknown = || FormulaError::new(format!("there is no constant {}", Quoted(name))).at(span);
+        let unknown = || match name {
+            "random" => Operation::unknown(name, std::iter::empty()).at(span),
+            _ => FormulaError::new(format!("there is no constant {}", Quoted(name))).at(span),
+        };
         self.code.push_literal(constant(name).ok_or_else(unknown)?, span);
         Ok(Want::Operator)
     }
@@ -164,10 +169,8 @@ impl Parser<'_> {
             (Kind::Name | Kind::QuotedName | Kind::Number | Kind::BitPattern | Kind::Imaginary | Kind::Open, _)
                 if !self.lexer.is_word("while") =>
             {
-                Err(self.lexer.expected("an operator").with_hint(match self.lexer.text() {
-                    "if" => "to choose between values write `where(condition, a, b)`",
-                    _ => "to multiply write `*`; a name with spaces goes in backticks",
-                }))
+                let name = self.code.bare_name(self.code.here() - 1..self.code.here());
+                Err(habits::no_operator(&self.lexer, name.map(|name| self.code.text(name))))
             }
             (_, None) => Ok(Want::Nothing),
             (Kind::Close, _) => {

@@ -3,6 +3,7 @@
 mod code;
 mod expand;
 mod expression;
+mod habits;
 mod lex;
 mod print;
 mod statement;

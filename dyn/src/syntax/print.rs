@@ -130,7 +130,11 @@ impl Printer<'_> {
 
     fn node(&mut self, id: Id) -> Result<Text, fmt::Error> {
         let text = match self.function.nodes[id.index()] {
-            Node::Input(position) => return Ok(Text::atom(spell(&self.function.inputs[position as usize]))),
+            Node::Input(position) => match spell(&self.function.inputs[position as usize]) {
+                // Spelt out at every use, it could make the text far longer than the one that was parsed.
+                long if long.len() > LONGEST && self.uses[id.index()] > 1 => return self.assign(id, &long),
+                name => return Ok(Text::atom(name)),
+            },
             literal @ (Node::Bool(_) | Node::Int { .. } | Node::Float(_)) => return Ok(literal_text(literal)),
             Node::Apply(op, args) => self.apply(op, &args[..op.arity()]),
             Node::Reduce { op, operand, axis, keepdims } => {

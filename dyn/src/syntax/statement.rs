@@ -2,10 +2,10 @@
 
 use super::code::{Code, Definition, Loop, Step, Symbol};
 use super::expression::{Form, Pending};
-use super::is_reserved;
 use super::lex::{Kind, Lexer};
+use super::{habits, is_reserved};
 use crate::Limits;
-use crate::error::{FormulaError, Quoted, Result, Span};
+use crate::error::{FormulaError, Quoted, Result, Span, counted};
 use crate::graph::Node;
 use crate::operation::Op;
 
@@ -123,7 +123,7 @@ impl Parser<'_> {
             self.targets.push(target);
             return self.assigned_values().map(|()| false);
         }
-        self.list()?;
+        self.list(false)?;
         match self.lexer.kind {
             Kind::Assign | Kind::Update(_) => self.assignment()?,
             _ => {
@@ -134,13 +134,17 @@ impl Parser<'_> {
         Ok(false)
     }
 
-    /// Parses expressions between commas, with or without brackets around them all.
-    fn list(&mut self) -> Result<()> {
+    /// Parses expressions between commas, with or without brackets around them all. If they are `assigned`,
+    /// the names say how many there are.
+    fn list(&mut self, assigned: bool) -> Result<()> {
         self.items.clear();
         self.items.push(self.code.here());
         self.expression(true)?;
         let bracketed = self.items.len() > 1;
         while !bracketed && self.lexer.kind == Kind::Comma {
+            if !assigned {
+                habits::check_comma(&self.lexer)?;
+            }
             self.items.push(self.code.here());
             self.lexer.advance()?;
             self.expression(false)?;
@@ -178,11 +182,12 @@ impl Parser<'_> {
             self.expression(false)?;
             self.code.push(Step::Apply(op), span);
         } else {
-            self.list()?;
+            self.list(true)?;
             values = self.items.len() - 1;
         }
         if values != self.targets.len() {
-            let message = format!("this assignment has {} names and {values} values", self.targets.len());
+            let message =
+                format!("this assignment has {} and {}", counted(self.targets.len(), "name"), counted(values, "value"));
             return Err(FormulaError::new(message).at(span));
         }
         for position in (0..values).rev() {

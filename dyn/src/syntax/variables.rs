@@ -23,8 +23,14 @@ struct OpenLoop<'a> {
     header: Id,
     frame: u32,
     condition: Option<Id>,
-    /// The names that it carries from step to step, with their states.
+    /// The names that it carries from step to step, with their states, which are in order.
     carried: Vec<(Symbol, Id)>,
+}
+
+impl OpenLoop<'_> {
+    fn is_state_of(&self, symbol: Symbol, value: Id) -> bool {
+        self.carried.binary_search_by_key(&value, |&(_, state)| state).is_ok_and(|at| self.carried[at].0 == symbol)
+    }
 }
 
 /// A call in progress.
@@ -210,7 +216,7 @@ impl<'a> Variables<'a> {
         }
         let value = self.carry(symbol, old, graph)?;
         match (self.loops.last(), graph[value]) {
-            (Some(open), Node::State { .. }) if open.condition.is_none() && open.carried.contains(&(symbol, value)) => {
+            (Some(open), Node::State { .. }) if open.condition.is_none() && open.is_state_of(symbol, value) => {
                 Err(FormulaError::new(format!("a loop's condition cannot change {name}")))
             }
             _ => Ok(()),

@@ -106,8 +106,7 @@ impl fmt::Display for Type {
 /// The type of every node.
 pub(crate) fn infer(parts: &Parts, arguments: &[ArgType]) -> Result<Vec<Type>> {
     if arguments.len() != parts.inputs.len() {
-        let message = format!("the formula has {} inputs, not {}", parts.inputs.len(), arguments.len());
-        return Err(FormulaError::new(message));
+        return Err(parts.wrong_count(arguments.len()));
     }
     let nodes = &parts.nodes[..];
     let mut inference = Inference {

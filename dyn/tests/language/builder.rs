@@ -95,7 +95,7 @@ fn a_mistake_ends_the_build_with_an_error() {
     };
     assert!(message(Function::build(escaping)).contains("after the loop"));
     let shrinking = || Expr::for_loop(0, 3, vec![1.into()], |_, _| true.into(), |_, _| vec![]).0;
-    assert!(message(Function::build(shrinking)).contains("1 variables"));
+    assert!(message(Function::build(shrinking)).contains("1 variable,"));
     assert!(message(Function::build(|| Expr::input("x").diff(Expr::input("x") * 2))).contains("not by an expression"));
     assert!(message(Function::build(Vec::<Expr>::new)).contains("one output"));
     assert!(message(Function::build_with(Default::default(), || Expr::call("sine", &[]))).contains("`sin`"));

@@ -1,27 +1,12 @@
-//! Formulas at the stated limits work on a small stack and in bounded memory, and larger ones are refused by name.
+//! Each limit is exact and adjustable. Formulas at the default ones are in `pointfuse`'s tests.
 
-use pointfuse_dyn::{Expr, FormulaError, FormulaErrorKind, Function, Limits, ParseOptions};
+use pointfuse_dyn::{Expr, FormulaError, FormulaErrorKind, Function, Limits, Operation, ParseOptions};
+use serde::de::DeserializeSeed;
 
-use crate::memory::peak_bytes;
-use crate::{parse, plan, signature, value, value_of};
-
-/// Runs `work` on a 256 KiB stack, and checks that it never holds more than 512 MiB.
-fn constrained(work: impl FnOnce() + Send + 'static) {
-    let peak = std::thread::Builder::new().stack_size(256 << 10).spawn(|| peak_bytes(work)).unwrap().join().unwrap();
-    assert!(peak < 512 << 20, "{peak} bytes were held at once");
-}
+use crate::{parse, signature};
 
 fn numbered(count: usize, item: impl Fn(usize) -> String) -> String {
     (0..count).map(item).collect()
-}
-
-/// Checks the value at `x = 1`, also after storing and loading.
-#[track_caller]
-fn works(text: &str, expected: f64) {
-    let function = parse(text);
-    let loaded: Function = serde_json::from_str(&serde_json::to_string(&function).unwrap()).unwrap();
-    assert!(loaded == function);
-    assert_eq!(value_of(&loaded, &[1.0]), expected);
 }
 
 #[track_caller]
@@ -32,63 +17,15 @@ fn past<T>(result: Result<T, FormulaError>, limit: &str) {
 }
 
 #[test]
-fn a_million_operations_work() {
-    constrained(|| works(&format!("x{}", "+x".repeat(1_000_000)), 1_000_001.0));
-}
-
-#[test]
-fn ten_thousand_levels_of_nesting_work() {
-    const DEPTH: usize = 10_000;
-    constrained(|| {
-        let nested = |open: &str, inner: &str, close: &str| open.repeat(DEPTH) + inner + &close.repeat(DEPTH);
-        works(&nested("(x + ", "x", ")"), 10_001.0);
-        works(&nested("abs(-", "x", ")"), 1.0);
-        works(&nested("-", "x", ""), 1.0);
-        works(&nested("x**", "x", "")[3 * (DEPTH - 1000)..], 1.0);
-        works(&format!("diff({}, x)", nested("x * (", "x", ")")), 10_001.0);
-        let calls = numbered(DEPTH, |k| format!("fn f{}(t) = f{k}(t) + 1\n", k + 1));
-        works(&format!("fn f0(t) = t\n{calls}f{DEPTH}(x)"), 10_001.0);
-        let loops = numbered(DEPTH, |k| format!("for i{k} in 0..2 {{"));
-        let function = parse(&format!("{loops} x *= x + uniform() {}; (x, diff(x, x))", "}".repeat(DEPTH)));
-        assert!(parse(&function.to_string()) == function);
-        let plan = function.specialize(&signature(&function, "f32")).unwrap();
-        assert!(plan.stages[0].kernel.insts().len() > DEPTH);
-    });
-}
-
-#[test]
-fn memory_grows_with_the_operations() {
-    for step in [
-        "x = x * y + 1\n",
-        "x = sin(x)\n",
-        "x = diff(x * x, x) + y\n",
-        "for i in 0..2 { x *= y }\n",
-        "x *= y; s += sum(x)\n",
-    ] {
-        let peak = |count| {
-            let function = || parse(&format!("input x, y, s\n{}x + s", step.repeat(count)));
-            peak_bytes(|| drop(function().specialize(&signature(&parse("x + y + s"), "f64 f64 f64")).unwrap()))
-        };
-        assert!(peak(8000) < 12 * peak(1000), "{step}");
-    }
-}
-
-#[test]
-fn a_thousand_inputs_work() {
-    let text = numbered(1000, |k| format!("x{k} * {k} + ")) + "0";
-    assert_eq!(value(&text, &[2.0; 1000]), 999_000.0);
-    assert_eq!(plan(&format!("sum({text})"), &"f64 ".repeat(1000)).unwrap().stages.len(), 2);
-}
-
-#[test]
-fn a_built_function_has_the_same_limits() {
-    constrained(|| {
-        let chain = |length| Function::build(|| (0..length).fold(Expr::input("x"), |sum, k| sum + k));
-        assert_eq!(value_of(&chain(100_000).unwrap(), &[0.0]), 4_999_950_000.0);
-        let limits = Limits { operations: 100, ..Limits::default() };
-        let long = || Ok((0..101).fold(Expr::input("x"), |value, _| value.sin()));
-        past(Function::build_with(limits, long), "operations");
-    });
+fn building_and_loading_take_limits() {
+    let limits = Limits { operations: 100, ..Limits::default() };
+    let chain =
+        |length| Function::build_with(limits, || Ok((0..length).fold(Expr::input("x"), |value, _| value.sin())));
+    assert_eq!(chain(100).unwrap().limits(), limits);
+    past(chain(101), "operations");
+    let load = |length| limits.deserialize(serde_json::to_value(parse(&"x = sin(x);".repeat(length))).unwrap());
+    assert_eq!(load(100).unwrap().limits(), limits);
+    assert!(load(101).unwrap_err().to_string().contains("Limits::operations"));
 }
 
 #[test]
@@ -111,22 +48,6 @@ fn each_limit_is_exact_and_adjustable() {
 }
 
 #[test]
-fn formulas_past_the_default_limits_are_refused() {
-    constrained(|| {
-        let refused = |text: String, limit| past(text.parse::<Function>(), limit);
-        refused("(".repeat(1_000_000), "nesting");
-        refused("for i in 0..1 {".repeat(100_000), "nesting");
-        refused(numbered(100_000, |k| format!("x{k}+")) + "1", "inputs");
-        refused(" ".repeat(Limits::default().text_bytes + 1), "text_bytes");
-        let doubling = numbered(100, |k| format!("fn f{}(t) = f{k}(f{k}(t))\n", k + 1));
-        refused(format!("fn f0(t) = t * t + 1\n{doubling}f100(x)"), "operations");
-        refused(format!("fn f0(t) = t\n{doubling}f100(x)"), "operations");
-        refused(format!("y = exp(sin(x) * x)\n{}y", "y = diff(y, x)\n".repeat(10_000)), "operations");
-        past(plan(&"z = asinh(z)**z\n".repeat(200_000), "c128"), "instructions");
-    });
-}
-
-#[test]
 fn work_that_grows_faster_than_the_text_is_refused() {
     let options =
         ParseOptions { limits: Limits { operations: 10_000, ..Limits::default() }, ..ParseOptions::default() };
@@ -139,4 +60,24 @@ fn work_that_grows_faster_than_the_text_is_refused() {
     // A type moves one variable along at each sweep over the loop.
     let (first, shifts) = (numbered(2000, |k| format!("v{k} = 0;")), numbered(1999, |k| format!("v{k} = v{};", k + 1)));
     past(compile(format!("{first} for i in 0..9 {{ {shifts} v1999 = x }}; v0")), "operations");
+}
+
+#[test]
+fn a_million_of_any_operation_fit_the_default_limit_on_instructions() {
+    const USES: usize = 20;
+    let ballast = format!("b = real(y)\n{}", "b = polygamma(170, b)\n".repeat(2000));
+    let calls =
+        Operation::all().iter().map(|row| format!("{}({})", row.name(), ["X", "y", "y"][..row.arity()].join(", ")));
+    for call in calls.chain(["X**127", "X**-127", "polygamma(170, X)"].map(Into::into)) {
+        let uses = numbered(USES, |k| call.replace('X', &format!("x{k}")) + ", ");
+        let function =
+            parse(&format!("input {}y\n{ballast}({uses}where(false, b, 0))", numbered(USES, |k| format!("x{k}, "))));
+        for (x, y) in [("f64", "f64"), ("c128", "c128"), ("u64", "i64"), ("i64", "u64"), ("i32", "u32")] {
+            let Ok(plan) = function.specialize(&signature(&function, &(format!("{x} ").repeat(USES) + y))) else {
+                continue;
+            };
+            let each = plan.stages.iter().map(|stage| stage.kernel.insts().len()).sum::<usize>() / USES;
+            assert!(each * 1_000_000 < Limits::default().instructions / 2, "{call} of {x} and {y} takes {each}");
+        }
+    }
 }

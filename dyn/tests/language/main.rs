@@ -5,7 +5,6 @@
 mod builder;
 mod integers;
 mod limits;
-mod memory;
 mod plans;
 mod printing;
 mod refusals;

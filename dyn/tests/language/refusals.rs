@@ -148,3 +148,32 @@ fn any_text_gets_a_plan_or_an_error_inside_it() {
     }
     assert!(accepted > 1000, "only {accepted} texts were formulas");
 }
+
+#[test]
+fn habits_from_elsewhere_get_their_own_hints() {
+    for (text, hint) in [
+        ("if x > 0 { 1 }", "where("),
+        ("while x < 3 { x += 1 }", "for i in"),
+        ("def f(x): return x", "fn name"),
+        ("let y = 2; y", "no declaration"),
+        ("return x", "last statement"),
+        ("sin x", "`sin(...)`"),
+        ("x <> 1", "!="),
+        ("x => 1", ">="),
+        ("x ^= 2", "**="),
+        ("5% * x", "percentage"),
+        ("=A1 + 2", "spreadsheet"),
+        ("2 * |x|", "abs(x)"),
+        ("// area\nx", "`#`"),
+        ("float(x)", "f64(x)"),
+        ("np.random.normal()", "normal()"),
+        ("1,5 * x", "`1.5`"),
+        ("x * 1,000", "`1_000`"),
+    ] {
+        let error = text.parse::<pointfuse_dyn::Function>().unwrap_err();
+        assert!(error.hint().is_some_and(|given| given.contains(hint)), "{text}: {error}");
+    }
+    for text in ["x1,2", "1, 5", "(1,5)", "a, b = 1,5"] {
+        assert_eq!(crate::parse(text).outputs().len(), 2);
+    }
+}

@@ -3,10 +3,10 @@
 use std::fmt::Debug;
 
 use num_complex::Complex;
-use pointfuse_dyn::math::RealNumber;
+use pointfuse_dyn::math::Floating;
 
 /// `f32` or `f64`.
-pub trait Format: RealNumber + Debug + Into<f64> {
+pub trait Format: Floating + Debug + Into<f64> {
     const NAME: &str;
     const DIGITS: i32;
     const MAX_EXP: i32;

@@ -3,7 +3,7 @@
 use super::Cx;
 use crate::math::float::{Float, lit, two_to};
 use crate::math::lane::Real;
-use crate::math::real::{atan2, copysign, hypot, isfinite, isinf};
+use crate::math::real::{self, atan2, copysign, hypot, isfinite, isinf};
 
 /// The magnitude.
 #[inline(always)]
@@ -11,10 +11,13 @@ pub fn abs<R: Real>(z: Cx<R>) -> R {
     hypot(z.re, z.im)
 }
 
-/// The sum of the squares of the parts, each step rounded.
+/// `z / abs(z)`, and 0 for 0. Dividing by the larger part first keeps the magnitude in range.
 #[inline(always)]
-pub fn abs2<R: Real>(z: Cx<R>) -> R {
-    z.re * z.re + z.im * z.im
+pub fn sign<R: Real>(z: Cx<R>) -> Cx<R> {
+    let larger = z.re.abs().max(z.im.abs());
+    let unit = |part: R| R::select(part.abs().eq(larger), real::sign(part), part / larger);
+    let near = Cx { re: unit(z.re), im: unit(z.im) };
+    Cx::select(z.is_zero(), Cx::from_real(lit(0.0)), div_real(near, norm(near).sqrt()))
 }
 
 /// The angle from the positive real axis.
@@ -79,7 +82,7 @@ pub fn div<R: Real>(z: Cx<R>, w: Cx<R>) -> Cx<R> {
 
 /// `z / r`, part by part.
 #[inline(always)]
-pub fn div_real<R: Real>(z: Cx<R>, r: R) -> Cx<R> {
+fn div_real<R: Real>(z: Cx<R>, r: R) -> Cx<R> {
     Cx { re: z.re / r, im: z.im / r }
 }
 

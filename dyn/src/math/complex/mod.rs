@@ -8,10 +8,7 @@ mod inverse;
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-pub use algebraic::{abs, abs2, arg, div, div_real, real_div, recip, sqrt};
-pub use exp::{cis, cos, cosh, exp, log, log10, pow, pow_real, sin, sinh, tan, tanh};
-pub use inverse::{acos, acosh, asin, asinh, atan, atanh};
-
+pub use self::{algebraic::*, exp::*, inverse::*};
 use super::lane::Real;
 
 /// A complex number in each lane.

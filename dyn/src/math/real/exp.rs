@@ -153,7 +153,7 @@ pub(super) fn octaves<R: Real>(x: R, offset: i32) -> (R::Int, Wide<R>) {
     (bits, Wide { hi: k.fma(lit(-hi), x), lo: k * -lo })
 }
 
-/// The argument beyond which 2^k, for the k of [`octaves`], may overflow.
+/// The argument beyond which 2^k, for the k of `octaves`, may overflow.
 pub const LAST_OCTAVE: Both<f64> = Both(86.0, 707.0);
 
 /// (1 + `rest`) times the power of two whose exponent field would be the end of `bits`, for an

@@ -14,14 +14,4 @@ mod power;
 mod reduce;
 pub(super) mod trig;
 
-pub use erf::{erf, erfc, erfinv, ndtr, ndtri};
-pub use exact::{
-    copysign, div, floor_div, floor_mod, fmax, fmin, fmod, isfinite, isinf, isnan, max, min, sign, signbit, sqrt,
-};
-pub use exp::{exp, exp2, expm1};
-pub use gamma::{gamma, lgamma, polygamma};
-pub use hyperbolic::{acosh, asinh, atanh, cosh, sinh, tanh};
-pub use inverse_trig::{acos, asin, atan, atan2};
-pub use log::{log, log1p, log2, log10};
-pub use power::{cbrt, hypot, pow};
-pub use trig::{cos, sin, sin_cos, tan};
+pub use self::{erf::*, exact::*, exp::*, gamma::*, hyperbolic::*, inverse_trig::*, log::*, power::*, trig::*};
