@@ -37,7 +37,11 @@ pub use error::{Error, Result};
 pub use kernel::*;
 pub use monitor::{Monitor, Place};
 pub use num_complex::{Complex32, Complex64};
-pub use pointfuse_dyn::*;
+#[cfg(feature = "function")]
+pub use pointfuse_dyn::{
+    Axes, Expr, FormulaError, FormulaErrorKind, Function, Limits, Operation, Outputs, ParseOptions, ir, plan,
+};
+pub use pointfuse_dyn::{DType, Number, RealNumber, Scalar, math};
 pub use program::{Backend, ComputePoint, Dynamic, Program, Static};
 pub use render::{Params, Render};
 #[cfg(feature = "function")]
@@ -76,3 +80,8 @@ pub(crate) use for_each_arity;
 #[cfg(all(doctest, feature = "dyn_cpu_backend"))]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+/// Runs the examples of the page on limits.
+#[cfg(all(doctest, feature = "dyn_cpu_backend"))]
+#[doc = include_str!("../docs/limits.md")]
+struct LimitsPage;
