@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use pointfuse::Limits;
 
 use crate::format::colour::Palette;
 
@@ -56,12 +57,25 @@ pub struct Source {
     /// The formula, or @FILE to read it from a file
     #[arg(allow_hyphen_values = true)]
     pub formula: OsString,
-    /// The value of an input: a .npy file, a number, or the range LO:HI:COUNT
+    /// The value of an input: a .npy file, a number, or the range LO:HI:COUNT; for a table's column, its type
     #[arg(value_name = "NAME=VALUE")]
     pub bindings: Vec<OsString>,
     /// Let a product that feeds a sum be fused with it, which rounds once instead of twice
     #[arg(long)]
     pub contract: bool,
+    /// Change a limit on the formula: text_bytes, operations, nesting, inputs or instructions; may be repeated
+    #[arg(long, value_name = "NAME=N", value_parser = limit)]
+    limit: Vec<(LimitField, usize)>,
+}
+
+type LimitField = fn(&mut Limits) -> &mut usize;
+
+impl Source {
+    pub fn limits(&self) -> Limits {
+        let mut limits = Limits::default();
+        self.limit.iter().for_each(|&(field, value)| *field(&mut limits) = value);
+        limits
+    }
 }
 
 #[derive(Args)]
@@ -79,6 +93,9 @@ pub struct Running {
     /// The seed of `uniform()` and `normal()` [default: a fresh one]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
+    /// Fail if an element needs more loop steps than this
+    #[arg(long, value_name = "N", value_parser = count)]
+    pub step_cap: Option<usize>,
     /// Report on standard error where the job ran and how long it took
     #[arg(long)]
     pub timing: bool,
@@ -121,6 +138,17 @@ pub struct TableOptions {
     /// A text that stands for an empty cell, such as NA; may be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, requires = "table")]
     pub missing: Vec<String>,
+    /// What to do with a row whose label is Total or the like [default: stop]
+    #[arg(long, value_enum, requires = "table")]
+    pub totals: Option<Totals>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Totals {
+    /// Leave it out
+    Skip,
+    /// Compute it like any other row
+    Keep,
 }
 
 #[derive(Args)]
@@ -199,6 +227,19 @@ pub fn count(text: &str) -> Result<usize, String> {
     (digits.parse().ok())
         .or_else(|| digits.parse().ok().filter(exact).map(|value| value as usize))
         .ok_or_else(|| "expected a whole number that is not negative".into())
+}
+
+fn limit(text: &str) -> Result<(LimitField, usize), String> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=N, as in operations=1000")?;
+    let field: LimitField = match name {
+        "text_bytes" => |limits| &mut limits.text_bytes,
+        "operations" => |limits| &mut limits.operations,
+        "nesting" => |limits| &mut limits.nesting,
+        "inputs" => |limits| &mut limits.inputs,
+        "instructions" => |limits| &mut limits.instructions,
+        _ => return Err("the limits are text_bytes, operations, nesting, inputs and instructions".into()),
+    };
+    Ok((field, count(value)?))
 }
 
 fn pair(text: &str) -> Result<[f64; 2], String> {

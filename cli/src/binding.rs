@@ -4,12 +4,13 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use pointfuse::prelude::*;
-use pointfuse::{Arg, Call, Cpu, DType, Function, Range, Scalar, View};
+use pointfuse::{Arg, Call, Cpu, DType, Function, Range, Scalar};
 
 use crate::args::count;
 use crate::failure::{Failure, Result, fail, quoted};
 use crate::format::Column;
 use crate::format::npy::Npy;
+use crate::table::cells;
 
 pub struct Binding {
     pub name: String,
@@ -21,9 +22,9 @@ pub enum Value {
     /// A range and its axis, counted from the last.
     Range(Range, u8),
     File(Npy),
-    /// A whole column of a table.
-    Column(Vec<f64>),
-    /// An array of which `explain` knows only the type.
+    /// A whole column of a table, as the bits of its values.
+    Column(DType, Vec<u64>),
+    /// Only a type: of an array for `explain`, or of a table's column.
     Type(DType),
 }
 
@@ -39,8 +40,8 @@ pub struct Piece {
 /// As many axes as NumPy allows.
 pub const MOST_AXES: usize = 64;
 
-/// Reads the arguments and opens their files. `types` allows a type's name as a value.
-pub fn parse(arguments: &[OsString], types: bool) -> Result<Vec<Binding>> {
+/// Reads the arguments and opens their files. The names of `types` are allowed as values.
+pub fn parse(arguments: &[OsString], types: &[DType]) -> Result<Vec<Binding>> {
     let (mut bindings, mut axes) = (Vec::<Binding>::new(), 0..MOST_AXES as u8);
     for argument in arguments {
         let (name, given) = split(argument)?;
@@ -50,7 +51,7 @@ pub fn parse(arguments: &[OsString], types: bool) -> Result<Vec<Binding>> {
         let (text, path) = (given.to_string_lossy(), Path::new(given));
         let wrong = |why: &str| Failure::Call(format!("{}: {why}", quoted(&argument.to_string_lossy())));
         let is_npy = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
-        let value = if let Some(dtype) = DType::from_name(&text).filter(|_| types) {
+        let value = if let Some(dtype) = DType::from_name(&text).filter(|dtype| types.contains(dtype)) {
             Value::Type(dtype)
         } else if let Some(number) = number(&text) {
             Value::Number(number)
@@ -59,8 +60,12 @@ pub fn parse(arguments: &[OsString], types: bool) -> Result<Vec<Binding>> {
         } else if text.contains(':') {
             let axis = axes.next().ok_or_else(|| wrong(&format!("at most {MOST_AXES} ranges can be given")))?;
             Value::Range(range(&text).map_err(wrong)?.along(axis), axis)
-        } else if types {
-            return Err(wrong(&format!("expected a value or a type: {}", DType::ALL.map(DType::name).join(", "))));
+        } else if !types.is_empty() {
+            let names: Vec<&str> = types.iter().map(|dtype| dtype.name()).collect();
+            return Err(wrong(&format!(
+                "expected a number, a range, a file that exists or a type: {}",
+                names.join(", ")
+            )));
         } else {
             return Err(wrong("the value is not a number, a range LO:HI:COUNT or a file that exists"));
         };
@@ -123,8 +128,8 @@ impl Value {
             Value::Number(number) => (*number).into(),
             Value::Range(range, axis) => range.slice(along((*axis).into(), range.len())).into(),
             Value::File(file) => file.view(along)?.into(),
-            Value::Column(values) => View::from(&values[along(0, values.len())]).into(),
-            Value::Type(_) => unreachable!("only `explain` takes types, and it runs nothing"),
+            Value::Column(dtype, words) => cells::view(*dtype, &words[along(0, words.len())]).into(),
+            Value::Type(_) => unreachable!("`explain` runs nothing, and a table gives its columns values"),
         })
     }
 }

@@ -22,6 +22,7 @@ pub struct Engine {
     /// One seed serves every piece of the job.
     seed: u64,
     contract: bool,
+    step_cap: Option<usize>,
     piece_bytes: AtomicUsize,
     woken: Once,
     /// When the command began and when the back end was ready, and whether to report that.
@@ -43,6 +44,7 @@ impl Engine {
             monitor: Monitor::new(),
             seed: running.seed.unwrap_or_else(|| RandomState::new().hash_one(0)),
             contract: source.contract,
+            step_cap: running.step_cap,
             piece_bytes: if backend.is_gpu() { LARGE_PIECE } else { SMALL_PIECE }.into(),
             woken: Once::new(),
             began,
@@ -53,7 +55,8 @@ impl Engine {
 
     /// A call with the settings, and no arguments yet.
     pub fn call(&self) -> Call<'_> {
-        Call::new().seed(self.seed).contract(self.contract).monitor(&self.monitor)
+        let call = Call::new().seed(self.seed).contract(self.contract).monitor(&self.monitor);
+        self.step_cap.into_iter().fold(call, |call, steps| call.step_cap(steps as u64))
     }
 
     /// The bytes of results to compute at once.

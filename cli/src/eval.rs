@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::time::Instant;
 
-use pointfuse::{Evaluate, Function};
+use pointfuse::{DType, Evaluate, Function};
 
 use crate::args::Eval;
 use crate::binding::{self, Binding, Value};
 use crate::engine::Engine;
-use crate::failure::{Result, fail};
+use crate::failure::{Result, fail, quoted};
 use crate::format::npy::Npy;
 use crate::format::{Format, arrays, picture, text};
 use crate::formula::{Formula, unbound};
@@ -23,11 +23,13 @@ pub fn run(args: &Eval, formula: &Formula) -> Result<()> {
     if args.range.is_some() && format != Format::Png {
         fail!(Call, "`--range` is for pictures: add `-o FILE.png`");
     }
-    let mut bindings = binding::parse(&args.source.bindings, false)?;
+    let types: &[DType] = if args.table.table.is_some() { &[DType::F64, DType::I64, DType::U64] } else { &[] };
+    let mut bindings = binding::parse(&args.source.bindings, types)?;
     let function = formula.parse(&bindings)?;
     let unbound = unbound(&function, &bindings);
     if let (Some(name), None) = (unbound.first(), &args.table.table) {
-        let advice = format!("give it one, as in `{name}=data.npy`, `{name}=2.5` or `{name}=0:1:100`");
+        let [file, number, range] = ["data.npy", "2.5", "0:1:100"].map(|value| quoted(&format!("{name}={value}")));
+        let advice = format!("give it one, as in {file}, {number} or {range}");
         let known = bindings.iter().map(|binding| binding.name.as_str()).chain(["pi", "inf", "nan"]);
         return Err(formula.missing(name, known, advice));
     }
@@ -101,10 +103,16 @@ fn over_table(
     if format == Format::Png {
         fail!(Call, "a picture needs a result with two axes, and a table's columns have one");
     }
+    let typed: Vec<Binding> = bindings.extract_if(.., |binding| matches!(binding.value, Value::Type(_))).collect();
+    let column = |name| match typed.iter().find(|binding| binding.name == name) {
+        Some(&Binding { value: Value::Type(dtype), .. }) => (name, Some(dtype)),
+        _ => (name, None),
+    };
+    let wanted: Vec<_> = unbound(function, &bindings).into_iter().map(column).collect();
     let only_numbers = bindings.iter().all(|binding| matches!(binding.value, Value::Number(_)));
     let row_by_row = only_numbers && !function.has_reductions() && !format.is_binary();
     let rereads = !row_by_row && !format.is_binary();
-    let mut table = Table::open(path, &args.table, formula, &unbound(function, &bindings), rereads)?;
+    let mut table = Table::open(path, &args.table, formula, &wanted, rereads)?;
     if row_by_row {
         return table.append_computed(engine, &bindings, format, output);
     }
@@ -116,7 +124,7 @@ fn over_table(
         return write(args, engine, results, format, false, output);
     }
     if let Some(odd) = results.layouts.iter().find(|layout| layout.points() != 1 && layout.shape != shape) {
-        fail!(Job, "`{}` has the shape {:?}, which does not fit a table of {rows} rows", odd.name, odd.shape);
+        fail!(Job, "{} has the shape {:?}, which does not fit a table of {rows} rows", quoted(&odd.name), odd.shape);
     }
     watch(true, || engine.monitor.progress(), || results.hold().map(drop))?;
     table.append_held(function.outputs(), results.hold()?, format, output)

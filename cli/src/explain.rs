@@ -12,7 +12,7 @@ use crate::failure::Result;
 use crate::formula::Formula;
 
 pub fn text(args: &Explain, formula: &Formula) -> Result<String> {
-    let bindings = binding::parse(&args.source.bindings, true)?;
+    let bindings = binding::parse(&args.source.bindings, &DType::ALL)?;
     let function = formula.parse(&bindings)?;
     let arg_type = |(index, name): (usize, &String)| match bindings
         .iter()
@@ -23,7 +23,7 @@ pub fn text(args: &Explain, formula: &Formula) -> Result<String> {
         Some(Value::Range(..)) => ArgType::Range(DType::F64),
         Some(Value::File(file)) => ArgType::Array(file.dtype()),
         Some(&Value::Type(dtype)) => ArgType::Array(dtype),
-        Some(Value::Column(_)) | None => ArgType::Array(DType::F64),
+        Some(Value::Column(..)) | None => ArgType::Array(DType::F64),
     };
     let types: Vec<ArgType> = function.inputs().iter().enumerate().map(arg_type).collect();
     let is_array = |input: usize| matches!(types[input], ArgType::Array(_) | ArgType::Range(_));

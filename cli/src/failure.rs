@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use pointfuse::{Error, FormulaError};
+use pointfuse::{Error, FormulaError, FormulaErrorKind};
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -52,7 +52,11 @@ impl Failure {
 
 impl From<FormulaError> for Failure {
     fn from(error: FormulaError) -> Failure {
-        Failure::Formula { message: error.message().into(), place: error.span(), hint: error.hint().map(Into::into) }
+        let hint = error.hint().map(|hint| match error.kind() {
+            FormulaErrorKind::Limit => hint.replace("`Limits::", "`--limit "),
+            FormulaErrorKind::Invalid => hint.into(),
+        });
+        Failure::Formula { message: error.message().into(), place: error.span(), hint }
     }
 }
 

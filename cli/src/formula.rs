@@ -1,6 +1,5 @@
 //! The formula's text, and errors that point into it.
 
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::ops::Range;
@@ -8,6 +7,7 @@ use std::ops::Range;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use pointfuse::{Function, Limits, ParseOptions};
 
+use crate::args::Source;
 use crate::binding::Binding;
 use crate::failure::{Failure, Result, fail, listed, nearest, quoted, tell};
 
@@ -16,22 +16,30 @@ pub struct Formula {
     text: String,
     /// The file that it came from.
     path: Option<String>,
+    limits: Limits,
 }
 
 impl Formula {
     /// The formula that an argument holds, or that it names as `@FILE`.
-    pub fn read(argument: &OsStr) -> Result<Formula> {
-        let Some(text) = argument.to_str() else { fail!(Call, "the formula is not UTF-8 text") };
+    pub fn read(source: &Source) -> Result<Formula> {
+        let limits = source.limits();
+        let Some(text) = source.formula.to_str() else { fail!(Call, "the formula is not UTF-8 text") };
         let is_word = |word: &str| word.len() > 1 && word.bytes().all(|c| c.is_ascii_lowercase() || c == b'-');
         if text.strip_prefix("--").and_then(|option| option.split('=').next()).is_some_and(is_word) {
             fail!(Call, "there is no option {}; `--help` lists them", quoted(text));
         }
-        let Some(path) = text.strip_prefix('@') else { return Ok(Formula { text: text.into(), path: None }) };
+        let Some(path) = text.strip_prefix('@') else { return Ok(Formula { text: text.into(), path: None, limits }) };
         // The parser refuses what is past its limit, so there is no need to read much more.
-        let (most, mut text) = (Limits::default().text_bytes as u64 + 4, String::new());
-        (File::open(path).and_then(|file| file.take(most).read_to_string(&mut text)))
+        let (most, mut bytes) = ((limits.text_bytes as u64).saturating_add(8), Vec::new());
+        (File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)))
             .map_err(|error| Failure::reading(path, error))?;
-        Ok(Formula { text: text.trim_start_matches('\u{feff}').into(), path: Some(path.into()) })
+        if bytes.len() as u64 == most {
+            // The cut may fall inside a character.
+            bytes.fill(b' ');
+        }
+        let Ok(mut text) = String::from_utf8(bytes) else { fail!(Job, "{path} is not UTF-8 text: save it as such") };
+        text.drain(..if text.starts_with('\u{feff}') { '\u{feff}'.len_utf8() } else { 0 });
+        Ok(Formula { text, path: Some(path.into()), limits })
     }
 
     /// Parses the formula, and refuses a binding that it does not use.
@@ -52,7 +60,7 @@ impl Formula {
     }
 
     fn parse_with(&self, bound: Vec<String>) -> Result<Function> {
-        Ok(Function::parse_with(&self.text, &ParseOptions { bound, ..ParseOptions::default() })?)
+        Ok(Function::parse_with(&self.text, &ParseOptions { bound, limits: self.limits })?)
     }
 
     /// Whether it reads the constant of this name, which a value would replace.
@@ -75,12 +83,15 @@ impl Formula {
     /// Where a name first stands as a word that is not called and not in a comment.
     fn place_of(&self, name: &str) -> Option<Range<usize>> {
         let in_word = |c: char| c.is_alphanumeric() || c == '_';
-        let mut places = self.text.match_indices(name).map(|(start, _)| start..start + name.len());
-        places.find(|place| {
-            let (before, after) = (&self.text[..place.start], &self.text[place.end..]);
-            !before.ends_with(in_word)
-                && !after.starts_with(|c| in_word(c) || c == '(')
-                && before.bytes().rfind(|c| b"#\n".contains(c)) != Some(b'#')
+        let mut start = 0;
+        self.text.split_inclusive('\n').find_map(|line| {
+            let code = line.split('#').next().unwrap_or_default();
+            let is_word = |&at: &usize| {
+                !code[..at].ends_with(in_word) && !code[at + name.len()..].starts_with(|c| in_word(c) || c == '(')
+            };
+            let found = code.match_indices(name).map(|(at, _)| at).find(is_word).map(|at| start + at);
+            start += line.len();
+            found.map(|at| at..at + name.len())
         })
     }
 

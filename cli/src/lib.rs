@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::args::{Cli, Command, Source};
+use crate::args::{Cli, Command};
 use crate::failure::Result;
 use crate::formula::Formula;
 
@@ -40,18 +40,17 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
 
 /// Runs a command, leaving its text in `formula` for an error to point into.
 fn run(command: &Command, formula: &mut Formula) -> Result<()> {
-    let read = |source: &Source| Formula::read(&source.formula);
     match command {
         Command::Eval(args) => {
-            *formula = read(&args.source)?;
+            *formula = Formula::read(&args.source)?;
             eval::run(args, formula)
         }
         Command::Render(args) => {
-            *formula = read(&args.source)?;
+            *formula = Formula::read(&args.source)?;
             render::run(args, formula)
         }
         Command::Explain(args) => {
-            *formula = read(&args.source)?;
+            *formula = Formula::read(&args.source)?;
             output::print(explain::text(args, formula)?.as_bytes())
         }
         Command::Functions => output::print(listing::functions().as_bytes()),

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use crate::args::{Precision, Render};
 use crate::binding::{self, Piece, Value, bind};
 use crate::engine::Engine;
-use crate::failure::{Result, fail, quoted};
+use crate::failure::{Failure, Result, fail, quoted};
 use crate::format::colour::{Gradient, Light};
 use crate::format::{Format, arrays, picture, text};
 use crate::formula::{Formula, unbound};
@@ -27,7 +27,7 @@ pub fn run(args: &Render, formula: &Formula) -> Result<()> {
     if format != Format::Png && (args.range.is_some() || args.supersample.is_some()) {
         fail!(Call, "`--range` and `--supersample` are for pictures: add `-o FILE.png`");
     }
-    let bindings = binding::parse(&args.source.bindings, false)?;
+    let bindings = binding::parse(&args.source.bindings, &[])?;
     if let Some(array) = bindings.iter().find(|binding| !matches!(binding.value, Value::Number(_))) {
         fail!(Call, "{} must be a number: the pixels are the only array of `render`", quoted(&array.name));
     }
@@ -116,7 +116,10 @@ fn draw(args: &Render, engine: &Engine, call: &Call, output: &mut Output) -> Res
             Ok(!strip.rows.is_empty())
         };
         let work = |Strip { rows, counts, pixels }: &mut Strip| {
-            counts.resize(rows.len() * row_points, 0.0);
+            let points = rows.len() * row_points;
+            let no_room = |_| Failure::Job(format!("out of memory: a strip of the picture has {points} points"));
+            counts.try_reserve_exact(points.saturating_sub(counts.len())).map_err(no_room)?;
+            counts.resize(points, 0.0);
             pixels.resize(rows.len() * width as usize * 3, 0);
             let params = params.clone().with_rows(rows.start * factor..rows.end * factor);
             engine.paced(size_of_val(&counts[..]), || {

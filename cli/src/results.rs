@@ -22,7 +22,7 @@ impl Layout {
     }
 
     pub fn bytes(&self) -> usize {
-        self.points() * self.dtype.size()
+        self.points().saturating_mul(self.dtype.size())
     }
 
     /// A row-major view of `bytes` as an array like this one.

@@ -9,8 +9,8 @@ use crate::args::TableOptions;
 
 /// The header is within this many lines of the start.
 const SEARCHED_LINES: usize = 100;
-/// The rows that the decimal mark is judged by.
-const SAMPLED_ROWS: usize = 2000;
+/// The rows that the decimal mark and the types of the columns are judged by.
+pub const SAMPLED_ROWS: usize = 2000;
 
 pub struct Header {
     pub delimiter: u8,
@@ -38,7 +38,7 @@ impl Header {
         let mut candidates = Vec::new();
         for start in starts.take(SEARCHED_LINES) {
             for header in delimiters.iter().filter_map(|&delimiter| Header::at(text, start, delimiter)) {
-                let found = wanted.iter().filter(|&name| header.names.iter().any(|known| known == name)).count();
+                let found = wanted.iter().filter(|&name| !header.places(name).is_empty()).count();
                 let looks = (found, found > 0 || header.has_names(), header.fits_next_row(text));
                 candidates.push(((looks, Reverse(start), header.names.len()), header));
             }
@@ -48,6 +48,19 @@ impl Header {
         }
         // Of equals, the last is chosen.
         candidates.into_iter().rev().max_by_key(|&(rank, _)| rank).map(|(_, header)| header)
+    }
+
+    /// The positions of the columns with this name or else, for a word, with it in another case. The case of
+    /// a symbol matters too often for that: `t` is not `T`.
+    pub fn places(&self, name: &str) -> Vec<usize> {
+        let those =
+            |same: &dyn Fn(&str) -> bool| Vec::from_iter((0..self.names.len()).filter(|&at| same(&self.names[at])));
+        match those(&|known| known == name) {
+            none if none.is_empty() && name.chars().count() > 2 => {
+                those(&|known| known.chars().flat_map(char::to_lowercase).eq(name.chars().flat_map(char::to_lowercase)))
+            }
+            exact => exact,
+        }
     }
 
     /// Whether it has several cells, half of them filled, and no number.

@@ -1,5 +1,6 @@
 //! CSV and TSV tables: their columns are inputs, and the results are appended to their rows.
 
+pub mod cells;
 mod header;
 mod number;
 mod reader;
@@ -10,11 +11,13 @@ use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use pointfuse::{Array, Evaluate, View};
+use pointfuse::{Array, DType, Evaluate};
 
-use self::header::Header;
+use self::cells::Input;
+use self::header::{Header, SAMPLED_ROWS};
 use self::reader::Reader;
 use self::rows::{Chunk, Dialect};
+use self::scan::{Scanner, whole_rows};
 use crate::args::TableOptions;
 use crate::binding::{Binding, Value, bind};
 use crate::engine::Engine;
@@ -39,12 +42,12 @@ pub struct Table {
 }
 
 impl Table {
-    /// Reads as far as the header that has the `wanted` columns. `rereads` allows two passes over the rows.
+    /// Reads as far as the header that has the `wanted` columns, each with its type if the user gave one. `rereads` allows two passes over the rows.
     pub fn open(
         path: &Path,
         options: &TableOptions,
         formula: &Formula,
-        wanted: &[&str],
+        wanted: &[(&str, Option<DType>)],
         rereads: bool,
     ) -> Result<Table> {
         let mut reader = Reader::open(path, rereads)?;
@@ -56,11 +59,13 @@ impl Table {
         if text.iter().take(256).any(|&byte| byte == 0) {
             fail!(Job, "{name} is not a table in UTF-8 text: save it as \"CSV UTF-8\"");
         }
-        let Some(header) = Header::find(text, wanted, options) else { fail!(Job, "{name} has no header") };
+        let names: Vec<&str> = wanted.iter().map(|&(name, _)| name).collect();
+        let Some(header) = Header::find(text, &names, options) else { fail!(Job, "{name} has no header") };
         if header.end == text.len() && !reader.ended {
             fail!(Job, "the header of {name} does not end within its first {} bytes", text.len());
         }
-        let used = wanted.iter().map(|column| position(column, &header, &name, formula)).collect::<Result<Vec<_>>>()?;
+        let used =
+            names.iter().map(|column| position(column, &header, &names, &name, formula)).collect::<Result<Vec<_>>>()?;
         let place = header.cells[0].start..header.cells[header.cells.len() - 1].end;
         let line_end: &[u8] = match &text[place.end..header.end] {
             b"\r\n" => b"\r\n",
@@ -80,9 +85,18 @@ impl Table {
             }
         }
         let notation = header.notation(&text[header.end..], &used, options);
+        let input = |(&(name, dtype), position): (&(&str, Option<DType>), usize)| Input {
+            name: name.into(),
+            position,
+            dtype: dtype.unwrap_or(DType::F64),
+            declared: dtype.is_some(),
+        };
+        let inputs = wanted.iter().zip(used).map(input).collect();
         let (Header { delimiter, names, end, .. }, written) = (header, text[place].to_vec());
         reader.take(end, &mut Vec::new());
-        let dialect = Dialect { name, delimiter, line_end, notation, names, used, rounded: false.into() };
+        let mut dialect = Dialect { name, delimiter, line_end, notation, names, inputs, totals: options.totals };
+        let whole = if reader.ended { reader.pending.len() } else { whole_rows(&reader.pending, delimiter) };
+        choose_types(&mut dialect, &reader.pending[..whole]);
         Ok(Table { start: (reader.position, reader.line), reader, dialect, header: written, bom })
     }
 
@@ -106,16 +120,12 @@ impl Table {
             Ok(found)
         };
         let run = || in_order(workers, take, |chunk| work(dialect, chunk), give);
-        watch(shows_progress, || (done.load(Relaxed), size), run)?;
-        if dialect.rounded.swap(false, Relaxed) {
-            tell(format_args!("warning: {} has whole numbers beyond 2^53, which were rounded to f64", dialect.name));
-        }
-        Ok(())
+        watch(shows_progress, || (done.load(Relaxed), size), run)
     }
 
     /// The number of rows, and the whole of each column that the formula reads.
     pub fn read_columns(&mut self) -> Result<(usize, Vec<Binding>)> {
-        let (mut rows, mut columns) = (0, vec![Vec::new(); self.dialect.used.len()]);
+        let (mut rows, mut columns) = (0, vec![Vec::new(); self.dialect.inputs.len()]);
         let gather = |chunk: &mut Chunk| {
             rows += chunk.rows.len();
             for (column, values) in columns.iter_mut().zip(&chunk.columns) {
@@ -127,8 +137,11 @@ impl Table {
             Ok(())
         };
         self.each_chunk(true, false, |dialect, chunk| dialect.parse(chunk, true), gather)?;
-        let names = self.dialect.used.iter().map(|&column| self.dialect.names[column].clone());
-        Ok((rows, names.zip(columns).map(|(name, values)| Binding { name, value: Value::Column(values) }).collect()))
+        let binding = |(input, words): (&Input, _)| Binding {
+            name: input.name.clone(),
+            value: Value::Column(input.dtype, words),
+        };
+        Ok((rows, self.dialect.inputs.iter().zip(columns).map(binding).collect()))
     }
 
     /// Writes the table with the results of a function that works row by row.
@@ -144,13 +157,13 @@ impl Table {
         let compute = |dialect: &Dialect, chunk: &Chunk| {
             let origin = [chunk.first_row];
             let mut call = bind(engine.call().shape(&[chunk.rows.len()]).shard(&origin, &ENDLESS), numbers, None)?;
-            for (&column, values) in dialect.used.iter().zip(&chunk.columns) {
-                call = call.bind(&dialect.names[column], View::from(&values[..]));
+            for (input, words) in dialect.inputs.iter().zip(&chunk.columns) {
+                call = call.bind(&input.name, cells::view(input.dtype, words));
             }
             Ok::<_, Failure>(engine.program.run(&call)?)
         };
         // A formula that does not fit its types is refused even if the table has no rows.
-        compute(&self.dialect, &Chunk { columns: vec![Vec::new(); self.dialect.used.len()], ..Chunk::default() })?;
+        compute(&self.dialect, &Chunk { columns: vec![Vec::new(); self.dialect.inputs.len()], ..Chunk::default() })?;
         let function = engine.program.function();
         self.append(function.outputs(), function.is_random(), format, output, |dialect, chunk, style| {
             dialect.parse(chunk, true)?;
@@ -217,9 +230,29 @@ impl Table {
     }
 }
 
-/// The position of the one column that has this name.
-fn position(name: &str, header: &Header, table: &str, formula: &Formula) -> Result<usize> {
-    let mut places = header.names.iter().enumerate().filter(|(_, known)| *known == name).map(|(at, _)| at);
+/// Chooses the types of the inputs by the first of these rows, and mentions those that are not `f64`.
+fn choose_types(dialect: &mut Dialect, rows: &[u8]) {
+    let (mut inputs, mut scanner) = (std::mem::take(&mut dialect.inputs), Scanner::new(rows, dialect.delimiter));
+    let next = || {
+        let found = matches!(dialect.next_row(&mut scanner), Ok(true));
+        found.then(|| scanner.cells.iter().map(|cell| &rows[cell.clone()]).collect())
+    };
+    cells::choose_types(&mut inputs, std::iter::from_fn(next).take(SAMPLED_ROWS), &dialect.notation);
+    let chosen = inputs.iter().filter(|input| !input.declared && input.dtype != DType::F64);
+    let chosen: Vec<String> = chosen.map(|input| format!("{}={}", input.name, input.dtype)).collect();
+    if !chosen.is_empty() {
+        let (name, chosen) = (&dialect.name, listed(&chosen));
+        tell(format_args!(
+            "note: {name} has whole numbers beyond 2^53, so it is read with {chosen}; integers wrap at 64 bits"
+        ));
+    }
+    dialect.inputs = inputs;
+}
+
+/// The position of the one column that has this name, among those that are `wanted`.
+fn position(name: &str, header: &Header, wanted: &[&str], table: &str, formula: &Formula) -> Result<usize> {
+    let is_free = |&at: &usize| header.names[at] == name || !wanted.contains(&&*header.names[at]);
+    let mut places = header.places(name).into_iter().filter(is_free);
     match (places.next(), places.next()) {
         (Some(only), None) => Ok(only),
         (Some(first), Some(second)) => {

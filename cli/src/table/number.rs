@@ -41,6 +41,13 @@ impl Notation {
         self.missing.iter().any(|missing| missing.as_bytes() == text)
     }
 
+    /// The exact value of a cell's text, if it is written as a whole number. None past 127 bits is meant as an integer.
+    pub fn whole(&self, content: &[u8]) -> Option<i128> {
+        let text = str::from_utf8(content).ok().filter(|_| !self.is_missing(content))?;
+        let grouped = || self.read(content).ok().and_then(|_| ungrouped(text.trim(), self.decimal)?.parse().ok());
+        text.parse().ok().or_else(grouped)
+    }
+
     /// The value of any cell's text, or why it has none.
     pub fn read(&self, content: &[u8]) -> Result<f64, String> {
         if let Some(value) = self.plain(content) {
@@ -74,7 +81,7 @@ impl Notation {
                 ))
             }
             _ if text.contains(char::is_numeric) && !text.starts_with('#') => Err(format!(
-                "{} is not a number; save the column as plain numbers, without units or signs such as % and $",
+                "{} is not a number; save the column as plain numbers, without units, brackets or signs such as % and $",
                 shown()
             )),
             _ => {
@@ -96,6 +103,11 @@ pub fn evidence(content: &[u8]) -> Option<u8> {
 
 /// The value of a number with this decimal mark, whose digits may be grouped in threes.
 fn with_mark(text: &str, decimal: u8) -> Option<f64> {
+    fast_float2::parse(ungrouped(text, decimal)?).ok()
+}
+
+/// The same number as a program would write it.
+fn ungrouped(text: &str, decimal: u8) -> Option<String> {
     let (mark, other) = if decimal == b'.' { ('.', ',') } else { (',', '.') };
     let (sign, digits) =
         text.strip_prefix(['-', '−']).map_or(("", text.strip_prefix('+').unwrap_or(text)), |rest| ("-", rest));
@@ -109,5 +121,5 @@ fn with_mark(text: &str, decimal: u8) -> Option<f64> {
         return None;
     }
     let fraction = fraction.map(|digits| format!(".{digits}")).unwrap_or_default();
-    fast_float2::parse(format!("{sign}{}{fraction}", groups.concat())).ok()
+    Some(format!("{sign}{}{fraction}", groups.concat()))
 }

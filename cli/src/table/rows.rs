@@ -1,11 +1,11 @@
 //! Turns a chunk of rows into columns of numbers, and writes it back with results appended.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
-use super::number::{EXACT_INTEGERS, Notation};
+use super::cells::Input;
+use super::number::Notation;
 use super::scan::{Scanner, Unclosed, content};
+use crate::args::Totals;
 use crate::failure::{Failure, Result, quoted};
 use crate::format::Column;
 use crate::format::text::Style;
@@ -17,11 +17,10 @@ pub struct Dialect {
     pub delimiter: u8,
     pub line_end: &'static [u8],
     pub notation: Notation,
-    /// The name of every column, and the positions of those that the formula reads.
+    /// The name of every column.
     pub names: Vec<String>,
-    pub used: Vec<usize>,
-    /// Whether a whole number has been met that `f64` may not hold.
-    pub rounded: AtomicBool,
+    pub inputs: Vec<Input>,
+    pub totals: Option<Totals>,
 }
 
 /// Some whole rows, and what a worker makes of them.
@@ -33,16 +32,38 @@ pub struct Chunk {
     pub first_row: usize,
     /// Each row's text, and how many cells it lacks.
     pub rows: Vec<(Range<usize>, usize)>,
-    /// The values of the columns that the formula reads.
-    pub columns: Vec<Vec<f64>>,
+    /// The bits of the values of each input.
+    pub columns: Vec<Vec<u64>>,
     pub written: Vec<u8>,
 }
 
+/// Whether a row's first filled cell is what spreadsheets and people write beside sums.
+#[inline]
+fn is_totals(label: &[u8]) -> bool {
+    const LABELS: [&str; 10] =
+        ["total", "totals", "subtotal", "grand total", "sum", "summe", "gesamt", "totale", "totaal", "total général"];
+    matches!(label.first(), Some(b'"' | b'g' | b'G' | b's' | b'S' | b't' | b'T')) && {
+        let text = content(label);
+        LABELS.iter().any(|word| text.strip_suffix(b":").unwrap_or(&text).eq_ignore_ascii_case(word.as_bytes()))
+    }
+}
+
 impl Dialect {
+    /// Moves to the next row that is not left out, and says whether there is one.
+    #[inline]
+    pub fn next_row(&self, scanner: &mut Scanner) -> Result<bool, Unclosed> {
+        while scanner.next_row()? {
+            if self.totals != Some(Totals::Skip) || !is_totals(scanner.label()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The number of rows in a chunk's text.
     pub fn count_rows(&self, text: &[u8]) -> usize {
         let mut scanner = Scanner::new(text, self.delimiter);
-        std::iter::from_fn(|| scanner.next_row().ok().filter(|&found| found)).count()
+        std::iter::from_fn(|| self.next_row(&mut scanner).ok().filter(|&found| found)).count()
     }
 
     /// Finds the rows of a chunk, and reads their numbers if `numbers` says so.
@@ -53,36 +74,43 @@ impl Dialect {
             Failure::Job(format!("{}, line {}{why}", self.name, *line + breaks))
         };
         rows.clear();
-        columns.resize(if numbers { self.used.len() } else { 0 }, Vec::new());
+        columns.resize(if numbers { self.inputs.len() } else { 0 }, Vec::new());
         columns.iter_mut().for_each(Vec::clear);
         let (mut scanner, width) = (Scanner::new(text, self.delimiter), self.names.len());
-        while scanner.next_row().map_err(|Unclosed(at)| fault(at, ": a quote is never closed".into()))? {
+        while self.next_row(&mut scanner).map_err(|Unclosed(at)| fault(at, ": a quote is never closed".into()))? {
             let cells = &scanner.cells[..scanner.cells.len().min(width)];
-            if scanner.cells.len() > width && !scanner.contents().skip(width).all(|cell| cell.is_empty()) {
-                return Err(fault(cells[0].start, self.too_many(scanner.cells.len())));
+            if let Some(doubt) = self.doubt(&scanner) {
+                return Err(fault(cells[0].start, doubt));
             }
             rows.push((cells[0].start..cells[cells.len() - 1].end, width - cells.len()));
-            for (values, &column) in columns.iter_mut().zip(&self.used) {
-                let place = cells.get(column).cloned().unwrap_or_default();
-                values.push(match self.notation.plain(&text[place.clone()]) {
-                    Some(value) => value,
-                    None => self.unusual(&text[place.clone()]).map_err(|why| {
-                        fault(place.start, format!(", column {} ({}): {why}", column + 1, quoted(&self.names[column])))
-                    })?,
-                });
+            for (values, input) in columns.iter_mut().zip(&self.inputs) {
+                let end = cells[cells.len() - 1].end;
+                let place = cells.get(input.position).cloned().unwrap_or(end..end);
+                values.push(input.read(&text[place.clone()], &self.notation).map_err(|why| {
+                    let (number, name) = (input.position + 1, quoted(&self.names[input.position]));
+                    fault(place.start, format!(", column {number} ({name}): {why}"))
+                })?);
             }
         }
         Ok(())
     }
 
-    fn unusual(&self, cell: &[u8]) -> Result<f64, String> {
-        let text = content(cell);
-        let value = self.notation.read(&text)?;
-        let exact = || str::from_utf8(&text).ok()?.parse::<i128>().ok();
-        if value.abs() >= EXACT_INTEGERS && exact().is_some_and(|exact| exact != value as i128) {
-            self.rounded.store(true, Relaxed);
+    /// Why the scanner's row may not be a row of data, as the end of a message.
+    #[inline]
+    fn doubt(&self, scanner: &Scanner) -> Option<String> {
+        let (cells, width) = (scanner.cells.len(), self.names.len());
+        let label = || quoted(&String::from_utf8_lossy(&content(scanner.label())));
+        if cells > width && !scanner.contents().skip(width).all(|cell| cell.is_empty()) {
+            Some(self.too_many(cells))
+        } else if self.totals.is_none() && is_totals(scanner.label()) {
+            let advice = "pass `--totals skip` to leave such rows out, or `--totals keep` if they are data";
+            Some(format!(": the row {} may hold the totals of others; {advice}", label()))
+        } else if cells == 1 && width > 1 && self.notation.read(&content(scanner.label())).is_err() {
+            let advice = "remove the line if it is a note, or give it its empty cells";
+            Some(format!(": {} stands alone, and the header has {width} cells; {advice}", label()))
+        } else {
+            None
         }
-        Ok(value)
     }
 
     fn too_many(&self, cells: usize) -> String {

@@ -24,16 +24,28 @@ impl<'a> Scanner<'a> {
         Scanner { text, delimiter, at: 0, cells: Vec::new() }
     }
 
-    /// Moves to the next row that is not blank, and says whether there is one.
+    /// Moves to the next row that is neither blank nor a Markdown fence, and says whether there is one.
     #[inline]
     pub fn next_row(&mut self) -> Result<bool, Unclosed> {
         while self.at < self.text.len() {
             self.row()?;
-            if self.cells.iter().any(|cell| !self.text[cell.clone()].trim_ascii().is_empty()) {
-                return Ok(true);
+            match self.label() {
+                b"" => {}
+                b"```" if self.cells.len() == 1 => {}
+                _ => return Ok(true),
             }
         }
         Ok(false)
+    }
+
+    /// The first cell of the last row that is not blank, with its quotes.
+    #[inline]
+    pub fn label(&self) -> &'a [u8] {
+        self.cells
+            .iter()
+            .map(|cell| self.text[cell.clone()].trim_ascii())
+            .find(|cell| !cell.is_empty())
+            .unwrap_or_default()
     }
 
     /// Reads one row, blank or not.

@@ -2,6 +2,8 @@
 
 mod arrays;
 mod calls;
+#[cfg(target_os = "linux")]
+mod limits;
 #[cfg(unix)]
 mod manual;
 mod pictures;

@@ -1,10 +1,15 @@
-//! Runs every example of the manual, in order and in one folder.
+//! Runs every example of a page of the manual, in order and in one folder.
 
 use crate::{Folder, text};
 
 #[test]
 fn examples_print_what_the_manual_shows() {
-    let (folder, manual, mut examples) = (Folder::new(), include_str!("../../../docs/command.md"), 0);
+    check_page(include_str!("../../../docs/command.md"));
+    check_page(include_str!("../../../docs/limits.md"));
+}
+
+fn check_page(manual: &str) {
+    let (folder, mut examples) = (Folder::new(), 0);
     for block in manual.split("```console").skip(1).map(|rest| rest.split_once("```").unwrap().0) {
         for example in block.split("\n$ ").skip(1) {
             let (line, shown) = example.split_once('\n').unwrap_or((example, ""));

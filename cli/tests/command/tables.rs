@@ -36,6 +36,8 @@ fn tables_as_spreadsheets_and_people_save_them() {
         ("\n\na,b\n\n1.5,2\n,\n  \n1,1\n\n", "a,b,c\n1.5,2,3.5\n1,1,2.0\n"),
         ("Sales, 2026\n\"Draft\n\na,b\n1.5,2\n", "a,b,c\n1.5,2,3.5\n"),
         ("a,b,n\n1.5,2\n1,1,x,,\n", "a,b,n,c\n1.5,2,,3.5\n1,1,x,2.0\n"),
+        ("```csv\na,b\n1.5,2\n```\n", "a,b,c\n1.5,2,3.5\n"),
+        ("a,b\n1.5\n", "a,b,c\n1.5,,\n"),
         ("a,b", "a,b,c\n"),
     ] {
         assert_eq!(appended(table, "c = a + b", ""), expected, "{table:?}");
@@ -66,6 +68,11 @@ fn what_cannot_be_read_is_reported_by_line_and_column() {
         ("n,a\nx,1\nx,1,5\n", 1, "line 3: the row has 3 cells"),
         ("a\n1,5\n", 1, "--decimal ,"),
         ("n,a\nx,1\n\"x,2\n", 1, "line 3: a quote is never closed"),
+        ("n,a\nx,1\nTotal,1\n", 1, "line 3: the row `Total` may hold the totals of others; pass `--totals skip`"),
+        ("k,n,a\n1,x,1\n,\"GRAND TOTAL:\",1\n", 1, "line 3: the row `GRAND TOTAL:` may hold"),
+        ("n,a\nx,1\nSource: a survey\n", 1, "line 3: `Source: a survey` stands alone"),
+        ("a\n0.5\n9007199254740993\n", 1, "line 3, column 1 (`a`): f64 would round `9007199254740993`; pass `a=i64`"),
+        ("a\n123456789012345678901\n", 1, "f64 would round"),
         ("a,a\n1,2\n", 1, "columns 1 and 2"),
         ("a\0,\0b\0\n\0", 1, "UTF-8"),
         ("\n", 1, "no header"),
@@ -83,8 +90,52 @@ fn doubtful_readings_are_mentioned() {
     let folder = Folder::new();
     folder.put("t.csv", "Title\ne,t\n1,1700000000000000001\n");
     let told = text(&folder.command("eval", "e * t", "--table t.csv").output().unwrap().stderr);
-    assert!(["on line 2", "`e` is the constant", "beyond 2^53"].iter().all(|cause| told.contains(cause)), "{told}");
+    assert!(["on line 2", "`e` is the constant", "`t=i64`"].iter().all(|cause| told.contains(cause)), "{told}");
     assert_eq!(appended("e\n2\n", "`e` * 3", ""), "e,result\n2,6.0\n");
+}
+
+#[test]
+fn rows_of_totals_are_left_out_or_kept_as_asked() {
+    let table = "n,a\nTotalEnergies,1\ny,3\nTotal,4\n";
+    assert_eq!(appended(table, "s = a / sum(a)", "--totals skip"), "n,a,s\nTotalEnergies,1,0.25\ny,3,0.75\n");
+    assert_eq!(appended(table, "sum(a)", "--totals keep"), "8.0\n");
+}
+
+#[test]
+fn a_word_finds_its_column_in_another_case() {
+    assert_eq!(appended("Title\nPRICE,Größe\n2,3\n", "c = price * größe", ""), "PRICE,Größe,c\n2,3,6.0\n");
+    assert_eq!(appended("Rate,rate\n2,3\n", "c = rate", ""), "Rate,rate,c\n2,3,3.0\n");
+    let folder = Folder::new();
+    folder.put("t.csv", "Rate\n2\n");
+    folder.refuses("eval", "Rate - rate", "--table t.csv", 2, "`rate` has no value");
+}
+
+#[test]
+fn large_whole_numbers_are_exact() {
+    let result = |table: &str, formula: &str, rest: &str| {
+        appended(table, formula, rest).lines().last().unwrap().rsplit([',', ';']).next().unwrap().to_owned()
+    };
+    assert_eq!(result("a,b\n1700000000000000003,1700000000000000001\n", "a - b", ""), "2");
+    assert_eq!(result("a,b\n-1700000000000000003,2\n", "a + b", ""), "-1700000000000000001");
+    assert_eq!(result("a,b\n18446744073709551615,2\n", "a - b", ""), "18446744073709551613");
+    assert_eq!(result("a;b\n1 700 000 000 000 000 003;0.5\n", "a % 10 * b", ""), "1.5");
+    assert_eq!(result("a\n1700000000000000001\n1700000000000000004\n", "amax(a) - amin(a)", ""), "3");
+    assert_eq!(result("a\n9007199254740993\n", "a + 0", "a=f64"), "9007199254740992.0");
+    assert_eq!(result("a\n0.5\n1e20\n100000000000000000000\n", "a / 1e20", ""), "1.0");
+
+    // The first rows decide the types. A later cell that does not fit says what to pass.
+    let folder = Folder::new();
+    folder.put("t.csv", format!("n,a\n{}x,9007199254740993\n", "x,1\n".repeat(3000)));
+    folder.refuses("eval", "amax(a)", "--table t.csv", 1, "line 3002, column 2 (`a`): f64 would round");
+    assert_eq!(folder.eval("amax(a)", "--table t.csv a=i64"), "9007199254740993\n");
+    folder.put("t.csv", format!("n,a\n{}x\t,\n", "x,9007199254740993\n".repeat(3000)));
+    folder.refuses(
+        "eval",
+        "amax(a)",
+        "--table t.csv",
+        1,
+        "an empty cell is not an integer that i64 holds; pass `a=f64`",
+    );
 }
 
 #[test]
