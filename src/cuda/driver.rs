@@ -1,9 +1,7 @@
-//! The calls into NVIDIA's driver, which is loaded at run time.
+//! Finds and opens the devices of NVIDIA's driver, which is loaded at run time.
 
-use std::any::Any;
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::CStr;
 use std::ptr::{null_mut, with_exposed_provenance_mut, without_provenance_mut};
-use std::sync::OnceLock;
 
 use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::sys::CUjit_option::*;
@@ -12,30 +10,11 @@ use cudarc::driver::{DriverError, result};
 use pointfuse_dyn::ir;
 
 use super::PtxCompiler;
-use crate::gpu::code::ENTRY;
+use super::context::{Context, cu, describe, pointer};
+use super::module::{CudaModule, Home};
+use super::queue::CudaQueue;
 use crate::gpu::run::{Address, Driver, Emit, Entry, Module, Queue, Specs};
 use crate::{Error, Result};
-
-/// Calls a function of the driver. With `new`, its first argument receives what it makes.
-macro_rules! cu {
-    ($function:ident($($arg:expr),*)) => { check($function($($arg),*), stringify!($function)) };
-    (new $function:ident($($arg:expr),*)) => {{
-        let mut made = std::mem::zeroed();
-        check($function(&mut made, $($arg),*), stringify!($function)).map(|()| made)
-    }};
-}
-
-fn describe(status: CUresult) -> String {
-    DriverError(status).error_string().map_or_else(|_| "an unknown error".into(), |text| text.to_string_lossy().into())
-}
-
-fn check(status: CUresult, function: &str) -> Result<()> {
-    match status {
-        CUresult::CUDA_SUCCESS => Ok(()),
-        CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(Error::OutOfMemory(format!("CUDA's {function} found no room"))),
-        _ => Err(Error::Device { backend: "cuda", message: format!("{function}: {}", describe(status)) }),
-    }
-}
 
 pub(super) fn is_installed() -> bool {
     // SAFETY: it loads the driver's library, whose initialisers are sound to run.
@@ -62,25 +41,8 @@ pub(super) fn find() -> Result<Vec<Entry>, String> {
     (0..result::device::get_count().map_err(reason)?).map(entry).collect::<Result<_, _>>().map_err(reason)
 }
 
-/// A device's primary context, which is retained until the process ends.
-#[derive(Clone, Copy)]
-struct Context(usize);
-
-impl Context {
-    /// Runs `calls` in the context, leaving the thread's own current afterwards.
-    fn enter<T>(self, calls: impl FnOnce() -> Result<T>) -> Result<T> {
-        // SAFETY: the context is alive.
-        unsafe { cu!(cuCtxPushCurrent_v2(with_exposed_provenance_mut(self.0)))? };
-        let result = calls();
-        // SAFETY: it was pushed above, and the result goes to a local.
-        unsafe { cuCtxPopCurrent_v2(&mut null_mut()) };
-        result
-    }
-}
-
 pub(super) struct CudaDriver {
-    context: Context,
-    units: usize,
+    device: Home,
     compiler: PtxCompiler,
     specs: Specs,
 }
@@ -107,10 +69,11 @@ impl CudaDriver {
             threads: units * attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?,
             speed: (units * 128) as f64 * 1e3 * attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)? as f64,
             double_cost: attribute(CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)? as f64,
+            compiling: |operations| 0.03 + 1e-4 * operations,
         };
-        let (context, compiler) =
-            (Context(CUcontext::expose_provenance(context)), PtxCompiler::for_capability(major as u32));
-        Ok(CudaDriver { context, units, compiler, specs })
+        let device =
+            Home { context: Context(CUcontext::expose_provenance(context)), units, has_graphs: version >= 12_000 };
+        Ok(CudaDriver { device, compiler: PtxCompiler::for_capability(major as u32), specs })
     }
 
     /// # Safety
@@ -118,7 +81,7 @@ impl CudaDriver {
     /// The stream is a special one, or alive in this context.
     pub unsafe fn wait_for_stream(&self, stream: usize) -> Result<()> {
         // SAFETY: the caller vouches for it.
-        self.context.enter(|| unsafe { cu!(cuStreamSynchronize(with_exposed_provenance_mut(stream))) })
+        self.device.context.enter(|| unsafe { cu!(cuStreamSynchronize(with_exposed_provenance_mut(stream))) })
     }
 
     /// Compiles PTX with the driver's linker, which unlike its loader gives the machine code back.
@@ -134,7 +97,7 @@ impl CudaDriver {
         let mut values =
             [log.as_mut_ptr().cast(), without_provenance_mut(log.len() - 1), without_provenance_mut(level)];
         // SAFETY: the options and the log outlive the linker, and its result is copied before it is destroyed.
-        let built = self.context.enter(|| unsafe {
+        let built = self.device.context.enter(|| unsafe {
             let (mut linker, mut cubin, mut size) = (null_mut(), null_mut(), 0);
             cu!(cuLinkCreate_v2(3, options.as_mut_ptr(), values.as_mut_ptr(), &mut linker))?;
             let (kind, text, name) = (CUjitInputType::CU_JIT_INPUT_PTX, ptx.as_mut_ptr().cast(), c"kernel".as_ptr());
@@ -151,19 +114,6 @@ impl CudaDriver {
             (other, _) => other,
         })
     }
-
-    fn load(&self, binary: &[u8]) -> Result<CudaModule> {
-        let entry = CString::new(ENTRY).expect("it has no NUL");
-        // SAFETY: the binary is a whole image that this driver built, and the name ends with NUL.
-        self.context.enter(|| unsafe {
-            let (context, units) = (self.context, self.units);
-            let module = cu!(new cuModuleLoadData(binary.as_ptr().cast()))?;
-            let mut loaded =
-                CudaModule { context, module, function: null_mut(), units, binary: None, groups: OnceLock::new() };
-            loaded.function = cu!(new cuModuleGetFunction(module, entry.as_ptr()))?;
-            Ok(loaded)
-        })
-    }
 }
 
 impl Driver for CudaDriver {
@@ -177,153 +127,27 @@ impl Driver for CudaDriver {
 
     fn build(&self, source: &str, _: &ir::Kernel) -> Result<Box<dyn Module>> {
         let binary = self.assemble(source)?;
-        let mut module = self.load(&binary)?;
+        let mut module = CudaModule::load(self.device, &binary)?;
         module.binary = Some(binary);
         Ok(Box::new(module))
     }
 
     fn restore(&self, binary: &[u8], _: &ir::Kernel) -> Result<Box<dyn Module>> {
-        Ok(Box::new(self.load(binary)?))
+        Ok(Box::new(CudaModule::load(self.device, binary)?))
     }
 
     fn allocate(&self, bytes: usize) -> Result<Address> {
         // SAFETY: it writes one device pointer.
-        let address: CUdeviceptr = self.context.enter(|| unsafe { cu!(new cuMemAlloc_v2(bytes)) })?;
+        let address: CUdeviceptr = self.device.context.enter(|| unsafe { cu!(new cuMemAlloc_v2(bytes)) })?;
         Ok(Address { buffer: 0, offset: address as isize })
     }
 
     unsafe fn free(&self, address: Address) {
         // SAFETY: the caller vouches for it. It fails only if the context is lost, and the memory with it.
-        let _ = self.context.enter(|| unsafe { cu!(cuMemFree_v2(pointer(address))) });
+        let _ = self.device.context.enter(|| unsafe { cu!(cuMemFree_v2(pointer(address))) });
     }
 
     fn queue(&self) -> Result<Box<dyn Queue>> {
-        // SAFETY: it writes one handle. With no flags, the stream waits for the legacy default stream.
-        let stream = self.context.enter(|| unsafe { cu!(new cuStreamCreate(0)) })?;
-        Ok(Box::new(CudaQueue { context: self.context, stream, pinned: null_mut(), stop: null_mut() }))
-    }
-}
-
-fn pointer(address: Address) -> CUdeviceptr {
-    address.offset as CUdeviceptr
-}
-
-struct CudaModule {
-    context: Context,
-    module: CUmodule,
-    function: CUfunction,
-    units: usize,
-    binary: Option<Vec<u8>>,
-    /// How many of its groups one multiprocessor holds.
-    groups: OnceLock<Option<i32>>,
-}
-
-// SAFETY: the driver's handles may be used from any thread, at the same time too.
-unsafe impl Send for CudaModule {}
-// SAFETY: likewise.
-unsafe impl Sync for CudaModule {}
-
-impl Module for CudaModule {
-    fn binary(&mut self) -> Option<Vec<u8>> {
-        self.binary.take()
-    }
-
-    fn resident_threads(&self, group: u32) -> Option<usize> {
-        // SAFETY: the function is loaded, and the call writes one integer.
-        let ask = || unsafe { cu!(new cuOccupancyMaxActiveBlocksPerMultiprocessor(self.function, group as i32, 0)) };
-        let groups = (*self.groups.get_or_init(|| self.context.enter(ask).ok()))?;
-        Some(groups.max(1) as usize * self.units * group as usize)
-    }
-}
-
-impl Drop for CudaModule {
-    fn drop(&mut self) {
-        // SAFETY: whoever launches it keeps it until the launch has ended.
-        let _ = self.context.enter(|| unsafe { cu!(cuModuleUnload(self.module)) });
-    }
-}
-
-struct CudaQueue {
-    context: Context,
-    stream: CUstream,
-    pinned: *mut c_void,
-    /// A pinned `u32`, once a kernel has needed it.
-    stop: *mut c_void,
-}
-
-// SAFETY: the driver's handles and pinned memory may be used from any thread.
-unsafe impl Send for CudaQueue {}
-
-impl CudaQueue {
-    fn unpin(&mut self) -> Result<()> {
-        let pinned = std::mem::replace(&mut self.pinned, null_mut());
-        // SAFETY: the queue allocated it and is idle.
-        if pinned.is_null() { Ok(()) } else { self.context.enter(|| unsafe { cu!(cuMemFreeHost(pinned)) }) }
-    }
-}
-
-impl Drop for CudaQueue {
-    fn drop(&mut self) {
-        let _ = self.unpin();
-        if !self.stop.is_null() {
-            // SAFETY: the queue allocated it and is idle.
-            let _ = self.context.enter(|| unsafe { cu!(cuMemFreeHost(self.stop)) });
-        }
-        // SAFETY: the queue made the stream.
-        let _ = self.context.enter(|| unsafe { cu!(cuStreamDestroy_v2(self.stream)) });
-    }
-}
-
-impl Queue for CudaQueue {
-    fn pin(&mut self, bytes: usize) -> Result<*mut u8> {
-        self.unpin()?;
-        // SAFETY: it writes one pointer. With no flags the memory is cached, which downloads need.
-        self.pinned = self.context.enter(|| unsafe { cu!(new cuMemHostAlloc(bytes, 0)) })?;
-        Ok(self.pinned.cast())
-    }
-
-    unsafe fn upload(&mut self, from: *const u8, to: Address, bytes: usize) -> Result<()> {
-        // SAFETY: the caller vouches for both ends.
-        self.context.enter(|| unsafe { cu!(cuMemcpyHtoDAsync_v2(pointer(to), from.cast(), bytes, self.stream)) })
-    }
-
-    unsafe fn download(&mut self, from: Address, to: *mut u8, bytes: usize) -> Result<()> {
-        // SAFETY: the caller vouches for both ends.
-        self.context.enter(|| unsafe { cu!(cuMemcpyDtoHAsync_v2(to.cast(), pointer(from), bytes, self.stream)) })
-    }
-
-    unsafe fn copy(&mut self, from: Address, to: Address, bytes: usize) -> Result<()> {
-        // SAFETY: the caller vouches for both ends.
-        self.context.enter(|| unsafe { cu!(cuMemcpyDtoDAsync_v2(pointer(to), pointer(from), bytes, self.stream)) })
-    }
-
-    unsafe fn zero(&mut self, at: Address, bytes: usize) -> Result<()> {
-        // SAFETY: the caller vouches for the memory.
-        self.context.enter(|| unsafe { cu!(cuMemsetD8Async(pointer(at), 0, bytes, self.stream)) })
-    }
-
-    unsafe fn launch(&mut self, module: &dyn Module, grid: [usize; 2], words: &[u64], _: &[usize]) -> Result<()> {
-        let module: &CudaModule = (module as &dyn Any).downcast_ref().expect("the module is this driver's");
-        let ([groups, group], mut arguments) = (grid.map(|count| count as u32), [words.as_ptr().cast_mut().cast()]);
-        let (function, arguments) = (module.function, arguments.as_mut_ptr());
-        // SAFETY: the words are the kernel's only argument and are copied at once. The caller vouches for the rest.
-        self.context.enter(|| unsafe {
-            cu!(cuLaunchKernel(function, groups, 1, 1, group, 1, 1, 0, self.stream, arguments, null_mut()))
-        })
-    }
-
-    fn wait(&mut self) -> Result<()> {
-        // SAFETY: the stream is alive.
-        self.context.enter(|| unsafe { cu!(cuStreamSynchronize(self.stream)) })
-    }
-
-    fn stop_flag(&mut self) -> Result<Option<(*mut u32, u64)>> {
-        if self.stop.is_null() {
-            // SAFETY: it writes one pointer, to four bytes that are then ours.
-            self.stop = self.context.enter(|| unsafe { cu!(new cuMemHostAlloc(4, CU_MEMHOSTALLOC_DEVICEMAP)) })?;
-        }
-        // SAFETY: the memory is mapped, and the call writes one device pointer.
-        let address = self.context.enter(|| unsafe { cu!(new cuMemHostGetDevicePointer_v2(self.stop, 0)) })?;
-        Ok(Some((self.stop.cast(), address)))
+        Ok(Box::new(CudaQueue::new(self.device.context)?))
     }
 }

@@ -3,8 +3,14 @@
 #[cfg(feature = "cuda_backend")]
 mod backend;
 #[cfg(feature = "cuda_backend")]
+mod context;
+#[cfg(feature = "cuda_backend")]
 mod driver;
+#[cfg(feature = "cuda_backend")]
+mod module;
 mod ptx;
+#[cfg(feature = "cuda_backend")]
+mod queue;
 
 #[cfg(feature = "cuda_backend")]
 pub use backend::Cuda;

@@ -40,13 +40,35 @@ impl Compiler for PtxCompiler {
     }
 
     fn lower(&self, kernel: &ir::Kernel, layout: &GpuLayout, mode: ExecutionMode) -> Result<String> {
-        Ok(Module { code: &Code::new(kernel, layout, mode), compiler: *self }.to_string())
+        Ok(Module { code: &Code::new(kernel, layout, mode), compiler: *self, signals: layout.may_be_brief(kernel) }
+            .to_string())
     }
 }
+
+/// The end of a kernel whose second argument has two addresses, unless the first is null. Each group counts itself
+/// at the first once its writes are visible. The last to arrive leaves 0 there, and sets the host's flag at the second.
+const SIGNAL: &str = "    ld.param.b64 %wide, [signal];
+    setp.eq.b64 %test, %wide, 0;
+    @%test ret;
+    bar.sync 0;
+    mov.u32 %x, %tid.x;
+    setp.ne.u32 %test, %x, 0;
+    @%test ret;
+    mov.u32 %y, %nctaid.x;
+    sub.u32 %y, %y, 1;
+    membar.gl;
+    atom.global.inc.u32 %x, [%wide], %y;
+    setp.ne.u32 %test, %x, %y;
+    @%test ret;
+    ld.param.b64 %wide, [signal+8];
+    membar.sys;
+    st.volatile.global.u32 [%wide], 1;
+";
 
 struct Module<'a> {
     code: &'a Code,
     compiler: PtxCompiler,
+    signals: bool,
 }
 
 /// The suffix for a lane as a number, with integers signed.
@@ -104,11 +126,18 @@ impl Display for Module<'_> {
             writeln!(f, "    ret;\n}}\n")?;
         }
         // Told the size of a group, the driver's linker would take all the registers that one group may have.
-        writeln!(f, ".visible .entry {ENTRY}(.param .align 8 .b8 words[{}])\n{{", 8 * code.words)?;
+        writeln!(
+            f,
+            ".visible .entry {ENTRY}(.param .align 8 .b8 words[{}], .param .align 8 .b8 signal[16])\n{{",
+            8 * code.words
+        )?;
         if code.local_bytes > 0 {
             put!(f, ".shared .align 16 .b8 team[{}]", code.local_bytes)?;
         }
         self.procedure(f, &code.entry)?;
+        if self.signals {
+            f.write_str(SIGNAL)?;
+        }
         writeln!(f, "    ret;\n}}")
     }
 }

@@ -11,14 +11,12 @@ use crate::{CATALOGS, Error, Gpu, Result};
 
 /// The seconds that it takes to start a driver and open a device,
 const WAKING: f64 = 0.6;
-/// to compile a kernel, and for each of its operations,
-const COMPILING: (f64, f64) = (0.03, 1e-4);
 /// to get a pass under way and see it end,
 const LAUNCHING: f64 = 1e-4;
 /// to take a byte between a host array and a GPU,
 const TRANSFER: f64 = 1.0 / 12e9;
-/// and for a GPU that has not been measured up yet to do an operation.
-const GPU_OPERATION: f64 = 1.0 / 2e12;
+/// and for a GPU that has not been measured up yet to compile an operation, and to do one.
+const GPU_PACE: (f64, f64) = (1e-4, 1.0 / 2e12);
 /// The seconds that one thread of the CPU takes for an operation, and to move a byte.
 const CPU_PACE: (f64, f64) = (1.5e-11, 3e-11);
 /// A GPU is never quicker on fewer points than this.
@@ -91,11 +89,12 @@ impl<'a> Estimate<'a> {
     /// On a GPU that is open, or else on one that is still to be woken.
     fn on_gpu(&self, gpu: Option<Gpu>, points: usize) -> f64 {
         let operations = self.cost.operations() as f64;
-        let is_compiled = gpu.is_some_and(|gpu| gpu.has_run(self.pass.variant));
-        let compiling = if is_compiled { 0.0 } else { COMPILING.0 + COMPILING.1 * operations };
-        let (waking, computing) =
-            gpu.map_or((WAKING, operations * GPU_OPERATION), |gpu| (0.0, self.cost.seconds(gpu.specs())));
-        waking + compiling + LAUNCHING + points as f64 * (self.repeats * computing).max(self.bytes * TRANSFER)
+        let (preparing, computing) = match gpu {
+            None => (WAKING + operations * GPU_PACE.0, operations * GPU_PACE.1),
+            Some(gpu) if gpu.is_compiled(self.pass) => (0.0, self.cost.seconds(gpu.specs())),
+            Some(gpu) => ((gpu.specs().compiling)(operations), self.cost.seconds(gpu.specs())),
+        };
+        preparing + LAUNCHING + points as f64 * (self.repeats * computing).max(self.bytes * TRANSFER)
     }
 
     /// The GPU to give these points to, if one should be quicker. It is woken only if that is likely.
@@ -144,7 +143,7 @@ pub(crate) fn balance(pass: &Pass, cpu: &dyn Device, fleet: &dyn Fleet) -> Resul
 /// Runs the points on `gpu`, if there is one, and whatever it leaves on the CPU.
 pub(crate) fn finish(pass: &Pass, points: Range<usize>, gpu: Option<Gpu>, cpu: &dyn Device) -> Result<()> {
     let Some(gpu) = gpu else { return run_on_cpu(pass, points, cpu) };
-    let Err(failure) = gpu.run_points(pass, points) else { return Ok(()) };
+    let Err(failure) = gpu.run_points(pass, points, true) else { return Ok(()) };
     if matches!(failure.error, Error::Cancelled) {
         return Err(failure.error);
     }

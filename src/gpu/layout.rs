@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 pub(crate) const MOST_BUFFERS: usize = 24;
 /// The most words that are passed by value. More are read from a buffer, whose position is the only word.
 pub(crate) const INLINE_WORDS: usize = 96;
-/// A thread of a reduction folds at most two to this power values by itself.
+/// A thread of a reduction folds at most two to this power batches of points by itself.
 pub(crate) const LEAF_LEVELS: u32 = 5;
 
 /// The options of the GPU compilers: how a kernel finds its elements and shares points among threads.
@@ -24,6 +24,7 @@ pub struct GpuLayout {
     /// One for each input and output, or none if all are contiguous.
     pub(crate) accesses: SmallVec<[Access; 4]>,
     pub(crate) schedule: Schedule,
+    pub(crate) batch: Batch,
     /// Whether loops look now and then at a flag that tells them to give up.
     pub(crate) stoppable: bool,
 }
@@ -35,19 +36,50 @@ pub(crate) struct Access {
     pub buffer: Option<u8>,
     /// A bit for each axis that has a stride, or nothing if the elements follow the points' order.
     pub axes: Option<u64>,
+    /// Whether the elements of a run of points adjoin and are aligned to their total size, so that they move at once.
+    pub vector: bool,
+}
+
+/// The points that a thread computes side by side: `rounds` runs of `width` neighbours along the last axis,
+/// whose extent is a multiple of the width. Both are powers of two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Batch {
+    pub width: u32,
+    pub rounds: u32,
+}
+
+impl Batch {
+    pub const SINGLE: Batch = Batch { width: 1, rounds: 1 };
+
+    pub fn points(self) -> usize {
+        (self.width * self.rounds) as usize
+    }
 }
 
 /// Which thread computes which points.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(not(feature = "gpu"), allow(dead_code))]
 pub(crate) enum Schedule {
-    /// Each thread takes `width` neighbours, `rounds` times. The last axis is a multiple of the width.
-    Fixed { width: u32, rounds: u32 },
+    /// Each thread takes one batch. In each round, a group's runs adjoin.
+    Fixed,
+    /// The same, but a group takes a tile of the last axis's rows, with this many threads to a row.
+    Tiled { across: u32 },
     /// The groups stay resident, and a thread whose loop has ended draws another point from a queue.
     Persistent,
-    /// Each thread folds a run of values. With `teams`, neighbouring threads then fold their results;
-    /// without, they take neighbouring rows.
-    Fold { folds: SmallVec<[Fold; 4]>, teams: bool },
+    /// Each thread folds some batches that adjoin.
+    Fold { folds: SmallVec<[Fold; 4]>, neighbours: Neighbours },
+}
+
+/// What neighbouring threads of a reduction take, so that they read neighbouring memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(not(feature = "gpu"), allow(dead_code))]
+pub(crate) enum Neighbours {
+    /// Neighbouring parts of a row. They are a team, which then folds their results.
+    Team,
+    /// Neighbouring rows.
+    Rows,
+    /// Parts of the only row that start in neighbouring lines, which run along the last axis.
+    Lines,
 }
 
 /// A number that a launch gives to its kernel.
@@ -62,14 +94,14 @@ pub(crate) enum Word {
     Origin(usize),
     /// The stride of an operand along an axis.
     Stride(usize, usize),
-    /// The extent of an axis. That of axis 0 is never needed, so it stands for what a reduction divides
-    /// a thread's number by: the threads of a row with teams, and the rows without.
+    /// The extent of an axis. That of axis 0 is never needed, so it stands for what a thread's or a group's
+    /// number is divided by: the tiles of a row; in a reduction the threads of a row, the rows, or the lines.
     Extent(usize),
     /// Dividing by an `Extent` is multiplying by this,
     Multiplier(usize),
     /// and shifting right by this.
     Shift(usize),
-    /// The points in each row of a reduction.
+    /// The points in each row of a reduction, or of a tiled pass.
     RowLength,
     /// How many of them come before the first to fold.
     Skipped,
@@ -79,12 +111,14 @@ pub(crate) enum Word {
     LeafLevels,
     /// The base-two logarithm of the threads in a team.
     TeamLevels,
+    /// How many elements apart the results of one row go.
+    PartStride,
 }
 
 impl Default for GpuLayout {
     fn default() -> Self {
-        let schedule = Schedule::Fixed { width: 1, rounds: 1 };
-        GpuLayout { group: 256, rank: 1, accesses: SmallVec::new(), schedule, stoppable: false }
+        let (schedule, batch) = (Schedule::Fixed, Batch::SINGLE);
+        GpuLayout { group: 256, rank: 1, accesses: SmallVec::new(), schedule, batch, stoppable: false }
     }
 }
 
@@ -96,7 +130,12 @@ impl GpuLayout {
         }
         let count = kernel.inputs().len() + kernel.outputs().len();
         let buffer = |operand: usize| if count <= MOST_BUFFERS { operand as u8 } else { 0 };
-        (0..count).map(|operand| Access { buffer: Some(buffer(operand)), axes: None }).collect()
+        (0..count).map(|operand| Access { buffer: Some(buffer(operand)), axes: None, vector: true }).collect()
+    }
+
+    /// Whether a launch may be so short that the kernel should be able to tell the host of its end.
+    pub(crate) fn may_be_brief(&self, kernel: &ir::Kernel) -> bool {
+        !kernel.has_loop() && (self.batch == Batch::SINGLE || matches!(self.schedule, Schedule::Fold { .. }))
     }
 
     /// The words that a launch gives, in order.
@@ -109,14 +148,18 @@ impl GpuLayout {
             words.push(Word::Origin(operand));
             words.extend(access.strided_axes().map(|axis| Word::Stride(operand, axis)));
         }
-        let folds = matches!(self.schedule, Schedule::Fold { .. });
+        let own: &[Word] = match self.schedule {
+            Schedule::Fixed | Schedule::Persistent => &[],
+            Schedule::Tiled { .. } => &[Word::RowLength],
+            Schedule::Fold { .. } => {
+                &[Word::RowLength, Word::Skipped, Word::Leaves, Word::LeafLevels, Word::TeamLevels, Word::PartStride]
+            }
+        };
         let strided = accesses.iter().any(|access| access.axes.is_some());
-        for axis in usize::from(!folds)..if strided { self.rank } else { 1 } {
+        for axis in usize::from(own.is_empty())..if strided { self.rank } else { 1 } {
             words.extend([Word::Extent(axis), Word::Multiplier(axis), Word::Shift(axis)]);
         }
-        if folds {
-            words.extend([Word::RowLength, Word::Skipped, Word::Leaves, Word::LeafLevels, Word::TeamLevels]);
-        }
+        words.extend(own);
         words
     }
 }

@@ -13,7 +13,7 @@ use pointfuse_dyn::ir;
 
 use super::OpenClCompiler;
 use crate::gpu::code::{ENTRY, Tables};
-use crate::gpu::run::{Address, Driver, Emit, Entry, Module, Queue, Specs};
+use crate::gpu::run::{Address, Driver, Emit, Entry, Grid, Module, Queue, Specs};
 use crate::{Error, Result};
 
 /// Calls a function of OpenCL that returns a status, or with `new`, one whose last argument receives it.
@@ -184,6 +184,8 @@ impl Driver for OpenClDriver {
             threads: 2048 * units,
             speed: units as f64 * lanes * hertz,
             double_cost,
+            // NVIDIA's compiler and PoCL both slow down with the square of a kernel's branches.
+            compiling: |operations| 0.1 + operations * (5e-4 + 4e-7 * operations),
         }
     }
 
@@ -317,10 +319,10 @@ impl Queue for OpenClQueue {
         unsafe { cl!(clEnqueueFillBuffer(queue, mem(at), pattern, size, offset, bytes, 0, null(), null_mut())) }
     }
 
-    unsafe fn launch(&mut self, module: &dyn Module, grid: [usize; 2], words: &[u64], buffers: &[usize]) -> Result<()> {
+    unsafe fn launch(&mut self, module: &dyn Module, grid: Grid, words: &[u64], buffers: &[usize]) -> Result<()> {
         let module: &OpenClModule = (module as &dyn Any).downcast_ref().expect("the module is this driver's");
         let kernel = module.kernel.lock().unwrap_or_else(PoisonError::into_inner);
-        let (threads, group) = (grid[0] * grid[1], grid[1]);
+        let (threads, group) = (grid.groups * grid.group as usize, grid.group as usize);
         // SAFETY: these are the kernel's arguments in order, and the caller vouches for what it touches.
         unsafe {
             cl!(clSetKernelArg(kernel.0, 0, size_of_val(words), words.as_ptr().cast()))?;

@@ -224,11 +224,12 @@ impl Source<'_> {
             Op::Abs => write!(f, "fabs({a})"),
             Op::Min if ty.is_int() => write!(f, "{sign}{a} < {sign}{b} ? {a} : {b}"),
             Op::Max if ty.is_int() => write!(f, "{sign}{a} < {sign}{b} ? {b} : {a}"),
-            // Equal numbers differ at most in the sign of zero, and unordered ones have NaN for their sum.
+            // The two choices differ only for zeros and NaNs, where merging their bits gives -0 and NaN. Nested
+            // choices would become branches, which drivers take five times as long to compile.
             Op::Min | Op::Max => {
-                let (before, merge) = if op == Op::Min { ('<', '|') } else { ('>', '&') };
-                write!(f, "{a} {before} {b} ? {a} : {b} {before} {a} ? {b} : ")?;
-                write!(f, "{a} == {b} ? as_{name}(as_{uint}({a}) {merge} as_{uint}({b})) : {a} + {b}")
+                let (before, flip) = if op == Op::Min { ('<', "") } else { ('>', "-") };
+                let choice = |x: C, y: C| format!("as_{uint}({flip}({x} {before} {y} ? {x} : {y}))");
+                write!(f, "{flip}as_{name}({} | {})", choice(a, b), choice(b, a))
             }
             Op::Div if widened => write!(f, "(float)((double){a} / (double){b})"),
             Op::Div => write!(f, "{a} / {b}"),

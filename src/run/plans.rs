@@ -111,6 +111,18 @@ impl Variant {
         }
     }
 
+    /// The kernel whose outputs are its inputs.
+    pub fn identity(types: &[crate::DType]) -> Variant {
+        let mut builder = ir::Builder::default();
+        for &dtype in types {
+            let input = builder.input(dtype);
+            let mut parts = vec![builder.load(input)];
+            parts.extend(dtype.is_complex().then(|| builder.emit(ir::Op::LoadIm(input), ir::Ty::of(dtype), &[])));
+            builder.store(dtype, &parts);
+        }
+        Variant::new(Arc::new(builder.finish()))
+    }
+
     /// The kernel split for these uniform inputs.
     pub fn split(&self, uniform: &[bool]) -> Result<Cow<'_, Arc<Split>>> {
         self.splits.find_or_make(

@@ -11,9 +11,9 @@ use smallvec::SmallVec;
 use super::bind::Bound;
 use super::job::reduced_axes;
 use super::{Held, Job, Pass, Variant};
+use crate::data::Strided;
 use crate::data::nest::{Nest, Operand};
 use crate::data::shape::Dims;
-use crate::data::{Space, Strided};
 use crate::{Error, Result, Scalar, ViewMut};
 
 /// What a kernel's input reads.
@@ -158,7 +158,7 @@ impl Running<'_, '_> {
         let mut builder = ir::Builder::default();
         let parts = [identity, 0.0].map(|part| builder.constant(Ty::of(dtype), Ty::of(dtype).bits_of(part)));
         builder.store(dtype, &parts[..1 + usize::from(dtype.is_complex())]);
-        self.run_aside(builder, &[&held.array])?;
+        self.run_aside(&Variant::new(Arc::new(builder.finish())), &[&held.array])?;
         Ok(held)
     }
 
@@ -168,9 +168,8 @@ impl Running<'_, '_> {
         let [folding, Stage { kernel, reads, sink: Sink::Store(outputs), .. }] = &plan.stages[..] else {
             return Vec::new();
         };
-        let on_device = self.job.bindings.iter().filter_map(Bound::array).any(|array| array.space.device().is_some());
         let is_empty = self.job.shapes[folding.shape].contains(&0);
-        if self.in_place || on_device || is_empty || !plan.overruns.is_empty() || reads.len() != outputs.len() {
+        if self.in_place || is_empty || !plan.overruns.is_empty() || reads.len() != outputs.len() {
             return Vec::new();
         }
         let copied = |inst: &ir::Inst| {
@@ -178,8 +177,7 @@ impl Running<'_, '_> {
             let Op::Load(input) = kernel[inst.args[0]].op else { return None };
             let Source::Temporary(index) = reads[input as usize] else { return None };
             let (out, buffer) = (&outs[outputs[slot as usize]].0, plan.temporaries[index]);
-            let is_plain =
-                out.space == Space::Host && !out.swapped && (out.origin as usize).is_multiple_of(out.dtype.size());
+            let is_plain = !out.swapped && (out.origin as usize).is_multiple_of(out.dtype.size());
             let is_same = out.dtype == buffer.dtype && out.shape == self.job.shapes[buffer.shape];
             let is_packed = Operand::new(out, out.shape.len()).packed_from(&out.shape) == 0;
             (is_plain && is_same && is_packed).then(|| (index, out.clone()))
@@ -191,11 +189,11 @@ impl Running<'_, '_> {
     }
 
     /// Runs a kernel that is not one of the plan's, over arrays of one shape.
-    fn run_aside(&self, builder: ir::Builder, arrays: &[&Strided]) -> Result<()> {
+    fn run_aside(&self, variant: &Variant, arrays: &[&Strided]) -> Result<()> {
         let shape = arrays[0].shape.clone();
         let operands = arrays.iter().map(|array| Operand::new(array, shape.len())).collect();
         self.job.call.control.expect(shape.iter().product());
-        self.launch(&Variant::new(Arc::new(builder.finish())), &[], Nest { shape, operands }, &[], None)
+        self.launch(variant, &[], Nest { shape, operands }, &[], None)
     }
 
     /// Copies each argument that shares memory with an output, unless it is simply updated in place.
@@ -216,14 +214,7 @@ impl Running<'_, '_> {
             };
             if outs.iter().any(|out| shares(out) && !(one_pass && same_elements(array, &out.0))) {
                 let copy = self.job.runner.device.temporary(array.dtype, &array.shape, array.space.device())?;
-                let mut builder = ir::Builder::default();
-                let input = builder.input(array.dtype);
-                let mut parts = vec![builder.load(input)];
-                if array.dtype.is_complex() {
-                    parts.push(builder.emit(Op::LoadIm(input), Ty::of(array.dtype), &[]));
-                }
-                builder.store(array.dtype, &parts);
-                self.run_aside(builder, &[array, &copy.array])?;
+                self.run_aside(&Variant::identity(&[array.dtype]), &[array, &copy.array])?;
                 self.copies.push((index, copy));
             } else {
                 self.in_place |= outs.iter().any(shares);

@@ -3,7 +3,7 @@
 use pointfuse::prelude::*;
 use pointfuse::{Arg, Call, DType, DeviceArray, Error, Gpu, LoopSchedule, Monitor, Range, View};
 
-use crate::{assert_same, numbers, on_cpu, program};
+use crate::{assert_same, downloaded, numbers, on_cpu, program};
 
 pub fn host_arrays_are_streamed(gpu: Gpu) {
     let (rows, columns) = (1100, 2048);
@@ -35,6 +35,48 @@ pub fn repeated_jobs_keep_their_bits(gpu: Gpu) {
     for count in [wide.len(), wide.len(), wide.len() - 2, wide.len() - 1] {
         let call = Call::from((&wide[..count], &narrow[..count]));
         assert_same(&program.run(&call).unwrap(), &on_cpu(text, call));
+    }
+}
+
+/// In a large reduction, each thread folds batches of points, in a way that depends on the shape and the type.
+pub fn large_reductions_keep_their_bits(gpu: Gpu) {
+    let wide = numbers(9 << 18);
+    let narrow: Vec<f32> = wide.iter().map(|&x| x as f32).collect();
+    let programs =
+        ["sum(x)", "sum(x, axis=0)", "(sum(x, axis=1), any(x < 0.001, axis=1))"].map(|text| (program(gpu, text), text));
+    for [rows, columns] in [[1148, 2052], [1151, 2049], [786_431, 3], [98_303, 24]] {
+        let (shape, count) = ([rows, columns], rows * columns);
+        let view = if rows % 3 == 2 { View::new(&wide[..count], &shape) } else { View::new(&narrow[..count], &shape) };
+        let view = view.unwrap();
+        let resident = gpu.upload(view.clone()).unwrap();
+        for (program, text) in &programs {
+            let expected = on_cpu(text, view.clone());
+            assert_same(&program.run(&view.clone().into()).unwrap(), &expected);
+            let results = gpu.run_resident(&program.prepare(&(&resident).into(), &[]).unwrap()).unwrap();
+            assert_same(&downloaded(&results), &expected);
+        }
+    }
+    for [rows, columns] in [[1152, 2048], [1149, 2051]] {
+        let transposed = View::strided(&wide, 0, &[rows, columns], &[1, rows as isize]).unwrap();
+        assert_same(&programs[0].0.run(&transposed.clone().into()).unwrap(), &on_cpu("sum(x)", transposed));
+    }
+    let (text, call) = ("sum(sin(x))", Call::new().arg(Range::linspace(0.0, 9.0, wide.len() + 2)));
+    let (program, expected) = (program(gpu, text), on_cpu(text, call.clone()));
+    (0..2).for_each(|_| assert_same(&program.run(&call).unwrap(), &expected));
+}
+
+/// A large pass with a transposed operand goes by tiles, whose edges need not be the array's.
+pub fn transposed_operands_are_tiled(gpu: Gpu) {
+    let values: Vec<f32> = numbers(9 << 18).into_iter().map(|x| x as f32).collect();
+    let program = program(gpu, "a - b");
+    for shape in [&[9001, 260][..], &[9002, 259], &[190, 111, 108]] {
+        let plain = View::new(&values[..shape.iter().product()], shape).unwrap();
+        let strides: Vec<isize> =
+            (0..shape.len()).map(|axis| shape[..axis].iter().product::<usize>() as isize).collect();
+        let call = Call::from((plain, View::strided(&values, 0, shape, &strides).unwrap()));
+        let expected = on_cpu("a - b", call.clone());
+        assert_same(&program.run(&call).unwrap(), &expected);
+        assert_same(&downloaded(&gpu.run_resident(&program.prepare(&call, &[]).unwrap()).unwrap()), &expected);
     }
 }
 

@@ -8,7 +8,7 @@ mod require;
 mod resident;
 
 use pointfuse::prelude::*;
-use pointfuse::{Array, Call, Cpu, DeviceProgram, Function, Gpu};
+use pointfuse::{Array, Call, Cpu, DeviceArray, DeviceProgram, Function, Gpu};
 
 macro_rules! on_each_backend {
     ($($area:ident::$check:ident),*) => {
@@ -35,12 +35,15 @@ on_each_backend! {
     choice::devices_are_listed_and_selected,
     large::host_arrays_are_streamed,
     large::repeated_jobs_keep_their_bits,
+    large::large_reductions_keep_their_bits,
+    large::transposed_operands_are_tiled,
     large::both_loop_schedules_agree,
     large::indices_pass_32_bits,
     large::a_thousand_inputs,
     large::long_jobs_are_cancelled,
     resident::arrays_go_there_and_back,
     resident::results_stay_between_calls,
+    resident::small_launches_are_repeated,
     resident::misuse_is_refused
 }
 
@@ -50,6 +53,10 @@ fn program(gpu: Gpu, text: &str) -> DeviceProgram {
 
 fn on_cpu<'a>(text: &str, call: impl Into<Call<'a>>) -> Vec<Array> {
     Cpu.create_program(&text.parse::<Function>().unwrap()).unwrap().run(&call.into()).unwrap()
+}
+
+fn downloaded(arrays: &[DeviceArray]) -> Vec<Array> {
+    arrays.iter().map(|array| array.download().unwrap()).collect()
 }
 
 /// Distinct numbers between 0 and 1.

@@ -1,15 +1,9 @@
 //! Arrays that stay on the device.
 
 use pointfuse::prelude::*;
-use pointfuse::{
-    Arg, Array, Call, Complex64, Cpu, DType, DeviceArray, DeviceBackend, Error, Gpu, Monitor, View, ViewMut,
-};
+use pointfuse::{Arg, Call, Complex64, Cpu, DType, DeviceBackend, Error, Gpu, Monitor, View, ViewMut};
 
-use crate::{assert_same, numbers, on_cpu, program};
-
-fn downloaded(arrays: &[DeviceArray]) -> Vec<Array> {
-    arrays.iter().map(|array| array.download().unwrap()).collect()
-}
+use crate::{assert_same, downloaded, numbers, on_cpu, program};
 
 pub fn arrays_go_there_and_back(gpu: Gpu) {
     let waves: Vec<Complex64> = numbers(5).into_iter().map(|x| Complex64::new(x, -x)).collect();
@@ -44,6 +38,22 @@ pub fn results_stay_between_calls(gpu: Gpu) {
     double.unwrap().run_into(&call, &mut [results[0].view_mut()]).unwrap();
     assert_same(&downloaded(&results), &on_cpu("2*x", &expected[0]));
     assert_eq!(monitor.places().iter().map(|place| place.device).collect::<Vec<_>>(), [Some(gpu.name())]);
+}
+
+/// A small launch that comes again and again takes a shorter way, on which each must still see its own arguments.
+pub fn small_launches_are_repeated(gpu: Gpu) {
+    let (step, total) = (program(gpu, "input x, k; x + k"), program(gpu, "sum(x)"));
+    let repeat = |length: usize| {
+        let mut arrays = [length, 7 * length].map(|length| gpu.zeros(DType::I64, &[length]).unwrap());
+        for round in 1..=300_i64 {
+            for array in &mut arrays {
+                step.run_into(&(Arg::output(0), round).into(), &mut [array.view_mut()]).unwrap();
+                let sum: Vec<i64> = total.map(&*array).unwrap();
+                assert_eq!(sum, [array.shape()[0] as i64 * round * (round + 1) / 2]);
+            }
+        }
+    };
+    std::thread::scope(|scope| [2, 143, 1000].map(|length| scope.spawn(move || repeat(length))).map(drop));
 }
 
 pub fn misuse_is_refused(gpu: Gpu) {

@@ -17,22 +17,27 @@ pub(super) trait Ports {
 
 /// Writes `kernel` for one point whose inputs are at hand, and gives its outputs.
 pub(super) fn inline(w: &mut Writer, kernel: &Kernel, inputs: &[Vals]) -> Vec<Vals> {
-    outputs_of(w, kernel, |_, input| inputs[input].clone())
+    outputs_of(w, kernel, 1, |_, input| vec![inputs[input].clone()]).concat()
 }
 
-/// Writes `kernel` for one point whose inputs `load` gives, and gives its outputs.
-pub(super) fn outputs_of(w: &mut Writer, kernel: &Kernel, load: impl FnMut(&mut Writer, usize) -> Vals) -> Vec<Vals> {
-    struct Kept<F>(F, Vec<Vals>);
-    impl<F: FnMut(&mut Writer, usize) -> Vals> Ports for Kept<F> {
+/// Writes `kernel` for some points whose inputs `load` gives, and gives each output at each of them.
+pub(super) fn outputs_of(
+    w: &mut Writer,
+    kernel: &Kernel,
+    points: usize,
+    load: impl FnMut(&mut Writer, usize) -> Vec<Vals>,
+) -> Vec<Vec<Vals>> {
+    struct Kept<F>(F, Vec<Vec<Vals>>);
+    impl<F: FnMut(&mut Writer, usize) -> Vec<Vals>> Ports for Kept<F> {
         fn load(&mut self, w: &mut Writer, input: usize) -> Vec<Vals> {
-            vec![self.0(w, input)]
+            self.0(w, input)
         }
-        fn store(&mut self, _: &mut Writer, output: usize, mut elements: Vec<Vals>) {
-            self.1[output] = elements.swap_remove(0);
+        fn store(&mut self, _: &mut Writer, output: usize, elements: Vec<Vals>) {
+            self.1[output] = elements;
         }
     }
-    let mut ports = Kept(load, vec![Vals::new(); kernel.outputs().len()]);
-    Body::new(kernel, 1).write_all(w, &mut ports);
+    let mut ports = Kept(load, vec![Vec::new(); kernel.outputs().len()]);
+    Body::new(kernel, points).write_all(w, &mut ports);
     ports.1
 }
 

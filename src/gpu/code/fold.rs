@@ -3,11 +3,13 @@
 use pointfuse_dyn::ir::{Builder, Kernel, Op, Ty};
 use pointfuse_dyn::plan::Fold;
 
+use super::body::Ports;
 use super::operands::Operands;
+use super::schedule::Runs;
 use super::writer::{Writer, int, long};
 use super::{Id, Place, Step, Val, Vals, body};
 use crate::DType;
-use crate::gpu::layout::{LEAF_LEVELS, Word};
+use crate::gpu::layout::{LEAF_LEVELS, Neighbours, Word};
 
 /// The kernel that gives a node of the tree from its left and right children.
 pub(crate) fn combiner(fold: Fold, dtype: DType) -> Kernel {
@@ -50,9 +52,27 @@ impl Node {
         (0..1 + usize::from(dtype.is_complex())).map(zero).collect()
     }
 
+    fn parent(&self, w: &mut Writer, left: &Vals, right: &Vals) -> Vals {
+        body::inline(w, &self.combiner, &[left.clone(), right.clone()]).swap_remove(0)
+    }
+
     fn combine(&self, w: &mut Writer, left: &Vals, right: &Vals) {
-        let parent = body::inline(w, &self.combiner, &[left.clone(), right.clone()]);
-        assign(w, &self.value, &parent[0]);
+        let parent = self.parent(w, left, right);
+        assign(w, &self.value, &parent);
+    }
+
+    /// The root over a power of two of leaves. Each comes with whether it is real, unless it is as real as the one before.
+    fn root(&self, w: &mut Writer, leaves: &[(Vals, Option<Val>)]) -> Vals {
+        let (left, right) = leaves.split_at(leaves.len() / 2);
+        let real = right[0].1;
+        if left.is_empty() {
+            return right[0].0.clone();
+        }
+        let (left, right) = (self.root(w, left), self.root(w, right));
+        let root: Vals = left.iter().map(|&part| w.copy(part)).collect();
+        let parent = self.parent(w, &left, &right);
+        w.when_real(real, |w| assign(w, &root, &parent));
+        root
     }
 }
 
@@ -61,8 +81,8 @@ fn assign(w: &mut Writer, vars: &Vals, values: &Vals) {
 }
 
 /// Each team, or each thread if there are none, folds an aligned run of one row. The results of a row
-/// go side by side from its element of each output. Gives the bytes of local memory that it uses.
-pub(super) fn reduce(w: &mut Writer, operands: &Operands, folds: &[Fold], teams: bool) -> usize {
+/// go at even distances from its element of each output. Gives the bytes of local memory that it uses.
+pub(super) fn reduce(w: &mut Writer, operands: &Operands, folds: &[Fold], neighbours: Neighbours) -> usize {
     let node = |(&fold, &dtype)| Node { dtype, combiner: combiner(fold, dtype), value: Node::blank(w, dtype) };
     let nodes: Vec<Node> = folds.iter().zip(operands.kernel.outputs()).map(node).collect();
     let [count, row_length, skipped, leaves, leaf_levels, team_levels] =
@@ -71,13 +91,31 @@ pub(super) fn reduce(w: &mut Writer, operands: &Operands, folds: &[Fold], teams:
     let (thread, group) = (w.id(Id::Thread), w.id(Id::Group));
     let number = w.mul_add(group, int(operands.layout.group), thread);
     let (quotient, remainder) = w.divide(number, 0);
-    let (row, run) = if teams { (quotient, remainder) } else { (remainder, quotient) };
-    let (real, first) = (w.op(Op::Below, number, count), w.op(Op::Shl, run, leaf_levels));
+    let (mut real, full) = (w.op(Op::Below, number, count), w.op(Op::Shl, int(1), leaf_levels));
+    let (row, run) = match neighbours {
+        Neighbours::Team => (quotient, remainder),
+        Neighbours::Rows => (remainder, quotient),
+        Neighbours::Lines => {
+            let length = w.word(Word::Extent(operands.layout.rank - 1), Ty::I32);
+            let before = w.op(Op::Mul, remainder, length);
+            let start = w.op(Op::Sub, before, skipped);
+            let (end, start) = (w.op(Op::Add, start, length), w.op(Op::Max, start, int(0)));
+            let past = w.op(Op::Add, start, full);
+            let past = w.op(Op::Sub, past, int(1));
+            let earliest = w.op(Op::Shr, past, leaf_levels);
+            let run = w.op(Op::Add, earliest, quotient);
+            let first = w.op(Op::Shl, run, leaf_levels);
+            let starts_here = w.op(Op::Lt, first, end);
+            real = w.op(Op::And, real, starts_here);
+            (w.copy(int(0)), run)
+        }
+    };
+    let first = w.op(Op::Shl, run, leaf_levels);
     // The leaves from this thread's first to the end of the row: none, or fewer, if it has no work.
     let left = w.op(Op::Sub, leaves, first);
     let left = w.compute(Op::Select, Ty::I32, &[real, left, int(0)]);
 
-    let (row_start, full) = (w.op(Op::Mul, row, row_length), w.op(Op::Shl, int(1), leaf_levels));
+    let row_start = w.op(Op::Mul, row, row_length);
     let (start, own) = (w.op(Op::Add, row_start, skipped), w.op(Op::Min, left, full));
     let start = w.op(Op::Add, start, first);
     fold_run(w, operands, &nodes, start, own);
@@ -85,13 +123,15 @@ pub(super) fn reduce(w: &mut Writer, operands: &Operands, folds: &[Fold], teams:
     let team = w.op(Op::Shl, int(1), team_levels);
     // Four outputs at a time need 16 KiB of local memory, and every device has 32.
     let share = |nodes| fold_teams(w, nodes, operands.layout.group, [thread, team, left, leaf_levels]);
-    let local_bytes = nodes.chunks(4).filter(|_| teams).map(share).max().unwrap_or(0);
+    let local_bytes = nodes.chunks(4).filter(|_| neighbours == Neighbours::Team).map(share).max().unwrap_or(0);
     let mask = w.op(Op::Sub, team, int(1));
     let member = w.op(Op::And, thread, mask);
     let (leads, works) = (w.op(Op::Eq, member, int(0)), w.op(Op::Lt, int(0), left));
     let stores = w.op(Op::And, leads, works);
     w.when(stores, |w| {
         let (point, part) = (operands.point(w, row_start), w.op(Op::Shr, run, team_levels));
+        let stride = w.word(Word::PartStride, Ty::I32);
+        let part = w.op(Op::Mul, part, stride);
         let part = w.widen(part);
         for (output, node) in nodes.iter().enumerate() {
             let offset = w.op(Op::Mul, part, long(node.dtype.size()));
@@ -101,22 +141,28 @@ pub(super) fn reduce(w: &mut Writer, operands: &Operands, folds: &[Fold], teams:
     local_bytes
 }
 
-/// Folds the `count` points from `start`. Finished subtrees wait for their right siblings, one to a
-/// level, like the digits of a binary counter; the last point gathers all that still wait.
+/// Folds the `count` points from `start`, a batch at a time. Finished subtrees wait for their right siblings,
+/// one to a level, like the digits of a binary counter; the last batch gathers all that still wait.
 fn fold_run(w: &mut Writer, operands: &Operands, nodes: &[Node], start: Val, count: Val) {
     let level = |_| nodes.iter().map(|node| Node::blank(w, node.dtype)).collect();
     let waiting: Vec<Vec<Vals>> = (0..LEAF_LEVELS).map(level).collect();
-    let leaf = w.copy(int(0));
+    let (batch, leaf, end) = (operands.layout.batch, w.copy(int(0)), w.op(Op::Add, start, count));
+    let points = batch.points() as u32;
     w.repeat(|w| {
         w.go_on_if(leaf, Op::Lt, count);
-        let index = w.op(Op::Add, start, leaf);
-        let point = operands.point(w, index);
-        let values = body::outputs_of(w, operands.kernel, |w, input| operands.load(w, input, &point, 1).swap_remove(0));
-        nodes.iter().zip(&values).for_each(|(node, value)| assign(w, &node.value, value));
-        let next = w.op(Op::Add, leaf, int(1));
-        let last = w.op(Op::Eq, next, count);
+        let first = w.op(Op::Add, start, leaf);
+        let mut runs = Runs::new(w, operands, first, int(batch.width), Some(end));
+        let outputs = body::outputs_of(w, operands.kernel, batch.points(), |w, input| runs.load(w, input));
+        let real =
+            |point: u32| runs.runs[(point / batch.width) as usize].1.filter(|_| point.is_multiple_of(batch.width));
+        for (node, values) in nodes.iter().zip(outputs) {
+            let root = node.root(w, &values.into_iter().zip((0..points).map(real)).collect::<Vec<_>>());
+            assign(w, &node.value, &root);
+        }
+        let next = w.op(Op::Add, leaf, int(points));
+        let last = w.op(Op::Le, count, next);
         for (level, waiting) in waiting.iter().enumerate() {
-            let digit = w.op(Op::And, leaf, int(1 << level));
+            let digit = w.op(Op::And, leaf, int(points << level));
             let is_right = w.op(Op::Ne, digit, int(0));
             w.when(is_right, |w| {
                 nodes.iter().zip(waiting).for_each(|(node, slot)| node.combine(w, slot, &node.value));

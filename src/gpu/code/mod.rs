@@ -132,9 +132,10 @@ impl Code {
         let spilled = words.len() > INLINE_WORDS;
         let mut writer = Writer::new(&routines, &words, spilled.then_some(buffers as u8));
         let local_bytes = match layout.schedule {
-            Schedule::Fixed { width, rounds } => schedule::fixed(&mut writer, &operands, width, rounds, mode),
+            Schedule::Fixed => schedule::fixed(&mut writer, &operands, mode),
+            Schedule::Tiled { across } => schedule::tiled(&mut writer, &operands, across),
             Schedule::Persistent => schedule::persistent(&mut writer, &operands),
-            Schedule::Fold { ref folds, teams } => fold::reduce(&mut writer, &operands, folds, teams),
+            Schedule::Fold { ref folds, neighbours } => fold::reduce(&mut writer, &operands, folds, neighbours),
         };
         let write = |routine: &&'static ir::Routine| {
             let mut writer = Writer::new(&routines, &[], None);

@@ -79,7 +79,7 @@ impl<'a> Operands<'a> {
     pub fn load(&self, w: &mut Writer, input: usize, point: &Point, width: usize) -> Vec<Vals> {
         let (access, dtype) = (self.accesses[input], self.dtype(input));
         let mut position = self.position(w, input, point);
-        if let (Some(buffer), None) = (access.buffer, access.axes) {
+        if let (Some(buffer), true) = (access.buffer, access.vector) {
             let lanes = w.load(Place::Global(buffer, position), dtype, width);
             return lanes.chunks(lanes.len() / width).map(|element| element.iter().copied().collect()).collect();
         }
@@ -104,7 +104,7 @@ impl<'a> Operands<'a> {
         let buffer = access.buffer.expect("an output is in memory");
         let position = self.position(w, operand, point);
         let mut position = w.op(Op::Add, position, offset);
-        let together = if access.axes.is_none() { elements.len() } else { 1 };
+        let together = if access.vector { elements.len() } else { 1 };
         for (index, chunk) in elements.chunks(together).enumerate() {
             if index > 0 {
                 let step = self.step(w, operand).expect("an output's elements differ");

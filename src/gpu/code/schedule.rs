@@ -1,4 +1,4 @@
-//! The two ways of sharing the points of an element-wise pass among threads.
+//! The ways of sharing the points of an element-wise pass among threads.
 //!
 //! Each gives the bytes of local memory that it uses.
 
@@ -9,53 +9,74 @@ use super::loops::Loop;
 use super::operands::{Operands, Point};
 use super::writer::{Writer, int, long};
 use super::{Id, Place, Step, Val, Vals};
-use crate::gpu::layout::Word;
+use crate::gpu::layout::{Batch, Word};
 use crate::{DType, ExecutionMode};
 
-/// The elements of some runs of neighbouring points.
-struct Runs<'a> {
+/// The elements of a thread's batch.
+pub(super) struct Runs<'a> {
     operands: &'a Operands<'a>,
-    width: usize,
     /// Each run's first point and, if that may only stand in for one past the end, whether it is real.
-    runs: Vec<(Point, Option<Val>)>,
+    pub runs: Vec<(Point, Option<Val>)>,
+}
+
+impl<'a> Runs<'a> {
+    /// Runs that start `step` apart from the point `first`, which is real. The others are if they come before `end`.
+    pub fn new(w: &mut Writer, operands: &'a Operands, first: Val, step: Val, end: Option<Val>) -> Self {
+        let (mut runs, mut index) = (vec![(operands.point(w, first), None)], first);
+        for _ in 1..operands.layout.batch.rounds {
+            index = w.op(Op::Add, index, step);
+            let real = end.map(|end| w.op(Op::Below, index, end));
+            let index = real.map_or(index, |real| w.compute(Op::Select, Ty::I32, &[real, index, first]));
+            runs.push((operands.point(w, index), real));
+        }
+        Runs { operands, runs }
+    }
+
+    fn compute(mut self, w: &mut Writer) {
+        Body::new(self.operands.kernel, self.operands.layout.batch.points()).write_all(w, &mut self);
+    }
 }
 
 impl Ports for Runs<'_> {
     fn load(&mut self, w: &mut Writer, input: usize) -> Vec<Vals> {
-        self.runs.iter().flat_map(|(point, _)| self.operands.load(w, input, point, self.width)).collect()
+        let width = self.operands.layout.batch.width as usize;
+        self.runs.iter().flat_map(|(point, _)| self.operands.load(w, input, point, width)).collect()
     }
 
     fn store(&mut self, w: &mut Writer, output: usize, elements: Vec<Vals>) {
-        for ((point, real), elements) in self.runs.iter().zip(elements.chunks(self.width)) {
-            let store = |w: &mut Writer| self.operands.store(w, output, point, long(0), elements);
-            match real {
-                Some(real) => w.when(*real, store),
-                None => store(w),
-            }
+        let width = self.operands.layout.batch.width as usize;
+        for ((point, real), elements) in self.runs.iter().zip(elements.chunks(width)) {
+            w.when_real(*real, |w| self.operands.store(w, output, point, long(0), elements));
         }
     }
 }
 
-/// Each thread computes `rounds` runs of `width` points side by side. In each round, a group's runs adjoin.
-pub(super) fn fixed(w: &mut Writer, operands: &Operands, width: u32, rounds: u32, mode: ExecutionMode) -> usize {
+/// Each thread computes one batch. In each round, a group's runs adjoin.
+pub(super) fn fixed(w: &mut Writer, operands: &Operands, mode: ExecutionMode) -> usize {
+    let (size, Batch { width, rounds }) = (operands.layout.group, operands.layout.batch);
     let (thread, group) = (w.id(Id::Thread), w.id(Id::Group));
-    let run = w.mul_add(group, int(operands.layout.group * rounds), thread);
+    let run = w.mul_add(group, int(size * rounds), thread);
     let first = w.op(Op::Mul, run, int(width));
     let count = (mode == ExecutionMode::Checked).then(|| w.word(Word::Count, Ty::I32));
-    let work = |w: &mut Writer| {
-        let run = |round: u32| {
-            let index = w.op(Op::Add, first, int(round * operands.layout.group * width));
-            let real = count.filter(|_| round > 0).map(|count| w.op(Op::Below, index, count));
-            let index = real.map_or(index, |real| w.compute(Op::Select, Ty::I32, &[real, index, first]));
-            (operands.point(w, index), real)
-        };
-        let mut runs = Runs { operands, width: width as usize, runs: (0..rounds).map(run).collect() };
-        Body::new(operands.kernel, (width * rounds) as usize).write_all(w, &mut runs);
-    };
-    match count.map(|count| w.op(Op::Below, first, count)) {
-        Some(within) => w.when(within, work),
-        None => work(w),
-    }
+    let within = count.map(|count| w.op(Op::Below, first, count));
+    w.when_real(within, |w| Runs::new(w, operands, first, int(size * width), count).compute(w));
+    0
+}
+
+/// Each group computes a tile, so that it uses whole cache lines of a transposed operand as well as of the
+/// others. A row of the tile has `across` threads, and each round takes the next rows.
+pub(super) fn tiled(w: &mut Writer, operands: &Operands, across: u32) -> usize {
+    let (down, Batch { width, rounds }) = (operands.layout.group / across, operands.layout.batch);
+    let (thread, group) = (w.id(Id::Thread), w.id(Id::Group));
+    let [count, row_length] = [Word::Count, Word::RowLength].map(|word| w.word(word, Ty::I32));
+    let (band, tile) = w.divide(group, 0);
+    let (row, run) = (w.op(Op::Shr, thread, int(across.ilog2())), w.op(Op::And, thread, int(across - 1)));
+    let (row, run) = (w.mul_add(band, int(down * rounds), row), w.mul_add(tile, int(across), run));
+    let column = w.op(Op::Mul, run, int(width));
+    let (first, step) = (w.mul_add(row, row_length, column), w.op(Op::Mul, row_length, int(down)));
+    let (in_row, in_pass) = (w.op(Op::Below, column, row_length), w.op(Op::Below, first, count));
+    let within = w.op(Op::And, in_row, in_pass);
+    w.when(within, |w| Runs::new(w, operands, first, step, Some(count)).compute(w));
     0
 }
 
@@ -75,7 +96,7 @@ pub(super) fn persistent(w: &mut Writer, operands: &Operands) -> usize {
 
     let (count, index, going) = (w.word(Word::Count, Ty::I32), w.copy(int(0)), w.truth(false));
     let mut body = Body::new(kernel, 1);
-    let ports = |w: &mut Writer| Runs { operands, width: 1, runs: vec![(operands.point(w, index), None)] };
+    let ports = |w: &mut Writer| Runs::new(w, operands, index, int(0), None);
     w.repeat(|w| {
         let idle = w.compute(Op::Not, Ty::Bool, &[going]);
         let mut before = w.when(idle, |w| {

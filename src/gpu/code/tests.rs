@@ -11,7 +11,7 @@ use pointfuse_dyn::math::lane::{Table, Words};
 use pointfuse_dyn::plan::{ArgType, Fold, Signature};
 pub(crate) use require::available;
 
-use crate::gpu::layout::{Access, Schedule};
+use crate::gpu::layout::{Access, Batch, Neighbours, Schedule};
 use crate::{Compiler, DType, ExecutionMode, Function, GpuLayout, KernelTask, OpenClCompiler, PtxCompiler, VectorAdd};
 
 pub(crate) const NUMBERS: [Ty; 4] = [Ty::I32, Ty::I64, Ty::F32, Ty::F64];
@@ -52,14 +52,22 @@ fn scheduled(schedule: Schedule) -> GpuLayout {
     GpuLayout { schedule, ..GpuLayout::default() }
 }
 
-fn folded(fold: Fold, teams: bool) -> GpuLayout {
-    scheduled(Schedule::Fold { folds: [fold][..].into(), teams })
+fn batched(layout: GpuLayout) -> GpuLayout {
+    GpuLayout { batch: Batch { width: 4, rounds: 2 }, ..layout }
+}
+
+fn folded(fold: Fold, neighbours: Neighbours) -> GpuLayout {
+    scheduled(Schedule::Fold { folds: [fold][..].into(), neighbours })
 }
 
 /// A contiguous array, a row that is broadcast, and a contiguous output, two points at a time.
 fn broadcast() -> GpuLayout {
-    let accesses = [None, Some(0b10), None].into_iter().zip(0..).map(|(axes, at)| Access { buffer: Some(at), axes });
-    GpuLayout { rank: 2, accesses: accesses.collect(), ..scheduled(Schedule::Fixed { width: 2, rounds: 1 }) }
+    let accesses = [None, Some(0b10), None].into_iter().zip(0..).map(|(axes, at)| Access {
+        buffer: Some(at),
+        axes,
+        vector: axes.is_none(),
+    });
+    GpuLayout { rank: 2, accesses: accesses.collect(), batch: Batch { width: 2, rounds: 1 }, ..GpuLayout::default() }
 }
 
 #[test]
@@ -82,14 +90,19 @@ fn ptxas_assembles_every_schedule() {
     let many: Vec<String> = (0..100).map(|input| format!("x{input:02}")).collect();
     let mut cases: Vec<_> = NUMBERS.into_iter().map(|ty| (Arc::new(primitives(ty)), GpuLayout::default())).collect();
     cases.extend([
-        (kernel("(sin(x)^x, u8(x), x > 0, true)", DType::F32), scheduled(Schedule::Fixed { width: 4, rounds: 2 })),
+        (kernel("(sin(x)^x, u8(x), x > 0, true)", DType::F32), batched(GpuLayout::default())),
         (kernel("a*b", DType::I16), broadcast()),
         (kernel(escape, DType::C64), GpuLayout::default()),
         (kernel(escape, DType::C128), scheduled(Schedule::Persistent)),
         (kernel(escape, DType::C64), GpuLayout { stoppable: true, ..scheduled(Schedule::Persistent) }),
-        (kernel("prod(z)", DType::C128), folded(Fold::Prod, true)),
-        (kernel("any(x)", DType::Bool), folded(Fold::Any, true)),
-        (kernel("amin(x)", DType::U64), folded(Fold::Min, false)),
+        (kernel("prod(z)", DType::C128), folded(Fold::Prod, Neighbours::Team)),
+        (kernel("any(x)", DType::Bool), batched(folded(Fold::Any, Neighbours::Team))),
+        (kernel("a - b", DType::F32), batched(GpuLayout { schedule: Schedule::Tiled { across: 8 }, ..broadcast() })),
+        (kernel("amin(x)", DType::U64), folded(Fold::Min, Neighbours::Rows)),
+        (
+            kernel("sum(a*b)", DType::F32),
+            GpuLayout { schedule: folded(Fold::Sum, Neighbours::Lines).schedule, ..broadcast() },
+        ),
         (kernel(&many.join("+"), DType::I8), GpuLayout::default()),
     ]);
     let folder = tempfile::tempdir().unwrap();

@@ -171,6 +171,14 @@ impl<'a> Writer<'a> {
         result
     }
 
+    /// The same, or everywhere if there is no condition.
+    pub fn when_real(&mut self, condition: Option<Val>, then: impl FnOnce(&mut Self)) {
+        match condition {
+            Some(condition) => self.when(condition, then),
+            None => then(self),
+        }
+    }
+
     /// Writes steps that repeat until a [`Step::While`] among them fails.
     pub fn repeat<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
         self.push(Step::Loop);

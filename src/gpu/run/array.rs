@@ -1,9 +1,7 @@
 //! Arrays that stay on a device between calls.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
-
-use pointfuse_dyn::ir;
+use std::sync::OnceLock;
 
 use super::Gpu;
 use super::memory::{Memory, release_spares};
@@ -63,7 +61,7 @@ impl Gpu {
         if shape.contains(&0) {
             return Ok(());
         }
-        let variant = COPIES[from.dtype as usize].get_or_init(|| Variant::new(identity(&[from.dtype])));
+        let variant = COPIES[from.dtype as usize].get_or_init(|| Variant::identity(&[from.dtype]));
         let mut nest = Nest { shape: shape.into(), operands: [from, to].into_iter().collect() };
         nest.merge(0..shape.len());
         self.launch(&Pass {
@@ -76,18 +74,6 @@ impl Gpu {
             control: Control::default(),
         })
     }
-}
-
-/// The kernel whose outputs are its inputs.
-pub(super) fn identity(types: &[DType]) -> Arc<ir::Kernel> {
-    let mut builder = ir::Builder::default();
-    for &dtype in types {
-        let input = builder.input(dtype);
-        let mut parts = vec![builder.load(input)];
-        parts.extend(dtype.is_complex().then(|| builder.emit(ir::Op::LoadIm(input), ir::Ty::of(dtype), &[])));
-        builder.store(dtype, &parts);
-    }
-    Arc::new(builder.finish())
 }
 
 impl DeviceArray {

@@ -1,4 +1,4 @@
-//! All that the shared logic needs of OpenCL or CUDA.
+//! All that the shared logic needs of a GPU back end.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -37,6 +37,20 @@ pub(crate) struct Specs {
     pub speed: f64,
     /// How many of those one `f64` operation costs.
     pub double_cost: f64,
+    /// The seconds that it takes to compile so many operations, erring on the slow side.
+    pub compiling: fn(f64) -> f64,
+}
+
+/// The threads of a launch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Grid {
+    pub groups: usize,
+    /// The threads in each.
+    pub group: u32,
+    /// Whether the kernel [may be brief](GpuLayout::may_be_brief) and the host will wait next, so that how soon it
+    /// learns of the end matters.
+    #[allow(dead_code, reason = "it is a hint, which a driver may ignore")]
+    pub awaited: bool,
 }
 
 /// A [`Compiler`] of source text, as a trait object.
@@ -99,6 +113,11 @@ pub(crate) trait Queue: Send {
     /// Replaces the queue's page-locked host memory, while it is idle, with this many bytes.
     fn pin(&mut self, bytes: usize) -> Result<*mut u8>;
 
+    /// Where kernels find the page-locked memory, if they can write to it directly.
+    fn mapped(&self) -> Option<Address> {
+        None
+    }
+
     unsafe fn upload(&mut self, from: *const u8, to: Address, bytes: usize) -> Result<()>;
 
     unsafe fn download(&mut self, from: Address, to: *mut u8, bytes: usize) -> Result<()>;
@@ -107,8 +126,7 @@ pub(crate) trait Queue: Send {
 
     unsafe fn zero(&mut self, at: Address, bytes: usize) -> Result<()>;
 
-    /// Runs `groups` groups of `group` threads.
-    unsafe fn launch(&mut self, module: &dyn Module, grid: [usize; 2], words: &[u64], buffers: &[usize]) -> Result<()>;
+    unsafe fn launch(&mut self, module: &dyn Module, grid: Grid, words: &[u64], buffers: &[usize]) -> Result<()>;
 
     /// Lets the device start on what was queued.
     fn flush(&mut self) -> Result<()> {

@@ -2,11 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::array::identity;
 use super::gpu::Shared;
 use super::pieces::Run;
-use super::planner::Launch;
-use super::profile::Profile;
+use super::planner::{Parts, Planner, reordering};
+use super::profile::{Cost, Profile};
 use super::slot::Slot;
 use super::staging::{self, Packing};
 use super::{Address, Gpu, LoopSchedule};
@@ -17,19 +16,25 @@ use crate::gpu::layout::MOST_BUFFERS;
 use crate::monitor::Control;
 use crate::run::{Pass, Variant};
 
+/// Host outputs of up to this many bytes are written across the link by the kernel, which is sooner than by a copy.
+const MOST_MAPPED: usize = 4096;
+
 /// What the pieces of one pass have in common.
 #[derive(Clone, Copy)]
 pub(super) struct Route<'a> {
     pub gpu: &'a Gpu,
     pub pass: &'a Pass<'a>,
     pub profile: &'a Profile,
+    /// Whether threads take batches of points.
+    pub batches: bool,
 }
 
 /// A piece whose work is queued.
 pub(super) struct Flight {
     slot: Slot,
-    /// Each host output, after its copy in pinned memory.
-    landings: Vec<[Operand; 2]>,
+    /// The host outputs, and the pinned memory that they arrive in.
+    landings: Vec<Packing>,
+    pinned: *mut u8,
     started: Instant,
 }
 
@@ -55,13 +60,33 @@ impl Route<'_> {
         self.gpu.shared
     }
 
+    fn planner(&self) -> Planner<'_> {
+        let (specs, whole) = (&self.device().specs, &self.pass.nest.shape);
+        Planner { specs, cost: self.profile.cost, whole, batches: self.batches }
+    }
+
+    /// Runs a whole element-wise pass as one launch of single points.
+    ///
+    /// # Safety
+    ///
+    /// Its elements are on this device, in few enough buffers.
+    pub unsafe fn run_at_once(&self) -> Result<()> {
+        let (Pass { variant, params, nest, control, .. }, mut slot) = (self.pass, Slot::take(self.device())?);
+        // SAFETY: it is planned for this nest, which the caller vouches for.
+        unsafe { slot.launch(variant, params, nest, self.planner().fixed(nest), true)? };
+        slot.wait(*control)?;
+        slot.release();
+        Ok(())
+    }
+
     /// Queues a piece. If it is `alone` on the device, it may be used to time the schedules of a loop.
     ///
     /// # Safety
     ///
     /// The elements of `piece` are in host memory or on this device, and stay valid while the flight lives.
     pub unsafe fn start(&self, piece: &Nest, run: Option<Run>, alone: bool) -> Result<Flight> {
-        let mut flight = Flight { slot: Slot::take(self.device())?, landings: Vec::new(), started: Instant::now() };
+        let (slot, pinned) = (Slot::take(self.device())?, std::ptr::null_mut());
+        let mut flight = Flight { slot, landings: Vec::new(), pinned, started: Instant::now() };
         let (inputs, mut nest) = (self.pass.inputs().len(), piece.clone());
         let slot = &mut flight.slot;
         if let Some(monitor) = self.pass.control.monitor.filter(|_| self.profile.cost.has_loop) {
@@ -76,29 +101,31 @@ impl Route<'_> {
         if end > 0 {
             let (pinned, mirror) = slot.staging(end)?;
             let (on_device, mirror) = (mirror.at(0), mirror.address);
-            let in_pinned = |packing: &Packing| packing.within(piece, (Space::Host, pinned as isize));
             for packing in &packed_inputs {
                 // SAFETY: the caller vouches for the operand, and its packing lies within the idle pinned memory.
-                unsafe { staging::copy(&piece.operands[packing.operand], &in_pinned(packing), &piece.shape) };
+                unsafe { packing.fill(pinned) };
+                nest.operands[packing.operand] = packing.within(on_device);
             }
-            let landing = |packing: &Packing| [in_pinned(packing), piece.operands[packing.operand].clone()];
-            flight.landings = packed_outputs.iter().map(landing).collect();
             if split > 0 {
                 // SAFETY: the slot owns both blocks, which hold at least `end` bytes.
                 unsafe { slot.queue.upload(pinned, mirror, split)? };
             }
-            let download = |out: &Packing| (mirror.plus(out.offset), pinned.wrapping_add(out.offset), out.bytes);
-            downloads = packed_outputs.iter().map(download).collect();
-            for packing in packed_inputs.iter().chain(&packed_outputs) {
-                nest.operands[packing.operand] = packing.within(piece, on_device);
+            let mapped = slot.queue.mapped().filter(|_| end - split <= MOST_MAPPED);
+            for out in &packed_outputs {
+                nest.operands[out.operand] = out.within(mapped.map_or(on_device, |at| self.device().place(at)));
+                if mapped.is_none() {
+                    downloads.push((mirror.plus(out.offset), pinned.wrapping_add(out.offset), out.bytes));
+                }
             }
+            (flight.landings, flight.pinned) = (packed_outputs, pinned);
         }
         // SAFETY: every operand is now on the device, in the caller's memory or the slot's.
         unsafe {
             let returns = if is_crowded(piece) { self.pool(slot, piece, &mut nest)? } else { Vec::new() };
+            let awaited = alone && returns.is_empty() && downloads.is_empty();
             flight.started = match run {
-                None => self.map(slot, &nest, alone)?,
-                Some(run) => self.fold(slot, nest, run)?,
+                None => self.map(slot, nest, alone, awaited)?,
+                Some(run) => self.fold(slot, nest, run, awaited)?,
             };
             returns.into_iter().try_for_each(|(from, to, bytes)| slot.queue.copy(from, to, bytes))?;
             downloads.into_iter().try_for_each(|(from, to, bytes)| slot.queue.download(from, to, bytes))?;
@@ -132,23 +159,27 @@ impl Route<'_> {
     }
 
     /// Queues an element-wise kernel, and gives the time when it did.
-    unsafe fn map(&self, slot: &mut Slot, nest: &Nest, alone: bool) -> Result<Instant> {
+    unsafe fn map(&self, slot: &mut Slot, mut nest: Nest, alone: bool, awaited: bool) -> Result<Instant> {
         let Route { pass, profile, .. } = *self;
-        let specs = &self.device().specs;
-        let plan = |persistent: bool| match persistent {
-            true => Launch::persistent(specs, nest),
-            false => Launch::fixed(specs, profile, &pass.nest.shape, nest),
+        let (mut planner, mut whole) = (self.planner(), pass.nest.shape.clone());
+        if let Some(order) = nest.operands.last().filter(|_| self.batches).and_then(|out| reordering(&nest, out)) {
+            nest.permute(&order);
+            whole = order.iter().map(|&axis| whole[axis]).collect();
+        }
+        planner.whole = &whole;
+        let specs = planner.specs;
+        let launch = |slot: &mut Slot, persistent: bool| {
+            let launch = if persistent { planner.persistent(&nest) } else { planner.fixed(&nest) };
+            // SAFETY: it is planned for this nest, which the caller vouches for.
+            unsafe { slot.launch(pass.variant, pass.params, &nest, launch, awaited) }
         };
-        // SAFETY: each launch is planned for this nest, which the caller vouches for.
-        let launch =
-            |slot: &mut Slot, persistent| unsafe { slot.launch(pass.variant, pass.params, nest, plan(persistent)) };
         let persistent = match self.gpu.loops {
             _ if !profile.cost.has_loop => false,
             LoopSchedule::Fixed => false,
             LoopSchedule::Persistent => true,
             LoopSchedule::Measured if nest.points() < 2 * specs.threads => false,
             LoopSchedule::Measured => {
-                if alone && profile.trial_is_due() && !pass.in_place {
+                if alone && profile.trial_is_due(specs) && !pass.in_place {
                     // A kernel's first launch may also load or compile it, so each runs twice.
                     let mut time = |persistent: bool| {
                         launch(slot, persistent)?;
@@ -167,56 +198,64 @@ impl Route<'_> {
     }
 
     /// Queues the launches that fold a run of each row to one value, and gives the time of the last.
-    unsafe fn fold(&self, slot: &mut Slot, mut nest: Nest, run: Run) -> Result<Instant> {
+    unsafe fn fold(&self, slot: &mut Slot, mut nest: Nest, run: Run, awaited: bool) -> Result<Instant> {
         let pass = self.pass;
         let kept = nest.shape.len() - pass.reduced_axes;
         let outputs = nest.operands[pass.inputs().len()..].to_vec();
         let (mut refold, mut leaves) = (None, (run.skipped, run.leaves));
         loop {
             let mut partial = None;
-            let launch = Launch::fold(&self.device().specs, pass.folds, (&mut nest, kept), leaves, |nest, parts| {
-                let shape: shape::Dims<usize> = nest.shape[..kept].iter().copied().chain([parts]).collect();
-                let targets = if parts == 1 { outputs.clone() } else { partials(slot, &outputs, &shape)? };
+            let (mut planner, whole) = (self.planner(), nest.shape.clone());
+            if refold.is_some() {
+                planner = Planner { cost: Cost::default(), whole: &whole, ..planner };
+            }
+            let launch = planner.fold(pass.folds, (&mut nest, kept), leaves, |nest, parts| {
+                let shape: shape::Dims<usize> = nest.shape[..kept].iter().copied().chain([parts.count]).collect();
+                let targets = if parts.count == 1 { outputs.clone() } else { partials(slot, &outputs, &shape, parts)? };
                 let (first, rank) = (nest.operands.len() - targets.len(), nest.shape.len());
                 for (operand, target) in nest.operands[first..].iter_mut().zip(&targets) {
                     let strides = (0..rank).map(|axis| if axis < kept { target.strides[axis] } else { 0 }).collect();
                     *operand = Operand { strides, ..*target };
                 }
-                partial = (parts > 1).then_some((shape, targets));
+                partial = (parts.count > 1).then_some((shape, targets));
                 crate::Result::<()>::Ok(())
             })?;
             let (variant, params) = refold.as_deref().map_or((pass.variant, pass.params), |Refold(again)| (again, &[]));
             // SAFETY: it is planned for this nest, whose operands are the caller's or the slot's.
-            unsafe { slot.launch(variant, params, &nest, launch)? };
+            unsafe { slot.launch(variant, params, &nest, launch, awaited && partial.is_none())? };
             let Some((shape, targets)) = partial else { return Ok(Instant::now()) };
             leaves = (0, shape[kept]);
             nest = Nest { shape, operands: targets.iter().chain(&targets).cloned().collect() };
-            let make = || Ok(Refold(Variant::new(identity(pass.variant.kernel.outputs()))));
+            let make = || Ok(Refold(Variant::identity(pass.variant.kernel.outputs())));
             refold = Some(pass.variant.made(|_| true, make)?);
         }
     }
 }
 
-/// A row-major array in scratch memory for each of the outputs.
-fn partials(slot: &mut Slot, outputs: &[Operand], shape: &[usize]) -> Result<Vec<Operand>> {
+/// An array in scratch memory for each of the outputs, whose last axis runs over the parts.
+fn partials(slot: &mut Slot, outputs: &[Operand], shape: &[usize], parts: Parts) -> Result<Vec<Operand>> {
     let bytes = |output: &Operand| (shape.iter().product::<usize>() * output.dtype.size()).next_multiple_of(128);
     let (scratch, mut end) = (slot.scratch(outputs.iter().map(bytes).sum())?, 0);
     let place = |output: &Operand| {
         let (space, origin) = scratch.at(end);
         end += bytes(output);
-        Operand::new(&Strided::packed(space, origin, output.dtype, shape), shape.len())
+        let (mut stored, turn) = (shape::Dims::from(shape), usize::from(parts.by_rows));
+        stored.rotate_right(turn);
+        let mut array = Operand::new(&Strided::packed(space, origin, output.dtype, &stored), shape.len());
+        array.strides.rotate_left(turn);
+        array
     };
     Ok(outputs.iter().map(place).collect())
 }
 
 impl Flight {
     /// Waits for the piece and gives how long it took. Its host outputs are written only if all went well.
-    pub fn land(mut self, shape: &[usize], control: Control) -> Result<Duration> {
+    pub fn land(mut self, control: Control) -> Result<Duration> {
         self.slot.wait(control)?;
         let time = self.started.elapsed();
-        for [pinned, output] in &self.landings {
+        for output in &self.landings {
             // SAFETY: the download has ended, and whoever started the flight vouched for the output.
-            unsafe { staging::copy(pinned, output, shape) };
+            unsafe { output.drain(self.pinned) };
         }
         self.slot.release();
         Ok(time)

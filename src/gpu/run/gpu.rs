@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::disk::Disk;
 use super::memory::Spares;
@@ -11,7 +10,7 @@ use super::profile::Profile;
 use super::slot::Slot;
 use super::{DeviceArray, Driver, Specs, lock};
 use crate::kernel::Cache;
-use crate::run::{Device, Held, Pass, Variant};
+use crate::run::{Device, Held, Pass};
 use crate::{Backend, DType, DeviceBackend, DeviceProgram, Error, Function, Result};
 
 /// A device of any GPU back end, which holds [`DeviceArray`]s and runs functions.
@@ -103,9 +102,9 @@ impl Gpu {
         crate::data::Space::Device { device: self.shared.id, buffer }
     }
 
-    /// Whether a pass of this kernel would find it compiled, in some layout.
-    pub(crate) fn has_run(&self, variant: &Variant) -> bool {
-        Profile::of(self.shared, variant).is_ok_and(|profile| profile.has_run.load(Relaxed))
+    /// Whether this pass would find its kernel compiled.
+    pub(crate) fn is_compiled(&self, pass: &Pass) -> bool {
+        Profile::of(self.shared, pass.variant).is_ok_and(|profile| profile.is_compiled(pass))
     }
 
     pub(crate) fn specs(&self) -> &Specs {
@@ -172,7 +171,7 @@ impl fmt::Debug for Gpu {
 
 impl Device for Gpu {
     fn launch(&self, pass: &Pass) -> Result<()> {
-        self.run_points(pass, 0..pass.nest.points()).map_err(|failure| failure.error)
+        self.run_points(pass, 0..pass.nest.points(), false).map_err(|failure| failure.error)
     }
 
     fn temporary(&self, dtype: DType, shape: &[usize], resident: Option<u64>) -> Result<Held> {

@@ -52,7 +52,14 @@ impl Memory {
 
     /// The space that it is in, and the position there of the byte at `offset`.
     pub fn at(&self, offset: usize) -> (Space, isize) {
-        (Space::Device { device: self.device.id, buffer: self.address.buffer }, self.address.plus(offset).offset)
+        self.device.place(self.address.plus(offset))
+    }
+}
+
+impl Shared {
+    /// The space of an address, and its position there.
+    pub fn place(&self, address: Address) -> (Space, isize) {
+        (Space::Device { device: self.id, buffer: address.buffer }, address.offset)
     }
 }
 

@@ -20,7 +20,7 @@ mod tree;
 
 pub use array::DeviceArray;
 pub(crate) use catalog::{Catalog, Entry};
-pub(crate) use driver::{Address, Driver, Emit, Module, Queue, Specs};
+pub(crate) use driver::{Address, Driver, Emit, Grid, Module, Queue, Specs};
 pub(crate) use gpu::wraps_gpu;
 pub use gpu::{Gpu, LoopSchedule};
 pub(crate) use pieces::Pieces;

@@ -15,6 +15,7 @@ pub(super) struct Loaded {
     pub module: Box<dyn Module>,
     /// What each launch must give it.
     pub words: Vec<Word>,
+    pub may_be_brief: bool,
 }
 
 /// What a [`Variant`] remembers of it.
@@ -34,7 +35,10 @@ impl Shared {
             let loaded = self.modules.get_or_make(id, || {
                 let source = compiler.source(kernel, layout, mode)?;
                 let module = self.restore_or_build(id, &source, kernel)?;
-                Ok((Loaded { module, words: layout.words(kernel) }, source.len()))
+                Ok((
+                    Loaded { module, words: layout.words(kernel), may_be_brief: layout.may_be_brief(kernel) },
+                    source.len(),
+                ))
             })?;
             Ok(Remembered { device: self.id, layout: layout.clone(), mode, loaded })
         })?;

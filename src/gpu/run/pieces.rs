@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::data::copy::index_of;
 use crate::data::nest::Nest;
 use crate::data::shape::Dims;
 
@@ -94,7 +95,7 @@ impl<'a> Pieces<'a> {
     fn take(&mut self, most: usize) -> Option<(Nest, Range<usize>)> {
         let most = Some(most.min(self.left.len())).filter(|&most| most > 0)?;
         let shape = &self.nest.shape[..self.kept];
-        let corner = unravel(shape, self.left.start);
+        let corner = index_of(shape, self.left.start);
         let (mut extents, mut count): (Dims<usize>, _) = (smallvec::smallvec![1; shape.len()], 1);
         for axis in (0..shape.len()).rev() {
             extents[axis] = (shape[axis] - corner[axis]).min(most / count);
@@ -128,21 +129,13 @@ struct Cover {
 
 impl Cover {
     fn new(shape: &[usize], range: Range<usize>) -> Cover {
-        let (mut corner, last) = (unravel(shape, range.start), unravel(shape, range.end - 1));
+        let (mut corner, last) = (index_of(shape, range.start), index_of(shape, range.end - 1));
         let split = (0..shape.len()).find(|&axis| corner[axis] != last[axis]).unwrap_or(shape.len() - 1);
         let extent = |axis: usize| if axis <= split { last[axis] - corner[axis] + 1 } else { shape[axis] };
         let extents = (0..shape.len()).map(extent).collect();
         corner[split + 1..].fill(0);
         Cover { corner, extents, skipped: range.start % shape[split + 1..].iter().product::<usize>() }
     }
-}
-
-fn unravel(shape: &[usize], mut position: usize) -> Dims<usize> {
-    let mut index: Dims<usize> = shape.into();
-    for extent in index.iter_mut().rev() {
-        (position, *extent) = (position / *extent, position % *extent);
-    }
-    index
 }
 
 /// Restricts the axes from `first` on to a box.

@@ -1,7 +1,8 @@
 //! What a kernel costs: as counted, and for one with loops, as measured.
 
-use std::hash::BuildHasher;
-use std::sync::atomic::AtomicBool;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -46,6 +47,16 @@ impl Cost {
         self.doubles + self.others
     }
 
+    /// Whether it is little more than its loads and stores.
+    pub(super) fn is_brief(&self) -> bool {
+        !self.has_loop && self.operations() <= 16
+    }
+
+    /// Whether the code for a few points at once would still fit the registers and the instruction cache.
+    pub(super) fn is_short(&self) -> bool {
+        !self.has_loop && self.operations() <= 600
+    }
+
     /// The seconds that each point adds on a device.
     pub fn seconds(&self, specs: &Specs) -> f64 {
         (self.others as f64 + self.doubles as f64 * specs.double_cost) / specs.speed
@@ -56,7 +67,8 @@ impl Cost {
 pub(super) struct Profile {
     device: u64,
     pub cost: Cost,
-    pub has_run: AtomicBool,
+    /// The [`outline`] of the last pass that went a piece at a time, or 0.
+    last: AtomicU64,
     /// The bounds on the points in a piece, which are powers of two.
     least: usize,
     most: usize,
@@ -80,16 +92,27 @@ impl Profile {
             let least = floor_power(device.specs.threads);
             let most = floor_power((LAUNCH_TIME.as_secs_f64() / cost.seconds(&device.specs)) as usize);
             let most = most.clamp(least, MOST_POINTS);
-            Ok(Profile {
-                device: device.id,
-                cost,
-                has_run: AtomicBool::new(false),
-                least,
-                most,
-                learnt: Mutex::default(),
-            })
+            Ok(Profile { device: device.id, cost, last: AtomicU64::new(0), least, most, learnt: Mutex::default() })
         };
         variant.made(|known: &Profile| known.device == device.id, make)
+    }
+
+    pub fn record_run(&self, pass: &Pass) {
+        self.last.store(outline(pass), Relaxed);
+    }
+
+    /// Whether a pass like this one has run, so that its code is there.
+    pub fn is_compiled(&self, pass: &Pass) -> bool {
+        self.last.load(Relaxed) == outline(pass)
+    }
+
+    /// Whether the threads of this pass should take batches. That pays only on a job that fills the device many
+    /// times, and is long or, unless it is `wary` of compiling, comes again.
+    pub fn batches(&self, specs: &Specs, pass: &Pass, wary: bool) -> bool {
+        let (cost, points) = (&self.cost, pass.nest.points());
+        let comes_again = || !wary && self.last.load(Relaxed) != 0;
+        let is_long = || points as f64 * cost.seconds(specs) > (specs.compiling)(4.0 * cost.operations() as f64);
+        points >= 8 * specs.threads && (cost.is_brief() || cost.is_short() && (comes_again() || is_long()))
     }
 
     /// The points in a pass's first piece. A loop may take any time, so it starts small unless the same pass ran before.
@@ -120,15 +143,28 @@ impl Profile {
     }
 
     /// Whether the kernel has run long enough to repay compiling the other schedule, or timing both again.
-    pub fn trial_is_due(&self) -> bool {
+    pub fn trial_is_due(&self, specs: &Specs) -> bool {
         let learnt = lock(&self.learnt);
-        learnt.spent > LAUNCH_TIME.max(50 * learnt.trial)
+        match learnt.trial {
+            Duration::ZERO => learnt.spent.as_secs_f64() > (specs.compiling)(self.cost.operations() as f64),
+            trial => learnt.spent > LAUNCH_TIME.max(50 * trial),
+        }
     }
 
     pub fn record_trial(&self, fixed: Duration, persistent: Duration) {
         let mut learnt = lock(&self.learnt);
         (learnt.persistent, learnt.spent, learnt.trial) = (persistent < fixed, Duration::ZERO, fixed + persistent);
     }
+}
+
+/// A hash of what in a pass's arrays chooses its code: which strides are zero, and from where they leave no gaps.
+fn outline(pass: &Pass) -> u64 {
+    let mut hasher = foldhash::fast::FixedState::default().build_hasher();
+    for operand in &pass.nest.operands {
+        operand.packed_from(&pass.nest.shape).hash(&mut hasher);
+        operand.strides.iter().for_each(|&stride| (stride == 0).hash(&mut hasher));
+    }
+    hasher.finish() | 1
 }
 
 fn fingerprint(pass: &Pass) -> u64 {

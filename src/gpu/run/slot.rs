@@ -8,7 +8,7 @@ use super::gpu::Shared;
 use super::memory::Memory;
 use super::modules::Loaded;
 use super::planner::Launch;
-use super::{Queue, lock};
+use super::{Grid, Queue, lock};
 use crate::data::nest::Nest;
 use crate::gpu::layout::INLINE_WORDS;
 use crate::monitor::Control;
@@ -104,12 +104,19 @@ impl Slot {
         Ok(self.memories.last().expect("it was just pushed"))
     }
 
-    /// Queues a kernel.
+    /// Queues a kernel. It is `awaited` if the next call is to wait.
     ///
     /// # Safety
     ///
     /// `launch` was planned for `nest`, whose elements are on this device and stay valid until the next wait.
-    pub unsafe fn launch(&mut self, variant: &Variant, params: &[u64], nest: &Nest, mut launch: Launch) -> Result<()> {
+    pub unsafe fn launch(
+        &mut self,
+        variant: &Variant,
+        params: &[u64],
+        nest: &Nest,
+        mut launch: Launch,
+        awaited: bool,
+    ) -> Result<()> {
         let stop = self.stop.as_ref().map(|&(_, address)| address);
         (launch.layout.stoppable, launch.stop) = (stop.is_some(), stop.unwrap_or(0));
         let loaded = self.device.load(variant, &launch.layout, launch.mode)?;
@@ -125,7 +132,9 @@ impl Slot {
             words = smallvec::smallvec![address.offset as u64];
             buffers.push(address.buffer);
         }
-        let grid = [launch.groups(&*loaded.module, &self.device.specs), launch.layout.group as usize];
+        let awaited = awaited && loaded.may_be_brief;
+        let grid =
+            Grid { groups: launch.groups(&*loaded.module, &self.device.specs), group: launch.layout.group, awaited };
         // SAFETY: the kernel was generated for this layout, so it touches only the nest's elements.
         unsafe { self.queue.launch(&*loaded.module, grid, &words, &buffers) }
     }

@@ -3,7 +3,6 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::flight::{Flight, Route, is_crowded};
 use super::pieces::{Piece, Pieces};
@@ -11,9 +10,9 @@ use super::profile::{Profile, floor_power};
 use super::tree::{Node, Tree};
 use super::{Gpu, lock, staging};
 use crate::data::nest::Operand;
-use crate::data::{Space, Strided};
+use crate::data::{Space, Strided, copy};
 use crate::run::Pass;
-use crate::{Error, Result};
+use crate::{Error, Result, crew};
 
 /// A job is cut finer than the driver likes, down to this many host bytes, to give each thread two pieces.
 const LEAST_STAGED_BYTES: usize = 1 << 20;
@@ -60,11 +59,20 @@ struct Trip {
 }
 
 impl Gpu {
-    /// Runs these points of an element-wise pass, or all of a reduction.
-    pub(crate) fn run_points(&self, pass: &Pass, points: Range<usize>) -> Result<(), Failure> {
+    /// Runs these points of an element-wise pass, or all of a reduction. If it is `wary`, it compiles a faster
+    /// form of the kernel only where this pass alone repays that.
+    pub(crate) fn run_points(&self, pass: &Pass, points: Range<usize>, wary: bool) -> Result<(), Failure> {
         let untouched = |error| Failure { error, undone: vec![points.clone()], done: 0 };
         pass.nest.operands.iter().try_for_each(|operand| self.check(operand)).map_err(untouched)?;
         let profile = Profile::of(self.shared, pass.variant).map_err(untouched)?;
+        let route = Route { gpu: self, pass, profile: &profile, batches: profile.batches(self.specs(), pass, wary) };
+        if points.len() == pass.nest.points() && self.is_one_launch(pass, &profile) {
+            // SAFETY: the operands were checked to be on this device.
+            unsafe { route.run_at_once() }.map_err(untouched)?;
+            pass.control.advance(points.len());
+            pass.control.ran_on(self.backend(), Some(self.name()), points.len());
+            return Ok(());
+        }
         let kept = pass.nest.shape.len() - pass.reduced_axes;
         let pieces = match pass.folds {
             [] => Pieces::of_points(&pass.nest, points),
@@ -74,15 +82,23 @@ impl Gpu {
         let staged = self.staged_points(pass, length);
         let state =
             State { pieces, limit: profile.first_limit(pass), done: 0, tree: None, error: None, lost: Vec::new() };
-        let route = Route { gpu: self, pass, profile: &profile };
         let stream = Stream { route, staged, kept, length, state: Mutex::new(state) };
         stream.run();
-        profile.has_run.store(true, Relaxed);
+        profile.record_run(pass);
         let mut state = lock(&stream.state);
         pass.control.ran_on(self.backend(), Some(self.name()), state.done);
         let Some(error) = state.error.take() else { return Ok(()) };
         let undone = state.lost.iter().chain([&state.pieces.left]).cloned().collect();
         Err(Failure { error, undone, done: state.done })
+    }
+
+    /// Whether a pass is so small and plain that cutting it up would be much of its time.
+    fn is_one_launch(&self, pass: &Pass, profile: &Profile) -> bool {
+        pass.folds.is_empty()
+            && !profile.cost.has_loop
+            && pass.nest.points() <= floor_power(self.specs().threads)
+            && pass.nest.operands.iter().all(|operand| operand.space != Space::Host)
+            && !is_crowded(&pass.nest)
     }
 
     /// How many points' host operands fit a slot, unless all of them do. A row has `length` points.
@@ -132,24 +148,15 @@ impl Stream<'_> {
         }
     }
 
-    fn spread<'s>(&'s self, threads: usize) {
-        let pool = self.route.pass.control.pool;
-        let threads = threads.min(self.route.pass.control.threads());
-        let work = move || {
+    fn spread(&self, threads: usize) {
+        let control = self.route.pass.control;
+        crew::share(control.pool, threads.clamp(1, control.threads()), &|_| {
             let mut flying = self.start(false);
             while let Some(trip) = flying {
                 flying = self.start(false);
                 self.land(trip);
             }
-        };
-        let all = |scope: &rayon::Scope<'s>| {
-            (1..threads).for_each(|_| scope.spawn(move |_| work()));
-            work();
-        };
-        match pool {
-            Some(pool) => pool.in_place_scope(all),
-            None => rayon::in_place_scope(all),
-        }
+        });
     }
 
     /// Queues the next piece, unless there is none or the pass has failed.
@@ -164,7 +171,7 @@ impl Stream<'_> {
             if state.error.is_some() { None } else { state.pieces.next(most) }?
         };
         let subtree = piece.run.filter(|run| run.leaves < self.length).map(|_| {
-            let room = |output: &Operand| vec![0; piece.span.len() * output.dtype.size()];
+            let room = |output: &Operand| vec![0; (piece.span.len() * output.dtype.size()).div_ceil(16)];
             let mut node: Node = self.route.pass.outputs().iter().map(room).collect();
             let results: Vec<Operand> = self.results(&piece, &mut node).collect();
             (node, results)
@@ -187,7 +194,7 @@ impl Stream<'_> {
     fn results(&self, piece: &Piece, node: &mut Node) -> impl Iterator<Item = Operand> {
         let mut shape = piece.nest.shape.clone();
         shape[self.kept..].fill(1);
-        let operand = move |(bytes, output): (&mut Vec<u8>, &Operand)| {
+        let operand = move |(bytes, output): (&mut Vec<u128>, &Operand)| {
             Operand::new(&Strided::host(bytes.as_mut_ptr(), output.dtype, &shape), shape.len())
         };
         node.iter_mut().zip(self.route.pass.outputs()).map(operand)
@@ -195,7 +202,7 @@ impl Stream<'_> {
 
     fn land(&self, Trip { flight, piece, subtree }: Trip) {
         let Route { pass, profile, .. } = self.route;
-        let landed = flight.land(&piece.nest.shape, pass.control).and_then(|time| {
+        let landed = flight.land(pass.control).and_then(|time| {
             let mut state = lock(&self.state);
             state.limit = profile.next_limit(pass, state.limit, piece.points(), time);
             state.done += piece.points();
@@ -218,8 +225,10 @@ impl Stream<'_> {
         let outputs = &piece.nest.operands[self.route.pass.inputs().len()..];
         for (root, output) in self.results(piece, &mut roots).zip(outputs) {
             match output.space {
-                // SAFETY: the node has an element for each of the piece's rows, and the pass's outputs are writable.
-                Space::Host => unsafe { staging::copy(&root, output, &shape) },
+                Space::Host => staging::all_of(&shape, |run| {
+                    // SAFETY: the node has an element for each of the piece's rows, and the pass's outputs are writable.
+                    unsafe { copy::scatter(output, run, copy::address(root.origin)) }
+                }),
                 _ => self.route.gpu.transfer(root, output.clone(), &shape)?,
             }
         }

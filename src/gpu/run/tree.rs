@@ -9,8 +9,8 @@ use crate::float_mode::StandardFloats;
 use crate::gpu::code::combiner;
 use crate::run::Pass;
 
-/// For each output, the bytes of one element for each row of a piece.
-pub(super) type Node = Vec<Vec<u8>>;
+/// For each output, one element for each row of a piece, in memory that is aligned for any type.
+pub(super) type Node = Vec<Vec<u128>>;
 
 pub(super) struct Tree {
     combiners: Vec<ir::Kernel>,
@@ -46,6 +46,7 @@ impl Tree {
     fn combine(&self, mut left: Node, right: &Node) -> Node {
         for ((combiner, left), right) in self.combiners.iter().zip(&mut left).zip(right) {
             let dtype = combiner.outputs()[0];
+            let (left, right): (&mut [u8], &[u8]) = (bytemuck::cast_slice_mut(left), bytemuck::cast_slice(right));
             for (left, right) in left.chunks_mut(dtype.size()).zip(right.chunks(dtype.size())) {
                 let mut parent = [[0; 2]];
                 combiner.eval(&[&*left, right].map(|bytes| lane_bits(dtype, bytes, false)), &[], &mut parent);

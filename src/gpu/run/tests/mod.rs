@@ -108,6 +108,8 @@ fn jobs_are_larger_than_the_device() {
         // Rows that are longer than a piece and do not adjoin, so that subtrees straddle them.
         let ragged = View::strided(&values, 0, &[3, 5, 4099], &[30_000, 5000, 1]).unwrap();
         assert_as_on_cpu(&on(gpu, "sum(x)"), &ragged.into());
+        let transposed = View::strided(&values, 0, &[1001, 67], &[1, 1001]).unwrap();
+        assert_as_on_cpu(&on(gpu, "sum(x)"), &transposed.into());
         // No input takes memory, but the result does.
         let grid = (Range::from(0..2), Range::from(0..300_000).along(1));
         assert_as_on_cpu(&on(gpu, "sum(a + b, axis=1)"), &grid.into());
@@ -153,21 +155,23 @@ fn failures_are_clear() {
     }
 }
 
+/// One GPU, and how often it was woken.
+struct Asleep(Gpu, AtomicUsize);
+impl Fleet for Asleep {
+    fn may_have_gpu(&self) -> bool {
+        true
+    }
+    fn awake(&self) -> Option<Gpu> {
+        None
+    }
+    fn wake(&self) -> Option<Gpu> {
+        self.1.fetch_add(1, Relaxed);
+        Some(self.0)
+    }
+}
+
 #[test]
 fn only_long_jobs_wake_a_gpu() {
-    struct Asleep(Gpu, AtomicUsize);
-    impl Fleet for Asleep {
-        fn may_have_gpu(&self) -> bool {
-            true
-        }
-        fn awake(&self) -> Option<Gpu> {
-            None
-        }
-        fn wake(&self) -> Option<Gpu> {
-            self.1.fetch_add(1, Relaxed);
-            Some(self.0)
-        }
-    }
     for (gpu, faults) in benches().map(|bench| bench.rig(None)) {
         let fleet = Asleep(gpu, AtomicUsize::new(0));
         let values = scattered(1 << 20);
@@ -184,5 +188,36 @@ fn only_long_jobs_wake_a_gpu() {
         assert_as_on_cpu(&halving, &Range::linspace(0.0, 1e6, 50_000).into());
         assert_eq!(fleet.1.load(Relaxed), 1);
         assert!(faults.launches.load(Relaxed) > 0);
+    }
+}
+
+#[test]
+fn no_job_waits_for_a_compiler_that_is_slower_than_the_cpu() {
+    for (gpu, faults) in benches().filter(|bench| bench.0 == "opencl").map(|bench| bench.rig(None)) {
+        // The CPU is expected to take 4 s, and the driver would compile for several times as long.
+        let (text, fleet) =
+            (format!("s = x\n{}s", "s = max(s*x, 0.5)\n".repeat(4000)), Asleep(gpu, AtomicUsize::new(0)));
+        let idle = Sent("0".parse().unwrap(), Plans::default(), |_: &Pass| Ok(()));
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+        let call = Call::new().arg(Range::linspace(0.0, 1.0, 1 << 25)).pool(&pool);
+        let mut untouched = vec![0_f32; 1 << 25];
+        sent(&text, |pass| auto::balance(pass, &idle, &fleet)).map_into(call, &mut untouched).unwrap();
+        assert_eq!((fleet.1.load(Relaxed), faults.builds.load(Relaxed)), (1, 0));
+    }
+}
+
+#[test]
+fn a_kernel_counts_as_compiled_only_for_its_layout() {
+    let values = scattered(64);
+    for (gpu, _) in benches().map(|bench| bench.rig(None)) {
+        let seen = std::sync::Mutex::new(Vec::new());
+        let program = sent("-x", |pass| {
+            seen.lock().unwrap().push(gpu.is_compiled(pass));
+            gpu.launch(pass)
+        });
+        for (shape, strides) in [([8, 8], [8, 1]), ([4, 8], [8, 1]), ([8, 8], [0, 1])] {
+            program.run(&View::strided(&values, 0, &shape, &strides).unwrap().into()).unwrap();
+        }
+        assert_eq!(*seen.lock().unwrap(), [false, true, false]);
     }
 }

@@ -8,7 +8,7 @@ use pointfuse_dyn::ir;
 
 use crate::gpu::code::tests::available;
 use crate::gpu::run::disk::Disk;
-use crate::gpu::run::{Address, Driver, Emit, Gpu, Module, Queue, Specs};
+use crate::gpu::run::{Address, Driver, Emit, Gpu, Grid, Module, Queue, Specs};
 use crate::{CATALOGS, Error, Result};
 
 /// What a rig claims to have. It refuses any block that is larger.
@@ -26,7 +26,7 @@ pub struct Faults {
 struct Rigged<T: ?Sized>(Box<T>, Arc<Faults>);
 
 /// Opens the first device of one back end anew, as often as it is asked.
-pub struct Bench(&'static str, &'static crate::gpu::run::Entry);
+pub struct Bench(pub &'static str, &'static crate::gpu::run::Entry);
 
 /// One for each back end that is there.
 pub fn benches() -> impl Iterator<Item = Bench> {
@@ -96,7 +96,7 @@ impl Queue for Rigged<dyn Queue> {
         zero(at: Address, bytes: usize);
     }
 
-    unsafe fn launch(&mut self, module: &dyn Module, grid: [usize; 2], words: &[u64], buffers: &[usize]) -> Result<()> {
+    unsafe fn launch(&mut self, module: &dyn Module, grid: Grid, words: &[u64], buffers: &[usize]) -> Result<()> {
         self.1.launches.fetch_add(1, Relaxed);
         // SAFETY: as the caller promises.
         unsafe { self.0.launch(module, grid, words, buffers) }
