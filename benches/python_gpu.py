@@ -1,43 +1,83 @@
-"""Times the Python module on arrays that are on an NVIDIA GPU already, beside CuPy's `ElementwiseKernel`."""
+"""Times the Python module on arrays that are on an NVIDIA GPU already, beside CuPy and PyTorch.
+
+Every time is a median that includes waiting for the device.
+"""
 
 import statistics
 from collections.abc import Callable
 from functools import partial
 from timeit import repeat
+from typing import Any
 
 import cupy
 import torch
 
 import pointfuse as pf
 
-WORKLOADS = {
-    "add": ("float32", "a + b", "a + b"),
-    "trig": ("float64", "sin(a)**2 + cos(b)**2*exp(-a*b)", "sin(a)*sin(a) + cos(b)*cos(b)*exp(-a*b)"),
-}
+SMALL, SIDE = 1000, 11_584
 
 
-def median(call: Callable[[], object]) -> float:
-    """The microseconds of a call that has ended when it returns."""
-    return 1e6 * statistics.median(repeat(call, number=1, repeat=101))
+def median(call: Callable[[], object], runs: int) -> float:
+    """The seconds of a call that has ended when it returns."""
+    return statistics.median(repeat(call, number=1, repeat=2 * runs)[runs:])
 
 
-def and_wait(call: Callable[[], object]) -> None:
-    call()
-    cupy.cuda.runtime.deviceSynchronize()
+def waited(call: Callable[[], object], runs: int) -> float:
+    """The same for one that only queues its work."""
+    wait = cupy.cuda.Stream.null.synchronize
+    return median(lambda: (call(), wait()), runs)
+
+
+def row(name: str, *cells: object) -> None:
+    print(f"{name:<44}" + "".join(f"{cell:>14{'.3g' * isinstance(cell, float)}}" for cell in cells), flush=True)
+
+
+def small_calls() -> None:
+    row("a + b on 1,000 f32, us", "pointfuse", "its library", "ratio")
+    ours, kernel = pf.compile("a + b"), cupy.ElementwiseKernel("T a, T b", "T out", "out = a + b")
+    arrays = list(cupy.random.random((3, SMALL), "f4"))
+    for name, (a, b, out) in [("CuPy", arrays), ("PyTorch", list(map(torch.from_dlpack, arrays)))]:
+        theirs = kernel if name == "CuPy" else torch.add
+        into = partial(kernel, a, b, out) if name == "CuPy" else partial(torch.add, a, b, out=out)
+        for title, mine, peer in [
+            (f"{name}, new result", partial(ours, a, b), partial(theirs, a, b)),
+            (f"{name}, with out", partial(ours, a, b, out=out), into),
+        ]:
+            times = median(mine, 5000), waited(peer, 5000)
+            row(title, 1e6 * times[0], 1e6 * times[1], times[1] / times[0])
+
+
+def compare(name: str, text: str, peer: Callable[..., Any], *arrays: Any) -> None:
+    """Times a formula beside the same in CuPy, PyTorch and torch.compile. Each makes its own result."""
+    ours, tensors = pf.compile(text), list(map(torch.from_dlpack, arrays))
+    assert cupy.allclose(ours(*arrays), peer(*arrays), rtol=1e-3), name
+    torch.compiler.reset()
+    calls = partial(peer, *arrays), partial(peer, *tensors), partial(torch.compile(peer, dynamic=False), *tensors)
+    mine, peers = median(partial(ours, *arrays), 15), [waited(call, 15) for call in calls]
+    row(name, *(1e3 * time for time in (mine, *peers)), min(peers) / mine)
+
+
+def layouts(dtype: str) -> None:
+    row(f"\n{SIDE:,} x {SIDE:,} {cupy.dtype(dtype)}, ms", "pointfuse", "CuPy", "PyTorch", "torch.compile", "ratio")
+    a, b = cupy.random.random((2, SIDE, SIDE), dtype)
+    odd, thin = a.ravel()[: (SIDE - 1) ** 2].reshape(SIDE - 1, -1), a.reshape(-1, 4)
+    for name, array in [("", a), (", odd sides", odd), (", transposed", a.T)]:
+        compare(f"sum{name}", "sum(a)", lambda a: a.sum(), array)
+    for name, array in [("", a), (", odd sides", odd), (", rows of 4", thin), (", rows of 64", a.reshape(-1, 64))]:
+        compare(f"sum down columns{name}", "sum(a, axis=0)", lambda a: a.sum(0), array)
+        compare(f"sum along rows{name}", "sum(a, axis=1)", lambda a: a.sum(1), array)
+    for name, operands in [
+        ("b transposed", (a, b.T)),
+        ("b transposed, odd sides", (odd, b[1:, 1:].T)),
+        ("b a row", (a, b[0])),
+        ("b a column", (a, b[:, :1])),
+        ("rows with gaps", (a[:, 64:], b[:, :-64])),
+    ]:
+        compare(f"a + b, {name}", "a + b", lambda a, b: a + b, *operands)
 
 
 if __name__ == "__main__":
-    print(f"microseconds a call on {torch.cuda.get_device_name()}")
-    for title, (dtype, formula, source) in WORKLOADS.items():
-        ours, theirs = pf.compile(formula), cupy.ElementwiseKernel("T a, T b", "T out", f"out = {source}")
-        for length in [1000, 1 << 27]:
-            a, b, out = cupy.random.random((3, length), dtype)
-            tensors = list(map(torch.from_dlpack, [a, b, out]))
-            calls = {
-                "CuPy arrays": partial(ours, a, b),
-                "with out": partial(ours, a, b, out=out),
-                "tensors": partial(ours, *tensors[:2]),
-                "tensors with out": partial(ours, *tensors[:2], out=tensors[2]),
-                "ElementwiseKernel": partial(and_wait, partial(theirs, a, b, out)),
-            }
-            print(f"{title:6}{length:10}", *(f" {name} {median(call):.0f}" for name, call in calls.items()))
+    print(torch.cuda.get_device_name())
+    small_calls()
+    layouts("f4")
+    layouts("f8")

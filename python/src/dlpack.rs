@@ -31,15 +31,29 @@ const CUDA: i32 = 2;
 const CUDA_HOST: i32 = 3;
 const CUDA_MANAGED: i32 = 13;
 
+fn tensor<'a>(capsule: &'a Bound<PyCapsule>) -> PyResult<&'a Tensor> {
+    // SAFETY: by the protocol, a capsule with this name holds a tensor for as long as it lives.
+    Ok(unsafe { capsule.pointer_checked(Some(c"dltensor"))?.cast::<Tensor>().as_ref() })
+}
+
+impl Tensor {
+    fn cuda_device(&self) -> Option<usize> {
+        matches!(self.device_type, CUDA | CUDA_MANAGED).then_some(self.device_id as usize)
+    }
+}
+
+/// The CUDA device that holds a capsule's elements, if one does.
+pub fn device(capsule: &Bound<PyCapsule>) -> PyResult<Option<usize>> {
+    tensor(capsule).map(Tensor::cuda_device)
+}
+
 /// The elements of a capsule. It is borrowed, not consumed, so its own destructor releases them.
 pub fn memory(capsule: &Bound<PyCapsule>, name: &str) -> PyResult<Memory> {
-    // SAFETY: by the protocol, a capsule with this name holds a tensor for as long as it lives.
-    let tensor = unsafe { capsule.pointer_checked(Some(c"dltensor"))?.cast::<Tensor>().as_ref() };
-    let device = match tensor.device_type {
-        CPU | CUDA_HOST => None,
-        CUDA | CUDA_MANAGED => Some(tensor.device_id as usize),
-        _ => return Err(PyTypeError::new_err(format!("`{name}` is on a device that is neither the CPU nor CUDA's"))),
-    };
+    let tensor = tensor(capsule)?;
+    let device = tensor.cuda_device();
+    if device.is_none() && !matches!(tensor.device_type, CPU | CUDA_HOST) {
+        return Err(PyTypeError::new_err(format!("`{name}` is on a device that is neither the CPU nor CUDA's")));
+    }
     let (kind, family) = match tensor.code {
         0 => (b'i', "int"),
         1 => (b'u', "uint"),
@@ -62,6 +76,18 @@ pub fn memory(capsule: &Bound<PyCapsule>, name: &str) -> PyResult<Memory> {
     Ok(Memory { first, dtype, swapped: false, writable: true, shape, strides, device })
 }
 
+/// The CUDA device with this number. Most programs use one, so the first is remembered.
+#[cfg(feature = "cuda_backend")]
+fn open(device: usize) -> Result<pointfuse::Cuda> {
+    static FIRST: std::sync::OnceLock<(usize, pointfuse::Cuda)> = std::sync::OnceLock::new();
+    if let Some(&(_, cuda)) = FIRST.get().filter(|&&(first, _)| first == device) {
+        return Ok(cuda);
+    }
+    let cuda = pointfuse::Cuda::select(&device.to_string())?;
+    FIRST.get_or_init(|| (device, cuda));
+    Ok(cuda)
+}
+
 /// Defines the function that views a CUDA device's memory as a `$view`.
 macro_rules! on_device {
     ($name:ident -> $view:ident) => {
@@ -72,7 +98,7 @@ macro_rules! on_device {
         pub unsafe fn $name<'a>(device: usize, memory: &Memory) -> Result<$view<'a>> {
             cfg_select! {
                 feature = "cuda_backend" => {
-                    let cuda = pointfuse::Cuda::select(&device.to_string())?;
+                    let cuda = open(device)?;
                     // SAFETY: CuPy and PyTorch allocate in the primary context, and the caller keeps the memory.
                     Ok(unsafe { cuda.$name(memory.first.addr() as u64, memory.dtype, &memory.shape, &memory.strides) }?)
                 }

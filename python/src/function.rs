@@ -288,7 +288,10 @@ impl Compiled {
         self.function.has_reductions()
     }
 
-    /// The list of results for plain numbers, NumPy arrays and DLPack capsules.
+    /// The list of results for plain numbers, NumPy arrays and DLPack capsules; if `lent`, for CuPy's arrays and
+    /// PyTorch's too.
+    #[pyo3(signature = (values, out, seed, shape, shard, *, lent=false))]
+    #[allow(clippy::too_many_arguments)]
     fn _run<'py>(
         &self,
         py: Python<'py>,
@@ -297,9 +300,13 @@ impl Compiled {
         seed: Option<u64>,
         shape: Vec<usize>,
         shard: Option<(Vec<usize>, Vec<usize>)>,
+        lent: bool,
     ) -> Result<Vec<Bound<'py, PyAny>>> {
         let out = out.map(|arrays| self.results.unpack(PyTuple::new(py, arrays)?.as_any())).transpose()?;
         let mut request = Request { out, seed, shard, ..self.request(values, shape)? };
+        if lent {
+            return Ok(crate::lent::run(self, py, &mut request)?.into_vec());
+        }
         Ok(self.run(py, &mut request)?.ok_or_else(not_native)?.into_vec())
     }
 

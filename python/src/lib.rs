@@ -8,6 +8,7 @@ mod error;
 mod evaluate;
 mod flat;
 mod function;
+mod lent;
 mod memory;
 mod point;
 mod results;

@@ -15,7 +15,7 @@ use crate::error::{Result, warn};
 use crate::function::Compiled;
 use crate::memory::{self, Dims, Memory};
 use crate::results::{Objects, Types, returned};
-use crate::{flat, threads};
+use crate::{flat, lent, threads};
 
 /// The operations, over all points, from which a run is worth giving up the GIL for.
 pub const WORTH_DETACHING: usize = 1 << 15;
@@ -95,6 +95,9 @@ impl Compiled {
         let py = this.py();
         if let Some(arrays) = this.get().run(py, &mut request)? {
             return Ok(this.get().results.pack(py, arrays)?);
+        }
+        if lent::is_direct(&request)? {
+            return Ok(this.get().results.pack(py, lent::run(this.get(), py, &mut request)?)?);
         }
         let Request { values, out, seed, shape, .. } = request;
         let out = out.map(|arrays| PyList::new(py, arrays)).transpose()?;

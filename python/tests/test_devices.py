@@ -99,6 +99,40 @@ def test_complex_empty_and_mixed_arguments(library):
     assert library.get(pf.evaluate("z + 1", z=z[:0])).shape == (0,)
 
 
+def test_arguments_that_need_converting_mix_with_lent_ones(library):
+    x, out = library.put(np.array([1.0, 2])), np.zeros(2)
+    assert library.get(pf.evaluate("x*k + w", x=x, k=np.float32(2), w=[10, 20])).tolist() == [12, 24]
+    assert pf.evaluate("x + w", x=x, w=[1, 1], out=out) is out
+    assert out.tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("library", ["cupy"], indirect=True)
+def test_an_array_of_an_unknown_library_can_be_read(library):
+    class Foreign:
+        def __init__(self, array):
+            self.__dlpack__ = array.__dlpack__
+
+        def __dlpack_device__(self):
+            return (2, 0)
+
+    x, out = Foreign(library.put(np.array([1.0, 2]))), library.put(np.zeros(2))
+    assert library.get(pf.evaluate("x + 1", x=x, out=out)).tolist() == [2, 3]
+    with pytest.raises(TypeError, match="give `out`"):
+        pf.evaluate("x + 1", x=x)
+    with pytest.raises(TypeError, match="must be a CuPy array"):
+        pf.evaluate("1.0", out=x)
+
+
+def test_rows_with_gaps_and_large_transposes(library, rng):
+    a, b = rng.random((2, 1500, 1600), np.float32)
+    for text, cut in [("a + b", lambda x: x[:, 4:1504]), ("sum(a*b, axis=1)", lambda x: x[:, 8:1508])]:
+        for turn in [lambda x: x, lambda x: x.T]:
+            expected = pf.evaluate(text, a=cut(a), b=turn(cut(b)))
+            assert_array_equal(
+                library.get(pf.evaluate(text, a=cut(library.put(a)), b=turn(cut(library.put(b))))), expected
+            )
+
+
 def test_a_lent_out_may_overlap_an_input(library):
     v = library.put(np.array([1.0, 2, 3, 4]))
     out = v[1:]
@@ -126,10 +160,14 @@ def test_autograd_is_not_bypassed_in_silence():
 
 @pytest.mark.parametrize("library", ["torch", "cupy"], indirect=True)
 @pytest.mark.parametrize("stream", ["default", "new"])
-def test_a_call_takes_its_turn_on_the_callers_stream(library, stream):
+@pytest.mark.parametrize("length", [1000, 1 << 20])
+def test_a_call_takes_its_turn_on_the_callers_stream(library, stream, length):
     f = pf.compile("2*x")
     with library.new_stream() if stream == "new" else contextlib.nullcontext():
-        x, out = library.put(np.zeros(1 << 20)), library.put(np.zeros(1 << 20))
+        x, out = library.put(np.zeros(length)), library.put(np.zeros(length))
+        # A small launch that is repeated takes a way of its own.
+        for _ in range(50):
+            f(x), f(0, out=out)
         for step in [1, 2, 3]:
             library.stall()
             x += 1

@@ -1,0 +1,180 @@
+//! Calls with CuPy arrays and PyTorch tensors, which are read and written where they are.
+
+use numpy::PyUntypedArray;
+use pyo3::exceptions::PyTypeError;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{IntoPyDict, PyDict, PyFloat, PyInt, PyType};
+use smallvec::SmallVec;
+
+use crate::dlpack;
+use crate::error::Result;
+use crate::function::Compiled;
+use crate::results::Objects;
+use crate::run::{Request, not_native};
+
+/// An owner that lends an array for this stream makes it wait for the caller's current one. Our own work waits
+/// for it in turn, and has ended when a call returns.
+const LEGACY_DEFAULT_STREAM: usize = 1;
+
+/// A library that has been imported, and whose arrays can be results.
+struct Library {
+    name: Name,
+    module: Py<PyAny>,
+    class: Py<PyType>,
+    /// For CuPy, the keywords of `__dlpack__`. For PyTorch, those of `new_empty` for each of NumPy's types.
+    keywords: Py<PyDict>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Name {
+    CuPy,
+    Torch,
+}
+
+/// An array of a [`Library`], and the CUDA device that holds it unless the host does.
+struct Lent<'py> {
+    array: Bound<'py, PyAny>,
+    library: &'static Library,
+    device: Option<usize>,
+}
+
+impl Library {
+    /// The one whose array this is. It imports nothing: an array cannot be from a library that is not loaded.
+    fn of(value: &Bound<PyAny>) -> PyResult<Option<&'static Library>> {
+        static LOADED: [PyOnceLock<Library>; 2] = [const { PyOnceLock::new() }; 2];
+        let (py, kind) = (value.py(), value.get_type());
+        let owns = |library: &&Library| kind.is_subclass(library.class.bind(py)).unwrap_or(false);
+        let exact = LOADED.iter().filter_map(|loaded| loaded.get(py)).find(|library| kind.is(&library.class));
+        if exact.is_some() || is_plain(value) {
+            return Ok(exact);
+        }
+        let modules = py.import(intern!(py, "sys"))?.getattr(intern!(py, "modules"))?;
+        for (loaded, (name, module, class)) in
+            LOADED.iter().zip([(Name::CuPy, "cupy", "ndarray"), (Name::Torch, "torch", "Tensor")])
+        {
+            if loaded.get(py).is_none()
+                && let Ok(module) = modules.get_item(module)
+                && let Ok(class) = module.getattr(class)
+            {
+                let keywords = (name == Name::CuPy).then_some(("stream", LEGACY_DEFAULT_STREAM)).into_py_dict(py)?;
+                let (module, class) = (module.unbind(), class.cast_into::<PyType>()?.unbind());
+                let _ = loaded.set(py, Library { name, module, class, keywords: keywords.unbind() });
+            }
+        }
+        Ok(LOADED.iter().filter_map(|loaded| loaded.get(py)).find(owns))
+    }
+
+    /// Puts a capsule of the array in its place. PyTorch's autograd is told of an output.
+    fn borrow<'py>(&'static self, value: &mut Bound<'py, PyAny>, is_output: bool) -> PyResult<Lent<'py>> {
+        let (py, module) = (value.py(), self.module.bind(value.py()));
+        let capsule = if self.name == Name::CuPy {
+            value.call_method(intern!(py, "__dlpack__"), (), Some(self.keywords.bind(py)))?
+        } else {
+            if value.getattr(intern!(py, "requires_grad"))?.is_truthy()? {
+                let message = "a tensor that requires a gradient would lose it: pass its `.detach()`";
+                return Err(PyTypeError::new_err(message));
+            }
+            // DLPack cannot express a conjugation or a negation that the memory still awaits.
+            let is = |state| value.call_method0(state)?.is_truthy();
+            let resolved = match is(intern!(py, "is_conj"))? || is(intern!(py, "is_neg"))? {
+                true if is_output => return Err(PyTypeError::new_err("`out` has a pending conjugation or negation")),
+                true => value.call_method0("resolve_conj")?.call_method0("resolve_neg")?,
+                false => value.clone(),
+            };
+            if is_output {
+                static COUNT_WRITE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+                COUNT_WRITE.import(py, "torch.autograd.graph", "increment_version")?.call1((&*value,))?;
+            }
+            // Unlike `__dlpack__`, this orders no streams, which costs less once a call than once a tensor.
+            module.call_method1(intern!(py, "to_dlpack"), (resolved,))?
+        };
+        let device = dlpack::device(capsule.cast()?)?;
+        Ok(Lent { array: std::mem::replace(value, capsule), library: self, device })
+    }
+}
+
+impl<'py> Lent<'py> {
+    /// A new array from the same library and on the same device, so that it comes from that library's pool.
+    fn allocate(&self, dtype: Bound<'py, PyAny>, shape: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, Library { name, module, class, keywords }) = (self.array.py(), self.library);
+        if *name == Name::Torch {
+            let keywords = match keywords.bind(py).get_item(&dtype)? {
+                Some(known) => known.cast_into()?,
+                None => {
+                    let own = module.bind(py).getattr(dtype.getattr("name")?.str()?)?;
+                    let made = [("dtype", own)].into_py_dict(py)?;
+                    keywords.bind(py).set_item(&dtype, &made).map(|()| made)?
+                }
+            };
+            return self.array.call_method(intern!(py, "new_empty"), (shape,), Some(&keywords));
+        }
+        static CURRENT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        if Some(CURRENT.import(py, "cupy.cuda.runtime", "getDevice")?.call0()?.extract()?) == self.device {
+            return class.bind(py).call1((shape, dtype));
+        }
+        let device = self.array.getattr("device")?;
+        device.call_method0("__enter__")?;
+        let made = class.bind(py).call1((shape, dtype));
+        device.call_method1("__exit__", (py.None(), py.None(), py.None())).and(made)
+    }
+}
+
+/// Waits for PyTorch's current stream on a device, unless our work would.
+fn wait_for_torch(py: Python, device: usize) -> PyResult<()> {
+    static RAW_STREAM: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    // The public call makes an object, which takes twenty times as long.
+    let stream: usize = RAW_STREAM.import(py, "torch._C", "_cuda_getCurrentRawStream")?.call1((device,))?.extract()?;
+    if stream > LEGACY_DEFAULT_STREAM {
+        py.import("torch.cuda")?.call_method1("current_stream", (device,))?.call_method0("synchronize")?;
+    }
+    Ok(())
+}
+
+/// Whether it is one of the commonest values that need no unwrapping.
+fn is_plain(value: &Bound<PyAny>) -> bool {
+    value.is_exact_instance_of::<PyFloat>()
+        || value.is_exact_instance_of::<PyInt>()
+        || value.is_exact_instance_of::<PyUntypedArray>()
+}
+
+/// Whether a call has only such arrays and plain values, so that [`run`] can take it as it is.
+pub fn is_direct(request: &Request) -> PyResult<bool> {
+    for value in request.values.iter().chain(request.out.iter().flatten()) {
+        if !is_plain(value) && Library::of(value)?.is_none() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// The arrays of results. Any argument that is not such an array is one that [`Compiled::run`] takes.
+pub fn run<'py>(function: &Compiled, py: Python<'py>, request: &mut Request<'py>) -> Result<Objects<'py>> {
+    let mut lent: SmallVec<[Lent; 8]> = SmallVec::new();
+    let borrow = |values: &mut [Bound<'py, PyAny>], is_output, lent: &mut SmallVec<_>| {
+        for value in values {
+            lent.extend(Library::of(value)?.map(|library| library.borrow(value, is_output)).transpose()?);
+        }
+        PyResult::Ok(())
+    };
+    borrow(&mut request.values, false, &mut lent)?;
+    let results = match request.out.take() {
+        Some(out) => out,
+        None => {
+            let message =
+                "no result can be made for such an array: give `out`, or use CuPy's or PyTorch's `from_dlpack`";
+            let model = lent.iter().find(|lent| lent.device.is_some()).or(lent.first());
+            let model = model.ok_or_else(|| PyTypeError::new_err(message))?;
+            let allocate = |outline: Bound<'py, PyAny>| model.allocate(outline.get_item(0)?, outline.get_item(1)?);
+            function.describe(py, request)?.iter().map(allocate).collect::<PyResult<_>>()?
+        }
+    };
+    borrow(request.out.insert(results.clone()), true, &mut lent)?;
+    let tensors = lent.iter().filter(|lent| lent.library.name == Name::Torch);
+    let mut devices: SmallVec<[usize; 8]> = tensors.filter_map(|tensor| tensor.device).collect();
+    devices.dedup();
+    devices.into_iter().try_for_each(|device| wait_for_torch(py, device))?;
+    function.run(py, request)?.ok_or_else(not_native)?;
+    Ok(results)
+}
