@@ -126,9 +126,10 @@ def timed(call: Callable[[], object], wait: Callable[[], object]) -> list[float]
 
     wait()
     first = once()
-    for least_runs, least_time in ((3, 0.15), (11, 0.1)):
+    for least_runs, least_time in ((3, 0.4), (11, 0.1)):
         times: list[float] = []
-        while len(times) < least_runs or sum(times) < least_time:
+        end = time.perf_counter() + least_time
+        while len(times) < least_runs or time.perf_counter() < end:
             times.append(once())
     return [first, statistics.median(times)]
 

@@ -19,7 +19,7 @@ fn seconds(work: impl FnOnce() -> pointfuse::Result<()>) -> Outcome<f64> {
 /// The median time of `work`, after it has run for a while.
 fn median(mut work: impl FnMut() -> pointfuse::Result<()>) -> Outcome<f64> {
     let mut times = Vec::new();
-    for (least_runs, least_time) in [(3, 150), (11, 100)] {
+    for (least_runs, least_time) in [(3, 400), (11, 100)] {
         let end = Instant::now() + Duration::from_millis(least_time);
         times.clear();
         while times.len() < least_runs || Instant::now() < end {

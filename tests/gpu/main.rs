@@ -4,6 +4,7 @@
 
 mod choice;
 mod large;
+mod manual;
 mod require;
 mod resident;
 
@@ -41,6 +42,7 @@ on_each_backend! {
     large::indices_pass_32_bits,
     large::a_thousand_inputs,
     large::long_jobs_are_cancelled,
+    manual::resident_arrays,
     resident::arrays_go_there_and_back,
     resident::results_stay_between_calls,
     resident::small_launches_are_repeated,
