@@ -1,5 +1,6 @@
 //! A kernel that is ready to run on contiguous arrays, by whichever means.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use pointfuse_dyn::plan::Fold;
@@ -64,8 +65,7 @@ pub(crate) struct Batch<'a> {
     pub points: usize,
     /// As many bytes as the body asks for, aligned to 64.
     pub scratch: *mut u8,
-    /// Lets stores bypass the cache. Every output must then be aligned to 64 bytes.
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    /// Lets stores bypass the cache. Every output must then be aligned to 64 bytes, and a `Fence` must follow.
     pub streaming: bool,
     /// How many bytes ahead of its loads the body may prefetch.
     #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
@@ -82,7 +82,7 @@ impl<'a> Batch<'a> {
     }
 }
 
-pub(crate) trait Body: Send + Sync {
+pub(crate) trait Body: Send + Sync + 'static {
     /// The points that it computes at once.
     fn step(&self) -> usize;
 
@@ -99,4 +99,14 @@ pub(crate) trait Body: Send + Sync {
     /// The batch must be as its fields describe, with an array for each of the kernel's inputs and
     /// outputs that holds that many points, and a value for each parameter. Arrays need no alignment.
     unsafe fn run(&self, batch: &Batch);
+
+    /// A call that runs one step, with as little as possible left to do each time.
+    ///
+    /// # Safety
+    ///
+    /// The memory must be fit to [`run`](Self::run) on, now and whenever the call is made.
+    unsafe fn bind(self: Arc<Self>, arrays: Vec<*mut u8>, params: *const [u64], scratch: *mut u8) -> Box<dyn Fn()> {
+        // SAFETY: as the caller promises.
+        Box::new(move || unsafe { self.run(&Batch::plain(&arrays, &*params, self.step(), scratch)) })
+    }
 }

@@ -1,12 +1,10 @@
 //! A function called at one point at a time.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
 
-use pointfuse_dyn::plan::{ArgType, Signature, Source};
+use pointfuse_dyn::plan::{ArgType, Signature, Sink, Source};
 
 use super::CpuOptions;
-use super::body::{Batch, Body};
 use crate::cpu::scratch::Scratch;
 use crate::cpu::{CpuProgram, Elements, Tier};
 use crate::data::lane_bits;
@@ -17,22 +15,19 @@ use crate::{DType, Element, Error, Function, Result};
 ///
 /// `Args` is a tuple of [`Element`]s, or for [`call_slice`](Point::call_slice) a slice of one.
 pub struct Point<Args: ?Sized, O> {
-    body: Arc<dyn Body>,
-    /// The first of each input's two parameters. Inputs that the kernel does not read share a spare pair.
-    slots: Box<[usize]>,
-    params: Box<[u64]>,
-    /// An array for each input, which is not used, and for each output.
-    arrays: Box<[*mut u8]>,
+    run: Box<dyn Fn()>,
+    /// Each input's two parameters. Inputs that the kernel does not read share a spare pair.
+    slots: Box<[*mut [u64; 2]]>,
     outputs: usize,
     /// The first output's array, and the bytes from each to the next.
     first: *mut u8,
     column: usize,
-    step: usize,
-    memory: Scratch,
+    /// The body's scratch memory, the outputs, and the parameters.
+    _memory: Scratch,
     types: PhantomData<fn(&Args) -> O>,
 }
 
-// SAFETY: its pointers address memory that it owns.
+// SAFETY: its pointers address memory that it owns, and its call holds only those and a body, which is `Send`.
 unsafe impl<Args: ?Sized, O> Send for Point<Args, O> {}
 
 impl CpuProgram<Function> {
@@ -78,47 +73,41 @@ impl CpuProgram<Function> {
         let body = tier.compile(&stage.kernel, &CpuOptions::OnePoint);
         body.prepare_rare_cases();
 
-        let mut slots = vec![2 * stage.reads.len(); inputs];
-        for (slot, &source) in stage.reads.iter().enumerate() {
-            let Source::Input(input) = source else { unreachable!("the arguments are all arrays") };
-            slots[input] = 2 * slot;
-        }
         let (scratch, column) =
             (body.scratch().next_multiple_of(64), (body.step() * size_of::<O>()).next_multiple_of(64));
-        let memory = Scratch::fresh(scratch + outputs * column);
-        let pointfuse_dyn::plan::Sink::Store(order) = &stage.sink else { unreachable!("there is no reduction") };
-        let columns = order.iter().map(|output| memory.start().wrapping_add(scratch + output * column));
-        let arrays: Box<[_]> = stage.reads.iter().map(|_| std::ptr::null_mut()).chain(columns).collect();
-        let params = vec![0; 2 * stage.reads.len() + 2].into();
+        let memory = Scratch::fresh(scratch + outputs * column + 16 * (stage.reads.len() + 1));
         let first = memory.start().wrapping_add(scratch);
-        Ok(Point {
-            step: body.step(),
-            body,
-            slots: slots.into(),
-            params,
-            arrays,
-            outputs,
-            first,
-            column,
-            memory,
-            types: PhantomData,
-        })
+        let pairs = first.wrapping_add(outputs * column).cast::<[u64; 2]>();
+        let mut slots: Box<[_]> = vec![pairs.wrapping_add(stage.reads.len()); inputs].into();
+        for (slot, &source) in stage.reads.iter().enumerate() {
+            let Source::Input(input) = source else { unreachable!("the arguments are all arrays") };
+            slots[input] = pairs.wrapping_add(slot);
+        }
+        let Sink::Store(order) = &stage.sink else { unreachable!("there is no reduction") };
+        let columns = order.iter().map(|output| first.wrapping_add(output * column));
+        let arrays = stage.reads.iter().map(|_| std::ptr::null_mut()).chain(columns).collect();
+        // SAFETY: the body reads its inputs from the parameters, each output has room for a step, and the
+        // memory lives as long as the call.
+        let run = unsafe {
+            pairs.write_bytes(0, stage.reads.len());
+            body.bind(arrays, std::ptr::slice_from_raw_parts(pairs.cast(), 2 * stage.reads.len()), memory.start())
+        };
+        Ok(Point { run, slots, outputs, first, column, _memory: memory, types: PhantomData })
     }
 }
 
 impl<Args: ?Sized, O: Element> Point<Args, O> {
     #[inline(always)]
     fn set(&mut self, input: usize, dtype: DType, bytes: &[u8]) {
-        let parts = 1 + usize::from(dtype.is_complex());
-        self.params[self.slots[input]..][..parts].copy_from_slice(&lane_bits(dtype, bytes, false)[..parts]);
+        let (bits, parts) = (lane_bits(dtype, bytes, false), 1 + usize::from(dtype.is_complex()));
+        // SAFETY: the slot is a pair in the point's own memory.
+        unsafe { self.slots[input].cast::<u64>().copy_from_nonoverlapping(bits.as_ptr(), parts) };
     }
 
     #[inline(always)]
     fn run(&mut self) {
         let _floats = StandardFloats::enter_briefly();
-        let (arrays, params, scratch) = (&*self.arrays, &*self.params, self.memory.start());
-        // SAFETY: the body reads its inputs from the parameters, and each output has room for a step.
-        unsafe { self.body.run(&Batch::plain(arrays, params, self.step, scratch)) }
+        (self.run)();
     }
 
     /// # Safety

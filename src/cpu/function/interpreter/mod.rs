@@ -1,5 +1,6 @@
 //! The block interpreter: each primitive is a vectorised Rust loop over a block that stays in the cache.
 
+mod loops;
 mod run;
 mod tape;
 

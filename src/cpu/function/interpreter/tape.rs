@@ -25,6 +25,8 @@ pub(super) enum Place {
 pub(super) enum Action {
     /// A computing primitive, with the types of its result and of its first operand.
     Compute(Op, Ty, Ty),
+    /// Horner's rule: the first operand times the second, plus each of this run of `Tape::addends` in turn.
+    Polynomial(Ty, u32, u32),
     Copy(Ty),
     /// From this array, and whether it takes the imaginary part.
     Load(u32, DType, bool),
@@ -63,6 +65,11 @@ pub struct Tape {
     pub(super) steps: Vec<Step>,
     pub(super) uniforms: Vec<(Fill, Ty)>,
     pub(super) sites: Vec<Site>,
+    /// Uniform places.
+    pub(super) addends: Vec<u32>,
+    /// The number of inputs, and the size of each output's elements.
+    pub(super) inputs: usize,
+    pub(super) outputs: Vec<u8>,
     pub(super) blocks: usize,
     /// The points in a block.
     pub(super) block: usize,
@@ -84,6 +91,8 @@ struct Writer<'a> {
     places: Vec<Place>,
     /// How many uses of each value are still to come.
     uses: Vec<u32>,
+    /// How many live values each block holds.
+    holders: Vec<u32>,
     free: Vec<u32>,
     loops: Vec<Open>,
 }
@@ -99,9 +108,18 @@ impl Tape {
                 }
             }
         }
-        let tape = Tape { steps: Vec::with_capacity(uses.len()), ..Tape::default() };
-        let mut writer =
-            Writer { kernel, tape, places: vec![Place::None; uses.len()], uses, free: Vec::new(), loops: Vec::new() };
+        let (inputs, outputs) =
+            (kernel.inputs().len(), kernel.outputs().iter().map(|dtype| dtype.size() as u8).collect());
+        let tape = Tape { steps: Vec::with_capacity(uses.len()), inputs, outputs, ..Tape::default() };
+        let mut writer = Writer {
+            kernel,
+            tape,
+            places: vec![Place::None; uses.len()],
+            uses,
+            holders: Vec::new(),
+            free: Vec::new(),
+            loops: Vec::new(),
+        };
         for (value, _) in kernel.values() {
             writer.places[value.index()] = writer.instruction(value, options);
         }
@@ -142,9 +160,13 @@ impl Writer<'_> {
             Op::Store(output) | Op::StorePair(output) => {
                 let array = self.kernel.inputs().len() as u32 + output;
                 let dtype = self.kernel.outputs()[output as usize];
-                let is_fresh = a.index() + 1 == value.index() && self.uses[a.index()] == 1 && is_lane(dtype);
+                let is_fresh = a.index() + 1 == value.index() && self.is_last_use(a) && is_lane(dtype);
+                // A look-up needs an aligned place for its result.
+                let is_fresh = is_fresh && !matches!(self.kernel[a].op, Op::Lookup(_) | Op::Bitcast);
                 match self.tape.steps.last_mut() {
-                    Some(Step { action: Action::Compute(..), dst, .. }) if is_fresh && *dst == src[0] => {
+                    Some(Step { action: Action::Compute(..) | Action::Polynomial(..), dst, .. })
+                        if is_fresh && *dst == src[0] =>
+                    {
                         *dst = Place::Array(array, dtype.size() as u8);
                         Place::None
                     }
@@ -152,6 +174,9 @@ impl Writer<'_> {
                 }
             }
             Op::Pack | Op::Next => return Place::None,
+            // A variable's block changes under its readers.
+            Op::Bitcast if self.kernel[a].op != Op::State => self.shared(src[0]),
+            Op::Fma if let Some(dst) = self.continued([a, b], src, inst.ty) => dst,
             Op::Bitcast | Op::State | Op::Final => {
                 let dst = self.copied(a, inst.op == Op::State);
                 if let (Op::State, Some(inner)) = (inst.op, self.loops.last_mut()) {
@@ -233,12 +258,47 @@ impl Writer<'_> {
         let from = self.places[value.index()];
         let repeating = &self.loops[..self.loops.len() - usize::from(for_state)];
         let is_local = repeating.last().is_none_or(|inner| inner.header < value);
-        if matches!(from, Place::Block(_)) && is_local && self.uses[value.index()] == 1 {
+        if is_local && self.is_last_use(value) {
             return from;
         }
         let dst = self.fresh(Action::Copy(self.kernel[value].ty), [from, Place::None, Place::None]);
         self.used(value);
         dst
+    }
+
+    /// Joins a multiply-add to the step before it, if both are rounds of Horner's rule for one polynomial.
+    fn continued(&mut self, factors: [Value; 2], [a, b, addend]: [Place; 3], ty: Ty) -> Option<Place> {
+        let Step { action, dst, src } = *self.tape.steps.last()?;
+        let (sum, x) = if dst == a { (factors[0], b) } else { (factors[1], a) };
+        let (Place::Uniform(addend), true) = (addend, self.places[sum.index()] == dst && self.is_last_use(sum)) else {
+            return None;
+        };
+        let (start, src) = match (action, src) {
+            (Action::Polynomial(_, start, _), [_, same, _]) if same == x => (start, src),
+            (Action::Compute(Op::Fma, ..), [p, q, Place::Uniform(first)]) if p == x || q == x => {
+                self.tape.addends.push(first);
+                (self.tape.addends.len() as u32 - 1, [if p == x { q } else { p }, x, Place::None])
+            }
+            _ => return None,
+        };
+        self.tape.addends.push(addend);
+        *self.tape.steps.last_mut()? =
+            Step { action: Action::Polynomial(ty, start, self.tape.addends.len() as u32), dst, src };
+        Some(self.shared(dst))
+    }
+
+    /// Whether the value is in a block that nothing needs after this use.
+    fn is_last_use(&self, value: Value) -> bool {
+        let is_alone = matches!(self.places[value.index()], Place::Block(block) if self.holders[block as usize] == 1);
+        is_alone && self.uses[value.index()] == 1
+    }
+
+    /// Lets one more value be in this place.
+    fn shared(&mut self, place: Place) -> Place {
+        if let Place::Block(block) = place {
+            self.holders[block as usize] += 1;
+        }
+        place
     }
 
     fn used(&mut self, value: Value) {
@@ -254,7 +314,10 @@ impl Writer<'_> {
 
     fn release(&mut self, place: Place) {
         if let Place::Block(block) = place {
-            self.free.push(block);
+            self.holders[block as usize] -= 1;
+            if self.holders[block as usize] == 0 {
+                self.free.push(block);
+            }
         }
     }
 
@@ -266,10 +329,12 @@ impl Writer<'_> {
     /// Adds a step whose result goes to a free block.
     fn fresh(&mut self, action: Action, src: [Place; 3]) -> Place {
         let block = self.free.pop().unwrap_or_else(|| {
+            self.holders.push(0);
             self.tape.blocks += 1;
             self.tape.blocks as u32 - 1
         });
-        self.push(action, Place::Block(block), src)
+        let dst = self.shared(Place::Block(block));
+        self.push(action, dst, src)
     }
 
     fn push(&mut self, action: Action, dst: Place, src: [Place; 3]) -> Place {

@@ -33,7 +33,7 @@ pub(super) const fn frame_bias(width: Width) -> i32 {
 
 /// The one argument of compiled code.
 #[repr(C)]
-pub(super) struct Context<'a> {
+pub(super) struct Context {
     pub arrays: *const *mut u8,
     pub params: *const u64,
     pub pool: *const u8,
@@ -42,8 +42,8 @@ pub(super) struct Context<'a> {
     /// Not zero if whole vectors are to be stored past the cache.
     pub streaming: usize,
     pub lookahead: usize,
-    pub cancelled: &'a AtomicBool,
+    pub cancelled: *const AtomicBool,
     /// Called with the number of a site whose mask is not empty.
     pub patch: unsafe extern "sysv64" fn(&Context, u32),
-    pub loaded: &'a super::Loaded,
+    pub loaded: *const super::Loaded,
 }

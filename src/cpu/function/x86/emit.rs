@@ -30,12 +30,13 @@ pub(super) struct Emitter {
     patches: usize,
     /// The array whose current element `RAX` addresses.
     pub addressed: Option<u32>,
+    /// Empty if the code runs just one step.
     pitches: Vec<i32>,
     /// The array and the cache line of the last prefetch.
     prefetched: Option<(u32, i32)>,
 }
 
-/// `pitches` are the bytes that a step moves on in each array.
+/// `pitches` are the bytes that a step moves on in each array. Without them, the code runs one step.
 pub(super) fn emit(
     selected: Selected,
     pitches: Vec<i32>,
@@ -58,6 +59,7 @@ pub(super) fn emit(
         prefetched: None,
     };
     emitter.prologue();
+    let repeats = !emitter.pitches.is_empty();
     if mode == ExecutionMode::Checked {
         let short = emitter.jump_on_steps(When::Zero);
         emitter.returns.push(short);
@@ -69,9 +71,11 @@ pub(super) fn emit(
             emitter.instruction(*inst, *uses);
         }
     }
-    emitter.regs.code.general(0x8d, STEP, Rm::Mem(Address::new(STEP, 1, 8)));
-    let again = emitter.jump_on_steps(When::Below);
-    emitter.regs.code.aim(again, top);
+    if repeats {
+        emitter.regs.code.general(0x8d, STEP, Rm::Mem(Address::new(STEP, 1, 8)));
+        let again = emitter.jump_on_steps(When::Below);
+        emitter.regs.code.aim(again, top);
+    }
     emitter.epilogue();
     emitter.write_asides();
     let Emitter { regs, sites, .. } = emitter;
@@ -98,8 +102,10 @@ impl Emitter {
     }
 
     fn load_volatile(&mut self) {
-        self.regs.code.load_general(LOOKAHEAD, CONTEXT, offset_of!(Context, lookahead));
-        self.regs.code.load_general(STREAMING, CONTEXT, offset_of!(Context, streaming));
+        if !self.pitches.is_empty() {
+            self.regs.code.load_general(LOOKAHEAD, CONTEXT, offset_of!(Context, lookahead));
+            self.regs.code.load_general(STREAMING, CONTEXT, offset_of!(Context, streaming));
+        }
         self.regs.code.load_general(CANCELLED, CONTEXT, offset_of!(Context, cancelled));
     }
 
@@ -310,18 +316,23 @@ impl Emitter {
 
     /// The address of some bytes of the current step of an array.
     fn element(&mut self, array: u32, bytes: u8, offset: i32) -> Address {
-        if self.addressed.replace(array) != Some(array) {
+        let code = &mut self.regs.code;
+        match self.pitches.get(array as usize) {
+            _ if self.addressed.replace(array) == Some(array) => {}
             // RAX = STEP * pitch + ARRAYS[array]
-            self.regs.code.general(0x69, RAX, Rm::Reg(STEP));
-            self.regs.code.raw(&self.pitches[array as usize].to_le_bytes());
-            self.regs.code.general(0x03, RAX, Rm::Mem(Address::new(ARRAYS, 8 * array as i32, 8)));
+            Some(pitch) => {
+                code.general(0x69, RAX, Rm::Reg(STEP));
+                code.raw(&pitch.to_le_bytes());
+                code.general(0x03, RAX, Rm::Mem(Address::new(ARRAYS, 8 * array as i32, 8)));
+            }
+            None => code.load_general(RAX, ARRAYS, 8 * array as usize),
         }
         Address::new(RAX, offset, bytes)
     }
 
     fn store(&mut self, op: Opcode, source: Real, address: Address) {
         let code = &mut self.regs.code;
-        let streaming = (op == STORE).then(|| {
+        let streaming = (op == STORE && !self.pitches.is_empty()).then(|| {
             code.general(0x85, STREAMING, Rm::Reg(STREAMING));
             code.jump_if(When::NotZero)
         });

@@ -64,6 +64,26 @@ impl Loaded {
             width,
         })
     }
+
+    fn entry(&self) -> unsafe extern "sysv64" fn(&Context) {
+        // SAFETY: the pages start with a function of this type, for a tier that this CPU was checked to have.
+        unsafe { std::mem::transmute(self.pages.as_ptr()) }
+    }
+
+    fn context(&self, batch: &Batch) -> Context {
+        Context {
+            arrays: batch.arrays.as_ptr(),
+            params: batch.params.as_ptr(),
+            pool: self.pages[self.pool..].as_ptr(),
+            frame: batch.scratch,
+            steps: batch.points / self.step.points,
+            streaming: batch.streaming.into(),
+            lookahead: batch.lookahead,
+            cancelled: batch.cancelled,
+            patch,
+            loaded: self,
+        }
+    }
 }
 
 impl Body for Loaded {
@@ -79,23 +99,19 @@ impl Body for Loaded {
         self.sites.iter().for_each(|(_, rare)| rare.prepare());
     }
 
-    #[inline]
     unsafe fn run(&self, batch: &Batch) {
-        let context = Context {
-            arrays: batch.arrays.as_ptr(),
-            params: batch.params.as_ptr(),
-            pool: self.pages[self.pool..].as_ptr(),
-            frame: batch.scratch,
-            steps: batch.points / self.step.points,
-            streaming: batch.streaming.into(),
-            lookahead: batch.lookahead,
-            cancelled: batch.cancelled,
-            patch,
-            loaded: self,
-        };
-        // SAFETY: the pages start with a function of this type, for a tier that this CPU was checked
-        // to have. It touches only the pool and what the caller vouches for.
-        unsafe { std::mem::transmute::<*const u8, unsafe extern "sysv64" fn(&Context)>(self.pages.as_ptr())(&context) }
+        // SAFETY: the code touches only the pool and what the caller vouches for.
+        unsafe { self.entry()(&self.context(batch)) }
+    }
+
+    unsafe fn bind(self: Arc<Self>, arrays: Vec<*mut u8>, params: *const [u64], scratch: *mut u8) -> Box<dyn Fn()> {
+        let batch = Batch::plain(&arrays, &[], self.step(), scratch);
+        let (entry, context) = (self.entry(), Context { params: params.cast(), ..self.context(&batch) });
+        Box::new(move || {
+            let _alive = (&self, &arrays);
+            // SAFETY: likewise.
+            unsafe { entry(&context) }
+        })
     }
 }
 
@@ -105,7 +121,8 @@ impl Body for Loaded {
 ///
 /// Only compiled code calls it, with every real register in the save area.
 unsafe extern "sysv64" fn patch(context: &Context, site: u32) {
-    let Loaded { step, width, sites, .. } = context.loaded;
+    // SAFETY: the code that is running keeps itself alive.
+    let Loaded { step, width, sites, .. } = unsafe { &*context.loaded };
     let (site, rare) = &sites[site as usize];
     let size = rare.size();
     let lanes = width.bytes() / size;

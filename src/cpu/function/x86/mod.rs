@@ -98,9 +98,16 @@ impl X86Compiler {
         let read =
             |(slot, dtype): (usize, &DType)| layout.access(slot).element(step.points) as i32 * dtype.size() as i32;
         let written = |dtype: &DType| (step.points / length * dtype.size()) as i32;
-        let pitches =
-            kernel.inputs().iter().enumerate().map(read).chain(kernel.outputs().iter().map(written)).collect();
-        let selected = select::select(kernel, layout, self, step, *options == CpuOptions::OnePoint);
+        let one_point = *options == CpuOptions::OnePoint;
+        let pitches = kernel
+            .inputs()
+            .iter()
+            .enumerate()
+            .map(read)
+            .chain(kernel.outputs().iter().map(written))
+            .filter(|_| !one_point)
+            .collect();
+        let selected = select::select(kernel, layout, self, step, one_point);
         Ok(emit::emit(selected, pitches, self, step, mode))
     }
 }
