@@ -47,13 +47,12 @@ fn small_jobs_stay_on_the_cpu() {
 /// Runs itself again in a process from which the drivers' own variables hide every device.
 #[test]
 fn missing_drivers_are_clear_errors() {
-    if std::env::var_os("POINTFUSE_TEST_HIDDEN").is_none() {
-        let empty = tempfile::tempdir().unwrap();
-        let mut again = Command::new(std::env::current_exe().unwrap());
-        again.args(["--exact", "choice::missing_drivers_are_clear_errors"]).env("POINTFUSE_TEST_HIDDEN", "1");
+    let empty = tempfile::tempdir().unwrap();
+    let hide = |again: &mut Command| {
         again.env("OCL_ICD_VENDORS", empty.path()).env_remove("OCL_ICD_FILENAMES").env("CUDA_VISIBLE_DEVICES", "");
-        let report = String::from_utf8(again.output().unwrap().stdout).unwrap();
-        return assert!(report.contains("1 passed"), "{report}");
+    };
+    if crate::passes_alone("choice::missing_drivers_are_clear_errors", hide) {
+        return;
     }
     for name in ["opencl", "cuda"] {
         let error = name.parse::<DeviceBackend>().unwrap_err();

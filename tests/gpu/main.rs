@@ -8,6 +8,8 @@ mod manual;
 mod require;
 mod resident;
 
+use std::process::Command;
+
 use pointfuse::prelude::*;
 use pointfuse::{Array, Call, Cpu, DeviceArray, DeviceProgram, Function, Gpu};
 
@@ -59,6 +61,18 @@ fn on_cpu<'a>(text: &str, call: impl Into<Call<'a>>) -> Vec<Array> {
 
 fn downloaded(arrays: &[DeviceArray]) -> Vec<Array> {
     arrays.iter().map(|array| array.download().unwrap()).collect()
+}
+
+/// Runs a test again in a process of its own, where it must pass. In that process, it gives false instead.
+fn passes_alone(test: &str, prepare: impl FnOnce(&mut Command)) -> bool {
+    if std::env::var_os("POINTFUSE_TEST_ALONE").is_some() {
+        return false;
+    }
+    let mut again = Command::new(std::env::current_exe().unwrap());
+    prepare(again.args(["--exact", test]).env("POINTFUSE_TEST_ALONE", "1"));
+    let report = String::from_utf8(again.output().unwrap().stdout).unwrap();
+    assert!(report.contains("1 passed"), "{report}");
+    true
 }
 
 /// Distinct numbers between 0 and 1.

@@ -87,3 +87,20 @@ fn cuda_takes_raw_pointers() {
     assert_eq!(array.to_vec::<f32>().unwrap(), [50.0, 30.0, 10.0, 4.0, 5.0, 6.0]);
     assert!(misaligned.unwrap_err().to_string().contains("aligned"));
 }
+
+/// A kernel that faults never signals its end. The fault spoils CUDA for the whole process.
+#[cfg(feature = "cuda_backend")]
+#[test]
+fn a_fault_in_a_small_launch_is_reported() {
+    let Some(cuda) = crate::require::available("cuda", pointfuse::Cuda::new()) else { return };
+    if crate::passes_alone("resident::a_fault_in_a_small_launch_is_reported", |_| {}) {
+        return;
+    }
+    let (program, mut out) = (program(*cuda, "x + 1"), cuda.zeros(DType::F32, &[1000]).unwrap());
+    let valid = cuda.zeros(DType::F32, &[1000]).unwrap();
+    (0..50).for_each(|_| program.run_into(&(&valid).into(), &mut [out.view_mut()]).unwrap());
+    // SAFETY: nothing is mapped there, so the device faults and touches no memory.
+    let unmapped = unsafe { cuda.view(4096, DType::F32, &[1000], &[4]) }.unwrap();
+    let outcome = program.run_into(&unmapped.into(), &mut [out.view_mut()]);
+    assert!(matches!(outcome, Err(Error::Device { .. })), "{outcome:?}");
+}
