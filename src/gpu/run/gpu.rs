@@ -127,6 +127,7 @@ impl Backend<&Function> for Gpu {
 }
 
 /// Makes a back end of a tuple struct around a [`Gpu`].
+#[allow(unused_macros, reason = "the feature `gpu` builds without a back end too")]
 macro_rules! wraps_gpu {
     ($wrapper:ty) => {
         impl std::ops::Deref for $wrapper {
