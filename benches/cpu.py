@@ -1,6 +1,6 @@
 """Times pointfuse on the CPU beside its Python peers, and prints each row as a line of JSON.
 
-    python benches/cpu.py SECTION[:ROW,...] ...
+    python benches/cpu.py SECTION[:ROW/...] ...
 
 Times are medians, in nanoseconds for each element. Results must agree before anything is timed.
 """
@@ -9,168 +9,72 @@ import itertools
 import json
 import os
 import random
-import statistics
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import pointfuse as pf
-from libraries import PEERS, Run, Unsupported, Work, ours
-
-LARGE = 1 << 23
-TURNS = 5
-OPTION = (
-    "S = 50 + 50*a; K = 50 + 50*b; T = c + 0.25; s = 0.3*sqrt(T); d = (log(S/K) + 0.065*T)/s;"
-    "0.5*S*(1 + erf(d*0.7071067811865476)) - 0.5*K*exp(-0.02*T)*(1 + erf((d - s)*0.7071067811865476))"
-)
-WORKLOADS = {
-    "add": ("float32", "a+b"),
-    "poly": ("float64", "((0.25*x+0.75)*x-1.5)*x-2+a*x"),
-    "bands": ("uint16", "(a-b)/(a+b)"),
-    "trig": ("float64", "sin(a)**2+cos(b)**2*exp(-a*b)"),
-    "haversine": ("float64", "12742*arcsin(sqrt(sin((c-a)/2)**2+cos(a)*cos(c)*sin((d-b)/2)**2))"),
-    "option": ("float64", OPTION),
-    "gelu": ("float32", "0.5*x*(1+tanh(0.7978845608*(x+0.044715*x**3)))"),
-    "wave": ("float32", "exp(-0.1*sqrt(x*x+y*y))*sin(4*arctan2(y,x)+3*log(1+x*x+y*y))"),
-    "pow": ("float64", "a**b+log(a)*tanh(b)"),
-    "complex": ("complex128", "exp(z)*(z*z+1)/(z-2)+sqrt(z)"),
-    "loss": ("float64", "sum((y-2*exp(-0.3*x)*cos(3*x))**2)"),
-}
+from libraries import PEERS, Unsupported, Work, ours
+from timing import Run, in_turn, report
+from workloads import ARITHMETIC, LARGE, LAYOUTS, NAMED, REDUCTIONS, random_formula, uniform, work
 
 Row = tuple[str, Callable[[], Work], Iterable[str]]
 
-
-def uniform(dtype: str, shape: int | tuple[int, ...], seed: int) -> Any:
-    values = 1 - np.random.default_rng(seed).random(shape)
-    if dtype.startswith("complex"):
-        values = values + 1j * uniform("float64", shape, seed + 100)
-    return (values * 10_000 + 1 if "int" in dtype else values).astype(dtype)
+COMPILERS = ["Numba", "JAX", "torch.compile"]
 
 
-def work(dtype: str, formula: str, count: int) -> Callable[[], Work]:
-    inputs = pf.compile(formula).inputs
-    return lambda: Work(formula, {name: uniform(dtype, count, seed) for seed, name in enumerate(inputs)})
-
-
-def workloads(count: int, peers: Iterable[str]) -> Iterator[Row]:
-    return ((name, work(dtype, formula, count), peers) for name, (dtype, formula) in WORKLOADS.items())
-
-
-def random_formula(rng: random.Random, operations: int) -> str:
-    """A tree of arithmetic and maths functions whose values stay moderate."""
-    if operations <= 0:
-        return rng.choice("abc")
-    if rng.random() < 0.4:
-        forms = ["sin({})", "cos({})", "tanh({})", "arctan({})", "exp(-abs({}))", "log(1+abs({}))", "sqrt(abs({}))"]
-        return rng.choice([*forms, f"{rng.random():.3f}*({{}})"]).format(random_formula(rng, operations - 1))
-    left = rng.randrange(operations)
-    form = rng.choice(["({}+{})", "({}-{})", "({}*{})", "({}*{})", "({}/(1+abs({})))"])
-    return form.format(random_formula(rng, left), random_formula(rng, operations - 1 - left))
+def named(formulas: dict[str, tuple[str, str]], count: int, peers: Iterable[str], fresh: bool = False) -> Iterator[Row]:
+    return ((name, partial(work, *formula, count, fresh), peers) for name, formula in formulas.items())
 
 
 def random_formulas() -> Iterator[Row]:
-    for seed in range(8):
-        dtype, operations = ["float64", "float32"][seed % 2], 6 << seed // 2
-        formula = random_formula(random.Random(seed), operations)
-        yield (
-            f"seed {seed}, {operations} nodes, {dtype}",
-            work(dtype, formula, LARGE // 2),
-            ["Numba", "JAX", "torch.compile"],
+    dtypes = ["float64", "float32", "complex128", "complex64", "int64"]
+    for seed, (dtype, operations) in enumerate(itertools.product(dtypes, [6, 12, 24, 48])):
+        kind = np.dtype(dtype).kind
+        make = partial(
+            work, dtype, random_formula(random.Random(seed), kind, operations), LARGE // (8 if kind == "c" else 2)
         )
+        # torch.compile makes no code of its own for complex numbers.
+        yield f"{dtype}, {operations} nodes", make, ["NumPy", "Numba", "JAX", "symjit"] if kind == "c" else COMPILERS
 
 
 def sizes() -> Iterator[Row]:
-    for power in [0, 2, 4, 5, 6, 8]:
+    for power in range(9):
         peers = ["NumPy", "numexpr", "Numba", "torch.compile"] if power < 8 else ["torch.compile"]
-        yield f"10^{power}", work("float32", "a*exp(-b*b)+1", 10**power), peers
-
-
-def layouts() -> Iterator[Row]:
-    def array(*shape: int, seed: int = 0) -> Any:
-        return uniform("float64", shape, seed)
-
-    cases: dict[str, Callable[[], Work]] = {
-        "strided": lambda: Work("a*b+1", {"a": array(LARGE)[::2], "b": array(LARGE // 2)}),
-        "transposed": lambda: Work("a*b+1", {"a": array(2048, 2048).T, "b": array(2048, 2048, seed=1)}),
-        "row and column": lambda: Work("sin(a)*cos(b)", {"a": array(2048), "b": array(2048, 1)}),
-        "inner axis of 3": lambda: Work("a*b+1", {"a": array(1 << 20, 3), "b": array(3)}),
-        "column beside 3": lambda: Work("a*b+1", {"a": array(1 << 20, 3), "b": array(1 << 20, 1)}),
-        "sum": lambda: Work("sum(a*a)", {"a": array(LARGE)}),
-        "sum of rows": lambda: Work("sum(a*a, axis=1)", {"a": array(2048, 2048)}),
-        "sum of columns": lambda: Work("sum(a*a, axis=0)", {"a": array(2048, 2048)}),
-        "sum of rows of 3": lambda: Work("sum(a*a, axis=1)", {"a": array(1 << 20, 3)}),
-        "sum of 3 columns": lambda: Work("sum(a*a, axis=0)", {"a": array(1 << 20, 3)}),
-        "sum of rows of 50": lambda: Work("sum(a*a, axis=1)", {"a": array(1 << 16, 50)}),
-    }
-    return ((name, make, ["NumPy", "Numba", "JAX", "torch.compile"]) for name, make in cases.items())
+        yield f"10^{power}", partial(work, "float32", "a*exp(-b*b)+1", 10**power), peers
 
 
 def indices() -> Iterator[Row]:
     """The formulas of the JSON file that SPECTRAL_INDICES names, on bands of 2^20 pixels."""
     with open(os.environ["SPECTRAL_INDICES"], encoding="utf-8") as file:
-        formulas = json.load(file)
-    return ((name, work("float32", formula, 1 << 20), ["NumPy", "numexpr"]) for name, formula in formulas.items())
+        formulas = {name: ("float32", formula) for name, formula in json.load(file).items()}
+    return named(formulas, 1 << 20, ["NumPy", "numexpr"])
 
 
 SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
-    "large": lambda: workloads(LARGE, PEERS),
-    "small": lambda: workloads(1000, ["NumPy", "numexpr"]),
-    "interpreter": lambda: workloads(LARGE, ["numexpr"]),
-    "avx2": lambda: workloads(LARGE, ["Numba", "JAX", "torch.compile"]),
+    "large": lambda: named(NAMED, LARGE, PEERS),
+    "fresh": lambda: named(
+        {name: NAMED[name] for name in ["add", "poly", "trig"]}, LARGE, ["NumPy", "numexpr", "torch.compile"], True
+    ),
+    "small": lambda: named(ARITHMETIC | NAMED, 1000, ["NumPy", "numexpr"], True),
+    "interpreter": lambda: named(NAMED, LARGE, ["numexpr"]),
+    "avx2": lambda: named(NAMED, LARGE, COMPILERS),
     "random": random_formulas,
     "sizes": sizes,
-    "layouts": layouts,
+    "layouts": lambda: ((name, make, ["NumPy", *COMPILERS]) for name, make in LAYOUTS.items()),
+    "reductions": lambda: ((name, make, ["NumPy", *COMPILERS]) for name, make in REDUCTIONS.items()),
     "indices": indices,
 }
 
 
 def agrees(result: Any, expected: Any) -> bool:
-    tolerance = 2e-3 if expected.dtype == np.float32 else 1e-6
+    tolerance = 2e-3 if expected.real.dtype == np.float32 else 1e-6
     close = np.isclose(np.asarray(result).reshape(expected.shape), expected, tolerance, tolerance, equal_nan=True)
     # Where a formula cancels, the peers' last bits show.
     return bool(np.mean(close) > 0.999)
-
-
-def median_time(run: Run, seconds: float) -> float:
-    """The median nanoseconds of a call."""
-    times: list[float] = []
-    deadline, batch = time.perf_counter() + seconds, 1
-    while len(times) < 2 or time.perf_counter() < deadline:
-        start = time.perf_counter_ns()
-        for _ in range(batch):
-            run()
-        times.append((time.perf_counter_ns() - start) / batch)
-        batch = 20 if times[-1] < 20_000 else 1
-    return statistics.median_low(times)
-
-
-def settle() -> None:
-    """Waits until no library's threads are spinning. OpenMP's may for 200 ms."""
-    for _ in range(100):
-        before = time.process_time()
-        time.sleep(0.005)
-        if time.process_time() - before < 0.001:
-            return
-
-
-def in_turn(runs: dict[str, Run], seconds: float) -> dict[str, float]:
-    """The median of several turns of each library, so that all meet the same changes in the machine's load."""
-    turns: dict[str, list[float]] = {library: [] for library in runs}
-    for _ in range(TURNS):
-        for library, run in runs.items():
-            # A peer that is far behind another needs no second look.
-            best = min((min(times) for peer, times in turns.items() if times and peer != "ours"), default=0)
-            if library == "ours" or not turns[library] or min(turns[library]) < 3 * best:
-                settle()
-                turns[library].append(median_time(run, seconds / TURNS))
-    return {library: statistics.median(times) for library, times in turns.items()}
-
-
-def report(section: str, name: str, ours: float, peers: dict[str, float], **more: float) -> None:
-    print(json.dumps({"section": section, "name": name, "ours": ours, "peers": peers, **more}), flush=True)
 
 
 def measure(section: str, name: str, job: Work, peers: Iterable[str]) -> None:
@@ -185,10 +89,8 @@ def measure(section: str, name: str, job: Work, peers: Iterable[str]) -> None:
                 sys.exit(f"NumPy disagrees on {name}: {job.formula}")
             print(f"{peer} is left out of {name}: it disagrees with NumPy", file=sys.stderr)
             del runs[peer]
-        count = max(array.size for array in [job.expected, *job.arrays.values()])
-    times = {library: whole / count for library, whole in in_turn(runs, 0.01 if section == "indices" else 0.2).items()}
-    moved = sum(array.nbytes for array in [job.expected, *job.arrays.values()]) / count
-    report(section, name, times.pop("ours"), times, bytes=moved)
+        moved = sum(array.nbytes for array in [job.expected, *job.arrays.values()]) / job.points
+    report(section, name, in_turn(runs, 0.01 if section == "indices" else 0.2), job.points, bytes=moved)
 
 
 def first_calls() -> None:
@@ -208,8 +110,7 @@ def first_calls() -> None:
         "numexpr": lambda: numexpr.evaluate(next(texts), arrays, {}),
         "symjit": lambda: symjit.compile_func(symbols, next(expressions))(*arrays.values()),
     }
-    times = in_turn(runs, 0.2)
-    report("first", "a new formula on 200 rows", times.pop("ours"), times)
+    report("first", "a new formula on 200 rows", in_turn(runs, 0.2))
 
 
 def main() -> None:
@@ -220,7 +121,7 @@ def main() -> None:
             first_calls()
             continue
         for name, make, peers in SECTIONS[section]():
-            if not chosen or name in chosen.split(","):
+            if not chosen or name in chosen.split("/"):
                 measure(section, name, make(), peers)
 
 

@@ -10,7 +10,7 @@ import numba as nb
 import numpy as np
 
 import pointfuse as pf
-from cpu import median_time, report
+from timing import Run, in_turn, report
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 PEAK_MEMORY = """
@@ -65,27 +65,17 @@ def main() -> None:
     out, expected = (np.empty(count), np.empty(count, bool)), (np.empty(count), np.empty(count, bool))
     theirs(*arguments, *expected)
     np.testing.assert_allclose(ours(*arguments, out=out), expected, rtol=1e-9)
-    numba = median_time(lambda: theirs(*arguments, *expected), 0.4) / count
-    report(
-        "jobs",
-        "implied volatility, a quote",
-        median_time(lambda: ours(*arguments, out=out), 0.2) / count,
-        {"Numba": numba},
-    )
+    runs: dict[str, Run] = {"ours": lambda: ours(*arguments, out=out), "Numba": lambda: theirs(*arguments, *expected)}
+    report("jobs", "implied volatility, a quote", in_turn(runs, 0.3), count)
 
     paths, terms = 200_000, (100.0, 100.0, 1.0, 0.05, 0.2, 52)
     ours, theirs = pf.compile((EXAMPLES / "asian_option.pf").read_text(), backend="cpu"), compiled(simulate)
     np.testing.assert_allclose(ours(*terms, shape=paths), theirs(*terms, paths), rtol=0.04)
-    numba = median_time(lambda: theirs(*terms, paths), 0.4) / paths
-    report(
-        "jobs",
-        "Asian option, a path of 52 dates",
-        median_time(lambda: ours(*terms, shape=paths), 0.2) / paths,
-        {"Numba": numba},
-    )
+    runs = {"ours": lambda: ours(*terms, shape=paths), "Numba": lambda: theirs(*terms, paths)}
+    report("jobs", "Asian option, a path of 52 dates", in_turn(runs, 0.3), paths)
 
     peak = float(subprocess.run([sys.executable, "-c", PEAK_MEMORY], check=True, capture_output=True).stdout)
-    report("jobs", "a billion samples, peak MiB of the process", peak, {})
+    report("jobs", "a billion samples, peak MiB of the process", {"ours": peak})
 
 
 if __name__ == "__main__":

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 import pointfuse as pf
+from timing import Run
 
 Arrays = dict[str, Any]
-Run = Callable[[], Any]
 
 FUNCTIONS = [
     "sqrt",
@@ -42,27 +42,35 @@ class Work:
 
     formula: str
     arrays: Arrays
+    # Whether each call makes its own output.
+    fresh: bool = False
 
     def __post_init__(self) -> None:
         *self.statements, self.result = (part.strip() for part in self.formula.split(";"))
         self.reduces = self.result.startswith("sum(")
         self.expected = np.asarray(pf.compile(self.formula, backend="cpu")(**self.arrays))
         self.has_integers = any(array.dtype.kind in "iu" for array in self.arrays.values())
+        self.points = math.prod(np.broadcast_shapes(*(array.shape for array in self.arrays.values())))
 
     def out(self) -> Any:
-        return np.empty_like(self.expected)
+        return None if self.fresh else np.empty_like(self.expected)
 
     def function(self, namespace: dict[str, Any], widen: str = "{}") -> Any:
-        """The formula as a function. Integers are widened first, or the peers' would wrap."""
-        widened = [f"{name} = {widen.format(name)}" for name in self.arrays if self.has_integers]
+        """The formula as a function. Narrow integers are widened first, or the peers' would wrap."""
+        widened = [
+            f"{name} = {widen.format(name)}"
+            for name, array in self.arrays.items()
+            if self.has_integers and array.itemsize < 4
+        ]
         body = "".join(f"    {line}\n" for line in [*widened, *self.statements, f"return {self.result}"])
         exec(f"def formula({', '.join(self.arrays)}):\n{body}", namespace)  # noqa: S102
         return namespace["formula"]
 
 
 def ours(work: Work, backend: str = "cpu") -> Run:
-    function = pf.compile(work.formula, backend=backend)
-    return partial(function, **work.arrays, out=work.out())
+    if work.fresh:
+        return partial(pf.evaluate, work.formula, work.arrays)
+    return partial(pf.compile(work.formula, list(work.arrays), backend=backend), *work.arrays.values(), out=work.out())
 
 
 def numpy(work: Work) -> Run:
@@ -158,10 +166,12 @@ def torch_compile(work: Work) -> Run:
     if any(stride < 0 for array in work.arrays.values() for stride in array.strides):
         raise Unsupported
     namespace = {name: getattr(torch, name) for name in [*FUNCTIONS, "erf"]} | {"torch": torch}
-    function, out = work.function(namespace, "{}.to(torch.int32)"), torch.from_numpy(work.out())
+    function, tensors = work.function(namespace, "{}.to(torch.int32)"), map(torch.from_numpy, work.arrays.values())
     torch.compiler.reset()
+    if work.fresh:
+        return partial(torch.compile(function, dynamic=False, fullgraph=True), *tensors)
     compiled = torch.compile(lambda out, *tensors: out.copy_(function(*tensors)), dynamic=False, fullgraph=True)
-    return partial(compiled, out, *map(torch.from_numpy, work.arrays.values()))
+    return partial(compiled, torch.from_numpy(work.out()), *tensors)
 
 
 PEERS: dict[str, Callable[[Work], Run]] = {

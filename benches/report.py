@@ -35,6 +35,8 @@ def table(rows: list[Row], limits: dict[str, float]) -> str:
         "Work": lambda row: row["name"],
         "pointfuse": lambda row: shown(row["ours"]),
     }
+    if "python" in rows[0]:
+        columns["From Python"] = lambda row: shown(row["python"])
     columns |= {peer: partial(peer_time, peer) for peer in peers}
     if peers:
         columns["Ratio"] = lambda row: f"**{ratio(row):.2f}**" if row["peers"] else ""

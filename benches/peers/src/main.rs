@@ -1,6 +1,6 @@
 //! Times the Rust interface beside other crates, and measures the machine's limits.
 //!
-//!     pointfuse-peers [limits] [closures] [point] [compile] [prospero=FILE.vm]
+//!     pointfuse-peers [limits] [closures] [point] [compile] [prospero=FILE.vm] [serve]
 //!
 //! Each row is a line of JSON, with times in nanoseconds.
 
@@ -9,6 +9,7 @@ mod compile;
 mod limits;
 mod point;
 mod prospero;
+mod serve;
 
 use std::time::Instant;
 
@@ -45,6 +46,7 @@ fn main() {
             _ if section == "closures" => closures::run(),
             _ if section == "point" => point::run(),
             _ if section == "compile" => compile::run(),
+            _ if section == "serve" => serve::run(),
             _ => panic!("there is no section `{section}`"),
         }
     }
