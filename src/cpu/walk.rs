@@ -12,8 +12,8 @@ use crate::data::copy::{Run, address, gather, index_of, position, scatter};
 use crate::data::nest::{Nest, Operand};
 use crate::{Error, Result};
 
-/// Rows at least this long are walked one by one; shorter ones are run together through buffers.
-const LONG_ROW: usize = 256;
+/// A batch of fewer points than this costs more than copying them through buffers would.
+const LONG_RUN: usize = 256;
 
 /// How the elements of consecutive points lie, where a body can read them without a buffer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,8 +32,12 @@ impl Access {
         let (last, size) = (shape.len() - 1, operand.dtype.size() as isize);
         match (shape[last], operand.strides[last]) {
             _ if operand.space != Space::Host || operand.swapped || operand.dtype.is_complex() => Access::Packed,
-            (times @ 2..=16, 0) if last > 0 && operand.packed_from(&shape[..last]) == 0 => Access::Repeated(times),
-            (_, stride) if is_by_rows(shape) && stride % size == 0 && matches!(stride / size, -1 | 2..=4) => {
+            (times @ 2..=128, 0) if last > 0 && operand.packed_from(&shape[..last]) == 0 => Access::Repeated(times),
+            (_, stride)
+                if (last == 0 || shape[last] >= LONG_RUN)
+                    && stride % size == 0
+                    && matches!(stride / size, -1 | 2..=4) =>
+            {
                 Access::Every(stride / size)
             }
             _ => Access::Packed,
@@ -55,18 +59,16 @@ impl Access {
     }
 }
 
-fn is_by_rows(shape: &[usize]) -> bool {
-    shape.len() == 1 || shape[shape.len() - 1] >= LONG_ROW
-}
-
 /// How one nest is cut into batches.
 pub(super) struct Route<'a> {
     shape: &'a [usize],
     operands: &'a [Operand],
     inputs: usize,
     step: usize,
-    /// Whether a batch stops at the end of a row.
-    pub by_rows: bool,
+    /// The points of the last few axes, which make a *run*. No batch crosses the end of one.
+    pub run: usize,
+    /// Batches begin a multiple of this many points from the start.
+    period: usize,
     /// The most points in a batch.
     longest: usize,
     lanes: SmallVec<[Lane; 6]>,
@@ -74,10 +76,10 @@ pub(super) struct Route<'a> {
     pub bytes: usize,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Lane {
     direct: bool,
-    /// Whether two batches that start at the same element, and are equally long, read the same values.
+    /// Whether it is the same in each row of a run, so that what was gathered once may serve again.
     repeats: bool,
     buffer: usize,
 }
@@ -88,8 +90,8 @@ pub(super) struct Walker<'a> {
     buffers: *mut u8,
     /// The arrays of the current batch. Its user may add more.
     pub arrays: SmallVec<[*mut u8; 8]>,
-    /// The first element and the length of what each buffer holds.
-    held: SmallVec<[(isize, usize); 6]>,
+    /// What each buffer holds: the first element, the column of that where runs have several rows, and the length.
+    held: SmallVec<[(isize, usize, usize); 6]>,
 }
 
 impl<'a> Route<'a> {
@@ -103,22 +105,35 @@ impl<'a> Route<'a> {
         step: usize,
         accesses: &[Access],
     ) -> Route<'a> {
-        let last = shape.len() - 1;
-        let plain = |operand: &Operand| operand.space == Space::Host && !operand.swapped;
-        let by_rows = is_by_rows(shape);
-        let direct = |operand: &Operand| plain(operand) && operand.packed_from(shape) <= if by_rows { last } else { 0 };
-        let periodic = |operand: &Operand| operand.strides[..last].iter().all(|&stride| stride == 0);
-        let lane = |operand| Lane { direct: direct(operand), repeats: by_rows || periodic(operand), buffer: 0 };
-        let mut lanes: SmallVec<[Lane; 6]> = operands.iter().map(lane).collect();
-        lanes.iter_mut().zip(accesses).for_each(|(lane, &access)| lane.direct |= access != Access::Packed);
+        let (last, points) = (shape.len() - 1, |axis: usize| shape[axis..].iter().product::<usize>());
+        // How an operand fares if runs take in this axis and those after it.
+        let lane = |at: usize, axis: usize| {
+            let operand = &operands[at];
+            let direct = match accesses.get(at) {
+                Some(Access::Every(_)) => axis == last,
+                Some(Access::Repeated(_)) => true,
+                _ => operand.space == Space::Host && !operand.swapped && operand.packed_from(shape) <= axis,
+            };
+            Lane {
+                direct,
+                repeats: !direct && operand.strides[axis..last].iter().all(|&stride| stride == 0),
+                buffer: 0,
+            }
+        };
+        let shortest = (0..=last).rfind(|&axis| points(axis) >= LONG_RUN).unwrap_or(0);
+        let is_as_good = |axis: usize| (0..operands.len()).all(|at| lane(at, axis) == lane(at, shortest));
+        let axis = (0..shortest).find(|&axis| is_as_good(axis)).unwrap_or(shortest);
+        let mut lanes = SmallVec::<[Lane; 6]>::new();
+        (0..operands.len()).for_each(|at| lanes.push(lane(at, axis)));
         let buffered = std::iter::zip(&lanes, operands).filter(|(lane, _)| !lane.direct);
         let longest = match buffered.map(|(_, operand)| operand.dtype.size()).sum() {
             0 => usize::MAX,
             point_bytes => {
                 let room = ((48 << 10_usize) / point_bytes.max(8_usize)).min(4096);
-                // Whole rows let a periodic operand be gathered once.
-                let unit = if by_rows || shape[last] * step > 4096 { step } else { shape[last] * step };
-                room.max(256).next_multiple_of(unit).min(shape.iter().product::<usize>().next_multiple_of(step))
+                // Whole rows let an operand that repeats be gathered once.
+                let rows = step * (shape[last] >> (step | shape[last]).trailing_zeros());
+                let unit = if axis == last || rows > 4096 || step.is_multiple_of(shape[last]) { step } else { rows };
+                room.max(256).next_multiple_of(unit).min(points(axis).next_multiple_of(step))
             }
         };
         let mut bytes = 0;
@@ -126,7 +141,8 @@ impl<'a> Route<'a> {
             lane.buffer = bytes;
             bytes += (if lane.direct { step } else { longest } * operand.dtype.size()).next_multiple_of(64);
         }
-        Route { shape, operands, inputs, step, by_rows, longest, lanes, bytes }
+        let period = accesses.iter().map(|access| access.period()).max().unwrap_or(1);
+        Route { shape, operands, inputs, step, run: points(axis), period, longest, lanes, bytes }
     }
 
     /// How many bytes ahead a body should prefetch its inputs: as far as the first-level cache allows,
@@ -137,19 +153,16 @@ impl<'a> Route<'a> {
         if is_large { ((24 << 10) / direct).clamp(512, 8 << 10) } else { 0 }
     }
 
-    /// How many of these points, from the first on, can be one run of batches.
+    /// How many of these points lie in the run of the first.
+    #[inline]
     pub fn unbroken(&self, points: &Range<usize>) -> usize {
-        match self.shape {
-            [_, .., row] if self.by_rows => points.len().min(row - points.start % row),
-            _ => points.len(),
-        }
+        points.len().min(self.run - if points.start < self.run { points.start } else { points.start % self.run })
     }
 
-    /// The first whole steps among these points that lie in one row or begin one. If it is to `align` them, they begin
-    /// a cache line of the last operand where they can. If there are none, it is empty, at the end of the unbroken points.
+    /// The whole steps among these points, as far as they lie in one run. If it is to `align` them, they begin a
+    /// cache line of the last operand where they can. If there are none, it is empty, at the end of that run.
     pub fn bulk(&self, points: Range<usize>, align: bool) -> Range<usize> {
-        let (end, period) =
-            (points.start + self.unbroken(&points), if self.by_rows { 1 } else { self.shape[self.shape.len() - 1] });
+        let (end, period) = (points.start + self.unbroken(&points), self.period);
         let mut start = points.start.next_multiple_of(period);
         if let Some(out) = self.operands.last().filter(|_| align && start + 16 * self.step <= end) {
             let (first, size) = (position(out, &index_of(self.shape, start)) as usize, out.dtype.size());
@@ -171,7 +184,7 @@ impl<'a> Route<'a> {
             route: self,
             buffers,
             arrays: smallvec::smallvec![buffers; count],
-            held: smallvec::smallvec![(0, 0); count],
+            held: smallvec::smallvec![(0, 0, 0); count],
         }
     }
 }
@@ -204,25 +217,20 @@ impl Walker<'_> {
     /// The operands' elements at those points must be valid, and no other thread may write them.
     #[inline]
     pub unsafe fn walk(&mut self, points: Range<usize>, edges: Edges, mut work: impl FnMut(&mut [*mut u8], Stretch)) {
-        let Route { shape, operands, inputs, step, by_rows, longest, ref lanes, .. } = *self.route;
+        let Route { shape, operands, inputs, step, longest, ref lanes, .. } = *self.route;
         let last = shape.len() - 1;
-        let mut first = points.start;
+        let (mut first, mut run_start) = (points.start, points.start);
         while first < points.end {
-            let mut index = index_of(shape, first);
-            let in_row = if by_rows { shape[last] - index[last] } else { usize::MAX };
-            let ahead = (points.end - first).min(in_row);
-            let mut count = ahead.min(longest);
+            let ahead = self.route.unbroken(&(first..points.end));
+            let (mut count, run_end) = (ahead.min(longest), first + ahead);
+            if count < step && edges.overlap && run_end - run_start >= step {
+                (first, count) = (run_end - step, step);
+            }
+            let index = index_of(shape, first);
             let head =
                 operands.last().filter(|_| edges.align && ahead >= 2048).map_or(0, |out| points_to_line(out, &index));
-            let mut next = None;
             if head > 0 {
-                (count, next) = (
-                    if edges.overlap { head.next_multiple_of(step) } else { head },
-                    edges.overlap.then_some(first + head),
-                );
-            } else if count < step && edges.overlap && by_rows && step - count <= index[last].min(first - points.start)
-            {
-                (first, index[last], count) = (first - (step - count), index[last] - (step - count), step);
+                count = if edges.overlap { head.next_multiple_of(step) } else { head };
             }
             let in_place = count >= step;
             if in_place {
@@ -236,10 +244,11 @@ impl Walker<'_> {
                     continue;
                 }
                 self.arrays[at] = self.buffers.wrapping_add(lane.buffer);
-                if at < inputs && !(lane.repeats && self.held[at] == (start, count)) {
+                let wanted = (start, if self.route.run == shape[last] { 0 } else { index[last] }, count);
+                if at < inputs && !(lane.repeats && self.held[at] == wanted) {
                     // SAFETY: the run is among `points`, and the buffer has room for any batch.
                     unsafe { gather(operand, run, self.arrays[at], padded) };
-                    self.held[at] = (start, count);
+                    self.held[at] = wanted;
                 }
             }
             work(&mut self.arrays, Stretch { first, padded, in_place });
@@ -247,7 +256,8 @@ impl Walker<'_> {
                 // SAFETY: likewise, and `work` has filled the buffer.
                 unsafe { scatter(&operands[at], run, self.arrays[at]) };
             }
-            first = next.unwrap_or(first + count);
+            first += if head > 0 && edges.overlap { head } else { count };
+            run_start = if first == run_end { first } else { run_start };
         }
     }
 }

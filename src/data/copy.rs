@@ -115,6 +115,20 @@ unsafe fn copy_rows<T: Copy>(
         }
         repeat!(2 3 4);
     }
+    if rows > 4 && from_strides[0] == 0 && to_strides == [count as isize * size, size] {
+        // SAFETY: the first row is copied as asked, and then the rows that are done are copied after themselves.
+        unsafe {
+            (0..count).for_each(|i| {
+                to.add(i).write_unaligned(from.byte_offset(i as isize * from_strides[1]).read_unaligned())
+            });
+            for done in (0..rows.next_power_of_two().ilog2()).map(|doublings| 1 << doublings) {
+                to.add(done * count)
+                    .cast::<u8>()
+                    .copy_from_nonoverlapping(to.cast(), done.min(rows - done) * count * size_of::<T>());
+            }
+        }
+        return;
+    }
     let (outer, inner) = if crosswise { (1, 0) } else { (0, 1) };
     let extents = [rows as isize, count as isize];
     // The hardware does not foresee short runs that lie far apart.

@@ -136,6 +136,16 @@ fn every_length_and_alignment_near_the_vector_widths() {
 }
 
 #[test]
+fn bytes_in_place_at_every_alignment() {
+    for (program, start) in programs("u8(x + 1)").iter().flat_map(|program| (0..64).map(move |start| (program, start)))
+    {
+        let mut bytes = vec![1_u8; 5000];
+        program.run_into(&Call::from(pointfuse::Arg::output(0)), &mut [(&mut bytes[start..]).into()]).unwrap();
+        assert!(bytes.iter().enumerate().all(|(at, &byte)| byte == 1 + u8::from(at >= start)), "from {start}");
+    }
+}
+
+#[test]
 fn outputs_larger_than_the_cache() {
     let data = numbers(1_200_003);
     for program in programs("(x + 1, x * 2)") {

@@ -16,7 +16,7 @@ fn check_fold<T: Element, O: Element + PartialEq + Debug>(
 ) {
     let data: Vec<T> = numbers(40_000).into_iter().map(element).collect();
     let by_axis = [0, 1].map(|axis| programs(&format!("{call}, axis={axis})")));
-    for columns in (2..20).chain([24, 31, 50, 64, 100, 127, 132, 516, 1001, 4099]) {
+    for columns in (2..20).chain([24, 31, 50, 64, 100, 127, 132, 160, 333, 512, 516, 1001, 2047, 4099]) {
         let rows = data.len() / columns - 1;
         let at = |row: usize, column: usize| term(data[row * columns + column]);
         let expected: [Vec<O>; 2] = [

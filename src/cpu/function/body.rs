@@ -34,6 +34,12 @@ pub(super) struct Groups {
     pub folds: Vec<Fold>,
     pub length: usize,
     pub width: usize,
+    /// If a step has just so many points, it is padded to [`Groups::PER_ROW`] groups with values that change nothing.
+    pub row: Option<usize>,
+}
+
+impl Groups {
+    pub const PER_ROW: usize = 16;
 }
 
 impl Layout {
@@ -41,9 +47,15 @@ impl Layout {
         self.inputs.get(input).copied().unwrap_or_default()
     }
 
-    /// The fewest points that take whole vectors of so many lanes, a power of two, from and to every array.
+    /// The elements of each output for a step of so many points.
+    pub fn results(&self, step: usize) -> usize {
+        self.groups.as_ref().map_or(step, |groups| groups.row.map_or(step / groups.length, |_| Groups::PER_ROW))
+    }
+
+    /// The fewest points that a step can have, with vectors of so many lanes, a power of two.
     pub fn unit(&self, lanes: usize) -> usize {
         match &self.groups {
+            Some(Groups { row: Some(row), .. }) => *row,
             Some(Groups { length, width, .. }) => length * lanes * (width >> (width | lanes).trailing_zeros()),
             None => lanes * self.inputs.iter().map(|access| access.period()).max().unwrap_or(1),
         }

@@ -74,8 +74,9 @@ struct Lane<'a> {
     walker: Walker<'a>,
     scratch: *mut u8,
     lookahead: usize,
-    /// The points for each value that it writes.
-    group: usize,
+    /// So many points make so many values.
+    points: usize,
+    values: usize,
 }
 
 impl<'a> Folder<'a> {
@@ -90,24 +91,23 @@ impl<'a> Folder<'a> {
         memory: *mut u8,
     ) -> Folder<'a> {
         let [second, scratch, _] = kernels.offsets().map(|offset| memory.wrapping_add(offset));
-        let lane = |(body, route): &'a (&dyn Body, Route), buffers: *mut u8, group: usize| {
+        let lane = |(body, route): &'a (&dyn Body, Route), buffers: *mut u8, [points, values]: [usize; 2]| {
             let mut walker = route.walker(buffers);
             columns.iter().for_each(|_| walker.arrays.push(std::ptr::null_mut()));
             let lookahead = match pass.inputs().first() {
                 // A tile leaps from each row of terms to the next.
-                Some(input) if tiling.extents.across && tiling.width < tiling.extents.results => {
-                    input.strides[input.strides.len() - 1] as usize
-                }
+                Some(input) if tiling.width < tiling.extents.abreast => input.strides[input.strides.len() - 1] as usize,
                 _ => route.lookahead(),
             };
-            Lane { body: *body, walker, scratch, lookahead, group }
+            Lane { body: *body, walker, scratch, lookahead, points, values }
         };
         for column in columns.iter().filter(|_| tiling.has_short_rows() && tiling.values > 1) {
             // SAFETY: the stack lies between those offsets.
             unsafe { memory.add(column.stack).write_bytes(0, column.loose - column.stack) };
         }
-        let grouping = kernels.grouping.as_ref().map(|grouping| lane(grouping, second, tiling.group));
-        Folder { pass, tiling, columns, plain: lane(&kernels.plain, memory, 1), grouping, memory }
+        let ratio = if tiling.is_padded { [tiling.extents.terms, tiling.values] } else { [tiling.group, 1] };
+        let grouping = kernels.grouping.as_ref().map(|grouping| lane(grouping, second, ratio));
+        Folder { pass, tiling, columns, plain: lane(&kernels.plain, memory, [1, 1]), grouping, memory }
     }
 
     /// Leaves the row of results over these values at the start of each stack, unless it is cancelled.
@@ -162,10 +162,11 @@ impl<'a> Folder<'a> {
         }
         // SAFETY: the values were just written there. With short rows, the stack was zeroed at first.
         self.each_stack(offset, |tree, top, size| unsafe {
-            match (count, width, tiling.extents.across) {
+            match (count, width, tiling.extents.is_across()) {
                 (1, ..) => {}
                 (_, 1, _) => tree.runs(top, count, usize::BITS),
                 (.., true) => tree.rows(top, count, width),
+                _ if count.is_power_of_two() => tree.runs(top, width * count, count.ilog2()),
                 _ => tree.each(top, top.add(spare(tiling) * size), width, count),
             }
         });
@@ -174,11 +175,12 @@ impl<'a> Folder<'a> {
 
     /// Writes one block of values, `offset` up each stack. False if it is cancelled.
     fn compute(&mut self, row: Range<usize>, values: Range<usize>, offset: usize) -> bool {
-        let (Extents { results, terms, across }, own) = (self.tiling.extents, self.tiling.terms(&values));
-        // Across, a block has one value or all the results.
-        if across {
-            self.values(own.start * results + row.start..(own.end - 1) * results + row.end, offset);
-        } else if own.len() == terms && terms.is_multiple_of(self.tiling.group) {
+        let (Extents { terms, abreast, .. }, own) = (self.tiling.extents, self.tiling.terms(&values));
+        // Across, a block has one value or all the results that are abreast.
+        if abreast > 1 {
+            let first = (row.start / abreast * terms + own.start) * abreast + row.start % abreast;
+            self.values(first..first + (own.len() - 1) * abreast + row.len(), offset);
+        } else if own.len() == terms && (self.tiling.is_padded || terms.is_multiple_of(self.tiling.group)) {
             self.values(row.start * terms..row.end * terms, offset);
         } else {
             for (number, result) in row.enumerate() {
@@ -196,7 +198,7 @@ impl<'a> Folder<'a> {
             // SAFETY: each stack has room for a block and its padding.
             return unsafe { self.plain.run(pass, columns, points, |column| stack(column, offset)) };
         };
-        let (step, width) = (grouping.body.step(), if tiling.extents.across { tiling.extents.results } else { 1 });
+        let (step, width) = (grouping.body.step(), tiling.extents.abreast);
         let (group, loose) = (tiling.group * width, |column: &Column| memory.wrapping_add(column.loose));
         while !points.is_empty() {
             let unbroken = grouping.walker.route.unbroken(&points);
@@ -219,7 +221,7 @@ impl<'a> Folder<'a> {
                     }
                 }
             }
-            (points.start, offset) = (points.start + count, offset + count / tiling.group);
+            (points.start, offset) = (points.start + count, offset + count / grouping.points * grouping.values);
         }
     }
 }
@@ -235,14 +237,14 @@ impl Lane<'_> {
         points: Range<usize>,
         place: impl Fn(&Column) -> *mut u8,
     ) {
-        let Lane { body, scratch, lookahead, group, .. } = *self;
+        let Lane { body, scratch, lookahead, points: each, values, .. } = *self;
         let (params, cancelled) =
             (pass.params, pass.control.monitor.map_or(&NEVER_CANCELLED, |monitor| &monitor.cancelled));
         // SAFETY: the pass vouches for its inputs, and the caller for the outputs.
         unsafe {
             self.walker.walk(points.clone(), Edges::default(), |arrays, stretch| {
                 for (array, column) in arrays[pass.inputs().len()..].iter_mut().zip(columns) {
-                    *array = place(column).add((stretch.first - points.start) / group * column.size);
+                    *array = place(column).add((stretch.first - points.start) / each * values * column.size);
                 }
                 body.run(&Batch {
                     arrays,

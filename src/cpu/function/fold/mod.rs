@@ -13,29 +13,29 @@ use super::device::{Choice, room_for_shaping};
 use crate::Result;
 use crate::cpu::parallel::{Cost, Work};
 use crate::cpu::scratch::Scratch;
+use crate::cpu::stream::{self, Fence};
 use crate::cpu::walk::Route;
-use crate::data::copy::{Run, index_of, scatter};
+use crate::data::copy::{Run, address, index_of, position, scatter};
 use crate::data::nest::{Nest, Operand};
+use crate::data::shape::Dims;
 use crate::float_mode::StandardFloats;
 use crate::run::Pass;
 
 pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     let (extents, points) = (Extents::of(pass), pass.nest.points());
     let (body, cost) = choice.pick(pass.variant, points);
-    let mut group = 1;
+    let mut groups = None;
     let grouping = choice.shaped(pass.variant, points, || {
-        let groups = extents.groups(pass, room_for_shaping(&pass.variant.kernel))?;
-        group = groups.length;
-        Some(Layout { inputs: Vec::new(), groups: Some(groups) })
+        groups = extents.groups(pass, room_for_shaping(&pass.variant.kernel));
+        groups.is_some().then(|| Layout { inputs: Vec::new(), groups: groups.clone() })
     });
-    let tiling = Tiling::new(pass, extents, if grouping.is_some() { group } else { 1 }, cost);
-    let (Tiling { values, width, chunk, .. }, results) = (&tiling, extents.results);
-    let (rank, chunks, rows) = (pass.nest.shape.len(), values.div_ceil(*chunk), results.div_ceil(*width));
-    let kept = rank - pass.reduced_axes;
+    let tiling = Tiling::new(pass, extents, grouping.as_ref().and(groups.as_ref()), cost);
+    let (results, chunks) = (extents.results, tiling.values.div_ceil(tiling.chunk));
+    let (rank, kept) = (pass.nest.shape.len(), pass.nest.shape.len() - pass.reduced_axes);
 
     let mut inputs = Nest { shape: pass.nest.shape.clone(), operands: pass.inputs().into() };
-    if extents.across {
-        inputs.permute(&(kept..rank).chain(0..kept).collect::<Vec<_>>());
+    if extents.is_across() {
+        inputs.permute(&(0..extents.outer_axes).chain(kept..rank).chain(extents.outer_axes..kept).collect::<Dims<_>>());
     }
     inputs.merge(0..rank);
     let route = |step| Route::new(&inputs.shape, &inputs.operands, inputs.operands.len(), step, &[]);
@@ -48,21 +48,29 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     // For each output, a row of all the results for each chunk.
     let partial_bytes = |column: &Column| chunks * results * column.size;
     let partials: Vec<Scratch> = columns.iter().filter(|_| chunks > 1).map(partial_bytes).map(Scratch::fresh).collect();
+    let streams = chunks == 1 && tiling.width >= 256 && stream::pays(pass.nest.bytes());
     let deliver = |output: &Operand, results: Range<usize>, folded: *mut u8| {
-        let (shape, output) = (&pass.nest.shape[..kept], Operand { strides: output.strides[..kept].into(), ..*output });
+        let (shape, size) = (&pass.nest.shape[..kept], output.dtype.size());
+        let (index, output) =
+            (index_of(shape, results.start), Operand { strides: output.strides[..kept].into(), ..*output });
         // SAFETY: the pass vouches for its outputs, and each result is delivered once, from where it was folded.
-        unsafe { scatter(&output, Run { shape, index: &index_of(shape, results.start), count: results.len() }, folded) }
+        unsafe {
+            match streams && !output.swapped && output.packed_from(shape) == 0 {
+                true => stream::copy(folded, address(position(&output, &index)), results.len() * size),
+                false => scatter(&output, Run { shape, index: &index, count: results.len() }, folded),
+            }
+        }
     };
-    let tile_cost = Cost { nanoseconds: cost.nanoseconds * (width * tiling.terms(&(0..*chunk)).len()) as f64, ..cost };
-    Work::new(rows * chunks, tile_cost, pass.control).share(&|claims| {
-        let (_floats, memory) = (StandardFloats::enter(), Scratch::take(scratch_bytes));
+    let tile_points = tiling.width * tiling.terms(&(0..tiling.chunk)).len();
+    let tile_cost = Cost { nanoseconds: cost.nanoseconds * tile_points as f64, ..cost };
+    Work::new(tiling.rows * chunks, tile_cost, pass.control).share(&|claims| {
+        let (_floats, _fence, memory) =
+            (StandardFloats::enter(), streams.then_some(Fence), Scratch::take(scratch_bytes));
         // SAFETY: the memory is as large as the columns were laid out for, and outlives the folder.
         let mut folder = unsafe { Folder::new(pass, &tiling, &kernels, &columns, memory.start()) };
-        for tile in claims.flatten() {
-            // Tiles follow one another in memory.
-            let (row, part) = if extents.across { (tile % rows, tile / rows) } else { (tile / chunks, tile % chunks) };
-            let row = row * width..results.min((row + 1) * width);
-            if !folder.fold_tile(row.clone(), part * chunk..(*values).min((part + 1) * chunk)) {
+        for (row, values) in claims.flatten().map(|number| tiling.tile(number)) {
+            let part = values.start / tiling.chunk;
+            if !folder.fold_tile(row.clone(), values) {
                 return;
             }
             for (at, (column, output)) in columns.iter().zip(pass.outputs()).enumerate() {

@@ -90,14 +90,14 @@ impl X86Compiler {
         if kernel.insts().len() > 1 << 23 {
             return unable("the kernel is too large for it");
         }
-        let (folds, length) = layout.groups.as_ref().map_or((&[][..], 1), |groups| (&groups.folds, groups.length));
+        let folds = layout.groups.iter().flat_map(|groups| &groups.folds);
         if !std::iter::zip(folds, kernel.outputs()).all(|(&fold, &dtype)| select::can_fold(fold, dtype)) {
             return unable("it does not fold that type in that way");
         }
         let step = unroll::step(kernel, layout, self, options);
         let read =
             |(slot, dtype): (usize, &DType)| layout.access(slot).element(step.points) as i32 * dtype.size() as i32;
-        let written = |dtype: &DType| (step.points / length * dtype.size()) as i32;
+        let written = |dtype: &DType| (layout.results(step.points) * dtype.size()) as i32;
         let one_point = *options == CpuOptions::OnePoint;
         let pitches = kernel
             .inputs()

@@ -17,6 +17,10 @@ pub(super) struct Step {
 pub(super) fn step(kernel: &Kernel, layout: &Layout, width: Width, options: &CpuOptions) -> Step {
     let (least, best) = interleaving(kernel, width, options);
     let unit = layout.unit(least);
+    if layout.groups.as_ref().is_some_and(|groups| groups.row.is_some()) {
+        // The last part overlaps the one before it, so smaller parts waste less.
+        return Step { points: unit, interleaved: least * (unit / least / 8).clamp(1, best / least) };
+    }
     let points = unit * (best / unit).max(1);
     let interleaved =
         (1..=3 * best / 2 / least).rev().map(|vectors| vectors * least).find(|&part| points.is_multiple_of(part));

@@ -8,17 +8,27 @@ use pointfuse_dyn::plan::Fold;
 
 use super::super::inst::{NONE, Reg};
 use super::super::opcodes::{ADD, MUL, PAND, POR};
-use super::shuffle::Picks;
 use super::{Group, Selector};
 use crate::DType;
 use crate::cpu::function::body::Groups;
 
-/// For each level, its vectors so far: their real parts, and their imaginary ones.
-pub(super) type Levels = Vec<Vec<[Reg; 2]>>;
+/// For each level, its values so far: the vectors of their real and their imaginary parts, and their lanes.
+pub(super) type Levels = Vec<Vec<([Reg; 2], usize)>>;
 
 /// Whether such a fold can be done here.
 pub(in super::super) fn can_fold(fold: Fold, dtype: DType) -> bool {
     !matches!((fold, dtype), (Fold::Min | Fold::Max, DType::U64) | (Fold::Prod, DType::C64 | DType::C128))
+}
+
+/// The bits of what leaves any value as it is.
+fn neutral(fold: Fold, ty: Ty) -> u64 {
+    let ty = if ty == Ty::Bool { Ty::I32 } else { ty };
+    ty.bits_of(match fold {
+        Fold::Sum | Fold::Any => -0.0,
+        Fold::Prod | Fold::All => 1.0,
+        Fold::Min => f64::INFINITY,
+        Fold::Max => f64::NEG_INFINITY,
+    })
 }
 
 impl Selector<'_> {
@@ -28,51 +38,42 @@ impl Selector<'_> {
         let (wide, lanes, width) = (real.wide, self.lanes(real.wide), groups.width);
         let mut levels = std::mem::take(&mut self.levels[output as usize]);
         levels.resize(1 + groups.length.next_power_of_two().ilog2() as usize, Vec::new());
-        levels[0].extend((0..self.parts(wide)).map(|i| [real.part(i), imaginary.part(i)]));
-        for level in 1..levels.len() {
-            let (below, length) = (groups.length.div_ceil(1 << (level - 1)), groups.length.div_ceil(1 << level));
-            loop {
-                // Where a lane's two values are in the level below. An odd one out has no second.
-                let first = levels[level].len() * lanes;
-                let pair = |lane: usize| {
+        let points = levels[0].len() - self.done..self.step as usize;
+        levels[0].extend(points.map(|at| ([real, imaginary].map(|group| group.part((at / lanes) as u32)), at % lanes)));
+        let (ty, top) = (Ty::of(dtype), levels.len() - 1);
+        let neutral = self.constant(neutral(fold, ty), wide).first;
+        for level in 1..=top {
+            let [below, length] = [level - 1, level].map(|level| groups.length.div_ceil(1 << level));
+            // The values of a level that are more than padding.
+            let count = |level: usize| groups.row.map_or(usize::MAX, |row| row.div_ceil(1 << level));
+            while levels[level].len() < if level == top { self.layout.results(self.whole_step) } else { count(level) } {
+                // Where the first or the second value of a lane is in the level below. An odd one out has no second.
+                let (first, known) = (levels[level].len(), &levels[level - 1]);
+                let source = |lane: usize, side: usize| {
                     let (row, column) = ((first + lane) / width, (first + lane) % width);
-                    let left = (row / length * below + row % length * 2) * width + column;
-                    (left, (row % length * 2 + 1 < below).then_some(left + width))
+                    let within = row % length * 2 + side;
+                    Some((row / length * below + within) * width + column)
+                        .filter(|&at| within < below && at < count(level - 1))
                 };
-                let known = &levels[level - 1];
-                if (0..lanes).map(pair).any(|(left, right)| right.unwrap_or(left) >= known.len() * lanes) {
+                if (0..2 * lanes).filter_map(|at| source(at / 2, at % 2)).any(|at| at >= known.len()) {
                     break;
                 }
                 let mut folded = [NONE; 2];
-                for part in 0..1 + usize::from(dtype.is_complex()) {
-                    let place = |at: usize| (known[at / lanes][part], at % lanes);
-                    let neutral = self.neutral(fold, Ty::of(dtype));
-                    let second = |lane| match pair(lane) {
-                        (_, Some(right)) => place(right),
-                        (left, None) => neutral.map_or(place(left), |reg| (reg, lane)),
-                    };
-                    let (lefts, rights): (Picks, Picks) =
-                        ((0..lanes).map(|lane| place(pair(lane).0)).collect(), (0..lanes).map(second).collect());
-                    let (left, right) = (self.pick(wide, &lefts), self.pick(wide, &rights));
-                    folded[part] = self.singly(wide, |this| this.combine(fold, Ty::of(dtype), left, right)).first;
+                for (part, folded) in folded.iter_mut().enumerate().take(1 + usize::from(dtype.is_complex())) {
+                    let [left, right] = [0, 1].map(|side| {
+                        let pick =
+                            |lane| source(lane, side).map_or((neutral, lane), |at| (known[at].0[part], known[at].1));
+                        self.pick(wide, &(0..lanes).map(pick).collect())
+                    });
+                    *folded = self.singly(wide, |this| this.combine(fold, ty, left, right)).first;
                 }
-                levels[level].push(folded);
-                if level + 1 == levels.len() {
+                levels[level].extend((0..lanes).map(|lane| (folded, lane)));
+                if level == top {
                     self.singly(wide, |this| this.write(output, first, folded.map(|reg| Group::vector(reg, wide))));
                 }
             }
         }
         self.levels[output as usize] = levels;
-    }
-
-    /// What leaves any value as it is, unless the value itself does.
-    fn neutral(&mut self, fold: Fold, ty: Ty) -> Option<Reg> {
-        let value = match fold {
-            Fold::Sum => -0.0,
-            Fold::Prod => 1.0,
-            _ => return None,
-        };
-        Some(self.constant(ty.bits_of(value), ty.is_wide()).first)
     }
 
     fn combine(&mut self, fold: Fold, ty: Ty, a: Group, b: Group) -> Group {

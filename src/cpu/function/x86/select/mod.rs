@@ -107,18 +107,18 @@ pub(super) fn select(kernel: &Kernel, layout: &Layout, width: Width, step: Step,
         finals: control::finals(kernel),
         fence: 0,
     };
-    while selector.done < step.points {
+    loop {
         for (value, inst) in kernel.values() {
             if let Some(group) = selector.primitive(value, inst) {
                 selector.define(value, group);
             }
         }
-        selector.done += step.interleaved;
-        if selector.done < step.points {
-            selector.groups.fill(Group::default());
+        if selector.done + step.interleaved == step.points {
+            return selector.out;
         }
+        selector.done = (selector.done + step.interleaved).min(step.points - step.interleaved);
+        selector.groups.fill(Group::default());
     }
-    selector.out
 }
 
 impl Selector<'_> {
