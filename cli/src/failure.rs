@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use pointfuse::{Error, FormulaError, FormulaErrorKind};
+pub use pointfuse_dyn::message::{nearest, quoted};
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -75,25 +76,9 @@ pub fn tell(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
-/// Someone's text in backticks, cut short if it is long and with control characters escaped.
-pub fn quoted(text: &str) -> String {
-    let visible = |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };
-    let shown: String = text.chars().take(60).map(visible).collect();
-    format!("`{shown}{}`", if text.chars().nth(60).is_some() { "…" } else { "" })
-}
-
 /// The first few of these names, for a message.
 pub fn listed<S: AsRef<str>>(names: &[S]) -> String {
     const MOST: usize = 20;
     let shown: Vec<String> = names.iter().take(MOST).map(|name| quoted(name.as_ref())).collect();
     shown.join(", ") + if names.len() > MOST { ", …" } else { "" }
-}
-
-/// The one of `known` that `name` is most likely a misspelling of, if any is.
-pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let plain = |name: &str| name.chars().take(80).flat_map(char::to_lowercase).collect::<String>();
-    let typed = plain(name);
-    let distances = known.into_iter().map(|known| (strsim::osa_distance(&typed, &plain(known)), known));
-    let (distance, known) = distances.min_by_key(|&(distance, _)| distance)?;
-    (distance <= (typed.chars().count() + 1) / 3).then_some(known)
 }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
+use crate::message::{nearest, quoted};
+
 pub(crate) type Result<T, E = FormulaError> = std::result::Result<T, E>;
 
 /// A formula was refused: for its syntax, its types or its size.
@@ -81,15 +83,9 @@ impl FormulaError {
 
     /// Suggests the one of `known` that `name` is most likely a misspelling of, if any is.
     pub(crate) fn suggest<'a>(self, name: &str, known: impl Iterator<Item = &'a str>) -> Self {
-        const LONGEST: usize = 40;
-        let typed = name.to_lowercase();
-        let candidates = known.filter(|known| known.len().max(name.len()) <= LONGEST).take(10_000);
-        let nearest = candidates.map(|known| (strsim::osa_distance(&typed, &known.to_lowercase()), known));
-        match nearest.min_by_key(|&(distance, _)| distance) {
-            Some((distance, known)) if distance <= name.chars().count().div_ceil(3) => {
-                self.with_hint(format!("did you mean `{known}`?"))
-            }
-            _ => self,
+        match nearest(name, known) {
+            Some(meant) => self.with_hint(format!("did you mean {}?", quoted(meant))),
+            None => self,
         }
     }
 
@@ -118,24 +114,5 @@ impl fmt::Display for FormulaError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.message())?;
         self.hint().map_or(Ok(()), |hint| write!(f, "; {hint}"))
-    }
-}
-
-/// A count of things, such as `1 input` or `2 inputs`.
-pub(crate) fn counted(count: usize, thing: &str) -> String {
-    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
-}
-
-/// Shows a user's text in backticks, cut short if it is long and with control characters escaped.
-pub(crate) struct Quoted<'a>(pub &'a str);
-
-impl fmt::Display for Quoted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut chars = self.0.chars();
-        f.write_str("`")?;
-        for c in chars.by_ref().take(60) {
-            if c.is_control() { write!(f, "{}", c.escape_default()) } else { write!(f, "{c}") }?;
-        }
-        f.write_str(if chars.next().is_some() { "…`" } else { "`" })
     }
 }

@@ -7,8 +7,9 @@ use std::sync::{Arc, OnceLock};
 use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::error::{FormulaError, Quoted, Result, Span, counted};
+use crate::error::{FormulaError, Result, Span};
 use crate::graph::{Id, Node};
+use crate::message::{counted, quoted};
 use crate::plan::{ArgType, Plan, Signature};
 use crate::{DType, Limits, Scalar, lower, syntax, types};
 
@@ -117,7 +118,7 @@ impl Function {
         Err(FormulaError::new("the order of the inputs is ambiguous: they do not first appear in alphabetical order")
             .with_hint(format!(
                 "bind them by name, or start the formula with a statement such as {}",
-                Quoted(&statement)
+                quoted(&statement)
             )))
     }
 

@@ -23,11 +23,16 @@ mod function;
 #[cfg(feature = "function")]
 mod graph;
 #[cfg(feature = "function")]
+mod index;
+#[cfg(feature = "function")]
 pub mod ir;
 #[cfg(feature = "function")]
 mod limits;
 #[cfg(feature = "function")]
 mod lower;
+#[cfg(feature = "function")]
+#[doc(hidden)]
+pub mod message;
 #[cfg(feature = "function")]
 mod operation;
 #[cfg(feature = "function")]

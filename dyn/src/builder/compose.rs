@@ -1,8 +1,9 @@
 //! Loops, and functions applied to graph values.
 
 use super::{Expr, deferred, make, with_build};
-use crate::error::{FormulaError, Result, counted};
+use crate::error::{FormulaError, Result};
 use crate::graph::{Axes, Import, Node};
+use crate::message::counted;
 use crate::{Function, Operation};
 
 impl Expr {

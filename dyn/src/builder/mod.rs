@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use foldhash::HashMap;
 
-use crate::error::{FormulaError, Quoted, Result};
+use crate::error::{FormulaError, Result};
 use crate::graph::{Axes, Graph, Id, Interface};
+use crate::message::quoted;
 use crate::operation::Op;
 use crate::{Function, Limits, Operation, Scalar};
 
@@ -278,7 +279,7 @@ impl Operation {
     /// Applies this reduction in the function that is being built.
     pub fn reduce(&self, operand: Expr, axes: Axes) -> Result<Expr> {
         if !self.is_reduction() {
-            return Err(FormulaError::new(format!("{} is not a reduction", Quoted(self.name()))));
+            return Err(FormulaError::new(format!("{} is not a reduction", quoted(self.name()))));
         }
         make(|build| build.graph.call(self.op, &[build.id(operand)?], axes))
     }

@@ -7,12 +7,6 @@ mod node;
 mod order;
 mod settle;
 
-use std::hash::BuildHasher;
-use std::ops::Index;
-
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 pub(crate) use import::Import;
 pub use node::Axes;
 pub(crate) use node::{Id, Node, Scope, header_of};
@@ -20,6 +14,7 @@ pub(crate) use settle::settle;
 
 use crate::error::{FormulaError, Result, Span};
 use crate::function::{Function, Parts};
+use crate::index::Index;
 use crate::operation::Op;
 use crate::{Limits, Scalar};
 
@@ -31,8 +26,7 @@ pub(crate) struct Graph {
     /// For each node, the first operation whose newest operand it is. Most are found or ruled out
     /// here, in memory that was just written; only the rest are in `known`.
     first_users: Vec<Id>,
-    known: HashTable<Id>,
-    hasher: RandomState,
+    known: Index,
     /// The `Loop` of each loop that has begun and not ended, outermost first.
     open: Vec<Id>,
     tangents: diff::Tangents,
@@ -63,8 +57,7 @@ impl Graph {
             spans: Vec::with_capacity(capacity),
             scopes: Vec::with_capacity(capacity),
             first_users: Vec::with_capacity(capacity),
-            known: HashTable::with_capacity(capacity / 2),
-            hasher: RandomState::default(),
+            known: Index::with_capacity(capacity / 2),
             open: Vec::new(),
             tangents: diff::Tangents::default(),
             has_variables: false,
@@ -103,18 +96,17 @@ impl Graph {
     /// The node equal to this one, which is added if there is none.
     #[inline(always)]
     fn intern(&mut self, node: Node, scope: Scope) -> Id {
-        let Graph { nodes, known, hasher, .. } = self;
-        let hash = |node: Node| match node {
-            Node::Apply(op, [a, b, c]) => hasher
-                .hash_one([op as u32, a.0, b.0, c.0].into_iter().fold(0, |key, word| key << 32 | u128::from(word))),
-            Node::Float(bits) => hasher.hash_one(bits),
-            other => hasher.hash_one(other),
+        let Graph { nodes, known, .. } = self;
+        let (same, new) = (|at: usize| nodes[at] == node, nodes.len());
+        let equal = match node {
+            Node::Apply(op, [a, b, c]) => {
+                let key = [op as u32, a.0, b.0, c.0].into_iter().fold(0, |key, word| key << 32 | u128::from(word));
+                known.find_or_add(key, same, new)
+            }
+            Node::Float(bits) => known.find_or_add(bits, same, new),
+            other => known.find_or_add(other, same, new),
         };
-        match known.entry(hash(node), |id| nodes[id.index()] == node, |id| hash(nodes[id.index()])) {
-            Entry::Occupied(entry) => return *entry.get(),
-            Entry::Vacant(entry) => entry.insert(Id(nodes.len() as u32)),
-        };
-        self.push(node, scope)
+        equal.map_or_else(|| self.push(node, scope), Id)
     }
 
     /// A new input, given how many there are already.
@@ -308,7 +300,7 @@ impl Graph {
     }
 }
 
-impl Index<Id> for Graph {
+impl std::ops::Index<Id> for Graph {
     type Output = Node;
 
     #[inline]

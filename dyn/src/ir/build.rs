@@ -1,14 +1,10 @@
 //! Builds a kernel, sharing equal instructions and lifting each out of the loops it does not need.
 
-use std::hash::BuildHasher;
 use std::sync::OnceLock;
-
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 
 use super::{Inst, Kernel, Op, Ty, Value};
 use crate::DType;
+use crate::index::Index;
 
 /// A kernel under construction.
 #[doc(hidden)]
@@ -24,8 +20,7 @@ pub struct Builder {
     /// For each instruction, the first whose newest operand it is, or the default if there is none.
     /// Most equal instructions are found or ruled out here; only the rest are in `known`.
     first_users: Vec<Value>,
-    known: HashTable<Value>,
-    hasher: RandomState,
+    known: Index,
     inputs: Vec<DType>,
     params: Vec<Ty>,
     outputs: Vec<DType>,
@@ -46,8 +41,7 @@ impl Builder {
             open: vec![Vec::with_capacity(insts)],
             closed: Vec::new(),
             first_users: Vec::with_capacity(insts),
-            known: HashTable::with_capacity(insts / 2),
-            hasher: RandomState::default(),
+            known: Index::with_capacity(insts / 2),
             inputs: Vec::new(),
             params: Vec::new(),
             outputs: Vec::new(),
@@ -170,16 +164,14 @@ impl Builder {
     /// The value of an equal instruction, which is added if there is none.
     #[inline]
     pub(super) fn intern(&mut self, inst: Inst) -> Value {
-        let Builder { insts, first_users, known, hasher, .. } = self;
+        let Builder { insts, first_users, known, .. } = self;
         let (new, same) = (Value(insts.len() as u32), |value: &Value| insts[value.index()] == inst);
         let newest = inst.args[0].max(inst.args[1]).max(inst.args[2]);
         match first_users.get_mut(newest.index()).filter(|_| inst.op.arity() > 0) {
             Some(first @ &mut Value(0)) => *first = new,
             Some(first) if same(first) => return *first,
-            _ => match known.entry(hasher.hash_one(inst), same, |value| hasher.hash_one(insts[value.index()])) {
-                Entry::Occupied(entry) => return *entry.get(),
-                Entry::Vacant(entry) => drop(entry.insert(new)),
-            },
+            _ if let Some(equal) = known.find_or_add(inst, |at| insts[at] == inst, insts.len()) => return Value(equal),
+            _ => {}
         }
         let depth = match self.open.len() {
             1 => 0,

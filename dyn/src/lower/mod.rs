@@ -23,9 +23,10 @@ use kernel::Target;
 use shapes::Shapes;
 
 use crate::DType;
-use crate::error::{FormulaError, Result, counted};
+use crate::error::{FormulaError, Result};
 use crate::function::Parts;
 use crate::graph::{Id, Node};
+use crate::message::counted;
 use crate::operation::{Op, Rule};
 use crate::plan::{Buffer, Fold, Plan, ShapeRule, Signature, Sink, Stage};
 use crate::types::{self, Type};

@@ -5,8 +5,9 @@ mod table;
 pub(crate) use table::Op;
 
 use crate::DType;
-use crate::error::{FormulaError, Quoted, Result, counted};
+use crate::error::{FormulaError, Result};
 use crate::lower::call::{Call, Lowered};
+use crate::message::{counted, quoted};
 use crate::plan::Fold;
 
 /// An operator or built-in function.
@@ -119,7 +120,7 @@ impl Operation {
 
     /// The error for a function that does not exist, given the names of the user's own.
     pub(crate) fn unknown<'a>(name: &str, defined: impl Iterator<Item = &'a str>) -> FormulaError {
-        let error = FormulaError::new(format!("there is no function {}", Quoted(name)));
+        let error = FormulaError::new(format!("there is no function {}", quoted(name)));
         match name {
             "if" | "select" => error.with_hint("write `where(condition, a, b)`"),
             "float" | "double" => error.with_hint("write `f64(x)` or `f32(x)`"),
@@ -157,7 +158,7 @@ impl Operation {
 }
 
 pub(crate) fn wrong_count(name: &str, wanted: usize, given: usize) -> FormulaError {
-    FormulaError::new(format!("{} takes {}, not {given}", Quoted(name), counted(wanted, "argument")))
+    FormulaError::new(format!("{} takes {}, not {given}", quoted(name), counted(wanted, "argument")))
 }
 
 impl Op {

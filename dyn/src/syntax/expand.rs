@@ -3,8 +3,9 @@
 use super::code::{Call, Code, Module, Step, Symbol};
 use super::variables::Variables;
 use crate::ParseOptions;
-use crate::error::{FormulaError, Quoted, Result};
+use crate::error::{FormulaError, Result};
 use crate::graph::{Graph, Id, Interface};
+use crate::message::quoted;
 use crate::operation::{Op, Operation, wrong_count};
 
 /// What a call runs.
@@ -117,7 +118,7 @@ impl Machine<'_> {
             }
             Callee::Defined(position) => {
                 if std::mem::replace(&mut self.running[position], true) {
-                    let error = FormulaError::new(format!("{} calls itself", Quoted(self.code.text(call.name))));
+                    let error = FormulaError::new(format!("{} calls itself", quoted(self.code.text(call.name))));
                     return Err(error.with_hint("functions cannot be recursive; use a `for` loop"));
                 }
                 self.returns.push((position, next));
@@ -136,7 +137,7 @@ impl Machine<'_> {
     /// Finds the function that is called, and checks the form of the call.
     fn resolve(&self, call: &Call) -> Result<Callee> {
         let (name, count) = (self.code.text(call.name), call.count as usize);
-        let no_option = |option| Err(FormulaError::new(format!("{} has no option {option}", Quoted(name))));
+        let no_option = |option| Err(FormulaError::new(format!("{} has no option {option}", quoted(name))));
         if let (None, Some(position)) = (call.module, self.code.names[call.name as usize].definition) {
             return match self.code.definitions[position as usize].parameters.len() {
                 _ if call.axes.is_some() => no_option("`axis` or `keepdims`"),

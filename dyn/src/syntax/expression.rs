@@ -4,8 +4,9 @@ use super::code::{Call, Module, Step, Symbol};
 use super::lex::Kind;
 use super::statement::Parser;
 use super::{COMPARISON, POWER, PREFIX, constant, habits, infix};
-use crate::error::{FormulaError, Quoted, Result, Span};
+use crate::error::{FormulaError, Result, Span};
 use crate::graph::Node;
+use crate::message::quoted;
 use crate::operation::{Op, Operation};
 
 /// An operator or bracket whose right side is being read.
@@ -126,7 +127,7 @@ impl Parser<'_> {
             "np" | "numpy" => Module::NumPy,
             "math" => Module::Math,
             other => {
-                let error = self.lexer.error(format!("{} has no attributes or methods", Quoted(other)));
+                let error = self.lexer.error(format!("{} has no attributes or methods", quoted(other)));
                 return Err(error.with_hint("call a function, as in `real(z)`, or put a name with a dot in backticks"));
             }
         };
@@ -139,7 +140,7 @@ impl Parser<'_> {
         }
         let unknown = || match name {
             "random" => Operation::unknown(name, std::iter::empty()).at(span),
-            _ => FormulaError::new(format!("there is no constant {}", Quoted(name))).at(span),
+            _ => FormulaError::new(format!("there is no constant {}", quoted(name))).at(span),
         };
         self.code.push_literal(constant(name).ok_or_else(unknown)?, span);
         Ok(Want::Operator)
@@ -299,7 +300,7 @@ impl Parser<'_> {
                 call.draw = Some(draw.ok_or_else(|| self.lexer.expected("a draw's number"))?);
             }
             (other, _) => {
-                let error = FormulaError::new(format!("there is no option {}", Quoted(other))).at(name_span);
+                let error = FormulaError::new(format!("there is no option {}", quoted(other))).at(name_span);
                 return Err(error.with_hint("reductions take `axis` and `keepdims`; to compare write `==`"));
             }
         }

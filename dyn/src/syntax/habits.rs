@@ -1,7 +1,8 @@
 //! Hints for text that is written as in another language, or as on paper.
 
 use super::lex::{Kind, Lexer};
-use crate::error::{FormulaError, Quoted, Result};
+use crate::error::{FormulaError, Result};
+use crate::message::quoted;
 use crate::operation::Op;
 
 /// The error for a token that follows an operand and is no operator. `name` is that operand, if it is a name.
@@ -49,6 +50,6 @@ pub(super) fn check_comma(lexer: &Lexer) -> Result<()> {
     }
     let digits = after.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
     let number = format!("{},{digits}", &before[stem.len()..]);
-    let error = lexer.error(format!("{} may be one number or two results", Quoted(&number)));
+    let error = lexer.error(format!("{} may be one number or two results", quoted(&number)));
     Err(error.with_hint("write numbers as `1.5` or `1_000`; between results, put a space after the comma"))
 }

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use unicode_ident::{is_xid_continue, is_xid_start};
 
-use crate::error::{FormulaError, Quoted, Result, Span};
+use crate::error::{FormulaError, Result, Span};
 use crate::graph::Node;
+use crate::message::quoted;
 use crate::operation::Op;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -109,7 +110,7 @@ impl<'a> Lexer<'a> {
         self.error(match self.kind {
             Kind::End => format!("expected {wanted}, but the formula ends"),
             Kind::Newline => format!("expected {wanted}, but the line ends"),
-            _ => format!("expected {wanted}, found {}", Quoted(self.text())),
+            _ => format!("expected {wanted}, found {}", quoted(self.text())),
         })
     }
 
@@ -256,7 +257,7 @@ impl<'a> Lexer<'a> {
     #[cold]
     fn stray(&mut self, c: char, at: usize) -> FormulaError {
         self.set(Kind::End, at, at + c.len_utf8());
-        let error = self.error(format!("unexpected character {}", Quoted(self.text())));
+        let error = self.error(format!("unexpected character {}", quoted(self.text())));
         error.with_hint(match c {
             '[' | ']' => "a formula works on whole arrays: pass a slice as an input, and group with `(` and `)`",
             '?' | ':' => "to choose between values write `where(condition, a, b)`",
@@ -280,7 +281,7 @@ impl<'a> Lexer<'a> {
         };
         self.set(Kind::BitPattern, start, self.word_end(start));
         let value = i128::from_str_radix(&self.text()[2..].replace('_', ""), radix);
-        let message = || format!("{} is not a base-{radix} number of at most 127 bits", Quoted(self.text()));
+        let message = || format!("{} is not a base-{radix} number of at most 127 bits", quoted(self.text()));
         self.number = Node::int(value.map_err(|_| self.error(message()))?);
         Ok(())
     }
@@ -310,8 +311,8 @@ impl<'a> Lexer<'a> {
         let imaginary = matches!(suffix, "i" | "j" | "J");
         self.set(if imaginary { Kind::Imaginary } else { Kind::Number }, start, end + suffix.len());
         if !imaginary && !suffix.is_empty() {
-            let error = self.error(format!("{} is neither a number nor a name", Quoted(self.text())));
-            return Err(error.with_hint(format!("to multiply write {}", Quoted(&format!("{digits}*{suffix}")))));
+            let error = self.error(format!("{} is neither a number nor a name", quoted(self.text())));
+            return Err(error.with_hint(format!("to multiply write {}", quoted(&format!("{digits}*{suffix}")))));
         }
         let digits: Cow<str> =
             if digits.bytes().any(|byte| byte == b'_') { digits.replace('_', "").into() } else { digits.into() };

@@ -5,8 +5,9 @@ use super::expression::{Form, Pending};
 use super::lex::{Kind, Lexer};
 use super::{habits, is_reserved};
 use crate::Limits;
-use crate::error::{FormulaError, Quoted, Result, Span, counted};
+use crate::error::{FormulaError, Result, Span};
 use crate::graph::Node;
+use crate::message::{counted, quoted};
 use crate::operation::Op;
 
 pub(super) struct Parser<'a> {
@@ -223,7 +224,7 @@ impl Parser<'_> {
         loop {
             let (symbol, span) = self.binder()?;
             if !seen.insert(symbol) {
-                return Err(FormulaError::new(format!("{} is listed twice", Quoted(self.code.text(symbol)))).at(span));
+                return Err(FormulaError::new(format!("{} is listed twice", quoted(self.code.text(symbol)))).at(span));
             }
             names.push((symbol, span));
             self.limits.check_inputs(names.len())?;
@@ -249,7 +250,7 @@ impl Parser<'_> {
         }
         let (name, span) = self.binder()?;
         if self.code.names[name as usize].definition.replace(self.code.definitions.len() as u32).is_some() {
-            return Err(FormulaError::new(format!("{} is defined twice", Quoted(self.code.text(name)))).at(span));
+            return Err(FormulaError::new(format!("{} is defined twice", quoted(self.code.text(name)))).at(span));
         }
         self.lexer.expect(Kind::Open, "`(`")?;
         self.lexer.skip_newlines()?;

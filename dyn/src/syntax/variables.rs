@@ -5,8 +5,9 @@
 
 use super::code::{Code, Loop, Symbol};
 use super::{constant, is_reserved};
-use crate::error::{FormulaError, Quoted, Result};
+use crate::error::{FormulaError, Result};
 use crate::graph::{Graph, Id, Node, Scope};
+use crate::message::quoted;
 
 #[derive(Clone, Copy)]
 struct Binding {
@@ -149,29 +150,29 @@ impl<'a> Variables<'a> {
     }
 
     #[inline]
-    pub fn read(&mut self, symbol: Symbol, quoted: bool, graph: &mut Graph) -> Result<Id> {
+    pub fn read(&mut self, symbol: Symbol, is_quoted: bool, graph: &mut Graph) -> Result<Id> {
         let (name, frame) = (self.code.text(symbol), self.frame());
         match self.binding(frame, symbol) {
-            _ if !quoted && is_reserved(name) => Ok(graph.literal(constant(name).expect("it is reserved"))),
+            _ if !is_quoted && is_reserved(name) => Ok(graph.literal(constant(name).expect("it is reserved"))),
             Some(binding) if binding.depth == 0 && self.loops.is_empty() => Ok(binding.value),
-            _ => self.read_in(frame, symbol, quoted, graph),
+            _ => self.read_in(frame, symbol, is_quoted, graph),
         }
     }
 
-    fn read_in(&mut self, frame: u32, symbol: Symbol, quoted: bool, graph: &mut Graph) -> Result<Id> {
+    fn read_in(&mut self, frame: u32, symbol: Symbol, is_quoted: bool, graph: &mut Graph) -> Result<Id> {
         let binding = match (self.binding(frame, symbol), self.frames.last()) {
             (Some(binding), _) if self.is_current(&binding) => binding,
             (Some(_), _) => {
-                let name = Quoted(self.code.text(symbol));
+                let name = quoted(self.code.text(symbol));
                 let error = FormulaError::new(format!("{name} has no value if its loop takes no step"));
                 return Err(error.with_hint("give it a value before the loop"));
             }
             (None, Some(&Frame { depth, .. })) if frame != 0 => {
-                let value = self.read_in(0, symbol, quoted, graph)?;
+                let value = self.read_in(0, symbol, is_quoted, graph)?;
                 self.bind(frame, symbol, value, depth)
             }
             (None, _) => {
-                let value = self.unassigned(symbol, quoted, graph)?;
+                let value = self.unassigned(symbol, is_quoted, graph)?;
                 self.bind(0, symbol, value, 0)
             }
         };
@@ -179,10 +180,10 @@ impl<'a> Variables<'a> {
     }
 
     /// The value of a name that is read before it is assigned.
-    fn unassigned(&mut self, symbol: Symbol, quoted: bool, graph: &mut Graph) -> Result<Id> {
+    fn unassigned(&mut self, symbol: Symbol, is_quoted: bool, graph: &mut Graph) -> Result<Id> {
         let name = self.code.text(symbol);
         let is_bound = || self.code.declared.is_none() && self.bound.iter().any(|bound| bound == name);
-        if let Some(literal) = constant(name).filter(|_| !quoted && !is_bound()) {
+        if let Some(literal) = constant(name).filter(|_| !is_quoted && !is_bound()) {
             let variable = self.constants.iter().find(|&&(known, _)| known == symbol);
             return Ok(variable.map_or_else(|| graph.literal(literal), |&(_, variable)| variable));
         }
@@ -190,7 +191,7 @@ impl<'a> Variables<'a> {
             return self.input(symbol, graph);
         }
         let known = self.code.names.iter().zip(&self.globals).filter(|(_, binding)| binding.is_some());
-        Err(FormulaError::new(format!("{} is neither an input nor assigned yet", Quoted(name)))
+        Err(FormulaError::new(format!("{} is neither an input nor assigned yet", quoted(name)))
             .with_hint("add it to the `input` statement")
             .suggest(name, known.map(|(name, _)| &*name.text)))
     }
@@ -209,15 +210,18 @@ impl<'a> Variables<'a> {
     fn prepare_assignment(&mut self, symbol: Symbol, graph: &mut Graph) -> Result<()> {
         let frame = self.frame();
         let Some(old) = self.binding(frame, symbol).filter(|old| self.is_current(old)) else { return Ok(()) };
-        let name = Quoted(self.code.text(symbol));
+        let name = || quoted(self.code.text(symbol));
         if self.loops[..old.depth as usize].last().is_some_and(|open| open.frame == frame && open.code.index == symbol)
         {
-            return Err(FormulaError::new(format!("{name} is the index of a loop, and cannot be assigned inside it")));
+            return Err(FormulaError::new(format!(
+                "{} is the index of a loop, and cannot be assigned inside it",
+                name()
+            )));
         }
         let value = self.carry(symbol, old, graph)?;
         match (self.loops.last(), graph[value]) {
             (Some(open), Node::State { .. }) if open.condition.is_none() && open.is_state_of(symbol, value) => {
-                Err(FormulaError::new(format!("a loop's condition cannot change {name}")))
+                Err(FormulaError::new(format!("a loop's condition cannot change {}", name())))
             }
             _ => Ok(()),
         }
