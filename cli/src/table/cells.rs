@@ -25,22 +25,30 @@ pub fn view(dtype: DType, words: &[u64]) -> View<'_> {
     }
 }
 
+/// Whether `f64` lacks this whole number.
+fn is_rounded(whole: i128) -> bool {
+    whole as f64 as i128 != whole
+}
+
 impl Input {
-    /// The bits of a cell's value, or why it has none.
-    #[inline]
+    /// The bits of a cell's value, if it is a float that is written in the usual way.
+    #[inline(always)]
+    pub fn plain(&self, cell: &[u8], notation: &Notation) -> Option<u64> {
+        if self.dtype == DType::F64 { notation.plain(cell).map(f64::to_bits) } else { None }
+    }
+
+    /// The bits of any cell's value, or why it has none.
+    #[inline(never)]
     pub fn read(&self, cell: &[u8], notation: &Notation) -> Result<u64, String> {
         match self.dtype {
-            DType::F64 => {
-                notation.plain(cell).map_or_else(|| self.float(&content(cell), notation), Ok).map(f64::to_bits)
-            }
+            DType::F64 => self.float(&content(cell), notation).map(f64::to_bits),
             _ => self.integer(&content(cell), notation),
         }
     }
 
     fn float(&self, text: &[u8], notation: &Notation) -> Result<f64, String> {
         let value = notation.read(text)?;
-        let is_rounded = || notation.whole(text).is_some_and(|exact| exact != value as i128);
-        if self.declared || value.abs() < EXACT_INTEGERS || !is_rounded() {
+        if self.declared || value.abs() < EXACT_INTEGERS || !notation.whole(text).is_some_and(is_rounded) {
             return Ok(value);
         }
         let (shown, [exact, rounded]) = (self.shown(text), ["i64", "f64"].map(|dtype| self.argument(dtype)));
@@ -70,29 +78,32 @@ impl Input {
 /// Gives integer types to the columns that hold only whole numbers in these rows, if `f64` is too
 /// narrow for one of them. Beside a float the large ones would be rounded after all.
 pub fn choose_types<'a>(inputs: &mut [Input], rows: impl Iterator<Item = Vec<&'a [u8]>>, notation: &Notation) {
-    let mut spans = vec![Some((0_i128, 0_i128)); inputs.len()];
+    // The least and the greatest number of each column, and whether `f64` lacks any.
+    let mut spans = vec![Some((0_i128, 0_i128, false)); inputs.len()];
     for cells in rows {
         for (input, span) in inputs.iter().zip(&mut spans) {
-            let whole = || notation.whole(&content(cells.get(input.position)?));
-            *span = span.and_then(|(lo, hi)| whole().map(|whole| (lo.min(whole), hi.max(whole))));
+            *span = span.and_then(|(lo, hi, rounded)| {
+                let whole = notation.whole(&content(cells.get(input.position)?))?;
+                Some((lo.min(whole), hi.max(whole), rounded || is_rounded(whole)))
+            });
         }
         if spans.iter().all(Option::is_none) {
             return;
         }
     }
-    let is_wide = |(input, span): (&Input, &Option<(i128, i128)>)| match input.declared {
+    let is_wide = |(input, span): (&Input, &Option<(i128, i128, bool)>)| match input.declared {
         true => input.dtype != DType::F64,
-        false => span.is_some_and(|(lo, hi)| hi.max(lo.saturating_neg()) >= EXACT_INTEGERS as i128),
+        false => matches!(span, Some((_, _, true))),
     };
     if !inputs.iter().zip(&spans).any(is_wide) {
         return;
     }
-    let is_unsigned = spans.iter().flatten().any(|&(_, hi)| hi > i64::MAX.into())
+    let is_unsigned = spans.iter().flatten().any(|&(_, hi, _)| (1 << 63..1 << 64).contains(&hi))
         || inputs.iter().any(|input| input.dtype == DType::U64);
     for (input, span) in inputs.iter_mut().zip(spans).filter(|(input, _)| !input.declared) {
         input.dtype = match span {
-            Some((0, hi)) if is_unsigned && hi <= u64::MAX.into() => DType::U64,
-            Some((lo, hi)) if lo >= i64::MIN.into() && hi <= i64::MAX.into() => DType::I64,
+            Some((0, hi, _)) if is_unsigned && hi <= u64::MAX.into() => DType::U64,
+            Some((lo, hi, _)) if lo >= i64::MIN.into() && hi <= i64::MAX.into() => DType::I64,
             _ => DType::F64,
         };
     }

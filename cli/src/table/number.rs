@@ -41,11 +41,22 @@ impl Notation {
         self.missing.iter().any(|missing| missing.as_bytes() == text)
     }
 
-    /// The exact value of a cell's text, if it is written as a whole number. None past 127 bits is meant as an integer.
+    /// The exact value of a cell's text, if it is a whole number. A large one must have all its digits, which
+    /// `6.02e23` has not: that is a float.
     pub fn whole(&self, content: &[u8]) -> Option<i128> {
         let text = str::from_utf8(content).ok().filter(|_| !self.is_missing(content))?;
-        let grouped = || self.read(content).ok().and_then(|_| ungrouped(text.trim(), self.decimal)?.parse().ok());
-        text.parse().ok().or_else(grouped)
+        if let Ok(plain) = text.parse() {
+            return Some(plain);
+        }
+        let value = self.read(content).ok()?;
+        if value.abs() < EXACT_INTEGERS {
+            return (value.fract() == 0.0).then_some(value as i128);
+        }
+        let text = ungrouped(text.trim(), self.decimal)?;
+        let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((&text, "0"));
+        let (units, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+        let (more, rest) = fraction.split_at_checked(exponent.parse().ok()?)?;
+        format!("{units}{more}").parse().ok().filter(|_| rest.bytes().all(|digit| digit == b'0'))
     }
 
     /// The value of any cell's text, or why it has none.

@@ -38,22 +38,25 @@ pub struct Chunk {
 }
 
 /// Whether a row's first filled cell is what spreadsheets and people write beside sums.
-#[inline]
+#[inline(always)]
 fn is_totals(label: &[u8]) -> bool {
-    const LABELS: [&str; 10] =
-        ["total", "totals", "subtotal", "grand total", "sum", "summe", "gesamt", "totale", "totaal", "total général"];
-    matches!(label.first(), Some(b'"' | b'g' | b'G' | b's' | b'S' | b't' | b'T')) && {
+    #[cold]
+    fn is_listed(label: &[u8]) -> bool {
         let text = content(label);
-        LABELS.iter().any(|word| text.strip_suffix(b":").unwrap_or(&text).eq_ignore_ascii_case(word.as_bytes()))
+        let labels = "total,totals,totale,totaal,total général,subtotal,sum,summe,grand total,gesamt";
+        labels.split(',').any(|word| text.strip_suffix(b":").unwrap_or(&text).eq_ignore_ascii_case(word.as_bytes()))
     }
+    // Three letters rule out nearly every row.
+    let ([b'"', a, b, c, ..] | [a, b, c, ..]) = *label else { return false };
+    matches!(&[a | b' ', b | b' ', c | b' '], b"tot" | b"sub" | b"sum" | b"gra" | b"ges") && is_listed(label)
 }
 
 impl Dialect {
     /// Moves to the next row that is not left out, and says whether there is one.
-    #[inline]
+    #[inline(always)]
     pub fn next_row(&self, scanner: &mut Scanner) -> Result<bool, Unclosed> {
         while scanner.next_row()? {
-            if self.totals != Some(Totals::Skip) || !is_totals(scanner.label()) {
+            if self.totals != Some(Totals::Skip) || !is_totals(scanner.label) {
                 return Ok(true);
             }
         }
@@ -79,33 +82,38 @@ impl Dialect {
         let (mut scanner, width) = (Scanner::new(text, self.delimiter), self.names.len());
         while self.next_row(&mut scanner).map_err(|Unclosed(at)| fault(at, ": a quote is never closed".into()))? {
             let cells = &scanner.cells[..scanner.cells.len().min(width)];
-            if let Some(doubt) = self.doubt(&scanner) {
+            if (scanner.cells.len() != width || is_totals(scanner.label))
+                && let Some(doubt) = self.doubt(&scanner)
+            {
                 return Err(fault(cells[0].start, doubt));
             }
             rows.push((cells[0].start..cells[cells.len() - 1].end, width - cells.len()));
             for (values, input) in columns.iter_mut().zip(&self.inputs) {
                 let end = cells[cells.len() - 1].end;
                 let place = cells.get(input.position).cloned().unwrap_or(end..end);
-                values.push(input.read(&text[place.clone()], &self.notation).map_err(|why| {
-                    let (number, name) = (input.position + 1, quoted(&self.names[input.position]));
-                    fault(place.start, format!(", column {number} ({name}): {why}"))
-                })?);
+                values.push(match input.plain(&text[place.clone()], &self.notation) {
+                    Some(bits) => bits,
+                    None => input.read(&text[place.clone()], &self.notation).map_err(|why| {
+                        let (number, name) = (input.position + 1, quoted(&self.names[input.position]));
+                        fault(place.start, format!(", column {number} ({name}): {why}"))
+                    })?,
+                });
             }
         }
         Ok(())
     }
 
     /// Why the scanner's row may not be a row of data, as the end of a message.
-    #[inline]
+    #[inline(never)]
     fn doubt(&self, scanner: &Scanner) -> Option<String> {
         let (cells, width) = (scanner.cells.len(), self.names.len());
-        let label = || quoted(&String::from_utf8_lossy(&content(scanner.label())));
+        let label = || quoted(&String::from_utf8_lossy(&content(scanner.label)));
         if cells > width && !scanner.contents().skip(width).all(|cell| cell.is_empty()) {
             Some(self.too_many(cells))
-        } else if self.totals.is_none() && is_totals(scanner.label()) {
+        } else if self.totals.is_none() && is_totals(scanner.label) {
             let advice = "pass `--totals skip` to leave such rows out, or `--totals keep` if they are data";
             Some(format!(": the row {} may hold the totals of others; {advice}", label()))
-        } else if cells == 1 && width > 1 && self.notation.read(&content(scanner.label())).is_err() {
+        } else if cells == 1 && width > 1 && self.notation.read(&content(scanner.label)).is_err() {
             let advice = "remove the line if it is a note, or give it its empty cells";
             Some(format!(": {} stands alone, and the header has {width} cells; {advice}", label()))
         } else {

@@ -17,35 +17,29 @@ pub struct Scanner<'a> {
     pub at: usize,
     /// The cells of the last row, with their quotes and padding.
     pub cells: Vec<Range<usize>>,
+    /// The first cell that is not blank, with its quotes, of the row that [`next_row`](Self::next_row) found.
+    pub label: &'a [u8],
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a [u8], delimiter: u8) -> Scanner<'a> {
-        Scanner { text, delimiter, at: 0, cells: Vec::new() }
+        Scanner { text, delimiter, at: 0, cells: Vec::new(), label: b"" }
     }
 
     /// Moves to the next row that is neither blank nor a Markdown fence, and says whether there is one.
-    #[inline]
+    #[inline(always)]
     pub fn next_row(&mut self) -> Result<bool, Unclosed> {
         while self.at < self.text.len() {
             self.row()?;
-            match self.label() {
+            let mut cells = self.cells.iter().map(|cell| self.text[cell.clone()].trim_ascii());
+            self.label = cells.find(|cell| !cell.is_empty()).unwrap_or_default();
+            match self.label {
                 b"" => {}
                 b"```" if self.cells.len() == 1 => {}
                 _ => return Ok(true),
             }
         }
         Ok(false)
-    }
-
-    /// The first cell of the last row that is not blank, with its quotes.
-    #[inline]
-    pub fn label(&self) -> &'a [u8] {
-        self.cells
-            .iter()
-            .map(|cell| self.text[cell.clone()].trim_ascii())
-            .find(|cell| !cell.is_empty())
-            .unwrap_or_default()
     }
 
     /// Reads one row, blank or not.

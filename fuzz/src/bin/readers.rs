@@ -12,6 +12,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     std::fs::write(&path, data).unwrap();
     let (binding, table) = (format!("a={}", path.display()), format!("--table={}", path.display()));
     let formula = [["a + b", "a - mean(b)"], ["a + 1", "sum(a)"]][usize::from(is_array)][data.len() % 2];
-    pointfuse_cli::main(["pointfuse", "eval", formula, if is_array { &binding } else { &table }].map(Into::into));
+    let mut arguments = vec!["pointfuse", "eval", formula, if is_array { &binding } else { &table }];
+    arguments.extend((!is_array && data.len() % 4 < 2).then_some("--totals=skip"));
+    pointfuse_cli::main(arguments.into_iter().map(Into::into));
     std::fs::remove_file(path).unwrap();
 });
