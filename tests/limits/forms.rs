@@ -97,7 +97,7 @@ pub const FORMS: &[Form] = &[
     },
     Form {
         name: "nested-diff",
-        operations: 40,
+        operations: 32,
         text: |n| format!("y = {}0\ndiff(diff(y, x), x)", numbered(n, |k| format!("x * {k} * x * x + "))),
         value: |n, x| 6.0 * x * triangle(n),
     },
