@@ -150,7 +150,7 @@ impl<'a> Route<'a> {
     pub fn lookahead(&self) -> usize {
         let direct = self.lanes[..self.inputs].iter().filter(|lane| lane.direct).count();
         let is_large = direct > 0 && self.shape.iter().product::<usize>() >= (1 << 17) / direct;
-        if is_large { ((24 << 10) / direct).clamp(512, 8 << 10) } else { 0 }
+        if is_large { if direct == 1 { 16 << 10 } else { ((16 << 10) / direct).clamp(512, 4 << 10) } } else { 0 }
     }
 
     /// How many of these points lie in the run of the first.

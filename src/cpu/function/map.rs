@@ -40,6 +40,12 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     };
     let scratch_bytes = shaped.iter().fold(body.scratch(), |bytes, (body, _)| bytes.max(body.scratch()));
     let buffer_bytes = route.bytes + shaped.as_ref().map_or(0, |(_, route)| route.bytes);
+    // Where streaming is all that a pass waits for, more than a little help hinders the hardware's own prefetching.
+    let furthest = match streams {
+        true if cost.nanoseconds < 0.5 => 256,
+        true => 4096,
+        false => usize::MAX,
+    };
     let cancelled = pass.control.monitor.map_or(&NEVER_CANCELLED, |monitor| &monitor.cancelled);
     Work::new(points, cost, pass.control).in_grains(grain, phase).share(&|claims| {
         let (_floats, _fence) = (StandardFloats::enter(), streams.then_some(Fence));
@@ -48,8 +54,7 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
         let mut shaped =
             shaped.as_ref().map(|(body, own)| (*body, own.walker(memory.start().wrapping_add(route.bytes))));
         let walk = |body: &dyn Body, walker: &mut Walker, points: Range<usize>, edges: Edges, params: &[u64]| {
-            // Beside streaming stores, the hardware's own prefetching is hindered by more than a little help.
-            let lookahead = if streams { walker.route.lookahead().min(512) } else { walker.route.lookahead() };
+            let lookahead = walker.route.lookahead().min(furthest);
             // SAFETY: the pass vouches for its operands, and each point is claimed by one thread. The
             // walker gives an array of `padded` points for each of the kernel's inputs and outputs.
             unsafe {
