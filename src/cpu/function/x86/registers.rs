@@ -14,7 +14,7 @@ pub(super) const FIRST_MASK: Real = 32;
 pub(super) const REALS: usize = 40;
 
 /// A constant or spilled value that is needed again within this many instructions is worth a register.
-const SOON: u32 = 12;
+const SOON: u32 = 32;
 
 #[derive(Clone, Copy)]
 pub(super) struct Status {

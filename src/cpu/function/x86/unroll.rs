@@ -4,7 +4,7 @@ use pointfuse_dyn::ir::{Kernel, Op, Ty};
 
 use super::Width;
 use crate::cpu::CpuOptions;
-use crate::cpu::function::body::Layout;
+use crate::cpu::function::body::{LONGEST_STEP, Layout};
 
 /// One round of the compiled loop.
 #[derive(Clone, Copy, Debug)]
@@ -22,8 +22,10 @@ pub(super) fn step(kernel: &Kernel, layout: &Layout, width: Width, options: &Cpu
         return Step { points: unit, interleaved: least * (unit / least / 8).clamp(1, best / least) };
     }
     let points = unit * (best / unit).max(1);
-    let interleaved =
-        (1..=3 * best / 2 / least).rev().map(|vectors| vectors * least).find(|&part| points.is_multiple_of(part));
+    let interleaved = (1..=(3 * best / 2).min(LONGEST_STEP) / least)
+        .rev()
+        .map(|vectors| vectors * least)
+        .find(|&part| points.is_multiple_of(part));
     Step { points, interleaved: interleaved.unwrap_or(least) }
 }
 
@@ -39,8 +41,13 @@ fn interleaving(kernel: &Kernel, width: Width, options: &CpuOptions) -> (usize, 
     }
     // Spills cost less than idle pipes, so the registers may be overbooked.
     let registers = 16 << width as usize;
-    let vectors = (3 * registers / 2) / pressure(kernel, has_narrow).max(1);
+    let pressure = pressure(kernel, has_narrow).max(1);
+    let vectors = (3 * registers / 2) / pressure;
     let mostly_wide = has_narrow && 2 * numbers().filter(|inst| inst.ty.is_wide()).count() > numbers().count();
+    // Long chains with little beside them wait on latency however much the CPU reorders.
+    if (64..=2000).contains(&kernel.insts().len()) && 4 * pressure < registers && !mostly_wide && !kernel.has_loop() {
+        return (least, least * if has_narrow { 8 } else { 6 });
+    }
     let most = if mostly_wide || kernel.insts().len() > 2000 { 2 } else { 4 };
     (least, least * vectors.clamp(if has_narrow { 1 } else { 2 }, most))
 }
