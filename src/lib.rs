@@ -1,5 +1,6 @@
 #![cfg_attr(feature = "dyn_cpu_backend", doc = include_str!("tour.md"))]
 #![cfg_attr(not(feature = "dyn_cpu_backend"), doc = "Fuses a formula into one pass over arrays.")]
+// Smaller builds use only parts of the shared modules. The default one has no dead code.
 #![cfg_attr(not(feature = "dyn_cpu_backend"), allow(dead_code, unused_imports))]
 
 #[cfg(feature = "cpu_backend")]

@@ -2,7 +2,7 @@
 
 use num_complex::{Complex32, Complex64};
 
-use super::shape::Dims;
+use super::shape::{Dims, dims};
 use super::{Array, Element, Range, Strided, View};
 use crate::monitor::Control;
 use crate::{Error, Monitor, Result, Scalar};
@@ -93,7 +93,7 @@ impl<'a> Call<'a> {
 
     /// Broadcasts the run to this shape too. It gives a size to random draws that have no input array.
     pub fn shape(mut self, shape: &[usize]) -> Self {
-        self.shape = shape.into();
+        self.shape = dims(shape);
         self
     }
 

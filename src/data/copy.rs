@@ -3,7 +3,7 @@
 use crate::DType;
 use crate::data::Space;
 use crate::data::nest::Operand;
-use crate::data::shape::Dims;
+use crate::data::shape::{Dims, dims, zeros};
 use crate::isa::vectorised;
 
 /// A run of `count` points of a shape in row-major order, from `index` on.
@@ -17,7 +17,7 @@ pub(crate) struct Run<'a> {
 /// The index of the point at a row-major position.
 #[inline]
 pub(crate) fn index_of(shape: &[usize], mut position: usize) -> Dims<usize> {
-    let mut index: Dims<usize> = smallvec::smallvec![0; shape.len()];
+    let mut index: Dims<usize> = zeros(shape.len());
     for axis in (1..shape.len()).rev() {
         (index[axis], position) = (position % shape[axis], position / shape[axis]);
     }
@@ -47,7 +47,7 @@ impl Run<'_> {
         if self.count <= length - self.index[last] {
             return row(position(operand, self.index), 0, self.count, 1);
         }
-        let (mut index, mut done) = (Dims::from_slice(self.index), 0);
+        let (mut index, mut done) = (dims(self.index), 0);
         while done < self.count {
             for axis in (1..last).rev() {
                 if index[axis] == self.shape[axis] {

@@ -2,12 +2,12 @@
 
 use smallvec::SmallVec;
 
-use super::shape::Dims;
+use super::shape::{Dims, dims, zeros};
 use super::{Space, Strided};
 use crate::DType;
 
 /// One array of a [`Nest`]. Its element at the index `i` is at `origin + Σ i[k] * strides[k]`.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct Operand {
     pub space: Space,
     pub origin: isize,
@@ -16,11 +16,18 @@ pub(crate) struct Operand {
     pub strides: Dims<isize>,
 }
 
+impl Clone for Operand {
+    #[inline]
+    fn clone(&self) -> Operand {
+        Operand { strides: dims(&self.strides), ..*self }
+    }
+}
+
 impl Operand {
     /// `array` broadcast to a shape of `rank` axes.
     #[inline]
     pub fn new(array: &Strided, rank: usize) -> Operand {
-        let mut strides: Dims<isize> = smallvec::smallvec![0; rank];
+        let mut strides: Dims<isize> = zeros(rank);
         let own = array.shape.iter().zip(&array.strides).rev();
         for (slot, (&extent, &stride)) in strides.iter_mut().rev().zip(own) {
             *slot = if extent == 1 { 0 } else { stride };
@@ -83,10 +90,12 @@ impl Nest {
 
     /// Puts the axes in this order.
     pub fn permute(&mut self, order: &[usize]) {
-        self.shape = order.iter().map(|&axis| self.shape[axis]).collect();
-        for operand in &mut self.operands {
-            operand.strides = order.iter().map(|&axis| operand.strides[axis]).collect();
+        fn reorder<T: Copy + Default>(numbers: &mut [T], order: &[usize]) {
+            let old = dims(numbers);
+            numbers.iter_mut().zip(order).for_each(|(number, &axis)| *number = old[axis]);
         }
+        reorder(&mut self.shape, order);
+        self.operands.iter_mut().for_each(|operand| reorder(&mut operand.strides, order));
     }
 
     /// Orders the first `axes` axes so that those with the shortest steps in memory vary fastest.

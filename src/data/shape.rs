@@ -7,6 +7,23 @@ use crate::{Error, Result};
 /// One number for each axis.
 pub(crate) type Dims<T> = smallvec::SmallVec<[T; 4]>;
 
+/// `Dims::from_slice`, without the call of `memcpy` that would be most of its cost.
+#[inline(always)]
+pub(crate) fn dims<T: Copy + Default>(numbers: &[T]) -> Dims<T> {
+    match numbers.len() {
+        rank @ ..=4 => {
+            Dims::from_buf_and_len([0, 1, 2, 3].map(|axis| numbers.get(axis).copied().unwrap_or_default()), rank)
+        }
+        _ => Dims::from_slice(numbers),
+    }
+}
+
+/// A zero for each axis.
+#[inline(always)]
+pub(crate) fn zeros<T: Copy + Default>(rank: usize) -> Dims<T> {
+    if rank <= 4 { Dims::from_buf_and_len([T::default(); 4], rank) } else { Dims::from_elem(T::default(), rank) }
+}
+
 /// Prints a shape as NumPy does.
 pub(crate) struct Shown<'a>(pub &'a [usize]);
 
@@ -19,16 +36,23 @@ impl fmt::Display for Shown<'_> {
 
 /// The number of elements. The extents that are not zero must multiply to less than 2^59, so that
 /// no count of bytes overflows.
+#[inline]
 pub(crate) fn count(shape: &[usize]) -> Result<usize> {
     match shape.iter().try_fold(1_usize, |count, &extent| count.checked_mul(extent.max(1))) {
         Some(count) if count <= isize::MAX as usize / 16 => Ok(if shape.contains(&0) { 0 } else { count }),
-        _ => Err(Error::Shape(format!("the shape {} has too many elements", Shown(shape)))),
+        _ => Err(too_many(shape)),
     }
 }
 
+#[cold]
+fn too_many(shape: &[usize]) -> Error {
+    Error::Shape(format!("the shape {} has too many elements", Shown(shape)))
+}
+
 /// The strides of a row-major array whose shape has passed [`count`].
+#[inline]
 pub(crate) fn row_major(shape: &[usize], element: usize) -> Dims<isize> {
-    let mut strides: Dims<isize> = smallvec::smallvec![0; shape.len()];
+    let mut strides: Dims<isize> = zeros(shape.len());
     let mut stride = element as isize;
     for (slot, &extent) in strides.iter_mut().zip(shape).rev() {
         *slot = stride;
@@ -40,7 +64,7 @@ pub(crate) fn row_major(shape: &[usize], element: usize) -> Dims<isize> {
 /// Widens `shape` to its broadcast with `other`.
 pub(crate) fn broadcast(shape: &mut Dims<usize>, other: &[usize]) -> Result<()> {
     if shape.is_empty() {
-        shape.extend_from_slice(other);
+        *shape = dims(other);
         return Ok(());
     }
     if shape.iter().rev().zip(other.iter().rev()).any(|(&a, &b)| a != b && a != 1 && b != 1) {

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::Element;
-use super::shape::{self, Dims, Shown};
+use super::shape::{self, Dims, Shown, dims};
 use crate::{DType, Error, Result};
 
 /// Where an array's elements are.
@@ -14,7 +14,7 @@ pub(crate) enum Space {
     /// Nowhere: each element is an `i32` or `i64` that equals its position.
     Counter,
     /// In a buffer of a device; a position is a count of bytes from the buffer's start.
-    #[allow(dead_code)]
+    #[cfg_attr(not(feature = "gpu"), allow(dead_code))]
     Device { device: u64, buffer: usize },
 }
 
@@ -39,9 +39,10 @@ pub(crate) struct Strided {
 
 impl Strided {
     /// A row-major array whose shape has passed [`shape::count`].
+    #[inline]
     pub fn packed(space: Space, origin: isize, dtype: DType, shape: &[usize]) -> Strided {
         let strides = shape::row_major(shape, if space == Space::Counter { 1 } else { dtype.size() });
-        Strided { space, origin, dtype, swapped: false, shape: Dims::from_slice(shape), strides }
+        Strided { space, origin, dtype, swapped: false, shape: dims(shape), strides }
     }
 
     /// A row-major array in host memory.
@@ -75,12 +76,13 @@ impl Strided {
     }
 
     /// A host array whose first element is at `first`.
+    #[inline]
     pub fn raw(first: *const u8, dtype: DType, shape: &[usize], strides: &[isize]) -> Result<Strided> {
         shape::count(shape)?;
         if strides.len() != shape.len() {
             return Err(Error::Shape(format!("{} strides were given for {} axes", strides.len(), shape.len())));
         }
-        let (origin, shape, strides) = (first.expose_provenance() as isize, shape.into(), strides.into());
+        let (origin, shape, strides) = (first.expose_provenance() as isize, dims(shape), dims(strides));
         Ok(Strided { space: Space::Host, origin, dtype, swapped: false, shape, strides })
     }
 
@@ -93,8 +95,10 @@ impl Strided {
 
     /// Refuses a layout in which two elements might share a byte.
     pub fn writable(self) -> Result<Strided> {
-        let axes = self.strides.iter().map(|stride| stride.unsigned_abs()).zip(self.shape.iter().copied());
-        let mut axes: Dims<(usize, usize)> = axes.filter(|&(_, extent)| extent > 1).collect();
+        let mut axes = Dims::new();
+        for (stride, &extent) in self.strides.iter().zip(&self.shape).rev().filter(|&(_, &extent)| extent > 1) {
+            axes.push((stride.unsigned_abs(), extent));
+        }
         axes.sort_unstable();
         let mut span = self.dtype.size();
         for (stride, extent) in axes {
@@ -163,6 +167,7 @@ impl<'a> View<'a> {
     /// # Safety
     ///
     /// Every element must be readable for `'a`, and written meanwhile only as an output of the same run.
+    #[inline]
     pub unsafe fn from_raw(first: *const u8, dtype: DType, shape: &[usize], strides: &[isize]) -> Result<Self> {
         Strided::raw(first, dtype, shape, strides).map(Self::wrap)
     }
@@ -200,6 +205,7 @@ impl<'a> ViewMut<'a> {
     /// # Safety
     ///
     /// Every element must be writable for `'a`, and used meanwhile only as an input of the same run.
+    #[inline]
     pub unsafe fn from_raw(first: *mut u8, dtype: DType, shape: &[usize], strides: &[isize]) -> Result<Self> {
         Strided::raw(first, dtype, shape, strides)?.writable().map(Self::wrap)
     }

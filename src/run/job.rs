@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::bind::{Bindings, bind, specialise};
 use super::plans::Specialised;
 use super::{Runner, stages};
-use crate::data::shape::{self, Dims, Shown};
+use crate::data::shape::{self, Dims, Shown, dims};
 use crate::data::{Space, Strided};
 use crate::float_mode::StandardFloats;
 use crate::{Call, DType, Error, Result, ViewMut};
@@ -50,13 +50,13 @@ impl<'a> Job<'a> {
         let mut shape = Dims::new();
         match *rule {
             ShapeRule::Run => {
-                shape.extend_from_slice(&self.call.shape);
+                shape = dims(&self.call.shape);
                 for (bound, name) in self.bindings.iter().zip(self.runner.function.inputs()) {
                     shape::broadcast(&mut shape, bound.shape())
                         .map_err(|error| Error::Shape(format!("`{name}` does not fit the other inputs: {error}")))?;
                 }
             }
-            ShapeRule::Input(index) => shape.extend_from_slice(self.bindings[index].shape()),
+            ShapeRule::Input(index) => shape = dims(self.bindings[index].shape()),
             ShapeRule::Broadcast(ref parts) => {
                 parts.iter().try_for_each(|&part| shape::broadcast(&mut shape, &self.shapes[part]))?;
             }
@@ -80,7 +80,7 @@ impl<'a> Job<'a> {
         let plan = &self.specialised.plan;
         check_count(plan.outputs.len(), outs.len())?;
         for ((dtype, shape), out) in self.outputs().zip(&*outs) {
-            if (dtype, shape) != (out.dtype(), out.shape()) {
+            if dtype != out.dtype() || shape.iter().ne(out.shape()) {
                 let (wanted, given) = (Shown(shape), Shown(out.shape()));
                 let message = format!(
                     "the result is {dtype} of shape {wanted}, but the output is {} of shape {given}",

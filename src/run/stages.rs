@@ -13,7 +13,7 @@ use super::job::reduced_axes;
 use super::{Held, Job, Pass, Variant};
 use crate::data::Strided;
 use crate::data::nest::{Nest, Operand};
-use crate::data::shape::Dims;
+use crate::data::shape::{Dims, dims};
 use crate::{Error, Result, Scalar, ViewMut};
 
 /// What a kernel's input reads.
@@ -58,7 +58,7 @@ pub(super) fn run(job: &Job, outs: &[ViewMut]) -> Result<()> {
 impl Running<'_, '_> {
     fn run_stage(&mut self, stage: &Stage, variant: &Variant, folds: &[Fold], outs: &[ViewMut]) -> Result<()> {
         let shape = &self.job.shapes[stage.shape];
-        let mut nest = Nest { shape: shape.clone(), operands: SmallVec::new() };
+        let mut nest = Nest { shape: dims(shape), operands: SmallVec::new() };
         let mut is_uniform: SmallVec<[bool; 16]> = SmallVec::new();
         let mut uniforms: SmallVec<[[u64; 2]; 8]> = SmallVec::new();
         for &source in &stage.reads {
@@ -76,7 +76,7 @@ impl Running<'_, '_> {
             }
             Sink::Fold { axis, folds } => {
                 let axes = reduced.insert(reduced_axes(shape, *axis)?);
-                let mut kept = shape.clone();
+                let mut kept = dims(shape);
                 kept[axes.clone()].fill(1);
                 for &(fold, index) in folds {
                     let count = shape[axes.clone()].iter().product();
@@ -120,10 +120,11 @@ impl Running<'_, '_> {
         }
         let (mut kept, mut reduced_axes) = (nest.shape.len(), 0);
         if let Some(axes) = reduced {
-            let order: Dims<usize> = (0..axes.start).chain(axes.end..kept).chain(axes.clone()).collect();
-            nest.permute(&order);
+            if axes.end < kept {
+                nest.permute(&(0..axes.start).chain(axes.end..kept).chain(axes.clone()).collect::<Dims<_>>());
+            }
             kept -= axes.len();
-            reduced_axes = nest.merge(kept..order.len());
+            reduced_axes = nest.merge(kept..kept + axes.len());
         }
         if kept != 1 {
             nest.sort(kept);
@@ -178,7 +179,7 @@ impl Running<'_, '_> {
             let Source::Temporary(index) = reads[input as usize] else { return None };
             let (out, buffer) = (&outs[outputs[slot as usize]].0, plan.temporaries[index]);
             let is_plain = !out.swapped && (out.origin as usize).is_multiple_of(out.dtype.size());
-            let is_same = out.dtype == buffer.dtype && out.shape == self.job.shapes[buffer.shape];
+            let is_same = out.dtype == buffer.dtype && out.shape.iter().eq(&self.job.shapes[buffer.shape]);
             let is_packed = Operand::new(out, out.shape.len()).packed_from(&out.shape) == 0;
             (is_plain && is_same && is_packed).then(|| (index, out.clone()))
         };

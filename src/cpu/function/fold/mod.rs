@@ -17,7 +17,7 @@ use crate::cpu::stream::{self, Fence};
 use crate::cpu::walk::Route;
 use crate::data::copy::{Run, address, index_of, position, scatter};
 use crate::data::nest::{Nest, Operand};
-use crate::data::shape::Dims;
+use crate::data::shape::{Dims, dims};
 use crate::float_mode::StandardFloats;
 use crate::run::Pass;
 
@@ -33,7 +33,8 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     let (results, chunks) = (extents.results, tiling.values.div_ceil(tiling.chunk));
     let (rank, kept) = (pass.nest.shape.len(), pass.nest.shape.len() - pass.reduced_axes);
 
-    let mut inputs = Nest { shape: pass.nest.shape.clone(), operands: pass.inputs().into() };
+    let mut inputs = Nest { shape: dims(&pass.nest.shape), operands: Default::default() };
+    pass.inputs().iter().for_each(|input| inputs.operands.push(input.clone()));
     if extents.is_across() {
         inputs.permute(&(0..extents.outer_axes).chain(kept..rank).chain(extents.outer_axes..kept).collect::<Dims<_>>());
     }
@@ -52,7 +53,7 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     let deliver = |output: &Operand, results: Range<usize>, folded: *mut u8| {
         let (shape, size) = (&pass.nest.shape[..kept], output.dtype.size());
         let (index, output) =
-            (index_of(shape, results.start), Operand { strides: output.strides[..kept].into(), ..*output });
+            (index_of(shape, results.start), Operand { strides: dims(&output.strides[..kept]), ..*output });
         // SAFETY: the pass vouches for its outputs, and each result is delivered once, from where it was folded.
         unsafe {
             match streams && !output.swapped && output.packed_from(shape) == 0 {
