@@ -88,14 +88,15 @@ impl Nest {
         self.operands.iter().map(|operand| operand.bytes(&self.shape)).fold(0, usize::saturating_add)
     }
 
-    /// Puts the axes in this order.
+    /// Keeps just these axes, in this order.
     pub fn permute(&mut self, order: &[usize]) {
-        fn reorder<T: Copy + Default>(numbers: &mut [T], order: &[usize]) {
-            let old = dims(numbers);
-            numbers.iter_mut().zip(order).for_each(|(number, &axis)| *number = old[axis]);
+        fn reordered<T: Copy + Default>(numbers: &[T], order: &[usize]) -> Dims<T> {
+            let mut new = zeros(order.len());
+            new.iter_mut().zip(order).for_each(|(number, &axis)| *number = numbers[axis]);
+            new
         }
-        reorder(&mut self.shape, order);
-        self.operands.iter_mut().for_each(|operand| reorder(&mut operand.strides, order));
+        self.shape = reordered(&self.shape, order);
+        self.operands.iter_mut().for_each(|operand| operand.strides = reordered(&operand.strides, order));
     }
 
     /// Orders the first `axes` axes so that those with the shortest steps in memory vary fastest.
