@@ -65,16 +65,13 @@ pub struct Source {
     pub contract: bool,
     /// Change a limit on the formula: text_bytes, operations, nesting, inputs or instructions; may be repeated
     #[arg(long, value_name = "NAME=N", value_parser = limit)]
-    limit: Vec<(LimitField, usize)>,
+    limit: Vec<(String, usize)>,
 }
-
-type LimitField = fn(&mut Limits) -> &mut usize;
 
 impl Source {
     pub fn limits(&self) -> Limits {
-        let mut limits = Limits::default();
-        self.limit.iter().for_each(|&(field, value)| *field(&mut limits) = value);
-        limits
+        let change = |limits: Limits, (name, value): &(String, usize)| limits.with(name, *value);
+        self.limit.iter().try_fold(Limits::default(), change).expect("the names were checked as they were read")
     }
 }
 
@@ -229,17 +226,10 @@ pub fn count(text: &str) -> Result<usize, String> {
         .ok_or_else(|| "expected a whole number that is not negative".into())
 }
 
-fn limit(text: &str) -> Result<(LimitField, usize), String> {
+fn limit(text: &str) -> Result<(String, usize), String> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=N, as in operations=1000")?;
-    let field: LimitField = match name {
-        "text_bytes" => |limits| &mut limits.text_bytes,
-        "operations" => |limits| &mut limits.operations,
-        "nesting" => |limits| &mut limits.nesting,
-        "inputs" => |limits| &mut limits.inputs,
-        "instructions" => |limits| &mut limits.instructions,
-        _ => return Err("the limits are text_bytes, operations, nesting, inputs and instructions".into()),
-    };
-    Ok((field, count(value)?))
+    Limits::default().with(name, 0).map_err(|error| error.to_string())?;
+    Ok((name.into(), count(value)?))
 }
 
 fn pair(text: &str) -> Result<[f64; 2], String> {

@@ -38,6 +38,23 @@ fn check(count: usize, limit: usize, name: &str, what: &str) -> Result<()> {
 }
 
 impl Limits {
+    /// The same limits, with the one of this name changed.
+    pub fn with(mut self, name: &str, value: usize) -> Result<Limits> {
+        *match name {
+            "text_bytes" => &mut self.text_bytes,
+            "operations" => &mut self.operations,
+            "nesting" => &mut self.nesting,
+            "inputs" => &mut self.inputs,
+            "instructions" => &mut self.instructions,
+            _ => {
+                return Err(FormulaError::new(
+                    "the limits are text_bytes, operations, nesting, inputs and instructions",
+                ));
+            }
+        } = value;
+        Ok(self)
+    }
+
     pub(crate) fn check_text(&self, bytes: usize) -> Result<()> {
         check(bytes, self.text_bytes, "text_bytes", "bytes of text")
     }

@@ -4,7 +4,7 @@ import functools
 import operator
 import pickle
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict, overload
 
 from . import _native
@@ -15,11 +15,12 @@ class Options(TypedDict):
     backend: str
     contract: bool
     max_steps: int | None
+    limits: list[tuple[str, int]]
 
 
 @overload
 def compile(
-    *, backend: str = ..., contract: bool = ..., max_steps: int | None = ...
+    *, backend: str = ..., contract: bool = ..., max_steps: int | None = ..., limits: Mapping[str, int] = ...
 ) -> Callable[[Callable[..., Any]], Function]: ...
 @overload
 def compile(
@@ -29,6 +30,7 @@ def compile(
     backend: str = ...,
     contract: bool = ...,
     max_steps: int | None = ...,
+    limits: Mapping[str, int] = ...,
 ) -> Function: ...
 def compile(
     source: Any = None,
@@ -37,6 +39,7 @@ def compile(
     backend: str = "auto",
     contract: bool = False,
     max_steps: int | None = None,
+    limits: Mapping[str, int] | None = None,
 ) -> Function | Callable[[Callable[..., Any]], Function]:
     """Compiles a formula's text, SymPy expressions, or a Python function, which it traces.
 
@@ -48,14 +51,19 @@ def compile(
         backend: `auto`, `cpu`, `interpreter`, `opencl` or `cuda`; `cuda:1` chooses a device.
         contract: Whether a product may be fused with the sum that it feeds.
         max_steps: The loop steps after which an element fails the call.
+        limits: Changes to the limits on its size: `text_bytes`, `operations`, `nesting`, `inputs` or `instructions`.
     """
+    limits = dict(limits or {})
     if source is None:
-        return lambda function: compile(function, inputs, backend=backend, contract=contract, max_steps=max_steps)
+        return lambda function: compile(
+            function, inputs, backend=backend, contract=contract, max_steps=max_steps, limits=limits
+        )
     if not isinstance(backend, str):
         raise TypeError(f"`backend` must be a name such as 'cpu', not {backend!r}")
-    if max_steps is not None and not 0 <= operator.index(max_steps) < 2**64:
-        raise ValueError(f"`max_steps` must be from 0 to 2**64 - 1, not {max_steps}")
-    options = Options(backend=backend, contract=bool(contract), max_steps=max_steps)
+    for name, count in [("max_steps", max_steps or 0), *limits.items()]:
+        if not 0 <= operator.index(count) < 2**64:
+            raise ValueError(f"`{name}` must be from 0 to 2**64 - 1, not {count}")
+    options = Options(backend=backend, contract=bool(contract), max_steps=max_steps, limits=list(limits.items()))
     if isinstance(source, str):
         names = [inputs] if isinstance(inputs, str) else None if inputs is None else list(map(str, inputs))
         return _native.parse(source, options, names or [], names)

@@ -29,7 +29,7 @@ impl From<PyErr> for Raised {
 
 impl From<pointfuse::FormulaError> for Raised {
     fn from(error: pointfuse::FormulaError) -> Raised {
-        Raised(FormulaError::new_err(error.to_string()))
+        raise(error.into(), None)
     }
 }
 
@@ -42,7 +42,7 @@ impl From<pointfuse::Error> for Raised {
 /// The exception for an error of the formula with this text, if it has one.
 pub fn raise(error: pointfuse::Error, text: Option<&str>) -> Raised {
     use pointfuse::Error::*;
-    let message = error.to_string();
+    let message = error.to_string().replace("`Limits::", "the entry of `limits` for `");
     Raised(match error {
         Formula(error) => match text.zip(error.span()).and_then(|(text, span)| excerpt(text, span)) {
             Some(excerpt) => FormulaError::new_err(format!("{message}\n{excerpt}")),

@@ -33,7 +33,9 @@ fn cached<'py>(
     let key = match (&options, bound) {
         (None, [false, false]) => text.clone().into_any(),
         _ => {
-            let options = options.as_ref().map(|options| (&options.backend, options.contract, options.max_steps));
+            let options = options.as_ref().map(|options| {
+                (&options.backend, options.contract, options.max_steps, format!("{:?}", options.limits))
+            });
             (text, options, bound[0], bound[1]).into_pyobject(py)?.into_any()
         }
     };
@@ -54,7 +56,7 @@ fn cached<'py>(
 }
 
 fn on(backend: &str) -> Options {
-    Options { backend: backend.into(), contract: false, max_steps: None }
+    Options { backend: backend.into(), contract: false, max_steps: None, limits: Vec::new() }
 }
 
 /// The same formula with the constant `name` as an input, if it reads such a constant.

@@ -7,6 +7,7 @@ use pointfuse::{Backend, DeviceBackend, DeviceInfo, DeviceProgram, Expr, Functio
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
+use serde::de::DeserializeSeed;
 
 use crate::error::{FormulaError, Raised, Result, raise};
 use crate::memory::Dims;
@@ -28,6 +29,15 @@ pub struct Options {
     pub backend: String,
     pub contract: bool,
     pub max_steps: Option<u64>,
+    /// The limits that differ from the defaults, by name.
+    pub limits: Vec<(String, usize)>,
+}
+
+impl Options {
+    pub fn limits(&self) -> PyResult<Limits> {
+        let limits = self.limits.iter().try_fold(Limits::default(), |limits, (name, value)| limits.with(name, *value));
+        limits.map_err(|error| PyValueError::new_err(error.to_string()))
+    }
 }
 
 /// A compiled formula, made by `pointfuse.compile`.
@@ -119,6 +129,18 @@ impl Compiled {
     }
 }
 
+/// Limits for a function that is derived from one that `limits` let through, and may be somewhat larger.
+pub fn roomy(limits: Limits) -> Limits {
+    let (usual, room) = (Limits::default(), |given: usize, usual: usize| given.max(usual).saturating_mul(2));
+    Limits {
+        text_bytes: room(limits.text_bytes, usual.text_bytes),
+        operations: room(limits.operations, usual.operations),
+        nesting: room(limits.nesting, usual.nesting),
+        inputs: room(limits.inputs, usual.inputs),
+        ..limits
+    }
+}
+
 /// The function of these inputs, in this order, that gives the same outputs as `function`.
 pub fn with_inputs(function: &Function, names: &[String]) -> Result<Function> {
     let listed: foldhash::HashSet<&String> = names.iter().collect();
@@ -128,7 +150,7 @@ pub fn with_inputs(function: &Function, names: &[String]) -> Result<Function> {
     if let Some(name) = function.inputs().iter().find(|name| !listed.contains(name)) {
         return Err(FormulaError::new_err(format!("the formula reads `{name}`, which is not among `inputs`")).into());
     }
-    Function::build_with(Limits::default(), || {
+    Function::build_with(function.limits(), || {
         names.iter().try_for_each(|name| Expr::input(name).check().map(drop))?;
         let arguments: Vec<Expr> = function.inputs().iter().map(|name| Expr::input(name)).collect();
         Ok(function.outputs().iter().zip(function.apply(&arguments)?).collect::<Vec<_>>())
@@ -145,7 +167,7 @@ pub fn parse(
     bound: Vec<String>,
     inputs: Option<Vec<String>>,
 ) -> Result<Compiled> {
-    let parsed = Function::parse_with(text, &ParseOptions { bound, ..ParseOptions::default() });
+    let parsed = Function::parse_with(text, &ParseOptions { bound, limits: options.limits()? });
     let function = parsed.map_err(|error| raise(error.into(), Some(text)))?;
     match inputs {
         Some(names) => Compiled::new(py, with_inputs(&function, &names)?, options),
@@ -156,7 +178,9 @@ pub fn parse(
 /// Compiles a function's serialised form.
 #[pyfunction]
 pub fn load(py: Python, stored: &str, options: Options) -> Result<Compiled> {
-    Compiled::new(py, serde_json::from_str(stored).map_err(|error| FormulaError::new_err(error.to_string()))?, options)
+    // Its text as printed may be longer than what it was made from.
+    let function = roomy(options.limits()?).deserialize(&mut serde_json::Deserializer::from_str(stored));
+    Compiled::new(py, function.map_err(|error| FormulaError::new_err(error.to_string()))?, options)
 }
 
 /// For each device: its back end, number, name and memory, and why it cannot be used, if it cannot.

@@ -2,11 +2,11 @@
 //! around a mask, or along a named axis.
 
 use foldhash::HashSet;
-use pointfuse::{Axes, Expr, Function, Limits, Operation};
+use pointfuse::{Axes, Expr, Function, Operation};
 use pyo3::prelude::*;
 
 use crate::error::{Raised, Result};
-use crate::function::{Compiled, Options};
+use crate::function::{Compiled, Options, roomy};
 
 /// The reductions, each after those that it needs, and an element-wise function for each output.
 ///
@@ -85,7 +85,8 @@ impl Reduction {
 
     fn derive(&self, py: Python, outputs: impl FnOnce(Expr) -> Result<Vec<Expr>>) -> Result<Compiled> {
         let Compiled { function, options, .. } = self.operand.get();
-        let derived = Function::build_with(Limits::default(), || outputs(function.apply(&inputs(function))?[0]))?;
+        let derived =
+            Function::build_with(roomy(function.limits()), || outputs(function.apply(&inputs(function))?[0]))?;
         Compiled::new(py, derived, options.clone())
     }
 }
@@ -105,7 +106,7 @@ fn inputs(function: &Function) -> Vec<Expr> {
 
 /// The function of the inputs `kept` that gives one output of `function`, which reads no others.
 fn select(function: &Function, output: usize, kept: &HashSet<&String>) -> Result<Function> {
-    Function::build_with(Limits::default(), || {
+    Function::build_with(roomy(function.limits()), || {
         let argument = |name: &String| if kept.contains(name) { Expr::input(name) } else { 0.0.into() };
         Ok(function.apply(&function.inputs().iter().map(argument).collect::<Vec<_>>())?[output])
     })
@@ -117,7 +118,7 @@ pub fn split(py: Python, function: &Function, options: &Options) -> Result<Stage
     // One element-wise function, in which each reduction's operand is an output and its result an input.
     // Every copy starts a build, so random draws keep their numbers.
     let (mut reductions, mut reads) = (Vec::new(), Vec::new());
-    let opened = Function::build_with(Limits::default(), || {
+    let opened = Function::build_with(roomy(function.limits()), || {
         let mut operands = Vec::new();
         let outputs = function.apply_with(&inputs(function), |operation, operand, axes| {
             let name = format!("{prefix}{}", reductions.len());

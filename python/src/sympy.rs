@@ -1,7 +1,7 @@
 //! Walks SymPy expressions as objects, with a stack of its own.
 
 use foldhash::HashMap;
-use pointfuse::{Complex64, Expr, Function, Limits, Operation, Scalar};
+use pointfuse::{Complex64, Expr, Function, Operation, Scalar};
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -334,7 +334,7 @@ pub fn from_sympy<'py>(
     options: Options,
 ) -> Result<Compiled> {
     let mut walk = Walk { namer, classes: HashMap::default(), terms: HashMap::default() };
-    let found = Function::build_with(Limits::default(), || {
+    let found = Function::build_with(options.limits()?, || {
         let output = |(expression, in_matrix)| {
             let value = walk.value(expression)?;
             if in_matrix { inexact(value) } else { Ok::<_, Raised>(value) }

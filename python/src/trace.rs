@@ -1,6 +1,6 @@
 //! Builds a function while Python code computes with its values.
 
-use pointfuse::{Axes, Expr, Function, Limits, Operation};
+use pointfuse::{Axes, Expr, Function, Operation};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
@@ -40,7 +40,7 @@ impl Node {
 /// Compiles what `body` computes. It takes a list of nodes, one for each name, and returns a list of outputs.
 #[pyfunction]
 pub fn trace(names: Vec<String>, body: &Bound<PyAny>, options: Options) -> Result<Compiled> {
-    let function = Function::build_with(Limits::default(), || {
+    let function = Function::build_with(options.limits()?, || {
         let inputs: Vec<Node> = names.iter().map(|name| Node(Expr::input(name))).collect();
         let outputs: Vec<PyRef<Node>> = body.call1((inputs,))?.extract()?;
         Ok::<_, Raised>(outputs.iter().map(|node| node.0).collect::<Vec<_>>())

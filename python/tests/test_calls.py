@@ -4,6 +4,7 @@ import copy
 import math
 import pickle
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -113,3 +114,21 @@ def test_pickles_keep_everything():
         assert (twin.inputs, twin.outputs, twin.backend) == (f.inputs, f.outputs, "interpreter")
         assert twin(0.1, 0.7, seed=3) == f(0.1, 0.7, seed=3)
     assert pf.compile(str(f))(1, 2, seed=3) == f(1, 2, seed=3)
+
+
+def test_limits_can_be_lowered_and_raised():
+    for source in ["x*x + x*x*x + 1", lambda x: x * x + x * x * x + 1]:
+        with pytest.raises(pf.FormulaError, match="(?s)limit of 2 operations.*`limits`"):
+            pf.compile(source, limits={"operations": 2})
+    with pytest.raises(ValueError, match="the limits are"):
+        pf.compile("x", limits={"depth": 2})
+    text = "+".join(f"x{i}" for i in range(5000))
+    with pytest.raises(pf.FormulaError, match="4096 inputs"):
+        pf.compile(text)
+    wide = pickle.loads(pickle.dumps(pf.compile(text, limits={"inputs": 5000})))
+    assert pf.evaluate(wide, dict.fromkeys(wide.inputs, 2.0), backend="interpreter") == 10_000
+
+
+def test_a_stored_pickle_opens():
+    f = pickle.loads((Path(__file__).parent / "function-v1.pickle").read_bytes())
+    assert (f.inputs, f.backend, f(3.0)) == (("x", "slope"), "cpu", (0.75, 3.0))
