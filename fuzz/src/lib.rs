@@ -14,10 +14,14 @@ pub fn parse(text: &str) -> Option<Function> {
     Function::parse_with(text, &options).inspect_err(check).ok()
 }
 
-/// A type for an input, which the fuzzer chooses by changing the text.
+/// One of so many options for some purpose, which the fuzzer chooses by changing the text.
+pub fn choice(text: &[u8], purpose: usize, options: usize) -> usize {
+    let hash = text.iter().fold(purpose as u64, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    (hash >> 20) as usize % options
+}
+
 pub fn dtype(text: &[u8], input: usize) -> DType {
-    let hash = text.iter().fold(input as u64, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
-    DType::ALL.get((hash >> 20) as usize % 18).copied().unwrap_or(DType::F64)
+    DType::ALL.get(choice(text, input, 18)).copied().unwrap_or(DType::F64)
 }
 
 /// A function must print as text that parses back to it, and specialise or be refused.

@@ -10,10 +10,20 @@ use smallvec::SmallVec;
 use crate::data::Space;
 use crate::data::copy::{Run, address, gather, index_of, position, scatter};
 use crate::data::nest::{Nest, Operand};
+use crate::data::shape::dims;
 use crate::{Error, Result};
 
 /// A batch of fewer points than this costs more than copying them through buffers would.
 const LONG_RUN: usize = 256;
+
+/// The most bytes of panels that a thread holds.
+pub(super) const PANEL_BYTES: usize = 512 << 10;
+
+/// Whether an operand's elements lie close together along `axis`, and far apart along the last.
+pub(super) fn is_crosswise(operand: &Operand, axis: usize) -> bool {
+    let [near, far] = [axis, operand.strides.len() - 1].map(|axis| operand.strides[axis].unsigned_abs());
+    operand.space == Space::Host && (1..32).contains(&near) && far >= 256
+}
 
 /// How the elements of consecutive points lie, where a body can read them without a buffer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,7 +76,9 @@ pub(super) struct Route<'a> {
     inputs: usize,
     step: usize,
     /// The points of the last few axes, which make a *run*. No batch crosses the end of one.
-    pub run: usize,
+    run: usize,
+    /// The points that one thread had better walk together.
+    pub tile: usize,
     /// Batches begin a multiple of this many points from the start.
     period: usize,
     /// The most points in a batch.
@@ -81,6 +93,8 @@ struct Lane {
     direct: bool,
     /// Whether it is the same in each row of a run, so that what was gathered once may serve again.
     repeats: bool,
+    /// Whether it is gathered a whole panel of rows at a time, because its columns are what lie side by side.
+    in_panels: bool,
     buffer: usize,
 }
 
@@ -117,6 +131,7 @@ impl<'a> Route<'a> {
             Lane {
                 direct,
                 repeats: !direct && operand.strides[axis..last].iter().all(|&stride| stride == 0),
+                in_panels: false,
                 buffer: 0,
             }
         };
@@ -125,7 +140,14 @@ impl<'a> Route<'a> {
         let axis = (0..shortest).find(|&axis| is_as_good(axis)).unwrap_or(shortest);
         let mut lanes = SmallVec::<[Lane; 6]>::new();
         (0..operands.len()).for_each(|at| lanes.push(lane(at, axis)));
-        let buffered = std::iter::zip(&lanes, operands).filter(|(lane, _)| !lane.direct);
+        let (panel, mut room) = (points(last.saturating_sub(1)), PANEL_BYTES);
+        if axis == last && last > 0 && lanes[inputs..].iter().all(|output| output.direct) {
+            for (lane, input) in lanes.iter_mut().zip(&operands[..inputs]) {
+                lane.in_panels = is_crosswise(input, last - 1) && panel <= room / input.dtype.size();
+                room -= if lane.in_panels { panel * input.dtype.size() } else { 0 };
+            }
+        }
+        let buffered = std::iter::zip(&lanes, operands).filter(|(lane, _)| !lane.direct && !lane.in_panels);
         let longest = match buffered.map(|(_, operand)| operand.dtype.size()).sum() {
             0 => usize::MAX,
             point_bytes => {
@@ -139,10 +161,26 @@ impl<'a> Route<'a> {
         let mut bytes = 0;
         for (lane, operand) in lanes.iter_mut().zip(operands) {
             lane.buffer = bytes;
-            bytes += (if lane.direct { step } else { longest } * operand.dtype.size()).next_multiple_of(64);
+            let elements = match lane {
+                Lane { direct: true, .. } => step,
+                Lane { in_panels: true, .. } => panel + step,
+                _ => longest,
+            };
+            bytes += (elements * operand.dtype.size()).next_multiple_of(64);
         }
         let period = accesses.iter().map(|access| access.period()).max().unwrap_or(1);
-        Route { shape, operands, inputs, step, run: points(axis), period, longest, lanes, bytes }
+        Route {
+            shape,
+            operands,
+            inputs,
+            step,
+            run: points(axis),
+            tile: if room < PANEL_BYTES { panel } else { points(axis) },
+            period,
+            longest,
+            lanes,
+            bytes,
+        }
     }
 
     /// How many bytes ahead a body should prefetch its inputs: as far as the first-level cache allows,
@@ -244,6 +282,18 @@ impl Walker<'_> {
                     continue;
                 }
                 self.arrays[at] = self.buffers.wrapping_add(lane.buffer);
+                if lane.in_panels {
+                    let (panel, mut corner) = (self.route.tile, dims(&index));
+                    corner[last - 1..].fill(0);
+                    if std::mem::replace(&mut self.held[at], (position(operand, &corner), 0, panel)) != self.held[at] {
+                        // SAFETY: the panel is of an input that nothing writes, and the buffer has room for it and a step.
+                        unsafe {
+                            gather(operand, Run { shape, index: &corner, count: panel }, self.arrays[at], panel + step)
+                        };
+                    }
+                    self.arrays[at] = self.arrays[at].wrapping_add(first % panel * operand.dtype.size());
+                    continue;
+                }
                 let wanted = (start, if self.route.run == shape[last] { 0 } else { index[last] }, count);
                 if at < inputs && !(lane.repeats && self.held[at] == wanted) {
                     // SAFETY: the run is among `points`, and the buffer has room for any batch.

@@ -133,13 +133,15 @@ unsafe fn copy_rows<T: Copy>(
     let extents = [rows as isize, count as isize];
     // The hardware does not foresee short runs that lie far apart.
     let leaps = rows > 1 && span(outer) > 4096 && extents[inner] * size <= 1024;
+    let (far, leap) = std::cmp::max_by_key((from, from_strides[outer]), (to.cast_const(), to_strides[outer]), |side| {
+        side.1.unsigned_abs()
+    });
     macro_rules! stepping {
         ($from_stride:expr, $to_stride:expr) => {
             for row in 0..extents[outer] {
                 if leaps {
-                    for line in (0..extents[inner] * size).step_by(64) {
-                        prefetch(from.wrapping_byte_offset((row + 8) * from_strides[outer] + line));
-                        prefetch(to.wrapping_byte_offset((row + 8) * to_strides[outer] + line));
+                    for line in (0..extents[inner] * size + 63).step_by(64) {
+                        prefetch(far.wrapping_byte_offset((row + 24) * leap + line));
                     }
                 }
                 // SAFETY: every access is to one of the elements.

@@ -136,6 +136,19 @@ fn every_length_and_alignment_near_the_vector_widths() {
 }
 
 #[test]
+fn transposed_operands() {
+    let data = numbers(1 << 18);
+    for (program, [rows, columns]) in
+        programs("a - 2*b").iter().flat_map(|p| [[70, 2500], [33, 264], [12, 999]].map(|s| (p, s)))
+    {
+        let a = View::strided(&data, 3, &[rows, columns], &[1, rows as isize + 30]).unwrap();
+        let out: Vec<f64> = program.map((a, View::new(&data[..rows * columns], &[rows, columns]).unwrap())).unwrap();
+        let expected = |at: usize| data[3 + at / columns + at % columns * (rows + 30)] - 2.0 * data[at];
+        assert!(out.iter().enumerate().all(|(at, &y)| y == expected(at)), "{rows} by {columns}");
+    }
+}
+
+#[test]
 fn bytes_in_place_at_every_alignment() {
     for (program, start) in programs("u8(x + 1)").iter().flat_map(|program| (0..64).map(move |start| (program, start)))
     {

@@ -1,4 +1,4 @@
-//! Any accepted formula gives the same bits on every CPU tier, with its arrays against guard pages.
+//! Any accepted formula gives the same bits on every CPU tier, with arrays of many layouts against guard pages.
 
 #![no_main]
 
@@ -7,17 +7,18 @@ use std::cell::RefCell;
 use pointfuse::{Call, DType, Function, Tier, View, ViewMut, prelude::*};
 use pointfuse_fuzz::guarded::guarded;
 
-const POINTS: usize = 71;
+const SHAPES: [[usize; 2]; 8] = [[1, 71], [1, 71], [1, 600], [200, 3], [66, 8], [17, 50], [5, 131], [2, 300]];
+const PAGE: usize = 16 * 4 * 900;
 const MOST_ARRAYS: usize = 16;
 const VALUES: [f64; 13] = [0.0, -0.0, 1.0, -1.0, 2.0, 0.3, -7.5, 100.0, 1e-40, 1e22, -1e300, f64::INFINITY, f64::NAN];
 
 thread_local! {
-    static PAGES: RefCell<Vec<&'static mut [u8]>> = RefCell::new((0..MOST_ARRAYS).map(|_| guarded(16 * POINTS, true)).collect());
+    static PAGES: RefCell<Vec<&'static mut [u8]>> = RefCell::new((0..MOST_ARRAYS).map(|_| guarded(PAGE, true)).collect());
 }
 
 /// The end of `page`, as room for so many elements.
 fn tail(page: &mut [u8], dtype: DType, count: usize) -> &mut [u8] {
-    &mut page[16 * POINTS - count * dtype.size()..]
+    &mut page[PAGE - count * dtype.size()..]
 }
 
 fn fill(bytes: &mut [u8], dtype: DType, input: usize) {
@@ -49,12 +50,22 @@ fn run(
     pages: &mut [&mut [u8]],
 ) -> Result<Vec<Vec<Option<Vec<u8>>>>, String> {
     let (inputs, outputs) = pages.split_at_mut(function.inputs().len());
-    let mut call = Call::new().shape(&[POINTS]).seed(1).step_cap(200);
+    let whole @ [rows, columns] = SHAPES[pointfuse_fuzz::choice(text, MOST_ARRAYS, SHAPES.len())];
+    let mut call = Call::new().shape(&whole).seed(1).step_cap(200);
     for (input, (name, page)) in function.inputs().iter().zip(inputs).enumerate() {
         let dtype = pointfuse_fuzz::dtype(text, input);
-        let bytes = tail(page, dtype, POINTS);
+        let (row, points) = (columns as isize, rows * columns);
+        let (count, first, strides) = match pointfuse_fuzz::choice(text, 100 + input, 10) {
+            apart @ 2..=4 => (apart * (points - 1) + 1, 0, [apart as isize * row, apart as isize]),
+            5 => (points, points - 1, [-row, -1]),
+            6 => (rows, 0, [1, 0]),
+            7 => (columns, 0, [0, 1]),
+            8 => (points, 0, [1, rows as isize]),
+            _ => (points, 0, [row, 1]),
+        };
+        let (bytes, strides) = (tail(page, dtype, count), strides.map(|stride| stride * dtype.size() as isize));
         fill(bytes, dtype, input);
-        call = call.bind(name, View::from_bytes(bytes, dtype, 0, &[POINTS], &[dtype.size() as isize]).unwrap());
+        call = call.bind(name, View::from_bytes(bytes, dtype, first * dtype.size(), &whole, &strides).unwrap());
     }
     let program = tier.create_program(function).unwrap();
     let job = program.prepare(&call, &[]).map_err(|error| error.to_string())?;
@@ -65,7 +76,8 @@ fn run(
         .collect();
     let mut views: Vec<ViewMut> = (rooms.iter_mut())
         .map(|(dtype, shape, bytes)| {
-            ViewMut::from_bytes(bytes, *dtype, 0, shape, &vec![dtype.size() as isize; shape.len()]).unwrap()
+            let stride = |axis: usize| (shape[axis + 1..].iter().product::<usize>() * dtype.size()) as isize;
+            ViewMut::from_bytes(bytes, *dtype, 0, shape, &(0..shape.len()).map(stride).collect::<Vec<_>>()).unwrap()
         })
         .collect();
     job.run_into(&mut views).map_err(|error| error.to_string())?;

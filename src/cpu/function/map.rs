@@ -33,7 +33,7 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     let streams = streams && (inputs..operands.len()).all(|at| route.is_direct(at));
     let row = shape[shape.len() - 1];
     let (grain, phase) = match (shape, &shaped) {
-        _ if cost.nanoseconds * (route.run as f64) < 200_000.0 && points / route.run >= 64 => (route.run, 0),
+        _ if cost.nanoseconds * (route.tile as f64) < 200_000.0 && points / route.tile >= 32 => (route.tile, 0),
         (_, Some((body, route))) => (body.step(), route.bulk(0..points, align).start),
         ([_], None) if align => (body.step(), points_to_line(&operands[operands.len() - 1], &[0])),
         _ => (body.step(), 0),
