@@ -16,7 +16,8 @@ use crate::{Error, Result};
 /// A batch of fewer points than this costs more than copying them through buffers would.
 const LONG_RUN: usize = 256;
 
-/// The most bytes of panels that a thread holds.
+/// The most rows in a panel, and the most bytes of panels that a thread holds.
+pub(super) const PANEL_ROWS: usize = 32;
 pub(super) const PANEL_BYTES: usize = 512 << 10;
 
 /// Whether an operand's elements lie close together along `axis`, and far apart along the last.
@@ -140,13 +141,17 @@ impl<'a> Route<'a> {
         let axis = (0..shortest).find(|&axis| is_as_good(axis)).unwrap_or(shortest);
         let mut lanes = SmallVec::<[Lane; 6]>::new();
         (0..operands.len()).for_each(|at| lanes.push(lane(at, axis)));
-        let (panel, mut room) = (points(last.saturating_sub(1)), PANEL_BYTES);
-        if axis == last && last > 0 && lanes[inputs..].iter().all(|output| output.direct) {
-            for (lane, input) in lanes.iter_mut().zip(&operands[..inputs]) {
-                lane.in_panels = is_crosswise(input, last - 1) && panel <= room / input.dtype.size();
-                room -= if lane.in_panels { panel * input.dtype.size() } else { 0 };
-            }
-        }
+        let is_odd = |input: &Operand| axis == last && last > 0 && is_crosswise(input, last - 1);
+        let row_bytes =
+            operands[..inputs].iter().filter(|input| is_odd(input)).map(|input| input.dtype.size() * shape[last]).sum();
+        let panel_rows =
+            PANEL_BYTES.checked_div(row_bytes).map_or(1, |rows: usize| rows.min(PANEL_ROWS).min(shape[last - 1]));
+        let has_panels = panel_rows >= 4 && lanes[inputs..].iter().all(|output| output.direct);
+        lanes
+            .iter_mut()
+            .zip(&operands[..inputs])
+            .for_each(|(lane, input)| lane.in_panels = has_panels && is_odd(input));
+        let tile = points(axis) * if has_panels { panel_rows } else { 1 };
         let buffered = std::iter::zip(&lanes, operands).filter(|(lane, _)| !lane.direct && !lane.in_panels);
         let longest = match buffered.map(|(_, operand)| operand.dtype.size()).sum() {
             0 => usize::MAX,
@@ -163,24 +168,22 @@ impl<'a> Route<'a> {
             lane.buffer = bytes;
             let elements = match lane {
                 Lane { direct: true, .. } => step,
-                Lane { in_panels: true, .. } => panel + step,
+                Lane { in_panels: true, .. } => tile + step,
                 _ => longest,
             };
             bytes += (elements * operand.dtype.size()).next_multiple_of(64);
         }
         let period = accesses.iter().map(|access| access.period()).max().unwrap_or(1);
-        Route {
-            shape,
-            operands,
-            inputs,
-            step,
-            run: points(axis),
-            tile: if room < PANEL_BYTES { panel } else { points(axis) },
-            period,
-            longest,
-            lanes,
-            bytes,
+        Route { shape, operands, inputs, step, run: points(axis), tile, period, longest, lanes, bytes }
+    }
+
+    /// The same route for a few points here and there, which would not repay a panel.
+    pub fn without_panels(mut self) -> Route<'a> {
+        if self.tile > self.run {
+            self.lanes.iter_mut().for_each(|lane| lane.in_panels = false);
+            self.longest = self.longest.min(self.run.next_multiple_of(self.step));
         }
+        self
     }
 
     /// How many bytes ahead a body should prefetch its inputs: as far as the first-level cache allows,
@@ -248,6 +251,25 @@ pub(super) struct Stretch {
 }
 
 impl Walker<'_> {
+    /// Where the element at `index` is in an operand's buffer, once the panel around it is there.
+    ///
+    /// # Safety
+    ///
+    /// Every element of the operand must be readable.
+    unsafe fn in_panel(&mut self, at: usize, index: &[usize]) -> *mut u8 {
+        let Route { shape, operands, step, tile, ref lanes, .. } = *self.route;
+        let (operand, last, buffer) = (&operands[at], shape.len() - 1, self.buffers.wrapping_add(lanes[at].buffer));
+        let (mut corner, row) = (dims(index), index[last - 1] % (tile / shape[last]));
+        (corner[last - 1], corner[last]) = (index[last - 1] - row, 0);
+        let count = tile.min((shape[last - 1] - corner[last - 1]) * shape[last]);
+        let wanted = (position(operand, &corner), 0, count);
+        if std::mem::replace(&mut self.held[at], wanted) != wanted {
+            // SAFETY: the panel lies within the operand, and the buffer has room for it and a step.
+            unsafe { gather(operand, Run { shape, index: &corner, count }, buffer, count + step) };
+        }
+        buffer.wrapping_add((row * shape[last] + index[last]) * operand.dtype.size())
+    }
+
     /// Calls `work` for batches that cover `points`, in order.
     ///
     /// # Safety
@@ -283,15 +305,8 @@ impl Walker<'_> {
                 }
                 self.arrays[at] = self.buffers.wrapping_add(lane.buffer);
                 if lane.in_panels {
-                    let (panel, mut corner) = (self.route.tile, dims(&index));
-                    corner[last - 1..].fill(0);
-                    if std::mem::replace(&mut self.held[at], (position(operand, &corner), 0, panel)) != self.held[at] {
-                        // SAFETY: the panel is of an input that nothing writes, and the buffer has room for it and a step.
-                        unsafe {
-                            gather(operand, Run { shape, index: &corner, count: panel }, self.arrays[at], panel + step)
-                        };
-                    }
-                    self.arrays[at] = self.arrays[at].wrapping_add(first % panel * operand.dtype.size());
+                    // SAFETY: nothing writes an input that is in panels, since the outputs have other layouts.
+                    self.arrays[at] = unsafe { self.in_panel(at, &index) };
                     continue;
                 }
                 let wanted = (start, if self.route.run == shape[last] { 0 } else { index[last] }, count);

@@ -1,28 +1,26 @@
 //! Cuts a pass whose operands disagree on the fastest axis into tiles that suit them all.
 
 use crate::Result;
-use crate::cpu::walk::{PANEL_BYTES, is_crosswise};
+use crate::cpu::walk::{PANEL_BYTES, PANEL_ROWS, is_crosswise};
 use crate::data::nest::Operand;
 use crate::run::Pass;
-
-/// The extent of a tile along the axis that the odd operand prefers.
-const ROWS: usize = 32;
 
 /// Runs an element-wise pass with `launch`, whole or as its tiles and their two margins.
 pub(super) fn tiled(pass: &Pass, launch: &dyn Fn(&Pass) -> Result<()>) -> Result<()> {
     let (shape, last) = (&pass.nest.shape, pass.nest.shape.len() - 1);
-    let preferred = |operand: &Operand| (0..last).find(|&axis| is_crosswise(operand, axis) && shape[axis] >= ROWS);
+    let preferred =
+        |operand: &Operand| (0..last).find(|&axis| is_crosswise(operand, axis) && shape[axis] >= PANEL_ROWS);
     let Some(other) = pass.nest.operands.iter().find_map(preferred).filter(|_| shape[last] >= 256) else {
         return launch(pass);
     };
     let odd = pass.inputs().iter().filter(|input| is_crosswise(input, other)).map(|input| input.dtype.size());
-    let longest = (PANEL_BYTES / ROWS / odd.sum::<usize>().max(1)).min(1024);
+    let longest = (PANEL_BYTES / PANEL_ROWS / odd.sum::<usize>().max(1)).min(1024);
     let is_packed = |output: &Operand| output.strides[last] == output.dtype.size() as isize;
     // Odd inputs are gathered in panels, beside long rows of the rest. A length that is no multiple of 16 keeps
     // a panel's rows from competing for one set of the cache. Otherwise every operand goes through small tiles.
     let tile = match longest >= 512 && pass.outputs().iter().all(is_packed) {
-        true => [ROWS, (shape[last] / shape[last].div_ceil(longest) - 8) / 16 * 16 + 8],
-        false => [ROWS, 64],
+        true => [PANEL_ROWS, (shape[last] / shape[last].div_ceil(longest) - 8) / 16 * 16 + 8],
+        false => [PANEL_ROWS, 64],
     };
     let mut nest = pass.nest.clone();
     for (axis, extent) in [other, last].into_iter().zip(tile) {

@@ -41,7 +41,7 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     inputs.merge(0..rank);
     let route = |step| Route::new(&inputs.shape, &inputs.operands, inputs.operands.len(), step, &[]);
     let kernels = Kernels {
-        plain: (body, route(body.step())),
+        plain: (body, if grouping.is_some() { route(body.step()).without_panels() } else { route(body.step()) }),
         grouping: grouping.as_deref().map(|body| (body, route(body.step()))),
     };
     let (columns, scratch_bytes) = Column::lay_out(pass, &tiling, &kernels);
