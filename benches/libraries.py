@@ -50,6 +50,7 @@ class Work:
         self.reduces = self.result.startswith("sum(")
         self.expected = np.asarray(pf.compile(self.formula, backend="cpu")(**self.arrays))
         self.has_integers = any(array.dtype.kind in "iu" for array in self.arrays.values())
+        self.widens = self.has_integers and self.expected.itemsize >= 4
         self.points = math.prod(np.broadcast_shapes(*(array.shape for array in self.arrays.values())))
 
     def out(self) -> Any:
@@ -60,7 +61,7 @@ class Work:
         widened = [
             f"{name} = {widen.format(name)}"
             for name, array in self.arrays.items()
-            if self.has_integers and array.itemsize < 4
+            if self.widens and array.itemsize < 4
         ]
         body = "".join(f"    {line}\n" for line in [*widened, *self.statements, f"return {self.result}"])
         exec(f"def formula({', '.join(self.arrays)}):\n{body}", namespace)  # noqa: S102

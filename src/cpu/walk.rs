@@ -36,9 +36,13 @@ pub(super) enum Access {
     Every(isize),
     /// Side by side, each serving so many points.
     Repeated(usize),
+    /// Side by side in rows of [`Access::STACKED`], which lie so many elements apart. Each step moves along the rows.
+    Stacked(isize),
 }
 
 impl Access {
+    pub const STACKED: usize = 32;
+
     pub fn of(operand: &Operand, shape: &[usize]) -> Access {
         let (last, size) = (shape.len() - 1, operand.dtype.size() as isize);
         match (shape[last], operand.strides[last]) {
@@ -61,7 +65,13 @@ impl Access {
             Access::Packed => point as isize,
             Access::Every(apart) => point as isize * apart,
             Access::Repeated(times) => (point / times) as isize,
+            Access::Stacked(apart) => (point / Self::STACKED) as isize * apart + (point % Self::STACKED) as isize,
         }
+    }
+
+    /// The elements that a step of so many points moves on by.
+    pub fn pitch(self, step: usize) -> isize {
+        if let Access::Stacked(_) = self { Self::STACKED as isize } else { self.element(step) }
     }
 
     /// The points after which its pattern repeats.

@@ -120,6 +120,13 @@ impl Running<'_, '_> {
         }
         let (mut kept, mut reduced_axes) = (nest.shape.len(), 0);
         if let Some(axes) = reduced {
+            let outputs = &nest.operands[nest.operands.len() - folds.len()..];
+            let rounds =
+                |(fold, out): (&Fold, &Operand)| matches!(fold, Fold::Sum | Fold::Prod) && out.dtype.part().is_float();
+            // Where no order changes the result, memory's own is the quickest.
+            if axes.len() == kept && !folds.iter().zip(outputs).any(rounds) {
+                nest.sort(kept);
+            }
             if axes.end < kept {
                 nest.permute(&(0..axes.start).chain(axes.end..kept).chain(axes.clone()).collect::<Dims<_>>());
             }

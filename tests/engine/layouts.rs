@@ -146,6 +146,12 @@ fn transposed_operands() {
         let expected = |at: usize| data[3 + at / columns + at % columns * (rows + 30)] - 2.0 * data[at];
         assert!(out.iter().enumerate().all(|(at, &y)| y == expected(at)), "{rows} by {columns}");
     }
+    let (square, all) = (View::strided(&data, 0, &[500, 300], &[1, 500]).unwrap(), &data[..150_000]);
+    let in_order = (0..all.len()).map(|at| all[at / 300 + at % 300 * 500]).collect();
+    let expected = [pairwise(in_order, |a, b| a + b), all.iter().copied().fold(0.0, f64::max)];
+    for (text, expected) in ["sum(a)", "amax(a)"].into_iter().zip(expected) {
+        programs(text).iter().for_each(|program| assert_eq!(program.map(square.clone()).ok(), Some(vec![expected])));
+    }
 }
 
 #[test]

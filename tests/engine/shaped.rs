@@ -54,6 +54,22 @@ fn extrema_and_truth() {
 }
 
 #[test]
+fn few_long_rows_and_a_middle_axis() {
+    let data = numbers(30_000);
+    for (shape @ [blocks, terms, width], program) in
+        [[1, 3, 9001], [2, 5, 1061], [9, 21, 45], [40, 4, 70], [1, 8, 1030]]
+            .into_iter()
+            .flat_map(|shape| programs("sum(a*b, axis=1)").into_iter().map(move |program| (shape, program)))
+    {
+        let (a, b) = (&data[..blocks * terms * width], &data[7..7 + width]);
+        let term = |at: usize, term: usize| a[(at / width * terms + term) * width + at % width] * b[at % width];
+        let sum = |at: usize| pairwise((0..terms).map(|k| term(at, k)).collect(), |a, b| a + b);
+        let actual: Vec<f64> = program.map((View::new(a, &shape).unwrap(), View::from(b))).unwrap();
+        assert!(actual == (0..blocks * width).map(sum).collect::<Vec<_>>(), "{shape:?}");
+    }
+}
+
+#[test]
 fn a_sum_of_negative_zeros_keeps_its_sign() {
     for program in programs("sum(x, axis=1)") {
         let sums: Vec<f64> = program.map(View::new(&[-0.0_f64; 7000], &[1000, 7]).unwrap()).unwrap();

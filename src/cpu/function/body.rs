@@ -47,6 +47,10 @@ impl Layout {
         self.inputs.get(input).copied().unwrap_or_default()
     }
 
+    pub fn is_stacked(&self) -> bool {
+        matches!(self.access(0), Access::Stacked(_))
+    }
+
     /// The elements of each output for a step of so many points.
     pub fn results(&self, step: usize) -> usize {
         self.groups.as_ref().map_or(step, |groups| groups.row.map_or(step / groups.length, |_| Groups::PER_ROW))

@@ -4,22 +4,25 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::stacked::Stacked;
 use super::tiling::{BLOCK_LEVELS, Extents, Tiling};
 use super::tree::{SLACK, Tree, tree};
 use crate::cpu::function::body::{Batch, Body, LONGEST_STEP, NEVER_CANCELLED};
-use crate::cpu::walk::{Edges, Route, Walker};
+use crate::cpu::walk::{Access, Edges, Route, Walker};
 use crate::run::Pass;
 
-/// The body that gives each point's value, and perhaps one that folds whole steps of groups.
+/// The body that gives each point's value, and perhaps one of two kinds that fold whole groups.
 pub(super) struct Kernels<'a> {
     pub plain: (&'a dyn Body, Route<'a>),
     pub grouping: Option<(&'a dyn Body, Route<'a>)>,
+    pub stacked: Option<Stacked<'a>>,
 }
 
 impl Kernels<'_> {
     /// The offsets in a thread's memory of the second route's buffers, of the bodies' scratch, and past that.
     fn offsets(&self) -> [usize; 3] {
         let (scratch, buffers) = self.grouping.as_ref().map_or((0, 0), |(body, route)| (body.scratch(), route.bytes));
+        let scratch = self.stacked.as_ref().map_or(scratch, |stacked| stacked.body.scratch());
         let (second, scratch) = (self.plain.1.bytes, scratch.max(self.plain.0.scratch()).next_multiple_of(64));
         [second, second + buffers, second + buffers + scratch]
     }
@@ -38,7 +41,11 @@ impl Column {
     /// The columns of a pass, and the bytes that a thread needs in all.
     pub fn lay_out(pass: &Pass, tiling: &Tiling, kernels: &Kernels) -> (SmallVec<[Column; 2]>, usize) {
         let depth = tiling.values.div_ceil(tiling.leaf).ilog2() as usize + 1;
-        let loose = kernels.grouping.as_ref().map_or(0, |(body, _)| body.step() + LONGEST_STEP);
+        let loose = match (&kernels.grouping, &kernels.stacked) {
+            (Some((body, _)), _) => body.step() + LONGEST_STEP,
+            (_, Some(_)) => tiling.group * tiling.width + LONGEST_STEP,
+            _ => 0,
+        };
         let [.., mut bytes] = kernels.offsets();
         let mut take = |more: usize| {
             bytes += more.next_multiple_of(64);
@@ -65,6 +72,7 @@ pub(super) struct Folder<'a> {
     columns: &'a [Column],
     plain: Lane<'a>,
     grouping: Option<Lane<'a>>,
+    stacked: Option<&'a Stacked<'a>>,
     memory: *mut u8,
 }
 
@@ -96,7 +104,12 @@ impl<'a> Folder<'a> {
             columns.iter().for_each(|_| walker.arrays.push(std::ptr::null_mut()));
             let lookahead = match pass.inputs().first() {
                 // A tile leaps from each row of terms to the next.
-                Some(input) if tiling.width < tiling.extents.abreast => input.strides[input.strides.len() - 1] as usize,
+                Some(input)
+                    if tiling.values > 1 && (tiling.width < tiling.extents.abreast || kernels.stacked.is_some()) =>
+                {
+                    (input.strides[input.strides.len() - 1] as usize).wrapping_mul(tiling.group)
+                }
+                _ if kernels.stacked.is_some() => route.lookahead() / tiling.group,
                 _ => route.lookahead(),
             };
             Lane { body: *body, walker, scratch, lookahead, points, values }
@@ -107,7 +120,15 @@ impl<'a> Folder<'a> {
         }
         let ratio = if tiling.is_padded { [tiling.extents.terms, tiling.values] } else { [tiling.group, 1] };
         let grouping = kernels.grouping.as_ref().map(|grouping| lane(grouping, second, ratio));
-        Folder { pass, tiling, columns, plain: lane(&kernels.plain, memory, [1, 1]), grouping, memory }
+        Folder {
+            pass,
+            tiling,
+            columns,
+            plain: lane(&kernels.plain, memory, [1, 1]),
+            grouping,
+            stacked: kernels.stacked.as_ref(),
+            memory,
+        }
     }
 
     /// Leaves the row of results over these values at the start of each stack, unless it is cancelled.
@@ -177,8 +198,13 @@ impl<'a> Folder<'a> {
     fn compute(&mut self, row: Range<usize>, values: Range<usize>, offset: usize) -> bool {
         let (Extents { terms, abreast, .. }, own) = (self.tiling.extents, self.tiling.terms(&values));
         // Across, a block has one value or all the results that are abreast.
-        if abreast > 1 {
-            let first = (row.start / abreast * terms + own.start) * abreast + row.start % abreast;
+        let first = (row.start / abreast * terms + own.start) * abreast + row.start % abreast;
+        if let Some(stacked) = self.stacked {
+            for (number, term) in (0..own.len()).step_by(self.tiling.group).enumerate() {
+                let rows = self.tiling.group.min(own.len() - term);
+                self.stack_rows(stacked, first + term * abreast, [rows, row.len()], offset + number * row.len());
+            }
+        } else if abreast > 1 {
             self.values(first..first + (own.len() - 1) * abreast + row.len(), offset);
         } else if own.len() == terms && (self.tiling.is_padded || terms.is_multiple_of(self.tiling.group)) {
             self.values(row.start * terms..row.end * terms, offset);
@@ -188,6 +214,28 @@ impl<'a> Folder<'a> {
             }
         }
         self.pass.control.check().is_ok()
+    }
+
+    /// The same for one group of rows of terms, whose first point is `first`.
+    fn stack_rows(&mut self, stacked: &Stacked, first: usize, [rows, width]: [usize; 2], offset: usize) {
+        let Folder { pass, tiling, columns, memory, .. } = *self;
+        let stack = |column: &Column| memory.wrapping_add(column.stack + offset * column.size);
+        // SAFETY: each stack has room for the row, and the loose room for a group of rows and its padding.
+        unsafe {
+            if rows == tiling.group && width >= Access::STACKED {
+                let batch =
+                    Batch { lookahead: self.plain.lookahead, ..Batch::plain(&[], pass.params, 0, self.plain.scratch) };
+                return stacked.run(first, width, &batch, columns, stack);
+            }
+            let loose = |column: &Column, row: usize| memory.add(column.loose + row * width * column.size);
+            for (row, first) in (first..).step_by(tiling.extents.abreast).take(rows).enumerate() {
+                self.plain.run(pass, columns, first..first + width, |column| loose(column, row));
+            }
+            for column in columns {
+                column.tree.rows(loose(column, 0), rows, width);
+                stack(column).copy_from_nonoverlapping(loose(column, 0), width * column.size);
+            }
+        }
     }
 
     /// The same for a run of points that starts a group.

@@ -1,12 +1,14 @@
 //! Runs a reduction.
 
 mod folder;
+mod stacked;
 mod tiling;
 mod tree;
 
 use std::ops::Range;
 
 use self::folder::{Column, Folder, Kernels};
+use self::stacked::Stacked;
 use self::tiling::{Extents, Tiling};
 use super::body::Layout;
 use super::device::{Choice, room_for_shaping};
@@ -24,12 +26,17 @@ use crate::run::Pass;
 pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     let (extents, points) = (Extents::of(pass), pass.nest.points());
     let (body, cost) = choice.pick(pass.variant, points);
-    let mut groups = None;
-    let grouping = choice.shaped(pass.variant, points, || {
-        groups = extents.groups(pass, room_for_shaping(&pass.variant.kernel));
-        groups.is_some().then(|| Layout { inputs: Vec::new(), groups: groups.clone() })
+    let mut layout = Layout::default();
+    let shaped = choice.shaped(pass.variant, points, || {
+        let room = room_for_shaping(&pass.variant.kernel);
+        let packed = extents.groups(pass, room).map(|groups| Layout { inputs: Vec::new(), groups: Some(groups) });
+        // Stacking costs a call for each group, which short rows do not repay.
+        let is_short =
+            extents.abreast < 128 && packed.iter().flat_map(|packed| &packed.groups).any(|groups| groups.length >= 4);
+        layout = stacked::layout(pass, extents, room).filter(|_| !is_short).or(packed)?;
+        Some(layout.clone())
     });
-    let tiling = Tiling::new(pass, extents, grouping.as_ref().and(groups.as_ref()), cost);
+    let tiling = Tiling::new(pass, extents, shaped.as_ref().map(|_| &layout), cost);
     let (results, chunks) = (extents.results, tiling.values.div_ceil(tiling.chunk));
     let (rank, kept) = (pass.nest.shape.len(), pass.nest.shape.len() - pass.reduced_axes);
 
@@ -40,9 +47,13 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     }
     inputs.merge(0..rank);
     let route = |step| Route::new(&inputs.shape, &inputs.operands, inputs.operands.len(), step, &[]);
-    let kernels = Kernels {
-        plain: (body, if grouping.is_some() { route(body.step()).without_panels() } else { route(body.step()) }),
-        grouping: grouping.as_deref().map(|body| (body, route(body.step()))),
+    let kernels = match shaped.as_deref() {
+        None => Kernels { plain: (body, route(body.step())), grouping: None, stacked: None },
+        Some(shaped) => Kernels {
+            plain: (body, route(body.step()).without_panels()),
+            grouping: (!layout.is_stacked()).then(|| (shaped, route(shaped.step()))),
+            stacked: layout.is_stacked().then_some(Stacked { body: shaped, inputs: &inputs }),
+        },
     };
     let (columns, scratch_bytes) = Column::lay_out(pass, &tiling, &kernels);
 

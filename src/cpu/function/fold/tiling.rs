@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::cpu::function::body::Groups;
+use crate::cpu::function::body::{Groups, Layout};
 use crate::cpu::parallel::{Cost, threads_for};
 use crate::run::Pass;
 
@@ -33,7 +33,7 @@ impl Extents {
         let after = |axis: usize| shape[axis..kept].iter().product::<usize>();
         let outer_axes = match (0..kept).rfind(|&axis| terms > 1 && steps(axis) >= steps(shape.len() - 1)) {
             // Small blocks are not worth a tile each.
-            Some(axis) if axis + 1 == kept || terms * after(axis + 1) >= 1024 => axis + 1,
+            Some(axis) if axis + 1 == kept || terms * after(axis + 1) >= 256 => axis + 1,
             _ => 0,
         };
         Extents { results, terms, abreast: after(outer_axes), outer_axes }
@@ -86,8 +86,10 @@ pub(super) struct Tiling {
 }
 
 impl Tiling {
-    pub fn new(pass: &Pass, extents: Extents, groups: Option<&Groups>, cost: Cost) -> Tiling {
+    pub fn new(pass: &Pass, extents: Extents, layout: Option<&Layout>, cost: Cost) -> Tiling {
         let (Extents { results, abreast, .. }, across) = (extents, extents.is_across());
+        let (groups, is_stacked) =
+            (layout.and_then(|layout| layout.groups.as_ref()), layout.is_some_and(Layout::is_stacked));
         let (group, is_padded) = groups.map_or((1, false), |groups| (groups.length, groups.row.is_some()));
         let values = if is_padded { Groups::PER_ROW } else { extents.terms.div_ceil(group) };
         let value_bytes: usize = pass.outputs().iter().map(|output| output.dtype.size()).sum();
@@ -95,13 +97,13 @@ impl Tiling {
         if cost.is_guess {
             // Even a few points of a loop may be worth sharing.
             block = block.min((pass.nest.points() / 64).next_power_of_two().max(64));
-        } else if group > 1 {
+        } else if group > 1 && !is_stacked {
             let least = if across { 16 * (abreast >> (abreast | 16).trailing_zeros()).max(abreast / 4) } else { 64 };
             block = block.min(8192 / group).max(least).next_power_of_two();
         }
         let (width, leaf) = match across {
             true if abreast <= block => (abreast, 1 << (block / abreast).ilog2()),
-            true => (block, 1),
+            true => (abreast.div_ceil(abreast.div_ceil(block)).next_multiple_of(64), 1),
             // Whole vectors of results leave the kernel no remainder.
             false if values <= block / 16 && !is_padded => (((block / values) & !15).min(results), block),
             false if values <= block => ((block / values).min(results), block),

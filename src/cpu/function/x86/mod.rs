@@ -95,8 +95,7 @@ impl X86Compiler {
             return unable("it does not fold that type in that way");
         }
         let step = unroll::step(kernel, layout, self, options);
-        let read =
-            |(slot, dtype): (usize, &DType)| layout.access(slot).element(step.points) as i32 * dtype.size() as i32;
+        let read = |(slot, dtype): (usize, &DType)| layout.access(slot).pitch(step.points) as i32 * dtype.size() as i32;
         let written = |dtype: &DType| (layout.results(step.points) * dtype.size()) as i32;
         let one_point = *options == CpuOptions::OnePoint;
         let pitches = kernel

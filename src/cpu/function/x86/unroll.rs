@@ -5,6 +5,7 @@ use pointfuse_dyn::ir::{Kernel, Op, Ty};
 use super::Width;
 use crate::cpu::CpuOptions;
 use crate::cpu::function::body::{LONGEST_STEP, Layout};
+use crate::cpu::walk::Access;
 
 /// One round of the compiled loop.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +21,9 @@ pub(super) fn step(kernel: &Kernel, layout: &Layout, width: Width, options: &Cpu
     if layout.groups.as_ref().is_some_and(|groups| groups.row.is_some()) {
         // The last part overlaps the one before it, so smaller parts waste less.
         return Step { points: unit, interleaved: least * (unit / least / 8).clamp(1, best / least) };
+    }
+    if layout.is_stacked() {
+        return Step { points: unit, interleaved: Access::STACKED.min(1 << best.ilog2()) };
     }
     let points = unit * (best / unit).max(1);
     let interleaved = (1..=(3 * best / 2).min(LONGEST_STEP) / least)

@@ -11,7 +11,7 @@ use crate::cpu::walk::Access;
 
 impl Selector<'_> {
     /// The bytes of an array of `dtype` that one vector of lanes stands for.
-    fn access(&self, dtype: DType) -> usize {
+    fn vector_bytes(&self, dtype: DType) -> usize {
         self.width.bytes() * dtype.size().min(4) / 4
     }
 
@@ -25,24 +25,26 @@ impl Selector<'_> {
             DType::U16 => PMOVZXWD,
             _ => LOAD,
         };
-        let form = Form::Load { bytes: self.access(dtype) as u8, offset: offset as i32 };
+        let form = Form::Load { bytes: self.vector_bytes(dtype) as u8, offset: offset as i32 };
         Inst { extra: slot, ..Inst::new(form, op, NONE, NONE) }
     }
 
     pub(super) fn load(&mut self, slot: u32, imaginary: bool) -> Group {
         let dtype = self.kernel.inputs()[slot as usize];
-        let (wide, bytes, start) = (Ty::of(dtype).is_wide(), self.access(dtype), self.done * dtype.size());
+        let (wide, bytes, access) =
+            (Ty::of(dtype).is_wide(), self.vector_bytes(dtype), self.layout.access(slot as usize));
+        let start = access.element(self.done) * dtype.size() as isize;
         let vectors = |this: &mut Self, every: usize, first: usize| {
-            this.each(wide, false, |this, i| this.read(slot, (start + (first + every * i as usize) * bytes) as isize))
+            this.each(wide, false, |this, i| this.read(slot, start + ((first + every * i as usize) * bytes) as isize))
         };
-        let value = match self.layout.access(slot as usize) {
+        let value = match access {
             _ if self.one_point => self.param(2 * slot + u32::from(imaginary), wide),
-            Access::Packed if dtype.is_complex() => {
+            Access::Packed | Access::Stacked(_) if dtype.is_complex() => {
                 let (low, high) = (vectors(self, 2, 0), vectors(self, 2, 1));
                 self.unzip(low, high, imaginary)
             }
-            Access::Packed => vectors(self, 1, 0),
-            access => {
+            Access::Packed | Access::Stacked(_) => vectors(self, 1, 0),
+            _ => {
                 let picked: Vec<Reg> = (0..self.parts(wide)).map(|part| self.spaced(slot, access, part)).collect();
                 self.each(wide, false, |_, i| Inst::copy(Form::Copy, picked[i as usize]))
             }
@@ -83,7 +85,7 @@ impl Selector<'_> {
     /// Writes numbers to an output, from its element `first` of this step on.
     pub(super) fn write(&mut self, output: u32, first: usize, [mut group, imaginary]: [Group; 2]) {
         let dtype = self.kernel.outputs()[output as usize];
-        let (size, bytes) = (dtype.size(), self.access(dtype));
+        let (size, bytes) = (dtype.size(), self.vector_bytes(dtype));
         let array = self.kernel.inputs().len() as u32 + output;
         let write = |this: &mut Self, op: Opcode, part: u32, reg: Reg| {
             let form = Form::Store { bytes: bytes as u8, offset: (first * size + part as usize * bytes) as i32 };
