@@ -5,6 +5,7 @@ Tests that need what is absent are skipped, unless `POINTFUSE_REQUIRE` names the
 
 import contextlib
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -176,3 +177,14 @@ def test_a_call_takes_its_turn_on_the_callers_stream(library, stream, length):
             out -= out + 1
             f(step, out=out)
             assert (library.get(out) == 2 * step).all()
+
+
+def test_the_manuals_example():
+    require("cuda")
+    pytest.importorskip("torch")
+    folder = Path(__file__).parent
+    # Prebuilt tests have the page beside them.
+    manual = next(path for path in [folder / "python.md", folder / "../../docs/python.md"] if path.exists())
+    names = {"pf": pf}
+    exec(manual.read_text(encoding="utf-8").split("```python")[1].split("```")[0], names)  # noqa: S102
+    assert names["x"].is_cuda

@@ -8,6 +8,14 @@ fn examples_print_what_the_manual_shows() {
     check_page(include_str!("../../../docs/limits.md"));
 }
 
+#[test]
+fn the_readmes_first_command_draws_a_picture() {
+    let (_, rest) = include_str!("../../../README.md").split_once("pointfuse-cli -- ").unwrap();
+    let folder = Folder::new();
+    assert!(folder.shell(&format!("pointfuse {}", rest.lines().next().unwrap())).status.success());
+    assert!(folder.get("wave.png").starts_with(b"\x89PNG"));
+}
+
 fn check_page(manual: &str) {
     let (folder, mut examples) = (Folder::new(), 0);
     for block in manual.split("```console").skip(1).map(|rest| rest.split_once("```").unwrap().0) {

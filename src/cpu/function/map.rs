@@ -28,6 +28,7 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     let shaped =
         shaped.as_deref().map(|body| (body, Route::new(shape, operands, inputs, body.step(), &layout().inputs)));
 
+    let route = if shaped.is_some() { route.without_panels() } else { route };
     let align = route.is_direct(operands.len() - 1);
     let streams = points >= 4096 && !pass.in_place && stream::pays(pass.nest.bytes());
     let streams = streams && (inputs..operands.len()).all(|at| route.is_direct(at));

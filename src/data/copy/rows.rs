@@ -1,0 +1,152 @@
+//! Copies a block of rows, in the way that suits its strides.
+
+/// Copies `rows` rows of `count` elements, given the strides between rows and between elements.
+///
+/// # Safety
+///
+/// The elements must be readable at `from` and writable at `to`, and not overlap.
+#[inline(always)]
+pub(super) unsafe fn copy_rows<T: Copy>(
+    from: *const T,
+    from_strides: [isize; 2],
+    to: *mut T,
+    to_strides: [isize; 2],
+    rows: usize,
+    count: usize,
+) {
+    let size = size_of::<T>() as isize;
+    let span = |axis: usize| from_strides[axis].unsigned_abs() + to_strides[axis].unsigned_abs();
+    let is_packed = to_strides == [count as isize * size, size];
+    // SAFETY: each way makes the accesses that the caller vouches for.
+    unsafe {
+        match (from_strides, count * size_of::<T>()) {
+            ([0, stride], _) if is_packed && rows > 4 => return repeat_row(from, stride, to, rows, count),
+            ([stride, 0], _) if is_packed && stride == size && count == 2 => return spread::<T, 2>(from, to, rows),
+            ([stride, 0], _) if is_packed && stride == size && count == 3 => return spread::<T, 3>(from, to, rows),
+            ([_, stride], bytes @ 16..=512)
+                if count >= 4 && to_strides[1] == size && (stride == 0 || stride == size) =>
+            {
+                let strides = [from_strides[0], to_strides[0]];
+                return match bytes {
+                    64.. => in_pieces::<T, 64>(from, to, strides, rows, bytes, stride == 0),
+                    _ => in_pieces::<T, 16>(from, to, strides, rows, bytes, stride == 0),
+                };
+            }
+            _ => {}
+        }
+    }
+    // The inner loop takes the axis that stays within cache lines, or the long one.
+    let crosswise = rows > count.min(4) && (count < 8 || span(0) < span(1) && span(1) > 128);
+    let (outer, inner) = if crosswise { (1, 0) } else { (0, 1) };
+    let extents = [rows as isize, count as isize];
+    // The hardware does not foresee short runs that lie far apart.
+    let leaps = rows > 1 && span(outer) > 4096 && extents[inner] * size <= 1024;
+    let (far, leap) = std::cmp::max_by_key((from, from_strides[outer]), (to.cast_const(), to_strides[outer]), |side| {
+        side.1.unsigned_abs()
+    });
+    macro_rules! stepping {
+        ($from_stride:expr, $to_stride:expr) => {
+            for row in 0..extents[outer] {
+                if leaps {
+                    for line in (0..extents[inner] * size + 63).step_by(64) {
+                        prefetch(far.wrapping_byte_offset((row + 24) * leap + line));
+                    }
+                }
+                // SAFETY: every access is to one of the elements.
+                unsafe {
+                    let (from, to) =
+                        (from.byte_offset(row * from_strides[outer]), to.byte_offset(row * to_strides[outer]));
+                    let first = from.read_unaligned();
+                    for i in 0..extents[inner] {
+                        let value =
+                            if $from_stride == 0 { first } else { from.byte_offset(i * $from_stride).read_unaligned() };
+                        to.byte_offset(i * $to_stride).write_unaligned(value);
+                    }
+                }
+            }
+        };
+    }
+    // A stride that is a constant lets the loop be vectorised.
+    match from_strides[inner] {
+        stride if to_strides[inner] != size => stepping!(stride, to_strides[inner]),
+        0 => stepping!(0, size),
+        stride if stride == size => stepping!(size, size),
+        stride if stride == -size => stepping!(-size, size),
+        stride if stride == 2 * size => stepping!(2 * size, size),
+        stride if stride == 3 * size => stepping!(3 * size, size),
+        stride if stride == 4 * size => stepping!(4 * size, size),
+        stride => stepping!(stride, size),
+    }
+}
+
+/// Writes one row many times over, copying what is done after itself.
+///
+/// # Safety
+///
+/// As for [`copy_rows`], to packed rows.
+#[inline(always)]
+unsafe fn repeat_row<T: Copy>(from: *const T, stride: isize, to: *mut T, rows: usize, count: usize) {
+    // SAFETY: as the caller promises.
+    unsafe {
+        (0..count).for_each(|i| to.add(i).write_unaligned(from.byte_offset(i as isize * stride).read_unaligned()));
+        for done in (0..rows.next_power_of_two().ilog2()).map(|doublings| 1 << doublings) {
+            let bytes = done.min(rows - done) * count * size_of::<T>();
+            to.add(done * count).cast::<u8>().copy_from_nonoverlapping(to.cast(), bytes);
+        }
+    }
+}
+
+/// Writes each of so many packed elements `N` times.
+///
+/// # Safety
+///
+/// As for [`copy_rows`], to packed rows.
+#[inline(always)]
+unsafe fn spread<T: Copy, const N: usize>(from: *const T, to: *mut T, rows: usize) {
+    for row in 0..rows {
+        // SAFETY: as the caller promises.
+        unsafe { to.cast::<[T; N]>().add(row).write_unaligned([from.add(row).read_unaligned(); N]) };
+    }
+}
+
+/// Copies or `fills` short rows in pieces of `N` bytes, the last of which overlaps the one before it.
+///
+/// # Safety
+///
+/// As for [`copy_rows`], with packed rows of at least `N` bytes that lie `strides` apart.
+#[inline(always)]
+unsafe fn in_pieces<T: Copy, const N: usize>(
+    from: *const T,
+    to: *mut T,
+    strides: [isize; 2],
+    rows: usize,
+    bytes: usize,
+    fills: bool,
+) {
+    for row in 0..rows as isize {
+        // SAFETY: as the caller promises. `N` copies of an element are at least `N` bytes.
+        unsafe {
+            let (from, to) = (from.byte_offset(row * strides[0]), to.byte_offset(row * strides[1]));
+            if strides[0].unsigned_abs().max(strides[1].unsigned_abs()) > 4096 && !fills {
+                for line in (0..bytes as isize + 63).step_by(64) {
+                    prefetch(from.wrapping_byte_offset(8 * strides[0] + line));
+                    prefetch(to.wrapping_byte_offset(8 * strides[1] + line));
+                }
+            }
+            let same = std::mem::transmute_copy::<_, [u8; N]>(&[from.read_unaligned(); N]);
+            for at in (0..bytes).step_by(N).map(|at| at.min(bytes - N)) {
+                let piece = if fills { same } else { from.byte_add(at).cast::<[u8; N]>().read() };
+                to.byte_add(at).cast::<[u8; N]>().write(piece);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn prefetch<T>(_place: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has it, and it reads nothing.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_place.cast())
+    };
+}
