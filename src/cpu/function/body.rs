@@ -52,6 +52,7 @@ impl Layout {
     }
 
     /// The elements of each output for a step of so many points.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
     pub fn results(&self, step: usize) -> usize {
         self.groups.as_ref().map_or(step, |groups| groups.row.map_or(step / groups.length, |_| Groups::PER_ROW))
     }

@@ -48,6 +48,7 @@ impl Access {
     }
 
     /// The elements that a step of so many points moves on by.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub fn pitch(self, step: usize) -> isize {
         if let Access::Stacked(_) = self { Self::STACKED as isize } else { self.element(step) }
     }
