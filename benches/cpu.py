@@ -89,7 +89,7 @@ def measure(section: str, name: str, job: Work, peers: Iterable[str]) -> None:
                 sys.exit(f"NumPy disagrees on {name}: {job.formula}")
             print(f"{peer} is left out of {name}: it disagrees with NumPy", file=sys.stderr)
             del runs[peer]
-        moved = sum(array.nbytes for array in [job.expected, *job.arrays.values()]) / job.points
+    moved = sum(array.nbytes for array in [job.expected, *job.arrays.values()]) / job.points
     report(section, name, in_turn(runs, 0.01 if section == "indices" else 0.2), job.points, bytes=moved)
 
 
