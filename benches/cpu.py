@@ -84,13 +84,29 @@ def measure(section: str, name: str, job: Work, peers: Iterable[str]) -> None:
             runs[peer] = PEERS[peer](job)
         except Unsupported:
             continue
+        # What another library left in the output must not pass for this one's result.
+        if not job.fresh:
+            job.out().fill(0)
         if not agrees(runs[peer](), job.expected):
             if peer == "NumPy" or not agrees(PEERS["NumPy"](job)(), job.expected):
                 sys.exit(f"NumPy disagrees on {name}: {job.formula}")
             print(f"{peer} is left out of {name}: it disagrees with NumPy", file=sys.stderr)
             del runs[peer]
-    moved = sum(array.nbytes for array in [job.expected, *job.arrays.values()]) / job.points
-    report(section, name, in_turn(runs, 0.01 if section == "indices" else 0.2), job.points, bytes=moved)
+    if section == "large":
+        return beside_limits(name, job, runs)
+    report(section, name, in_turn(runs, 0.02 if section == "indices" else 0.2), job.points)
+
+
+def beside_limits(name: str, job: Work, runs: dict[str, Run]) -> None:
+    import machine
+
+    if not machine.IS_MEASURABLE:
+        return report("large", name, in_turn(runs, 0.2), job.points)
+    copy, copied = machine.copy(job)
+    times = in_turn(runs | {"copy": copy}, 0.2)
+    moved, bandwidth = sum(array.nbytes for array in [job.expected, *job.arrays.values()]), copied / times.pop("copy")
+    fmas = times["ours"] / job.points / machine.multiply_add()
+    report("large", name, times, job.points, copy=bandwidth, share=moved / times["ours"] / bandwidth, fmas=fmas)
 
 
 def first_calls() -> None:

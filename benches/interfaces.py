@@ -17,7 +17,7 @@ import numexpr
 import numpy as np
 
 from libraries import PEERS, ours
-from timing import TURNS, in_turn, median_time, report, settle
+from timing import TURNS, Run, in_turn, median_time, report, settle
 from workloads import LARGE, NAMED, work
 
 JOBS = [(name, count) for name in ["add", "poly", "trig", "gelu"] for count in [1000, LARGE]]
@@ -59,8 +59,11 @@ def command(program: str, folder: Path) -> None:
         own = partial(invoke, [program, "eval", job.formula, *(f"{column}={path}" for column, path in paths.items())])
         own(output)
         np.testing.assert_array_equal(np.load(output), job.expected)
-        runs = {"ours": partial(own, output), "numexpr": partial(script, job.formula, paths, output)}
-        report("command", f"{name}, {count:,}", in_turn(dict(runs), 0.2))
+        runs: dict[str, Run] = {"ours": partial(own, output)}
+        # A small job is all start-up, which the script is spared.
+        if count == LARGE:
+            runs["numexpr"] = partial(script, job.formula, paths, output)
+        report("command", f"{name}, {count:,}", in_turn(runs, 0.2))
 
 
 if __name__ == "__main__":

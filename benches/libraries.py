@@ -51,10 +51,12 @@ class Work:
         self.expected = np.asarray(pf.compile(self.formula, backend="cpu")(**self.arrays))
         self.has_integers = any(array.dtype.kind in "iu" for array in self.arrays.values())
         self.widens = self.has_integers and self.expected.itemsize >= 4
+        self._out = np.empty_like(self.expected)
         self.points = math.prod(np.broadcast_shapes(*(array.shape for array in self.arrays.values())))
 
     def out(self) -> Any:
-        return None if self.fresh else np.empty_like(self.expected)
+        """One array for every library, since its place in memory may decide its bandwidth."""
+        return None if self.fresh else self._out
 
     def function(self, namespace: dict[str, Any], widen: str = "{}") -> Any:
         """The formula as a function. Narrow integers are widened first, or the peers' would wrap."""

@@ -29,7 +29,7 @@ def peer_time(peer: str, row: Row) -> str:
     return shown(row["peers"][peer]) if peer in row["peers"] else ""
 
 
-def table(rows: list[Row], limits: dict[str, float]) -> str:
+def table(rows: list[Row]) -> str:
     peers = list(dict.fromkeys(peer for row in rows for peer in row["peers"]))
     columns: dict[str, Callable[[Row], str]] = {
         "Work": lambda row: row["name"],
@@ -40,9 +40,10 @@ def table(rows: list[Row], limits: dict[str, float]) -> str:
     columns |= {peer: partial(peer_time, peer) for peer in peers}
     if peers:
         columns["Ratio"] = lambda row: f"**{ratio(row):.2f}**" if row["peers"] else ""
-    if rows[0]["section"] == "large" and limits:
-        columns["Of bandwidth"] = lambda row: f"{row['bytes'] * limits['byte'] / row['ours']:.0%}"
-        columns["In f64 FMAs"] = lambda row: f"{row['ours'] / limits['f64 fma']:.0f}"
+    if "copy" in rows[0]:
+        columns["Copy, GB/s"] = lambda row: f"{row['copy']:.0f}"
+        columns["Share of it"] = lambda row: f"{row['share']:.0%}"
+        columns["In f64 FMAs"] = lambda row: f"{row['fmas']:.0f}"
     lines = [list(columns), ["---"] * len(columns), *([cell(row) for cell in columns.values()] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -67,13 +68,10 @@ def main() -> None:
     sections: dict[str, list[Row]] = {}
     for row in map(json.loads, Path(sys.argv[1]).read_text(encoding="utf-8").splitlines()):
         sections.setdefault(row["section"], []).append(row)
-    limits = {row["name"]: row["ours"] for row in sections.pop("limits", [])}
-    if limits:
-        print(f"Streaming copy: {1 / limits['byte']:.0f} GB/s. f64 FMAs: {1 / limits['f64 fma']:.0f} a nanosecond.")
     for section, rows in sections.items():
         print(f"\n## {section}\n")
         if section != "indices":
-            print(table(rows, limits))
+            print(table(rows))
         if ratios := [ratio(row) for row in rows if row["peers"]]:
             print(
                 f"\n{len(ratios)} ratios: geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}."

@@ -39,7 +39,9 @@ def in_turn(runs: dict[str, Run], seconds: float) -> dict[str, float]:
     for _ in range(TURNS):
         for library, run in runs.items():
             # A peer that is far behind another needs no second look.
-            best = min((min(times) for peer, times in turns.items() if times and peer != "ours"), default=0)
+            best = min(
+                (min(times) for peer, times in turns.items() if times and peer not in ("ours", "copy")), default=0
+            )
             if library == "ours" or not turns[library] or min(turns[library]) < 3 * best:
                 settle()
                 turns[library].append(median_time(run, seconds / TURNS))

@@ -1,12 +1,11 @@
-//! Times the Rust interface beside other crates, and measures the machine's limits.
+//! Times the Rust interface beside other crates.
 //!
-//!     pointfuse-peers [limits] [closures] [point] [compile] [prospero=FILE.vm] [serve]
+//!     pointfuse-peers [closures] [point] [compile] [prospero=FILE.vm] [serve]
 //!
 //! Each row is a line of JSON, with times in nanoseconds.
 
 mod closures;
 mod compile;
-mod limits;
 mod point;
 mod prospero;
 mod serve;
@@ -42,7 +41,6 @@ fn main() {
     for section in std::env::args().skip(1) {
         match section.split_once('=') {
             Some(("prospero", path)) => prospero::run(&std::fs::read_to_string(path).expect("the file is readable")),
-            _ if section == "limits" => limits::run(),
             _ if section == "closures" => closures::run(),
             _ if section == "point" => point::run(),
             _ if section == "compile" => compile::run(),
