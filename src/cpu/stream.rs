@@ -25,12 +25,30 @@ impl Drop for Fence {
 /// As for `copy_nonoverlapping`. A [`Fence`] must be dropped before anything else uses the destination.
 #[inline]
 pub(super) unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
-    let head = if cfg!(target_arch = "x86_64") { to.align_offset(64).min(bytes) } else { bytes };
+    let head = to.align_offset(64).min(bytes);
     let end = bytes - (bytes - head) % 64;
-    // SAFETY: every access is within `bytes`, and the streaming stores are aligned.
+    // SAFETY: every access is within `bytes`.
     unsafe {
-        #[cfg(target_arch = "x86_64")]
-        for line in (head..end).step_by(64) {
+        lines(from.add(head), to.add(head), end - head);
+        for rest in [0..head, end..bytes].into_iter().filter(|rest| !rest.is_empty()) {
+            to.add(rest.start).copy_from_nonoverlapping(from.add(rest.start), rest.len());
+        }
+    }
+}
+
+/// The same for a destination that is whole cache lines.
+///
+/// # Safety
+///
+/// As for [`copy`].
+#[inline(always)]
+pub(super) unsafe fn lines(from: *const u8, to: *mut u8, bytes: usize) {
+    for line in (0..bytes).step_by(64) {
+        // SAFETY: the line is within `bytes`, and aligned as streaming needs.
+        unsafe {
+            #[cfg(not(target_arch = "x86_64"))]
+            to.add(line).copy_from_nonoverlapping(from.add(line), 64);
+            #[cfg(target_arch = "x86_64")]
             std::arch::asm!(
                 ".irp part, 0, 16, 32, 48",
                 "movups {word}, [{from} + \\part]",
@@ -41,9 +59,6 @@ pub(super) unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
                 word = out(xmm_reg) _,
                 options(nostack, preserves_flags),
             );
-        }
-        for rest in [0..head, end..bytes].into_iter().filter(|rest| !rest.is_empty()) {
-            to.add(rest.start).copy_from_nonoverlapping(from.add(rest.start), rest.len());
         }
     }
 }

@@ -95,7 +95,11 @@ impl<'a> Route<'a> {
         let longest = match buffered.map(|(_, operand)| operand.dtype.size()).sum() {
             0 => usize::MAX,
             point_bytes => {
-                let room = ((48 << 10_usize) / point_bytes.max(8_usize)).min(4096);
+                // Short batches let fetching from memory overlap with the work on them.
+                let fetches = std::iter::zip(&lanes, operands).any(|(lane, operand)| {
+                    !(lane.direct || lane.repeats || lane.in_panels) && operand.space == Space::Host
+                });
+                let room = (if fetches { 8 << 10 } else { 48 << 10 } / point_bytes.max(8_usize)).min(4096);
                 // Whole rows let an operand that repeats be gathered once.
                 let rows = step * (shape[last] >> (step | shape[last]).trailing_zeros());
                 let unit = if axis == last || rows > 4096 || step.is_multiple_of(shape[last]) { step } else { rows };

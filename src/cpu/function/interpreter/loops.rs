@@ -8,6 +8,7 @@ use pointfuse_dyn::math::lane::{Int, Lane, Real, Words};
 
 use super::CHUNK;
 use crate::DType;
+use crate::cpu::stream;
 
 /// Consecutive chunks in memory, or one chunk that stands for all.
 #[derive(Clone, Copy)]
@@ -23,24 +24,56 @@ impl Stream {
     }
 }
 
+/// A store that straddles cache lines cannot be read back at once.
+#[repr(C, align(64))]
+struct Aligned<T>(T);
+
 /// The operands of one loop: its result, then three sources.
 pub(super) struct Operands {
     pub streams: [Stream; 4],
     pub chunks: usize,
+    /// Whether the result is aligned to a cache line, and is to be streamed past the cache.
+    pub bypasses: bool,
 }
 
 impl Operands {
     /// Applies `f` chunk by chunk. A source that is not used has lanes of the type `()`.
     #[inline(always)]
     pub fn chunkwise<A, B, C, R>(&self, f: impl Fn([A; CHUNK], [B; CHUNK], [C; CHUNK]) -> [R; CHUNK]) {
+        if size_of::<[R; CHUNK]>() >= 64 && self.bypasses {
+            // SAFETY: the result is aligned, and whoever asks for streaming sets the fence.
+            self.each_chunk(
+                f,
+                #[inline(always)]
+                |to, chunk| unsafe {
+                    let staged = Aligned(chunk);
+                    stream::lines((&raw const staged).cast(), to.cast(), size_of_val(&staged))
+                },
+            );
+        } else {
+            // SAFETY: the result has room for every chunk.
+            self.each_chunk(
+                f,
+                #[inline(always)]
+                |to, chunk| unsafe { to.write_unaligned(chunk) },
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn each_chunk<A, B, C, R>(
+        &self,
+        f: impl Fn([A; CHUNK], [B; CHUNK], [C; CHUNK]) -> [R; CHUNK],
+        write: impl Fn(*mut [R; CHUNK], [R; CHUNK]),
+    ) {
         let [dst, a, b, c] = self.streams;
         for index in 0..self.chunks {
             // SAFETY: the tape was made from a verified kernel, so each source holds this many chunks
-            // of its type, written by an earlier step or by the batch's caller, and the result has room.
-            unsafe {
-                let (a, b) = (a.chunk(index).read_unaligned(), b.chunk(index).read_unaligned());
-                dst.chunk(index).write_unaligned(f(a, b, c.chunk(index).read_unaligned()));
-            }
+            // of its type, written by an earlier step or by the batch's caller.
+            let (a, b, c) = unsafe {
+                (a.chunk(index).read_unaligned(), b.chunk(index).read_unaligned(), c.chunk(index).read_unaligned())
+            };
+            write(dst.chunk(index), f(a, b, c));
         }
     }
 
@@ -101,7 +134,7 @@ impl Operands {
         for chunk in 0..self.chunks {
             let (dst, indices) = (dst.chunk::<T>(chunk).cast::<T>(), indices.chunk::<T>(chunk).cast::<T>());
             for lane in 0..CHUNK {
-                // SAFETY: as in `chunkwise`, with a result that is in a block. The mask keeps an index within the table.
+                // SAFETY: as in `each_chunk`, with a result that is in a block. The mask keeps an index within the table.
                 unsafe {
                     let index = indices.add(lane).read_unaligned().into() as usize & (words.len() - 1);
                     dst.add(lane).write_volatile(*words.get_unchecked(index));

@@ -11,15 +11,7 @@ use super::loops::{Operands, Stream};
 use super::tape::{Action, Fill, Place, Step, Tape};
 use crate::cpu::function::body::{Batch, Body};
 use crate::cpu::function::rare::Lanes;
-use crate::cpu::stream;
 use crate::isa::vectorised;
-
-impl Tape {
-    /// The outputs that have room to wait in until they are streamed: all, unless they would crowd the cache.
-    fn staged(&self) -> usize {
-        if self.outputs.len() <= 4 { self.outputs.len() } else { 0 }
-    }
-}
 
 impl Body for Tape {
     fn step(&self) -> usize {
@@ -27,7 +19,7 @@ impl Body for Tape {
     }
 
     fn scratch(&self) -> usize {
-        8 * (self.uniforms.len() * CHUNK + (self.blocks + 2 * self.staged()) * self.block)
+        8 * (self.uniforms.len() * CHUNK + self.blocks * self.block)
     }
 
     fn prepare_rare_cases(&self) {
@@ -39,16 +31,12 @@ impl Body for Tape {
             #[inline(always)]
             || {
                 let blocks = batch.scratch.wrapping_add(8 * self.uniforms.len() * CHUNK);
-                let streams = batch.streaming && self.staged() > 0;
-                let in_place = if streams { self.inputs } else { usize::MAX };
-                let mut machine = Machine { tape: self, batch, blocks, in_place, first: 0, chunks: 1 };
+                let mut machine = Machine { tape: self, batch, blocks, first: 0, chunks: 1 };
                 machine.fill_uniforms();
                 while machine.first < batch.points && !batch.cancelled.load(Relaxed) {
                     machine.chunks = self.block.min(batch.points - machine.first) / CHUNK;
                     machine.run_block();
-                    if streams {
-                        machine.stream_outputs();
-                    }
+
                     machine.first += self.block;
                 }
             },
@@ -62,8 +50,6 @@ struct Machine<'a> {
     tape: &'a Tape,
     batch: &'a Batch<'a>,
     blocks: *mut u8,
-    /// The arrays that are used where they are.
-    in_place: usize,
     /// The block's first point, and its length in chunks.
     first: usize,
     chunks: usize,
@@ -86,27 +72,16 @@ impl Machine<'_> {
 
     #[inline(always)]
     fn operands(&self, Step { dst, src: [a, b, c], .. }: Step) -> Operands {
-        Operands { streams: [self.stream(dst), self.stream(a), self.stream(b), self.stream(c)], chunks: self.chunks }
+        Operands {
+            streams: [self.stream(dst), self.stream(a), self.stream(b), self.stream(c)],
+            chunks: self.chunks,
+            bypasses: self.batch.streaming && matches!(dst, Place::Array(..)),
+        }
     }
 
     #[inline(always)]
     fn array(&self, index: u32, size: usize) -> Stream {
-        let start = match (index as usize).checked_sub(self.in_place) {
-            Some(output) => self.blocks.wrapping_add(8 * self.tape.block * (self.tape.blocks + 2 * output)),
-            None => self.batch.arrays[index as usize].wrapping_add(self.first * size),
-        };
-        Stream { start, advances: true }
-    }
-
-    #[inline(always)]
-    fn stream_outputs(&self) {
-        for (index, &size) in (self.in_place..).zip(&self.tape.outputs) {
-            let (staged, size) = (self.array(index as u32, 0).start, usize::from(size));
-            // SAFETY: the block has just been staged, and whoever asks for streaming sets the fence.
-            unsafe {
-                stream::copy(staged, self.batch.arrays[index].add(self.first * size), self.chunks * CHUNK * size)
-            };
-        }
+        Stream { start: self.batch.arrays[index as usize].wrapping_add(self.first * size), advances: true }
     }
 
     #[inline(always)]
@@ -133,7 +108,8 @@ impl Machine<'_> {
                 Fill::Bits(bits) => bits,
                 Fill::Param(index) => self.batch.params[index as usize],
             };
-            let operands = Operands { streams: [self.stream(Place::Uniform(index as u32)); 4], chunks: 1 };
+            let operands =
+                Operands { streams: [self.stream(Place::Uniform(index as u32)); 4], chunks: 1, bypasses: false };
             match ty.dtype().size() {
                 1 => operands.unary(|()| bits as u8),
                 4 => operands.unary(|()| bits as u32),
@@ -160,7 +136,7 @@ impl Machine<'_> {
                     operands.load(dtype, imaginary);
                 }
                 Action::Store(array, dtype) => {
-                    operands.streams[0] = self.array(array, dtype.size());
+                    (operands.streams[0], operands.bypasses) = (self.array(array, dtype.size()), self.batch.streaming);
                     operands.store(dtype);
                 }
                 Action::Leave(target) if !self.any(step.src[0]) => at = target as usize,

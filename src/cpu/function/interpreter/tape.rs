@@ -67,9 +67,6 @@ pub struct Tape {
     pub(super) sites: Vec<Site>,
     /// Uniform places.
     pub(super) addends: Vec<u32>,
-    /// The number of inputs, and the size of each output's elements.
-    pub(super) inputs: usize,
-    pub(super) outputs: Vec<u8>,
     pub(super) blocks: usize,
     /// The points in a block.
     pub(super) block: usize,
@@ -108,9 +105,7 @@ impl Tape {
                 }
             }
         }
-        let (inputs, outputs) =
-            (kernel.inputs().len(), kernel.outputs().iter().map(|dtype| dtype.size() as u8).collect());
-        let tape = Tape { steps: Vec::with_capacity(uses.len()), inputs, outputs, ..Tape::default() };
+        let tape = Tape { steps: Vec::with_capacity(uses.len()), ..Tape::default() };
         let mut writer = Writer {
             kernel,
             tape,
