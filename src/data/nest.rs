@@ -50,6 +50,12 @@ impl Operand {
         super::lane_bits(self.dtype, unsafe { std::slice::from_raw_parts(first, self.dtype.size()) }, self.swapped)
     }
 
+    /// Whether the CPU can read and write its elements as they stand.
+    #[inline]
+    pub fn is_native(&self) -> bool {
+        self.space == Space::Host && !self.swapped
+    }
+
     /// The bytes of its distinct elements over `shape`.
     pub fn bytes(&self, shape: &[usize]) -> usize {
         let moving = shape.iter().zip(&self.strides).filter(|&(_, &stride)| stride != 0);

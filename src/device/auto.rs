@@ -72,10 +72,10 @@ struct Estimate<'a> {
 }
 
 impl<'a> Estimate<'a> {
-    fn new(pass: &'a Pass<'a>) -> Result<Self> {
+    fn new(pass: &'a Pass<'a>) -> Self {
         let held = pass.nest.operands.iter().filter(|operand| operand.space == Space::Host);
         let bytes = held.map(|operand| operand.bytes(&pass.nest.shape) as f64).sum::<f64>() / pass.nest.points() as f64;
-        Ok(Estimate { pass, cost: Cost::of(pass.variant)?, bytes, threads: 1.0, repeats: 1.0 })
+        Estimate { pass, cost: Cost::of(pass.variant), bytes, threads: 1.0, repeats: 1.0 }
     }
 
     fn computing_on_cpu(&self) -> f64 {
@@ -110,7 +110,7 @@ pub(crate) fn balance(pass: &Pass, cpu: &dyn Device, fleet: &dyn Fleet) -> Resul
     if points < LEAST_POINTS {
         return cpu.launch(pass);
     }
-    let mut estimate = Estimate::new(pass)?;
+    let mut estimate = Estimate::new(pass);
     let is_short = !estimate.cost.has_loop && estimate.on_cpu(points) < 10.0 * LAUNCHING;
     if is_short || !fleet.may_have_gpu() {
         return cpu.launch(pass);

@@ -5,7 +5,8 @@ use std::sync::atomic::AtomicBool;
 
 use pointfuse_dyn::plan::Fold;
 
-use crate::cpu::walk::Access;
+use crate::cpu::walk::{Access, steps_for_whole_rows};
+use crate::monitor::Control;
 
 /// What a CPU compiler's code is meant for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -61,7 +62,7 @@ impl Layout {
     pub fn unit(&self, lanes: usize) -> usize {
         match &self.groups {
             Some(Groups { row: Some(row), .. }) => *row,
-            Some(Groups { length, width, .. }) => length * lanes * (width >> (width | lanes).trailing_zeros()),
+            Some(Groups { length, width, .. }) => length * lanes * steps_for_whole_rows(*width, lanes),
             None => lanes * self.inputs.iter().map(|access| access.period()).max().unwrap_or(1),
         }
     }
@@ -71,7 +72,12 @@ impl Layout {
 pub(super) const LONGEST_STEP: usize = 128;
 
 /// A flag for runs that nothing cancels.
-pub(super) static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
+static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
+
+/// The flag that stops a run's batches.
+pub(super) fn cancel_flag(control: Control<'_>) -> &AtomicBool {
+    control.monitor.map_or(&NEVER_CANCELLED, |monitor| &monitor.cancelled)
+}
 
 /// The arguments of [`Body::run`].
 pub(crate) struct Batch<'a> {

@@ -180,13 +180,13 @@ pub(super) fn room_for_shaping(kernel: &ir::Kernel) -> usize {
 }
 
 impl Choice {
-    /// A body that does the copying or folding of this layout itself, once that has cost as much as compiling it.
+    /// A body that does the copying or folding of this layout itself, with the layout, once that has cost as much as compiling it.
     pub fn shaped(
         self,
         variant: &Variant,
         points: usize,
         layout: impl FnOnce() -> Option<Layout>,
-    ) -> Option<Arc<dyn Body>> {
+    ) -> Option<(Arc<dyn Body>, Layout)> {
         let (kernel, tier) = (&variant.kernel, self.tier);
         if points < 512 || tier == Tier::Interpreter || variant.once(|| Bodies::new(kernel)).has_loop {
             return None;
@@ -204,7 +204,7 @@ impl Choice {
                 return None;
             }
         }
-        shaped.body.get_or_init(|| tier.compile_shaped(kernel, &layout)).clone()
+        Some((shaped.body.get_or_init(|| tier.compile_shaped(kernel, &layout)).clone()?, layout))
     }
 
     /// The body for a pass of so many points, and what it costs at each.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::body::{Batch, Body, Layout, NEVER_CANCELLED};
+use super::body::{Batch, Body, Layout, cancel_flag};
 use super::device::Choice;
 use super::hoist::RowWork;
 use crate::Result;
@@ -25,8 +25,8 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     let accesses = || operands[..inputs].iter().map(|operand| Access::of(operand, shape));
     let layout = || Layout { inputs: accesses().collect(), groups: None };
     let shaped = choice.shaped(variant, points, || accesses().any(|access| access != Access::Packed).then(layout));
-    let shaped =
-        shaped.as_deref().map(|body| (body, Route::new(shape, operands, inputs, body.step(), &layout().inputs)));
+    let shaped = (shaped.as_ref())
+        .map(|(body, layout)| (&**body, Route::new(shape, operands, inputs, body.step(), &layout.inputs)));
 
     let route = if shaped.is_some() { route.without_panels() } else { route };
     let align = route.is_direct(operands.len() - 1);
@@ -47,7 +47,7 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
         true => 4096,
         false => usize::MAX,
     };
-    let cancelled = pass.control.monitor.map_or(&NEVER_CANCELLED, |monitor| &monitor.cancelled);
+    let cancelled = cancel_flag(pass.control);
     Work::new(points, cost, pass.control).in_grains(grain, phase).share(&|claims| {
         let (_floats, _fence) = (StandardFloats::enter(), streams.then_some(Fence));
         let memory = Scratch::take(buffer_bytes + scratch_bytes);

@@ -1,7 +1,6 @@
 //! The layouts that compiled code can read by itself.
 
 use super::LONG_RUN;
-use crate::data::Space;
 use crate::data::nest::Operand;
 
 /// How the elements of consecutive points lie, where a body can read them without a buffer.
@@ -24,7 +23,7 @@ impl Access {
     pub fn of(operand: &Operand, shape: &[usize]) -> Access {
         let (last, size) = (shape.len() - 1, operand.dtype.size() as isize);
         match (shape[last], operand.strides[last]) {
-            _ if operand.space != Space::Host || operand.swapped || operand.dtype.is_complex() => Access::Packed,
+            _ if !operand.is_native() || operand.dtype.is_complex() => Access::Packed,
             (times @ 2..=128, 0) if last > 0 && operand.packed_from(&shape[..last]) == 0 => Access::Repeated(times),
             (_, stride)
                 if (last == 0 || shape[last] >= LONG_RUN)

@@ -18,6 +18,11 @@ use crate::{Error, Result};
 /// A batch of fewer points than this costs more than copying them through buffers would.
 const LONG_RUN: usize = 256;
 
+/// A number of steps of so many points that end where a row does: the fewest, if `step` is a power of two.
+pub(super) fn steps_for_whole_rows(row: usize, step: usize) -> usize {
+    row >> (row | step).trailing_zeros()
+}
+
 /// Refuses arrays that the CPU cannot reach.
 pub(super) fn check_on_host(nest: &Nest) -> Result<()> {
     if nest.operands.iter().any(|operand| matches!(operand.space, Space::Device { .. })) {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::{Access, LONG_RUN};
+use super::{Access, LONG_RUN, steps_for_whole_rows};
 use crate::data::Space;
 use crate::data::copy::{index_of, position};
 use crate::data::nest::Operand;
@@ -66,7 +66,7 @@ impl<'a> Route<'a> {
             let direct = match accesses.get(at) {
                 Some(Access::Every(_)) => axis == last,
                 Some(Access::Repeated(_)) => true,
-                _ => operand.space == Space::Host && !operand.swapped && operand.packed_from(shape) <= axis,
+                _ => operand.is_native() && operand.packed_from(shape) <= axis,
             };
             Lane {
                 direct,
@@ -101,7 +101,7 @@ impl<'a> Route<'a> {
                 });
                 let room = (if fetches { 8 << 10 } else { 48 << 10 } / point_bytes.max(8_usize)).min(4096);
                 // Whole rows let an operand that repeats be gathered once.
-                let rows = step * (shape[last] >> (step | shape[last]).trailing_zeros());
+                let rows = step * steps_for_whole_rows(shape[last], step);
                 let unit = if axis == last || rows > 4096 || step.is_multiple_of(shape[last]) { step } else { rows };
                 room.max(256).next_multiple_of(unit).min(points(axis).next_multiple_of(step))
             }

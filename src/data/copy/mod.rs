@@ -108,7 +108,7 @@ fn last_strides(operand: &Operand) -> [isize; 2] {
 /// buffer must be aligned, with room for `padded` elements.
 pub(crate) unsafe fn gather(operand: &Operand, run: Run, buffer: *mut u8, padded: usize) {
     let (size, strides) = (operand.dtype.size(), last_strides(operand));
-    if padded == run.count && operand.space == Space::Host && !operand.swapped && operand.packed_from(run.shape) == 0 {
+    if padded == run.count && operand.is_native() && operand.packed_from(run.shape) == 0 {
         // SAFETY: the run is that many bytes side by side.
         return unsafe { buffer.copy_from_nonoverlapping(address(position(operand, run.index)), run.count * size) };
     }

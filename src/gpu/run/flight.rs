@@ -220,14 +220,13 @@ impl Route<'_> {
                 partial = (parts.count > 1).then_some((shape, targets));
                 crate::Result::<()>::Ok(())
             })?;
-            let (variant, params) = refold.as_deref().map_or((pass.variant, pass.params), |Refold(again)| (again, &[]));
+            let (variant, params) = refold.map_or((pass.variant, pass.params), |again: &Refold| (&again.0, &[]));
             // SAFETY: it is planned for this nest, whose operands are the caller's or the slot's.
             unsafe { slot.launch(variant, params, &nest, launch, awaited && partial.is_none())? };
             let Some((shape, targets)) = partial else { return Ok(Instant::now()) };
             leaves = (0, shape[kept]);
             nest = Nest { shape, operands: targets.iter().chain(&targets).cloned().collect() };
-            let make = || Ok(Refold(Variant::identity(pass.variant.kernel.outputs())));
-            refold = Some(pass.variant.made(|_| true, make)?);
+            refold = Some(pass.variant.once(|| Refold(Variant::identity(pass.variant.kernel.outputs()))));
         }
     }
 }

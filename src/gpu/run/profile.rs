@@ -27,8 +27,8 @@ pub(crate) struct Cost {
 }
 
 impl Cost {
-    pub fn of(variant: &Variant) -> Result<Cost> {
-        Ok(*variant.made(|_| true, || Ok(Cost::count(&variant.kernel)))?)
+    pub fn of(variant: &Variant) -> Cost {
+        *variant.once(|| Cost::count(&variant.kernel))
     }
 
     fn count(kernel: &ir::Kernel) -> Cost {
@@ -88,7 +88,7 @@ struct Learnt {
 impl Profile {
     pub fn of(device: &Shared, variant: &Variant) -> Result<Arc<Profile>> {
         let make = || {
-            let cost = Cost::of(variant)?;
+            let cost = Cost::of(variant);
             let least = floor_power(device.specs.threads);
             let most = floor_power((LAUNCH_TIME.as_secs_f64() / cost.seconds(&device.specs)) as usize);
             let most = most.clamp(least, MOST_POINTS);

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::stacked::Stacked;
 use super::tiling::{BLOCK_LEVELS, Extents, Tiling};
 use super::tree::{SLACK, Tree, tree};
-use crate::cpu::function::body::{Batch, Body, LONGEST_STEP, NEVER_CANCELLED};
+use crate::cpu::function::body::{Batch, Body, LONGEST_STEP, cancel_flag};
 use crate::cpu::walk::{Access, Edges, Route, Walker};
 use crate::run::Pass;
 
@@ -286,8 +286,7 @@ impl Lane<'_> {
         place: impl Fn(&Column) -> *mut u8,
     ) {
         let Lane { body, scratch, lookahead, points: each, values, .. } = *self;
-        let (params, cancelled) =
-            (pass.params, pass.control.monitor.map_or(&NEVER_CANCELLED, |monitor| &monitor.cancelled));
+        let (params, cancelled) = (pass.params, cancel_flag(pass.control));
         // SAFETY: the pass vouches for its inputs, and the caller for the outputs.
         unsafe {
             self.walker.walk(points.clone(), Edges::default(), |arrays, stretch| {

@@ -26,18 +26,16 @@ use crate::run::Pass;
 pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     let (extents, points) = (Extents::of(pass), pass.nest.points());
     let (body, cost) = choice.pick(pass.variant, points);
-    let mut layout = Layout::default();
     let shaped = choice.shaped(pass.variant, points, || {
         let room = room_for_shaping(&pass.variant.kernel);
         let packed = extents.groups(pass, room).map(|groups| Layout { inputs: Vec::new(), groups: Some(groups) });
         // Stacking costs a call for each group, which short rows do not repay.
         let is_short =
             extents.abreast < 128 && packed.iter().flat_map(|packed| &packed.groups).any(|groups| groups.length >= 4);
-        layout = stacked::layout(pass, extents, room).filter(|_| !is_short).or(packed)?;
-        Some(layout.clone())
+        stacked::layout(pass, extents, room).filter(|_| !is_short).or(packed)
     });
-    let tiling = Tiling::new(pass, extents, shaped.as_ref().map(|_| &layout), cost);
-    let (results, chunks) = (extents.results, tiling.values.div_ceil(tiling.chunk));
+    let tiling = Tiling::new(pass, extents, shaped.as_ref().map(|(_, layout)| layout), cost);
+    let (results, chunks) = (extents.results, tiling.chunks());
     let (rank, kept) = (pass.nest.shape.len(), pass.nest.shape.len() - pass.reduced_axes);
 
     let mut inputs = Nest { shape: dims(&pass.nest.shape), operands: Default::default() };
@@ -47,12 +45,12 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
     }
     inputs.merge(0..rank);
     let route = |step| Route::new(&inputs.shape, &inputs.operands, inputs.operands.len(), step, &[]);
-    let kernels = match shaped.as_deref() {
+    let kernels = match &shaped {
         None => Kernels { plain: (body, route(body.step())), grouping: None, stacked: None },
-        Some(shaped) => Kernels {
+        Some((shaped, layout)) => Kernels {
             plain: (body, route(body.step()).without_panels()),
-            grouping: (!layout.is_stacked()).then(|| (shaped, route(shaped.step()))),
-            stacked: layout.is_stacked().then_some(Stacked { body: shaped, inputs: &inputs }),
+            grouping: (!layout.is_stacked()).then(|| (&**shaped, route(shaped.step()))),
+            stacked: layout.is_stacked().then_some(Stacked { body: &**shaped, inputs: &inputs }),
         },
     };
     let (columns, scratch_bytes) = Column::lay_out(pass, &tiling, &kernels);

@@ -4,7 +4,6 @@ use smallvec::SmallVec;
 
 use crate::cpu::function::body::{Batch, Body, Groups, Layout};
 use crate::cpu::walk::Access;
-use crate::data::Space;
 use crate::data::copy::{address, index_of, position};
 use crate::data::nest::{Nest, Operand};
 use crate::run::Pass;
@@ -26,7 +25,7 @@ pub(super) fn layout(pass: &Pass, extents: Extents, room: usize) -> Option<Layou
     let length = if extents.terms <= most { extents.terms } else { 1 << most.ilog2() };
     let access = |input: &Operand| {
         let (stride, size) = (input.strides[kept], input.dtype.size() as isize);
-        let is_plain = input.space == Space::Host && !input.swapped && stride % size == 0;
+        let is_plain = input.is_native() && stride % size == 0;
         // Compiled code has 32 bits for the distance to the last row.
         let fits = input.packed_from(&pass.nest.shape[..kept]) <= extents.outer_axes && stride.unsigned_abs() < 1 << 27;
         (is_plain && fits).then_some(Access::Stacked(stride / size))

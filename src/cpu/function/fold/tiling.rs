@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use crate::cpu::function::body::{Groups, Layout};
 use crate::cpu::parallel::{Cost, threads_for};
+use crate::cpu::walk::steps_for_whole_rows;
 use crate::run::Pass;
 
 /// A long leaf is computed in blocks, and so many levels of each are folded while it is in the cache.
@@ -51,7 +52,7 @@ impl Extents {
         let (longest, mut row) = ((room / 4).clamp(4, 16), None);
         let length = match terms {
             _ if self.is_across() && width > 256 => 1,
-            _ if self.is_across() => (room / (width >> (width | 16).trailing_zeros())).clamp(1, terms.min(8)),
+            _ if self.is_across() => (room / steps_for_whole_rows(width, 16)).clamp(1, terms.min(8)),
             ..=64 if terms <= room => terms,
             // Rows that are not whole steps would leave too many points over.
             32..=2048 if results > 1 && terms <= 16 * room && !terms.is_multiple_of(256) => {
@@ -98,7 +99,7 @@ impl Tiling {
             // Even a few points of a loop may be worth sharing.
             block = block.min((pass.nest.points() / 64).next_power_of_two().max(64));
         } else if group > 1 && !is_stacked {
-            let least = if across { 16 * (abreast >> (abreast | 16).trailing_zeros()).max(abreast / 4) } else { 64 };
+            let least = if across { 16 * steps_for_whole_rows(abreast, 16).max(abreast / 4) } else { 64 };
             block = block.min(8192 / group).max(least).next_power_of_two();
         }
         let (width, leaf) = match across {
@@ -126,9 +127,14 @@ impl Tiling {
         !self.extents.is_across() && self.width > 1
     }
 
+    /// The chunks that each result's values make.
+    pub fn chunks(&self) -> usize {
+        self.values.div_ceil(self.chunk)
+    }
+
     /// The results and the values of a tile. Tiles are numbered in the order of their points.
     pub fn tile(&self, number: usize) -> (Range<usize>, Range<usize>) {
-        let (Extents { results, abreast, .. }, chunks) = (self.extents, self.values.div_ceil(self.chunk));
+        let (Extents { results, abreast, .. }, chunks) = (self.extents, self.chunks());
         let (block, rows) =
             if self.extents.is_across() { (abreast, abreast.div_ceil(self.width)) } else { (self.width, 1) };
         let (start, part) = (number / (rows * chunks) * block, number / rows % chunks);
