@@ -100,8 +100,10 @@ pub enum Source {
     Input(usize),
     /// The first value of this range argument, as `f64`.
     RangeStart(usize),
-    /// Its step, as `f64`.
+    /// Its step divided by its scale, as `f64`.
     RangeStep(usize),
+    /// Its scale, as `f64`: a power of two that keeps the multiples of the step from overflowing or underflowing.
+    RangeScale(usize),
     /// Its last value, as `f64`.
     RangeEnd(usize),
     /// Its last index, as `i64`.

@@ -17,9 +17,10 @@ use crate::DType;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Range {
     pub(crate) dtype: DType,
-    /// For floats: the value at index 0, the step, and the value at the index `last`.
+    /// For floats, the value at an index is `fma(index * step, scale, start)`, except that it is `end` at `last`.
     pub(crate) start: f64,
     pub(crate) step: f64,
+    pub(crate) scale: f64,
     pub(crate) end: f64,
     pub(crate) last: i64,
     /// The first index; for integers, also the first value.
@@ -30,10 +31,12 @@ pub struct Range {
 
 impl Range {
     /// `count` values of `f64` from `start` to `end`, both included: those of `numpy.linspace`.
+    /// Unlike NumPy's, they are also right where `end - start` overflows or the step underflows.
     pub fn linspace(start: f64, end: f64, count: usize) -> Range {
         let last = count.saturating_sub(1) as i64;
-        let (step, end) = if last > 0 { ((end - start) / last as f64, end) } else { (0.0, start) };
-        Range { dtype: DType::F64, start, step, end, last, first: 0, len: count, axis: 0 }
+        let end = if last > 0 { end } else { start };
+        let (step, scale) = if last > 0 { scaled_step(start, end, last as f64) } else { (0.0, 1.0) };
+        Range { dtype: DType::F64, start, step, scale, end, last, first: 0, len: count, axis: 0 }
     }
 
     /// The same as [`linspace`](Self::linspace), each value rounded to `f32`.
@@ -72,6 +75,21 @@ impl Range {
         (shape[0], strides[0]) = (self.len, 1);
         let dtype = if self.dtype.is_float() { DType::I64 } else { self.dtype };
         Strided { space: Space::Counter, origin: self.first as isize, dtype, swapped: false, shape, strides }
+    }
+}
+
+/// The step between neighbouring values, as a number and a power of two to multiply it by.
+/// The power is 1 unless the plain step, or a multiple of it, would overflow or lose digits.
+fn scaled_step(start: f64, end: f64, steps: f64) -> (f64, f64) {
+    /// Makes the least `f64` a normal number, even after a division by the largest count.
+    const LIFT: f64 = (1_u128 << 120) as f64;
+    let span = end - start;
+    if span.is_infinite() {
+        ((end / 2.0 - start / 2.0) / steps, 2.0)
+    } else if (span / steps).abs() < f64::MIN_POSITIVE {
+        (span * LIFT / steps, LIFT.recip())
+    } else {
+        (span / steps, 1.0)
     }
 }
 

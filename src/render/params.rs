@@ -6,7 +6,8 @@ use crate::{DType, Error, Result};
 
 /// What to [render](super::Render): a grid of square pixels over the complex plane, and when to stop iterating.
 ///
-/// The top row has the largest imaginary part. Each pixel stands for the point at its centre.
+/// The top row has the largest imaginary part. Each pixel stands for the point at its centre. A view is
+/// refused if its pixels are so close that neighbours would be the same point.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Params {
@@ -55,6 +56,8 @@ impl Params {
     }
 
     /// Iterates a `Function` in `F32` or `F64`. A closure has the precision of its argument.
+    ///
+    /// Choosing `F32` here accepts that neighbouring pixels may be rounded to the same point.
     pub fn with_precision(self, precision: DType) -> Params {
         Params { precision: Some(precision), ..self }
     }
@@ -81,17 +84,30 @@ impl Params {
     pub fn precision(&self) -> DType {
         /// Neighbouring pixels are at least this many `f32` values apart.
         const MARGIN: f64 = 16.0;
-        let pitch = self.pitch();
-        let reach = |axis: usize| self.center[axis].abs() + pitch * f64::from(self.size[axis]) / 2.0;
         // Orbits pass through numbers of about 1 even where the view is close around 0.
-        let largest = reach(0).max(reach(1)).max(1.0);
-        let fits = pitch >= MARGIN * f64::from(f32::EPSILON) * largest
+        let largest = self.reach(0).max(self.reach(1)).max(1.0);
+        let fits = self.pitch() >= MARGIN * f64::from(f32::EPSILON) * largest
             && largest.max(self.radius) <= largest_radius(DType::F32);
         self.precision.unwrap_or(if fits { DType::F32 } else { DType::F64 })
     }
 
+    /// The distance between neighbouring pixels.
     fn pitch(&self) -> f64 {
         self.height / f64::from(self.size[1].max(1))
+    }
+
+    /// The largest magnitude of a coordinate along this axis of the view.
+    fn reach(&self, axis: usize) -> f64 {
+        self.center[axis].abs() + self.pitch() * (f64::from(self.size[axis]) / 2.0)
+    }
+
+    /// Whether neighbouring pixels are different points once they are rounded to `precision`.
+    fn separates_pixels(&self, precision: DType) -> bool {
+        let gap_at = |value: f64| match precision {
+            DType::F32 => f64::from((value as f32).next_up() - value as f32),
+            _ => (value.next_up() - value).max(f64::MIN_POSITIVE),
+        };
+        (0..2).all(|axis| self.size[axis] <= 1 || self.pitch() > gap_at(self.reach(axis)))
     }
 
     /// Checks the parameters for arithmetic in `precision`, and for counts of type `count`.
@@ -122,6 +138,12 @@ impl Params {
             format!("a picture has at most {} pixels a side", i32::MAX)
         } else if !is_within(0) || !is_within(1) {
             format!("columns {:?} and rows {:?} are not within {} by {} pixels", window[0], window[1], size[0], size[1])
+        } else if !(self.reach(0).is_finite() && self.reach(1).is_finite()) {
+            "the edges of the view are beyond the largest f64".into()
+        } else if !self.separates_pixels(DType::F64) {
+            format!("the pixels are too close for f64, at {:e} apart: use a higher view or fewer pixels", self.pitch())
+        } else if self.precision.is_none() && !self.separates_pixels(precision) {
+            format!("the pixels are too close for f32, at {:e} apart: use a closure over `Complex64`", self.pitch())
         } else {
             let axis = |axis: usize, step: f64| Axis {
                 pixels: window[axis].start as i32..window[axis].end as i32,

@@ -254,6 +254,7 @@ impl Running<'_, '_> {
             }
             Source::RangeStart(index) => word(range(index).start.to_bits()),
             Source::RangeStep(index) => word(range(index).step.to_bits()),
+            Source::RangeScale(index) => word(range(index).scale.to_bits()),
             Source::RangeEnd(index) => word(range(index).end.to_bits()),
             Source::RangeLast(index) => word(range(index).last as u64),
             Source::Temporary(index) => array(&temporary(index).0.array),

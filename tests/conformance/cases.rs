@@ -154,4 +154,11 @@ pub fn broadcasting_and_ranges(subject: &Subject) {
     assert_holds(&outputs[0], &[3, 12], &(0..36).map(|at| x(at % 12) * 2.0 + down[at / 12]).collect::<Vec<_>>());
     assert_holds(&outputs[1], &[3, 12], &[7i64; 36]);
     assert!(matches!(program.run(&(&[1.0; 2], &down, 2).into()), Err(Error::Shape(_))));
+
+    // The span of the first three overflows, and the step of the last underflows.
+    let (most, least) = (f64::MAX, 5e-324);
+    for expected in [&[-1e308, 0.0, 1e308][..], &[most, -most], &[-most, 0.0, most], &[0.0, 0.0, least, least]] {
+        let range = Range::linspace(expected[0], expected[expected.len() - 1], expected.len());
+        assert_holds(&subject.program("x").run(&range.into()).unwrap()[0], &[expected.len()], expected);
+    }
 }

@@ -126,6 +126,10 @@ fn close_pixels_get_doubles() {
     assert_eq!(Params::new([1920, 1080], 2.2).precision(), DType::F32);
     assert_eq!(Params::new([1920, 1080], 1e-4).with_center([-0.75, 0.1]).precision(), DType::F64);
     assert_eq!(Params::new([1920, 1080], 2.2).with_radius(1e30).precision(), DType::F64);
+
+    // Around the origin, f64 tells far closer pixels apart.
+    let upper_half = Cpu.create_program(&parse("where(imag(z) > 0, z, inf)")).unwrap();
+    assert_eq!(upper_half.render(&Params::new([1, 2], 1e-200)).unwrap(), [255, 0]);
 }
 
 #[test]
@@ -156,6 +160,10 @@ fn wrong_pictures_are_refused() {
         (refusal(JULIA, Params::new(SIZE, -1.0)), "height"),
         (refusal(JULIA, params().with_center([f64::NAN, 0.0])), "centre"),
         (refusal(JULIA, params().with_radius(f64::INFINITY)), "radius"),
+        (refusal(JULIA, Params::new(SIZE, 1e-17).with_center([0.0, 0.5])), "too close for f64"),
+        (refusal(JULIA, Params::new(SIZE, 1e-17).with_center([0.5, 0.0])), "too close for f64"),
+        (refusal(JULIA, Params::new(SIZE, 5e-324)), "too close for f64"),
+        (refusal(JULIA, Params::new(SIZE, 1e308).with_center([1.7e308, 0.0])), "beyond the largest f64"),
         (refusal(JULIA, params().with_rows(60..70)), "not within"),
         (refusal(JULIA, params().with_precision(DType::I32)), "f32 or f64"),
         (refusal("(z, z*z)", params()), "one result"),
@@ -170,6 +178,7 @@ fn wrong_pictures_are_refused() {
         |params: Params| closure.render_into(&params, &Call::new(), counts.as_mut_slice().into()).unwrap_err();
     assert!(into(Params::new([2, 2], 1.0).with_max_iterations(256)).to_string().contains("the most is 255"));
     assert!(into(Params::new([2, 2], 1.0).with_precision(DType::F64)).to_string().contains("works in f32"));
+    assert!(into(Params::new([2, 2], 1e-9).with_center([0.5, 0.5])).to_string().contains("too close for f32"));
     assert!(matches!(into(Params::new([2, 3], 1.0)), Error::Shape(_)));
     assert_eq!(counts, [7; 4]);
 }

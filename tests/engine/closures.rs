@@ -35,6 +35,8 @@ fn ranges_make_a_grid() {
     let grid = (Range::linspace(0.0, 1.0, 2049), Range::linspace_f32(10.0, 30.0, 3).along(1));
     let expected = [10.0, 20.0, 30.0].into_iter().flat_map(|y| (0..2049).map(move |i| f64::from(i) / 2048.0 + y));
     assert!(program.map(grid).unwrap().into_iter().eq(expected));
+    let widest = Range::linspace(-1e308, 1e308, 3);
+    assert_eq!(Cpu.create_program(|x: f64| x).unwrap().map(widest).unwrap(), [-1e308, 0.0, 1e308]);
 }
 
 #[test]

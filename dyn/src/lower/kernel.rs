@@ -165,12 +165,12 @@ impl<'a> Lowering<'a> {
             ArgType::Weak(_) | ArgType::Natural(_) => self.load_widened(source, ty.dtype, ty),
             ArgType::Range(_) => {
                 let index = self.load(source, DType::I64).value;
-                let sources = [Source::RangeStart, Source::RangeStep, Source::RangeEnd];
-                let [start, step, end] = sources.map(|source| self.load(source(position), DType::F64).value);
+                let sources = [Source::RangeStart, Source::RangeStep, Source::RangeScale, Source::RangeEnd];
+                let [start, step, scale, end] = sources.map(|source| self.load(source(position), DType::F64).value);
                 let is_last =
                     emit::compare(ir::Op::Eq, index, self.load(Source::RangeLast(position), DType::I64).value);
                 let offset = emit::op(ir::Op::Mul, [emit::convert(index, Ty::F64), step]);
-                let point = emit::select(is_last, end, emit::op(ir::Op::Add, [offset, start]));
+                let point = emit::select(is_last, end, emit::op(ir::Op::Fma, [offset, scale, start]));
                 let double = Type::new(DType::F64, Strength::Strong);
                 Operand { ty: &double, node: &Node::Bool(false), lowered: point.into() }.promoted(ty)
             }

@@ -271,7 +271,11 @@ unsafe fn space_evenly(range: &Range, indices: &[i64], values: *mut u8) {
         #[inline(always)]
         || {
             for (at, &index) in indices.iter().enumerate() {
-                let value = if index == range.last { range.end } else { index as f64 * range.step + range.start };
+                let offset = index as f64 * range.step;
+                // The two agree for a scale of 1, and the sum is quick even on a CPU without `fma`.
+                let value =
+                    if range.scale == 1.0 { offset + range.start } else { offset.mul_add(range.scale, range.start) };
+                let value = if index == range.last { range.end } else { value };
                 // SAFETY: as the caller promises.
                 unsafe {
                     match range.dtype {
