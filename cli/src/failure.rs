@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use pointfuse::{Error, FormulaError, FormulaErrorKind};
+use pointfuse::{Error, FormulaError};
 pub use pointfuse_dyn::message::{nearest, quoted};
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
@@ -53,10 +53,10 @@ impl Failure {
 
 impl From<FormulaError> for Failure {
     fn from(error: FormulaError) -> Failure {
-        let hint = error.hint().map(|hint| match error.kind() {
-            FormulaErrorKind::Limit => hint.replace("`Limits::", "`--limit "),
-            FormulaErrorKind::Invalid => hint.into(),
-        });
+        let hint = match error.limit() {
+            Some(name) => Some(format!("split it up, or raise `--limit {name}`")),
+            None => error.hint().map(String::from),
+        };
         Failure::Formula { message: error.message().into(), place: error.span(), hint }
     }
 }

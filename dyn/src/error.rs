@@ -13,7 +13,7 @@ pub struct FormulaError(Box<Details>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Details {
-    kind: FormulaErrorKind,
+    limit: Option<&'static str>,
     message: String,
     span: Span,
     hint: Option<String>,
@@ -49,15 +49,14 @@ impl Span {
 impl FormulaError {
     #[cold]
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        let kind = FormulaErrorKind::Invalid;
-        FormulaError(Box::new(Details { kind, message: message.into(), span: Span::default(), hint: None }))
+        FormulaError(Box::new(Details { limit: None, message: message.into(), span: Span::default(), hint: None }))
     }
 
     /// The formula has more of `what` than the field `name` of its limits allows.
     #[cold]
-    pub(crate) fn limit(name: &str, limit: usize, what: &str) -> Self {
+    pub(crate) fn past_limit(name: &'static str, limit: usize, what: &str) -> Self {
         let mut error = Self::new(format!("the formula exceeds the limit of {limit} {what}"));
-        error.0.kind = FormulaErrorKind::Limit;
+        error.0.limit = Some(name);
         error.with_hint(format!("split it up, or raise `Limits::{name}`"))
     }
 
@@ -91,7 +90,12 @@ impl FormulaError {
 
     /// Whether the formula is wrong or only too large.
     pub fn kind(&self) -> FormulaErrorKind {
-        self.0.kind
+        if self.0.limit.is_some() { FormulaErrorKind::Limit } else { FormulaErrorKind::Invalid }
+    }
+
+    /// The name of the field of [`Limits`](crate::Limits) that the formula exceeds, if that is what is wrong.
+    pub fn limit(&self) -> Option<&'static str> {
+        self.0.limit
     }
 
     /// What is wrong.

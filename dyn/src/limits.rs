@@ -32,9 +32,9 @@ impl Default for Limits {
 const CEILING: usize = 1 << 30;
 
 #[inline]
-fn check(count: usize, limit: usize, name: &str, what: &str) -> Result<()> {
+fn check(count: usize, limit: usize, name: &'static str, what: &str) -> Result<()> {
     let limit = limit.min(CEILING);
-    if count <= limit { Ok(()) } else { Err(FormulaError::limit(name, limit, what)) }
+    if count <= limit { Ok(()) } else { Err(FormulaError::past_limit(name, limit, what)) }
 }
 
 impl Limits {

@@ -42,7 +42,12 @@ impl From<pointfuse::Error> for Raised {
 /// The exception for an error of the formula with this text, if it has one.
 pub fn raise(error: pointfuse::Error, text: Option<&str>) -> Raised {
     use pointfuse::Error::*;
-    let message = error.to_string().replace("`Limits::", "the entry of `limits` for `");
+    let message = match &error {
+        Formula(error) if let Some(name) = error.limit() => {
+            format!("{}; split it up, or raise the entry of `limits` for `{name}`", error.message())
+        }
+        other => other.to_string(),
+    };
     Raised(match error {
         Formula(error) => match text.zip(error.span()).and_then(|(text, span)| excerpt(text, span)) {
             Some(excerpt) => FormulaError::new_err(format!("{message}\n{excerpt}")),

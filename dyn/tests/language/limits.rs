@@ -12,7 +12,7 @@ fn numbered(count: usize, item: impl Fn(usize) -> String) -> String {
 #[track_caller]
 fn past<T>(result: Result<T, FormulaError>, limit: &str) {
     let error = result.err().expect("the formula is refused");
-    assert_eq!(error.kind(), FormulaErrorKind::Limit, "{error}");
+    assert_eq!((error.kind(), error.limit()), (FormulaErrorKind::Limit, Some(limit)), "{error}");
     assert!(error.to_string().contains(&format!("Limits::{limit}")), "{error}");
 }
 
