@@ -4,13 +4,10 @@ use super::arithmetic::square;
 use super::call::{Call, Lowered, Operand, Style, for_lane, maths, real};
 use super::emit;
 use crate::ir::{Op, Sym, Typed, Value};
-use crate::math::complex::{self, Cx};
+use crate::math::complex::{self, Cx, FEW_FACTORS};
 use crate::math::lane::Real;
 use crate::math::real;
 use crate::number::product;
-
-/// The largest float literal that is taken as a count of complex factors, as in NumPy.
-const MOST_FLOAT_FACTORS: f64 = 100.0;
 
 pub(crate) fn power(call: &Call) -> Lowered {
     let ([base, exponent], lane) = (call.operands(), call.lane);
@@ -36,13 +33,19 @@ pub(crate) fn power(call: &Call) -> Lowered {
 
 fn complex_power(call: &Call, base: &Operand, exponent: &Operand) -> Lowered {
     let lane = call.lane;
-    let whole = |value: &f64| value.fract() == 0.0 && value.abs() <= MOST_FLOAT_FACTORS;
+    let whole = |value: &f64| value.fract() == 0.0 && value.abs() < FEW_FACTORS;
     let Some(count) = exponent.node.as_int().or(exponent.node.as_float().filter(whole).map(|value| value as i128))
     else {
         let ([re, im], [a, b]) = (base.complex(lane), exponent.complex(lane));
-        return match exponent.is_complex() {
-            true => maths!(call, [re, im, a, b], |[re, im, a, b]| complex::pow(Cx { re, im }, Cx { re: a, im: b })),
-            false => maths!(call, [re, im, a], |[re, im, a]| complex::pow_real(Cx { re, im }, a)),
+        let range = exponent.ty.range;
+        return if exponent.is_complex() {
+            maths!(call, [re, im, a, b], |[re, im, a, b]| complex::pow(Cx { re, im }, Cx { re: a, im: b }))
+        } else if !exponent.ty.is_whole() {
+            maths!(call, [re, im, a], |[re, im, a]| complex::pow_real(Cx { re, im }, a))
+        } else if range.lo >= 0 && range.hi < FEW_FACTORS as i128 {
+            maths!(call, [re, im, a], |[re, im, a]| complex::few_factors(Cx { re, im }, a))
+        } else {
+            maths!(call, [re, im, a], |[re, im, a]| complex::pow_whole(Cx { re, im }, a))
         };
     };
     // Each count that is called has a routine for ever, so they must be few.

@@ -1,7 +1,7 @@
 //! The exponential, the logarithm, and the functions that are built from them.
 
 use super::Cx;
-use super::algebraic::{arg, extreme, rescue};
+use super::algebraic::{arg, extreme, recip, rescue};
 use crate::math::fitted::{LN_2, LOG10_E};
 use crate::math::float::{Both, Float, lit, two_to};
 use crate::math::lane::Real;
@@ -143,12 +143,49 @@ pub fn log10<R: Real>(z: Cx<R>) -> Cx<R> {
     log(z).times(lit(R::of(LOG10_E)[0]))
 }
 
+/// A whole power whose magnitude is below this is worked out as products.
+pub const FEW_FACTORS: f64 = 128.0;
+
+/// The product of `count` copies of `z`, for a whole `count` from 0 to below [`FEW_FACTORS`].
+/// It is formed in the same order as for a literal power.
+#[inline(always)]
+pub fn few_factors<R: Real>(z: Cx<R>, count: R) -> Cx<R> {
+    let mut bit = FEW_FACTORS / 2.0;
+    let (mut product, mut rest) = (z, count);
+    // Each bit of the count below its highest squares the product, and a set one adds a factor.
+    while bit > 1.0 {
+        rest = R::select(rest.under(bit), rest, rest - bit);
+        let square = product * product;
+        product = Cx::select(count.under(bit), z, Cx::select(rest.under(bit / 2.0), square, square * z));
+        bit /= 2.0;
+    }
+    Cx::select(count.is(0.0), Cx::from_real(lit(1.0)), product)
+}
+
+#[inline(always)]
+fn small_power<R: Real>(z: Cx<R>, n: R) -> Cx<R> {
+    let product = few_factors(z, n.abs());
+    Cx::select(n.under(0.0), recip(product), product)
+}
+
+/// `z` to a power `n` that is known to be whole.
+#[inline(always)]
+pub fn pow_whole<R: Real>(z: Cx<R>, n: R) -> Cx<R> {
+    let many = !n.abs().under(FEW_FACTORS);
+    Cx::from_pair(patch!(many, small_power(z, n).pair(), [z.re, z.im, n], |[re, im, n]| {
+        pow_real(Cx { re, im }, n).pair()
+    }))
+}
+
 /// The power whose logarithm is `exponent`, with NumPy's values where the base `z` or the power `w` is zero.
+/// A small whole power is a product instead, so that it is exact where it can be.
 #[inline(always)]
 fn power<R: Real>(z: Cx<R>, w: Cx<R>, exponent: Cx<R>) -> Cx<R> {
     let of_zero = R::select(w.re.over(0.0), lit(0.0), lit(f64::NAN));
     let value = Cx::select(z.is_zero(), Cx { re: of_zero, im: of_zero }, exp(exponent));
-    Cx::select(w.is_zero(), Cx::from_real(lit(1.0)), value)
+    let value = Cx::select(w.is_zero(), Cx::from_real(lit(1.0)), value);
+    let is_count = w.im.is(0.0) & w.re.round().eq(w.re) & w.re.abs().under(FEW_FACTORS) & !z.is_zero();
+    Cx::from_pair(patch!(is_count, value.pair(), [z.re, z.im, w.re], |[re, im, n]| small_power(Cx { re, im }, n).pair()))
 }
 
 /// `z` to the power `w`: e^(`w` log `z`).
