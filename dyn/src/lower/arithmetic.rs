@@ -86,6 +86,9 @@ impl Call<'_> {
         if self.result.dtype.is_float() {
             return emit::op(Op::Mul, [a.real(self.lane), b.real(self.lane)]).into();
         }
+        if self.lane == Ty::Bool {
+            return emit::op(Op::And, [a.truth(), b.truth()]).into();
+        }
         if self.result.is_whole() {
             return self.integer_arithmetic(Op::Mul, a, b);
         }

@@ -1,7 +1,7 @@
 //! Refuses operands of the wrong type. It runs once the types have settled: a loop's variable may
 //! start as an integer and still be complex.
 
-use super::Type;
+use super::{Origin, Type};
 use crate::DType;
 use crate::error::{FormulaError, Result};
 use crate::graph::Node;
@@ -10,6 +10,17 @@ use crate::syntax::{infix, maybe_xor};
 
 /// The highest order that `polygamma` takes: the factorial of the next overflows.
 const HIGHEST_POLYGAMMA: i128 = 170;
+
+impl Op {
+    /// Its symbol if it is an operator, or else its name.
+    pub fn spelling(self) -> &'static str {
+        match self {
+            Op::Invert => "~",
+            Op::Neg => "-",
+            _ => infix(self).map_or(self.row().name(), |(symbol, _)| symbol),
+        }
+    }
+}
 
 /// Checks the node at `index`.
 #[inline]
@@ -46,7 +57,7 @@ fn check_domain(op: Op, types: &[&Type]) -> Result<()> {
         ),
     };
     let Some(misfit) = misfit else { return Ok(()) };
-    let name = infix(op).map_or(if op == Op::Invert { "~" } else { row.name() }, |(symbol, _)| symbol);
+    let name = op.spelling();
     let wanted = if row.domain == Domain::Real { "real numbers" } else { "integers or booleans" };
     Err(FormulaError::new(format!("`{name}` takes {wanted}, not {}", misfit.dtype)).with_hint(hint))
 }
@@ -57,6 +68,12 @@ fn check_result(op: Op, types: &[&Type], nodes: [Node; 3], result: &Type) -> Res
     match op {
         Op::Caret if types.iter().all(|ty| ty.dtype == DType::Bool) => Err(maybe_xor("between two booleans")),
         Op::Caret if types.iter().all(|ty| ty.is_whole()) => Err(maybe_xor("between two integer variables")),
+        Op::Invert | Op::BitAnd | Op::Xor if result.origin == Origin::Booleans => {
+            let message =
+                format!("`{}` would work on the bits of a count: a sum of booleans is an integer", op.spelling());
+            Err(FormulaError::new(message)
+                .with_hint("join the booleans with `|`, or convert the count with `i64(...)`"))
+        }
         Op::BitAnd | Op::BitOr | Op::Xor if !result.is_whole() => {
             Err(FormulaError::new("no integer type holds both a u64 and a negative number")
                 .with_hint("convert one side with `u64(...)` or `i64(...)`"))

@@ -23,10 +23,21 @@ use crate::plan::ArgType;
 pub(crate) enum Strength {
     /// Made of literals and plain numbers. Only its kind counts, and an integer's range.
     Weak,
+    /// Weak integers among which the elements of an array choose, as in `where(x > 0, 1, -1)`.
+    /// If one is negative, it counts as a signed array beside a `u64`.
+    Chosen,
     /// Weak, but changing in a loop. Such an integer counts as `i64` among integers.
     Counting,
     /// Made of arrays or by a cast.
     Strong,
+}
+
+/// What a value is made of, where its type alone would mislead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Ordinary,
+    /// An integer made of booleans alone, such as `p + q`, which a reader of NumPy takes for a boolean.
+    Booleans,
 }
 
 /// What is known of a value before it is computed.
@@ -36,6 +47,7 @@ pub(crate) struct Type {
     pub strength: Strength,
     /// Whether it is an imaginary literal or a real multiple of one, and so has no real part.
     pub imaginary: bool,
+    pub origin: Origin,
     /// The values that a boolean or an integer can take.
     pub range: Range,
 }
@@ -44,13 +56,18 @@ impl Type {
     /// The type with every value of `dtype`.
     #[inline]
     pub const fn new(dtype: DType, strength: Strength) -> Type {
-        Type { dtype, strength, imaginary: false, range: Range::of(dtype) }
+        Type { dtype, strength, imaginary: false, origin: Origin::Ordinary, range: Range::of(dtype) }
     }
 
     /// Whether this is a boolean or an integer.
     #[inline]
     pub fn is_whole(&self) -> bool {
         self.dtype < DType::F32
+    }
+
+    /// Whether this is a boolean, or is made of booleans alone.
+    fn is_of_booleans(&self) -> bool {
+        self.dtype == DType::Bool || self.origin == Origin::Booleans
     }
 
     /// The weak type of the integers in `range`; `f64` if no integer type holds them.

@@ -1,6 +1,6 @@
 //! The type of each operation's result.
 
-use super::{Range, Strength, Type};
+use super::{Origin, Range, Strength, Type};
 use crate::DType;
 use crate::graph::Node;
 use crate::operation::{Domain, Op, Rule};
@@ -8,6 +8,14 @@ use crate::plan::Fold;
 
 fn is_strong(ty: &Type) -> bool {
     ty.strength == Strength::Strong
+}
+
+fn is_signed_array(ty: &Type) -> bool {
+    is_strong(ty) && ty.dtype.is_signed() || ty.strength == Strength::Chosen && ty.range.lo < 0
+}
+
+fn are_booleans(types: &[&Type]) -> bool {
+    types.iter().all(|ty| ty.dtype == DType::Bool)
 }
 
 fn strongest(types: &[&Type]) -> Strength {
@@ -40,7 +48,7 @@ pub(crate) fn promoted(types: &[&Type]) -> Option<DType> {
 #[inline]
 fn widened(types: &[&Type]) -> DType {
     promoted(types).unwrap_or_else(|| {
-        let signed = types.iter().any(|ty| is_strong(ty) && ty.dtype.is_signed());
+        let signed = types.iter().any(|ty| is_signed_array(ty));
         if !signed && types.iter().any(|ty| ty.dtype == DType::U64) { DType::U64 } else { DType::I64 }
     })
 }
@@ -50,12 +58,12 @@ fn common(types: &[&Type], strength: Strength) -> DType {
     if let Some(dtype) = promoted(types) {
         return dtype;
     }
-    if types.iter().all(|ty| ty.dtype == DType::Bool) {
+    if are_booleans(types) {
         return DType::Bool;
     }
     let has_u64 = types.iter().any(|ty| ty.dtype == DType::U64);
     let held = |ty: &&Type| match ty.strength {
-        Strength::Weak => ty.range,
+        Strength::Weak | Strength::Chosen => ty.range,
         Strength::Counting if has_u64 => ty.range,
         _ => Range::of(ty.dtype),
     };
@@ -64,6 +72,16 @@ fn common(types: &[&Type], strength: Strength) -> DType {
         Some(DType::I64) if has_u64 && range.lo >= 0 => DType::U64,
         Some(dtype) if strength != Strength::Strong && dtype != DType::U64 => DType::I64,
         dtype => dtype.unwrap_or(DType::F64),
+    }
+}
+
+/// The strength of a choice among `values`, given that of all its operands. An array of booleans or
+/// a condition says nothing of how wide integers are, so beside those alone they stay weak.
+fn strength_of_choice(values: &[&Type], strength: Strength) -> Strength {
+    let integers = values.iter().filter(|ty| ty.dtype != DType::Bool).map(|ty| ty.strength).max();
+    match integers {
+        Some(integers) if strength == Strength::Strong && promoted(values).is_none() => integers.max(Strength::Chosen),
+        _ => strength,
     }
 }
 
@@ -77,6 +95,9 @@ pub(super) fn widest(a: &Type, b: &Type) -> Type {
     ty.imaginary = a.imaginary && b.imaginary;
     if ty.is_whole() {
         ty.range = a.range.union(b.range);
+    }
+    if a.is_of_booleans() && b.is_of_booleans() && ty.dtype != DType::Bool {
+        ty.origin = Origin::Booleans;
     }
     ty
 }
@@ -99,11 +120,15 @@ pub(super) fn among_floats(op: Op, types: [&Type; 3]) -> Option<Type> {
 #[inline]
 pub(super) fn apply(op: Op, types: &[&Type], nodes: &[&Node]) -> Type {
     let (x, mut strength) = (types[0], strongest(types));
+    let values = if op.row().rule == Rule::Choice { &types[1..] } else { types };
     let dtype = match op.row().rule {
+        Rule::Widened if op == Op::Mul && are_booleans(types) => DType::Bool,
         Rule::Widened => widened(types),
         Rule::Inexact => inexact(types),
-        Rule::Common => common(types, strength),
-        Rule::Choice => common(&types[1..], strength),
+        Rule::Common | Rule::Choice => {
+            strength = strength_of_choice(values, strength);
+            common(values, strength)
+        }
         Rule::Truth => DType::Bool,
         Rule::Same => x.dtype,
         Rule::Part => x.dtype.part(),
@@ -128,6 +153,9 @@ pub(super) fn apply(op: Op, types: &[&Type], nodes: &[&Node]) -> Type {
         result.imaginary = is_imaginary(op, types, nodes);
     } else if result.is_whole() && dtype != DType::Bool {
         narrow(op, types, &mut result);
+        if !matches!(op.row().rule, Rule::Cast(_) | Rule::Power) && values.iter().all(|ty| ty.is_of_booleans()) {
+            result.origin = Origin::Booleans;
+        }
     }
     result
 }

@@ -47,7 +47,7 @@ const FORMS: &[Form] = &[
     ("min(A, B)", |a, b, _| a.min(b)),
     ("clip(A, B, C)", |a, b, c| a.max(b).min(c)),
     ("where(A <= B, A, C)", |a, b, c| if a <= b { a } else { c }),
-    ("A & B", |a, b, _| a & b),
+    ("A & (B + 0)", |a, b, _| a & b),
     ("A | B", |a, b, _| a | b),
     ("xor(A, ~(B + 0))", |a, b, _| a ^ !b),
     ("A << B", |a, b, _| if (0..64).contains(&b) { a << b } else { 0 }),

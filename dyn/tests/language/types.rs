@@ -60,7 +60,6 @@ fn a_choice_has_the_narrowest_type_that_holds_its_operands() {
         ("where(a > 20, a, nodata)", "u8 -9999", "i16"),
         ("where(a > 20, a, nodata)", "u8 255", "u8"),
         ("where(a > 20, a, nodata)", "u8 256", "u16"),
-        ("where(a > 20, 1, 0)", "f64", "u8"),
         ("clip(a, lo, hi)", "i16 0 1000", "i16"),
         ("min(a, -n)", "i8 100", "i8"),
         ("max(a, b)", "u8 i8", "i16"),
@@ -69,6 +68,48 @@ fn a_choice_has_the_narrowest_type_that_holds_its_operands() {
         ("a & mask", "u64 255", "u64"),
         ("a | b", "bool bool", "bool"),
     ]);
+}
+
+#[test]
+fn a_choice_of_weak_integers_is_i64_and_still_weak() {
+    check(&[
+        ("where(x > 0, 1, 0)", "f64", "i64"),
+        ("where(x > 0, 1, 0)", "1.0", "i64"),
+        ("where(x > 0, n, x > 5)", "f64 3", "i64"),
+        ("max(x > 0, 5)", "f64", "i64"),
+        ("(x > 0) | 4", "f64", "i64"),
+        ("where(x > 0, 100000, 0) * x", "f32", "f32"),
+        ("s = 0; for i in 0..9 { s = where(x > i, 1, s) }; s * x", "f32", "f32"),
+        ("where(a > 9, a, where(a > 5, 1, 2))", "u8", "u8"),
+        ("where(a > 9, 1, 2) * a", "u64", "u64"),
+        ("where(a > 9, 1, -1) * a", "u64", "i64"),
+    ]);
+}
+
+#[test]
+fn a_product_of_booleans_is_a_boolean_and_their_sum_is_a_count() {
+    check(&[
+        ("p * q", "bool bool", "bool"),
+        ("~(p * q * p)", "bool bool", "bool"),
+        ("p * q * x", "bool bool f32", "f32"),
+        ("p * q + q", "bool bool", "i64"),
+        ("~i64(p + q)", "bool bool", "i64"),
+        ("(p + q) & 1", "bool bool", "i64"),
+    ]);
+    for text in [
+        "~(p + q)",
+        "~(p * q + q)",
+        "~((p + q) * p)",
+        "~((p + q) | p)",
+        "~abs(p - q)",
+        "~where(p, p + q, q)",
+        "(p + q) & p",
+        "xor(p, p + q)",
+        "for i in 0..3 { p += q }; ~p",
+    ] {
+        let refusal = plan(text, "bool bool").unwrap_err();
+        assert!(refusal.hint().unwrap().contains("`|`"), "{text}: {refusal}");
+    }
 }
 
 #[test]
