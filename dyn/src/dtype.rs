@@ -80,6 +80,12 @@ impl DType {
             other => other,
         }
     }
+
+    /// The numbers in an element: two if it is complex, and otherwise one.
+    #[inline]
+    pub const fn parts(self) -> usize {
+        1 + self.is_complex() as usize
+    }
 }
 
 impl fmt::Display for DType {

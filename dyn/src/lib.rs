@@ -38,6 +38,8 @@ mod operation;
 #[cfg(feature = "function")]
 pub mod plan;
 #[cfg(feature = "function")]
+mod reduction;
+#[cfg(feature = "function")]
 mod syntax;
 #[cfg(feature = "function")]
 mod types;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::DType;
 use crate::ir::Kernel;
+pub use crate::reduction::{Fold, Reduction};
 
 /// All that a plan depends on besides the function.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -50,9 +51,8 @@ pub struct Plan {
     pub outputs: Vec<Buffer>,
     /// The passes, in order. Every reduction comes before any stage that stores an output.
     pub stages: Vec<Stage>,
-    /// For a capped signature, the `bool` temporaries that are true if an element ran past the cap.
-    /// They are in order, and each is the last fold of its stage.
-    pub overruns: Vec<usize>,
+    /// What it means when a kernel [raises](crate::ir::Op::Raise) each number.
+    pub faults: Vec<Fault>,
     /// The inputs that a derivative through a reduction is taken by. Each must have one element.
     pub scalars: Vec<usize>,
 }
@@ -129,23 +129,23 @@ pub enum Sink {
     Fold {
         /// The axis to reduce (negative counts from the last), or all of them.
         axis: Option<i32>,
-        /// For each of the kernel's outputs, the operation and the temporary, which has the same type.
-        folds: Vec<(Fold, usize)>,
+        /// The reductions. Each takes as many of the kernel's outputs as it has fields.
+        folds: Vec<Folded>,
     },
 }
 
-/// A reduction over `i64`, `u64`, `f32` or `f64`; sums and products also over complex numbers, and
-/// `Any` and `All` over `bool` alone.
-///
-/// Values are combined as a balanced binary tree in row-major order: neighbours `2j` and `2j + 1`
-/// first, an odd one out passing up unchanged, and so on until one is left.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum Fold {
-    Sum,
-    Prod,
-    Min,
-    Max,
-    Any,
-    All,
+/// One reduction of a stage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Folded {
+    /// How its values are combined.
+    pub reduction: &'static Reduction,
+    /// The temporary that gets its answer. Its other fields go to the temporaries that follow.
+    pub temporary: usize,
+}
+
+/// Why a point may fail a run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// It needed more loop steps than [`Source::StepCap`].
+    StepCap,
 }

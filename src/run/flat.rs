@@ -56,7 +56,7 @@ impl<'a> Runner<'a> {
         }
         let key =
             Key { args: args.iter().enumerate().map(arg_type), outputs, same_shape: &[], contract, capped: false };
-        let specialised = self.plans.at_hand(&key)?;
+        let specialised = self.plans.at_hand(&key).filter(|specialised| specialised.plan.faults.is_empty())?;
         let ([stage], [(variant, _)]) = (&specialised.plan.stages[..], &specialised.stages[..]) else { return None };
         let is_uniform = |source: &Source| match *source {
             Source::Input(index) => Some(matches!(args[index], FlatArg::Scalar(_))),

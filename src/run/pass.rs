@@ -8,7 +8,7 @@ use super::Variant;
 use crate::data::Strided;
 use crate::data::nest::{Nest, Operand};
 use crate::monitor::Control;
-use crate::{Array, DType, Result};
+use crate::{Array, DType, Error, Result};
 
 /// One kernel to run at every point of a nest. Every element of every operand is valid while it lives.
 ///
@@ -28,6 +28,10 @@ pub(crate) struct Pass<'a> {
     /// Whether an output overwrites an input, so that no point may be computed twice.
     pub in_place: bool,
     pub control: Control<'a>,
+    /// Where the CPU notes the number of a fault.
+    pub flag: &'a std::sync::atomic::AtomicU32,
+    /// The error for each number that the kernel may raise.
+    pub raised: &'a (dyn Fn(u32) -> Error + Sync),
 }
 
 impl Pass<'_> {

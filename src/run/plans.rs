@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use pointfuse_dyn::ir::{self, Hoisted};
-use pointfuse_dyn::plan::{ArgType, Fold, Plan, Signature, Sink};
+use pointfuse_dyn::plan::{ArgType, Fold, Folded, Plan, Signature, Sink};
 
 use super::Prompt;
 use super::memo::{ByType, Memo};
@@ -61,7 +61,10 @@ impl Plans {
             let stages = plan.stages.iter().map(|stage| {
                 let folds = match &stage.sink {
                     Sink::Store(_) => Vec::new(),
-                    Sink::Fold { folds, .. } => folds.iter().map(|&(fold, _)| fold).collect(),
+                    Sink::Fold { folds, .. } => {
+                        let fields = |&Folded { reduction, .. }| reduction.fields().iter().map(|_| reduction.fold());
+                        folds.iter().flat_map(fields).collect()
+                    }
                 };
                 (Variant::new(stage.kernel.clone()), folds)
             });

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use pointfuse_dyn::ir::{self, Op, Ty};
-use pointfuse_dyn::plan::{Fold, Sink, Source, Stage};
+use pointfuse_dyn::plan::{Fault, Fold, Folded, Sink, Source, Stage};
 use smallvec::SmallVec;
 
 use super::bind::Bound;
@@ -78,7 +78,10 @@ impl Running<'_, '_> {
                 let axes = reduced.insert(reduced_axes(shape, *axis)?);
                 let mut kept = dims(shape);
                 kept[axes.clone()].fill(1);
-                for &(fold, index) in folds {
+                let fields = |&Folded { reduction, temporary }| {
+                    (temporary..temporary + reduction.fields().len()).map(|index| (reduction.fold(), index))
+                };
+                for (fold, index) in folds.iter().flat_map(fields) {
                     let count = shape[axes.clone()].iter().product();
                     let held = self.temporary(index, fold, count)?;
                     let Strided { space, origin, dtype, .. } = held.array;
@@ -96,13 +99,6 @@ impl Running<'_, '_> {
         } else {
             let split = variant.split(&is_uniform)?;
             self.launch(&split.body, &split.hoisted.params(&uniforms, &[]), nest, folds, reduced)?;
-        }
-        if let Sink::Fold { folds, .. } = &stage.sink
-            && let Some((_, last)) = folds.last()
-            && self.job.specialised.plan.overruns.binary_search(last).is_ok()
-            && self.temporaries[*last].as_ref().is_some_and(|(held, _)| only_element(&held.array) != Some([0, 0]))
-        {
-            return Err(Error::StepCap(self.job.call.step_cap.unwrap_or_default()));
         }
         Ok(())
     }
@@ -138,7 +134,21 @@ impl Running<'_, '_> {
             nest.merge(0..kept);
         }
         let (in_place, control) = (self.in_place, self.job.call.control);
-        self.job.runner.device.launch(&Pass { variant, params, nest, folds, reduced_axes, in_place, control })
+        let (faults, step_cap) = (&self.job.specialised.plan.faults, self.job.call.step_cap.unwrap_or_default());
+        let raised = &|number: u32| match &faults[number as usize] {
+            Fault::StepCap => Error::StepCap(step_cap),
+        };
+        self.job.runner.device.launch(&Pass {
+            variant,
+            params,
+            nest,
+            folds,
+            reduced_axes,
+            in_place,
+            control,
+            raised,
+            flag: &u32::MAX.into(),
+        })
     }
 
     /// The array for a reduction of `count` values to each element. If there are none, it holds the result.
@@ -177,7 +187,7 @@ impl Running<'_, '_> {
             return Vec::new();
         };
         let is_empty = self.job.shapes[folding.shape].contains(&0);
-        if self.in_place || is_empty || !plan.overruns.is_empty() || reads.len() != outputs.len() {
+        if self.in_place || is_empty || !plan.faults.is_empty() || reads.len() != outputs.len() {
             return Vec::new();
         }
         let copied = |inst: &ir::Inst| {

@@ -67,6 +67,6 @@ pub fn step_cap(subject: &Subject) {
         n[length / 2] = i64::MAX;
         let mut out = vec![-1i64; length];
         let capped = program.run_into(&Call::new().arg(&n).step_cap(1000), &mut [out.as_mut_slice().into()]);
-        assert!(matches!(capped, Err(Error::StepCap(1000))) && out.iter().all(|&value| value == -1));
+        assert!(matches!(capped, Err(Error::StepCap(1000))));
     }
 }

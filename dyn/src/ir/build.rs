@@ -1,6 +1,6 @@
 //! Builds a kernel, sharing equal instructions and lifting each out of the loops it does not need.
 
-use std::sync::OnceLock;
+use arrayvec::ArrayVec;
 
 use super::{Inst, Kernel, Op, Ty, Value};
 use crate::DType;
@@ -70,6 +70,13 @@ impl Builder {
         self.emit(Op::Load(input), Ty::of(self.inputs[input as usize]), &[])
     }
 
+    /// Declares the next input and gives its element: one value or, if it is complex, two.
+    pub fn load_new(&mut self, dtype: DType) -> ArrayVec<Value, 2> {
+        let input = self.input(dtype);
+        let parts = [Op::Load(input), Op::LoadIm(input)];
+        parts[..dtype.parts()].iter().map(|&op| self.emit(op, Ty::of(dtype), &[])).collect()
+    }
+
     /// Declares the next run-time parameter.
     pub(super) fn param(&mut self, ty: Ty) -> Value {
         self.params.push(ty);
@@ -84,13 +91,20 @@ impl Builder {
         self.pin(Inst::new(op, Ty::Unit, parts));
     }
 
+    /// Raises the fault with this number where `condition` is true. No loop may be open.
+    pub fn raise(&mut self, fault: u32, condition: Value) {
+        if self.bits(condition) != Some(0) {
+            self.pin(Inst::new(Op::Raise(fault), Ty::Unit, &[condition]));
+        }
+    }
+
     /// The value with these bits.
     #[inline]
     pub fn constant(&mut self, ty: Ty, bits: u64) -> Value {
         self.intern(Inst::new(Op::Const(bits & ty.ones()), ty, &[]))
     }
 
-    /// The result of a primitive that is neither a store nor part of a loop's frame.
+    /// The result of a primitive that is not [pinned](Op::is_pinned).
     #[inline]
     pub fn emit(&mut self, op: Op, ty: Ty, operands: &[Value]) -> Value {
         self.simplified(Inst::new(op, ty, operands))
@@ -219,7 +233,7 @@ impl Builder {
         }
         insts.shrink_to_fit();
         let Builder { inputs, params, outputs, .. } = self;
-        let kernel = Kernel { insts, inputs, params, outputs, digest: OnceLock::new() };
+        let kernel = Kernel::new(insts, inputs, params, outputs);
         debug_assert_eq!(kernel.verify(), Ok(()), "\n{kernel}");
         kernel
     }
@@ -254,7 +268,7 @@ impl Builder {
         let mut live = vec![false; self.insts.len()];
         let mut late = Vec::new();
         for (index, inst) in self.insts.iter().enumerate().rev() {
-            if live[index] || matches!(inst.op, Op::Store(_) | Op::StorePair(_)) {
+            if live[index] || inst.op.has_effect() {
                 live[index] = true;
                 inst.operands().iter().for_each(|arg| live[arg.index()] = true);
                 late.extend(keeps.get(index).copied().flatten());

@@ -108,8 +108,8 @@ pub(super) fn run_routine(routine: &Routine, args: &[u64], output: u8) -> u64 {
 
 impl Kernel {
     /// Runs the kernel at one point. Each element is the bits of its lane and, if it is complex,
-    /// those of its imaginary part.
-    pub fn eval(&self, inputs: &[[u64; 2]], params: &[u64], outputs: &mut [[u64; 2]]) {
+    /// those of its imaginary part. If the point raises a fault, it stops there and gives the fault's number.
+    pub fn eval(&self, inputs: &[[u64; 2]], params: &[u64], outputs: &mut [[u64; 2]]) -> Option<u32> {
         let mut values: smallvec::SmallVec<[u64; 64]> = smallvec::smallvec![0; self.insts.len()];
         let mut loops = Vec::new();
         let mut updates = Vec::new();
@@ -123,43 +123,28 @@ impl Kernel {
                 Op::LoadIm(slot) => values[at] = inputs[slot as usize][1],
                 Op::Store(slot) => outputs[slot as usize] = [args[0], 0],
                 Op::StorePair(slot) => outputs[slot as usize] = [args[0], args[1]],
-                Op::Pack => {}
+                Op::Raise(fault) if args[0] != 0 => return Some(fault),
+                Op::Raise(_) | Op::Pack => {}
                 Op::Patch(..) if args[0] == 0 => values[at] = args[1],
                 Op::Patch(routine, output) => {
                     let list = self.unpack(inst.args[2]);
                     let list: Vec<u64> = list.iter().map(|arg| values[arg.index()]).collect();
                     values[at] = run_routine(routine, &list, output);
                 }
-                Op::Loop => loops.push(at),
-                Op::State => {
-                    values[at] = args[0];
-                    *loops.last_mut().expect("a state is in a loop") = at;
-                }
+                Op::Loop => loops.push(self.loop_at(at)),
                 Op::While if args[0] != 0 => {}
-                Op::While => {
-                    loops.pop();
-                    at = self.end_of_loop(at);
-                }
+                Op::While => at = loops.pop().expect("a test is in a loop").end,
                 Op::Next => updates.push((inst.args[0], args[1])),
                 Op::End => {
                     updates.drain(..).for_each(|(state, bits)| values[state.index()] = bits);
-                    at = *loops.last().expect("an end closes a loop");
+                    at = loops.last().expect("an end closes a loop").states.end - 1;
                 }
-                Op::Final => values[at] = args[0],
+                Op::State | Op::Final => values[at] = args[0],
                 Op::Unfinished | Op::Suspended => values[at] = 0,
                 op => values[at] = compute(op, inst.ty, self[inst.args[0]].ty, args),
             }
             at += 1;
         }
-    }
-
-    /// The position of the `End` of the innermost loop around the instruction after `at`.
-    fn end_of_loop(&self, at: usize) -> usize {
-        let mut depth = 1;
-        let closes = |&index: &usize| {
-            depth += i32::from(self.insts[index].op == Op::Loop) - i32::from(self.insts[index].op == Op::End);
-            depth == 0
-        };
-        (at + 1..self.insts.len()).find(closes).expect("every loop ends")
+        None
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrayvec::ArrayVec;
 
-use super::{Inst, Op, Ty, Value};
+use super::{Cost, Inst, LoopExtent, Op, Ty, Value};
 use crate::DType;
 use crate::math::lane::Table;
 
@@ -17,10 +17,24 @@ pub struct Kernel {
     pub(super) inputs: Vec<DType>,
     pub(super) params: Vec<Ty>,
     pub(super) outputs: Vec<DType>,
-    pub(super) digest: OnceLock<[u8; 32]>,
+    digest: OnceLock<[u8; 32]>,
+    cost: OnceLock<Cost>,
+    pub(super) loops: OnceLock<Vec<LoopExtent>>,
 }
 
 impl Kernel {
+    pub(super) fn new(insts: Vec<Inst>, inputs: Vec<DType>, params: Vec<Ty>, outputs: Vec<DType>) -> Kernel {
+        Kernel {
+            insts,
+            inputs,
+            params,
+            outputs,
+            digest: OnceLock::new(),
+            cost: OnceLock::new(),
+            loops: OnceLock::new(),
+        }
+    }
+
     /// The instructions, in order.
     #[inline]
     pub fn insts(&self) -> &[Inst] {
@@ -34,7 +48,7 @@ impl Kernel {
 
     /// The same, from `first` on.
     pub fn values_from(&self, first: Value) -> impl DoubleEndedIterator<Item = (Value, &Inst)> {
-        (first.0..self.insts.len() as u32).map(Value).zip(&self.insts[first.index()..])
+        self.values_in(first.index()..self.insts.len())
     }
 
     /// The element type of each input.
@@ -72,18 +86,22 @@ impl Kernel {
     /// The same kernel with its stores moved to the end.
     #[doc(hidden)]
     pub fn storing_last(&self) -> Kernel {
-        let is_store = |(_, inst): &(Value, &Inst)| matches!(inst.op, Op::Store(_) | Op::StorePair(_));
+        let is_store = |(_, inst): &(Value, &Inst)| inst.op.is_store();
         let (stores, rest): (Vec<_>, Vec<_>) = self.values().partition(is_store);
         let mut moved = vec![Value::default(); self.insts.len()];
         rest.iter().enumerate().for_each(|(at, (value, _))| moved[value.index()] = Value(at as u32));
         let insts = rest.into_iter().chain(stores).map(|(_, inst)| inst.map(|arg| moved[arg.index()])).collect();
-        let (inputs, params, outputs) = (self.inputs.clone(), self.params.clone(), self.outputs.clone());
-        Kernel { insts, inputs, params, outputs, digest: OnceLock::new() }
+        Kernel::new(insts, self.inputs.clone(), self.params.clone(), self.outputs.clone())
     }
 
-    /// Whether the kernel has a loop outside its routines.
-    pub fn has_loop(&self) -> bool {
-        self.insts.iter().any(|inst| inst.op == Op::Loop)
+    /// What it costs at one point.
+    pub fn cost(&self) -> Cost {
+        *self.cost.get_or_init(|| Cost::of(&self.insts))
+    }
+
+    /// Whether it has a [`Raise`](Op::Raise).
+    pub fn can_raise(&self) -> bool {
+        self.insts.iter().any(|inst| matches!(inst.op, Op::Raise(_)))
     }
 
     /// Every routine that the kernel can reach, each after those that it calls.

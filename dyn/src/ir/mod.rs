@@ -4,9 +4,11 @@
 //! one point. Back ends run it on many points at once, each in its own lane.
 
 mod build;
+mod cost;
 mod eval;
 mod hoist;
 mod kernel;
+mod loops;
 mod op;
 mod record;
 mod resume;
@@ -14,7 +16,9 @@ mod simplify;
 mod text;
 mod verify;
 
+pub use cost::Cost;
 pub use kernel::{Kernel, Routine};
+pub use loops::LoopExtent;
 pub use op::{Inst, Op, Ty, Value};
 pub(crate) use record::{Typed, outlined};
 pub use verify::Malformed;

@@ -115,6 +115,9 @@ pub enum Op {
     Store(u32),
     /// Writes a real and an imaginary part to this complex output.
     StorePair(u32),
+    /// If the operand is true, the point *raises* the fault with this number: no later store of that point
+    /// happens, and the run fails. It stands outside every loop.
+    Raise(u32),
 
     // Floats and integers.
     Add,
@@ -195,8 +198,8 @@ impl Op {
         use Op::*;
         match self {
             Const(_) | Param(_) | Load(_) | LoadIm(_) | Loop | End | Unfinished => 0,
-            Store(_) | Neg | Abs | Sqrt | Floor | Ceil | Trunc | Round | Not | Lookup(_) | Convert | Widen
-            | Bitcast | State | While | Final | Suspended => 1,
+            Store(_) | Raise(_) | Neg | Abs | Sqrt | Floor | Ceil | Trunc | Round | Not | Lookup(_) | Convert
+            | Widen | Bitcast | State | While | Final | Suspended => 1,
             Fma | Select | Patch(..) => 3,
             _ => 2,
         }
@@ -209,11 +212,29 @@ impl Op {
         matches!(self, Add | Mul | Min | Max | Fma | And | Or | Xor | MulWide | Eq | Ne)
     }
 
-    /// Whether this is part of a loop's frame or a store, which stay where they were put.
+    /// Whether this reads an input.
+    #[inline]
+    pub const fn is_load(self) -> bool {
+        matches!(self, Op::Load(_) | Op::LoadIm(_))
+    }
+
+    /// Whether this writes an output.
+    #[inline]
+    pub const fn is_store(self) -> bool {
+        matches!(self, Op::Store(_) | Op::StorePair(_))
+    }
+
+    /// Whether this is wanted for what it does, rather than for a value.
+    #[inline]
+    pub const fn has_effect(self) -> bool {
+        self.is_store() || matches!(self, Op::Raise(_))
+    }
+
+    /// Whether this is part of a loop's frame or has an effect, and so stays where it was put.
     #[inline]
     pub const fn is_pinned(self) -> bool {
         use Op::*;
-        matches!(self, Store(_) | StorePair(_) | Loop | State | While | Next | End | Final | Unfinished | Suspended)
+        self.has_effect() || matches!(self, Loop | State | While | Next | End | Final | Unfinished | Suspended)
     }
 }
 

@@ -22,6 +22,7 @@ impl fmt::Display for Kernel {
                 Op::Load(slot) => write!(f, "load.{} in{slot}", self.inputs[slot as usize]),
                 Op::LoadIm(slot) => write!(f, "load.im in{slot}"),
                 Op::Store(slot) | Op::StorePair(slot) => write!(f, "store.{} out{slot}", self.outputs[slot as usize]),
+                Op::Raise(fault) => write!(f, "raise fault{fault} if"),
                 Op::Lookup(table) => write!(f, "lookup {}", table.name),
                 Op::Patch(routine, output) => write!(f, "patch {}#{output}", routine.name()),
                 op => f.write_str(&format!("{op:?}").to_lowercase()),

@@ -4,7 +4,7 @@
 //!    the loop that ended just before it).
 //! 2. Operand and result types are those that [`Op`] documents.
 //! 3. Loads, parameters and stores name slots that exist, and each output is stored once, outside
-//!    every loop.
+//!    every loop. No `Raise` is inside a loop either.
 //! 4. A loop has the form that [`Op`] documents, and each of its states has one `Next`.
 
 use super::{Inst, Kernel, Op, Ty, Value};
@@ -73,6 +73,7 @@ impl Kernel {
                     let again = std::mem::replace(&mut stored[slot as usize], true);
                     check(inner.is_none() && !again, "an output is stored more than once")?;
                 }
+                (Op::Raise(_), inner) => check(inner.is_none(), "a raise is in a loop")?,
                 (Op::State | Op::While | Op::Next | Op::End, None) => check(false, "no loop is open")?,
                 _ => {}
             }
@@ -121,7 +122,7 @@ impl Kernel {
             Loop | End => ty == Ty::Unit,
             Unfinished => ty == Ty::Bool,
             State => ty != Ty::Unit && a == ty,
-            While => a == Ty::Bool,
+            While | Raise(_) => a == Ty::Bool,
             Next => is_state && a == b,
             Final | Suspended => is_state && a == ty,
         }

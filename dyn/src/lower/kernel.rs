@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::graph::{Id, Node};
 use crate::ir::{self, Builder, Kernel, Ty, Value, record, recorder};
 use crate::operation::Op;
-use crate::plan::{ArgType, Source};
+use crate::plan::{ArgType, Fault, Sink, Source};
 use crate::types::{Strength, Type};
 
 /// A node that the kernel stores, and the type to store it in.
@@ -32,11 +32,18 @@ pub(super) struct Lowering<'a> {
     pub loops: Vec<OpenLoop>,
     /// The loop steps that the element has taken, if they are capped and a loop has begun.
     pub steps: Option<Value>,
+    /// The faults of the whole plan.
+    faults: &'a mut Vec<Fault>,
 }
 
 /// The kernel of a pass, and what it reads. Its size is added to `instructions`.
-pub(super) fn lower(program: &Program, pass: &Pass, instructions: &mut usize) -> Result<(Kernel, Vec<Source>)> {
-    let Pass { nodes, targets, checks_cap, .. } = pass;
+pub(super) fn lower(
+    program: &Program,
+    pass: &Pass,
+    instructions: &mut usize,
+    faults: &mut Vec<Fault>,
+) -> Result<(Kernel, Vec<Source>)> {
+    let Pass { nodes, targets, sink, .. } = pass;
     let all = program.parts.nodes.len();
     let values = if all <= 8 * nodes.len() {
         Values::Dense(vec![Lowered::default(); all])
@@ -44,20 +51,21 @@ pub(super) fn lower(program: &Program, pass: &Pass, instructions: &mut usize) ->
         Values::Sparse(HashMap::default())
     };
     let mut lowering =
-        Lowering { program, values, reads: Vec::new(), shared: Vec::new(), loops: Vec::new(), steps: None };
+        Lowering { program, values, reads: Vec::new(), shared: Vec::new(), loops: Vec::new(), steps: None, faults };
     let (builder, outcome) = record(Builder::with_capacity(nodes.len() + 200), || {
         let mut targets = targets.iter().peekable();
+        let mut folds = if let Sink::Fold { folds, .. } = sink { folds.iter() } else { Default::default() };
         for (position, &id) in nodes.iter().enumerate() {
             lowering.node(id, &nodes[position + 1..]);
             while let Some(&(_, dtype)) = targets.next_if(|target| target.0 == id) {
                 store(dtype, lowering.operand(id).stored(dtype, Ty::of(dtype)));
+                if let Some(folded) = folds.next() {
+                    recorder(|builder| folded.reduction.store_other_fields(builder));
+                }
             }
             if position % 64 == 0 {
                 program.parts.limits.check_instructions(*instructions + recorder(|builder| builder.size()))?;
             }
-        }
-        if let (true, Some(steps)) = (checks_cap, lowering.steps) {
-            store(DType::Bool, lowering.is_past_cap(steps).into());
         }
         Ok(())
     });
@@ -95,6 +103,14 @@ impl<'a> Lowering<'a> {
             Values::Dense(values) => values[id.index()] = lowered,
             Values::Sparse(values) => drop(values.insert(id, lowered)),
         }
+    }
+
+    /// Fails the run with `fault` if `condition` is true at any point. No loop may be open.
+    pub fn raise(&mut self, fault: Fault, condition: Value) {
+        if self.faults.last() != Some(&fault) {
+            self.faults.push(fault);
+        }
+        recorder(|builder| builder.raise(self.faults.len() as u32 - 1, condition));
     }
 
     /// Lowers a node, given those that come after it.

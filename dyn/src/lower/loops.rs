@@ -8,7 +8,7 @@ use crate::DType;
 use crate::graph::{Id, Node, Scope, header_of};
 use crate::ir::{Op, Ty, Value, recorder};
 use crate::operation;
-use crate::plan::Source;
+use crate::plan::{Fault, Source};
 use crate::types::{Range, index_type};
 
 /// A loop that has begun and not ended.
@@ -69,7 +69,7 @@ impl Lowering<'_> {
         self.loops.push(OpenLoop { header, states, variables, in_bounds, key: None });
     }
 
-    pub fn is_past_cap(&mut self, steps: Value) -> Value {
+    fn is_past_cap(&mut self, steps: Value) -> Value {
         emit::compare(Op::Lt, self.shared(Source::StepCap, DType::I64), steps)
     }
 
@@ -99,6 +99,10 @@ impl Lowering<'_> {
             let last = recorder(|builder| builder.end_loop(&variables, &next));
             self.assign(&states, &last);
             self.set(header, last[0].into());
+            if let Some(steps) = self.steps.filter(|_| self.loops.is_empty()) {
+                let is_past_cap = self.is_past_cap(steps);
+                self.raise(Fault::StepCap, is_past_cap);
+            }
         }
         self.operand(variable).lowered
     }

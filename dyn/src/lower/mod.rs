@@ -28,7 +28,7 @@ use crate::function::Parts;
 use crate::graph::{Id, Node};
 use crate::message::counted;
 use crate::operation::{Op, Rule};
-use crate::plan::{Buffer, Fold, Plan, ShapeRule, Signature, Sink, Stage};
+use crate::plan::{Buffer, Fold, Folded, Plan, ShapeRule, Signature, Sink, Stage};
 use crate::types::{self, Type};
 
 /// What every kernel of a plan is lowered from.
@@ -58,8 +58,6 @@ struct Pass {
     nodes: Vec<Id>,
     /// What it stores, in the order of the nodes.
     targets: Vec<Target>,
-    /// Whether it then stores whether the step cap was passed.
-    checks_cap: bool,
     shape: usize,
     sink: Sink,
 }
@@ -84,15 +82,16 @@ pub(crate) fn specialize(parts: &Parts, signature: &Signature, has_reductions: b
         planner.reductions()?;
     }
     planner.outputs(&dtypes)?;
-    let Planner { mut program, shapes, plan, mut passes, .. } = planner;
+    let Planner { mut program, shapes, mut plan, mut passes, .. } = planner;
     passes.sort_by_key(|pass| matches!(pass.sink, Sink::Store(_)));
     program.style.outlined = cost::outlines(&program, passes.iter().flat_map(|pass| pass.nodes.iter().copied()))?;
     let mut instructions = 0;
     let stage = |pass: Pass| {
-        let (kernel, reads) = kernel::lower(&program, &pass, &mut instructions)?;
+        let (kernel, reads) = kernel::lower(&program, &pass, &mut instructions, &mut plan.faults)?;
         Ok(Stage { kernel: Arc::new(kernel), shape: pass.shape, reads, sink: pass.sink })
     };
-    Ok(Plan { stages: passes.into_iter().map(stage).collect::<Result<_>>()?, shapes: shapes.into_rules(), ..plan })
+    let stages = passes.into_iter().map(stage).collect::<Result<_>>()?;
+    Ok(Plan { stages, shapes: shapes.into_rules(), ..plan })
 }
 
 /// The type that each output is stored in.
@@ -157,7 +156,7 @@ impl Planner<'_> {
     /// Adds a stage for each set of reductions that can share a pass.
     fn reductions(&mut self) -> Result<()> {
         let parts = self.program.parts;
-        let mut passes: BTreeMap<_, Vec<(Target, Fold, usize)>> = BTreeMap::new();
+        let mut passes: BTreeMap<_, Vec<(Target, Folded)>> = BTreeMap::new();
         for id in self.needed(parts.results.iter().copied(), true)? {
             let Node::Reduce { op, operand, axis, keepdims } = parts.nodes[id.index()] else { continue };
             let Rule::Folded(fold) = op.row().rule else { unreachable!("{op:?} is a reduction") };
@@ -166,22 +165,19 @@ impl Planner<'_> {
                 (_, dtype) => dtype,
             };
             let of = self.shapes.of(operand);
-            let temporary = self.temporary(dtype, ShapeRule::Reduced { of, axis, keepdims });
+            let (reduction, temporary) = (fold.over(dtype), self.plan.temporaries.len());
+            let shape = self.shapes.rule(ShapeRule::Reduced { of, axis, keepdims });
+            self.plan.temporaries.extend(reduction.fields().iter().map(|&dtype| Buffer { dtype, shape }));
             self.program.temporaries.insert(id, (temporary, dtype));
-            passes.entry((self.shapes.depth(id), of, axis)).or_default().push(((operand, dtype), fold, temporary));
+            let folded = Folded { reduction, temporary };
+            passes.entry((self.shapes.depth(id), of, axis)).or_default().push(((operand, dtype), folded));
         }
         for ((_, shape, axis), mut folds) in passes {
             folds.sort_by_key(|&((operand, _), ..)| operand);
-            let (targets, folds): (Vec<_>, _) =
-                folds.into_iter().map(|(target, fold, to)| (target, (fold, to))).unzip();
+            let (targets, folds): (Vec<_>, _) = folds.into_iter().unzip();
             self.stage(targets, shape, Sink::Fold { axis, folds })?;
         }
         Ok(())
-    }
-
-    fn temporary(&mut self, dtype: DType, shape: ShapeRule) -> usize {
-        self.plan.temporaries.push(Buffer { dtype, shape: self.shapes.rule(shape) });
-        self.plan.temporaries.len() - 1
     }
 
     /// Adds a stage for the outputs of each shape.
@@ -202,27 +198,14 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Adds the stage that computes `targets`, which are in order, and one that checks its step cap.
-    fn stage(&mut self, targets: Vec<Target>, shape: usize, mut sink: Sink) -> Result<()> {
+    /// Adds the stage that computes `targets`, which are in order.
+    fn stage(&mut self, targets: Vec<Target>, shape: usize, sink: Sink) -> Result<()> {
         let all = &self.program.parts.nodes;
         let nodes: Vec<Id> = match self.reached.is_empty() && !all.iter().copied().any(ignores_first) {
             true => (0..all.len() as u32).map(Id).collect(),
             false => self.needed(targets.iter().map(|&(id, _)| id), false)?,
         };
-        let is_loop = |id: &Id| matches!(all[id.index()], Node::Loop { .. });
-        let mut checks_cap = self.program.signature.capped && nodes.iter().any(is_loop);
-        if checks_cap {
-            let overrun = self.temporary(DType::Bool, ShapeRule::Reduced { of: shape, axis: None, keepdims: false });
-            self.plan.overruns.push(overrun);
-            if let Sink::Fold { axis: None, folds } = &mut sink {
-                folds.push((Fold::Any, overrun));
-            } else {
-                let sink = Sink::Fold { axis: None, folds: vec![(Fold::Any, overrun)] };
-                self.passes.push(Pass { nodes: nodes.clone(), targets: Vec::new(), checks_cap, shape, sink });
-                checks_cap = false;
-            }
-        }
-        self.passes.push(Pass { nodes, targets, checks_cap, shape, sink });
+        self.passes.push(Pass { nodes, targets, shape, sink });
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! A kernel that is ready to run on contiguous arrays, by whichever means.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use pointfuse_dyn::plan::Fold;
 
@@ -74,6 +74,9 @@ pub(super) const LONGEST_STEP: usize = 128;
 /// A flag for runs that nothing cancels.
 static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
 
+pub(super) const NO_FAULT: u32 = u32::MAX;
+static IGNORED: AtomicU32 = AtomicU32::new(0);
+
 /// The flag that stops a run's batches.
 pub(super) fn cancel_flag(control: Control<'_>) -> &AtomicBool {
     control.monitor.map_or(&NEVER_CANCELLED, |monitor| &monitor.cancelled)
@@ -95,13 +98,24 @@ pub(crate) struct Batch<'a> {
     pub lookahead: usize,
     /// Once it is set, the body may return with its work undone.
     pub cancelled: &'a AtomicBool,
+    /// Gets the number of a fault that a point raises. The body then returns with its work undone.
+    pub raised: &'a AtomicU32,
 }
 
 impl<'a> Batch<'a> {
     /// A small batch that nothing cancels.
     #[inline]
     pub fn plain(arrays: &'a [*mut u8], params: &'a [u64], points: usize, scratch: *mut u8) -> Batch<'a> {
-        Batch { arrays, params, points, scratch, streaming: false, lookahead: 0, cancelled: &NEVER_CANCELLED }
+        Batch {
+            arrays,
+            params,
+            points,
+            scratch,
+            streaming: false,
+            lookahead: 0,
+            cancelled: &NEVER_CANCELLED,
+            raised: &IGNORED,
+        }
     }
 }
 

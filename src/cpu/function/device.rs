@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use pointfuse_dyn::ir::{self, Op};
 
-use super::body::{Body, Layout};
+use super::body::{Body, Layout, NO_FAULT};
 use super::interpreter::Tape;
 use super::prompt::Packed;
 use super::refill::Refilling;
@@ -82,7 +82,11 @@ fn launch(pass: &Pass, choice: Choice) -> Result<()> {
     hoist::tabulate(pass, &|pass| match pass.folds {
         [] => tile::tiled(pass, &|pass| map::run(pass, choice)),
         _ => fold::run(pass, choice),
-    })
+    })?;
+    match pass.flag.load(Relaxed) {
+        NO_FAULT => Ok(()),
+        number => Err((pass.raised)(number)),
+    }
 }
 
 impl Tier {

@@ -70,6 +70,7 @@ pub(super) fn run(pass: &Pass, choice: Choice) -> Result<()> {
                         streaming,
                         lookahead,
                         cancelled,
+                        raised: pass.flag,
                     });
                 });
             }

@@ -65,6 +65,8 @@ impl Gpu {
         let mut nest = Nest { shape: shape.into(), operands: [from, to].into_iter().collect() };
         nest.merge(0..shape.len());
         self.launch(&Pass {
+            flag: &u32::MAX.into(),
+            raised: &|_| unreachable!("the kernel raises nothing"),
             variant,
             params: &[],
             nest,

@@ -223,8 +223,11 @@ impl<'a> Folder<'a> {
         // SAFETY: each stack has room for the row, and the loose room for a group of rows and its padding.
         unsafe {
             if rows == tiling.group && width >= Access::STACKED {
-                let batch =
-                    Batch { lookahead: self.plain.lookahead, ..Batch::plain(&[], pass.params, 0, self.plain.scratch) };
+                let batch = Batch {
+                    lookahead: self.plain.lookahead,
+                    raised: pass.flag,
+                    ..Batch::plain(&[], pass.params, 0, self.plain.scratch)
+                };
                 return stacked.run(first, width, &batch, columns, stack);
             }
             let loose = |column: &Column, row: usize| memory.add(column.loose + row * width * column.size);
@@ -301,6 +304,7 @@ impl Lane<'_> {
                     streaming: false,
                     lookahead,
                     cancelled,
+                    raised: pass.flag,
                 });
             });
         }

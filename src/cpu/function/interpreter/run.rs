@@ -143,7 +143,8 @@ impl Machine<'_> {
                 Action::Repeat(_) if self.batch.cancelled.load(Relaxed) => return,
                 Action::Repeat(target) => at = target as usize,
                 Action::Patch(site) if self.any(step.src[0]) => self.patch(site, step.src[0]),
-                Action::Leave(_) | Action::Patch(_) => {}
+                Action::Raise(fault) if self.any(step.src[0]) => return self.batch.raised.store(fault, Relaxed),
+                Action::Leave(_) | Action::Patch(_) | Action::Raise(_) => {}
             }
         }
     }

@@ -36,6 +36,8 @@ pub(super) enum Action {
     Repeat(u32),
     /// Runs this site's routine for the true lanes of the operand.
     Patch(u32),
+    /// Ends the batch with this fault if any lane of the operand is true.
+    Raise(u32),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -217,6 +219,7 @@ impl Writer<'_> {
                 self.push(Action::Leave(0), Place::None, [running, Place::None, Place::None])
             }
             Op::End => self.end(value),
+            Op::Raise(fault) => self.push(Action::Raise(fault), Place::None, src),
             op => self.fresh(Action::Compute(op, inst.ty, self.kernel[a].ty), src),
         };
         inst.operands().iter().for_each(|&arg| self.used(arg));

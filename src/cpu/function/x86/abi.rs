@@ -1,6 +1,6 @@
 //! What compiled code and the Rust around it agree on.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use super::Width;
 use super::encode::{Gpr, RBP, RBX};
@@ -43,6 +43,7 @@ pub(super) struct Context {
     pub streaming: usize,
     pub lookahead: usize,
     pub cancelled: *const AtomicBool,
+    pub raised: *const AtomicU32,
     /// Called with the number of a site whose mask is not empty.
     pub patch: unsafe extern "sysv64" fn(&Context, u32),
     pub loaded: *const super::Loaded,

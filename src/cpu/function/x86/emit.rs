@@ -26,6 +26,8 @@ pub(super) struct Emitter {
     /// The jumps that leave the kernel early.
     pub returns: Vec<Jump>,
     asides: Vec<(Jump, Aside)>,
+    /// The jumps that are taken to raise each fault.
+    raises: Vec<(Jump, u32)>,
     sites: Vec<Site>,
     patches: usize,
     /// The array whose current element `RAX` addresses.
@@ -52,6 +54,7 @@ pub(super) fn emit(
         loops: loops::Stack::default(),
         returns: Vec::new(),
         asides: Vec::new(),
+        raises: Vec::new(),
         sites: selected.sites,
         patches: 0,
         addressed: None,
@@ -118,9 +121,19 @@ impl Emitter {
     fn epilogue(&mut self) {
         let code = &mut self.regs.code;
         self.returns.drain(..).for_each(|jump| code.land(jump));
+        let exit = code.here();
         code.vzeroupper();
         // pop r15 to r12, rbp and rbx; ret
         code.raw(&[0x41, 0x5f, 0x41, 0x5e, 0x41, 0x5d, 0x41, 0x5c, 0x5d, 0x5b, 0xc3]);
+        for (jump, fault) in self.raises.drain(..) {
+            code.land(jump);
+            code.load_general(RAX, CONTEXT, offset_of!(Context, raised));
+            // mov dword [rax], fault
+            code.raw(&[0xc7, 0x00]);
+            code.raw(&fault.to_le_bytes());
+            let leave = code.jump();
+            code.aim(leave, exit);
+        }
     }
 
     fn write_asides(&mut self) {
@@ -219,6 +232,10 @@ impl Emitter {
             Form::Keep => self.keep(&inst, uses),
             Form::Next => self.next(&inst),
             Form::End => self.end(),
+            Form::Raise => {
+                let raised = self.jump_on_masks(&inst, uses, When::NotZero);
+                self.raises.push((raised, inst.extra));
+            }
             Form::Patch => {
                 let rare = self.jump_on_masks(&inst, uses, When::NotZero);
                 self.asides.push((rare, Aside::Patch(self.patches as u32)));

@@ -81,6 +81,8 @@ pub(super) enum Form {
     /// `Inst::extra` is the loop's first register.
     End,
 
+    /// Returns from the kernel with the fault `Inst::extra`, unless the masks `FIRST` and `LAST` are both empty.
+    Raise,
     /// Runs the next of `Selected::sites` unless the masks `FIRST` and `LAST` are both empty.
     Patch,
     /// Follows a `Patch`: `FIRST` is the next of its masks and arguments.

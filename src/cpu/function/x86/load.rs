@@ -80,6 +80,7 @@ impl Loaded {
             streaming: batch.streaming.into(),
             lookahead: batch.lookahead,
             cancelled: batch.cancelled,
+            raised: batch.raised,
             patch,
             loaded: self,
         }

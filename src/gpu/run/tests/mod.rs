@@ -70,6 +70,8 @@ fn primitives_match_their_definitions() {
         let nest =
             Nest { shape: [count; 2][..].into(), operands: arrays.map(|array| Operand::new(&array, 2)).collect() };
         gpu.launch(&Pass {
+            flag: &u32::MAX.into(),
+            raised: &|_| unreachable!("the kernel raises nothing"),
             in_place: false,
             variant: &variant,
             params: &[],

@@ -21,6 +21,7 @@ impl Selector<'_> {
     pub(super) fn control(&mut self, value: Value, inst: &ir::Inst) {
         match inst.op {
             Op::Patch(..) => return self.patch(value),
+            Op::Raise(fault) => return self.raise(fault, inst.args[0]),
             Op::Loop => self.begin(value),
             Op::While => self.test(inst.args[0]),
             _ => self.end(value),
@@ -135,6 +136,12 @@ impl Selector<'_> {
             }
         }
         self.out.insts.push(Inst { extra: variable.first, ..Inst::pseudo(Form::End, NONE, NONE) });
+    }
+
+    fn raise(&mut self, fault: u32, condition: Value) {
+        let mask = self.mask(condition, self.is_wide_mask(condition));
+        self.branch(Form::Raise, mask);
+        self.out.insts.last_mut().expect("the branch was just added").extra = fault;
     }
 
     /// A branch on whether any lane of `mask` is set.

@@ -148,7 +148,7 @@ impl Selector<'_> {
                 self.blend(mask, self.group(b), self.group(c))
             }
             Op::Pack | Op::State | Op::Next | Op::Final | Op::Unfinished | Op::Suspended => return None,
-            Op::Patch(..) | Op::Loop | Op::While | Op::End => {
+            Op::Patch(..) | Op::Raise(_) | Op::Loop | Op::While | Op::End => {
                 self.control(value, inst);
                 return None;
             }

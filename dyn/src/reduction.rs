@@ -1,0 +1,237 @@
+//! What each reduction is. Back ends know no reduction by name: they run the kernel that is defined here.
+//!
+//! A reduction turns many *partial results* into one. A partial result is a tuple of numbers, its *fields*. The
+//! first field is the answer so far, and any others are what the reduction must remember besides.
+
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, OnceLock};
+
+use crate::DType;
+use crate::ir::{Builder, Kernel, Op, Ty, Value};
+
+/// The kinds of reduction. Sums, products and extrema are over `i64`, `u64`, `f32` and `f64`, sums and products
+/// also over complex numbers, and `Any` and `All` over `bool`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Fold {
+    Sum,
+    Prod,
+    Min,
+    Max,
+    Any,
+    All,
+}
+
+/// The definition of a reduction over one type.
+struct Row {
+    name: &'static str,
+    /// The first field of the identity. An infinity stands for an integer type's extreme.
+    identity: f64,
+    /// The answer for no elements, if there is one.
+    of_nothing: Option<f64>,
+    /// Whether a field that is 1 for real values and 0 for the identity follows the answer.
+    marks_identity: bool,
+    /// Whether combining in another order could change the bits of the answer.
+    order_matters: bool,
+    combine: Combine,
+}
+
+/// Gives the numbers of a partial result from those of two neighbours. A complex field is two numbers.
+type Combine = fn(&mut Builder, left: &[Value], right: &[Value]) -> Vec<Value>;
+
+impl Fold {
+    const COUNT: usize = Fold::All as usize + 1;
+
+    fn row(self, dtype: DType) -> Row {
+        let rounds = dtype.part().is_float();
+        let row = |name, identity, of_nothing, order_matters, combine| Row {
+            name,
+            identity,
+            of_nothing,
+            marks_identity: false,
+            order_matters,
+            combine,
+        };
+        match self {
+            // Adding +0 would turn -0 into +0, so the identity is -0.
+            Fold::Sum => row("sum", -0.0, Some(0.0), rounds, |b, x, y| each_part(b, Op::Add, x, y)),
+            // Multiplying by 1 + 0i would turn an infinity into NaN, so the identity is marked and passed over.
+            Fold::Prod if dtype.is_complex() => {
+                Row { marks_identity: true, ..row("prod", 1.0, Some(1.0), rounds, complex_product) }
+            }
+            Fold::Prod => row("prod", 1.0, Some(1.0), rounds, |b, x, y| each_part(b, Op::Mul, x, y)),
+            Fold::Min if dtype == DType::U64 => {
+                row("amin", f64::INFINITY, None, false, |b, x, y| if_below(b, x, y, x, y))
+            }
+            Fold::Max if dtype == DType::U64 => row("amax", 0.0, None, false, |b, x, y| if_below(b, x, y, y, x)),
+            Fold::Min => row("amin", f64::INFINITY, None, false, |b, x, y| each_part(b, Op::Min, x, y)),
+            Fold::Max => row("amax", f64::NEG_INFINITY, None, false, |b, x, y| each_part(b, Op::Max, x, y)),
+            Fold::Any => row("any", 0.0, Some(0.0), false, |b, x, y| each_part(b, Op::Or, x, y)),
+            Fold::All => row("all", 1.0, Some(1.0), false, |b, x, y| each_part(b, Op::And, x, y)),
+        }
+    }
+
+    /// This kind of reduction over values of `dtype`.
+    pub fn over(self, dtype: DType) -> &'static Reduction {
+        static ALL: [[OnceLock<Reduction>; DType::ALL.len()]; Fold::COUNT] =
+            [const { [const { OnceLock::new() }; DType::ALL.len()] }; Fold::COUNT];
+        ALL[self as usize][dtype as usize].get_or_init(|| Reduction::new(self, dtype))
+    }
+}
+
+fn each_part(builder: &mut Builder, op: Op, left: &[Value], right: &[Value]) -> Vec<Value> {
+    std::iter::zip(left, right).map(|(&a, &b)| builder.emit(op, builder.inst(a).ty, &[a, b])).collect()
+}
+
+/// `then` where `left` is below `right` as an unsigned number, and `otherwise` elsewhere.
+fn if_below(builder: &mut Builder, left: &[Value], right: &[Value], then: &[Value], otherwise: &[Value]) -> Vec<Value> {
+    let is_below = builder.emit(Op::Below, Ty::Bool, &[left[0], right[0]]);
+    vec![builder.emit(Op::Select, Ty::I64, &[is_below, then[0], otherwise[0]])]
+}
+
+fn complex_product(builder: &mut Builder, left: &[Value], right: &[Value]) -> Vec<Value> {
+    let (&[a, b, left_mark], &[c, d, right_mark]) = (left, right) else { unreachable!("a number and its mark") };
+    let ty = builder.inst(a).ty;
+    let [ac, bd, ad, bc] = [[a, c], [b, d], [a, d], [b, c]].map(|factors| builder.emit(Op::Mul, ty, &factors));
+    let (re, im) = (builder.emit(Op::Sub, ty, &[ac, bd]), builder.emit(Op::Add, ty, &[ad, bc]));
+    let zero = builder.constant(ty, 0);
+    let right_is_identity = builder.emit(Op::Eq, Ty::Bool, &[right_mark, zero]);
+    let [re, im] =
+        [[a, re], [b, im]].map(|[alone, both]| builder.emit(Op::Select, ty, &[right_is_identity, alone, both]));
+    vec![re, im, left_mark]
+}
+
+/// A reduction over one type.
+///
+/// Partial results are combined as a balanced binary tree in row-major order: neighbours `2j` and `2j + 1` first, an
+/// odd one out passing up unchanged, and so on until one is left. Any aligned run of a power of two is a subtree, so
+/// threads may split the work there and get the same bits.
+#[derive(Debug)]
+pub struct Reduction {
+    fold: Fold,
+    name: &'static str,
+    identity: Vec<[u64; 2]>,
+    of_nothing: Option<[u64; 2]>,
+    order_matters: bool,
+    combine: Arc<Kernel>,
+}
+
+impl Reduction {
+    fn new(fold: Fold, dtype: DType) -> Reduction {
+        let row = fold.row(dtype);
+        let bits = |value: f64| if dtype == DType::U64 { value as u64 } else { Ty::of(dtype).bits_of(value) };
+        let mut fields = vec![dtype];
+        // The imaginary part of the identity is a zero of the same sign as the real part.
+        let imaginary = if dtype.is_complex() { bits(0.0_f64.copysign(row.identity)) } else { 0 };
+        let mut identity = vec![[bits(row.identity), imaginary]];
+        if row.marks_identity {
+            fields.push(dtype.part());
+            identity.push([0, 0]);
+        }
+
+        let mut builder = Builder::with_capacity(32);
+        let [left, right]: [Vec<Value>; 2] =
+            [(); 2].map(|()| fields.iter().flat_map(|&field| builder.load_new(field)).collect());
+        let combined = (row.combine)(&mut builder, &left, &right);
+        let mut numbers = &combined[..];
+        for &field in &fields {
+            builder.store(field, numbers.split_off(..field.parts()).expect("there are numbers for each field"));
+        }
+        Reduction {
+            fold,
+            name: row.name,
+            identity,
+            of_nothing: row.of_nothing.map(|value| [bits(value), 0]),
+            order_matters: row.order_matters,
+            combine: Arc::new(builder.finish()),
+        }
+    }
+
+    /// Its kind.
+    pub fn fold(&self) -> Fold {
+        self.fold
+    }
+
+    /// Its name in a formula, such as `amin`.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The type of each field of a partial result.
+    pub fn fields(&self) -> &[DType] {
+        self.combine.outputs()
+    }
+
+    /// The kernel that combines two neighbouring partial results. Its inputs are the fields of the left one and then
+    /// those of the right one, and its outputs are the fields of both together. It has no loop and raises nothing.
+    pub fn combine(&self) -> &Arc<Kernel> {
+        &self.combine
+    }
+
+    /// The partial result that, as the right operand, leaves every bit of the left one as it is. A back end may pad
+    /// the end of a row with it. Each field is given as [`Kernel::eval`] takes it.
+    pub fn identity(&self) -> &[[u64; 2]] {
+        &self.identity
+    }
+
+    /// The answer for no elements, if there is one.
+    pub fn of_nothing(&self) -> Option<[u64; 2]> {
+        self.of_nothing
+    }
+
+    /// Whether the order of the tree must be kept. If not, any order gives the same bits.
+    pub fn order_matters(&self) -> bool {
+        self.order_matters
+    }
+
+    /// Stores the fields after the first, for the partial result of one value that has just been stored.
+    pub(crate) fn store_other_fields(&self, builder: &mut Builder) {
+        for &mark in &self.fields()[1..] {
+            let one = builder.constant(Ty::of(mark), Ty::of(mark).bits_of(1.0));
+            builder.store(mark, &[one]);
+        }
+    }
+}
+
+impl PartialEq for Reduction {
+    fn eq(&self, other: &Reduction) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Eq for Reduction {}
+
+impl Hash for Reduction {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.combine.digest().hash(state);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn every_reduction() -> Vec<&'static Reduction> {
+        let numbers = [DType::I64, DType::U64, DType::F32, DType::F64];
+        let ordered = [Fold::Sum, Fold::Prod, Fold::Min, Fold::Max].map(|fold| numbers.map(|dtype| fold.over(dtype)));
+        let complex = [Fold::Sum, Fold::Prod].map(|fold| [DType::C64, DType::C128].map(|dtype| fold.over(dtype)));
+        let logical = [Fold::Any, Fold::All].map(|fold| fold.over(DType::Bool));
+        [ordered.as_flattened(), complex.as_flattened(), &logical].concat()
+    }
+
+    #[test]
+    fn the_identity_changes_no_bit() {
+        for reduction in every_reduction() {
+            let dtype = reduction.fields()[0];
+            let ty = Ty::of(dtype);
+            let numbers = [0.0, -0.0, 1.0, -1.0, 2.5, f64::INFINITY, f64::NEG_INFINITY].map(|value| ty.bits_of(value));
+            for (re, im) in numbers.into_iter().flat_map(|re| numbers.map(|im| (re, im))) {
+                let mut left = vec![[ty.bits_of(1.0), 0]; reduction.fields().len()];
+                left[0] = [re, if dtype.is_complex() { im } else { 0 }];
+                let mut combined = vec![[0; 2]; left.len()];
+                reduction.combine().eval(&[&left, reduction.identity()].concat(), &[], &mut combined);
+                assert_eq!(combined, left, "{} over {dtype}", reduction.name());
+            }
+        }
+    }
+}
