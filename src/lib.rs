@@ -3,13 +3,13 @@
 // Smaller builds use only parts of the shared modules. The default one has no dead code.
 #![cfg_attr(not(feature = "dyn_cpu_backend"), allow(dead_code, unused_imports))]
 
+mod array;
 #[cfg(feature = "cpu_backend")]
 mod cpu;
 #[cfg(any(feature = "cpu_backend", feature = "gpu"))]
 mod crew;
 #[cfg(feature = "function")]
 mod cuda;
-mod data;
 #[cfg(feature = "function")]
 mod device;
 mod error;
@@ -30,9 +30,9 @@ mod render;
 #[cfg(feature = "function")]
 mod run;
 
+pub use array::{Arg, Array, Call, Element, Range, View, ViewMut};
 #[cfg(feature = "cpu_backend")]
 pub use cpu::*;
-pub use data::{Arg, Array, Call, Element, Range, View, ViewMut};
 pub use error::{Error, Result};
 #[cfg(feature = "function")]
 pub use kernel::*;

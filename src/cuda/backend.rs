@@ -1,7 +1,7 @@
 //! The public face of the CUDA back end.
 
 use super::driver::{self, CudaDriver};
-use crate::data::Strided;
+use crate::array::Strided;
 use crate::gpu::run::{Catalog, wraps_gpu};
 use crate::{DType, DeviceArray, Error, Gpu, Result, View, ViewMut};
 

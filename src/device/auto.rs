@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use super::backend::Host;
-use crate::data::Space;
+use crate::array::Space;
 use crate::gpu::run::{Cost, Pieces};
 use crate::run::{Device, Pass};
 use crate::{CATALOGS, Error, Gpu, Result};

@@ -11,8 +11,8 @@ pub use params::Params;
 pub(crate) use params::{Axis, Scene};
 use sealed::Sealed;
 
-use crate::data::shape::{self, Shown};
-use crate::data::{Strided, reserve};
+use crate::array::shape::{self, Shown};
+use crate::array::{Strided, reserve};
 use crate::{Call, Dynamic, Element, Error, RealNumber, Result, ViewMut};
 
 /// A complex map that can be iterated from the centre of every pixel. The marker `M` is always inferred.

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::Runner;
 use super::plans::{Key, Specialised};
-use crate::data::{Kind, Strided};
+use crate::array::{Kind, Strided};
 use crate::{Call, DType, Error, Function, Range, Result, Scalar, ViewMut};
 
 /// The value of one input.

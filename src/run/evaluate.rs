@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::flat::flatten;
 use super::{Device, Job, Plans};
-use crate::data::{Strided, reserve, shape};
+use crate::array::{Strided, reserve, shape};
 use crate::program::check_room;
 use crate::{Array, Call, DType, Element, Error, Function, Program, Result, ViewMut};
 

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::plans::{Key, Specialised};
 use super::stages::scalar_bits;
 use super::{Runner, Split};
-use crate::data::{Kind, Space};
+use crate::array::{Kind, Space};
 use crate::float_mode::StandardFloats;
 use crate::{Call, DType, Scalar};
 

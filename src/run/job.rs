@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 use super::bind::{Bindings, bind, specialise};
 use super::plans::Specialised;
 use super::{Runner, stages};
-use crate::data::shape::{self, Dims, Shown, dims};
-use crate::data::{Space, Strided};
+use crate::array::shape::{self, Dims, Shown, dims};
+use crate::array::{Space, Strided};
 use crate::float_mode::StandardFloats;
 use crate::{Call, DType, Error, Result, ViewMut};
 

@@ -5,8 +5,8 @@ use std::any::Any;
 use pointfuse_dyn::plan::Fold;
 
 use super::Variant;
-use crate::data::Strided;
-use crate::data::nest::{Nest, Operand};
+use crate::array::Strided;
+use crate::array::nest::{Nest, Operand};
 use crate::monitor::Control;
 use crate::{Array, DType, Error, Result};
 

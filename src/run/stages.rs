@@ -11,9 +11,9 @@ use smallvec::SmallVec;
 use super::bind::Bound;
 use super::job::reduced_axes;
 use super::{Held, Job, Pass, Variant};
-use crate::data::Strided;
-use crate::data::nest::{Nest, Operand};
-use crate::data::shape::{Dims, dims};
+use crate::array::Strided;
+use crate::array::nest::{Nest, Operand};
+use crate::array::shape::{Dims, dims};
 use crate::{Error, Result, Scalar, ViewMut};
 
 /// What a kernel's input reads.

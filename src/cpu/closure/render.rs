@@ -7,10 +7,10 @@ use std::ops::Range;
 
 use num_complex::Complex;
 
+use crate::array::Space;
 use crate::cpu::CpuProgram;
 use crate::cpu::parallel::{Cost, Work};
 use crate::cpu::tuple::sealed::Tuple;
-use crate::data::Space;
 use crate::float_mode::StandardFloats;
 use crate::isa::vectorised;
 use crate::monitor::Control;

@@ -6,8 +6,8 @@ use pointfuse_dyn::ir::{Kernel, Op};
 use smallvec::SmallVec;
 
 use crate::Result;
-use crate::data::copy::{index_of, position};
-use crate::data::nest::{Nest, Operand};
+use crate::array::copy::{index_of, position};
+use crate::array::nest::{Nest, Operand};
 use crate::monitor::Control;
 use crate::run::{Held, Pass, Split, Variant};
 

@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 use pointfuse_dyn::plan::{ArgType, Signature, Sink, Source};
 
 use super::CpuOptions;
+use crate::array::lane_bits;
 use crate::cpu::scratch::Scratch;
 use crate::cpu::{CpuProgram, Elements, Tier};
-use crate::data::lane_bits;
 use crate::float_mode::StandardFloats;
 use crate::{DType, Element, Error, Function, Result};
 

@@ -9,9 +9,9 @@ use rand::prelude::*;
 use super::CpuOptions;
 use super::body::{Batch, Body};
 use crate::DType;
+use crate::array::lane_bits;
 use crate::cpu::Tier;
 use crate::cpu::scratch::Scratch;
-use crate::data::lane_bits;
 
 const NUMBERS: [Ty; 4] = [Ty::I32, Ty::I64, Ty::F32, Ty::F64];
 

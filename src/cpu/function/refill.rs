@@ -11,9 +11,9 @@ use smallvec::SmallVec;
 
 use super::CpuOptions;
 use super::body::{Batch, Body, LONGEST_STEP};
+use crate::array::copy::sized;
 use crate::cpu::Tier;
 use crate::cpu::scratch::Scratch;
-use crate::data::copy::sized;
 
 /// The points that start at once, and half the points that a round resumes at most.
 const BLOCK: usize = 1024;

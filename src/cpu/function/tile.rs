@@ -1,8 +1,8 @@
 //! Cuts a pass whose operands disagree on the fastest axis into tiles that suit them all.
 
 use crate::Result;
+use crate::array::nest::Operand;
 use crate::cpu::walk::{PANEL_BYTES, PANEL_ROWS, is_crosswise};
-use crate::data::nest::Operand;
 use crate::run::Pass;
 
 /// Runs an element-wise pass with `launch`, whole or as its tiles and their two margins.

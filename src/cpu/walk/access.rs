@@ -1,7 +1,7 @@
 //! The layouts that compiled code can read by itself.
 
 use super::LONG_RUN;
-use crate::data::nest::Operand;
+use crate::array::nest::Operand;
 
 /// How the elements of consecutive points lie, where a body can read them without a buffer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

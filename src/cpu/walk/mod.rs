@@ -11,8 +11,8 @@ pub(super) use access::Access;
 pub(super) use route::{PANEL_BYTES, PANEL_ROWS, Route, is_crosswise};
 pub(super) use walker::{Edges, Walker, points_to_line};
 
-use crate::data::Space;
-use crate::data::nest::Nest;
+use crate::array::Space;
+use crate::array::nest::Nest;
 use crate::{Error, Result};
 
 /// A batch of fewer points than this costs more than copying them through buffers would.

@@ -5,9 +5,9 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::{Access, LONG_RUN, steps_for_whole_rows};
-use crate::data::Space;
-use crate::data::copy::{index_of, position};
-use crate::data::nest::Operand;
+use crate::array::Space;
+use crate::array::copy::{index_of, position};
+use crate::array::nest::Operand;
 
 /// The most rows in a panel, and the most bytes of panels that a thread holds.
 pub(crate) const PANEL_ROWS: usize = 32;

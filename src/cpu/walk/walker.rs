@@ -5,9 +5,9 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::Route;
-use crate::data::copy::{Run, address, gather, index_of, position, scatter};
-use crate::data::nest::Operand;
-use crate::data::shape::dims;
+use crate::array::copy::{Run, address, gather, index_of, position, scatter};
+use crate::array::nest::Operand;
+use crate::array::shape::dims;
 
 /// One thread's progress along a route.
 pub(crate) struct Walker<'a> {

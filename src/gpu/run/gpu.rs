@@ -70,7 +70,7 @@ impl Gpu {
         Gpu { shared, loops: LoopSchedule::default() }
     }
 
-    /// The device that a [`Space::Device`](crate::data::Space::Device) names.
+    /// The device that a [`Space::Device`](crate::array::Space::Device) names.
     pub(crate) fn with_id(id: u64) -> Gpu {
         Gpu { shared: lock(&OPEN)[id as usize], loops: LoopSchedule::default() }
     }
@@ -98,8 +98,8 @@ impl Gpu {
 
     /// The space of one of its buffers.
     #[allow(dead_code, reason = "only back ends that share memory with other libraries need it")]
-    pub(crate) fn space(&self, buffer: usize) -> crate::data::Space {
-        crate::data::Space::Device { device: self.shared.id, buffer }
+    pub(crate) fn space(&self, buffer: usize) -> crate::array::Space {
+        crate::array::Space::Device { device: self.shared.id, buffer }
     }
 
     /// Whether this pass would find its kernel compiled.

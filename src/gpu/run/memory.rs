@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use super::gpu::Shared;
 use super::{Address, lock};
-use crate::data::Space;
+use crate::array::Space;
 use crate::{Error, Result};
 
 /// A block of a device's memory. No work may be using it when it is dropped.

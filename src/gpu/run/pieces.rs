@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::data::copy::index_of;
-use crate::data::nest::Nest;
-use crate::data::shape::Dims;
+use crate::array::copy::index_of;
+use crate::array::nest::Nest;
+use crate::array::shape::Dims;
 
 /// A box within a pass's nest.
 pub(crate) struct Piece {
@@ -114,7 +114,7 @@ impl<'a> Pieces<'a> {
 /// Whether the inputs of a reduction move less in memory from row to row than along a row.
 pub(super) fn rows_adjoin(nest: &Nest, kept: usize) -> bool {
     let last = nest.shape.len() - 1;
-    let moving = nest.operands.iter().filter(|operand| operand.space != crate::data::Space::Counter);
+    let moving = nest.operands.iter().filter(|operand| operand.space != crate::array::Space::Counter);
     let steps = moving.map(|operand| [kept - 1, last].map(|axis| operand.strides[axis].unsigned_abs()));
     nest.shape[kept - 1] > 1 && steps.into_iter().any(|[across, along]| 0 < across && across < along)
 }

@@ -6,9 +6,9 @@ use smallvec::SmallVec;
 use super::pieces::rows_adjoin;
 use super::profile::Cost;
 use super::{Module, Specs};
-use crate::data::Space;
-use crate::data::nest::{Nest, Operand};
-use crate::data::shape::Dims;
+use crate::array::Space;
+use crate::array::nest::{Nest, Operand};
+use crate::array::shape::Dims;
 use crate::gpu::layout::{Access, Batch, LEAF_LEVELS, MOST_BUFFERS, Neighbours, Schedule, Word};
 use crate::{DType, ExecutionMode, GpuLayout};
 

@@ -9,7 +9,7 @@ use super::memory::Memory;
 use super::modules::Loaded;
 use super::planner::Launch;
 use super::{Grid, Queue, lock};
-use crate::data::nest::Nest;
+use crate::array::nest::Nest;
 use crate::gpu::layout::INLINE_WORDS;
 use crate::monitor::Control;
 use crate::relay::Relay;

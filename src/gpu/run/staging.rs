@@ -1,9 +1,9 @@
 //! Packs host operands of any layout into pinned memory, and unpacks them.
 
-use crate::data::Space;
-use crate::data::copy::{self, Run};
-use crate::data::nest::{Nest, Operand};
-use crate::data::shape::Dims;
+use crate::array::Space;
+use crate::array::copy::{self, Run};
+use crate::array::nest::{Nest, Operand};
+use crate::array::shape::Dims;
 
 /// Where a host operand goes in staging memory.
 pub(super) struct Packing {

@@ -9,8 +9,8 @@ use super::pieces::{Piece, Pieces};
 use super::profile::{Profile, floor_power};
 use super::tree::{Node, Tree};
 use super::{Gpu, lock, staging};
-use crate::data::nest::Operand;
-use crate::data::{Space, Strided, copy};
+use crate::array::nest::Operand;
+use crate::array::{Space, Strided, copy};
 use crate::run::Pass;
 use crate::{Error, Result, crew};
 

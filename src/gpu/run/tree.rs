@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use pointfuse_dyn::ir;
 
 use super::pieces::Run;
-use crate::data::lane_bits;
+use crate::array::lane_bits;
 use crate::float_mode::StandardFloats;
 use crate::gpu::code::combiner;
 use crate::run::Pass;

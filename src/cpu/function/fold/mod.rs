@@ -13,13 +13,13 @@ use self::tiling::{Extents, Tiling};
 use super::body::Layout;
 use super::device::{Choice, room_for_shaping};
 use crate::Result;
+use crate::array::copy::{Run, address, index_of, position, scatter};
+use crate::array::nest::{Nest, Operand};
+use crate::array::shape::{Dims, dims};
 use crate::cpu::parallel::{Cost, Work};
 use crate::cpu::scratch::Scratch;
 use crate::cpu::stream::{self, Fence};
 use crate::cpu::walk::Route;
-use crate::data::copy::{Run, address, index_of, position, scatter};
-use crate::data::nest::{Nest, Operand};
-use crate::data::shape::{Dims, dims};
 use crate::float_mode::StandardFloats;
 use crate::run::Pass;
 

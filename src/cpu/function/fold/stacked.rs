@@ -2,10 +2,10 @@
 
 use smallvec::SmallVec;
 
+use crate::array::copy::{address, index_of, position};
+use crate::array::nest::{Nest, Operand};
 use crate::cpu::function::body::{Batch, Body, Groups, Layout};
 use crate::cpu::walk::Access;
-use crate::data::copy::{address, index_of, position};
-use crate::data::nest::{Nest, Operand};
 use crate::run::Pass;
 
 use super::folder::Column;

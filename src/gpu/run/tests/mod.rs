@@ -11,8 +11,8 @@ use pointfuse_dyn::ir::Ty;
 
 use self::rig::{MEMORY, benches};
 use super::Gpu;
-use crate::data::lane_bits;
-use crate::data::nest::{Nest, Operand};
+use crate::array::lane_bits;
+use crate::array::nest::{Nest, Operand};
 use crate::device::auto::{self, Fleet};
 use crate::gpu::code::tests::{NUMBERS, primitives};
 use crate::monitor::Control;

@@ -4,9 +4,9 @@ mod rows;
 
 use self::rows::copy_rows;
 use crate::DType;
-use crate::data::Space;
-use crate::data::nest::Operand;
-use crate::data::shape::{Dims, dims, zeros};
+use crate::array::Space;
+use crate::array::nest::Operand;
+use crate::array::shape::{Dims, dims, zeros};
 use crate::isa::vectorised;
 
 /// A run of `count` points of a shape in row-major order, from `index` on.
