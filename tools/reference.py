@@ -77,6 +77,12 @@ def functions() -> Iterator[tuple[str, Draw, Callable[..., mpf | mpc]]]:
     yield "ndtr", deviate, mp.ncdf
     yield "ndtri", probability, ndtri
     yield "polygamma", order_and_argument, lambda n, x: mp.psi(int(n), x)
+    yield "expm1", point, on_point(mp.expm1)
+    yield "log1p", point, on_point(lambda z: mp.log(1 + z))
+    yield "log2", point, on_point(lambda z: mp.log(z, 2))
+    for name in ["cot", "sec", "csc"]:
+        yield name, point, on_point(getattr(mp, name))
+        yield name, lambda rng: [part(rng)], getattr(mp, name)
 
 
 def to_float(value: mpf) -> float:

@@ -43,8 +43,8 @@ pub fn is_element_wise(operation: &Operation) -> bool {
 fn calls() -> impl Iterator<Item = String> {
     let call =
         |operation: &Operation| format!("{}({})", operation.name(), ["x", "y", "z"][..operation.arity()].join(", "));
-    let forms =
-        "x**2; x**3; x**4; x**-1; x**0.5; x**-3; x // 8; x % 8; x // -7; exp(1i * x); polygamma(1, x); x * y / 3";
+    let forms = "x**2; x**3; x**4; x**-1; x**0.5; x**-3; x // 8; x % 8; x // -7; exp(1i * x); polygamma(1, x); \
+        x * y / 3; round(x, 2)";
     Operation::all()
         .iter()
         .filter(|operation| is_element_wise(operation))

@@ -80,6 +80,7 @@ methods! {
     min(other) Min, max(other) Max, fmin(other) Fmin, fmax(other) Fmax, clip(lo, hi) Clip,
     floor() Floor, ceil() Ceil, trunc() Trunc, round() Round, sqrt() Sqrt, square() Square,
     isnan() IsNan, isinf() IsInf, isfinite() IsFinite,
+    nan_to_num() NanToNum, zeros_like() ZerosLike, ones_like() OnesLike,
     complex(imaginary) Complex, real() Re, imag() Im, conj() Conj, abs2() Abs2, arg() Arg,
     sum() Sum, prod() Prod, mean() Mean, amin() Amin, amax() Amax, any() Any, all() All,
 }
@@ -96,6 +97,11 @@ impl Expr {
     /// `yes` where this value is true, and `no` elsewhere: the language's `where`.
     pub fn select(self, yes: impl Into<Expr>, no: impl Into<Expr>) -> Expr {
         Expr::apply(Op::Where, &[self, yes.into(), no.into()])
+    }
+
+    /// This value rounded to a number of decimals: the language's `round(x, digits)`. With -2 it rounds to hundreds.
+    pub fn round_to(self, digits: i32) -> Expr {
+        Expr::apply(Op::Round, &[self, digits.into()])
     }
 
     /// This value as another type. To an integer it truncates and saturates.

@@ -11,7 +11,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Axes, Graph, Id, Import, Node};
+use super::{Axes, Graph, Id, Node};
 use crate::Function;
 use crate::error::{FormulaError, Result};
 use crate::operation::Op;
@@ -209,7 +209,7 @@ impl Graph {
                 let mut total = None;
                 for (position, d) in [x, y, z].map(tangent).into_iter().enumerate().take(op.arity()) {
                     let (Some(rule), Some(d)) = (rule(op, position), d) else { continue };
-                    let share = self.instantiate(rule, &[x, y, z, id, d], None)?;
+                    let share = self.fill(rule, &[x, y, z, id, d])?;
                     let share = self.vanishing(share, [d, d]);
                     total = Some(match total {
                         Some(total) => {
@@ -223,7 +223,7 @@ impl Graph {
             (Node::Reduce { op, operand: x, axis, keepdims }, _) => {
                 let (Some(rule), Some(d)) = (rule(op, 0), tangent(x)) else { return Ok(None) };
                 let spread = self.apply(Op::Like, &[x, d])?;
-                let total = self.instantiate(rule, &[x, x, x, id, spread], Some(Axes { axis, keepdims }))?;
+                let total = self.fill_over(rule, &[x, x, x, id, spread], Axes { axis, keepdims })?;
                 let total = self.apply(Op::ByScalar, &[variable, total])?;
                 Some(self.vanishing(total, [d, d]))
             }
@@ -279,21 +279,5 @@ impl Graph {
                 return Ok(zeros);
             }
         }
-    }
-
-    /// Applies a rule. Its reductions run over `axes`, and keep their dimensions if it says so.
-    fn instantiate(&mut self, rule: &Function, arguments: &[Id], axes: Option<Axes>) -> Result<Id> {
-        let rule = rule.parts();
-        let mut import = Import::new(self, &rule.nodes, arguments);
-        for &node in &rule.nodes {
-            match (node, axes) {
-                (Node::Reduce { op, operand, keepdims, .. }, Some(axes)) => {
-                    let axes = Axes { keepdims: axes.keepdims || keepdims && axes.axis.is_some(), ..axes };
-                    import.replace(self.reduce(op, import[operand], axes)?);
-                }
-                _ => import.step(self)?,
-            }
-        }
-        Ok(import[rule.results[0]])
     }
 }

@@ -5,7 +5,9 @@ mod fold;
 mod import;
 mod node;
 mod order;
+mod round;
 mod settle;
+mod template;
 
 pub(crate) use import::Import;
 pub use node::Axes;
@@ -165,6 +167,8 @@ impl Graph {
         op.row().check_arity(operands.len())?;
         match op {
             Op::Min | Op::Max => operands[1..].iter().try_fold(operands[0], |a, &b| self.apply(op, &[a, b])),
+            Op::Round if operands.len() == 2 => self.round_to_digits(operands[0], operands[1]),
+            Op::Copy => Ok(operands[0]),
             Op::Diff => self.diff(operands[0], operands[1]),
             _ if op.row().is_random() => self.draw(op, self.draws, self.scope()),
             _ if op.row().is_reduction() => self.reduce(op, operands[0], axes),

@@ -7,6 +7,7 @@ pub(crate) mod choice;
 mod cost;
 pub(crate) mod division;
 mod emit;
+pub(crate) mod kept;
 mod kernel;
 pub(crate) mod logic;
 mod loops;

@@ -13,16 +13,20 @@ macro_rules! with_maths {
         $($given)*
         Exp exp(x): Any, ["r * d"], "e to the power `x`";
         Exp2 exp2(x): Real, ["r * 0.6931471805599453 * d"], "2 to the power `x`";
-        Expm1 expm1(x): Real, ["exp(x) * d"], "`exp(x) - 1`, accurate near 0";
+        Expm1 expm1(x): Any, ["exp(x) * d"], "`exp(x) - 1`, accurate near 0";
         Log log(x) "ln": Any, ["d / x"], "The natural logarithm";
-        Log2 log2(x): Real, ["d / x * 1.4426950408889634"], "The logarithm to base 2";
+        Log2 log2(x): Any, ["d / x * 1.4426950408889634"], "The logarithm to base 2";
         Log10 log10(x): Any, ["d / x * 0.4342944819032518"], "The logarithm to base 10";
-        Log1p log1p(x): Real, ["d / (1 + x)"], "`log(1 + x)`, accurate near 0";
+        Log1p log1p(x): Any, ["d / (1 + x)"], "`log(1 + x)`, accurate near 0";
         Cbrt cbrt(x): Real, ["d / (3 * (r * r))"], "The cube root";
         Hypot hypot(x, y): Real, ["x / r * d", "y / r * d"], "`sqrt(x*x + y*y)`, without early overflow";
+        Nextafter nextafter(x, y): Real, ["d"], "The number of the same type that follows `x` on the way to `y`";
         Sin sin(x): Any, ["cos(x) * d"], "The sine";
         Cos cos(x): Any, ["-sin(x) * d"], "The cosine";
         Tan tan(x): Any, ["(1 + r * r) * d"], "The tangent";
+        Cot cot(x): Any, ["-(1 + r * r) * d"], "The cotangent, `1 / tan(x)`";
+        Sec sec(x): Any, ["r * tan(x) * d"], "The secant, `1 / cos(x)`";
+        Csc csc(x): Any, ["-(r * cot(x)) * d"], "The cosecant, `1 / sin(x)`";
         Asin asin(x) "arcsin": Any, ["d / sqrt((1 - x) * (1 + x))"], "The inverse sine";
         Acos acos(x) "arccos": Any, ["-d / sqrt((1 - x) * (1 + x))"], "The inverse cosine";
         Atan atan(x) "arctan": Any, ["d / (1 + square(like(r, x)))"], "The inverse tangent";

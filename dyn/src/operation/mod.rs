@@ -93,7 +93,7 @@ impl Operation {
         self.aliases
     }
 
-    /// The number of operands. `min` and `max` also take more.
+    /// The number of operands. `min` and `max` also take more, and `round` a number of digits.
     pub fn arity(&self) -> usize {
         self.arity
     }
@@ -123,7 +123,6 @@ impl Operation {
         let error = FormulaError::new(format!("there is no function {}", quoted(name)));
         match name {
             "if" | "select" => error.with_hint("write `where(condition, a, b)`"),
-            "float" | "double" => error.with_hint("write `f64(x)` or `f32(x)`"),
             "var" | "std" => error.with_hint("the variance is `mean(abs2(x - mean(x)))`"),
             "rand" | "random" | "randn" => error.with_hint("write `uniform()` or `normal()`"),
             _ => error.suggest(name, defined.chain(Self::names().map(|name| -> &'a str { name }))),
@@ -132,7 +131,7 @@ impl Operation {
 
     pub(crate) fn check_arity(&self, count: usize) -> Result<()> {
         let variadic = matches!(self.op, Op::Min | Op::Max);
-        if count == self.arity || variadic && count > self.arity {
+        if count == self.arity || variadic && count > self.arity || self.op == Op::Round && count == 2 {
             return Ok(());
         }
         if variadic {
@@ -141,7 +140,6 @@ impl Operation {
         let error = wrong_count(self.name, self.arity, count);
         Err(match self.op {
             Op::Log if count == 2 => error.with_hint("for another base write `log(x) / log(base)`"),
-            Op::Round if count == 2 => error.with_hint("for two decimals write `round(x * 100) / 100`"),
             Op::Atan if count == 2 => error.with_hint("for the angle of a point write `atan2(y, x)`"),
             Op::Uniform | Op::Normal => error.with_hint(format!("scale and shift the draw: `a + b * {}()`", self.name)),
             _ if self.is_reduction() && count > 1 => error.with_hint("name the axis, as in `axis=0`"),

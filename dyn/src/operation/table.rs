@@ -7,7 +7,7 @@ use super::Operation;
 use super::Rule::*;
 use crate::DType;
 use crate::lower::call::{Call, Lowered, any, real};
-use crate::lower::{arithmetic, cast, choice, division, logic, power};
+use crate::lower::{arithmetic, cast, choice, division, kept, logic, power};
 use crate::plan::Fold;
 
 /// Each row is: `Op [names] (arity, Domain) -> Rule, lowering, [derivative], help;`
@@ -60,7 +60,7 @@ macro_rules! operations {
 
 /// Stands for the lowering of an operation that is not element-wise.
 fn elsewhere(_: &Call) -> Lowered {
-    unreachable!("reductions, draws and derivatives are not applied as operations")
+    unreachable!("reductions, draws, copies and derivatives are not applied as operations")
 }
 
 const POWER: [&str; 2] = ["where(y == 0, 0, y * like(r, x)**(y - 1)) * d", "where(r == 0, 0, r * log(like(r, x))) * d"];
@@ -113,7 +113,8 @@ with_maths!(operations! {{
     Floor ["floor"] (1, Real) -> Same, arithmetic::floor, [], "Rounds down";
     Ceil ["ceil"] (1, Real) -> Same, arithmetic::ceil, [], "Rounds up";
     Trunc ["trunc", "fix"] (1, Real) -> Same, arithmetic::trunc, [], "Rounds towards zero";
-    Round ["round", "rint", "around"] (1, Any) -> Same, arithmetic::round, [], "Rounds to the nearest, ties to even";
+    Round ["round", "rint", "around"] (1, Any) -> Same, arithmetic::round, [],
+        "Rounds to the nearest, ties to even; `round(x, 2)` keeps two decimals";
     Fmod ["fmod"] (2, Real) -> Widened, division::fmod, ["d", "-round((x - r) / y) * d"],
         "The remainder with the sign of `x`";
     Fma ["fma"] (3, Real) -> Widened, arithmetic::fma, ["d * y", "x * d", "d"], "`x * y + z`, rounded once";
@@ -122,6 +123,11 @@ with_maths!(operations! {{
     IsNan ["isnan"] (1, Any) -> Truth, logic::isnan, [], "Whether `x`, or a part of it, is NaN";
     IsInf ["isinf"] (1, Any) -> Truth, logic::isinf, [], "Whether `x`, or a part of it, is infinite";
     IsFinite ["isfinite"] (1, Any) -> Truth, logic::isfinite, [], "Whether `x` is neither infinite nor NaN";
+    NanToNum ["nan_to_num"] (1, Any) -> Same, kept::nan_to_num, ["where(r == x, like(real(r), d), 0)"],
+        "`x`, with 0 for NaN and the nearest finite number for an infinity";
+    Copy ["copy"] (1, Any) -> Same, elsewhere, [], "`x` itself";
+    ZerosLike ["zeros_like"] (1, Any) -> Same, kept::zeros_like, [], "0, with the type and shape of `x`";
+    OnesLike ["ones_like"] (1, Any) -> Same, kept::ones_like, [], "1, with the type and shape of `x`";
     Radians ["radians", "deg2rad"] (1, Real) -> Inexact, arithmetic::radians, ["radians(d)"], "`x * (pi / 180)`";
     Degrees ["degrees", "rad2deg"] (1, Real) -> Inexact, arithmetic::degrees, ["degrees(d)"], "`x * (180 / pi)`";
 } {
@@ -144,8 +150,8 @@ with_maths!(operations! {{
     U16 ["u16", "uint16"] (1, Real) -> Cast(DType::U16), cast::cast, [], "Truncates and saturates to `u16`";
     U32 ["u32", "uint32"] (1, Real) -> Cast(DType::U32), cast::cast, [], "Truncates and saturates to `u32`";
     U64 ["u64", "uint64"] (1, Real) -> Cast(DType::U64), cast::cast, [], "Truncates and saturates to `u64`";
-    F32 ["f32", "float32"] (1, Real) -> Cast(DType::F32), cast::cast, ["f32(d)"], "Rounds to `f32`";
-    F64 ["f64", "float64"] (1, Real) -> Cast(DType::F64), cast::cast, ["f64(d)"], "Rounds to `f64`";
+    F32 ["f32", "float32", "single"] (1, Real) -> Cast(DType::F32), cast::cast, ["f32(d)"], "Rounds to `f32`";
+    F64 ["f64", "float64", "float", "double"] (1, Real) -> Cast(DType::F64), cast::cast, ["f64(d)"], "Rounds to `f64`";
     C64 ["c64", "complex64"] (1, Any) -> Cast(DType::C64), cast::cast, ["c64(d)"], "Rounds to `c64`";
     C128 ["c128", "complex128"] (1, Any) -> Cast(DType::C128), cast::cast, ["c128(d)"], "Rounds to `c128`";
     Like ["like"] (2, Any) -> Like, cast::second, ["", "like(x, d)"],
@@ -170,5 +176,6 @@ with_maths!(operations! {{
 
     // The rows from here on are not listed: other operations leave them in a graph.
     Caret ["^"] (2, Any) -> Power, power::power, POWER, "`x ** y`, unless it may mean `xor(x, y)`";
+    RoundScaled ["round_scaled"] (2, Any) -> Same, kept::round_scaled, [], "`round(x * y) / y`, in the type of `x`";
     ByScalar ["by_scalar"] (2, Any) -> Second, cast::second, ["", "by_scalar(x, d)"], "`y`, provided that `x` is a scalar";
 }});

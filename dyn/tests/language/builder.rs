@@ -18,6 +18,9 @@ fn operators_and_methods_build_what_text_does() {
     same("where(x < y and y != 0, sin(x)**2, u8(y))", |x, y| {
         x.lt(y).and(y.not_equal(0)).select(x.sin().pow(2), y.cast(DType::U8))
     });
+    same("round(cot(x), 2) + nextafter(nan_to_num(x), ones_like(y))", |x, y| {
+        x.cot().round_to(2) + x.nan_to_num().nextafter(y.ones_like())
+    });
     same("x * complex(1.0, -2.0)", |x, _| x * Complex64::new(1.0, -2.0));
     same("x - mean(x) + sum(y, axis=1, keepdims=true)", |x, y| {
         x - x.mean() + Operation::by_name("sum").unwrap().reduce(y, Axes { axis: Some(1), keepdims: true }).unwrap()

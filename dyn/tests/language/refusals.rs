@@ -165,7 +165,6 @@ fn habits_from_elsewhere_get_their_own_hints() {
         ("=A1 + 2", "spreadsheet"),
         ("2 * |x|", "abs(x)"),
         ("// area\nx", "`#`"),
-        ("float(x)", "f64(x)"),
         ("np.random.normal()", "normal()"),
         ("1,5 * x", "`1.5`"),
         ("x * 1,000", "`1_000`"),

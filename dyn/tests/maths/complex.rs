@@ -14,8 +14,15 @@ macro_rules! functions {
     };
 }
 
-pub static FUNCTIONS: [(&str, Function<f32>, Function<f64>); 16] =
-    functions!(sqrt exp log log10 sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh);
+/// Those that C has come first.
+pub static FUNCTIONS: [(&str, Function<f32>, Function<f64>); 22] = functions!(
+    sqrt exp log log10 sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh expm1 log1p log2 cot sec csc
+);
+
+/// The allowed error. A reciprocal adds a division's to that of its function.
+pub fn bound(name: &str) -> f64 {
+    if ["cot", "sec", "csc"].contains(&name) { 6.0 } else { 4.0 }
+}
 
 fn widen(z: Complex32) -> Complex64 {
     Complex::new(z.re.into(), z.im.into())
@@ -31,7 +38,7 @@ fn single_precision(count: usize) {
         for z in (0..count).map(|_| samples.complex()) {
             worst.see(complex_ulps(single(z), narrow(double(widen(z)))), z);
         }
-        worst.check(&format!("{name} c64"), 4.0);
+        worst.check(&format!("{name} c64"), bound(name));
     }
     let (mut samples, mut worst) = (Samples::new(), Worst::default());
     for (z, w) in (0..count).map(|_| (samples.complex::<f32>(), samples.complex())) {

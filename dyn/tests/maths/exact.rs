@@ -69,6 +69,24 @@ fn signs_and_classes_ignore_the_sign_of_nan() {
     }
 }
 
+#[test]
+fn nextafter_takes_one_step() {
+    macro_rules! check {
+        ($($t:ident),*) => {$(
+            for (x, y) in pairs::<$t>() {
+                let expected = match x.partial_cmp(&y) {
+                    Some(std::cmp::Ordering::Less) => x.next_up(),
+                    Some(std::cmp::Ordering::Greater) => x.next_down(),
+                    Some(std::cmp::Ordering::Equal) => y,
+                    None => $t::NAN,
+                };
+                assert!(same(math::nextafter(x, y), expected), "nextafter({x:?}, {y:?})");
+            }
+        )*};
+    }
+    check!(f32, f64);
+}
+
 /// Integers of every length, many of them next to a power of two.
 fn integers() -> impl Iterator<Item = i64> {
     let mut rng = SmallRng::seed_from_u64(2);

@@ -23,12 +23,13 @@ fn functions<R: Real>() -> Vec<(&'static str, Function<R>)> {
         };
     }
     [
-        rows!(sign exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
-            cbrt erf erfc erfinv ndtr ndtri gamma lgamma, |[x, ..], f| real => [f(x); 2]),
-        rows!(copysign fmin fmax fmod floor_div floor_mod pow hypot atan2, |[x, y, ..], f| real => [f(x, y); 2]),
+        rows!(sign exp exp2 expm1 log log2 log10 log1p sin cos tan cot sec csc asin acos atan sinh cosh tanh
+            asinh acosh atanh cbrt erf erfc erfinv ndtr ndtri gamma lgamma, |[x, ..], f| real => [f(x); 2]),
+        rows!(copysign fmin fmax fmod floor_div floor_mod pow hypot atan2 nextafter,
+            |[x, y, ..], f| real => [f(x, y); 2]),
         rows!(polygamma, |[x, ..], f| real => [f(0, x), f(3, x)]),
-        rows!(recip sqrt exp log log10 sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh,
-            |[re, im, ..], f| complex => parts(f(Cx { re, im }))),
+        rows!(recip sqrt exp expm1 log log2 log10 log1p sin cos tan cot sec csc sinh cosh tanh asin acos atan
+            asinh acosh atanh, |[re, im, ..], f| complex => parts(f(Cx { re, im }))),
         rows!(div pow, |[a, b, re, im], f| complex => parts(f(Cx { re: a, im: b }, Cx { re, im }))),
         rows!(pow_real, |[re, im, r, _], f| complex => parts(f(Cx { re, im }, r))),
     ]

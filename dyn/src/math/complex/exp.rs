@@ -2,7 +2,7 @@
 
 use super::Cx;
 use super::algebraic::{arg, extreme, recip, rescue};
-use crate::math::fitted::{LN_2, LOG10_E};
+use crate::math::fitted::{LN_2, LOG2_E, LOG10_E};
 use crate::math::float::{Both, Float, lit, two_to};
 use crate::math::lane::Real;
 use crate::math::real::exp::{LAST_OCTAVE, Power};
@@ -40,6 +40,16 @@ pub fn exp<R: Real>(z: Cx<R>) -> Cx<R> {
         let value = Cx::select(isinf(x) & !isfinite(y), lost, value);
         [value.re, R::select(y.is(0.0), y, value.im)]
     }))
+}
+
+/// e^`z` - 1.
+#[inline(always)]
+pub fn expm1<R: Real>(z: Cx<R>) -> Cx<R> {
+    let (power, turn, one) = (exp(z), cis(z.im), lit::<R>(1.0));
+    // Near the imaginary axis the real part is (e^x - 1) cos y - (1 - cos y), and neither bracket need cancel.
+    let versine = R::select(turn.re.over(0.5), turn.im * turn.im / (one + turn.re), one - turn.re);
+    let near = real::expm1(z.re).fma(turn.re, -versine);
+    Cx { re: R::select(z.re.abs().under(1.0), near, power.re - one), im: power.im }
 }
 
 /// The parts of sinh(`z`), then those of cosh(`z`).
@@ -117,6 +127,38 @@ pub fn tan<R: Real>(z: Cx<R>) -> Cx<R> {
     tanh(z.mirrored()).mirrored()
 }
 
+/// The cotangent.
+#[inline(always)]
+pub fn cot<R: Real>(z: Cx<R>) -> Cx<R> {
+    recip(tan(z))
+}
+
+/// `1 / wave`, where `wave` is the sine or the cosine of a number whose imaginary part is `height`.
+///
+/// Far from the real axis `wave` overflows before its inverse underflows. There the inverse is
+/// 2 e^-|`height`| times `turn`.
+#[inline(always)]
+fn inverse_wave<R: Real>(wave: Cx<R>, turn: Cx<R>, height: R) -> Cx<R> {
+    let far = height.abs().over(R::of(LAST_OCTAVE));
+    Cx::from_pair(patch!(far, recip(wave).pair(), [turn.re, turn.im, height], |[re, im, height]| {
+        stretched(Cx { re, im }, -height.abs(), 1.0).pair()
+    }))
+}
+
+/// The secant.
+#[inline(always)]
+pub fn sec<R: Real>(z: Cx<R>) -> Cx<R> {
+    let turn = cis(z.re);
+    inverse_wave(cos(z), Cx { re: turn.re, im: turn.im * copysign(lit(1.0), z.im) }, z.im)
+}
+
+/// The cosecant.
+#[inline(always)]
+pub fn csc<R: Real>(z: Cx<R>) -> Cx<R> {
+    let turn = cis(z.re);
+    inverse_wave(sin(z), Cx { re: turn.im, im: -turn.re * copysign(lit(1.0), z.im) }, z.im)
+}
+
 /// log |`z`|, and the squared magnitude, which must not be extreme.
 #[inline(always)]
 fn log_size<R: Real>(z: Cx<R>) -> (R, R) {
@@ -135,6 +177,22 @@ pub fn log<R: Real>(z: Cx<R>) -> Cx<R> {
         [R::select(z.is_infinite(), lit(f64::INFINITY), R::select(z.is_zero(), lit(f64::NEG_INFINITY), size))]
     });
     Cx { re, im: arg(z) }
+}
+
+/// log(1 + `z`).
+#[inline(always)]
+pub fn log1p<R: Real>(z: Cx<R>) -> Cx<R> {
+    let sum = Wide::sum(z.re, lit(1.0));
+    let rounded = log(Cx { re: sum.hi, im: z.im });
+    // What the sum lost, times the slope of the logarithm. It is NaN where the logarithm is not finite.
+    let correction = sum.lo * sum.hi / sum.hi.fma(sum.hi, z.im * z.im);
+    Cx { re: R::select(isfinite(correction), rounded.re + correction, rounded.re), im: rounded.im }
+}
+
+/// The logarithm to base 2.
+#[inline(always)]
+pub fn log2<R: Real>(z: Cx<R>) -> Cx<R> {
+    log(z).times(lit(R::of(LOG2_E)[0]))
 }
 
 /// The logarithm to base 10.

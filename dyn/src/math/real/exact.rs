@@ -52,6 +52,16 @@ pub fn fmax<R: Real>(x: R, y: R) -> R {
     R::select(isnan(x), y, R::select(isnan(y), x, x.max(y)))
 }
 
+/// The number that follows `x` on the way to `y`, or `y` if they are equal.
+#[inline(always)]
+pub fn nextafter<R: Real>(x: R, y: R) -> R {
+    // The bits of numbers of one sign count up with their magnitudes.
+    let shrinks = x.lt(y) ^ x.over(0.0);
+    let neighbour = R::from_bits(Lane::select(shrinks, x.to_bits() - 1, x.to_bits() + 1));
+    let neighbour = R::select(x.is(0.0), R::from_bits(Int::lit(1)).signed_as(y), neighbour);
+    R::select(isnan(x) | isnan(y), lit(f64::NAN), R::select(x.eq(y), y, neighbour))
+}
+
 /// The remainder of `x / y` with the sign of `x`.
 #[inline(always)]
 pub fn fmod<R: Real>(x: R, y: R) -> R {

@@ -83,6 +83,25 @@ pub fn tan<R: Real>(x: R) -> R {
     rise / run
 }
 
+/// The cotangent.
+#[inline(always)]
+pub fn cot<R: Real>(x: R) -> R {
+    let (rise, run) = Angle::precise(x).slope();
+    run / rise
+}
+
+/// The secant.
+#[inline(always)]
+pub fn sec<R: Real>(x: R) -> R {
+    lit::<R>(1.0) / cos(x)
+}
+
+/// The cosecant.
+#[inline(always)]
+pub fn csc<R: Real>(x: R) -> R {
+    lit::<R>(1.0) / sin(x)
+}
+
 /// sin(pi `x`), for magnitudes up to 1/2.
 #[inline(always)]
 pub fn sin_pi_near_zero<R: Real>(x: R) -> R {

@@ -1,0 +1,39 @@
+//! Pieces of graph that are written as formulas, such as the rules of `diff`.
+
+use super::{Axes, Graph, Id, Import, Node};
+use crate::Function;
+use crate::error::Result;
+
+/// The function with this text, which is parsed at its first use.
+macro_rules! template {
+    ($text:expr) => {{
+        static PARSED: std::sync::LazyLock<$crate::Function> =
+            std::sync::LazyLock::new(|| $text.parse().expect("a template parses"));
+        &*PARSED
+    }};
+}
+
+pub(super) use template;
+
+impl Graph {
+    /// The result of an element-wise `template` for these arguments.
+    pub(super) fn fill(&mut self, template: &Function, arguments: &[Id]) -> Result<Id> {
+        self.fill_over(template, arguments, Axes::default())
+    }
+
+    /// The result of a template whose reductions run over `axes`. One that the template writes with `keepdims`
+    /// can be broadcast against its operand.
+    pub(super) fn fill_over(&mut self, template: &Function, arguments: &[Id], axes: Axes) -> Result<Id> {
+        let template = template.parts();
+        let mut import = Import::new(self, &template.nodes, arguments);
+        for &node in &template.nodes {
+            if let Node::Reduce { op, operand, keepdims, .. } = node {
+                let axes = Axes { keepdims: axes.keepdims || keepdims && axes.axis.is_some(), ..axes };
+                import.replace(self.reduce(op, import[operand], axes)?);
+            } else {
+                import.step(self)?;
+            }
+        }
+        Ok(import[template.results[0]])
+    }
+}
