@@ -123,25 +123,42 @@ pub struct Eval {
 #[derive(Args)]
 #[command(next_help_heading = "Tables")]
 pub struct TableOptions {
-    /// Take inputs from the columns of a CSV or TSV file (- for standard input), and append the results
+    /// Take inputs from the columns of a CSV or TSV file, which may be gzipped (- for standard input), and append the results
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub table: Option<PathBuf>,
+    /// The line that the header is on [default: the first, unless it is a title]
+    #[arg(long, value_name = "LINE", value_parser = clap::value_parser!(u32).range(1..), requires = "table")]
+    pub header: Option<u32>,
     /// The character between cells, or `tab` [default: found from the header]
     #[arg(long, value_name = "CHAR", value_parser = delimiter, requires = "table")]
     pub delimiter: Option<u8>,
     /// The decimal mark, `.` or `,` [default: found from the numbers]
     #[arg(long, value_name = "CHAR", value_parser = decimal, requires = "table")]
     pub decimal: Option<u8>,
-    /// A text that stands for an empty cell, such as NA; may be repeated
+    /// A text that stands for an empty cell, besides NA, N/A, null and the like; may be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, requires = "table")]
     pub missing: Vec<String>,
     /// What to do with a row whose label is Total or the like [default: stop]
     #[arg(long, value_enum, requires = "table")]
-    pub totals: Option<Totals>,
+    pub totals: Option<RowChoice>,
+    /// What to do with a row whose cells are all empty [default: leave it out with a note, or stop if its place matters]
+    #[arg(long, value_enum, requires = "table")]
+    pub empty_rows: Option<RowChoice>,
+    /// What a quote at the start of a cell means [default: it encloses the cell, but stop if it seems to swallow others]
+    #[arg(long, value_enum, requires = "table")]
+    pub quotes: Option<Quotes>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Totals {
+pub enum Quotes {
+    /// It encloses the cell, which may then hold delimiters and line breaks
+    Enclose,
+    /// It is a character like any other
+    Literal,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum RowChoice {
     /// Leave it out
     Skip,
     /// Compute it like any other row

@@ -15,7 +15,7 @@ use crate::formula::{Formula, unbound};
 use crate::output::Output;
 use crate::progress::watch;
 use crate::results::Results;
-use crate::table::Table;
+use crate::table::{Table, Usage, Wanted};
 
 pub fn run(args: &Eval, formula: &Formula) -> Result<()> {
     let began = Instant::now();
@@ -37,12 +37,13 @@ pub fn run(args: &Eval, formula: &Formula) -> Result<()> {
     let inputs = binding::files(&bindings).map(Npy::path);
     let mut output = Output::create(args.output.as_deref(), inputs.chain(args.table.table.as_deref()))?;
     if let Some(path) = &args.table.table {
-        over_table(path, args, formula, &engine, bindings, format, &mut output)?;
+        over_table(path, args, formula, &engine, &mut bindings, format, &mut output)?;
     } else {
         let transposed = format.is_binary() && args.count.is_none() && transpose(&function, &mut bindings);
         let results = Results::of(&engine, &bindings, args.count.as_slice())?;
         write(args, &engine, results, format, transposed, &mut output)?;
     }
+    binding::files(&bindings).try_for_each(Npy::check_unchanged)?;
     output.commit()?;
     engine.finish();
     Ok(())
@@ -95,7 +96,7 @@ fn over_table(
     args: &Eval,
     formula: &Formula,
     engine: &Engine,
-    mut bindings: Vec<Binding>,
+    bindings: &mut Vec<Binding>,
     format: Format,
     output: &mut Output,
 ) -> Result<()> {
@@ -108,19 +109,31 @@ fn over_table(
         Some(&Binding { value: Value::Type(dtype), .. }) => (name, Some(dtype)),
         _ => (name, None),
     };
-    let wanted: Vec<_> = unbound(function, &bindings).into_iter().map(column).collect();
+    let columns = unbound(function, bindings).into_iter().map(column).collect();
+    let wanted = Wanted { columns, inputs: function.inputs() };
     let only_numbers = bindings.iter().all(|binding| matches!(binding.value, Value::Number(_)));
     let row_by_row = only_numbers && !function.has_reductions() && !format.is_binary();
-    let rereads = !row_by_row && !format.is_binary();
-    let mut table = Table::open(path, &args.table, formula, &wanted, rereads)?;
+    let usage = Usage {
+        rereads: !row_by_row && !format.is_binary(),
+        in_place: output.overwrites(path),
+        by_position: format.is_binary(),
+    };
+    let mut table = Table::open(path, &args.table, formula, &wanted, usage)?;
     if row_by_row {
-        return table.append_computed(engine, &bindings, format, output);
+        return table.append_computed(engine, bindings, format, output);
     }
     let (rows, columns) = table.read_columns()?;
     bindings.extend(columns);
     let shape = [rows];
-    let mut results = Results::of(engine, &bindings, &shape)?;
+    let mut results = Results::of(engine, bindings, &shape)?;
     if format.is_binary() || results.layouts.iter().all(|layout| layout.shape.is_empty()) {
+        if usage.in_place {
+            fail!(
+                Call,
+                "the results would replace the table in {}, without its rows: write them to another file",
+                output.name()
+            );
+        }
         return write(args, engine, results, format, false, output);
     }
     if let Some(odd) = results.layouts.iter().find(|layout| layout.points() != 1 && layout.shape != shape) {

@@ -14,6 +14,9 @@ mod pipeline;
 mod progress;
 mod render;
 mod results;
+#[cfg(unix)]
+mod signals;
+mod stamp;
 mod table;
 
 use std::ffi::OsString;

@@ -73,10 +73,14 @@ fn view(args: &Render, size: [u32; 2]) -> Params {
     }
 }
 
+/// Refuses wrong parameters before their size is relied on, by rendering no rows.
+fn check(params: &Params, engine: &Engine, call: &Call) -> Result<()> {
+    Ok(engine.program.render_into(&params.clone().with_rows(0..0), call, ViewMut::from(&mut [0_u32; 0][..]))?)
+}
+
 fn count(args: &Render, engine: &Engine, call: &Call, format: Format, output: &mut Output) -> Result<()> {
     let params = view(args, args.size);
-    // Rendering no rows checks the parameters before their size is relied on.
-    engine.program.render_into(&params.clone().with_rows(0..0), call, ViewMut::from(&mut [0_u32; 0][..]))?;
+    check(&params, engine, call)?;
     let compute = |piece: Option<&Piece>, mut outs: Vec<ViewMut>| {
         let mut params = params.clone();
         if let Some(Piece { origin, shape, .. }) = piece {
@@ -106,6 +110,7 @@ fn draw(args: &Render, engine: &Engine, call: &Call, output: &mut Output) -> Res
     let ([width, height], factor) = (args.size, args.supersample.unwrap_or(1));
     picture::encode(args.size.map(|side| side as usize), ColorType::Rgb, output, |put| {
         let params = view(args, [width * factor, height * factor]);
+        check(&params, engine, call)?;
         let painter = Painter::new(args, engine, call, params.precision())?;
         let row_points = (width * factor * factor) as usize;
         let (strip_rows, mut top) = (|| (engine.piece_bytes() / size_of::<f32>() / row_points).max(1) as u32, 0);

@@ -71,6 +71,10 @@ pub fn write(results: &mut Results, format: Format, fortran: bool, output: &mut 
         end = next;
         slots.push(slot);
     }
+    if archive {
+        // The members are written side by side, and each one's checksum goes in front of it.
+        output.allow_any_order()?;
+    }
     output.reserve(end)?;
     for slot in &mut slots {
         output.put_at(slot.advance(&slot.header.clone()), &slot.header)?;
@@ -79,6 +83,11 @@ pub fn write(results: &mut Results, format: Format, fortran: bool, output: &mut 
     {
         // SAFETY: the file is a temporary one that this process made and no other knows of.
         let mut map = unsafe { MmapMut::map_mut(file) }.map_err(|error| output.failure(error))?;
+        #[cfg(unix)]
+        let _guard = crate::signals::MappingGuard::new(
+            &map,
+            &format!("cannot write {}: the disk is full, or failed", output.name()),
+        );
         compute_in_place(results, &mut slots, &mut map)?;
     } else {
         let mut put = |columns: &[Column], _: &[u8]| {

@@ -27,21 +27,22 @@ impl Gradient {
     pub const LEVELS: usize = 1024;
 
     pub fn new(palette: Palette) -> Gradient {
-        let (gradient, reversed) = match palette {
-            Palette::Viridis => (colorous::VIRIDIS, false),
-            Palette::Inferno => (colorous::INFERNO, false),
-            Palette::Magma => (colorous::MAGMA, false),
-            Palette::Plasma => (colorous::PLASMA, false),
-            Palette::Cividis => (colorous::CIVIDIS, false),
-            Palette::Turbo => (colorous::TURBO, false),
-            Palette::Cubehelix => (colorous::CUBEHELIX, false),
-            Palette::Gray => (colorous::GREYS, true),
-            Palette::RedBlue => (colorous::RED_BLUE, false),
-            Palette::Spectral => (colorous::SPECTRAL, false),
+        let gradient = match palette {
+            Palette::Viridis => Some(colorous::VIRIDIS),
+            Palette::Inferno => Some(colorous::INFERNO),
+            Palette::Magma => Some(colorous::MAGMA),
+            Palette::Plasma => Some(colorous::PLASMA),
+            Palette::Cividis => Some(colorous::CIVIDIS),
+            Palette::Turbo => Some(colorous::TURBO),
+            Palette::Cubehelix => Some(colorous::CUBEHELIX),
+            // Grey is linear, so that the values of an 8-bit picture come back as they were.
+            Palette::Gray => None,
+            Palette::RedBlue => Some(colorous::RED_BLUE),
+            Palette::Spectral => Some(colorous::SPECTRAL),
         };
         let colour = |level: usize| {
             let along = level as f64 / (Self::LEVELS - 1) as f64;
-            gradient.eval_continuous(if reversed { 1.0 - along } else { along }).into_array()
+            gradient.map_or([(along * 255.0).round() as u8; 3], |gradient| gradient.eval_continuous(along).into_array())
         };
         Gradient((0..Self::LEVELS).map(colour).collect())
     }

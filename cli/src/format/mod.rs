@@ -4,6 +4,7 @@ pub mod arrays;
 pub mod colour;
 pub mod npy;
 pub mod picture;
+pub mod signature;
 pub mod text;
 mod zip;
 

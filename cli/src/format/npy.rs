@@ -8,9 +8,13 @@ use std::path::{Path, PathBuf};
 use memmap2::Mmap;
 use pointfuse::{DType, View};
 
+use super::signature;
 use crate::binding::MOST_AXES;
 use crate::failure::{Failure, Result, quoted};
 use crate::results::row_major;
+#[cfg(unix)]
+use crate::signals::MappingGuard;
+use crate::stamp::Stamp;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// No header of a plain array comes near this many bytes.
@@ -19,7 +23,10 @@ const LONGEST_HEADER: usize = 1 << 16;
 /// An array in a file, mapped into memory.
 pub struct Npy {
     path: PathBuf,
+    #[cfg(unix)]
+    _guard: MappingGuard,
     map: Mmap,
+    stamp: Stamp,
     header: Header,
 }
 
@@ -34,9 +41,27 @@ struct Header {
 
 impl Npy {
     pub fn open(path: &Path) -> Result<Npy> {
-        let map = map(path).map_err(|error| Failure::reading(path.display(), error))?;
-        let header = Header::read(&map).map_err(|why| Failure::Job(format!("{} {why}", path.display())))?;
-        Ok(Npy { path: path.into(), map, header })
+        let name = path.display();
+        let (map, stamp) = map(path).map_err(|error| Failure::reading(&name, error))?;
+        #[cfg(unix)]
+        let _guard = MappingGuard::new(
+            &map,
+            &format!("cannot read {name}: it was cut short during the run, or its disk failed"),
+        );
+        let header = Header::read(&map).map_err(|why| Failure::Job(format!("{name} {why}")))?;
+        Ok(Npy {
+            path: path.into(),
+            #[cfg(unix)]
+            _guard,
+            map,
+            stamp,
+            header,
+        })
+    }
+
+    /// Fails if the file has changed since it was opened, because the results may then mix old and new values.
+    pub fn check_unchanged(&self) -> Result<()> {
+        self.stamp.check(false).map_err(|error| Failure::reading(self.path.display(), error))
     }
 
     pub fn path(&self) -> &Path {
@@ -93,7 +118,7 @@ impl Npy {
 }
 
 /// Maps a file. What comes from a pipe is first copied to a temporary file.
-fn map(path: &Path) -> io::Result<Mmap> {
+fn map(path: &Path) -> io::Result<(Mmap, Stamp)> {
     let mut file = File::open(path)?;
     if !file.metadata()?.is_file() {
         let (mut copy, mut start) = (tempfile::tempfile()?, Vec::new());
@@ -102,8 +127,9 @@ fn map(path: &Path) -> io::Result<Mmap> {
         file = copy;
     }
     // SAFETY: this process never writes to the file: an output of the same name replaces it by rename.
-    // As with any tool that maps its inputs, the user must not rewrite one during a run.
-    unsafe { Mmap::map(&file) }
+    // If another process does, the stamp or the guard on the mapping makes the job fail.
+    let map = unsafe { Mmap::map(&file) }?;
+    Ok((map, Stamp::new(file)?))
 }
 
 impl Header {
@@ -116,6 +142,9 @@ impl Header {
             Some([] | [1..=3, ..]) => return Err(cut()),
             Some([version, ..]) => return Err(format!("is in version {version} of the .npy format, which is unknown")),
             None if file.starts_with(b"PK") => return Err("is an archive, not a .npy file: unzip it first".into()),
+            None if let Some(kind) = signature::describe(file) => {
+                return Err(format!("is {kind}; an array is read from a plain .npy file, and a table with `--table`"));
+            }
             None => return Err("is not a .npy file; a CSV or TSV file is read with `--table`".into()),
         };
         if length > LONGEST_HEADER {

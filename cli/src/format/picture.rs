@@ -61,13 +61,14 @@ pub fn write(results: &mut Results, palette: Palette, range: Option<[f64; 2]>, o
             given => given.unwrap_or_default(),
         };
         let (gradient, light) = (Gradient::new(palette), Light::new());
-        // Halves, so that the widest range does not overflow.
-        let (start, width) = (lo / 2.0, hi / 2.0 - lo / 2.0);
+        // A range whose width would overflow is halved, and the values with it.
+        let scale = if (hi - lo).is_finite() { 1.0 } else { 0.5 };
+        let (start, width) = (lo * scale, hi * scale - lo * scale);
         let colour = |value: Scalar| match value {
             Scalar::Complex(z) => (!z.is_nan()).then(|| light.domain(z)),
             value if real(value).is_nan() => None,
             value if real(value) == lo && lo == hi => Some(gradient.at(0.5)),
-            value => Some(gradient.at(((real(value) / 2.0 - start) / width) as f32)),
+            value => Some(gradient.at(((real(value) * scale - start) / width) as f32)),
         };
         let paint = |columns: &[Column], out: &mut Vec<u8>| {
             let pixels = (0..columns[0].len()).map(|at| colour(columns[0].get(at)));

@@ -1,26 +1,41 @@
 //! Where results go. A file appears by rename when it is complete, so a failure leaves the old one as it was.
 
-#[cfg(unix)]
-mod signals;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(not(unix), path = "portable.rs")]
+mod system;
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, IsTerminal, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, fail};
+
+/// As many symbolic links as Linux follows.
+const MOST_LINKS: usize = 40;
 
 pub struct Output {
     /// What messages call it.
     name: String,
     /// Without a file it is standard output.
     file: Option<File>,
-    /// The file's name while it is written, and the name that it then takes.
-    renaming: Option<(TempPath, PathBuf)>,
-    /// Whether it replaces an input, which could not be computed again after a loss of power.
-    precious: bool,
+    ending: Ending,
+    /// The regular file that it replaces or adds to, if there is one.
+    existing: Option<Metadata>,
     position: u64,
+}
+
+/// What makes the output appear once it is complete.
+enum Ending {
+    /// Nothing: it is a stream, such as a pipe or a device, which gets the bytes as they are written.
+    Close,
+    Rename {
+        temporary: TempPath,
+        target: PathBuf,
+    },
+    /// It is gathered in a temporary file, and then copied to this stream.
+    Copy(File),
 }
 
 /// Writes to standard output.
@@ -33,43 +48,90 @@ pub fn print(text: &[u8]) -> Result<()> {
 impl Output {
     /// Starts a file, or without a path standard output. `inputs` are the files that the job reads.
     pub fn create<'a>(path: Option<&Path>, inputs: impl IntoIterator<Item = &'a Path>) -> Result<Output> {
-        let name = "standard output".into();
-        let mut output = Output { name, file: None, renaming: None, precious: false, position: 0 };
-        if let Some(path) = path.filter(|&path| path != "-" && path != "/dev/stdout") {
-            output.name = path.display().to_string();
-            output.open(path).map_err(|error| output.failure(error))?;
-            let target = output.renaming.as_ref().map(|(_, target)| target);
-            output.precious =
-                inputs.into_iter().any(|input| fs::canonicalize(input).is_ok_and(|at| Some(&at) == target));
+        let path = path.filter(|&path| path != "-");
+        let name = path.map_or("standard output".into(), |path| path.display().to_string());
+        let mut output = Output { name, file: None, ending: Ending::Close, existing: None, position: 0 };
+        let opened = match path {
+            Some(path) => output.open(path),
+            #[cfg(unix)]
+            None => system::inherited(libc::STDOUT_FILENO).and_then(|stream| output.open_stream(stream)),
+            #[cfg(not(unix))]
+            None => Ok(()),
+        };
+        opened.map_err(|error| output.failure(error))?;
+        if output.regular_file().is_none()
+            && let Some(input) = inputs.into_iter().find(|input| output.overwrites(input))
+        {
+            let (name, input) = (&output.name, input.display());
+            fail!(Call, "{name} leads into the input {input}; to replace that file, name it with `-o`");
         }
         Ok(output)
     }
 
     fn open(&mut self, path: &Path) -> io::Result<()> {
-        // Opening the old file changes nothing, and refuses one that is protected.
-        let permissions = match File::options().write(true).open(path) {
-            Ok(old) if old.metadata()?.is_file() => Some(old.metadata()?.permissions()),
-            Ok(device) => {
-                self.file = Some(device);
-                return Ok(());
-            }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            Err(error) => return Err(error),
-        };
+        // Links are followed one at a time, because any of them may be the name of a descriptor. What that
+        // one points to is a file that the caller has open, perhaps to append to it, and must not be replaced.
         let mut target = std::path::absolute(path)?;
-        while let Ok(link) = fs::read_link(&target) {
+        for _ in 0..MOST_LINKS {
+            let (folder, name) = target.parent().zip(target.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
+            target = fs::canonicalize(folder)?.join(name);
+            if let Some(stream) = system::open_descriptor(&target) {
+                return self.open_stream(stream?);
+            }
+            let Ok(link) = fs::read_link(&target) else { break };
             target = target.with_file_name(link);
         }
-        let folder = fs::canonicalize(target.parent().unwrap_or(&target))?;
-        let target = folder.join(target.file_name().ok_or(io::ErrorKind::InvalidFilename)?);
+        // Opening the old file changes nothing, and refuses one that is protected.
+        match File::options().write(true).open(path) {
+            Ok(old) if old.metadata()?.is_file() => self.open_beside(target, Some(old)),
+            Ok(device) => self.open_stream(device),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => self.open_beside(target, None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn open_stream(&mut self, stream: File) -> io::Result<()> {
+        self.existing = Some(stream.metadata()?).filter(Metadata::is_file);
+        self.file = Some(stream);
+        Ok(())
+    }
+
+    /// Starts a temporary file in the folder of `target`, which is to take the place of `old`.
+    fn open_beside(&mut self, target: PathBuf, old: Option<File>) -> io::Result<()> {
         let create = |path: &Path| {
+            let mut options = File::options();
             #[cfg(unix)]
-            signals::remove_when_killed(path);
-            File::options().read(true).write(true).create_new(true).open(path)
+            {
+                crate::signals::remove_when_killed(path);
+                // The old file may be private, so nobody may open this one until it has the same permissions.
+                std::os::unix::fs::OpenOptionsExt::mode(&mut options, if old.is_some() { 0o600 } else { 0o666 });
+            }
+            options.read(true).write(true).create_new(true).open(path)
         };
+        let folder = target.parent().unwrap_or(&target);
         let (file, temporary) = tempfile::Builder::new().prefix(".pointfuse-").make_in(folder, create)?.into_parts();
-        permissions.map_or(Ok(()), |permissions| file.set_permissions(permissions))?;
-        (self.file, self.renaming) = (Some(file), Some((temporary, target)));
+        if let Some(old) = old {
+            system::copy_access(&old, &file)?;
+            self.existing = Some(old.metadata()?);
+        }
+        (self.file, self.ending) = (Some(file), Ending::Rename { temporary, target });
+        Ok(())
+    }
+
+    /// Whether it replaces, or adds to, the file at this path. `-` is standard input.
+    pub fn overwrites(&self, input: &Path) -> bool {
+        let input = if input == "-" { Path::new("/dev/stdin") } else { input };
+        let is_input = |existing| fs::metadata(input).is_ok_and(|input| system::is_same_file(existing, &input));
+        self.existing.as_ref().is_some_and(is_input)
+    }
+
+    /// Allows [`put_at`](Self::put_at) to take any position. A stream then gets nothing until the output is complete.
+    pub fn allow_any_order(&mut self) -> Result<()> {
+        if let (Ending::Close, Some(stream)) = (&self.ending, &mut self.file) {
+            self.name = format!("{} by way of a temporary file in {}", self.name, std::env::temp_dir().display());
+            let gathered = tempfile::tempfile().map_err(|error| Failure::writing(&self.name, error))?;
+            self.ending = Ending::Copy(std::mem::replace(stream, gathered));
+        }
         Ok(())
     }
 
@@ -81,9 +143,9 @@ impl Output {
         Failure::writing(&self.name, error)
     }
 
-    /// The file, if it is a regular one.
+    /// The file, if it is a regular one that this process made.
     pub fn regular_file(&self) -> Option<&File> {
-        self.renaming.as_ref().and(self.file.as_ref())
+        self.file.as_ref().filter(|_| !matches!(self.ending, Ending::Close))
     }
 
     /// Whether a progress bar would be mixed up with it.
@@ -110,7 +172,7 @@ impl Output {
         self.write_all(bytes).map_err(|error| self.failure(error))
     }
 
-    /// Writes at a position. Only a regular file can take any but the next one.
+    /// Writes at a position. A stream can take only the next one.
     pub fn put_at(&mut self, position: u64, bytes: &[u8]) -> Result<()> {
         if let Some(mut file) = self.file.as_ref().filter(|_| position != self.position) {
             self.position = file.seek(SeekFrom::Start(position)).map_err(|error| self.failure(error))?;
@@ -120,12 +182,35 @@ impl Output {
 
     /// Makes the output appear.
     pub fn commit(mut self) -> Result<()> {
-        let mut finish = || {
-            self.flush()?;
-            self.file.take().filter(|_| self.precious).map_or(Ok(()), |file| file.sync_all())?;
-            self.renaming.take().map_or(Ok(()), |(temporary, target)| Ok(temporary.persist(target)?))
-        };
-        finish().map_err(|error| self.failure(error))
+        self.finish().map_err(|error| self.failure(error))
+    }
+
+    fn finish(&mut self) -> io::Result<()> {
+        let Some(mut file) = self.file.take() else { return io::stdout().flush() };
+        match std::mem::replace(&mut self.ending, Ending::Close) {
+            Ending::Close => system::close(file),
+            Ending::Copy(mut stream) => {
+                file.rewind()?;
+                io::copy(&mut file, &mut stream)?;
+                system::close(stream)
+            }
+            Ending::Rename { temporary, target } => {
+                // Waiting for the disk is slow, so it is done only where an old file is at stake.
+                if self.existing.is_some() {
+                    wait_for_disk(&file)?;
+                }
+                system::close(file)?;
+                Ok(temporary.persist(target)?)
+            }
+        }
+    }
+}
+
+/// Returns once the file is on its disk, or at once if its file system has no way to tell.
+fn wait_for_disk(file: &File) -> io::Result<()> {
+    match file.sync_all() {
+        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => Ok(()),
+        outcome => outcome,
     }
 }
 

@@ -1,11 +1,15 @@
 //! CSV and TSV tables: their columns are inputs, and the results are appended to their rows.
 
 pub mod cells;
+mod columns;
+mod doubt;
 mod header;
 mod number;
+mod omitted;
 mod reader;
 mod rows;
 mod scan;
+mod source;
 
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
@@ -14,7 +18,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use pointfuse::{Array, DType, Evaluate};
 
 use self::cells::Input;
+pub use self::columns::Wanted;
+use self::doubt::ALIGNED_COLUMNS;
 use self::header::{Header, SAMPLED_ROWS};
+use self::omitted::Omissions;
 use self::reader::Reader;
 use self::rows::{Chunk, Dialect};
 use self::scan::{Scanner, whole_rows};
@@ -23,7 +30,7 @@ use crate::binding::{Binding, Value, bind};
 use crate::engine::Engine;
 use crate::failure::{Failure, Result, fail, listed, quoted, tell};
 use crate::format::text::Style;
-use crate::format::{Column, Format};
+use crate::format::{Column, Format, signature};
 use crate::formula::Formula;
 use crate::output::Output;
 use crate::pipeline::in_order;
@@ -31,51 +38,66 @@ use crate::progress::watch;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
+/// What a job does with its table.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    /// It goes over the rows twice.
+    pub rereads: bool,
+    /// Its output replaces the table, so whatever is left out is lost.
+    pub in_place: bool,
+    /// Its results are written without their rows, so only their positions tie them to the table.
+    pub by_position: bool,
+}
+
 pub struct Table {
     reader: Reader,
     dialect: Dialect,
-    /// The header as it was written, and whether a byte order mark came before it.
-    header: Vec<u8>,
+    /// Whether the text starts with a byte order mark.
     bom: bool,
+    /// The lines above the header, if they are to be written again.
+    title: Vec<u8>,
+    /// The header as it was written.
+    header: Vec<u8>,
     /// The position and the line of the first row.
     start: (u64, usize),
+    /// The first pass over the rows takes this, so that a second does not repeat its notes.
+    omissions: Option<Omissions>,
 }
 
 impl Table {
-    /// Reads as far as the header that has the `wanted` columns, each with its type if the user gave one. `rereads` allows two passes over the rows.
+    /// Reads as far as the header, and finds the `wanted` columns in it.
     pub fn open(
         path: &Path,
         options: &TableOptions,
         formula: &Formula,
-        wanted: &[(&str, Option<DType>)],
-        rereads: bool,
+        wanted: &Wanted,
+        usage: Usage,
     ) -> Result<Table> {
-        let mut reader = Reader::open(path, rereads)?;
+        let mut reader = Reader::open(path, usage)?;
         let (name, bom) = (reader.name.clone(), reader.pending.starts_with(BOM));
         if bom {
             reader.take(BOM.len(), &mut Vec::new());
         }
         let text = &reader.pending;
-        if text.iter().take(256).any(|&byte| byte == 0) {
-            fail!(Job, "{name} is not a table in UTF-8 text: save it as \"CSV UTF-8\"");
-        }
-        let names: Vec<&str> = wanted.iter().map(|&(name, _)| name).collect();
-        let Some(header) = Header::find(text, &names, options) else { fail!(Job, "{name} has no header") };
+        check_is_text(text, &name)?;
+        let header = Header::find(text, wanted, options).map_err(|why| Failure::Job(format!("{name} {why}")))?;
         if header.end == text.len() && !reader.ended {
             fail!(Job, "the header of {name} does not end within its first {} bytes", text.len());
         }
-        let used =
-            names.iter().map(|column| position(column, &header, &names, &name, formula)).collect::<Result<Vec<_>>>()?;
-        let place = header.cells[0].start..header.cells[header.cells.len() - 1].end;
-        let line_end: &[u8] = match &text[place.end..header.end] {
+        if header.syntax.delimiter == b' ' && header.names.iter().skip(1).rev().skip(1).any(String::is_empty) {
+            fail!(Job, "the header of {name} has two spaces in a row, and each space starts a cell; {ALIGNED_COLUMNS}");
+        }
+        let inputs = wanted.locate(&header, &name, text, formula)?;
+        let line_end: &[u8] = match &text[header.place.end..header.end] {
             b"\r\n" => b"\r\n",
             b"\r" => b"\r",
             _ => b"\n",
         };
         reader.line_break = line_end[line_end.len() - 1];
-        if !text[..place.start].trim_ascii().is_empty() {
-            let line = 1 + reader.lines(&text[..place.start]);
-            tell(format_args!("note: the header of {name} is on line {line}; the lines above it are left out"));
+        let title = &text[..header.place.start];
+        if !title.trim_ascii().is_empty() && options.header.is_none() {
+            let (line, fate) = (header.line, if usage.in_place { "kept as they are" } else { "left out" });
+            tell(format_args!("note: the header of {name} is on line {line}; the lines above it are {fate}"));
         }
         for constant in ["e", "pi"] {
             if header.names.iter().any(|name| name == constant) && formula.reads_constant(constant) {
@@ -84,20 +106,17 @@ impl Table {
                 ));
             }
         }
+        let used: Vec<usize> = inputs.iter().map(|input| input.position).collect();
         let notation = header.notation(&text[header.end..], &used, options);
-        let input = |(&(name, dtype), position): (&(&str, Option<DType>), usize)| Input {
-            name: name.into(),
-            position,
-            dtype: dtype.unwrap_or(DType::F64),
-            declared: dtype.is_some(),
-        };
-        let inputs = wanted.iter().zip(used).map(input).collect();
-        let (Header { delimiter, names, end, .. }, written) = (header, text[place].to_vec());
+        let title = if usage.in_place { title.to_vec() } else { Vec::new() };
+        let (written, Header { syntax, names, end, .. }) = (text[header.place.clone()].to_vec(), header);
         reader.take(end, &mut Vec::new());
-        let mut dialect = Dialect { name, delimiter, line_end, notation, names, inputs, totals: options.totals };
-        let whole = if reader.ended { reader.pending.len() } else { whole_rows(&reader.pending, delimiter) };
+        let TableOptions { totals, empty_rows, quotes, .. } = *options;
+        let mut dialect = Dialect { name, syntax, line_end, notation, names, inputs, totals, empty_rows, quotes };
+        let whole = if reader.ended { reader.pending.len() } else { whole_rows(&reader.pending, syntax) };
         choose_types(&mut dialect, &reader.pending[..whole]);
-        Ok(Table { start: (reader.position, reader.line), reader, dialect, header: written, bom })
+        let omissions = Some(Omissions::new(usage.in_place || usage.by_position));
+        Ok(Table { start: (reader.position, reader.line), reader, dialect, bom, title, header: written, omissions })
     }
 
     /// Passes each chunk to `work`, several at once, and then in order to `give`. `numbered` says that
@@ -107,20 +126,27 @@ impl Table {
         shows_progress: bool,
         numbered: bool,
         work: impl Fn(&Dialect, &mut Chunk) -> Result<()> + Sync,
-        give: impl FnMut(&mut Chunk) -> Result<()> + Send,
+        mut give: impl FnMut(&mut Chunk) -> Result<()> + Send,
     ) -> Result<()> {
+        let mut omissions = self.omissions.take();
         let Table { reader, dialect, .. } = self;
         let (dialect, size, done, mut rows) = (&*dialect, reader.size, AtomicU64::new(0), 0);
         let workers = if reader.ended { 1 } else { rayon::current_num_threads() };
         let take = |chunk: &mut Chunk| {
             (chunk.line, chunk.first_row) = (reader.line, rows);
             done.store(reader.position, Relaxed);
-            let found = reader.next(dialect.delimiter, &mut chunk.text)?;
+            let found = reader.next(dialect.syntax, &mut chunk.text)?;
             rows += if numbered { dialect.count_rows(&chunk.text) } else { 0 };
             Ok(found)
         };
+        let give = |chunk: &mut Chunk| {
+            omissions.iter_mut().try_for_each(|omissions| omissions.record(dialect, chunk))?;
+            give(chunk)
+        };
         let run = || in_order(workers, take, |chunk| work(dialect, chunk), give);
-        watch(shows_progress, || (done.load(Relaxed), size), run)
+        watch(shows_progress, || (done.load(Relaxed), size), run)?;
+        omissions.inspect(|omissions| omissions.report(dialect));
+        Ok(())
     }
 
     /// The number of rows, and the whole of each column that the formula reads.
@@ -207,7 +233,7 @@ impl Table {
             let (table, taken) = (&dialect.name, quoted(taken));
             fail!(Call, "{table} already has a column {taken}: give the result another name, as in `other = …`");
         }
-        let delimiter = match (format, dialect.delimiter) {
+        let delimiter = match (format, dialect.syntax.delimiter) {
             (Format::Tsv, _) => b'\t',
             (Format::Csv, b'\t') => b',',
             (_, same) => same,
@@ -215,6 +241,7 @@ impl Table {
         let style = Style { delimiter, decimal: dialect.notation.decimal, blank_nan: true };
         // A spreadsheet needs the mark to read the file as UTF-8; the next program in a pipe does not.
         let mut header = if self.bom && output.regular_file().is_some() { BOM.to_vec() } else { Vec::new() };
+        header.extend_from_slice(&self.title);
         dialect.copy_row(&self.header, style, &mut header);
         for name in names {
             header.push(delimiter);
@@ -232,9 +259,9 @@ impl Table {
 
 /// Chooses the types of the inputs by the first of these rows, and mentions those that are not `f64`.
 fn choose_types(dialect: &mut Dialect, rows: &[u8]) {
-    let (mut inputs, mut scanner) = (std::mem::take(&mut dialect.inputs), Scanner::new(rows, dialect.delimiter));
+    let (mut inputs, mut scanner) = (std::mem::take(&mut dialect.inputs), Scanner::new(rows, dialect.syntax));
     let next = || {
-        let found = matches!(dialect.next_row(&mut scanner), Ok(true));
+        let found = matches!(dialect.next_row(&mut scanner, |_, _| ()), Ok(true));
         found.then(|| scanner.cells.iter().map(|cell| &rows[cell.clone()]).collect())
     };
     cells::choose_types(&mut inputs, std::iter::from_fn(next).take(SAMPLED_ROWS), &dialect.notation);
@@ -249,29 +276,14 @@ fn choose_types(dialect: &mut Dialect, rows: &[u8]) {
     dialect.inputs = inputs;
 }
 
-/// The position of the one column that has this name, among those that are `wanted`.
-fn position(name: &str, header: &Header, wanted: &[&str], table: &str, formula: &Formula) -> Result<usize> {
-    let is_free = |&at: &usize| header.names[at] == name || !wanted.contains(&&*header.names[at]);
-    let mut places = header.places(name).into_iter().filter(is_free);
-    match (places.next(), places.next()) {
-        (Some(only), None) => Ok(only),
-        (Some(first), Some(second)) => {
-            fail!(
-                Job,
-                "columns {} and {} of {table} are both named {}: rename one",
-                first + 1,
-                second + 1,
-                quoted(name)
-            )
+/// Refuses a file that is in another format, or whose first line is not text.
+fn check_is_text(start: &[u8], name: &str) -> Result<()> {
+    let first_line = start.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
+    match signature::describe(start) {
+        Some(kind) => {
+            fail!(Job, "{name} is {kind}; `--table` reads CSV or TSV in UTF-8, plain or gzipped, so convert it to that")
         }
-        (None, _) => {
-            let mut advice = format!("the columns of {table} are {}", listed(&header.names));
-            if header.names.iter().any(|name| name.contains('\u{fffd}')) {
-                advice += "; its header is not UTF-8 text, so save it as \"CSV UTF-8\"";
-            } else if header.names.iter().any(|name| name.contains(|c: char| !c.is_alphanumeric() && c != '_')) {
-                advice += "; a name that is not plain keeps its backticks in the formula";
-            }
-            Err(formula.missing(name, header.names.iter().map(String::as_str), advice))
-        }
+        None if first_line.contains(&0) => fail!(Job, "{name} is not a table in UTF-8 text: save it as \"CSV UTF-8\""),
+        None => Ok(()),
     }
 }

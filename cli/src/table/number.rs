@@ -5,6 +5,9 @@ use crate::failure::quoted;
 /// Whole numbers beyond this may be rounded.
 pub const EXACT_INTEGERS: f64 = (1_u64 << 53) as f64;
 
+/// What R, pandas, Julia, databases and spreadsheets write for a missing value. Case does not matter.
+const MISSING: [&str; 9] = ["NA", "N/A", "#N/A", "#NA", "<NA>", "null", "None", "missing", "\\N"];
+
 /// How a table writes its numbers.
 pub struct Notation {
     pub decimal: u8,
@@ -12,7 +15,7 @@ pub struct Notation {
     pub settled: bool,
     /// Whether `1.234` may well mean 1234, as it does in many tables with semicolons.
     pub doubtful: bool,
-    /// Texts that stand for an empty cell.
+    /// Texts that the user says stand for an empty cell. They may look like numbers, as `-999` does.
     pub missing: Vec<String>,
 }
 
@@ -66,11 +69,14 @@ impl Notation {
         }
         let text = String::from_utf8_lossy(content);
         let text = text.trim();
-        if text.is_empty() || self.is_missing(text.as_bytes()) {
+        if text.is_empty()
+            || self.is_missing(text.as_bytes())
+            || MISSING.iter().any(|word| text.eq_ignore_ascii_case(word))
+        {
             return Ok(f64::NAN);
         }
-        if let Some(truth) = ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word)) {
-            return Ok(truth as f64);
+        if let Some(truth) = truth(text) {
+            return Ok(truth.into());
         }
         let other = if self.decimal == b'.' { b',' } else { b'.' };
         let shown = || quoted(text);
@@ -91,15 +97,49 @@ impl Notation {
                     shown()
                 ))
             }
-            _ if text.contains(char::is_numeric) && !text.starts_with('#') => Err(format!(
-                "{} is not a number; save the column as plain numbers, without units, brackets or signs such as % and $",
-                shown()
-            )),
-            _ => {
-                Err(format!("{} is not a number; if it stands for a missing value, name it with `--missing`", shown()))
-            }
+            (None, None) => Err(format!("{} {}", shown(), why_no_number(text))),
         }
     }
+}
+
+fn truth(text: &str) -> Option<bool> {
+    ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word)).map(|at| at == 1)
+}
+
+/// What is wrong with a cell that is not a number, and what to do about it.
+fn why_no_number(text: &str) -> &'static str {
+    if is_date_or_time(text) {
+        "is a date or a time, which a formula cannot read; save the column as a number, such as of days or seconds"
+    } else if text.starts_with('#') {
+        "is a spreadsheet's error; mend it there, or name it with `--missing` to read it as an empty cell"
+    } else if text.contains(|c: char| c.is_numeric() && !c.is_ascii()) {
+        "is not a number; write it with the digits 0 to 9"
+    } else if text.contains(char::is_numeric) {
+        "is not a number; save the column as plain numbers, with any minus in front, and without units, brackets or signs such as % and $"
+    } else {
+        "is not a number; if it stands for a missing value, name it with `--missing`"
+    }
+}
+
+/// Whether it is like `2024-01-31`, `1/31/24`, `31 Jan 2024` or `09:30`.
+fn is_date_or_time(text: &str) -> bool {
+    const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+    let has_parts = |separator: char, least: usize| {
+        let is_digits = |part: &&str| (1..=4).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit());
+        text.split([' ', 'T']).any(|word| word.split(separator).take_while(is_digits).count() >= least)
+    };
+    let is_month =
+        |word: &str| word.get(..3).is_some_and(|start| MONTHS.iter().any(|month| start.eq_ignore_ascii_case(month)));
+    let names_month = text.split(|c: char| !c.is_alphabetic()).any(is_month) && text.contains(char::is_numeric);
+    names_month || has_parts('-', 2) || has_parts('/', 3) || has_parts('.', 3) || has_parts(':', 2)
+}
+
+/// Whether a cell is a number with either decimal mark, or a truth value. `inf` and `nan` may well be names.
+pub fn is_number(content: &[u8]) -> bool {
+    str::from_utf8(content).is_ok_and(|text| {
+        let has_digits = text.contains(|c: char| c.is_ascii_digit());
+        truth(text).is_some() || has_digits && [b'.', b','].iter().any(|&mark| with_mark(text, mark).is_some())
+    })
 }
 
 /// The decimal mark that a cell proves its table to have, if it proves one.
@@ -132,5 +172,6 @@ fn ungrouped(text: &str, decimal: u8) -> Option<String> {
         return None;
     }
     let fraction = fraction.map(|digits| format!(".{digits}")).unwrap_or_default();
-    Some(format!("{sign}{}{fraction}", groups.concat()))
+    // Fortran starts the exponent of a double with `D`.
+    Some(format!("{sign}{}{fraction}", groups.concat()).replace(['D', 'd'], "e").replace('−', "-"))
 }

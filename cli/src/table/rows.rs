@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use super::cells::Input;
+use super::doubt::{LITERAL_QUOTES, is_totals};
 use super::number::Notation;
-use super::scan::{Scanner, Unclosed, content};
-use crate::args::Totals;
+use super::omitted::{Omitted, Reason};
+use super::scan::{Scanner, Syntax, Unclosed, content, is_enclosed};
+use crate::args::{Quotes, RowChoice};
 use crate::failure::{Failure, Result, quoted};
 use crate::format::Column;
 use crate::format::text::Style;
@@ -14,13 +16,16 @@ use crate::format::text::Style;
 pub struct Dialect {
     /// What messages call the table.
     pub name: String,
-    pub delimiter: u8,
+    pub syntax: Syntax,
     pub line_end: &'static [u8],
     pub notation: Notation,
     /// The name of every column.
     pub names: Vec<String>,
     pub inputs: Vec<Input>,
-    pub totals: Option<Totals>,
+    /// What the user chose for the rows and quotes that can be read in two ways.
+    pub totals: Option<RowChoice>,
+    pub empty_rows: Option<RowChoice>,
+    pub quotes: Option<Quotes>,
 }
 
 /// Some whole rows, and what a worker makes of them.
@@ -32,32 +37,34 @@ pub struct Chunk {
     pub first_row: usize,
     /// Each row's text, and how many cells it lacks.
     pub rows: Vec<(Range<usize>, usize)>,
+    /// The rows that are left out, and that the user is to be told of.
+    pub omitted: Vec<Omitted>,
     /// The bits of the values of each input.
     pub columns: Vec<Vec<u64>>,
     pub written: Vec<u8>,
 }
 
-/// Whether a row's first filled cell is what spreadsheets and people write beside sums.
-#[inline(always)]
-fn is_totals(label: &[u8]) -> bool {
-    #[cold]
-    fn is_listed(label: &[u8]) -> bool {
-        let text = content(label);
-        let labels = "total,totals,totale,totaal,total général,subtotal,sum,summe,grand total,gesamt";
-        labels.split(',').any(|word| text.strip_suffix(b":").unwrap_or(&text).eq_ignore_ascii_case(word.as_bytes()))
-    }
-    // Three letters rule out nearly every row.
-    let ([b'"', a, b, c, ..] | [a, b, c, ..]) = *label else { return false };
-    matches!(&[a | b' ', b | b' ', c | b' '], b"tot" | b"sub" | b"sum" | b"gra" | b"ges") && is_listed(label)
-}
-
 impl Dialect {
-    /// Moves to the next row that is not left out, and says whether there is one.
+    /// Moves to the next row of data, and says whether there is one. `omit` is told of the rows on the way
+    /// that may have been data too, with the position of each.
     #[inline(always)]
-    pub fn next_row(&self, scanner: &mut Scanner) -> Result<bool, Unclosed> {
+    pub fn next_row(&self, scanner: &mut Scanner, mut omit: impl FnMut(usize, Reason)) -> Result<bool, Unclosed> {
         while scanner.next_row()? {
-            if self.totals != Some(Totals::Skip) || !is_totals(scanner.label) {
-                return Ok(true);
+            let is_one_cell = scanner.cells.len() == 1;
+            match scanner.label {
+                // A blank line is a row only in a table of one column.
+                b"" if is_one_cell && self.names.len() > 1 => {}
+                b"" => match self.empty_rows {
+                    Some(RowChoice::Keep) => return Ok(true),
+                    Some(RowChoice::Skip) => {}
+                    None => omit(scanner.place().start, Reason::Empty),
+                },
+                // The end of a block of code in Markdown.
+                b"```" if is_one_cell => {}
+                label if self.totals == Some(RowChoice::Skip) && is_totals(label) => {
+                    omit(scanner.place().start, Reason::Totals(shown(label)));
+                }
+                _ => return Ok(true),
             }
         }
         Ok(false)
@@ -65,27 +72,33 @@ impl Dialect {
 
     /// The number of rows in a chunk's text.
     pub fn count_rows(&self, text: &[u8]) -> usize {
-        let mut scanner = Scanner::new(text, self.delimiter);
-        std::iter::from_fn(|| self.next_row(&mut scanner).ok().filter(|&found| found)).count()
+        let mut scanner = Scanner::new(text, self.syntax);
+        std::iter::from_fn(|| self.next_row(&mut scanner, |_, _| ()).ok().filter(|&found| found)).count()
+    }
+
+    /// The number of line breaks in `text`.
+    pub fn lines(&self, text: &[u8]) -> usize {
+        memchr::memchr_iter(self.line_end[self.line_end.len() - 1], text).count()
     }
 
     /// Finds the rows of a chunk, and reads their numbers if `numbers` says so.
     pub fn parse(&self, chunk: &mut Chunk, numbers: bool) -> Result<()> {
-        let Chunk { text, line, rows, columns, .. } = chunk;
+        let Chunk { text, line, rows, omitted, columns, .. } = chunk;
         let fault = |at: usize, why: String| {
-            let breaks = memchr::memchr_iter(self.line_end[self.line_end.len() - 1], &text[..at]).count();
-            Failure::Job(format!("{}, line {}{why}", self.name, *line + breaks))
+            Failure::Job(format!("{}, line {}{why}", self.name, *line + self.lines(&text[..at])))
         };
         rows.clear();
+        omitted.clear();
         columns.resize(if numbers { self.inputs.len() } else { 0 }, Vec::new());
         columns.iter_mut().for_each(Vec::clear);
-        let (mut scanner, width) = (Scanner::new(text, self.delimiter), self.names.len());
-        while self.next_row(&mut scanner).map_err(|Unclosed(at)| fault(at, ": a quote is never closed".into()))? {
+        let (mut scanner, width) = (Scanner::new(text, self.syntax), self.names.len());
+        let unclosed = |Unclosed(at)| fault(at, format!(": a quote is never closed; {LITERAL_QUOTES}"));
+        while self.next_row(&mut scanner, |at, reason| omitted.push(Omitted { at, reason })).map_err(unclosed)? {
             let cells = &scanner.cells[..scanner.cells.len().min(width)];
-            if (scanner.cells.len() != width || is_totals(scanner.label))
+            if (scanner.cells.len() != width || scanner.spans_lines || is_totals(scanner.label))
                 && let Some(doubt) = self.doubt(&scanner)
             {
-                return Err(fault(cells[0].start, doubt));
+                return Err(fault(cells[0].start, format!(": {doubt}")));
             }
             rows.push((cells[0].start..cells[cells.len() - 1].end, width - cells.len()));
             for (values, input) in columns.iter_mut().zip(&self.inputs) {
@@ -95,39 +108,13 @@ impl Dialect {
                     Some(bits) => bits,
                     None => input.read(&text[place.clone()], &self.notation).map_err(|why| {
                         let (number, name) = (input.position + 1, quoted(&self.names[input.position]));
+                        let why = self.blame_row(&scanner, input).unwrap_or(why);
                         fault(place.start, format!(", column {number} ({name}): {why}"))
                     })?,
                 });
             }
         }
         Ok(())
-    }
-
-    /// Why the scanner's row may not be a row of data, as the end of a message.
-    #[inline(never)]
-    fn doubt(&self, scanner: &Scanner) -> Option<String> {
-        let (cells, width) = (scanner.cells.len(), self.names.len());
-        let label = || quoted(&String::from_utf8_lossy(&content(scanner.label)));
-        if cells > width && !scanner.contents().skip(width).all(|cell| cell.is_empty()) {
-            Some(self.too_many(cells))
-        } else if self.totals.is_none() && is_totals(scanner.label) {
-            let advice = "pass `--totals skip` to leave such rows out, or `--totals keep` if they are data";
-            Some(format!(": the row {} may hold the totals of others; {advice}", label()))
-        } else if cells == 1 && width > 1 && self.notation.read(&content(scanner.label)).is_err() {
-            let advice = "remove the line if it is a note, or give it its empty cells";
-            Some(format!(": {} stands alone, and the header has {width} cells; {advice}", label()))
-        } else {
-            None
-        }
-    }
-
-    fn too_many(&self, cells: usize) -> String {
-        let advice = match (self.names.len(), self.delimiter) {
-            (1, b',') => "if the comma is a decimal mark, pass `--decimal ,`".into(),
-            (_, b'\t') => "a cell that holds a tab needs quotes".into(),
-            (_, delimiter) => format!("a cell that holds a `{}` needs quotes", char::from(delimiter)),
-        };
-        format!(": the row has {cells} cells, and the header has {}; {advice}", self.names.len())
     }
 
     /// Writes the rows of a chunk, each followed by its results.
@@ -148,17 +135,24 @@ impl Dialect {
     /// Copies a row as it is, unless the style has another delimiter.
     #[inline]
     pub fn copy_row(&self, row: &[u8], style: Style, out: &mut Vec<u8>) {
-        if style.delimiter == self.delimiter {
+        if style.delimiter == self.syntax.delimiter {
             return out.extend_from_slice(row);
         }
-        let mut scanner = Scanner::new(row, self.delimiter);
+        let mut scanner = Scanner::new(row, self.syntax);
         assert!(scanner.row().is_ok(), "the row has been scanned before");
         for (at, place) in scanner.cells.into_iter().enumerate() {
             out.extend((at > 0).then_some(style.delimiter));
             match &row[place] {
-                cell if cell.trim_ascii().starts_with(b"\"") => out.extend_from_slice(cell),
+                cell if self.syntax.quotes && is_enclosed(cell.trim_ascii()) => {
+                    out.extend_from_slice(cell.trim_ascii())
+                }
                 cell => style.cell(cell, out),
             }
         }
     }
+}
+
+/// A cell's text, for a message.
+pub fn shown(cell: &[u8]) -> String {
+    quoted(&String::from_utf8_lossy(&content(cell)))
 }

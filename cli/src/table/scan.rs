@@ -5,55 +5,72 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use memchr::{memchr, memrchr2};
+use memchr::{memchr, memchr3, memrchr2};
+
+/// How a row is divided into cells.
+#[derive(Clone, Copy)]
+pub struct Syntax {
+    pub delimiter: u8,
+    /// Whether quotes enclose cells. Otherwise they are characters like any other.
+    pub quotes: bool,
+}
 
 /// A quote that is never closed, and where it opens.
 pub struct Unclosed(pub usize);
 
 pub struct Scanner<'a> {
-    text: &'a [u8],
-    delimiter: u8,
+    pub text: &'a [u8],
+    syntax: Syntax,
     /// Where the next row begins.
     pub at: usize,
     /// The cells of the last row, with their quotes and padding.
     pub cells: Vec<Range<usize>>,
+    /// Whether the last row has a line break inside quotes.
+    pub spans_lines: bool,
     /// The first cell that is not blank, with its quotes, of the row that [`next_row`](Self::next_row) found.
     pub label: &'a [u8],
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(text: &'a [u8], delimiter: u8) -> Scanner<'a> {
-        Scanner { text, delimiter, at: 0, cells: Vec::new(), label: b"" }
+    pub fn new(text: &'a [u8], syntax: Syntax) -> Scanner<'a> {
+        Scanner { text, syntax, at: 0, cells: Vec::new(), spans_lines: false, label: b"" }
     }
 
-    /// Moves to the next row that is neither blank nor a Markdown fence, and says whether there is one.
+    /// Moves to the next row, blank or not, and says whether there is one.
     #[inline(always)]
     pub fn next_row(&mut self) -> Result<bool, Unclosed> {
-        while self.at < self.text.len() {
-            self.row()?;
-            let mut cells = self.cells.iter().map(|cell| self.text[cell.clone()].trim_ascii());
-            self.label = cells.find(|cell| !cell.is_empty()).unwrap_or_default();
-            match self.label {
-                b"" => {}
-                b"```" if self.cells.len() == 1 => {}
-                _ => return Ok(true),
-            }
+        if self.at == self.text.len() {
+            return Ok(false);
         }
-        Ok(false)
+        self.row()?;
+        let mut cells = self.cells.iter().map(|cell| self.text[cell.clone()].trim_ascii());
+        self.label = cells.find(|cell| !cell.is_empty()).unwrap_or_default();
+        Ok(true)
     }
 
-    /// Reads one row, blank or not.
+    /// Moves to the next row that is not blank, and says whether there is one that can be read.
+    pub fn next_filled_row(&mut self) -> bool {
+        while let Ok(true) = self.next_row() {
+            if !self.label.is_empty() {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Finds the cells of one row.
     #[inline]
     pub fn row(&mut self) -> Result<(), Unclosed> {
-        let (text, delimiter, mut at) = (self.text, self.delimiter, self.at);
+        let (text, delimiter, mut at) = (self.text, self.syntax.delimiter, self.at);
         self.cells.clear();
+        self.spans_lines = false;
         loop {
             let start = at;
             while text.get(at) == Some(&b' ') && delimiter != b' ' {
                 at += 1;
             }
-            if text.get(at) == Some(&b'"') {
-                at = past_quotes(text, at).ok_or(Unclosed(at))?;
+            if text.get(at) == Some(&b'"') && self.syntax.quotes {
+                at = past_quotes(text, at, &mut self.spans_lines).ok_or(Unclosed(at))?;
             }
             at = end_of_cell(text, at, delimiter);
             self.cells.push(start..at);
@@ -63,6 +80,24 @@ impl<'a> Scanner<'a> {
             }
             at += 1;
         }
+    }
+
+    /// Where the last row is, without its line end.
+    #[inline]
+    pub fn place(&self) -> Range<usize> {
+        self.cells[0].start..self.cells[self.cells.len() - 1].end
+    }
+
+    /// The number of cells in the last row, up to the last one that is filled.
+    pub fn filled_width(&self) -> usize {
+        self.cells.iter().rposition(|cell| !content(&self.text[cell.clone()]).is_empty()).map_or(0, |last| last + 1)
+    }
+
+    /// Where a cell of the last row begins whose quote runs over a line break and closes before the cell ends.
+    /// No program writes that, so the two quotes belong to different cells.
+    pub fn stray_quote(&self) -> Option<usize> {
+        let is_stray = |cell: &[u8]| cell.iter().any(|byte| b"\r\n".contains(byte)) && !is_enclosed(cell);
+        self.cells.iter().find(|&cell| is_stray(self.text[cell.clone()].trim_ascii())).map(|cell| cell.start)
     }
 
     /// The text of each cell of the last row.
@@ -90,12 +125,23 @@ fn end_of_cell(text: &[u8], mut at: usize, delimiter: u8) -> usize {
     at + text[at..].iter().take_while(|byte| ![delimiter, b'\n', b'\r'].contains(byte)).count()
 }
 
-/// The position just past the quote that closes the one at `at`.
-fn past_quotes(text: &[u8], mut at: usize) -> Option<usize> {
+/// The position just past the quote that closes the one at `at`. It sets `spans_lines` if it passes a line break.
+#[inline]
+fn past_quotes(text: &[u8], mut at: usize, spans_lines: &mut bool) -> Option<usize> {
     while text.get(at) == Some(&b'"') {
-        at += memchr(b'"', &text[at + 1..])? + 2;
+        at += 1 + memchr3(b'"', b'\n', b'\r', &text[at + 1..])?;
+        if text[at] != b'"' {
+            *spans_lines = true;
+            at += memchr(b'"', &text[at..])?;
+        }
+        at += 1;
     }
     Some(at)
+}
+
+/// Whether a cell without padding starts with a quote, and ends with the one that closes it.
+pub fn is_enclosed(cell: &[u8]) -> bool {
+    cell.starts_with(b"\"") && past_quotes(cell, 0, &mut false) == Some(cell.len())
 }
 
 /// A cell's text, without its padding and quotes.
@@ -111,14 +157,16 @@ pub fn content(cell: &[u8]) -> Cow<'_, [u8]> {
 }
 
 /// The length of the whole rows at the start of `text`. It looks only at quotes and at the last line breaks.
-pub fn whole_rows(text: &[u8], delimiter: u8) -> usize {
+pub fn whole_rows(text: &[u8], Syntax { delimiter, quotes }: Syntax) -> usize {
+    // A CR at the end may be half of a CRLF, whose LF would look like a blank line in the next chunk.
+    let text = text.strip_suffix(b"\r").unwrap_or(text);
     let (mut length, mut at) = (0, 0);
     loop {
         let quote = memchr(b'"', &text[at..]).map_or(text.len(), |found| at + found);
         length = memrchr2(b'\n', b'\r', &text[at..quote]).map_or(length, |found| at + found + 1);
         let before = text[..quote].iter().rfind(|&&byte| byte != b' ' || byte == delimiter);
-        let opens = before.is_none_or(|byte| [delimiter, b'\n', b'\r'].contains(byte));
-        match if opens { past_quotes(text, quote) } else { Some(quote + 1) } {
+        let opens = quotes && before.is_none_or(|byte| [delimiter, b'\n', b'\r'].contains(byte));
+        match if opens { past_quotes(text, quote, &mut false) } else { Some(quote + 1) } {
             Some(next) if next < text.len() => at = next,
             _ => return length,
         }

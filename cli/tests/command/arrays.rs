@@ -57,6 +57,11 @@ fn the_first_range_varies_fastest() {
 }
 
 #[test]
+fn a_range_may_span_all_of_f64() {
+    assert_eq!(numbers(&Folder::new().eval("x", "x=-1e308:1e308:3")), [-1e308, 0.0, 1e308]);
+}
+
+#[test]
 fn pieces_of_a_large_job_join_up() {
     let folder = Folder::new();
     // Rows longer than a piece, and many rows to a piece.

@@ -2,16 +2,20 @@
 
 mod arrays;
 mod calls;
+#[cfg(unix)]
+mod changes;
 #[cfg(target_os = "linux")]
 mod limits;
 #[cfg(unix)]
 mod manual;
 mod pictures;
+mod rows;
 #[cfg(unix)]
 mod safety;
 mod tables;
 
 use std::fs;
+use std::io::Write;
 use std::process::{Command, Output};
 
 use tempfile::TempDir;
@@ -90,6 +94,13 @@ fn text(bytes: &[u8]) -> String {
 
 fn numbers(text: &str) -> Vec<f64> {
     text.lines().map(|line| line.parse().unwrap()).collect()
+}
+
+/// A gzip file of these bytes, which is no smaller than they are.
+fn gzipped(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
 }
 
 /// A .npy file as NumPy's description of the format lays it out.

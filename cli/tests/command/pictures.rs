@@ -37,6 +37,19 @@ fn real_values_span_the_palette_and_nan_is_transparent() {
 }
 
 #[test]
+fn gray_is_linear() {
+    let pixels = picture("eval", "x + y", "x=0:255:256 y=0:0:1 --palette gray --range 0:255").2;
+    assert_eq!(pixels, Vec::from_iter((0..=255).map(|level| [level, level, level, 255])));
+}
+
+#[test]
+fn the_widest_and_the_narrowest_ranges_span_the_palette() {
+    for range in ["-1e308:1e308:2", "0:5e-324:2"] {
+        assert_eq!(picture("eval", "x + y", &format!("x={range} y=0:0:1")).2, [LOW, HIGH]);
+    }
+}
+
+#[test]
 fn complex_values_are_coloured_by_angle_and_magnitude() {
     let formula = "where(x < 2, 0, where(x < 3, inf, exp(2i * pi * x / 3))) + 0*y";
     let [zero, pole, red, green, blue] = &picture("eval", formula, "x=1:5:5 y=0:0:1").2[..] else { panic!() };
@@ -97,6 +110,10 @@ fn wrong_views_are_refused() {
         ("z*z", "--size 4000000000x4000000000 -o out.npy", "pixels a side"),
         ("z*z", "--size 2000000x1 -o out.png", "pixels a side"),
         ("z*z", "--height -1 -o out.png", "height"),
+        ("z*z", "--center 0.3,0.5 --height 1e-17", "too close for f64"),
+        ("z*z", "--center 0.3,0.5 --height 1e-17 -o out.png", "too close for f64"),
+        ("z*z", "--center 0.3,0.5 --size 9x9 --height 1e-14 --supersample 16 -o out.png", "too close for f64"),
+        ("z*z", "--center 1.7e308,0 --height 1e308 -o out.npy", "beyond the largest f64"),
         ("z*z", "--radius nan -o out.npy", "radius"),
         ("z*z", "--supersample 2 -o out.npy", "pictures"),
     ] {

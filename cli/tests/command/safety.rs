@@ -1,7 +1,7 @@
 //! Nothing is lost: not to errors, signals, full disks or closed pipes.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
@@ -36,6 +36,97 @@ fn a_file_keeps_its_permissions_and_links() {
     assert_eq!(at("real.txt").metadata().unwrap().permissions().mode() & 0o777, 0o640);
     assert!(folder.shell("umask 027; pointfuse eval 7 -o new.txt").status.success());
     assert_eq!(at("new.txt").metadata().unwrap().permissions().mode() & 0o777, 0o640);
+}
+
+#[test]
+fn a_file_keeps_its_owner_and_attributes() {
+    let folder = Folder::new();
+    let path = folder.0.path().join("out.txt");
+    folder.put("out.txt", "old");
+    if chown(&path, Some(1234), Some(5678)).is_err() {
+        return eprintln!("skipped: only root can give a file to another user");
+    }
+    let has_attributes = xattr::set(&path, "user.origin", b"survey").is_ok();
+    fs::hard_link(&path, folder.0.path().join("other.txt")).unwrap();
+    folder.eval("7", "-o out.txt");
+    let about = path.metadata().unwrap();
+    assert_eq!((about.uid(), about.gid(), folder.get("out.txt")), (1234, 5678, b"7\n".into()));
+    assert_eq!(xattr::get(&path, "user.origin").ok().flatten(), has_attributes.then(|| b"survey".into()));
+    assert_eq!(folder.get("other.txt"), b"old");
+}
+
+#[test]
+fn the_name_of_a_descriptor_writes_to_its_stream() {
+    let folder = Folder::new();
+    symlink("/dev/stderr", folder.0.path().join("link")).unwrap();
+    symlink("/dev/fd", folder.0.path().join("descriptors")).unwrap();
+    let mut names =
+        vec!["/dev/stdout", "/dev/./stdout", "/dev/fd/1", "/dev/stderr", "/dev/fd/7", "link", "descriptors/7"];
+    names.extend(
+        cfg!(target_os = "linux").then_some(["/proc/self/fd/1", "/proc/thread-self/fd/1"]).into_iter().flatten(),
+    );
+    for name in names {
+        let job = format!("pointfuse eval 7 -o {name} 2>&1 7>&1");
+        folder.shell(&format!("echo old > log; {job} | cat >> log; {{ {job}; }} >> log"));
+        assert_eq!(text(&folder.get("log")), "old\n7\n7\n", "{name}");
+        folder.shell(&format!("{{ echo before; {job}; echo after; }} > log"));
+        assert_eq!(text(&folder.get("log")), "before\n7\nafter\n", "{name}");
+    }
+    if cfg!(target_os = "linux") {
+        folder.shell("echo old > log; exec 7>> log; pointfuse eval 7 -o /proc/$$/fd/7; true");
+        assert_eq!(text(&folder.get("log")), "old\n7\n");
+    }
+    folder.put("log", "old");
+    check_failure(&folder.shell("pointfuse eval 7 -o /dev/stdin < log"), 1, "cannot write /dev/stdin");
+    check_failure(&folder.shell("pointfuse eval 7 -o /dev/fd/9 9>&-"), 1, "cannot write /dev/fd/9");
+    assert_eq!(folder.get("log"), b"old");
+}
+
+#[test]
+fn a_table_does_not_feed_on_its_own_output() {
+    let folder = Folder::new();
+    folder.put("t.csv", "x\n1\n");
+    check_failure(&folder.shell("pointfuse eval 'y = x' --table t.csv >> t.csv"), 2, "leads into the input t.csv");
+    check_failure(&folder.shell("pointfuse eval 'sum(x)' --table - -o t.csv < t.csv"), 2, "would replace the table");
+    assert_eq!(folder.get("t.csv"), b"x\n1\n");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_error_that_comes_after_the_last_write_leaves_the_old_file() {
+    let folder = Folder::new();
+    folder.put("disk.c", include_str!("failing_disk.c"));
+    let built = folder.shell("cc -shared -fPIC disk.c -o disk.so");
+    assert!(built.status.success(), "{}", text(&built.stderr));
+    folder.put("old.txt", "old");
+    let before = folder.names();
+    for (call, name) in [("close", "old.txt"), ("fsync", "old.txt"), ("close", "new.npy")] {
+        let output = folder.shell(&format!("FAILING_CALL={call} LD_PRELOAD=./disk.so pointfuse eval 7 -o {name}"));
+        check_failure(&output, 1, &format!("cannot write {name}"));
+        assert_eq!((folder.get("old.txt"), &folder.names()), (b"old".into(), &before));
+    }
+}
+
+#[test]
+fn every_format_goes_to_a_pipe_and_to_the_end_of_a_file() {
+    let folder = Folder::new();
+    // The second job is large enough to be computed straight into a mapped file.
+    let jobs = [
+        ("eval 'x*y' x=0:1:300 y=0:1:200", &["npy", "npz", "png", "csv", "tsv", "txt"][..]),
+        ("eval '(x, x - mean(x))' x=0:1:1100000", &["npz"]),
+        ("render 'z*z + c' --size 60x40", &["npy", "npz", "png", "csv"]),
+    ];
+    for (job, extensions) in jobs {
+        for extension in extensions {
+            let setup = format!("ln -sf /dev/stdout stream.{extension}; printf old > log");
+            let piped = folder
+                .shell(&format!("{setup}; pointfuse {job} -o file.{extension}; pointfuse {job} -o stream.{extension}"));
+            let file = folder.get(&format!("file.{extension}"));
+            assert!(piped.status.success() && piped.stdout == file, "{job}, {extension}: {}", text(&piped.stderr));
+            folder.shell(&format!("pointfuse {job} -o stream.{extension} >> log"));
+            assert!(folder.get("log") == [b"old", &file[..]].concat(), "{job}, {extension}");
+        }
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::{Folder, doubles, numbers, text};
+use crate::{Folder, check_failure, doubles, gzipped, numbers, text};
 
 #[track_caller]
 fn appended(table: impl AsRef<[u8]>, formula: &str, rest: &str) -> String {
@@ -39,15 +39,16 @@ fn tables_as_spreadsheets_and_people_save_them() {
         ("```csv\na,b\n1.5,2\n```\n", "a,b,c\n1.5,2,3.5\n"),
         ("a,b\n1.5\n", "a,b,c\n1.5,,\n"),
         ("a,b", "a,b,c\n"),
+        ("a,b\n1.5D+02,-2d-1\n", "a,b,c\n1.5D+02,-2d-1,149.8\n"),
+        ("a,b\nNA,1\nN/A,1\n#N/A,1\nnull,1\n", "a,b,c\nNA,1,\nN/A,1,\n#N/A,1,\nnull,1,\n"),
+        ("a,b\n\"n/a\",NULL\nNone,\\N\n", "a,b,c\n\"n/a\",NULL,\nNone,\\N,\n"),
+        ("a,b,n\n1,2,x\0\n", "a,b,n,c\n1,2,x\0,3.0\n"),
     ] {
         assert_eq!(appended(table, "c = a + b", ""), expected, "{table:?}");
     }
     assert_eq!(appended("a\n1,5\n\"\"\n", "c = a", "--decimal ,"), "a;c\n1,5;1,5\n\"\";\n");
     assert_eq!(appended("a;b\n1.234;0\n", "c = a", "--decimal ,"), "a;b;c\n1.234;0;1234,0\n");
-    assert_eq!(
-        appended("a:b\nNA:1\n-9:1\n", "c = a", "--missing NA --missing -9 --delimiter :"),
-        "a:b:c\nNA:1:\n-9:1:\n"
-    );
+    assert_eq!(appended("a:b\n?:1\n-9:1\n", "c = a", "--missing ? --missing -9 --delimiter :"), "a:b:c\n?:1:\n-9:1:\n");
     assert_eq!(appended("Title\n,a\n0,1.5\n", "c = 1", ""), ",a,c\n0,1.5,1\n");
 }
 
@@ -55,7 +56,18 @@ fn tables_as_spreadsheets_and_people_save_them() {
 fn what_cannot_be_read_is_reported_by_line_and_column() {
     let folder = Folder::new();
     for (table, status, cause) in [
-        ("n,a\n\"two\nlines\",1\nx,NA\n", 1, "t.csv, line 4, column 2 (`a`): `NA` is not a number"),
+        ("n,a\n\"two\nlines\",1\nx,?\n", 1, "t.csv, line 4, column 2 (`a`): `?` is not a number"),
+        ("n,a\nx,2024-01-31\n", 1, "`2024-01-31` is a date or a time"),
+        ("n,a\nx,2024-01-31T09:30:00Z\n", 1, "is a date or a time"),
+        ("n;a\nx;31.01.2024\n", 1, "is a date or a time"),
+        ("n,a\nx,1/31/24\n", 1, "is a date or a time"),
+        ("n,a\nx,31-Jan-24\n", 1, "is a date or a time"),
+        ("n,a\nx,09:30\n", 1, "is a date or a time"),
+        ("n,a\nx,45.75-\n", 1, "any minus in front"),
+        ("n,a\nx,#DIV/0!\n", 1, "is a spreadsheet's error"),
+        ("n,a,b\n-,m,kg\nx,1,2\n", 1, "remove the line if it holds units"),
+        ("n a\nx 1\n", 2, "t.csv has spaces between its columns: pass `--delimiter ' '`"),
+        ("Run 7\n#   n     a\n  1.5   2.5\n", 2, "t.csv has spaces between its columns"),
         ("Title\r\n\r\nn,a\r\nx,5%\r\n", 1, "line 4, column 2 (`a`): `5%`"),
         ("n;a\nx;1.234\n", 1, "may mean 1.234 or 1234"),
         ("n,a\nx,\"1,234\"\n", 1, "may mean 1234 or 1.234"),
@@ -76,7 +88,6 @@ fn what_cannot_be_read_is_reported_by_line_and_column() {
         ("a,a\n1,2\n", 1, "columns 1 and 2"),
         ("a\0,\0b\0\n\0", 1, "UTF-8"),
         ("\n", 1, "no header"),
-        ("A,b\n1,2\n", 2, "did you mean `A`?"),
         ("Title\nx;y\n1;2\n", 2, "the columns of t.csv are `x`, `y`"),
         ("a,result\n1,2\n", 2, "already has a column `result`"),
     ] {
@@ -102,12 +113,60 @@ fn rows_of_totals_are_left_out_or_kept_as_asked() {
 }
 
 #[test]
-fn a_word_finds_its_column_in_another_case() {
+fn a_name_finds_its_column_in_another_case() {
     assert_eq!(appended("Title\nPRICE,Größe\n2,3\n", "c = price * größe", ""), "PRICE,Größe,c\n2,3,6.0\n");
+    assert_eq!(appended("GRÖSSE\n2\n", "c = Größe", ""), "GRÖSSE,c\n2,2.0\n");
     assert_eq!(appended("Rate,rate\n2,3\n", "c = rate", ""), "Rate,rate,c\n2,3,3.0\n");
     let folder = Folder::new();
     folder.put("t.csv", "Rate\n2\n");
     folder.refuses("eval", "Rate - rate", "--table t.csv", 2, "`rate` has no value");
+    folder.refuses("eval", "RATE - rate", "--table t.csv", 2, "has no value");
+    folder.refuses("eval", "Rates", "--table t.csv", 2, "did you mean `Rate`?");
+    folder.put("t.csv", "s\n2\n");
+    assert_eq!(folder.eval("c = S", "--table t.csv"), "s,c\n2,2.0\n");
+    folder.refuses("eval", "S * s", "--table t.csv s=3", 2, "`S` has no value");
+}
+
+#[test]
+fn a_gzipped_table_is_read() {
+    // Two members, as `cat a.gz b.gz` makes.
+    let table = [gzipped(b"x\n1\n"), gzipped(b"3\n")].concat();
+    assert_eq!(appended(&table, "y = x", ""), "x,y\n1,1.0\n3,3.0\n");
+    assert_eq!(appended(&table, "y = x - mean(x)", ""), "x,y\n1,-1.0\n3,1.0\n");
+    let folder = Folder::new();
+    folder.put("t.csv.gz", &table[..table.len() - 9]);
+    folder.refuses("eval", "y = x", "--table t.csv.gz", 1, "cannot read t.csv.gz");
+}
+
+#[test]
+fn another_format_or_encoding_is_named() {
+    let folder = Folder::new();
+    for (contents, status, cause) in [
+        (&b"n,Gr\xf6\xdfe\nx,1\n"[..], 2, "the header of t is not UTF-8 text, but perhaps Latin-1"),
+        (b"n,Gro\xdfe\nx,1\n", 2, "the header of t is not UTF-8 text"),
+        (b"PAR1\x15\x04\x15\0", 1, "t is a Parquet file"),
+        (b"PK\x03\x04\x14\0", 1, ".xlsx"),
+        (b"\xff\xfex\0\n\0", 1, "t is UTF-16 text"),
+        (&doubles("(1,)", [1.0]), 1, "t is a .npy file"),
+    ] {
+        folder.put("t", contents);
+        folder.refuses("eval", "Größe", "--table t", status, cause);
+    }
+    folder.put("t.parquet", b"PAR1\x15\x04\x15\0");
+    folder.refuses("eval", "x", "x=t.parquet", 1, "t.parquet is a Parquet file");
+}
+
+#[test]
+fn single_spaces_divide_columns_and_runs_of_them_shift_none() {
+    let folder = Folder::new();
+    let run = |table: &str| {
+        folder.put("t.txt", table);
+        folder.command("eval", "c = b", "--table t.txt").arg("--delimiter= ").output().unwrap()
+    };
+    assert_eq!(text(&run("a b\n1 2\n").stdout), "a b c\n1 2 2.0\n");
+    for table in ["a   b\n1.5 2\n", "a b\n1  2\n", " a b\n10 2\n"] {
+        check_failure(&run(table), 1, "replace each run of them with one tab");
+    }
 }
 
 #[test]

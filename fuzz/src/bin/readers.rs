@@ -11,9 +11,14 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     ));
     std::fs::write(&path, data).unwrap();
     let (binding, table) = (format!("a={}", path.display()), format!("--table={}", path.display()));
-    let formula = [["a + b", "a - mean(b)"], ["a + 1", "sum(a)"]][usize::from(is_array)][data.len() % 2];
+    let formulas: &[&str] = if is_array { &["a + 1", "sum(a)"] } else { &["a + b", "a - mean(b)", "uniform()"] };
+    let formula = formulas[data.len() % formulas.len()];
     let mut arguments = vec!["pointfuse", "eval", formula, if is_array { &binding } else { &table }];
-    arguments.extend((!is_array && data.len() % 4 < 2).then_some("--totals=skip"));
+    if !is_array {
+        // Each bit of the length turns an option on.
+        let options = ["--totals=skip", "--empty-rows=keep", "--quotes=literal", "--header=2"];
+        arguments.extend((0..).zip(options).filter(|(bit, _)| data.len() >> bit & 1 == 1).map(|(_, option)| option));
+    }
     pointfuse_cli::main(arguments.into_iter().map(Into::into));
     std::fs::remove_file(path).unwrap();
 });

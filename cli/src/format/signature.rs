@@ -1,0 +1,27 @@
+//! Names a file's format by its first bytes, for the message that refuses it.
+
+pub const GZIP: &[u8] = b"\x1f\x8b";
+
+const SIGNATURES: &[(&[u8], &str)] = &[
+    (b"PAR1\x15", "a Parquet file"),
+    (b"ARROW1\0", "an Arrow or Feather file"),
+    (b"\x89HDF", "an HDF5 or NetCDF file"),
+    (b"SQLite format 3\0", "an SQLite database"),
+    (b"\x93NUMPY", "a .npy file"),
+    (b"\x89PNG", "a PNG picture"),
+    (b"PK\x03\x04", "a ZIP archive, as .npz, .xlsx and .ods files are"),
+    (b"\xd0\xcf\x11\xe0", "an Excel workbook"),
+    (b"{\"", "JSON"),
+    (b"[{", "JSON"),
+    (b"\xff\xfe", "UTF-16 text"),
+    (b"\xfe\xff", "UTF-16 text"),
+    (GZIP, "compressed with gzip"),
+    (b"BZh9", "compressed with bzip2"),
+    (b"\xfd7zXZ", "compressed with xz"),
+    (b"\x28\xb5\x2f\xfd", "compressed with zstd"),
+];
+
+/// What a file that starts with these bytes is, to follow the words "it is".
+pub fn describe(start: &[u8]) -> Option<&'static str> {
+    SIGNATURES.iter().find(|(signature, _)| start.starts_with(signature)).map(|&(_, name)| name)
+}
