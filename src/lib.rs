@@ -14,6 +14,7 @@ mod cuda;
 mod device;
 mod error;
 mod float_mode;
+pub mod fork;
 #[cfg(feature = "function")]
 mod gpu;
 #[cfg(any(feature = "cpu_backend", feature = "gpu"))]

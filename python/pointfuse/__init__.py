@@ -1,9 +1,8 @@
 """Fuses a formula into one pass over arrays, with the same bits on the CPU, OpenCL and CUDA."""
 
-import os
 from typing import NamedTuple
 
-from . import _native
+from . import _dispatch, _native  # noqa: F401 (the compiled part calls `_dispatch`)
 from ._compile import compile
 from ._native import FormulaError, Function, __version__, evaluate, get_num_threads, set_num_threads
 
@@ -38,7 +37,3 @@ def devices() -> list[Device]:
         Device(backend if index is None else f"{backend}:{index}", name, memory, problem)
         for backend, index, name, memory, problem in _native.devices()
     ]
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_native.after_fork)

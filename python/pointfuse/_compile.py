@@ -5,9 +5,10 @@ import operator
 import pickle
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypedDict, overload
+from typing import Any, TypedDict, cast, overload
 
 from . import _native
+from ._lazy import load
 from ._native import Function
 
 
@@ -68,18 +69,14 @@ def compile(
         names = [inputs] if isinstance(inputs, str) else None if inputs is None else list(map(str, inputs))
         return _native.parse(source, options, names or [], names)
     if "sympy" in sys.modules and _is_symbolic(source):
-        from . import _sympy
-
-        return _sympy.compile_expressions(source, inputs, options)
+        return cast(Function, load("pointfuse._sympy").compile_expressions(source, inputs, options))
     if not callable(source):
         raise TypeError(f"text, SymPy expressions or a function can be compiled, not {type(source).__name__}")
     if inputs is not None:
         raise TypeError("a function's parameters are its inputs, so `inputs` cannot be given")
     if isinstance(source, Function):
         return source._with_form(*source._form, options=options)
-    from . import _trace
-
-    return _trace.compile_function(source, options)
+    return cast(Function, load("pointfuse._trace").compile_function(source, options))
 
 
 def _is_symbolic(source: object) -> bool:

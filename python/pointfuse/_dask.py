@@ -115,9 +115,9 @@ def _elementwise(function: Function, values: list[Any], _out: Outs, settings: Se
 
 def _reduce(stage: _stages.Stage, values: list[Any], settings: Settings) -> Any:
     [(_, shape)] = _describe(stage.operand, values, settings)
-    [(dtype, _)] = _describe(stage.partial, values, settings)
+    [(dtype, _)] = _describe(stage.partial(), values, settings)
     axes, is_mean = stage.axes(len(shape)), stage.operation == "mean"
-    lists = _map(stage.partial, values, settings, shape, axes if is_mean else None)
+    lists = _map(stage.partial(), values, settings, shape, axes if is_mean else None)
     chunks = tuple((1,) * len(sizes) if axis in axes else sizes for axis, sizes in enumerate(lists.chunks))
 
     def combine(position: int, dtype: Any) -> Any:

@@ -4,12 +4,12 @@ Each layer unwraps one library's objects, runs what is inside them through the l
 """
 
 import functools
-import importlib
 import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._lazy import load
 from ._native import Function
 
 Shape = tuple[int, ...]
@@ -62,9 +62,6 @@ def is_lent(value: Any) -> bool:
     return _layer_of(value) == "pointfuse._dlpack"
 
 
-_load = functools.cache(importlib.import_module)
-
-
 def call(function: Function, values: list[Any], out: Outs, seed: int | None, shape: Shape) -> Any:
     """What calling the function returns."""
     results = run(function, values, out, Settings(seed, shape))
@@ -75,7 +72,7 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
     """The function's arrays of results, in the kind of container that the arguments have."""
     needed = set(map(_layer_of, values + (out or [])))
     for layer in filter(needed.__contains__, _LAYERS):
-        results: list[Any] = _load(layer).run(function, values, out, settings)
+        results: list[Any] = load(layer).run(function, values, out, settings)
         return results
     arrays = None if out is None else [writable(array) for array in out]
     results = function._run(list(map(plain, function.inputs, values)), arrays, *settings)

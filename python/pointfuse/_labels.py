@@ -87,6 +87,6 @@ def _elementwise(dims: Dims, function: Function, values: list[Labelled], out: Ou
 def _reduce(dims: Dims, stage: _stages.Stage, values: list[Labelled], settings: Settings) -> Labelled:
     own = _joint(values, dims)
     axes = stage.axes(len(own))
-    [result] = _dispatch.run(stage.whole, [value.along(own) for value in values], None, settings)
+    [result] = _dispatch.run(stage.whole(), [value.along(own) for value in values], None, settings)
     kept = tuple(dim for axis, dim in enumerate(own) if axis not in axes)
     return Labelled(np.squeeze(result, axes) if stage.keepdims else result, kept, any(value.leads for value in values))

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -15,21 +15,9 @@ class Stage:
     """A reduction, with the functions that are derived from it, each compiled once."""
 
     def __init__(self, reduction: Reduction) -> None:
-        self._reduction = reduction
         self.name, self.operation, self.operand = reduction.name, reduction.operation, reduction.operand
         self.axis, self.keepdims = reduction.axis, reduction.keepdims
-
-    @cached_property
-    def whole(self) -> Function:
-        return self._reduction.whole()
-
-    @cached_property
-    def partial(self) -> Function:
-        return self._reduction.partial()
-
-    @cached_property
-    def skipping(self) -> Function:
-        return self._reduction.skipping()
+        self.whole, self.partial, self.skipping = map(cache, (reduction.whole, reduction.partial, reduction.skipping))
 
     def axes(self, ndim: int) -> tuple[int, ...]:
         """The axes that it reduces in an operand that has so many."""

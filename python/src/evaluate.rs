@@ -4,13 +4,13 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::exceptions::{PyKeyError, PyTypeError, PyUserWarning};
+use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyMapping, PyString, PyTuple};
-use pyo3::{ffi, intern};
 
 use crate::error::{FormulaError, Result, warn};
 use crate::function::{Compiled, Options, parse};
+use crate::kept::{Kept, intern};
 use crate::run::Request;
 use crate::signature::unknown_keyword;
 
@@ -26,7 +26,7 @@ fn cached<'py>(
     options: Option<Options>,
     bound: [bool; 2],
 ) -> Result<Bound<'py, Compiled>> {
-    static CACHE: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+    static CACHE: Kept<Py<PyDict>> = Kept::new();
     static WEIGHT: AtomicUsize = AtomicUsize::new(0);
     let py = text.py();
     let cache = CACHE.get_or_init(py, || PyDict::new(py).unbind()).bind(py);
@@ -44,7 +44,7 @@ fn cached<'py>(
     }
     let names = CONSTANTS.into_iter().zip(bound).filter(|&(_, bound)| bound).map(|(name, _)| name.into()).collect();
     let source = text.to_str()?;
-    let compiled = parse(py, source, options.unwrap_or_else(|| on("auto")), names, None)?;
+    let compiled = parse(py, source, options.unwrap_or_else(|| Options::on("auto")), names, None)?;
     let weight = ENTRY + source.len() + compiled.function.size();
     if WEIGHT.fetch_add(weight, Relaxed) > BUDGET {
         WEIGHT.store(weight, Relaxed);
@@ -53,10 +53,6 @@ fn cached<'py>(
     let compiled = Bound::new(py, compiled)?;
     cache.set_item(key, &compiled)?;
     Ok(compiled)
-}
-
-fn on(backend: &str) -> Options {
-    Options { backend: backend.into(), contract: false, max_steps: None, limits: Vec::new() }
 }
 
 /// The same formula with the constant `name` as an input, if it reads such a constant.
@@ -176,7 +172,7 @@ pub fn evaluate<'py>(
                 bound[1] |= scope.contains(intern!(py, CONSTANTS[1]))?;
             }
         }
-        cached(text, (backend != "auto").then(|| on(backend)), bound)?
+        cached(text, (backend != "auto").then(|| Options::on(backend)), bound)?
     } else if let (Ok(compiled), "auto") = (formula.cast::<Compiled>(), backend) {
         compiled.clone()
     } else {

@@ -39,7 +39,7 @@ pub fn run<'py>(py: Python<'py>, compiled: &Compiled, request: &mut Request<'py>
         types.push(dtype);
         outs.push(first);
     }
-    let runner = compiled.program(py)?.runner();
+    let runner = compiled.program.runner();
     let flat = runner.flat(&args, &types, shape.iter().product(), compiled.options.contract);
     let Some(flat) = flat.filter(|_| !shape.is_empty()) else { return Ok(None) };
     let mut made = Objects::new();

@@ -1,6 +1,5 @@
 //! The class `pointfuse.Function`.
 
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
 
 use pointfuse::{Backend, DeviceBackend, DeviceInfo, DeviceProgram, Expr, Function, Limits, ParseOptions};
@@ -34,6 +33,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// The defaults, on the back end with this name.
+    pub fn on(backend: &str) -> Options {
+        Options { backend: backend.into(), contract: false, max_steps: None, limits: Vec::new() }
+    }
+
     pub fn limits(&self) -> PyResult<Limits> {
         let limits = self.limits.iter().try_fold(Limits::default(), |limits, (name, value)| limits.with(name, *value));
         limits.map_err(|error| PyValueError::new_err(error.to_string()))
@@ -61,32 +65,14 @@ pub struct Compiled {
     pub point: Shortcut,
     /// Whether the library takes its arguments without their names.
     pub positional: bool,
-    program: Program,
-}
-
-/// A program, and the one that takes its place in a child whose fork may have left it locked.
-struct Program {
-    /// The [`threads::generation`] that made it.
-    generation: u64,
-    program: DeviceProgram,
-    successor: OnceLock<Box<Program>>,
-}
-
-impl Program {
-    fn new(function: &Function, backend: DeviceBackend) -> Result<Program> {
-        Ok(Program {
-            generation: threads::generation(),
-            program: backend.create_program(function)?,
-            successor: OnceLock::new(),
-        })
-    }
+    pub program: DeviceProgram,
 }
 
 impl Compiled {
     pub fn new(py: Python, function: Function, options: Options) -> Result<Compiled> {
         let (outputs, work) = (function.outputs().len(), function.size().saturating_mul(function.most_repeats()));
         Ok(Compiled {
-            program: Program::new(&function, options.backend.parse()?)?,
+            program: options.backend.parse::<DeviceBackend>()?.create_program(&function)?,
             positional: function.check_positional().is_ok(),
             signature: Signature::default(),
             results: Results::plain(outputs, outputs > 1),
@@ -98,22 +84,6 @@ impl Compiled {
             function,
             options,
         })
-    }
-
-    /// Its program. The GIL keeps a fork from falling in the middle of this.
-    #[inline]
-    pub fn program(&self, _: Python) -> Result<&DeviceProgram> {
-        let mut latest = &self.program;
-        while latest.generation != threads::generation() {
-            latest = match latest.successor.get() {
-                Some(successor) => successor,
-                None => {
-                    let made = Program::new(&self.function, latest.program.backend())?;
-                    latest.successor.get_or_init(|| Box::new(made))
-                }
-            };
-        }
-        Ok(&latest.program)
     }
 
     /// The exception for an error of this function.

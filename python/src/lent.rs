@@ -2,15 +2,14 @@
 
 use numpy::PyUntypedArray;
 use pyo3::exceptions::PyTypeError;
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{IntoPyDict, PyDict, PyFloat, PyInt, PyType};
 use smallvec::SmallVec;
 
 use crate::dlpack;
 use crate::error::Result;
 use crate::function::Compiled;
+use crate::kept::{Kept, intern};
 use crate::results::Objects;
 use crate::run::{Request, not_native};
 
@@ -43,7 +42,7 @@ struct Lent<'py> {
 impl Library {
     /// The one whose array this is. It imports nothing: an array cannot be from a library that is not loaded.
     fn of(value: &Bound<PyAny>) -> PyResult<Option<&'static Library>> {
-        static LOADED: [PyOnceLock<Library>; 2] = [const { PyOnceLock::new() }; 2];
+        static LOADED: [Kept<Library>; 2] = [const { Kept::new() }; 2];
         let (py, kind) = (value.py(), value.get_type());
         let owns = |library: &&Library| kind.is_subclass(library.class.bind(py)).unwrap_or(false);
         let exact = LOADED.iter().filter_map(|loaded| loaded.get(py)).find(|library| kind.is(&library.class));
@@ -60,7 +59,7 @@ impl Library {
             {
                 let keywords = (name == Name::CuPy).then_some(("stream", LEGACY_DEFAULT_STREAM)).into_py_dict(py)?;
                 let (module, class) = (module.unbind(), class.cast_into::<PyType>()?.unbind());
-                let _ = loaded.set(py, Library { name, module, class, keywords: keywords.unbind() });
+                loaded.get_or_init(py, || Library { name, module, class, keywords: keywords.unbind() });
             }
         }
         Ok(LOADED.iter().filter_map(|loaded| loaded.get(py)).find(owns))
@@ -84,7 +83,7 @@ impl Library {
                 false => value.clone(),
             };
             if is_output {
-                static COUNT_WRITE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+                static COUNT_WRITE: Kept<Py<PyAny>> = Kept::new();
                 COUNT_WRITE.import(py, "torch.autograd.graph", "increment_version")?.call1((&*value,))?;
             }
             // Unlike `__dlpack__`, this orders no streams, which costs less once a call than once a tensor.
@@ -110,7 +109,7 @@ impl<'py> Lent<'py> {
             };
             return self.array.call_method(intern!(py, "new_empty"), (shape,), Some(&keywords));
         }
-        static CURRENT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        static CURRENT: Kept<Py<PyAny>> = Kept::new();
         if Some(CURRENT.import(py, "cupy.cuda.runtime", "getDevice")?.call0()?.extract()?) == self.device {
             return class.bind(py).call1((shape, dtype));
         }
@@ -123,7 +122,7 @@ impl<'py> Lent<'py> {
 
 /// Waits for PyTorch's current stream on a device, unless our work would.
 fn wait_for_torch(py: Python, device: usize) -> PyResult<()> {
-    static RAW_STREAM: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static RAW_STREAM: Kept<Py<PyAny>> = Kept::new();
     // The public call makes an object, which takes twenty times as long.
     let stream: usize = RAW_STREAM.import(py, "torch._C", "_cuda_getCurrentRawStream")?.call1((device,))?.extract()?;
     if stream > LEGACY_DEFAULT_STREAM {

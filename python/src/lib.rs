@@ -7,7 +7,10 @@ mod dlpack;
 mod error;
 mod evaluate;
 mod flat;
+#[cfg(unix)]
+mod fork;
 mod function;
+mod kept;
 mod lent;
 mod memory;
 mod point;
@@ -21,8 +24,15 @@ mod trace;
 
 use pyo3::prelude::*;
 
-#[pymodule(name = "_native")]
+// The module relies on the GIL: it keeps arrays from changing shape during a call, and forks out of `kept` and `threads`.
+#[pymodule(name = "_native", gil_used = true)]
 mod native {
+    #[cfg(unix)]
+    #[pymodule_init]
+    fn init(module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        crate::fork::watch(module)
+    }
+
     #[pymodule_export]
     use crate::{
         error::FormulaError,
@@ -30,7 +40,7 @@ mod native {
         function::{Compiled, devices, load, parse},
         stages::Reduction,
         sympy::from_sympy,
-        threads::{after_fork, get_num_threads, set_num_threads},
+        threads::{get_num_threads, set_num_threads},
         trace::{Node, trace},
     };
 

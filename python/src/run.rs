@@ -6,13 +6,12 @@ use std::time::Instant;
 use pointfuse::{Call, DType, DeviceProgram, Evaluate, Job, Monitor, Scalar, ViewMut};
 use pyo3::exceptions::{PyRuntimeWarning, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyList, PyTuple};
-use rayon::ThreadPool;
 use smallvec::SmallVec;
 
 use crate::error::{Result, warn};
 use crate::function::Compiled;
+use crate::kept::Kept;
 use crate::memory::{self, Dims, Memory};
 use crate::results::{Objects, Types, returned};
 use crate::{flat, lent, threads};
@@ -91,7 +90,7 @@ impl Survey {
 impl Compiled {
     /// Runs, and gives the results. Arguments of other libraries' types go to `pointfuse._dispatch`.
     pub fn call<'py>(this: &Bound<'py, Compiled>, mut request: Request<'py>) -> Result<Bound<'py, PyAny>> {
-        static DISPATCH: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        static DISPATCH: Kept<Py<PyAny>> = Kept::new();
         let py = this.py();
         if let Some(arrays) = this.get().run(py, &mut request)? {
             return Ok(this.get().results.pack(py, arrays)?);
@@ -113,7 +112,7 @@ impl Compiled {
         if let Some(arrays) = flat::run(py, self, request)? {
             return Ok(Some(arrays));
         }
-        let (pool, monitor, program) = (threads::pool(py)?, Monitor::new(), self.program(py)?);
+        let (pool, monitor, program) = (threads::pool(py)?, Monitor::new(), &self.program);
         let Request { values, out, seed, shape, shard } = request;
         let mut survey = Survey::default();
         let Some(mut call) = self.bind(values, &mut survey)? else { return Ok(None) };
@@ -151,7 +150,7 @@ impl Compiled {
         let job = self.prepare(py, program, &call, &types, &survey)?;
         let execute = |views: &mut [ViewMut]| match is_tiny {
             true => job.run_into(views).map_err(|error| self.raise(error)),
-            false => self.execute(py, &job, views, points, &pool, &monitor),
+            false => self.execute(py, &job, views, points, &monitor),
         };
         if let Some(arrays) = out {
             execute(&mut views)?;
@@ -175,7 +174,7 @@ impl Compiled {
 
     /// The type and shape of each array of results, without running.
     pub fn describe<'py>(&self, py: Python<'py>, request: &mut Request<'py>) -> Result<Bound<'py, PyList>> {
-        let (program, mut survey) = (self.program(py)?, Survey::default());
+        let (program, mut survey) = (&self.program, Survey::default());
         let call = self.bind(&mut request.values, &mut survey)?.ok_or_else(not_native)?.shape(&request.shape);
         let job = self.prepare(py, program, &call, &[], &survey)?;
         let described =
@@ -237,15 +236,7 @@ impl Compiled {
     }
 
     /// Runs a job without the GIL, and if it may be long, in a way that Ctrl-C can stop.
-    fn execute(
-        &self,
-        py: Python,
-        job: &Job,
-        views: &mut [ViewMut],
-        points: usize,
-        pool: &ThreadPool,
-        monitor: &Monitor,
-    ) -> Result<()> {
+    fn execute(&self, py: Python, job: &Job, views: &mut [ViewMut], points: usize, monitor: &Monitor) -> Result<()> {
         let timed = || {
             let started = Instant::now();
             job.run_into(views)?;
@@ -257,7 +248,7 @@ impl Compiled {
         };
         let expected = f32::from_bits(self.pace.load(Relaxed)) * points as f32;
         let outcome = match expected > threads::PATIENCE.as_secs_f32() {
-            true => threads::interruptible(py, pool, monitor, timed)?,
+            true => threads::interruptible(py, monitor, timed)?,
             false => threads::detached(py, timed),
         };
         outcome.map_err(|error| self.raise(error))?;

@@ -3,12 +3,12 @@
 use foldhash::HashMap;
 use pointfuse::{Complex64, Expr, Function, Operation, Scalar};
 use pyo3::exceptions::PyTypeError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple, PyType};
 
 use crate::error::{Raised, Result};
 use crate::function::{Compiled, Options, with_inputs};
+use crate::kept::intern;
 use crate::memory;
 use crate::stages::inexact;
 

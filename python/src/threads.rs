@@ -1,7 +1,7 @@
 //! The threads that runs use, and how a run lets Python go on meanwhile.
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -15,10 +15,9 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 static POOL: Mutex<Option<Arc<ThreadPool>>> = Mutex::new(None);
 /// The threads that the user asked for, or 0 for rayon's default.
 static WANTED: AtomicUsize = AtomicUsize::new(0);
-/// The calls that are working without the GIL.
-static DETACHED: AtomicUsize = AtomicUsize::new(0);
-/// The forks that cut such a call off, which may have left its program locked for ever.
-static CUT_OFF: AtomicU64 = AtomicU64::new(0);
+/// Idle threads that do the main thread's long calls while it handles signals, each a pool of one. They are apart from
+/// [`POOL`], where other threads' calls could keep one waiting. There are several only if a signal handler makes a call.
+static STAND_INS: Mutex<Vec<Arc<ThreadPool>>> = Mutex::new(Vec::new());
 
 const MOST_THREADS: usize = 1024;
 /// How long a signal may wait for its handler to run.
@@ -65,43 +64,31 @@ pub fn set_num_threads(py: Python, n: i64) -> PyResult<usize> {
 
 /// Forgets the threads that a forked child has not inherited.
 #[pyfunction]
-pub fn after_fork(py: Python) {
-    // Dropping the pool would signal its threads, under locks that they may have held.
-    std::mem::forget(lock(py, &POOL).take());
-    CUT_OFF.fetch_add((DETACHED.swap(0, Relaxed) > 0).into(), Relaxed);
+pub fn forget_threads(py: Python) {
+    // Dropping a pool would signal its threads, under locks that they may have held.
+    std::mem::forget((lock(py, &POOL).take(), std::mem::take(&mut *lock(py, &STAND_INS))));
 }
 
-/// A number that changes when the programs made so far can no longer be used.
-pub fn generation() -> u64 {
-    CUT_OFF.load(Relaxed)
-}
-
-/// Does `work` without the GIL.
+/// Does `work` without the GIL. It must end soon, because a fork waits for it.
 pub fn detached<T: Send>(py: Python, work: impl FnOnce() -> T + Send) -> T {
-    DETACHED.fetch_add(1, Relaxed);
-    let result = py.detach(work);
-    DETACHED.fetch_sub(1, Relaxed);
-    result
+    py.detach(|| pointfuse::fork::postpone(work))
 }
 
-/// Does `work` without the GIL, while Python handles signals. If a handler raises, `monitor` is cancelled.
-pub fn interruptible<T: Send>(
-    py: Python,
-    pool: &ThreadPool,
-    monitor: &Monitor,
-    work: impl FnOnce() -> T + Send,
-) -> PyResult<T> {
+/// Does a run of any length without the GIL, while Python handles signals. If a handler raises, `monitor` is cancelled.
+pub fn interruptible<T: Send>(py: Python, monitor: &Monitor, run: impl FnOnce() -> T + Send) -> PyResult<T> {
     let threading = py.import("threading")?;
     if !threading.call_method0("current_thread")?.is(threading.call_method0("main_thread")?) {
-        return Ok(detached(py, work));
+        return Ok(py.detach(run));
     }
-    // Handlers run on the main thread alone, so it waits while one of the pool's takes its place.
-    detached(py, || {
+    // Handlers run on the main thread alone, so it waits while another takes its place.
+    let idle = lock(py, &STAND_INS).pop();
+    let stand_in = idle.map_or_else(|| start(1), Ok)?;
+    let outcome = py.detach(|| {
         let mut result = None;
         let (slot, (working, ended)) = (&mut result, mpsc::channel::<()>());
-        pool.in_place_scope(|scope| {
+        stand_in.in_place_scope(|scope| {
             scope.spawn(move |_| {
-                *slot = Some(work());
+                *slot = Some(run());
                 drop(working);
             });
             while ended.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
@@ -109,6 +96,8 @@ pub fn interruptible<T: Send>(
             }
             PyResult::Ok(())
         })?;
-        Ok(result.expect("the scope has waited for the work"))
-    })
+        Ok(result.expect("the scope has waited for the run"))
+    });
+    lock(py, &STAND_INS).push(stand_in);
+    outcome
 }

@@ -108,3 +108,54 @@ def test_a_forked_child_works_while_the_parent_is_busy():
     for child in children:
         child.join(60)
     assert [child.exitcode for child in children] == [0] * 4
+
+
+def run_script(script):
+    return subprocess.check_output([sys.executable, "-W", "ignore", "-c", script], text=True, timeout=120)
+
+
+@posix
+def test_endless_calls_on_other_threads_hold_up_neither_a_call_nor_a_fork():
+    script = f"""
+import os, threading, time, numpy as np, pointfuse as pf
+pf.set_num_threads(2)
+spin, outs = pf.compile({SPIN!r}, ["x", "n"], backend="cpu"), np.zeros((3, 1 << 20))
+steps = np.where(np.arange(1 << 20) < 1 << 18, 20, 2**60)
+for out in outs:
+    threading.Thread(target=lambda out=out: spin(1.0, steps, out=out), daemon=True).start()
+while not outs[:, 1 << 17].all():
+    time.sleep(0.01)
+print(spin(1.0, 0), flush=True)
+if os.fork() == 0:
+    print(spin(2.0, 0), flush=True)
+else:
+    os.wait()
+os._exit(0)
+"""
+    assert run_script(script) == "1.0\n2.0\n"
+
+
+@posix
+def test_children_that_are_forked_during_another_threads_first_calls_work():
+    script = """
+import os, pickle, signal, sys, threading, numpy as np, numpy.ma, pointfuse as pf
+
+def first_calls():
+    x, n = np.array([1e300, 1e-310, 0.5, np.inf] * 1000), 3
+    for name in ["sin", "tan", "gamma", "erfinv", "log", "exp"]:
+        pf.evaluate(f"s = x; for i in 0..n {{ s = {name}(s) }}; s", backend="cpu")
+    pf.evaluate("sum(x) + n", x=np.ma.array(x, mask=x > 1), n=[1, 2])
+    return pickle.loads(pickle.dumps(pf.compile(lambda x: x + 1)))(1) == 2
+
+sys.setswitchinterval(1e-5)
+thread, children = threading.Thread(target=first_calls), []
+thread.start()
+while not children or thread.is_alive() and len(children) < 60:
+    children.append(os.fork())
+    if children[-1] == 0:
+        signal.alarm(60)
+        os._exit(0 if first_calls() else 1)
+print({os.waitpid(child, 0)[1] for child in children})
+"""
+    for _ in range(2):
+        assert run_script(script) == "{0}\n"

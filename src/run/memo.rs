@@ -4,7 +4,7 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
-use crate::Result;
+use crate::{Result, fork};
 
 /// A short list of things made earlier. The first few stay for good; of the rest, the oldest goes when it is full.
 pub(crate) struct Memo<T: ?Sized> {
@@ -33,9 +33,17 @@ impl<T: ?Sized> Memo<T> {
         fits: impl Fn(&T) -> bool,
         make: impl FnOnce() -> Result<Arc<T>>,
     ) -> Result<Cow<'_, Arc<T>>> {
-        if let Some(found) = self.at_hand(&fits) {
-            return Ok(Cow::Borrowed(found));
+        match self.at_hand(&fits) {
+            Some(found) => Ok(Cow::Borrowed(found)),
+            None => fork::postpone(|| self.search_or_make(fits, make)),
         }
+    }
+
+    fn search_or_make(
+        &self,
+        fits: impl Fn(&T) -> bool,
+        make: impl FnOnce() -> Result<Arc<T>>,
+    ) -> Result<Cow<'_, Arc<T>>> {
         if let Some(found) = self.rest.read().unwrap_or_else(PoisonError::into_inner).iter().find(|entry| fits(entry)) {
             return Ok(Cow::Owned(found.clone()));
         }
@@ -63,7 +71,7 @@ impl ByType {
     pub fn get_or_make<T: Any + Send + Sync>(&self, make: impl Fn() -> T) -> &T {
         let mut list = self;
         loop {
-            let (value, rest) = &**list.0.get_or_init(|| Box::new((Box::new(make()), ByType::default())));
+            let (value, rest) = &**fork::once(&list.0, || Box::new((Box::new(make()), ByType::default())));
             match value.downcast_ref() {
                 Some(found) => return found,
                 None => list = rest,

@@ -208,7 +208,7 @@ impl Choice {
                 return None;
             }
         }
-        Some((shaped.body.get_or_init(|| tier.compile_shaped(kernel, &layout)).clone()?, layout))
+        Some((crate::fork::once(&shaped.body, || tier.compile_shaped(kernel, &layout)).clone()?, layout))
     }
 
     /// The body for a pass of so many points, and what it costs at each.
@@ -226,7 +226,7 @@ impl Choice {
             }
         }
         let cost = Cost { nanoseconds: bodies.work * PACE[tier as usize] + bodies.traffic, is_guess: bodies.has_loop };
-        let body = bodies.by_tier[tier as usize].get_or_init(|| {
+        let body = crate::fork::once(&bodies.by_tier[tier as usize], || {
             let body = tier.compile_for_arrays(kernel);
             if tier == self.tier {
                 variant.prompt.get_or_init(|| Box::new(Packed::new(kernel, body.clone(), cost.brief_units())));

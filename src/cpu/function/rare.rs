@@ -30,7 +30,7 @@ impl Rare {
         // A formula may call one routine in a million places, so they all share its body.
         type Bodies = foldhash::HashMap<(&'static Routine, u8), Arc<dyn Body>>;
         static BODIES: LazyLock<Mutex<Bodies>> = LazyLock::new(Mutex::default);
-        &**self.body.get_or_init(|| {
+        &**crate::fork::once(&self.body, || {
             let (key, bodies) =
                 ((self.routine, self.tier as u8), || BODIES.lock().unwrap_or_else(PoisonError::into_inner));
             let known = bodies().get(&key).cloned();

@@ -155,7 +155,7 @@ impl Waiting<'_> {
     /// The queue must not be empty.
     unsafe fn resume(&mut self) {
         let Refilling { parts, tier, resume, results, .. } = self.owner;
-        let body = resume.get_or_init(|| tier.compile(&parts.resume, &CpuOptions::default()));
+        let body = crate::fork::once(resume, || tier.compile(&parts.resume, &CpuOptions::default()));
         let (count, scratch) = (std::mem::take(&mut self.len), Scratch::take(body.scratch()));
         let (padded, points) = (count.next_multiple_of(body.step()), self.points);
         let arrays: Arrays = self.values.iter().chain(&self.written).copied().collect();

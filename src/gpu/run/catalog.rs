@@ -58,7 +58,7 @@ impl Catalog {
 
     /// The devices, of which there is at least one. The first call starts the driver.
     pub fn entries(&self) -> Result<&[Entry]> {
-        match self.found.get_or_init(self.find) {
+        match crate::fork::once(&self.found, self.find) {
             Ok(entries) if entries.is_empty() => Err(self.unavailable("its driver lists no device".into())),
             Ok(entries) => Ok(entries),
             Err(reason) => Err(self.unavailable(reason.clone())),
@@ -69,7 +69,7 @@ impl Catalog {
     pub fn may_have_gpu(&self) -> bool {
         match self.found.get() {
             Some(found) => found.iter().flatten().any(|entry| entry.is_gpu),
-            None => *self.may_exist.get_or_init(self.installed),
+            None => *crate::fork::once(&self.may_exist, self.installed),
         }
     }
 
