@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use pointfuse_dyn::ir::{self, Op, Ty};
 
-use crate::gpu::code::{Code, ENTRY, Id, List, Place, Procedure, Step, TYPES, Val};
+use crate::gpu::code::{Code, ENTRY, Id, List, Location, Procedure, Statement, TYPES, Term};
 use crate::{Compiler, ExecutionMode, GpuLayout, Result};
 
 /// Translates kernels to PTX, which NVIDIA's driver compiles. The default is for compute capability 8.0 and up.
@@ -86,16 +86,16 @@ fn width(ty: Ty) -> usize {
 }
 
 #[derive(Clone, Copy)]
-struct P(Val);
+struct P(Term);
 
 impl Display for P {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         match self.0 {
-            Val::Var(ty, number) => write!(f, "%{}{number}", TYPES[ty as usize].1),
-            Val::Const(Ty::F32, bits) => write!(f, "0f{bits:08X}"),
-            Val::Const(Ty::F64, bits) => write!(f, "0d{bits:016X}"),
-            Val::Const(_, bits @ ..4096) => write!(f, "{bits}"),
-            Val::Const(_, bits) => write!(f, "{bits:#x}"),
+            Term::Var(ty, number) => write!(f, "%{}{number}", TYPES[ty as usize].1),
+            Term::Const(Ty::F32, bits) => write!(f, "0f{bits:08X}"),
+            Term::Const(Ty::F64, bits) => write!(f, "0d{bits:016X}"),
+            Term::Const(_, bits @ ..4096) => write!(f, "{bits}"),
+            Term::Const(_, bits) => write!(f, "{bits:#x}"),
         }
     }
 }
@@ -110,7 +110,7 @@ impl Display for Module<'_> {
         let code = self.code;
         writeln!(f, ".version 7.0\n.target {}\n.address_size 64\n", self.compiler.target())?;
         if !code.tables.words.is_empty() {
-            let words = List(code.tables.words.iter().map(|&word| P(Val::Const(Ty::I64, word))));
+            let words = List(code.tables.words.iter().map(|&word| P(Term::Const(Ty::I64, word))));
             writeln!(f, ".global .align 128 .b64 tables[{}] = {{{words}}};\n", code.tables.words.len())?;
         }
         for (index, (name, routine)) in code.routines.iter().enumerate() {
@@ -156,49 +156,49 @@ impl Module<'_> {
         }
         // A label is named after the step that opens its block.
         let (mut ifs, mut loops) = (Vec::new(), Vec::new());
-        for (at, step) in procedure.steps.iter().enumerate() {
+        for (at, step) in procedure.statements.iter().enumerate() {
             match *step {
-                Step::If(condition) => {
+                Statement::If(condition) => {
                     ifs.push(at);
                     put!(f, "@!{} bra $end{at}", P(condition))
                 }
-                Step::Else => {
+                Statement::Else => {
                     let opened = std::mem::replace(ifs.last_mut().expect("an `If` is open"), at);
                     writeln!(f, "    bra $end{at};\n$end{opened}:")
                 }
-                Step::EndIf => writeln!(f, "$end{}:", ifs.pop().expect("an `If` is open")),
-                Step::Loop => {
+                Statement::EndIf => writeln!(f, "$end{}:", ifs.pop().expect("an `If` is open")),
+                Statement::Loop => {
                     loops.push(at);
                     writeln!(f, "$loop{at}:")
                 }
-                Step::While(going) => put!(f, "@!{} bra $end{}", P(going), loops.last().expect("a loop is open")),
-                Step::EndLoop => writeln!(f, "    bra $loop{0};\n$end{0}:", loops.pop().expect("a loop is open")),
-                Step::Compute(to, op, ref args) => self.compute(f, P(to), op, args),
-                Step::Copy(to, from) => put!(f, "mov.{} {}, {}", number(to.ty()), P(to), P(from)),
-                Step::Word(to, index) => put!(f, "ld.param.{} {}, [words+{}]", number(to.ty()), P(to), 8 * index),
-                Step::Id(to, Id::Thread) => put!(f, "mov.u32 {}, %tid.x", P(to)),
-                Step::Id(to, Id::Group) => put!(f, "mov.u32 {}, %ctaid.x", P(to)),
-                Step::Id(to, Id::Groups) => put!(f, "mov.u32 {}, %nctaid.x", P(to)),
-                Step::Load(ref to, dtype, place) => {
+                Statement::While(going) => put!(f, "@!{} bra $end{}", P(going), loops.last().expect("a loop is open")),
+                Statement::EndLoop => writeln!(f, "    bra $loop{0};\n$end{0}:", loops.pop().expect("a loop is open")),
+                Statement::Compute(to, op, ref args) => self.compute(f, P(to), op, args),
+                Statement::Copy(to, from) => put!(f, "mov.{} {}, {}", number(to.ty()), P(to), P(from)),
+                Statement::Word(to, index) => put!(f, "ld.param.{} {}, [words+{}]", number(to.ty()), P(to), 8 * index),
+                Statement::Id(to, Id::Thread) => put!(f, "mov.u32 {}, %tid.x", P(to)),
+                Statement::Id(to, Id::Group) => put!(f, "mov.u32 {}, %ctaid.x", P(to)),
+                Statement::Id(to, Id::Groups) => put!(f, "mov.u32 {}, %nctaid.x", P(to)),
+                Statement::Load(ref to, dtype, place) => {
                     let ((space, address), (vector, to)) = (address(f, place)?, vector(to));
                     put!(f, "ld.{space}{vector}.{} {to}, [{address}]", dtype.name().replace('i', "s"))
                 }
-                Step::Store(place, dtype, ref from) => {
+                Statement::Store(place, dtype, ref from) => {
                     let ((space, address), (vector, from)) = (address(f, place)?, vector(from));
                     put!(f, "st.{space}{vector}.{} [{address}], {from}", dtype.name().replace('i', "s"))
                 }
                 // With no bound, the driver would spend a dozen instructions on merging a warp's draws.
-                Step::Draw(to) => put!(f, "atom.shared.inc.u32 {}, [team], 0x7fffffff", P(to)),
-                Step::Poll(to, address) => put!(f, "ld.volatile.global.u32 {}, [{}]", P(to), P(address)),
-                Step::Call(ref to, routine, ref args) => call(f, to, routine, args),
-                Step::Barrier => put!(f, "bar.sync 0"),
+                Statement::Draw(to) => put!(f, "atom.shared.inc.u32 {}, [team], 0x7fffffff", P(to)),
+                Statement::Poll(to, address) => put!(f, "ld.volatile.global.u32 {}, [{}]", P(to), P(address)),
+                Statement::Call(ref to, routine, ref args) => call(f, to, routine, args),
+                Statement::Barrier => put!(f, "bar.sync 0"),
             }?;
         }
         Ok(())
     }
 
     /// Float arithmetic always names its rounding, which also forbids the driver to fuse it.
-    fn compute(&self, f: &mut Formatter, to: P, op: Op, args: &[Val]) -> fmt::Result {
+    fn compute(&self, f: &mut Formatter, to: P, op: Op, args: &[Term]) -> fmt::Result {
         let [a, b, c] = std::array::from_fn(|index| P(args[index.min(args.len() - 1)]));
         let (ty, from) = (to.0.ty(), args[0].ty());
         let (t, s, raw) = (number(ty), number(from), bits(ty));
@@ -219,7 +219,7 @@ impl Module<'_> {
                     _ => {
                         put!(f, "setp.nan.{t} %test, {a}, {b}")?;
                         put!(f, "{name}.{t} {to}, {a}, {b}")?;
-                        put!(f, "selp.{t} {to}, {}, {to}, %test", P(Val::Const(ty, ty.bits_of(f64::NAN))))
+                        put!(f, "selp.{t} {to}, {}, {to}, %test", P(Term::Const(ty, ty.bits_of(f64::NAN))))
                     }
                 }
             }
@@ -237,9 +237,9 @@ impl Module<'_> {
             // A count has 32 bits, and is clamped to the width.
             Op::Shl | Op::Shr | Op::Sar => {
                 let count = match b.0 {
-                    Val::Const(_, count) => count.min(width(ty) as u64).to_string(),
-                    Val::Var(Ty::I32, _) => b.to_string(),
-                    Val::Var(..) => {
+                    Term::Const(_, count) => count.min(width(ty) as u64).to_string(),
+                    Term::Var(Ty::I32, _) => b.to_string(),
+                    Term::Var(..) => {
                         put!(f, "min.u64 %wide, {b}, 64")?;
                         put!(f, "cvt.u32.u64 %x, %wide")?;
                         "%x".into()
@@ -283,10 +283,10 @@ impl Module<'_> {
 }
 
 /// The state space and the address of a place.
-fn address(f: &mut Formatter, place: Place) -> Result<(&'static str, String), fmt::Error> {
+fn address(f: &mut Formatter, place: Location) -> Result<(&'static str, String), fmt::Error> {
     match place {
-        Place::Global(_, position) => Ok(("global", P(position).to_string())),
-        Place::Local(position) => {
+        Location::Global(_, position) => Ok(("global", P(position).to_string())),
+        Location::Local(position) => {
             put!(f, "mov.u32 %x, team")?;
             put!(f, "add.u32 %x, %x, {}", P(position))?;
             Ok(("shared", "%x".into()))
@@ -295,14 +295,14 @@ fn address(f: &mut Formatter, place: Place) -> Result<(&'static str, String), fm
 }
 
 /// The qualifier and the operand for moving these numbers at once.
-fn vector(numbers: &[Val]) -> (String, String) {
+fn vector(numbers: &[Term]) -> (String, String) {
     match numbers {
         [only] => (String::new(), P(*only).to_string()),
         _ => (format!(".v{}", numbers.len()), format!("{{{}}}", List(numbers.iter().copied().map(P)))),
     }
 }
 
-fn call(f: &mut Formatter, results: &[Val], routine: usize, args: &[Val]) -> fmt::Result {
+fn call(f: &mut Formatter, results: &[Term], routine: usize, args: &[Term]) -> fmt::Result {
     let (suffix, size) = (number(args[0].ty()), args[0].ty().dtype().size());
     writeln!(f, "    {{")?;
     for (index, &arg) in args.iter().enumerate() {

@@ -144,7 +144,7 @@ pub(crate) fn balance(pass: &Pass, cpu: &dyn Device, fleet: &dyn Fleet) -> Resul
 pub(crate) fn finish(pass: &Pass, points: Range<usize>, gpu: Option<Gpu>, cpu: &dyn Device) -> Result<()> {
     let Some(gpu) = gpu else { return run_on_cpu(pass, points, cpu) };
     let Err(failure) = gpu.run_points(pass, points, true) else { return Ok(()) };
-    if matches!(failure.error, Error::Cancelled) {
+    if !matches!(failure.error, Error::Device { .. } | Error::Unavailable { .. } | Error::OutOfMemory(_)) {
         return Err(failure.error);
     }
     pass.control.fell_back(failure.error);

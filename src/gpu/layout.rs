@@ -1,7 +1,7 @@
 //! What a GPU kernel is specialised for besides its IR, and the numbers that each launch gives it.
 
 use pointfuse_dyn::ir;
-use pointfuse_dyn::plan::Fold;
+use pointfuse_dyn::plan::Reduction;
 use smallvec::SmallVec;
 
 /// The most buffers that one kernel takes. With [`INLINE_WORDS`], they fit the 1,024 bytes of arguments
@@ -67,7 +67,7 @@ pub(crate) enum Schedule {
     /// The groups stay resident, and a thread whose loop has ended draws another point from a queue.
     Persistent,
     /// Each thread folds some batches that adjoin.
-    Fold { folds: SmallVec<[Fold; 4]>, neighbours: Neighbours },
+    Fold { reductions: SmallVec<[&'static Reduction; 4]>, neighbours: Neighbours },
 }
 
 /// What neighbouring threads of a reduction take, so that they read neighbouring memory.
@@ -89,6 +89,8 @@ pub(crate) enum Word {
     Count,
     /// The address of the flag of a stoppable kernel.
     Stop,
+    /// The position of the status, in which a kernel that can raise leaves one more than the number of a fault.
+    Status,
     Param(usize),
     /// The position of this operand's first element.
     Origin(usize),
@@ -142,6 +144,7 @@ impl GpuLayout {
     pub(crate) fn words(&self, kernel: &ir::Kernel) -> Vec<Word> {
         let mut words = vec![Word::Count];
         words.extend(self.stoppable.then_some(Word::Stop));
+        words.extend(kernel.can_raise().then_some(Word::Status));
         words.extend((0..kernel.params().len()).map(Word::Param));
         let accesses = self.accesses(kernel);
         for (operand, access) in accesses.iter().enumerate() {

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use pointfuse_dyn::ir::{self, Op, Ty};
 
-use crate::gpu::code::{Code, ENTRY, Id, List, Place, Procedure, Step, TYPES, Val};
+use crate::gpu::code::{Code, ENTRY, Id, List, Location, Procedure, Statement, TYPES, Term};
 use crate::{Compiler, DType, Error, ExecutionMode, GpuLayout, Result};
 
 /// Translates kernels to OpenCL C. The default is for a device with all of IEEE 754 arithmetic.
@@ -38,10 +38,11 @@ impl Compiler for OpenClCompiler {
 
     fn lower(&self, kernel: &ir::Kernel, layout: &GpuLayout, mode: ExecutionMode) -> Result<String> {
         let code = Code::new(kernel, layout, mode);
-        let steps = || code.routines.iter().map(|(_, routine)| routine).chain([&code.entry]).flat_map(|p| &p.steps);
+        let steps =
+            || code.routines.iter().map(|(_, routine)| routine).chain([&code.entry]).flat_map(|p| &p.statements);
         let computes = |holds: &dyn Fn(Op, Ty) -> bool| {
             steps().any(|step| match step {
-                Step::Compute(to, op, args) => args.iter().chain([to]).any(|val| holds(*op, val.ty())),
+                Statement::Compute(to, op, args) => args.iter().chain([to]).any(|val| holds(*op, val.ty())),
                 _ => false,
             })
         };
@@ -90,24 +91,24 @@ fn stored(dtype: DType, count: usize) -> String {
 }
 
 #[derive(Clone, Copy)]
-struct C(Val);
+struct C(Term);
 
 impl Display for C {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         match self.0 {
-            Val::Var(ty, number) => write!(f, "{}{number}", TYPES[ty as usize].1),
-            Val::Const(Ty::F32, bits) => write!(f, "as_float({bits:#x}u)"),
-            Val::Const(Ty::F64, bits) => write!(f, "as_double({bits:#x}ul)"),
-            Val::Const(Ty::I64, bits) => write!(f, "{bits}ul"),
-            Val::Const(_, bits) => write!(f, "{bits}u"),
+            Term::Var(ty, number) => write!(f, "{}{number}", TYPES[ty as usize].1),
+            Term::Const(Ty::F32, bits) => write!(f, "as_float({bits:#x}u)"),
+            Term::Const(Ty::F64, bits) => write!(f, "as_double({bits:#x}ul)"),
+            Term::Const(Ty::I64, bits) => write!(f, "{bits}ul"),
+            Term::Const(_, bits) => write!(f, "{bits}u"),
         }
     }
 }
 
-fn pointer(place: Place, pointee: &str) -> String {
+fn pointer(place: Location, pointee: &str) -> String {
     match place {
-        Place::Global(buffer, position) => format!("(global {pointee} *)(buffer{buffer} + {})", C(position)),
-        Place::Local(position) => format!("(local {pointee} *)((local char *)shared + {})", C(position)),
+        Location::Global(buffer, position) => format!("(global {pointee} *)(buffer{buffer} + {})", C(position)),
+        Location::Local(position) => format!("(local {pointee} *)((local char *)shared + {})", C(position)),
     }
 }
 
@@ -144,7 +145,7 @@ impl Source<'_> {
     fn procedure(&self, f: &mut Formatter, procedure: &Procedure) -> fmt::Result {
         for ((ty, _), count) in TYPES.into_iter().zip(procedure.variables) {
             for first in (0..count).step_by(16) {
-                let names = List((first..count.min(first + 16)).map(|number| C(Val::Var(ty, number))));
+                let names = List((first..count.min(first + 16)).map(|number| C(Term::Var(ty, number))));
                 writeln!(f, "    {} {names};", lane(ty))?;
             }
         }
@@ -152,31 +153,31 @@ impl Source<'_> {
             writeln!(f, "    {} = in{index};", C(input))?;
         }
         let mut depth = 1;
-        for step in &procedure.steps {
-            depth -= usize::from(matches!(step, Step::Else | Step::EndIf | Step::EndLoop));
+        for step in &procedure.statements {
+            depth -= usize::from(matches!(step, Statement::Else | Statement::EndIf | Statement::EndLoop));
             write!(f, "{:1$}", "", 4 * depth.min(12))?;
-            depth += usize::from(matches!(step, Step::If(_) | Step::Else | Step::Loop));
+            depth += usize::from(matches!(step, Statement::If(_) | Statement::Else | Statement::Loop));
             self.step(f, step)?;
             writeln!(f)?;
         }
         Ok(())
     }
 
-    fn step(&self, f: &mut Formatter, step: &Step) -> fmt::Result {
+    fn step(&self, f: &mut Formatter, step: &Statement) -> fmt::Result {
         match *step {
-            Step::Compute(to, op, ref args) => {
+            Statement::Compute(to, op, ref args) => {
                 write!(f, "{} = ", C(to))?;
                 self.expression(f, op, to.ty(), args)?;
                 write!(f, ";")
             }
-            Step::Copy(to, from) => write!(f, "{} = {};", C(to), C(from)),
-            Step::Word(to, index) => {
+            Statement::Copy(to, from) => write!(f, "{} = {};", C(to), C(from)),
+            Statement::Word(to, index) => {
                 write!(f, "{} = as_{}(({})words.at[{index}]);", C(to), lane(to.ty()), unsigned(to.ty()))
             }
-            Step::Id(to, Id::Thread) => write!(f, "{} = get_local_id(0);", C(to)),
-            Step::Id(to, Id::Group) => write!(f, "{} = get_group_id(0);", C(to)),
-            Step::Id(to, Id::Groups) => write!(f, "{} = get_num_groups(0);", C(to)),
-            Step::Load(ref to, dtype, place) => {
+            Statement::Id(to, Id::Thread) => write!(f, "{} = get_local_id(0);", C(to)),
+            Statement::Id(to, Id::Group) => write!(f, "{} = get_group_id(0);", C(to)),
+            Statement::Id(to, Id::Groups) => write!(f, "{} = get_num_groups(0);", C(to)),
+            Statement::Load(ref to, dtype, place) => {
                 let ty = stored(dtype, to.len());
                 if let [only] = to[..] {
                     return write!(f, "{} = *{};", C(only), pointer(place, &ty));
@@ -185,13 +186,13 @@ impl Source<'_> {
                 to.iter().enumerate().try_for_each(|(index, &to)| write!(f, " {} = all.s{index};", C(to)))?;
                 write!(f, " }}")
             }
-            Step::Store(place, dtype, ref from) => {
+            Statement::Store(place, dtype, ref from) => {
                 let ty = stored(dtype, from.len());
                 write!(f, "*{} = ({ty})({});", pointer(place, &ty), List(from.iter().copied().map(C)))
             }
-            Step::Draw(to) => write!(f, "{} = atomic_inc((volatile local uint *)shared);", C(to)),
-            Step::Poll(..) => unreachable!("OpenCL 1.2 has no memory that the host may write under a kernel"),
-            Step::Call(ref to, routine, ref args) => {
+            Statement::Draw(to) => write!(f, "{} = atomic_inc((volatile local uint *)shared);", C(to)),
+            Statement::Poll(..) => unreachable!("OpenCL 1.2 has no memory that the host may write under a kernel"),
+            Statement::Call(ref to, routine, ref args) => {
                 write!(
                     f,
                     "{{ results{routine} all = routine{routine}(tables, {});",
@@ -200,16 +201,16 @@ impl Source<'_> {
                 to.iter().enumerate().try_for_each(|(index, &to)| write!(f, " {} = all.at[{index}];", C(to)))?;
                 write!(f, " }}")
             }
-            Step::If(condition) => write!(f, "if ({}) {{", C(condition)),
-            Step::Else => write!(f, "}} else {{"),
-            Step::Loop => write!(f, "for (;;) {{"),
-            Step::While(condition) => write!(f, "if (!{}) break;", C(condition)),
-            Step::EndIf | Step::EndLoop => write!(f, "}}"),
-            Step::Barrier => write!(f, "barrier(CLK_LOCAL_MEM_FENCE);"),
+            Statement::If(condition) => write!(f, "if ({}) {{", C(condition)),
+            Statement::Else => write!(f, "}} else {{"),
+            Statement::Loop => write!(f, "for (;;) {{"),
+            Statement::While(condition) => write!(f, "if (!{}) break;", C(condition)),
+            Statement::EndIf | Statement::EndLoop => write!(f, "}}"),
+            Statement::Barrier => write!(f, "barrier(CLK_LOCAL_MEM_FENCE);"),
         }
     }
 
-    fn expression(&self, f: &mut Formatter, op: Op, ty: Ty, args: &[Val]) -> fmt::Result {
+    fn expression(&self, f: &mut Formatter, op: Op, ty: Ty, args: &[Term]) -> fmt::Result {
         let [a, b, c] = std::array::from_fn(|index| C(args[index.min(args.len() - 1)]));
         let from = args[0].ty();
         let (name, int, uint, bits) = (lane(ty), signed(from), unsigned(from), if from.is_wide() { 64 } else { 32 });

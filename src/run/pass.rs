@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use pointfuse_dyn::plan::Fold;
+use pointfuse_dyn::plan::{Fold, Reduction};
 
 use super::Variant;
 use crate::array::Strided;
@@ -22,6 +22,8 @@ pub(crate) struct Pass<'a> {
     pub nest: Nest,
     /// For a reduction, the operation of each output; otherwise empty.
     pub folds: &'a [Fold],
+    /// The same as reductions, each of which takes as many outputs as it has fields.
+    pub reductions: &'a [&'static Reduction],
     /// How many of the last axes are reduced, in row-major order. Outputs have no stride along them.
     /// A reduction has at least one reduced axis and one other.
     pub reduced_axes: usize,

@@ -138,7 +138,14 @@ impl Running<'_, '_> {
         let raised = &|number: u32| match &faults[number as usize] {
             Fault::StepCap => Error::StepCap(step_cap),
         };
+        let (mut reductions, mut field) = (SmallVec::<[_; 4]>::new(), 0);
+        while field < folds.len() {
+            let reduction = folds[field].over(variant.kernel.outputs()[field]);
+            field += reduction.fields().len();
+            reductions.push(reduction);
+        }
         self.job.runner.device.launch(&Pass {
+            reductions: &reductions,
             variant,
             params,
             nest,

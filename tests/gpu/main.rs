@@ -3,6 +3,7 @@
 #![cfg(all(feature = "dyn_cpu_backend", any(feature = "opencl_backend", feature = "cuda_backend")))]
 
 mod choice;
+mod faults;
 mod large;
 mod manual;
 mod require;
@@ -36,6 +37,8 @@ macro_rules! on_each_backend {
 on_each_backend! {
     choice::kernels_are_dispatched,
     choice::devices_are_listed_and_selected,
+    faults::every_schedule_raises,
+    faults::reductions_raise,
     large::host_arrays_are_streamed,
     large::repeated_jobs_keep_their_bits,
     large::large_reductions_keep_their_bits,

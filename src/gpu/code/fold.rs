@@ -1,90 +1,82 @@
-//! The schedule of a reduction: each launch computes whole subtrees of the fixed tree of a [`Fold`].
+//! The schedule of a reduction: each launch computes whole subtrees of the fixed tree of a [`Reduction`].
 
-use pointfuse_dyn::ir::{Builder, Kernel, Op, Ty};
-use pointfuse_dyn::plan::Fold;
+use pointfuse_dyn::ir::{Op, Ty};
+use pointfuse_dyn::plan::Reduction;
 
-use super::body::Ports;
 use super::operands::Operands;
-use super::schedule::Runs;
+use super::schedule::BatchElements;
+use super::translate::Elements;
 use super::writer::{Writer, int, long};
-use super::{Id, Place, Step, Val, Vals, body};
+use super::{Id, Location, Statement, Term, Terms, translate};
 use crate::DType;
 use crate::gpu::layout::{LEAF_LEVELS, Neighbours, Word};
 
-/// The kernel that gives a node of the tree from its left and right children.
-pub(crate) fn combiner(fold: Fold, dtype: DType) -> Kernel {
-    let (mut builder, ty) = (Builder::with_capacity(16), Ty::of(dtype));
-    let inputs = [(); 2].map(|()| builder.input(dtype));
-    let [a, c] = inputs.map(|input| builder.load(input));
-    let imaginary = dtype.is_complex().then(|| inputs.map(|input| builder.emit(Op::LoadIm(input), ty, &[])));
-    let mut emit = |op, a, b| builder.emit(op, ty, &[a, b]);
-    let parts = match (fold, imaginary) {
-        (Fold::Sum, Some([b, d])) => vec![emit(Op::Add, a, c), emit(Op::Add, b, d)],
-        (Fold::Prod, Some([b, d])) => {
-            let [ac, bd, ad, bc] = [(a, c), (b, d), (a, d), (b, c)].map(|(x, y)| emit(Op::Mul, x, y));
-            vec![emit(Op::Sub, ac, bd), emit(Op::Add, ad, bc)]
-        }
-        (Fold::Min | Fold::Max, _) if dtype == DType::U64 => {
-            let below = builder.emit(Op::Below, Ty::Bool, &[a, c]);
-            vec![builder.emit(Op::Select, ty, &if fold == Fold::Min { [below, a, c] } else { [below, c, a] })]
-        }
-        (Fold::Sum, _) => vec![emit(Op::Add, a, c)],
-        (Fold::Prod, _) => vec![emit(Op::Mul, a, c)],
-        (Fold::Min, _) => vec![emit(Op::Min, a, c)],
-        (Fold::Max, _) => vec![emit(Op::Max, a, c)],
-        (Fold::Any, _) => vec![emit(Op::Or, a, c)],
-        (Fold::All, _) => vec![emit(Op::And, a, c)],
-    };
-    builder.store(dtype, &parts);
-    builder.finish()
+/// How many fields a team folds at a time. Four need 16 KiB of local memory, and every device has 32.
+const SHARED_FIELDS: usize = 4;
+/// The bytes of the widest field.
+const FIELD_BYTES: u32 = 16;
+
+/// The fields of a partial result.
+type Partial = Vec<Terms>;
+
+/// The variables in which a thread keeps the partial result of one reduction.
+struct Accumulator {
+    reduction: &'static Reduction,
+    value: Partial,
 }
 
-/// One output on its way up the tree.
-struct Node {
-    dtype: DType,
-    combiner: Kernel,
-    value: Vals,
-}
-
-impl Node {
-    fn blank(w: &mut Writer, dtype: DType) -> Vals {
-        let zero = |_| if dtype == DType::Bool { w.truth(false) } else { w.copy(Val::Const(Ty::of(dtype), 0)) };
-        (0..1 + usize::from(dtype.is_complex())).map(zero).collect()
+impl Accumulator {
+    fn new(w: &mut Writer, reduction: &'static Reduction) -> Accumulator {
+        let zeros = |&dtype: &DType| {
+            let zero = |_| if dtype == DType::Bool { w.truth(false) } else { w.copy(Term::Const(Ty::of(dtype), 0)) };
+            (0..dtype.parts()).map(zero).collect()
+        };
+        Accumulator { reduction, value: reduction.fields().iter().map(zeros).collect() }
     }
 
-    fn parent(&self, w: &mut Writer, left: &Vals, right: &Vals) -> Vals {
-        body::inline(w, &self.combiner, &[left.clone(), right.clone()]).swap_remove(0)
+    /// The type and the variables of each field.
+    fn fields(&self) -> impl Iterator<Item = (DType, &Terms)> {
+        self.reduction.fields().iter().copied().zip(&self.value)
     }
 
-    fn combine(&self, w: &mut Writer, left: &Vals, right: &Vals) {
+    fn parent(&self, w: &mut Writer, left: &[Terms], right: &[Terms]) -> Partial {
+        translate::inline(w, self.reduction.combine(), &[left, right].concat())
+    }
+
+    /// Makes it hold the parent of these two.
+    fn combine(&self, w: &mut Writer, left: &[Terms], right: &[Terms]) {
         let parent = self.parent(w, left, right);
         assign(w, &self.value, &parent);
     }
 
     /// The root over a power of two of leaves. Each comes with whether it is real, unless it is as real as the one before.
-    fn root(&self, w: &mut Writer, leaves: &[(Vals, Option<Val>)]) -> Vals {
+    fn root(&self, w: &mut Writer, leaves: &[(Partial, Option<Term>)]) -> Partial {
         let (left, right) = leaves.split_at(leaves.len() / 2);
         let real = right[0].1;
         if left.is_empty() {
             return right[0].0.clone();
         }
         let (left, right) = (self.root(w, left), self.root(w, right));
-        let root: Vals = left.iter().map(|&part| w.copy(part)).collect();
+        let root: Partial = left.iter().map(|field| field.iter().map(|&part| w.copy(part)).collect()).collect();
         let parent = self.parent(w, &left, &right);
-        w.when_real(real, |w| assign(w, &root, &parent));
+        w.when_some(real, |w| assign(w, &root, &parent));
         root
     }
 }
 
-fn assign(w: &mut Writer, vars: &Vals, values: &Vals) {
-    vars.iter().zip(values).for_each(|(&var, &value)| w.set(var, value));
+fn assign(w: &mut Writer, variables: &[Terms], values: &[Terms]) {
+    variables.iter().flatten().zip(values.iter().flatten()).for_each(|(&variable, &value)| w.set(variable, value));
 }
 
 /// Each team, or each thread if there are none, folds an aligned run of one row. The results of a row
 /// go at even distances from its element of each output. Gives the bytes of local memory that it uses.
-pub(super) fn reduce(w: &mut Writer, operands: &Operands, folds: &[Fold], neighbours: Neighbours) -> usize {
-    let node = |(&fold, &dtype)| Node { dtype, combiner: combiner(fold, dtype), value: Node::blank(w, dtype) };
-    let nodes: Vec<Node> = folds.iter().zip(operands.kernel.outputs()).map(node).collect();
+pub(super) fn reduce(
+    w: &mut Writer,
+    operands: &Operands,
+    reductions: &[&'static Reduction],
+    neighbours: Neighbours,
+) -> usize {
+    let accumulators: Vec<_> = reductions.iter().map(|reduction| Accumulator::new(w, reduction)).collect();
     let [count, row_length, skipped, leaves, leaf_levels, team_levels] =
         [Word::Count, Word::RowLength, Word::Skipped, Word::Leaves, Word::LeafLevels, Word::TeamLevels]
             .map(|word| w.word(word, Ty::I32));
@@ -118,46 +110,68 @@ pub(super) fn reduce(w: &mut Writer, operands: &Operands, folds: &[Fold], neighb
     let row_start = w.op(Op::Mul, row, row_length);
     let (start, own) = (w.op(Op::Add, row_start, skipped), w.op(Op::Min, left, full));
     let start = w.op(Op::Add, start, first);
-    fold_run(w, operands, &nodes, start, own);
+    fold_run(w, operands, &accumulators, start, own);
 
     let team = w.op(Op::Shl, int(1), team_levels);
-    // Four outputs at a time need 16 KiB of local memory, and every device has 32.
-    let share = |nodes| fold_teams(w, nodes, operands.layout.group, [thread, team, left, leaf_levels]);
-    let local_bytes = nodes.chunks(4).filter(|_| neighbours == Neighbours::Team).map(share).max().unwrap_or(0);
+    let (mut is_faultless, mut local_bytes) = (w.is_faultless(), 0);
+    if neighbours == Neighbours::Team {
+        is_faultless = is_faultless.map(|own| in_whole_group(w, own));
+        let most_fields = reductions.iter().map(|reduction| reduction.fields().len()).max().unwrap_or(1);
+        for some in accumulators.chunks((SHARED_FIELDS / most_fields).max(1)) {
+            local_bytes =
+                local_bytes.max(fold_teams(w, some, operands.layout.group, [thread, team, left, leaf_levels]));
+        }
+    }
     let mask = w.op(Op::Sub, team, int(1));
     let member = w.op(Op::And, thread, mask);
     let (leads, works) = (w.op(Op::Eq, member, int(0)), w.op(Op::Lt, int(0), left));
     let stores = w.op(Op::And, leads, works);
-    w.when(stores, |w| {
+    let stores = w.both(Some(stores), is_faultless);
+    w.when_some(stores, |w| {
         let (point, part) = (operands.point(w, row_start), w.op(Op::Shr, run, team_levels));
         let stride = w.word(Word::PartStride, Ty::I32);
         let part = w.op(Op::Mul, part, stride);
         let part = w.widen(part);
-        for (output, node) in nodes.iter().enumerate() {
-            let offset = w.op(Op::Mul, part, long(node.dtype.size()));
-            operands.store(w, output, &point, offset, std::slice::from_ref(&node.value));
+        for (output, (dtype, value)) in accumulators.iter().flat_map(Accumulator::fields).enumerate() {
+            let offset = w.op(Op::Mul, part, long(dtype.size()));
+            operands.store(w, output, &point, offset, std::slice::from_ref(value));
         }
     });
     local_bytes
 }
 
+/// Whether `condition` holds in every thread of the group. It uses the start of local memory for a moment.
+fn in_whole_group(w: &mut Writer, condition: Term) -> Term {
+    let (flag, fails) = (Location::Local(int(0)), w.compute(Op::Not, Ty::Bool, &[condition]));
+    w.in_first_thread(|w| w.store(flag, DType::U32, [int(1)]));
+    w.push(Statement::Barrier);
+    w.when(fails, |w| w.store(flag, DType::U32, [int(0)]));
+    w.push(Statement::Barrier);
+    let held = w.load(flag, DType::U32, 1)[0];
+    w.push(Statement::Barrier);
+    w.op(Op::Ne, held, int(0))
+}
+
 /// Folds the `count` points from `start`, a batch at a time. Finished subtrees wait for their right siblings,
 /// one to a level, like the digits of a binary counter; the last batch gathers all that still wait.
-fn fold_run(w: &mut Writer, operands: &Operands, nodes: &[Node], start: Val, count: Val) {
-    let level = |_| nodes.iter().map(|node| Node::blank(w, node.dtype)).collect();
-    let waiting: Vec<Vec<Vals>> = (0..LEAF_LEVELS).map(level).collect();
+fn fold_run(w: &mut Writer, operands: &Operands, accumulators: &[Accumulator], start: Term, count: Term) {
+    let level = |_| accumulators.iter().map(|own| Accumulator::new(w, own.reduction).value).collect();
+    let waiting: Vec<Vec<Partial>> = (0..LEAF_LEVELS).map(level).collect();
     let (batch, leaf, end) = (operands.layout.batch, w.copy(int(0)), w.op(Op::Add, start, count));
     let points = batch.points() as u32;
     w.repeat(|w| {
         w.go_on_if(leaf, Op::Lt, count);
         let first = w.op(Op::Add, start, leaf);
-        let mut runs = Runs::new(w, operands, first, int(batch.width), Some(end));
-        let outputs = body::outputs_of(w, operands.kernel, batch.points(), |w, input| runs.load(w, input));
+        let mut runs = BatchElements::new(w, operands, first, int(batch.width), Some(end));
+        let outputs = translate::outputs_of(w, operands.kernel, batch.points(), |w, input| runs.load(w, input));
         let real =
             |point: u32| runs.runs[(point / batch.width) as usize].1.filter(|_| point.is_multiple_of(batch.width));
-        for (node, values) in nodes.iter().zip(outputs) {
-            let root = node.root(w, &values.into_iter().zip((0..points).map(real)).collect::<Vec<_>>());
-            assign(w, &node.value, &root);
+        let mut outputs = &outputs[..];
+        for own in accumulators {
+            let fields = outputs.split_off(..own.value.len()).expect("the kernel has an output for each field");
+            let leaf = |point: u32| (fields.iter().map(|field| field[point as usize].clone()).collect(), real(point));
+            let root = own.root(w, &(0..points).map(leaf).collect::<Vec<_>>());
+            assign(w, &own.value, &root);
         }
         let next = w.op(Op::Add, leaf, int(points));
         let last = w.op(Op::Le, count, next);
@@ -165,14 +179,14 @@ fn fold_run(w: &mut Writer, operands: &Operands, nodes: &[Node], start: Val, cou
             let digit = w.op(Op::And, leaf, int(points << level));
             let is_right = w.op(Op::Ne, digit, int(0));
             w.when(is_right, |w| {
-                nodes.iter().zip(waiting).for_each(|(node, slot)| node.combine(w, slot, &node.value));
-                w.push(Step::Else);
-                nodes.iter().zip(waiting).for_each(|(node, slot)| assign(w, slot, &node.value));
+                accumulators.iter().zip(waiting).for_each(|(own, slot)| own.combine(w, slot, &own.value));
+                w.push(Statement::Else);
+                accumulators.iter().zip(waiting).for_each(|(own, slot)| assign(w, slot, &own.value));
             });
             let climbs = w.op(Op::Or, is_right, last);
-            w.push(Step::If(climbs));
+            w.push(Statement::If(climbs));
         }
-        waiting.iter().for_each(|_| w.push(Step::EndIf));
+        waiting.iter().for_each(|_| w.push(Statement::EndIf));
         w.set(leaf, next);
     });
 }
@@ -180,33 +194,43 @@ fn fold_run(w: &mut Writer, operands: &Operands, nodes: &[Node], start: Val, cou
 /// Folds the values of each team into its first thread's, through local memory, and gives how much it uses.
 ///
 /// The levels are written out, since PoCL 3 miscompiles a barrier in a loop that is left from its middle.
-fn fold_teams(w: &mut Writer, nodes: &[Node], group: u32, [thread, team, left, leaf_levels]: [Val; 4]) -> usize {
-    let place = |w: &mut Writer, index: usize, distance: u32| {
-        let size = nodes[index].dtype.size() as u32;
-        Place::Local(w.mul_add(thread, int(size), int(index as u32 * 16 * group + distance * size)))
+fn fold_teams(
+    w: &mut Writer,
+    accumulators: &[Accumulator],
+    group: u32,
+    [thread, team, left, leaf_levels]: [Term; 4],
+) -> usize {
+    let fields: Vec<_> = accumulators.iter().flat_map(Accumulator::fields).collect();
+    // Where the thread that is `distance` further on keeps a field.
+    let location = |w: &mut Writer, field: usize, distance: u32| {
+        let size = fields[field].0.size() as u32;
+        Location::Local(w.mul_add(thread, int(size), int(field as u32 * FIELD_BYTES * group + distance * size)))
     };
     let publish = |w: &mut Writer| {
-        for (index, node) in nodes.iter().enumerate() {
-            let own = place(w, index, 0);
-            w.store(own, node.dtype, node.value.clone());
+        for (field, &(dtype, value)) in fields.iter().enumerate() {
+            let own = location(w, field, 0);
+            w.store(own, dtype, value.clone());
         }
     };
     publish(w);
     for distance in (0..group.ilog2()).map(|level| 1 << level) {
-        w.push(Step::Barrier);
+        w.push(Statement::Barrier);
         let (low, reach) = (w.op(Op::And, thread, int(2 * distance - 1)), w.op(Op::Shl, int(distance), leaf_levels));
         let (is_left, in_team) = (w.op(Op::Eq, low, int(0)), w.op(Op::Below, int(distance), team));
         let (is_parent, has_sibling) = (w.op(Op::And, is_left, in_team), w.op(Op::Lt, reach, left));
         let combines = w.op(Op::And, is_parent, has_sibling);
         w.when(combines, |w| {
-            for (index, node) in nodes.iter().enumerate() {
-                let sibling = place(w, index, distance);
-                let sibling = w.load(sibling, node.dtype, 1);
-                node.combine(w, &node.value, &sibling);
+            let mut sibling = Vec::new();
+            for (field, &(dtype, _)) in fields.iter().enumerate() {
+                let theirs = location(w, field, distance);
+                sibling.push(w.load(theirs, dtype, 1));
+            }
+            for own in accumulators {
+                own.combine(w, &own.value, sibling.drain(..own.value.len()).as_slice());
             }
             publish(w);
         });
     }
-    w.push(Step::Barrier);
-    nodes.len() * 16 * group as usize
+    w.push(Statement::Barrier);
+    fields.len() * (FIELD_BYTES * group) as usize
 }

@@ -1,6 +1,5 @@
 //! A whole GPU kernel, with its addressing and schedule, in a form that prints as OpenCL C or as PTX.
 
-mod body;
 mod fold;
 mod loops;
 mod operands;
@@ -8,6 +7,7 @@ mod schedule;
 mod tables;
 #[cfg(test)]
 pub(crate) mod tests;
+mod translate;
 mod writer;
 
 use std::fmt;
@@ -15,8 +15,6 @@ use std::fmt;
 use arrayvec::ArrayVec;
 use pointfuse_dyn::ir::{self, Op, Ty};
 
-#[cfg(feature = "gpu")]
-pub(crate) use self::fold::combiner;
 use self::operands::Operands;
 pub(crate) use self::tables::Tables;
 use self::writer::Writer;
@@ -27,32 +25,32 @@ use crate::{DType, ExecutionMode};
 /// The name of every kernel's entry point.
 pub(crate) const ENTRY: &str = "pointfuse";
 
-/// An operand of a step.
+/// What a statement reads or assigns: a variable or a constant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Val {
+pub(crate) enum Term {
     /// A variable, numbered among those of its type. It may be assigned many times.
     Var(Ty, u32),
     /// A number with these bits. Truth values are always variables.
     Const(Ty, u64),
 }
 
-impl Val {
+impl Term {
     pub fn ty(self) -> Ty {
-        let (Val::Var(ty, _) | Val::Const(ty, _)) = self;
+        let (Term::Var(ty, _) | Term::Const(ty, _)) = self;
         ty
     }
 }
 
 /// The numbers of one access to memory, or of one call.
-pub(crate) type Vals = ArrayVec<Val, 4>;
+pub(crate) type Terms = ArrayVec<Term, 4>;
 
 /// Somewhere in memory.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Place {
+pub(crate) enum Location {
     /// An `I64` count of bytes into this buffer. Where memory is flat, buffers all start at address 0.
-    Global(u8, Val),
+    Global(u8, Term),
     /// An `I32` count of bytes into the memory that the group shares.
-    Local(Val),
+    Local(Term),
 }
 
 /// What the hardware tells a thread, as an `I32`.
@@ -65,30 +63,30 @@ pub(crate) enum Id {
     Groups,
 }
 
-/// One statement. A variable that it assigns comes first.
+/// One line of a kernel. A variable that it assigns comes first.
 #[derive(Clone, Debug)]
-pub(crate) enum Step {
+pub(crate) enum Statement {
     /// A computing primitive of the IR.
-    Compute(Val, Op, ArrayVec<Val, 3>),
-    Copy(Val, Val),
+    Compute(Term, Op, ArrayVec<Term, 3>),
+    Copy(Term, Term),
     /// The low bits of this word of the launch.
-    Word(Val, usize),
-    Id(Val, Id),
+    Word(Term, usize),
+    Id(Term, Id),
     /// One, two or four neighbouring numbers of a real type, aligned to their total size.
-    Load(Vals, DType, Place),
-    Store(Place, DType, Vals),
+    Load(Terms, DType, Location),
+    Store(Location, DType, Terms),
     /// Atomically increments the `I32` at the start of local memory, and gives its value before.
-    Draw(Val),
+    Draw(Term),
     /// Reads afresh the `I32` at an address, which the host may change meanwhile. Memory must be flat.
-    Poll(Val, Val),
+    Poll(Term, Term),
     /// Calls the routine with this number.
-    Call(Vec<Val>, usize, Vals),
-    If(Val),
+    Call(Vec<Term>, usize, Terms),
+    If(Term),
     Else,
     EndIf,
     Loop,
     /// Leaves the innermost loop unless the operand is true.
-    While(Val),
+    While(Term),
     EndLoop,
     /// Waits for the whole group, and for its writes to local memory.
     Barrier,
@@ -99,9 +97,9 @@ pub(crate) enum Step {
 pub(crate) struct Procedure {
     /// How many variables there are of each of [`TYPES`].
     pub variables: [u32; 5],
-    pub inputs: Vec<Val>,
-    pub outputs: Vec<Val>,
-    pub steps: Vec<Step>,
+    pub inputs: Vec<Term>,
+    pub outputs: Vec<Term>,
+    pub statements: Vec<Statement>,
 }
 
 /// The types of variables, each with the letter that starts their names.
@@ -128,20 +126,28 @@ impl Code {
         let routines = kernel.routines();
         let operands = Operands::new(kernel, layout);
         let words = layout.words(kernel);
-        let buffers = operands.buffers();
+        // The kernel's own buffers follow those of its operands.
+        let mut buffers = operands.buffers();
+        let mut next_buffer = |is_needed: bool| {
+            buffers += usize::from(is_needed);
+            is_needed.then(|| buffers as u8 - 1)
+        };
         let spilled = words.len() > INLINE_WORDS;
-        let mut writer = Writer::new(&routines, &words, spilled.then_some(buffers as u8));
+        let (status, spill) = (next_buffer(kernel.can_raise()), next_buffer(spilled));
+        let mut writer = Writer::new(&routines, &words, spill, status);
         let local_bytes = match layout.schedule {
             Schedule::Fixed => schedule::fixed(&mut writer, &operands, mode),
             Schedule::Tiled { across } => schedule::tiled(&mut writer, &operands, across),
             Schedule::Persistent => schedule::persistent(&mut writer, &operands),
-            Schedule::Fold { ref folds, neighbours } => fold::reduce(&mut writer, &operands, folds, neighbours),
+            Schedule::Fold { ref reductions, neighbours } => {
+                fold::reduce(&mut writer, &operands, reductions, neighbours)
+            }
         };
         let write = |routine: &&'static ir::Routine| {
-            let mut writer = Writer::new(&routines, &[], None);
-            let inputs: Vec<Val> = routine.kernel().inputs().iter().map(|&dtype| writer.var(Ty::of(dtype))).collect();
-            let elements: Vec<_> = inputs.iter().map(|&input| Vals::from_iter([input])).collect();
-            let outputs = body::inline(&mut writer, routine.kernel(), &elements).into_iter().flatten().collect();
+            let mut writer = Writer::new(&routines, &[], None, None);
+            let inputs: Vec<Term> = routine.kernel().inputs().iter().map(|&dtype| writer.var(Ty::of(dtype))).collect();
+            let elements: Vec<_> = inputs.iter().map(|&input| Terms::from_iter([input])).collect();
+            let outputs = translate::inline(&mut writer, routine.kernel(), &elements).into_iter().flatten().collect();
             (routine.name(), Procedure { inputs, outputs, ..writer.finish() })
         };
         Code {
@@ -149,7 +155,7 @@ impl Code {
             routines: routines.iter().map(write).collect(),
             tables: Tables::of(kernel),
             group: layout.group,
-            buffers: buffers + usize::from(spilled),
+            buffers,
             words: if spilled { 1 } else { words.len() },
             local_bytes,
         }

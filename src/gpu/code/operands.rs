@@ -3,7 +3,7 @@
 use pointfuse_dyn::ir::{Kernel, Op, Ty};
 
 use super::writer::{Writer, long};
-use super::{Place, Val, Vals};
+use super::{Location, Term, Terms};
 use crate::DType;
 use crate::gpu::GpuLayout;
 use crate::gpu::layout::{Access, Word};
@@ -18,9 +18,9 @@ pub(super) struct Operands<'a> {
 /// A point of the launch.
 pub(super) struct Point {
     /// Its row-major position, as an `I64`.
-    index: Val,
+    index: Term,
     /// Its index along each axis, as an `I64`, if any operand has strides.
-    coordinates: Vec<Val>,
+    coordinates: Vec<Term>,
 }
 
 impl<'a> Operands<'a> {
@@ -34,7 +34,7 @@ impl<'a> Operands<'a> {
     }
 
     /// The point at the row-major position `index`, an `I32`.
-    pub fn point(&self, w: &mut Writer, index: Val) -> Point {
+    pub fn point(&self, w: &mut Writer, index: Term) -> Point {
         let mut coordinates = Vec::new();
         if self.accesses.iter().any(|access| access.axes.is_some()) {
             let mut rest = index;
@@ -55,7 +55,7 @@ impl<'a> Operands<'a> {
     }
 
     /// The distance between the elements of neighbouring points, unless they are the same element.
-    fn step(&self, w: &mut Writer, operand: usize) -> Option<Val> {
+    fn step(&self, w: &mut Writer, operand: usize) -> Option<Term> {
         let (access, last) = (self.accesses[operand], self.layout.rank - 1);
         match access.axes {
             None => Some(long(access.buffer.map_or(1, |_| self.dtype(operand).size()))),
@@ -63,7 +63,7 @@ impl<'a> Operands<'a> {
         }
     }
 
-    fn position(&self, w: &mut Writer, operand: usize, point: &Point) -> Val {
+    fn position(&self, w: &mut Writer, operand: usize, point: &Point) -> Term {
         let (access, origin) = (self.accesses[operand], w.word(Word::Origin(operand), Ty::I64));
         if access.axes.is_none() {
             let step = self.step(w, operand).expect("contiguous elements differ");
@@ -76,17 +76,17 @@ impl<'a> Operands<'a> {
     }
 
     /// The elements of an input at `point` and at its neighbours along the last axis, `width` in all.
-    pub fn load(&self, w: &mut Writer, input: usize, point: &Point, width: usize) -> Vec<Vals> {
+    pub fn load(&self, w: &mut Writer, input: usize, point: &Point, width: usize) -> Vec<Terms> {
         let (access, dtype) = (self.accesses[input], self.dtype(input));
         let mut position = self.position(w, input, point);
         if let (Some(buffer), true) = (access.buffer, access.vector) {
-            let lanes = w.load(Place::Global(buffer, position), dtype, width);
+            let lanes = w.load(Location::Global(buffer, position), dtype, width);
             return lanes.chunks(lanes.len() / width).map(|element| element.iter().copied().collect()).collect();
         }
         let element = |w: &mut Writer, position| match access.buffer {
-            Some(buffer) => w.load(Place::Global(buffer, position), dtype, 1),
-            None if Ty::of(dtype) == Ty::I64 => Vals::from_iter([position]),
-            None => Vals::from_iter([w.compute(Op::Convert, Ty::I32, &[position])]),
+            Some(buffer) => w.load(Location::Global(buffer, position), dtype, 1),
+            None if Ty::of(dtype) == Ty::I64 => Terms::from_iter([position]),
+            None => Terms::from_iter([w.compute(Op::Convert, Ty::I32, &[position])]),
         };
         let mut elements = vec![element(w, position); width];
         for neighbour in &mut elements[1..] {
@@ -98,7 +98,7 @@ impl<'a> Operands<'a> {
     }
 
     /// Writes the elements of an output at `point` and its neighbours, each `offset` bytes further on.
-    pub fn store(&self, w: &mut Writer, output: usize, point: &Point, offset: Val, elements: &[Vals]) {
+    pub fn store(&self, w: &mut Writer, output: usize, point: &Point, offset: Term, elements: &[Terms]) {
         let operand = self.kernel.inputs().len() + output;
         let (access, dtype) = (self.accesses[operand], self.dtype(operand));
         let buffer = access.buffer.expect("an output is in memory");
@@ -110,7 +110,7 @@ impl<'a> Operands<'a> {
                 let step = self.step(w, operand).expect("an output's elements differ");
                 position = w.op(Op::Add, position, step);
             }
-            w.store(Place::Global(buffer, position), dtype, chunk.iter().flatten().copied());
+            w.store(Location::Global(buffer, position), dtype, chunk.iter().flatten().copied());
         }
     }
 }

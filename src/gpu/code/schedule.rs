@@ -2,26 +2,25 @@
 //!
 //! Each gives the bytes of local memory that it uses.
 
-use pointfuse_dyn::ir::{Kernel, Op, Ty};
+use pointfuse_dyn::ir::{Op, Ty};
 
-use super::body::{Body, Ports};
-use super::loops::Loop;
 use super::operands::{Operands, Point};
+use super::translate::{Elements, Translator};
 use super::writer::{Writer, int, long};
-use super::{Id, Place, Step, Val, Vals};
+use super::{Id, Location, Statement, Term, Terms};
 use crate::gpu::layout::{Batch, Word};
 use crate::{DType, ExecutionMode};
 
 /// The elements of a thread's batch.
-pub(super) struct Runs<'a> {
+pub(super) struct BatchElements<'a> {
     operands: &'a Operands<'a>,
     /// Each run's first point and, if that may only stand in for one past the end, whether it is real.
-    pub runs: Vec<(Point, Option<Val>)>,
+    pub runs: Vec<(Point, Option<Term>)>,
 }
 
-impl<'a> Runs<'a> {
+impl<'a> BatchElements<'a> {
     /// Runs that start `step` apart from the point `first`, which is real. The others are if they come before `end`.
-    pub fn new(w: &mut Writer, operands: &'a Operands, first: Val, step: Val, end: Option<Val>) -> Self {
+    pub fn new(w: &mut Writer, operands: &'a Operands, first: Term, step: Term, end: Option<Term>) -> Self {
         let (mut runs, mut index) = (vec![(operands.point(w, first), None)], first);
         for _ in 1..operands.layout.batch.rounds {
             index = w.op(Op::Add, index, step);
@@ -29,24 +28,26 @@ impl<'a> Runs<'a> {
             let index = real.map_or(index, |real| w.compute(Op::Select, Ty::I32, &[real, index, first]));
             runs.push((operands.point(w, index), real));
         }
-        Runs { operands, runs }
+        BatchElements { operands, runs }
     }
 
     fn compute(mut self, w: &mut Writer) {
-        Body::new(self.operands.kernel, self.operands.layout.batch.points()).write_all(w, &mut self);
+        Translator::new(self.operands.kernel, self.operands.layout.batch.points()).write_all(w, &mut self);
     }
 }
 
-impl Ports for Runs<'_> {
-    fn load(&mut self, w: &mut Writer, input: usize) -> Vec<Vals> {
+impl Elements for BatchElements<'_> {
+    fn load(&mut self, w: &mut Writer, input: usize) -> Vec<Terms> {
         let width = self.operands.layout.batch.width as usize;
         self.runs.iter().flat_map(|(point, _)| self.operands.load(w, input, point, width)).collect()
     }
 
-    fn store(&mut self, w: &mut Writer, output: usize, elements: Vec<Vals>) {
+    fn store(&mut self, w: &mut Writer, output: usize, elements: Vec<Terms>) {
         let width = self.operands.layout.batch.width as usize;
+        let is_faultless = w.is_faultless();
         for ((point, real), elements) in self.runs.iter().zip(elements.chunks(width)) {
-            w.when_real(*real, |w| self.operands.store(w, output, point, long(0), elements));
+            let stores = w.both(*real, is_faultless);
+            w.when_some(stores, |w| self.operands.store(w, output, point, long(0), elements));
         }
     }
 }
@@ -59,7 +60,7 @@ pub(super) fn fixed(w: &mut Writer, operands: &Operands, mode: ExecutionMode) ->
     let first = w.op(Op::Mul, run, int(width));
     let count = (mode == ExecutionMode::Checked).then(|| w.word(Word::Count, Ty::I32));
     let within = count.map(|count| w.op(Op::Below, first, count));
-    w.when_real(within, |w| Runs::new(w, operands, first, int(size * width), count).compute(w));
+    w.when_some(within, |w| BatchElements::new(w, operands, first, int(size * width), count).compute(w));
     0
 }
 
@@ -76,7 +77,7 @@ pub(super) fn tiled(w: &mut Writer, operands: &Operands, across: u32) -> usize {
     let (first, step) = (w.mul_add(row, row_length, column), w.op(Op::Mul, row_length, int(down)));
     let (in_row, in_pass) = (w.op(Op::Below, column, row_length), w.op(Op::Below, first, count));
     let within = w.op(Op::And, in_row, in_pass);
-    w.when(within, |w| Runs::new(w, operands, first, step, Some(count)).compute(w));
+    w.when(within, |w| BatchElements::new(w, operands, first, step, Some(count)).compute(w));
     0
 }
 
@@ -88,26 +89,30 @@ pub(super) fn tiled(w: &mut Writer, operands: &Operands, across: u32) -> usize {
 pub(super) fn persistent(w: &mut Writer, operands: &Operands) -> usize {
     const RUN_LEVELS: u32 = 5;
     let kernel = operands.kernel;
-    let frame = longest_loop(kernel);
-    let (thread, group, groups) = (w.id(Id::Thread), w.id(Id::Group), w.id(Id::Groups));
-    let leads = w.op(Op::Eq, thread, int(0));
-    w.when(leads, |w| w.store(Place::Local(int(0)), DType::U32, [int(0)]));
-    w.push(Step::Barrier);
+    let outermost = kernel.loops().iter().filter(|frame| frame.depth == 0);
+    let frame =
+        outermost.max_by_key(|frame| frame.end - frame.header).expect("only a kernel with a loop is persistent");
+    let (group, groups) = (w.id(Id::Group), w.id(Id::Groups));
+    w.in_first_thread(|w| w.store(Location::Local(int(0)), DType::U32, [int(0)]));
+    w.push(Statement::Barrier);
 
     let (count, index, going) = (w.word(Word::Count, Ty::I32), w.copy(int(0)), w.truth(false));
-    let mut body = Body::new(kernel, 1);
-    let ports = |w: &mut Writer| Runs::new(w, operands, index, int(0), None);
+    let mut body = Translator::new(kernel, 1);
+    let elements = |w: &mut Writer| BatchElements::new(w, operands, index, int(0), None);
     w.repeat(|w| {
         let idle = w.compute(Op::Not, Ty::Bool, &[going]);
         let mut before = w.when(idle, |w| {
+            if let Some(is_faultless) = w.is_faultless() {
+                w.push(Statement::While(is_faultless));
+            }
             let ticket = w.var(Ty::I32);
-            w.push(Step::Draw(ticket));
+            w.push(Statement::Draw(ticket));
             let turn = w.op(Op::Shr, ticket, int(RUN_LEVELS));
             let (run, within) = (w.mul_add(turn, groups, group), w.op(Op::And, ticket, int((1 << RUN_LEVELS) - 1)));
             let drawn = w.mul_add(run, int(1 << RUN_LEVELS), within);
             w.set(index, drawn);
             w.go_on_if(index, Op::Below, count);
-            let mut before = ports(w);
+            let mut before = elements(w);
             body.write(w, &mut before, 0..frame.header);
             body.start(w, frame);
             before
@@ -115,18 +120,9 @@ pub(super) fn persistent(w: &mut Writer, operands: &Operands) -> usize {
         body.burst(w, &mut before, frame, going);
         let ended = w.compute(Op::Not, Ty::Bool, &[going]);
         w.when(ended, |w| {
-            let mut after = ports(w);
+            let mut after = elements(w);
             body.write(w, &mut after, frame.end + 1..kernel.insts().len());
         });
     });
     4
-}
-
-fn longest_loop(kernel: &Kernel) -> Loop {
-    let after = |from: usize| {
-        let header = from + kernel.insts()[from..].iter().position(|inst| inst.op == Op::Loop)?;
-        Some(Loop::at(kernel, header))
-    };
-    let loops = std::iter::successors(after(0), |previous| after(previous.end));
-    loops.max_by_key(|frame| frame.end - frame.header).expect("only a kernel with a loop is persistent")
 }

@@ -56,8 +56,8 @@ fn batched(layout: GpuLayout) -> GpuLayout {
     GpuLayout { batch: Batch { width: 4, rounds: 2 }, ..layout }
 }
 
-fn folded(fold: Fold, neighbours: Neighbours) -> GpuLayout {
-    scheduled(Schedule::Fold { folds: [fold][..].into(), neighbours })
+fn folded(fold: Fold, dtype: DType, neighbours: Neighbours) -> GpuLayout {
+    scheduled(Schedule::Fold { reductions: [fold.over(dtype)][..].into(), neighbours })
 }
 
 /// A contiguous array, a row that is broadcast, and a contiguous output, two points at a time.
@@ -95,13 +95,13 @@ fn ptxas_assembles_every_schedule() {
         (kernel(escape, DType::C64), GpuLayout::default()),
         (kernel(escape, DType::C128), scheduled(Schedule::Persistent)),
         (kernel(escape, DType::C64), GpuLayout { stoppable: true, ..scheduled(Schedule::Persistent) }),
-        (kernel("prod(z)", DType::C128), folded(Fold::Prod, Neighbours::Team)),
-        (kernel("any(x)", DType::Bool), batched(folded(Fold::Any, Neighbours::Team))),
+        (kernel("prod(z)", DType::C128), folded(Fold::Prod, DType::C128, Neighbours::Team)),
+        (kernel("any(x)", DType::Bool), batched(folded(Fold::Any, DType::Bool, Neighbours::Team))),
         (kernel("a - b", DType::F32), batched(GpuLayout { schedule: Schedule::Tiled { across: 8 }, ..broadcast() })),
-        (kernel("amin(x)", DType::U64), folded(Fold::Min, Neighbours::Rows)),
+        (kernel("amin(x)", DType::U64), folded(Fold::Min, DType::U64, Neighbours::Rows)),
         (
             kernel("sum(a*b)", DType::F32),
-            GpuLayout { schedule: folded(Fold::Sum, Neighbours::Lines).schedule, ..broadcast() },
+            GpuLayout { schedule: folded(Fold::Sum, DType::F32, Neighbours::Lines).schedule, ..broadcast() },
         ),
         (kernel(&many.join("+"), DType::I8), GpuLayout::default()),
     ]);

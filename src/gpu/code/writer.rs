@@ -1,18 +1,18 @@
-//! Appends steps to a procedure.
+//! Appends statements to a procedure.
 
 use foldhash::HashMap;
 use pointfuse_dyn::ir::{Op, Routine, Ty};
 
-use super::{Id, Place, Procedure, Step, Val, Vals};
+use super::{Id, Location, Procedure, Statement, Term, Terms};
 use crate::DType;
 use crate::gpu::layout::Word;
 
-pub(super) const fn int(value: u32) -> Val {
-    Val::Const(Ty::I32, value as u64)
+pub(super) const fn int(value: u32) -> Term {
+    Term::Const(Ty::I32, value as u64)
 }
 
-pub(super) const fn long(value: usize) -> Val {
-    Val::Const(Ty::I64, value as u64)
+pub(super) const fn long(value: usize) -> Term {
+    Term::Const(Ty::I64, value as u64)
 }
 
 pub(super) struct Writer<'a> {
@@ -21,94 +21,106 @@ pub(super) struct Writer<'a> {
     words: HashMap<Word, usize>,
     /// The buffer that holds the words, if they are too many to pass by value.
     spill: Option<u8>,
-    /// Reads of words, which go before all other steps so that they are plainly the same everywhere.
-    preamble: Vec<Step>,
-    read: HashMap<usize, Val>,
+    /// Reads of words, which go before all other statements so that they are plainly the same everywhere.
+    preamble: Vec<Statement>,
+    read: HashMap<usize, Term>,
     /// In a stoppable kernel, the instructions that are left until it next looks at its flag.
-    fuel: Option<Val>,
+    fuel: Option<Term>,
+    /// In a kernel that can raise: the buffer of its status, and the variable that holds one more than the number of
+    /// the first fault that this thread has raised, or 0.
+    fault: Option<(u8, Term)>,
 }
 
 /// The instructions between looks at the flag, each of which crosses the bus: some milliseconds' worth.
 const FUEL: u32 = 1 << 19;
 
 impl<'a> Writer<'a> {
-    pub fn new(routines: &'a [&'static Routine], words: &[Word], spill: Option<u8>) -> Self {
+    pub fn new(routines: &'a [&'static Routine], words: &[Word], spill: Option<u8>, status: Option<u8>) -> Self {
         let words = words.iter().enumerate().map(|(index, &word)| (word, index)).collect();
         let (procedure, read) = (Procedure::default(), HashMap::default());
-        let mut writer = Writer { procedure, routines, words, spill, preamble: Vec::new(), read, fuel: None };
+        let mut writer =
+            Writer { procedure, routines, words, spill, preamble: Vec::new(), read, fuel: None, fault: None };
+        writer.fault = status.map(|buffer| (buffer, writer.copy(int(0))));
         writer.fuel = writer.words.contains_key(&Word::Stop).then(|| writer.copy(int(FUEL)));
         writer
     }
 
     pub fn finish(mut self) -> Procedure {
-        self.procedure.steps.splice(..0, self.preamble);
+        if let Some((buffer, fault)) = self.fault {
+            let has_raised = self.op(Op::Ne, fault, int(0));
+            self.when(has_raised, |w| {
+                let status = w.word(Word::Status, Ty::I64);
+                w.store(Location::Global(buffer, status), DType::U32, [fault]);
+            });
+        }
+        self.procedure.statements.splice(..0, self.preamble);
         self.procedure
     }
 
-    pub fn push(&mut self, step: Step) {
-        self.procedure.steps.push(step);
+    pub fn push(&mut self, step: Statement) {
+        self.procedure.statements.push(step);
     }
 
     /// A variable with no value yet.
-    pub fn var(&mut self, ty: Ty) -> Val {
+    pub fn var(&mut self, ty: Ty) -> Term {
         let count = &mut self.procedure.variables[ty as usize];
         *count += 1;
-        Val::Var(ty, *count - 1)
+        Term::Var(ty, *count - 1)
     }
 
     /// A new variable that starts at `value`.
-    pub fn copy(&mut self, value: Val) -> Val {
+    pub fn copy(&mut self, value: Term) -> Term {
         let var = self.var(value.ty());
         self.set(var, value);
         var
     }
 
-    pub fn set(&mut self, var: Val, value: Val) {
-        self.push(Step::Copy(var, value));
+    pub fn set(&mut self, var: Term, value: Term) {
+        self.push(Statement::Copy(var, value));
     }
 
-    pub fn truth(&mut self, value: bool) -> Val {
+    pub fn truth(&mut self, value: bool) -> Term {
         self.op(Op::Ne, int(value.into()), int(0))
     }
 
-    pub fn compute(&mut self, op: Op, ty: Ty, args: &[Val]) -> Val {
+    pub fn compute(&mut self, op: Op, ty: Ty, args: &[Term]) -> Term {
         let var = self.var(ty);
-        self.push(Step::Compute(var, op, args.iter().copied().collect()));
+        self.push(Statement::Compute(var, op, args.iter().copied().collect()));
         var
     }
 
     /// A primitive of two operands.
-    pub fn op(&mut self, op: Op, a: Val, b: Val) -> Val {
+    pub fn op(&mut self, op: Op, a: Term, b: Term) -> Term {
         match (op, b) {
-            (Op::Add, Val::Const(ty, 0)) | (Op::Mul, Val::Const(ty, 1)) if ty.is_int() => a,
+            (Op::Add, Term::Const(ty, 0)) | (Op::Mul, Term::Const(ty, 1)) if ty.is_int() => a,
             (Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Below, _) => self.compute(op, Ty::Bool, &[a, b]),
             _ => self.compute(op, a.ty(), &[a, b]),
         }
     }
 
     /// `a * b + c` on integers.
-    pub fn mul_add(&mut self, a: Val, b: Val, c: Val) -> Val {
+    pub fn mul_add(&mut self, a: Term, b: Term, c: Term) -> Term {
         let product = self.op(Op::Mul, a, b);
         self.op(Op::Add, product, c)
     }
 
     /// Applies a primitive of two operands to a variable in place.
-    pub fn update(&mut self, var: Val, op: Op, operand: Val) {
-        self.push(Step::Compute(var, op, [var, operand].into_iter().collect()));
+    pub fn update(&mut self, var: Term, op: Op, operand: Term) {
+        self.push(Statement::Compute(var, op, [var, operand].into_iter().collect()));
     }
 
-    pub fn widen(&mut self, value: Val) -> Val {
+    pub fn widen(&mut self, value: Term) -> Term {
         self.compute(Op::Widen, Ty::I64, &[value])
     }
 
-    pub fn id(&mut self, id: Id) -> Val {
+    pub fn id(&mut self, id: Id) -> Term {
         let var = self.var(Ty::I32);
-        self.push(Step::Id(var, id));
+        self.push(Statement::Id(var, id));
         var
     }
 
     /// A word of the launch, which must always be asked for as the same type.
-    pub fn word(&mut self, word: Word, ty: Ty) -> Val {
+    pub fn word(&mut self, word: Word, ty: Ty) -> Term {
         if ty == Ty::Bool {
             let number = self.word(word, Ty::I32);
             return self.op(Op::Ne, number, int(0));
@@ -117,21 +129,21 @@ impl<'a> Writer<'a> {
         let Some(buffer) = self.spill else { return self.argument(index, ty) };
         let table = self.argument(0, Ty::I64);
         let position = self.op(Op::Add, table, long(8 * index));
-        self.load(Place::Global(buffer, position), ty.dtype(), 1)[0]
+        self.load(Location::Global(buffer, position), ty.dtype(), 1)[0]
     }
 
-    fn argument(&mut self, index: usize, ty: Ty) -> Val {
+    fn argument(&mut self, index: usize, ty: Ty) -> Term {
         if let Some(&var) = self.read.get(&index) {
             return var;
         }
         let var = self.var(ty);
-        self.preamble.push(Step::Word(var, index));
+        self.preamble.push(Statement::Word(var, index));
         self.read.insert(index, var);
         var
     }
 
     /// The quotient and remainder of an `I32` below 2^31 by the extent of `axis`.
-    pub fn divide(&mut self, number: Val, axis: usize) -> (Val, Val) {
+    pub fn divide(&mut self, number: Term, axis: usize) -> (Term, Term) {
         let (wide, multiplier) = (self.widen(number), self.word(Word::Multiplier(axis), Ty::I64));
         let product = self.op(Op::MulWide, wide, multiplier);
         let high = self.op(Op::Shr, product, long(31));
@@ -142,49 +154,75 @@ impl<'a> Writer<'a> {
     }
 
     /// The lanes of `count` neighbouring elements, with two for each complex one.
-    pub fn load(&mut self, place: Place, dtype: DType, count: usize) -> Vals {
+    pub fn load(&mut self, place: Location, dtype: DType, count: usize) -> Terms {
         let stored = stored(dtype);
-        let vars: Vals = (0..count * dtype.size() / stored.size()).map(|_| self.var(Ty::of(stored))).collect();
-        self.push(Step::Load(vars.clone(), stored, place));
+        let vars: Terms = (0..count * dtype.size() / stored.size()).map(|_| self.var(Ty::of(stored))).collect();
+        self.push(Statement::Load(vars.clone(), stored, place));
         vars.into_iter().map(|var| if dtype == DType::Bool { self.op(Op::Ne, var, int(0)) } else { var }).collect()
     }
 
-    pub fn store(&mut self, place: Place, dtype: DType, lanes: impl IntoIterator<Item = Val>) {
-        let mut number = |lane: Val| match lane.ty() {
+    pub fn store(&mut self, place: Location, dtype: DType, lanes: impl IntoIterator<Item = Term>) {
+        let mut number = |lane: Term| match lane.ty() {
             Ty::Bool => self.compute(Op::Select, Ty::I32, &[lane, int(1), int(0)]),
             _ => lane,
         };
         let numbers = lanes.into_iter().map(&mut number).collect();
-        self.push(Step::Store(place, stored(dtype), numbers));
+        self.push(Statement::Store(place, stored(dtype), numbers));
     }
 
-    pub fn call(&mut self, results: Vec<Val>, routine: &Routine, args: Vals) {
+    pub fn call(&mut self, results: Vec<Term>, routine: &Routine, args: Terms) {
         let number = self.routines.iter().position(|&known| known == routine).expect("the kernel lists its routines");
-        self.push(Step::Call(results, number, args));
+        self.push(Statement::Call(results, number, args));
     }
 
-    /// Writes steps that run only where `condition` is true.
-    pub fn when<T>(&mut self, condition: Val, then: impl FnOnce(&mut Self) -> T) -> T {
-        self.push(Step::If(condition));
+    /// Writes statements that run only where `condition` is true.
+    pub fn when<T>(&mut self, condition: Term, then: impl FnOnce(&mut Self) -> T) -> T {
+        self.push(Statement::If(condition));
         let result = then(self);
-        self.push(Step::EndIf);
+        self.push(Statement::EndIf);
         result
     }
 
     /// The same, or everywhere if there is no condition.
-    pub fn when_real(&mut self, condition: Option<Val>, then: impl FnOnce(&mut Self)) {
+    pub fn when_some(&mut self, condition: Option<Term>, then: impl FnOnce(&mut Self)) {
         match condition {
             Some(condition) => self.when(condition, then),
             None => then(self),
         }
     }
 
-    /// Writes steps that repeat until a [`Step::While`] among them fails.
+    /// Writes statements that only the first thread of each group runs.
+    pub fn in_first_thread(&mut self, then: impl FnOnce(&mut Self)) {
+        let thread = self.id(Id::Thread);
+        let is_first = self.op(Op::Eq, thread, int(0));
+        self.when(is_first, then);
+    }
+
+    /// Writes statements that repeat until a [`Statement::While`] among them fails.
     pub fn repeat<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
-        self.push(Step::Loop);
+        self.push(Statement::Loop);
         let result = body(self);
-        self.push(Step::EndLoop);
+        self.push(Statement::EndLoop);
         result
+    }
+
+    /// Whether this thread has raised nothing so far, if the kernel can raise.
+    pub fn is_faultless(&mut self) -> Option<Term> {
+        self.fault.map(|(_, fault)| self.op(Op::Eq, fault, int(0)))
+    }
+
+    /// Raises a fault where `condition` is true. A thread keeps its first, since any later one may come of wrong values.
+    pub fn raise(&mut self, number: u32, condition: Term) {
+        let (_, fault) = self.fault.expect("a kernel that raises has a status");
+        let is_first = self.op(Op::Eq, fault, int(0));
+        let raises = self.op(Op::And, condition, is_first);
+        let updated = self.compute(Op::Select, Ty::I32, &[raises, int(number + 1), fault]);
+        self.set(fault, updated);
+    }
+
+    /// Whether both conditions hold. One that is absent always does.
+    pub fn both(&mut self, a: Option<Term>, b: Option<Term>) -> Option<Term> {
+        a.into_iter().chain(b).reduce(|a, b| self.op(Op::And, a, b))
     }
 
     /// Counts `instructions` more as run, and leaves the innermost loop if the host has said to stop.
@@ -194,7 +232,7 @@ impl<'a> Writer<'a> {
         let is_empty = self.op(Op::Le, fuel, int(0));
         self.when(is_empty, |w| {
             let (address, flag) = (w.word(Word::Stop, Ty::I64), w.var(Ty::I32));
-            w.push(Step::Poll(flag, address));
+            w.push(Statement::Poll(flag, address));
             // Left empty, it makes each enclosing loop look too.
             w.set(fuel, int(0));
             w.go_on_if(flag, Op::Eq, int(0));
@@ -203,9 +241,9 @@ impl<'a> Writer<'a> {
     }
 
     /// Leaves the innermost loop unless a comparison holds.
-    pub fn go_on_if(&mut self, a: Val, comparison: Op, b: Val) {
+    pub fn go_on_if(&mut self, a: Term, comparison: Op, b: Term) {
         let holds = self.op(comparison, a, b);
-        self.push(Step::While(holds));
+        self.push(Statement::While(holds));
     }
 }
 

@@ -71,6 +71,7 @@ impl Gpu {
             params: &[],
             nest,
             folds: &[],
+            reductions: &[],
             reduced_axes: 0,
             in_place: false,
             control: Control::default(),

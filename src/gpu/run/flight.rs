@@ -6,14 +6,13 @@ use super::gpu::Shared;
 use super::pieces::Run;
 use super::planner::{Parts, Planner, reordering};
 use super::profile::{Cost, Profile};
-use super::slot::Slot;
+use super::slot::{STATUS_BYTES, Slot};
 use super::staging::{self, Packing};
 use super::{Address, Gpu, LoopSchedule};
 use crate::Result;
 use crate::array::nest::{Nest, Operand};
 use crate::array::{Space, Strided, shape};
 use crate::gpu::layout::MOST_BUFFERS;
-use crate::monitor::Control;
 use crate::run::{Pass, Variant};
 
 /// Host outputs of up to this many bytes are written across the link by the kernel, which is sooner than by a copy.
@@ -71,10 +70,10 @@ impl Route<'_> {
     ///
     /// Its elements are on this device, in few enough buffers.
     pub unsafe fn run_at_once(&self) -> Result<()> {
-        let (Pass { variant, params, nest, control, .. }, mut slot) = (self.pass, Slot::take(self.device())?);
+        let (Pass { variant, params, nest, .. }, mut slot) = (self.pass, Slot::take(self.device())?);
         // SAFETY: it is planned for this nest, which the caller vouches for.
         unsafe { slot.launch(variant, params, nest, self.planner().fixed(nest), true)? };
-        slot.wait(*control)?;
+        slot.finish(self.pass)?;
         slot.release();
         Ok(())
     }
@@ -93,12 +92,12 @@ impl Route<'_> {
             // SAFETY: the pass borrows the monitor, and a flight ends before its pass does.
             unsafe { slot.watch(monitor)? };
         }
-        let mut end = 0;
+        let mut end = STATUS_BYTES;
         let packed_inputs = staging::pack(piece, 0..inputs, &mut end);
         let split = end;
         let packed_outputs = staging::pack(piece, inputs..piece.operands.len(), &mut end);
         let mut downloads = Vec::new();
-        if end > 0 {
+        if end > STATUS_BYTES {
             let (pinned, mirror) = slot.staging(end)?;
             let (on_device, mirror) = (mirror.at(0), mirror.address);
             for packing in &packed_inputs {
@@ -106,9 +105,11 @@ impl Route<'_> {
                 unsafe { packing.fill(pinned) };
                 nest.operands[packing.operand] = packing.within(on_device);
             }
-            if split > 0 {
+            if split > STATUS_BYTES {
                 // SAFETY: the slot owns both blocks, which hold at least `end` bytes.
-                unsafe { slot.queue.upload(pinned, mirror, split)? };
+                unsafe {
+                    slot.queue.upload(pinned.add(STATUS_BYTES), mirror.plus(STATUS_BYTES), split - STATUS_BYTES)?
+                };
             }
             let mapped = slot.queue.mapped().filter(|_| end - split <= MOST_MAPPED);
             for out in &packed_outputs {
@@ -183,10 +184,10 @@ impl Route<'_> {
                     // A kernel's first launch may also load or compile it, so each runs twice.
                     let mut time = |persistent: bool| {
                         launch(slot, persistent)?;
-                        slot.wait(pass.control)?;
+                        slot.finish(pass)?;
                         launch(slot, persistent)?;
                         let started = Instant::now();
-                        slot.wait(pass.control).map(|()| started.elapsed())
+                        slot.finish(pass).map(|()| started.elapsed())
                     };
                     profile.record_trial(time(false)?, time(true)?);
                 }
@@ -209,7 +210,7 @@ impl Route<'_> {
             if refold.is_some() {
                 planner = Planner { cost: Cost::default(), whole: &whole, ..planner };
             }
-            let launch = planner.fold(pass.folds, (&mut nest, kept), leaves, |nest, parts| {
+            let launch = planner.fold(pass.reductions, (&mut nest, kept), leaves, |nest, parts| {
                 let shape: shape::Dims<usize> = nest.shape[..kept].iter().copied().chain([parts.count]).collect();
                 let targets = if parts.count == 1 { outputs.clone() } else { partials(slot, &outputs, &shape, parts)? };
                 let (first, rank) = (nest.operands.len() - targets.len(), nest.shape.len());
@@ -224,6 +225,10 @@ impl Route<'_> {
             // SAFETY: it is planned for this nest, whose operands are the caller's or the slot's.
             unsafe { slot.launch(variant, params, &nest, launch, awaited && partial.is_none())? };
             let Some((shape, targets)) = partial else { return Ok(Instant::now()) };
+            if refold.is_none() && self.profile.cost.can_raise {
+                // The partial results of a launch that raised must not reach the outputs.
+                slot.finish(pass)?;
+            }
             leaves = (0, shape[kept]);
             nest = Nest { shape, operands: targets.iter().chain(&targets).cloned().collect() };
             refold = Some(pass.variant.once(|| Refold(Variant::identity(pass.variant.kernel.outputs()))));
@@ -249,8 +254,8 @@ fn partials(slot: &mut Slot, outputs: &[Operand], shape: &[usize], parts: Parts)
 
 impl Flight {
     /// Waits for the piece and gives how long it took. Its host outputs are written only if all went well.
-    pub fn land(mut self, control: Control) -> Result<Duration> {
-        self.slot.wait(control)?;
+    pub fn land(mut self, pass: &Pass) -> Result<Duration> {
+        self.slot.finish(pass)?;
         let time = self.started.elapsed();
         for output in &self.landings {
             // SAFETY: the download has ended, and whoever started the flight vouched for the output.

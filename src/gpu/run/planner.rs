@@ -1,6 +1,6 @@
 //! Chooses the layout and the grid of one launch, whose operands are all on the device.
 
-use pointfuse_dyn::plan::Fold;
+use pointfuse_dyn::plan::Reduction;
 use smallvec::SmallVec;
 
 use super::pieces::rows_adjoin;
@@ -22,6 +22,7 @@ pub(super) struct Launch {
     pub buffers: SmallVec<[usize; 4]>,
     /// The values of [`Word::Stop`] and [`Word::Count`].
     pub stop: u64,
+    pub status: u64,
     count: usize,
     rows: Rows,
 }
@@ -106,15 +107,16 @@ impl Planner<'_> {
     /// the results.
     pub fn fold<E>(
         &self,
-        folds: &[Fold],
+        reductions: &[&'static Reduction],
         (nest, kept): (&mut Nest, usize),
         (skipped, leaves): (usize, usize),
         aim: impl FnOnce(&mut Nest, Parts) -> Result<(), E>,
     ) -> Result<Launch, E> {
         let (rows, length) = (nest.shape[..kept].iter().product::<usize>(), nest.shape[kept..].iter().product());
-        let (last, inputs) = (nest.shape.len() - 1, &nest.operands[..nest.operands.len() - folds.len()]);
+        let fields: usize = reductions.iter().map(|reduction| reduction.fields().len()).sum();
+        let (last, inputs) = (nest.shape.len() - 1, &nest.operands[..nest.operands.len() - fields]);
         let (line, levels) = (nest.shape[last], leaves.next_power_of_two().ilog2());
-        let batch = self.batch(inputs, &nest.shape, if folds.len() <= 4 { 1 << levels } else { 1 }, skipped | leaves);
+        let batch = self.batch(inputs, &nest.shape, if fields <= 4 { 1 << levels } else { 1 }, skipped | leaves);
         let (batch_levels, group_levels) = (batch.points().ilog2(), self.specs.group.ilog2());
         let is_short = levels <= if batch_levels > 1 { batch_levels + 1 } else { LEAF_LEVELS };
         let neighbours = if rows == 1 && line >= 64 && length / line >= 32 && rows_adjoin(nest, last) {
@@ -149,7 +151,7 @@ impl Planner<'_> {
             Neighbours::Rows => (rows, rows * runs),
             Neighbours::Lines => (length / line, length / line * line.div_ceil(1 << leaf_levels)),
         };
-        let launch = self.launch(nest, Schedule::Fold { folds: folds.into(), neighbours }, batch, count);
+        let launch = self.launch(nest, Schedule::Fold { reductions: reductions.into(), neighbours }, batch, count);
         Ok(Launch { rows: Rows { divisor, length, skipped, leaves, leaf_levels, team_levels, part_stride }, ..launch })
     }
 
@@ -174,7 +176,7 @@ impl Planner<'_> {
         };
         let (group, accesses) = (self.specs.group, nest.operands.iter().enumerate().map(access).collect());
         let layout = GpuLayout { group, rank: nest.shape.len(), accesses, schedule, batch, stoppable: false };
-        Launch { layout, mode: ExecutionMode::Checked, buffers, stop: 0, count, rows: Rows::default() }
+        Launch { layout, mode: ExecutionMode::Checked, buffers, stop: 0, status: 0, count, rows: Rows::default() }
     }
 }
 
@@ -206,6 +208,7 @@ impl Launch {
         match word {
             Word::Count => self.count as u64,
             Word::Stop => self.stop,
+            Word::Status => self.status,
             Word::Param(index) => params[index],
             Word::Origin(operand) => nest.operands[operand].origin as u64,
             Word::Stride(operand, axis) => nest.operands[operand].strides[axis] as u64,

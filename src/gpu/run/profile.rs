@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use pointfuse_dyn::ir::{self, Op, Ty};
+use pointfuse_dyn::ir;
 
 use super::gpu::Shared;
 use super::{Specs, lock};
@@ -24,6 +24,7 @@ pub(crate) struct Cost {
     doubles: usize,
     others: usize,
     pub has_loop: bool,
+    pub can_raise: bool,
 }
 
 impl Cost {
@@ -32,15 +33,8 @@ impl Cost {
     }
 
     fn count(kernel: &ir::Kernel) -> Cost {
-        let mut cost = Cost { has_loop: kernel.has_loop(), ..Cost::default() };
-        for inst in kernel.insts() {
-            *if inst.ty == Ty::F64 { &mut cost.doubles } else { &mut cost.others } += match inst.op {
-                Op::Const(_) | Op::Param(_) | Op::Pack | Op::Bitcast => 0,
-                Op::Div | Op::Sqrt => 8,
-                _ => 1,
-            };
-        }
-        cost
+        let ir::Cost { operations, doubles, has_loop, .. } = kernel.cost();
+        Cost { doubles, others: operations - doubles, has_loop, can_raise: kernel.can_raise() }
     }
 
     pub fn operations(&self) -> usize {

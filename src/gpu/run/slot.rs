@@ -8,18 +8,23 @@ use super::gpu::Shared;
 use super::memory::Memory;
 use super::modules::Loaded;
 use super::planner::Launch;
-use super::{Grid, Queue, lock};
+use super::{Cost, Grid, Queue, lock};
 use crate::array::nest::Nest;
 use crate::gpu::layout::INLINE_WORDS;
 use crate::monitor::Control;
 use crate::relay::Relay;
-use crate::run::Variant;
+use crate::run::{Pass, Variant};
 use crate::{Error, Monitor, Result};
 
 /// The most slots that a device keeps when they are not in use.
 const MOST_IDLE: usize = 32;
 
+/// Staging memory starts with the status of kernels, which is zero unless one has raised. Operands follow, from here.
+pub(super) const STATUS_BYTES: usize = 128;
+
 pub(super) struct Slot {
+    /// Whether a kernel that can raise has been queued since the last wait.
+    may_have_raised: bool,
     /// What makes kernels stoppable, and the device's address of their flag. It is dropped before the queue.
     stop: Option<(Relay, u64)>,
     device: &'static Shared,
@@ -46,6 +51,7 @@ impl Slot {
             memories: Vec::new(),
             spilled: Vec::new(),
             stop: None,
+            may_have_raised: false,
         })
     }
 
@@ -66,21 +72,37 @@ impl Slot {
         if monitor.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
     }
 
+    /// Waits for all the queued work. It fails if a kernel of `pass` raised, or may have been stopped.
+    pub fn finish(&mut self, pass: &Pass) -> Result<()> {
+        if !std::mem::take(&mut self.may_have_raised) {
+            return self.wait(pass.control);
+        }
+        let (pinned, mirror) = self.staging(STATUS_BYTES).map(|(pinned, mirror)| (pinned, mirror.address))?;
+        if self.queue.mapped().is_none() {
+            // SAFETY: both blocks start with the status.
+            unsafe { self.queue.download(mirror, pinned, 4)? };
+        }
+        self.wait(pass.control)?;
+        // SAFETY: the queue is idle, and its pinned memory is aligned.
+        let status = unsafe { pinned.cast::<u32>().read_volatile() };
+        status.checked_sub(1).map_or(Ok(()), |number| Err((pass.raised)(number)))
+    }
+
     /// Waits for all the queued work. It fails if that may have been stopped.
     pub fn wait(&mut self, control: Control) -> Result<()> {
         self.queue.wait()?;
         if self.stop.is_some() {
             control.check()?;
         }
-        self.modules.clear();
-        self.memories.clear();
-        self.spilled.clear();
         Ok(())
     }
 
     /// Keeps a slot that has waited for later use. One whose work failed is dropped instead.
     pub fn release(mut self) {
         self.stop = None;
+        self.modules.clear();
+        self.memories.clear();
+        self.spilled.clear();
         let mut idle = lock(&self.device.idle);
         if idle.len() < MOST_IDLE {
             idle.push(self);
@@ -92,13 +114,19 @@ impl Slot {
         if self.staging.as_ref().is_none_or(|(_, memory)| memory.bytes < bytes) {
             self.staging = None;
             let memory = Memory::new(self.device, bytes.next_power_of_two())?;
-            self.staging = Some((self.queue.pin(memory.bytes)?.expose_provenance(), memory));
+            let pinned = self.queue.pin(memory.bytes)?;
+            let mirror = self.staging.insert((pinned.expose_provenance(), memory)).1.address;
+            // SAFETY: the slot owns both blocks, which have room for the status.
+            unsafe {
+                pinned.write_bytes(0, STATUS_BYTES);
+                self.queue.zero(mirror, STATUS_BYTES)?;
+            }
         }
         let (pinned, memory) = self.staging.as_ref().expect("it was there or has just been made");
         Ok((std::ptr::with_exposed_provenance_mut(*pinned), memory))
     }
 
-    /// Device memory that lasts until the next wait.
+    /// Device memory that lasts until the slot is released.
     pub fn scratch(&mut self, bytes: usize) -> Result<&Memory> {
         self.memories.push(Memory::new(self.device, bytes)?);
         Ok(self.memories.last().expect("it was just pushed"))
@@ -119,10 +147,17 @@ impl Slot {
     ) -> Result<()> {
         let stop = self.stop.as_ref().map(|&(_, address)| address);
         (launch.layout.stoppable, launch.stop) = (stop.is_some(), stop.unwrap_or(0));
+        let mut status = None;
+        if Cost::of(variant).can_raise {
+            let mirror = self.staging(STATUS_BYTES)?.1.address;
+            launch.status = status.insert(self.queue.mapped().unwrap_or(mirror)).offset as u64;
+            self.may_have_raised = true;
+        }
         let loaded = self.device.load(variant, &launch.layout, launch.mode)?;
         self.modules.push(loaded.clone());
         let mut words: SmallVec<[u64; 32]> = loaded.words.iter().map(|&word| launch.word(word, params, nest)).collect();
         let mut buffers = std::mem::take(&mut launch.buffers);
+        buffers.extend(status.map(|status| status.buffer));
         if words.len() > INLINE_WORDS {
             let (table, bytes) = (words.to_vec(), 8 * words.len());
             let (from, address) = (table.as_ptr().cast(), self.scratch(bytes)?.address);

@@ -74,7 +74,7 @@ impl Gpu {
             return Ok(());
         }
         let kept = pass.nest.shape.len() - pass.reduced_axes;
-        let pieces = match pass.folds {
+        let pieces = match pass.reductions {
             [] => Pieces::of_points(&pass.nest, points),
             _ => Pieces::of_rows(&pass.nest, kept),
         };
@@ -94,7 +94,7 @@ impl Gpu {
 
     /// Whether a pass is so small and plain that cutting it up would be much of its time.
     fn is_one_launch(&self, pass: &Pass, profile: &Profile) -> bool {
-        pass.folds.is_empty()
+        pass.reductions.is_empty()
             && !profile.cost.has_loop
             && pass.nest.points() <= floor_power(self.specs().threads)
             && pass.nest.operands.iter().all(|operand| operand.space != Space::Host)
@@ -202,13 +202,13 @@ impl Stream<'_> {
 
     fn land(&self, Trip { flight, piece, subtree }: Trip) {
         let Route { pass, profile, .. } = self.route;
-        let landed = flight.land(pass.control).and_then(|time| {
+        let landed = flight.land(pass).and_then(|time| {
             let mut state = lock(&self.state);
             state.limit = profile.next_limit(pass, state.limit, piece.points(), time);
             state.done += piece.points();
             pass.control.advance(piece.points());
             let roots = subtree.zip(piece.run).and_then(|(node, run)| {
-                state.tree.get_or_insert_with(|| Tree::new(pass, self.length)).add(piece.span.start, run, node)
+                state.tree.get_or_insert_with(|| Tree::new(pass, self.length)).add(piece.span.clone(), run, node)
             });
             drop(state);
             roots.map_or(Ok(()), |roots| self.deliver(&piece, roots))

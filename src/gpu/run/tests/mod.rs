@@ -77,6 +77,7 @@ fn primitives_match_their_definitions() {
             params: &[],
             nest,
             folds: &[],
+            reductions: &[],
             reduced_axes: 0,
             control: Control::default(),
         })

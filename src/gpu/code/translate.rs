@@ -1,22 +1,21 @@
-//! Turns the instructions of the IR into steps, for one point or for several side by side.
+//! Turns the instructions of the IR into statements, for one point or for several side by side.
 
 use std::ops::Range;
 
 use pointfuse_dyn::ir::{Inst, Kernel, Op, Ty, Value};
 
-use super::loops::Loop;
 use super::writer::{Writer, int};
-use super::{Step, Val, Vals};
+use super::{Statement, Term, Terms};
 use crate::gpu::layout::Word;
 
 /// Where a kernel's elements come from and go to. There is one element for each point.
-pub(super) trait Ports {
-    fn load(&mut self, w: &mut Writer, input: usize) -> Vec<Vals>;
-    fn store(&mut self, w: &mut Writer, output: usize, elements: Vec<Vals>);
+pub(super) trait Elements {
+    fn load(&mut self, w: &mut Writer, input: usize) -> Vec<Terms>;
+    fn store(&mut self, w: &mut Writer, output: usize, elements: Vec<Terms>);
 }
 
 /// Writes `kernel` for one point whose inputs are at hand, and gives its outputs.
-pub(super) fn inline(w: &mut Writer, kernel: &Kernel, inputs: &[Vals]) -> Vec<Vals> {
+pub(super) fn inline(w: &mut Writer, kernel: &Kernel, inputs: &[Terms]) -> Vec<Terms> {
     outputs_of(w, kernel, 1, |_, input| vec![inputs[input].clone()]).concat()
 }
 
@@ -25,34 +24,34 @@ pub(super) fn outputs_of(
     w: &mut Writer,
     kernel: &Kernel,
     points: usize,
-    load: impl FnMut(&mut Writer, usize) -> Vec<Vals>,
-) -> Vec<Vec<Vals>> {
-    struct Kept<F>(F, Vec<Vec<Vals>>);
-    impl<F: FnMut(&mut Writer, usize) -> Vec<Vals>> Ports for Kept<F> {
-        fn load(&mut self, w: &mut Writer, input: usize) -> Vec<Vals> {
+    load: impl FnMut(&mut Writer, usize) -> Vec<Terms>,
+) -> Vec<Vec<Terms>> {
+    struct Kept<F>(F, Vec<Vec<Terms>>);
+    impl<F: FnMut(&mut Writer, usize) -> Vec<Terms>> Elements for Kept<F> {
+        fn load(&mut self, w: &mut Writer, input: usize) -> Vec<Terms> {
             self.0(w, input)
         }
-        fn store(&mut self, _: &mut Writer, output: usize, elements: Vec<Vals>) {
+        fn store(&mut self, _: &mut Writer, output: usize, elements: Vec<Terms>) {
             self.1[output] = elements;
         }
     }
-    let mut ports = Kept(load, vec![Vec::new(); kernel.outputs().len()]);
-    Body::new(kernel, points).write_all(w, &mut ports);
-    ports.1
+    let mut elements = Kept(load, vec![Vec::new(); kernel.outputs().len()]);
+    Translator::new(kernel, points).write_all(w, &mut elements);
+    elements.1
 }
 
-pub(super) struct Body<'a> {
+pub(super) struct Translator<'a> {
     pub kernel: &'a Kernel,
     /// How many points are computed side by side. It is 1 if the kernel has a loop.
     points: usize,
     /// For each instruction, its value at each point.
-    pub values: Vec<Val>,
-    loaded: Vec<Option<Vec<Vals>>>,
+    pub values: Vec<Term>,
+    loaded: Vec<Option<Vec<Terms>>>,
     /// For each instruction, whether its bits may be looked at, rather than only computed with.
     shows_bits: Vec<bool>,
 }
 
-impl<'a> Body<'a> {
+impl<'a> Translator<'a> {
     /// Inputs that are read before any work, so that their latencies overlap. More would crowd the registers.
     const EARLY_LOADS: usize = 12;
 
@@ -66,26 +65,31 @@ impl<'a> Body<'a> {
             };
             inst.operands().iter().for_each(|arg| shows_bits[arg.index()] |= shows);
         }
-        Body { kernel, points, values, loaded: vec![None; kernel.inputs().len()], shows_bits }
+        Translator { kernel, points, values, loaded: vec![None; kernel.inputs().len()], shows_bits }
     }
 
-    pub fn value(&self, value: Value, point: usize) -> Val {
+    pub fn value(&self, value: Value, point: usize) -> Term {
         self.values[value.index() * self.points + point]
     }
 
-    pub fn write_all(&mut self, w: &mut Writer, ports: &mut dyn Ports) {
+    /// Whether a truth value is true at any of the points.
+    fn at_any_point(&self, w: &mut Writer, truth: Value) -> Term {
+        (1..self.points).fold(self.value(truth, 0), |any, point| w.op(Op::Or, any, self.value(truth, point)))
+    }
+
+    pub fn write_all(&mut self, w: &mut Writer, elements: &mut dyn Elements) {
         let inputs = self.kernel.insts().iter().filter_map(|inst| match inst.op {
             Op::Load(input) | Op::LoadIm(input) => Some(input as usize),
             _ => None,
         });
         for input in inputs.take(Self::EARLY_LOADS) {
-            self.loaded[input].get_or_insert_with(|| ports.load(w, input));
+            self.loaded[input].get_or_insert_with(|| elements.load(w, input));
         }
-        self.write(w, ports, 0..self.kernel.insts().len());
+        self.write(w, elements, 0..self.kernel.insts().len());
     }
 
     /// Writes these instructions, which hold whole loops or the start of one.
-    pub fn write(&mut self, w: &mut Writer, ports: &mut dyn Ports, range: Range<usize>) {
+    pub fn write(&mut self, w: &mut Writer, elements: &mut dyn Elements, range: Range<usize>) {
         let insts = self.kernel.insts();
         let mut at = range.start;
         while at < range.end {
@@ -96,7 +100,11 @@ impl<'a> Body<'a> {
                 Op::Pack => {}
                 Op::Store(output) | Op::StorePair(output) => {
                     let element = |point| inst.operands().iter().map(|&part| self.value(part, point)).collect();
-                    ports.store(w, output as usize, (0..self.points).map(element).collect());
+                    elements.store(w, output as usize, (0..self.points).map(element).collect());
+                }
+                Op::Raise(number) => {
+                    let condition = self.at_any_point(w, inst.args[0]);
+                    w.raise(number, condition);
                 }
                 Op::Patch(routine, _) => {
                     let same_call = |other: &Inst| (other.args[0], other.args[2]) == (inst.args[0], inst.args[2]);
@@ -104,30 +112,30 @@ impl<'a> Body<'a> {
                     self.patch(w, at..next);
                 }
                 Op::Loop => {
-                    let frame = Loop::at(self.kernel, at);
+                    let frame = self.kernel.loop_at(at);
                     self.start(w, frame);
-                    next = self.open(w, ports, frame);
+                    next = self.open(w, elements, frame);
                 }
-                Op::While => w.push(Step::While(self.value(inst.args[0], 0))),
+                Op::While => w.push(Statement::While(self.value(inst.args[0], 0))),
                 Op::Next => {
                     next = run(&|other| other.op == Op::Next);
                     self.advance(w, at..next);
                 }
-                Op::End => w.push(Step::EndLoop),
-                _ => (0..self.points).for_each(|point| self.define(w, ports, at, point)),
+                Op::End => w.push(Statement::EndLoop),
+                _ => (0..self.points).for_each(|point| self.define(w, elements, at, point)),
             }
             at = next;
         }
     }
 
-    fn define(&mut self, w: &mut Writer, ports: &mut dyn Ports, at: usize, point: usize) {
+    fn define(&mut self, w: &mut Writer, elements: &mut dyn Elements, at: usize, point: usize) {
         let inst = &self.kernel.insts()[at];
         self.values[at * self.points + point] = match inst.op {
             Op::Const(bits) if inst.ty == Ty::Bool => w.truth(bits != 0),
-            Op::Const(bits) => Val::Const(inst.ty, bits),
+            Op::Const(bits) => Term::Const(inst.ty, bits),
             Op::Param(slot) => w.word(Word::Param(slot as usize), inst.ty),
             Op::Load(input) | Op::LoadIm(input) => {
-                let elements = self.loaded[input as usize].get_or_insert_with(|| ports.load(w, input as usize));
+                let elements = self.loaded[input as usize].get_or_insert_with(|| elements.load(w, input as usize));
                 elements[point][usize::from(inst.op == Op::LoadIm(input))]
             }
             Op::Final => self.value(inst.args[0], point),
@@ -135,15 +143,15 @@ impl<'a> Body<'a> {
             Op::Abs if inst.ty.is_float() && self.shows_bits[at] => {
                 let word = if inst.ty.is_wide() { Ty::I64 } else { Ty::I32 };
                 let bits = w.compute(Op::Bitcast, word, &[self.value(inst.args[0], point)]);
-                let magnitude = w.op(Op::And, bits, Val::Const(word, word.sign_bit() - 1));
+                let magnitude = w.op(Op::And, bits, Term::Const(word, word.sign_bit() - 1));
                 w.compute(Op::Bitcast, inst.ty, &[magnitude])
             }
             Op::Add if let Some(half) = self.doubled(inst) => {
-                let two = Val::Const(inst.ty, inst.ty.bits_of(2.0));
+                let two = Term::Const(inst.ty, inst.ty.bits_of(2.0));
                 w.compute(Op::Fma, inst.ty, &[self.value(half, point), two, self.value(inst.args[1], point)])
             }
             op => {
-                let args: Vals = inst.operands().iter().map(|&arg| self.value(arg, point)).collect();
+                let args: Terms = inst.operands().iter().map(|&arg| self.value(arg, point)).collect();
                 w.compute(op, inst.ty, &args)
             }
         };
@@ -169,7 +177,7 @@ impl<'a> Body<'a> {
             }
         }
         let call = |w: &mut Writer, point: usize| {
-            let results: Vec<Val> = routine.kernel().outputs().iter().map(|_| w.var(ty)).collect();
+            let results: Vec<Term> = routine.kernel().outputs().iter().map(|_| w.var(ty)).collect();
             let args = self.kernel.unpack(list).iter().map(|&arg| self.value(arg, point)).collect();
             w.call(results.clone(), routine, args);
             for at in patches.clone() {
@@ -178,7 +186,7 @@ impl<'a> Body<'a> {
                 }
             }
         };
-        let any = (1..self.points).fold(self.value(rare, 0), |any, point| w.op(Op::Or, any, self.value(rare, point)));
+        let any = self.at_any_point(w, rare);
         w.when(any, |w| match self.points {
             1 => call(w, 0),
             _ => (0..self.points).for_each(|point| w.when(self.value(rare, point), |w| call(w, point))),
