@@ -62,8 +62,8 @@ impl Parts {
 pub struct ParseOptions {
     /// How large it may be.
     pub limits: Limits,
-    /// Names that the caller gives values to. If `pi` or `e` is among them it is an input, not the
-    /// constant. A name that the formula does not read is ignored.
+    /// Names that the caller gives values to. If `pi`, `π` or `e` is among them it is an input, not the
+    /// constant, and one like `N·m` is not a product. A name that the formula does not read is ignored.
     pub bound: Vec<String>,
 }
 

@@ -66,6 +66,13 @@ fn the_functions_are_those_of_the_table() {
 }
 
 #[test]
+fn the_other_spellings_mean_what_is_listed() {
+    for row in table("From") {
+        assert_eq!(parse(&row[1]), parse(&row[2]), "{row:?}");
+    }
+}
+
+#[test]
 fn the_refusals_and_types_are_as_listed() {
     for row in table("Refused") {
         assert!(result_type(&row[0], "i32").is_err() && result_type(&row[1], "i32").is_ok(), "{row:?}");

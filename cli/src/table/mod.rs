@@ -99,7 +99,7 @@ impl Table {
             let (line, fate) = (header.line, if usage.in_place { "kept as they are" } else { "left out" });
             tell(format_args!("note: the header of {name} is on line {line}; the lines above it are {fate}"));
         }
-        for constant in ["e", "pi"] {
+        for constant in ["e", "pi", "π"] {
             if header.names.iter().any(|name| name == constant) && formula.reads_constant(constant) {
                 tell(format_args!(
                     "warning: `{constant}` is the constant here; to read that column of {name}, write it in backticks"

@@ -1,5 +1,6 @@
 //! The operations that formulas are made of. Each is one row of [`table`].
 
+mod hints;
 mod table;
 
 pub(crate) use table::Op;
@@ -114,19 +115,8 @@ impl Operation {
     }
 
     /// Every name and alias.
-    pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    fn names() -> impl Iterator<Item = &'static str> {
         Self::all().iter().flat_map(|row| std::iter::once(&row.name).chain(row.aliases)).copied()
-    }
-
-    /// The error for a function that does not exist, given the names of the user's own.
-    pub(crate) fn unknown<'a>(name: &str, defined: impl Iterator<Item = &'a str>) -> FormulaError {
-        let error = FormulaError::new(format!("there is no function {}", quoted(name)));
-        match name {
-            "if" | "select" => error.with_hint("write `where(condition, a, b)`"),
-            "var" | "std" => error.with_hint("the variance is `mean(abs2(x - mean(x)))`"),
-            "rand" | "random" | "randn" => error.with_hint("write `uniform()` or `normal()`"),
-            _ => error.suggest(name, defined.chain(Self::names().map(|name| -> &'a str { name }))),
-        }
     }
 
     pub(crate) fn check_arity(&self, count: usize) -> Result<()> {
@@ -141,8 +131,11 @@ impl Operation {
         Err(match self.op {
             Op::Log if count == 2 => error.with_hint("for another base write `log(x) / log(base)`"),
             Op::Atan if count == 2 => error.with_hint("for the angle of a point write `atan2(y, x)`"),
-            Op::Uniform | Op::Normal => error.with_hint(format!("scale and shift the draw: `a + b * {}()`", self.name)),
-            _ if self.is_reduction() && count > 1 => error.with_hint("name the axis, as in `axis=0`"),
+            Op::Uniform => error.with_hint("scale and shift the draw: `low + (high - low) * uniform()`"),
+            Op::Normal => error.with_hint("scale and shift the draw: `mu + sigma * normal()`"),
+            _ if self.is_reduction() && count > 1 => error.with_hint(
+                "it reduces one array: name an axis, as in `axis=0` for the first, or join values with operators",
+            ),
             _ => error,
         })
     }

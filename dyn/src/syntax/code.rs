@@ -46,6 +46,16 @@ pub(super) enum Module {
     Math,
 }
 
+impl Module {
+    pub fn named(name: &str) -> Option<Module> {
+        match name {
+            "np" | "numpy" => Some(Module::NumPy),
+            "math" => Some(Module::Math),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Call {
     pub name: Symbol,
@@ -139,24 +149,34 @@ impl<'a> Code<'a> {
         }
     }
 
-    /// The symbol of a name, which is added if it is new.
+    /// The symbol of a name, or else the key to file it under.
     #[inline(always)]
-    pub fn intern(&mut self, text: Cow<'a, str>) -> Symbol {
-        let Code { names, symbols, hasher, .. } = self;
+    fn find(&self, text: &str) -> Result<Symbol, u64> {
         // A short name is its own key, so that most look-ups compare no text.
         let is_short = text.len() < 8;
         let key = match is_short {
             true => text.bytes().fold(1, |key, byte| key << 8 | u64::from(byte)),
-            false => hasher.hash_one(&*text) | 1 << 63,
+            false => self.hasher.hash_one(text) | 1 << 63,
         };
-        let same = |&(known, symbol): &(u64, Symbol)| known == key && (is_short || names[symbol as usize].text == text);
-        let hash = hasher.hash_one(key);
-        if let Some(&(_, symbol)) = symbols.find(hash, same) {
-            return symbol;
-        }
-        symbols.insert_unique(hash, (key, names.len() as Symbol), |&(key, _)| hasher.hash_one(key));
-        names.push(Name { text, definition: None, is_differentiated: false });
-        names.len() as Symbol - 1
+        let same = |&(known, symbol): &(u64, Symbol)| known == key && (is_short || self.text(symbol) == text);
+        self.symbols.find(self.hasher.hash_one(key), same).map(|&(_, symbol)| symbol).ok_or(key)
+    }
+
+    /// Whether this name has appeared.
+    pub fn knows(&self, text: &str) -> bool {
+        self.find(text).is_ok()
+    }
+
+    /// The symbol of a name, which is added if it is new.
+    #[inline(always)]
+    pub fn intern(&mut self, text: Cow<'a, str>) -> Symbol {
+        self.find(&text).unwrap_or_else(|key| {
+            let Code { names, symbols, hasher, .. } = self;
+            let symbol = names.len() as Symbol;
+            symbols.insert_unique(hasher.hash_one(key), (key, symbol), |&(key, _)| hasher.hash_one(key));
+            names.push(Name { text, definition: None, is_differentiated: false });
+            symbol
+        })
     }
 
     #[inline]

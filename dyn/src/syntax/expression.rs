@@ -3,11 +3,11 @@
 use super::code::{Call, Module, Step, Symbol};
 use super::lex::Kind;
 use super::statement::Parser;
-use super::{COMPARISON, POWER, PREFIX, constant, habits, infix};
+use super::{CHOICE, COMPARISON, POWER, PREFIX, constant, habits, infix};
 use crate::error::{FormulaError, Result, Span};
 use crate::graph::Node;
 use crate::message::quoted;
-use crate::operation::{Op, Operation};
+use crate::operation::Op;
 
 /// An operator or bracket whose right side is being read.
 #[derive(Clone, Copy)]
@@ -24,6 +24,9 @@ pub(super) enum Pending {
         precedence: u8,
         bang: bool,
     },
+    /// The `?` of `c ? a : b`. Like a bracket, it stays until its `:` comes.
+    Question,
+    Colon,
     Group,
     /// `start` is the first step of the current argument.
     Call {
@@ -43,7 +46,7 @@ pub(super) enum Form {
 
 /// What comes next.
 #[derive(Clone, Copy, PartialEq)]
-enum Want {
+pub(super) enum Want {
     Operand,
     Operator,
     Nothing,
@@ -71,7 +74,7 @@ impl Parser<'_> {
         self.form = Form::Closed;
         let pending = match self.lexer.kind {
             Kind::Name | Kind::QuotedName => return self.name(),
-            Kind::Number | Kind::BitPattern | Kind::Imaginary => return self.number(),
+            Kind::Number | Kind::BitPattern | Kind::Imaginary | Kind::NumberOrProduct => return self.number(),
             Kind::Operator(Op::Add) => return self.lexer.advance().map(|()| Want::Operand),
             Kind::Operator(Op::Sub) => Pending::Prefix { op: Op::Neg, precedence: PREFIX, bang: false },
             Kind::Operator(Op::Invert) => Pending::Prefix { op: Op::Invert, precedence: PREFIX, bang: false },
@@ -101,6 +104,7 @@ impl Parser<'_> {
         match kind {
             Kind::Imaginary => self.code.push(Step::Apply(Op::Complex), span),
             Kind::BitPattern => self.form = Form::BitPattern,
+            Kind::NumberOrProduct => self.doubtful_numbers.push(span),
             _ => {}
         }
         self.lexer.advance()?;
@@ -109,12 +113,15 @@ impl Parser<'_> {
 
     /// A variable, a constant or the start of a call.
     fn name(&mut self) -> Result<Want> {
+        if self.has_middle_dots {
+            self.take_known_word();
+        }
         let (span, quoted) = (self.lexer.span, self.lexer.kind == Kind::QuotedName);
         let symbol = self.code.intern(self.lexer.name());
         self.lexer.advance()?;
         match self.lexer.kind {
-            Kind::Open => return self.open_call(symbol, None, span),
-            Kind::Dot => return self.member(symbol, span),
+            Kind::Open => return self.open_call(symbol, None, 0, span),
+            Kind::Dot if let Some(module) = Module::named(self.code.text(symbol)) => return self.member(module, span),
             _ => self.code.push(Step::Read { symbol, quoted }, span),
         }
         Ok(Want::Operator)
@@ -122,32 +129,27 @@ impl Parser<'_> {
 
     /// What follows a prefix such as `np`.
     #[cold]
-    fn member(&mut self, prefix: Symbol, start: Span) -> Result<Want> {
-        let module = match self.code.text(prefix) {
-            "np" | "numpy" => Module::NumPy,
-            "math" => Module::Math,
-            other => {
-                let error = self.lexer.error(format!("{} has no attributes or methods", quoted(other)));
-                return Err(error.with_hint("call a function, as in `real(z)`, or put a name with a dot in backticks"));
-            }
-        };
+    fn member(&mut self, module: Module, start: Span) -> Result<Want> {
         self.lexer.advance()?;
         let (name, span) = (self.lexer.text(), start.to(self.lexer.span));
         self.lexer.expect(Kind::Name, "the name of a function")?;
         if self.lexer.kind == Kind::Open {
             let name = self.code.intern(name.into());
-            return self.open_call(name, Some(module), span);
+            return self.open_call(name, Some(module), 0, span);
         }
         let unknown = || match name {
-            "random" => Operation::unknown(name, std::iter::empty()).at(span),
+            "random" => FormulaError::new("there is no module `random`")
+                .at(span)
+                .with_hint("draws from 0 to 1 are `uniform()`, and standard normal ones are `normal()`"),
             _ => FormulaError::new(format!("there is no constant {}", quoted(name))).at(span),
         };
         self.code.push_literal(constant(name).ok_or_else(unknown)?, span);
         Ok(Want::Operator)
     }
 
-    fn open_call(&mut self, name: Symbol, module: Option<Module>, span: Span) -> Result<Want> {
-        let call = Call { name, module, count: 0, ends_in_name: false, axes: None, draw: None };
+    /// Opens a call that has `count` arguments already, as a method has.
+    pub(super) fn open_call(&mut self, name: Symbol, module: Option<Module>, count: u32, span: Span) -> Result<Want> {
+        let call = Call { name, module, count, ends_in_name: false, axes: None, draw: None };
         self.open(Pending::Call { call, start: self.code.here() }, span)
     }
 
@@ -160,19 +162,31 @@ impl Parser<'_> {
     }
 
     fn operator(&mut self, tuple: bool) -> Result<Want> {
-        if let Kind::Operator(op) = self.lexer.kind
-            && let Some((_, precedence)) = infix(op)
-        {
-            return self.infix(op, precedence);
+        match self.lexer.kind {
+            Kind::Operator(op) if let Some((_, precedence)) = infix(op) => return self.infix(op, precedence),
+            Kind::Dot => return self.attribute(),
+            Kind::Superscript => return self.superscript(),
+            Kind::Question => {
+                // Choices group from the right, so an earlier `:` goes on waiting.
+                self.reduce(CHOICE + 1)?;
+                self.pending.push((Pending::Question, self.lexer.span));
+                return self.lexer.advance().map(|()| Want::Operand);
+            }
+            _ => self.reduce(CHOICE)?,
         }
-        self.reduce(0)?;
         match (self.lexer.kind, self.pending.last()) {
+            (Kind::Colon, Some(&(Pending::Question, span))) => {
+                self.pending.pop();
+                self.pending.push((Pending::Colon, span));
+                self.lexer.advance().map(|()| Want::Operand)
+            }
             (Kind::Name | Kind::QuotedName | Kind::Number | Kind::BitPattern | Kind::Imaginary | Kind::Open, _)
                 if !self.lexer.is_word("while") =>
             {
                 let name = self.code.bare_name(self.code.here() - 1..self.code.here());
                 Err(habits::no_operator(&self.lexer, name.map(|name| self.code.text(name))))
             }
+            (_, Some((Pending::Question, _))) => Err(self.lexer.expected("the `:` of `condition ? a : b`")),
             (_, None) => Ok(Want::Nothing),
             (Kind::Close, _) => {
                 self.end_argument()?;
@@ -197,6 +211,11 @@ impl Parser<'_> {
     }
 
     fn infix(&mut self, op: Op, precedence: u8) -> Result<Want> {
+        if op == Op::Mod {
+            habits::check_percent(&self.lexer)?;
+        } else if precedence == POWER {
+            self.check_power_chain()?;
+        }
         // Powers group from the right, and comparisons chain.
         self.reduce(precedence + u8::from(precedence == POWER || precedence == COMPARISON))?;
         let mut links = 0;
@@ -211,6 +230,17 @@ impl Parser<'_> {
         self.pending.push((Pending::Infix { op, precedence, left: self.form, links }, self.lexer.span));
         self.lexer.advance()?;
         Ok(Want::Operand)
+    }
+
+    /// Refuses a power of a power that is written with MATLAB's `.^`, which groups from the left there.
+    fn check_power_chain(&self) -> Result<()> {
+        let mut operators = self.pending.iter().rev().filter(|(pending, _)| !matches!(pending, Pending::Prefix { .. }));
+        let Some(&(Pending::Infix { precedence: POWER, .. }, first)) = operators.next() else { return Ok(()) };
+        if [first, self.lexer.span].iter().all(|span| &self.lexer.source()[span.range()] != ".^") {
+            return Ok(());
+        }
+        let error = self.lexer.error("powers group from the left in MATLAB, and from the right elsewhere");
+        Err(error.with_hint("add brackets: `(a.^b).^c` or `a.^(b.^c)`"))
     }
 
     /// Applies the pending operators that bind at least as tightly as `least`.
@@ -236,6 +266,10 @@ impl Parser<'_> {
                         return Err(error.at(span.to(other)).with_hint(hint));
                     }
                     self.code.push(Step::Apply(op), span);
+                }
+                Pending::Colon if least == CHOICE => {
+                    self.code.push(Step::Apply(Op::Where), span);
+                    self.form = Form::Closed;
                 }
                 _ => break,
             }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use unicode_ident::{is_xid_continue, is_xid_start};
 
+use super::habits;
 use crate::error::{FormulaError, Result, Span};
 use crate::graph::Node;
 use crate::message::quoted;
@@ -18,6 +19,10 @@ pub(super) enum Kind {
     /// A number in base 2, 8 or 16.
     BitPattern,
     Imaginary,
+    /// A number such as `2d1`, which is Fortran's 20 unless it means `2*d1`.
+    NumberOrProduct,
+    /// An exponent such as `²` or `⁻¹`.
+    Superscript,
     /// An operator. `-` is `Sub` wherever it stands.
     Operator(Op),
     /// `!`, which differs from `not` in what it refuses.
@@ -30,6 +35,8 @@ pub(super) enum Kind {
     OpenBrace,
     CloseBrace,
     Comma,
+    Question,
+    Colon,
     Dot,
     DotDot,
     Semicolon,
@@ -46,6 +53,11 @@ pub(super) struct Lexer<'a> {
     /// The value of the last number.
     pub number: Node,
 }
+
+/// It multiplies, but may also be part of a name.
+pub(super) const MIDDLE_DOT: char = '·';
+
+const SUPERSCRIPT_DIGITS: &str = "⁰¹²³⁴⁵⁶⁷⁸⁹";
 
 /// For each byte, whether it is an ASCII character that a name may hold.
 static IN_NAME: [bool; 256] = {
@@ -90,6 +102,13 @@ impl<'a> Lexer<'a> {
     pub fn precedes_assignment(&self) -> bool {
         let next = self.skip(self.span.end as usize, |byte| byte == b' ');
         self.byte(next) == b'=' && self.byte(next + 1) != b'='
+    }
+
+    /// Extends a name over middle dots, to the end of its word.
+    pub fn take_middle_dots(&mut self) {
+        if self.kind == Kind::Name && !self.byte(self.span.end as usize).is_ascii() {
+            self.span.end = self.run_end(self.span.end as usize, is_xid_continue) as u32;
+        }
     }
 
     pub fn is_word(&self, word: &str) -> bool {
@@ -165,7 +184,12 @@ impl<'a> Lexer<'a> {
                 b'0'..=b'9' => return self.number(at),
                 b'.' if next.is_ascii_digit() => return self.number(at),
                 b'.' if next == b'.' => (DotDot, 2),
+                b'.' if next == b'*' => (Operator(Op::Mul), 2),
+                b'.' if next == b'/' => (Operator(Op::Div), 2),
+                b'.' if next == b'^' => (Operator(Op::Pow), 2),
                 b'.' => (Dot, 1),
+                b'?' => (Question, 1),
+                b':' => (Colon, 1),
                 b'\n' | b'\r' => (Newline, 1),
                 b'(' => (Open, 1),
                 b')' => (Close, 1),
@@ -204,7 +228,7 @@ impl<'a> Lexer<'a> {
                         continue;
                     }
                     Some(c) if is_xid_start(c) => self.word(at),
-                    Some(c) => return Err(self.stray(c, at)),
+                    Some(c) => return self.symbol(c, at),
                 },
             };
         };
@@ -226,13 +250,19 @@ impl<'a> Lexer<'a> {
 
     #[cold]
     fn unicode_word_end(&self, end: usize) -> usize {
-        self.source[end..].find(|c| !is_xid_continue(c)).map_or(self.source.len(), |length| end + length)
+        self.run_end(end, |c| is_xid_continue(c) && c != MIDDLE_DOT)
+    }
+
+    /// The end of the characters from `start` on that `accept` takes.
+    fn run_end(&self, start: usize, accept: impl Fn(char) -> bool) -> usize {
+        self.source[start..].find(|c| !accept(c)).map_or(self.source.len(), |length| start + length)
     }
 
     #[inline(always)]
     fn word(&self, start: usize) -> (Kind, usize) {
         let word = &self.source.as_bytes()[start..self.word_end(start)];
         let kind = match word {
+            b"and" | b"or" | b"not" if self.source[start + word.len()..].starts_with(MIDDLE_DOT) => Kind::Name,
             b"and" => Kind::Operator(Op::And),
             b"or" => Kind::Operator(Op::Or),
             b"not" => Kind::Operator(Op::Not),
@@ -254,18 +284,41 @@ impl<'a> Lexer<'a> {
         if end == start + 2 { Err(self.error("a name cannot be empty")) } else { Ok(()) }
     }
 
+    /// Reads a mathematical symbol, as pasted from a paper.
+    #[cold]
+    fn symbol(&mut self, c: char, at: usize) -> Result<()> {
+        let (kind, length) = match c {
+            '−' => self.updatable(Op::Sub, at, c.len_utf8()),
+            '×' | MIDDLE_DOT | '⋅' | '∙' | '∗' => (Kind::Operator(Op::Mul), c.len_utf8()),
+            '÷' => (Kind::Operator(Op::Div), c.len_utf8()),
+            '≤' | '⩽' => (Kind::Operator(Op::LessEqual), c.len_utf8()),
+            '≥' | '⩾' => (Kind::Operator(Op::GreaterEqual), c.len_utf8()),
+            '≠' => (Kind::Operator(Op::NotEqual), c.len_utf8()),
+            _ => {
+                let start = if c == '⁻' { at + c.len_utf8() } else { at };
+                let end = self.run_end(start, |c| SUPERSCRIPT_DIGITS.contains(c));
+                let digit =
+                    |c| SUPERSCRIPT_DIGITS.chars().zip('0'..).find(|&(raised, _)| raised == c).map(|pair| pair.1);
+                let digits: String = self.source[start..end].chars().filter_map(digit).collect();
+                let exponent: i128 = digits.parse().map_err(|_| self.stray(c, at))?;
+                self.number = Node::int(if start > at { -exponent } else { exponent });
+                (Kind::Superscript, end - at)
+            }
+        };
+        self.set(kind, at, at + length);
+        Ok(())
+    }
+
     #[cold]
     fn stray(&mut self, c: char, at: usize) -> FormulaError {
         self.set(Kind::End, at, at + c.len_utf8());
         let error = self.error(format!("unexpected character {}", quoted(self.text())));
         error.with_hint(match c {
             '[' | ']' => "a formula works on whole arrays: pass a slice as an input, and group with `(` and `)`",
-            '?' | ':' => "to choose between values write `where(condition, a, b)`",
             '"' | '\'' => "there is no text in a formula; a name with spaces goes in backticks",
-            '−' | '–' => "write `-`",
-            '×' | '·' | '⋅' => "write `*`",
-            '÷' => "write `/`",
-            '²' | '³' => "write a power with `^`",
+            '–' => "write `-`",
+            '√' => "write `sqrt(x)`",
+            '⁻' | '⁺' => "write a power with `^`",
             '\\' => "to continue on the next line, end this one with an operator or use brackets",
             _ => "a name with such characters goes in backticks",
         })
@@ -301,21 +354,27 @@ impl<'a> Lexer<'a> {
         if self.byte(end) == b'.' && self.byte(end + 1) != b'.' {
             end = self.digits_end(end + 1);
         }
-        if matches!(self.byte(end), b'e' | b'E') {
-            let exponent = end + 1 + usize::from(matches!(self.byte(end + 1), b'+' | b'-'));
-            if self.byte(exponent).is_ascii_digit() {
-                end = self.digits_end(exponent);
+        let mut kind = Kind::Number;
+        if let letter @ (b'e' | b'E' | b'd' | b'D') = self.byte(end) {
+            let rest = &self.source[end + 1..];
+            let sign = rest.len() - rest.strip_prefix(['+', '-', '−']).unwrap_or(rest).len();
+            if self.byte(end + 1 + sign).is_ascii_digit() {
+                end = self.digits_end(end + 1 + sign);
+                if sign == 0 && letter.eq_ignore_ascii_case(&b'd') {
+                    kind = Kind::NumberOrProduct;
+                }
             }
         }
         let (digits, suffix) = (&self.source[start..end], &self.source[end..self.word_end(end)]);
         let imaginary = matches!(suffix, "i" | "j" | "J");
-        self.set(if imaginary { Kind::Imaginary } else { Kind::Number }, start, end + suffix.len());
+        self.set(if imaginary { Kind::Imaginary } else { kind }, start, end + suffix.len());
         if !imaginary && !suffix.is_empty() {
-            let error = self.error(format!("{} is neither a number nor a name", quoted(self.text())));
-            return Err(error.with_hint(format!("to multiply write {}", quoted(&format!("{digits}*{suffix}")))));
+            return Err(habits::number_with_suffix(self, digits, suffix));
         }
-        let digits: Cow<str> =
-            if digits.bytes().any(|byte| byte == b'_') { digits.replace('_', "").into() } else { digits.into() };
+        let digits: Cow<str> = match digits.bytes().any(|byte| matches!(byte, b'_' | b'd' | b'D' | 0x80..)) {
+            true => digits.replace('_', "").replace(['d', 'D'], "e").replace('−', "-").into(),
+            false => digits.into(),
+        };
         let is_integer = end == whole_end && !imaginary;
         if is_integer && digits.starts_with('0') && digits.bytes().any(|digit| digit != b'0') {
             let error = self.error("an integer with a leading zero is octal in C and an error in Python");

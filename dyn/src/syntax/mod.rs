@@ -1,10 +1,12 @@
 //! Formulas as text: reading them and printing them.
 
 mod code;
+mod dotted;
 mod expand;
 mod expression;
 mod habits;
 mod lex;
+mod postfix;
 mod print;
 mod statement;
 mod variables;
@@ -17,10 +19,11 @@ use crate::operation::Op;
 use crate::{Function, ParseOptions};
 
 pub(crate) fn parse(text: &str, options: &ParseOptions) -> Result<Function> {
-    let (graph, interface) = expand::expand(&statement::parse(text, options.limits)?, options)?;
+    let (graph, interface) = expand::expand(&statement::parse(text, options)?, options)?;
     graph.finish(interface)
 }
 
+const CHOICE: u8 = 0;
 const COMPARISON: u8 = 4;
 const PREFIX: u8 = 10;
 const POWER: u8 = 11;
@@ -57,7 +60,7 @@ pub(crate) fn infix(op: Op) -> Option<(&'static str, u8)> {
 #[inline]
 fn constant(name: &str) -> Option<Node> {
     Some(match name {
-        "pi" => Node::float(std::f64::consts::PI),
+        "pi" | "π" => Node::float(std::f64::consts::PI),
         "e" => Node::float(std::f64::consts::E),
         "inf" => Node::float(f64::INFINITY),
         "nan" => Node::float(f64::NAN),

@@ -2,13 +2,13 @@
 
 use super::code::{Code, Definition, Loop, Step, Symbol};
 use super::expression::{Form, Pending};
-use super::lex::{Kind, Lexer};
+use super::lex::{Kind, Lexer, MIDDLE_DOT};
 use super::{habits, is_reserved};
-use crate::Limits;
 use crate::error::{FormulaError, Result, Span};
 use crate::graph::Node;
 use crate::message::{counted, quoted};
 use crate::operation::Op;
+use crate::{Limits, ParseOptions};
 
 pub(super) struct Parser<'a> {
     pub lexer: Lexer<'a>,
@@ -23,6 +23,10 @@ pub(super) struct Parser<'a> {
     pub in_tuple: bool,
     /// The step that each item of the last list starts at, and then its end.
     pub items: Vec<u32>,
+    /// Whether the text holds a [`MIDDLE_DOT`].
+    pub has_middle_dots: bool,
+    /// The tokens of [`Kind::NumberOrProduct`], which are checked once every name is known.
+    pub doubtful_numbers: Vec<Span>,
     blocks: Vec<(Block, Span)>,
     last: Last,
     /// The names that the last assignment wrote.
@@ -50,7 +54,8 @@ enum Last {
     Other,
 }
 
-pub(super) fn parse(text: &str, limits: Limits) -> Result<Code<'_>> {
+pub(super) fn parse<'a>(text: &'a str, options: &'a ParseOptions) -> Result<Code<'a>> {
+    let limits = options.limits;
     limits.check_text(text.len())?;
     let mut parser = Parser {
         lexer: Lexer::new(text),
@@ -61,16 +66,22 @@ pub(super) fn parse(text: &str, limits: Limits) -> Result<Code<'_>> {
         brackets: 0,
         in_tuple: false,
         items: Vec::new(),
+        has_middle_dots: !text.is_ascii() && text.contains(MIDDLE_DOT),
+        doubtful_numbers: Vec::new(),
         blocks: Vec::new(),
         last: Last::Nothing,
         targets: Vec::new(),
     };
+    for name in options.bound.iter().filter(|name| name.contains(MIDDLE_DOT)) {
+        parser.code.intern(name.into());
+    }
     while parser.next()? {}
     if let Some(&(_, span)) = parser.blocks.last() {
         return Err(FormulaError::new("this brace is never closed").at(span));
     }
     parser.result()?;
     let mut code = parser.code;
+    parser.doubtful_numbers.iter().try_for_each(|&span| habits::check_number_or_product(text, span, &code))?;
     code.outputs = parser.items.windows(2).map(|item| code.bare_name(item[0]..item[1])).collect();
     code.loop_assignments.sort_unstable();
     Ok(code)
@@ -115,6 +126,9 @@ impl Parser<'_> {
                     _ => self.for_loop().map(|()| true),
                 };
             }
+        }
+        if self.has_middle_dots {
+            self.note_targets();
         }
         let start = self.lexer.span;
         if self.lexer.is_name() && self.lexer.precedes_assignment() {
@@ -212,6 +226,7 @@ impl Parser<'_> {
         if !self.lexer.is_name() {
             return Err(self.lexer.expected("a name"));
         }
+        self.lexer.take_middle_dots();
         let (name, span) = (self.lexer.name(), self.lexer.span);
         check_bindable(&name, self.lexer.kind == Kind::QuotedName, span)?;
         self.lexer.advance()?;

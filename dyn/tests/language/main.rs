@@ -3,6 +3,7 @@
 #![cfg(feature = "function")]
 
 mod builder;
+mod hints;
 mod integers;
 mod limits;
 mod plans;

@@ -16,6 +16,7 @@ fn printed_text_parses_back_to_the_same_graph() {
         "x + 1e300 + x * 5e-324 + nan * x + 1.5j + (x + 2^80) + (x + true)",
         "input e, pi, `true`, `a b`, `and`, t1, t0_1; u = e + pi; (u * u, `true` + true, `a b`, `and`, t1 * t1, t0_1)",
         "x, y = y, x",
+        "input π, a·b, d1; p·q = mod(20, -π) + mod(2.5, -1) * round(a·b, 2) + np.pi + 2e1 * d1",
         "input fn, for, input, in, while; for i in fn..in while while { for += input }; for",
         "sum(x, axis=-1, keepdims=True) + mean(x, axis=None) + amax(x, keepdims=true)",
         "a = uniform(); unused = normal(); b = normal(); b * sin(b * x) + a",
@@ -53,6 +54,13 @@ fn a_stored_function_of_the_first_version_opens() {
     // The loop gives x^3 + r (x^2 + x + 1).
     assert_eq!(value_of(&function, &[2.0, 10.0]), 3.0 * 4.0 + 10.0 * 5.0);
     assert_eq!(serde_json::from_str::<Function>(&serde_json::to_string(&function).unwrap()).unwrap(), function);
+}
+
+#[test]
+fn names_and_remainders_that_the_first_release_printed_keep_their_meaning() {
+    let json = r#"{"version": 1, "formula": "input π, a, b, a·b\nb·a, r = π * 20 % -b + a·b, a"}"#;
+    let function: Function = serde_json::from_str(json).unwrap();
+    assert_eq!(function, parse("input `π`, a, b, `a·b`; `b·a`, r = mod(`π` * 20, -b) + `a·b`, a"));
 }
 
 #[test]

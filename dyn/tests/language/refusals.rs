@@ -32,6 +32,15 @@ fn what_numpy_c_and_calculators_read_differently_is_refused() {
         ("x «^» -(0b11)", "xor(a, b)"),
         ("a = 6; b = 3; a «^» b", "xor(a, b)"),
         ("«010»", "octal"),
+        ("price*20«%» - off", "percentage"),
+        ("price*20«%»-off", "percentage"),
+        ("price * 7.5 «%» + fee", "percentage"),
+        ("price*rate«%» − off", "percentage"),
+        ("20«%» (a + b)", "percentage"),
+        ("tax = price*20«%»\nprice", "percentage"),
+        ("a.^b«.^»c", "brackets"),
+        ("a.^-b«^»c", "brackets"),
+        ("d1 = x; «2d1»", "`2e1` or `2*d1`"),
         ("«min»(x)", "amin"),
         ("«np.max»(a, b)", "maximum"),
         ("«log»(x, 2)", "log(x) / log(base)"),
@@ -54,14 +63,19 @@ fn a_mistake_is_pointed_at() {
         ("1 +«»", "the formula ends"),
         ("«sin»(x", "never closed"),
         ("x«)»", "found `)`"),
-        ("θ «×» 2", "write `*`"),
-        ("x«²»", "`^`"),
+        ("θ «–» 2", "write `-`"),
+        ("x«⁻»", "`^`"),
+        ("sin²«(»x)", "expected an operator"),
+        ("c ? a«»", "`:`"),
+        ("f(c ? a«,» b)", "`:`"),
+        ("x.astype(«str»)", "a type"),
+        ("«round»(x, n)", "integer literal"),
         ("x«[»0]", "whole arrays"),
         ("a «if» c else b", "where("),
-        ("z«.»real", "real(z)"),
+        ("z.«size»", "backticks"),
         ("«`open»", "backtick"),
         ("«0xFG»", "base-16"),
-        ("«sqr»(x)", "did you mean `sqrt`"),
+        ("«sqtr»(x)", "did you mean `sqrt`"),
         ("fn helper(x) = x; «Helpr»(x)", "did you mean `helper`"),
         ("fn unused(x) = «nope»(x); 1", "no function `nope`"),
         ("input price; «prise»", "did you mean `price`"),
@@ -116,7 +130,8 @@ fn operands_of_the_wrong_type_are_pointed_at() {
 #[test]
 fn any_text_gets_a_plan_or_an_error_inside_it() {
     let words: Vec<&str> = "x y z i f 1 2 0.5 2i 0x7 + - * / ^ ** // % < == & | << ~ ! not and ( ( ) ) , ; ; \n = = += \
-        { } .. for|i|in|0..2|{ while fn|f(x)= fn|f(x){ f( sin( sum( max( where( diff( ,x) u8( uniform() axis=0 np. ` é input"
+        { } .. for|i|in|0..2|{ while fn|f(x)= fn|f(x){ f( sin( sum( max( where( diff( ,x) u8( uniform() axis=0 np. ` é input \
+        ? : .real .round( ² · .^"
         .split(' ')
         .collect();
     let (mut rng, mut accepted) = (SmallRng::seed_from_u64(1), 0);
@@ -166,6 +181,8 @@ fn habits_from_elsewhere_get_their_own_hints() {
         ("2 * |x|", "abs(x)"),
         ("// area\nx", "`#`"),
         ("np.random.normal()", "normal()"),
+        ("1.5f * x", "write `1.5`"),
+        ("uniform(2, 5)", "(high - low)"),
         ("1,5 * x", "`1.5`"),
         ("x * 1,000", "`1_000`"),
     ] {

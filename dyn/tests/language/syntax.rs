@@ -51,6 +51,40 @@ fn numbers_have_the_forms_of_python() {
 }
 
 #[test]
+fn spellings_with_one_meaning_are_accepted() {
+    for (text, plain) in [
+        ("z.real + (z*z).imag**2 - -exp(z).real", "real(z) + imag(z*z)**2 - -real(exp(z))"),
+        ("x.astype(float) + (x + 1).astype(np.int32) + x.astype(complex)", "f64(x) + i32(x + 1) + c128(x)"),
+        ("x.clip(0, 1).round(2) + x.copy() * x.conj()", "round(clip(x, 0, 1), 2) + x * conj(x)"),
+        ("fn real(x) = 0; z.real", "real(z)"),
+        ("float(x) + round(x, 0)", "f64(x) + round(x)"),
+        ("1d-3 * d + 1.5D+2 + 2.d0 + 1e−2", "0.001 * d + 150.0 + 2.0 + 0.01"),
+        ("a.*b./c.^2.*d + 2.^a", "a*b/c**2.0*d + 2.0**a"),
+        ("c ? a : b", "where(c, a, b)"),
+        ("a < 0 || b ? -1 : a > 0 ? 1 : c + 1", "where(a < 0 or b, -1, where(a > 0, 1, c + 1))"),
+        ("a ? b ? 1 : 2 : 3", "where(a, where(b, 1, 2), 3)"),
+        ("(max(!a ? 1 :\n 2, b), a ? b : 0)", "(max(where(not a, 1, 2), b), where(a, b, 0))"),
+        ("−a × b − c·d ÷ 2", "-a * b - c*d / 2"),
+        ("(0 ≤ x ≤ 1) ≠ (x ≥ y)", "(0 <= x <= 1) != (x >= y)"),
+        ("2·π·r² − x⁻¹ + -(a + b)¹⁰ + 2^x³", "2*pi*r**2 - x**-1 + -((a + b)**10) + 2**(x**3)"),
+        ("x/a·b^2", "x/a*b**2"),
+        ("20 % -a + a%-2 + a % - 2 + 7%a", "mod(20, -a) + mod(a, -2) + mod(a, -2) + mod(7, a)"),
+    ] {
+        same(text, plain);
+    }
+}
+
+#[test]
+fn a_new_spelling_takes_no_name() {
+    let inputs = |text| parse(text).inputs().join(" ");
+    assert_eq!(inputs("input π, N·m, or·; π * N·m + or·"), "π N·m or·");
+    assert_eq!(inputs("cot + sec + copy + float + real.real"), "cot sec copy float real");
+    assert_eq!(value("π = 3; a·b, c = 2, 5; fn f(p·q) = p·q·1; π * a·b + c", &[]), 11.0);
+    let options = ParseOptions { bound: vec!["π".into(), "N·m".into()], ..ParseOptions::default() };
+    assert_eq!(Function::parse_with("π * N·m * a·b", &options).unwrap().inputs(), ["π", "N·m", "a", "b"]);
+}
+
+#[test]
 fn arithmetic_on_integer_literals_never_wraps() {
     for (text, plain) in [
         ("2**63 - 1", "9223372036854775807"),
