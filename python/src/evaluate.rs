@@ -15,7 +15,7 @@ use crate::run::Request;
 use crate::signature::unknown_keyword;
 
 /// The constants that an explicit binding turns into inputs.
-const CONSTANTS: [&str; 2] = ["pi", "e"];
+const CONSTANTS: [&str; 3] = ["pi", "e", "π"];
 /// What the cache may hold, in values of graphs and bytes of text, and what each entry weighs besides.
 const BUDGET: usize = 1 << 20;
 const ENTRY: usize = 1 << 10;
@@ -24,19 +24,19 @@ const ENTRY: usize = 1 << 10;
 fn cached<'py>(
     text: &Bound<'py, PyString>,
     options: Option<Options>,
-    bound: [bool; 2],
+    bound: [bool; 3],
 ) -> Result<Bound<'py, Compiled>> {
     static CACHE: Kept<Py<PyDict>> = Kept::new();
     static WEIGHT: AtomicUsize = AtomicUsize::new(0);
     let py = text.py();
     let cache = CACHE.get_or_init(py, || PyDict::new(py).unbind()).bind(py);
     let key = match (&options, bound) {
-        (None, [false, false]) => text.clone().into_any(),
+        (None, [false, false, false]) => text.clone().into_any(),
         _ => {
             let options = options.as_ref().map(|options| {
                 (&options.backend, options.contract, options.max_steps, format!("{:?}", options.limits))
             });
-            (text, options, bound[0], bound[1]).into_pyobject(py)?.into_any()
+            (text, options, bound[0], bound[1], bound[2]).into_pyobject(py)?.into_any()
         }
     };
     if let Some(found) = cache.get_item(&key)? {
@@ -165,11 +165,12 @@ pub fn evaluate<'py>(
 ) -> Result<Bound<'py, PyAny>> {
     let py = formula.py();
     let this = if let Ok(text) = formula.cast::<PyString>() {
-        let mut bound = [false; 2];
+        let mut bound = [false; 3];
         for scope in bindings.map(Bound::as_any).into_iter().chain(variables) {
             if is_explicit(scope)? {
                 bound[0] |= scope.contains(intern!(py, CONSTANTS[0]))?;
                 bound[1] |= scope.contains(intern!(py, CONSTANTS[1]))?;
+                bound[2] |= scope.contains(intern!(py, CONSTANTS[2]))?;
             }
         }
         cached(text, (backend != "auto").then(|| Options::on(backend)), bound)?

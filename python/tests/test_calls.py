@@ -38,6 +38,7 @@ def test_only_an_explicit_binding_replaces_a_constant():
     assert pf.evaluate("e") == pf.evaluate("e", {}) == pf.compile("e")() == math.e
     assert pf.evaluate("e", {"e": e}) == pf.evaluate("e", e=e) == pf.evaluate("input e; e") == 5
     assert pf.compile("e*pi + x")(x=1, e=2, pi=3) == pf.compile("e*pi + x", ["x", "e", "pi"])(1, 2, 3) == 7
+    assert (pf.evaluate("π"), pf.evaluate("2·π", π=3), pf.compile("2·π")(π=4)) == (np.pi, 6, 8)
 
 
 def test_binding_by_name_and_position():
