@@ -69,6 +69,9 @@ impl Output {
     }
 
     fn open(&mut self, path: &Path) -> io::Result<()> {
+        if path.to_string_lossy().ends_with(std::path::is_separator) {
+            return Err(io::ErrorKind::IsADirectory.into());
+        }
         // Links are followed one at a time, because any of them may be the name of a descriptor. What that
         // one points to is a file that the caller has open, perhaps to append to it, and must not be replaced.
         let mut target = std::path::absolute(path)?;

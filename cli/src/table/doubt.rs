@@ -28,12 +28,8 @@ impl Dialect {
     #[inline(never)]
     pub fn doubt(&self, row: &Scanner) -> Option<String> {
         let (cells, width) = (row.cells.len(), self.names.len());
-        if self.quotes.is_none() && self.has_swallowing_quote(row) {
-            let swallowed = if row.spans_lines { "rows" } else { "cells" };
-            let otherwise = "or `--quotes enclose` if this is one cell";
-            Some(format!(
-                "a quote here seems to swallow the {swallowed} up to the next quote; {LITERAL_QUOTES}, {otherwise}"
-            ))
+        if let Some(doubt) = self.doubt_quotes(row, false) {
+            Some(doubt)
         } else if cells > width && row.filled_width() > width || cells < width && self.syntax.delimiter == b' ' {
             Some(self.wrong_width(cells))
         } else if self.totals.is_none() && is_totals(row.label) {
@@ -47,9 +43,18 @@ impl Dialect {
         }
     }
 
+    /// Why the quotes of the scanner's row, which may be the header, may not enclose one cell.
+    pub fn doubt_quotes(&self, row: &Scanner, is_header: bool) -> Option<String> {
+        (self.quotes.is_none() && self.has_swallowing_quote(row, is_header)).then(|| {
+            let swallowed = if row.spans_lines { "rows" } else { "cells" };
+            let advice = format!("{LITERAL_QUOTES}, or `--quotes enclose` if this is one cell");
+            format!("a quote here seems to swallow the {swallowed} up to the next quote; {advice}")
+        })
+    }
+
     /// Whether the row's quotes are more likely characters of different cells, as in `"Big` and `12"`, than
     /// the two ends of one. They are if its lines, read without quotes, are rows that fit the table.
-    fn has_swallowing_quote(&self, row: &Scanner) -> bool {
+    fn has_swallowing_quote(&self, row: &Scanner, is_header: bool) -> bool {
         let (text, width) = (&row.text[row.place()], self.names.len());
         let fits = row.cells.len() == width;
         if fits && !row.spans_lines || !text.contains(&b'"') {
@@ -58,21 +63,22 @@ impl Dialect {
         if row.spans_lines && row.stray_quote().is_some() {
             return true;
         }
-        let mut lines = Scanner::new(text, Syntax { quotes: false, ..self.syntax });
-        while lines.next_filled_row() {
-            if lines.cells.len() != width || width == 1 {
-                return false;
-            }
-            // Prose has commas and semicolons, so by chance it may have as many as a row. Then the lines
-            // must also have their numbers where the whole row has them.
-            if fits && self.syntax.delimiter != b'\t' {
-                let mut numeric = row.contents().zip(lines.contents()).filter(|(cell, _)| is_number(cell)).peekable();
-                if numeric.peek().is_none() || !numeric.all(|(_, cell)| self.notation.read(&cell).is_ok()) {
-                    return false;
-                }
-            }
+        let lines = || Scanner::new(text, Syntax { quotes: false, ..self.syntax });
+        if width == 1 || !all_rows(lines(), |line| line.cells.len() == width) {
+            return false;
         }
-        true
+        if !fits || self.syntax.delimiter == b'\t' {
+            return true;
+        }
+        // Prose has commas and semicolons, so by chance it may have as many as a row. Then the lines must
+        // also have their numbers in the right columns.
+        let mut numeric: Vec<usize> = self.inputs.iter().map(|input| input.position).collect();
+        numeric.extend((0..).zip(row.contents()).filter(|(_, cell)| is_number(cell)).map(|(column, _)| column));
+        let has_numbers = |line: &Scanner| {
+            let is_readable = |&column: &usize| self.notation.read(&content(&text[line.cells[column].clone()])).is_ok();
+            is_header && line.place().start == 0 || numeric.iter().all(is_readable)
+        };
+        !numeric.is_empty() && all_rows(lines(), has_numbers)
     }
 
     fn wrong_width(&self, cells: usize) -> String {
@@ -105,4 +111,14 @@ impl Dialect {
             None
         }
     }
+}
+
+/// Whether every row that is not blank passes the test.
+fn all_rows(mut rows: Scanner, test: impl Fn(&Scanner) -> bool) -> bool {
+    while rows.next_filled_row() {
+        if !test(&rows) {
+            return false;
+        }
+    }
+    true
 }

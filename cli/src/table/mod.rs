@@ -109,10 +109,14 @@ impl Table {
         let used: Vec<usize> = inputs.iter().map(|input| input.position).collect();
         let notation = header.notation(&text[header.end..], &used, options);
         let title = if usage.in_place { title.to_vec() } else { Vec::new() };
-        let (written, Header { syntax, names, end, .. }) = (text[header.place.clone()].to_vec(), header);
+        let (written, Header { syntax, names, line, end, .. }) = (text[header.place.clone()].to_vec(), header);
         reader.take(end, &mut Vec::new());
         let TableOptions { totals, empty_rows, quotes, .. } = *options;
         let mut dialect = Dialect { name, syntax, line_end, notation, names, inputs, totals, empty_rows, quotes };
+        let mut scanner = Scanner::new(&written, syntax);
+        if let Some(doubt) = scanner.row().ok().and_then(|()| dialect.doubt_quotes(&scanner, true)) {
+            fail!(Job, "{}, line {line}: {doubt}", dialect.name);
+        }
         let whole = if reader.ended { reader.pending.len() } else { whole_rows(&reader.pending, syntax) };
         choose_types(&mut dialect, &reader.pending[..whole]);
         let omissions = Some(Omissions::new(usage.in_place || usage.by_position));

@@ -123,13 +123,13 @@ fn why_no_number(text: &str) -> &'static str {
 
 /// Whether it is like `2024-01-31`, `1/31/24`, `31 Jan 2024` or `09:30`.
 fn is_date_or_time(text: &str) -> bool {
-    const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+    const MONTHS: &str = "january february march april may june july august september october november december";
     let has_parts = |separator: char, least: usize| {
         let is_digits = |part: &&str| (1..=4).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit());
         text.split([' ', 'T']).any(|word| word.split(separator).take_while(is_digits).count() >= least)
     };
     let is_month =
-        |word: &str| word.get(..3).is_some_and(|start| MONTHS.iter().any(|month| start.eq_ignore_ascii_case(month)));
+        |word: &str| word.len() >= 3 && MONTHS.split(' ').any(|month| month.starts_with(&word.to_lowercase()));
     let names_month = text.split(|c: char| !c.is_alphabetic()).any(is_month) && text.contains(char::is_numeric);
     names_month || has_parts('-', 2) || has_parts('/', 3) || has_parts('.', 3) || has_parts(':', 2)
 }

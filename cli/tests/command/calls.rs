@@ -52,6 +52,7 @@ fn wrong_calls_exit_with_2_and_failed_jobs_with_1() {
         ("x", "x=absent.npy", 1, "cannot read absent.npy"),
         ("@absent.pf", "", 1, "cannot read absent.pf"),
         ("x + y", "x=three.npy y=0:1:4", 1, "do not broadcast"),
+        ("x", "x=1 -o absent/", 1, "cannot write absent/: is a directory"),
         ("x", "x=1 -o absent/out.npy", 1, "cannot write absent/out.npy"),
         ("x + y", "x=0:1:1e12 y=0:1:1e12 -o out.npy", 1, "too many elements"),
     ] {

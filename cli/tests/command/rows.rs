@@ -101,6 +101,8 @@ fn quotes_of_different_cells_do_not_merge_rows() {
         assert_eq!(run(table, "sum(x)", "--quotes literal").0, "6.0\n");
     }
     assert_eq!(run("n,x\n\"Big,1\n12\",3\n", "sum(x)", "--quotes enclose").0, "3.0\n");
+    refused("x,\"n\n1,12\"\n2,b\n", "r = x", 1, "line 1: a quote here seems to swallow the rows");
+    assert_eq!(run("x,\"Price\nnet, in USD\"\n2,b\n", "sum(x)", "").0, "2.0\n");
     // Each line of this address has as many commas as a row.
     assert_eq!(run("x,n\n1,\"Main St\nSpringfield, IL\"\n", "sum(x)", "").0, "1.0\n");
 

@@ -63,6 +63,7 @@ fn what_cannot_be_read_is_reported_by_line_and_column() {
         ("n,a\nx,1/31/24\n", 1, "is a date or a time"),
         ("n,a\nx,31-Jan-24\n", 1, "is a date or a time"),
         ("n,a\nx,09:30\n", 1, "is a date or a time"),
+        ("n,a\nx,5 marks\n", 1, "without units"),
         ("n,a\nx,45.75-\n", 1, "any minus in front"),
         ("n,a\nx,#DIV/0!\n", 1, "is a spreadsheet's error"),
         ("n,a,b\n-,m,kg\nx,1,2\n", 1, "remove the line if it holds units"),
