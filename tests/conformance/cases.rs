@@ -8,7 +8,7 @@ use crate::subject::{Subject, Task, parse};
 use crate::{LENGTHS, plain};
 
 /// The tasks in a file of cases, and the line and result of each.
-fn read(file: &str) -> (Vec<Task>, Vec<(&str, Column)>) {
+pub fn read(file: &str) -> (Vec<Task>, Vec<(&str, Column)>) {
     let case = |line| {
         let mut fields = str::split(line, " @ ");
         let (function, mut columns) = (parse(fields.next().unwrap()), fields.map(Column::parse).collect::<Vec<_>>());

@@ -1,23 +1,27 @@
 //! `diff`, against finite differences and against derivatives worked out by hand.
 
-use pointfuse::{Call, Complex64, Operation, Scalar, View};
+use pointfuse::{Call, Complex64, DType, Operation, Scalar, View};
 
 use crate::column::{Column, assert_holds, assert_near};
 use crate::operations::is_element_wise;
 use crate::subject::{Subject, parse};
-use crate::{LENGTHS, plain};
+use crate::{LENGTHS, cases, plain};
 
 /// The value of a formula in `t` and the constants `u` and `v`, unless their types are refused.
 fn value(text: &str, t: Complex64, complex: bool) -> Option<Complex64> {
     let argument = |z: Complex64| if complex { Column::of(&[z]) } else { Column::of(&[z.re]) };
     let arguments = [t, Complex64::new(0.625, -0.25), Complex64::new(1.5, 0.75)].map(argument);
     let function = parse(&format!("input t, u, v; {text}"));
-    Some(match plain::evaluate(&function, &arguments, 1, false).ok()?[0].value(0) {
+    Some(number(plain::evaluate(&function, &arguments, 1, false).ok()?[0].value(0)))
+}
+
+fn number(value: Scalar) -> Complex64 {
+    match value {
         Scalar::Complex(z) => z,
         Scalar::Float(x) => x.into(),
         // What is not a float is constant between its steps.
         _ => Complex64::default(),
-    })
+    }
 }
 
 #[test]
@@ -45,6 +49,59 @@ fn every_rule_agrees_with_finite_differences() {
         }
     }
     assert!(checked > 1000, "{checked}");
+}
+
+/// Checks that derivatives are near those `expected`, where a NaN stands for any value that is not finite.
+#[track_caller]
+fn assert_slopes(actual: &Column, expected: &Column, context: &str) {
+    assert_eq!((actual.dtype, actual.len()), (expected.dtype, expected.len()), "{context}");
+    let tolerance = if expected.dtype.part() == DType::F32 { 1e-6 } else { 1e-12 };
+    for (got, wanted) in (0..expected.len()).map(|at| (number(actual.value(at)), number(expected.value(at)))) {
+        let agrees =
+            if wanted.is_nan() { !got.is_finite() } else { (got - wanted).norm() <= tolerance * wanted.norm() };
+        assert!(agrees, "{context}: {actual:?}");
+    }
+}
+
+pub fn at_flats_tails_and_corners(subject: &Subject) {
+    let (tasks, results) = cases::read(include_str!("derivatives.txt"));
+    for ((function, arguments), (line, expected)) in tasks.iter().zip(&results) {
+        assert_slopes(&plain::evaluate(function, arguments, expected.len(), false).unwrap()[0], expected, line);
+    }
+    assert_eq!(plain::compare(subject, tasks, &[17], false), results.len());
+}
+
+pub fn of_reductions_at_zeros_and_ties(subject: &Subject) {
+    let second = "diff(diff(prod(x - s), s), s)";
+    for (text, x, s, expected) in [
+        (second, "f64 1 2 3", 1.0, "f64 6"),
+        (second, "f64 1 1 3", 1.0, "f64 4"),
+        (second, "f64 1 1 1 3", 1.0, "f64 0"),
+        (second, "f64 1e-17 1 2", 0.0, "f64 6"),
+        (second, "f64 1e-17 -1e-17 2", 0.0, "f64 4"),
+        (second, "c128 0,0 0,1 2,0", 0.0, "c128 4,2"),
+        ("diff(diff(diff(prod(x - s), s), s), s)", "f64 1 1 3", 1.0, "f64 -6"),
+        ("diff(diff(diff(prod(x - s), s), s), s)", "f64 1 1 1", 1.0, "f64 nan"),
+        ("diff(prod(x + s), s)", "f32 1e-30 1e-20", 0.0, "f32 1e-20"),
+        ("diff(prod(x + s), s)", "f32 1e-17 1e-17 -1e-17", 0.0, "f32 -1e-34"),
+        ("diff(prod(x + s), s)", "f32 1e-44 2 3", 0.0, "f32 6"),
+        ("diff(prod(x + s), s)", "f64 1e200 1e200", 0.0, "f64 2e200"),
+        ("diff(prod(x + s), s)", "f64 2 2 2 2 2", 0.0, "f64 80"),
+        ("diff(prod(x + s), s)", "i32 0 4 5", 0.0, "f64 20"),
+        ("diff(prod(x + s), s)", "f64", 0.0, "f64 0"),
+        ("diff(amax(s * x), s) + 10 * diff(amin(s * x), s)", "f64 1 2 6", 0.0, "f64 33"),
+        ("diff(sqrt(sum(max(x - s, 0)^2)), s)", "f64 1 2 3", 4.0, "f64 0"),
+        ("diff(sqrt(amax(where(x > 2, 0, -s))), s) + diff(cbrt(prod(s * x)), s)", "f64 0 3", 4.0, "f64 0"),
+        ("diff(sqrt(sum((x*s)^2)), s)", "f64 1 2", 0.0, "f64 nan"),
+        ("diff(sum(1/(1 + (x/s)^0.5)), s)", "f32 0 4", 4.0, "f32 0.03125"),
+        ("diff(1/sum(exp(x/s)), s)", "f64 1 800", 1.0, "f64 0"),
+        ("diff(1/sum(1/(x - s)), s)", "f64 1 2", 1.0, "f64 nan"),
+        ("diff(diff(sum(max(s*x, 0) + log1p(exp(-abs(s*x)))), s), s)", "f64 2 -4", 0.0, "f64 5"),
+    ] {
+        let x = Column::parse(x);
+        let outputs = subject.run(text, Call::new().bind("x", x.arg()).bind("s", s));
+        assert_slopes(&Column::from(&outputs[0]), &Column::parse(expected), &format!("{text} of {x:?}"));
+    }
 }
 
 pub fn through_choices_and_loops(subject: &Subject) {

@@ -47,6 +47,8 @@ macro_rules! conformance {
             reductions::every_type,
             reductions::empty_and_nan,
             reductions::inside_formulas,
+            derivatives::at_flats_tails_and_corners,
+            derivatives::of_reductions_at_zeros_and_ties,
             derivatives::through_choices_and_loops,
             derivatives::through_reductions,
             draws::distributions,

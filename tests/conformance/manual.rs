@@ -2,8 +2,10 @@
 
 use pointfuse::plan::{ArgType, Signature};
 use pointfuse::prelude::*;
-use pointfuse::{Call, Cpu, DType, Function, Operation};
+use pointfuse::{Call, Cpu, DType, Function, Operation, Scalar};
 
+use crate::column::Column;
+use crate::plain;
 use crate::subject::parse;
 
 const PAGE: &str = include_str!("../../docs/language.md");
@@ -69,6 +71,15 @@ fn the_functions_are_those_of_the_table() {
 fn the_other_spellings_mean_what_is_listed() {
     for row in table("From") {
         assert_eq!(parse(&row[1]), parse(&row[2]), "{row:?}");
+    }
+}
+
+#[test]
+fn the_derivatives_are_as_listed() {
+    for row in table("At such a point") {
+        let x = Column::parse(&format!("f64 {}", row[2]));
+        let slope = plain::evaluate(&parse(&format!("diff({}, x)", row[1])), &[x], 1, false).unwrap()[0].value(0);
+        assert!(matches!(slope, Scalar::Float(slope) if (slope + 0.0).to_string() == row[3]), "{row:?}: {slope:?}");
     }
 }
 

@@ -109,7 +109,8 @@ impl Expr {
         deferred(Expr::call(dtype.name(), &[self]))
     }
 
-    /// The exact derivative by an input, a loop's variable or a [`variable`](Self::variable).
+    /// The exact derivative by an input, a loop's variable or a [`variable`](Self::variable). Make such a
+    /// variable first, and compute this value from it.
     pub fn diff(self, variable: Expr) -> Expr {
         Expr::apply(Op::Diff, &[self, variable])
     }

@@ -166,7 +166,11 @@ impl Graph {
     pub fn call(&mut self, op: Op, operands: &[Id], axes: Axes) -> Result<Id> {
         op.row().check_arity(operands.len())?;
         match op {
-            Op::Min | Op::Max => operands[1..].iter().try_fold(operands[0], |a, &b| self.apply(op, &[a, b])),
+            Op::Min | Op::Max if operands.len() > 2 => {
+                let extreme = operands[1..].iter().try_fold(operands[0], |a, &b| self.apply(op, &[a, b]))?;
+                self.tangents.candidates.insert(extreme, operands.into());
+                Ok(extreme)
+            }
             Op::Round if operands.len() == 2 => self.round_to_digits(operands[0], operands[1]),
             Op::Copy => Ok(operands[0]),
             Op::Diff => self.diff(operands[0], operands[1]),
@@ -198,6 +202,13 @@ impl Graph {
     pub fn variable(&mut self, value: Id) -> Id {
         self.has_variables = true;
         self.push(Node::Variable(value), self.scopes[value.index()])
+    }
+
+    /// `value` as the variable that an assignment makes of a name, whose value was `previous`.
+    pub fn assigned(&mut self, value: Id, previous: Option<Id>) -> Id {
+        let variable = self.variable(value);
+        self.tangents.assigned.insert(variable, previous);
+        variable
     }
 
     /// The innermost open loop.

@@ -45,3 +45,9 @@ pub(crate) fn round_scaled(call: &Call) -> Lowered {
         emit::select(is_finite, emit::op(Op::Div, [emit::op(Op::Round, [scaled]), scale]), part)
     })
 }
+
+pub(crate) fn zero_where(call: &Call) -> Lowered {
+    let [x, condition] = call.operands();
+    let zeroed = |part| emit::select(condition.truth(), emit::int(call.lane, 0), part);
+    call.assemble(x.parts(call.lane).map(|part| part.map(zeroed)))
+}

@@ -7,7 +7,8 @@
 /// `Op name(operands) "alias"...: Domain, [derivative], help;`.
 ///
 /// The function of that name in `math::real` defines it, and for the domain `Any` so does the one in
-/// `math::complex`. `Operation::derivative` says how derivatives are written.
+/// `math::complex`. `Operation::derivative` says how derivatives are written, and
+/// `graph/diff/edges.rs` lists the functions whose slope is somewhere infinite or fades to zero.
 macro_rules! with_maths {
     ($macro:ident! { $($given:tt)* }) => {$macro! {
         $($given)*
@@ -19,7 +20,8 @@ macro_rules! with_maths {
         Log10 log10(x): Any, ["d / x * 0.4342944819032518"], "The logarithm to base 10";
         Log1p log1p(x): Any, ["d / (1 + x)"], "`log(1 + x)`, accurate near 0";
         Cbrt cbrt(x): Real, ["d / (3 * (r * r))"], "The cube root";
-        Hypot hypot(x, y): Real, ["x / r * d", "y / r * d"], "`sqrt(x*x + y*y)`, without early overflow";
+        Hypot hypot(x, y): Real, ["where(r == 0, 0, x / r) * d", "where(r == 0, 0, y / r) * d"],
+            "`sqrt(x*x + y*y)`, without early overflow";
         Nextafter nextafter(x, y): Real, ["d"], "The number of the same type that follows `x` on the way to `y`";
         Sin sin(x): Any, ["cos(x) * d"], "The sine";
         Cos cos(x): Any, ["-sin(x) * d"], "The cosine";

@@ -63,16 +63,45 @@ fn elsewhere(_: &Call) -> Lowered {
     unreachable!("reductions, draws, copies and derivatives are not applied as operations")
 }
 
-const POWER: [&str; 2] = ["where(y == 0, 0, y * like(r, x)**(y - 1)) * d", "where(r == 0, 0, r * log(like(r, x))) * d"];
-const SMALLER: [&str; 2] = ["where(x <= y, like(r, d), 0)", "where(x <= y, 0, like(r, d))"];
-const LARGER: [&str; 2] = ["where(x >= y, like(r, d), 0)", "where(x >= y, 0, like(r, d))"];
-const CHOSEN: [&str; 2] = ["where(r == x, like(r, d), 0)", "where(r == x, 0, like(r, d))"];
+const POWER: [&str; 2] = [
+    "zero_where(y * like(r, x)**(y - 1), y == 0) * d",
+    // At 0 any negative number can stand for the logarithm in a slope by `x`, unless the exponent is 1.
+    "zero_where(r * log(where(x == 0 and r == 0 and y != 1, 0.5, like(r, x))), r == 0) * d",
+];
+const SMALLER: [&str; 2] = [
+    "where(y < x, 0, where(x == y, like(r, 0.5), 1) * like(r, d))",
+    "where(x < y, 0, where(x == y, like(r, 0.5), 1) * like(r, d))",
+];
+const LARGER: [&str; 2] = [SMALLER[1], SMALLER[0]];
+const CHOSEN: [&str; 2] = [
+    "where(r != x, 0, where(x == y, like(r, 0.5), 1) * like(r, d))",
+    "where(r != y, 0, where(x == y, like(r, 0.5), 1) * like(r, d))",
+];
+/// Stands for the rules of an operation that `diff` takes apart into two others.
+const COMPOSITE: [&str; 3] = ["composite"; 3];
+
+/// The slope of a product is the product times the sum of `d / x`. That fails for a factor of zero, and loses digits
+/// for a tiny one, so the one or two `small` factors that would dominate the sum are differentiated on their own.
+/// The others are lifted by powers of two, so that their product does not underflow before its slope does.
+const PRODUCT: &str = "
+    x = like(x, x); inverse = 1 / abs(x); total = sum(inverse, keepdims=true)
+    small = 2.9 * inverse >= total
+    lift = where(small or isinf(total), 0, trunc(inverse / total * log2(total)))
+    lifted = prod(where(small, 1, x * exp2(lift))); back = exp2(-sum(lift))
+    others = lifted * back; slope_of_others = lifted * (sum(where(small, 0, d / x)) * back)
+
+    count = sum(small); sum_x = sum(where(small, x, 0)); sum_d = sum(where(small, d, 0))
+    # With three zeros the slope is 0 and so is the next. Those after it are not known here, and come to NaN.
+    nothing = where(sum_x == 0, sum_x, 0)
+    slope_of_two = sum_d * sum_x - sum(where(small, d * x, 0))
+    slope_of_small = count < 2 ? sum_d : count == 2 ? slope_of_two : nothing * sqrt(nothing)
+    others * slope_of_small + zero_where(slope_of_others * prod(where(small, x, 1)), slope_of_others == 0)";
 
 with_maths!(operations! {{
     Add ["add"] (2, Any) -> Widened, arithmetic::add, ["d", "d"], "`x + y`";
     Sub ["subtract"] (2, Any) -> Widened, arithmetic::subtract, ["d", "-d"], "`x - y`";
     Mul ["multiply"] (2, Any) -> Widened, arithmetic::multiply, ["d * y", "x * d"], "`x * y`";
-    Div ["divide", "true_divide"] (2, Any) -> Inexact, arithmetic::divide, ["d / y", "-(r / y) * d"], "`x / y`";
+    Div ["divide", "true_divide"] (2, Any) -> Inexact, arithmetic::divide, ["d / y", "-(r * (d / y))"], "`x / y`";
     FloorDiv ["floor_divide"] (2, Real) -> Widened, division::floor_divide, [], "`x // y`, the quotient rounded down";
     Mod ["mod", "remainder"] (2, Real) -> Widened, division::modulo, ["d", "-(x // y * d)"],
         "`x % y`, the remainder with the sign of `y`";
@@ -96,7 +125,8 @@ with_maths!(operations! {{
     Shr ["right_shift", "bitwise_right_shift"] (2, Whole) -> Widened, logic::shift_right, [], "`x >> y`";
 
     Abs ["abs", "absolute", "fabs"] (1, Any) -> Magnitude, arithmetic::abs, ["real(conj(sign(x)) * d)"], "The magnitude";
-    Sign ["sign"] (1, Any) -> Widened, arithmetic::sign, ["where(x == 0, 0, (d - r * real(conj(r) * d)) / abs(x))"],
+    Sign ["sign"] (1, Any) -> Widened, arithmetic::sign,
+        ["zero_where(where(x == 0, 0, (d - r * real(conj(r) * d)) / abs(x)), imag(r) == 0 and imag(d) == 0)"],
         "-1, 0 or 1; for a complex number, `x / abs(x)`";
     Copysign ["copysign"] (2, Real) -> Inexact, real!(copysign(x, y)), ["sign(x) * sign(r) * d"],
         "The magnitude of `x` with the sign of `y`";
@@ -105,9 +135,7 @@ with_maths!(operations! {{
     Max ["max", "maximum"] (2, Real) -> Common, choice::max, LARGER, "The largest of two or more; NaN if any is";
     Fmin ["fmin"] (2, Real) -> Common, choice::fmin, CHOSEN, "The smaller of two, ignoring a NaN";
     Fmax ["fmax"] (2, Real) -> Common, choice::fmax, CHOSEN, "The larger of two, ignoring a NaN";
-    Clip ["clip"] (3, Real) -> Common, choice::clip,
-        [CHOSEN[0], "where(r != x and r == y, like(r, d), 0)", "where(r != x and r != y, like(r, d), 0)"],
-        "`min(max(x, y), z)`";
+    Clip ["clip"] (3, Real) -> Common, choice::clip, COMPOSITE, "`min(max(x, y), z)`";
     Where ["where"] (3, Any) -> Choice, choice::select,
         ["", "where(x, like(real(r), d), 0)", "where(x, 0, like(real(r), d))"], "`y` where `x` is true, else `z`";
     Floor ["floor"] (1, Real) -> Same, arithmetic::floor, [], "Rounds down";
@@ -117,7 +145,7 @@ with_maths!(operations! {{
         "Rounds to the nearest, ties to even; `round(x, 2)` keeps two decimals";
     Fmod ["fmod"] (2, Real) -> Widened, division::fmod, ["d", "-round((x - r) / y) * d"],
         "The remainder with the sign of `x`";
-    Fma ["fma"] (3, Real) -> Widened, arithmetic::fma, ["d * y", "x * d", "d"], "`x * y + z`, rounded once";
+    Fma ["fma"] (3, Real) -> Widened, arithmetic::fma, COMPOSITE, "`x * y + z`, rounded once";
     Sqrt ["sqrt"] (1, Any) -> Inexact, power::sqrt, ["d / (2 * r)"], "The square root";
     Square ["square"] (1, Any) -> Widened, arithmetic::square, ["2 * (x * d)"], "`x * x`";
     IsNan ["isnan"] (1, Any) -> Truth, logic::isnan, [], "Whether `x`, or a part of it, is NaN";
@@ -158,10 +186,7 @@ with_maths!(operations! {{
         "`y` as a float or complex number with the precision of `x`, broadcast against it";
 
     Sum ["sum"] (1, Any) -> Folded(Fold::Sum), elsewhere, ["sum(d)"], "The sum of the elements";
-    Prod ["prod"] (1, Any) -> Folded(Fold::Prod), elsewhere,
-        ["rest = prod(where(x == 0, 1, like(x, x))); zeros = sum(x == 0)
-          where(zeros == 0, rest * sum(d / where(x == 0, 1, x)), where(zeros == 1, rest * sum(where(x == 0, d, 0)), 0))"],
-        "The product of the elements";
+    Prod ["prod"] (1, Any) -> Folded(Fold::Prod), elsewhere, [PRODUCT], "The product of the elements";
     Mean ["mean"] (1, Any) -> Folded(Fold::Sum), elsewhere, ["mean(d)"], "The mean of the elements";
     Amin ["amin"] (1, Real) -> Folded(Fold::Min), elsewhere,
         ["at = x == amin(x, keepdims=true); sum(where(at, d, 0)) / like(r, sum(at))"], "The smallest element; NaN if any is";
@@ -177,5 +202,6 @@ with_maths!(operations! {{
     // The rows from here on are not listed: other operations leave them in a graph.
     Caret ["^"] (2, Any) -> Power, power::power, POWER, "`x ** y`, unless it may mean `xor(x, y)`";
     RoundScaled ["round_scaled"] (2, Any) -> Same, kept::round_scaled, [], "`round(x * y) / y`, in the type of `x`";
+    ZeroWhere ["zero_where"] (2, Any) -> Like, kept::zero_where, ["d"], "`x`, but 0 where `y` is true; `diff` sees only `x`";
     ByScalar ["by_scalar"] (2, Any) -> Second, cast::second, ["", "by_scalar(x, d)"], "`y`, provided that `x` is a scalar";
 }});

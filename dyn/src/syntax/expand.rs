@@ -127,7 +127,7 @@ impl Machine<'_> {
                 let definition = &self.code.definitions[position];
                 self.variables.enter();
                 for (&parameter, value) in definition.parameters.iter().zip(self.stack.drain(start..)) {
-                    self.variables.assign(parameter, value, &mut self.graph)?;
+                    self.variables.pass(parameter, value, &mut self.graph);
                 }
                 Ok(definition.start as usize)
             }

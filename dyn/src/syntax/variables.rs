@@ -201,9 +201,18 @@ impl<'a> Variables<'a> {
         if !self.loops.is_empty() {
             self.prepare_assignment(symbol, graph)?;
         }
-        let value = if self.code.names[symbol as usize].is_differentiated { graph.variable(value) } else { value };
+        let value = match self.code.names[symbol as usize].is_differentiated {
+            true => graph.assigned(value, self.binding(self.frame(), symbol).map(|old| old.value)),
+            false => value,
+        };
         self.bind(self.frame(), symbol, value, self.loops.len());
         Ok(())
+    }
+
+    /// Gives a parameter of the call that has just been entered its value.
+    pub fn pass(&mut self, symbol: Symbol, value: Id, graph: &mut Graph) {
+        let value = if self.code.names[symbol as usize].is_differentiated { graph.variable(value) } else { value };
+        self.bind(self.frame(), symbol, value, self.loops.len());
     }
 
     /// Lets the open loops carry the old value of a name that is about to be assigned.

@@ -3,6 +3,7 @@
 #![cfg(feature = "function")]
 
 mod builder;
+mod derivatives;
 mod hints;
 mod integers;
 mod limits;

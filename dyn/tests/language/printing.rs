@@ -16,6 +16,7 @@ fn printed_text_parses_back_to_the_same_graph() {
         "x + 1e300 + x * 5e-324 + nan * x + 1.5j + (x + 2^80) + (x + true)",
         "input e, pi, `true`, `a b`, `and`, t1, t0_1; u = e + pi; (u * u, `true` + true, `a b`, `and`, t1 * t1, t0_1)",
         "x, y = y, x",
+        "diff(diff(sqrt(abs(a * x)) / (1 + exp(-a * x)) + max(x, a, 1)**a, x), a)",
         "input π, a·b, d1; p·q = mod(20, -π) + mod(2.5, -1) * round(a·b, 2) + np.pi + 2e1 * d1",
         "input fn, for, input, in, while; for i in fn..in while while { for += input }; for",
         "sum(x, axis=-1, keepdims=True) + mean(x, axis=None) + amax(x, keepdims=true)",
