@@ -1,5 +1,6 @@
 """The shape of SymPy's results and the names of its inputs. The expressions themselves are walked in Rust."""
 
+import cmath
 import re
 from typing import Any
 
@@ -13,6 +14,8 @@ from ._native import Function
 
 _ARRAYS = (sympy.MatrixBase, sympy.MatrixExpr, sympy.NDimArray)
 _SEQUENCES = (list, tuple, sympy.Tuple)
+# Enough for rounding to `float64` to give the nearest number.
+_DIGITS = 30
 
 
 def compile_expressions(source: Any, inputs: Any, options: Options) -> Function:
@@ -47,34 +50,64 @@ def _entries(value: Any) -> tuple[tuple[int, ...], list[Any]]:
     return (len(rows), *rows[0][0]), [entry for _, entries in rows for entry in entries]
 
 
+def value_of(constant: Any) -> complex | None:
+    """The value of an expression without symbols, unless it is not a finite number."""
+    if not isinstance(constant, sympy.Expr):
+        return None
+    try:
+        value = complex(constant.evalf(_DIGITS))
+    except (TypeError, ValueError, ArithmeticError):
+        return None
+    return value if cmath.isfinite(value) else None
+
+
 def _natural(name: str) -> list[Any]:
     """Sorts as the alphabet does, but `x2` before `x10`."""
     return [[int(part) if at % 2 else part.lower() for at, part in enumerate(re.split(r"(\d+)", name))], name]
 
 
 class _Names:
-    """Names the objects that stand for inputs. Symbols with one name are one input, except dummies."""
+    """Names the objects that stand for inputs.
+
+    Each object among `inputs` is an input of its own. Any other is the input with its name, whatever its assumptions.
+    """
 
     def __init__(self, listed: list[Any]) -> None:
         self._known: dict[Any, str] = {}
-        self._dummies: set[str] = set()
-        self._listed = set(listed)
-        self.listed = [value if isinstance(value, str) else self.of(value) for value in listed]
+        self._taken = {value for value in listed if isinstance(value, str)}
+        self._shared: set[str] = set()
+        """The names that more than one listed object or dummy has."""
+        self._readers: dict[str, Any] = {}
+        """The object that stands for each name in the expressions."""
+        self.listed = [value if isinstance(value, str) else self._distinct(value) for value in listed]
 
     def of(self, value: Any) -> str:
+        """The input for an object in the expressions."""
+        if value in self._known or isinstance(value, sympy.Dummy):
+            name = self._distinct(value)
+        elif isinstance(value, (AppliedUndef, sympy.Derivative)):
+            raise TypeError(f"`{value}` cannot be compiled: work it out with `.doit()`, or list it among `inputs`")
+        else:
+            name = _printed(value)
+        is_ambiguous = name in self._shared and value not in self._known
+        if is_ambiguous or self._readers.setdefault(name, value) != value:
+            raise TypeError(
+                f"two different symbols are named `{name}`, perhaps with other assumptions: "
+                "use one of them throughout, or list both among `inputs`"
+            )
+        return name
+
+    def _distinct(self, value: Any) -> str:
+        """A name that no other listed object or dummy has."""
         if value not in self._known:
-            self._known[value] = self._new(value)
+            name = _printed(value)
+            while name in self._taken:
+                self._shared.add(name)
+                name += "_"
+            self._taken.add(name)
+            self._known[value] = name
         return self._known[value]
 
-    def _new(self, value: Any) -> str:
-        if isinstance(value, sympy.Dummy):
-            name = str(value)
-            while name in self._dummies:
-                name += "_"
-            self._dummies.add(name)
-            return name
-        if isinstance(value, sympy.Symbol):
-            return str(value.name)
-        if isinstance(value, (AppliedUndef, sympy.Derivative)) and value not in self._listed:
-            raise TypeError(f"`{value}` cannot be compiled: work it out with `.doit()`, or list it among `inputs`")
-        return str(value)
+
+def _printed(value: Any) -> str:
+    return str(value.name if isinstance(value, sympy.Symbol) and not isinstance(value, sympy.Dummy) else value)

@@ -1,6 +1,7 @@
 """SymPy expressions, against SymPy's own arbitrary-precision values."""
 
 import pickle
+import random
 
 import numpy as np
 import pytest
@@ -105,6 +106,7 @@ def test_depth_needs_no_recursion_and_sharing_no_time():
     ("source", "message"),
     [
         (sp.besselj(0, x), "besselj"),
+        (sp.binomial(x, y), "`binomial` cannot be compiled: formulas have nothing like it$"),
         (sp.Integral(x, x), "doit"),
         (sp.Derivative(x**2, x), "doit"),
         (sp.Function("sin")(x), "list it among"),
@@ -114,3 +116,101 @@ def test_depth_needs_no_recursion_and_sharing_no_time():
 def test_what_formulas_lack_is_named(source, message):
     with pytest.raises(TypeError, match=message):
         pf.compile(source)
+
+
+def exact(expression, **values):
+    """SymPy's value at numbers that floats hold exactly."""
+    numbers = {name: sp.Rational(v.real) + sp.I * sp.Rational(v.imag) for name, v in values.items()}
+    return complex(expression.subs(numbers).evalf(30))
+
+
+@pytest.mark.parametrize(
+    ("expression", "value"),
+    [
+        (sp.Rational("3.14159265358979") * x, 100_000),
+        (sp.Rational("3.14159265358979") * x, np.array([100_000, 2**62])),
+        (sp.Rational("3.14159265358979") * x, np.float32([1e25, 1e38, 1e-37])),
+        (2 * x / 3, np.array([1.7e308])),
+        (1 / (10**15 * x), np.float32([1e-9])),
+        (x / (10**15 * sp.Max(x, 1)), np.float32([1e30])),
+        (x ** sp.Rational(5, 2), 10**10),
+        (x ** sp.Rational(5, 2) + x ** sp.Rational(-9, 2), np.array([10**10])),
+        (x**-2, 10**10),
+        (x**-2, np.array([10**10])),
+        (sp.floor(3 * x / 11), np.arange(0.0, 1100, 11)),
+        (sp.cbrt(-8) * x, 1.5),
+        ((sp.asin(2) + sp.acosh(-3) + sp.atanh(5) + sp.sqrt(1 - sp.pi) + sp.loggamma(-sp.pi)) * x, 1.5),
+        (x * sp.sin(10**30) + sp.exp(sp.Rational(1, 10**20)) * x, 1.5),
+        (sp.asech(x), -0.5 + 0j),
+        (sp.atan2(-x, -1), 0.0),
+        (sp.acot(x * (x - 1)), 0.0),
+    ],
+    ids=lambda part: str(part)[:24],
+)
+def test_numbers_and_powers_have_sympys_values(expression, value):
+    expected = [exact(expression, x=element) for element in np.ravel(value).tolist()]
+    tolerance = 1e-6 if getattr(value, "dtype", None) == np.float32 else 1e-15
+    assert_allclose(np.ravel(pf.compile(expression)(value)), expected, rtol=tolerance)
+
+
+CUT = "sqrt log arg asin acos atan asec acsc acot asinh acosh atanh asech acsch acoth cbrt"
+
+
+@pytest.mark.parametrize("name", CUT.split())
+def test_a_branch_cut_has_sympys_side_whatever_the_sign_of_zero(name):
+    expression = getattr(sp, name)(x)
+    points = [complex(*pair[::turn]) for v in [-2, -0.5, 0.5, 2] for pair in [(v, 0.0), (v, -0.0)] for turn in [1, -1]]
+    points += [0j] * (name in ("acot", "acoth", "sqrt", "cbrt"))
+    expected = [exact(expression, x=point) for point in points]
+    assert_allclose(pf.compile(expression)(points), expected, rtol=1e-14)
+
+
+def test_what_is_complex_for_a_real_argument_is_nan_and_not_another_number():
+    for expression in [sp.sqrt(x), sp.loggamma(x), sp.im(sp.log(x), evaluate=False), sp.cbrt(x)]:
+        assert np.isnan(pf.compile(expression)(-2.5))
+
+
+def test_a_difference_of_error_functions_does_not_cancel():
+    f, expected = pf.compile(sp.erf2(x, y)), float((sp.erfc(10) - sp.erfc(11)).evalf(30))
+    assert_allclose(f([10, -10], [11, -11]), [expected, -expected], rtol=1e-14)
+
+
+def test_symbols_of_one_name_are_not_merged():
+    positive = sp.Symbol("x", positive=True)
+    assert pf.compile(x - positive, [x, positive])(5, 3) == 2
+    assert pf.compile(2 * positive, [x])(5) == 10
+    for expression, inputs in [
+        (x - positive, None),
+        (x - positive, [x]),
+        (x - positive, ["x"]),
+        (sp.Symbol("x", real=True), [x, positive]),
+        (sp.Symbol("A[0]") - sp.IndexedBase("A")[0], None),
+    ]:
+        with pytest.raises(TypeError, match="two different symbols"):
+            pf.compile(expression, inputs)
+
+
+def random_expression(choose, depth):
+    if depth == 0:
+        constants = [sp.Rational(choose.randint(-9, 9), choose.randint(1, 9)), sp.pi, sp.cbrt(-3), sp.I]
+        return choose.choice([x, y, x, y, -x, *constants])
+    a, b = random_expression(choose, depth - 1), random_expression(choose, choose.randrange(depth))
+    function = getattr(sp, choose.choice([*CUT.split(), "exp", "sin", "cot", "sech", "Abs", "conjugate", "re", "im"]))
+    power = sp.Rational(choose.randint(-7, 7), choose.choice([1, 2, 3]))
+    return choose.choice([lambda: a + b, lambda: a * b, lambda: a / b, lambda: a**power, *[lambda: function(a)] * 3])()
+
+
+def test_random_expressions():
+    choose, compared = random.Random(1), 0
+    for _ in range(200):
+        expression = random_expression(choose, 2)
+        has_real_parts = expression.has(sp.re, sp.im, sp.arg, sp.Abs)
+        # The first point is on the branch cuts.
+        for point in [(-2.5 + 0j, 0.375j), (0.75 - 1.25j, -1.5 + 0.25j), (0.375, -1.75), (3, 7)]:
+            expected = exact(expression, x=point[0], y=point[1])
+            actual = pf.compile(expression, [x, y])(*point)
+            leaves_real_domain = np.isnan(actual) and (np.isrealobj(point) or has_real_parts)
+            if np.isfinite(expected) and not leaves_real_domain:
+                assert_allclose(actual, expected, rtol=1e-9, atol=1e-13, err_msg=f"{expression} at {point}")
+                compared += 1
+    assert compared > 600
