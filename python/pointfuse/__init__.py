@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from . import _dispatch, _native  # noqa: F401 (the compiled part calls `_dispatch`)
+from . import _dims, _dispatch, _native  # noqa: F401 (the compiled part calls the first two)
 from ._compile import compile
 from ._native import FormulaError, Function, __version__, evaluate, get_num_threads, set_num_threads
 

@@ -4,6 +4,7 @@ import functools
 import operator
 import pickle
 import sys
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict, cast, overload
 
@@ -82,6 +83,11 @@ def compile(
 def _is_symbolic(source: object) -> bool:
     sympy = sys.modules["sympy"]
     return isinstance(source, (list, tuple, sympy.Basic, sympy.MatrixBase, sympy.NDimArray))
+
+
+def as_identifier(name: str) -> str:
+    """The spelling that Python gives a name in its own code, where the micro sign becomes the Greek letter."""
+    return unicodedata.normalize("NFKC", name) if name.isidentifier() else name
 
 
 def for_backend(source: Any, backend: str) -> Function:

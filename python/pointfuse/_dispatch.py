@@ -34,10 +34,11 @@ _LAYERS = {
     "pointfuse._masked": [("numpy.ma", "MaskedArray")],
     "pointfuse._dlpack": [("torch", "Tensor"), ("cupy", "ndarray")],
 }
+_NAMING_LAYERS = {"pointfuse._trace", "pointfuse._xarray", "pointfuse._pandas"}
 
 
 @functools.lru_cache(maxsize=256)
-def _layer_of_class(kind: type) -> str | None:
+def layer_of_class(kind: type) -> str | None:
     """It imports nothing: a class cannot be from a library that is not loaded."""
     for layer, classes in _LAYERS.items():
         if any(issubclass(kind, getattr(sys.modules.get(module), name, ())) for module, name in classes):
@@ -45,32 +46,38 @@ def _layer_of_class(kind: type) -> str | None:
     return None
 
 
-def _layer_of(value: Any) -> str | None:
+def layer_of(value: Any) -> str | None:
     kind: type = type(value)
-    layer = _layer_of_class(kind)
+    layer = layer_of_class(kind)
     if layer is None and hasattr(kind, "__dlpack_device__") and not isinstance(value, np.ndarray):
         return None if value.__dlpack_device__()[0] == _DLPACK_CPU else "pointfuse._dlpack"
     return layer
 
 
 def is_masked(value: Any) -> bool:
-    return _layer_of(value) == "pointfuse._masked"
+    return layer_of(value) == "pointfuse._masked"
 
 
 def is_lent(value: Any) -> bool:
     """Whether it is an array to be read through DLPack."""
-    return _layer_of(value) == "pointfuse._dlpack"
+    return layer_of(value) == "pointfuse._dlpack"
 
 
 def call(function: Function, values: list[Any], out: Outs, seed: int | None, shape: Shape) -> Any:
     """What calling the function returns."""
-    results = run(function, values, out, Settings(seed, shape))
+    settings, recording = Settings(seed, shape), function._recording
+    if recording is None or "pointfuse._trace" in map(layer_of, values):
+        results = run(function, values, out, settings)
+    else:
+        results = load("pointfuse._replay").run(function, recording, values, out, settings)
     return tuple(results) if function._several else results[0]
 
 
 def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
     """The function's arrays of results, in the kind of container that the arguments have."""
-    needed = set(map(_layer_of, values + (out or [])))
+    needed = set(map(layer_of, values + (out or [])))
+    if function._dims and needed.isdisjoint(_NAMING_LAYERS):
+        raise ValueError(f"no argument has a dimension named `{function._dims[0]}`: for a plain array write `axis`")
     for layer in filter(needed.__contains__, _LAYERS):
         results: list[Any] = load(layer).run(function, values, out, settings)
         return results
@@ -86,29 +93,40 @@ def plain(name: str, value: Any) -> Any:
     if isinstance(value, float):
         return float(value)
     _refuse_lossy(name, value)
-    array = np.asarray(value)
+    array = np.from_dlpack(value) if _speaks_only_dlpack(value) else np.asarray(value)
     if array.dtype == object and array.ndim == 0:
         raise TypeError(f"`{name}` is a {type(value).__name__}, which is neither a number nor an array")
-    if array.ndim > 1 and isinstance(value, (list, tuple)) and any(map(_layer_of, value)):
+    if array.ndim > 1 and isinstance(value, (list, tuple)) and any(map(layer_of, value)):
         raise TypeError(f"`{name}` is a list of arrays that would lose their masks, labels or places: stack them first")
     return array
 
 
 def array_like(name: str, value: Any) -> Any:
     """The same as `plain`, except that an array which has a layer of its own is left for that."""
-    return value if _layer_of(value) else plain(name, value)
+    return value if layer_of(value) else plain(name, value)
 
 
 def writable(array: Any) -> Any:
     """A plain view of an array that is given as `out`."""
-    if not isinstance(array, np.ndarray):
+    if not isinstance(array, np.ndarray) and not _speaks_only_dlpack(array):
         raise TypeError(f"`out` must be an array, not a {type(array).__name__}")
     _refuse_lossy("out", array)
-    return np.asarray(array)
+    return np.asarray(array) if isinstance(array, np.ndarray) else np.from_dlpack(array)
+
+
+def _speaks_only_dlpack(value: Any) -> bool:
+    return hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+
+
+def refuse_own_order(name: str, dtype: Any) -> None:
+    """Refuses the type of an ordered categorical whose order is not that of its numbers."""
+    if getattr(dtype, "ordered", False) and not dtype.categories.is_monotonic_increasing:
+        raise TypeError(f"`{name}` has categories in an order of their own: pass its `.cat.codes`, or convert it")
 
 
 def _refuse_lossy(name: str, value: Any) -> None:
     """Refuses an object that means more than its numbers, or that converting would compute."""
+    refuse_own_order(name, getattr(value, "dtype", None))
     kind = type(value)
     has_own_arithmetic = isinstance(value, np.ndarray) and kind.__array_ufunc__ is not np.ndarray.__array_ufunc__
     if has_own_arithmetic or hasattr(kind, "units") or hasattr(kind, "__dask_graph__") or hasattr(kind, "data_vars"):

@@ -20,7 +20,7 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
 def _is_known(array: Any) -> bool:
     """Whether it is CuPy's or PyTorch's, which the compiled part borrows by itself."""
     kind: type = type(array)
-    return _dispatch._layer_of_class(kind) == __name__
+    return _dispatch.layer_of_class(kind) == __name__
 
 
 def _argument(name: str, value: Any) -> Any:
@@ -28,8 +28,12 @@ def _argument(name: str, value: Any) -> Any:
         return _dispatch.plain(name, value)
     if _is_known(value):
         return value
-    is_on_cuda = value.__dlpack_device__()[0] in _CUDA
-    return value.__dlpack__(stream=_LEGACY_DEFAULT_STREAM) if is_on_cuda else value.__dlpack__()
+    stream = {"stream": _LEGACY_DEFAULT_STREAM} if value.__dlpack_device__()[0] in _CUDA else {}
+    try:
+        return value.__dlpack__(**stream, max_version=(1, 0))
+    except TypeError:
+        # This is how DLPack says to ask an owner from before version 1, which cannot lend what is read-only.
+        return value.__dlpack__(**stream)
 
 
 def _target(array: Any) -> Any:

@@ -49,7 +49,7 @@ def _reduce(stage: _stages.Stage, values: list[Any], settings: Settings) -> Any:
     [(dtype, shape)] = stage.operand._describe(data, settings.shape)
     mask = joint_mask(values, shape)
     if mask is np.ma.nomask:
-        return _dispatch.run(stage.whole(), data, None, settings)[0]
+        return _dispatch.run(stage.whole(stage.axis), data, None, settings)[0]
     if stage.operation in ("amin", "amax"):
         neutral = (np.ma.minimum_fill_value if stage.operation == "amin" else np.ma.maximum_fill_value)(dtype)
     else:

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from . import _dims
 from ._compile import compile
 from ._dispatch import Outs, Settings
 from ._native import Function, Reduction
@@ -14,10 +15,13 @@ from ._native import Function, Reduction
 class Stage:
     """A reduction, with the functions that are derived from it, each compiled once."""
 
-    def __init__(self, reduction: Reduction) -> None:
+    def __init__(self, reduction: Reduction, dims: list[str]) -> None:
         self.name, self.operation, self.operand = reduction.name, reduction.operation, reduction.operand
         self.axis, self.keepdims = reduction.axis, reduction.keepdims
-        self.whole, self.partial, self.skipping = map(cache, (reduction.whole, reduction.partial, reduction.skipping))
+        self.dim = _dims.name_of(self.axis, dims)
+        self.whole = cache(reduction.whole)
+        self.partial = cache(reduction.partial)
+        self.skipping = cache(reduction.skipping)
 
     def axes(self, ndim: int) -> tuple[int, ...]:
         """The axes that it reduces in an operand that has so many."""
@@ -47,7 +51,7 @@ def run(
         return elementwise(function, values, out, settings)
     if function not in _SPLITS:
         reductions, outputs = function._split()
-        _SPLITS[function] = list(map(Stage, reductions)), outputs
+        _SPLITS[function] = [Stage(reduction, function._dims) for reduction in reductions], outputs
     stages, outputs = _SPLITS[function]
     known = dict(zip(function.inputs, values, strict=True))
     for stage in stages:

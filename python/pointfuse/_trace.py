@@ -1,56 +1,117 @@
-"""Compiles a Python function by calling it once, with values that record what is done to them."""
+"""Compiles a Python function by calling it with values that record what is done to them."""
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from . import _native
+from . import _native, _numpy
+from ._chance import Chance
 from ._compile import Options
 from ._dispatch import Outs, Settings
-from ._native import Function, Node
-
-_REDUCTIONS = {"sum": "sum", "prod": "prod", "mean": "mean", "any": "any", "all": "all"}
-_REDUCTIONS |= {"min": "amin", "amin": "amin", "max": "amax", "amax": "amax"}
-_REDUCING_UFUNCS = {"add": "sum", "multiply": "prod", "minimum": "amin", "maximum": "amax"}
-_REDUCING_UFUNCS |= {"logical_or": "any", "logical_and": "all"}
+from ._native import FormulaError, Function, Node
+from ._steps import ARITHMETIC, COMPARISONS, UNARY, Builder, Recording, Replay, Slot, Step, Term, mapped
 
 
-class Value(NDArrayOperatorsMixin):
-    """Stands for an array while a function is traced."""
+class _Recorder:
+    """Notes each step of one trace, and builds the graph for NumPy arrays as it goes."""
 
-    def __init__(self, node: Node) -> None:
-        self.node = node
+    def __init__(self) -> None:
+        self.builder = Builder(None)
+        self.steps: list[Step] = []
+        self._slots = 0
+        self._latest: dict[Term, Value] = {}
+        """For each term that an operator changed in place, the value that the operator gave."""
+
+    def value(self, term: Term) -> "Value":
+        self._slots += 1
+        return Value(self, Slot(self._slots - 1), term)
+
+    def term(self, value: "Value") -> Term:
+        if value._recorder is not self:
+            raise FormulaError("a graph value is used outside the function that it was made for")
+        if self._latest.get(value._term, value) is not value:
+            # This is `a` after `x = a; x += 1`, which has changed if it is an array and has not if it is a number.
+            self.builder.need(Replay.ALWAYS)
+        return value._term
+
+    def take(self, form: Any, name: str, args: Any, options: dict[str, Any]) -> list["Value"]:
+        terms = options and {key: mapped(value, Value, self.term) for key, value in options.items()}
+        results = list(map(self.value, self.builder.take(Step(form, name, mapped(args, Value, self.term), terms))))
+        slots = options and {key: _stored(value) for key, value in options.items()}
+        self.steps.append(Step(form, name, _stored(args), slots))
+        if form == "in place":
+            self._latest[results[0]._term] = results[0]
+        return results
+
+
+def _stored(value: Any) -> Any:
+    """The value as a recording keeps it: with slots for traced values, and copies of arrays, which may change."""
+    return mapped(value, (Value, np.ndarray), lambda part: part._slot if isinstance(part, Value) else part.copy())
+
+
+class Value:
+    """Stands for an argument, or for something made from one, while a function is traced."""
+
+    __slots__ = ("_recorder", "_slot", "_term")
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, recorder: _Recorder, slot: Slot, term: Term) -> None:
+        self._recorder, self._slot, self._term = recorder, slot, term
+
+    def _step(self, form: str, name: str, /, *args: Any, **options: Any) -> Any:
+        results = self._recorder.take(form, name, args, options)
+        return results[0] if len(results) == 1 else tuple(results)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *operands: Any, **options: Any) -> Any:
-        name = ufunc.__name__
-        if method == "reduce" and name in _REDUCING_UFUNCS:
-            return _reduce(_REDUCING_UFUNCS[name], operands[0], options.pop("axis", 0), **options)
-        [target] = options.pop("out", [None])
-        if method != "__call__" or options or not isinstance(target, Value | None):
+        name = _name_of(ufunc)
+        if method == "reduce" and name in _numpy.REDUCING_UFUNCS:
+            return self._step("reduce", name, *operands, **{"axis": 0, **options})
+        targets = options.pop("out", ())
+        if method != "__call__" or options or list(map(type, targets)) not in ([], [Value]):
             raise TypeError(f"`{name}` can be traced only as a plain call, with no options and no array as `out`")
-        result = _COMPOSITES.get(name, functools.partial(_apply, name))(*operands)
-        if target is None:
-            return result
-        target.node = result.node
-        return target
+        if not targets:
+            return self._step("ufunc", name, *operands)
+        self._step("ufunc", name, *operands, out=targets[0])
+        return targets[0]
 
     def __array_function__(self, function: Callable[..., Any], _types: Any, args: Any, kwargs: Any) -> Any:
-        return _function(function.__name__)(*args, **kwargs)
+        name = _name_of(function)
+        if "out" in kwargs:
+            raise TypeError(f"`numpy.{name}` cannot be traced with `out`")
+        args = args or [kwargs.pop(next(iter(inspect.signature(function).parameters)))]
+        return self._step("function", name, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         """An array's methods, such as `sum` and `clip`, are NumPy's functions of the same names."""
         if name in ("real", "imag"):
-            return _apply(name, self)
-        if hasattr(np.ndarray, name) and (name in _REDUCTIONS or name in _COMPOSITES):
-            return functools.partial(_function(name), self)
-        raise AttributeError(f"a traced value has no `{name}`: it stands for arrays of any shape and type")
+            return self._step("attribute", name, self)
+        if not hasattr(np.ndarray, name) or name not in _numpy.REDUCTIONS and name not in _numpy.ELEMENTWISE:
+            raise AttributeError(f"a traced value has no `{name}`: it stands for arrays of any shape and type")
 
-    def __round__(self, ndigits: int = 0) -> "Value":
-        return _round(self, ndigits)
+        def method(*args: Any, **options: Any) -> Any:
+            if "out" in options:
+                raise TypeError(f"`{name}` cannot be traced with `out`")
+            return self._step("method", name, self, *args, **options)
+
+        return method
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return self._step("builtin", "round", self, ndigits or 0)
+
+    def __divmod__(self, other: Any) -> Any:
+        return self._step("builtin", "divmod", self, other)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return self._step("builtin", "divmod", other, self)
+
+    def __copy__(self, _memo: Any = None) -> Any:
+        return self._step("operator", "pos", self)
+
+    __deepcopy__ = __copy__
 
     def _refuse(self, *_args: Any, **_kwargs: Any) -> NoReturn:
         raise TypeError(
@@ -64,106 +125,58 @@ class Value(NDArrayOperatorsMixin):
         raise TypeError("a traced value cannot go into an array: use it as it is, and return several as a tuple")
 
 
-def _function(name: str) -> Callable[..., Any]:
-    if name in _REDUCTIONS:
-        return functools.partial(_reduce, _REDUCTIONS[name])
-    if name not in _COMPOSITES:
-        raise TypeError(f"`numpy.{name}` cannot be traced: formulas lack it")
-    return _COMPOSITES[name]
+def _add_operators(name: str) -> None:
+    setattr(Value, f"__{name}__", lambda self, *other: self._step("operator", name, self, *other))
+    if name in ARITHMETIC:
+        setattr(Value, f"__r{name}__", lambda self, other: self._step("operator", name, other, self))
+        setattr(Value, f"__i{name}__", lambda self, other: self._step("in place", name, self, other))
 
 
-def _node(value: Any) -> Node:
-    if isinstance(value, Value):
-        return value.node
-    if not isinstance(value, (np.generic, np.ndarray)):
-        return Node(value)
-    if value.ndim > 0:
-        raise TypeError("a traced function cannot capture an array: make it a parameter")
-    return Node.call(value.dtype.name, [Node(value.item())])
+for _name in ARITHMETIC | COMPARISONS | UNARY:
+    _add_operators(_name)
 
 
-def _apply(name: str, *operands: Any) -> Value:
-    return Value(Node.call(name, list(map(_node, operands))))
-
-
-def _reduce(name: str, a: Any, axis: int | None = None, *, keepdims: bool = False, dtype: None = None) -> Value:
-    if dtype is not None or isinstance(axis, tuple):
-        raise TypeError(f"`{name}` can be traced over one axis or over all, and without `dtype`")
-    return Value(_node(a).reduce(name, axis, keepdims))
-
-
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    for name, bound in [("max", a_min), ("max", min), ("min", a_max), ("min", max)]:
-        a = a if bound is None else _apply(name, a, bound)
-    return a
-
-
-def _round(a: Any, decimals: int = 0) -> Value:
-    if decimals == 0:
-        return _apply("round", a)
-    scale = 10.0 ** abs(decimals)
-    rounded: Value = _apply("round", a * scale) / scale if decimals > 0 else _apply("round", a / scale) * scale
-    return rounded
-
-
-def _var(a: Any, axis: int | None = None, *, keepdims: bool = False) -> Value:
-    return _reduce("mean", _apply("abs2", a - _reduce("mean", a, axis, keepdims=True)), axis, keepdims=keepdims)
-
-
-def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
-        default = _apply("where", condition, choice, default)
-    return default
-
-
-def _logaddexp(x: Any, y: Any) -> Value:
-    gap = _apply("where", x == y, 0, -abs(x - y))
-    return _apply("add", np.maximum(x, y), np.log1p(np.exp(gap)))
-
-
-# NumPy's and SciPy's functions that are not ufuncs with the name of one of the language's operations.
-_COMPOSITES: dict[str, Callable[..., Any]] = {
-    **{
-        name: functools.partial(_apply, name) for name in ["where", "real", "imag", "angle", "fix", "conj", "conjugate"]
-    },
-    "astype": lambda x, dtype: _apply(np.dtype(dtype).name, x),
-    "clip": _clip,
-    "round": _round,
-    "around": _round,
-    "select": _select,
-    "var": _var,
-    "std": lambda *args, **kwargs: np.sqrt(_var(*args, **kwargs)),
-    "copy": lambda x: Value(x.node),
-    "positive": lambda x: Value(x.node),
-    "reciprocal": lambda x: 1 / x,
-    "float_power": lambda x, y: _apply("pow", _apply("like", _apply("f64", 0), x), y),
-    "divmod": lambda x, y: (x // y, x % y),
-    "heaviside": lambda x, y: _apply("where", x == 0, y, np.maximum(np.sign(x), 0.0)),
-    "sinc": lambda x: _apply("where", x == 0, 1, np.sin(np.pi * x) / (np.pi * x)),
-    "logaddexp": _logaddexp,
-    "polyval": lambda p, x: functools.reduce(lambda value, coefficient: value * x + coefficient, p),
-    "expit": lambda x: 1 / (1 + np.exp(-x)),
-    "zeros_like": lambda x: _apply("where", True, 0, x),
-    "ones_like": lambda x: _apply("where", True, 1, x),
-}
+def _name_of(function: Any) -> str:
+    """The name of one of NumPy's or SciPy's functions. Another library's may mean something else by the same name."""
+    name: str = function.__name__
+    if not any(getattr(sys.modules.get(module), name, None) is function for module in ("numpy", "scipy.special")):
+        raise TypeError(f"`{name}` cannot be traced: it is not in `numpy` or `scipy.special`")
+    return name
 
 
 def compile_function(source: Callable[..., Any], options: Options) -> Function:
+    compiled = _trace(source, options)
+    # Looked for only now, since the first call may have imported or made a generator.
+    chance = Chance(source)
+    if chance.is_possible:
+        states = chance.states()
+        if str(_trace(source, options)) != str(compiled) or chance.states() != states:
+            raise TypeError(
+                "the function draws random numbers or changes from call to call, and a trace would freeze one call: "
+                "make the draws a parameter, or write `normal()` or `uniform()` in a formula"
+            )
+    functools.update_wrapper(compiled, source, updated=())
+    return compiled
+
+
+def _trace(source: Callable[..., Any], options: Options) -> Function:
     names, defaults, keywords = _parameters(source)
-    several = False
+    recorder, outputs, several = _Recorder(), (), False
 
     def body(nodes: list[Node]) -> list[Node]:
-        nonlocal several
-        values = dict(zip(names, map(Value, nodes), strict=True))
+        nonlocal outputs, several
+        arguments = [recorder.value(Term(node, None, is_argument=True)) for node in nodes]
+        values = dict(zip(names, arguments, strict=True))
         named = {name: values.pop(name) for name in keywords}
         result = source(*values.values(), **named)
         several = isinstance(result, (tuple, list))
-        return list(map(_node, result if several else [result]))
+        results = result if several else [result]
+        outputs = _stored(results)
+        return list(map(_numpy.node, recorder.builder.read(mapped(results, Value, recorder.term))))
 
     traced = _native.trace(names, body, options)
-    compiled = traced._with_form([()] * len(traced.outputs), several, defaults=defaults)
-    functools.update_wrapper(compiled, source, updated=())
-    return compiled
+    recording = Recording(recorder.steps, outputs, recorder.builder.level)
+    return traced._with_form([()] * len(outputs), several, [], defaults, recorder.builder.dims, recording)
 
 
 def _parameters(source: Callable[..., Any]) -> tuple[list[str], dict[str, Any], list[str]]:
@@ -193,7 +206,8 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
     """Inlines a compiled function that a traced one calls."""
     if out is not None or settings != Settings():
         raise TypeError("`out`, `seed` and `shape` cannot be given inside a traced function")
-    outputs = map(Value, function._apply(list(map(_node, values))))
+    recorder = next(value for value in values if isinstance(value, Value))._recorder
+    outputs = iter(recorder.take("compiled", "call of a compiled function", (function, *values), {}))
 
     def entries(axes: tuple[int, ...]) -> Any:
         return tuple(entries(axes[1:]) for _ in range(axes[0])) if axes else next(outputs)

@@ -1,6 +1,6 @@
 //! Arrays that another library lends through a DLPack capsule.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 
 use pointfuse::{View, ViewMut};
 use pyo3::exceptions::PyTypeError;
@@ -9,6 +9,21 @@ use pyo3::types::PyCapsule;
 
 use crate::error::Result;
 use crate::memory::{Dims, Memory, dtype_of, packed, unsupported};
+
+/// `DLManagedTensorVersioned`, which a capsule named `dltensor_versioned` holds.
+#[repr(C)]
+struct Versioned {
+    major: u32,
+    minor: u32,
+    manager: *mut c_void,
+    deleter: *mut c_void,
+    flags: u64,
+    tensor: Tensor,
+}
+
+const READ_ONLY: u64 = 1;
+/// The owner has lent a copy, so what is written to it would be lost.
+const IS_COPIED: u64 = 2;
 
 /// `DLTensor`, which a capsule named `dltensor` starts with.
 #[repr(C)]
@@ -31,9 +46,22 @@ const CUDA: i32 = 2;
 const CUDA_HOST: i32 = 3;
 const CUDA_MANAGED: i32 = 13;
 
-fn tensor<'a>(capsule: &'a Bound<PyCapsule>) -> PyResult<&'a Tensor> {
-    // SAFETY: by the protocol, a capsule with this name holds a tensor for as long as it lives.
-    Ok(unsafe { capsule.pointer_checked(Some(c"dltensor"))?.cast::<Tensor>().as_ref() })
+/// A capsule's tensor, and whether it may be written.
+fn tensor<'a>(capsule: &'a Bound<PyCapsule>) -> PyResult<(&'a Tensor, bool)> {
+    const VERSIONED: Option<&CStr> = Some(c"dltensor_versioned");
+    if !capsule.is_valid_checked(VERSIONED) {
+        // SAFETY: by the protocol, a capsule with this name holds a tensor for as long as it lives.
+        return Ok((unsafe { capsule.pointer_checked(Some(c"dltensor"))?.cast::<Tensor>().as_ref() }, true));
+    }
+    let pointer = capsule.pointer_checked(VERSIONED)?;
+    // SAFETY: by the protocol, every version starts with its major number.
+    let major = unsafe { pointer.cast::<u32>().read() };
+    if major != 1 {
+        return Err(PyTypeError::new_err(format!("an array is lent through DLPack {major}, and only 1 is supported")));
+    }
+    // SAFETY: this is the layout of that version, which the capsule holds for as long as it lives.
+    let versioned = unsafe { pointer.cast::<Versioned>().as_ref() };
+    Ok((&versioned.tensor, versioned.flags & (READ_ONLY | IS_COPIED) == 0))
 }
 
 impl Tensor {
@@ -42,14 +70,9 @@ impl Tensor {
     }
 }
 
-/// The CUDA device that holds a capsule's elements, if one does.
-pub fn device(capsule: &Bound<PyCapsule>) -> PyResult<Option<usize>> {
-    tensor(capsule).map(Tensor::cuda_device)
-}
-
 /// The elements of a capsule. It is borrowed, not consumed, so its own destructor releases them.
 pub fn memory(capsule: &Bound<PyCapsule>, name: &str) -> PyResult<Memory> {
-    let tensor = tensor(capsule)?;
+    let (tensor, writable) = tensor(capsule)?;
     let device = tensor.cuda_device();
     if device.is_none() && !matches!(tensor.device_type, CPU | CUDA_HOST) {
         return Err(PyTypeError::new_err(format!("`{name}` is on a device that is neither the CPU nor CUDA's")));
@@ -72,8 +95,11 @@ pub fn memory(capsule: &Bound<PyCapsule>, name: &str) -> PyResult<Memory> {
         true => packed(dtype, &shape, (0..shape.len()).rev()),
         false => numbers(tensor.strides).map(|stride| stride as isize * dtype.size() as isize).collect(),
     };
+    if tensor.data.is_null() && !shape.contains(&0) {
+        return Err(PyTypeError::new_err(format!("`{name}` has a shape, but no memory for its elements")));
+    }
     let first = tensor.data.cast::<u8>().wrapping_add(tensor.byte_offset as usize);
-    Ok(Memory { first, dtype, swapped: false, writable: true, shape, strides, device })
+    Ok(Memory { first, dtype, swapped: false, writable, shape, strides, device })
 }
 
 /// The CUDA device with this number. Most programs use one, so the first is remembered.

@@ -198,12 +198,19 @@ pub fn evaluate<'py>(
     }
     let needs_caller = variables.is_none() && bindings.map_or(0, |bindings| bindings.len()) < compiled.keys.len();
     let caller = if needs_caller { Caller::find(py)? } else { None };
-    for (key, name) in compiled.keys.iter().zip(compiled.function.inputs()) {
+    for (position, (key, name)) in compiled.keys.iter().zip(compiled.function.inputs()).enumerate() {
         let key = key.bind(py);
-        let mut value = bindings.map_or(Ok(None), |bindings| bindings.get_item(key))?;
+        // Keywords and variables have Python's spelling of a name. A table's columns have the user's.
+        let respelt = compiled.signature.respelt(position).map(|spelling| PyString::new(py, spelling));
+        let in_code = respelt.as_ref().unwrap_or(key);
+        let in_either_spelling = |scope| match (look_up(scope, key)?, &respelt) {
+            (None, Some(respelt)) if is_explicit(scope)? => look_up(scope, respelt),
+            (value, _) => Ok(value),
+        };
+        let mut value = bindings.map_or(Ok(None), |bindings| in_either_spelling(bindings.as_any()))?;
         value = match (value, variables, &caller) {
-            (None, Some(variables), _) => look_up(variables, key)?,
-            (None, _, Some(caller)) => caller.get(key)?,
+            (None, Some(variables), _) => in_either_spelling(variables)?,
+            (None, _, Some(caller)) => caller.get(in_code)?,
             (value, ..) => value,
         };
         if value.is_none() {

@@ -1,13 +1,15 @@
 //! The class `pointfuse.Function`.
 
+use std::borrow::Cow;
 use std::sync::atomic::AtomicU32;
 
-use pointfuse::{Backend, DeviceBackend, DeviceInfo, DeviceProgram, Expr, Function, Limits, ParseOptions};
+use pointfuse::{Axes, Backend, DeviceBackend, DeviceInfo, DeviceProgram, Expr, Function, Limits, ParseOptions};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use serde::de::DeserializeSeed;
 
+use crate::detour::{Detour, FIRST_NAMED_AXIS};
 use crate::error::{FormulaError, Raised, Result, raise};
 use crate::memory::Dims;
 use crate::point::Shortcut;
@@ -66,6 +68,7 @@ pub struct Compiled {
     /// Whether the library takes its arguments without their names.
     pub positional: bool,
     pub program: DeviceProgram,
+    pub detour: Detour,
 }
 
 impl Compiled {
@@ -74,13 +77,14 @@ impl Compiled {
         Ok(Compiled {
             program: options.backend.parse::<DeviceBackend>()?.create_program(&function)?,
             positional: function.check_positional().is_ok(),
-            signature: Signature::default(),
+            signature: Signature::of(py, &function)?,
             results: Results::plain(outputs, outputs > 1),
             keys: function.inputs().iter().map(|name| PyString::new(py, name).unbind()).collect(),
             text: None,
             work,
             pace: AtomicU32::new((CAUTIOUS_PACE * work as f32).to_bits()),
             point: Shortcut::default(),
+            detour: Detour::default(),
             function,
             options,
         })
@@ -137,12 +141,21 @@ pub fn parse(
     bound: Vec<String>,
     inputs: Option<Vec<String>>,
 ) -> Result<Compiled> {
-    let parsed = Function::parse_with(text, &ParseOptions { bound, limits: options.limits()? });
+    // Only the name of a dimension is ever in quotes.
+    let (numbered, dims): (Cow<str>, _) = match text.contains(['"', '\'']) {
+        true => {
+            let found = py.import("pointfuse._dims")?.call_method1("with_numbers", (text,))?;
+            found.extract().map(|(numbered, dims): (String, _)| (numbered.into(), dims))?
+        }
+        false => (text.into(), Vec::new()),
+    };
+    let parsed = Function::parse_with(&numbered, &ParseOptions { bound, limits: options.limits()? });
     let function = parsed.map_err(|error| raise(error.into(), Some(text)))?;
-    match inputs {
-        Some(names) => Compiled::new(py, with_inputs(&function, &names)?, options),
-        None => Ok(Compiled { text: Some(text.into()), ..Compiled::new(py, function, options)? }),
-    }
+    let compiled = match inputs {
+        Some(names) => Compiled::new(py, with_inputs(&function, &names)?, options)?,
+        None => Compiled { text: Some(text.into()), ..Compiled::new(py, function, options)? },
+    };
+    Ok(Compiled { detour: Detour::new(dims, None)?, ..compiled })
 }
 
 /// Compiles a function's serialised form.
@@ -213,8 +226,13 @@ impl Compiled {
     }
 
     /// The formula, as text that compiles to the same function.
-    fn __str__(&self) -> String {
-        self.function.to_string()
+    fn __str__(&self, py: Python) -> PyResult<String> {
+        match &self.detour.dims[..] {
+            [] => Ok(self.function.to_string()),
+            dims => {
+                py.import("pointfuse._dims")?.call_method1("with_names", (self.function.to_string(), dims))?.extract()
+            }
+        }
     }
 
     fn __repr__(&self) -> String {
@@ -234,11 +252,14 @@ impl Compiled {
     #[getter]
     fn _form<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let leading = self.results.leading.iter().map(|axes| PyTuple::new(py, axes)).collect::<PyResult<Vec<_>>>()?;
-        (leading, self.results.several, &self.signature.groups, &self.signature.defaults).into_pyobject(py)
+        let Compiled { results, signature, detour, .. } = self;
+        (leading, results.several, &signature.groups, &signature.defaults, &detour.dims, &detour.recording)
+            .into_pyobject(py)
     }
 
     /// The same graph, with other ways of taking and returning values, and perhaps other options.
-    #[pyo3(signature = (leading, several, groups=Vec::new(), defaults=None, *, options=None))]
+    #[pyo3(signature = (leading, several, groups=Vec::new(), defaults=None, dims=Vec::new(), recording=None, *, options=None))]
+    #[allow(clippy::too_many_arguments)]
     fn _with_form(
         &self,
         py: Python,
@@ -246,6 +267,8 @@ impl Compiled {
         several: bool,
         groups: Vec<Option<usize>>,
         defaults: Option<Py<PyDict>>,
+        dims: Vec<String>,
+        recording: Option<Bound<PyAny>>,
         options: Option<Options>,
     ) -> Result<Compiled> {
         let size = |axes: &Vec<usize>| axes.iter().try_fold(1_usize, |size, &extent| size.checked_mul(extent));
@@ -256,7 +279,8 @@ impl Compiled {
         }
         Ok(Compiled {
             results: Results { leading: leading.into_iter().map(Dims::from_vec).collect(), several },
-            signature: Signature::new(groups, defaults),
+            signature: Signature::of(py, &self.function)?.with(groups, defaults),
+            detour: Detour::new(dims, recording)?,
             text: self.text.clone(),
             ..Compiled::new(py, self.function.clone(), options.unwrap_or_else(|| self.options.clone()))?
         })
@@ -265,6 +289,16 @@ impl Compiled {
     #[getter]
     fn _options(&self) -> &Options {
         &self.options
+    }
+
+    #[getter]
+    fn _dims(&self) -> &[String] {
+        &self.detour.dims
+    }
+
+    #[getter]
+    fn _recording(&self) -> Option<&Py<PyAny>> {
+        self.detour.recording.as_ref()
     }
 
     #[getter]
@@ -314,10 +348,15 @@ impl Compiled {
         self.describe(py, &mut self.request(values, shape)?)
     }
 
-    /// The outputs for these arguments, in the function that is being traced.
-    fn _apply(&self, arguments: Vec<PyRef<Node>>) -> Result<Vec<Node>> {
+    /// The outputs for these arguments, in the function that is being traced. `axes` has the axis that takes the
+    /// place of each of `_dims`.
+    fn _apply(&self, arguments: Vec<PyRef<Node>>, axes: Vec<Option<i32>>) -> Result<Vec<Node>> {
         let arguments: Vec<Expr> = arguments.iter().map(|node| node.0).collect();
-        Ok(self.function.apply(&arguments)?.into_iter().map(Node).collect())
+        let outputs = self.function.apply_with(&arguments, |reduction, operand, own| {
+            let named = own.axis.and_then(|axis| axes.get(usize::try_from(axis.checked_sub(FIRST_NAMED_AXIS)?).ok()?));
+            reduction.reduce(operand, Axes { axis: *named.unwrap_or(&own.axis), ..own })
+        })?;
+        Ok(outputs.into_iter().map(Node).collect())
     }
 
     /// Its reductions in order, and an element-wise function for each output.

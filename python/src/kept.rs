@@ -3,6 +3,7 @@
 //! These replace PyO3's `PyOnceLock` and `intern!`, which give up the GIL while they hold a lock. If another thread
 //! forks just then, the child waits for that lock for ever.
 
+use std::convert::Infallible;
 use std::sync::OnceLock;
 
 use pyo3::prelude::*;
@@ -22,21 +23,20 @@ impl<T> Kept<T> {
 
     #[inline]
     pub fn get_or_init(&self, py: Python, make: impl FnOnce() -> T) -> &T {
-        self.get(py).unwrap_or_else(|| {
-            let made = make();
-            self.0.get_or_init(|| made)
-        })
+        let Ok(value) = self.get_or_try_init(py, || Ok::<_, Infallible>(make()));
+        value
+    }
+
+    #[inline]
+    pub fn get_or_try_init<E>(&self, py: Python, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+        self.get(py).map_or_else(|| make().map(|made| self.0.get_or_init(|| made)), Ok)
     }
 }
 
 impl Kept<Py<PyAny>> {
     /// The attribute `name` of a module.
     pub fn import<'py>(&self, py: Python<'py>, module: &str, name: &str) -> PyResult<&Bound<'py, PyAny>> {
-        if let Some(known) = self.get(py) {
-            return Ok(known.bind(py));
-        }
-        let found = py.import(module)?.getattr(name)?;
-        Ok(self.get_or_init(py, || found.unbind()).bind(py))
+        Ok(self.get_or_try_init(py, || py.import(module)?.getattr(name).map(Bound::unbind))?.bind(py))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Calls with CuPy arrays and PyTorch tensors, which are read and written where they are.
 
+use std::ops::Range;
+
 use numpy::PyUntypedArray;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -65,33 +67,47 @@ impl Library {
         Ok(LOADED.iter().filter_map(|loaded| loaded.get(py)).find(owns))
     }
 
-    /// Puts a capsule of the array in its place. PyTorch's autograd is told of an output.
-    fn borrow<'py>(&'static self, value: &mut Bound<'py, PyAny>, is_output: bool) -> PyResult<Lent<'py>> {
-        let (py, module) = (value.py(), self.module.bind(value.py()));
-        let capsule = if self.name == Name::CuPy {
-            value.call_method(intern!(py, "__dlpack__"), (), Some(self.keywords.bind(py)))?
+    /// Puts a capsule of the array in its place. `name` is what an error calls it.
+    fn borrow<'py>(&'static self, value: &mut Bound<'py, PyAny>, name: &str, is_output: bool) -> PyResult<Lent<'py>> {
+        let py = value.py();
+        let (capsule, storage) = if self.name == Name::CuPy {
+            // CuPy orders the current device's stream, whichever device holds the array.
+            let lend = || value.call_method(intern!(py, "__dlpack__"), (), Some(self.keywords.bind(py)));
+            (on_device_of(value, lend)?, None)
         } else {
-            if value.getattr(intern!(py, "requires_grad"))?.is_truthy()? {
-                let message = "a tensor that requires a gradient would lose it: pass its `.detach()`";
-                return Err(PyTypeError::new_err(message));
-            }
-            // DLPack cannot express a conjugation or a negation that the memory still awaits.
-            let is = |state| value.call_method0(state)?.is_truthy();
-            let resolved = match is(intern!(py, "is_conj"))? || is(intern!(py, "is_neg"))? {
-                true if is_output => return Err(PyTypeError::new_err("`out` has a pending conjugation or negation")),
-                true => value.call_method0("resolve_conj")?.call_method0("resolve_neg")?,
-                false => value.clone(),
-            };
-            if is_output {
-                static COUNT_WRITE: Kept<Py<PyAny>> = Kept::new();
-                COUNT_WRITE.import(py, "torch.autograd.graph", "increment_version")?.call1((&*value,))?;
-            }
-            // Unlike `__dlpack__`, this orders no streams, which costs less once a call than once a tensor.
-            module.call_method1(intern!(py, "to_dlpack"), (resolved,))?
+            let lent = torch_checks(py)?.call_method1(intern!(py, "lend"), (name, &*value, is_output))?;
+            let (capsule, start, bytes): (_, isize, isize) = lent.extract()?;
+            (capsule, Some(start..start.saturating_add(bytes)))
         };
-        let device = dlpack::device(capsule.cast()?)?;
-        Ok(Lent { array: std::mem::replace(value, capsule), library: self, device })
+        let memory = dlpack::memory(capsule.cast()?, name)?;
+        let extent = memory.extent();
+        let leaves =
+            |storage: Range<isize>| storage.start == 0 || extent.start < storage.start || extent.end > storage.end;
+        if !memory.shape.contains(&0) && storage.is_some_and(leaves) {
+            return Err(PyTypeError::new_err(format!("`{name}` has a shape, but no memory for all of its elements")));
+        }
+        Ok(Lent { array: std::mem::replace(value, capsule), library: self, device: memory.device })
     }
+}
+
+/// The module `pointfuse._torch`.
+fn torch_checks(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
+    static MODULE: Kept<Py<PyAny>> = Kept::new();
+    let load = || py.import("pointfuse._lazy")?.call_method1("load", ("pointfuse._torch",)).map(Bound::unbind);
+    Ok(MODULE.get_or_try_init(py, load)?.bind(py))
+}
+
+/// Does `work` with the device of a CuPy array as the current one.
+fn on_device_of<T>(array: &Bound<PyAny>, work: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
+    static CURRENT: Kept<Py<PyAny>> = Kept::new();
+    let py = array.py();
+    let device = array.getattr(intern!(py, "device"))?;
+    if CURRENT.import(py, "cupy.cuda.runtime", "getDevice")?.call0()?.eq(device.getattr(intern!(py, "id"))?)? {
+        return work();
+    }
+    device.call_method0("__enter__")?;
+    let outcome = work();
+    device.call_method1("__exit__", (py.None(), py.None(), py.None())).and(outcome)
 }
 
 impl<'py> Lent<'py> {
@@ -109,14 +125,7 @@ impl<'py> Lent<'py> {
             };
             return self.array.call_method(intern!(py, "new_empty"), (shape,), Some(&keywords));
         }
-        static CURRENT: Kept<Py<PyAny>> = Kept::new();
-        if Some(CURRENT.import(py, "cupy.cuda.runtime", "getDevice")?.call0()?.extract()?) == self.device {
-            return class.bind(py).call1((shape, dtype));
-        }
-        let device = self.array.getattr("device")?;
-        device.call_method0("__enter__")?;
-        let made = class.bind(py).call1((shape, dtype));
-        device.call_method1("__exit__", (py.None(), py.None(), py.None())).and(made)
+        on_device_of(&self.array, || class.bind(py).call1((shape, dtype)))
     }
 }
 
@@ -150,14 +159,16 @@ pub fn is_direct(request: &Request) -> PyResult<bool> {
 
 /// The arrays of results. Any argument that is not such an array is one that [`Compiled::run`] takes.
 pub fn run<'py>(function: &Compiled, py: Python<'py>, request: &mut Request<'py>) -> Result<Objects<'py>> {
-    let mut lent: SmallVec<[Lent; 8]> = SmallVec::new();
-    let borrow = |values: &mut [Bound<'py, PyAny>], is_output, lent: &mut SmallVec<_>| {
-        for value in values {
-            lent.extend(Library::of(value)?.map(|library| library.borrow(value, is_output)).transpose()?);
+    for value in request.values.iter().chain(request.out.iter().flatten()) {
+        if Library::of(value)?.is_some_and(|library| library.name == Name::Torch) {
+            torch_checks(py)?.call_method0(intern!(py, "check_modes"))?;
+            break;
         }
-        PyResult::Ok(())
-    };
-    borrow(&mut request.values, false, &mut lent)?;
+    }
+    let mut lent: SmallVec<[Lent; 8]> = SmallVec::new();
+    for (value, name) in request.values.iter_mut().zip(function.function.inputs()) {
+        lent.extend(Library::of(value)?.map(|library| library.borrow(value, name, false)).transpose()?);
+    }
     let results = match request.out.take() {
         Some(out) => out,
         None => {
@@ -169,7 +180,9 @@ pub fn run<'py>(function: &Compiled, py: Python<'py>, request: &mut Request<'py>
             function.describe(py, request)?.iter().map(allocate).collect::<PyResult<_>>()?
         }
     };
-    borrow(request.out.insert(results.clone()), true, &mut lent)?;
+    for value in request.out.insert(results.clone()) {
+        lent.extend(Library::of(value)?.map(|library| library.borrow(value, "out", true)).transpose()?);
+    }
     let tensors = lent.iter().filter(|lent| lent.library.name == Name::Torch);
     let mut devices: SmallVec<[usize; 8]> = tensors.filter_map(|tensor| tensor.device).collect();
     devices.dedup();

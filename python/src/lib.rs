@@ -3,6 +3,7 @@
 //! It runs functions over NumPy arrays, DLPack capsules and plain numbers. Any other argument goes to
 //! `pointfuse._dispatch`, which unwraps it and calls back.
 
+mod detour;
 mod dlpack;
 mod error;
 mod evaluate;
@@ -43,6 +44,9 @@ mod native {
         threads::{get_num_threads, set_num_threads},
         trace::{Node, trace},
     };
+
+    #[pymodule_export]
+    const FIRST_NAMED_AXIS: i32 = crate::detour::FIRST_NAMED_AXIS;
 
     #[pymodule_export]
     #[allow(non_upper_case_globals)]

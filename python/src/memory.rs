@@ -262,7 +262,7 @@ impl Memory {
     }
 
     /// The addresses from the lowest byte to just past the highest.
-    fn extent(&self) -> Range<isize> {
+    pub fn extent(&self) -> Range<isize> {
         let (mut low, mut high) = (self.first.addr() as isize, self.first.addr() as isize);
         for (&extent, &stride) in self.shape.iter().zip(&self.strides) {
             let end = if stride < 0 { &mut low } else { &mut high };

@@ -92,10 +92,13 @@ impl Compiled {
     pub fn call<'py>(this: &Bound<'py, Compiled>, mut request: Request<'py>) -> Result<Bound<'py, PyAny>> {
         static DISPATCH: Kept<Py<PyAny>> = Kept::new();
         let py = this.py();
-        if let Some(arrays) = this.get().run(py, &mut request)? {
+        let detour = &this.get().detour;
+        if detour.spares(&request.values)?
+            && let Some(arrays) = this.get().run(py, &mut request)?
+        {
             return Ok(this.get().results.pack(py, arrays)?);
         }
-        if lent::is_direct(&request)? {
+        if detour.spares_tensors() && lent::is_direct(&request)? {
             return Ok(this.get().results.pack(py, lent::run(this.get(), py, &mut request)?)?);
         }
         let Request { values, out, seed, shape, .. } = request;

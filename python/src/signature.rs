@@ -15,27 +15,46 @@ use crate::error::Result;
 pub type Slots<'py> = SmallVec<[Option<Bound<'py, PyAny>>; 8]>;
 
 /// How a function takes its arguments, beyond one for each input.
-#[derive(Default)]
 pub struct Signature {
     /// For each positional argument, how many inputs it holds as a sequence, or `None` if it is one.
     /// Arguments past the end of this list are one input each.
     pub groups: Vec<Option<usize>>,
     /// The values of inputs that may be left out, by name.
     pub defaults: Option<Py<PyDict>>,
+    /// The inputs that Python spells differently in its own code: each one's position, and that spelling.
+    respelt: Vec<(usize, String)>,
     positions: OnceLock<HashMap<String, usize>>,
 }
 
 impl Signature {
-    pub fn new(groups: Vec<Option<usize>>, defaults: Option<Py<PyDict>>) -> Signature {
-        Signature { groups, defaults, positions: OnceLock::new() }
+    /// One argument for each input of the function.
+    pub fn of(py: Python, function: &Function) -> PyResult<Signature> {
+        let mut respelt = Vec::new();
+        for (position, name) in function.inputs().iter().enumerate().filter(|(_, name)| !name.is_ascii()) {
+            let spelling: String =
+                py.import("pointfuse._compile")?.call_method1("as_identifier", (name,))?.extract()?;
+            respelt.extend((spelling != *name).then_some((position, spelling)));
+        }
+        Ok(Signature { groups: Vec::new(), defaults: None, respelt, positions: OnceLock::new() })
     }
 
-    /// The position of the input with this name.
+    pub fn with(self, groups: Vec<Option<usize>>, defaults: Option<Py<PyDict>>) -> Signature {
+        Signature { groups, defaults, ..self }
+    }
+
+    /// The position of the input with this name, in the formula's spelling or else in Python's.
     pub fn position(&self, function: &Function, name: &str) -> Option<usize> {
-        match function.inputs() {
+        let exact = match function.inputs() {
             few if few.len() <= 8 => few.iter().position(|input| input == name),
             many => self.positions.get_or_init(|| many.iter().cloned().zip(0..).collect()).get(name).copied(),
-        }
+        };
+        exact.or_else(|| self.respelt.iter().find(|(_, spelling)| spelling == name).map(|&(position, _)| position))
+    }
+
+    /// The name of the input at this position as Python spells it, if that differs.
+    #[inline]
+    pub fn respelt(&self, position: usize) -> Option<&str> {
+        self.respelt.iter().find(|(at, _)| *at == position).map(|(_, spelling)| &**spelling)
     }
 
     /// The value of the input `name` if it is left out.

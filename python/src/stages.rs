@@ -44,9 +44,9 @@ impl Reduction {
         self.axes.keepdims
     }
 
-    /// The reduction as a function of the operand's inputs.
-    fn whole(&self, py: Python) -> Result<Compiled> {
-        self.derive(py, |operand| Ok(vec![self.operation.reduce(operand, self.axes)?]))
+    /// The reduction as a function of the operand's inputs, along the axis that its own stands for.
+    fn whole(&self, py: Python, axis: Option<i32>) -> Result<Compiled> {
+        self.derive(py, |operand| Ok(vec![self.operation.reduce(operand, Axes { axis, ..self.axes })?]))
     }
 
     /// The share of one chunk, with the reduced axes kept. For a mean, it is the sum.

@@ -133,3 +133,13 @@ def test_limits_can_be_lowered_and_raised():
 def test_a_stored_pickle_opens():
     f = pickle.loads((Path(__file__).parent / "function-v1.pickle").read_bytes())
     assert (f.inputs, f.backend, f(3.0)) == (("x", "slope"), "cpu", (0.75, 3.0))
+
+
+def test_names_are_matched_as_python_spells_them():
+    # The micro sign, which Python reads as the Greek letter in the code below.
+    formula, f = "\xb5*2", pf.compile("\xb5*2")
+    μ = 3.0
+    assert pf.evaluate(formula) == pf.evaluate(formula, μ=3.0) == pf.evaluate(formula, locals()) == f(μ=3.0) == 6
+    assert pf.evaluate(formula, {"\xb5": 3, "μ": 0}) == f(µ=3) == 6
+    with pytest.raises(pf.FormulaError, match="no `x²`"):
+        pf.evaluate("`x²`", {"x2": 1})

@@ -1,6 +1,7 @@
 """pandas and xarray, against their own arithmetic."""
 
 import math
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -99,3 +100,57 @@ def test_a_derivative_through_a_reduction_is_by_a_scalar_only(frame):
     for a in [frame.a, np.ma.array(frame.a), frame.a.to_xarray().chunk()]:
         with pytest.raises(ValueError, match="only by a scalar"):
             pf.evaluate("diff(sum(a*a), a)")
+
+
+def test_a_dimension_can_be_named(cube):
+    f = pf.compile("""a = mean(cube, dim="x")  # not dim="t"\n(a, cube - amax(cube, dim='t', keepdims=true))""")
+    for g in [f, pickle.loads(pickle.dumps(f)), pf.compile(str(f)), pf.compile(f, backend="cpu")]:
+        for data in [cube, cube.transpose(), cube.chunk(2)]:
+            mean, gap = g(data)
+            assert_allclose(mean, data.mean("x"))
+            assert_allclose(gap, data - data.max("t"))
+    with pytest.raises(ValueError, match="no dimension `x`"):
+        f(cube.rename(x="z"))
+    with pytest.raises(ValueError, match="no argument has a dimension named `x`"):
+        f(cube.values)
+    with pytest.raises(pf.FormulaError, match=r'dim="é"\) \+ sine\(x\)\n {29}\^{4}$'):
+        pf.compile('mean(x, dim="é") + sine(x)')
+
+
+def test_the_order_of_operands_decides_no_axis(rng):
+    land = xr.DataArray(rng.random((3, 3)) < 0.5, dims=["y", "x"])
+    Y = xr.DataArray(rng.random((3, 3, 3)), dims=["time", "y", "x"])
+    assert_allclose(pf.evaluate('mean(where(land, Y, 0), dim="time")'), Y.where(land, 0).mean("time"))
+    assert_allclose(pf.evaluate("sum((mean(Y, axis=0) - Y)^2, axis=0)"), 3 * Y.var("time"))
+    assert_allclose(pf.evaluate("sum(first*Y, axis=1)", first=Y[:, 0, 0]), (Y * Y[:, 0, 0]).sum("y"))
+    for formula in ["mean(where(land, Y, 0), axis=0)", "sum(Y*land, axis=-1)"]:
+        with pytest.raises(ValueError, match='ambiguous.*dim="time"'):
+            pf.evaluate(formula)
+    with pytest.raises(ValueError, match="`k` has no labels"):
+        pf.evaluate("land*Y*k", k=[1, 2, 3])
+
+
+def test_results_have_the_names_of_their_variables(cube):
+    for px in [pd.Series([1.0, 2], name="price"), cube.rename("price")]:
+        results = pf.evaluate("a = px*2; b = px*3; (a, b, px, px + 1)")
+        assert [result.name for result in results] == ["a", "b", "price", "price"]
+
+
+@pytest.mark.parametrize("other", ["uint64", "float64", "float32", "bool", "UInt64"])
+def test_each_column_of_a_frame_keeps_its_type(other):
+    big = [2**53 + 1, 3]
+    table = pd.DataFrame({"a": big, "b": pd.array([1, 0], other), "c": big})
+    k = pd.Series([1, 2, 3], table.columns)
+    assert_frame_equal(pf.evaluate("table*k + w", w=[0, 1, 2])[["a", "c"]], (table * k + [0, 1, 2])[["a", "c"]])
+    assert pf.evaluate("table + 1").to_dict("list") == (table + 1).to_dict("list")
+    with pytest.raises(TypeError, match="rounds the integers of `a`|holds object"):
+        pf.evaluate("amax(table, axis=0)")
+
+
+def test_categories_are_not_compared_in_the_wrong_order():
+    grade = pd.Series(pd.Categorical([1, 2, 3], categories=[3, 1, 2], ordered=True))
+    for x in [grade, grade.array, grade.to_frame(), pd.Index(grade), xr.DataArray(grade.array)]:
+        with pytest.raises(TypeError, match="order of their own"):
+            pf.evaluate("x > 1")
+    rising = grade.cat.reorder_categories([1, 2, 3])
+    assert_series_equal(pf.evaluate("rising > 1"), rising > 1)

@@ -3,10 +3,14 @@
 import inspect
 import math
 import pickle
+import random
+import secrets
+import time
 
 import numpy as np
 import pytest
 import scipy.special
+import scipy.stats
 
 import pointfuse as pf
 
@@ -29,6 +33,8 @@ FUNCTIONS = [
     lambda x, y: (x * 100).astype(np.int32) + np.zeros_like(y) + np.ones_like(x) + np.reciprocal(y) + divmod(x, y)[1],
     lambda x, y: scipy.special.erf(x) + scipy.special.gammaln(y) + scipy.special.expit(x) + np.float_power(x, y),
     lambda x, y: np.polyval([2, 0, 1.5], x) * y,
+    lambda x, y: np.nan_to_num(np.where(x < 0.5, np.nan, x)) + np.nextafter(x, y) + np.copy(x) + x.copy().astype(float),
+    lambda x, y: np.expm1(x + 1j * y) + np.log1p(x * 1j) + np.log2(y - 1j) + np.ones_like(x, dtype=int) + x.round(-1),
     in_place,
 ]
 
@@ -78,6 +84,9 @@ def test_compiled_functions_are_inlined():
         (lambda x: x * np.ones(3), "make it a parameter"),
         (lambda x: np.add(x, 1, where=True), "plain call"),
         (lambda x: np.array([x, x]), "as a tuple"),
+        (lambda x: np.emath.sqrt(x), "not in `numpy`"),
+        (lambda x: np.linalg.cross(x, x), "not in `numpy`"),
+        (lambda x: x * np.ma.masked, "make it a parameter"),
         (lambda x: None, "NoneType"),
         (lambda *x: x, "must name each"),
         (3.5, "not float"),
@@ -93,3 +102,57 @@ def test_a_value_is_of_no_use_after_its_trace():
     pf.compile(lambda x: leaked.append(x) or x)
     with pytest.raises(pf.FormulaError, match="outside"):
         pf.compile(lambda y: y + leaked[0])
+
+
+GENERATOR, LEGACY = np.random.default_rng(0), np.random.RandomState(0)
+
+
+class Model:
+    def __init__(self):
+        self.source = random.Random(0)
+
+    def coin(self):
+        return self.source.choice([1, 1, 1, 1, -1])
+
+    def __call__(self, x):
+        return x * self.coin()
+
+
+def imports_by_itself(x):
+    from random import choice
+
+    return x + choice([0] * 99 + [1])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x + np.random.normal(),
+        lambda x: x + random.random(),
+        lambda x: x + GENERATOR.normal(),
+        lambda x: x if GENERATOR.random() < 0.999 else -x,
+        lambda x, source=LEGACY: x + source.randint(1000) // 999,
+        lambda x: x + np.random.default_rng().normal(),
+        lambda x: x + random.SystemRandom().random(),
+        lambda x: x + secrets.randbits(52),
+        lambda x: x + scipy.stats.bernoulli.rvs(0.001),
+        lambda x: x + time.perf_counter_ns(),
+        lambda x: x + pf.evaluate("normal()"),
+        Model(),
+        Model().__call__,
+        imports_by_itself,
+    ],
+)
+def test_a_draw_is_not_frozen(function):
+    with pytest.raises(TypeError, match="draws random numbers"):
+        pf.compile(function)
+
+
+def test_draws_that_are_always_the_same_and_those_of_formulas_are_traced():
+    def seeded(x):
+        np.random.seed(3)
+        return x + np.random.normal() + np.random.default_rng(4).normal()
+
+    assert pf.compile(seeded)(1.0) == seeded(1.0)
+    noisy = pf.compile("x + normal()")
+    assert pf.compile(lambda x: 2 * noisy(x))(1.0, seed=5) == 2 * noisy(1.0, seed=5)

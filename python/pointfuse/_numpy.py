@@ -1,0 +1,156 @@
+"""NumPy's and SciPy's functions, written as operations of the language."""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._compile import compile
+from ._native import Function, Node
+
+
+def node(value: Any) -> Node:
+    """A node as it is, or the constant for a number."""
+    if isinstance(value, Node):
+        return value
+    if not isinstance(value, (np.generic, np.ndarray)):
+        return Node(value)
+    if value.ndim > 0 or type(value) is not np.ndarray and isinstance(value, np.ndarray):
+        raise TypeError("a traced function cannot capture an array: make it a parameter")
+    return Node.call(value.dtype.name, [Node(value.item())])
+
+
+def apply(name: str, *operands: Any) -> Node:
+    """The language's operation with this name."""
+    return Node.call(name, [operand if type(operand) is Node else node(operand) for operand in operands])
+
+
+@functools.cache
+def _parsed(text: str, count: int) -> Function:
+    return compile(text, list("xyz"[:count]), backend="cpu")
+
+
+def formula(text: str, *operands: Any) -> Node:
+    """The result of a formula whose inputs are `x`, `y` and `z`."""
+    return _parsed(text, len(operands))._apply(list(map(node, operands)), [])[0]
+
+
+def broadcast(value: Any, like: Any) -> Node:
+    """The value, with the axes of another as well as its own."""
+    return formula("where(isnan(y), x, x)", value, like)
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Node:
+    for name, bound in [("max", a_min), ("max", min), ("min", a_max), ("min", max)]:
+        a = a if bound is None else apply(name, a, bound)
+    return node(a)
+
+
+def clip_as_pandas(a: Any, a_min: Any = None, a_max: Any = None, *, sorts: bool) -> Node:
+    """pandas ignores a bound that is NaN. If `sorts`, it swaps bounds that are the wrong way round."""
+    if sorts and a_min is not None and a_max is not None:
+        a_min, a_max = formula("where(x > y, y, x)", a_min, a_max), formula("where(x > y, x, y)", a_min, a_max)
+    for text, bound in [("where(x < y, y, x)", a_min), ("where(x > y, y, x)", a_max)]:
+        a = a if bound is None else formula(text, a, bound)
+    return node(a)
+
+
+def _round(a: Any, decimals: int = 0) -> Node:
+    return apply("round", a, operator.index(decimals))
+
+
+def round_as_python(number: Any, digits: int) -> Node:
+    """Python rounds the exact value, so a product that only rounds to a half is no tie."""
+    text = """product = x*y; lost = fma(x, y, -product); nearest = round(product)
+        nearest = where(abs(product - nearest) == 0.5 and lost != 0, product + sign(lost)/2, nearest)
+        where(abs(product) < 2^53, nearest/y, x)"""
+    return formula(text, number, 10.0**digits)
+
+
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Node:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = apply("where", condition, choice, default)
+    return node(default)
+
+
+def _polyval(p: Any, x: Any) -> Node:
+    first, *rest = p
+    if not rest:
+        return broadcast(first, x)
+    return node(functools.reduce(lambda value, term: apply("add", apply("multiply", value, x), term), rest, first))
+
+
+def _like(name: str) -> Callable[..., Node]:
+    return lambda a, dtype=None: apply(name, a if dtype is None else apply(np.dtype(dtype).name, a))
+
+
+_NAMESAKES = ["where", "real", "imag", "angle", "fix", "conj", "conjugate", "copy", "nan_to_num"]
+
+ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    **{name: functools.partial(apply, name) for name in _NAMESAKES},
+    "astype": lambda x, dtype: apply(np.dtype(dtype).name, x),
+    "clip": _clip,
+    "round": _round,
+    "around": _round,
+    "select": _select,
+    "polyval": _polyval,
+    "zeros_like": _like("zeros_like"),
+    "ones_like": _like("ones_like"),
+    "positive": node,
+    "divmod": lambda x, y: (apply("floor_divide", x, y), apply("mod", x, y)),
+    "reciprocal": lambda x: formula("1 / x", x),
+    "float_power": lambda x, y: formula("like(f64(0), x) ** y", x, y),
+    "heaviside": lambda x, y: formula("where(x == 0, y, max(sign(x), 0.0))", x, y),
+    "sinc": lambda x: formula("where(x == 0, 1, sin(pi*x) / (pi*x))", x),
+    "logaddexp": lambda x, y: formula("max(x, y) + log1p(exp(where(x == y, 0, -abs(x - y))))", x, y),
+    "expit": lambda x: formula("1 / (1 + exp(-x))", x),
+}
+"""The element-wise functions, apart from ufuncs that have the name of one of the language's operations."""
+
+REDUCTIONS = {name: name for name in ["sum", "prod", "mean", "any", "all", "var", "std", "amin", "amax"]}
+REDUCTIONS |= {"min": "amin", "max": "amax"}
+REDUCING_UFUNCS = {"add": "sum", "multiply": "prod", "minimum": "amin", "maximum": "amax"}
+REDUCING_UFUNCS |= {"logical_or": "any", "logical_and": "all"}
+
+# What stands in for a NaN that is skipped, since it leaves the result as it is.
+_NEUTRAL = {"sum": 0, "prod": 1, "any": 0, "all": 1, "amin": np.inf, "amax": -np.inf}
+
+
+class Reducing(NamedTuple):
+    """How to reduce: along which axis, and by whose conventions."""
+
+    axis: int | None
+    keepdims: bool
+    skips_nan: bool
+    ddof: float
+
+    def of(self, name: str, x: Node) -> Node:
+        if name == "std":
+            return apply("sqrt", self.of("var", x))
+        if name == "var":
+            centre = self._replace(keepdims=True, ddof=0).of("mean", x)
+            return self._average(formula("abs2(x - y)", x, centre), x)
+        if name == "mean":
+            return self._average(x, x)
+        if not self.skips_nan:
+            return self._plain(name, x)
+        result = self._plain(name, formula("where(isnan(x), y, x)", x, _NEUTRAL[name]))
+        if name in ("amin", "amax"):
+            return apply("where", self._plain("all", apply("isnan", x)), np.nan, result)
+        return result
+
+    def _plain(self, name: str, x: Node) -> Node:
+        return x.reduce(name, self.axis, self.keepdims)
+
+    def _average(self, terms: Node, x: Node) -> Node:
+        """The sum of a term for each element of `x` that counts, divided by their number less `ddof`."""
+        if self.skips_nan:
+            total = self._plain("sum", formula("where(isnan(y), 0, x)", terms, x))
+            count = self._plain("sum", formula("not isnan(x)", x))
+            return formula("where(y > z, x / like(x, y - z), nan)", total, count, self.ddof)
+        if not self.ddof:
+            return self._plain("mean", terms)
+        count = self._plain("sum", broadcast(1, x))
+        return formula("x / like(x, max(y - z, 0))", self._plain("sum", terms), count, self.ddof)

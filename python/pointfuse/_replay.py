@@ -1,0 +1,103 @@
+"""Calls of a traced function whose first graph, made for NumPy arrays, may not fit the arguments.
+
+The Python function is not called again, since what it captured may have changed. Its recorded steps are.
+"""
+
+from itertools import combinations
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from . import _dispatch, _native, _numpy
+from ._dispatch import Outs, Settings
+from ._kinds import Kind, Samples, library_of, name_of
+from ._lazy import load
+from ._native import Function, Node
+from ._steps import Builder, Recording, Replay, Term
+
+_MOST_VARIANTS = 64
+# A sample with so many dimensions has 3.6 million elements.
+_MOST_DIMS = 9
+
+
+class _Case(NamedTuple):
+    """All that decides a graph."""
+
+    samples: Samples
+    kinds: tuple[Kind, ...]
+    overlaps: tuple[tuple[int, int], ...]
+    """The positions of each two arguments that share memory."""
+
+
+class _Variant(NamedTuple):
+    function: Function
+    results: list[Kind | None]
+
+
+_VARIANTS: WeakKeyDictionary[Function, dict[_Case, _Variant]] = WeakKeyDictionary()
+
+
+def run(function: Function, recording: Recording, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
+    if any(isinstance(value, np.matrix) for value in values):
+        raise TypeError("a traced function cannot take a `numpy.matrix`, whose `*` is a matrix product: pass its `.A`")
+    libraries = set(map(library_of, values))
+    labelling = next((library for library in ("xarray", "pandas") if library in libraries), None)
+    if labelling is None and recording.level == Replay.LABELS:
+        return _dispatch.run(function, values, out, settings)
+    values = list(map(_dispatch.array_like, function.inputs, values))
+    dims, own_dims = load(f"pointfuse._{labelling}").layout(function, values) if labelling else ((), None)
+    if len(dims) > _MOST_DIMS:
+        raise ValueError(f"a traced function takes at most {_MOST_DIMS} labelled dimensions: pass the arrays' `.data`")
+    samples = Samples(dims)
+    pairs = combinations(range(len(values)), 2) if recording.level >= Replay.OVERLAPS else ()
+    overlaps = tuple((a, b) for a, b in pairs if _share_memory(values[a], values[b]))
+    case = _Case(samples, samples.of_arguments(values, own_dims), overlaps)
+    variants = _VARIANTS.setdefault(function, {})
+    variant = variants.get(case)
+    if variant is None:
+        if len(variants) >= _MOST_VARIANTS:
+            variants.clear()
+        variant = variants[case] = _build(function, recording, case)
+    results = _dispatch.run(variant.function, values, out, settings)
+    if out is not None or labelling is None:
+        return results
+    return [_relabel(result, kind, samples, values) for result, kind in zip(results, variant.results, strict=True)]
+
+
+def _share_memory(a: Any, b: Any) -> bool:
+    a, b = (value.data if library_of(value) == "xarray" else value for value in (a, b))
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return np.shares_memory(a, b)
+    if library_of(a) == library_of(b) == "torch":
+        return a.untyped_storage() is b.untyped_storage()
+    return a is b
+
+
+def _build(function: Function, recording: Recording, case: _Case) -> _Variant:
+    builder = Builder(case.samples)
+    results: list[Kind | None] = []
+
+    def body(nodes: list[Node]) -> list[Node]:
+        arguments = list(map(Term, nodes, case.kinds))
+        for a, b in case.overlaps:
+            arguments[a].sharers += (arguments[b],)
+            arguments[b].sharers += (arguments[a],)
+        outputs = builder.replay(recording, arguments)
+        results.extend(output.kind if isinstance(output, Term) else None for output in outputs)
+        return list(map(_numpy.node, builder.read(outputs)))
+
+    traced = _native.trace(function.inputs, body, function._options)
+    return _Variant(traced._with_form(function._form[0], function._several, dims=builder.dims), results)
+
+
+def _relabel(result: Any, kind: Kind | None, samples: Samples, values: list[Any]) -> Any:
+    """Gives a result the name and the order of dimensions that the plain function's has."""
+    library = library_of(result)
+    if kind is None or library not in ("pandas", "xarray"):
+        return result
+    name = None if kind.name is None else name_of(values[kind.name])
+    if kind.is_labelled and name is not name_of(result) and (library == "xarray" or result.ndim == 1):
+        result.name = name
+    dims = tuple(samples.dims_of(kind))
+    return result.transpose(..., *dims) if library == "xarray" and result.dims != dims else result

@@ -1,0 +1,354 @@
+"""The steps that a traced function takes, and the graph that they make for arguments of given kinds."""
+
+import enum
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from . import _dims, _numpy
+from ._kinds import Kind, Samples
+from ._native import Function, Node
+
+# Each of Python's operators, and NumPy's name for it.
+ARITHMETIC = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"}
+ARITHMETIC |= {"mod": "mod", "pow": "power", "lshift": "left_shift", "rshift": "right_shift", "matmul": "matmul"}
+ARITHMETIC |= {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
+COMPARISONS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal"}
+COMPARISONS |= {"ne": "not_equal"}
+UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
+_OPERATORS = ARITHMETIC | COMPARISONS | UNARY
+
+# The operations that always give booleans, and those that give them for booleans.
+_TESTS = {*COMPARISONS.values(), "isnan", "isinf", "isfinite", "signbit", "any", "all"}
+_TESTS |= {"logical_and", "logical_or", "logical_xor", "logical_not"}
+_KEEPING_BOOLEANS = {"bitwise_and", "bitwise_or", "bitwise_xor", "invert", "multiply", "maximum", "minimum", "copy"}
+
+
+class Replay(enum.IntEnum):
+    """The calls for which the first graph may be wrong. Each level includes those above it, and Rust knows them too."""
+
+    LABELS = 0
+    """Those with arguments from pandas or xarray."""
+    TENSORS = 1
+    """Those with any arguments but numbers and NumPy arrays."""
+    OVERLAPS = 2
+    """Those whose arguments share memory."""
+    ALWAYS = 3
+
+
+@dataclass(slots=True)
+class Slot:
+    """A traced value. The arguments are numbered first, and then the results of each step."""
+
+    number: int
+
+
+@dataclass(slots=True)
+class Step:
+    """One thing that the function did. Its arguments are slots, constants and tuples of those."""
+
+    form: Literal["operator", "in place", "builtin", "ufunc", "reduce", "function", "method", "attribute", "compiled"]
+    name: str
+    args: tuple[Any, ...]
+    options: dict[str, Any]
+
+
+class Recording(NamedTuple):
+    """All that a traced function did. It is pickled with the function."""
+
+    steps: list[Step]
+    outputs: tuple[Any, ...]
+    level: Replay
+
+
+@dataclass(eq=False, slots=True)
+class Term:
+    """An object that the plain function would have made. An operator in place changes its node."""
+
+    node: Node
+    kind: Kind | None
+    is_boolean: bool = False
+    sharers: tuple["Term", ...] = ()
+    """The other terms that may have the same memory."""
+    is_argument: bool = False
+    is_stale: bool = False
+    """Whether a sharer has been changed, which the node does not show."""
+
+    def share_with(self, other: "Term") -> None:
+        for term in [other, *other.sharers]:
+            term.sharers += (self,)
+            self.sharers += (term,)
+
+
+def mapped(value: Any, kind: type | tuple[type, ...], change: Callable[[Any], Any]) -> Any:
+    """The value with each object of this class changed, also within tuples and lists, which become tuples."""
+    if isinstance(value, kind):
+        return change(value)
+    if not isinstance(value, (tuple, list)):
+        return value
+    return tuple([change(item) if isinstance(item, kind) else mapped(item, kind, change) for item in value])
+
+
+def _terms_in(value: Any) -> list[Term]:
+    found: list[Term] = []
+    mapped(value, Term, found.append)
+    return found
+
+
+class Builder:
+    """Adds steps to the graph that is being built.
+
+    Without `samples`, it takes every value for a NumPy array, and `level` says which calls need another graph.
+    """
+
+    def __init__(self, samples: Samples | None) -> None:
+        self._samples = samples
+        self._outcomes: dict[Any, Any] = {}
+        self._changed_arguments: list[Term] = []
+        self.level = Replay.LABELS
+        self.dims: list[str] = []
+        """The names of the dimensions that reductions run along."""
+
+    def need(self, level: Replay) -> None:
+        self.level = max(self.level, level)
+
+    def replay(self, recording: Recording, arguments: list[Term]) -> list[Any]:
+        """The outputs of a recording, as terms and constants."""
+        slots = list(arguments)
+
+        def filled(value: Any) -> Any:
+            return mapped(value, Slot, lambda slot: slots[slot.number])
+
+        for step in recording.steps:
+            options = {key: filled(value) for key, value in step.options.items()}
+            slots += self.take(Step(step.form, step.name, filled(step.args), options))
+        return list(filled(recording.outputs))
+
+    def read(self, value: Any) -> Any:
+        """The value with each term's node in its place."""
+        return mapped(value, Term, self._node)
+
+    def _node(self, term: Term) -> Node:
+        if term.is_stale and self._samples is not None:
+            raise TypeError(
+                "the traced function changes an array in place, and then reads another that shares its memory: "
+                "write `x = x + y` for `x += y`, or change a copy"
+            )
+        if term.is_stale:
+            self.need(Replay.ALWAYS)
+        if term.is_argument and self._changed_arguments not in ([], [term]):
+            self.need(Replay.OVERLAPS)
+        return term.node
+
+    def take(self, step: Step) -> list[Term]:
+        """The results of a step whose slots have been replaced by terms."""
+        if step.form == "compiled":
+            return self._inline(step)
+        name = _OPERATORS[step.name] if step.form in ("operator", "in place") else step.name
+        if step.form == "reduce" or step.form in ("function", "method") and name in _numpy.REDUCTIONS:
+            return [self._reduce(step, *step.args, **step.options)]
+        first, target = step.args[0], step.options.get("out")
+        kind = self._outcome(step)[0]
+        of_booleans = _are_booleans(step.args)
+        adds_booleans = of_booleans and name == "add" and not (kind and kind.library == "python")
+        nodes = self._compute(step, "logical_or" if adds_booleans else name, kind)
+        if isinstance(nodes, tuple):
+            return [Term(node, kind) for node in nodes]
+        if adds_booleans:
+            # NumPy's sum of two booleans is their `|`, and Python's is a count.
+            self.need(Replay.ALWAYS)
+        is_boolean = adds_booleans or name in _TESTS or of_booleans and name in _KEEPING_BOOLEANS
+        if step.form == "in place" and (first.kind is None or first.kind.is_mutable):
+            target = first
+        if target is not None:
+            covers = any(operand is target for operand in step.args)
+            node = nodes if covers else _numpy.broadcast(nodes, target.node)
+            return [self._change(target, Term(node, kind, is_boolean and target.is_boolean))]
+        result = Term(nodes, kind, is_boolean)
+        if _is_view(step):
+            result.share_with(first)
+        return [result]
+
+    def _compute(self, step: Step, name: str, kind: Kind | None) -> Any:
+        """The node, or the nodes, of an element-wise step."""
+        args = self.read(step.args)
+        options = step.options and {key: self.read(value) for key, value in step.options.items() if key != "out"}
+        if step.form == "builtin" and name == "round" and 0 < args[1] <= 22:
+            self.need(Replay.ALWAYS)
+            if kind and kind.library == "python" and kind.dtype == float:
+                return _numpy.round_as_python(*args)
+        if name == "clip" and _library(step.args[0]) == "pandas":
+            bounds = _terms_in((step.args[1:], *step.options.values()))
+            sorts = all(term.kind and not term.kind.shape for term in bounds)
+            options = {"a_" + key.removeprefix("a_"): bound for key, bound in options.items()}
+            return _numpy.clip_as_pandas(*args, **options, sorts=sorts)
+        if name in _numpy.ELEMENTWISE:
+            return _numpy.ELEMENTWISE[name](*args, **options)
+        if step.form == "function":
+            raise TypeError(f"`numpy.{name}` cannot be traced: formulas lack it")
+        return _numpy.apply(name, *args)
+
+    def _change(self, target: Term, new: Term) -> Term:
+        target.node, target.kind, target.is_boolean = new.node, new.kind, new.is_boolean
+        for term in [target, *target.sharers]:
+            term.is_stale = term is not target
+            if term.is_argument and term not in self._changed_arguments:
+                self._changed_arguments.append(term)
+        return target
+
+    def _reduce(
+        self,
+        step: Step,
+        a: Term,
+        axis: Any = None,
+        *,
+        dim: Any = None,
+        keepdims: bool = False,
+        ddof: float | None = None,
+        skipna: bool | None = None,
+        dtype: None = None,
+    ) -> Term:
+        name = (_numpy.REDUCING_UFUNCS if step.form == "reduce" else _numpy.REDUCTIONS)[step.name]
+        axis = axis if dim is None else dim
+        if dtype is not None or isinstance(axis, tuple) or not isinstance(a, Term):
+            raise TypeError(f"`{name}` can be traced over one axis or over all, and without `dtype`")
+        # Where the library would refuse the call, it keeps NumPy's meaning.
+        [kind] = self._outcome(step, lambda shape: np.ones(shape).sum(axis, keepdims=keepdims).shape)
+        if self._samples and self._samples.dims and a.kind and kind:
+            own, kept = self._samples.dims_of(a.kind), self._samples.dims_of(kind)
+            if own and own == kept:
+                raise TypeError(f"`{name}` cannot be traced along an axis that `keepdims` left on a labelled array")
+            axis = next(str(dim) for dim in own if dim not in kept) if kept else None
+        if isinstance(axis, str):
+            axis = _dims.axis_of(axis, self.dims)
+            self.need(Replay.ALWAYS)
+        if ddof is None and name in ("var", "std") and step.form == "method":
+            self.need(Replay.TENSORS)
+            ddof = int(_library(a) in ("pandas", "torch"))
+        if skipna is None:
+            skips_in = ["pandas"] if name in ("any", "all") else ["pandas", "xarray"]
+            skipna = step.form != "reduce" and _library(a) in skips_in
+        skips_nan = bool(skipna) and (a.kind is None or a.kind.dtype.kind in "fc")
+        reducing = _numpy.Reducing(axis, bool(keepdims), skips_nan, (ddof or 0) if name in ("var", "std") else 0)
+        return Term(reducing.of(name, self._node(a)), kind, name in _TESTS)
+
+    def _inline(self, step: Step) -> list[Term]:
+        """The outputs of a compiled function, one for each entry of a matrix."""
+        function: Function = step.args[0]
+        recording, arguments = function._recording, step.args[1:]
+        nodes = list(map(_numpy.node, self.read(arguments)))
+        if recording is not None and self._samples is not None:
+            # A compiled function changes none of its arguments, so its steps get terms of their own.
+            terms = [Term(node, self._kind(argument)) for node, argument in zip(nodes, arguments, strict=True)]
+            for at, argument in enumerate(arguments):
+                for earlier, term in zip(arguments[:at], terms, strict=False):
+                    if isinstance(argument, Term) and (earlier is argument or earlier in argument.sharers):
+                        terms[at].share_with(term)
+            return [Term(_numpy.node(self.read(out)), self._kind(out)) for out in self.replay(recording, terms)]
+        if recording is not None:
+            self.need(Replay.ALWAYS if recording.level >= Replay.OVERLAPS else recording.level)
+        if function._dims:
+            self.need(Replay.ALWAYS)
+        outputs = function._apply(nodes, [_dims.axis_of(name, self.dims) for name in function._dims])
+        kinds = self._outcome(step)
+        return [Term(node, kinds[at % len(kinds)]) for at, node in enumerate(outputs)]
+
+    def _kind(self, value: Any) -> Kind | None:
+        assert self._samples is not None
+        return value.kind if isinstance(value, Term) else self._samples.kind_of(value)
+
+    def _outcome(self, step: Step, shape_rule: Callable[..., Any] = np.broadcast_shapes) -> Sequence[Kind | None]:
+        """The kinds of a step's results, if kinds are known. If the library refuses it, `shape_rule` decides."""
+        if self._samples is None:
+            return (None,)
+        if step.form not in ("operator", "in place", "ufunc") or step.options:
+            return _try(step, self._samples, shape_rule)
+        key = (step.form, step.name, *map(self._kind, step.args))
+        if key not in self._outcomes:
+            self._outcomes[key] = _try(step, self._samples, shape_rule)
+        outcome: list[Kind] = self._outcomes[key]
+        return outcome
+
+
+def _are_booleans(operands: tuple[Any, ...]) -> bool:
+    for operand in operands:
+        if not (operand.is_boolean if isinstance(operand, Term) else isinstance(operand, (bool, np.bool_))):
+            return False
+    return True
+
+
+def _library(value: Any) -> str | None:
+    return value.kind.library if isinstance(value, Term) and value.kind else None
+
+
+def _is_view(step: Step) -> bool:
+    """Whether its result may have the memory of its operand. A real array's `conj()` is that very array."""
+    if step.name not in ("real", "imag") and not (step.form == "method" and step.name in ("conj", "conjugate")):
+        return False
+    kind = step.args[0].kind
+    return kind is None or kind.is_mutable and (step.name in ("real", "imag") or kind.dtype.kind != "c")
+
+
+def _try(step: Step, samples: Samples, shape_rule: Callable[..., Any]) -> list[Kind]:
+    """The kinds of what a step gives for samples of its operands."""
+    operands = [term.kind for term in _terms_in((step.args, *step.options.values())) if term.kind]
+
+    def sampled(value: Any) -> Any:
+        return mapped(value, Term, lambda term: samples.make(term.kind))
+
+    # `ddof` changes no kind, and NumPy would warn that the samples are too short for it.
+    options = {key: sampled(value) for key, value in step.options.items() if key != "ddof"}
+    try:
+        with np.errstate(all="ignore"):
+            kinds = list(map(samples.kind_of, _plainly(step, sampled(step.args), options)))
+    except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as refusal:
+        try:
+            shape = shape_rule(*(kind.shape for kind in operands))
+        except (TypeError, ValueError):
+            raise TypeError(_mismatch(step, operands, samples, refusal)) from None
+        is_array = shape or any(kind.is_mutable and not kind.shape for kind in operands)
+        alike = [kind for kind in operands if kind.is_labelled and kind.shape == shape]
+        kinds = [Kind(alike[0].library if alike else "numpy" if is_array else "scalar", shape, np.dtype(float))]
+    # NumPy's arrays are the samples for these two, whose results are their own.
+    for library in ("dask", "torch"):
+        if any(kind.library == library for kind in operands):
+            return [kind if kind.is_labelled else kind._replace(library=library) for kind in kinds]
+    return kinds
+
+
+def _mismatch(step: Step, operands: list[Kind], samples: Samples, refusal: Exception) -> str:
+    if len(operands) == 1 or not samples.dims:
+        return f"the traced function's `{step.name}` does not fit these arguments: {refusal}"
+    dims = " and ".join(str(tuple(samples.dims_of(kind))) for kind in operands if kind.shape)
+    return (
+        f"the traced function's `{step.name}` would line up the dimensions {dims} by position, not by name: "
+        "write it as a formula, which goes by name"
+    )
+
+
+def _plainly(step: Step, args: tuple[Any, ...], options: dict[str, Any]) -> Iterator[Any]:
+    """The results that the plain function would get from this step."""
+    match step.form:
+        case "operator" | "in place":
+            result = getattr(operator, f"__{'i' * (step.form == 'in place')}{step.name}__")(*args)
+        case "builtin":
+            result = round(*args) if step.name == "round" else divmod(args[0], args[1])
+        case "ufunc" | "function":
+            # SciPy's ufuncs give the same kinds as NumPy's that take as many operands.
+            result = getattr(np, step.name, np.exp if len(args) == 1 else np.hypot)(*args, **options)
+        case "reduce":
+            result = getattr(np, step.name).reduce(*args, **options)
+        case "method":
+            result = getattr(args[0], step.name)(*args[1:], **options)
+        case "attribute":
+            result = getattr(args[0], step.name)
+        case "compiled":
+            function, results = args[0], args[0](**dict(zip(args[0].inputs, args[1:], strict=True)))
+            for leading, array in zip(function._form[0], results if function._several else [results], strict=True):
+                yield from [functools.reduce(operator.getitem, [0] * len(leading), array)] * int(np.prod(leading))
+            return
+    yield result[0] if isinstance(result, tuple) else result
