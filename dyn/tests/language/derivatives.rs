@@ -243,3 +243,9 @@ fn ordinary_derivatives_stay_cheap() {
         assert!(size(derivative) <= size(by_hand) + 1, "{derivative}: {} and {}", size(derivative), size(by_hand));
     }
 }
+
+#[test]
+fn a_long_product_of_exponentials_needs_no_deep_stack() {
+    let text = format!("y = 1; {}diff(log(y), x)", "y *= exp(x);".repeat(20_000));
+    assert_eq!(value_of(&parse(&text), &[0.0]), 20_000.0);
+}

@@ -23,8 +23,6 @@ pub(super) enum Rise {
 /// What lies between the variable and a value. Guards are added only against what is here.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Hazards {
-    /// A choice, which is flat in the operands that it passes over.
-    pub choice: bool,
     /// A corner, such as that of `abs` or a tie of `max`.
     pub corner: bool,
     pub cusp: bool,
@@ -38,7 +36,6 @@ pub(super) struct Hazards {
 impl Hazards {
     pub fn union(self, other: Hazards) -> Hazards {
         Hazards {
-            choice: self.choice || other.choice,
             corner: self.corner || other.corner,
             cusp: self.cusp || other.cusp,
             tail: self.tail || other.tail,
@@ -167,7 +164,6 @@ impl Partial {
         });
         let may_divide_by_zero = self.is_alone && (self.op, self.position, self.literal) == (Div, 0, None);
         Hazards { pole, ..operand }.union(Hazards {
-            choice: self.passed_over().is_some() || self.op == Clip,
             corner: matches!(self.op, Abs | Hypot | Min | Max | Fmin | Fmax | Clip),
             cusp: self.has_cusp(),
             tail: self.tail().is_some(),

@@ -5,7 +5,7 @@
 //! the graph, and a finished function keeps only those that a guard reads.
 
 use super::Tangent;
-use super::edges::Rise;
+use super::edges::{Partial, Rise};
 use super::rule;
 use super::shares::Site;
 use crate::Function;
@@ -89,16 +89,29 @@ impl Graph {
         Ok(absorbed)
     }
 
+    fn passed_over(&mut self, site: &Site, partial: Partial, tangent: Tangent) -> Result<Mask> {
+        let Some(condition) = partial.passed_over() else { return Ok(Mask::Never) };
+        self.narrowed(Mask::Always, condition, &site.arguments(tangent.slope))
+    }
+
+    /// Where choices pass over all that moves in the operands.
+    pub(super) fn held(&mut self, site: &Site) -> Result<Mask> {
+        let mut held = Mask::Always;
+        for (partial, tangent) in site.moving() {
+            let passed_over = self.passed_over(site, partial, tangent)?;
+            let idle = self.either(tangent.held, passed_over)?;
+            held = self.both(held, idle)?;
+        }
+        Ok(held)
+    }
+
     /// Where the result of an operation is flat, given its slope.
     pub(super) fn flat(&mut self, site: &Site, slope: Id, absorbed: Mask) -> Result<Mask> {
         let mut flat = Mask::Always;
         for (partial, tangent) in site.moving() {
             let arguments = site.arguments(tangent.slope);
-            let mut idle = tangent.flat;
-            if let Some(condition) = partial.passed_over() {
-                let passed_over = Mask::Where(self.fill(condition, &arguments)?);
-                idle = self.either(idle, passed_over)?;
-            }
+            let passed_over = self.passed_over(site, partial, tangent)?;
+            let mut idle = self.either(tangent.flat, passed_over)?;
             if let Some(tail) = partial.tail() {
                 let clear = self.clear_of_poles(tangent, tail.outrun_by)?;
                 let settled = self.narrowed(clear, tail.settled, &arguments)?;

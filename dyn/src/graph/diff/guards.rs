@@ -47,16 +47,18 @@ impl Graph {
 
     /// Guards a share against the function's own slope being infinite where its operand is flat.
     fn guard_flat(&mut self, site: &Site, partial: Partial, tangent: Tangent, share: Id) -> Result<Id> {
-        let (hazards, variable) = (tangent.hazards, site.direction.variable);
-        // A pole counts only behind a choice: `log(exp(x))` is infinite at -800, but is not flat.
-        let is_behind_choice = partial.pole().is_some() && hazards.choice && !hazards.tail;
-        if !(partial.has_cusp() || site.op == Op::ZeroWhere || is_behind_choice) {
-            return Ok(share);
-        }
-        let mut zero = tangent.flat;
-        if hazards.tail {
+        let variable = site.direction.variable;
+        let mut zero = match partial.has_cusp() || site.op == Op::ZeroWhere {
             // A value that only rounding has flattened still has a slope, which is better than 0 if it is finite.
-            zero = self.narrowed(zero, rule!("isfinite(r) and not isfinite(d)"), &site.arguments(share))?;
+            true if tangent.hazards.tail => {
+                self.narrowed(tangent.flat, rule!("isfinite(r) and not isfinite(d)"), &site.arguments(share))?
+            }
+            true => tangent.flat,
+            false => Mask::Never,
+        };
+        // At a pole only a choice is trusted: `log(exp(x))` is infinite at -800, but is not flat.
+        if zero != tangent.flat && (partial.pole().is_some() || site.op == Op::ZeroWhere) {
+            zero = self.either(zero, tangent.held)?;
         }
         if self.tangents.flat_guards.contains(&(site.result, variable)) {
             // What is flat in a variable is so to every order.

@@ -90,6 +90,7 @@ impl Graph {
         Ok(Tangent {
             slope: self.state(header, slope)?,
             flat: Mask::Where(self.state(header, flat)?),
+            held: Mask::Never,
             pole: if hazards.pole.is_some() { Mask::Where(self.state(header, pole)?) } else { Mask::Never },
             hazards,
         })

@@ -49,6 +49,8 @@ struct Tangent {
     slope: Id,
     /// Where the value stays the same for all nearby values of the variable, whatever `slope` comes to.
     flat: Mask,
+    /// The part of `flat` that is due to choices alone, which pass over all that moves. Loops and reductions forget it.
+    held: Mask,
     /// Where the value, or one that it is computed from, is infinite at this value of the variable alone.
     pole: Mask,
     hazards: Hazards,
@@ -110,12 +112,10 @@ impl Graph {
         }
         let tangent = self.tangent(value, Direction { variable, approach: None })?;
         let derivative = self.derivative(value, tangent)?;
-        match tangent {
-            None => self.check_not_stale(value, variable)?,
-            Some(tangent) if tangent.hazards.corner => {
-                drop(self.tangents.cornered.insert(derivative, [value, variable]))
-            }
-            Some(_) => {}
+        if tangent.is_none() {
+            self.check_not_stale(value, variable)?;
+        } else if tangent.is_some_and(|tangent| tangent.hazards.corner) {
+            self.tangents.cornered.insert(derivative, [value, variable]);
         }
         Ok(derivative)
     }
@@ -181,7 +181,8 @@ impl Graph {
         if !self.is_differentiated(variable, direction) {
             let (real, one) = (self.apply(Op::Re, &[variable])?, self.literal(Node::float(1.0)));
             let slope = self.apply(Op::Like, &[real, one])?;
-            let seed = Tangent { slope, flat: Mask::Never, pole: Mask::Never, hazards: Hazards::default() };
+            let [flat, held, pole] = [Mask::Never; 3];
+            let seed = Tangent { slope, flat, held, pole, hazards: Hazards::default() };
             self.tangents.known.insert(self.key(variable, direction), Some(seed));
         }
         let nodes = self.undifferentiated(value, direction)?;

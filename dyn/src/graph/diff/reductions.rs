@@ -34,6 +34,7 @@ impl Graph {
         });
         let total = reduced(self, rule_of(op, 0), tangent.slope)?;
         let slope = self.apply(Op::ByScalar, &[direction.variable, total])?;
-        Ok(Some(Tangent { slope: self.vanishing(slope, [tangent.slope; 2]), flat: flat?, pole: pole?, ..tangent }))
+        let slope = self.vanishing(slope, [tangent.slope; 2]);
+        Ok(Some(Tangent { slope, flat: flat?, held: Mask::Never, pole: pole?, hazards: tangent.hazards }))
     }
 }

@@ -5,11 +5,12 @@ use super::flat::Mask;
 use super::{Direction, Tangent, has_rule, rule, rule_of};
 use crate::Function;
 use crate::error::Result;
+use crate::graph::template::template;
 use crate::graph::{Graph, Id, Node};
 use crate::operation::Op;
 
 /// How many operations deep a slope is searched for a factor that may be huge.
-const DEEPEST_FACTOR: u32 = 5;
+const DEEPEST_FACTOR: u32 = 6;
 
 /// One use of an operation, and the tangents of its operands.
 #[derive(Clone, Copy)]
@@ -77,7 +78,8 @@ impl Graph {
         }
         let Some(slope) = slope else { return Ok(None) };
         let slope = self.shared_among_candidates(result, direction)?.unwrap_or(slope);
-        Ok(Some(Tangent { slope, flat: self.flat(&site, slope, absorbed)?, pole: self.pole(&site)?, hazards }))
+        let (flat, held, pole) = (self.flat(&site, slope, absorbed)?, self.held(&site)?, self.pole(&site)?);
+        Ok(Some(Tangent { slope, flat, held, pole, hazards }))
     }
 
     pub(super) fn sum_of_slopes(&mut self, a: Id, b: Id) -> Result<Id> {
@@ -98,7 +100,7 @@ impl Graph {
             op => matches!(op, Log | Log2 | Log10 | Log1p | Atan | Asinh),
         };
         if divides && tangent.hazards.steep {
-            self.share_of_huge_slope(site, rule, tangent.slope)
+            self.share_of_huge_slope(site, rule, tangent.slope, DEEPEST_FACTOR)
         } else {
             self.fill(rule, &site.arguments(tangent.slope))
         }
@@ -106,32 +108,37 @@ impl Graph {
 
     /// Applies a rule that divides to a slope's huge factor first. The slope of `1 + exp(k*x)` overflows before
     /// its value does, but `exp(k*x) / (1 + exp(k*x)) * k` does not.
-    fn share_of_huge_slope(&mut self, site: &Site, rule: &Function, slope: Id) -> Result<Id> {
-        let is_huge = |id| self.has_huge_factor(id, DEEPEST_FACTOR);
+    fn share_of_huge_slope(&mut self, site: &Site, rule: &Function, slope: Id, depth: u32) -> Result<Id> {
+        let share_of = |graph: &mut Graph, part| graph.share_of_huge_slope(site, rule, part, depth - 1);
         match self[slope] {
-            Node::Apply(Op::Mul, [huge, rest, _] | [rest, huge, _]) if is_huge(slope) && is_huge(huge) => {
-                let share = self.share_of_huge_slope(site, rule, huge)?;
+            _ if !self.has_huge_factor(slope, depth) => self.fill(rule, &site.arguments(slope)),
+            Node::Apply(Op::Mul, [huge, rest, _] | [rest, huge, _]) if self.has_huge_factor(huge, depth - 1) => {
+                let share = share_of(self, huge)?;
                 self.apply(Op::Mul, &[share, rest])
             }
-            Node::Apply(Op::Add, [a, b, _]) if is_huge(slope) => {
-                let [a, b] = [a, b].map(|term| self.share_of_huge_slope(site, rule, term));
-                self.apply(Op::Add, &[a?, b?])
+            Node::Apply(Op::Add, [a, b, _]) => {
+                let shares = [share_of(self, a)?, share_of(self, b)?];
+                self.apply(Op::Add, &shares)
             }
-            Node::Apply(Op::Neg, [term, ..]) if is_huge(slope) => {
-                let share = self.share_of_huge_slope(site, rule, term)?;
+            Node::Apply(Op::Neg, [term, ..]) => {
+                let share = share_of(self, term)?;
                 self.apply(Op::Neg, &[share])
             }
-            // The guard of an exponential's tail holds as long as its share is still zero.
-            Node::Apply(Op::ZeroWhere, [product, level, _])
-                if let Node::Apply(Op::Mul, [power, rest, _]) = self[product]
-                    && matches!(self[power], Node::Apply(Op::Exp, _)) =>
-            {
-                let share = self.share_of_huge_slope(site, rule, power)?;
-                self.fill(rule!("zero_where(x * y, z and x == 0)"), &[share, rest, level, share, share])
+            // A guard still holds, unless the rule divides by zero.
+            Node::Apply(Op::ZeroWhere, [term, zero, _]) => {
+                let share = share_of(self, term)?;
+                let Some(pole) = (0..2).find_map(|position| site.partial(position).pole()) else {
+                    return self.apply(Op::ZeroWhere, &[share, zero]);
+                };
+                let at_pole = self.fill(pole.at, &site.arguments(share))?;
+                self.fill(
+                    template!("input d, zero, at_pole; zero_where(d, zero and not at_pole)"),
+                    &[share, zero, at_pole],
+                )
             }
             Node::Apply(Op::Exp, _) if self.is_softplus(site, slope) => {
                 let share = self.fill(rule, &site.arguments(slope))?;
-                self.fill(rule!("where(isinf(x), 1, d)"), &[slope, slope, slope, share, share])
+                self.fill(template!("input power, d; where(isinf(power), 1, d)"), &[slope, share])
             }
             _ => self.fill(rule, &site.arguments(slope)),
         }
@@ -142,6 +149,7 @@ impl Graph {
         let is_huge = |id| depth > 0 && self.has_huge_factor(id, depth - 1);
         match self[id] {
             Node::Apply(Exp | Exp2 | Sinh | Cosh | Gamma, _) => true,
+            Node::Apply(Pow | Caret, [_, exponent, _]) => !self[exponent].is_literal(),
             Node::Apply(Mul, [a, b, _]) => is_huge(a) || is_huge(b),
             Node::Apply(Add, [a, b, _]) => is_huge(a) && is_huge(b),
             Node::Apply(Neg | ZeroWhere, [a, ..]) => is_huge(a),

@@ -61,6 +61,7 @@ impl Graph {
         Ok(Some(Tangent {
             slope: self.vanishing(slope, [a.slope, b.slope]),
             flat: self.both(a.flat, b.flat)?,
+            held: self.both(a.held, b.held)?,
             pole: self.either(a.pole, b.pole)?,
             hazards: a.hazards.union(b.hazards),
         }))
