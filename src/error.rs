@@ -28,6 +28,10 @@ pub enum Error {
     /// An element needed more loop steps than the caller allowed.
     #[error("an element needed more than the {0} loop steps allowed")]
     StepCap(u64),
+    /// An integer went beyond 64 bits. The error names the operation and gives its place in the formula.
+    #[cfg(feature = "function")]
+    #[error(transparent)]
+    Overflow(pointfuse_dyn::FormulaError),
     /// A back end or device cannot be used here, or lacks what the kernel needs.
     #[error("{backend} is not available: {reason}")]
     #[allow(missing_docs)]

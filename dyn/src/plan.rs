@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use crate::DType;
+use crate::error::{FormulaError, Span};
 use crate::ir::Kernel;
 pub use crate::reduction::{Fold, Reduction};
 
@@ -22,6 +23,14 @@ pub struct Signature {
     pub contract: bool,
     /// Whether each element's loop steps are counted against [`Source::StepCap`].
     pub capped: bool,
+    /// Whether no reduction is over more than [`SHORT`](Self::SHORT) values, so that a sum of 32-bit
+    /// integers needs no check for overflow.
+    pub short_reductions: bool,
+}
+
+impl Signature {
+    /// The most values in a short reduction.
+    pub const SHORT: u64 = 1 << 31;
 }
 
 /// The type of one argument.
@@ -34,6 +43,8 @@ pub enum ArgType {
     Weak(DType),
     /// A plain integer that is not negative and that this signed type holds. The kernel reads it as `i64`.
     Natural(DType),
+    /// A plain integer that is negative and that this type holds. The kernel reads it as `i64`.
+    Negative(DType),
     /// Evenly spaced `f32` or `f64` values. The kernel reads the index `i` as an `i64` array and
     /// computes `i * step + start` in `f64`, or `end` itself at the last index.
     Range(DType),
@@ -148,4 +159,46 @@ pub struct Folded {
 pub enum Fault {
     /// It needed more loop steps than [`Source::StepCap`].
     StepCap,
+    /// An integer went beyond 64 bits, and no floating-point work could go on with it.
+    Overflow(Overflow),
+}
+
+/// An operation on integers that may overflow.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Overflow {
+    pub(crate) operation: &'static str,
+    pub(crate) cause: OverflowCause,
+    pub(crate) span: Span,
+}
+
+/// Which integer may be beyond 64 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OverflowCause {
+    Result,
+    /// The result of a power, which may also be a fraction.
+    ResultOrFraction,
+    /// The result of a reduction, or a value on the way to one of its elements.
+    ResultOrOperand,
+    /// The index of a loop.
+    Index,
+}
+
+impl Overflow {
+    /// What went wrong and where, and what to write instead.
+    pub fn error(&self) -> FormulaError {
+        let name = self.operation;
+        let problem = match self.cause {
+            OverflowCause::Result => format!("the result of `{name}` does not fit 64 bits"),
+            OverflowCause::ResultOrFraction => format!("the result of `{name}` does not fit 64 bits or is a fraction"),
+            OverflowCause::ResultOrOperand => {
+                format!("the result of `{name}`, or a value inside it, does not fit 64 bits")
+            }
+            OverflowCause::Index => format!("the index of `{name}` does not fit `i64`"),
+        };
+        let hint = match self.cause {
+            OverflowCause::Index => "count from 0, and add the start to the index as a `u64` or an `f64`",
+            _ => "convert an operand with `f64(...)` to round, or every operand with `u64(...)` to wrap",
+        };
+        FormulaError::new(format!("integer overflow: {problem}")).with_hint(hint).at(self.span)
+    }
 }

@@ -1,6 +1,6 @@
 //! The library's errors as Python exceptions.
 
-use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyMemoryError, PyOverflowError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
 pyo3::create_exception!(
@@ -48,11 +48,14 @@ pub fn raise(error: pointfuse::Error, text: Option<&str>) -> Raised {
         }
         other => other.to_string(),
     };
+    let with_excerpt =
+        |error: &pointfuse::FormulaError| match text.zip(error.span()).and_then(|(text, span)| excerpt(text, span)) {
+            Some(excerpt) => format!("{message}\n{excerpt}"),
+            None => message.clone(),
+        };
     Raised(match error {
-        Formula(error) => match text.zip(error.span()).and_then(|(text, span)| excerpt(text, span)) {
-            Some(excerpt) => FormulaError::new_err(format!("{message}\n{excerpt}")),
-            None => FormulaError::new_err(message),
-        },
+        Formula(error) => FormulaError::new_err(with_excerpt(&error)),
+        Overflow(error) => PyOverflowError::new_err(with_excerpt(&error)),
         Argument(_) | Shape(_) => PyValueError::new_err(message),
         OutOfMemory(_) => PyMemoryError::new_err(message),
         _ => PyRuntimeError::new_err(message),

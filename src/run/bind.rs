@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use pointfuse_dyn::plan::ArgType;
+use pointfuse_dyn::plan::{ArgType, Signature};
 use smallvec::SmallVec;
 
 use super::Runner;
 use super::plans::{Key, Specialised};
-use crate::array::{Kind, Strided};
+use crate::array::{Kind, Strided, shape};
 use crate::{Call, DType, Error, Function, Range, Result, Scalar, ViewMut};
 
 /// The value of one input.
@@ -103,6 +103,18 @@ pub(super) fn specialise<'a>(
             |bound: &Bound| bindings.iter().take_while(|other| other.shape().iter().ne(bound.shape())).count();
         same_shape.extend(bindings.iter().map(|bound| unlike_before(bound) as u32));
     }
+    let short_reductions = runner.function.has_reductions() && is_short(call, bindings);
     let (args, contract, capped) = (bindings.iter().enumerate().map(arg_type), call.contract, call.step_cap.is_some());
-    runner.plans.get(runner.function, &Key { args, outputs, same_shape: &same_shape, contract, capped })
+    runner
+        .plans
+        .get(runner.function, &Key { args, outputs, same_shape: &same_shape, contract, capped, short_reductions })
+}
+
+/// Whether no reduction in a run can be over more than [`Signature::SHORT`] values.
+fn is_short(call: &Call, bindings: &[Bound]) -> bool {
+    let mut whole = shape::dims(&call.shape);
+    // An input may be long although another one leaves the run empty.
+    let times = |points: u64, &extent: &usize| points.saturating_mul(extent.max(1) as u64);
+    bindings.iter().all(|bound| shape::broadcast(&mut whole, bound.shape()).is_ok())
+        && whole.iter().fold(1, times) <= Signature::SHORT
 }

@@ -54,8 +54,8 @@ impl<'a> Runner<'a> {
         if args.len() != self.function.inputs().len() || self.function.has_reductions() {
             return None;
         }
-        let key =
-            Key { args: args.iter().enumerate().map(arg_type), outputs, same_shape: &[], contract, capped: false };
+        let types = args.iter().enumerate().map(arg_type);
+        let key = Key { args: types, outputs, same_shape: &[], contract, capped: false, short_reductions: false };
         let specialised = self.plans.at_hand(&key).filter(|specialised| specialised.plan.faults.is_empty())?;
         let ([stage], [(variant, _)]) = (&specialised.plan.stages[..], &specialised.stages[..]) else { return None };
         let is_uniform = |source: &Source| match *source {

@@ -27,14 +27,15 @@ pub(super) struct Key<'a, Args> {
     pub same_shape: &'a [u32],
     pub contract: bool,
     pub capped: bool,
+    pub short_reductions: bool,
 }
 
 impl<Args: Iterator<Item = ArgType> + Clone> Key<'_, Args> {
     /// Slices are not compared with `==`, whose `memcmp` of dangling pointers costs some CPUs 100 ns.
     #[inline]
     fn fits(&self, entry: &Specialised) -> bool {
-        let Signature { args, outputs, same_shape, contract, capped } = &entry.signature;
-        (self.contract, self.capped) == (*contract, *capped)
+        let Signature { args, outputs, same_shape, contract, capped, short_reductions } = &entry.signature;
+        (self.contract, self.capped, self.short_reductions) == (*contract, *capped, *short_reductions)
             && self.outputs.iter().eq(outputs)
             && self.args.clone().eq(args.iter().copied())
             && self.same_shape.iter().eq(same_shape)
@@ -54,9 +55,9 @@ impl Plans {
         key: &Key<impl Iterator<Item = ArgType> + Clone>,
     ) -> Result<Cow<'_, Arc<Specialised>>> {
         let make = || {
-            let Key { contract, capped, .. } = *key;
+            let Key { contract, capped, short_reductions, .. } = *key;
             let (args, outputs, same_shape) = (key.args.clone().collect(), key.outputs.into(), key.same_shape.into());
-            let signature = Signature { args, outputs, same_shape, contract, capped };
+            let signature = Signature { args, outputs, same_shape, contract, capped, short_reductions };
             let plan = function.specialize(&signature)?;
             let stages = plan.stages.iter().map(|stage| {
                 let folds = match &stage.sink {

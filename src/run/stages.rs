@@ -137,6 +137,7 @@ impl Running<'_, '_> {
         let (faults, step_cap) = (&self.job.specialised.plan.faults, self.job.call.step_cap.unwrap_or_default());
         let raised = &|number: u32| match &faults[number as usize] {
             Fault::StepCap => Error::StepCap(step_cap),
+            Fault::Overflow(overflow) => Error::Overflow(overflow.error()),
         };
         let (mut reductions, mut field) = (SmallVec::<[_; 4]>::new(), 0);
         while field < folds.len() {

@@ -36,7 +36,7 @@ fn column(rng: &mut SmallRng, dtype: DType) -> Column {
     Column::from_parts(dtype, (0..POINTS * parts).map(|at| part(at % parts)))
 }
 
-/// Statements over four arguments. Each is kept only if the types allow it.
+/// Statements over four arguments. Each is kept only if the types allow it and it does not always overflow.
 fn formula(rng: &mut SmallRng, pool: &[Column], maths: bool) -> Task {
     let arguments: Vec<Column> = (0..4).map(|_| pool.choose(rng).unwrap().clone()).collect();
     let (mut text, mut names) = ("input v0, v1, v2, v3\n".to_owned(), 4usize);
@@ -53,7 +53,7 @@ fn formula(rng: &mut SmallRng, pool: &[Column], maths: bool) -> Task {
             line = line.replace(letter, literal.map_or(&name, |literal| literal));
         }
         let longer = format!("{text}{}\n", line.replace('R', &format!("v{names}")));
-        if plain::evaluate(&parse(&format!("{longer}v{names}")), &arguments, 0, false).is_ok() {
+        if plain::without_faults(&parse(&format!("{longer}(v{names}, v{})", names - 1)), &arguments).is_some() {
             (text, names) = (longer, names + 1);
         }
     }

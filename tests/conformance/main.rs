@@ -7,6 +7,7 @@ mod column;
 mod derivatives;
 mod draws;
 mod formulas;
+mod integers;
 mod loops;
 mod manual;
 mod operations;
@@ -39,6 +40,9 @@ macro_rules! conformance {
             operations::called_instead_of_inlined,
             formulas::random_formulas,
             formulas::contracted_formulas,
+            integers::known_values_and_errors,
+            integers::against_exact_arithmetic,
+            integers::sums_against_exact_arithmetic,
             loops::escape_counts,
             loops::bounds_and_nesting,
             loops::step_cap,

@@ -104,11 +104,12 @@ pub fn called_instead_of_inlined(subject: &Subject) {
         let routines = huge.specialize(&signature).unwrap().stages[0].kernel.routines();
         assert!(routines.iter().any(|routine| routine.name() == "normal.i64"));
 
+        let columns = plain::without_faults(&small, &columns).unwrap();
         let expected = plain::evaluate(&small, &columns, columns[0].len(), false).unwrap();
         let call = columns.iter().fold(Call::new().seed(plain::SEED), |call, column| call.arg(column.arg()));
         for ((call, expected), actual) in calls.iter().zip(expected).zip(subject.compile(&huge).run(&call).unwrap()) {
             expected.check(&actual, |at| {
-                format!("{call} of {dtype}, at {:?}", columns.each_ref().map(|column| column.value(at)))
+                format!("{call} of {dtype}, at {:?}", Vec::from_iter(columns.iter().map(|column| column.value(at))))
             });
         }
     }

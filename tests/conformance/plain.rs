@@ -17,6 +17,28 @@ pub fn evaluate(
     points: usize,
     contract: bool,
 ) -> Result<Vec<Column>, FormulaError> {
+    let (outputs, fails) = evaluate_past_faults(function, arguments, points, contract)?;
+    assert!(!fails.contains(&true), "{function} fails for {arguments:?}");
+    Ok(outputs)
+}
+
+/// The arguments, with each point at which the function fails replaced by one at which it does not.
+/// `None` if there is no such point, or if the types are refused.
+pub fn without_faults(function: &Function, arguments: &[Column]) -> Option<Vec<Column>> {
+    let points = arguments.iter().map(Column::len).max().unwrap_or(1);
+    let (_, fails) = evaluate_past_faults(function, arguments, points, false).ok()?;
+    let stand_in = fails.iter().position(|fails| !fails)?;
+    let replaced = |column: &Column| column.pick((0..column.len()).map(|at| if fails[at] { stand_in } else { at }));
+    Some(arguments.iter().map(replaced).collect())
+}
+
+/// The outputs, and for each point whether it raised a fault.
+fn evaluate_past_faults(
+    function: &Function,
+    arguments: &[Column],
+    points: usize,
+    contract: bool,
+) -> Result<(Vec<Column>, Vec<bool>), FormulaError> {
     let arg_type = |(input, column): (usize, &Column)| match column.is_plain {
         true => function.scalar_type(input, column.value(0)),
         false => ArgType::Array(column.dtype),
@@ -26,6 +48,7 @@ pub fn evaluate(
     let (kernel, Sink::Store(order)) = (&stage.kernel, &stage.sink) else { panic!("{function} has a reduction") };
     let mut parts = vec![Vec::new(); order.len()];
     let mut results = vec![[0; 2]; order.len()];
+    let mut fails = Vec::new();
     for at in 0..points {
         let read = |(source, &dtype)| match source {
             &Source::Input(input) => match arguments[input].value(at) {
@@ -36,20 +59,23 @@ pub fn evaluate(
             Source::Element => [at as u64, 0],
             other => panic!("{function} reads {other:?}"),
         };
-        kernel.eval(&stage.reads.iter().zip(kernel.inputs()).map(read).collect::<Vec<_>>(), &[], &mut results);
+        let inputs: Vec<_> = stage.reads.iter().zip(kernel.inputs()).map(read).collect();
+        fails.push(kernel.eval(&inputs, &[], &mut results).is_some());
         for ((parts, result), dtype) in parts.iter_mut().zip(&results).zip(kernel.outputs()) {
             parts.extend(&result[..1 + usize::from(dtype.is_complex())]);
         }
     }
     let mut outputs: Vec<_> = order.iter().zip(kernel.outputs().iter().zip(parts)).collect();
     outputs.sort_by_key(|&(position, _)| position);
-    Ok(outputs.into_iter().map(|(_, (&dtype, parts))| Column::from_parts(dtype, parts)).collect())
+    Ok((outputs.into_iter().map(|(_, (&dtype, parts))| Column::from_parts(dtype, parts)).collect(), fails))
 }
 
-/// Checks tasks against plain evaluation, leaving out those whose types are refused, and says how many
-/// were left. The arrays of each must be equally long.
+/// Checks tasks against plain evaluation, leaving out refused types and points that overflow, and says how many
+/// tasks were left. The arrays of each must be equally long.
 pub fn compare(subject: &Subject, tasks: Vec<Task>, lengths: &[usize], contract: bool) -> usize {
-    let accepted = |task: Task| {
+    let accepted = |(function, arguments): Task| {
+        let arguments = without_faults(&function, &arguments)?;
+        let task = (function, arguments);
         let points = task.1.iter().map(Column::len).max().unwrap_or(1);
         evaluate(&task.0, &task.1, points, contract).ok().map(|expected| (task, expected))
     };

@@ -40,7 +40,7 @@ fn sums_and_products() {
     check_fold("sum(x", |x| (x * 100.0) as u8, i64::from, |a, b| a + b);
     check_fold("sum(x", |x| Complex64::new(x, 1.0 / x), |z| z, |a, b| a + b);
     check_fold("prod(x", |x| 1.0 + (x - 1.25) / 64.0, |x| x, |a, b| a * b);
-    check_fold("prod(x", |x| (x * 1e3) as i64 | 1, |x| x, i64::wrapping_mul);
+    check_fold("prod(x", |x| (x * 1e3) as u64 | 1, |x| x, u64::wrapping_mul);
 }
 
 #[test]

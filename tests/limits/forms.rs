@@ -136,11 +136,11 @@ pub const FORMS: &[Form] = &[
         name: "integers",
         operations: 2,
         text: |n| {
-            format!("k = i64(4 * x); m = k << 50; j = k\n{}f64(j)", "j = j * 6364136223846793005 % m\n".repeat(n))
+            format!("k = u64(4 * x); m = k << 50; j = k\n{}f64(j)", "j = j * 6364136223846793005 % m\n".repeat(n))
         },
         value: |n, x| {
-            let k = (4.0 * x) as i64;
-            iterated(n, k, |j| j.wrapping_mul(6364136223846793005).rem_euclid(k << 50)) as f64
+            let k = (4.0 * x) as u64;
+            iterated(n, k, |j| j.wrapping_mul(6364136223846793005) % (k << 50)) as f64
         },
     },
     Form {

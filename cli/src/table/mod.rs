@@ -273,9 +273,7 @@ fn choose_types(dialect: &mut Dialect, rows: &[u8]) {
     let chosen: Vec<String> = chosen.map(|input| format!("{}={}", input.name, input.dtype)).collect();
     if !chosen.is_empty() {
         let (name, chosen) = (&dialect.name, listed(&chosen));
-        tell(format_args!(
-            "note: {name} has whole numbers beyond 2^53, so it is read with {chosen}; integers wrap at 64 bits"
-        ));
+        tell(format_args!("note: {name} has whole numbers beyond 2^53, so it is read with {chosen}"));
     }
     dialect.inputs = inputs;
 }

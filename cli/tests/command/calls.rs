@@ -14,6 +14,18 @@ fn formulas_and_values_may_start_with_a_minus() {
 }
 
 #[test]
+fn integers_never_give_a_wrong_number() {
+    let folder = Folder::new();
+    assert!(folder.eval("G*m/r**2", "G=6.674e-11 m=1.989e30 r=149597870700").starts_with("0.00593"));
+    assert_eq!(folder.eval("a**3 % 10", "a=300001"), "1\n");
+    assert_eq!(folder.eval("z**k", "z=3+4i k=2"), "-7.0+24.0j\n");
+    folder.refuses("eval", "1 + a*a", "a=4000000000 -o out.npy", 1, "1 | 1 + a*a\n  |      ^\n");
+    folder.put("t.csv", "id\n9007199254740993\n");
+    folder.refuses("eval", "id * 1024", "--table t.csv -o out.csv", 1, "the result of `*` does not fit 64 bits");
+    folder.refuses("eval", "~((a > 0) + (b > 0))", "a=1 b=2", 2, "join the booleans with `|`");
+}
+
+#[test]
 fn an_error_in_a_file_shows_its_line() {
     let folder = Folder::new();
     folder.put("f.pf", "\u{feff}# area\r\na = pi * r^2\r\nsqr(a)\r\n");

@@ -95,9 +95,12 @@ pub(crate) enum Node {
 impl Node {
     pub const UNSET: Id = Id(u32::MAX);
 
+    /// The magnitude from which an integer literal is not kept exactly.
+    pub const INT_LIMIT: u128 = 1 << 95;
+
     /// An integer literal; one too large to keep exactly becomes a float.
     pub fn int(value: i128) -> Node {
-        match value.unsigned_abs() < 1 << 95 {
+        match value.unsigned_abs() < Node::INT_LIMIT {
             true => Node::Int { high: (value >> 64) as i32, low: value as u64 },
             false => Node::float(value as f64),
         }

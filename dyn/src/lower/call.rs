@@ -6,18 +6,21 @@ use crate::graph::Node;
 use crate::ir::{self, Op, Sym, Ty, Typed, Value};
 use crate::math::complex::Cx;
 use crate::math::integer::from_unsigned;
-use crate::types::{Range, Type};
+use crate::types::{Range, Strength, Type};
 
 /// The largest magnitude up to which `f64` holds every integer.
 pub(super) const EXACT: i128 = 1 << f64::MANTISSA_DIGITS;
+
+/// The type that an integer has as a float.
+pub(super) const DOUBLE: Type = Type::new(DType::F64, Strength::Strong);
 
 /// The primitive values of a node.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Lowered {
     /// The value or its real part, in the [`lane`] of its type.
     pub value: Value,
-    /// The imaginary part of a complex number. For a 64-bit integer, the same number as an `f64`
-    /// that was computed without 64-bit integers; whichever of the two is not used is dropped.
+    /// The imaginary part of a complex number. For an integer, its true value as an `f64`, where that is
+    /// cheaper than converting it or it may have overflowed. Whichever of the two is not used is dropped.
     pub second: Option<Value>,
 }
 
@@ -115,11 +118,29 @@ impl Operand<'_> {
         match second {
             _ if let Node::Float(bits) = *self.node => emit::float(ty, f64::from_bits(bits)),
             _ if !self.ty.is_whole() => emit::convert(value, ty),
-            Some(double) => emit::convert(double, ty),
-            None if self.is_large() && ty == Ty::F32 => from_unsigned::<Sym<f32>>(Sym::new(value)).value(),
-            None if self.is_large() => from_unsigned::<Sym<f64>>(Sym::new(value)).value(),
-            None => emit::convert(value, ty),
+            Some(double) if ty == Ty::F64 || self.ty.range.is_within(EXACT) => emit::convert(double, ty),
+            // An integer that fits its lanes is rounded once, not by way of `f64`.
+            Some(double) => {
+                let fits = emit::compare(Op::Eq, double, self.wrapped(Ty::F64));
+                emit::select(fits, self.wrapped(ty), emit::convert(double, ty))
+            }
+            None => self.wrapped(ty),
         }
+    }
+
+    /// What the lanes of an integer hold, as a float.
+    pub fn wrapped(&self, ty: Ty) -> Value {
+        let value = self.lowered.value;
+        match ty {
+            Ty::F32 if self.is_large() => from_unsigned::<Sym<f32>>(Sym::new(value)).value(),
+            _ if self.is_large() => from_unsigned::<Sym<f64>>(Sym::new(value)).value(),
+            _ => emit::convert(value, ty),
+        }
+    }
+
+    /// The same number as an operand of type `f64`.
+    pub fn as_double(&self) -> Self {
+        Operand { ty: &DOUBLE, lowered: self.real(Ty::F64).into(), ..*self }
     }
 
     /// The parts that it has: no real one if it is imaginary, and no imaginary one if it is real.
@@ -212,6 +233,11 @@ impl<'a> Call<'a> {
     /// The narrowest integer lane that holds every operand.
     pub fn integer_lane(&self) -> Ty {
         integer_lane(self.operands.iter().fold(Range::only(0), |range, operand| range.union(operand.ty.range)))
+    }
+
+    /// The same use of an operation, on `f64` operands and with nothing fused.
+    pub fn on_doubles<'b>(&self, operands: &'b [Operand<'b>]) -> Call<'b> {
+        Call { operands, result: &DOUBLE, lane: Ty::F64, style: Style { contract: false, ..self.style } }
     }
 
     /// An integer, or its low bits, as the result.

@@ -2,19 +2,25 @@
 
 use foldhash::HashMap;
 
-use super::call::{Call, Lowered, Operand, lane};
+use super::call::{Call, DOUBLE, Lowered, Operand, lane};
+use super::flaws::Flaws;
 use super::loops::OpenLoop;
+use super::reductions::Part;
 use super::{Pass, Program, emit};
 use crate::DType;
 use crate::error::Result;
 use crate::graph::{Id, Node};
 use crate::ir::{self, Builder, Kernel, Ty, Value, record, recorder};
-use crate::operation::Op;
 use crate::plan::{ArgType, Fault, Sink, Source};
-use crate::types::{Strength, Type};
+use crate::types::Type;
 
-/// A node that the kernel stores, and the type to store it in.
-pub(super) type Target = (Id, DType);
+/// Something that the kernel stores.
+pub(super) struct Target {
+    pub node: Id,
+    pub part: Part,
+    /// The type to store it in.
+    pub dtype: DType,
+}
 
 /// The values of the nodes that have been lowered.
 enum Values {
@@ -34,6 +40,12 @@ pub(super) struct Lowering<'a> {
     pub steps: Option<Value>,
     /// The faults of the whole plan.
     faults: &'a mut Vec<Fault>,
+    /// The flaws of the nodes that have any.
+    pub flaws: HashMap<Id, Flaws<Value>>,
+    /// The numbers of the faults that flaws may stand for.
+    pub coded: Vec<u32>,
+    /// The flaw that fails the run, joined from all the values that are certain to count.
+    pub failure: Option<Value>,
 }
 
 /// The kernel of a pass, and what it reads. Its size is added to `instructions`.
@@ -50,15 +62,25 @@ pub(super) fn lower(
     } else {
         Values::Sparse(HashMap::default())
     };
-    let mut lowering =
-        Lowering { program, values, reads: Vec::new(), shared: Vec::new(), loops: Vec::new(), steps: None, faults };
+    let mut lowering = Lowering {
+        program,
+        values,
+        reads: Vec::new(),
+        shared: Vec::new(),
+        loops: Vec::new(),
+        steps: None,
+        faults,
+        flaws: HashMap::default(),
+        coded: Vec::new(),
+        failure: None,
+    };
     let (builder, outcome) = record(Builder::with_capacity(nodes.len() + 200), || {
         let mut targets = targets.iter().peekable();
         let mut folds = if let Sink::Fold { folds, .. } = sink { folds.iter() } else { Default::default() };
         for (position, &id) in nodes.iter().enumerate() {
             lowering.node(id, &nodes[position + 1..]);
-            while let Some(&(_, dtype)) = targets.next_if(|target| target.0 == id) {
-                store(dtype, lowering.operand(id).stored(dtype, Ty::of(dtype)));
+            while let Some(&Target { part, dtype, .. }) = targets.next_if(|target| target.node == id) {
+                store(dtype, lowering.part(id, part, dtype));
                 if let Some(folded) = folds.next() {
                     recorder(|builder| folded.reduction.store_other_fields(builder));
                 }
@@ -67,6 +89,7 @@ pub(super) fn lower(
                 program.parts.limits.check_instructions(*instructions + recorder(|builder| builder.size()))?;
             }
         }
+        lowering.raise_failures();
         Ok(())
     });
     *instructions += builder.size();
@@ -107,10 +130,16 @@ impl<'a> Lowering<'a> {
 
     /// Fails the run with `fault` if `condition` is true at any point. No loop may be open.
     pub fn raise(&mut self, fault: Fault, condition: Value) {
+        let number = self.number(fault);
+        recorder(|builder| builder.raise(number, condition));
+    }
+
+    /// The number that raises `fault`.
+    pub fn number(&mut self, fault: Fault) -> u32 {
         if self.faults.last() != Some(&fault) {
             self.faults.push(fault);
         }
-        recorder(|builder| builder.raise(self.faults.len() as u32 - 1, condition));
+        self.faults.len() as u32 - 1
     }
 
     /// Lowers a node, given those that come after it.
@@ -121,24 +150,26 @@ impl<'a> Lowering<'a> {
             Node::Apply(op, args) => {
                 let operands = [self.operand(args[0]), self.operand(args[1]), self.operand(args[2])];
                 let style = self.program.style;
-                (op.row().lower)(&Call { operands: &operands[..op.arity()], result, lane: lane(result), style })
+                let call = Call { operands: &operands[..op.arity()], result, lane: lane(result), style };
+                let lowered = (op.row().lower)(&call);
+                if self.program.uses.is_empty() { lowered } else { self.checked(id, op, &call, lowered) }
             }
             Node::Input(position) => self.input(position as usize, result),
             Node::Bool(value) => emit::int(Ty::Bool, value.into()).into(),
             Node::Int { .. } if result.is_whole() => emit::int(lane(result), result.range.lo).into(),
             Node::Int { .. } | Node::Float(_) => emit::float(Ty::F64, node.as_float().unwrap_or_default()).into(),
-            Node::Reduce { op, .. } => self.reduced(op, id),
+            Node::Reduce { op, operand, .. } => self.reduced(id, op, operand),
             Node::Draw { op, call, within } => self.draw(op, call, within).into(),
             Node::Loop { lo, hi, .. } => return self.begin_loop(id, lo, hi, later),
             Node::State { .. } => return,
             Node::While { condition, .. } => self.test(condition).into(),
-            Node::Final { test, variable } => self.last(test, variable),
+            Node::Final { test, variable } => self.last(id, test, variable),
             Node::Variable(operand) => self.operand(operand).lowered,
         };
         self.set(id, lowered);
     }
 
-    fn load(&mut self, source: Source, dtype: DType) -> Lowered {
+    pub fn load(&mut self, source: Source, dtype: DType) -> Lowered {
         self.reads.push(source);
         recorder(|builder| {
             let slot = builder.input(dtype);
@@ -178,7 +209,7 @@ impl<'a> Lowering<'a> {
             }
             ArgType::Array(dtype) => self.load(source, dtype),
             ArgType::Weak(DType::U64) => self.load(source, DType::U64),
-            ArgType::Weak(_) | ArgType::Natural(_) => self.load_widened(source, ty.dtype, ty),
+            ArgType::Weak(_) | ArgType::Natural(_) | ArgType::Negative(_) => self.load_widened(source, ty.dtype, ty),
             ArgType::Range(_) => {
                 let index = self.load(source, DType::I64).value;
                 let sources = [Source::RangeStart, Source::RangeStep, Source::RangeScale, Source::RangeEnd];
@@ -187,22 +218,8 @@ impl<'a> Lowering<'a> {
                     emit::compare(ir::Op::Eq, index, self.load(Source::RangeLast(position), DType::I64).value);
                 let offset = emit::op(ir::Op::Mul, [emit::convert(index, Ty::F64), step]);
                 let point = emit::select(is_last, end, emit::op(ir::Op::Fma, [offset, scale, start]));
-                let double = Type::new(DType::F64, Strength::Strong);
-                Operand { ty: &double, node: &Node::Bool(false), lowered: point.into() }.promoted(ty)
+                Operand { ty: &DOUBLE, node: &Node::Bool(false), lowered: point.into() }.promoted(ty)
             }
         }
-    }
-
-    /// The result of a reduction that an earlier stage ran.
-    fn reduced(&mut self, op: Op, id: Id) -> Lowered {
-        let (ty, (temporary, dtype)) = (self.ty(id), self.program.temporaries[&id]);
-        let total = self.load_widened(Source::Temporary(temporary), dtype, ty);
-        if op != Op::Mean {
-            return total;
-        }
-        // In double precision, so that a count above 2^24 is not rounded.
-        let count = emit::convert(self.load(Source::Count(temporary), DType::I64).value, Ty::F64);
-        let mean = |part| emit::convert(emit::op(ir::Op::Div, [emit::convert(part, Ty::F64), count]), lane(ty));
-        Lowered { value: mean(total.value), second: total.second.map(mean) }
     }
 }

@@ -2,48 +2,71 @@
 
 use super::call::{Lowered, lane};
 use super::cast::saturate;
+use super::flaws::{self, Flaws, is_present, join, or_zero};
 use super::kernel::Lowering;
+use super::uses::bounds;
 use super::{emit, random};
 use crate::DType;
 use crate::graph::{Id, Node, Scope, header_of};
 use crate::ir::{Op, Ty, Value, recorder};
 use crate::operation;
 use crate::plan::{Fault, Source};
-use crate::types::{Range, index_type};
+use crate::types::{Range, Reading, index_type};
 
 /// A loop that has begun and not ended.
 pub(super) struct OpenLoop {
     header: Id,
     /// The states that this stage needs.
     states: Vec<Id>,
-    /// The primitive variables: the index, the parts of each state, and the count of steps if there is one.
+    /// The primitive variables: the index, the parts of each state, the flaw of the last test if there
+    /// may be one, and the count of steps if there is one.
     variables: Vec<Value>,
-    /// Whether the index is below its bound.
+    /// What the index stays below.
+    limit: Value,
+    /// Whether the index is below it.
     in_bounds: Value,
+    /// The position in `variables` of the flaw that stops the loop when its condition has failed.
+    stopper: Option<usize>,
+    /// The flaw of this step's test, if a variable must keep it.
+    failed_test: Option<Value>,
     /// The key of the draws directly inside it, once one is needed.
     key: Option<random::Key>,
 }
 
-fn parts(Lowered { value, second }: Lowered) -> impl Iterator<Item = Value> {
-    std::iter::once(value).chain(second)
-}
-
 impl Lowering<'_> {
-    /// A part of a state: its first value if `position` is 1, its next if 2.
+    /// Whether a state needs a second variable: for an imaginary part, or for an integer's true value.
+    fn has_second(&self, state: Id) -> bool {
+        let ty = self.ty(state);
+        ty.dtype.is_complex() || ty.overflow.is_possible() && self.program.uses.of(state).as_float
+    }
+
+    /// The parts of a state: of its first value if `position` is 1, of its next if 2.
     fn state_operand(&self, state: Id, position: usize) -> impl Iterator<Item = Value> + use<> {
-        let operand = self.program.parts.nodes[state.index()].operands()[position];
-        parts(self.operand(operand).promoted(self.ty(state)))
+        let (id, ty) = (self.program.parts.nodes[state.index()].operands()[position], self.ty(state));
+        let Lowered { value, second } = self.operand(id).promoted(ty);
+        let second = second.or_else(|| self.has_second(state).then(|| self.operand(id).real(Ty::F64)));
+        let uses = self.program.uses.of(state);
+        let flaws = self.flaws_of(id).read(Reading::by_arithmetic(ty), &uses);
+        let failed = uses.flaws.failed.map(|()| or_zero(flaws.failed));
+        let overflowed = uses.flaws.overflowed.map(|()| or_zero(flaws.overflowed));
+        [Some(value), second, failed, overflowed].into_iter().flatten()
     }
 
     /// Gives the states and the count of steps their values from a loop's variables.
     fn assign(&mut self, states: &[Id], variables: &[Value]) {
         let mut values = variables[1..].iter().copied();
+        let mut take = || values.next().expect("each part of a state has a variable");
         for &state in states {
-            let value = values.next().expect("each state has a variable");
-            let second = self.ty(state).dtype.is_complex().then(|| values.next()).flatten();
-            self.set(state, Lowered { value, second });
+            self.set(state, Lowered { value: take(), second: self.has_second(state).then(&mut take) });
+            let Flaws { failed, overflowed } = self.program.uses.of(state).flaws;
+            self.set_flaws(state, Flaws { failed: failed.map(|()| take()), overflowed: overflowed.map(|()| take()) });
         }
-        self.steps = values.next();
+        self.steps = variables.last().copied().filter(|_| self.program.signature.capped);
+    }
+
+    /// The flaw that a loop takes on from a bound or from its condition.
+    fn failure_of(&self, id: Id) -> Option<Value> {
+        self.flaws_of(id).read(Reading::Exact, &Default::default()).failed
     }
 
     pub fn begin_loop(&mut self, header: Id, lo: Id, hi: Id, later: &[Id]) {
@@ -52,31 +75,60 @@ impl Lowering<'_> {
         let index = index_type(self.ty(lo), self.ty(hi), true);
         let index_lane = lane(&index);
         // A bound below every index is as good as the lowest one.
-        let bounds = Range { lo: index.range.lo, hi: Range::of(DType::I64).hi };
-        let [lo, hi] = [lo, hi].map(|bound| match self.operand(bound) {
+        let indices = Range { lo: index.range.lo, hi: Range::of(DType::I64).hi };
+        let [start, mut limit] = [lo, hi].map(|bound| match self.operand(bound) {
             bound if bound.ty.range.fits(index_lane.dtype()) => bound.int(index_lane),
-            bound => emit::convert(saturate(&bound, bounds), index_lane),
+            bound => emit::convert(saturate(&bound, indices), index_lane),
         });
-        let mut first = vec![lo];
+        // Bounds that mean nothing could take for ever.
+        if let Some(failure) = join(self.failure_of(lo), self.failure_of(hi)) {
+            limit = emit::select(is_present(failure), start, limit);
+        }
+        let mut first = vec![start];
         first.extend(states.iter().flat_map(|&state| self.state_operand(state, 1)));
+        let stopper = self.program.uses.of(header).has_flawed_condition.then_some(first.len());
+        first.extend(stopper.map(|_| or_zero(None)));
         if self.program.signature.capped {
             first.push(self.steps.unwrap_or_else(|| emit::int(Ty::I64, 0)));
         }
         let variables = recorder(|builder| builder.begin_loop(&first));
         self.assign(&states, &variables);
         self.set(header, emit::convert(variables[0], lane(self.ty(header))).into());
-        let in_bounds = emit::compare(Op::Lt, variables[0], hi);
-        self.loops.push(OpenLoop { header, states, variables, in_bounds, key: None });
+        let (in_bounds, failed_test) = (emit::compare(Op::Lt, variables[0], limit), stopper.map(|_| or_zero(None)));
+        self.loops.push(OpenLoop { header, states, variables, limit, in_bounds, stopper, failed_test, key: None });
     }
 
     fn is_past_cap(&mut self, steps: Value) -> Value {
         emit::compare(Op::Lt, self.shared(Source::StepCap, DType::I64), steps)
     }
 
+    /// Whether a lane goes on in the innermost loop, as far as its `condition` decides. One whose
+    /// condition has failed stops, with the flaw in the loop's stopper.
+    fn passes(&mut self, condition: Id) -> Value {
+        let (mut passes, failure) = (self.operand(condition).truth(), self.failure_of(condition));
+        let open = self.loops.last_mut().expect("a test is in a loop");
+        let (Some(failure), Some(stopper)) = (failure, &mut open.stopper) else { return passes };
+        if let Some(position) = open.variables.iter().position(|&variable| variable == failure) {
+            // The flaw is that of one state, which keeps it already, and which has none in any step that is run.
+            *stopper = position;
+            for state in &open.states {
+                if let Some(flaws) = self.flaws.get_mut(state).filter(|flaws| flaws.failed == Some(failure)) {
+                    flaws.failed = None;
+                }
+            }
+        } else {
+            // Only a step can change a variable, so the lane takes one more to record the flaw.
+            open.failed_test = Some(failure);
+            passes = emit::op(Op::Or, [passes, is_present(failure)]);
+        }
+        emit::op(Op::And, [passes, emit::compare(Op::Eq, open.variables[*stopper], or_zero(None))])
+    }
+
     /// Lowers the `While` of the innermost loop.
     pub fn test(&mut self, condition: Id) -> Value {
+        let passes = self.passes(condition);
         let open = self.loops.last().expect("a test is in a loop");
-        let mut going = emit::op(Op::And, [open.in_bounds, self.operand(condition).truth()]);
+        let mut going = emit::op(Op::And, [open.in_bounds, passes]);
         if let (Some(steps), Some(&before)) = (self.steps, open.variables.last()) {
             // If a loop in the condition passed the cap, one more step is taken to record that.
             if steps != before {
@@ -88,23 +140,53 @@ impl Lowering<'_> {
         going
     }
 
-    /// Lowers a `Final`. The first one of a loop ends it.
-    pub fn last(&mut self, test: Id, variable: Id) -> Lowered {
+    /// Lowers the `Final` that is `id`. The first one of a loop ends it.
+    pub fn last(&mut self, id: Id, test: Id, variable: Id) -> Lowered {
         let header = header_of(&self.program.parts.nodes, test);
-        if let Some(OpenLoop { states, variables, .. }) = self.loops.pop_if(|open| open.header == header) {
-            let plus_one = |value| emit::op(Op::Add, [value, emit::int(emit::ty(value), 1)]);
-            let mut next = vec![plus_one(variables[0])];
-            next.extend(states.iter().flat_map(|&state| self.state_operand(state, 2)));
-            next.extend(self.steps.map(plus_one));
-            let last = recorder(|builder| builder.end_loop(&variables, &next));
-            self.assign(&states, &last);
-            self.set(header, last[0].into());
-            if let Some(steps) = self.steps.filter(|_| self.loops.is_empty()) {
-                let is_past_cap = self.is_past_cap(steps);
-                self.raise(Fault::StepCap, is_past_cap);
-            }
+        if let Some(open) = self.loops.pop_if(|open| open.header == header) {
+            self.end_loop(open, test);
+        }
+        if !self.program.uses.is_empty() {
+            self.set_flaws(id, self.flaws_read_by(id).into_iter().fold(Flaws::default(), Flaws::join));
         }
         self.operand(variable).lowered
+    }
+
+    fn end_loop(&mut self, open: OpenLoop, test: Id) {
+        let plus_one = |value| emit::op(Op::Add, [value, emit::int(emit::ty(value), 1)]);
+        let mut next = vec![plus_one(open.variables[0])];
+        next.extend(open.states.iter().flat_map(|&state| self.state_operand(state, 2)));
+        next.extend(open.failed_test);
+        next.extend(self.steps.map(plus_one));
+        let last = recorder(|builder| builder.end_loop(&open.variables, &next));
+        self.assign(&open.states, &last);
+        self.set(open.header, last[0].into());
+        if let Some(steps) = self.steps.filter(|_| self.loops.is_empty()) {
+            let is_past_cap = self.is_past_cap(steps);
+            self.raise(Fault::StepCap, is_past_cap);
+        }
+        if !self.program.uses.is_empty() {
+            self.check_loop(&open, test, &last);
+        }
+    }
+
+    /// Gives a loop's `test` the flaw of the whole loop, given the `last` values of its variables.
+    fn check_loop(&mut self, open: &OpenLoop, test: Id, last: &[Value]) {
+        let [lo, hi] = bounds(&self.program.parts.nodes, open.header);
+        let mut stopped = open.stopper.map(|stopper| last[stopper]);
+        if open.failed_test == Some(or_zero(None)) {
+            // A state's flaw has not stopped a loop that ran to its end.
+            stopped = flaws::select(emit::compare(Op::Lt, last[0], open.limit), stopped, None);
+        }
+        let failed = join(join(self.failure_of(lo), self.failure_of(hi)), stopped);
+        let large_bounds = [lo, hi].map(|bound| self.operand(bound)).into_iter().filter(|bound| bound.is_large());
+        self.check(test, Flaws { failed, overflowed: None }, || {
+            let is_beyond = large_bounds.fold(emit::int(Ty::Bool, 0), |any, bound| {
+                emit::op(Op::Or, [any, emit::compare(Op::Lt, bound.int(Ty::I64), emit::int(Ty::I64, 0))])
+            });
+            let is_at_end = emit::compare(Op::Eq, emit::convert(last[0], Ty::I64), emit::int(Ty::I64, i64::MAX.into()));
+            emit::op(Op::And, [is_beyond, is_at_end])
+        });
     }
 
     /// The key of the draws directly inside the open loop at `depth`.

@@ -7,13 +7,17 @@ pub(crate) mod choice;
 mod cost;
 pub(crate) mod division;
 mod emit;
+mod flaws;
 pub(crate) mod kept;
 mod kernel;
 pub(crate) mod logic;
 mod loops;
+mod overflow;
 pub(crate) mod power;
 mod random;
+mod reductions;
 mod shapes;
+mod uses;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,15 +25,17 @@ use std::sync::Arc;
 use call::Style;
 use foldhash::HashMap;
 use kernel::Target;
+use reductions::Part;
 use shapes::Shapes;
+use uses::Uses;
 
 use crate::DType;
 use crate::error::{FormulaError, Result};
 use crate::function::Parts;
 use crate::graph::{Id, Node};
 use crate::message::counted;
-use crate::operation::{Op, Rule};
-use crate::plan::{Buffer, Fold, Folded, Plan, ShapeRule, Signature, Sink, Stage};
+use crate::operation::Op;
+use crate::plan::{Buffer, Folded, Plan, ShapeRule, Signature, Sink, Stage};
 use crate::types::{self, Type};
 
 /// What every kernel of a plan is lowered from.
@@ -38,8 +44,9 @@ struct Program<'a> {
     signature: &'a Signature,
     style: Style,
     types: Vec<Type>,
-    /// The temporary of each reduction, and its type.
-    temporaries: HashMap<Id, (usize, DType)>,
+    uses: Uses,
+    /// The temporary of each fold of each reduction, and its type.
+    temporaries: HashMap<(Id, Part), (usize, DType)>,
 }
 
 struct Planner<'a> {
@@ -68,7 +75,8 @@ pub(crate) fn specialize(parts: &Parts, signature: &Signature, has_reductions: b
     let dtypes = output_types(parts, signature, &types)?;
     let shapes = if has_reductions { Shapes::infer(parts, signature)? } else { Shapes::default() };
     let style = Style { contract: signature.contract, outlined: false };
-    let program = Program { parts, signature, style, types, temporaries: HashMap::default() };
+    let uses = Uses::infer(parts, &types, &dtypes)?;
+    let program = Program { parts, signature, style, types, uses, temporaries: HashMap::default() };
     let mut planner = Planner {
         program,
         shapes,
@@ -159,22 +167,19 @@ impl Planner<'_> {
         let parts = self.program.parts;
         let mut passes: BTreeMap<_, Vec<(Target, Folded)>> = BTreeMap::new();
         for id in self.needed(parts.results.iter().copied(), true)? {
-            let Node::Reduce { op, operand, axis, keepdims } = parts.nodes[id.index()] else { continue };
-            let Rule::Folded(fold) = op.row().rule else { unreachable!("{op:?} is a reduction") };
-            let dtype = match (fold, self.program.types[id.index()].dtype) {
-                (Fold::Min | Fold::Max, dtype) if dtype < DType::U64 => DType::I64,
-                (_, dtype) => dtype,
-            };
+            let Node::Reduce { operand, axis, keepdims, .. } = parts.nodes[id.index()] else { continue };
             let of = self.shapes.of(operand);
-            let (reduction, temporary) = (fold.over(dtype), self.plan.temporaries.len());
             let shape = self.shapes.rule(ShapeRule::Reduced { of, axis, keepdims });
-            self.plan.temporaries.extend(reduction.fields().iter().map(|&dtype| Buffer { dtype, shape }));
-            self.program.temporaries.insert(id, (temporary, dtype));
-            let folded = Folded { reduction, temporary };
-            passes.entry((self.shapes.depth(id), of, axis)).or_default().push(((operand, dtype), folded));
+            let pass = passes.entry((self.shapes.depth(id), of, axis)).or_default();
+            for (part, fold, dtype) in self.program.folds(id) {
+                let (reduction, temporary) = (fold.over(dtype), self.plan.temporaries.len());
+                self.plan.temporaries.extend(reduction.fields().iter().map(|&dtype| Buffer { dtype, shape }));
+                self.program.temporaries.insert((id, part), (temporary, dtype));
+                pass.push((Target { node: operand, part, dtype }, Folded { reduction, temporary }));
+            }
         }
         for ((_, shape, axis), mut folds) in passes {
-            folds.sort_by_key(|&((operand, _), ..)| operand);
+            folds.sort_by_key(|(target, _)| target.node);
             let (targets, folds): (Vec<_>, _) = folds.into_iter().unzip();
             self.stage(targets, shape, Sink::Fold { axis, folds })?;
         }
@@ -192,8 +197,10 @@ impl Planner<'_> {
             results.iter().enumerate().map(|(output, &id)| (self.plan.outputs[output].shape, id, output)).collect();
         order.sort_unstable();
         for pass in order.chunk_by(|a, b| a.0 == b.0) {
-            let (targets, outputs): (Vec<_>, _) =
-                pass.iter().map(|&(_, id, output)| ((id, dtypes[output]), output)).unzip();
+            let (targets, outputs): (Vec<_>, _) = pass
+                .iter()
+                .map(|&(_, node, output)| (Target { node, part: Part::Value, dtype: dtypes[output] }, output))
+                .unzip();
             self.stage(targets, pass[0].0, Sink::Store(outputs))?;
         }
         Ok(())
@@ -204,7 +211,7 @@ impl Planner<'_> {
         let all = &self.program.parts.nodes;
         let nodes: Vec<Id> = match self.reached.is_empty() && !all.iter().copied().any(ignores_first) {
             true => (0..all.len() as u32).map(Id).collect(),
-            false => self.needed(targets.iter().map(|&(id, _)| id), false)?,
+            false => self.needed(targets.iter().map(|target| target.node), false)?,
         };
         self.passes.push(Pass { nodes, targets, shape, sink });
         Ok(())

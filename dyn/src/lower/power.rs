@@ -1,13 +1,18 @@
 //! Lowers powers, and the other maths functions that look at the form of their operands.
 
 use super::arithmetic::square;
-use super::call::{Call, Lowered, Operand, Style, for_lane, maths, real};
+use super::call::{Call, EXACT, Lowered, Operand, Style, for_lane, maths, real};
+use super::cast::saturate;
 use super::emit;
-use crate::ir::{Op, Sym, Typed, Value};
+use crate::ir::{Op, Sym, Ty, Typed, Value};
 use crate::math::complex::{self, Cx, FEW_FACTORS};
 use crate::math::lane::Real;
-use crate::math::real;
+use crate::math::{integer, real};
 use crate::number::product;
+use crate::types::Range;
+
+/// Beyond these exponents, the power of an integer depends only on whether the exponent is odd.
+const TELLING_EXPONENTS: Range = Range { lo: -2048, hi: 2048 };
 
 pub(crate) fn power(call: &Call) -> Lowered {
     let ([base, exponent], lane) = (call.operands(), call.lane);
@@ -21,6 +26,9 @@ pub(crate) fn power(call: &Call) -> Lowered {
     if call.result.dtype.is_complex() {
         return complex_power(call, base, exponent);
     }
+    if call.result.is_whole() {
+        return integer_power(call, base, exponent);
+    }
     let (x, times) = (base.real(lane), |a, b| emit::op(Op::Mul, [a, b]));
     match literal {
         Some(-1.0) => emit::op(Op::Div, [emit::float(lane, 1.0), x]).into(),
@@ -29,6 +37,38 @@ pub(crate) fn power(call: &Call) -> Lowered {
         }
         _ => real!(pow(x, y))(call),
     }
+}
+
+/// The low bits of an integer to an integer power.
+fn integer_power(call: &Call, base: &Operand, exponent: &Operand) -> Lowered {
+    let Some(count) = exponent.node.as_int() else {
+        let [base, exponent] = [base, exponent].map(|operand| Sym::new(operand.int(Ty::I64)));
+        let estimate = estimated_power(call);
+        let value = call.integer(integer::power::<Sym<f64>>(base, exponent, Sym::new(estimate)).value()).value;
+        // A rounded power of two is exact, and so is any that `f64` holds.
+        let is_nearest = call.result.range.is_within(EXACT) || call.operands[0].node.as_int() == Some(2);
+        return Lowered { value, second: (is_nearest && !call.result.wraps()).then_some(estimate) };
+    };
+    let power = product(base.int(call.lane), count as u128, |a, b| emit::op(Op::Mul, [a, b]));
+    // If a cube or a fourth power fits 64 bits, only the last of its products rounds.
+    let has_double = call.lane == Ty::I64 && count <= 4 && base.has_double() && !call.result.wraps();
+    Lowered {
+        value: power.unwrap_or_else(|| emit::int(call.lane, 1)),
+        second: has_double.then(|| estimated_power(call)),
+    }
+}
+
+/// An integer to an integer power, worked out in `f64`.
+pub(super) fn estimated_power(call: &Call) -> Value {
+    let [base, exponent] = call.operands();
+    let mut operands = [base.as_double(), exponent.as_double()];
+    if !exponent.ty.range.is_within(EXACT) {
+        // As a float, a large exponent would always be even.
+        let even = emit::op(Op::And, [saturate(exponent, TELLING_EXPONENTS), emit::int(Ty::I64, -2)]);
+        let odd = emit::op(Op::And, [exponent.int(Ty::I64), emit::int(Ty::I64, 1)]);
+        operands[1].lowered = emit::convert(emit::convert(emit::op(Op::Or, [even, odd]), Ty::I32), Ty::F64).into();
+    }
+    power(&call.on_doubles(&operands)).value
 }
 
 fn complex_power(call: &Call, base: &Operand, exponent: &Operand) -> Lowered {

@@ -1,7 +1,8 @@
-//! Integer division and conversion, by way of `f64`. `D` is the `f64` of the lane family.
+//! Integer division, powers and conversion, by way of `f64`. `D` is the `f64` of the lane family.
 
 use super::float::{Float, lit, two_to};
 use super::lane::{Int, Lane, Real};
+use super::wide::Wide;
 
 /// The quotient rounded down and the remainder with the divisor's sign, as in NumPy.
 ///
@@ -26,6 +27,56 @@ pub fn floor_div_mod<D: Real>(a: D::Int, b: D::Int) -> (D::Int, D::Int) {
 pub fn div_mod_unsigned<D: Real>(a: D::Int, b: D::Int) -> (D::Int, D::Int) {
     let large = D::Int::lit(1 << 50).below(a | b);
     unless_zero(b, patch!(large, divide_small::<D>(a, b), [a, b], |[a, b]| divide_large::<D>(a, b)))
+}
+
+/// The low 64 bits of `base` to the power of an unsigned `exponent`, given that power as `pow` computes it.
+#[inline(always)]
+pub fn power<D: Real>(base: D::Int, exponent: D::Int, estimate: D) -> D::Int {
+    let small = (estimate + D::SHIFTER).to_bits() - D::pattern(D::SHIFTER);
+    patch!(!estimate.abs().under(two_to(50)), [small], [base, exponent], |[base, exponent]| {
+        let zero = D::Int::lit(0);
+        let step = |[product, square, bits]: [D::Int; 3]| {
+            [Lane::select((bits & 1).ne(zero), product * square, product), square * square, bits >> 1]
+        };
+        [Lane::repeat([Int::lit(1), base, exponent], |[_, _, bits]| bits.ne(zero), step)[0]]
+    })[0]
+}
+
+/// Whether an integer is beyond 64 bits, given an estimate of it and its low 64 bits as a float.
+/// The two differ by a multiple of 2^64, give or take the estimate's much smaller error.
+#[inline(always)]
+pub fn has_wrapped<D: Real>(estimate: D, wrapped: D) -> D::Bool {
+    !(estimate - wrapped).abs().under(two_to(63))
+}
+
+/// The nearest number to an integer of any size, given its low 64 bits, the same as a float, and an
+/// estimate that is off by a few roundings. From 2^110 on, it is the estimate.
+#[inline(always)]
+pub fn unwrapped<D: Real>(low_bits: D::Int, wrapped: D, estimate: D) -> D {
+    let (usual, args) = ([wrapped.to_bits()], [low_bits, estimate.to_bits()]);
+    let [bits] = patch!(has_wrapped(estimate, wrapped), usual, args, |[low_bits, estimate]| {
+        let estimate = D::from_bits(estimate);
+        let (middle, low) = (D::from_int(low_bits & !0xffff_ffff), D::from_int(low_bits & 0xffff_ffff));
+        let high = ((estimate - middle) * two_to(-64)).round() * two_to(64);
+        let nearest = Wide::sum(high, middle);
+        [D::select(estimate.abs().under(two_to(110)), nearest.hi + (nearest.lo + low), estimate).to_bits()]
+    });
+    D::from_bits(bits)
+}
+
+/// Whether a product of two `i64`s overflows, given its low 64 bits and the product of the factors as floats.
+#[inline(always)]
+pub fn product_overflows<D: Real>(low_bits: D::Int, a: D, b: D) -> D::Bool {
+    // Adding zero turns -0 into 0. Up to 2^64, an overflow shows as a wrong sign; from 2^63.5 on, by its size.
+    let estimate = a.fma(b, lit(0.0));
+    let room = (-estimate).fma(estimate, lit(two_to(127)));
+    ((estimate.to_bits() ^ low_bits) | room.to_bits()).lt(Int::lit(0))
+}
+
+/// `value` times 2^`count`, as `<<` has it: a negative count gives 0.
+#[inline(always)]
+pub fn shifted<D: Real>(value: D, count: D) -> D {
+    D::select(count.under(0.0), lit(0.0), value.scaled(count))
 }
 
 /// The nearest number to an unsigned 64-bit integer.

@@ -85,6 +85,10 @@ fn check_result(op: Op, types: &[&Type], nodes: [Node; 3], result: &Type) -> Res
             Err(FormulaError::new("an integer division cannot take a literal of more than 64 bits")
                 .with_hint("arithmetic on u64 wraps at 2**64 already; to divide floats, convert with `f64(...)`"))
         }
+        Op::Mod | Op::Fmod if result.origin == Origin::LargeIntegers && !types[0].is_whole() => Err(FormulaError::new(
+            "no 64-bit integer type holds the left side, so its remainder would be lost to rounding",
+        )
+        .with_hint("take remainders earlier; or, for the remainder of the rounded value, convert with `f64(...)`")),
         Op::Polygamma if !nodes[0].as_int().is_some_and(|order| (0..=HIGHEST_POLYGAMMA).contains(&order)) => {
             Err(FormulaError::new(format!("the order of `polygamma` must be a literal from 0 to {HIGHEST_POLYGAMMA}")))
         }

@@ -2,12 +2,15 @@
 
 mod check;
 mod range;
+mod reading;
 mod rules;
 mod scalars;
+mod totals;
 
 use std::fmt;
 
 pub(crate) use range::Range;
+pub(crate) use reading::Reading;
 pub(crate) use rules::{index_type, promoted};
 pub(crate) use scalars::{inputs_that_size_results, integer_class};
 
@@ -15,7 +18,6 @@ use crate::DType;
 use crate::error::{FormulaError, Result};
 use crate::function::Parts;
 use crate::graph::{Id, Node, header_of, settle};
-use crate::operation::Op;
 use crate::plan::ArgType;
 
 /// How much a value's type counts beside another's.
@@ -38,6 +40,41 @@ pub(crate) enum Origin {
     Ordinary,
     /// An integer made of booleans alone, such as `p + q`, which a reader of NumPy takes for a boolean.
     Booleans,
+    /// Made of integers alone, but a `u64` or a float because `i64` cannot hold one of them.
+    /// Nobody asked for such a `u64`, so it does not wrap.
+    LargeIntegers,
+}
+
+/// How the true value of an integer may differ from what its lanes hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Overflow {
+    /// Whether it may be too small for its type. The lanes then hold its low 64 bits.
+    pub below: bool,
+    /// Whether it may be too large.
+    pub above: bool,
+    /// Whether the lanes may not even hold its low bits, as when a power is a fraction.
+    pub loses_bits: bool,
+    /// Whether it may overflow although every operand fits its own type.
+    pub starts_here: bool,
+}
+
+impl Overflow {
+    const NEVER: Overflow = Overflow { below: false, above: false, loses_bits: false, starts_here: false };
+
+    #[inline]
+    pub fn is_possible(self) -> bool {
+        self.below | self.above | self.loses_bits
+    }
+
+    /// That of a value which is one of two, unchanged.
+    fn either(self, other: Overflow) -> Overflow {
+        Overflow {
+            below: self.below | other.below,
+            above: self.above | other.above,
+            loses_bits: self.loses_bits | other.loses_bits,
+            starts_here: false,
+        }
+    }
 }
 
 /// What is known of a value before it is computed.
@@ -48,21 +85,40 @@ pub(crate) struct Type {
     /// Whether it is an imaginary literal or a real multiple of one, and so has no real part.
     pub imaginary: bool,
     pub origin: Origin,
-    /// The values that a boolean or an integer can take.
+    /// The values that a boolean or an integer can take, unless it has overflowed.
     pub range: Range,
+    pub overflow: Overflow,
 }
 
 impl Type {
     /// The type with every value of `dtype`.
     #[inline]
     pub const fn new(dtype: DType, strength: Strength) -> Type {
-        Type { dtype, strength, imaginary: false, origin: Origin::Ordinary, range: Range::of(dtype) }
+        let (origin, overflow) = (Origin::Ordinary, Overflow::NEVER);
+        Type { dtype, strength, imaginary: false, origin, range: Range::of(dtype), overflow }
     }
 
     /// Whether this is a boolean or an integer.
     #[inline]
     pub fn is_whole(&self) -> bool {
         self.dtype < DType::F32
+    }
+
+    /// Whether this is a `u64` whose arithmetic is modulo 2^64.
+    #[inline]
+    pub fn wraps(&self) -> bool {
+        self.dtype == DType::U64 && self.origin != Origin::LargeIntegers
+    }
+
+    /// The true values that an integer can take, overflowed ones included.
+    pub fn true_range(&self) -> Range {
+        let lo = if self.overflow.below { Range::UNBOUNDED.lo } else { self.range.lo };
+        Range { lo, hi: if self.overflow.above { Range::UNBOUNDED.hi } else { self.range.hi } }
+    }
+
+    /// Whether this is an integer, or a float only because no integer type holds it.
+    fn is_of_integers(&self) -> bool {
+        self.is_whole() || self.origin == Origin::LargeIntegers
     }
 
     /// Whether this is a boolean, or is made of booleans alone.
@@ -72,9 +128,13 @@ impl Type {
 
     /// The weak type of the integers in `range`; `f64` if no integer type holds them.
     fn weak_integer(range: Range) -> Type {
-        match [DType::I64, DType::U64].into_iter().find(|&dtype| range.fits(dtype)) {
-            Some(dtype) => Type { range, ..Type::new(dtype, Strength::Weak) },
-            None => Type::new(DType::F64, Strength::Weak),
+        let large = |dtype| Type { origin: Origin::LargeIntegers, ..Type::new(dtype, Strength::Weak) };
+        if range.fits(DType::I64) {
+            Type { range, ..Type::new(DType::I64, Strength::Weak) }
+        } else if range.fits(DType::U64) {
+            Type { range, ..large(DType::U64) }
+        } else {
+            large(DType::F64)
         }
     }
 
@@ -82,6 +142,7 @@ impl Type {
         match argument {
             ArgType::Array(dtype) | ArgType::Range(dtype) => Type::new(dtype, Strength::Strong),
             ArgType::Natural(dtype) => Type::weak_integer(Range { lo: 0, ..Range::of(dtype) }),
+            ArgType::Negative(dtype) => Type::weak_integer(Range { hi: -1, ..Range::of(dtype) }),
             ArgType::Weak(DType::Bool) => Type::new(DType::Bool, Strength::Weak),
             ArgType::Weak(DType::F32 | DType::F64) => Type::new(DType::F64, Strength::Weak),
             ArgType::Weak(DType::C64 | DType::C128) => Type::new(DType::C128, Strength::Weak),
@@ -113,10 +174,10 @@ impl Type {
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", if self.strength == Strength::Strong { "" } else { "weak " }, self.dtype)?;
-        match self.is_whole() && self.range != Range::of(self.dtype) {
-            true => write!(f, ", {} to {}", self.range.lo, self.range.hi),
-            false => Ok(()),
+        if self.is_whole() && self.range != Range::of(self.dtype) {
+            write!(f, ", {} to {}", self.range.lo, self.range.hi)?;
         }
+        if self.overflow.starts_here { f.write_str(", may overflow") } else { Ok(()) }
     }
 }
 
@@ -179,6 +240,10 @@ impl Inference<'_> {
         match node {
             Node::Input(position) => Type::of_argument(self.arguments[position as usize]),
             Node::Bool(_) | Node::While { .. } => Type::new(DType::Bool, Strength::Weak),
+            // An integer literal that is too long to keep exactly has become such a float.
+            Node::Float(bits) if (Node::INT_LIMIT as f64..f64::INFINITY).contains(&f64::from_bits(bits).abs()) => {
+                Type::weak_integer(Range::UNBOUNDED)
+            }
             Node::Float(_) => Type::new(DType::F64, Strength::Weak),
             literal @ Node::Int { .. } => Type::weak_integer(Range::only(literal.as_int().unwrap_or_default())),
             Node::Apply(op, args) => {
@@ -202,13 +267,16 @@ impl Inference<'_> {
 
     /// The widest type that a state is known to take so far.
     fn state(&mut self, id: Id) -> Type {
-        let Node::State { header, first, next } = self.nodes[id.index()] else { unreachable!("this is a state") };
+        let Node::State { first, next, .. } = self.nodes[id.index()] else { unreachable!("this is a state") };
         let (first, Some(&old)) = (self.types[first.index()], self.types.get(id.index())) else {
             return self.types[first.index()];
         };
         let mut next_type = self.types[next.index()];
-        let total = self.running_total(id, header, &first, next).filter(|total| total.fits(next_type.dtype));
-        next_type.range = total.unwrap_or(next_type.range);
+        if let Some(total) = totals::running_total(self.nodes, &self.types, id)
+            && total.fits(next_type.dtype)
+        {
+            (next_type.range, next_type.overflow.below, next_type.overflow.above) = (total, false, false);
+        }
         let mut new = rules::widest(&rules::widest(&old, &first), &next_type);
         if new.is_whole() && new.range != old.range {
             let growths = self.growths.entry(id).or_default();
@@ -218,19 +286,5 @@ impl Inference<'_> {
             *growths = growths.saturating_add(1);
         }
         new
-    }
-
-    /// The range of an integer state that only has something added to it at each step.
-    fn running_total(&self, state: Id, header: Id, first: &Type, next: Id) -> Option<Range> {
-        let range = |id: Id| self.types[id.index()].range;
-        let step = match self.nodes[next.index()] {
-            _ if !self.types[next.index()].is_whole() || !first.is_whole() => return None,
-            Node::Apply(Op::Add, [a, b, _]) if a == state => range(b),
-            Node::Apply(Op::Add, [a, b, _]) if b == state => range(a),
-            Node::Apply(Op::Sub, [a, b, _]) if a == state => -range(b),
-            _ => return None,
-        };
-        let Node::Loop { lo, hi, .. } = self.nodes[header.index()] else { return None };
-        Some(first.range + step * Range { lo: 0, hi: (range(hi).hi - range(lo).lo).max(0) })
     }
 }

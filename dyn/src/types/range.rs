@@ -1,4 +1,4 @@
-//! The ranges of integers, which decide how narrow their lanes can be.
+//! The ranges of integers, which decide how narrow their lanes can be and what needs a check for overflow.
 
 use std::ops::{Add, Mul, Neg, Sub};
 
@@ -13,6 +13,9 @@ pub(crate) struct Range {
 }
 
 impl Range {
+    /// Stands for all integers: no operation with a 64-bit one brings its bounds back within 64 bits.
+    pub const UNBOUNDED: Range = Range { lo: -(1 << 100), hi: 1 << 100 };
+
     pub const fn only(value: i128) -> Range {
         Range { lo: value, hi: value }
     }
@@ -54,6 +57,12 @@ impl Range {
         Range { lo: self.lo.min(other.lo), hi: self.hi.max(other.hi) }
     }
 
+    /// The values of `dtype` that are nearest to these.
+    pub fn clamped(self, dtype: DType) -> Range {
+        let all = Range::of(dtype);
+        self.max(Range::only(all.lo)).min(Range::only(all.hi))
+    }
+
     /// Moves each bound that has grown since `old` to that of `i32` or else of `dtype`, so that a
     /// loop's types settle in a few sweeps.
     pub fn widened(self, old: Range, dtype: DType) -> Range {
@@ -88,6 +97,14 @@ impl Range {
         corners.into_iter().fold(first, |range, (a, b)| range.union(Range::only(function(a, b))))
     }
 
+    /// The powers of these to those of `exponents` that are not negative.
+    fn powers(self, exponents: Range) -> Range {
+        let power = |base: i128, exponent: i128| base.saturating_pow(exponent.clamp(0, 128) as u32);
+        let is_even = exponents.lo == exponents.hi && exponents.lo % 2 == 0;
+        let sizes = self.magnitude().corners(exponents, power);
+        if self.lo >= 0 || is_even { sizes } else { sizes.union(-sizes) }
+    }
+
     /// All the integers that take no more bits than these do.
     fn same_width(self) -> Range {
         let count = (self.hi.max(!self.lo) as u128 + 1).next_power_of_two() as i128;
@@ -103,16 +120,21 @@ impl Range {
             Op::Neg => -x,
             Op::Mul => x * y,
             Op::Fma => x * y + z,
-            Op::Square | Op::Abs2 | Op::Pow => x.magnitude() * x.magnitude(),
+            Op::Square | Op::Abs2 => x.powers(Range::only(2)),
+            Op::Pow | Op::Caret => x.powers(y),
             Op::Abs => x.magnitude(),
             Op::Sign => Range { lo: x.lo.signum(), hi: x.hi.signum() },
             Op::FloorDiv if y.lo > 0 => x.corners(y, i128::div_euclid),
+            Op::FloorDiv if y.hi < 0 => (-x).corners(-y, i128::div_euclid),
             Op::FloorDiv if y.lo == 0 => x.union(zero),
             Op::FloorDiv => x.union(-x),
             Op::Mod => Range { lo: y.lo + 1, hi: y.hi - 1 }
                 .min(Range { lo: 0, hi: i128::MAX })
                 .max(Range { lo: i128::MIN, hi: 0 }),
-            Op::Fmod => x.union(zero),
+            Op::Fmod => {
+                let most = (y.magnitude().hi - 1).max(0);
+                x.union(zero).max(Range::only(-most)).min(Range::only(most))
+            }
             Op::Min | Op::Fmin => x.min(y),
             Op::Max | Op::Fmax => x.max(y),
             Op::Clip => x.max(y).min(z),
@@ -121,13 +143,14 @@ impl Range {
                 Range { lo: 0, hi: [x, y].iter().filter(|range| range.lo >= 0).map(|range| range.hi).min()? }
             }
             Op::BitAnd | Op::BitOr | Op::Xor => x.union(y).same_width(),
-            Op::Shl if y.lo >= 0 && y.hi < 64 => x * Range { lo: 1 << y.lo, hi: 1 << y.hi },
+            Op::Shl if y.lo >= 0 => x * Range::only(2).powers(y),
+            Op::Shl => x * Range::only(2).powers(y).union(zero),
             Op::Shr if y.lo >= 0 => x.corners(y, |value, count| value >> count.min(127)),
             Op::Shr => x.union(zero),
             Op::Im => zero,
-            Op::Floor | Op::Ceil | Op::Trunc | Op::Round | Op::Re | Op::Conj => x,
+            Op::Floor | Op::Ceil | Op::Trunc | Op::Round | Op::RoundScaled | Op::NanToNum | Op::Re | Op::Conj => x,
             _ => match op.row().rule {
-                Rule::Cast(dtype) => x.max(Range::only(Range::of(dtype).lo)).min(Range::only(Range::of(dtype).hi)),
+                Rule::Cast(dtype) => x.clamped(dtype),
                 _ => return None,
             },
         })

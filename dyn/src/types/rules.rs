@@ -1,6 +1,6 @@
 //! The type of each operation's result.
 
-use super::{Origin, Range, Strength, Type};
+use super::{Origin, Overflow, Range, Reading, Strength, Type};
 use crate::DType;
 use crate::graph::Node;
 use crate::operation::{Domain, Op, Rule};
@@ -85,6 +85,30 @@ fn strength_of_choice(values: &[&Type], strength: Strength) -> Strength {
     }
 }
 
+/// What a result of `dtype` is made of, if it is arithmetic on `values` or a choice among them.
+fn origin(values: &[&Type], dtype: DType) -> Origin {
+    let all = |holds: fn(&Type) -> bool| values.iter().all(|ty| holds(ty));
+    match dtype {
+        DType::I64 if all(Type::is_of_booleans) => Origin::Booleans,
+        DType::U64 if all(|ty| !ty.wraps()) => Origin::LargeIntegers,
+        DType::F64 if all(Type::is_of_integers) => Origin::LargeIntegers,
+        _ => Origin::Ordinary,
+    }
+}
+
+/// The type of a power. That of two integers is an integer, unless the exponent is plainly negative.
+fn power(base: &Type, exponent: &Type, exponent_node: &Node) -> DType {
+    let Range { lo, hi } = exponent.range;
+    let is_negative = lo < 0 && (hi <= 0 || matches!(exponent_node, Node::Apply(Op::Neg, _)));
+    if is_negative || !base.is_whole() || !exponent.is_whole() {
+        inexact(&[base, exponent])
+    } else if lo < 0 {
+        DType::I64
+    } else {
+        widened(&[base])
+    }
+}
+
 /// A type that holds the values of both, for a variable of a loop.
 pub(super) fn widest(a: &Type, b: &Type) -> Type {
     if a == b {
@@ -93,11 +117,12 @@ pub(super) fn widest(a: &Type, b: &Type) -> Type {
     let strength = strongest(&[a, b]).max(Strength::Counting);
     let mut ty = Type::new(common(&[a, b], strength), strength);
     ty.imaginary = a.imaginary && b.imaginary;
+    ty.origin = origin(&[a, b], ty.dtype);
     if ty.is_whole() {
         ty.range = a.range.union(b.range);
     }
-    if a.is_of_booleans() && b.is_of_booleans() && ty.dtype != DType::Bool {
-        ty.origin = Origin::Booleans;
+    if Reading::by_arithmetic(&ty) == Reading::Carried {
+        ty.overflow = a.overflow.either(b.overflow);
     }
     ty
 }
@@ -107,7 +132,7 @@ pub(super) fn widest(a: &Type, b: &Type) -> Type {
 pub(super) fn among_floats(op: Op, types: [&Type; 3]) -> Option<Type> {
     let row = op.row();
     let promotes = matches!(row.rule, Rule::Widened | Rule::Inexact | Rule::Common | Rule::Magnitude);
-    let floats = types.iter().fold(true, |all, ty| all & ty.dtype.is_float());
+    let floats = types.iter().fold(true, |all, ty| all & ty.dtype.is_float() & (ty.origin == Origin::Ordinary));
     let single = types.iter().fold(false, |any, ty| any | (ty.dtype == DType::F32));
     let double = types.iter().fold(false, |any, ty| any | (ty.dtype == DType::F64) & is_strong(ty));
     (promotes & floats & (row.domain != Domain::Whole) & (op != Op::Polygamma)).then(|| Type {
@@ -125,6 +150,10 @@ pub(super) fn apply(op: Op, types: &[&Type], nodes: &[&Node]) -> Type {
         Rule::Widened if op == Op::Mul && are_booleans(types) => DType::Bool,
         Rule::Widened => widened(types),
         Rule::Inexact => inexact(types),
+        // A mask that only a `u64` holds takes the bits of a signed integer, as in Python.
+        Rule::Common if op == Op::BitAnd && promoted(types).is_none() && common(types, strength) == DType::F64 => {
+            DType::U64
+        }
         Rule::Common | Rule::Choice => {
             strength = strength_of_choice(values, strength);
             common(values, strength)
@@ -135,13 +164,12 @@ pub(super) fn apply(op: Op, types: &[&Type], nodes: &[&Node]) -> Type {
         Rule::Magnitude => widened(types).part(),
         Rule::Angle => inexact(types).part(),
         Rule::Pair => float(inexact(types) == DType::F32, true),
-        Rule::Power if nodes[1].as_int() == Some(2) => widened(types),
-        Rule::Power => inexact(types),
+        Rule::Power => power(x, types[1], nodes[1]),
         Rule::Like => {
             strength = x.strength;
             float(inexact(&[x]).part() == DType::F32, inexact(types).is_complex())
         }
-        Rule::Second => return *types[1],
+        Rule::Second => return Type { overflow: Overflow::NEVER, ..*types[1] },
         Rule::Cast(dtype) => {
             strength = Strength::Strong;
             dtype
@@ -149,34 +177,70 @@ pub(super) fn apply(op: Op, types: &[&Type], nodes: &[&Node]) -> Type {
         Rule::Folded(_) | Rule::Drawn => unreachable!("{op:?} is not element-wise"),
     };
     let mut result = Type::new(dtype, strength);
+    result.origin = match op.row().rule {
+        // Work on bits is how a hash begins, so a `u64` wraps from there on.
+        _ if dtype == DType::U64 && matches!(op, Op::BitAnd | Op::BitOr | Op::Xor | Op::Invert) => Origin::Ordinary,
+        // A large float among the choices is only a mark for missing data.
+        Rule::Common | Rule::Choice if promoted(values).is_some() => Origin::Ordinary,
+        Rule::Widened | Rule::Magnitude | Rule::Common | Rule::Choice | Rule::Same | Rule::Part => {
+            origin(values, dtype)
+        }
+        Rule::Power if result.is_whole() || !x.is_whole() && types[1].is_whole() => origin(&[x], dtype),
+        _ => Origin::Ordinary,
+    };
     if dtype.is_complex() {
         result.imaginary = is_imaginary(op, types, nodes);
     } else if result.is_whole() && dtype != DType::Bool {
-        narrow(op, types, &mut result);
-        if !matches!(op.row().rule, Rule::Cast(_) | Rule::Power) && values.iter().all(|ty| ty.is_of_booleans()) {
-            result.origin = Origin::Booleans;
-        }
+        narrow(op, types, nodes, &mut result);
     }
     result
 }
 
-/// Narrows the range of an integer result, where it cannot wrap.
-fn narrow(op: Op, types: &[&Type], result: &mut Type) {
+/// Narrows the range of an integer result, and notes how it may overflow.
+fn narrow(op: Op, types: &[&Type], nodes: &[&Node], result: &mut Type) {
     let x = types[0];
+    let ranges = std::array::from_fn(|i| types.get(i).unwrap_or(&x).range);
     let range = match op {
         Op::Invert if is_strong(x) && x.dtype.is_unsigned() => Some(Range::only(result.range.hi) - x.range),
         Op::Invert => Some(Range::only(-1) - x.range),
         _ if !x.is_whole() && op != Op::Where => None,
-        _ => Range::apply(op, std::array::from_fn(|i| types.get(i).unwrap_or(&x).range)),
+        _ => Range::apply(op, ranges),
     };
-    if let Some(range) = range {
-        if !is_strong(result) && range.fits(DType::I64) {
-            result.dtype = DType::I64;
-        }
-        if range.fits(result.dtype) {
-            result.range = range;
+    let Some(range) = range else { return };
+    let suits_i64 = match result.origin {
+        Origin::LargeIntegers => range.hi <= i64::MAX.into() && (range.lo < 0 || !is_strong(result)),
+        _ => range.fits(DType::I64) && !is_strong(result),
+    };
+    if suits_i64 && result.dtype == DType::U64 {
+        *result = Type::new(DType::I64, result.strength);
+    }
+    if result.wraps() {
+        result.range = if range.fits(DType::U64) { range } else { result.range };
+        return;
+    }
+
+    // The same again, with the true values of the operands that may have overflowed already.
+    let may_be_fraction = op.row().rule == Rule::Power && ranges[1].lo < 0;
+    let (mut true_ranges, mut loses_bits) = (ranges, may_be_fraction);
+    for (position, ty) in types.iter().enumerate().filter(|(_, ty)| ty.overflow.is_possible()) {
+        if Reading::of(op, position, types, nodes, result) == Reading::Carried {
+            true_ranges[position] = ty.true_range();
+            loses_bits |= ty.overflow.loses_bits;
         }
     }
+    let true_range = match Range::apply(op, true_ranges) {
+        _ if may_be_fraction => Range::UNBOUNDED,
+        Some(true_range) if true_ranges != ranges => true_range,
+        _ => range,
+    };
+    let all = Range::of(result.dtype);
+    result.range = true_range.clamped(result.dtype);
+    result.overflow = Overflow {
+        below: true_range.lo < all.lo,
+        above: true_range.hi > all.hi,
+        loses_bits,
+        starts_here: may_be_fraction || !range.fits(result.dtype),
+    };
 }
 
 fn is_imaginary(op: Op, types: &[&Type], nodes: &[&Node]) -> bool {
@@ -194,9 +258,23 @@ fn is_imaginary(op: Op, types: &[&Type], nodes: &[&Node]) -> bool {
 pub(super) fn reduce(op: Op, operand: &Type) -> Type {
     match op.row().rule {
         _ if op == Op::Mean => Type::new(inexact(&[operand]), Strength::Strong),
-        Rule::Folded(Fold::Min | Fold::Max) => Type { strength: Strength::Strong, ..*operand },
+        Rule::Folded(Fold::Min | Fold::Max) => {
+            // The lanes of an element that has overflowed do not order as its true value does.
+            let overflow =
+                Overflow { loses_bits: operand.overflow.is_possible(), starts_here: false, ..operand.overflow };
+            Type { strength: Strength::Strong, overflow, ..*operand }
+        }
         Rule::Folded(Fold::Any | Fold::All) => Type::new(DType::Bool, Strength::Strong),
-        _ => Type::new(widened(&[operand]), Strength::Strong),
+        _ => {
+            let mut total = Type::new(widened(&[operand]), Strength::Strong);
+            if operand.origin == Origin::LargeIntegers && total.dtype == operand.dtype {
+                total.origin = operand.origin;
+            }
+            if Reading::by_arithmetic(&total) == Reading::Carried {
+                total.overflow = Overflow { below: true, above: true, starts_here: true, ..operand.overflow };
+            }
+            total
+        }
     }
 }
 

@@ -13,12 +13,13 @@ pub(crate) fn integer_class(value: i128, fine: bool) -> ArgType {
     let holds = |dtype: &DType| Range::only(value).fits(*dtype);
     let classes: &[DType] = if fine { &[I8, U8, I16, U16, I32, U32, I64] } else { &[I32, I64] };
     match classes.iter().copied().find(holds).unwrap_or(U64) {
-        dtype if fine && value >= 0 && dtype.is_signed() => ArgType::Natural(dtype),
+        dtype if fine && value < 0 => ArgType::Negative(dtype),
+        dtype if fine && dtype.is_signed() => ArgType::Natural(dtype),
         dtype => ArgType::Weak(dtype),
     }
 }
 
-/// For each input, whether its value as a plain integer can decide how wide a result's type is.
+/// For each input, whether its value as a plain integer can decide a result's type.
 pub(crate) fn inputs_that_size_results(parts: &Parts) -> Vec<bool> {
     // First, the nodes that are integers for some arguments.
     let mut may_be_whole: Vec<bool> = Vec::with_capacity(parts.nodes.len());
@@ -34,7 +35,7 @@ pub(crate) fn inputs_that_size_results(parts: &Parts) -> Vec<bool> {
             _ => true,
         });
     }
-    // Then those whose range reaches a choice of the narrowest type.
+    // Then those whose range reaches a choice of the narrowest type, or an exponent, whose sign counts.
     let (mut counts, mut inputs) = (vec![false; parts.nodes.len()], vec![false; parts.inputs.len()]);
     for (index, &node) in parts.nodes.iter().enumerate().rev().filter(|&(index, _)| may_be_whole[index]) {
         let skipped = match node {
@@ -46,6 +47,7 @@ pub(crate) fn inputs_that_size_results(parts: &Parts) -> Vec<bool> {
             Node::Apply(op, _) => match op.row().rule {
                 Rule::Common => 0,
                 Rule::Choice => 1,
+                Rule::Power if !counts[index] => 1,
                 Rule::Truth | Rule::Cast(_) => continue,
                 _ if counts[index] => 0,
                 _ => continue,

@@ -5,7 +5,6 @@
 mod builder;
 mod derivatives;
 mod hints;
-mod integers;
 mod limits;
 mod plans;
 mod printing;

@@ -41,6 +41,27 @@ fn band_maths_has_no_64_bit_integers() {
 }
 
 #[test]
+fn what_cannot_overflow_is_not_checked() {
+    for (text, arguments) in [
+        ("(a * b - a) // 3 + (a << 31)", "i32 i32"),
+        ("a^7 - 2^(b & 31)", "u8 u8"),
+        ("a * b + (a << b) + a^5", "u64 u64"),
+        ("(a >> 1) + (b // -7) + a % b % 1000", "i64 i64"),
+        ("(a * b * a) / (a - b)", "i64 i64"),
+        ("s = 0; for i in 0..n { s += 1 }; s", "i64"),
+        ("s = 0; for i in 0..m { for j in 0..n { s = where(x > j, s + 1, s) } }; s", "i32 i32 f64"),
+        ("(sum(a), mean(b), prod(a > b))", "u32 i32"),
+    ] {
+        let function = parse(text);
+        let plan =
+            function.specialize(&Signature { short_reductions: true, ..signature(&function, arguments) }).unwrap();
+        assert_eq!(plan.faults, [], "{text}");
+        assert!(plan.temporaries.len() <= 3, "{text}");
+    }
+    assert_eq!(plan("sum(a)", "i32").unwrap().faults.len(), 1, "a long sum is checked");
+}
+
+#[test]
 fn work_is_shared() {
     let size = |text, arguments| plan(text, arguments).unwrap().stages[0].kernel.insts().len();
     assert!(size("exp(1i * x)", "f64") <= size("(sin(x), cos(x))", "f64"));

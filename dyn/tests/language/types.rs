@@ -44,9 +44,15 @@ fn integer_arithmetic_is_64_bits_wide() {
         ("a / b", "u8 u8", "f64"),
         ("sin(a)", "u8", "f64"),
         ("a^2", "i16", "i64"),
-        ("a^3", "i16", "f64"),
+        ("a^3", "i16", "i64"),
+        ("a^3", "u64", "u64"),
+        ("a^-3", "i16", "f64"),
+        ("a**k", "i16 3", "i64"),
+        ("a**k", "i16 -3", "f64"),
+        ("a**b", "u64 i8", "i64"),
+        ("2^-a", "i16", "f64"),
         ("a^2.0", "i16", "f64"),
-        ("2^a", "i16", "f64"),
+        ("2^a", "i16", "i64"),
         ("a + 2^64", "i64", "f64"),
         ("u8(a + b)", "u8 u8", "u8"),
         ("~a", "u8", "u8"),
@@ -110,6 +116,14 @@ fn a_product_of_booleans_is_a_boolean_and_their_sum_is_a_count() {
         let refusal = plan(text, "bool bool").unwrap_err();
         assert!(refusal.hint().unwrap().contains("`|`"), "{text}: {refusal}");
     }
+}
+
+#[test]
+fn the_remainder_of_a_rounded_integer_is_refused() {
+    for text in ["(a + 2^64) % b", "a * 10^30 % b", "3^70 % a + b", "fmod(max(a, u64(b)), 7)", "(-(a * 2^64))^2 % b"] {
+        assert!(plan(text, "i64 i64").unwrap_err().to_string().contains("lost to rounding"), "{text}");
+    }
+    check(&[("f64(a + 2^64) % 7", "i64", "f64"), ("x * 10^30 % 7", "f64", "f64"), ("a * 1e30 % 7.0", "i64", "f64")]);
 }
 
 #[test]

@@ -112,13 +112,14 @@ struct Waiting<'a> {
 
 impl Waiting<'_> {
     /// Queues the unfinished among the `count` lanes just written, which stand for `point(lane)`.
-    /// A cancelled run queues nothing, and so comes to an end.
+    /// A run that is cancelled or has raised a fault queues nothing, and so comes to an end.
     ///
     /// # Safety
     ///
     /// A part must have just run on that many lanes, and the queue must have room for them.
     unsafe fn admit(&mut self, count: usize, point: impl Fn(usize) -> usize) {
-        if self.batch.cancelled.load(Relaxed) {
+        let has_raised = self.batch.raised.load(Relaxed) != u32::MAX && self.owner.parts.start.can_raise();
+        if self.batch.cancelled.load(Relaxed) || has_raised {
             return self.len = 0;
         }
         let (flags, carried) = (self.written[self.owner.results], &self.written[self.owner.results + 1..]);

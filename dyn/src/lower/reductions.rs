@@ -1,0 +1,136 @@
+//! Lowers a reduction as one or more folds, and the work that puts their results together.
+//!
+//! A fold of integers wraps, so it gives the low 64 bits of the true result whatever the partial results
+//! do. Where that may not be all of it, a second fold estimates the result in `f64`.
+
+use arrayvec::ArrayVec;
+
+use super::call::{Lowered, Operand, lane};
+use super::flaws::{Flaws, is_present, or_zero};
+use super::kernel::Lowering;
+use super::uses::edges;
+use super::{Program, emit, overflow};
+use crate::DType;
+use crate::graph::{Id, Node};
+use crate::ir::{self, Ty, Value};
+use crate::operation::{Op, Rule};
+use crate::plan::{Fold, Signature, Source};
+use crate::types::{Range, Strength, Type};
+
+/// What a kernel stores of a node.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Part {
+    Value,
+    /// An integer's true value as an `f64`.
+    Estimate,
+    /// Whether it has this flaw.
+    Failed,
+    Overflowed,
+}
+
+/// The type of the sum of which a mean of integers is taken.
+const TOTAL: Type = Type::new(DType::I64, Strength::Strong);
+
+impl Program<'_> {
+    /// The folds that make up a reduction: the part of its operand that each takes, and in which type.
+    pub fn folds(&self, id: Id) -> ArrayVec<(Part, Fold, DType), 4> {
+        let Node::Reduce { op, operand, .. } = self.parts.nodes[id.index()] else { unreachable!("it is a reduction") };
+        let Rule::Folded(fold) = op.row().rule else { unreachable!("{op:?} is a reduction") };
+        let (values, result) = (&self.types[operand.index()], &self.types[id.index()]);
+        let dtype = match fold {
+            _ if is_exact_mean(op, values) => TOTAL.dtype,
+            Fold::Min | Fold::Max if result.dtype < DType::U64 => DType::I64,
+            _ => result.dtype,
+        };
+        let most_values = if self.signature.short_reductions { Signature::SHORT } else { u64::MAX };
+        let is_checked = is_exact_mean(op, values) || result.overflow.is_possible();
+        let needs_estimate = match fold {
+            _ if !is_checked => false,
+            Fold::Min | Fold::Max => self.uses.of(id).as_float,
+            _ if values.overflow.is_possible() => true,
+            Fold::Prod => !values.range.is_within(1),
+            _ => !(values.range * Range::only(most_values.into())).fits(dtype),
+        };
+        let mut folds = ArrayVec::from_iter([(Part::Value, fold, dtype)]);
+        folds.extend(needs_estimate.then_some((Part::Estimate, fold, DType::F64)));
+        let flaws = self.uses.of(operand).flaws;
+        folds.extend(flaws.failed.map(|()| (Part::Failed, Fold::Any, DType::Bool)));
+        if result.is_whole() && self.uses.of(id).as_integer || result.dtype == DType::Bool {
+            folds.extend(flaws.overflowed.map(|()| (Part::Overflowed, Fold::Any, DType::Bool)));
+        }
+        folds
+    }
+}
+
+/// Whether a reduction is a mean of integers, which is taken of their exact sum.
+fn is_exact_mean(op: Op, values: &Type) -> bool {
+    op == Op::Mean && values.is_whole() && !values.overflow.loses_bits
+}
+
+impl Lowering<'_> {
+    /// A part of a node, in the lanes of `dtype`.
+    pub fn part(&self, id: Id, part: Part, dtype: DType) -> Lowered {
+        match part {
+            Part::Value | Part::Estimate => self.operand(id).stored(dtype, Ty::of(dtype)),
+            Part::Failed => is_present(or_zero(self.flaws_of(id).failed)).into(),
+            Part::Overflowed => is_present(or_zero(self.flaws_of(id).overflowed)).into(),
+        }
+    }
+
+    /// The result of one of the folds of a reduction, if it has that fold.
+    fn folded(&mut self, id: Id, part: Part) -> Option<Lowered> {
+        let &(temporary, dtype) = self.program.temporaries.get(&(id, part))?;
+        Some(self.load(Source::Temporary(temporary), dtype))
+    }
+
+    /// The result of a reduction whose folds an earlier stage ran.
+    pub fn reduced(&mut self, id: Id, op: Op, operand: Id) -> Lowered {
+        let total = self.folded(id, Part::Value).expect("every reduction folds its values");
+        let estimate = self.folded(id, Part::Estimate).map(|estimate| estimate.value);
+        let flaws = self.folded_flaws(id);
+        let mut result = Operand { lowered: total, ..self.operand(id) };
+        if op == Op::Mean {
+            self.set_flaws(id, flaws);
+            let total = Operand { ty: &TOTAL, ..result };
+            return self.mean(
+                id,
+                estimate.map_or(total.lowered, |estimate| overflow::true_value(&total, estimate, None).into()),
+            );
+        }
+        result.lowered.value = emit::convert(total.value, lane(result.ty));
+        let Some(mut estimate) = estimate else {
+            self.set_flaws(id, flaws);
+            return result.lowered;
+        };
+        if op == Op::Prod && !self.ty(operand).overflow.loses_bits {
+            // Factors whose product is infinite in `f64` give NaN beside a zero.
+            let is_number = emit::compare(ir::Op::Eq, estimate, estimate);
+            estimate = emit::select(is_number, estimate, emit::zero_like(estimate));
+        }
+        let overflowed = self.check(id, flaws, || overflow::has_wrapped(&result, estimate));
+        let double = self.program.uses.of(id).as_float.then(|| overflow::true_value(&result, estimate, overflowed));
+        Lowered { second: double, ..result.lowered }
+    }
+
+    /// The flaws that a reduction takes on from any of its elements. They name the reduction.
+    fn folded_flaws(&mut self, id: Id) -> Flaws<Value> {
+        if self.program.uses.is_empty() {
+            return Flaws::default();
+        }
+        let [failed, overflowed] = [Part::Failed, Part::Overflowed].map(|part| {
+            let anywhere = self.folded(id, part)?.value;
+            Some(self.flaw_where(anywhere, self.fault(id)))
+        });
+        let reading = edges(&self.program.parts.nodes, &self.program.types, id)[0].reading;
+        Flaws { failed, overflowed }.read(reading, &self.program.uses.of(id))
+    }
+
+    /// A total divided by its count, in double precision so that a count above 2^24 is not rounded.
+    fn mean(&mut self, id: Id, total: Lowered) -> Lowered {
+        let (temporary, _) = self.program.temporaries[&(id, Part::Value)];
+        let count = emit::convert(self.load(Source::Count(temporary), DType::I64).value, Ty::F64);
+        let lane = lane(self.ty(id));
+        let mean = |part| emit::convert(emit::op(ir::Op::Div, [emit::convert(part, Ty::F64), count]), lane);
+        Lowered { value: mean(total.value), second: total.second.map(mean) }
+    }
+}
