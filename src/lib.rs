@@ -4,10 +4,10 @@
 #![cfg_attr(not(feature = "dyn_cpu_backend"), allow(dead_code, unused_imports))]
 
 mod array;
+#[cfg(feature = "dyn_cpu_backend")]
+mod batch;
 #[cfg(feature = "cpu_backend")]
 mod cpu;
-#[cfg(any(feature = "cpu_backend", feature = "gpu"))]
-mod crew;
 #[cfg(feature = "function")]
 mod cuda;
 #[cfg(feature = "function")]
@@ -18,9 +18,13 @@ pub mod fork;
 #[cfg(feature = "function")]
 mod gpu;
 #[cfg(any(feature = "cpu_backend", feature = "gpu"))]
+mod helpers;
 mod isa;
+#[cfg(feature = "dyn_cpu_backend")]
+mod jit;
 #[cfg(feature = "function")]
 mod kernel;
+mod memo;
 mod monitor;
 #[cfg(feature = "function")]
 mod opencl;
@@ -28,15 +32,25 @@ mod program;
 #[cfg_attr(not(feature = "gpu"), allow(dead_code))]
 mod relay;
 mod render;
-#[cfg(feature = "function")]
 mod run;
 
-pub use array::{Arg, Array, Call, Element, Range, View, ViewMut};
+pub use array::{Array, Element, Range, Slab, View, ViewMut};
+#[cfg(feature = "dyn_cpu_backend")]
+pub use cpu::Point;
 #[cfg(feature = "cpu_backend")]
-pub use cpu::*;
+pub use cpu::{Cpu, CpuProgram, Elements, Inputs};
+#[cfg(feature = "function")]
+pub use device::{DeviceBackend, DeviceInfo, DeviceProgram, devices};
 pub use error::{Error, Result};
 #[cfg(feature = "function")]
-pub use kernel::*;
+pub use gpu::*;
+#[cfg(feature = "cpu_backend")]
+pub use isa::Tier;
+#[cfg(feature = "function")]
+pub use kernel::{
+    CompiledKernel, Compiler, ExecutionMode, HelloBackend, Kernel, KernelDispatch, KernelId, KernelTask, Lower,
+    VectorAdd, VectorAddInput,
+};
 pub use monitor::{Monitor, Place};
 pub use num_complex::{Complex32, Complex64};
 #[cfg(feature = "function")]
@@ -46,10 +60,27 @@ pub use pointfuse_dyn::{
 pub use pointfuse_dyn::{DType, Number, RealNumber, Scalar, math};
 pub use program::{Backend, ComputePoint, Dynamic, Program, Static};
 pub use render::{Params, Render};
+pub use run::{Arg, Call};
 #[cfg(feature = "function")]
-pub use run::{Evaluate, Flat, FlatArg, Job};
+pub use run::{Evaluate, Evaluator, ExplainedPass, Job, Prepared};
+
+/// What a back end implements. `examples/custom_backend.rs` is a whole one.
 #[cfg(feature = "function")]
-pub use {device::*, gpu::*};
+pub mod backend {
+    pub use crate::array::{load_lanes, store_lanes};
+    pub use crate::run::{Device, DeviceKernel, Launch, Pass, PassLayout};
+}
+
+/// The [`Compiler`]s of the built-in back ends, with their options and the code that they give.
+#[cfg(feature = "function")]
+pub mod compilers {
+    #[cfg(feature = "dyn_cpu_backend")]
+    pub use crate::batch::CpuOptions;
+    #[cfg(feature = "dyn_cpu_backend")]
+    pub use crate::cpu::{Tape, TapeCompiler};
+    #[cfg(all(feature = "dyn_cpu_backend", target_arch = "x86_64"))]
+    pub use crate::jit::{MachineCode, X86Compiler};
+}
 
 #[cfg(feature = "function")]
 device::register! {

@@ -92,12 +92,17 @@ pub(crate) struct Control<'a> {
     pub monitor: Option<&'a Monitor>,
     #[cfg(any(feature = "cpu_backend", feature = "gpu"))]
     pub pool: Option<&'a rayon::ThreadPool>,
+    /// Whether the run stays on the calling thread.
+    pub is_alone: bool,
 }
 
 impl Control<'_> {
     /// How many threads the run's pool has. Asking starts rayon's global pool, if that is the one.
     #[cfg(any(feature = "cpu_backend", feature = "gpu"))]
     pub fn threads(&self) -> usize {
+        if self.is_alone {
+            return 1;
+        }
         self.pool.map_or_else(rayon::current_num_threads, rayon::ThreadPool::current_num_threads)
     }
 

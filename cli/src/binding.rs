@@ -115,7 +115,7 @@ fn range(text: &str) -> Result<Range, &'static str> {
 
 impl Value {
     /// The value as an argument: all of it, or what a piece of the run reads.
-    fn arg(&self, piece: Option<&Piece>) -> Result<Arg<'_>> {
+    pub fn arg(&self, piece: Option<&Piece>) -> Result<Arg<'_>> {
         // The positions in the piece, along an axis that is counted from the last and has this extent.
         let along = |axis: usize, extent: usize| match piece {
             Some(Piece { origin, shape, .. }) if extent != 1 => {

@@ -3,74 +3,109 @@
 use std::sync::Arc;
 
 use pointfuse::ir::Kernel;
-use pointfuse::plan::{ArgType, ShapeRule, Signature, Sink, Source};
-use pointfuse::{Compiler, DType, ExecutionMode, KernelTask, OpenClCompiler, PtxCompiler, TapeCompiler, Tier};
+use pointfuse::plan::{ArgType, Signature};
+use pointfuse::prelude::*;
+use pointfuse::{
+    Array, Call, Compiler, Cpu, DType, Error, ExecutionMode, Function, KernelTask, OpenClCompiler, Prepared,
+    PtxCompiler,
+};
 
 use crate::args::{Explain, Stage};
-use crate::binding::{self, Value};
+use crate::binding::{self, Binding, Value};
 use crate::failure::Result;
 use crate::formula::Formula;
+
+/// An array that is given only by its type has about two to this power elements, and at most so many axes.
+const STAND_IN_BITS: usize = 20;
+const MOST_AXES: usize = 8;
 
 pub fn text(args: &Explain, formula: &Formula) -> Result<String> {
     let bindings = binding::parse(&args.source.bindings, &DType::ALL)?;
     let function = formula.parse(&bindings)?;
-    let arg_type = |(index, name): (usize, &String)| match bindings
-        .iter()
-        .find(|binding| binding.name == *name)
-        .map(|binding| &binding.value)
-    {
-        Some(&Value::Number(number)) => function.scalar_type(index, number),
-        Some(Value::Range(..)) => ArgType::Range(DType::F64),
-        Some(Value::File(file)) => ArgType::Array(file.dtype()),
-        Some(&Value::Type(dtype)) => ArgType::Array(dtype),
-        Some(Value::Column(..)) | None => ArgType::Array(DType::F64),
+    let arg_type = |(index, name): (usize, &String)| match value_of(&bindings, name) {
+        &Value::Number(number) => function.scalar_type(index, number),
+        Value::Range(..) => ArgType::Range(DType::F64),
+        Value::File(file) => ArgType::Array(file.dtype()),
+        &(Value::Type(dtype) | Value::Column(dtype, _)) => ArgType::Array(dtype),
     };
-    let types: Vec<ArgType> = function.inputs().iter().enumerate().map(arg_type).collect();
-    let is_array = |input: usize| matches!(types[input], ArgType::Array(_) | ArgType::Range(_));
-    let signature = Signature { args: types.clone(), contract: args.source.contract, ..Signature::default() };
+    let types = function.inputs().iter().enumerate().map(arg_type).collect();
+    let signature = Signature { args: types, contract: args.source.contract, ..Signature::default() };
     if args.emit == Stage::Graph {
         return Ok(lines(function.explain(&signature)?));
     }
-    let plan = function.specialize(&signature)?;
+    let passes = prepare(&function, &bindings, &signature)?.explain()?;
     let comment = if matches!(args.emit, Stage::Opencl | Stage::Ptx) { "//" } else { ";" };
     let mut text = String::new();
-    for (number, stage) in (1..).zip(&plan.stages) {
-        if plan.stages.len() > 1 {
-            let job = if matches!(stage.sink, Sink::Store(_)) { "the results" } else { "the operands of reductions" };
-            text += &format!("{comment} pass {number} of {}: {job}\n", plan.stages.len());
+    for (number, pass) in (1..).zip(&passes) {
+        if passes.len() > 1 {
+            let job = if pass.reduces { "the operands of reductions" } else { "the results" };
+            text += &format!("{comment} pass {number} of {}: {job}\n", passes.len());
         }
-        let is_uniform = |source: &Source| match *source {
-            Source::Input(input) => !is_array(input),
-            Source::Temporary(index) => {
-                matches!(plan.shapes[plan.temporaries[index].shape], ShapeRule::Reduced { axis: None, .. })
-            }
-            Source::Element => false,
-            _ => true,
-        };
-        let hoisted = stage.kernel.hoist(&stage.reads.iter().map(is_uniform).collect::<Vec<_>>());
-        text += &lines(match args.emit {
-            Stage::Asm => assembly(&hoisted.body)?,
-            Stage::Opencl => listing(&OpenClCompiler::default(), &hoisted.body)?,
-            Stage::Ptx => listing(&PtxCompiler::default(), &hoisted.body)?,
-            _ if hoisted.setup.outputs().is_empty() => hoisted.body.to_string(),
-            _ => format!(
-                "; once, for the parameters\n{}; at each point\n{}",
-                lines(hoisted.setup.to_string()),
-                hoisted.body
-            ),
+        text += &lines(match (args.emit, &pass.setup) {
+            (Stage::Asm, _) => pass.code.clone().unwrap_or_default(),
+            (Stage::Opencl, _) => listing(&OpenClCompiler::default(), &pass.kernel)?,
+            (Stage::Ptx, _) => listing(&PtxCompiler::default(), &pass.kernel)?,
+            (_, None) => pass.kernel.to_string(),
+            (_, Some(setup)) => format!("; once, for the parameters\n{setup}; at each point\n{}", pass.kernel),
         });
     }
     Ok(text)
 }
 
-fn assembly(kernel: &Arc<Kernel>) -> Result<String> {
-    match Tier::best()? {
-        #[cfg(target_arch = "x86_64")]
-        Tier::Avx512 => listing(&pointfuse::X86Compiler::Avx512, kernel),
-        #[cfg(target_arch = "x86_64")]
-        Tier::Avx2 => listing(&pointfuse::X86Compiler::Avx2, kernel),
-        _ => listing(&TapeCompiler, kernel),
+/// What an input is bound to. Without a binding, it is an array of `f64`.
+fn value_of<'a>(bindings: &'a [Binding], name: &str) -> &'a Value {
+    bindings.iter().find(|binding| binding.name == name).map_or(&Value::Type(DType::F64), |binding| &binding.value)
+}
+
+/// The call that `eval` would make, with a stand-in for each array that is given only by its type.
+///
+/// Stand-ins have the shape of the files and ranges, after as few more axes as the formula's reductions need.
+fn prepare(function: &Function, bindings: &[Binding], signature: &Signature) -> Result<Prepared> {
+    let (program, must_be_single) =
+        (Cpu.create_program(function).map_err(Error::from)?, function.specialize(signature)?.scalars);
+    let with_shape = |shape: &[usize]| -> Result<pointfuse::Result<Prepared>> {
+        let stand_in = |(index, name): (usize, &String)| match value_of(bindings, name) {
+            &Value::Type(dtype) => {
+                Array::zeros(dtype, if must_be_single.contains(&index) { &[] } else { shape }).map(Some)
+            }
+            _ => Ok(None),
+        };
+        let stand_ins: Vec<_> = function.inputs().iter().enumerate().map(stand_in).collect::<Result<_, _>>()?;
+        let mut call = Call::new().contract(signature.contract).shape(shape);
+        for (name, stand_in) in function.inputs().iter().zip(&stand_ins) {
+            call.push(
+                Some(name),
+                stand_in.as_ref().map_or_else(|| value_of(bindings, name).arg(None), |array| Ok(array.into()))?,
+            );
+        }
+        Ok(Prepared::new(&program, &call, &[]))
+    };
+    let known = shape_of_given(bindings)?;
+    let mut refusal = None;
+    for more in usize::from(known.is_empty())..=MOST_AXES {
+        let extent = if known.is_empty() { 1 << (STAND_IN_BITS / more) } else { 2 };
+        match with_shape(&[vec![extent; more], known.clone()].concat())? {
+            Err(error @ Error::Shape(_)) => _ = refusal.get_or_insert(error),
+            outcome => return Ok(outcome?),
+        }
     }
+    Err(refusal.expect("every shape was refused").into())
+}
+
+/// The shape that the files and ranges among the bindings broadcast to, if they do.
+fn shape_of_given(bindings: &[Binding]) -> Result<Vec<usize>> {
+    // From the last axis to the first.
+    let mut extents: Vec<usize> = Vec::new();
+    for Binding { value, .. } in bindings {
+        let own: Vec<usize> = match value {
+            Value::File(file) => file.view(|_, extent| 0..extent)?.shape().iter().rev().copied().collect(),
+            Value::Range(range, axis) => std::iter::repeat_n(1, usize::from(*axis)).chain([range.len()]).collect(),
+            _ => continue,
+        };
+        extents.resize(extents.len().max(own.len()), 1);
+        extents.iter_mut().zip(own).filter(|(_, own)| *own != 1).for_each(|(extent, own)| *extent = own);
+    }
+    Ok(extents.into_iter().rev().collect())
 }
 
 fn listing<C: Compiler>(compiler: &C, kernel: &Arc<Kernel>) -> Result<String> {

@@ -1,6 +1,6 @@
 //! The results of a job, computed a piece at a time where the formula allows.
 
-use pointfuse::{Array, DType, Evaluate, ViewMut};
+use pointfuse::{Array, DType, Evaluate, Slab, ViewMut};
 
 use crate::binding::{Binding, Piece, bind, files};
 use crate::engine::Engine;
@@ -170,13 +170,6 @@ fn views(arrays: &mut [Array]) -> Vec<ViewMut<'_>> {
 
 /// The largest box of at most `most` consecutive points that starts at the point `first`.
 fn piece_at(whole: &[usize], first: usize, most: usize) -> Piece {
-    let mut piece = Piece { origin: vec![0; whole.len()], shape: vec![1; whole.len()], points: first..first };
-    let (mut position, mut room) = (first, most);
-    for (axis, &extent) in whole.iter().enumerate().rev() {
-        piece.origin[axis] = position % extent;
-        piece.shape[axis] = room.clamp(1, extent - piece.origin[axis]);
-        (position, room) = (position / extent, if piece.shape[axis] == extent { room / extent } else { 0 });
-    }
-    piece.points.end += piece.shape.iter().product::<usize>();
-    piece
+    let slab = Slab::new(whole, first, most);
+    Piece { origin: slab.corner().into(), shape: slab.extents().into(), points: first..first + slab.points() }
 }

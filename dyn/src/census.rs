@@ -1,7 +1,7 @@
 //! What a function is made of, for callers that decide how to run it.
 
+use crate::Function;
 use crate::graph::Node;
-use crate::{Function, Operation};
 
 impl Function {
     /// The number of distinct values in its graph: inputs, literals and the results of operations.
@@ -28,10 +28,5 @@ impl Function {
             repeats.insert(index, parent.header().map_or(1, |outer| repeats[&outer.index()]).saturating_mul(steps));
         }
         repeats.into_values().max().unwrap_or(1)
-    }
-
-    /// Whether it applies this element-wise operation.
-    pub fn applies(&self, operation: &Operation) -> bool {
-        self.parts().nodes.iter().any(|node| matches!(node, Node::Apply(op, _) if *op == operation.op))
     }
 }

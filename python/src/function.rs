@@ -2,8 +2,11 @@
 
 use std::borrow::Cow;
 use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, Mutex};
 
-use pointfuse::{Axes, Backend, DeviceBackend, DeviceInfo, DeviceProgram, Expr, Function, Limits, ParseOptions};
+use pointfuse::{
+    Axes, Backend, DeviceBackend, DeviceInfo, DeviceProgram, Expr, Function, Limits, ParseOptions, Prepared,
+};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
@@ -12,7 +15,6 @@ use serde::de::DeserializeSeed;
 use crate::detour::{Detour, FIRST_NAMED_AXIS};
 use crate::error::{FormulaError, Raised, Result, raise};
 use crate::memory::Dims;
-use crate::point::Shortcut;
 use crate::results::Results;
 use crate::run::{Request, not_native};
 use crate::signature::{Signature, unknown_keyword};
@@ -64,7 +66,8 @@ pub struct Compiled {
     pub work: usize,
     /// The seconds that a point is expected to take, as the bits of an `f32`.
     pub pace: AtomicU32,
-    pub point: Shortcut,
+    /// The last call that was prepared, if the results include a matrix.
+    pub last_matrices: Mutex<Option<Arc<Prepared>>>,
     /// Whether the library takes its arguments without their names.
     pub positional: bool,
     pub program: DeviceProgram,
@@ -83,7 +86,7 @@ impl Compiled {
             text: None,
             work,
             pace: AtomicU32::new((CAUTIOUS_PACE * work as f32).to_bits()),
-            point: Shortcut::default(),
+            last_matrices: Mutex::default(),
             detour: Detour::default(),
             function,
             options,

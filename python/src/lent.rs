@@ -76,13 +76,13 @@ impl Library {
             (on_device_of(value, lend)?, None)
         } else {
             let lent = torch_checks(py)?.call_method1(intern!(py, "lend"), (name, &*value, is_output))?;
-            let (capsule, start, bytes): (_, isize, isize) = lent.extract()?;
+            let (capsule, start, bytes): (_, i128, i128) = lent.extract()?;
             (capsule, Some(start..start.saturating_add(bytes)))
         };
         let memory = dlpack::memory(capsule.cast()?, name)?;
         let extent = memory.extent();
         let leaves =
-            |storage: Range<isize>| storage.start == 0 || extent.start < storage.start || extent.end > storage.end;
+            |storage: Range<i128>| storage.start == 0 || extent.start < storage.start || extent.end > storage.end;
         if !memory.shape.contains(&0) && storage.is_some_and(leaves) {
             return Err(PyTypeError::new_err(format!("`{name}` has a shape, but no memory for all of its elements")));
         }

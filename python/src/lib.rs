@@ -7,14 +7,12 @@ mod detour;
 mod dlpack;
 mod error;
 mod evaluate;
-mod flat;
 #[cfg(unix)]
 mod fork;
 mod function;
 mod kept;
 mod lent;
 mod memory;
-mod point;
 mod results;
 mod run;
 mod signature;

@@ -1,6 +1,5 @@
 //! Numbers and arrays as Python holds them.
 
-use std::ops::Range;
 use std::ptr::null_mut;
 
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NPY_TYPES, NpyTypes, PY_ARRAY_API, PyArray_Descr, npy_intp};
@@ -206,6 +205,11 @@ impl<'a, 'py> NumpyArray<'a, 'py> {
     }
 }
 
+/// The elements of each of these values that is an array of a known type.
+pub fn arrays_among(values: &[Bound<PyAny>]) -> impl Iterator<Item = Memory> {
+    values.iter().filter_map(|value| Memory::of(value, "").ok().flatten())
+}
+
 impl Memory {
     /// The elements of a plain NumPy array or of a DLPack capsule. `name` is what an error calls it.
     #[inline]
@@ -262,13 +266,9 @@ impl Memory {
     }
 
     /// The addresses from the lowest byte to just past the highest.
-    pub fn extent(&self) -> Range<isize> {
-        let (mut low, mut high) = (self.first.addr() as isize, self.first.addr() as isize);
-        for (&extent, &stride) in self.shape.iter().zip(&self.strides) {
-            let end = if stride < 0 { &mut low } else { &mut high };
-            *end = end.saturating_add(stride.saturating_mul(extent.saturating_sub(1) as isize));
-        }
-        low..high.saturating_add(self.dtype.size() as isize)
+    pub fn extent(&self) -> std::ops::Range<i128> {
+        let (first, reach) = (self.first.addr() as i128, View::reach(self.dtype, &self.shape, &self.strides));
+        first + reach.start..first + reach.end
     }
 
     /// Whether any byte belongs to both.

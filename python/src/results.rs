@@ -1,14 +1,14 @@
 //! How a function's outputs are gathered into the arrays that a call returns.
 
 use numpy::npyffi::PY_ARRAY_API;
-use pointfuse::{DType, Job, ViewMut};
+use pointfuse::{DType, Job, Prepared, ViewMut};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use smallvec::SmallVec;
 
 use crate::error::Result;
-use crate::memory::{Dims, Memory, new_array, packed};
+use crate::memory::{Dims, Memory, arrays_among, new_array, packed};
 
 pub type Objects<'py> = SmallVec<[Bound<'py, PyAny>; 2]>;
 pub type Types = SmallVec<[DType; 8]>;
@@ -63,8 +63,8 @@ impl Results {
 
     /// The type to store each output in, unless all keep their own. A matrix has one type: complex if
     /// any entry is, and of single precision if any entry is and no input array is `double`.
-    pub fn unify(&self, job: &Job, double: bool) -> Option<Types> {
-        let own: Types = job.outputs().map(|(dtype, _)| dtype).collect();
+    pub fn unify(&self, prepared: &Prepared, double: bool) -> Option<Types> {
+        let own: Types = prepared.outputs().map(|(dtype, _)| dtype).collect();
         let mut types = own.clone();
         for (_, outputs) in self.arrays().filter(|(_, outputs)| outputs.len() > 1) {
             let entries = &mut types[outputs];
@@ -88,56 +88,75 @@ impl Results {
         self.arrays().map(describe)
     }
 
-    /// New arrays. One with the shape of `model` has its axes in the same order in memory, as in NumPy.
-    pub fn allocate<'py>(&self, py: Python<'py>, job: &Job, model: Option<&Memory>) -> PyResult<Objects<'py>> {
-        let allocate = |((dtype, shape), leading): ((DType, Dims<usize>), &Dims<usize>)| {
-            let strides = model.filter(|model| leading.is_empty() && model.shape == shape).map(|model| {
-                let mut order: Dims<usize> = (0..shape.len()).rev().collect();
-                order.sort_by_key(|&axis| model.strides[axis].unsigned_abs());
-                packed(dtype, &shape, order.into_iter())
-            });
-            // SAFETY: the strides leave no gaps, so they stay within the memory that NumPy allocates.
-            unsafe { new_array(py, dtype, &shape, strides.as_deref(), None) }
-        };
+    /// New arrays, with a view of each added to `views`. As in NumPy, one that has the shape of an array among
+    /// `values` has its axes in the same order in memory.
+    ///
+    /// # Safety
+    ///
+    /// The arrays must live for `'a`, and nothing else may use them meanwhile.
+    #[inline]
+    pub unsafe fn allocate<'a, 'py>(
+        &self,
+        py: Python<'py>,
+        job: &Job,
+        values: &[Bound<PyAny>],
+        views: &mut Views<'a>,
+    ) -> Result<Objects<'py>> {
         let mut arrays = Objects::new();
-        for described in self.describe(job).zip(&self.leading) {
-            arrays.push(allocate(described)?);
+        for ((dtype, shape), leading) in self.describe(job).zip(&self.leading) {
+            let strides =
+                if leading.is_empty() && shape.len() > 1 { strides_like(values, dtype, &shape) } else { None };
+            // SAFETY: the strides leave no gaps, so they stay within the memory that NumPy allocates.
+            let array = unsafe { new_array(py, dtype, &shape, strides.as_deref(), None)? };
+            let memory = Memory::of(&array, "the result")?.expect("NumPy has made it");
+            // SAFETY: as the caller promises.
+            views.push(unsafe { memory.output()? }.stacked(leading.len()));
+            arrays.push(array);
         }
         Ok(arrays)
     }
 
-    /// A view of each output within the arrays.
+    /// Adds a view of each of the arrays of an `out` argument to `views`, unless one is of another library's type.
     ///
     /// # Safety
     ///
-    /// The arrays' owners must live for `'a`, and the program must not use them meanwhile.
-    pub unsafe fn views<'a>(&self, arrays: &[Memory]) -> Result<Views<'a>> {
-        let mut views = Views::new();
-        for (array, (leading, outputs)) in arrays.iter().zip(self.arrays()) {
-            // SAFETY: the caller vouches for the array.
-            let whole = unsafe { array.output()? };
-            if leading.is_empty() {
-                views.push(whole);
-                continue;
-            }
-            if !array.shape.starts_with(leading) {
-                let message = format!("the shape of `out` must start with {leading:?}, and is {:?}", array.shape);
+    /// The arrays must live for `'a`, and the program must not use them meanwhile.
+    #[inline]
+    pub unsafe fn add_views<'a>(&self, arrays: &[Bound<PyAny>], views: &mut Views<'a>) -> Result<bool> {
+        for (array, leading) in arrays.iter().zip(&self.leading) {
+            let Some(memory) = Memory::of(array, "out")? else { return Ok(false) };
+            if !leading.is_empty() && !memory.shape.starts_with(leading) {
+                let message = format!("the shape of `out` must start with {leading:?}, and is {:?}", memory.shape);
                 return Err(PyValueError::new_err(message).into());
             }
-            let (shape, strides) = (array.shape[leading.len()..].into(), array.strides[leading.len()..].into());
-            let mut entry = Memory { shape, strides, ..*array };
-            for mut position in 0..outputs.len() {
-                entry.first = array.first;
-                for (&extent, &stride) in leading.iter().zip(&array.strides).rev() {
-                    entry.first = entry.first.wrapping_offset((position % extent) as isize * stride);
-                    position /= extent;
+            for earlier in arrays_among(&arrays[..views.len()]) {
+                if memory.overlaps(&earlier, array.py())? {
+                    return Err(PyValueError::new_err("the arrays of `out` overlap one another").into());
                 }
-                // SAFETY: the entry is a part of the array, and `whole` has shown that no two parts overlap.
-                views.push(unsafe { entry.output()? });
             }
+            // SAFETY: as the caller promises, and it shares no byte with another.
+            views.push(unsafe { memory.output()? }.stacked(leading.len()));
         }
-        Ok(views)
+        Ok(true)
     }
+
+    /// The type of each output within these views.
+    #[inline]
+    pub fn types_of(&self, views: &[ViewMut]) -> Types {
+        let mut types = Types::new();
+        for (view, (_, outputs)) in views.iter().zip(self.arrays()) {
+            outputs.for_each(|_| types.push(view.dtype()));
+        }
+        types
+    }
+}
+
+/// Strides in the order of the first array among `values` that has this shape and repeats along no axis.
+fn strides_like(values: &[Bound<PyAny>], dtype: DType, shape: &[usize]) -> Option<Dims<isize>> {
+    let model = arrays_among(values).find(|array| array.shape[..] == *shape && !array.strides.contains(&0))?;
+    let mut order: Dims<usize> = (0..shape.len()).rev().collect();
+    order.sort_by_key(|&axis| model.strides[axis].unsigned_abs());
+    Some(packed(dtype, shape, order.into_iter()))
 }
 
 /// A new array as a result: one without axes becomes a NumPy scalar.

@@ -1,23 +1,25 @@
 //! One call of a compiled function.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use pointfuse::{Call, DType, DeviceProgram, Evaluate, Job, Monitor, Scalar, ViewMut};
+use pointfuse::{Call, DType, Evaluate, Job, Monitor, Prepared, ViewMut};
 use pyo3::exceptions::{PyRuntimeWarning, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
+use rayon::ThreadPool;
 use smallvec::SmallVec;
 
 use crate::error::{Result, warn};
 use crate::function::Compiled;
 use crate::kept::Kept;
-use crate::memory::{self, Dims, Memory};
-use crate::results::{Objects, Types, returned};
-use crate::{flat, lent, threads};
+use crate::memory::{self, Dims, Memory, NumpyArray};
+use crate::results::{Objects, Views, returned};
+use crate::{lent, threads};
 
 /// The operations, over all points, from which a run is worth giving up the GIL for.
-pub const WORTH_DETACHING: usize = 1 << 15;
+const WORTH_DETACHING: usize = 1 << 15;
 /// The same for the size of a graph that may have to be compiled.
 const LARGE_GRAPH: usize = 1 << 10;
 
@@ -53,40 +55,6 @@ impl<'py> Request<'py> {
     }
 }
 
-/// What the arguments of a call have in common.
-#[derive(Default)]
-struct Survey {
-    /// The greatest extent of each axis, the last axis first.
-    extents: Dims<usize>,
-    /// Whether any holds numbers that single precision does not.
-    double: bool,
-    /// How many of the arguments, plain numbers included, are `f64`.
-    floats: usize,
-    /// The first with the most axes that does not repeat along any, if it has several.
-    model: Option<Memory>,
-}
-
-impl Survey {
-    fn cover(&mut self, shape: &[usize]) {
-        self.extents.resize(self.extents.len().max(shape.len()), 1);
-        self.extents.iter_mut().zip(shape.iter().rev()).for_each(|(most, &extent)| *most = extent.max(*most));
-    }
-
-    fn add(&mut self, array: Memory) {
-        self.cover(&array.shape);
-        self.floats += usize::from(array.dtype == DType::F64);
-        self.double |= array.dtype.part() != DType::F32 && array.dtype.size() > 2;
-        let axes = self.model.as_ref().map_or(1, |model| model.shape.len());
-        if array.shape.len() > axes && !array.strides.contains(&0) {
-            self.model = Some(array);
-        }
-    }
-
-    fn points(&self) -> usize {
-        self.extents.iter().fold(1, |points, &extent| points.saturating_mul(extent))
-    }
-}
-
 impl Compiled {
     /// Runs, and gives the results. Arguments of other libraries' types go to `pointfuse._dispatch`.
     pub fn call<'py>(this: &Bound<'py, Compiled>, mut request: Request<'py>) -> Result<Bound<'py, PyAny>> {
@@ -109,67 +77,42 @@ impl Compiled {
 
     /// The arrays of results, or nothing if an argument is of another library's type.
     pub fn run<'py>(&self, py: Python<'py>, request: &mut Request<'py>) -> Result<Option<Objects<'py>>> {
-        if let Some(arrays) = self.point.run(py, self, request)? {
-            return Ok(Some(arrays));
-        }
-        if let Some(arrays) = flat::run(py, self, request)? {
-            return Ok(Some(arrays));
-        }
-        let (pool, monitor, program) = (threads::pool(py)?, Monitor::new(), &self.program);
         let Request { values, out, seed, shape, shard } = request;
-        let mut survey = Survey::default();
-        let Some(mut call) = self.bind(values, &mut survey)? else { return Ok(None) };
-        let mut given: SmallVec<[Memory; 1]> = SmallVec::new();
-        for array in out.iter().flatten() {
-            let Some(memory) = Memory::of(array, "out")? else { return Ok(None) };
-            for earlier in &given {
-                if memory.overlaps(earlier, py)? {
-                    return Err(PyValueError::new_err("the arrays of `out` overlap one another").into());
-                }
-            }
-            given.push(memory);
-        }
+        let mut call = Call::with_capacity(values.len());
         // SAFETY: the request holds the arrays until the run has ended.
-        let mut views = unsafe { self.results.views(&given)? };
+        if !unsafe { self.bind(values, &mut call)? } {
+            return Ok(None);
+        }
+        let mut views = Views::new();
+        // SAFETY: likewise.
+        if !unsafe { self.results.add_views(out.as_deref().unwrap_or_default(), &mut views)? } {
+            return Ok(None);
+        }
         // As in NumPy, the inputs broadcast to `out`.
         let shape = match views.first() {
-            Some(view) if shape.is_empty() && !self.function.has_reductions() => view.shape(),
+            Some(view) if shape.is_empty() && !self.function.has_reductions() => {
+                &view.shape()[self.results.leading[0].len()..]
+            }
             _ => shape,
         };
-        survey.cover(shape);
-        call = call.shape(shape).pool(&pool);
-        let points = survey.points();
-        let is_tiny = points.saturating_mul(self.work) < WORTH_DETACHING;
-        if !is_tiny {
-            call = call.monitor(&monitor);
-        }
+        call = self.with_options(call).shape(shape);
         if let Some(seed) = *seed {
             call = call.seed(seed);
         }
         if let Some((origin, whole)) = shard {
             call = call.shard(origin, whole);
         }
-        let types: Types = views.iter().map(ViewMut::dtype).collect();
-        let job = self.prepare(py, program, &call, &types, &survey)?;
-        let execute = |views: &mut [ViewMut]| match is_tiny {
-            true => job.run_into(views).map_err(|error| self.raise(error)),
-            false => self.execute(py, &job, views, points, &monitor),
-        };
+
+        let (mut held, mut lent) = Default::default();
+        let job = self.prepare(py, &call, values, &self.results.types_of(&views), &mut held)?;
         if let Some(arrays) = out {
-            execute(&mut views)?;
+            self.execute(py, job, &mut views, &mut lent)?;
             return Ok(Some(std::mem::take(arrays)));
         }
-        let mut arrays = self.results.allocate(py, &job, survey.model.as_ref())?;
-        for array in &arrays {
-            given.push(Memory::of(array, "the result")?.ok_or_else(not_native)?);
-        }
-        // SAFETY: the arrays are new, and live until the run has ended.
-        let mut views = unsafe { self.results.views(&given)? };
-        execute(&mut views)?;
-        if survey.floats == self.keys.len() {
-            self.point.learn(self, &job);
-        }
-        for (array, _) in arrays.iter_mut().zip(&given).filter(|(_, memory)| memory.shape.is_empty()) {
+        // SAFETY: the arrays are returned only after the run has ended.
+        let mut arrays = unsafe { self.results.allocate(py, &job, values, &mut views)? };
+        self.execute(py, job, &mut views, &mut lent)?;
+        for (array, _) in arrays.iter_mut().zip(&views).filter(|(_, view)| view.shape().is_empty()) {
             *array = returned(array.clone())?;
         }
         Ok(Some(arrays))
@@ -177,69 +120,110 @@ impl Compiled {
 
     /// The type and shape of each array of results, without running.
     pub fn describe<'py>(&self, py: Python<'py>, request: &mut Request<'py>) -> Result<Bound<'py, PyList>> {
-        let (program, mut survey) = (&self.program, Survey::default());
-        let call = self.bind(&mut request.values, &mut survey)?.ok_or_else(not_native)?.shape(&request.shape);
-        let job = self.prepare(py, program, &call, &[], &survey)?;
+        let (mut call, mut held) = (self.with_options(Call::new()).shape(&request.shape), Default::default());
+        // SAFETY: the request holds the arrays for longer than the call lives.
+        if !unsafe { self.bind(&mut request.values, &mut call)? } {
+            return Err(not_native().into());
+        }
+        let job = self.prepare(py, &call, &request.values, &[], &mut held)?;
         let described =
             |(dtype, shape): (_, Dims<usize>)| Ok((memory::descriptor(py, dtype), PyTuple::new(py, shape)?));
         let arrays = self.results.describe(&job).map(described).collect::<PyResult<Vec<_>>>()?;
         Ok(PyList::new(py, arrays)?)
     }
 
-    /// A call with these values, or nothing if one is of another library's type.
     #[inline(always)]
-    fn bind<'a>(&'a self, values: &'a mut [Bound<PyAny>], survey: &mut Survey) -> Result<Option<Call<'a>>> {
-        let mut call = Call::new().contract(self.options.contract);
-        if let Some(steps) = self.options.max_steps {
-            call = call.step_cap(steps);
-        }
-        for (value, name) in values.iter_mut().zip(self.function.inputs()) {
-            let key = (!self.positional).then_some(&**name);
-            let array = if let Some(array) = Memory::of(value, name)? {
-                array
-            } else if let Some(number) = memory::scalar(value)? {
-                survey.floats += usize::from(matches!(number, Scalar::Float(_)));
-                call.push(key, number.into());
-                continue;
-            } else if let Some(array) = memory::scalar_as_array(value)? {
-                *value = array;
-                Memory::of(value, name)?.ok_or_else(not_native)?
-            } else {
-                return Ok(None);
-            };
-            // SAFETY: `values` holds the array for `'a`.
-            call.push(key, unsafe { array.arg()? });
-            survey.add(array);
-        }
-        Ok(Some(call))
+    fn with_options<'a>(&self, call: Call<'a>) -> Call<'a> {
+        let call = call.contract(self.options.contract);
+        if let Some(steps) = self.options.max_steps { call.step_cap(steps) } else { call }
     }
 
+    /// Adds these values to `call`, unless one is of another library's type. NumPy's scalars become arrays.
+    ///
+    /// # Safety
+    ///
+    /// `values` must hold the arrays for `'a`.
+    #[inline(always)]
+    unsafe fn bind<'a>(&'a self, values: &mut [Bound<PyAny>], call: &mut Call<'a>) -> Result<bool> {
+        for (value, name) in values.iter_mut().zip(self.function.inputs()) {
+            let key = (!self.positional).then_some(&**name);
+            if NumpyArray::of(value).is_none() {
+                if let Some(number) = memory::scalar(value)? {
+                    call.push(key, number.into());
+                    continue;
+                }
+                if let Some(array) = memory::scalar_as_array(value)? {
+                    *value = array;
+                }
+            }
+            let Some(array) = Memory::of(value, name)? else { return Ok(false) };
+            // SAFETY: as the caller promises.
+            call.push(key, unsafe { array.arg()? });
+        }
+        Ok(true)
+    }
+
+    /// The job for a call with these `values`. `held` keeps what it runs, if that is not the program's to keep.
     #[inline(always)]
     fn prepare<'a>(
-        &self,
+        &'a self,
         py: Python,
-        program: &'a DeviceProgram,
         call: &'a Call<'a>,
+        values: &[Bound<PyAny>],
         types: &[DType],
-        survey: &Survey,
+        held: &'a mut [Option<Arc<Prepared>>; 2],
     ) -> Result<Job<'a>> {
-        let double = survey.double;
-        if self.function.size() < LARGE_GRAPH && !self.results.has_matrix() {
-            return program.prepare(call, types).map_err(|error| self.raise(error));
-        }
-        let prepare = || {
-            let job = program.prepare(call, types)?;
-            match types.is_empty().then(|| self.results.unify(&job, double)).flatten() {
-                Some(types) => program.prepare(call, &types),
-                None => Ok(job),
+        let job = if types.is_empty() && self.results.has_matrix() {
+            // Unifying the types of thousands of entries takes longer than computing them, so the last call's are kept.
+            let [last, new] = held;
+            *last = self.last_matrices.try_lock().ok().and_then(|last| last.clone());
+            match last.as_ref().and_then(|last| last.job(call).ok()) {
+                Some(job) => Ok(job),
+                None => new.insert(self.prepare_matrices(py, call, values)?).job(call),
             }
+        } else if self.function.size() >= LARGE_GRAPH {
+            threads::detached(py, || self.program.prepare(call, types))
+        } else {
+            self.program.prepare(call, types)
         };
-        let job = if self.function.size() < LARGE_GRAPH { prepare() } else { threads::detached(py, prepare) };
         job.map_err(|error| self.raise(error))
     }
 
+    /// Prepares a call in which each matrix has one type for all its entries.
+    fn prepare_matrices(&self, py: Python, call: &Call, values: &[Bound<PyAny>]) -> Result<Arc<Prepared>> {
+        let is_double = |array: Memory| array.dtype.part() != DType::F32 && array.dtype.size() > 2;
+        let double = memory::arrays_among(values).any(is_double);
+        let prepared = threads::detached(py, || {
+            let own = Prepared::new(&self.program, call, &[])?;
+            self.results.unify(&own, double).map_or(Ok(own), |types| Prepared::new(&self.program, call, &types))
+        });
+        let prepared = Arc::new(prepared.map_err(|error| self.raise(error))?);
+        // The lock is held only with the GIL, so it is free unless a thread has panicked.
+        if let Ok(mut last) = self.last_matrices.try_lock() {
+            *last = Some(prepared.clone());
+        }
+        Ok(prepared)
+    }
+
+    /// Runs a job: at once if it is tiny, and otherwise with a pool and a monitor, which `lent` keeps.
+    #[inline(always)]
+    fn execute<'a>(
+        &self,
+        py: Python,
+        job: Job<'a>,
+        views: &mut [ViewMut],
+        lent: &'a mut Option<(Arc<ThreadPool>, Monitor)>,
+    ) -> Result<()> {
+        if job.points().saturating_mul(self.work) < WORTH_DETACHING {
+            return job.alone().run_into(views).map_err(|error| self.raise(error));
+        }
+        let (pool, monitor) = &*lent.insert((threads::pool(py)?, Monitor::new()));
+        self.execute_detached(py, &job.pool(pool).monitor(monitor), views, monitor)
+    }
+
     /// Runs a job without the GIL, and if it may be long, in a way that Ctrl-C can stop.
-    fn execute(&self, py: Python, job: &Job, views: &mut [ViewMut], points: usize, monitor: &Monitor) -> Result<()> {
+    fn execute_detached(&self, py: Python, job: &Job, views: &mut [ViewMut], monitor: &Monitor) -> Result<()> {
+        let points = job.points();
         let timed = || {
             let started = Instant::now();
             job.run_into(views)?;

@@ -75,3 +75,33 @@ pub(crate) fn lane_bits(dtype: DType, bytes: &[u8], swapped: bool) -> [u64; 2] {
     }
     lanes
 }
+
+/// Writes an element that is given as the IR's lanes to `bytes`, which have its size.
+#[inline]
+pub fn store_lanes(dtype: DType, lanes: [u64; 2], bytes: &mut [u8]) {
+    for (lane, part) in lanes.iter().zip(bytes.chunks_mut(dtype.part().size())) {
+        part.copy_from_slice(&lane.to_le_bytes()[..part.len()]);
+        if cfg!(target_endian = "big") {
+            part.reverse();
+        }
+    }
+}
+
+/// The element in `bytes` as the IR's lanes, which is how [`Kernel::eval`](crate::ir::Kernel::eval) takes it.
+#[cfg(feature = "function")]
+#[inline]
+pub fn load_lanes(dtype: DType, bytes: &[u8]) -> [u64; 2] {
+    lane_bits(dtype, bytes, false)
+}
+
+/// A plain number as the lanes of its own type: `bool`, `i64`, `u64`, `f64` or `c128`.
+#[inline]
+pub(crate) fn scalar_lanes(value: Scalar) -> [u64; 2] {
+    match value {
+        Scalar::Bool(value) => [value.into(), 0],
+        Scalar::Int(value) => [value as u64, 0],
+        Scalar::UInt(value) => [value, 0],
+        Scalar::Float(value) => [value.to_bits(), 0],
+        Scalar::Complex(value) => [value.re.to_bits(), value.im.to_bits()],
+    }
+}

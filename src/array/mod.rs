@@ -1,22 +1,30 @@
-//! What programs read and write: arrays, views of them, ranges and the arguments of a call.
+//! Arrays and their geometry: views, ranges, loop nests, boxes, and copies between layouts.
 
-mod call;
-#[cfg(any(feature = "cpu_backend", feature = "gpu"))]
+#[cfg(feature = "cpu_backend")]
+pub(crate) mod access;
+mod boxes;
 pub(crate) mod copy;
 mod element;
 pub(crate) mod nest;
 mod owned;
 mod range;
+#[cfg(feature = "cpu_backend")]
+mod scratch;
 pub(crate) mod shape;
+mod strided;
 mod view;
 
-pub(crate) use call::Kind;
-pub use call::{Arg, Call};
-pub use element::Element;
+pub use boxes::Slab;
 #[cfg(feature = "function")]
 pub(crate) use element::lane_bits;
+#[cfg(feature = "function")]
+pub use element::load_lanes;
+pub(crate) use element::scalar_lanes;
+pub use element::{Element, store_lanes};
 pub use owned::Array;
-pub(crate) use owned::reserve;
+pub(crate) use owned::{reserve, zeroed};
 pub use range::Range;
-pub(crate) use view::{Space, Strided};
+#[cfg(feature = "cpu_backend")]
+pub(crate) use scratch::{CACHE_LINE, Line, Scratch};
+pub(crate) use strided::{Space, Start, Strided};
 pub use view::{View, ViewMut};

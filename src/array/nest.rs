@@ -3,12 +3,17 @@
 use smallvec::SmallVec;
 
 use super::shape::{Dims, dims, zeros};
-use super::{Space, Strided};
-use crate::DType;
+use super::{Space, Start, Strided};
+use crate::{DType, Error, Result};
 
 /// One array of a [`Nest`]. Its element at the index `i` is at `origin + Σ i[k] * strides[k]`.
+///
+/// In a plan, which serves many runs, `origin` counts from the [`Start`] of one of the run's arrays.
+/// [`placed`](Self::placed) adds that.
 #[derive(Debug)]
 pub(crate) struct Operand {
+    /// In a plan, the number of that array.
+    pub array: usize,
     pub space: Space,
     pub origin: isize,
     pub dtype: DType,
@@ -32,7 +37,33 @@ impl Operand {
         for (slot, (&extent, &stride)) in strides.iter_mut().rev().zip(own) {
             *slot = if extent == 1 { 0 } else { stride };
         }
-        Operand { space: array.space, origin: array.origin, dtype: array.dtype, swapped: array.swapped, strides }
+        Operand {
+            array: 0,
+            space: array.space,
+            origin: array.origin,
+            dtype: array.dtype,
+            swapped: array.swapped,
+            strides,
+        }
+    }
+
+    /// The same for a plan, where the run's array number `array` has this `layout`.
+    pub fn planned(array: usize, layout: &Strided, rank: usize) -> Operand {
+        Operand { array, origin: 0, ..Operand::new(layout, rank) }
+    }
+
+    /// A plan's operand in the run whose arrays have these `starts`.
+    #[inline]
+    pub fn placed(&self, starts: &[Start]) -> Operand {
+        let Start { buffer, position } = starts[self.array];
+        Operand { space: self.space.with_buffer(buffer), origin: position.wrapping_add(self.origin), ..self.clone() }
+    }
+
+    /// Where it has its element for an index.
+    #[inline]
+    pub fn position(&self, index: &[usize]) -> isize {
+        let steps = std::iter::zip(&self.strides, index).map(|(stride, &at)| stride.wrapping_mul(at as isize));
+        steps.fold(self.origin, isize::wrapping_add)
     }
 
     /// The element at `position` as the IR's lanes.
@@ -48,6 +79,16 @@ impl Operand {
         let first = std::ptr::with_exposed_provenance(position as usize);
         // SAFETY: as the caller promises.
         super::lane_bits(self.dtype, unsafe { std::slice::from_raw_parts(first, self.dtype.size()) }, self.swapped)
+    }
+
+    /// Refuses it if the CPU cannot reach it.
+    pub fn check_on_host(&self) -> Result<()> {
+        match self.space {
+            Space::Device { .. } => {
+                Err(Error::Argument("an array is on a GPU, and this program runs on the CPU".into()))
+            }
+            Space::Host | Space::Counter => Ok(()),
+        }
     }
 
     /// Whether the CPU can read and write its elements as they stand.
@@ -92,6 +133,35 @@ impl Nest {
     /// The bytes of all the operands' elements.
     pub fn bytes(&self) -> usize {
         self.operands.iter().map(|operand| operand.bytes(&self.shape)).fold(0, usize::saturating_add)
+    }
+
+    /// A plan's nest in the run whose arrays have these `starts`.
+    #[cfg(feature = "gpu")]
+    pub fn placed(&self, starts: &[Start]) -> Nest {
+        Nest {
+            shape: dims(&self.shape),
+            operands: self.operands.iter().map(|operand| operand.placed(starts)).collect(),
+        }
+    }
+
+    /// Restricts the axes from `first` on to the box that has these `extents` from `corner` on.
+    pub fn narrow(&mut self, first: usize, corner: &[usize], extents: &[usize]) {
+        self.shape[first..first + extents.len()].copy_from_slice(extents);
+        for operand in &mut self.operands {
+            for (&index, &stride) in corner.iter().zip(&operand.strides[first..]) {
+                operand.origin = operand.origin.wrapping_add(stride.wrapping_mul(index as isize));
+            }
+        }
+    }
+
+    /// Cuts `axis` into whole runs of `length` points. It then counts the runs, and a new last axis goes along each.
+    pub fn split(&mut self, axis: usize, length: usize) {
+        self.shape[axis] /= length;
+        self.shape.push(length);
+        for operand in &mut self.operands {
+            operand.strides.push(operand.strides[axis]);
+            operand.strides[axis] = operand.strides[axis].wrapping_mul(length as isize);
+        }
     }
 
     /// Keeps just these axes, in this order.

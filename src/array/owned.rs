@@ -15,9 +15,7 @@ pub struct Array {
 impl Array {
     /// An array of zeros.
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Array> {
-        let bytes = shape::count(shape)? * dtype.size();
-        let words = bytemuck::try_zeroed_vec(bytes.div_ceil(8)).map_err(|()| no_room(bytes))?;
-        prefer_huge_pages(&words);
+        let words = zeroed((shape::count(shape)? * dtype.size()).div_ceil(8))?;
         Ok(Array { dtype, shape: shape.into(), words })
     }
 
@@ -85,6 +83,13 @@ impl std::fmt::Debug for Array {
 pub(crate) fn reserve<T>(count: usize) -> Result<Vec<T>> {
     let mut vector = Vec::new();
     vector.try_reserve_exact(count).map_err(|_| no_room(count.saturating_mul(size_of::<T>())))?;
+    prefer_huge_pages(&vector);
+    Ok(vector)
+}
+
+/// A vector of `count` zeros, or an error where the allocator would abort.
+pub(crate) fn zeroed<T: bytemuck::Zeroable>(count: usize) -> Result<Vec<T>> {
+    let vector = bytemuck::try_zeroed_vec(count).map_err(|()| no_room(count.saturating_mul(size_of::<T>())))?;
     prefer_huge_pages(&vector);
     Ok(vector)
 }

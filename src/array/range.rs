@@ -24,7 +24,7 @@ pub struct Range {
     pub(crate) end: f64,
     pub(crate) last: i64,
     /// The first index; for integers, also the first value.
-    first: i64,
+    pub(crate) first: i64,
     len: usize,
     axis: u8,
 }
@@ -66,6 +66,11 @@ impl Range {
     /// Whether there are no values.
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    /// Whether both have the same type and length, along the same axis.
+    pub(crate) fn has_layout_of(&self, other: &Range) -> bool {
+        (self.dtype, self.len, self.axis) == (other.dtype, other.len, other.axis)
     }
 
     /// The values of an integer range, or the indices of a float one.

@@ -24,6 +24,12 @@ pub(crate) fn zeros<T: Copy + Default>(rank: usize) -> Dims<T> {
     if rank <= 4 { Dims::from_buf_and_len([T::default(); 4], rank) } else { Dims::from_elem(T::default(), rank) }
 }
 
+/// `a == b`, without the call of `memcmp` that would be most of its cost.
+#[inline(always)]
+pub(crate) fn same<T: PartialEq>(a: &[T], b: &[T]) -> bool {
+    a.len() == b.len() && std::iter::zip(a, b).all(|(a, b)| a == b)
+}
+
 /// Prints a shape as NumPy does.
 pub(crate) struct Shown<'a>(pub &'a [usize]);
 
@@ -59,6 +65,19 @@ pub(crate) fn row_major(shape: &[usize], element: usize) -> Dims<isize> {
         stride *= extent as isize;
     }
     strides
+}
+
+/// The index of the point at a row-major position.
+#[inline]
+pub(crate) fn index_of(shape: &[usize], mut position: usize) -> Dims<usize> {
+    let mut index: Dims<usize> = zeros(shape.len());
+    if let [first, rest @ ..] = &mut index[..] {
+        for (at, &extent) in rest.iter_mut().zip(&shape[1..]).rev() {
+            (*at, position) = (position % extent, position / extent);
+        }
+        *first = position;
+    }
+    index
 }
 
 /// Widens `shape` to its broadcast with `other`.

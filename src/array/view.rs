@@ -2,130 +2,23 @@
 
 use std::marker::PhantomData;
 
-use super::Element;
-use super::shape::{self, Dims, Shown, dims};
-use crate::{DType, Error, Result};
-
-/// Where an array's elements are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Space {
-    /// In this process's memory; a position is an address.
-    Host,
-    /// Nowhere: each element is an `i32` or `i64` that equals its position.
-    Counter,
-    /// In a buffer of a device; a position is a count of bytes from the buffer's start.
-    #[cfg_attr(not(feature = "gpu"), allow(dead_code))]
-    Device { device: u64, buffer: usize },
-}
-
-impl Space {
-    /// The device, if it is one's memory.
-    pub fn device(self) -> Option<u64> {
-        if let Space::Device { device, .. } = self { Some(device) } else { None }
-    }
-}
-
-/// An array whose element `i` is at the position `origin + Σ i[k] * strides[k]`.
-#[derive(Clone, Debug)]
-pub(crate) struct Strided {
-    pub space: Space,
-    pub origin: isize,
-    pub dtype: DType,
-    /// Whether the bytes of each number are in the reverse of the host's order.
-    pub swapped: bool,
-    pub shape: Dims<usize>,
-    pub strides: Dims<isize>,
-}
-
-impl Strided {
-    /// A row-major array whose shape has passed [`shape::count`].
-    #[inline]
-    pub fn packed(space: Space, origin: isize, dtype: DType, shape: &[usize]) -> Strided {
-        let strides = shape::row_major(shape, if space == Space::Counter { 1 } else { dtype.size() });
-        Strided { space, origin, dtype, swapped: false, shape: dims(shape), strides }
-    }
-
-    /// A row-major array in host memory.
-    pub fn host<T>(data: *const T, dtype: DType, shape: &[usize]) -> Strided {
-        Strided::packed(Space::Host, data.expose_provenance() as isize, dtype, shape)
-    }
-
-    /// The positions from the lowest byte to just past the highest.
-    pub fn extent(&self) -> std::ops::Range<i128> {
-        let (mut low, mut high) = (self.origin as i128, self.origin as i128);
-        if self.shape.contains(&0) {
-            return low..high;
-        }
-        for (&extent, &stride) in self.shape.iter().zip(&self.strides) {
-            *if stride < 0 { &mut low } else { &mut high } += (extent as i128 - 1) * stride as i128;
-        }
-        low..high + self.dtype.size() as i128
-    }
-
-    /// An array within `bytes`, whose first element is `offset` bytes in.
-    fn within(bytes: *const [u8], dtype: DType, offset: usize, shape: &[usize], strides: &[isize]) -> Result<Strided> {
-        let mut array = Strided::raw(bytes.cast(), dtype, shape, strides)?;
-        let start = array.origin as i128;
-        array.origin = array.origin.wrapping_add_unsigned(offset);
-        let extent = array.extent();
-        if !extent.is_empty() && (extent.start < start || extent.end > start + bytes.len() as i128) {
-            let (shape, size) = (Shown(shape), bytes.len());
-            return Err(Error::Shape(format!("a {dtype} view of shape {shape} reaches outside its {size} bytes")));
-        }
-        Ok(array)
-    }
-
-    /// A host array whose first element is at `first`.
-    #[inline]
-    pub fn raw(first: *const u8, dtype: DType, shape: &[usize], strides: &[isize]) -> Result<Strided> {
-        shape::count(shape)?;
-        if strides.len() != shape.len() {
-            return Err(Error::Shape(format!("{} strides were given for {} axes", strides.len(), shape.len())));
-        }
-        let (origin, shape, strides) = (first.expose_provenance() as isize, dims(shape), dims(strides));
-        Ok(Strided { space: Space::Host, origin, dtype, swapped: false, shape, strides })
-    }
-
-    fn shaped<T: Element>(data: *const [T], shape: &[usize]) -> Result<Strided> {
-        if shape::count(shape)? != data.len() {
-            return Err(Error::Shape(format!("{} elements do not have the shape {}", data.len(), Shown(shape))));
-        }
-        Ok(Strided::host(data.cast::<T>(), T::DTYPE, shape))
-    }
-
-    /// Refuses a layout in which two elements might share a byte.
-    pub fn writable(self) -> Result<Strided> {
-        let mut axes = Dims::new();
-        for (stride, &extent) in self.strides.iter().zip(&self.shape).rev().filter(|&(_, &extent)| extent > 1) {
-            axes.push((stride.unsigned_abs(), extent));
-        }
-        axes.sort_unstable();
-        let mut span = self.dtype.size();
-        for (stride, extent) in axes {
-            if stride < span && !self.shape.contains(&0) {
-                return Err(Error::Argument("the elements of an output overlap one another".into()));
-            }
-            span = span.saturating_add(stride.saturating_mul(extent - 1));
-        }
-        Ok(self)
-    }
-}
+use super::shape::Dims;
+use super::{Element, Strided};
+use crate::{DType, Result};
 
 /// An array that a program reads: any shape, strides, alignment and byte order.
 #[derive(Clone, Debug)]
-pub struct View<'a>(pub(crate) Strided, pub(super) PhantomData<&'a [u8]>);
+pub struct View<'a>(pub(crate) Strided, PhantomData<&'a [u8]>);
 
 /// An array that a program writes.
 #[derive(Debug)]
-pub struct ViewMut<'a>(pub(crate) Strided, PhantomData<&'a mut [u8]>);
+pub struct ViewMut<'a>(pub(crate) Strided, pub(crate) StackedAxes, PhantomData<&'a mut [u8]>);
+
+/// How many of an output's first axes run over consecutive results. See [`ViewMut::stacked`].
+pub(crate) type StackedAxes = usize;
 
 macro_rules! shared_methods {
     () => {
-        /// Wraps an array that stays valid, in the way that this type needs, for the lifetime.
-        pub(crate) fn wrap(array: Strided) -> Self {
-            Self(array, PhantomData)
-        }
-
         /// The same memory, holding numbers whose bytes are in the opposite order.
         #[must_use]
         pub fn byte_swapped(mut self) -> Self {
@@ -146,6 +39,12 @@ macro_rules! shared_methods {
 }
 
 impl<'a> View<'a> {
+    /// Wraps an array that this crate knows to be readable for `'a`.
+    #[inline]
+    pub(crate) fn wrap(array: Strided) -> Self {
+        Self(array, PhantomData)
+    }
+
     /// A row-major view of all of `data`.
     pub fn new<T: Element>(data: &'a [T], shape: &[usize]) -> Result<Self> {
         Strided::shaped(data, shape).map(Self::wrap)
@@ -172,10 +71,29 @@ impl<'a> View<'a> {
         Strided::raw(first, dtype, shape, strides).map(Self::wrap)
     }
 
+    /// The bytes that an array spans, from its lowest to just past its highest, counted from its first element.
+    /// The strides are in bytes.
+    #[inline]
+    pub fn reach(dtype: DType, shape: &[usize], strides: &[isize]) -> std::ops::Range<i128> {
+        let (mut low, mut high) = (0, dtype.size() as i128);
+        for (&extent, &stride) in shape.iter().zip(strides) {
+            let Some(steps) = extent.checked_sub(1) else { return 0..0 };
+            let end = if stride < 0 { &mut low } else { &mut high };
+            *end = i128::saturating_add(*end, steps as i128 * stride as i128);
+        }
+        low..high
+    }
+
     shared_methods!();
 }
 
 impl<'a> ViewMut<'a> {
+    /// Wraps an array that this crate knows to be writable for `'a`.
+    #[inline]
+    pub(crate) fn wrap(array: Strided) -> Self {
+        Self(array, 0, PhantomData)
+    }
+
     /// A row-major view of all of `data`.
     pub fn new<T: Element>(data: &'a mut [T], shape: &[usize]) -> Result<Self> {
         Strided::shaped(data as *mut [T], shape).map(Self::wrap)
@@ -210,6 +128,30 @@ impl<'a> ViewMut<'a> {
         Strided::raw(first, dtype, shape, strides)?.writable().map(Self::wrap)
     }
 
+    /// The same memory as room for several results of one type and shape, such as the entries of a matrix. Its first
+    /// `axes` axes run over consecutive outputs of the function, in row-major order, and the rest are each one's shape.
+    #[must_use]
+    pub fn stacked(mut self, axes: usize) -> Self {
+        self.1 = axes.min(self.0.shape.len());
+        self
+    }
+
+    /// How many of a function's outputs it takes.
+    pub(crate) fn results(&self) -> usize {
+        self.0.shape[..self.1].iter().product()
+    }
+
+    /// A view of one axis as `rows` rows of `columns`, if it has that many elements. Any other view stays as it is.
+    pub(crate) fn in_rows(mut self, [rows, columns]: [usize; 2]) -> Self {
+        if let (&[length], &[stride]) = (self.shape(), &self.0.strides[..])
+            && rows.checked_mul(columns) == Some(length)
+        {
+            self.0.shape = [rows, columns][..].into();
+            self.0.strides = [stride.wrapping_mul(columns as isize), stride][..].into();
+        }
+        self
+    }
+
     shared_methods!();
 }
 
@@ -238,6 +180,7 @@ mod from_ndarray {
     use ndarray::{ArrayView, ArrayViewMut, Dimension};
 
     use super::*;
+    use crate::array::Space;
 
     fn strided<T: Element>(first: *const T, shape: &[usize], strides: &[isize]) -> Strided {
         let (origin, strides) = (first.expose_provenance() as isize, in_bytes::<T>(0, strides).1);

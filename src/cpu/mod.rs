@@ -1,19 +1,42 @@
-//! The CPU back end: closures compiled by rustc, and functions on the JIT or the interpreter.
+//! The CPU back end: closures that rustc has compiled, and functions on the JIT or the interpreter.
+//!
+//! A pass of a function goes down this table. Closures join it at `threads`.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `device` | Keeps the plan for each layout |
+//! | `tiering` | Chooses between interpreting and compiling |
+//! | `tables` | Does first, and once, the work that repeats along an axis |
+//! | `map`, `reduce` | Cut element-wise work and reductions into parts |
+//! | `threads` | Shares the parts among threads |
+//! | `walk` | Presents a part as batches of packed arrays |
 
 mod closure;
-#[cfg(feature = "dyn_cpu_backend")]
-mod function;
-mod parallel;
-mod scratch;
-mod stream;
-mod tuple;
+mod threads;
 mod walk;
 
-#[cfg(feature = "dyn_cpu_backend")]
-pub use function::*;
-pub use tuple::{Elements, Inputs};
+pub use closure::{Elements, Inputs};
 
-pub use crate::isa::Tier;
+cfg_select! {
+    feature = "dyn_cpu_backend" => {
+        mod device;
+        mod interpreter;
+        mod map;
+        mod point;
+        #[cfg(test)]
+        mod random_kernels;
+        mod reduce;
+        mod refill;
+        mod tables;
+        mod tiering;
+
+        pub(crate) use device::CpuDevice;
+        pub use interpreter::{Tape, TapeCompiler};
+        pub use point::Point;
+        pub(crate) use tiering::code_that_cannot_fail;
+    }
+    _ => {}
+}
 
 /// The CPU, with the threads of the current rayon pool and the best vector instructions that it has.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,18 +46,13 @@ pub struct Cpu;
 #[derive(Debug)]
 pub struct CpuProgram<F> {
     function: F,
-    brief: closure::Brief,
-    #[cfg(feature = "dyn_cpu_backend")]
-    engine: function::Engine,
+    kept: Kept,
 }
 
-impl<F> CpuProgram<F> {
-    fn new(function: F) -> Self {
-        CpuProgram {
-            function,
-            brief: closure::Brief::default(),
-            #[cfg(feature = "dyn_cpu_backend")]
-            engine: function::Engine::default(),
-        }
-    }
+/// What a program keeps from one call to the next.
+#[derive(Debug)]
+enum Kept {
+    Closure(crate::memo::Memo<closure::Plan>),
+    #[cfg(feature = "dyn_cpu_backend")]
+    Function(Box<crate::Evaluator>, CpuDevice),
 }

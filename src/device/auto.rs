@@ -1,12 +1,14 @@
 //! Sends each pass to where it should finish first.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Instant;
 
-use super::backend::Host;
+use pointfuse_dyn::ir;
+
 use crate::array::Space;
-use crate::gpu::run::{Cost, Pieces};
-use crate::run::{Device, Pass};
+use crate::gpu::run::{Cost, GpuKernel, Task};
+use crate::run::{Device, DeviceKernel, Launch, Pass, PassLayout};
 use crate::{CATALOGS, Error, Gpu, Result};
 
 /// The seconds that it takes to start a driver and open a device,
@@ -23,7 +25,7 @@ const CPU_PACE: (f64, f64) = (1.5e-11, 3e-11);
 const LEAST_POINTS: usize = 1 << 12;
 
 /// Where GPUs come from.
-pub(crate) trait Fleet {
+pub(crate) trait Fleet: Send + Sync {
     /// Whether there may be one, as far as is known without waking any.
     fn may_have_gpu(&self) -> bool;
     fn awake(&self) -> Option<Gpu>;
@@ -31,7 +33,7 @@ pub(crate) trait Fleet {
 }
 
 /// The machine's own. An OpenCL device that is the host's processor is not among them: the JIT is faster.
-pub(super) struct Installed;
+pub(crate) struct Installed;
 
 impl Fleet for Installed {
     fn may_have_gpu(&self) -> bool {
@@ -48,21 +50,63 @@ impl Fleet for Installed {
     }
 }
 
-pub(super) fn launch(pass: &Pass) -> Result<()> {
-    if let Some(device) = pass.nest.operands.iter().find_map(|operand| operand.space.device()) {
-        return Gpu::with_id(device).launch(pass);
+/// The automatic choice between a CPU and a fleet of GPUs.
+pub(crate) struct Auto {
+    pub cpu: Arc<dyn Device>,
+    pub fleet: Arc<dyn Fleet>,
+}
+
+/// A kernel that may run on either.
+pub(crate) struct AutoKernel {
+    pub cpu: Arc<dyn DeviceKernel>,
+    pub gpu: GpuKernel,
+    fleet: Arc<dyn Fleet>,
+}
+
+impl Auto {
+    pub fn kernel(&self, kernel: &Arc<ir::Kernel>) -> Result<AutoKernel> {
+        Ok(AutoKernel { cpu: self.cpu.load(kernel)?, gpu: GpuKernel::new(kernel.clone()), fleet: self.fleet.clone() })
     }
-    match CATALOGS.first() {
-        Some(first) if !cfg!(feature = "dyn_cpu_backend") => {
-            Installed.wake().map_or_else(|| first.open(None), Ok)?.launch(pass)
+}
+
+impl Device for Auto {
+    fn load(&self, kernel: &Arc<ir::Kernel>) -> Result<Arc<dyn DeviceKernel>> {
+        Ok(Arc::new(self.kernel(kernel)?))
+    }
+}
+
+impl DeviceKernel for AutoKernel {
+    fn plan(self: Arc<Self>, layout: &Arc<PassLayout>) -> Result<Launch> {
+        let on_gpu = |gpu: Gpu, this: Arc<Self>| {
+            Ok(Box::new(move |pass: &Pass| gpu.launch(&Task::new(&this.gpu, pass))) as Launch)
+        };
+        if let Some(device) = layout.nest.operands.iter().find_map(|operand| operand.space.device()) {
+            return on_gpu(Gpu::with_id(device), self);
         }
-        _ => balance(pass, &Host::Best, &Installed),
+        if let (Some(first), false) = (CATALOGS.first(), cfg!(feature = "dyn_cpu_backend")) {
+            return on_gpu(self.fleet.wake().map_or_else(|| first.open(None), Ok)?, self);
+        }
+        let (on_cpu, points) = (self.cpu.clone().plan(layout)?, layout.points());
+        if points < LEAST_POINTS {
+            return Ok(on_cpu);
+        }
+        let estimate = Estimate::new(self.gpu.cost(), layout);
+        if !estimate.cost.has_loop && estimate.on_cpu(points) < 10.0 * LAUNCHING {
+            return Ok(on_cpu);
+        }
+        Ok(Box::new(
+            move |pass| if self.fleet.may_have_gpu() { self.balance(pass, estimate, &on_cpu) } else { on_cpu(pass) },
+        ))
+    }
+
+    fn listing(self: Arc<Self>, layout: &Arc<PassLayout>) -> Result<Option<String>> {
+        self.cpu.clone().listing(layout)
     }
 }
 
 /// The estimates for one pass over host arrays.
-struct Estimate<'a> {
-    pass: &'a Pass<'a>,
+#[derive(Clone, Copy)]
+struct Estimate {
     cost: Cost,
     /// The bytes that each point moves.
     bytes: f64,
@@ -71,11 +115,11 @@ struct Estimate<'a> {
     repeats: f64,
 }
 
-impl<'a> Estimate<'a> {
-    fn new(pass: &'a Pass<'a>) -> Self {
+impl Estimate {
+    fn new(cost: Cost, pass: &PassLayout) -> Self {
         let held = pass.nest.operands.iter().filter(|operand| operand.space == Space::Host);
         let bytes = held.map(|operand| operand.bytes(&pass.nest.shape) as f64).sum::<f64>() / pass.nest.points() as f64;
-        Estimate { pass, cost: Cost::of(pass.variant), bytes, threads: 1.0, repeats: 1.0 }
+        Estimate { cost, bytes, threads: 1.0, repeats: 1.0 }
     }
 
     fn computing_on_cpu(&self) -> f64 {
@@ -87,78 +131,69 @@ impl<'a> Estimate<'a> {
     }
 
     /// On a GPU that is open, or else on one that is still to be woken.
-    fn on_gpu(&self, gpu: Option<Gpu>, points: usize) -> f64 {
+    fn on_gpu(&self, gpu: Option<Gpu>, task: &Task, points: usize) -> f64 {
         let operations = self.cost.operations() as f64;
         let (preparing, computing) = match gpu {
             None => (WAKING + operations * GPU_PACE.0, operations * GPU_PACE.1),
-            Some(gpu) if gpu.is_compiled(self.pass) => (0.0, self.cost.seconds(gpu.specs())),
+            Some(gpu) if gpu.is_compiled(task) => (0.0, self.cost.seconds(gpu.specs())),
             Some(gpu) => ((gpu.specs().compiling)(operations), self.cost.seconds(gpu.specs())),
         };
         preparing + LAUNCHING + points as f64 * (self.repeats * computing).max(self.bytes * TRANSFER)
     }
 
     /// The GPU to give these points to, if one should be quicker. It is woken only if that is likely.
-    fn choose(&self, fleet: &dyn Fleet, points: usize) -> Option<Gpu> {
-        let wins = |gpu: Option<Gpu>| self.on_gpu(gpu, points) < self.on_cpu(points);
+    fn choose(&self, fleet: &dyn Fleet, task: &Task, points: usize) -> Option<Gpu> {
+        let wins = |gpu: Option<Gpu>| self.on_gpu(gpu, task, points) < self.on_cpu(points);
         let gpu = fleet.awake().or_else(|| if wins(None) { fleet.wake() } else { None });
         gpu.filter(|&gpu| wins(Some(gpu)))
     }
 }
 
-pub(crate) fn balance(pass: &Pass, cpu: &dyn Device, fleet: &dyn Fleet) -> Result<()> {
-    let points = pass.nest.points();
-    if points < LEAST_POINTS {
-        return cpu.launch(pass);
-    }
-    let mut estimate = Estimate::new(pass);
-    let is_short = !estimate.cost.has_loop && estimate.on_cpu(points) < 10.0 * LAUNCHING;
-    if is_short || !fleet.may_have_gpu() {
-        return cpu.launch(pass);
-    }
-    estimate.threads = pass.control.threads() as f64;
-    if !estimate.cost.has_loop {
-        return finish(pass, 0..points, estimate.choose(fleet, points), cpu);
-    }
-    // Only running a loop tells how long it takes, so the CPU starts, on ever larger slices.
-    let mut done = 0;
-    while done < points / 4 {
-        let (slice, started) = (done..done + done.max(points / 128), Instant::now());
-        if !pass.folds.is_empty() {
-            // A part of a reduction is of no use to the whole, so it is extra work.
-            pass.control.expect(slice.len());
+impl AutoKernel {
+    /// Runs a pass over host arrays wherever it should finish first. `on_cpu` runs all of it there.
+    fn balance(&self, pass: &Pass, mut estimate: Estimate, on_cpu: &Launch) -> Result<()> {
+        let (task, fleet) = (Task::new(&self.gpu, pass), &*self.fleet);
+        let (points, reduces) = (pass.layout().points(), !pass.layout().reductions().is_empty());
+        estimate.threads = pass.control().threads() as f64;
+        let (mut left, mut gpu) = (0..points, None);
+        if !estimate.cost.has_loop {
+            gpu = estimate.choose(fleet, &task, points);
         }
-        run_on_cpu(pass, slice.clone(), cpu)?;
-        estimate.repeats = started.elapsed().as_secs_f64() / (slice.len() as f64 * estimate.computing_on_cpu());
-        done = slice.end;
-        let left = if pass.folds.is_empty() { done..points } else { 0..points };
-        let gpu = estimate.choose(fleet, left.len());
-        let is_hopeless = 16.0 * estimate.on_cpu(left.len()) < estimate.on_gpu(fleet.awake(), 0);
-        if gpu.is_some() || is_hopeless || !pass.folds.is_empty() {
-            return finish(pass, left, gpu, cpu);
+        // Only running a loop tells how long it takes, so the CPU starts, on ever larger slices.
+        while estimate.cost.has_loop && left.start < points / 4 {
+            let (slice, started) = (left.start..left.start + left.start.max(points / 128), Instant::now());
+            if reduces {
+                // A part of a reduction is of no use to the whole, so it is extra work.
+                pass.control().expect(slice.len());
+            } else {
+                left.start = slice.end;
+            }
+            pass.run_part(&self.cpu, slice.clone())?;
+            estimate.repeats = started.elapsed().as_secs_f64() / (slice.len() as f64 * estimate.computing_on_cpu());
+            gpu = estimate.choose(fleet, &task, left.len());
+            let is_hopeless = 16.0 * estimate.on_cpu(left.len()) < estimate.on_gpu(fleet.awake(), &task, 0);
+            if gpu.is_some() || is_hopeless || reduces {
+                break;
+            }
+        }
+        match gpu {
+            Some(gpu) => self.finish_on(gpu, pass, left),
+            None if left.len() == points => on_cpu(pass),
+            None => pass.run_part(&self.cpu, left),
         }
     }
-    run_on_cpu(pass, done..points, cpu)
-}
 
-/// Runs the points on `gpu`, if there is one, and whatever it leaves on the CPU.
-pub(crate) fn finish(pass: &Pass, points: Range<usize>, gpu: Option<Gpu>, cpu: &dyn Device) -> Result<()> {
-    let Some(gpu) = gpu else { return run_on_cpu(pass, points, cpu) };
-    let Err(failure) = gpu.run_points(pass, points, true) else { return Ok(()) };
-    if !matches!(failure.error, Error::Device { .. } | Error::Unavailable { .. } | Error::OutOfMemory(_)) {
-        return Err(failure.error);
+    /// Runs these points on `gpu` and, if it fails, whatever it leaves on the CPU.
+    pub fn finish_on(&self, gpu: Gpu, pass: &Pass, points: Range<usize>) -> Result<()> {
+        let Err(failure) = gpu.run_points(&Task::new(&self.gpu, pass), points.clone(), true) else { return Ok(()) };
+        if !matches!(failure.error, Error::Device { .. } | Error::Unavailable { .. } | Error::OutOfMemory(_)) {
+            return Err(failure.error);
+        }
+        pass.control().fell_back(failure.error);
+        if pass.layout().reductions().is_empty() {
+            return failure.undone.into_iter().try_for_each(|points| pass.run_part(&self.cpu, points));
+        }
+        pass.control().expect(failure.done);
+        pass.run_part(&self.cpu, points)
     }
-    pass.control.fell_back(failure.error);
-    if pass.folds.is_empty() {
-        return failure.undone.into_iter().try_for_each(|points| run_on_cpu(pass, points, cpu));
-    }
-    pass.control.expect(failure.done);
-    cpu.launch(pass)
-}
-
-fn run_on_cpu(pass: &Pass, points: Range<usize>, cpu: &dyn Device) -> Result<()> {
-    let mut pieces = Pieces::of_points(&pass.nest, points);
-    while let Some(piece) = pieces.next(usize::MAX) {
-        cpu.launch(&Pass { nest: piece.nest, ..*pass })?;
-    }
-    Ok(())
 }

@@ -2,12 +2,17 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
+
+use pointfuse_dyn::ir;
 
 use super::{gpu_feature, not_built};
-use crate::run::{Device, Held, Pass, Plans, Runner};
-use crate::{Backend, DType, Error, Evaluate, Function, Result};
+use crate::run::{Device, DeviceKernel, Launch, PassLayout, Target};
+use crate::{Backend, Error, Evaluate, Evaluator, Function, Result};
 #[cfg(feature = "gpu")]
-use {super::auto, crate::Gpu};
+use {super::auto, crate::Gpu, crate::gpu::run::allocate_resident};
+#[cfg(feature = "dyn_cpu_backend")]
+use {crate::Tier, crate::cpu::CpuDevice};
 
 /// A back end that is chosen at run time. Every one gives the same bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -118,36 +123,55 @@ impl Host {
 }
 
 impl Device for Host {
-    fn launch(&self, pass: &Pass) -> Result<()> {
-        let launched: Result<()> = cfg_select! {
-            feature = "dyn_cpu_backend" => match self {
-                Host::Best => crate::Cpu.launch(pass),
-                Host::Interpreter => crate::Tier::Interpreter.launch(pass),
-            },
-            _ => Err(not_built(self.name())),
+    #[cfg_attr(not(feature = "dyn_cpu_backend"), expect(unused_variables))]
+    fn load(&self, kernel: &Arc<ir::Kernel>) -> Result<Arc<dyn DeviceKernel>> {
+        let cpu = cfg_select! {
+            feature = "dyn_cpu_backend" => Some(match self {
+                Host::Best => CpuDevice::Best.load(kernel)?,
+                Host::Interpreter => CpuDevice::Named(Tier::Interpreter).load(kernel)?,
+            }),
+            _ => None,
         };
-        launched.inspect(|()| pass.control.ran_on(self.name(), None, pass.nest.points()))
+        Ok(Arc::new(HostKernel { name: self.name(), cpu }))
     }
 }
 
-impl Device for Choice {
-    fn launch(&self, pass: &Pass) -> Result<()> {
-        match self {
-            Choice::Host(host) => host.launch(pass),
-            #[cfg(feature = "gpu")]
-            Choice::Gpu(gpu) => gpu.launch(pass),
-            #[cfg(feature = "gpu")]
-            Choice::Auto => auto::launch(pass),
-            #[cfg(not(feature = "gpu"))]
-            Choice::Auto => Host::Best.launch(pass),
-        }
+struct HostKernel {
+    name: &'static str,
+    /// It is missing if the CPU back end is not built in.
+    cpu: Option<Arc<dyn DeviceKernel>>,
+}
+
+impl HostKernel {
+    fn cpu(&self) -> Result<Arc<dyn DeviceKernel>> {
+        self.cpu.clone().ok_or_else(|| not_built(self.name))
+    }
+}
+
+impl DeviceKernel for HostKernel {
+    fn plan(self: Arc<Self>, layout: &Arc<PassLayout>) -> Result<Launch> {
+        let (name, points, launch) = (self.name, layout.points(), self.cpu()?.plan(layout)?);
+        Ok(Box::new(move |pass| launch(pass).inspect(|()| pass.control().ran_on(name, None, points))))
     }
 
-    fn temporary(&self, dtype: DType, shape: &[usize], resident: Option<u64>) -> Result<Held> {
-        match resident {
+    fn listing(self: Arc<Self>, layout: &Arc<PassLayout>) -> Result<Option<String>> {
+        self.cpu()?.listing(layout)
+    }
+}
+
+impl Choice {
+    fn target(self) -> Target {
+        match self {
+            Choice::Host(host) => Target::built_in(host),
             #[cfg(feature = "gpu")]
-            Some(device) => Gpu::with_id(device).temporary(dtype, shape, resident),
-            _ => Held::host(dtype, shape),
+            Choice::Gpu(gpu) => Target { allocate_resident: Some(allocate_resident), ..Target::built_in(gpu) },
+            #[cfg(feature = "gpu")]
+            Choice::Auto => {
+                let auto = auto::Auto { cpu: Arc::new(Host::Best), fleet: Arc::new(auto::Installed) };
+                Target { allocate_resident: Some(allocate_resident), ..Target::built_in(auto) }
+            }
+            #[cfg(not(feature = "gpu"))]
+            Choice::Auto => Target::built_in(Host::Best),
         }
     }
 }
@@ -155,8 +179,7 @@ impl Device for Choice {
 /// A [`Function`], ready to run on a [`DeviceBackend`] or a GPU.
 #[derive(Debug)]
 pub struct DeviceProgram {
-    function: Function,
-    plans: Plans,
+    evaluator: Evaluator,
     backend: DeviceBackend,
 }
 
@@ -168,8 +191,8 @@ impl DeviceProgram {
 }
 
 impl Evaluate for DeviceProgram {
-    fn runner(&self) -> Runner<'_> {
-        Runner { function: &self.function, plans: &self.plans, device: &self.backend.0 }
+    fn evaluator(&self) -> &Evaluator {
+        &self.evaluator
     }
 }
 
@@ -178,7 +201,7 @@ impl Backend<&Function> for DeviceBackend {
     type Program = DeviceProgram;
 
     fn create_program(&self, function: &Function) -> Result<DeviceProgram> {
-        Ok(DeviceProgram { function: function.clone(), plans: Plans::default(), backend: *self })
+        Ok(DeviceProgram { evaluator: Evaluator::on(function, self.0.target()), backend: *self })
     }
 }
 

@@ -1,10 +1,7 @@
 //! Renders a [`Function`] on any back end, by putting the language's loop around it.
 
-use std::sync::Arc;
-
 use super::{Params, Render, as_picture, fraction};
-use crate::run::{Plans, Runner};
-use crate::{Call, DType, Error, Evaluate, Expr, Function, Limits, Range, Result, ViewMut};
+use crate::{Call, DType, Error, Evaluate, Evaluator, Expr, Function, Limits, Range, Result, ViewMut};
 
 // The inputs that the loop adds. Only backticks could give a map's inputs names like these.
 const COLUMNS: [&str; 4] = ["pixel column", "middle column", "column step", "real centre"];
@@ -13,44 +10,27 @@ const BOUND: &str = "squared radius";
 const LIMIT: &str = "most steps";
 
 /// All that the loop depends on besides the map. The view and the limits are arguments.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 struct Kind {
     precision: DType,
     count: DType,
     c_is_bound: bool,
 }
 
-/// A map inside its loop, with the plans of that.
-pub(crate) struct Wrapped {
-    kind: Kind,
-    function: Function,
-    plans: Plans,
-}
-
-/// A wrapped map on the device of its program.
-struct Looping<'a>(Runner<'a>);
-
-impl Evaluate for Looping<'_> {
-    fn runner(&self) -> Runner<'_> {
-        self.0
-    }
-}
-
 impl<P: Evaluate + ?Sized> Render for P {
     fn render_into(&self, params: &Params, call: &Call, out: ViewMut) -> Result<()> {
-        render(self.runner(), params, call, out)
+        render(self.evaluator(), params, call, out)
     }
 }
 
-fn render(runner: Runner, params: &Params, call: &Call, out: ViewMut) -> Result<()> {
-    let is_bound = |name: Option<&str>| call.args.iter().any(|(given, _)| *given == name);
+fn render(map: &Evaluator, params: &Params, call: &Call, out: ViewMut) -> Result<()> {
+    let is_bound = |name: Option<&str>| call.names().any(|given| given == name);
     if is_bound(None) || is_bound(Some("z")) {
         return Err(Error::Argument("`z` starts at each pixel; only other inputs take values, by name".into()));
     }
     let kind = Kind { precision: params.precision(), count: out.dtype(), c_is_bound: is_bound(Some("c")) };
     let scene = params.check(kind.precision, kind.count)?;
-    let make = || Ok(Arc::new(Wrapped { kind, function: wrap(runner.function, kind)?, plans: Plans::default() }));
-    let wrapped = runner.plans.renders.find_or_make(|wrapped| wrapped.kind == kind, make)?.into_owned();
+    let looping = map.derived(&format!("render {kind:?}"), |map| wrap(map, kind))?;
     let origin = [&scene.rows, &scene.columns].map(|axis| axis.pixels.start as usize);
     let whole = [scene.rows.whole, scene.columns.whole];
     let mut call = call.clone().shard(&origin, &whole).bind(BOUND, scene.bound).bind(LIMIT, scene.limit);
@@ -58,7 +38,6 @@ fn render(runner: Runner, params: &Params, call: &Call, out: ViewMut) -> Result<
         call = call.bind(pixel, Range::from(axis.pixels.clone()).along(along));
         call = call.bind(middle, axis.middle).bind(step, axis.step).bind(center, axis.center);
     }
-    let looping = Looping(Runner { function: &wrapped.function, plans: &wrapped.plans, ..runner });
     looping.run_into(&call, &mut [as_picture(out, params)?])
 }
 

@@ -4,15 +4,12 @@
 mod function;
 mod params;
 
-#[cfg(feature = "function")]
-pub(crate) use function::Wrapped;
 pub use params::Params;
 #[cfg(feature = "cpu_backend")]
 pub(crate) use params::{Axis, Scene};
-use sealed::Sealed;
 
 use crate::array::shape::{self, Shown};
-use crate::array::{Strided, reserve};
+use crate::array::zeroed;
 use crate::{Call, Dynamic, Element, Error, RealNumber, Result, ViewMut};
 
 /// A complex map that can be iterated from the centre of every pixel. The marker `M` is always inferred.
@@ -33,7 +30,7 @@ use crate::{Call, Dynamic, Element, Error, RealNumber, Result, ViewMut};
 /// # }
 /// # Ok::<(), pointfuse::Error>(())
 /// ```
-pub trait Render<M = Dynamic>: Sealed<M> {
+pub trait Render<M = Dynamic> {
     /// Writes counts to a view of `u8`, `u16` or `u32`, or smooth counts to one of `f32`. It has
     /// [`Params::shape`], or one axis of as many elements.
     ///
@@ -57,37 +54,15 @@ pub trait Render<M = Dynamic>: Sealed<M> {
     }
 }
 
-mod sealed {
-    /// Only this crate renders, so a picture is known to be written in full.
-    pub trait Sealed<M> {}
-
-    #[cfg(feature = "function")]
-    impl<P: crate::Evaluate + ?Sized> Sealed<crate::Dynamic> for P {}
-    #[cfg(feature = "cpu_backend")]
-    impl<F, Args> Sealed<crate::Static<Args>> for crate::CpuProgram<F> {}
-}
-
-fn collect<M, T: Element>(program: &(impl Render<M> + ?Sized), params: &Params) -> Result<Vec<T>> {
-    let pixels = shape::count(&params.shape())?;
-    let mut counts: Vec<T> = reserve(pixels)?;
-    program.render_into(
-        params,
-        &Call::new(),
-        ViewMut::wrap(Strided::host(counts.as_mut_ptr(), T::DTYPE, &[pixels])),
-    )?;
-    // SAFETY: rendering succeeded, so it wrote every pixel.
-    unsafe { counts.set_len(pixels) };
+fn collect<M, T: Element + bytemuck::Zeroable>(program: &(impl Render<M> + ?Sized), params: &Params) -> Result<Vec<T>> {
+    let mut counts: Vec<T> = zeroed(shape::count(&params.shape())?)?;
+    program.render_into(params, &Call::new(), counts.as_mut_slice().into())?;
     Ok(counts)
 }
 
 /// The output with an axis for rows and one for columns.
-pub(crate) fn as_picture<'a>(mut out: ViewMut<'a>, params: &Params) -> Result<ViewMut<'a>> {
-    let shape @ [rows, columns] = params.shape();
-    if let (&[length], &[stride]) = (out.shape(), &out.0.strides[..])
-        && rows.checked_mul(columns) == Some(length)
-    {
-        (out.0.shape, out.0.strides) = (shape[..].into(), [stride.wrapping_mul(columns as isize), stride][..].into());
-    }
+pub(crate) fn as_picture<'a>(out: ViewMut<'a>, params: &Params) -> Result<ViewMut<'a>> {
+    let (shape, out) = (params.shape(), out.stacked(0).in_rows(params.shape()));
     if out.shape() != shape {
         let (wanted, given) = (Shown(&shape), Shown(out.shape()));
         return Err(Error::Shape(format!("the picture has the shape {wanted}, but the output has {given}")));

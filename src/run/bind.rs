@@ -1,120 +1,146 @@
-//! Matches a call's arguments to a function's inputs.
+//! Matches the arguments of a call to the inputs of a function or a closure.
 
-use std::borrow::Cow;
-use std::sync::Arc;
-
-use pointfuse_dyn::plan::{ArgType, Signature};
 use smallvec::SmallVec;
 
-use super::Runner;
-use super::plans::{Key, Specialised};
-use crate::array::{Kind, Strided, shape};
-use crate::{Call, DType, Error, Function, Range, Result, Scalar, ViewMut};
+use super::Call;
+use super::call::Kind;
+use crate::array::{Start, Strided};
+use crate::{Error, Range, Result, Scalar, ViewMut};
 
 /// The value of one input.
-pub(super) enum Bound<'a> {
-    Array(Cow<'a, Strided>),
-    /// A range of floats, and its indices.
-    Range(&'a Range, Strided),
-    Scalar(Scalar),
+#[derive(Clone, Copy)]
+pub(crate) enum Value<'a> {
+    Array(&'a Strided),
+    Range(&'a Range),
+    Scalar(&'a Scalar),
 }
 
-impl Bound<'_> {
-    pub fn array(&self) -> Option<&Strided> {
+/// The value of each input, in order.
+pub(crate) type Values<'a> = SmallVec<[Value<'a>; 8]>;
+
+impl Value<'_> {
+    /// The array that a pass reads for it, if there is one. For a range that is a counter.
+    pub fn array(self) -> Option<Strided> {
         match self {
-            Bound::Array(array) => Some(array),
-            Bound::Range(_, indices) => Some(indices),
-            Bound::Scalar(_) => None,
+            Value::Array(array) => Some(array.clone()),
+            Value::Range(range) => Some(range.counter()),
+            Value::Scalar(_) => None,
         }
     }
 
-    pub fn shape(&self) -> &[usize] {
-        self.array().map_or(&[], |array| &array.shape)
+    /// Where that array starts.
+    #[inline]
+    pub fn start(self) -> Start {
+        match self {
+            Value::Array(array) => array.start(),
+            Value::Range(range) => Start { buffer: 0, position: range.first as isize },
+            Value::Scalar(_) => Start::default(),
+        }
     }
 }
 
-pub(super) type Bindings<'a> = SmallVec<[Bound<'a>; 4]>;
+/// All that a plan may know of a [`Value`]. `S` is what it knows of a plain number.
+pub(crate) enum ValueLayout<S> {
+    Array(Strided),
+    Range(Range),
+    Scalar(S),
+}
 
-/// The value of each input, in the function's order.
-pub(super) fn bind<'a>(function: &Function, call: &'a Call, outs: &[ViewMut]) -> Result<Bindings<'a>> {
-    call.check_lengths()?;
-    let names = function.inputs();
-    let mut given: SmallVec<[Option<&Kind>; 8]> = smallvec::smallvec![None; names.len()];
-    let positional = call.args.iter().filter(|(name, _)| name.is_none()).count();
-    if positional > names.len() {
-        return Err(Error::Argument(format!("too many arguments: {positional} given, but {}", list(names))));
+impl<S: PartialEq> ValueLayout<S> {
+    pub fn of(value: Value, classify: impl FnOnce(Scalar) -> S) -> Self {
+        match value {
+            Value::Array(array) => ValueLayout::Array(array.clone()),
+            Value::Range(range) => ValueLayout::Range(*range),
+            Value::Scalar(&number) => ValueLayout::Scalar(classify(number)),
+        }
+    }
+
+    /// Whether `value` has this layout.
+    #[inline]
+    pub fn fits(&self, value: Value, classify: impl FnOnce(Scalar) -> S) -> bool {
+        match (self, value) {
+            (ValueLayout::Array(known), Value::Array(array)) => known.has_layout_of(array),
+            (ValueLayout::Range(known), Value::Range(range)) => known.has_layout_of(range),
+            (ValueLayout::Scalar(known), Value::Scalar(&number)) => *known == classify(number),
+            _ => false,
+        }
+    }
+}
+
+/// Adds the value of each argument to `values`, in the order of the call. `outs` are the run's outputs, if they are known.
+#[inline]
+pub(crate) fn in_given_order<'a>(call: &'a Call, outs: &'a [ViewMut], values: &mut Values<'a>) -> Result<()> {
+    let mut slice_length = None;
+    values.reserve(call.args.len());
+    for (_, arg) in &call.args {
+        values.push(match &arg.0 {
+            Kind::Slice(view) => match (view.shape()[0], *slice_length.get_or_insert(view.shape()[0])) {
+                (own, first) if own != first => {
+                    return Err(Error::Shape(format!("the slices have different lengths: {first} and {own}")));
+                }
+                _ => Value::Array(&view.0),
+            },
+            Kind::View(view) => Value::Array(&view.0),
+            Kind::Range(range) => Value::Range(range),
+            Kind::Scalar(number) => Value::Scalar(number),
+            &Kind::Output(index) => match outs.get(index) {
+                Some(out) => Value::Array(&out.0),
+                None => return Err(Error::Argument(format!("an argument reads output {index}, which is not given"))),
+            },
+        });
+    }
+    Ok(())
+}
+
+/// The same, in the order of the inputs of `function`.
+#[cfg(feature = "function")]
+#[inline]
+pub(super) fn in_input_order<'a>(
+    function: &crate::Function,
+    call: &'a Call,
+    outs: &'a [ViewMut],
+    values: &mut Values<'a>,
+) -> Result<()> {
+    in_given_order(call, outs, values)?;
+    let inputs = function.inputs();
+    let positional = call.names().filter(Option::is_none).count();
+    if positional > inputs.len() {
+        return Err(Error::Argument(format!("too many arguments: {positional} given, but {}", list(inputs))));
     }
     if positional > 0 {
         function.check_positional()?;
     }
-    let mut next = 0..;
-    for (at, (name, arg)) in call.args.iter().enumerate() {
-        let index = match *name {
-            None => next.next().unwrap_or_default(),
-            Some(name) if names.get(at).is_some_and(|input| input == name) => at,
-            Some(name) => (names.iter().position(|input| input == name))
-                .ok_or_else(|| Error::Argument(format!("`{name}` is not an input: {}", list(names))))?,
+    let is_in_place = |(name, input): (Option<&str>, &String)| name == Some(input);
+    if values.len() != inputs.len() || !call.names().zip(inputs).skip(positional).all(is_in_place) {
+        *values = reordered(inputs, call, values)?;
+    }
+    Ok(())
+}
+
+#[cfg(feature = "function")]
+fn reordered<'a>(inputs: &[String], call: &Call, given: &[Value<'a>]) -> Result<Values<'a>> {
+    let mut ordered: SmallVec<[Option<Value>; 8]> = smallvec::smallvec![None; inputs.len()];
+    let mut next_position = 0..;
+    for (name, &value) in call.names().zip(given) {
+        let index = match name {
+            None => next_position.next().unwrap_or_default(),
+            Some(name) => (inputs.iter().position(|input| input == name))
+                .ok_or_else(|| Error::Argument(format!("`{name}` is not an input: {}", list(inputs))))?,
         };
-        if given[index].replace(&arg.0).is_some() {
-            return Err(Error::Argument(format!("`{}` is given twice", names[index])));
+        if ordered[index].replace(value).is_some() {
+            return Err(Error::Argument(format!("`{}` is given twice", inputs[index])));
         }
     }
-    let mut bindings = Bindings::new();
-    for (&kind, name) in given.iter().zip(names) {
-        bindings.push(match kind {
-            None => return Err(Error::Argument(format!("no value is given for the input `{name}`"))),
-            Some(Kind::Slice(view) | Kind::View(view)) => Bound::Array(Cow::Borrowed(&view.0)),
-            Some(Kind::Range(range)) if range.dtype.is_float() => Bound::Range(range, range.counter()),
-            Some(Kind::Range(range)) => Bound::Array(Cow::Owned(range.counter())),
-            Some(&Kind::Scalar(value)) => Bound::Scalar(value),
-            Some(&Kind::Output(index)) => match outs.get(index) {
-                Some(out) => Bound::Array(Cow::Owned(out.0.clone())),
-                None => return Err(Error::Argument(format!("`{name}` reads output {index}, which is not given"))),
-            },
-        });
-    }
-    Ok(bindings)
+    let missing = |name| Error::Argument(format!("no value is given for the input `{name}`"));
+    std::iter::zip(ordered, inputs).map(|(value, name)| value.ok_or_else(|| missing(name))).collect()
 }
 
-fn list(names: &[String]) -> String {
-    match names {
+#[cfg(feature = "function")]
+fn list(inputs: &[String]) -> String {
+    match inputs {
         [] => "the formula has no inputs".into(),
         [only] => format!("the formula's only input is `{only}`"),
-        _ if names.len() > 20 => format!("the formula has {} inputs", names.len()),
-        _ => format!("the formula's inputs are `{}`", names.join("`, `")),
+        _ if inputs.len() > 20 => format!("the formula has {} inputs", inputs.len()),
+        _ => format!("the formula's inputs are `{}`", inputs.join("`, `")),
     }
-}
-
-/// The plan for these bindings.
-pub(super) fn specialise<'a>(
-    runner: Runner<'a>,
-    call: &Call,
-    bindings: &[Bound],
-    outputs: &[DType],
-) -> Result<Cow<'a, Arc<Specialised>>> {
-    let arg_type = |(index, bound): (usize, &Bound)| match bound {
-        Bound::Array(array) => ArgType::Array(array.dtype),
-        Bound::Range(range, _) => ArgType::Range(range.dtype),
-        Bound::Scalar(value) => runner.function.scalar_type(index, *value),
-    };
-    let mut same_shape = SmallVec::<[u32; 8]>::new();
-    if runner.function.has_reductions() {
-        let unlike_before =
-            |bound: &Bound| bindings.iter().take_while(|other| other.shape().iter().ne(bound.shape())).count();
-        same_shape.extend(bindings.iter().map(|bound| unlike_before(bound) as u32));
-    }
-    let short_reductions = runner.function.has_reductions() && is_short(call, bindings);
-    let (args, contract, capped) = (bindings.iter().enumerate().map(arg_type), call.contract, call.step_cap.is_some());
-    runner
-        .plans
-        .get(runner.function, &Key { args, outputs, same_shape: &same_shape, contract, capped, short_reductions })
-}
-
-/// Whether no reduction in a run can be over more than [`Signature::SHORT`] values.
-fn is_short(call: &Call, bindings: &[Bound]) -> bool {
-    let mut whole = shape::dims(&call.shape);
-    // An input may be long although another one leaves the run empty.
-    let times = |points: u64, &extent: &usize| points.saturating_mul(extent.max(1) as u64);
-    bindings.iter().all(|bound| shape::broadcast(&mut whole, bound.shape()).is_ok())
-        && whole.iter().fold(1, times) <= Signature::SHORT
 }

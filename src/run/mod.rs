@@ -1,21 +1,39 @@
-//! Runs a [`Function`] on any device: binds arguments, specialises, works out shapes, launches passes.
+//! Runs a [`Function`](crate::Function) on any device.
+//!
+//! A call goes through these files in order:
+//!
+//! | File | Job | Done once for each |
+//! |---|---|---|
+//! | `bind` | Puts the arguments in the order of the function's inputs | Call |
+//! | `specialise` | Gets the plan, and loads its kernels on the device | Set of types |
+//! | `prepared` | Works out the shapes | Layout of the arguments |
+//! | `alias` | Finds the arguments that an output would overwrite | Call |
+//! | `schedule` | Lays out each pass, and has the device plan it | Layout of the outputs |
+//! | `execute` | Gives the passes their addresses, and launches them | Call |
+//!
+//! `evaluate` has the calls that users make, and `device` what a back end implements. Closures share `call` and `bind`.
 
-mod bind;
-mod evaluate;
-mod flat;
-mod job;
-mod memo;
-mod pass;
-mod plans;
-mod stages;
+pub(crate) mod bind;
+mod call;
 
-pub use evaluate::Evaluate;
-pub(crate) use evaluate::Runner;
-pub(crate) use flat::Prompt;
-pub use flat::{Flat, FlatArg};
-pub use job::Job;
-pub(crate) use pass::{Device, Held, Pass};
-pub(crate) use plans::{Plans, Split, Variant};
+pub use call::{Arg, Call};
 
-#[cfg(doc)]
-use crate::Function;
+cfg_select! {
+    feature = "function" => {
+        mod alias;
+        mod device;
+        mod evaluate;
+        mod execute;
+        mod prepared;
+        mod schedule;
+        mod specialise;
+
+        pub(crate) use device::Faults;
+        pub use device::{Device, DeviceKernel, Launch, Pass, PassLayout};
+        pub(crate) use evaluate::{Resident, Target};
+        pub use evaluate::{Evaluate, Evaluator};
+        pub(crate) use execute::fault_error;
+        pub use prepared::{ExplainedPass, Job, Prepared};
+    }
+    _ => {}
+}

@@ -7,6 +7,7 @@ mod build;
 mod cost;
 mod eval;
 mod hoist;
+mod inline;
 mod kernel;
 mod loops;
 mod op;

@@ -1,12 +1,15 @@
 //! Moves runs of points between an array of any layout and a contiguous buffer.
 
 mod rows;
+#[cfg(feature = "cpu_backend")]
+pub(crate) mod stream;
 
 use self::rows::copy_rows;
 use crate::DType;
 use crate::array::Space;
 use crate::array::nest::Operand;
-use crate::array::shape::{Dims, dims, zeros};
+use crate::array::shape::dims;
+pub(crate) use crate::array::shape::index_of;
 use crate::isa::vectorised;
 
 /// A run of `count` points of a shape in row-major order, from `index` on.
@@ -17,22 +20,10 @@ pub(crate) struct Run<'a> {
     pub count: usize,
 }
 
-/// The index of the point at a row-major position.
-#[inline]
-pub(crate) fn index_of(shape: &[usize], mut position: usize) -> Dims<usize> {
-    let mut index: Dims<usize> = zeros(shape.len());
-    for axis in (1..shape.len()).rev() {
-        (index[axis], position) = (position % shape[axis], position / shape[axis]);
-    }
-    index[0] = position;
-    index
-}
-
 /// Where an operand has its element for an index.
 #[inline]
 pub(crate) fn position(operand: &Operand, index: &[usize]) -> isize {
-    std::iter::zip(&operand.strides, index)
-        .fold(operand.origin, |at, (stride, &i)| at.wrapping_add(stride * i as isize))
+    operand.position(index)
 }
 
 #[inline(always)]
@@ -88,7 +79,7 @@ macro_rules! sized {
     };
 }
 
-#[cfg(feature = "dyn_cpu_backend")]
+#[cfg(feature = "cpu_backend")]
 pub(crate) use sized;
 
 /// An operand's strides between rows and between their elements.
@@ -145,13 +136,25 @@ pub(crate) unsafe fn gather(operand: &Operand, run: Run, buffer: *mut u8, padded
             // SAFETY: the buffer holds the run, and has room for the rest.
             unsafe {
                 swap_bytes(operand, buffer, run.count);
-                sized!(size, T => {
-                    let last = buffer.cast::<T>().add(run.count - 1).read();
-                    (run.count..padded).for_each(|i| buffer.cast::<T>().add(i).write(last));
-                });
+                repeat_last(buffer, size, run.count, padded);
             }
         },
     );
+}
+
+/// Pads `count` elements of `size` bytes to `padded` with copies of the last. Unlike zeros, those raise no fault and
+/// run no loop that a real point does not.
+///
+/// # Safety
+///
+/// The aligned buffer must hold `count` elements, at least one, and have room for `padded`.
+#[inline(always)]
+pub(crate) unsafe fn repeat_last(buffer: *mut u8, size: usize, count: usize, padded: usize) {
+    // SAFETY: as the caller promises.
+    sized!(size, T => unsafe {
+        let last = buffer.cast::<T>().add(count - 1).read();
+        (count..padded).for_each(|at| buffer.cast::<T>().add(at).write(last));
+    });
 }
 
 /// Writes `buffer`, which it may change, to a run of `operand`.

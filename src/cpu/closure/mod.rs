@@ -1,7 +1,9 @@
 //! Closures, which rustc compiles for each instruction set.
 
-mod brief;
 mod map;
+mod plan;
 mod render;
+mod tuple;
 
-pub(super) use brief::Brief;
+pub(super) use plan::Plan;
+pub use tuple::{Elements, Inputs};

@@ -7,10 +7,10 @@ use std::ops::Range;
 
 use num_complex::Complex;
 
+use super::tuple::sealed::Tuple;
 use crate::array::Space;
 use crate::cpu::CpuProgram;
-use crate::cpu::parallel::{Cost, Work};
-use crate::cpu::tuple::sealed::Tuple;
+use crate::cpu::threads::{Cost, Work};
 use crate::float_mode::StandardFloats;
 use crate::isa::vectorised;
 use crate::monitor::Control;
@@ -142,6 +142,8 @@ fn render<T: Float>(run: &Run<T>, scene: &Scene, call: &Call, out: ViewMut) -> R
                 let blocks = &mut blocks[..BATCH.min(claim.end - first)];
                 (first..).zip(&mut *blocks).for_each(|(at, block)| block.begin(scene, place(at)));
                 finish(run, scene, blocks);
+                // The pixels of a cancelled run have not reached their ends.
+                control.check()?;
                 for (block, (row, columns)) in blocks.iter().zip((first..).map(place)) {
                     let start = out.origin + row as isize * out.strides[0] + columns.start as isize * out.strides[1];
                     // SAFETY: those are elements of the output, and only this claim has them.
@@ -153,6 +155,7 @@ fn render<T: Float>(run: &Run<T>, scene: &Scene, call: &Call, out: ViewMut) -> R
             let pixels_before = |(row, part): (usize, Range<usize>)| row * columns + part.start;
             control.advance(pixels_before(place(claim.end)) - pixels_before(place(claim.start)));
         }
+        Ok(())
     })
 }
 

@@ -2,142 +2,204 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
+use crate::array::access::{Access, LONG_RUN, steps_for_whole_rows};
+use crate::array::nest::{Nest, Operand};
+use crate::array::shape::index_of;
+use crate::array::{CACHE_LINE, Space, Start};
 
-use super::{Access, LONG_RUN, steps_for_whole_rows};
-use crate::array::Space;
-use crate::array::copy::{index_of, position};
-use crate::array::nest::Operand;
-
-/// The most rows in a panel, and the most bytes of panels that a thread holds.
+/// A *panel* is a few whole rows of an input, gathered at once because its columns are what lie side by side. These
+/// are the most rows in one, and the most bytes of panels that a thread holds.
 pub(crate) const PANEL_ROWS: usize = 32;
 pub(crate) const PANEL_BYTES: usize = 512 << 10;
+/// A panel of fewer rows uses too little of each cache line that it reads.
+const LEAST_PANEL_ROWS: usize = 4;
+
+/// The bytes of buffers for one batch. Short batches let fetching from memory overlap with the work on them. If the
+/// buffers fetch nothing, a batch may fill the first-level cache.
+const FETCHING_BUFFERS: usize = 8 << 10;
+const IDLE_BUFFERS: usize = 48 << 10;
+/// The most points in a batch that has buffers.
+const LONGEST_BUFFERED: usize = 4096;
+
+/// Inputs with fewer elements than this between them are likely to be in the second-level cache.
+const LEAST_PREFETCHED: usize = 1 << 17;
+/// The bytes that may be on their way into the first-level cache.
+const PREFETCHED_BYTES: usize = 16 << 10;
 
 /// Whether an operand's elements lie close together along `axis`, and far apart along the last.
 pub(crate) fn is_crosswise(operand: &Operand, axis: usize) -> bool {
     let [near, far] = [axis, operand.strides.len() - 1].map(|axis| operand.strides[axis].unsigned_abs());
-    operand.space == Space::Host && (1..32).contains(&near) && far >= 256
+    operand.space == Space::Host && (1..CACHE_LINE / 2).contains(&near) && far >= 4 * CACHE_LINE
 }
 
 /// How one nest is cut into batches.
-pub(crate) struct Route<'a> {
-    pub(super) shape: &'a [usize],
-    pub(super) operands: &'a [Operand],
+pub(crate) struct Route {
+    pub(super) nest: Nest,
     pub(super) inputs: usize,
     pub(super) step: usize,
     /// The points of the last few axes, which make a *run*. No batch crosses the end of one.
     pub(super) run: usize,
-    /// The points that one thread had better walk together.
-    pub tile: usize,
+    /// The points of a panel, if there are panels, and otherwise of a run.
+    pub(super) tile: usize,
     /// Batches begin a multiple of this many points from the start.
     period: usize,
     /// The most points in a batch.
     pub(super) longest: usize,
-    pub(super) lanes: SmallVec<[Lane; 6]>,
-    /// The bytes of all the buffers.
-    pub bytes: usize,
+    /// One for each operand.
+    pub(super) feeds: Vec<Feed>,
+    /// Whether every operand is direct.
+    pub(super) is_all_direct: bool,
+    buffer_bytes: usize,
+}
+
+/// How one operand reaches the code.
+#[derive(Clone, Copy)]
+pub(super) struct Feed {
+    pub supply: Supply,
+    /// The offset of its buffer. A direct operand has one too, for the points that do not fill a step.
+    pub buffer: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Lane {
-    pub(super) direct: bool,
-    /// Whether it is the same in each row of a run, so that what was gathered once may serve again.
-    pub(super) repeats: bool,
-    /// Whether it is gathered a whole panel of rows at a time, because its columns are what lie side by side.
-    pub(super) in_panels: bool,
-    pub(super) buffer: usize,
+pub(super) enum Supply {
+    Direct,
+    /// It is copied for each batch.
+    Copied,
+    /// It is the same in each row of a run, so what was copied for one batch may serve the next.
+    Repeating,
+    /// It is copied a panel at a time.
+    Panels,
 }
 
-impl<'a> Route<'a> {
-    /// A route over `operands`, of which the first `inputs` are read, for batches that are padded to
-    /// a multiple of `step`. If any of `accesses` is not packed, only a [`bulk`](Self::bulk) may be walked.
+#[derive(Clone, Copy)]
+pub(crate) struct RouteOptions<'a> {
+    /// How the code reads each input, unless they are all packed. Only a [`bulk`](Route::bulk) may then be walked.
+    pub accesses: &'a [Access],
+    /// Whether there may be panels. A few points here and there would not repay one.
+    pub panels: bool,
+    /// The fewest points that are worth a batch of their own.
+    pub long_run: usize,
+}
+
+impl Default for RouteOptions<'_> {
+    fn default() -> Self {
+        RouteOptions { accesses: &[], panels: true, long_run: LONG_RUN }
+    }
+}
+
+impl Route {
+    /// A route over a nest whose first operands are `inputs`, for batches that are padded to a multiple of `step`.
+    pub fn new(nest: Nest, inputs: usize, step: usize, options: RouteOptions) -> Route {
+        let (shape, last) = (&nest.shape[..], nest.shape.len() - 1);
+        let points_from = |axis: usize| shape[axis..].iter().product::<usize>();
+        // How each operand fares if a run takes in this axis and those after it.
+        let supplies = |axis: usize| {
+            let supply = move |(at, operand): (usize, &Operand)| match options.accesses.get(at) {
+                Some(Access::Every(_)) if axis == last => Supply::Direct,
+                Some(Access::Repeated(_)) => Supply::Direct,
+                None | Some(Access::Packed) if operand.is_native() && operand.packed_from(shape) <= axis => {
+                    Supply::Direct
+                }
+                _ if operand.strides[axis..last].iter().all(|&stride| stride == 0) => Supply::Repeating,
+                _ => Supply::Copied,
+            };
+            nest.operands.iter().enumerate().map(supply)
+        };
+        // A run is at least long, and takes in more axes as long as no operand is worse off.
+        let shortest = (0..=last).rfind(|&axis| points_from(axis) >= options.long_run).unwrap_or(0);
+        let axis = (0..shortest).find(|&axis| supplies(axis).eq(supplies(shortest))).unwrap_or(shortest);
+        let mut route = Route {
+            inputs,
+            step,
+            run: points_from(axis),
+            tile: points_from(axis),
+            period: options.accesses.iter().map(|access| access.period()).max().unwrap_or(1),
+            longest: usize::MAX,
+            feeds: supplies(axis).map(|supply| Feed { supply, buffer: 0 }).collect(),
+            is_all_direct: supplies(axis).all(|supply| supply == Supply::Direct),
+            buffer_bytes: 0,
+            nest,
+        };
+        if options.panels && axis == last && last > 0 {
+            route.use_panels();
+        }
+        route.limit_batches();
+        route.lay_out_buffers();
+        route
+    }
+
+    /// Gathers the crosswise inputs in panels, if those fit and the outputs are direct. A run must be one row.
+    fn use_panels(&mut self) {
+        let (down, inputs) = (self.nest.shape.len() - 2, &self.nest.operands[..self.inputs]);
+        let crosswise = || inputs.iter().enumerate().filter(|(_, input)| is_crosswise(input, down));
+        let row_bytes: usize = crosswise().map(|(_, input)| input.dtype.size() * self.run).sum();
+        let rows = PANEL_BYTES.checked_div(row_bytes).unwrap_or(0).min(PANEL_ROWS).min(self.nest.shape[down]);
+        if rows >= LEAST_PANEL_ROWS && self.feeds[self.inputs..].iter().all(|output| output.supply == Supply::Direct) {
+            crosswise().for_each(|(at, _)| self.feeds[at].supply = Supply::Panels);
+            self.tile = rows * self.run;
+        }
+    }
+
+    /// Keeps batches short enough for their buffers.
+    fn limit_batches(&mut self) {
+        let is_buffered = |(feed, _): &(&Feed, &Operand)| matches!(feed.supply, Supply::Copied | Supply::Repeating);
+        let buffered = || std::iter::zip(&self.feeds, &self.nest.operands).filter(is_buffered);
+        let point_bytes: usize = buffered().map(|(_, operand)| operand.dtype.size()).sum();
+        if point_bytes == 0 {
+            return;
+        }
+        let (row, step) = (self.nest.shape[self.nest.shape.len() - 1], self.step);
+        let fetches = buffered().any(|(feed, operand)| feed.supply == Supply::Copied && operand.space == Space::Host);
+        let room = if fetches { FETCHING_BUFFERS } else { IDLE_BUFFERS } / point_bytes.max(size_of::<f64>());
+        // Batches of whole rows let an operand that repeats be gathered once.
+        let whole_rows = step * steps_for_whole_rows(row, step);
+        let keeps_rows = self.run > row && whole_rows <= LONGEST_BUFFERED && !step.is_multiple_of(row);
+        let longest =
+            room.clamp(LONG_RUN, LONGEST_BUFFERED).next_multiple_of(if keeps_rows { whole_rows } else { step });
+        self.longest = longest.min(self.run.next_multiple_of(step));
+    }
+
+    fn lay_out_buffers(&mut self) {
+        for (feed, operand) in self.feeds.iter_mut().zip(&self.nest.operands) {
+            let elements = match feed.supply {
+                Supply::Direct => self.step,
+                Supply::Panels => self.tile + self.step,
+                Supply::Copied | Supply::Repeating => self.longest,
+            };
+            feed.buffer = self.buffer_bytes;
+            self.buffer_bytes += (elements * operand.dtype.size()).next_multiple_of(CACHE_LINE);
+        }
+    }
+
+    /// The bytes that a walker needs for its buffers: a whole number of cache lines.
     #[inline]
-    pub fn new(
-        shape: &'a [usize],
-        operands: &'a [Operand],
-        inputs: usize,
-        step: usize,
-        accesses: &[Access],
-    ) -> Route<'a> {
-        let (last, points) = (shape.len() - 1, |axis: usize| shape[axis..].iter().product::<usize>());
-        // How an operand fares if runs take in this axis and those after it.
-        let lane = |at: usize, axis: usize| {
-            let operand = &operands[at];
-            let direct = match accesses.get(at) {
-                Some(Access::Every(_)) => axis == last,
-                Some(Access::Repeated(_)) => true,
-                _ => operand.is_native() && operand.packed_from(shape) <= axis,
-            };
-            Lane {
-                direct,
-                repeats: !direct && operand.strides[axis..last].iter().all(|&stride| stride == 0),
-                in_panels: false,
-                buffer: 0,
-            }
-        };
-        let shortest = (0..=last).rfind(|&axis| points(axis) >= LONG_RUN).unwrap_or(0);
-        let is_as_good = |axis: usize| (0..operands.len()).all(|at| lane(at, axis) == lane(at, shortest));
-        let axis = (0..shortest).find(|&axis| is_as_good(axis)).unwrap_or(shortest);
-        let mut lanes = SmallVec::<[Lane; 6]>::new();
-        (0..operands.len()).for_each(|at| lanes.push(lane(at, axis)));
-        let is_odd = |input: &Operand| axis == last && last > 0 && is_crosswise(input, last - 1);
-        let row_bytes =
-            operands[..inputs].iter().filter(|input| is_odd(input)).map(|input| input.dtype.size() * shape[last]).sum();
-        let panel_rows =
-            PANEL_BYTES.checked_div(row_bytes).map_or(1, |rows: usize| rows.min(PANEL_ROWS).min(shape[last - 1]));
-        let has_panels = panel_rows >= 4 && lanes[inputs..].iter().all(|output| output.direct);
-        lanes
-            .iter_mut()
-            .zip(&operands[..inputs])
-            .for_each(|(lane, input)| lane.in_panels = has_panels && is_odd(input));
-        let tile = points(axis) * if has_panels { panel_rows } else { 1 };
-        let buffered = std::iter::zip(&lanes, operands).filter(|(lane, _)| !lane.direct && !lane.in_panels);
-        let longest = match buffered.map(|(_, operand)| operand.dtype.size()).sum() {
-            0 => usize::MAX,
-            point_bytes => {
-                // Short batches let fetching from memory overlap with the work on them.
-                let fetches = std::iter::zip(&lanes, operands).any(|(lane, operand)| {
-                    !(lane.direct || lane.repeats || lane.in_panels) && operand.space == Space::Host
-                });
-                let room = (if fetches { 8 << 10 } else { 48 << 10 } / point_bytes.max(8_usize)).min(4096);
-                // Whole rows let an operand that repeats be gathered once.
-                let rows = step * steps_for_whole_rows(shape[last], step);
-                let unit = if axis == last || rows > 4096 || step.is_multiple_of(shape[last]) { step } else { rows };
-                room.max(256).next_multiple_of(unit).min(points(axis).next_multiple_of(step))
-            }
-        };
-        let mut bytes = 0;
-        for (lane, operand) in lanes.iter_mut().zip(operands) {
-            lane.buffer = bytes;
-            let elements = match lane {
-                Lane { direct: true, .. } => step,
-                Lane { in_panels: true, .. } => tile + step,
-                _ => longest,
-            };
-            bytes += (elements * operand.dtype.size()).next_multiple_of(64);
-        }
-        let period = accesses.iter().map(|access| access.period()).max().unwrap_or(1);
-        Route { shape, operands, inputs, step, run: points(axis), tile, period, longest, lanes, bytes }
+    pub fn buffer_bytes(&self) -> usize {
+        self.buffer_bytes
     }
 
-    /// The same route for a few points here and there, which would not repay a panel.
-    pub fn without_panels(mut self) -> Route<'a> {
-        if self.tile > self.run {
-            self.lanes.iter_mut().for_each(|lane| lane.in_panels = false);
-            self.longest = self.longest.min(self.run.next_multiple_of(self.step));
-        }
-        self
+    /// How many of the operands are inputs.
+    #[inline]
+    pub fn inputs(&self) -> usize {
+        self.inputs
     }
 
-    /// How many bytes ahead a body should prefetch its inputs: as far as the first-level cache allows,
+    /// The points that one thread had better walk together.
+    pub fn tile(&self) -> usize {
+        self.tile
+    }
+
+    /// Whether this operand is used where it is.
+    pub fn is_direct(&self, operand: usize) -> bool {
+        self.feeds[operand].supply == Supply::Direct
+    }
+
+    /// How many bytes ahead code should prefetch its inputs: as far as the first-level cache allows,
     /// if they are too large for the second.
     pub fn lookahead(&self) -> usize {
-        let direct = self.lanes[..self.inputs].iter().filter(|lane| lane.direct).count();
-        let is_large = direct > 0 && self.shape.iter().product::<usize>() >= (1 << 17) / direct;
-        match direct {
-            _ if !is_large => 0,
-            1 => 16 << 10,
-            _ => ((16 << 10) / direct).clamp(512, 4 << 10),
+        match (0..self.inputs).filter(|&input| self.is_direct(input)).count() {
+            direct if direct == 0 || self.nest.points() < LEAST_PREFETCHED / direct => 0,
+            1 => PREFETCHED_BYTES,
+            direct => (PREFETCHED_BYTES / direct).clamp(8 * CACHE_LINE, PREFETCHED_BYTES / 4),
         }
     }
 
@@ -149,18 +211,16 @@ impl<'a> Route<'a> {
 
     /// The whole steps among these points, as far as they lie in one run. If it is to `align` them, they begin a
     /// cache line of the last operand where they can. If there are none, it is empty, at the end of that run.
-    pub fn bulk(&self, points: Range<usize>, align: bool) -> Range<usize> {
+    pub fn bulk(&self, starts: &[Start], points: Range<usize>, align: bool) -> Range<usize> {
+        /// Aligning is not worth the points that it leaves out of fewer steps than this.
+        const LEAST_ALIGNED: usize = 16;
         let (end, period) = (points.start + self.unbroken(&points), self.period);
         let mut start = points.start.next_multiple_of(period);
-        if let Some(out) = self.operands.last().filter(|_| align && start + 16 * self.step <= end) {
-            let (first, size) = (position(out, &index_of(self.shape, start)) as usize, out.dtype.size());
-            start += period * (0..64).find(|rows| (first + rows * period * size).is_multiple_of(64)).unwrap_or(0);
+        if let Some(out) = self.nest.operands.last().filter(|_| align && start + LEAST_ALIGNED * self.step <= end) {
+            let first = out.placed(starts).position(&index_of(&self.nest.shape, start)) as usize;
+            let is_aligned = |periods: &usize| (first + periods * period * out.dtype.size()).is_multiple_of(CACHE_LINE);
+            start += period * (0..CACHE_LINE).find(is_aligned).unwrap_or(0);
         }
         if start + self.step > end { end..end } else { start..end - (end - start) % self.step }
-    }
-
-    /// Whether this operand is used where it is.
-    pub fn is_direct(&self, operand: usize) -> bool {
-        self.lanes[operand].direct
     }
 }

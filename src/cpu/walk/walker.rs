@@ -1,34 +1,57 @@
 //! Follows a route, filling and emptying its buffers.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
 use super::Route;
-use crate::array::copy::{Run, address, gather, index_of, position, scatter};
+use super::route::Supply;
+use crate::Result;
+use crate::array::copy::{Run, address, gather, repeat_last, scatter};
 use crate::array::nest::Operand;
-use crate::array::shape::dims;
+use crate::array::shape::{dims, index_of};
+use crate::array::{CACHE_LINE, Start};
+
+/// Aligning the output is not worth an extra batch in a run of fewer points than this.
+const LEAST_ALIGNED: usize = 2048;
 
 /// One thread's progress along a route.
 pub(crate) struct Walker<'a> {
-    pub route: &'a Route<'a>,
+    route: &'a Route,
+    starts: &'a [Start],
     buffers: *mut u8,
-    /// The arrays of the current batch. Its user may add more.
-    pub arrays: SmallVec<[*mut u8; 8]>,
-    /// What each buffer holds: the first element, the column of that where runs have several rows, and the length.
-    held: SmallVec<[(isize, usize, usize); 6]>,
+    /// The arrays of the current batch.
+    arrays: SmallVec<[*mut u8; 12]>,
+    /// What each input's buffer holds, if the route has buffers that may serve again.
+    held: Vec<Held>,
+    borrowed: PhantomData<&'a mut [u8]>,
 }
 
-impl<'a> Route<'a> {
-    /// A walker whose buffers are the route's `bytes` at `buffers`, aligned to 64.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Held {
+    /// The position of the first element.
+    first: isize,
+    /// The column of that element, if a run has several rows.
+    column: usize,
+    count: usize,
+}
+
+impl Route {
+    /// A walker over the arrays that have these `starts`. `buffers` must begin a cache line, and be as long as the route asks.
     #[inline]
-    pub fn walker(&'a self, buffers: *mut u8) -> Walker<'a> {
-        let count = self.operands.len();
+    pub fn walker<'a>(&'a self, starts: &'a [Start], buffers: &'a mut [u8]) -> Walker<'a> {
+        assert!(
+            self.buffer_bytes() <= buffers.len()
+                && (buffers.is_empty() || buffers.as_ptr().addr().is_multiple_of(CACHE_LINE))
+        );
         Walker {
             route: self,
-            buffers,
-            arrays: smallvec::smallvec![buffers; count],
-            held: smallvec::smallvec![(0, 0, 0); count],
+            starts,
+            buffers: buffers.as_mut_ptr(),
+            arrays: SmallVec::new(),
+            held: if self.is_all_direct { Vec::new() } else { vec![Held::default(); self.inputs] },
+            borrowed: PhantomData,
         }
     }
 }
@@ -42,46 +65,33 @@ pub(crate) struct Edges {
     pub overlap: bool,
 }
 
-/// A batch that is ready in [`Walker::arrays`].
+/// The points of a batch.
 #[derive(Clone, Copy)]
-pub(crate) struct Stretch {
-    /// The row-major position of its first point.
+pub(crate) struct BatchPoints {
+    /// The row-major position of the first.
     pub first: usize,
-    /// Its points, padding included.
+    /// How many there are, with the copies of the last that pad them to a step.
     pub padded: usize,
-    /// Whether the direct operands are used where they are.
-    pub in_place: bool,
+    /// Whether the direct operands are used where they are, which they are unless there is padding.
+    pub is_direct: bool,
 }
 
 impl Walker<'_> {
-    /// Where the element at `index` is in an operand's buffer, once the panel around it is there.
+    /// Calls `work` for batches that cover `points`, in order, with an array for each operand. It may add more.
+    /// If it fails, the walk ends, and nothing that it left in a buffer reaches an output.
     ///
     /// # Safety
     ///
-    /// Every element of the operand must be readable.
-    unsafe fn in_panel(&mut self, at: usize, index: &[usize]) -> *mut u8 {
-        let Route { shape, operands, step, tile, ref lanes, .. } = *self.route;
-        let (operand, last, buffer) = (&operands[at], shape.len() - 1, self.buffers.wrapping_add(lanes[at].buffer));
-        let (mut corner, row) = (dims(index), index[last - 1] % (tile / shape[last]));
-        (corner[last - 1], corner[last]) = (index[last - 1] - row, 0);
-        let count = tile.min((shape[last - 1] - corner[last - 1]) * shape[last]);
-        let wanted = (position(operand, &corner), 0, count);
-        if std::mem::replace(&mut self.held[at], wanted) != wanted {
-            // SAFETY: the panel lies within the operand, and the buffer has room for it and a step.
-            unsafe { gather(operand, Run { shape, index: &corner, count }, buffer, count + step) };
-        }
-        buffer.wrapping_add((row * shape[last] + index[last]) * operand.dtype.size())
-    }
-
-    /// Calls `work` for batches that cover `points`, in order.
-    ///
-    /// # Safety
-    ///
-    /// The operands' elements at those points must be valid, and no other thread may write them.
+    /// The inputs' elements must be readable, and the outputs' elements at those points writable by this thread alone.
+    /// If `work` succeeds, it must have filled the outputs' arrays with valid elements.
     #[inline]
-    pub unsafe fn walk(&mut self, points: Range<usize>, edges: Edges, mut work: impl FnMut(&mut [*mut u8], Stretch)) {
-        let Route { shape, operands, inputs, step, longest, ref lanes, .. } = *self.route;
-        let last = shape.len() - 1;
+    pub unsafe fn walk(
+        &mut self,
+        points: Range<usize>,
+        edges: Edges,
+        mut work: impl FnMut(&mut SmallVec<[*mut u8; 12]>, BatchPoints) -> Result<()>,
+    ) -> Result<()> {
+        let Route { ref nest, step, longest, is_all_direct, .. } = *self.route;
         let (mut first, mut run_start) = (points.start, points.start);
         while first < points.end {
             let ahead = self.route.unbroken(&(first..points.end));
@@ -89,49 +99,106 @@ impl Walker<'_> {
             if count < step && edges.overlap && run_end - run_start >= step {
                 (first, count) = (run_end - step, step);
             }
-            let index = index_of(shape, first);
-            let head =
-                operands.last().filter(|_| edges.align && ahead >= 2048).map_or(0, |out| points_to_line(out, &index));
+            let index = index_of(&nest.shape, first);
+            let head = if edges.align && ahead >= LEAST_ALIGNED { self.points_to_line(&index) } else { 0 };
             if head > 0 {
                 count = if edges.overlap { head.next_multiple_of(step) } else { head };
             }
-            let in_place = count >= step;
-            if in_place {
+            let is_direct = count >= step;
+            if count > step {
                 count -= count % step;
             }
-            let (run, padded) = (Run { shape, index: &index, count }, count.max(step));
-            for (at, (operand, lane)) in operands.iter().zip(lanes).enumerate() {
-                let start = position(operand, &index);
-                if lane.direct && in_place {
-                    self.arrays[at] = address(start);
-                    continue;
+            let (run, padded) = (Run { shape: &nest.shape, index: &index, count }, count.max(step));
+            let uses_buffers = !(is_direct && is_all_direct);
+
+            let (starts, index) = (self.starts, &index[..]);
+            let in_place =
+                |operand: &Operand| address(starts[operand.array].position.wrapping_add(operand.position(index)));
+            self.arrays.clear();
+            self.arrays.extend(nest.operands.iter().map(in_place));
+            // SAFETY: the run is among `points`, and `work` has filled the buffers before they are emptied.
+            unsafe {
+                if uses_buffers {
+                    self.fill_buffers(run, padded);
                 }
-                self.arrays[at] = self.buffers.wrapping_add(lane.buffer);
-                if lane.in_panels {
-                    // SAFETY: nothing writes an input that is in panels, since the outputs have other layouts.
-                    self.arrays[at] = unsafe { self.in_panel(at, &index) };
-                    continue;
+                work(&mut self.arrays, BatchPoints { first, padded, is_direct })?;
+                if uses_buffers {
+                    self.empty_buffers(run, padded);
                 }
-                let wanted = (start, if self.route.run == shape[last] { 0 } else { index[last] }, count);
-                if at < inputs && !(lane.repeats && self.held[at] == wanted) {
-                    // SAFETY: the run is among `points`, and the buffer has room for any batch.
-                    unsafe { gather(operand, run, self.arrays[at], padded) };
-                    self.held[at] = wanted;
-                }
-            }
-            work(&mut self.arrays, Stretch { first, padded, in_place });
-            for at in (inputs..operands.len()).filter(|&at| !(lanes[at].direct && in_place)) {
-                // SAFETY: likewise, and `work` has filled the buffer.
-                unsafe { scatter(&operands[at], run, self.arrays[at]) };
             }
             first += if head > 0 && edges.overlap { head } else { count };
             run_start = if first == run_end { first } else { run_start };
         }
+        Ok(())
     }
-}
 
-/// How many elements lie between this one and the next cache line.
-#[inline]
-pub(crate) fn points_to_line(operand: &Operand, index: &[usize]) -> usize {
-    (position(operand, index).wrapping_neg() & 63) as usize / operand.dtype.size()
+    /// How many elements of the last operand lie between the one at `index` and the next cache line.
+    fn points_to_line(&self, index: &[usize]) -> usize {
+        let to_line = |out: &Operand| out.placed(self.starts).position(index).wrapping_neg() as usize % CACHE_LINE;
+        self.route.nest.operands.last().map_or(0, |out| to_line(out) / out.dtype.size())
+    }
+
+    /// Points each array that needs a buffer at it, and reads the inputs among them.
+    ///
+    /// # Safety
+    ///
+    /// The inputs' elements must be readable, and `arrays` must hold where each operand has the run's first.
+    unsafe fn fill_buffers(&mut self, run: Run, padded: usize) {
+        let Route { ref nest, ref feeds, inputs, step, tile, .. } = *self.route;
+        let (last, row) = (nest.shape.len() - 1, nest.shape[nest.shape.len() - 1]);
+        for (at, (operand, feed)) in nest.operands.iter().zip(feeds).enumerate() {
+            if feed.supply == Supply::Direct && run.count == padded {
+                continue;
+            }
+            let (buffer, size) = (self.buffers.wrapping_add(feed.buffer), operand.dtype.size());
+            let first = std::mem::replace(&mut self.arrays[at], buffer);
+            let mut is_new = |wanted: Held| std::mem::replace(&mut self.held[at], wanted) != wanted;
+            // SAFETY: each run lies within the operand, and the route has made the buffer large enough for it.
+            unsafe {
+                match feed.supply {
+                    _ if at >= inputs => {}
+                    Supply::Direct => {
+                        buffer.copy_from_nonoverlapping(first, run.count * size);
+                        repeat_last(buffer, size, run.count, padded);
+                    }
+                    Supply::Copied => gather(&operand.placed(self.starts), run, buffer, padded),
+                    Supply::Repeating => {
+                        let column = if self.route.run == row { 0 } else { run.index[last] };
+                        if is_new(Held { first: first.addr() as isize, column, count: run.count }) {
+                            gather(&operand.placed(self.starts), run, buffer, padded);
+                        }
+                    }
+                    Supply::Panels => {
+                        let (mut corner, row_in_panel) = (dims(run.index), run.index[last - 1] % (tile / row));
+                        (corner[last - 1], corner[last]) = (run.index[last - 1] - row_in_panel, 0);
+                        let count = tile.min((nest.shape[last - 1] - corner[last - 1]) * row);
+                        if is_new(Held { first: operand.position(&corner), column: 0, count }) {
+                            gather(
+                                &operand.placed(self.starts),
+                                Run { index: &corner, count, ..run },
+                                buffer,
+                                count + step,
+                            );
+                        }
+                        self.arrays[at] = buffer.add((row_in_panel * row + run.index[last]) * size);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Writes out the outputs that are in buffers.
+    ///
+    /// # Safety
+    ///
+    /// Those buffers must hold the run, and its elements of the outputs must be writable.
+    unsafe fn empty_buffers(&mut self, run: Run, padded: usize) {
+        let Route { ref nest, ref feeds, inputs, .. } = *self.route;
+        for (operand, feed) in nest.operands.iter().zip(feeds).skip(inputs) {
+            if feed.supply != Supply::Direct || run.count < padded {
+                // SAFETY: as the caller promises.
+                unsafe { scatter(&operand.placed(self.starts), run, self.buffers.add(feed.buffer)) };
+            }
+        }
+    }
 }

@@ -6,11 +6,11 @@ use std::sync::OnceLock;
 use super::Gpu;
 use super::memory::{Memory, release_spares};
 use super::slot::Slot;
+use super::task::{GpuKernel as Variant, Task as Pass};
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::{self, Shown};
 use crate::array::{Strided, reserve};
 use crate::monitor::Control;
-use crate::run::{Device, Pass, Variant};
 use crate::{Arg, Array, DType, Element, Error, Job, Result, View, ViewMut};
 
 /// A row-major array in a GPU's memory. Its views are arguments and outputs like any others.
@@ -65,12 +65,10 @@ impl Gpu {
         let mut nest = Nest { shape: shape.into(), operands: [from, to].into_iter().collect() };
         nest.merge(0..shape.len());
         self.launch(&Pass {
-            flag: &u32::MAX.into(),
             raised: &|_| unreachable!("the kernel raises nothing"),
             variant,
             params: &[],
             nest,
-            folds: &[],
             reductions: &[],
             reduced_axes: 0,
             in_place: false,

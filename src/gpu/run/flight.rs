@@ -8,12 +8,12 @@ use super::planner::{Parts, Planner, reordering};
 use super::profile::{Cost, Profile};
 use super::slot::{STATUS_BYTES, Slot};
 use super::staging::{self, Packing};
+use super::task::{GpuKernel as Variant, Task as Pass};
 use super::{Address, Gpu, LoopSchedule};
 use crate::Result;
 use crate::array::nest::{Nest, Operand};
 use crate::array::{Space, Strided, shape};
 use crate::gpu::layout::MOST_BUFFERS;
-use crate::run::{Pass, Variant};
 
 /// Host outputs of up to this many bytes are written across the link by the kernel, which is sooner than by a copy.
 const MOST_MAPPED: usize = 4096;
@@ -36,9 +36,6 @@ pub(super) struct Flight {
     pinned: *mut u8,
     started: Instant,
 }
-
-/// The kernel that folds the partial results of another.
-struct Refold(Variant);
 
 /// Whether the operands lie in more buffers than a kernel takes, with staging and scratch memory.
 pub(super) fn is_crowded(nest: &Nest) -> bool {
@@ -140,7 +137,7 @@ impl Route<'_> {
         let (mut blocks, mut end) = (Vec::new(), 0);
         for (index, operand) in piece.operands.iter().enumerate() {
             let Some(Address { buffer, .. }) = address(operand) else { continue };
-            let Operand { space, origin, dtype, swapped, strides } = operand.clone();
+            let Operand { space, origin, dtype, swapped, strides, .. } = operand.clone();
             let extent = Strided { space, origin, dtype, swapped, strides, shape: piece.shape.clone() }.extent();
             let bytes = (extent.end - extent.start) as usize;
             blocks.push((index, Address { buffer, offset: extent.start as isize }, end, bytes));
@@ -221,7 +218,7 @@ impl Route<'_> {
                 partial = (parts.count > 1).then_some((shape, targets));
                 crate::Result::<()>::Ok(())
             })?;
-            let (variant, params) = refold.map_or((pass.variant, pass.params), |again: &Refold| (&again.0, &[]));
+            let (variant, params) = refold.map_or((pass.variant, pass.params), |again: &Variant| (again, &[]));
             // SAFETY: it is planned for this nest, whose operands are the caller's or the slot's.
             unsafe { slot.launch(variant, params, &nest, launch, awaited && partial.is_none())? };
             let Some((shape, targets)) = partial else { return Ok(Instant::now()) };
@@ -231,7 +228,7 @@ impl Route<'_> {
             }
             leaves = (0, shape[kept]);
             nest = Nest { shape, operands: targets.iter().chain(&targets).cloned().collect() };
-            refold = Some(pass.variant.once(|| Refold(Variant::identity(pass.variant.kernel.outputs()))));
+            refold = Some(pass.variant.for_partial_results());
         }
     }
 }

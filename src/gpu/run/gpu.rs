@@ -8,10 +8,10 @@ use super::memory::Spares;
 use super::modules::Loaded;
 use super::profile::Profile;
 use super::slot::Slot;
-use super::{DeviceArray, Driver, Specs, lock};
+use super::task::Task as Pass;
+use super::{Driver, Specs, lock};
 use crate::kernel::Cache;
-use crate::run::{Device, Held, Pass};
-use crate::{Backend, DType, DeviceBackend, DeviceProgram, Error, Function, Result};
+use crate::{Backend, DeviceBackend, DeviceProgram, Error, Function, Result};
 
 /// A device of any GPU back end, which holds [`DeviceArray`]s and runs functions.
 ///
@@ -167,19 +167,5 @@ impl PartialEq for Gpu {
 impl fmt::Debug for Gpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({})", self.backend(), self.name())
-    }
-}
-
-impl Device for Gpu {
-    fn launch(&self, pass: &Pass) -> Result<()> {
-        self.run_points(pass, 0..pass.nest.points(), false).map_err(|failure| failure.error)
-    }
-
-    fn temporary(&self, dtype: DType, shape: &[usize], resident: Option<u64>) -> Result<Held> {
-        if resident.is_none() {
-            return Held::host(dtype, shape);
-        }
-        let mut array = DeviceArray::unwritten(*self, dtype, shape)?;
-        Ok(Held { array: array.view_mut().0, _owner: Box::new(array) })
     }
 }

@@ -14,6 +14,7 @@ mod profile;
 mod slot;
 mod staging;
 mod stream;
+mod task;
 #[cfg(all(test, feature = "dyn_cpu_backend"))]
 mod tests;
 mod tree;
@@ -23,8 +24,8 @@ pub(crate) use catalog::{Catalog, Entry};
 pub(crate) use driver::{Address, Driver, Emit, Grid, Module, Queue, Specs};
 pub(crate) use gpu::wraps_gpu;
 pub use gpu::{Gpu, LoopSchedule};
-pub(crate) use pieces::Pieces;
 pub(crate) use profile::Cost;
+pub(crate) use task::{GpuKernel, Task, allocate_resident};
 
 /// Locks state that no panic can leave half changed.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

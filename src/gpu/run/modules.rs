@@ -6,8 +6,8 @@ use pointfuse_dyn::ir;
 
 use super::Module;
 use super::gpu::Shared;
+use super::task::GpuKernel as Variant;
 use crate::gpu::layout::Word;
-use crate::run::Variant;
 use crate::{ExecutionMode, GpuLayout, KernelId, Result};
 
 /// A kernel that is ready to launch.
@@ -19,7 +19,7 @@ pub(super) struct Loaded {
 }
 
 /// What a [`Variant`] remembers of it.
-struct Remembered {
+pub(super) struct Remembered {
     device: u64,
     layout: GpuLayout,
     mode: ExecutionMode,
@@ -29,7 +29,7 @@ struct Remembered {
 impl Shared {
     pub fn load(&self, variant: &Variant, layout: &GpuLayout, mode: ExecutionMode) -> Result<Arc<Loaded>> {
         let fits = |known: &Remembered| known.device == self.id && known.mode == mode && known.layout == *layout;
-        let remembered = variant.made(fits, || {
+        let remembered = variant.modules.find_or_make(fits, || {
             let (kernel, compiler) = (&variant.kernel, self.driver.compiler());
             let id = compiler.id(kernel, layout, mode)?;
             let loaded = self.modules.get_or_make(id, || {

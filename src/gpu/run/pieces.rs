@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::Slab;
 use crate::array::copy::index_of;
 use crate::array::nest::Nest;
 use crate::array::shape::Dims;
@@ -87,25 +88,16 @@ impl<'a> Pieces<'a> {
         if start + leaves < length {
             self.open = Some((nest.clone(), span.clone(), start + leaves));
         }
-        narrow(&mut nest, self.kept, &cover.corner, &cover.extents);
+        nest.narrow(self.kept, &cover.corner, &cover.extents);
         Some(Piece { nest, span, run: Some(Run { start, skipped: cover.skipped, leaves, level }) })
     }
 
     /// The largest box of the kept axes that starts where the last ended and has at most `most` places.
     fn take(&mut self, most: usize) -> Option<(Nest, Range<usize>)> {
         let most = Some(most.min(self.left.len())).filter(|&most| most > 0)?;
-        let shape = &self.nest.shape[..self.kept];
-        let corner = index_of(shape, self.left.start);
-        let (mut extents, mut count): (Dims<usize>, _) = (smallvec::smallvec![1; shape.len()], 1);
-        for axis in (0..shape.len()).rev() {
-            extents[axis] = (shape[axis] - corner[axis]).min(most / count);
-            count *= extents[axis];
-            if extents[axis] < shape[axis] {
-                break;
-            }
-        }
-        let mut nest = self.nest.clone();
-        narrow(&mut nest, 0, &corner, &extents);
+        let slab = Slab::new(&self.nest.shape[..self.kept], self.left.start, most);
+        let (mut nest, count) = (self.nest.clone(), slab.points());
+        nest.narrow(0, slab.corner(), slab.extents());
         self.left.start += count;
         Some((nest, self.left.start - count..self.left.start))
     }
@@ -135,15 +127,5 @@ impl Cover {
         let extents = (0..shape.len()).map(extent).collect();
         corner[split + 1..].fill(0);
         Cover { corner, extents, skipped: range.start % shape[split + 1..].iter().product::<usize>() }
-    }
-}
-
-/// Restricts the axes from `first` on to a box.
-fn narrow(nest: &mut Nest, first: usize, corner: &[usize], extents: &[usize]) {
-    nest.shape[first..first + extents.len()].copy_from_slice(extents);
-    for operand in &mut nest.operands {
-        for (&index, &stride) in corner.iter().zip(&operand.strides[first..]) {
-            operand.origin = operand.origin.wrapping_add(stride.wrapping_mul(index as isize));
-        }
     }
 }

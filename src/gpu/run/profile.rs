@@ -9,9 +9,9 @@ use std::time::Duration;
 use pointfuse_dyn::ir;
 
 use super::gpu::Shared;
+use super::task::{GpuKernel as Variant, Task as Pass};
 use super::{Specs, lock};
 use crate::Result;
-use crate::run::{Pass, Variant};
 
 /// How long one launch should take: far less than a display's watchdog allows, or a user waits for a cancel.
 const LAUNCH_TIME: Duration = Duration::from_millis(25);
@@ -28,11 +28,7 @@ pub(crate) struct Cost {
 }
 
 impl Cost {
-    pub fn of(variant: &Variant) -> Cost {
-        *variant.once(|| Cost::count(&variant.kernel))
-    }
-
-    fn count(kernel: &ir::Kernel) -> Cost {
+    pub(super) fn count(kernel: &ir::Kernel) -> Cost {
         let ir::Cost { operations, doubles, has_loop, .. } = kernel.cost();
         Cost { doubles, others: operations - doubles, has_loop, can_raise: kernel.can_raise() }
     }
@@ -82,13 +78,13 @@ struct Learnt {
 impl Profile {
     pub fn of(device: &Shared, variant: &Variant) -> Result<Arc<Profile>> {
         let make = || {
-            let cost = Cost::of(variant);
+            let cost = variant.cost();
             let least = floor_power(device.specs.threads);
             let most = floor_power((LAUNCH_TIME.as_secs_f64() / cost.seconds(&device.specs)) as usize);
             let most = most.clamp(least, MOST_POINTS);
             Ok(Profile { device: device.id, cost, last: AtomicU64::new(0), least, most, learnt: Mutex::default() })
         };
-        variant.made(|known: &Profile| known.device == device.id, make)
+        Ok(variant.profiles.find_or_make(|known| known.device == device.id, make)?.into_owned())
     }
 
     pub fn record_run(&self, pass: &Pass) {

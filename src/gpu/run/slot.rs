@@ -8,12 +8,12 @@ use super::gpu::Shared;
 use super::memory::Memory;
 use super::modules::Loaded;
 use super::planner::Launch;
-use super::{Cost, Grid, Queue, lock};
+use super::task::{GpuKernel as Variant, Task as Pass};
+use super::{Grid, Queue, lock};
 use crate::array::nest::Nest;
 use crate::gpu::layout::INLINE_WORDS;
 use crate::monitor::Control;
 use crate::relay::Relay;
-use crate::run::{Pass, Variant};
 use crate::{Error, Monitor, Result};
 
 /// The most slots that a device keeps when they are not in use.
@@ -148,7 +148,7 @@ impl Slot {
         let stop = self.stop.as_ref().map(|&(_, address)| address);
         (launch.layout.stoppable, launch.stop) = (stop.is_some(), stop.unwrap_or(0));
         let mut status = None;
-        if Cost::of(variant).can_raise {
+        if variant.cost().can_raise {
             let mirror = self.staging(STATUS_BYTES)?.1.address;
             launch.status = status.insert(self.queue.mapped().unwrap_or(mirror)).offset as u64;
             self.may_have_raised = true;

@@ -45,7 +45,7 @@ impl Packing {
     /// The packed operand, in staging memory that starts at `origin`.
     pub fn within(&self, (space, origin): (Space, isize)) -> Operand {
         let (dtype, origin) = (self.home.operands[0].dtype, origin + self.offset as isize);
-        Operand { space, origin, dtype, swapped: false, strides: self.strides.clone() }
+        Operand { array: 0, space, origin, dtype, swapped: false, strides: self.strides.clone() }
     }
 
     /// Copies the operand to its place.

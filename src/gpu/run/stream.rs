@@ -7,12 +7,12 @@ use std::sync::Mutex;
 use super::flight::{Flight, Route, is_crowded};
 use super::pieces::{Piece, Pieces};
 use super::profile::{Profile, floor_power};
+use super::task::Task as Pass;
 use super::tree::{Node, Tree};
 use super::{Gpu, lock, staging};
 use crate::array::nest::Operand;
 use crate::array::{Space, Strided, copy};
-use crate::run::Pass;
-use crate::{Error, Result, crew};
+use crate::{Error, Result, helpers};
 
 /// A job is cut finer than the driver likes, down to this many host bytes, to give each thread two pieces.
 const LEAST_STAGED_BYTES: usize = 1 << 20;
@@ -150,7 +150,7 @@ impl Stream<'_> {
 
     fn spread(&self, threads: usize) {
         let control = self.route.pass.control;
-        crew::share(control.pool, threads.clamp(1, control.threads()), &|_| {
+        helpers::share(control.pool, threads.clamp(1, control.threads()), &|_| {
             let mut flying = self.start(false);
             while let Some(trip) = flying {
                 flying = self.start(false);

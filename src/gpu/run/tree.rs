@@ -4,9 +4,9 @@ use foldhash::HashMap;
 use pointfuse_dyn::plan::Reduction;
 
 use super::pieces::Run;
+use super::task::Task as Pass;
 use crate::array::lane_bits;
 use crate::float_mode::StandardFloats;
-use crate::run::Pass;
 
 /// For each output, one element for each row of a piece, in memory that is aligned for any type.
 pub(super) type Node = Vec<Vec<u128>>;

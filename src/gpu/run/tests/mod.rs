@@ -7,36 +7,46 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use pointfuse_dyn::ir::Ty;
+use pointfuse_dyn::ir::{Kernel, Ty};
 
 use self::rig::{MEMORY, benches};
-use super::Gpu;
+use super::{Gpu, GpuKernel, Task};
 use crate::array::lane_bits;
 use crate::array::nest::{Nest, Operand};
-use crate::device::auto::{self, Fleet};
+use crate::cpu::CpuDevice;
+use crate::device::auto::{Auto, AutoKernel, Fleet, Installed};
 use crate::gpu::code::tests::{NUMBERS, primitives};
 use crate::monitor::Control;
 use crate::prelude::*;
-use crate::run::{Device, Pass, Plans, Runner, Variant};
-use crate::{Arg, Array, Call, Cpu, DType, Error, Function, Monitor, Range, Result, View, ViewMut};
+use crate::run::{Device, DeviceKernel, Launch, Pass, PassLayout};
+use crate::{Arg, Array, Call, Cpu, DType, Error, Evaluator, Monitor, Range, Result, View, ViewMut};
 
-/// Runs a formula with its passes sent to a closure.
-struct Sent<F>(Function, Plans, F);
+/// What a test does with each pass.
+type Handler = Arc<dyn Fn(&AutoKernel, &Pass) -> Result<()> + Send + Sync>;
 
-impl<F: Fn(&Pass) -> Result<()> + Send + Sync> Device for Sent<F> {
-    fn launch(&self, pass: &Pass) -> Result<()> {
-        self.2(pass)
+/// A device that hands its passes to a test, with their kernels loaded on the CPU and on GPUs.
+struct Handing(Handler);
+struct Handed(Handler, AutoKernel);
+
+impl Device for Handing {
+    fn load(&self, kernel: &Arc<Kernel>) -> Result<Arc<dyn DeviceKernel>> {
+        let auto = Auto { cpu: Arc::new(CpuDevice::Best), fleet: Arc::new(Installed) };
+        Ok(Arc::new(Handed(self.0.clone(), auto.kernel(kernel)?)))
     }
 }
 
-impl<F: Fn(&Pass) -> Result<()> + Send + Sync> Evaluate for Sent<F> {
-    fn runner(&self) -> Runner<'_> {
-        Runner { function: &self.0, plans: &self.1, device: self }
+impl DeviceKernel for Handed {
+    fn plan(self: Arc<Self>, _: &Arc<PassLayout>) -> Result<Launch> {
+        Ok(Box::new(move |pass| self.0(&self.1, pass)))
     }
 }
 
-fn sent(text: &str, to: impl Fn(&Pass) -> Result<()> + Send + Sync) -> impl Evaluate {
-    Sent(text.parse().unwrap(), Plans::default(), to)
+fn handing(to: impl Fn(&AutoKernel, &Pass) -> Result<()> + Send + Sync + 'static) -> Handing {
+    Handing(Arc::new(to))
+}
+
+fn sent(text: &str, device: impl Device + 'static) -> impl Evaluate {
+    Evaluator::new(&text.parse().unwrap(), device)
 }
 
 fn on(gpu: Gpu, text: &str) -> impl Evaluate {
@@ -61,7 +71,7 @@ fn primitives_match_their_definitions() {
     let integers = [0, 1, 31, 32, 63, 64, 1 << 31, (1 << 32) + 1, (1 << 60) + (1 << 36) + 1, 1 << 63, u64::MAX];
     for (gpu, ty) in benches().map(|bench| bench.rig(None).0).flat_map(|gpu| NUMBERS.map(|ty| (gpu, ty))) {
         let special: Vec<u64> = if ty.is_int() { integers.into() } else { floats.map(|x| ty.bits_of(x)).into() };
-        let (variant, count) = (Variant::new(Arc::new(primitives(ty))), special.len());
+        let (variant, count) = (GpuKernel::new(Arc::new(primitives(ty))), special.len());
         let axis = |strides| View::from_bytes(bytemuck::cast_slice(&special), ty.dtype(), 0, &[count; 2], strides);
         let zeros = |&dtype| Array::zeros(dtype, &[count; 2]).unwrap();
         let mut outputs: Vec<Array> = variant.kernel.outputs().iter().map(zeros).collect();
@@ -69,14 +79,12 @@ fn primitives_match_their_definitions() {
         let arrays = inputs.into_iter().chain(outputs.iter_mut().map(|array| array.view_mut().0));
         let nest =
             Nest { shape: [count; 2][..].into(), operands: arrays.map(|array| Operand::new(&array, 2)).collect() };
-        gpu.launch(&Pass {
-            flag: &u32::MAX.into(),
+        gpu.launch(&Task {
             raised: &|_| unreachable!("the kernel raises nothing"),
             in_place: false,
             variant: &variant,
             params: &[],
             nest,
-            folds: &[],
             reductions: &[],
             reduced_axes: 0,
             control: Control::default(),
@@ -120,7 +128,7 @@ fn jobs_are_larger_than_the_device() {
         let (tall, weights) =
             (View::new(&values[..300 * 700], &[700, 300]).unwrap(), gpu.upload(&values[..300]).unwrap());
         let text = "input x, w; sum(x*w, axis=0)";
-        let expected: Vec<f32> = sent(text, |pass| Cpu.launch(pass)).map((tall.clone(), &values[..300])).unwrap();
+        let expected: Vec<f32> = sent(text, CpuDevice::Best).map((tall.clone(), &values[..300])).unwrap();
         assert_eq!(Program::<_, f32>::map(&on(gpu, text), (tall, &weights)).unwrap(), expected);
     }
 }
@@ -130,17 +138,17 @@ fn the_cpu_finishes_what_a_device_leaves() {
     for (bench, fatal) in benches().flat_map(|bench| std::iter::repeat_n(Arc::new(bench), 2).zip([1, 20])) {
         let ((gpu, faults), monitor) = (bench.rig(None), Monitor::new());
         faults.fatal_launch.store(fatal, Relaxed);
-        let resuming = |pass: &Pass| auto::finish(pass, 0..pass.nest.points(), Some(gpu), &Cpu);
+        let resuming = || handing(move |kernel, pass| kernel.finish_on(gpu, pass, 0..pass.layout().points()));
         let mut values: Vec<f32> = (0..100_000).map(|at| at as f32).collect();
         let out = ViewMut::strided(&mut values, 0, &[100, 999], &[1000, 1]).unwrap();
-        sent("x + 1", resuming).run_into(&Call::new().arg(Arg::output(0)).monitor(&monitor), &mut [out]).unwrap();
+        sent("x + 1", resuming()).run_into(&Call::new().arg(Arg::output(0)).monitor(&monitor), &mut [out]).unwrap();
         assert!(values.iter().enumerate().all(|(at, &x)| x == (at + usize::from(at % 1000 != 999)) as f32));
         assert_eq!(monitor.progress(), (99_900, 99_900));
         assert_eq!(monitor.places().iter().any(|place| place.device == Some("rig")), fatal > 1);
         assert!(monitor.fallback().unwrap().to_string().contains("fell off the bus"));
 
         faults.launches.store(0, Relaxed);
-        assert_as_on_cpu(&sent("sum(x)", resuming), &(&values).into());
+        assert_as_on_cpu(&sent("sum(x)", resuming()), &(&values).into());
         // Asked for by name, it does not fall back.
         assert!(matches!(on(gpu, "x + 1").run(&(&values).into()), Err(Error::Device { .. })));
     }
@@ -176,18 +184,23 @@ impl Fleet for Asleep {
 #[test]
 fn only_long_jobs_wake_a_gpu() {
     for (gpu, faults) in benches().map(|bench| bench.rig(None)) {
-        let fleet = Asleep(gpu, AtomicUsize::new(0));
+        let fleet = Arc::new(Asleep(gpu, AtomicUsize::new(0)));
         let values = scattered(1 << 20);
-        assert_as_on_cpu(&sent("sin(x)", |pass| auto::balance(pass, &Cpu, &fleet)), &(&values).into());
+        assert_as_on_cpu(
+            &sent("sin(x)", Auto { cpu: Arc::new(CpuDevice::Best), fleet: fleet.clone() }),
+            &(&values).into(),
+        );
         assert_eq!(fleet.1.load(Relaxed), 0);
 
         // A loop starts on the CPU, which here turns out to be very slow.
-        let slow = Sent("0".parse().unwrap(), Plans::default(), |pass: &Pass| {
+        let slow = handing(|kernel, pass| {
             std::thread::sleep(std::time::Duration::from_millis(20));
-            Cpu.launch(pass)
+            pass.run_part(&kernel.cpu, 0..pass.layout().points())
         });
-        let halving =
-            sent("y = x; for n in 0..99 while y > 1 { y = y / 2 }; n", |pass| auto::balance(pass, &slow, &fleet));
+        let halving = sent(
+            "y = x; for n in 0..99 while y > 1 { y = y / 2 }; n",
+            Auto { cpu: Arc::new(slow), fleet: fleet.clone() },
+        );
         assert_as_on_cpu(&halving, &Range::linspace(0.0, 1e6, 50_000).into());
         assert_eq!(fleet.1.load(Relaxed), 1);
         assert!(faults.launches.load(Relaxed) > 0);
@@ -199,12 +212,12 @@ fn no_job_waits_for_a_compiler_that_is_slower_than_the_cpu() {
     for (gpu, faults) in benches().filter(|bench| bench.0 == "opencl").map(|bench| bench.rig(None)) {
         // The CPU is expected to take 4 s, and the driver would compile for several times as long.
         let (text, fleet) =
-            (format!("s = x\n{}s", "s = max(s*x, 0.5)\n".repeat(4000)), Asleep(gpu, AtomicUsize::new(0)));
-        let idle = Sent("0".parse().unwrap(), Plans::default(), |_: &Pass| Ok(()));
+            (format!("s = x\n{}s", "s = max(s*x, 0.5)\n".repeat(4000)), Arc::new(Asleep(gpu, AtomicUsize::new(0))));
+        let idle = Arc::new(handing(|_, _| Ok(())));
         let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
         let call = Call::new().arg(Range::linspace(0.0, 1.0, 1 << 25)).pool(&pool);
         let mut untouched = vec![0_f32; 1 << 25];
-        sent(&text, |pass| auto::balance(pass, &idle, &fleet)).map_into(call, &mut untouched).unwrap();
+        sent(&text, Auto { cpu: idle, fleet: fleet.clone() }).map_into(call, &mut untouched).unwrap();
         assert_eq!((fleet.1.load(Relaxed), faults.builds.load(Relaxed)), (1, 0));
     }
 }
@@ -213,11 +226,16 @@ fn no_job_waits_for_a_compiler_that_is_slower_than_the_cpu() {
 fn a_kernel_counts_as_compiled_only_for_its_layout() {
     let values = scattered(64);
     for (gpu, _) in benches().map(|bench| bench.rig(None)) {
-        let seen = std::sync::Mutex::new(Vec::new());
-        let program = sent("-x", |pass| {
-            seen.lock().unwrap().push(gpu.is_compiled(pass));
-            gpu.launch(pass)
-        });
+        let seen = Arc::new(std::sync::Mutex::new(Vec::new()));
+        let noted = seen.clone();
+        let program = sent(
+            "-x",
+            handing(move |kernel, pass| {
+                let task = Task::new(&kernel.gpu, pass);
+                noted.lock().unwrap().push(gpu.is_compiled(&task));
+                gpu.launch(&task)
+            }),
+        );
         for (shape, strides) in [([8, 8], [8, 1]), ([4, 8], [8, 1]), ([8, 8], [0, 1])] {
             program.run(&View::strided(&values, 0, &shape, &strides).unwrap().into()).unwrap();
         }

@@ -1,0 +1,86 @@
+//! Kernels that are made of copies of another.
+
+use arrayvec::ArrayVec;
+
+use super::{Builder, Kernel, Op, Ty, Value};
+use crate::DType;
+use crate::plan::Reduction;
+
+/// The numbers of one element: one value or, if it is complex, two.
+type Element = ArrayVec<Value, 2>;
+
+impl Builder {
+    /// Adds the work of `kernel` on these inputs and parameters, and gives its outputs without storing them.
+    fn inline(&mut self, kernel: &Kernel, inputs: &[Element], params: &[Value]) -> Vec<Element> {
+        let mut copies = vec![Value::default(); kernel.insts.len()];
+        let mut outputs = vec![Element::new(); kernel.outputs.len()];
+        for (value, inst) in kernel.values() {
+            let inst = inst.map(|operand| copies[operand.index()]);
+            match inst.op {
+                Op::Load(input) => copies[value.index()] = inputs[input as usize][0],
+                Op::LoadIm(input) => copies[value.index()] = inputs[input as usize][1],
+                Op::Param(param) => copies[value.index()] = params[param as usize],
+                Op::Store(output) | Op::StorePair(output) => {
+                    outputs[output as usize].extend(inst.operands().iter().copied())
+                }
+                _ => copies[value.index()] = self.copy(inst),
+            }
+        }
+        outputs
+    }
+
+    fn finish_storing(mut self, dtypes: &[DType], elements: &[Element]) -> Kernel {
+        std::iter::zip(dtypes, elements).for_each(|(&dtype, element)| self.store(dtype, element));
+        self.finish()
+    }
+}
+
+impl Kernel {
+    /// The kernel whose outputs are its inputs.
+    pub fn identity(dtypes: &[DType]) -> Kernel {
+        let mut builder = Builder::with_capacity(3 * dtypes.len());
+        let elements: Vec<Element> = dtypes.iter().map(|&dtype| builder.load_new(dtype)).collect();
+        builder.finish_storing(dtypes, &elements)
+    }
+
+    /// The same work with no inputs. Each becomes two parameters, which hold its element as [`eval`](Self::eval)
+    /// takes it. The kernel must have no parameters of its own.
+    pub fn with_inputs_as_params(&self) -> Kernel {
+        let mut builder = Builder::with_capacity(self.insts.len() + 2 * self.inputs.len());
+        let pair = |&dtype: &DType| [(); 2].map(|()| builder.param(Ty::of(dtype))).into();
+        let inputs: Vec<Element> = self.inputs.iter().map(pair).collect();
+        let outputs = builder.inline(self, &inputs, &[]);
+        builder.finish_storing(&self.outputs, &outputs)
+    }
+
+    /// The kernel that computes `count` neighbouring terms of `reductions` and combines them, in the order of their
+    /// tree. Its inputs are this kernel's for the first term, then for the second, and so on.
+    pub fn combining(&self, count: usize, reductions: &[&Reduction]) -> Kernel {
+        let mut builder = Builder::with_capacity(count * (self.insts.len() + 4));
+        let params: Vec<Value> = self.params.iter().map(|&ty| builder.param(ty)).collect();
+        let root = self.subtree(&mut builder, count, reductions, &params);
+        builder.finish_storing(&self.outputs, &root)
+    }
+
+    fn subtree(
+        &self,
+        builder: &mut Builder,
+        count: usize,
+        reductions: &[&Reduction],
+        params: &[Value],
+    ) -> Vec<Element> {
+        if count == 1 {
+            let inputs: Vec<Element> = self.inputs.iter().map(|&dtype| builder.load_new(dtype)).collect();
+            return builder.inline(self, &inputs, params);
+        }
+        let left_count = count.next_power_of_two() / 2;
+        let [mut left, mut right] =
+            [left_count, count - left_count].map(|count| self.subtree(builder, count, reductions, params).into_iter());
+        let combine = |reduction: &&Reduction| {
+            let fields = reduction.fields().len();
+            let both: Vec<Element> = left.by_ref().take(fields).chain(right.by_ref().take(fields)).collect();
+            builder.inline(reduction.combine(), &both, &[])
+        };
+        reductions.iter().flat_map(combine).collect()
+    }
+}

@@ -1,0 +1,52 @@
+//! The layouts that compiled code can read by itself.
+
+use super::nest::Operand;
+
+/// Fewer consecutive points than this cost more to visit where they are than to copy through a buffer.
+pub(crate) const LONG_RUN: usize = 256;
+
+/// How the elements of consecutive points lie, where code can read them without a buffer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// Side by side, if need be in a buffer.
+    #[default]
+    Packed,
+    /// So many elements apart.
+    Every(isize),
+    /// Side by side, each serving so many points.
+    Repeated(usize),
+}
+
+impl Access {
+    pub fn of(operand: &Operand, shape: &[usize]) -> Access {
+        let (last, size) = (shape.len() - 1, operand.dtype.size() as isize);
+        let has_long_rows = last == 0 || shape[last] >= LONG_RUN;
+        match (shape[last], operand.strides[last]) {
+            _ if !operand.is_native() || operand.dtype.is_complex() => Access::Packed,
+            (times @ 2..=128, 0) if last > 0 && operand.packed_from(&shape[..last]) == 0 => Access::Repeated(times),
+            (_, stride) if has_long_rows && stride % size == 0 && matches!(stride / size, -1 | 2..=4) => {
+                Access::Every(stride / size)
+            }
+            _ => Access::Packed,
+        }
+    }
+
+    /// The element of a point, counted from that of a point that begins a period.
+    pub fn element(self, point: usize) -> isize {
+        match self {
+            Access::Packed => point as isize,
+            Access::Every(apart) => point as isize * apart,
+            Access::Repeated(times) => (point / times) as isize,
+        }
+    }
+
+    /// The points after which its pattern repeats.
+    pub fn period(self) -> usize {
+        if let Access::Repeated(times) = self { times } else { 1 }
+    }
+}
+
+/// A number of steps of so many points that end where a row does: the fewest, if `step` is a power of two.
+pub(crate) fn steps_for_whole_rows(row: usize, step: usize) -> usize {
+    row >> (row | step).trailing_zeros()
+}

@@ -1,0 +1,64 @@
+//! Stores that bypass the cache, and so spare it reading what they overwrite.
+
+/// Whether a pass that moves so many bytes would only flush the cache with its outputs.
+pub(crate) fn pays(bytes: usize) -> bool {
+    cfg!(target_arch = "x86_64") && bytes > 24 << 20
+}
+
+/// When dropped, orders this thread's streaming stores before its later ones.
+pub(crate) struct Fence;
+
+impl Drop for Fence {
+    fn drop(&mut self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 CPU has it.
+        unsafe {
+            std::arch::x86_64::_mm_sfence()
+        };
+    }
+}
+
+/// Copies bytes, streaming the whole cache lines among them. They need not be initialised.
+///
+/// # Safety
+///
+/// As for `copy_nonoverlapping`. A [`Fence`] must be dropped before anything else uses the destination.
+#[inline]
+pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
+    let head = to.align_offset(64).min(bytes);
+    let end = bytes - (bytes - head) % 64;
+    // SAFETY: every access is within `bytes`.
+    unsafe {
+        lines(from.add(head), to.add(head), end - head);
+        for rest in [0..head, end..bytes].into_iter().filter(|rest| !rest.is_empty()) {
+            to.add(rest.start).copy_from_nonoverlapping(from.add(rest.start), rest.len());
+        }
+    }
+}
+
+/// The same for a destination that is whole cache lines.
+///
+/// # Safety
+///
+/// As for [`copy`].
+#[inline(always)]
+pub(crate) unsafe fn lines(from: *const u8, to: *mut u8, bytes: usize) {
+    for line in (0..bytes).step_by(64) {
+        // SAFETY: the line is within `bytes`, and aligned as streaming needs.
+        unsafe {
+            #[cfg(not(target_arch = "x86_64"))]
+            to.add(line).copy_from_nonoverlapping(from.add(line), 64);
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!(
+                ".irp part, 0, 16, 32, 48",
+                "movups {word}, [{from} + \\part]",
+                "movntps [{to} + \\part], {word}",
+                ".endr",
+                from = in(reg) from.add(line),
+                to = in(reg) to.add(line),
+                word = out(xmm_reg) _,
+                options(nostack, preserves_flags),
+            );
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Working memory that each thread keeps from one run to the next.
+
+use std::cell::Cell;
+
+use bytemuck::{Pod, Zeroable};
+
+/// The bytes in a cache line.
+pub(crate) const CACHE_LINE: usize = 64;
+
+/// One cache line.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub(crate) struct Line([u8; CACHE_LINE]);
+
+thread_local! {
+    static SPARE: Cell<Box<[Line]>> = Cell::default();
+}
+
+/// More bytes than this are freed after the run.
+const MOST_KEPT: usize = 1 << 20;
+
+/// Bytes that start on a cache line. They hold zeros, or whatever their last user left.
+#[derive(Default)]
+pub(crate) struct Scratch(Box<[Line]>);
+
+impl Scratch {
+    /// At least so many bytes: the thread's spare memory, if that is large enough.
+    #[inline]
+    pub fn take(bytes: usize) -> Scratch {
+        if bytes == 0 {
+            return Scratch::default();
+        }
+        let spare = SPARE.try_with(Cell::take).unwrap_or_default();
+        if size_of_val(&*spare) < bytes { Scratch::fresh(bytes) } else { Scratch(spare) }
+    }
+
+    /// At least so many zeros, leaving the thread's spare memory for others.
+    pub fn fresh(bytes: usize) -> Scratch {
+        Scratch(bytemuck::zeroed_slice_box(bytes.div_ceil(CACHE_LINE)))
+    }
+
+    #[inline]
+    pub fn bytes(&mut self) -> &mut [u8] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}
+
+impl Drop for Scratch {
+    #[inline]
+    fn drop(&mut self) {
+        if (1..=MOST_KEPT).contains(&size_of_val(&*self.0)) {
+            // A thread that is ending has no use for it.
+            let _ = SPARE.try_with(|spare| {
+                let (own, other) = (std::mem::take(&mut self.0), spare.take());
+                spare.set(std::cmp::max_by_key(own, other, |lines| lines.len()));
+            });
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Where the elements of an array lie. This is only geometry: a view is what vouches for the memory.
+
+use super::shape::{self, Dims, Shown, dims};
+use super::{Element, View};
+use crate::{DType, Error, Result};
+
+/// Where an array's elements are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Space {
+    /// In this process's memory; a position is an address.
+    Host,
+    /// Nowhere: each element is an `i32` or `i64` that equals its position.
+    Counter,
+    /// In a buffer of a device; a position is a count of bytes from the buffer's start.
+    #[cfg_attr(not(feature = "gpu"), allow(dead_code))]
+    Device { device: u64, buffer: usize },
+}
+
+impl Space {
+    /// The device, if it is one's memory.
+    pub fn device(self) -> Option<u64> {
+        if let Space::Device { device, .. } = self { Some(device) } else { None }
+    }
+
+    /// The same device's buffer with this number. Other spaces have no buffers, and stay as they are.
+    #[inline]
+    pub fn with_buffer(self, buffer: usize) -> Space {
+        if let Space::Device { device, .. } = self { Space::Device { device, buffer } } else { self }
+    }
+}
+
+/// Where an array's first element is. Of all that describes an array, only this may change between two runs of one plan.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Start {
+    /// The buffer, for an array on a device.
+    pub buffer: usize,
+    pub position: isize,
+}
+
+impl Start {
+    pub fn on_host<T>(first: *const T) -> Start {
+        Start { buffer: 0, position: first.expose_provenance() as isize }
+    }
+}
+
+/// An array whose element `i` is at the position `origin + Σ i[k] * strides[k]`.
+#[derive(Clone, Debug)]
+pub(crate) struct Strided {
+    pub space: Space,
+    pub origin: isize,
+    pub dtype: DType,
+    /// Whether the bytes of each number are in the reverse of the host's order.
+    pub swapped: bool,
+    pub shape: Dims<usize>,
+    pub strides: Dims<isize>,
+}
+
+impl Strided {
+    /// A row-major array whose shape has passed [`shape::count`].
+    #[inline]
+    pub fn packed(space: Space, origin: isize, dtype: DType, shape: &[usize]) -> Strided {
+        let strides = shape::row_major(shape, if space == Space::Counter { 1 } else { dtype.size() });
+        Strided { space, origin, dtype, swapped: false, shape: dims(shape), strides }
+    }
+
+    /// A row-major array in host memory.
+    pub fn host<T>(data: *const T, dtype: DType, shape: &[usize]) -> Strided {
+        Strided::packed(Space::Host, data.expose_provenance() as isize, dtype, shape)
+    }
+
+    /// Where its first element is.
+    #[inline]
+    pub fn start(&self) -> Start {
+        let buffer = if let Space::Device { buffer, .. } = self.space { buffer } else { 0 };
+        Start { buffer, position: self.origin }
+    }
+
+    /// Whether both have the same type, shape and strides, in the same kind of memory. They may start anywhere in it.
+    #[inline]
+    pub fn has_layout_of(&self, other: &Strided) -> bool {
+        (self.dtype, self.swapped) == (other.dtype, other.swapped)
+            && self.space.with_buffer(0) == other.space.with_buffer(0)
+            && shape::same(&self.shape, &other.shape)
+            && shape::same(&self.strides, &other.strides)
+    }
+
+    /// Whether it has exactly one element.
+    pub fn is_single(&self) -> bool {
+        self.shape.iter().all(|&extent| extent == 1)
+    }
+
+    /// The positions from the lowest byte to just past the highest.
+    #[inline]
+    pub fn extent(&self) -> std::ops::Range<i128> {
+        let (origin, reach) = (self.origin as i128, View::reach(self.dtype, &self.shape, &self.strides));
+        origin + reach.start..origin + reach.end
+    }
+
+    /// Whether their extents meet.
+    #[inline]
+    pub fn may_overlap(&self, other: &Strided) -> bool {
+        let (ours, theirs) = (self.extent(), other.extent());
+        ours.start < theirs.end && theirs.start < ours.end && self.space == other.space
+    }
+
+    /// An array within `bytes`, whose first element is `offset` bytes in.
+    pub(super) fn within(
+        bytes: *const [u8],
+        dtype: DType,
+        offset: usize,
+        shape: &[usize],
+        strides: &[isize],
+    ) -> Result<Strided> {
+        let mut array = Strided::raw(bytes.cast(), dtype, shape, strides)?;
+        let start = array.origin as i128;
+        array.origin = array.origin.wrapping_add_unsigned(offset);
+        let extent = array.extent();
+        if !extent.is_empty() && (extent.start < start || extent.end > start + bytes.len() as i128) {
+            let (shape, size) = (Shown(shape), bytes.len());
+            return Err(Error::Shape(format!("a {dtype} view of shape {shape} reaches outside its {size} bytes")));
+        }
+        Ok(array)
+    }
+
+    /// A host array whose first element is at `first`.
+    #[inline]
+    pub fn raw(first: *const u8, dtype: DType, shape: &[usize], strides: &[isize]) -> Result<Strided> {
+        shape::count(shape)?;
+        if strides.len() != shape.len() {
+            return Err(Error::Shape(format!("{} strides were given for {} axes", strides.len(), shape.len())));
+        }
+        let (origin, shape, strides) = (first.expose_provenance() as isize, dims(shape), dims(strides));
+        Ok(Strided { space: Space::Host, origin, dtype, swapped: false, shape, strides })
+    }
+
+    /// A row-major array of all of `data`.
+    pub(super) fn shaped<T: Element>(data: *const [T], shape: &[usize]) -> Result<Strided> {
+        if shape::count(shape)? != data.len() {
+            return Err(Error::Shape(format!("{} elements do not have the shape {}", data.len(), Shown(shape))));
+        }
+        Ok(Strided::host(data.cast::<T>(), T::DTYPE, shape))
+    }
+
+    /// Refuses a layout in which two elements might share a byte.
+    pub fn writable(self) -> Result<Strided> {
+        let mut axes = Dims::new();
+        for (stride, &extent) in self.strides.iter().zip(&self.shape).rev().filter(|&(_, &extent)| extent > 1) {
+            axes.push((stride.unsigned_abs(), extent));
+        }
+        axes.sort_unstable();
+        let mut span = self.dtype.size();
+        for (stride, extent) in axes {
+            if stride < span && !self.shape.contains(&0) {
+                return Err(Error::Argument("the elements of an output overlap one another".into()));
+            }
+            span = span.saturating_add(stride.saturating_mul(extent - 1));
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,109 @@
+//! What the CPU asks of compiled code, whether the JIT or the interpreter provides it.
+//!
+//! Code computes a *batch* at a time: consecutive points whose elements lie side by side in each array. It does so
+//! in *steps* of a fixed number of points, so a batch is a whole number of steps.
+
+mod layout;
+mod rare;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+pub(crate) use layout::{BatchLayout, Groups};
+pub(crate) use rare::{Lanes, Rare};
+
+use crate::monitor::Control;
+
+/// What a CPU compiler's code is meant for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum CpuOptions {
+    /// Throughput on long arrays.
+    #[default]
+    Arrays,
+    /// Latency on arrays of a vector or two.
+    FewPoints,
+    /// Latency at one point, for a kernel that has parameters and no inputs. Every batch is one step.
+    OnePoint,
+}
+
+/// The most points in a step of code for packed arrays.
+pub(crate) const LONGEST_STEP: usize = 128;
+
+/// A flag for runs that nothing cancels.
+static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
+
+/// The flag that stops a run's batches.
+#[inline]
+pub(crate) fn cancel_flag(control: Control<'_>) -> &AtomicBool {
+    control.monitor.map_or(&NEVER_CANCELLED, |monitor| &monitor.cancelled)
+}
+
+/// The arguments of [`BatchCode::run`].
+pub(crate) struct Batch<'a> {
+    /// The first element of each input, then of each output.
+    pub arrays: &'a [*mut u8],
+    pub params: &'a [u64],
+    /// A multiple of the code's step.
+    pub points: usize,
+    /// As many bytes as the code asks for, aligned to a cache line.
+    pub scratch: *mut u8,
+    /// Lets stores bypass the cache. Every output must then be aligned to a cache line, and a `Fence` must follow.
+    pub streaming: bool,
+    /// How many bytes ahead of its loads the code may prefetch.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    pub lookahead: usize,
+    /// Once it is set, the code may stop.
+    pub cancelled: &'a AtomicBool,
+}
+
+impl<'a> Batch<'a> {
+    /// A small batch that nothing cancels.
+    #[inline]
+    pub fn plain(arrays: &'a [*mut u8], params: &'a [u64], points: usize, scratch: *mut u8) -> Batch<'a> {
+        Batch { arrays, params, points, scratch, streaming: false, lookahead: 0, cancelled: &NEVER_CANCELLED }
+    }
+}
+
+/// Why a batch was left undone. Each element of its outputs then holds its old value or its right one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stop {
+    Cancelled,
+    /// A point raised the fault with this number.
+    Raised(u32),
+}
+
+/// One step of some code, with its arguments already in place.
+pub(crate) type BoundStep = Box<dyn Fn() -> Result<(), Stop>>;
+
+/// A kernel that is ready to run on batches.
+pub(crate) trait BatchCode: Send + Sync + 'static {
+    /// The points that it computes at once.
+    fn step(&self) -> usize;
+
+    /// The bytes of scratch memory that it needs.
+    fn scratch(&self) -> usize;
+
+    /// Its instructions, for people to read.
+    fn listing(&self) -> String;
+
+    /// Compiles its routines now, so that no later run allocates or locks.
+    fn prepare_rare_cases(&self);
+
+    /// Computes the points of the batch.
+    ///
+    /// # Safety
+    ///
+    /// The batch must be as its fields describe, with an array for each of the kernel's inputs and
+    /// outputs that holds that many points, and a value for each parameter. Arrays need no alignment.
+    unsafe fn run(&self, batch: &Batch) -> Result<(), Stop>;
+
+    /// A call that runs one step, with as little as possible left to do each time.
+    ///
+    /// # Safety
+    ///
+    /// The memory must be fit to [`run`](Self::run) on, now and whenever the call is made.
+    unsafe fn bind(self: Arc<Self>, arrays: Vec<*mut u8>, params: *const [u64], scratch: *mut u8) -> BoundStep {
+        // SAFETY: as the caller promises.
+        Box::new(move || unsafe { self.run(&Batch::plain(&arrays, &*params, self.step(), scratch)) })
+    }
+}

@@ -1,0 +1,138 @@
+//! The CPU as a [`Device`].
+
+use std::convert::Infallible;
+use std::sync::{Arc, OnceLock};
+
+use pointfuse_dyn::ir;
+
+use super::map::Map;
+use super::reduce::Reduce;
+use super::tables::Tabulated;
+use super::tiering::{CodePicker, CpuKernel, Policy};
+use super::{Cpu, CpuProgram, Kept};
+use crate::batch::Stop;
+use crate::run::{Device, DeviceKernel, Faults, Launch, Pass, PassLayout, Target};
+use crate::{Backend, Error, Evaluate, Evaluator, Function, Result, Tier, fork};
+
+/// The CPU, and how it is to run kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CpuDevice {
+    /// In whichever way is quickest and works.
+    Best,
+    /// On this tier or not at all.
+    Named(Tier),
+}
+
+impl CpuDevice {
+    pub(super) fn policy(self) -> Result<Policy> {
+        Ok(match self {
+            CpuDevice::Best => Policy { tier: Tier::best()?, may_interpret: true },
+            CpuDevice::Named(tier) => Policy { tier, may_interpret: false },
+        })
+    }
+
+    fn program(self, function: &Function) -> CpuProgram<Function> {
+        let evaluator = Box::new(Evaluator::on(function, Target::built_in(self)));
+        CpuProgram { function: function.clone(), kept: Kept::Function(evaluator, self) }
+    }
+}
+
+impl Backend<&Function> for Cpu {
+    type Error = Infallible;
+    type Program = CpuProgram<Function>;
+
+    fn create_program(&self, function: &Function) -> Result<Self::Program, Infallible> {
+        Ok(CpuDevice::Best.program(function))
+    }
+}
+
+impl Backend<&Function> for Tier {
+    type Error = Error;
+    type Program = CpuProgram<Function>;
+
+    fn create_program(&self, function: &Function) -> Result<Self::Program> {
+        if !self.is_supported() {
+            return Err(Error::Unavailable { backend: self.name(), reason: "this CPU lacks those instructions".into() });
+        }
+        Ok(CpuDevice::Named(*self).program(function))
+    }
+}
+
+impl CpuProgram<Function> {
+    pub(super) fn parts(&self) -> (&Evaluator, CpuDevice) {
+        match &self.kept {
+            Kept::Function(evaluator, device) => (evaluator, *device),
+            Kept::Closure(_) => unreachable!("a function is not a closure"),
+        }
+    }
+}
+
+impl Evaluate for CpuProgram<Function> {
+    fn evaluator(&self) -> &Evaluator {
+        self.parts().0
+    }
+}
+
+impl Device for CpuDevice {
+    fn load(&self, kernel: &Arc<ir::Kernel>) -> Result<Arc<dyn DeviceKernel>> {
+        Ok(Arc::new(CpuKernel::new(kernel.clone(), self.policy()?)))
+    }
+}
+
+impl DeviceKernel for CpuKernel {
+    fn plan(self: Arc<Self>, layout: &Arc<PassLayout>) -> Result<Launch> {
+        layout.check_on_host()?;
+        let (layout, settled) = (layout.clone(), OnceLock::<Plan>::new());
+        // While better code is still to come, each run counts towards it and plans afresh.
+        Ok(Box::new(move |pass| match settled.get() {
+            Some(plan) => plan.run(pass),
+            None => {
+                let mut picker = CodePicker::default();
+                let plan = Plan::new(&self, &layout, &mut picker)?;
+                if picker.is_provisional { plan.run(pass) } else { fork::once(&settled, || plan).run(pass) }
+            }
+        }))
+    }
+
+    fn listing(self: Arc<Self>, layout: &Arc<PassLayout>) -> Result<Option<String>> {
+        let mut picker = CodePicker::for_listing();
+        Plan::new(&self, layout, &mut picker)?;
+        Ok(picker.listing)
+    }
+}
+
+/// How the CPU runs the passes of one kernel and one layout.
+pub(super) enum Plan {
+    Map(Map),
+    Reduce(Box<Reduce>),
+    Tabulated(Box<Tabulated>),
+}
+
+impl Plan {
+    pub fn new(kernel: &CpuKernel, layout: &Arc<PassLayout>, picker: &mut CodePicker) -> Result<Plan> {
+        Ok(match Tabulated::new(kernel, layout, picker)? {
+            Some(tabulated) => Plan::Tabulated(Box::new(tabulated)),
+            None if layout.reductions.is_empty() => Plan::Map(Map::new(kernel, layout, picker)?),
+            None => Plan::Reduce(Box::new(Reduce::new(kernel, layout, picker)?)),
+        })
+    }
+
+    #[inline]
+    pub fn run(&self, pass: &Pass) -> Result<()> {
+        match self {
+            Plan::Map(map) => map.run(pass),
+            Plan::Reduce(reduce) => reduce.run(pass),
+            Plan::Tabulated(tabulated) => tabulated.run(pass),
+        }
+    }
+}
+
+impl Stop {
+    #[cold]
+    pub(super) fn into_error(self, faults: &Faults) -> Error {
+        match self {
+            Stop::Cancelled => Error::Cancelled,
+            Stop::Raised(number) => faults(number),
+        }
+    }
+}

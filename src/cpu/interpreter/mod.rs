@@ -1,0 +1,35 @@
+//! The block interpreter: each primitive is a vectorised Rust loop over a block that stays in the cache.
+
+mod loops;
+mod run;
+mod tape;
+
+use pointfuse_dyn::ir;
+pub use tape::Tape;
+
+use crate::batch::CpuOptions;
+use crate::{Compiler, ExecutionMode, Result};
+
+/// The points that each loop handles at once.
+const CHUNK: usize = 16;
+
+/// The compiler to the interpreter's instructions, which are always bounds-checked.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TapeCompiler;
+
+impl Compiler for TapeCompiler {
+    type Options = CpuOptions;
+    type Code = Tape;
+
+    fn name(&self) -> &'static str {
+        "interpreter"
+    }
+
+    fn target(&self) -> &str {
+        "portable"
+    }
+
+    fn lower(&self, kernel: &ir::Kernel, options: &CpuOptions, _: ExecutionMode) -> Result<Tape> {
+        Ok(Tape::new(kernel, options))
+    }
+}

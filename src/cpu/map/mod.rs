@@ -1,0 +1,181 @@
+//! Runs an element-wise pass.
+
+mod rows;
+mod tiles;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use self::rows::RowWork;
+use super::threads::{Claims, Cost, Work};
+use super::tiering::{CodePicker, CpuKernel};
+use super::walk::{Edges, Route, RouteOptions, Walker};
+use crate::Result;
+use crate::array::access::Access;
+use crate::array::copy::stream::{self, Fence};
+use crate::array::nest::Nest;
+use crate::array::{CACHE_LINE, Scratch, Start};
+use crate::batch::{Batch, BatchCode, BatchLayout, cancel_flag};
+use crate::float_mode::StandardFloats;
+use crate::monitor::Control;
+use crate::run::{Faults, Pass, PassLayout};
+
+/// The plan of an element-wise pass: a sweep over all its points, or over its tiles and their margins.
+pub(super) struct Map {
+    layout: Arc<PassLayout>,
+    sweeps: Vec<Sweep>,
+}
+
+impl Map {
+    pub fn new(kernel: &CpuKernel, layout: &Arc<PassLayout>, picker: &mut CodePicker) -> Result<Map> {
+        let sweep = |nest| Sweep::new(kernel, nest, layout.in_place, picker);
+        Ok(Map { layout: layout.clone(), sweeps: tiles::cut(layout).into_iter().map(sweep).collect::<Result<_>>()? })
+    }
+
+    #[inline]
+    pub fn run(&self, pass: &Pass) -> Result<()> {
+        pass.assert_layout(&self.layout);
+        let run = Run { starts: pass.starts(), params: pass.params(), control: pass.control(), faults: pass.faults() };
+        self.sweeps.iter().try_for_each(|sweep| sweep.work(run).share(&|claims| sweep.run(run, claims)))
+    }
+}
+
+/// What the threads share of a pass.
+#[derive(Clone, Copy)]
+struct Run<'a> {
+    starts: &'a [Start],
+    params: &'a [u64],
+    control: Control<'a>,
+    faults: &'a Faults<'a>,
+}
+
+/// Some code, and the route that feeds it.
+struct Fed {
+    code: Arc<dyn BatchCode>,
+    route: Route,
+    lookahead: usize,
+}
+
+/// The walk over one nest, which is the pass's own or a part of it.
+struct Sweep {
+    points: usize,
+    cost: Cost,
+    /// The code that can compute any of the points.
+    plain: Fed,
+    /// Code that reads strided inputs where they are. It computes all but the ends of each run.
+    shaped: Option<Fed>,
+    by_row: Option<RowWork>,
+    edges: Edges,
+    /// Whether the outputs bypass the cache.
+    streams: bool,
+    /// Whether a thread had better claim whole tiles of the route than whole steps.
+    claims_tiles: bool,
+    /// The bytes of scratch memory that the code needs.
+    code_bytes: usize,
+}
+
+impl Sweep {
+    /// A tile that takes more nanoseconds than this, or is one of fewer than so many, would leave threads uneven.
+    const LONGEST_TILE: f64 = 200_000.0;
+    const FEWEST_TILES: usize = 32;
+
+    fn new(kernel: &CpuKernel, mut nest: Nest, in_place: bool, picker: &mut CodePicker) -> Result<Sweep> {
+        let (points, is_large) = (nest.points(), !in_place && stream::pays(nest.bytes()));
+        let by_row = RowWork::take_from(&mut nest, kernel)?;
+        let kernel = by_row.as_ref().map_or(kernel, RowWork::rest);
+        let (inputs, operands) = (kernel.kernel.inputs().len(), nest.operands.len());
+        let (code, cost) = picker.plain(kernel, points)?;
+
+        let accesses: Vec<_> = nest.operands[..inputs].iter().map(|input| Access::of(input, &nest.shape)).collect();
+        let layout = BatchLayout { inputs: accesses, groups: None };
+        let is_strided = layout.inputs.iter().any(|&access| access != Access::Packed);
+        let shaped = if is_strided { picker.shaped(kernel, &layout, points)? } else { None }.map(|code| {
+            let options = RouteOptions { accesses: &layout.inputs, ..RouteOptions::default() };
+            (Route::new(nest.clone(), inputs, code.step(), options), code)
+        });
+        let route = Route::new(nest, inputs, code.step(), RouteOptions { panels: shaped.is_none(), ..RouteOptions::default() });
+
+        let streams = is_large && (inputs..operands).all(|output| route.is_direct(output));
+        // Where streaming is all that a pass waits for, more than a little help hinders the hardware's own prefetching.
+        let furthest = match streams {
+            true if cost.nanoseconds < 0.5 => 4 * CACHE_LINE,
+            true => 4096,
+            false => usize::MAX,
+        };
+        let fed = |(route, code): (Route, _)| Fed { code, lookahead: route.lookahead().min(furthest), route };
+        let tile = route.tile();
+        Ok(Sweep {
+            points,
+            cost,
+            by_row,
+            edges: Edges { align: route.is_direct(operands - 1), overlap: !in_place },
+            streams,
+            claims_tiles: cost.nanoseconds * (tile as f64) < Self::LONGEST_TILE && points / tile >= Self::FEWEST_TILES,
+            code_bytes: shaped.iter().map(|(_, code)| code.scratch()).fold(code.scratch(), usize::max),
+            shaped: shaped.map(fed),
+            plain: fed((route, code)),
+        })
+    }
+
+    /// Its points as work for threads, whose claims should end where tiles or aligned steps do.
+    #[inline]
+    fn work<'a>(&self, run: Run<'a>) -> Work<'a> {
+        let work = Work::new(self.points, self.cost, run.control);
+        match &self.shaped {
+            _ if work.is_small() => work,
+            _ if self.claims_tiles => work.in_grains(self.plain.route.tile(), 0),
+            shaped => {
+                let Fed { code, route, .. } = shaped.as_ref().unwrap_or(&self.plain);
+                work.in_grains(code.step(), route.bulk(run.starts, 0..self.points, self.edges.align).start)
+            }
+        }
+    }
+
+    /// Computes one thread's claims.
+    fn run(&self, run: Run, claims: &mut Claims) -> Result<()> {
+        let (_floats, _fence) = (StandardFloats::enter(), self.streams.then_some(Fence));
+        let shaped_bytes = self.shaped.as_ref().map_or(0, |shaped| shaped.route.buffer_bytes());
+        let mut memory = Scratch::take(self.plain.route.buffer_bytes() + shaped_bytes + self.code_bytes);
+        let (plain_buffers, rest) = memory.bytes().split_at_mut(self.plain.route.buffer_bytes());
+        let (shaped_buffers, scratch) = rest.split_at_mut(shaped_bytes);
+        let mut plain = self.plain.route.walker(run.starts, plain_buffers);
+        let mut shaped = self.shaped.as_ref().map(|fed| (fed, fed.route.walker(run.starts, shaped_buffers)));
+
+        let mut walk = |fed: &Fed, walker: &mut Walker, points: Range<usize>, edges: Edges, params: &[u64]| {
+            let (scratch, cancelled) = (scratch.as_mut_ptr(), cancel_flag(run.control));
+            // SAFETY: the nest is a part of the pass, which vouches for it, and only this thread has claimed these
+            // points. The walker gives an array of `padded` points for each of the kernel's inputs and outputs.
+            unsafe {
+                walker.walk(points, edges, |arrays, batch| {
+                    let is_aligned = |output: &*mut u8| output.addr().is_multiple_of(CACHE_LINE);
+                    let streaming = self.streams && batch.is_direct && arrays[fed.route.inputs()..].iter().all(is_aligned);
+                    let (points, lookahead) = (batch.padded, fed.lookahead);
+                    let batch = Batch { arrays, params, points, scratch, streaming, lookahead, cancelled };
+                    fed.code.run(&batch).map_err(|stop| stop.into_error(run.faults))
+                })
+            }
+        };
+        let mut compute = |mut points: Range<usize>, params: &[u64]| {
+            while let Some((fed, walker)) = shaped.as_mut().filter(|_| !points.is_empty()) {
+                let bulk = fed.route.bulk(run.starts, points.clone(), self.edges.align);
+                walk(&self.plain, &mut plain, points.start..bulk.start, self.edges, params)?;
+                points.start = bulk.end;
+                walk(fed, walker, bulk, Edges::default(), params)?;
+            }
+            walk(&self.plain, &mut plain, points, self.edges, params)
+        };
+        for claim in claims {
+            match &self.by_row {
+                None => compute(claim.clone(), run.params)?,
+                Some(by_row) => {
+                    for points in by_row.rows(claim.clone()) {
+                        // SAFETY: the point is one of the nest's, which the pass vouches for.
+                        compute(points.clone(), &unsafe { by_row.params(run.starts, run.params, points.start) })?;
+                    }
+                }
+            }
+            run.control.advance(claim.len());
+        }
+        Ok(())
+    }
+}

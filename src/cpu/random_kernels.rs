@@ -1,0 +1,279 @@
+//! Compares every tier with the plain evaluator on seeded random kernels, bit for bit.
+
+use std::sync::Arc;
+
+use pointfuse_dyn::ir::{Builder, Kernel, Op, Sym, Ty, Value, record, recorder};
+use pointfuse_dyn::math::lane::{Lane, Real, Table, Words};
+use rand::prelude::*;
+
+use crate::batch::CpuOptions;
+use crate::batch::{Batch, BatchCode};
+use crate::DType;
+use crate::array::lane_bits;
+use crate::Tier;
+use crate::array::Scratch;
+
+const NUMBERS: [Ty; 4] = [Ty::I32, Ty::I64, Ty::F32, Ty::F64];
+
+static NARROW: [u32; 256] = const {
+    let (mut words, mut i) = ([0; 256], 0);
+    while i < 256 {
+        words[i] = (i as u32 + 1).wrapping_mul(0x9e37_79b9);
+        i += 1;
+    }
+    words
+};
+static WIDE: [u64; 128] = const {
+    let (mut words, mut i) = ([0; 128], 0);
+    while i < 128 {
+        words[i] = (i as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        i += 1;
+    }
+    words
+};
+
+macro_rules! tables {
+    ($kind:ident $words:ident: $($len:literal)*) => {
+        [$(Table { name: concat!(stringify!($words), $len), words: Words::$kind($words.split_at($len).0) }),*]
+    };
+}
+
+static TABLES: [[Table; 7]; 2] = [tables!(U32 NARROW: 4 8 16 32 64 128 256), tables!(U64 WIDE: 2 4 8 16 32 64 128)];
+
+fn emit(op: Op, ty: Ty, args: &[Value]) -> Value {
+    recorder(|builder| builder.emit(op, ty, args))
+}
+
+fn bits(rng: &mut SmallRng, ty: Ty) -> u64 {
+    const SPECIAL: [f64; 12] = [0.0, -0.0, 1.0, -1.0, 2.0, 0.5, 2.5, 1e-40, 1e-310, 3e38, f64::INFINITY, f64::NAN];
+    ty.ones()
+        & match rng.random_range(0..8) {
+            0 => ty.bits_of(*SPECIAL.choose(rng).unwrap()),
+            1 => rng.random::<u64>() >> rng.random_range(0..64),
+            2 => !(rng.random::<u64>() >> rng.random_range(0..64)),
+            3 => ty.sign_bit() - rng.random_range(0..2),
+            // Halfway between two `f32`s but for a low bit, which rounding twice would lose.
+            4 if ty == Ty::I64 => (1 << 60) + (1 << 36) + rng.random_range(0..2),
+            _ => ty.bits_of(rng.random_range(-70.0..70.0)),
+        }
+}
+
+struct Generator {
+    rng: SmallRng,
+    types: Vec<Ty>,
+    /// The values in scope.
+    values: Vec<(Ty, Value)>,
+    /// How far back operands are taken from; far means many live values.
+    reach: usize,
+}
+
+impl Generator {
+    fn number(&mut self) -> Ty {
+        *self.types.choose(&mut self.rng).unwrap()
+    }
+
+    fn constant(&self, ty: Ty, value: f64) -> Value {
+        emit(Op::Const(ty.bits_of(value)), ty, &[])
+    }
+
+    fn pick(&mut self, ty: Ty) -> Value {
+        let near: Vec<Value> = self.values.iter().rev().filter(|v| v.0 == ty).take(self.reach).map(|v| v.1).collect();
+        match near.choose(&mut self.rng) {
+            Some(&value) if self.rng.random_ratio(7, 8) => value,
+            _ => emit(Op::Const(bits(&mut self.rng, ty)), ty, &[]),
+        }
+    }
+
+    fn any_of(&mut self, ops: &[Op], from: Ty, ty: Ty) -> Value {
+        let op = *ops.choose(&mut self.rng).unwrap();
+        let args: Vec<Value> = (0..op.arity()).map(|_| self.pick(from)).collect();
+        emit(op, ty, &args)
+    }
+
+    /// A float in which no NaN's bits, and nothing past an integer's range, can show.
+    fn tame(&mut self, ty: Ty, limit: f64) -> Value {
+        let value = self.pick(ty);
+        let within = emit(Op::Le, Ty::Bool, &[emit(Op::Abs, ty, &[value]), self.constant(ty, limit)]);
+        emit(Op::Select, ty, &[within, value, self.constant(ty, 3.0)])
+    }
+
+    fn instruction(&mut self, depth: u32) {
+        use Op::*;
+        let (ty, from) = (self.number(), self.number());
+        let value = match self.rng.random_range(0..100) {
+            0..12 if ty.is_int() => self.any_of(&[Eq, Ne, Lt, Le, Below], ty, Ty::Bool),
+            0..12 => self.any_of(&[Eq, Ne, Lt, Le], ty, Ty::Bool),
+            12..18 => self.any_of(&[And, Or, Xor, Not], Ty::Bool, Ty::Bool),
+            18..30 => emit(Select, ty, &[self.pick(Ty::Bool), self.pick(ty), self.pick(ty)]),
+            30..36 if from.is_float() && ty.is_int() => {
+                emit(Convert, ty, &[self.tame(from, if ty.is_wide() { 9e18 } else { 2e9 })])
+            }
+            30..33 if (from, ty) == (Ty::I32, Ty::I64) => self.any_of(&[Widen], from, ty),
+            30..36 => self.any_of(&[Convert], from, ty),
+            36..42 if from.is_wide() == ty.is_wide() && from != ty => {
+                let value = if from.is_float() { self.tame(from, f64::INFINITY) } else { self.pick(from) };
+                let negated = emit(*[Neg, Abs].choose(&mut self.rng).unwrap(), from, &[value]);
+                emit(Bitcast, ty, &[if self.rng.random() { value } else { negated }])
+            }
+            42..45 if ty.is_int() => {
+                let table = TABLES[usize::from(ty.is_wide())].choose(&mut self.rng).unwrap();
+                self.any_of(&[Lookup(table)], ty, ty)
+            }
+            42..46 if ty == Ty::F32 => return self.patch::<f32>(ty),
+            42..46 if ty == Ty::F64 => return self.patch::<f64>(ty),
+            99 => return self.input(),
+            46..48 if depth < 3 => return self.repeat(depth),
+            48..50 if ty == Ty::I64 => self.any_of(&[MulWide], ty, ty),
+            _ if ty.is_int() => {
+                self.any_of(&[Add, Sub, Mul, Neg, Abs, Min, Max, And, Or, Xor, Xor, Not, Shl, Shr, Sar], ty, ty)
+            }
+            50..80 => self.any_of(&[Add, Sub, Mul, Fma, Fma, Neg], ty, ty),
+            _ => self.any_of(&[Abs, Min, Max, Div, Sqrt, Floor, Ceil, Trunc, Round], ty, ty),
+        };
+        self.values.push((recorder(|builder| builder.inst(value).ty), value));
+    }
+
+    fn patch<T>(&mut self, ty: Ty)
+    where
+        Sym<T>: Real<Bool = Sym<bool>>,
+    {
+        let [usual, args] = [(); 2].map(|()| [(); 2].map(|()| Sym::<T>::new(self.pick(ty))));
+        let results = Lane::patch(Sym::new(self.pick(Ty::Bool)), usual, args, |[a, b]| {
+            let [inner] = Lane::patch(a.lt(b), [a * b], [b], |[b]| [Real::from_f64(b.to_f64() / 3.0)]);
+            [inner, a - b]
+        });
+        self.values.extend(results.map(|result| (ty, result.value())));
+    }
+
+    fn repeat(&mut self, depth: u32) {
+        let (counting, most) = (self.number(), if self.rng.random_ratio(1, 5) { 24 } else { 4 });
+        let mut types = vec![counting];
+        types.extend((0..self.rng.random_range(1..most)).map(|i| if i % 3 == 2 { Ty::Bool } else { self.number() }));
+        let mut first: Vec<Value> = types.iter().map(|&ty| self.pick(ty)).collect();
+        first[0] = self.constant(counting, 0.0);
+        let (states, outside) = (recorder(|builder| builder.begin_loop(&first)), self.values.len());
+        self.values.extend(std::iter::zip(types.clone(), states.clone()));
+        (0..self.rng.random_range(0..8)).for_each(|_| self.instruction(depth + 1));
+        let early = emit(Op::Lt, Ty::Bool, &[states[0], self.constant(counting, 1.0)]);
+        let going = emit(Op::Or, Ty::Bool, &[early, self.pick(Ty::Bool)]);
+        let going = if self.rng.random() { going } else { self.pick(Ty::Bool) };
+        let within = emit(Op::Lt, Ty::Bool, &[states[0], self.constant(counting, if depth == 0 { 20.0 } else { 3.0 })]);
+        let going = emit(Op::And, Ty::Bool, &[within, going]);
+        recorder(|builder| builder.loop_while(going));
+        (0..self.rng.random_range(0..30)).for_each(|_| self.instruction(depth + 1));
+        let mut next: Vec<Value> = types.iter().map(|&ty| self.pick(ty)).collect();
+        next[0] = emit(Op::Add, counting, &[states[0], self.constant(counting, 1.0)]);
+        self.values.truncate(outside);
+        self.values.extend(std::iter::zip(types, recorder(|builder| builder.end_loop(&states, &next))));
+    }
+
+    fn input(&mut self) {
+        let dtype = self.dtype();
+        let (slot, ty) = (recorder(|builder| builder.input(dtype)), Ty::of(dtype));
+        self.values.push((ty, emit(Op::Load(slot), ty, &[])));
+        self.values.extend(dtype.is_complex().then(|| (ty, emit(Op::LoadIm(slot), ty, &[]))));
+    }
+
+    fn dtype(&mut self) -> DType {
+        let fitting = DType::ALL.into_iter().filter(|&d| self.types.contains(&Ty::of(d)) || d == DType::Bool);
+        fitting.choose(&mut self.rng).unwrap()
+    }
+}
+
+fn kernel(seed: u64) -> Arc<Kernel> {
+    let mut rng = SmallRng::seed_from_u64(seed);
+    let types = [&NUMBERS[..], &[Ty::I32, Ty::F32], &[Ty::I64, Ty::F64], &[Ty::F32], &[Ty::F64]][seed as usize % 5];
+    let (reach, size) = (*[2, 5, 60].choose(&mut rng).unwrap(), *[4, 20, 80, 400].choose(&mut rng).unwrap());
+    let mut g = Generator { rng, types: types.to_vec(), values: Vec::new(), reach };
+    let (builder, ()) = record(Builder::default(), || {
+        (0..g.rng.random_range(2..9)).for_each(|_| g.input());
+        (0..size).for_each(|_| g.instruction(0));
+        for _ in 0..g.rng.random_range(1..2 + reach) {
+            let dtype = g.dtype();
+            let parts = [(); 2].map(|()| g.pick(Ty::of(dtype)));
+            recorder(|builder| builder.store(dtype, &parts[..1 + usize::from(dtype.is_complex())]));
+        }
+    });
+    Arc::new(builder.finish())
+}
+
+/// What an output holds of a lane, with every NaN the same.
+fn canonical(dtype: DType, parts: [u64; 2]) -> [u64; 2] {
+    let (ty, kept) = (Ty::of(dtype), u64::MAX >> (64 - 8 * dtype.part().size()));
+    parts
+        .map(|bits| if ty.is_float() && bits & !ty.sign_bit() > ty.bits_of(f64::INFINITY) { kept } else { bits & kept })
+}
+
+/// Runs `body` on arrays of `points` elements, and gives each output's elements.
+fn run(body: &dyn BatchCode, kernel: &Kernel, inputs: &[Vec<u8>], params: &[u64], points: usize) -> Vec<Vec<[u64; 2]>> {
+    let mut outputs: Vec<Vec<u8>> = kernel.outputs().iter().map(|dtype| vec![0x55; points * dtype.size()]).collect();
+    let written = outputs.iter_mut().map(|output| output.as_mut_ptr());
+    let arrays: Vec<*mut u8> = inputs.iter().map(|input| input.as_ptr().cast_mut()).chain(written).collect();
+    let mut scratch = Scratch::take(body.scratch());
+    let batch = Batch::plain(&arrays, params, points, scratch.bytes().as_mut_ptr());
+    // SAFETY: every array holds `points` elements, a multiple of the step.
+    unsafe { body.run(&batch) }.unwrap();
+    let elements = |(bytes, &dtype): (Vec<u8>, &DType)| {
+        bytes.chunks(dtype.size()).map(|element| canonical(dtype, lane_bits(dtype, element, false))).collect()
+    };
+    outputs.into_iter().zip(kernel.outputs()).map(elements).collect()
+}
+
+fn check(tier: Tier) {
+    if !tier.is_supported() {
+        return eprintln!("skipped: this CPU has no {}", tier.name());
+    }
+    let seeds = std::env::var("POINTFUSE_SEEDS").map_or(1000, |count| count.parse().unwrap());
+    let policy = super::tiering::Policy { tier, may_interpret: false };
+    for seed in 0..seeds {
+        let (whole, mut rng) = (kernel(seed), SmallRng::seed_from_u64(!seed));
+        let uniform: Vec<bool> = whole.inputs().iter().map(|_| rng.random_ratio(1, 6)).collect();
+        let hoisted = whole.hoist(&uniform);
+        let body = policy.code(&hoisted.body, CpuOptions::Arrays).unwrap();
+        let points = body.step() * if seed % 100 == 0 { 100 } else { 2 };
+        let mut array = |(&dtype, &uniform): (&DType, &bool)| -> Vec<u8> {
+            let (size, parts) = (dtype.part().size(), dtype.size() / dtype.part().size());
+            let mut part =
+                || if dtype == DType::Bool { rng.random_range(0..2) * 6 } else { bits(&mut rng, Ty::of(dtype)) };
+            let numbers = if uniform { parts } else { parts * points };
+            let bytes: Vec<u8> = (0..numbers).flat_map(|_| part().to_le_bytes().into_iter().take(size)).collect();
+            bytes.repeat(if uniform { points } else { 1 })
+        };
+        let inputs: Vec<Vec<u8>> = whole.inputs().iter().zip(&uniform).map(&mut array).collect();
+        let at = |point: usize| -> Vec<[u64; 2]> {
+            let element = |(bytes, &d): (&Vec<u8>, &DType)| lane_bits(d, &bytes[point * d.size()..][..d.size()], false);
+            inputs.iter().zip(whole.inputs()).map(element).collect()
+        };
+        let uniforms: Vec<_> = at(0).into_iter().zip(&uniform).filter_map(|(value, &u)| u.then_some(value)).collect();
+        let varying: Vec<_> =
+            inputs.iter().zip(&uniform).filter(|(_, u)| !**u).map(|(input, _)| input.clone()).collect();
+        let got = run(&*body, &hoisted.body, &varying, &hoisted.params(&uniforms, &[]), points);
+        let alone = Arc::new(whole.with_inputs_as_params());
+        let single = policy.code(&alone, CpuOptions::OnePoint).unwrap();
+        let got_single = run(&*single, &alone, &[], at(0).as_flattened(), single.step());
+        let mut wanted = vec![[0; 2]; whole.outputs().len()];
+        for (point, inputs) in (0..points).map(at).enumerate() {
+            whole.eval(&inputs, &[], &mut wanted);
+            for (output, &dtype) in whole.outputs().iter().enumerate() {
+                let wanted = canonical(dtype, wanted[output]);
+                assert_eq!(got[output][point], wanted, "seed {seed}, output {output}, point {point}\n{}", hoisted.body);
+                assert!(point > 0 || got_single[output][0] == wanted, "seed {seed}, output {output}, alone\n{whole}");
+            }
+        }
+    }
+}
+
+#[test]
+fn interpreter() {
+    check(Tier::Interpreter);
+}
+
+#[test]
+fn avx2() {
+    check(Tier::Avx2);
+}
+
+#[test]
+fn avx512() {
+    check(Tier::Avx512);
+}

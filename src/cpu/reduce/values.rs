@@ -1,0 +1,317 @@
+//! Runs the kernel of a reduction, to get the values at the foot of its tree.
+//!
+//! Plain code gives a value for each term. That leaves memory idle while the values are combined, so wherever it can,
+//! the code itself combines each *group* of a few terms:
+//!
+//! | Method | For | How |
+//! |---|---|---|
+//! | Grouped | Rows, and few columns | The terms of a group lie in a few vectors, and shaped code shuffles them together |
+//! | Stacked | Many columns | The terms of a group lie in several long rows, and a kernel with an input for each combines them |
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::tiling::{Sizes, Tile, Tiling};
+use super::tree::{Room, Tree};
+use crate::Result;
+use crate::array::access::steps_for_whole_rows;
+use crate::array::nest::{Nest, Operand};
+use crate::array::{CACHE_LINE, Start};
+use crate::batch::{Batch, BatchCode, BatchLayout, Groups, cancel_flag};
+use crate::cpu::threads::Cost;
+use crate::cpu::tiering::{CodePicker, CpuKernel, Rewrite};
+use crate::cpu::walk::{Edges, Route, RouteOptions, Walker};
+use crate::monitor::Control;
+use crate::run::{Faults, Pass, PassLayout};
+
+/// Stacked code is called for each row of values, which fewer columns than this would not repay.
+pub(super) const LEAST_STACKED: usize = 32;
+/// Below this many columns, groups of at least `GOOD_GROUP` terms are quicker than stacking.
+const FEW_COLUMNS: usize = 128;
+const GOOD_GROUP: usize = 4;
+/// With more columns than this, grouped code would be too long.
+const MOST_GROUPED: usize = 256;
+/// The most rows that are read at once. The processor's prefetcher follows only so many streams.
+const MOST_STREAMS: usize = 16;
+/// The most terms in a group of columns, and in one of a long row. More save less than their code costs.
+const LONGEST_IN_COLUMNS: usize = 8;
+const LONGEST_IN_ROWS: usize = 16;
+/// A row of up to so many terms may be one group, and one of up to so many may be one step.
+const SHORT_ROW: usize = 64;
+const MIDDLING_ROW: usize = 2048;
+/// The most lanes that a vector has, and a multiple of every step of grouped code for long rows.
+const LANES: usize = 16;
+const WHOLE_STEPS: usize = LANES * LONGEST_IN_ROWS;
+
+/// Some code, and the route that feeds it.
+struct Fed {
+    code: Arc<dyn BatchCode>,
+    route: Route,
+    lookahead: usize,
+}
+
+impl Fed {
+    fn new(code: Arc<dyn BatchCode>, inputs: Nest, options: RouteOptions) -> Fed {
+        let count = inputs.operands.len();
+        let route = Route::new(inputs, count, code.step(), options);
+        Fed { lookahead: route.lookahead(), code, route }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    Grouped,
+    /// Grouped, with each row as one step that gives [`Groups::PER_ROW`] values.
+    GroupedRows,
+    Stacked,
+}
+
+pub(super) struct ValuePlan {
+    sizes: Sizes,
+    /// What each point costs.
+    pub cost: Cost,
+    /// The terms in a group, which is 1 if there is only plain code.
+    pub group: usize,
+    /// It computes the terms that do not fill a group or a step, if the other code does the rest.
+    plain: Fed,
+    combining: Option<(Method, Fed)>,
+}
+
+impl ValuePlan {
+    pub fn new(kernel: &CpuKernel, layout: &PassLayout, sizes: Sizes, picker: &mut CodePicker) -> Result<ValuePlan> {
+        let (points, kept) = (layout.points(), layout.kept_axes());
+        let inputs = Nest { shape: layout.nest.shape.clone(), operands: layout.inputs().into() };
+        let (code, cost) = picker.plain(kernel, points)?;
+        let groups = groups(layout, sizes, kernel.room_for_copies());
+        let is_good = |groups: &Groups| sizes.inner < FEW_COLUMNS && groups.length >= GOOD_GROUP;
+        let stacked = stacked_rows(kernel, layout, sizes).filter(|_| !groups.as_ref().is_some_and(is_good));
+
+        let (mut group, mut combining) = (1, None);
+        if let Some(rows) = stacked {
+            let derived = kernel.derived(Rewrite::Combining(rows, layout.reductions.clone()))?;
+            let (code, _) = picker.plain(&derived.main, points / rows)?;
+            let options = RouteOptions { long_run: LEAST_STACKED, ..RouteOptions::default() };
+            group = rows;
+            combining = Some((Method::Stacked, Fed::new(code, sizes.arrange(stack(&inputs, rows), kept), options)));
+        } else if let Some(groups) = groups {
+            let (length, method) = (groups.length, groups.row.map_or(Method::Grouped, |_| Method::GroupedRows));
+            if let Some(code) = picker.shaped(kernel, &BatchLayout { inputs: Vec::new(), groups: Some(groups) }, points)? {
+                group = length;
+                combining = Some((method, Fed::new(code, sizes.arrange(inputs.clone(), kept), RouteOptions::default())));
+            }
+        }
+        let options = RouteOptions { panels: combining.is_none(), ..RouteOptions::default() };
+        Ok(ValuePlan { sizes, cost, group, plain: Fed::new(code, sizes.arrange(inputs, kept), options), combining })
+    }
+
+    fn method(&self) -> Option<Method> {
+        self.combining.as_ref().map(|&(method, _)| method)
+    }
+
+    /// Whether a tile must have all the inner positions.
+    pub fn needs_whole_rows(&self) -> bool {
+        matches!(self.method(), Some(Method::Grouped | Method::GroupedRows))
+    }
+
+    /// The rows of values that so many terms give.
+    pub fn rows_for(&self, terms: usize) -> usize {
+        if self.method() == Some(Method::GroupedRows) { Groups::PER_ROW } else { terms.div_ceil(self.group) }
+    }
+
+    /// Where a tile leaps from each row of terms to the next, has the code prefetch the row that it will leap to.
+    pub fn prefetch_for(&mut self, layout: &PassLayout, tiling: &Tiling) {
+        let leaps = tiling.values > 1 && (tiling.width < self.sizes.inner || self.method() == Some(Method::Stacked));
+        if let Some(&stride) = layout.inputs().first().and_then(|input| input.strides.last()).filter(|_| leaps) {
+            let fed = self.combining.as_mut().map_or(&mut self.plain, |(_, fed)| fed);
+            fed.lookahead = (stride as usize).wrapping_mul(self.group);
+        }
+    }
+
+    /// What it needs of the tree's memory.
+    pub fn room(&self, tiling: &Tiling) -> Room {
+        let (plain, group) = (self.plain.code.step(), self.group * tiling.width);
+        match &self.combining {
+            None => Room { overrun: plain, loose: 0 },
+            Some((Method::Stacked, fed)) => Room { overrun: plain.max(fed.code.step()), loose: group },
+            Some((_, fed)) => Room { overrun: plain, loose: fed.code.step() + group },
+        }
+    }
+
+    fn feeds(&self) -> impl Iterator<Item = &Fed> {
+        std::iter::once(&self.plain).chain(self.combining.as_ref().map(|(_, fed)| fed))
+    }
+
+    /// The bytes that each thread needs: a whole number of cache lines.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.feeds().map(|fed| fed.route.buffer_bytes() + fed.code.scratch().next_multiple_of(CACHE_LINE)).sum()
+    }
+
+    /// The plan with the memory of `pass`, which must have the layout that it was made for.
+    pub fn inputs<'a>(&'a self, pass: &Pass<'a>) -> Inputs<'a> {
+        Inputs { plan: self, starts: pass.starts(), params: pass.params(), control: pass.control(), faults: pass.faults() }
+    }
+}
+
+/// The groups for shaped code, if so many `copies` of the kernel would fit it and make any.
+fn groups(layout: &PassLayout, Sizes { outer, terms, inner, .. }: Sizes, copies: usize) -> Option<Groups> {
+    let longest = (copies / 4).clamp(GOOD_GROUP, LONGEST_IN_ROWS);
+    // Rows that are not whole steps would leave too many points to plain code.
+    let are_ragged_rows = outer > 1 && layout.reduced_axes == 1 && !terms.is_multiple_of(WHOLE_STEPS);
+    let mut row = None;
+    let length = match terms {
+        _ if inner > MOST_GROUPED => 1,
+        _ if inner > 1 => (copies / steps_for_whole_rows(inner, LANES)).clamp(1, terms.min(LONGEST_IN_COLUMNS)),
+        ..=SHORT_ROW if terms <= copies => terms,
+        _ if are_ragged_rows && (2 * LANES..=MIDDLING_ROW.min(LANES * copies)).contains(&terms) => {
+            row = Some(terms);
+            terms.div_ceil(Groups::PER_ROW).next_power_of_two()
+        }
+        _ if terms < 2 * WHOLE_STEPS => longest.min(1 << terms.trailing_zeros()),
+        _ => longest.min(terms / (4 * LANES)),
+    };
+    // A group is a subtree: a power of two of terms, or all of them.
+    let length = if length == terms { length } else { 1 << length.ilog2() };
+    (length > 1).then(|| Groups { reductions: layout.reductions.clone(), length, width: inner, row })
+}
+
+/// How many rows of terms to stack, if that can be done and pays.
+fn stacked_rows(kernel: &CpuKernel, layout: &PassLayout, sizes: Sizes) -> Option<usize> {
+    let streams = MOST_STREAMS.checked_div(layout.inputs)?.clamp(GOOD_GROUP, LONGEST_IN_COLUMNS);
+    let most = streams.min(kernel.room_for_copies() / 2);
+    let is_suited = sizes.inner >= LEAST_STACKED && layout.reduced_axes == 1 && !kernel.kernel.has_loop();
+    (is_suited && most.min(sizes.terms) > 1).then(|| if sizes.terms <= most { sizes.terms } else { 1 << most.ilog2() })
+}
+
+/// The nest whose last axis goes over whole groups of so many `rows` of terms, with each operand once for each row.
+fn stack(inputs: &Nest, rows: usize) -> Nest {
+    let (mut shape, last) = (inputs.shape.clone(), inputs.shape.len() - 1);
+    shape[last] /= rows;
+    let in_row = |row: usize, input: &Operand| {
+        let mut operand = Operand { origin: input.origin + row as isize * input.strides[last], ..input.clone() };
+        operand.strides[last] *= rows as isize;
+        operand
+    };
+    let operands = (0..rows).flat_map(|row| inputs.operands.iter().map(move |input| in_row(row, input))).collect();
+    Nest { shape, operands }
+}
+
+/// What the threads share of a pass. Its inputs are readable.
+#[derive(Clone, Copy)]
+pub(super) struct Inputs<'a> {
+    plan: &'a ValuePlan,
+    starts: &'a [Start],
+    params: &'a [u64],
+    control: Control<'a>,
+    faults: &'a Faults<'a>,
+}
+
+impl<'a> Inputs<'a> {
+    /// One thread's source of values, given as many bytes as the plan asks for.
+    #[inline]
+    pub fn source(self, mut memory: &'a mut [u8]) -> Source<'a> {
+        let mut reader = |fed: &'a Fed| {
+            let [buffers, scratch] = [fed.route.buffer_bytes(), fed.code.scratch().next_multiple_of(CACHE_LINE)]
+                .map(|bytes| memory.split_off_mut(..bytes).expect("the memory is as large as was asked"));
+            Reader { inputs: self, fed, walker: fed.route.walker(self.starts, buffers), scratch }
+        };
+        Source { plain: reader(&self.plan.plain), combining: self.plan.combining.as_ref().map(|(_, fed)| reader(fed)) }
+    }
+}
+
+pub(super) struct Source<'a> {
+    plain: Reader<'a>,
+    combining: Option<Reader<'a>>,
+}
+
+impl Source<'_> {
+    /// Puts these rows of a tile's values at the foot of the tree, for one outer position after another.
+    pub fn compute(&mut self, tile: &Tile, rows: Range<usize>, tree: &mut Tree) -> Result<()> {
+        let Inputs { plan, control, .. } = self.plain.inputs;
+        let (Sizes { terms: all_terms, inner, .. }, group, width) = (plan.sizes, plan.group, tile.inners.len());
+        let terms = rows.start * group..all_terms.min(rows.end * group);
+        // Unless each outer position ends in a short group, they can all be walked as one.
+        let is_even = all_terms.is_multiple_of(group) || plan.method() == Some(Method::GroupedRows);
+        let together = if is_even { tile.outers.len() } else { 1 };
+        for (number, outer) in tile.outers.clone().step_by(together).enumerate() {
+            let (first, to) = (outer * all_terms + terms.start, number * rows.len() * width);
+            let term_rows = first..first + together * terms.len();
+            match (plan.method(), &mut self.combining) {
+                (Some(Method::Stacked), Some(stacked)) => {
+                    let (first, whole) = (outer * (all_terms / group) + rows.start, term_rows.len() / group);
+                    stacked.read_rows(first..first + whole, &tile.inners, tree, to)?;
+                    let rest = term_rows.start + whole * group..term_rows.end;
+                    self.plain.read_rows(rest.clone(), &tile.inners, tree, tree.loose())?;
+                    tree.combine(tree.loose(), to + whole * width, rest.len(), group, width);
+                }
+                (_, Some(_)) => self.read_grouped(term_rows.start * inner..term_rows.end * inner, tree, to)?,
+                (_, None) => self.plain.read_rows(term_rows, &tile.inners, tree, to)?,
+            }
+        }
+        control.advance(tile.outers.len() * terms.len() * width);
+        control.check()
+    }
+
+    /// The same for points that start a group, with grouped code for all that fill its steps.
+    fn read_grouped(&mut self, mut points: Range<usize>, tree: &mut Tree, mut to: usize) -> Result<()> {
+        let (plan, grouped) = (self.plain.inputs.plan, self.combining.as_mut().expect("there is grouped code"));
+        let (step, width) = (grouped.fed.code.step(), plan.sizes.inner);
+        let values_per_step = if plan.method() == Some(Method::GroupedRows) { Groups::PER_ROW } else { step / plan.group };
+        while !points.is_empty() {
+            let unbroken = grouped.fed.route.unbroken(&points);
+            let first = points.start;
+            if unbroken >= step {
+                points.start += unbroken / step * step;
+                grouped.read(first..points.start, Edges::default(), tree, |done| to + done / step * values_per_step)?;
+                to += unbroken / step * values_per_step;
+            } else {
+                points.start = points.end.min(first + unbroken.next_multiple_of(plan.group * width));
+                let (loose, rows) = (tree.loose(), (points.start - first) / width);
+                self.plain.read(first..points.start, Reader::OVERLAPPING, tree, |done| loose + done)?;
+                tree.combine(loose, to, rows, plan.group, width);
+                to += rows.div_ceil(plan.group) * width;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Some code on its way through the inputs.
+struct Reader<'a> {
+    inputs: Inputs<'a>,
+    fed: &'a Fed,
+    walker: Walker<'a>,
+    scratch: &'a mut [u8],
+}
+
+impl Reader<'_> {
+    const OVERLAPPING: Edges = Edges { align: false, overlap: true };
+
+    /// Puts a value for each of the `inners` of each of these rows of its nest in the tree, from `to` on.
+    fn read_rows(&mut self, rows: Range<usize>, inners: &Range<usize>, tree: &mut Tree, to: usize) -> Result<()> {
+        let inner = self.inputs.plan.sizes.inner;
+        if inners.len() == inner {
+            return self.read(rows.start * inner..rows.end * inner, Self::OVERLAPPING, tree, |done| to + done);
+        }
+        rows.enumerate().try_for_each(|(number, row)| {
+            let points = row * inner + inners.start..row * inner + inners.end;
+            self.read(points, Self::OVERLAPPING, tree, |done| to + number * inners.len() + done)
+        })
+    }
+
+    /// Runs the code on these points. `place` gives where in the tree the values go once so many points are done.
+    fn read(&mut self, points: Range<usize>, edges: Edges, tree: &mut Tree, place: impl Fn(usize) -> usize) -> Result<()> {
+        let (Inputs { params, control, faults, .. }, &Fed { ref code, lookahead, .. }) = (self.inputs, self.fed);
+        let (scratch, cancelled) = (self.scratch.as_mut_ptr(), cancel_flag(control));
+        // SAFETY: the route has only inputs of the pass. The walker gives an array of `padded` points for each, and
+        // the tree checks that it has room for their values.
+        unsafe {
+            self.walker.walk(points.clone(), edges, |arrays, batch| {
+                let [first, end] = [0, batch.padded].map(|more| place(batch.first - points.start + more));
+                arrays.extend(tree.fields_at(first, end - first));
+                let batch = Batch { arrays, params, points: batch.padded, scratch, streaming: false, lookahead, cancelled };
+                code.run(&batch).map_err(|stop| stop.into_error(faults))
+            })
+        }
+    }
+}

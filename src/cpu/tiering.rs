@@ -1,0 +1,237 @@
+//! Which code runs a kernel, and when compiling it is worth the time.
+//!
+//! One rule decides: a kernel goes without some code until that has cost as much as compiling it would. So a
+//! formula that is used once on a few rows never pays for machine code, and none loses more than half of its time.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use pointfuse_dyn::ir::{self, Hoisted};
+use pointfuse_dyn::plan::Reduction;
+
+use super::interpreter::Tape;
+use super::refill::Refilling;
+use super::threads::Cost;
+use crate::batch::{BatchCode, BatchLayout, CpuOptions};
+use crate::memo::Memo;
+use crate::{Result, Tier, fork, jit};
+
+// These times are in nanoseconds, as measured on one core of a Zen 5.
+/// Planning a pass, which is done again at each run until its code is settled.
+const PLANNING: f64 = 500.0;
+/// Compiling: to start and to map the pages, and for each instruction.
+const COMPILING: f64 = 12_000.0;
+const COMPILING_EACH: f64 = 250.0;
+/// The interpreter's dispatch of one instruction.
+const DISPATCH: f64 = 5.0;
+/// Moving one byte of a point's elements.
+const TRAFFIC: f64 = 0.008;
+/// What one point loses by going through a buffer instead of shaped code.
+const BUFFERING: f64 = 0.1;
+
+/// A guess at how often a loop repeats. Runs with loops are timed, so it only decides how they begin.
+const LOOP_ROUNDS: f64 = 100.0;
+/// Shaped code has long steps, so fewer points than this would hardly use it.
+const LEAST_SHAPED_POINTS: usize = 512;
+/// Shaped code repeats a kernel for several vectors. With more instructions than this it outgrows the caches.
+const MOST_SHAPED_INSTRUCTIONS: usize = 1500;
+
+/// How a kernel may be run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Policy {
+    pub tier: Tier,
+    /// Whether the interpreter may stand in: until compiling pays, and if it fails.
+    pub may_interpret: bool,
+}
+
+impl Policy {
+    /// Code for packed arrays, made now.
+    pub fn code(self, kernel: &Arc<ir::Kernel>, options: CpuOptions) -> Result<Arc<dyn BatchCode>> {
+        let compiled = match self.tier {
+            Tier::Interpreter => None,
+            _ => self.compile(kernel, options, &BatchLayout::default())?,
+        };
+        Ok(compiled.unwrap_or_else(|| Arc::new(Tape::new(kernel, &options))))
+    }
+
+    /// Machine code, or nothing if that cannot be had and the interpreter may stand in.
+    fn compile(self, kernel: &Arc<ir::Kernel>, options: CpuOptions, layout: &BatchLayout) -> Result<Option<Arc<dyn BatchCode>>> {
+        let refilling = if options == CpuOptions::Arrays { Refilling::compile(kernel, self.tier) } else { None };
+        match refilling.unwrap_or_else(|| jit::compile(kernel, self.tier, options, layout)) {
+            Err(_) if self.may_interpret => Ok(None),
+            compiled => compiled.map(Some),
+        }
+    }
+}
+
+/// Code that is needed in the middle of a batch. If the JIT cannot make it, it is the interpreter's.
+pub(crate) fn code_that_cannot_fail(kernel: &Arc<ir::Kernel>, tier: Tier, options: CpuOptions) -> Arc<dyn BatchCode> {
+    jit::compile(kernel, tier, options, &BatchLayout::default()).unwrap_or_else(|_| Arc::new(Tape::new(kernel, &options)))
+}
+
+/// What the CPU keeps for a kernel.
+pub(super) struct CpuKernel {
+    pub kernel: Arc<ir::Kernel>,
+    pub policy: Policy,
+    interpreted: OnceLock<Arc<dyn BatchCode>>,
+    compiled: Memo<Compiled>,
+    derived: Memo<Derived>,
+}
+
+/// Machine code for one use of a kernel, which may not exist yet.
+struct Compiled {
+    options: CpuOptions,
+    layout: BatchLayout,
+    /// The nanoseconds that have been lost for want of it.
+    lost: AtomicU64,
+    code: OnceLock<Result<Option<Arc<dyn BatchCode>>>>,
+}
+
+/// A way of making another kernel from one.
+#[derive(Clone, PartialEq)]
+pub(super) enum Rewrite {
+    /// The work on the inputs that are marked is done once for each row, and gives parameters.
+    ByRow(Vec<bool>),
+    /// It is done first, and gives tables that are read as further inputs.
+    Tabulated(Vec<bool>),
+    /// So many terms of these reductions are computed and combined at each point.
+    Combining(usize, Vec<&'static Reduction>),
+}
+
+/// The result of a [`Rewrite`].
+pub(super) struct Derived {
+    rewrite: Rewrite,
+    /// What runs at each point.
+    pub main: CpuKernel,
+    /// What is done once for each row.
+    pub by_row: Option<Hoisted>,
+    /// What fills the tables.
+    pub tables: Option<CpuKernel>,
+}
+
+impl CpuKernel {
+    pub fn new(kernel: Arc<ir::Kernel>, policy: Policy) -> CpuKernel {
+        CpuKernel { kernel, policy, interpreted: OnceLock::new(), compiled: Memo::default(), derived: Memo::default() }
+    }
+
+    pub fn derived(&self, rewrite: Rewrite) -> Result<Arc<Derived>> {
+        let make = || {
+            let (mut by_row, mut tables) = (None, None);
+            let main = match &rewrite {
+                Rewrite::ByRow(marked) => by_row.insert(self.kernel.hoist(marked)).body.clone(),
+                Rewrite::Tabulated(marked) => {
+                    let [setup, main] = self.kernel.tabulate(marked).map(Arc::new);
+                    tables = Some(CpuKernel::new(setup, self.policy));
+                    main
+                }
+                Rewrite::Combining(terms, reductions) => Arc::new(self.kernel.combining(*terms, reductions)),
+            };
+            Ok(Derived { rewrite: rewrite.clone(), main: CpuKernel::new(main, self.policy), by_row, tables })
+        };
+        Ok(self.derived.find_or_make(|known| known.rewrite == rewrite, make)?.into_owned())
+    }
+
+    /// How many copies of the kernel fit one piece of code.
+    pub fn room_for_copies(&self) -> usize {
+        // Each copy comes with a few instructions that move its values.
+        MOST_SHAPED_INSTRUCTIONS / (self.kernel.insts().len() + 4)
+    }
+
+    /// What one point costs on a tier.
+    fn cost(&self, tier: Tier) -> Cost {
+        let (cost, dtypes) = (self.kernel.cost(), self.kernel.inputs().iter().chain(self.kernel.outputs()));
+        let pace = match tier {
+            Tier::Interpreter => 0.035,
+            Tier::Avx2 => 0.016,
+            Tier::Avx512 => 0.008,
+        };
+        let computing = cost.vector_work() as f64 * pace * if cost.has_loop { LOOP_ROUNDS } else { 1.0 };
+        let bytes: usize = dtypes.map(|dtype| dtype.size()).sum();
+        Cost { nanoseconds: computing + TRAFFIC * bytes as f64, is_guess: cost.has_loop }
+    }
+}
+
+/// Picks the code for one plan.
+#[derive(Default)]
+pub(super) struct CodePicker {
+    /// Whether some code was passed over because compiling it does not pay yet.
+    pub is_provisional: bool,
+    /// If it is given, nothing is passed over, and it gets the listing of all that is picked.
+    pub listing: Option<String>,
+}
+
+impl CodePicker {
+    pub fn for_listing() -> CodePicker {
+        CodePicker { is_provisional: false, listing: Some(String::new()) }
+    }
+
+    /// The code for so many points in packed arrays, and what it costs at each.
+    pub fn plain(&mut self, kernel: &CpuKernel, points: usize) -> Result<(Arc<dyn BatchCode>, Cost)> {
+        let is_lone_point = points == 1 && kernel.kernel.inputs().is_empty();
+        let options = if is_lone_point { CpuOptions::OnePoint } else { CpuOptions::Arrays };
+        let interpreting = kernel.cost(Tier::Interpreter);
+        let lost = match interpreting.is_guess {
+            // A loop may take any time.
+            true => f64::INFINITY,
+            false => interpreting.nanoseconds * points as f64 + DISPATCH * kernel.kernel.insts().len() as f64,
+        };
+        let (code, cost) = match self.compiled(kernel, options, &BatchLayout::default(), lost, 1)? {
+            Some(code) => (code, kernel.cost(kernel.policy.tier)),
+            None => {
+                let interpret = || Arc::new(Tape::new(&kernel.kernel, &CpuOptions::Arrays)) as Arc<dyn BatchCode>;
+                (fork::once(&kernel.interpreted, interpret).clone(), interpreting)
+            }
+        };
+        self.list("packed arrays", &*code);
+        Ok((code, cost))
+    }
+
+    /// Code that reads or reduces so many points of this layout by itself, if there is such code and it pays.
+    pub fn shaped(&mut self, kernel: &CpuKernel, layout: &BatchLayout, points: usize) -> Result<Option<Arc<dyn BatchCode>>> {
+        const LANES: usize = 16;
+        let copies = layout.unit(LANES) / LANES;
+        if points < LEAST_SHAPED_POINTS || copies > kernel.room_for_copies() || !jit::supports(&kernel.kernel, layout) {
+            return Ok(None);
+        }
+        // Plain code is written out for about four vectors too.
+        let code = self.compiled(kernel, CpuOptions::Arrays, layout, BUFFERING * points as f64, copies.div_ceil(4))?;
+        let purpose = if layout.groups.is_some() { "the first levels of a reduction" } else { "strided arrays" };
+        code.iter().for_each(|code| self.list(purpose, &**code));
+        Ok(code)
+    }
+
+    /// The machine code for a use, if it pays once `lost` more nanoseconds would be lost without it. It is
+    /// `length` times as long as plain code.
+    fn compiled(
+        &mut self,
+        CpuKernel { kernel, policy, compiled, .. }: &CpuKernel,
+        options: CpuOptions,
+        layout: &BatchLayout,
+        lost: f64,
+        length: usize,
+    ) -> Result<Option<Arc<dyn BatchCode>>> {
+        if policy.tier == Tier::Interpreter {
+            return Ok(None);
+        }
+        let wanted = compiled.find_or_make(
+            |known| known.options == options && known.layout == *layout,
+            || Ok(Compiled { options, layout: layout.clone(), lost: AtomicU64::new(0), code: OnceLock::new() }),
+        )?;
+        if policy.may_interpret && self.listing.is_none() && wanted.code.get().is_none() {
+            let compiling = COMPILING + COMPILING_EACH * (length * kernel.insts().len()) as f64;
+            let lost = (lost + PLANNING).min(compiling) as u64;
+            if wanted.lost.fetch_add(lost, Relaxed) + lost < compiling as u64 {
+                self.is_provisional = true;
+                return Ok(None);
+            }
+        }
+        fork::once(&wanted.code, || policy.compile(kernel, options, layout)).clone()
+    }
+
+    fn list(&mut self, purpose: &str, code: &dyn BatchCode) {
+        if let Some(listing) = &mut self.listing {
+            *listing += &format!("; for {purpose}\n{}", code.listing());
+        }
+    }
+}

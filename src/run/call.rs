@@ -1,0 +1,174 @@
+//! The arguments and settings of one run.
+
+use num_complex::{Complex32, Complex64};
+
+use crate::array::shape::{Dims, dims};
+use crate::monitor::Control;
+use crate::{Array, Element, Monitor, Range, Scalar, View};
+
+/// One argument: a slice, a [`View`], an [`Array`], a [`Range`] or a plain number.
+#[derive(Clone, Debug)]
+pub struct Arg<'a>(pub(crate) Kind<'a>);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Kind<'a> {
+    /// Unlike a view of length 1, a slice does not stretch to the length of another slice.
+    Slice(View<'a>),
+    View(View<'a>),
+    Range(Range),
+    Scalar(Scalar),
+    Output(usize),
+}
+
+impl Arg<'_> {
+    /// What this output of the same run holds beforehand, for work in place with
+    /// [`Evaluate::run_into`](crate::Evaluate::run_into).
+    pub fn output(index: usize) -> Self {
+        Arg(Kind::Output(index))
+    }
+}
+
+macro_rules! arg_from {
+    ($([$($generics:tt)*] $from:ty => |$value:ident| $kind:expr;)*) => {$(
+        impl<'a, $($generics)*> From<$from> for Arg<'a> {
+            #[inline]
+            fn from($value: $from) -> Self {
+                Arg($kind)
+            }
+        }
+    )*};
+    ($($number:ty),*) => { arg_from!($([] $number => |value| Kind::Scalar(value.into());)*); };
+}
+
+arg_from!(Scalar, bool, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64, Complex32, Complex64);
+arg_from! {
+    [T: Element] &'a [T] => |data| Kind::Slice(data.into());
+    [T: Element] &'a Vec<T> => |data| Kind::Slice(data[..].into());
+    [T: Element, const N: usize] &'a [T; N] => |data| Kind::Slice(data[..].into());
+    [] View<'a> => |view| Kind::View(view);
+    [] &'a Array => |array| Kind::View(array.view());
+    [] Range => |range| Kind::Range(range);
+    [] std::ops::Range<i32> => |range| Kind::Range(range.into());
+    [] std::ops::Range<i64> => |range| Kind::Range(range.into());
+}
+#[cfg(feature = "ndarray")]
+arg_from!([T: Element, D: ndarray::Dimension] ndarray::ArrayView<'a, T, D> => |array| Kind::View(array.into()););
+
+/// The arguments of a run, by position or by name, and its settings.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Call<'a> {
+    pub(crate) args: Vec<(Option<&'a str>, Arg<'a>)>,
+    pub(crate) shape: Dims<usize>,
+    pub(crate) shard: Option<(&'a [usize], &'a [usize])>,
+    pub(crate) seed: Option<u64>,
+    pub(crate) step_cap: Option<u64>,
+    pub(crate) contract: bool,
+    pub(crate) control: Control<'a>,
+}
+
+impl<'a> Call<'a> {
+    /// A call with no arguments.
+    #[inline]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The same, with room for so many.
+    #[inline]
+    pub fn with_capacity(args: usize) -> Self {
+        Call { args: Vec::with_capacity(args), ..Self::default() }
+    }
+
+    /// Adds the next argument by position.
+    pub fn arg(mut self, value: impl Into<Arg<'a>>) -> Self {
+        self.push(None, value.into());
+        self
+    }
+
+    /// Adds an argument by name.
+    pub fn bind(mut self, name: &'a str, value: impl Into<Arg<'a>>) -> Self {
+        self.push(Some(name), value.into());
+        self
+    }
+
+    /// Adds an argument in place, by name if it has one.
+    #[inline]
+    pub fn push(&mut self, name: Option<&'a str>, value: Arg<'a>) {
+        self.args.push((name, value));
+    }
+
+    /// The name of each argument so far, or nothing for one that is given by position.
+    pub fn names(&self) -> impl Iterator<Item = Option<&'a str>> {
+        self.args.iter().map(|&(name, _)| name)
+    }
+
+    /// Broadcasts the run to this shape too. It gives a size to random draws that have no input array.
+    pub fn shape(mut self, shape: &[usize]) -> Self {
+        self.shape = dims(shape);
+        self
+    }
+
+    /// Says that the run is the part at `origin` of a run of the shape `whole`, to get that run's draws.
+    pub fn shard(mut self, origin: &'a [usize], whole: &'a [usize]) -> Self {
+        self.shard = Some((origin, whole));
+        self
+    }
+
+    /// Seeds random draws. Without a seed, each run gets a fresh one.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = Some(seed);
+        self
+    }
+
+    /// Fails the run with [`Error::StepCap`] if an element needs more loop steps than this.
+    pub fn step_cap(mut self, steps: u64) -> Self {
+        self.step_cap = Some(steps);
+        self
+    }
+
+    /// Lets a product that feeds a sum be fused with it, in the same way on every back end.
+    pub fn contract(mut self, contract: bool) -> Self {
+        self.contract = contract;
+        self
+    }
+
+    /// Reports progress to `monitor`, and lets it cancel the run.
+    pub fn monitor(mut self, monitor: &'a Monitor) -> Self {
+        self.control.monitor = Some(monitor);
+        self
+    }
+
+    /// Uses the threads of `pool` instead of the current rayon pool's. Unlike `ThreadPool::install`,
+    /// it leaves a small job on the calling thread.
+    #[cfg(any(feature = "cpu_backend", feature = "gpu"))]
+    pub fn pool(mut self, pool: &'a rayon::ThreadPool) -> Self {
+        self.control.pool = Some(pool);
+        self
+    }
+}
+
+impl<'a, A: Into<Arg<'a>>> From<A> for Call<'a> {
+    fn from(only: A) -> Self {
+        Call::new().arg(only)
+    }
+}
+
+impl From<()> for Call<'_> {
+    fn from((): ()) -> Self {
+        Call::new()
+    }
+}
+
+macro_rules! call_from_tuple {
+    ($($name:ident $index:tt),*) => {
+        impl<'a, $($name: Into<Arg<'a>>),*> From<($($name,)*)> for Call<'a> {
+            #[inline]
+            fn from(args: ($($name,)*)) -> Self {
+                Call { args: vec![$((None, args.$index.into())),*], ..Call::default() }
+            }
+        }
+    };
+}
+
+crate::for_each_arity!(call_from_tuple);

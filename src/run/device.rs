@@ -1,0 +1,228 @@
+//! What a back end implements: running one kernel at every point of a shape, which is called a *pass*.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::Arc;
+
+use pointfuse_dyn::ir;
+use pointfuse_dyn::plan::Reduction;
+
+use crate::array::copy::{Run, gather, scatter};
+use crate::array::nest::{Nest, Operand};
+use crate::array::shape::index_of;
+use crate::array::{Start, zeroed};
+use crate::monitor::Control;
+use crate::{DType, Error, Result};
+
+/// Somewhere that kernels run. An [`Evaluator`](crate::Evaluator) does the rest of a back end's work.
+pub trait Device: Send + Sync {
+    /// Makes what the device keeps for a kernel, such as its compiled code. Passes of every layout share it.
+    fn load(&self, kernel: &Arc<ir::Kernel>) -> Result<Arc<dyn DeviceKernel>>;
+}
+
+/// A kernel that a [`Device`] has loaded.
+pub trait DeviceKernel: Send + Sync {
+    /// Decides how to run the passes that have this layout.
+    fn plan(self: Arc<Self>, layout: &Arc<PassLayout>) -> Result<Launch>;
+
+    /// The code that such passes run once they have come often, for people to read.
+    fn listing(self: Arc<Self>, _layout: &Arc<PassLayout>) -> Result<Option<String>> {
+        Ok(None)
+    }
+}
+
+/// Runs a pass of the layout that it was planned for, and returns when every output is written.
+pub type Launch = Box<dyn Fn(&Pass) -> Result<()> + Send + Sync>;
+
+/// All that is known of a pass before its addresses are.
+///
+/// Its points are numbered in row-major order. In a reduction, each run of [`terms`](Self::terms) points gives one
+/// element of each output; otherwise each point does.
+#[derive(Clone, Debug)]
+pub struct PassLayout {
+    /// The kernel's inputs, then its outputs. It has at least one point.
+    pub(crate) nest: Nest,
+    /// How many of the operands are inputs.
+    pub(crate) inputs: usize,
+    pub(crate) reductions: Vec<&'static Reduction>,
+    /// How many of the last axes are reduced. Outputs have no stride along them. A reduction has at least one
+    /// reduced axis and one other.
+    pub(crate) reduced_axes: usize,
+    /// Whether an output overwrites an input, so that no point may be computed twice. The two then have the same
+    /// element at every point, and the kernel loads everything before it stores anything.
+    pub(crate) in_place: bool,
+}
+
+impl PassLayout {
+    /// That of element-wise work whose outputs overwrite none of the `inputs`, which are the nest's first operands.
+    pub(crate) fn element_wise(nest: Nest, inputs: usize) -> PassLayout {
+        PassLayout { nest, inputs, reductions: Vec::new(), reduced_axes: 0, in_place: false }
+    }
+
+    /// The number of points.
+    pub fn points(&self) -> usize {
+        self.nest.points()
+    }
+
+    /// The reductions, each of which takes as many of the kernel's outputs as it has fields. Element-wise work has none.
+    pub fn reductions(&self) -> &[&'static Reduction] {
+        &self.reductions
+    }
+
+    /// How many points go into each element of an output.
+    pub fn terms(&self) -> usize {
+        self.nest.shape[self.kept_axes()..].iter().product()
+    }
+
+    /// How many of the first axes are not reduced.
+    pub(crate) fn kept_axes(&self) -> usize {
+        self.nest.shape.len() - self.reduced_axes
+    }
+
+    pub(crate) fn inputs(&self) -> &[Operand] {
+        &self.nest.operands[..self.inputs]
+    }
+
+    pub(crate) fn outputs(&self) -> &[Operand] {
+        &self.nest.operands[self.inputs..]
+    }
+
+    /// Refuses arrays that the CPU cannot reach.
+    pub(crate) fn check_on_host(&self) -> Result<()> {
+        self.nest.operands.iter().try_for_each(Operand::check_on_host)
+    }
+}
+
+/// One run of a kernel, with the memory that it reads and writes.
+///
+/// Holding a `Pass` is proof that every element of its layout is valid, and that nothing else uses its outputs.
+pub struct Pass<'a> {
+    layout: &'a PassLayout,
+    starts: &'a [Start],
+    params: &'a [u64],
+    control: Control<'a>,
+    faults: &'a Faults<'a>,
+    /// `write` takes `&self`, so threads must not share a pass.
+    one_thread: PhantomData<Cell<()>>,
+}
+
+/// Gives the error for each number that a kernel may raise.
+pub(crate) type Faults<'a> = dyn Fn(u32) -> Error + Sync + 'a;
+
+impl<'a> Pass<'a> {
+    /// This is the step at which addresses are vouched for. All that takes a `Pass` relies on it.
+    ///
+    /// # Safety
+    ///
+    /// With these `starts`, every element of the layout's inputs must be readable for `'a`, and every element of its
+    /// outputs writable and used by nothing else. An output may share memory with an input only if the layout is in
+    /// place, and then only as that describes.
+    #[inline]
+    pub(crate) unsafe fn new(
+        layout: &'a PassLayout,
+        starts: &'a [Start],
+        params: &'a [u64],
+        control: Control<'a>,
+        faults: &'a Faults<'a>,
+    ) -> Pass<'a> {
+        Pass { layout, starts, params, control, faults, one_thread: PhantomData }
+    }
+
+    /// Its layout.
+    #[inline]
+    pub fn layout(&self) -> &'a PassLayout {
+        self.layout
+    }
+
+    /// The bits of each of the kernel's parameters.
+    #[inline]
+    pub fn params(&self) -> &'a [u64] {
+        self.params
+    }
+
+    /// The error to give when a point [raises](ir::Op::Raise) this number.
+    pub fn fault(&self, number: u32) -> Error {
+        (self.faults)(number)
+    }
+
+    /// Tells the run's [`Monitor`](crate::Monitor) that so many more points are done. It fails if the run was cancelled.
+    pub fn advance(&self, points: usize) -> Result<()> {
+        self.control.advance(points);
+        self.control.check()
+    }
+
+    /// The elements of one of the kernel's inputs at these points, packed and in the host's byte order.
+    pub fn read(&self, input: usize, points: Range<usize>) -> Result<Vec<u8>> {
+        let (shape, operand) = (&self.layout.nest.shape, self.layout.inputs().get(input));
+        let operand = self.reach(operand, shape, &points)?;
+        let (count, bytes) = (points.len(), points.len() * operand.dtype.size());
+        let mut buffer: Vec<u128> = zeroed(bytes.div_ceil(16))?;
+        let run = Run { shape, index: &index_of(shape, points.start), count };
+        // SAFETY: the pass vouches for the operand, the run lies within it, and the aligned buffer has room for the run.
+        unsafe { gather(&operand, run, buffer.as_mut_ptr().cast(), count) };
+        Ok(bytemuck::cast_slice(&buffer)[..bytes].to_vec())
+    }
+
+    /// Writes packed elements to one of the kernel's outputs, from its element number `first` on.
+    pub fn write(&self, output: usize, first: usize, elements: &[u8]) -> Result<()> {
+        let (shape, operand) = (&self.layout.nest.shape[..self.layout.kept_axes()], self.layout.outputs().get(output));
+        let count = operand.map_or(0, |operand| elements.len() / operand.dtype.size());
+        let mut operand = self.reach(operand, shape, &(first..first.saturating_add(count)))?;
+        operand.strides.truncate(shape.len());
+        let mut buffer: Vec<u128> = zeroed(elements.len().div_ceil(16))?;
+        for (to, &byte) in bytemuck::cast_slice_mut::<_, u8>(&mut buffer).iter_mut().zip(elements) {
+            *to = if operand.dtype == DType::Bool { u8::from(byte != 0) } else { byte };
+        }
+        // SAFETY: the pass vouches for the operand, the run lies within it, and the aligned buffer holds valid elements.
+        unsafe { scatter(&operand, Run { shape, index: &index_of(shape, first), count }, buffer.as_mut_ptr().cast()) };
+        Ok(())
+    }
+
+    /// The operand with its address, if there is one, the CPU can reach it, and `elements` are some of those of `shape`.
+    fn reach(&self, operand: Option<&Operand>, shape: &[usize], elements: &Range<usize>) -> Result<Operand> {
+        match operand {
+            Some(operand) if !elements.is_empty() && elements.end <= shape.iter().product() => {
+                operand.check_on_host().map(|()| operand.placed(self.starts))
+            }
+            _ => Err(Error::Argument(format!("the pass has no such array, or not its elements {elements:?}"))),
+        }
+    }
+
+    /// Panics unless this is the very layout that the pass has, and so vouches for.
+    #[inline]
+    pub(crate) fn assert_layout(&self, planned: &PassLayout) {
+        assert!(std::ptr::eq(self.layout, planned), "a pass is launched with the plan of another");
+    }
+
+    /// Where each array of the run starts.
+    #[inline]
+    pub(crate) fn starts(&self) -> &'a [Start] {
+        self.starts
+    }
+
+    #[inline]
+    pub(crate) fn control(&self) -> Control<'a> {
+        self.control
+    }
+
+    #[inline]
+    pub(crate) fn faults(&self) -> &'a Faults<'a> {
+        self.faults
+    }
+
+    /// Runs some of the points with `kernel`. Of a reduction, that leaves in the outputs the results for those points alone.
+    #[cfg(feature = "gpu")]
+    pub(crate) fn run_part(&self, kernel: &Arc<dyn DeviceKernel>, mut points: Range<usize>) -> Result<()> {
+        while !points.is_empty() {
+            let slab = crate::Slab::new(&self.layout.nest.shape, points.start, points.len());
+            let mut layout = self.layout.clone();
+            layout.nest.narrow(0, slab.corner(), slab.extents());
+            let layout = Arc::new(layout);
+            // A box has only elements of the whole, so this pass vouches for it.
+            kernel.clone().plan(&layout)?(&Pass { layout: &layout, ..*self })?;
+            points.start += slab.points();
+        }
+        Ok(())
+    }
+}

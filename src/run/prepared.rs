@@ -1,0 +1,351 @@
+//! A call that is bound, planned and compiled once, and then run many times.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use pointfuse_dyn::ir;
+use pointfuse_dyn::plan::{ArgType, ShapeRule, Signature, Sink};
+
+use super::alias::Aliasing;
+use super::bind::{self, Value, ValueLayout, Values};
+use super::schedule::Schedule;
+use super::specialise::Specialised;
+use super::{Evaluate, Evaluator, Target};
+use crate::array::shape::{self, Dims, Shown, dims};
+use crate::array::{Space, Strided};
+use crate::float_mode::StandardFloats;
+use crate::memo::{Found, Memo};
+use crate::monitor::Control;
+use crate::{Array, Call, DType, Error, FormulaError, Function, Monitor, Result, ViewMut, fork};
+
+/// A call with all worked out that follows from its types and its layout: the outputs' types and shapes, the passes,
+/// and their code. It runs any call that differs from the first only in its values, seed, monitor and threads.
+///
+/// Every call of a program makes one of these or finds one, and a program keeps a few dozen. So there is seldom
+/// need to hold one, except to be sure that a loop never plans again.
+///
+/// ```
+/// # #[cfg(feature = "dyn_cpu_backend")] {
+/// use pointfuse::{Arg, Call, Cpu, Function, Prepared, prelude::*};
+///
+/// let program = Cpu.create_program(&"input x, dt; x - dt*x".parse::<Function>()?)?;
+/// let mut x = [8.0, 16.0];
+/// let step = Prepared::new(&program, &(&x, 0.0).into(), &[])?;
+/// for dt in [0.5, 0.25] {
+///     step.run_into(&Call::new().arg(Arg::output(0)).arg(dt), &mut [x.as_mut_slice().into()])?;
+/// }
+/// assert_eq!(x, [3.0, 6.0]);
+/// # }
+/// # Ok::<(), pointfuse::Error>(())
+/// ```
+pub struct Prepared {
+    pub(super) function: Function,
+    pub(super) target: Target,
+    pub(super) specialised: Arc<Specialised>,
+    /// What a call must have in common with the first: its arguments' layouts, and the shapes among its settings.
+    layouts: Vec<ValueLayout<ArgType>>,
+    least_shape: Dims<usize>,
+    whole_shape: Option<Dims<usize>>,
+    /// The array that is read for each input, unless it is a plain number.
+    pub(super) arrays: Vec<Option<Strided>>,
+    /// The shape that each rule of the plan gives.
+    pub(super) shapes: Vec<Dims<usize>>,
+    /// The points of the largest pass.
+    points: usize,
+    /// Whether one pass writes all the outputs.
+    stores_at_once: bool,
+    /// A schedule for each way that the outputs have been laid out.
+    schedules: Memo<Schedule>,
+}
+
+/// One pass of a [`Prepared`] call, for people to read.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ExplainedPass {
+    /// Whether its outputs are reduced.
+    pub reduces: bool,
+    /// The work on plain numbers, which is done once and gives the parameters of `kernel`.
+    pub setup: Option<String>,
+    /// The work at each point.
+    pub kernel: Arc<ir::Kernel>,
+    /// The code that the back end runs for it, if the back end can show that.
+    pub code: Option<String>,
+}
+
+impl Prepared {
+    /// Checks a call of `program` and plans it, without running it.
+    ///
+    /// `types` are those to store the outputs in. If it is empty, each result keeps its own.
+    pub fn new(program: &(impl Evaluate + ?Sized), call: &Call, types: &[DType]) -> Result<Prepared> {
+        let (evaluator, mut values) = (program.evaluator(), Values::new());
+        bind::in_input_order(&evaluator.function, call, &[], &mut values)?;
+        fork::postpone(|| Prepared::for_values(evaluator, call, &values, types))
+    }
+
+    pub(super) fn for_values(evaluator: &Evaluator, call: &Call, values: &[Value], types: &[DType]) -> Result<Prepared> {
+        let _floats = StandardFloats::enter();
+        let function = &evaluator.function;
+        if !types.is_empty() {
+            check_count(function.outputs().len(), types.len())?;
+        }
+        let layout = |(input, &value)| ValueLayout::of(value, |number| function.scalar_type(input, number));
+        let layouts: Vec<_> = values.iter().enumerate().map(layout).collect();
+        let arrays: Vec<_> = values.iter().map(|value| value.array()).collect();
+        let signature = Signature {
+            args: layouts.iter().map(arg_type).collect(),
+            outputs: types.into(),
+            same_shape: if function.has_reductions() { first_of_each_shape(&arrays) } else { Vec::new() },
+            contract: call.contract,
+            capped: call.step_cap.is_some(),
+            short_reductions: function.has_reductions() && is_short(&call.shape, &arrays),
+        };
+        let specialised = evaluator.specialised(signature)?;
+        let plan = &specialised.plan;
+        let has_many = |&&input: &&usize| arrays[input].as_ref().is_some_and(|array| !array.is_single());
+        if let Some(&input) = plan.scalars.iter().find(has_many) {
+            return Err(FormulaError::by_array(&format!("`{}`", function.inputs()[input])).into());
+        }
+        let mut prepared = Prepared {
+            function: function.clone(),
+            target: evaluator.target.clone(),
+            layouts,
+            least_shape: dims(&call.shape),
+            whole_shape: call.shard.map(|(_, whole)| dims(whole)),
+            arrays,
+            shapes: Vec::with_capacity(plan.shapes.len()),
+            points: 0,
+            stores_at_once: plan.stages.iter().filter(|stage| matches!(stage.sink, Sink::Store(_))).count() == 1,
+            schedules: Memo::default(),
+            specialised: specialised.clone(),
+        };
+        for rule in &plan.shapes {
+            let shape = prepared.shape(rule)?;
+            prepared.points = prepared.points.max(shape::count(&shape)?);
+            prepared.shapes.push(shape);
+        }
+        Ok(prepared)
+    }
+
+    /// The shape that a rule gives, once those of the rules before it are known.
+    pub(super) fn shape(&self, rule: &ShapeRule) -> Result<Dims<usize>> {
+        let mut shape = Dims::new();
+        match *rule {
+            ShapeRule::Run => {
+                shape = dims(&self.least_shape);
+                for (array, name) in self.arrays.iter().zip(self.function.inputs()) {
+                    shape::broadcast(&mut shape, shape_of(array))
+                        .map_err(|error| Error::Shape(format!("`{name}` does not fit the other inputs: {error}")))?;
+                }
+            }
+            ShapeRule::Input(input) => shape = dims(shape_of(&self.arrays[input])),
+            ShapeRule::Broadcast(ref parts) => {
+                parts.iter().try_for_each(|&part| shape::broadcast(&mut shape, &self.shapes[part]))?;
+            }
+            ShapeRule::Reduced { of, axis, keepdims } => {
+                let reduced = reduced_axes(&self.shapes[of], axis)?;
+                let extent = |(at, &extent)| if reduced.contains(&at) { keepdims.then_some(1) } else { Some(extent) };
+                shape.extend(self.shapes[of].iter().enumerate().filter_map(extent));
+            }
+        }
+        Ok(shape)
+    }
+
+    /// The shape of the whole that the run is a shard of, if it is one.
+    pub(super) fn whole_shape(&self) -> Option<&[usize]> {
+        self.whole_shape.as_deref()
+    }
+
+    /// Whether it was prepared for a call like this one, with these types of output.
+    #[inline]
+    pub(super) fn fits(&self, call: &Call, values: &[Value], types: &[DType]) -> bool {
+        shape::same(&self.specialised.signature.outputs, types) && self.fits_call(call, values)
+    }
+
+    #[inline]
+    fn fits_call(&self, call: &Call, values: &[Value]) -> bool {
+        let Signature { contract, capped, .. } = self.specialised.signature;
+        let mut pairs = self.layouts.iter().zip(values).enumerate();
+        pairs.all(|(input, (layout, &value))| layout.fits(value, |number| self.function.scalar_type(input, number)))
+            && (contract, capped) == (call.contract, call.step_cap.is_some())
+            && shape::same(&self.least_shape, &call.shape)
+            && self.whole_shape() == call.shard.map(|(_, whole)| whole)
+    }
+
+    /// The type and shape of each output.
+    #[inline]
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = (DType, &[usize])> {
+        self.specialised.plan.outputs.iter().map(|output| (output.dtype, &self.shapes[output.shape][..]))
+    }
+
+    /// Pairs it with the values of `call`, or refuses a call that it was not prepared for.
+    pub fn job<'a>(&'a self, call: &'a Call) -> Result<Job<'a>> {
+        self.job_with(call, &[])
+    }
+
+    fn job_with<'a>(&'a self, call: &'a Call, outs: &'a [ViewMut]) -> Result<Job<'a>> {
+        let mut values = Values::new();
+        bind::in_input_order(&self.function, call, outs, &mut values)?;
+        if !self.fits_call(call, &values) {
+            let differs = "the call differs from the prepared one in a type, a shape, a stride or a setting";
+            return Err(Error::Argument(differs.into()));
+        }
+        Ok(Job { prepared: Held::Borrowed(self), call, values, control: call.control })
+    }
+
+    /// Runs `call`, and gives every output.
+    pub fn run(&self, call: &Call) -> Result<Vec<Array>> {
+        self.job(call)?.run()
+    }
+
+    /// Runs `call`, writing each output to a view of exactly its type and shape.
+    pub fn run_into(&self, call: &Call, outs: &mut [ViewMut]) -> Result<()> {
+        self.job_with(call, outs)?.write(outs)
+    }
+
+    /// Its passes, as they run into new arrays on the host.
+    pub fn explain(&self) -> Result<Vec<ExplainedPass>> {
+        let _floats = StandardFloats::enter();
+        let outs = self.outputs().map(|(dtype, shape)| (Strided::packed(Space::Host, 0, dtype, shape), 0));
+        Schedule::new(self, outs.collect(), Aliasing::default())?.explain()
+    }
+}
+
+impl std::fmt::Debug for Prepared {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Prepared").field("outputs", &self.outputs().collect::<Vec<_>>()).finish_non_exhaustive()
+    }
+}
+
+/// A [`Prepared`] call with the values for one run. It knows its outputs' types and shapes, and has not run yet.
+pub struct Job<'a> {
+    prepared: Held<'a>,
+    pub(super) call: &'a Call<'a>,
+    pub(super) values: Values<'a>,
+    pub(super) control: Control<'a>,
+}
+
+enum Held<'a> {
+    Borrowed(&'a Prepared),
+    Shared(Arc<Prepared>),
+}
+
+impl<'a> Job<'a> {
+    /// Makes or finds the `Prepared` for a call. `outs` are its outputs, if they are known.
+    #[inline]
+    pub(super) fn new(evaluator: &'a Evaluator, call: &'a Call, types: &[DType], outs: &'a [ViewMut]) -> Result<Self> {
+        let mut values = Values::new();
+        bind::in_input_order(&evaluator.function, call, outs, &mut values)?;
+        let found: Found<Prepared> = evaluator.prepared.find_or_make(
+            |prepared| prepared.fits(call, &values, types),
+            || Prepared::for_values(evaluator, call, &values, types),
+        )?;
+        let prepared = match found {
+            Cow::Borrowed(prepared) => Held::Borrowed(prepared),
+            Cow::Owned(prepared) => Held::Shared(prepared),
+        };
+        Ok(Job { prepared, call, values, control: call.control })
+    }
+
+    #[inline]
+    pub(super) fn prepared(&self) -> &Prepared {
+        match &self.prepared {
+            Held::Borrowed(prepared) => prepared,
+            Held::Shared(prepared) => prepared,
+        }
+    }
+
+    /// The type and shape of each output.
+    #[inline]
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = (DType, &[usize])> {
+        self.prepared().outputs()
+    }
+
+    /// The number of points in its largest pass.
+    #[inline]
+    pub fn points(&self) -> usize {
+        self.prepared().points
+    }
+
+    /// The same as [`Call::monitor`], for a caller that first wants to see how large the job is.
+    #[must_use]
+    pub fn monitor(mut self, monitor: &'a Monitor) -> Self {
+        self.control.monitor = Some(monitor);
+        self
+    }
+
+    /// The same as [`Call::pool`].
+    #[cfg(any(feature = "cpu_backend", feature = "gpu"))]
+    #[must_use]
+    pub fn pool(mut self, pool: &'a rayon::ThreadPool) -> Self {
+        self.control.pool = Some(pool);
+        self
+    }
+
+    /// Keeps the run on the calling thread, so that it starts no pool.
+    #[must_use]
+    pub fn alone(mut self) -> Self {
+        self.control.is_alone = true;
+        self
+    }
+
+    /// Runs, writing each output to a view of exactly its type and shape.
+    #[inline]
+    pub fn run_into(&self, outs: &mut [ViewMut]) -> Result<()> {
+        self.write(outs)
+    }
+
+    /// The same for a caller that has `outs` to itself, but has lent them to the job as arguments too.
+    pub(super) fn write(&self, outs: &[ViewMut]) -> Result<()> {
+        let (_floats, prepared) = (StandardFloats::enter(), self.prepared());
+        let aliasing = Aliasing::find(&self.values, outs, prepared.stores_at_once);
+        let schedule = prepared.schedules.find_or_make(
+            |schedule| schedule.fits(outs, &aliasing),
+            || Schedule::new(prepared, outs.iter().map(|out| (out.0.clone(), out.1)).collect(), aliasing.clone()),
+        )?;
+        self.execute(&schedule, outs)
+    }
+}
+
+fn arg_type(layout: &ValueLayout<ArgType>) -> ArgType {
+    match layout {
+        ValueLayout::Array(array) => ArgType::Array(array.dtype),
+        ValueLayout::Range(range) if range.dtype.is_float() => ArgType::Range(range.dtype),
+        ValueLayout::Range(range) => ArgType::Array(range.dtype),
+        ValueLayout::Scalar(class) => *class,
+    }
+}
+
+fn shape_of(array: &Option<Strided>) -> &[usize] {
+    array.as_ref().map_or(&[], |array| &array.shape)
+}
+
+/// For each input, the first that has its shape.
+fn first_of_each_shape(arrays: &[Option<Strided>]) -> Vec<u32> {
+    let unlike_before = |array| arrays.iter().take_while(|other| !shape::same(shape_of(other), shape_of(array))).count();
+    arrays.iter().map(|array| unlike_before(array) as u32).collect()
+}
+
+/// Whether no reduction in a run of these arrays, broadcast to `shape` too, can have more than [`Signature::SHORT`] terms.
+fn is_short(shape: &[usize], arrays: &[Option<Strided>]) -> bool {
+    let mut whole = dims(shape);
+    // An input may be long although another one leaves the run empty.
+    let times = |points: u64, &extent: &usize| points.saturating_mul(extent.max(1) as u64);
+    let spans = |shape: &[usize]| shape.iter().fold(1, times) <= Signature::SHORT;
+    arrays.iter().map(shape_of).all(|shape| spans(shape) && shape::broadcast(&mut whole, shape).is_ok()) && spans(&whole)
+}
+
+pub(super) fn check_count(outputs: usize, given: usize) -> Result<()> {
+    if outputs == given {
+        return Ok(());
+    }
+    Err(Error::Argument(format!("the function has {outputs} outputs, but {given} were given")))
+}
+
+/// The axes of `shape` that a reduction over `axis`, or without one over all, takes away.
+pub(super) fn reduced_axes(shape: &[usize], axis: Option<i32>) -> Result<std::ops::Range<usize>> {
+    let Some(axis) = axis else { return Ok(0..shape.len()) };
+    match usize::try_from(if axis < 0 { i64::from(axis) + shape.len() as i64 } else { axis.into() }) {
+        Ok(at) if at < shape.len() => Ok(at..at + 1),
+        _ => Err(Error::Shape(format!("there is no axis {axis} to reduce in the shape {}", Shown(shape)))),
+    }
+}
