@@ -220,6 +220,7 @@ impl Emitter {
                 let source = self.regs.fetch(inst.src[FIRST]);
                 let address = self.element(inst.extra, bytes, offset);
                 self.store(inst.op, source, address);
+                self.regs.code.bytes.extend(inst.imm);
                 self.consume(&inst, uses);
             }
             Form::Begin => self.begin(),

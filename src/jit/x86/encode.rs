@@ -1,7 +1,7 @@
 //! Writes x86-64 instructions as bytes.
 
 use super::Width;
-use super::opcodes::{Opcode, VEX_L0, VEX_L1, W};
+use super::opcodes::{Opcode, VEX_L0, VEX_L1, VEX_W, W, XMM};
 
 /// A general register, by its number.
 pub(super) type Gpr = u8;
@@ -84,7 +84,8 @@ impl Encoder {
     /// A vector instruction. Mask registers are numbered from 32, and `vvvv` is 0 if it is not used.
     pub fn masked(&mut self, op: Opcode, reg: u8, vvvv: u8, rm: Rm, mask: WriteMask) {
         let bit = |number: u8, at: u8| (number >> at) & 1;
-        let w = u8::from(op.has(W));
+        let evex = self.width == Width::Avx512 && !op.has(VEX_L0 | VEX_L1);
+        let w = u8::from(op.has(if evex { W } else { VEX_W }));
         let (x, b, high_index, broadcast) = match rm {
             Rm::Reg(number) => (bit(number, 4), bit(number, 3), 0, false),
             Rm::Mem(Address { base, index, broadcast, .. }) => {
@@ -94,14 +95,14 @@ impl Encoder {
         };
         let extensions = bit(reg, 3) << 7 | x << 6 | b << 5;
         let sources = w << 7 | (!vvvv & 15) << 3 | op.prefix;
-        let evex = self.width == Width::Avx512 && !op.has(VEX_L0 | VEX_L1);
         if evex {
             let first = (extensions | bit(reg, 4) << 4) ^ 0xf0 | op.map;
             let high = (bit(vvvv, 4) | high_index) ^ 1;
-            let last = u8::from(mask.zero) << 7 | 0x40 | u8::from(broadcast) << 4 | high << 3 | mask.reg & 7;
+            let length = if op.has(XMM) { 0 } else { 0x40 };
+            let last = u8::from(mask.zero) << 7 | length | u8::from(broadcast) << 4 | high << 3 | mask.reg & 7;
             self.raw(&[0x62, first, sources | 4, last, op.byte]);
         } else {
-            let sources = sources | u8::from(!op.has(VEX_L0)) << 2;
+            let sources = sources | u8::from(!op.has(VEX_L0 | XMM)) << 2;
             if op.map == 1 && x | b | w == 0 {
                 self.raw(&[0xc5, sources | !extensions & 0x80, op.byte]);
             } else {

@@ -11,7 +11,7 @@ pub(super) struct Opcode {
     pub flags: u8,
 }
 
-/// The W bit.
+/// Its lanes have 64 bits, which EVEX says with the W bit.
 pub(super) const W: u8 = 1;
 /// The last source may be a whole vector in memory, or with EVEX one element of W's width.
 pub(super) const MEMORY: u8 = 2;
@@ -23,6 +23,10 @@ pub(super) const LANEWISE: u8 = 8;
 pub(super) const VEX_L0: u8 = 16;
 /// The same, with a length bit of 1.
 pub(super) const VEX_L1: u8 = 32;
+/// VEX needs the W bit too. Elsewhere a CPU ignores it, but some emulators refuse it.
+pub(super) const VEX_W: u8 = 64;
+/// It works on the low 128 bits of its registers.
+pub(super) const XMM: u8 = 128;
 
 const PLAIN: u8 = MEMORY | LANEWISE;
 const SYMMETRIC: u8 = PLAIN | COMMUTES;
@@ -56,6 +60,11 @@ const fn packed(map: u8, [narrow, wide]: [u8; 2], flags: u8) -> Pair {
     [op(1, map, narrow, flags), op(1, map, wide, flags | W)]
 }
 
+/// Two instructions that only the W bit tells apart.
+const fn by_w(bytes: [u8; 2], flags: u8) -> Pair {
+    [op(1, 2, bytes[0], flags), op(1, 2, bytes[1], flags | W | VEX_W)]
+}
+
 /// An instruction on 16 and on 8 bits of mask registers.
 const fn mask(byte: u8, flags: u8) -> Pair {
     [op(0, 1, byte, flags), op(1, 1, byte, flags)]
@@ -74,7 +83,7 @@ pub(super) const RANGE: Pair = packed(3, [0x50; 2], MEMORY | COMMUTES);
 pub(super) const ROUND: Pair = packed(3, [0x08, 0x09], PLAIN);
 pub(super) const CMP: Pair = float(0xc2, MEMORY);
 /// `vfmadd132`. Add 2 to negate the addend, 4 to negate the product, and 16 or 32 for 213 or 231.
-pub(super) const FMA: Pair = packed(2, [0x98; 2], MEMORY);
+pub(super) const FMA: Pair = by_w([0x98; 2], MEMORY);
 
 pub(super) const PADD: Pair = packed(1, [0xfe, 0xd4], SYMMETRIC);
 pub(super) const PSUB: Pair = packed(1, [0xfa, 0xfb], PLAIN);
@@ -88,8 +97,8 @@ pub(super) const PANDN: Pair = packed(1, [0xdf; 2], PLAIN);
 pub(super) const POR: Pair = packed(1, [0xeb; 2], SYMMETRIC);
 pub(super) const PXOR: Pair = packed(1, [0xef; 2], SYMMETRIC);
 pub(super) const PTERNLOG: Pair = packed(3, [0x25; 2], MEMORY);
-pub(super) const PSLLV: Pair = packed(2, [0x47; 2], PLAIN);
-pub(super) const PSRLV: Pair = packed(2, [0x45; 2], PLAIN);
+pub(super) const PSLLV: Pair = by_w([0x47; 2], PLAIN);
+pub(super) const PSRLV: Pair = by_w([0x45; 2], PLAIN);
 pub(super) const PSRAV: Pair = packed(2, [0x46; 2], PLAIN);
 /// Shifts by a constant; an opcode extension gives the direction.
 pub(super) const PSHIFT: Pair = packed(1, [0x72, 0x73], 0);
@@ -106,10 +115,10 @@ pub(super) const UNPCKL: Pair = float(0x14, 0);
 pub(super) const UNPCKH: Pair = float(0x15, 0);
 pub(super) const SHUFPS: Opcode = op(0, 1, 0xc6, 0);
 pub(super) const PSHUFB: Opcode = op(1, 2, 0x00, MEMORY);
-pub(super) const PERMQ: Opcode = op(1, 3, 0x00, W);
+pub(super) const PERMQ: Opcode = op(1, 3, 0x00, W | VEX_W);
 pub(super) const PERM: Pair = packed(2, [0x36; 2], MEMORY);
 pub(super) const PERMT2: Pair = packed(2, [0x7e; 2], MEMORY);
-pub(super) const GATHER: Pair = packed(2, [0x90, 0x91], 0);
+pub(super) const GATHER: Pair = by_w([0x90, 0x91], 0);
 /// The upper half of a vector, for AVX2 and for AVX-512.
 pub(super) const EXTRACT: [Opcode; 2] = packed(3, [0x19, 0x1b], 0);
 pub(super) const INSERT: [Opcode; 2] = packed(3, [0x18, 0x1a], 0);
@@ -135,12 +144,12 @@ pub(super) const PMOVDW: Opcode = op(2, 2, 0x33, 0);
 
 pub(super) const LOAD: Opcode = op(0, 1, 0x10, 0);
 pub(super) const STORE: Opcode = op(0, 1, 0x11, 0);
-pub(super) const STORE_16: Opcode = op(0, 1, 0x11, VEX_L0);
-pub(super) const STORE_8: Opcode = op(1, 1, 0xd6, VEX_L0);
+/// Stores of the first 1, 2, 4, 8 and 16 bytes of a vector. The first two take the number of a lane.
+pub(super) const STORE_LOW: [Opcode; 5] =
+    [op(1, 3, 0x14, XMM), op(1, 3, 0x15, XMM), op(2, 1, 0x11, XMM), op(1, 1, 0xd6, XMM | W), op(0, 1, 0x11, XMM)];
 pub(super) const STREAM: Opcode = op(0, 1, 0x2b, 0);
 pub(super) const MOVE: Opcode = op(0, 1, 0x28, 0);
-/// For AVX2 and for AVX-512.
-pub(super) const BROADCAST: [Pair; 2] = [[op(1, 2, 0x18, 0), op(1, 2, 0x19, 0)], packed(2, [0x18, 0x19], 0)];
+pub(super) const BROADCAST: Pair = packed(2, [0x18, 0x19], 0);
 /// The lanes of a mask as bits of a general register, for AVX2 and for AVX-512.
 pub(super) const MASK_BITS: [Pair; 2] = [mask(0x50, 0), mask(0x93, VEX_L0)];
 pub(super) const TESTPS: Opcode = op(1, 2, 0x0e, 0);
@@ -154,5 +163,5 @@ pub(super) const KMOV: Pair = mask(0x90, VEX_L0);
 pub(super) const KSTORE: Opcode = op(0, 1, 0x91, VEX_L0);
 pub(super) const KORTEST: Opcode = op(0, 1, 0x98, VEX_L0);
 pub(super) const KUNPCKBW: Opcode = op(1, 1, 0x4b, VEX_L1);
-pub(super) const KSHIFTRW: Opcode = op(1, 3, 0x30, VEX_L0 | W);
+pub(super) const KSHIFTRW: Opcode = op(1, 3, 0x30, VEX_L0 | VEX_W);
 pub(super) const KXNOR: Opcode = op(0, 1, 0x46, VEX_L1);

@@ -192,9 +192,7 @@ impl Registers {
 
     pub fn load(&mut self, real: Real, home: Home) {
         let op = match home {
-            Home::Splat { wide, .. } | Home::Param { wide, .. } => {
-                BROADCAST[self.code.width as usize][usize::from(wide)]
-            }
+            Home::Splat { wide, .. } | Home::Param { wide, .. } => BROADCAST[usize::from(wide)],
             _ if real < FIRST_MASK => LOAD,
             _ => KMOV[0],
         };

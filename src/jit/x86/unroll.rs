@@ -16,6 +16,9 @@ pub(super) struct Step {
 
 pub(super) fn step(kernel: &Kernel, layout: &BatchLayout, width: Width, options: &CpuOptions) -> Step {
     let (least, best) = interleaving(kernel, width, options);
+    if *options == CpuOptions::OnePoint {
+        return Step { points: 1, interleaved: least };
+    }
     let unit = layout.unit(least);
     if layout.groups.as_ref().is_some_and(|groups| groups.row.is_some()) {
         // The last part overlaps the one before it, so smaller parts waste less.

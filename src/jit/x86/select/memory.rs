@@ -77,8 +77,19 @@ impl Selector<'_> {
         }
         match &self.layout.groups {
             Some(groups) => self.fold(groups, output, parts),
+            None if self.whole_step == 1 => self.write_one(output, parts),
             None => self.write(output, self.done, parts),
         }
+    }
+
+    /// Writes just the first lane to an output.
+    fn write_one(&mut self, output: u32, [real, imaginary]: [Group; 2]) {
+        let dtype = self.kernel.outputs()[output as usize];
+        let (size, array) = (dtype.size(), self.kernel.inputs().len() as u32 + output);
+        let element = if dtype.is_complex() { self.binary(UNPCKL, real, imaginary) } else { real };
+        let form = Form::Store { bytes: size as u8, offset: 0 };
+        let store = Inst::new(form, STORE_LOW[size.ilog2() as usize], element.first, NONE);
+        self.out.insts.push(Inst { extra: array, imm: (size < 4).then_some(0), ..store });
     }
 
     /// Writes numbers to an output, from its element `first` of this step on.
@@ -105,7 +116,7 @@ impl Selector<'_> {
                 let packed = self.apply(PSHUFB, group, picks, None);
                 let joins = self.vector(false, |lane| if size == 1 { [0, 4, 0, 0] } else { [0, 1, 4, 5] }[lane % 4]);
                 group = self.binary(PERM, joins, packed);
-                if size == 1 { STORE_8 } else { STORE_16 }
+                STORE_LOW[2 + size]
             }
             _ => STORE,
         };

@@ -110,7 +110,7 @@ pub(super) fn select(kernel: &Kernel, layout: &BatchLayout, width: Width, step: 
                 selector.define(value, group);
             }
         }
-        if selector.done + step.interleaved == step.points {
+        if selector.done + step.interleaved >= step.points {
             return selector.out;
         }
         selector.done = (selector.done + step.interleaved).min(step.points - step.interleaved);
