@@ -1,5 +1,6 @@
 """Dask arrays: a task for each chunk, and a tree of tasks for each reduction."""
 
+import functools
 import math
 import operator
 from dataclasses import dataclass
@@ -113,6 +114,13 @@ def _elementwise(function: Function, values: list[Any], _out: Outs, settings: Se
     ]
 
 
+def _combine_checked(operation: str, partials: Any, axis: Shape, keepdims: bool) -> Any:
+    """Combines partial results along one axis or all of them. Unlike NumPy's, it does not wrap."""
+    along = f"axis={axis[0]}, " if len(axis) == 1 else ""
+    total = compile(f"{operation}(x, {along}keepdims=true)")(partials)
+    return total if keepdims else total.squeeze(axis)
+
+
 def _reduce(stage: _stages.Stage, values: list[Any], settings: Settings) -> Any:
     [(_, shape)] = _describe(stage.operand, values, settings)
     [(dtype, _)] = _describe(stage.partial(), values, settings)
@@ -121,7 +129,11 @@ def _reduce(stage: _stages.Stage, values: list[Any], settings: Settings) -> Any:
     chunks = tuple((1,) * len(sizes) if axis in axes else sizes for axis, sizes in enumerate(lists.chunks))
 
     def combine(position: int, dtype: Any) -> Any:
-        return _COMBINE[stage.operation](_pick(lists, position, dtype, chunks), axis=axes, keepdims=stage.keepdims)
+        partials = _pick(lists, position, dtype, chunks)
+        if dtype == np.int64 and stage.operation in ("sum", "prod"):
+            checked = functools.partial(_combine_checked, stage.operation)
+            return da.reduction(partials, checked, checked, axes, stage.keepdims, dtype, meta=partials._meta)
+        return _COMBINE[stage.operation](partials, axis=axes, keepdims=stage.keepdims)
 
     total = combine(0, dtype)
     return _elementwise(_MEAN, [total, combine(1, np.int64)], None, Settings())[0] if is_mean else total

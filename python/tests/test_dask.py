@@ -116,3 +116,11 @@ def test_a_cluster_survives_the_death_of_a_worker(tmp_path, rng):
     assert marker.exists()
     assert_array_equal(values, f(x, seed=9)[0])
     assert mean == pytest.approx(values.mean(), rel=1e-12)
+
+
+def test_partial_sums_and_products_of_integers_do_not_wrap():
+    a = da.from_array(np.full((2, 2), 2**62), chunks=1)
+    assert pf.evaluate("sum(a // 4)").compute() == 2**62
+    for formula in ("sum(a)", "sum(a, axis=1)", "prod(a, axis=0)"):
+        with pytest.raises(OverflowError):
+            pf.evaluate(formula, a=a).compute()
