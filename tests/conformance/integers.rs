@@ -184,7 +184,7 @@ const FORMS: &[Form] = &[
     ("R = clip(A, B, C)", |o, a, b, c| o.apply("clip", [a, b, c], |[a, b, c]| Some(a.max(b).min(c)))),
     ("R = where(v0 < v1, A, B)", |o, a, b, condition| o.choose(condition, a, b)),
     ("R = where(A < B, A, C)", |o, a, b, c| o.choose(&is_less(a, b), a, c)),
-    ("R = sign(A)", |o, a, _, _| o.require("sign", [a], |[a]| a.signum())),
+    ("R = sign(A)", |o, a, _, _| o.apply("sign", [a], |[a]| Some(a.signum()))),
     ("R = A // B", |o, a, b, _| o.require("//", [a, b], floor_div)),
     ("R = A % B", |o, a, b, _| o.require("%", [a, b], |[a, b]| if b == 0 { 0 } else { a - floor_div([a, b]) * b })),
     ("R = fmod(A, B)", |o, a, b, _| o.require("fmod", [a, b], |[a, b]| a.checked_rem(b).unwrap_or(0))),

@@ -3,6 +3,7 @@
 use super::{Axes, Graph, Id, Import, Node};
 use crate::Function;
 use crate::error::Result;
+use crate::operation::Rule;
 
 /// The function with this text, which is parsed at its first use.
 macro_rules! template {
@@ -30,6 +31,13 @@ impl Graph {
             if let Node::Reduce { op, operand, keepdims, .. } = node {
                 let axes = Axes { keepdims: axes.keepdims || keepdims && axes.axis.is_some(), ..axes };
                 import.replace(self.reduce(op, import[operand], axes)?);
+            } else if let Node::Apply(op, [value, bound, _]) = node
+                && op.row().rule == Rule::Truth
+                && let Some(bound) = template.nodes[bound.index()].as_int()
+            {
+                // Beside a float, an integer that has overflowed is compared by its true value instead of failing.
+                let bound = self.literal(Node::float(bound as f64));
+                import.replace(self.apply(op, &[import[value], bound])?);
             } else {
                 import.step(self)?;
             }

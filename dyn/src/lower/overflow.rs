@@ -124,7 +124,9 @@ fn estimate(op: Op, call: &Call, result: &Operand) -> Value {
 
 /// The low bits of `result` and its true value as an `f64`, where it or an operand may have overflowed.
 pub(super) fn continued(op: Op, call: &Call, result: &Operand, overflowed: Option<Value>) -> Lowered {
+    let estimate = estimate(op, call, result);
     let low_bits = match (op, call.operands) {
+        (Op::Sign, _) => emit::convert(estimate, Ty::I32),
         (Op::Min | Op::Fmin, [a, b]) => smaller_first(*a, *b)[0].lowered.value,
         (Op::Max | Op::Fmax, [a, b]) => smaller_first(*a, *b)[1].lowered.value,
         (Op::Clip, [a, b, c]) => smaller_first(smaller_first(*a, *b)[1], *c)[0].lowered.value,
@@ -134,7 +136,6 @@ pub(super) fn continued(op: Op, call: &Call, result: &Operand, overflowed: Optio
         }
         _ => result.lowered.value,
     };
-    let estimate = estimate(op, call, result);
     let double = match op {
         // One operation on exact floats rounds once. Adding zero turns -0 into 0.
         Op::Mul | Op::Square | Op::Abs2 | Op::Fma if call.operands.iter().all(is_exact) => without_minus_zero(estimate),
