@@ -120,6 +120,18 @@ impl Control<'_> {
         }
     }
 
+    /// Runs work that is done again if it overflows. What it has announced and left undone then counts as done.
+    #[cfg(feature = "function")]
+    pub fn attempt(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let undone = || self.monitor.map(Monitor::progress).map_or(0, |(done, total)| total.saturating_sub(done));
+        let before = undone();
+        let outcome = work();
+        if let Err(Error::Overflow(_)) = outcome {
+            self.advance(undone().saturating_sub(before) as usize);
+        }
+        outcome
+    }
+
     /// Records where work was done.
     pub fn ran_on(&self, backend: &'static str, device: Option<&'static str>, points: usize) {
         let Some(mut record) = self.monitor.filter(|_| points > 0).map(Monitor::record) else { return };

@@ -155,6 +155,14 @@ impl Function {
         lower::specialize(self.parts(), signature, self.has_reductions())
     }
 
+    /// A quicker plan than the `general` one for the same signature, if there is one that assumes small integers.
+    ///
+    /// Instead of checking each operation for overflow, it tests that the arguments are small enough for none to
+    /// overflow. If they are not it raises an overflow, and the general plan must run. If they are, it gives the same bits.
+    pub fn specialize_for_small_integers(&self, signature: &Signature, general: &Plan) -> Option<Plan> {
+        lower::specialize_for_small_integers(self.parts(), signature, self.has_reductions(), general)
+    }
+
     /// The graph as text, one operation a line, each with its type for these arguments.
     pub fn explain(&self, signature: &Signature) -> Result<String> {
         let (types, mut text) = (types::infer(self.parts(), &signature.args)?, String::new());

@@ -31,6 +31,11 @@ pub struct Signature {
 impl Signature {
     /// The most values in a short reduction.
     pub const SHORT: u64 = 1 << 31;
+
+    /// The most values in any reduction.
+    pub(crate) fn most_terms(&self) -> u64 {
+        if self.short_reductions { Signature::SHORT } else { u64::MAX }
+    }
 }
 
 /// The type of one argument.
@@ -181,6 +186,8 @@ pub(crate) enum OverflowCause {
     ResultOrOperand,
     /// The index of a loop.
     Index,
+    /// Any of them, because an argument is not as small as the plan assumes.
+    LargeArgument,
 }
 
 impl Overflow {
@@ -193,6 +200,7 @@ impl Overflow {
             OverflowCause::ResultOrOperand => {
                 format!("the result of `{name}`, or a value inside it, does not fit 64 bits")
             }
+            OverflowCause::LargeArgument => "an argument is too large for a plan without checks".into(),
             OverflowCause::Index => format!("the index of `{name}` does not fit `i64`"),
         };
         let hint = match self.cause {

@@ -1,7 +1,9 @@
 //! A call that is bound, planned and compiled once, and then run many times.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use pointfuse_dyn::ir;
 use pointfuse_dyn::plan::{ArgType, ShapeRule, Signature, Sink};
@@ -17,6 +19,9 @@ use crate::float_mode::StandardFloats;
 use crate::memo::{Found, Memo};
 use crate::monitor::Control;
 use crate::{Array, Call, DType, Error, FormulaError, Function, Monitor, Result, ViewMut, fork};
+
+/// A call of fewer points than this spends less time on checks for overflow than it would on planning without them.
+const LEAST_POINTS_FOR_SMALL_INTEGERS: usize = 1 << 15;
 
 /// A call with all worked out that follows from its types and its layout: the outputs' types and shapes, the passes,
 /// and their code. It runs any call that differs from the first only in its values, seed, monitor and threads.
@@ -56,6 +61,9 @@ pub struct Prepared {
     stores_at_once: bool,
     /// A schedule for each way that the outputs have been laid out.
     schedules: Memo<Schedule>,
+    /// The same call with a plan that assumes small integers, and whether a run has found that they are not.
+    for_small_integers: OnceLock<Option<Box<Prepared>>>,
+    has_met_large_integers: AtomicBool,
 }
 
 /// One pass of a [`Prepared`] call, for people to read.
@@ -117,6 +125,8 @@ impl Prepared {
             stores_at_once: plan.stages.iter().filter(|stage| matches!(stage.sink, Sink::Store(_))).count() == 1,
             schedules: Memo::default(),
             specialised: specialised.clone(),
+            for_small_integers: OnceLock::new(),
+            has_met_large_integers: AtomicBool::new(false),
         };
         for rule in &plan.shapes {
             let shape = prepared.shape(rule)?;
@@ -124,6 +134,31 @@ impl Prepared {
             prepared.shapes.push(shape);
         }
         Ok(prepared)
+    }
+
+    /// The call to try first: one that assumes small integers, and so needs no checks for overflow.
+    #[inline]
+    fn quicker(&self) -> Option<&Prepared> {
+        if self.points < LEAST_POINTS_FOR_SMALL_INTEGERS || self.has_met_large_integers.load(Relaxed) {
+            return None;
+        }
+        // The two plans have the same shapes and outputs.
+        let with_plan = |specialised| Prepared {
+            specialised,
+            function: self.function.clone(),
+            target: self.target.clone(),
+            layouts: Vec::new(),
+            least_shape: self.least_shape.clone(),
+            whole_shape: self.whole_shape.clone(),
+            arrays: self.arrays.clone(),
+            shapes: self.shapes.clone(),
+            schedules: Memo::default(),
+            for_small_integers: OnceLock::from(None),
+            has_met_large_integers: AtomicBool::new(false),
+            ..*self
+        };
+        let make = || self.specialised.for_small_integers(&self.function).map(with_plan).map(Box::new);
+        fork::once(&self.for_small_integers, make).as_deref()
     }
 
     /// The shape that a rule gives, once those of the rules before it are known.
@@ -202,11 +237,11 @@ impl Prepared {
         self.job_with(call, outs)?.write(outs)
     }
 
-    /// Its passes, as they run into new arrays on the host.
+    /// Its passes, as they run into new arrays on the host. A long call is shown as it runs on small integers.
     pub fn explain(&self) -> Result<Vec<ExplainedPass>> {
         let _floats = StandardFloats::enter();
         let outs = self.outputs().map(|(dtype, shape)| (Strided::packed(Space::Host, 0, dtype, shape), 0));
-        Schedule::new(self, outs.collect(), Aliasing::default())?.explain()
+        Schedule::new(self.quicker().unwrap_or(self), outs.collect(), Aliasing::default())?.explain()
     }
 }
 
@@ -298,8 +333,25 @@ impl<'a> Job<'a> {
     pub(super) fn write(&self, outs: &[ViewMut]) -> Result<()> {
         let (_floats, prepared) = (StandardFloats::enter(), self.prepared());
         let aliasing = Aliasing::find(&self.values, outs, prepared.stores_at_once);
+        // A run that overwrites its arguments cannot be done again.
+        if !aliasing.in_place
+            && aliasing.copied.is_empty()
+            && let Some(quicker) = prepared.quicker()
+        {
+            let job = Job { prepared: Held::Borrowed(quicker), values: Values::from_slice(&self.values), ..*self };
+            match self.control.attempt(|| job.write_as_planned(outs, &aliasing)) {
+                Err(Error::Overflow(_)) => prepared.has_met_large_integers.store(true, Relaxed),
+                outcome => return outcome,
+            }
+        }
+        self.write_as_planned(outs, &aliasing)
+    }
+
+    #[inline]
+    fn write_as_planned(&self, outs: &[ViewMut], aliasing: &Aliasing) -> Result<()> {
+        let prepared = self.prepared();
         let schedule = prepared.schedules.find_or_make(
-            |schedule| schedule.fits(outs, &aliasing),
+            |schedule| schedule.fits(outs, aliasing),
             || Schedule::new(prepared, outs.iter().map(|out| (out.0.clone(), out.1)).collect(), aliasing.clone()),
         )?;
         self.execute(&schedule, outs)

@@ -1,6 +1,6 @@
 //! A function's plan for one set of types, with its kernels loaded on a device.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use pointfuse_dyn::ir::{self, Hoisted};
 use pointfuse_dyn::plan::{Plan, Signature};
@@ -8,13 +8,14 @@ use smallvec::SmallVec;
 
 use super::{Device, DeviceKernel};
 use crate::memo::Memo;
-use crate::{Function, Result};
+use crate::{Function, Result, fork};
 
 pub(super) struct Specialised {
     pub signature: Signature,
     pub plan: Plan,
     /// For each stage, the forms of its kernel that have been needed.
     kernels: Vec<Memo<StageKernel>>,
+    for_small_integers: OnceLock<Option<Arc<Specialised>>>,
 }
 
 /// How a stage's kernel is rewritten for the arrays of a call.
@@ -41,7 +42,21 @@ pub(super) struct StageKernel {
 impl Specialised {
     pub fn new(function: &Function, signature: Signature) -> Result<Specialised> {
         let plan = function.specialize(&signature)?;
-        Ok(Specialised { kernels: plan.stages.iter().map(|_| Memo::default()).collect(), signature, plan })
+        Ok(Specialised::with_plan(signature, plan))
+    }
+
+    fn with_plan(signature: Signature, plan: Plan) -> Specialised {
+        let kernels = plan.stages.iter().map(|_| Memo::default()).collect();
+        Specialised { signature, plan, kernels, for_small_integers: OnceLock::new() }
+    }
+
+    /// The same with a plan that assumes small integers, if there is a quicker one.
+    pub fn for_small_integers(&self, function: &Function) -> Option<Arc<Specialised>> {
+        let make = || {
+            let plan = function.specialize_for_small_integers(&self.signature, &self.plan)?;
+            Some(Arc::new(Specialised::with_plan(self.signature.clone(), plan)))
+        };
+        fork::once(&self.for_small_integers, make).clone()
     }
 
     /// The kernel of the stage with this number, in this form.

@@ -1,7 +1,7 @@
 //! Integers against exact arithmetic: each result is right, or is an error that names the operation at fault.
 
 use pointfuse::plan::{ArgType, Signature};
-use pointfuse::{Array, Call, DType, Error, Function, Result, Scalar, View};
+use pointfuse::{Arg, Array, Call, DType, Error, Function, Monitor, Result, Scalar, View};
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -40,6 +40,15 @@ pub fn known_values_and_errors(subject: &Subject) {
             }
         }
     }
+    // Every power that `f64` holds is exact, whether it is read as an integer or as a float.
+    let pairs = (1..1600_i64).flat_map(|base| (0..54).map(move |exponent| (base, exponent)));
+    let (bases, exponents): (Vec<i64>, Vec<u32>) =
+        pairs.filter(|&(base, exponent)| base.checked_pow(exponent).is_some_and(|power| power <= 1 << 53)).unzip();
+    let powers: Vec<i64> = std::iter::zip(&bases, &exponents).map(|(base, &exponent)| base.pow(exponent)).collect();
+    assert_holds(&subject.run("a**b", (&bases, &exponents))[0], &[powers.len()], &powers);
+    let floats: Vec<f64> = powers.iter().map(|&power| power as f64).collect();
+    assert_holds(&subject.run("f64(a**b)", (&bases, &exponents))[0], &[powers.len()], &floats);
+
     let (square, a) = (subject.program("1 + a * a"), [4_000_000_000_i64]);
     let mut float = [0.0];
     square.run_into(&(&a).into(), &mut [float.as_mut_slice().into()]).unwrap();
@@ -236,13 +245,15 @@ struct Formula {
 }
 
 impl Formula {
-    fn random(rng: &mut SmallRng) -> Formula {
+    /// A formula whose arguments are no further than `bound` from zero.
+    fn random(rng: &mut SmallRng, bound: i128) -> Formula {
         let text = "input v0, v1, v2\n".into();
         let mut formula = Formula { text, arguments: Vec::new(), values: Vec::new() };
         for input in 0..INPUTS {
             let is_plain = input == INPUTS - 1 && rng.random_ratio(1, 3);
             let dtype = if is_plain { DType::I64 } else { *integer_types().choose(rng).unwrap() };
-            let values: Vec<i128> = (0..if is_plain { 1 } else { POINTS }).map(|_| sample(rng, dtype)).collect();
+            let values: Vec<i128> =
+                (0..if is_plain { 1 } else { POINTS }).map(|_| sample(rng, dtype).clamp(-bound, bound)).collect();
             formula.values.push(values.iter().cycle().take(POINTS).map(|&value| value.into()).collect());
             formula.arguments.push(Column { is_plain, ..column(dtype, values) });
         }
@@ -334,7 +345,7 @@ impl Formula {
 pub fn against_exact_arithmetic(subject: &Subject) {
     let mut rng = SmallRng::seed_from_u64(3);
     for _ in 0..if subject.compiles_slowly { 20 } else { 3000 } {
-        let formula = Formula::random(&mut rng);
+        let formula = Formula::random(&mut rng, i128::MAX);
         let is_exact = |expected: &Exact, actual| match actual {
             Scalar::Bool(actual) => expected.value == Some(actual.into()),
             Scalar::Int(actual) => expected.value == Some(actual.into()),
@@ -354,6 +365,37 @@ pub fn against_exact_arithmetic(subject: &Subject) {
         // Here it is read both ways, but as an integer only in a branch that is never taken.
         formula.compare(subject, "where(v0 * 0.0 == 1, f64(i32(R)), f64(R))", |exact| exact.has_failed, is_nearest);
     }
+}
+
+/// A long run first assumes that its integers are small, and starts again with checks if they are not.
+/// Either way it gives the bits, or the error, of a short run.
+pub fn long_arrays_of_small_integers(subject: &Subject) {
+    const LONG: usize = 1400 * POINTS;
+    let mut rng = SmallRng::seed_from_u64(5);
+    for _ in 0..if subject.compiles_slowly { 6 } else { 300 } {
+        let bound = (1 << [8, 15, 20, 21, 30, 31, 32, 61, 62].choose(&mut rng).unwrap()) - rng.random_range(0..2);
+        let Formula { text, arguments, values } = Formula::random(&mut rng, bound);
+        let long: Vec<Column> = arguments.iter().map(|column| column.repeated(LONG)).collect();
+        for result in ["R", "R * 1.0", "amax(R)"] {
+            let text = format!("{text}{}", result.replace('R', &format!("v{}", values.len() - 1)));
+            let program = subject.program(&text);
+            match (program.run(&call(&arguments)), program.run(&call(&long))) {
+                (Ok(short), Ok(long)) => Column::from(&short[0]).check(&long[0], |_| format!("{text}\n{arguments:?}")),
+                (Err(Error::Overflow(_)), long) => assert!(!culprit(long, &text).is_empty()),
+                (short, long) => panic!("{text}\n{arguments:?}\ngives {:?} and {:?}", short.err(), long.err()),
+            }
+        }
+    }
+    // Only the last element is large, so the first attempt has all but ended. In place there can be no second.
+    let (program, monitor) = (subject.program("a*a + a"), Monitor::new());
+    let mut a = vec![3_i64; LONG];
+    a[LONG - 1] = 3_000_000_000;
+    let expected: Vec<i64> = a.iter().map(|a| a * a + a).collect();
+    assert_holds(&program.run(&Call::new().arg(&a).monitor(&monitor)).unwrap()[0], &[LONG], &expected);
+    assert_eq!(monitor.progress().0, monitor.progress().1);
+    let in_place = Call::new().arg(Arg::output(0));
+    subject.program("a*a + a").run_into(&in_place, &mut [a.as_mut_slice().into()]).unwrap();
+    assert_eq!(a, expected);
 }
 
 pub fn sums_against_exact_arithmetic(subject: &Subject) {

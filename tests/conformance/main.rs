@@ -42,6 +42,7 @@ macro_rules! conformance {
             formulas::contracted_formulas,
             integers::known_values_and_errors,
             integers::against_exact_arithmetic,
+            integers::long_arrays_of_small_integers,
             integers::sums_against_exact_arithmetic,
             loops::escape_counts,
             loops::bounds_and_nesting,

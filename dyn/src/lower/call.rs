@@ -5,7 +5,7 @@ use crate::DType;
 use crate::graph::Node;
 use crate::ir::{self, Op, Sym, Ty, Typed, Value};
 use crate::math::complex::Cx;
-use crate::math::integer::from_unsigned;
+use crate::math::integer::{SMALL_BITS, from_small, from_unsigned};
 use crate::types::{Range, Strength, Type};
 
 /// The largest magnitude up to which `f64` holds every integer.
@@ -17,7 +17,7 @@ pub(super) const DOUBLE: Type = Type::new(DType::F64, Strength::Strong);
 /// The primitive values of a node.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Lowered {
-    /// The value or its real part, in the [`lane`] of its type.
+    /// The value or its real part, in the [`lane`] of its type. That of an integer argument may be wider.
     pub value: Value,
     /// The imaginary part of a complex number. For an integer, its true value as an `f64`, where that is
     /// cheaper than converting it or it may have overflowed. Whichever of the two is not used is dropped.
@@ -134,6 +134,9 @@ impl Operand<'_> {
         match ty {
             Ty::F32 if self.is_large() => from_unsigned::<Sym<f32>>(Sym::new(value)).value(),
             _ if self.is_large() => from_unsigned::<Sym<f64>>(Sym::new(value)).value(),
+            Ty::F64 if emit::ty(value) == Ty::I64 && self.ty.range.is_within(1 << SMALL_BITS) => {
+                from_small::<Sym<f64>>(Sym::new(value)).value()
+            }
             _ => emit::convert(value, ty),
         }
     }

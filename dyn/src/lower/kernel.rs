@@ -46,6 +46,8 @@ pub(super) struct Lowering<'a> {
     pub coded: Vec<u32>,
     /// The flaw that fails the run, joined from all the values that are certain to count.
     pub failure: Option<Value>,
+    /// For narrow lanes and for wide ones, the bits of the arguments that are assumed small and not yet tested.
+    pub untested: [Option<Value>; 2],
 }
 
 /// The kernel of a pass, and what it reads. Its size is added to `instructions`.
@@ -73,6 +75,7 @@ pub(super) fn lower(
         flaws: HashMap::default(),
         coded: Vec::new(),
         failure: None,
+        untested: [None; 2],
     };
     let (builder, outcome) = record(Builder::with_capacity(nodes.len() + 200), || {
         let mut targets = targets.iter().peekable();
@@ -89,6 +92,7 @@ pub(super) fn lower(
                 program.parts.limits.check_instructions(*instructions + recorder(|builder| builder.size()))?;
             }
         }
+        lowering.test_arguments();
         lowering.raise_failures();
         Ok(())
     });
@@ -154,7 +158,14 @@ impl<'a> Lowering<'a> {
                 let lowered = (op.row().lower)(&call);
                 if self.program.uses.is_empty() { lowered } else { self.checked(id, op, &call, lowered) }
             }
-            Node::Input(position) => self.input(position as usize, result),
+            Node::Input(position) => {
+                let general = Type::of_argument(self.program.signature.args[position as usize]);
+                let lowered = self.input(position as usize, &general);
+                if let Some(bits) = self.program.assumed_bits.filter(|_| result.range != general.range) {
+                    self.assume_small(lowered.value, bits);
+                }
+                lowered
+            }
             Node::Bool(value) => emit::int(Ty::Bool, value.into()).into(),
             Node::Int { .. } if result.is_whole() => emit::int(lane(result), result.range.lo).into(),
             Node::Int { .. } | Node::Float(_) => emit::float(Ty::F64, node.as_float().unwrap_or_default()).into(),

@@ -70,6 +70,8 @@ impl Lowering<'_> {
     }
 
     pub fn begin_loop(&mut self, header: Id, lo: Id, hi: Id, later: &[Id]) {
+        // An argument that is not as small as assumed could make the loop take for ever.
+        self.test_arguments();
         let is_state = |id: &&Id| matches!(self.program.parts.nodes[id.index()], Node::State { .. });
         let states: Vec<Id> = later.iter().take_while(is_state).copied().collect();
         let index = index_type(self.ty(lo), self.ty(hi), true);

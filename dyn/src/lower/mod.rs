@@ -17,6 +17,7 @@ pub(crate) mod power;
 mod random;
 mod reductions;
 mod shapes;
+mod small;
 mod uses;
 
 use std::collections::BTreeMap;
@@ -27,6 +28,7 @@ use foldhash::HashMap;
 use kernel::Target;
 use reductions::Part;
 use shapes::Shapes;
+pub(crate) use small::specialize_for_small_integers;
 use uses::Uses;
 
 use crate::DType;
@@ -44,6 +46,8 @@ struct Program<'a> {
     signature: &'a Signature,
     style: Style,
     types: Vec<Type>,
+    /// The bits, sign apart, that `types` assume integer arguments to have at most.
+    assumed_bits: Option<u32>,
     uses: Uses,
     /// The temporary of each fold of each reduction, and its type.
     temporaries: HashMap<(Id, Part), (usize, DType)>,
@@ -71,12 +75,21 @@ struct Pass {
 }
 
 pub(crate) fn specialize(parts: &Parts, signature: &Signature, has_reductions: bool) -> Result<Plan> {
-    let types = types::infer(parts, &signature.args)?;
+    plan(parts, signature, has_reductions, types::infer(parts, &signature.args)?, None)
+}
+
+fn plan(
+    parts: &Parts,
+    signature: &Signature,
+    has_reductions: bool,
+    types: Vec<Type>,
+    assumed_bits: Option<u32>,
+) -> Result<Plan> {
     let dtypes = output_types(parts, signature, &types)?;
     let shapes = if has_reductions { Shapes::infer(parts, signature)? } else { Shapes::default() };
     let style = Style { contract: signature.contract, outlined: false };
     let uses = Uses::infer(parts, &types, &dtypes)?;
-    let program = Program { parts, signature, style, types, uses, temporaries: HashMap::default() };
+    let program = Program { parts, signature, style, types, assumed_bits, uses, temporaries: HashMap::default() };
     let mut planner = Planner {
         program,
         shapes,

@@ -5,12 +5,13 @@
 
 use arrayvec::ArrayVec;
 
-use super::call::{Call, Lowered, Operand};
+use super::call::{Call, Lowered, Operand, Style};
 use super::emit;
 use super::power::estimated_power;
 use crate::DType;
 use crate::ir::{self, Sym, Ty, Value};
 use crate::math::integer;
+use crate::math::lane::Real;
 use crate::operation::Op;
 use crate::types::Range;
 
@@ -67,11 +68,13 @@ fn signed_overflows(op: Op, call: &Call, result: Value) -> Option<Value> {
     })
 }
 
-fn is_outside(value: Value, range: Range) -> Value {
+/// Whether an integer is outside a range that its lanes hold.
+pub(super) fn is_outside(value: Value, range: Range) -> Value {
     // This moves the start of the range to the most negative number, so that one comparison does.
-    let offset = i128::from(i64::MIN) - range.lo;
-    let moved = emit::op(ir::Op::Add, [value, emit::int(Ty::I64, offset)]);
-    emit::compare(ir::Op::Lt, emit::int(Ty::I64, range.hi + offset), moved)
+    let ty = emit::ty(value);
+    let offset = Range::of(ty.dtype()).lo - range.lo;
+    let moved = emit::op(ir::Op::Add, [value, emit::int(ty, offset)]);
+    emit::compare(ir::Op::Lt, emit::int(ty, range.hi + offset), moved)
 }
 
 /// The integers whose product with `factor`, which is not zero, fits `i64`.
@@ -95,12 +98,16 @@ pub(super) fn has_wrapped(integer: &Operand, estimate: Value) -> Value {
 
 /// The true value of an integer as an `f64`, given an estimate of it and whether it has `overflowed`.
 /// The latter is needed only for a type that loses bits.
-pub(super) fn true_value(integer: &Operand, estimate: Value, overflowed: Option<Value>) -> Value {
-    let wrapped = integer.wrapped(Ty::F64);
+pub(super) fn true_value(style: Style, integer: &Operand, estimate: Value, overflowed: Option<Value>) -> Value {
     if integer.ty.overflow.loses_bits {
+        let wrapped = integer.wrapped(Ty::F64);
         return overflowed.map_or(wrapped, |overflowed| emit::select(overflowed, estimate, wrapped));
     }
-    integer::unwrapped::<Double>(Sym::new(integer.int(Ty::I64)), Sym::new(wrapped), Sym::new(estimate)).value()
+    let args = [integer.int(Ty::I64), Double::new(estimate).to_bits().value()];
+    let [bits] = style.maths("unwrapped", 0, args, |[low_bits, estimate]: [Sym<i64>; 2]| {
+        [integer::unwrapped(low_bits, Double::from_bits(estimate)).to_bits()]
+    });
+    Double::from_bits(bits).value()
 }
 
 /// The result of an operation on the true values of its operands, worked out in `f64`.
@@ -140,10 +147,10 @@ pub(super) fn continued(op: Op, call: &Call, result: &Operand, overflowed: Optio
         // One operation on exact floats rounds once. Adding zero turns -0 into 0.
         Op::Mul | Op::Square | Op::Abs2 | Op::Fma if call.operands.iter().all(is_exact) => without_minus_zero(estimate),
         Op::Add | Op::Sub | Op::Mul | Op::Square | Op::Abs2 | Op::Fma | Op::FloorDiv => {
-            true_value(result, estimate, overflowed)
+            true_value(call.style, result, estimate, overflowed)
         }
         Op::Pow if call.operands[1].node.as_int() == Some(2) && !is_exact(&call.operands[0]) => {
-            true_value(result, estimate, overflowed)
+            true_value(call.style, result, estimate, overflowed)
         }
         Op::Neg | Op::Ceil | Op::Trunc | Op::Round => without_minus_zero(estimate),
         _ => estimate,

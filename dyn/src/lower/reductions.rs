@@ -14,7 +14,7 @@ use crate::DType;
 use crate::graph::{Id, Node};
 use crate::ir::{self, Ty, Value};
 use crate::operation::{Op, Rule};
-use crate::plan::{Fold, Signature, Source};
+use crate::plan::{Fold, Source};
 use crate::types::{Range, Strength, Type};
 
 /// What a kernel stores of a node.
@@ -42,14 +42,13 @@ impl Program<'_> {
             Fold::Min | Fold::Max if result.dtype < DType::U64 => DType::I64,
             _ => result.dtype,
         };
-        let most_values = if self.signature.short_reductions { Signature::SHORT } else { u64::MAX };
         let is_checked = is_exact_mean(op, values) || result.overflow.is_possible();
         let needs_estimate = match fold {
             _ if !is_checked => false,
             Fold::Min | Fold::Max => self.uses.of(id).as_float,
             _ if values.overflow.is_possible() => true,
             Fold::Prod => !values.range.is_within(1),
-            _ => !(values.range * Range::only(most_values.into())).fits(dtype),
+            _ => !(values.range * Range::only(self.signature.most_terms().into())).fits(dtype),
         };
         let mut folds = ArrayVec::from_iter([(Part::Value, fold, dtype)]);
         folds.extend(needs_estimate.then_some((Part::Estimate, fold, DType::F64)));
@@ -87,14 +86,14 @@ impl Lowering<'_> {
     pub fn reduced(&mut self, id: Id, op: Op, operand: Id) -> Lowered {
         let total = self.folded(id, Part::Value).expect("every reduction folds its values");
         let estimate = self.folded(id, Part::Estimate).map(|estimate| estimate.value);
-        let flaws = self.folded_flaws(id);
+        let (flaws, style) = (self.folded_flaws(id), self.program.style);
         let mut result = Operand { lowered: total, ..self.operand(id) };
         if op == Op::Mean {
             self.set_flaws(id, flaws);
             let total = Operand { ty: &TOTAL, ..result };
             return self.mean(
                 id,
-                estimate.map_or(total.lowered, |estimate| overflow::true_value(&total, estimate, None).into()),
+                estimate.map_or(total.lowered, |estimate| overflow::true_value(style, &total, estimate, None).into()),
             );
         }
         result.lowered.value = emit::convert(total.value, lane(result.ty));
@@ -108,7 +107,8 @@ impl Lowering<'_> {
             estimate = emit::select(is_number, estimate, emit::zero_like(estimate));
         }
         let overflowed = self.check(id, flaws, || overflow::has_wrapped(&result, estimate));
-        let double = self.program.uses.of(id).as_float.then(|| overflow::true_value(&result, estimate, overflowed));
+        let double =
+            self.program.uses.of(id).as_float.then(|| overflow::true_value(style, &result, estimate, overflowed));
         Lowered { second: double, ..result.lowered }
     }
 

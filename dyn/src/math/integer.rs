@@ -49,19 +49,19 @@ pub fn has_wrapped<D: Real>(estimate: D, wrapped: D) -> D::Bool {
     !(estimate - wrapped).abs().under(two_to(63))
 }
 
-/// The nearest number to an integer of any size, given its low 64 bits, the same as a float, and an
-/// estimate that is off by a few roundings. From 2^110 on, it is the estimate.
+/// The nearest number to an integer of any size, given its low 64 bits and an estimate that is off by a few
+/// roundings. From 2^110 on, it is the estimate.
+///
+/// It has no rare case: data that overflows in one element usually does in most.
 #[inline(always)]
-pub fn unwrapped<D: Real>(low_bits: D::Int, wrapped: D, estimate: D) -> D {
-    let (usual, args) = ([wrapped.to_bits()], [low_bits, estimate.to_bits()]);
-    let [bits] = patch!(has_wrapped(estimate, wrapped), usual, args, |[low_bits, estimate]| {
-        let estimate = D::from_bits(estimate);
-        let (middle, low) = (D::from_int(low_bits & !0xffff_ffff), D::from_int(low_bits & 0xffff_ffff));
-        let high = ((estimate - middle) * two_to(-64)).round() * two_to(64);
-        let nearest = Wide::sum(high, middle);
-        [D::select(estimate.abs().under(two_to(110)), nearest.hi + (nearest.lo + low), estimate).to_bits()]
-    });
-    D::from_bits(bits)
+pub fn unwrapped<D: Real>(low_bits: D::Int, estimate: D) -> D {
+    // The integer is `high + middle + low`: a multiple of 2^64, a signed one of 2^32, and the rest.
+    let middle =
+        D::from_bits((low_bits >> 32) ^ Int::lit(D::pattern(two_to(84)) | 1 << 31)) - (two_to(84) + two_to(63));
+    let low = D::from_bits((low_bits & 0xffff_ffff) | Int::lit(D::pattern(two_to(52)))) - two_to(52);
+    let high = ((estimate - middle) * two_to(-64)).round() * two_to(64);
+    let nearest = Wide::ordered_sum(high, middle);
+    D::select(estimate.abs().under(two_to(110)), nearest.hi + (nearest.lo + low), estimate)
 }
 
 /// Whether a product of two `i64`s overflows, given its low 64 bits and the product of the factors as floats.
@@ -77,6 +77,15 @@ pub fn product_overflows<D: Real>(low_bits: D::Int, a: D, b: D) -> D::Bool {
 #[inline(always)]
 pub fn shifted<D: Real>(value: D, count: D) -> D {
     D::select(count.under(0.0), lit(0.0), value.scaled(count))
+}
+
+/// The most bits, sign apart, of an integer that [`from_small`] takes.
+pub const SMALL_BITS: u32 = 50;
+
+/// A small integer as a float, without the conversion that AVX2 lacks.
+#[inline(always)]
+pub fn from_small<D: Real>(value: D::Int) -> D {
+    D::from_bits(value + D::pattern(D::SHIFTER)) - D::SHIFTER
 }
 
 /// The nearest number to an unsigned 64-bit integer.
@@ -107,7 +116,7 @@ fn unless_zero<I: Int>(divisor: I, [quotient, rest]: [I; 2]) -> (I, I) {
 #[inline(always)]
 fn divide_small<D: Real>(a: D::Int, b: D::Int) -> [D::Int; 2] {
     let shifter = D::pattern(D::SHIFTER);
-    let (a, b) = (D::from_bits(a + shifter) - D::SHIFTER, D::from_bits(b + shifter) - D::SHIFTER);
+    let (a, b) = (from_small::<D>(a), from_small::<D>(b));
     let quotient = (a / b).floor();
     [(quotient + D::SHIFTER).to_bits() - shifter, ((-quotient).fma(b, a) + D::SHIFTER).to_bits() - shifter]
 }

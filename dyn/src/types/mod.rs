@@ -5,6 +5,7 @@ mod range;
 mod reading;
 mod rules;
 mod scalars;
+mod small;
 mod totals;
 
 use std::fmt;
@@ -13,6 +14,7 @@ pub(crate) use range::Range;
 pub(crate) use reading::Reading;
 pub(crate) use rules::{index_type, promoted};
 pub(crate) use scalars::{inputs_that_size_results, integer_class};
+pub(crate) use small::for_small_integers;
 
 use crate::DType;
 use crate::error::{FormulaError, Result};
@@ -138,7 +140,7 @@ impl Type {
         }
     }
 
-    fn of_argument(argument: ArgType) -> Type {
+    pub fn of_argument(argument: ArgType) -> Type {
         match argument {
             ArgType::Array(dtype) | ArgType::Range(dtype) => Type::new(dtype, Strength::Strong),
             ArgType::Natural(dtype) => Type::weak_integer(Range { lo: 0, ..Range::of(dtype) }),
@@ -183,6 +185,11 @@ impl fmt::Display for Type {
 
 /// The type of every node.
 pub(crate) fn infer(parts: &Parts, arguments: &[ArgType]) -> Result<Vec<Type>> {
+    infer_assuming(parts, arguments, None)
+}
+
+/// The same, for integers that are assumed to be small if `small` is given.
+fn infer_assuming(parts: &Parts, arguments: &[ArgType], small: Option<small::Assumption>) -> Result<Vec<Type>> {
     if arguments.len() != parts.inputs.len() {
         return Err(parts.wrong_count(arguments.len()));
     }
@@ -190,6 +197,7 @@ pub(crate) fn infer(parts: &Parts, arguments: &[ArgType]) -> Result<Vec<Type>> {
     let mut inference = Inference {
         nodes,
         arguments,
+        small,
         types: Vec::with_capacity(nodes.len()),
         growths: Default::default(),
         needs_check: false,
@@ -206,6 +214,7 @@ pub(crate) fn infer(parts: &Parts, arguments: &[ArgType]) -> Result<Vec<Type>> {
 struct Inference<'a> {
     nodes: &'a [Node],
     arguments: &'a [ArgType],
+    small: Option<small::Assumption>,
     /// The types of the nodes that have been visited at least once.
     types: Vec<Type>,
     /// How often the range of each state has grown.
@@ -218,7 +227,10 @@ impl Inference<'_> {
     /// Works out the type of a node again, and says whether it changed.
     #[inline]
     fn update(&mut self, id: Id) -> bool {
-        let new = self.type_of(id);
+        let mut new = self.type_of(id);
+        if let Some(small) = self.small {
+            small.narrow(self.nodes[id.index()], &self.types, &mut new);
+        }
         match self.types.get_mut(id.index()) {
             Some(old) => std::mem::replace(old, new) != new,
             None => {

@@ -62,6 +62,22 @@ fn what_cannot_overflow_is_not_checked() {
 }
 
 #[test]
+fn small_integers_need_one_test_instead_of_all_the_checks() {
+    let for_small_integers = |text: &str, arguments| {
+        let function = parse(text);
+        let signature = Signature { short_reductions: true, ..signature(&function, arguments) };
+        function.specialize_for_small_integers(&signature, &function.specialize(&signature).unwrap())
+    };
+    for text in ["a*b + c", "where(a > b, a*b*c, a - c) % 7", "(a - b) / (a + c)", "sum(a*b) - sum(c)"] {
+        let plan = for_small_integers(text, "i64 i64 i64").unwrap_or_else(|| panic!("{text}"));
+        assert_eq!(plan.faults.len(), 1, "{text}");
+    }
+    assert!(for_small_integers("a*b + c", "i32 i32 i32").is_none(), "nothing is checked");
+    assert!(for_small_integers("a + b", "i64 i64").is_none(), "one check is cheaper than the test");
+    assert!(for_small_integers("for i in 0..b { a *= 3 }; a", "i64 i64").is_none(), "no size is small enough");
+}
+
+#[test]
 fn work_is_shared() {
     let size = |text, arguments| plan(text, arguments).unwrap().stages[0].kernel.insts().len();
     assert!(size("exp(1i * x)", "f64") <= size("(sin(x), cos(x))", "f64"));

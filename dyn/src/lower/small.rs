@@ -1,0 +1,58 @@
+//! Plans that assume small integers: they test the arguments instead of checking each operation.
+
+use super::kernel::Lowering;
+use super::overflow::is_outside;
+use super::{emit, plan};
+use crate::function::Parts;
+use crate::ir::{Inst, Op, Ty, Value};
+use crate::plan::{Fault, Overflow, OverflowCause, Plan, Signature, Stage};
+use crate::types::{self, Range};
+
+/// A plan that is quicker than the `general` one, if small enough arguments allow one.
+pub(crate) fn specialize_for_small_integers(
+    parts: &Parts,
+    signature: &Signature,
+    has_reductions: bool,
+    general: &Plan,
+) -> Option<Plan> {
+    let (bits, types) = types::for_small_integers(parts, signature)?;
+    let quick = plan(parts, signature, has_reductions, types, Some(bits)).ok()?;
+    (work(&quick) < work(general)).then_some(quick)
+}
+
+/// The operations that AVX2 takes for a multiplication or a conversion of 64-bit integers. A test for
+/// rare lanes, and a fold, take about as many.
+const EMULATED: usize = 6;
+
+/// About how much vector work a plan takes at each point.
+fn work(plan: &Plan) -> usize {
+    let of_stage = |Stage { kernel, .. }: &Stage| {
+        let is_dear = |inst: &&Inst| match inst.op {
+            Op::Mul => inst.ty == Ty::I64,
+            Op::Convert => inst.ty.is_float() && kernel[inst.args[0]].ty == Ty::I64,
+            op => matches!(op, Op::Patch(..)),
+        };
+        kernel.cost().vector_work() + 2 * EMULATED * kernel.insts().iter().filter(is_dear).count()
+    };
+    plan.stages.iter().map(of_stage).sum::<usize>() + 2 * EMULATED * plan.temporaries.len()
+}
+
+impl Lowering<'_> {
+    /// Notes an argument that is assumed to have no more than `bits` bits, sign apart.
+    pub fn assume_small(&mut self, value: Value, bits: u32) {
+        let ty = emit::ty(value);
+        // This sum has only one bit more, and so has any number of them joined by `Or`.
+        let offset = emit::op(Op::Add, [value, emit::int(ty, 1 << bits)]);
+        let joined = &mut self.untested[usize::from(ty.is_wide())];
+        *joined = Some(joined.map_or(offset, |earlier| emit::op(Op::Or, [earlier, offset])));
+    }
+
+    /// Tests the arguments that have been read so far. No loop may be open.
+    pub fn test_arguments(&mut self) {
+        let Some(bits) = self.program.assumed_bits else { return };
+        for joined in std::mem::take(&mut self.untested).into_iter().flatten() {
+            let overflow = Overflow { operation: "", cause: OverflowCause::LargeArgument, span: Default::default() };
+            self.raise(Fault::Overflow(overflow), is_outside(joined, Range { lo: 0, hi: (2 << bits) - 1 }));
+        }
+    }
+}
