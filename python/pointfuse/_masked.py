@@ -34,8 +34,27 @@ def _data(function: Function, values: list[Any]) -> list[Any]:
     return list(map(_dispatch.plain, function.inputs, unmasked))
 
 
+def _cleared(data: list[Any], values: list[Any]) -> list[Any]:
+    """The data of these values, with zero in each array of integers wherever any value is masked."""
+    is_integers = [isinstance(array, np.ndarray) and array.dtype.kind in "iu" for array in data]
+    if not any(is_integers):
+        return data
+    mask = joint_mask(values, np.broadcast_shapes(*map(np.shape, data)))
+    return [np.where(mask, 0, array) if clear else array for array, clear in zip(data, is_integers, strict=True)]
+
+
 def _elementwise(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
-    results = _dispatch.run(function, _data(function, values), out and [array.data for array in out], settings)
+    data, out_data = _data(function, values), out and [array.data for array in out]
+    # What lies under a mask may overflow. A run that overwrites an argument has no second try.
+    in_place = any(np.may_share_memory(array, value) for array in out_data or () for value in data)
+    if in_place:
+        data = _cleared(data, values)
+    try:
+        results = _dispatch.run(function, data, out_data, settings)
+    except OverflowError:
+        if in_place:
+            raise
+        results = _dispatch.run(function, _cleared(data, values), out_data, settings)
     masks = [joint_mask(values, result.shape) for result in results]
     if out is None:
         return [np.ma.MaskedArray(result, mask) for result, mask in zip(results, masks, strict=True)]

@@ -44,3 +44,12 @@ def test_a_choice_of_integers_is_signed_at_every_call():
     assert (2 * pf.evaluate("where(x > 0, 1, 0)", x=np.array([1.0, -1.0])) - 1).tolist() == [1, -1]
     function = pf.compile("x + ~where(x > 0, 5, 6)")
     assert [function(1.0) for _ in range(3)] == [-5.0] * 3
+
+
+def test_what_lies_under_a_mask_does_not_overflow():
+    a, b = np.ma.array([5, -(2**63), 2], mask=[0, 1, 0]), np.array([3, 2**62, 2])
+    assert pf.evaluate("a - 1 + b*b").tolist() == [13, None, 5]
+    pf.evaluate("a - 1", out=a)
+    assert a.tolist() == [4, None, 1]
+    with pytest.raises(OverflowError):
+        pf.evaluate("a << 62")
