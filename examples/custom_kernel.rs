@@ -1,7 +1,8 @@
 //! Defines a kernel, dispatches it, and prints the PTX that it becomes. No GPU is needed for that.
 
+use pointfuse::compilers::{GpuLayout, PtxCompiler};
 use pointfuse::prelude::*;
-use pointfuse::{DType, DeviceBackend, ExecutionMode, Function, GpuLayout, KernelTask, PtxCompiler, Result};
+use pointfuse::{DType, DeviceBackend, ExecutionMode, Function, KernelTask, Result};
 
 /// The length of each vector in the plane.
 struct Length;

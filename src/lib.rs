@@ -9,8 +9,6 @@ mod batch;
 #[cfg(feature = "cpu_backend")]
 mod cpu;
 #[cfg(feature = "function")]
-mod cuda;
-#[cfg(feature = "function")]
 mod device;
 mod error;
 mod float_mode;
@@ -26,15 +24,14 @@ mod jit;
 mod kernel;
 mod memo;
 mod monitor;
-#[cfg(feature = "function")]
-mod opencl;
 mod program;
-#[cfg_attr(not(feature = "gpu"), allow(dead_code))]
-mod relay;
 mod render;
 mod run;
 
 pub use array::{Array, Element, Range, Slab, View, ViewMut};
+#[cfg(feature = "function")]
+#[doc(no_inline)]
+pub use compilers::{GpuLayout, OpenClCompiler, PtxCompiler};
 #[cfg(feature = "dyn_cpu_backend")]
 pub use cpu::Point;
 #[cfg(feature = "cpu_backend")]
@@ -42,8 +39,12 @@ pub use cpu::{Cpu, CpuProgram, Elements, Inputs};
 #[cfg(feature = "function")]
 pub use device::{DeviceBackend, DeviceInfo, DeviceProgram, devices};
 pub use error::{Error, Result};
-#[cfg(feature = "function")]
-pub use gpu::*;
+#[cfg(feature = "cuda_backend")]
+pub use gpu::cuda::Cuda;
+#[cfg(feature = "opencl_backend")]
+pub use gpu::opencl::OpenCl;
+#[cfg(feature = "gpu")]
+pub use gpu::run::{DeviceArray, Gpu, LoopSchedule};
 #[cfg(feature = "cpu_backend")]
 pub use isa::Tier;
 #[cfg(feature = "function")]
@@ -78,14 +79,11 @@ pub mod compilers {
     pub use crate::batch::CpuOptions;
     #[cfg(feature = "dyn_cpu_backend")]
     pub use crate::cpu::{Tape, TapeCompiler};
+    pub use crate::gpu::GpuLayout;
+    pub use crate::gpu::cuda::PtxCompiler;
+    pub use crate::gpu::opencl::OpenClCompiler;
     #[cfg(all(feature = "dyn_cpu_backend", target_arch = "x86_64"))]
     pub use crate::jit::{MachineCode, X86Compiler};
-}
-
-#[cfg(feature = "function")]
-device::register! {
-    cuda: "cuda_backend",
-    opencl: "opencl_backend",
 }
 
 /// The traits whose methods programs are made and run with.

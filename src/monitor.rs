@@ -4,14 +4,12 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::relay::Relays;
 use crate::{Error, Result};
 
 /// Reports the progress of the runs that it is given to, and cancels them.
 #[derive(Debug, Default)]
 pub struct Monitor {
     pub(crate) cancelled: AtomicBool,
-    pub(crate) relays: Relays,
     done: AtomicU64,
     total: AtomicU64,
     record: Mutex<Record>,
@@ -46,19 +44,12 @@ impl Monitor {
     /// A monitor that has seen no work.
     pub const fn new() -> Monitor {
         let record = Mutex::new(Record { places: Vec::new(), fallback: None });
-        Monitor {
-            cancelled: AtomicBool::new(false),
-            relays: Relays::new(),
-            done: AtomicU64::new(0),
-            total: AtomicU64::new(0),
-            record,
-        }
+        Monitor { cancelled: AtomicBool::new(false), done: AtomicU64::new(0), total: AtomicU64::new(0), record }
     }
 
     /// Makes its runs, present and future, end with [`Error::Cancelled`]. Safe in a signal handler.
     pub fn cancel(&self) {
         self.cancelled.store(true, SeqCst);
-        self.relays.raise();
     }
 
     /// Whether [`cancel`](Self::cancel) was called.

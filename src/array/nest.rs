@@ -59,6 +59,13 @@ impl Operand {
         Operand { space: self.space.with_buffer(buffer), origin: position.wrapping_add(self.origin), ..self.clone() }
     }
 
+    /// Its elements over `shape`, as an array.
+    #[cfg(feature = "gpu")]
+    pub fn over(&self, shape: &[usize]) -> Strided {
+        let Operand { space, origin, dtype, swapped, .. } = *self;
+        Strided { space, origin, dtype, swapped, shape: dims(shape), strides: dims(&self.strides) }
+    }
+
     /// Where it has its element for an index.
     #[inline]
     pub fn position(&self, index: &[usize]) -> isize {

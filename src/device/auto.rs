@@ -4,12 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use pointfuse_dyn::ir;
+use pointfuse_dyn::ir::{self, Cost};
 
 use crate::array::Space;
-use crate::gpu::run::{Cost, GpuKernel, Task};
+use crate::gpu::CATALOGS;
+use crate::gpu::run::GpuKernel;
+use crate::memo::{Found, Memo};
 use crate::run::{Device, DeviceKernel, Launch, Pass, PassLayout};
-use crate::{CATALOGS, Error, Gpu, Result};
+use crate::{Error, Gpu, Result};
 
 /// The seconds that it takes to start a driver and open a device,
 const WAKING: f64 = 0.6;
@@ -59,13 +61,19 @@ pub(crate) struct Auto {
 /// A kernel that may run on either.
 pub(crate) struct AutoKernel {
     pub cpu: Arc<dyn DeviceKernel>,
-    pub gpu: GpuKernel,
+    kernel: Arc<ir::Kernel>,
+    gpus: Memo<GpuKernel>,
     fleet: Arc<dyn Fleet>,
 }
 
 impl Auto {
     pub fn kernel(&self, kernel: &Arc<ir::Kernel>) -> Result<AutoKernel> {
-        Ok(AutoKernel { cpu: self.cpu.load(kernel)?, gpu: GpuKernel::new(kernel.clone()), fleet: self.fleet.clone() })
+        Ok(AutoKernel {
+            cpu: self.cpu.load(kernel)?,
+            kernel: kernel.clone(),
+            gpus: Memo::default(),
+            fleet: self.fleet.clone(),
+        })
     }
 }
 
@@ -77,20 +85,18 @@ impl Device for Auto {
 
 impl DeviceKernel for AutoKernel {
     fn plan(self: Arc<Self>, layout: &Arc<PassLayout>) -> Result<Launch> {
-        let on_gpu = |gpu: Gpu, this: Arc<Self>| {
-            Ok(Box::new(move |pass: &Pass| gpu.launch(&Task::new(&this.gpu, pass))) as Launch)
-        };
+        let on_gpu = |gpu: Gpu| self.on(gpu)?.into_owned().plan(layout);
         if let Some(device) = layout.nest.operands.iter().find_map(|operand| operand.space.device()) {
-            return on_gpu(Gpu::with_id(device), self);
+            return on_gpu(Gpu::with_id(device));
         }
         if let (Some(first), false) = (CATALOGS.first(), cfg!(feature = "dyn_cpu_backend")) {
-            return on_gpu(self.fleet.wake().map_or_else(|| first.open(None), Ok)?, self);
+            return on_gpu(self.fleet.wake().map_or_else(|| first.open(None), Ok)?);
         }
         let (on_cpu, points) = (self.cpu.clone().plan(layout)?, layout.points());
         if points < LEAST_POINTS {
             return Ok(on_cpu);
         }
-        let estimate = Estimate::new(self.gpu.cost(), layout);
+        let estimate = Estimate::new(self.kernel.cost(), layout);
         if !estimate.cost.has_loop && estimate.on_cpu(points) < 10.0 * LAUNCHING {
             return Ok(on_cpu);
         }
@@ -123,7 +129,7 @@ impl Estimate {
     }
 
     fn computing_on_cpu(&self) -> f64 {
-        self.cost.operations() as f64 * CPU_PACE.0 / self.threads
+        self.cost.operations as f64 * CPU_PACE.0 / self.threads
     }
 
     fn on_cpu(&self, points: usize) -> f64 {
@@ -131,33 +137,39 @@ impl Estimate {
     }
 
     /// On a GPU that is open, or else on one that is still to be woken.
-    fn on_gpu(&self, gpu: Option<Gpu>, task: &Task, points: usize) -> f64 {
-        let operations = self.cost.operations() as f64;
+    fn on_gpu(&self, gpu: Option<Gpu>, kernel: &AutoKernel, layout: &PassLayout, points: usize) -> f64 {
+        let operations = self.cost.operations as f64;
         let (preparing, computing) = match gpu {
             None => (WAKING + operations * GPU_PACE.0, operations * GPU_PACE.1),
-            Some(gpu) if gpu.is_compiled(task) => (0.0, self.cost.seconds(gpu.specs())),
-            Some(gpu) => ((gpu.specs().compiling)(operations), self.cost.seconds(gpu.specs())),
+            Some(gpu) if kernel.on(gpu).is_ok_and(|kernel| kernel.is_compiled(layout)) => {
+                (0.0, gpu.specs().seconds(self.cost))
+            }
+            Some(gpu) => ((gpu.specs().compiling)(operations), gpu.specs().seconds(self.cost)),
         };
         preparing + LAUNCHING + points as f64 * (self.repeats * computing).max(self.bytes * TRANSFER)
     }
 
     /// The GPU to give these points to, if one should be quicker. It is woken only if that is likely.
-    fn choose(&self, fleet: &dyn Fleet, task: &Task, points: usize) -> Option<Gpu> {
-        let wins = |gpu: Option<Gpu>| self.on_gpu(gpu, task, points) < self.on_cpu(points);
-        let gpu = fleet.awake().or_else(|| if wins(None) { fleet.wake() } else { None });
+    fn choose(&self, kernel: &AutoKernel, layout: &PassLayout, points: usize) -> Option<Gpu> {
+        let wins = |gpu: Option<Gpu>| self.on_gpu(gpu, kernel, layout, points) < self.on_cpu(points);
+        let gpu = kernel.fleet.awake().or_else(|| if wins(None) { kernel.fleet.wake() } else { None });
         gpu.filter(|&gpu| wins(Some(gpu)))
     }
 }
 
 impl AutoKernel {
+    /// The kernel on one GPU.
+    pub fn on(&self, gpu: Gpu) -> Result<Found<'_, GpuKernel>> {
+        self.gpus.find_or_make(|known| known.gpu == gpu, || Ok(GpuKernel::new(gpu, self.kernel.clone())))
+    }
+
     /// Runs a pass over host arrays wherever it should finish first. `on_cpu` runs all of it there.
     fn balance(&self, pass: &Pass, mut estimate: Estimate, on_cpu: &Launch) -> Result<()> {
-        let (task, fleet) = (Task::new(&self.gpu, pass), &*self.fleet);
         let (points, reduces) = (pass.layout().points(), !pass.layout().reductions().is_empty());
         estimate.threads = pass.control().threads() as f64;
         let (mut left, mut gpu) = (0..points, None);
         if !estimate.cost.has_loop {
-            gpu = estimate.choose(fleet, &task, points);
+            gpu = estimate.choose(self, pass.layout(), points);
         }
         // Only running a loop tells how long it takes, so the CPU starts, on ever larger slices.
         while estimate.cost.has_loop && left.start < points / 4 {
@@ -170,8 +182,9 @@ impl AutoKernel {
             }
             pass.run_part(&self.cpu, slice.clone())?;
             estimate.repeats = started.elapsed().as_secs_f64() / (slice.len() as f64 * estimate.computing_on_cpu());
-            gpu = estimate.choose(fleet, &task, left.len());
-            let is_hopeless = 16.0 * estimate.on_cpu(left.len()) < estimate.on_gpu(fleet.awake(), &task, 0);
+            gpu = estimate.choose(self, pass.layout(), left.len());
+            let is_hopeless =
+                16.0 * estimate.on_cpu(left.len()) < estimate.on_gpu(self.fleet.awake(), self, pass.layout(), 0);
             if gpu.is_some() || is_hopeless || reduces {
                 break;
             }
@@ -185,7 +198,7 @@ impl AutoKernel {
 
     /// Runs these points on `gpu` and, if it fails, whatever it leaves on the CPU.
     pub fn finish_on(&self, gpu: Gpu, pass: &Pass, points: Range<usize>) -> Result<()> {
-        let Err(failure) = gpu.run_points(&Task::new(&self.gpu, pass), points.clone(), true) else { return Ok(()) };
+        let Err(failure) = self.on(gpu)?.run(pass, points.clone(), true) else { return Ok(()) };
         if !matches!(failure.error, Error::Device { .. } | Error::Unavailable { .. } | Error::OutOfMemory(_)) {
             return Err(failure.error);
         }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use pointfuse_dyn::ir;
 
 use super::{gpu_feature, not_built};
+use crate::gpu::BACKENDS;
 use crate::run::{Device, DeviceKernel, Launch, PassLayout, Target};
 use crate::{Backend, Error, Evaluate, Evaluator, Function, Result};
 #[cfg(feature = "gpu")]
@@ -36,7 +37,7 @@ pub(crate) enum Host {
 
 impl DeviceBackend {
     /// The names that [`by_name`](Self::by_name) takes.
-    pub const NAMES: [&str; crate::BACKEND_NAMES.len()] = crate::BACKEND_NAMES;
+    pub const NAMES: [&str; 3 + BACKENDS.len()] = ["auto", "cpu", "interpreter", BACKENDS[0].0, BACKENDS[1].0];
 
     /// Runs each pass wherever it should finish first, counting transfers, compiling and starting a driver.
     ///
@@ -205,9 +206,31 @@ impl Backend<&Function> for DeviceBackend {
     }
 }
 
-#[cfg(feature = "gpu")]
-impl From<Gpu> for DeviceBackend {
-    fn from(gpu: Gpu) -> DeviceBackend {
-        DeviceBackend(Choice::Gpu(gpu))
-    }
+/// Makes a back end of each type that is a [`Gpu`] or dereferences to one.
+macro_rules! gpu_backends {
+    ($($feature:literal: $backend:ident,)*) => {$(
+        #[cfg(feature = $feature)]
+        impl From<crate::$backend> for DeviceBackend {
+            fn from(backend: crate::$backend) -> DeviceBackend {
+                let gpu: &Gpu = &backend;
+                DeviceBackend(Choice::Gpu(*gpu))
+            }
+        }
+
+        #[cfg(feature = $feature)]
+        impl Backend<&Function> for crate::$backend {
+            type Error = Error;
+            type Program = DeviceProgram;
+
+            fn create_program(&self, function: &Function) -> Result<DeviceProgram> {
+                DeviceBackend::from(*self).create_program(function)
+            }
+        }
+    )*};
+}
+
+gpu_backends! {
+    "gpu": Gpu,
+    "cuda_backend": Cuda,
+    "opencl_backend": OpenCl,
 }

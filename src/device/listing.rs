@@ -29,7 +29,7 @@ pub fn devices() -> Vec<DeviceInfo> {
     #[cfg(feature = "dyn_cpu_backend")]
     let cpu = DeviceInfo { name: crate::Tier::best().map_or("", crate::Tier::name).into(), ..cpu };
     let mut all = vec![cpu];
-    for &(backend, _) in crate::GPU_BACKENDS {
+    for (backend, _) in crate::gpu::BACKENDS {
         #[cfg(feature = "gpu")]
         if let Some(catalog) = super::catalog(backend) {
             let describe = |(index, entry): (usize, &crate::gpu::run::Entry)| {

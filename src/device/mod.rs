@@ -10,32 +10,14 @@ pub use listing::{DeviceInfo, devices};
 
 use crate::Error;
 
-/// Registers the GPU back ends, the preferred one first: the name of each one's module, and its feature.
-///
-/// The module's public items are exported. With the feature on, it has a `Catalog` named `DEVICES`.
-macro_rules! register {
-    ($($name:ident: $feature:literal,)*) => {
-        pub use {$($name::*),*};
-
-        /// The name and the feature of each GPU back end, built in or not.
-        const GPU_BACKENDS: &[(&str, &str)] = &[$((stringify!($name), $feature)),*];
-        const BACKEND_NAMES: [&str; 3 + GPU_BACKENDS.len()] = ["auto", "cpu", "interpreter", $(stringify!($name)),*];
-        /// Those that are built in.
-        #[cfg(feature = "gpu")]
-        static CATALOGS: &[&gpu::run::Catalog] = &[$(#[cfg(feature = $feature)] &$name::DEVICES),*];
-    };
-}
-
-pub(crate) use register;
-
 #[cfg(feature = "gpu")]
 fn catalog(backend: &str) -> Option<&'static crate::gpu::run::Catalog> {
-    crate::CATALOGS.iter().copied().find(|catalog| catalog.backend == backend)
+    crate::gpu::CATALOGS.iter().copied().find(|catalog| catalog.backend == backend)
 }
 
 /// The feature that builds in the GPU back end of this name, if there is one.
 fn gpu_feature(backend: &str) -> Option<&'static str> {
-    crate::GPU_BACKENDS.iter().find(|&&(name, _)| name == backend).map(|&(_, feature)| feature)
+    crate::gpu::BACKENDS.iter().find(|&&(name, _)| name == backend).map(|&(_, feature)| feature)
 }
 
 /// The error for a back end whose feature is off.

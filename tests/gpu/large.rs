@@ -142,24 +142,33 @@ pub fn long_jobs_are_cancelled(gpu: Gpu) {
     });
 }
 
-#[cfg(feature = "cuda_backend")]
-#[test]
-fn cuda_stops_inside_one_loop() {
-    let Some(cuda) = crate::require::available("cuda", pointfuse::Cuda::new()) else { return };
-    let nested = "input x, n; s = x; for i in 0..n { for j in 0..n { s = s*s - 1 } }; s";
-    let (x, fixed) = (Range::linspace(0.0, 1.0, 1000), cuda.with_loops(LoopSchedule::Fixed));
-    let summed = "input x, n; s = x; for i in 0..n { s = sin(s) + 1 }; sum(s)";
-    let persistent = cuda.with_loops(LoopSchedule::Persistent);
-    // Left alone, each would take some tens of seconds.
-    for (gpu, text, steps) in [(fixed, nested, 100_000), (persistent, nested, 100_000), (fixed, summed, 200_000_000)] {
+pub fn one_long_loop_is_cancelled(gpu: Gpu) {
+    let nested = "input x, n; s = x; for i in 0..99 { for j in 0..n { s = s*s - 1 } }; s";
+    let summed = "input x, n; s = x; for i in 0..n { s = s*s - 1 }; sum(s)";
+    let x = Range::linspace(0.0, 1.0, 1000);
+    let persistent = gpu.with_loops(LoopSchedule::Persistent);
+    for (gpu, text, shape) in [(gpu, nested, &[1000][..]), (persistent, nested, &[1000]), (gpu, summed, &[])] {
         let (program, monitor) = (program(gpu, text), Monitor::new());
-        let call = |steps: i64| Call::from((x, steps)).monitor(&monitor);
-        assert_same(&program.run(&call(300)).unwrap(), &on_cpu(text, (x, 300)));
+        let steps = [30, 1_i64 << 50].map(|n| vec![n; 1000]);
+        let call = |steps| Call::from((x, steps)).monitor(&monitor);
+        let mut out = gpu.zeros(DType::F64, shape).unwrap();
+        program.run_into(&call(&steps[0]), &mut [out.view_mut()]).unwrap();
         std::thread::scope(|scope| {
-            let run = scope.spawn(|| program.run(&call(steps)));
+            let run = scope.spawn(|| program.run_into(&call(&steps[1]), &mut [out.view_mut()]));
             std::thread::sleep(std::time::Duration::from_millis(300));
             monitor.cancel();
             assert!(matches!(run.join().unwrap(), Err(Error::Cancelled)));
         });
+        assert_same(&[out.download().unwrap()], &on_cpu(text, (x, 30)));
     }
+}
+
+/// Some points take millions of steps, and so many launches, while others end at once. Each is updated only once.
+pub fn long_loops_are_resumed(gpu: Gpu) {
+    let text = "s = n; for i in 0..n { s = (s >> 1) + i }; s";
+    let steps: Vec<i64> = (0..700).map(|at| if at % 97 == 5 { 9_000_000 + at } else { at % 3 }).collect();
+    let mut resident = gpu.upload(&steps[..]).unwrap();
+    assert_same(&program(gpu, text).run(&(&resident).into()).unwrap(), &on_cpu(text, &steps));
+    program(gpu, text).run_into(&Arg::output(0).into(), &mut [resident.view_mut()]).unwrap();
+    assert_same(&[resident.download().unwrap()], &on_cpu(text, &steps));
 }

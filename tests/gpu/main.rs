@@ -3,6 +3,8 @@
 #![cfg(all(feature = "dyn_cpu_backend", any(feature = "opencl_backend", feature = "cuda_backend")))]
 
 mod choice;
+#[cfg(target_os = "linux")]
+mod drivers;
 mod faults;
 mod large;
 mod manual;
@@ -38,6 +40,7 @@ on_each_backend! {
     choice::kernels_are_dispatched,
     choice::devices_are_listed_and_selected,
     faults::every_schedule_raises,
+    faults::large_passes_raise,
     faults::reductions_raise,
     large::host_arrays_are_streamed,
     large::repeated_jobs_keep_their_bits,
@@ -47,6 +50,8 @@ on_each_backend! {
     large::indices_pass_32_bits,
     large::a_thousand_inputs,
     large::long_jobs_are_cancelled,
+    large::one_long_loop_is_cancelled,
+    large::long_loops_are_resumed,
     manual::resident_arrays,
     resident::arrays_go_there_and_back,
     resident::results_stay_between_calls,

@@ -3,13 +3,13 @@
 use pointfuse_dyn::ir::{Op, Ty};
 use pointfuse_dyn::plan::Reduction;
 
+use super::layout::{LEAF_LEVELS, Neighbours, Word};
 use super::operands::Operands;
 use super::schedule::BatchElements;
 use super::translate::Elements;
 use super::writer::{Writer, int, long};
 use super::{Id, Location, Statement, Term, Terms, translate};
 use crate::DType;
-use crate::gpu::layout::{LEAF_LEVELS, Neighbours, Word};
 
 /// How many fields a team folds at a time. Four need 16 KiB of local memory, and every device has 32.
 const SHARED_FIELDS: usize = 4;
@@ -27,10 +27,7 @@ struct Accumulator {
 
 impl Accumulator {
     fn new(w: &mut Writer, reduction: &'static Reduction) -> Accumulator {
-        let zeros = |&dtype: &DType| {
-            let zero = |_| if dtype == DType::Bool { w.truth(false) } else { w.copy(Term::Const(Ty::of(dtype), 0)) };
-            (0..dtype.parts()).map(zero).collect()
-        };
+        let zeros = |&dtype: &DType| (0..dtype.parts()).map(|_| w.zero(Ty::of(dtype))).collect();
         Accumulator { reduction, value: reduction.fields().iter().map(zeros).collect() }
     }
 

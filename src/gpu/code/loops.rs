@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use pointfuse_dyn::ir::{Inst, Kernel, LoopExtent, Op, Ty, Value};
 
+use super::layout::{TOO_LONG, Word};
 use super::translate::{Elements, Translator};
 use super::writer::{Writer, int};
 use super::{Statement, Term};
@@ -11,6 +12,8 @@ use super::{Statement, Term};
 /// About how many instructions a persistent thread runs before it may be given another point. Fewer
 /// would spend more on starting points; more would leave threads idle for longer.
 const BURST: usize = 224;
+/// The same for an unrolled run of any other thread. It is shorter, since neighbours often leave together and early.
+const UNROLLED: usize = BURST / 2;
 
 /// A loop that goes on while `counter < bound` and `condition` holds, adding one to the counter each time.
 #[derive(Clone, Copy)]
@@ -34,14 +37,30 @@ impl Counted {
             inst if inst.op == Op::And => [(inst.args[0], Some(inst.args[1])), (inst.args[1], Some(inst.args[0]))],
             _ => [(going, None); 2],
         };
-        tests.into_iter().filter(|&(test, _)| is_plain && kernel[test].op == Op::Lt).find_map(|(test, condition)| {
-            let [counter, bound, _] = kernel[test].args;
-            let next = kernel[insts[frame.updates.clone()].iter().find(|update| update.args[0] == counter)?.args[1]];
-            let adds_one = |a: usize, b: usize| next.args[a] == counter && kernel.constant(next.args[b]) == Some(1);
-            let counts = next.op == Op::Add && next.ty.is_int() && (adds_one(0, 1) || adds_one(1, 0));
-            (counts && bound.index() < frame.header).then_some(Counted { counter, bound, condition })
+        tests.into_iter().filter(|_| is_plain).find_map(|(test, condition)| {
+            counter_and_bound(kernel, frame, test).map(|(counter, bound)| Counted { counter, bound, condition })
         })
     }
+}
+
+/// The operands of `test`, if it is `counter < bound` for a counter that goes up by one and a bound that stays.
+fn counter_and_bound(kernel: &Kernel, frame: &LoopExtent, test: Value) -> Option<(Value, Value)> {
+    let Inst { op: Op::Lt, args: [counter, bound, _], .. } = kernel[test] else { return None };
+    let next = kernel[kernel.insts()[frame.updates.clone()].iter().find(|update| update.args[0] == counter)?.args[1]];
+    let adds_one = |a: usize, b: usize| next.args[a] == counter && kernel.constant(next.args[b]) == Some(1);
+    let counts = next.op == Op::Add && next.ty.is_int() && (adds_one(0, 1) || adds_one(1, 0));
+    (counts && bound.index() < frame.header).then_some((counter, bound))
+}
+
+/// The first value of a loop's counter, and the bound that it stays below.
+pub(crate) fn count_of(kernel: &Kernel, frame: &LoopExtent) -> Option<[Value; 2]> {
+    // The test of the count is the condition or a part of it, or a part of that if there is a cap on steps.
+    let parts =
+        |test: Value| if kernel[test].op == Op::And { [kernel[test].args[0], kernel[test].args[1]] } else { [test; 2] };
+    let mut tests = parts(kernel.insts()[frame.test].args[0]).into_iter().flat_map(parts);
+    tests
+        .find_map(|test| counter_and_bound(kernel, frame, test))
+        .map(|(counter, bound)| [kernel[counter].args[0], bound])
 }
 
 /// The steps of a loop that take about so many instructions: a power of two.
@@ -55,14 +74,45 @@ impl Translator<'_> {
         for at in frame.states.clone() {
             self.values[at] = w.copy(self.value(self.kernel.insts()[at].args[0], 0));
         }
+        if let Some(suspension) = self.suspension {
+            suspension.enter(w, frame, &mut self.values[frame.states.clone()]);
+        }
+        if let Some(left) = w.steps_left {
+            self.guard(w, frame, left);
+        }
+    }
+
+    /// Takes all the steps of a loop from those that are `left`, and gives up if they are too few.
+    fn guard(&self, w: &mut Writer, frame: &LoopExtent, left: Term) {
+        if frame.depth == 0 {
+            let allowed = w.word(Word::Fuel, Ty::I64);
+            w.set(left, allowed);
+        }
+        let [first, bound] =
+            count_of(self.kernel, frame).expect("a guarded loop has a count").map(|value| self.value(value, 0));
+        let last = w.op(Op::Max, first, bound);
+        let steps = w.op(Op::Sub, last, first);
+        let steps = if steps.ty().is_wide() { steps } else { w.widen(steps) };
+        let are_too_many = w.op(Op::Below, left, steps);
+        w.raise(TOO_LONG, are_too_many);
+        w.update(left, Op::Sub, steps);
+    }
+
+    /// Whether a loop that has been started is to run, unless it always is. It is not if it ended in an earlier launch,
+    /// or if the point has given up.
+    pub fn is_to_run(&self, w: &mut Writer, frame: &LoopExtent) -> Option<Term> {
+        match self.suspension {
+            Some(suspension) => Some(suspension.is_unfinished(w, frame)),
+            None => w.steps_left.and_then(|_| w.is_faultless()),
+        }
     }
 
     /// Opens a loop that has been started, or writes all of it, and gives the next instruction to write.
     pub fn open(&mut self, w: &mut Writer, elements: &mut dyn Elements, frame: &LoopExtent) -> usize {
         w.push(Statement::Loop);
-        w.stop_if_told((frame.end - frame.header).max(BURST / 2));
-        // Neighbours often leave together and early, so unrolled runs are shorter than a persistent thread's.
-        let steps = steps_in(frame, BURST / 2);
+        let steps = steps_in(frame, UNROLLED);
+        self.is_to_run(w, frame).inspect(|&is_to_run| w.push(Statement::While(is_to_run)));
+        self.suspension.inspect(|suspension| suspension.pay(w, frame, (frame.end - frame.header).max(UNROLLED)));
         let Some(counted) = Counted::of(self.kernel, frame).filter(|_| steps > 1) else { return frame.states.end };
         let going = w.var(Ty::Bool);
         self.unrolled(w, elements, frame, counted, steps, going);
@@ -70,20 +120,26 @@ impl Translator<'_> {
         frame.end
     }
 
+    /// Closes the innermost loop. A thread that was suspended in it leaves the one around it too.
+    pub fn close(&self, w: &mut Writer) {
+        w.push(Statement::EndLoop);
+        self.suspension.inspect(|suspension| suspension.leave_if_stopped(w));
+    }
+
     /// Writes some steps of a loop that has been started, and sets `going` to whether there may be more.
-    /// A stop leaves the caller's own loop.
+    /// A thread that is suspended leaves the caller's own loop.
     pub fn burst(&mut self, w: &mut Writer, elements: &mut dyn Elements, frame: &LoopExtent, going: Term) {
-        w.stop_if_told((frame.end - frame.header).max(BURST));
+        self.suspension.inspect(|suspension| suspension.pay(w, frame, (frame.end - frame.header).max(BURST)));
         let steps = steps_in(frame, BURST);
         if let Some(counted) = Counted::of(self.kernel, frame).filter(|_| steps > 1) {
             return self.unrolled(w, elements, frame, counted, steps, going);
         }
         let taken = w.copy(int(0));
-        w.repeat(|w| {
-            self.step(w, elements, frame, going);
-            w.update(taken, Op::Add, int(1));
-            w.go_on_if(taken, Op::Below, int(steps));
-        });
+        w.push(Statement::Loop);
+        self.step(w, elements, frame, going);
+        w.update(taken, Op::Add, int(1));
+        w.go_on_if(taken, Op::Below, int(steps));
+        self.close(w);
     }
 
     /// Writes one step inside a loop of the caller's. It sets `going` to the loop's condition, and leaves

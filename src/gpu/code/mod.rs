@@ -1,9 +1,11 @@
 //! A whole GPU kernel, with its addressing and schedule, in a form that prints as OpenCL C or as PTX.
 
 mod fold;
+pub(crate) mod layout;
 mod loops;
 mod operands;
 mod schedule;
+mod suspend;
 mod tables;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -15,11 +17,12 @@ use std::fmt;
 use arrayvec::ArrayVec;
 use pointfuse_dyn::ir::{self, Op, Ty};
 
+use self::layout::{GpuLayout, INLINE_WORDS, Schedule, own_buffers};
 use self::operands::Operands;
 pub(crate) use self::tables::Tables;
 use self::writer::Writer;
-use super::GpuLayout;
-use super::layout::{INLINE_WORDS, Schedule};
+#[cfg(feature = "gpu")]
+pub(crate) use self::{loops::count_of, suspend::saved_bytes};
 use crate::{DType, ExecutionMode};
 
 /// The name of every kernel's entry point.
@@ -61,6 +64,8 @@ pub(crate) enum Id {
     Group,
     /// How many groups there are.
     Groups,
+    /// How many threads each has.
+    Threads,
 }
 
 /// One line of a kernel. A variable that it assigns comes first.
@@ -77,8 +82,6 @@ pub(crate) enum Statement {
     Store(Location, DType, Terms),
     /// Atomically increments the `I32` at the start of local memory, and gives its value before.
     Draw(Term),
-    /// Reads afresh the `I32` at an address, which the host may change meanwhile. Memory must be flat.
-    Poll(Term, Term),
     /// Calls the routine with this number.
     Call(Vec<Term>, usize, Terms),
     If(Term),
@@ -123,28 +126,26 @@ pub(crate) struct Code {
 
 impl Code {
     pub fn new(kernel: &ir::Kernel, layout: &GpuLayout, mode: ExecutionMode) -> Code {
+        // A replay loads its inputs again, which an output in place must not have overwritten.
+        let reordered = (layout.schedule == Schedule::Resumable).then(|| kernel.storing_last());
+        let kernel = reordered.as_ref().unwrap_or(kernel);
         let routines = kernel.routines();
         let operands = Operands::new(kernel, layout);
         let words = layout.words(kernel);
-        // The kernel's own buffers follow those of its operands.
-        let mut buffers = operands.buffers();
-        let mut next_buffer = |is_needed: bool| {
-            buffers += usize::from(is_needed);
-            is_needed.then(|| buffers as u8 - 1)
-        };
-        let spilled = words.len() > INLINE_WORDS;
-        let (status, spill) = (next_buffer(kernel.can_raise()), next_buffer(spilled));
-        let mut writer = Writer::new(&routines, &words, spill, status);
+        let mut writer = Writer::new(&routines, &words, operands.buffers());
+        if kernel.can_raise() || layout.guarded {
+            writer.track_faults(layout.guarded);
+        }
         let local_bytes = match layout.schedule {
             Schedule::Fixed => schedule::fixed(&mut writer, &operands, mode),
             Schedule::Tiled { across } => schedule::tiled(&mut writer, &operands, across),
-            Schedule::Persistent => schedule::persistent(&mut writer, &operands),
+            Schedule::Persistent | Schedule::Resumable => schedule::persistent(&mut writer, &operands),
             Schedule::Fold { ref reductions, neighbours } => {
                 fold::reduce(&mut writer, &operands, reductions, neighbours)
             }
         };
         let write = |routine: &&'static ir::Routine| {
-            let mut writer = Writer::new(&routines, &[], None, None);
+            let mut writer = Writer::new(&routines, &[], 0);
             let inputs: Vec<Term> = routine.kernel().inputs().iter().map(|&dtype| writer.var(Ty::of(dtype))).collect();
             let elements: Vec<_> = inputs.iter().map(|&input| Terms::from_iter([input])).collect();
             let outputs = translate::inline(&mut writer, routine.kernel(), &elements).into_iter().flatten().collect();
@@ -155,8 +156,8 @@ impl Code {
             routines: routines.iter().map(write).collect(),
             tables: Tables::of(kernel),
             group: layout.group,
-            buffers,
-            words: if spilled { 1 } else { words.len() },
+            buffers: operands.buffers() + own_buffers(&words).count(),
+            words: if words.len() > INLINE_WORDS { 1 } else { words.len() },
             local_bytes,
         }
     }

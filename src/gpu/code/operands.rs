@@ -2,11 +2,10 @@
 
 use pointfuse_dyn::ir::{Kernel, Op, Ty};
 
+use super::layout::{Access, GpuLayout, Word};
 use super::writer::{Writer, long};
 use super::{Location, Term, Terms};
 use crate::DType;
-use crate::gpu::GpuLayout;
-use crate::gpu::layout::{Access, Word};
 
 /// A kernel's inputs, then its outputs.
 pub(super) struct Operands<'a> {

@@ -4,11 +4,12 @@
 
 use pointfuse_dyn::ir::{Op, Ty};
 
+use super::layout::{Batch, Schedule, Word};
 use super::operands::{Operands, Point};
+use super::suspend::Suspension;
 use super::translate::{Elements, Translator};
 use super::writer::{Writer, int, long};
 use super::{Id, Location, Statement, Term, Terms};
-use crate::gpu::layout::{Batch, Word};
 use crate::{DType, ExecutionMode};
 
 /// The elements of a thread's batch.
@@ -87,42 +88,62 @@ pub(super) fn tiled(w: &mut Writer, operands: &Operands, across: u32) -> usize {
 /// Runs of points are dealt to the groups in turn, and each group's queue is a counter in its local
 /// memory: one counter for the whole device would be slower than the work.
 pub(super) fn persistent(w: &mut Writer, operands: &Operands) -> usize {
+    /// A run is a warp's worth of neighbours, which read neighbouring memory and often take as many steps.
     const RUN_LEVELS: u32 = 5;
     let kernel = operands.kernel;
     let outermost = kernel.loops().iter().filter(|frame| frame.depth == 0);
     let frame =
         outermost.max_by_key(|frame| frame.end - frame.header).expect("only a kernel with a loop is persistent");
     let (group, groups) = (w.id(Id::Group), w.id(Id::Groups));
-    w.in_first_thread(|w| w.store(Location::Local(int(0)), DType::U32, [int(0)]));
+    let (count, index, going) = (w.word(Word::Count, Ty::I32), w.copy(int(0)), w.truth(false));
+    let queue = Location::Local(int(0));
+    w.in_first_thread(|w| w.store(queue, DType::U32, [int(0)]));
+    let suspension =
+        (operands.layout.schedule == Schedule::Resumable).then(|| Suspension::new(w, kernel, index, queue));
+    // A thread that resumes has a point already, which is past the end if it had run out of them.
+    let needs_point = suspension.as_ref().map(|suspension| w.compute(Op::Not, Ty::Bool, &[suspension.resumes]));
     w.push(Statement::Barrier);
 
-    let (count, index, going) = (w.word(Word::Count, Ty::I32), w.copy(int(0)), w.truth(false));
-    let mut body = Translator::new(kernel, 1);
+    let draw = |w: &mut Writer| {
+        let ticket = w.var(Ty::I32);
+        w.push(Statement::Draw(ticket));
+        let turn = w.op(Op::Shr, ticket, int(RUN_LEVELS));
+        let (run, within) = (w.mul_add(turn, groups, group), w.op(Op::And, ticket, int((1 << RUN_LEVELS) - 1)));
+        let drawn = w.mul_add(run, int(1 << RUN_LEVELS), within);
+        w.set(index, drawn);
+    };
+    let mut translator = Translator::new(kernel, 1);
+    translator.suspension = suspension.as_ref();
     let elements = |w: &mut Writer| BatchElements::new(w, operands, index, int(0), None);
     w.repeat(|w| {
         let idle = w.compute(Op::Not, Ty::Bool, &[going]);
         let mut before = w.when(idle, |w| {
-            if let Some(is_faultless) = w.is_faultless() {
-                w.push(Statement::While(is_faultless));
-            }
-            let ticket = w.var(Ty::I32);
-            w.push(Statement::Draw(ticket));
-            let turn = w.op(Op::Shr, ticket, int(RUN_LEVELS));
-            let (run, within) = (w.mul_add(turn, groups, group), w.op(Op::And, ticket, int((1 << RUN_LEVELS) - 1)));
-            let drawn = w.mul_add(run, int(1 << RUN_LEVELS), within);
-            w.set(index, drawn);
+            w.is_faultless().inspect(|&is_faultless| w.push(Statement::While(is_faultless)));
+            w.when_some(needs_point, draw);
             w.go_on_if(index, Op::Below, count);
+            if let Some((suspension, needs_point)) = suspension.as_ref().zip(needs_point) {
+                let yes = w.truth(true);
+                w.set(needs_point, yes);
+                suspension.begin_point(w, kernel.insts().len());
+            }
             let mut before = elements(w);
-            body.write(w, &mut before, 0..frame.header);
-            body.start(w, frame);
+            translator.write(w, &mut before, 0..frame.header);
+            translator.start(w, frame);
             before
         });
-        body.burst(w, &mut before, frame, going);
+        let is_to_run = translator.is_to_run(w, frame);
+        if is_to_run.is_some() {
+            // A loop that is not to run has ended, even if its last burst went on.
+            let no = w.truth(false);
+            w.set(going, no);
+        }
+        w.when_some(is_to_run, |w| translator.burst(w, &mut before, frame, going));
         let ended = w.compute(Op::Not, Ty::Bool, &[going]);
         w.when(ended, |w| {
             let mut after = elements(w);
-            body.write(w, &mut after, frame.end + 1..kernel.insts().len());
+            translator.write(w, &mut after, frame.end + 1..kernel.insts().len());
         });
     });
-    4
+    suspension.inspect(|suspension| suspension.finish(w, index, queue));
+    size_of::<u32>()
 }

@@ -11,7 +11,7 @@ use pointfuse_dyn::math::lane::{Table, Words};
 use pointfuse_dyn::plan::{ArgType, Fold, Signature};
 pub(crate) use require::available;
 
-use crate::gpu::layout::{Access, Batch, Neighbours, Schedule};
+use super::layout::{Access, Batch, Neighbours, Schedule};
 use crate::{Compiler, DType, ExecutionMode, Function, GpuLayout, KernelTask, OpenClCompiler, PtxCompiler, VectorAdd};
 
 pub(crate) const NUMBERS: [Ty; 4] = [Ty::I32, Ty::I64, Ty::F32, Ty::F64];
@@ -40,6 +40,19 @@ pub(crate) fn primitives(ty: Ty) -> Kernel {
     }
     builder.finish()
 }
+
+/// Loops before, inside and after the longest, one in a condition, and variables of every kind.
+pub(crate) const NESTED: &str = "input n
+    fn halvings(k) { for steps in 0..64 while k > 1 { k = k // 2 }; steps }
+    a = 0.5; b = 0.0; for h in 0..n while b < 90 { a = 1 - 1.9*a*a; b += 1 }
+    s = a; odd = false
+    for i in 0..n while halvings(i) < 7 {
+        for j in i..n { s = 0.5*s + j }
+        odd = not odd; s = sin(s)
+        for k in 0..i % 5 { s += k }
+    }
+    t = f32(s); for m in 0..3*n { t = t*t/4 + 0.5 }
+    (a, s, odd, t, i)";
 
 /// The first pass of a formula whose inputs are all arrays of `dtype`.
 fn kernel(text: &str, dtype: DType) -> Arc<Kernel> {
@@ -94,7 +107,11 @@ fn ptxas_assembles_every_schedule() {
         (kernel("a*b", DType::I16), broadcast()),
         (kernel(escape, DType::C64), GpuLayout::default()),
         (kernel(escape, DType::C128), scheduled(Schedule::Persistent)),
-        (kernel(escape, DType::C64), GpuLayout { stoppable: true, ..scheduled(Schedule::Persistent) }),
+        (kernel(escape, DType::C64), scheduled(Schedule::Resumable)),
+        (kernel(NESTED, DType::I32), GpuLayout { guarded: true, ..scheduled(Schedule::Persistent) }),
+        (kernel("a*b", DType::I64), broadcast()),
+        (kernel("amax(a*b)", DType::I64), folded(Fold::Max, DType::I64, Neighbours::Team)),
+        (kernel(NESTED, DType::I32), scheduled(Schedule::Resumable)),
         (kernel("prod(z)", DType::C128), folded(Fold::Prod, DType::C128, Neighbours::Team)),
         (kernel("any(x)", DType::Bool), batched(folded(Fold::Any, DType::Bool, Neighbours::Team))),
         (kernel("a - b", DType::F32), batched(GpuLayout { schedule: Schedule::Tiled { across: 8 }, ..broadcast() })),

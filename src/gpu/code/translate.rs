@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use pointfuse_dyn::ir::{Inst, Kernel, Op, Ty, Value};
 
+use super::layout::Word;
+use super::suspend::Suspension;
 use super::writer::{Writer, int};
 use super::{Statement, Term, Terms};
-use crate::gpu::layout::Word;
 
 /// Where a kernel's elements come from and go to. There is one element for each point.
 pub(super) trait Elements {
@@ -49,6 +50,8 @@ pub(super) struct Translator<'a> {
     loaded: Vec<Option<Vec<Terms>>>,
     /// For each instruction, whether its bits may be looked at, rather than only computed with.
     shows_bits: Vec<bool>,
+    /// What lets its loops go on in another launch, if they may.
+    pub suspension: Option<&'a Suspension>,
 }
 
 impl<'a> Translator<'a> {
@@ -65,7 +68,7 @@ impl<'a> Translator<'a> {
             };
             inst.operands().iter().for_each(|arg| shows_bits[arg.index()] |= shows);
         }
-        Translator { kernel, points, values, loaded: vec![None; kernel.inputs().len()], shows_bits }
+        Translator { kernel, points, values, loaded: vec![None; kernel.inputs().len()], shows_bits, suspension: None }
     }
 
     pub fn value(&self, value: Value, point: usize) -> Term {
@@ -121,7 +124,7 @@ impl<'a> Translator<'a> {
                     next = run(&|other| other.op == Op::Next);
                     self.advance(w, at..next);
                 }
-                Op::End => w.push(Statement::EndLoop),
+                Op::End => self.close(w),
                 _ => (0..self.points).for_each(|point| self.define(w, elements, at, point)),
             }
             at = next;

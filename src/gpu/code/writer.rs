@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 use pointfuse_dyn::ir::{Op, Routine, Ty};
 
+use super::layout::{OwnBuffer, RAISED, Word, own_buffers};
 use super::{Id, Location, Procedure, Statement, Term, Terms};
 use crate::DType;
-use crate::gpu::layout::Word;
 
 pub(super) const fn int(value: u32) -> Term {
     Term::Const(Ty::I32, value as u64)
@@ -19,38 +19,38 @@ pub(super) struct Writer<'a> {
     procedure: Procedure,
     routines: &'a [&'static Routine],
     words: HashMap<Word, usize>,
-    /// The buffer that holds the words, if they are too many to pass by value.
-    spill: Option<u8>,
+    /// The number of each of the kernel's own buffers.
+    own: HashMap<OwnBuffer, u8>,
     /// Reads of words, which go before all other statements so that they are plainly the same everywhere.
     preamble: Vec<Statement>,
     read: HashMap<usize, Term>,
-    /// In a stoppable kernel, the instructions that are left until it next looks at its flag.
-    fuel: Option<Term>,
-    /// In a kernel that can raise: the buffer of its status, and the variable that holds one more than the number of
-    /// the first fault that this thread has raised, or 0.
-    fault: Option<(u8, Term)>,
+    /// In a kernel that can raise: one more than the number of the first fault that this thread has raised, or 0.
+    fault: Option<Term>,
+    /// In a guarded kernel: the steps that the outermost open loop, and those inside it, may still take.
+    pub steps_left: Option<Term>,
 }
 
-/// The instructions between looks at the flag, each of which crosses the bus: some milliseconds' worth.
-const FUEL: u32 = 1 << 19;
-
 impl<'a> Writer<'a> {
-    pub fn new(routines: &'a [&'static Routine], words: &[Word], spill: Option<u8>, status: Option<u8>) -> Self {
-        let words = words.iter().enumerate().map(|(index, &word)| (word, index)).collect();
-        let (procedure, read) = (Procedure::default(), HashMap::default());
-        let mut writer =
-            Writer { procedure, routines, words, spill, preamble: Vec::new(), read, fuel: None, fault: None };
-        writer.fault = status.map(|buffer| (buffer, writer.copy(int(0))));
-        writer.fuel = writer.words.contains_key(&Word::Stop).then(|| writer.copy(int(FUEL)));
-        writer
+    /// For a kernel that takes these words, and whose operands lie in so many buffers.
+    pub fn new(routines: &'a [&'static Routine], words: &[Word], buffers: usize) -> Self {
+        let own = own_buffers(words).zip(buffers as u8..).collect();
+        let words = words.iter().copied().zip(0..).collect();
+        let (procedure, preamble, read) = Default::default();
+        Writer { procedure, routines, words, own, preamble, read, fault: None, steps_left: None }
+    }
+
+    /// Lets the kernel [`raise`](Self::raise).
+    pub fn track_faults(&mut self, is_guarded: bool) {
+        self.steps_left = is_guarded.then(|| self.var(Ty::I64));
+        self.fault = Some(self.zero(Ty::I32));
     }
 
     pub fn finish(mut self) -> Procedure {
-        if let Some((buffer, fault)) = self.fault {
+        if let Some(fault) = self.fault {
             let has_raised = self.op(Op::Ne, fault, int(0));
             self.when(has_raised, |w| {
-                let status = w.word(Word::Status, Ty::I64);
-                w.store(Location::Global(buffer, status), DType::U32, [fault]);
+                let status = w.locate(OwnBuffer::Status, long(RAISED));
+                w.store(status, DType::U32, [fault]);
             });
         }
         self.procedure.statements.splice(..0, self.preamble);
@@ -73,6 +73,11 @@ impl<'a> Writer<'a> {
         let var = self.var(value.ty());
         self.set(var, value);
         var
+    }
+
+    /// A new variable that starts at zero, or false.
+    pub fn zero(&mut self, ty: Ty) -> Term {
+        if ty == Ty::Bool { self.truth(false) } else { self.copy(Term::Const(ty, 0)) }
     }
 
     pub fn set(&mut self, var: Term, value: Term) {
@@ -126,10 +131,16 @@ impl<'a> Writer<'a> {
             return self.op(Op::Ne, number, int(0));
         }
         let index = self.words[&word];
-        let Some(buffer) = self.spill else { return self.argument(index, ty) };
+        let Some(&buffer) = self.own.get(&OwnBuffer::Words) else { return self.argument(index, ty) };
         let table = self.argument(0, Ty::I64);
         let position = self.op(Op::Add, table, long(8 * index));
         self.load(Location::Global(buffer, position), ty.dtype(), 1)[0]
+    }
+
+    /// The byte at `offset` in one of the kernel's own buffers.
+    pub fn locate(&mut self, own: OwnBuffer, offset: Term) -> Location {
+        let start = self.word(Word::Start(own), Ty::I64);
+        Location::Global(self.own[&own], self.op(Op::Add, start, offset))
     }
 
     fn argument(&mut self, index: usize, ty: Ty) -> Term {
@@ -208,12 +219,12 @@ impl<'a> Writer<'a> {
 
     /// Whether this thread has raised nothing so far, if the kernel can raise.
     pub fn is_faultless(&mut self) -> Option<Term> {
-        self.fault.map(|(_, fault)| self.op(Op::Eq, fault, int(0)))
+        self.fault.map(|fault| self.op(Op::Eq, fault, int(0)))
     }
 
     /// Raises a fault where `condition` is true. A thread keeps its first, since any later one may come of wrong values.
     pub fn raise(&mut self, number: u32, condition: Term) {
-        let (_, fault) = self.fault.expect("a kernel that raises has a status");
+        let fault = self.fault.expect("a kernel that raises tracks its faults");
         let is_first = self.op(Op::Eq, fault, int(0));
         let raises = self.op(Op::And, condition, is_first);
         let updated = self.compute(Op::Select, Ty::I32, &[raises, int(number + 1), fault]);
@@ -223,21 +234,6 @@ impl<'a> Writer<'a> {
     /// Whether both conditions hold. One that is absent always does.
     pub fn both(&mut self, a: Option<Term>, b: Option<Term>) -> Option<Term> {
         a.into_iter().chain(b).reduce(|a, b| self.op(Op::And, a, b))
-    }
-
-    /// Counts `instructions` more as run, and leaves the innermost loop if the host has said to stop.
-    pub fn stop_if_told(&mut self, instructions: usize) {
-        let Some(fuel) = self.fuel else { return };
-        self.update(fuel, Op::Sub, int(instructions.min(FUEL as usize) as u32));
-        let is_empty = self.op(Op::Le, fuel, int(0));
-        self.when(is_empty, |w| {
-            let (address, flag) = (w.word(Word::Stop, Ty::I64), w.var(Ty::I32));
-            w.push(Statement::Poll(flag, address));
-            // Left empty, it makes each enclosing loop look too.
-            w.set(fuel, int(0));
-            w.go_on_if(flag, Op::Eq, int(0));
-            w.set(fuel, int(FUEL));
-        });
     }
 
     /// Leaves the innermost loop unless a comparison holds.

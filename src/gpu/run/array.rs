@@ -1,17 +1,19 @@
 //! Arrays that stay on a device between calls.
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::Arc;
 
-use super::Gpu;
+use pointfuse_dyn::ir;
+
 use super::memory::{Memory, release_spares};
-use super::slot::Slot;
-use super::task::{GpuKernel as Variant, Task as Pass};
+use super::queue::Queue;
+use super::{Gpu, GpuKernel, lock};
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::{self, Shown};
 use crate::array::{Strided, reserve};
 use crate::monitor::Control;
-use crate::{Arg, Array, DType, Element, Error, Job, Result, View, ViewMut};
+use crate::run::{Pass, PassLayout, Resident};
+use crate::{Arg, Array, DType, Element, Error, Job, Result, View, ViewMut, fork};
 
 /// A row-major array in a GPU's memory. Its views are arguments and outputs like any others.
 pub struct DeviceArray {
@@ -24,12 +26,7 @@ impl Gpu {
     /// An array of zeros on this device.
     pub fn zeros(&self, dtype: DType, shape: &[usize]) -> Result<DeviceArray> {
         let array = DeviceArray::unwritten(*self, dtype, shape)?;
-        let mut slot = Slot::take(self.shared)?;
-        // SAFETY: the block is this device's, and outlives the slot, which waits even if it is dropped.
-        unsafe { slot.queue.zero(array.memory.address, array.memory.bytes)? };
-        slot.wait(Control::default())?;
-        slot.release();
-        Ok(array)
+        Ok(DeviceArray { memory: Queue::take(self.state)?.zero(array.memory)?, ..array })
     }
 
     /// A copy on this device of a slice or a view.
@@ -50,38 +47,59 @@ impl Gpu {
 
     /// Gives the memory that is kept for reuse back to the driver, for other libraries to have.
     pub fn release_memory(&self) {
-        let idle = std::mem::take(&mut *super::lock(&self.shared.idle));
-        drop(idle);
-        release_spares(self.shared, 0);
+        if self.state.check_process().is_ok() {
+            let idle = std::mem::take(&mut *lock(&self.state.idle));
+            drop(idle);
+            release_spares(self.state, 0);
+        }
     }
 
-    /// Copies between operands of one type, of which at least one is on this device.
-    pub(super) fn transfer(&self, from: Operand, to: Operand, shape: &[usize]) -> Result<()> {
-        static COPIES: [OnceLock<Variant>; DType::ALL.len()] = [const { OnceLock::new() }; DType::ALL.len()];
+    /// Copies between arrays of one type and shape, of which at least one is on this device.
+    pub(super) fn copy(&self, from: View, to: ViewMut) -> Result<()> {
+        if (from.dtype(), from.shape()) != (to.dtype(), to.shape()) {
+            let [from, to] = [&from.0, &to.0].map(|array| format!("{} of shape {}", array.dtype, Shown(&array.shape)));
+            return Err(Error::Shape(format!("{from} cannot be copied to {to}")));
+        }
+        let (dtype, gpu) = (from.dtype(), self.with_loops(Default::default()));
+        let make = || GpuKernel::new(gpu, Arc::new(ir::Kernel::identity(&[dtype])));
+        fork::once(&self.state.copies[dtype as usize], make).run_over(&[from], &[to])
+    }
+}
+
+impl GpuKernel {
+    /// Runs a kernel that has no parameters and raises nothing, over arrays of its types that all have one shape.
+    pub(super) fn run_over(&self, inputs: &[View], outputs: &[ViewMut]) -> Result<()> {
+        let arrays = || inputs.iter().map(|input| &input.0).chain(outputs.iter().map(|output| &output.0));
+        let (shape, dtypes) = (&outputs[0].0.shape, self.ir.inputs().iter().chain(self.ir.outputs()));
+        let fits = inputs.len() == self.ir.inputs().len() && arrays().map(|array| &array.dtype).eq(dtypes);
+        assert!(fits && arrays().all(|array| array.shape == *shape), "the arrays fit the kernel and one another");
         if shape.contains(&0) {
             return Ok(());
         }
-        let variant = COPIES[from.dtype as usize].get_or_init(|| Variant::identity(&[from.dtype]));
-        let mut nest = Nest { shape: shape.into(), operands: [from, to].into_iter().collect() };
+        let operands = arrays().enumerate().map(|(number, array)| Operand::planned(number, array, shape.len()));
+        let mut nest = Nest { shape: shape.clone(), operands: operands.collect() };
         nest.merge(0..shape.len());
-        self.launch(&Pass {
-            raised: &|_| unreachable!("the kernel raises nothing"),
-            variant,
-            params: &[],
-            nest,
-            reductions: &[],
-            reduced_axes: 0,
-            in_place: false,
-            control: Control::default(),
-        })
+        let layout =
+            PassLayout { nest, inputs: inputs.len(), reductions: Vec::new(), reduced_axes: 0, in_place: false };
+        let starts: Vec<_> = arrays().map(Strided::start).collect();
+        // SAFETY: the layout has just the elements of the views, which borrow them to read and to write.
+        let pass =
+            unsafe { Pass::new(&layout, &starts, &[], Control::default(), &|_| unreachable!("it raises nothing")) };
+        self.run(&pass, 0..layout.points(), false).map_err(|failure| failure.error)
     }
+}
+
+/// A row-major array on the device with this number, for passes to write and then read.
+pub(crate) fn allocate_resident(device: u64, dtype: DType, shape: &[usize]) -> Result<Resident> {
+    let array = DeviceArray::unwritten(Gpu::with_id(device), dtype, shape)?;
+    Ok(Resident { start: array.array.start(), _owner: Box::new(array) })
 }
 
 impl DeviceArray {
     /// An array that holds whatever its memory held before.
-    pub(super) fn unwritten(gpu: Gpu, dtype: DType, shape: &[usize]) -> Result<DeviceArray> {
-        let memory = Memory::new(gpu.shared, shape::count(shape)? * dtype.size())?;
-        let (space, origin) = memory.at(0);
+    fn unwritten(gpu: Gpu, dtype: DType, shape: &[usize]) -> Result<DeviceArray> {
+        let memory = Memory::new(gpu.state, shape::count(shape)? * dtype.size())?;
+        let (space, origin) = (gpu.space(memory.address().buffer), memory.address().offset);
         Ok(DeviceArray { array: Strided::packed(space, origin, dtype, shape), gpu, memory })
     }
 
@@ -112,12 +130,12 @@ impl DeviceArray {
 
     /// Overwrites it with a slice or a view of the same type and shape.
     pub fn copy_from<'a>(&mut self, data: impl Into<View<'a>>) -> Result<()> {
-        self.exchange(&data.into().0, &self.array)
+        self.gpu().copy(data.into(), self.view_mut())
     }
 
     /// Writes it to a slice or a view of the same type and shape.
     pub fn copy_to<'a>(&self, out: impl Into<ViewMut<'a>>) -> Result<()> {
-        self.exchange(&self.array, &out.into().0)
+        self.gpu.copy(self.view(), out.into())
     }
 
     /// A copy in host memory.
@@ -131,19 +149,10 @@ impl DeviceArray {
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         let count = self.shape().iter().product();
         let mut out: Vec<T> = reserve(count)?;
-        self.exchange(&self.array, &Strided::host(out.as_mut_ptr(), T::DTYPE, self.shape()))?;
+        self.copy_to(ViewMut::wrap(Strided::host(out.as_mut_ptr(), T::DTYPE, self.shape())))?;
         // SAFETY: the copy wrote every element, and a kernel stores only valid values, even of `bool`.
         unsafe { out.set_len(count) };
         Ok(out)
-    }
-
-    fn exchange(&self, from: &Strided, to: &Strided) -> Result<()> {
-        if (from.dtype, &from.shape) != (to.dtype, &to.shape) {
-            let [from, to] = [from, to].map(|array| format!("{} of shape {}", array.dtype, Shown(&array.shape)));
-            return Err(Error::Shape(format!("{from} cannot be copied to {to}")));
-        }
-        let rank = from.shape.len();
-        self.gpu.transfer(Operand::new(from, rank), Operand::new(to, rank), &from.shape)
     }
 }
 

@@ -1,5 +1,7 @@
 //! The devices that one API offers. Each is opened at most once in a process.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, OnceLock};
 
 use super::disk::Disk;
@@ -37,27 +39,45 @@ impl Entry {
     }
 }
 
+/// The error for using a driver in a forked child, which has none of its threads.
+pub(super) fn forked(backend: &'static str) -> Error {
+    let reason = "this process was forked after its parent started the driver, which does not survive that; start the \
+                  process afresh (in Python, with the `spawn` or `forkserver` method), or use the CPU";
+    Error::Unavailable { backend, reason: reason.into() }
+}
+
+/// The devices of one back end.
 pub(crate) struct Catalog {
     pub backend: &'static str,
     /// A quick test, which wakes no device, of whether there may be any.
     installed: fn() -> bool,
     /// Lists the devices, or says why there are none.
     find: fn() -> Result<Vec<Entry>, String>,
-    may_exist: OnceLock<bool>,
+    /// The process that started the driver, or 0.
+    starter: AtomicU32,
     found: OnceLock<Result<Vec<Entry>, String>>,
 }
 
 impl Catalog {
     pub const fn new(backend: &'static str, installed: fn() -> bool, find: fn() -> Result<Vec<Entry>, String>) -> Self {
-        Catalog { backend, installed, find, may_exist: OnceLock::new(), found: OnceLock::new() }
+        Catalog { backend, installed, find, starter: AtomicU32::new(0), found: OnceLock::new() }
     }
 
     fn unavailable(&self, reason: String) -> Error {
         Error::Unavailable { backend: self.backend, reason }
     }
 
+    /// Whether this process was forked from one that had started a driver with devices, or was starting one.
+    fn is_inherited(&self) -> bool {
+        ![0, std::process::id()].contains(&self.starter.load(SeqCst)) && !matches!(self.found.get(), Some(Err(_)))
+    }
+
     /// The devices, of which there is at least one. The first call starts the driver.
     pub fn entries(&self) -> Result<&[Entry]> {
+        if self.is_inherited() {
+            return Err(forked(self.backend));
+        }
+        self.starter.store(std::process::id(), SeqCst);
         match crate::fork::once(&self.found, self.find) {
             Ok(entries) if entries.is_empty() => Err(self.unavailable("its driver lists no device".into())),
             Ok(entries) => Ok(entries),
@@ -68,14 +88,21 @@ impl Catalog {
     /// Whether there may be a GPU, as far as is known without starting the driver.
     pub fn may_have_gpu(&self) -> bool {
         match self.found.get() {
+            _ if self.is_inherited() => false,
             Some(found) => found.iter().flatten().any(|entry| entry.is_gpu),
-            None => *crate::fork::once(&self.may_exist, self.installed),
+            None => (self.installed)(),
         }
     }
 
     /// A GPU that is open already.
     pub fn awake(&self) -> Option<Gpu> {
-        self.found.get()?.iter().flatten().filter(|entry| entry.is_gpu).find_map(Entry::opened)
+        self.found
+            .get()
+            .filter(|_| !self.is_inherited())?
+            .iter()
+            .flatten()
+            .filter(|entry| entry.is_gpu)
+            .find_map(Entry::opened)
     }
 
     /// Opens the device with this number, or the first with this text in its name; without a selector,

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use pointfuse_dyn::ir;
 
-use crate::{Compiler, ExecutionMode, GpuLayout, KernelId, KernelTask, Result};
+use super::{Owned, Pinned};
+use crate::gpu::GpuLayout;
+use crate::{Compiler, ExecutionMode, KernelId, KernelTask, Result};
 
 /// A byte of a device's memory. Where memory is flat, the buffer is 0 and the offset is the address.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Address {
     pub buffer: usize,
     pub offset: isize,
@@ -27,6 +29,8 @@ pub(crate) struct Specs {
     pub version: String,
     /// Its memory, in bytes.
     pub memory: usize,
+    /// The most bytes that it promises in one buffer.
+    pub largest_buffer: usize,
     /// The threads in a group: a power of two.
     pub group: u32,
     /// The most host bytes in one piece: enough to hide the cost of queuing it.
@@ -41,13 +45,25 @@ pub(crate) struct Specs {
     pub compiling: fn(f64) -> f64,
 }
 
+impl Specs {
+    /// The seconds that work of this cost adds for each point.
+    pub fn seconds(&self, cost: ir::Cost) -> f64 {
+        (cost.operations as f64 + cost.doubles as f64 * (self.double_cost - 1.0)) / self.speed
+    }
+
+    /// The most bytes that a piece takes where it can choose: few enough to be kept as a spare for the next.
+    pub fn most_scratch(&self) -> usize {
+        (self.memory / 64).min(self.largest_buffer)
+    }
+}
+
 /// The threads of a launch.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Grid {
     pub groups: usize,
     /// The threads in each.
     pub group: u32,
-    /// Whether the kernel [may be brief](GpuLayout::may_be_brief) and the host will wait next, so that how soon it
+    /// Whether the kernel [may signal](GpuLayout::may_signal) and the host will wait next, so that how soon it
     /// learns of the end matters.
     #[allow(dead_code, reason = "it is a hint, which a driver may ignore")]
     pub awaited: bool,
@@ -75,21 +91,24 @@ pub(crate) trait Driver: Any + Send + Sync {
 
     fn compiler(&self) -> &dyn Emit;
 
-    /// Compiles and loads the source of `kernel`. A failure carries the compiler's log.
-    fn build(&self, source: &str, kernel: &ir::Kernel) -> Result<Box<dyn Module>>;
+    /// Loads the code of `kernel`. A failure to compile it carries the compiler's log.
+    fn load(&self, image: Image, kernel: &ir::Kernel) -> Result<Box<dyn Module>>;
 
-    /// Loads what [`Module::binary`] gave for `kernel`.
-    fn restore(&self, binary: &[u8], kernel: &ir::Kernel) -> Result<Box<dyn Module>>;
+    /// Memory that is aligned to [`ALIGNMENT`].
+    fn allocate(&self, bytes: usize) -> Result<Owned<Address>>;
 
-    /// Memory that is aligned to 128 bytes.
-    fn allocate(&self, bytes: usize) -> Result<Address>;
+    fn queue(&self) -> Result<Box<dyn RawQueue>>;
+}
 
-    /// # Safety
-    ///
-    /// `allocate` gave the address, and nothing uses the memory any more.
-    unsafe fn free(&self, address: Address);
+/// The bytes of a GPU's cache line. Every block of memory, and every array that is placed in one, starts on such a line.
+pub(crate) const ALIGNMENT: usize = 128;
 
-    fn queue(&self) -> Result<Box<dyn Queue>>;
+/// The code of a kernel.
+#[derive(Clone, Copy)]
+pub(crate) enum Image<'a> {
+    Source(&'a str),
+    /// What [`Module::binary`] gave.
+    Binary(&'a [u8]),
 }
 
 /// A loaded kernel.
@@ -98,35 +117,36 @@ pub(crate) trait Module: Any + Send + Sync {
     fn binary(&mut self) -> Option<Vec<u8>>;
 
     /// How many of its threads the device holds at once, if the driver can tell.
-    fn resident_threads(&self, _group: u32) -> Option<usize> {
+    fn resident_threads(&self) -> Option<usize> {
         None
+    }
+
+    /// The most threads that a group of this kernel can have, which may be fewer than the device allows others.
+    fn largest_group(&self) -> usize {
+        usize::MAX
     }
 }
 
-/// Work that the device does in order, while the host goes on.
-///
-/// # Safety
-///
-/// The unsafe methods need addresses and modules of the queue's own driver, and all that they read or
-/// write must be in bounds and stay valid until [`wait`](Self::wait) returns.
-pub(crate) trait Queue: Send {
-    /// Replaces the queue's page-locked host memory, while it is idle, with this many bytes.
-    fn pin(&mut self, bytes: usize) -> Result<*mut u8>;
+/// One item of work for a device.
+#[derive(Clone, Copy)]
+pub(crate) enum Command<'a> {
+    Upload { from: *const u8, to: Address, bytes: usize },
+    Download { from: Address, to: *mut u8, bytes: usize },
+    Copy { from: Address, to: Address, bytes: usize },
+    Zero { at: Address, bytes: usize },
+    Launch { module: &'a dyn Module, grid: Grid, words: &'a [u64], buffers: &'a [usize] },
+}
 
-    /// Where kernels find the page-locked memory, if they can write to it directly.
-    fn mapped(&self) -> Option<Address> {
-        None
-    }
+/// Work that the device does in order, while the host goes on. A [`Queue`](super::queue::Queue) wraps it.
+pub(crate) trait RawQueue: Send {
+    /// Host memory for this queue to copy to and from.
+    fn pin(&self, bytes: usize) -> Result<Pinned>;
 
-    unsafe fn upload(&mut self, from: *const u8, to: Address, bytes: usize) -> Result<()>;
-
-    unsafe fn download(&mut self, from: Address, to: *mut u8, bytes: usize) -> Result<()>;
-
-    unsafe fn copy(&mut self, from: Address, to: Address, bytes: usize) -> Result<()>;
-
-    unsafe fn zero(&mut self, at: Address, bytes: usize) -> Result<()>;
-
-    unsafe fn launch(&mut self, module: &dyn Module, grid: Grid, words: &[u64], buffers: &[usize]) -> Result<()>;
+    /// # Safety
+    ///
+    /// The command's addresses and module are of the queue's own driver, and all that it reads or writes is in bounds
+    /// and stays valid until [`wait`](Self::wait) returns. A module must last until the wait after that.
+    unsafe fn submit(&mut self, command: Command) -> Result<()>;
 
     /// Lets the device start on what was queued.
     fn flush(&mut self) -> Result<()> {
@@ -134,10 +154,4 @@ pub(crate) trait Queue: Send {
     }
 
     fn wait(&mut self) -> Result<()>;
-
-    /// A flag for stoppable kernels to poll, as the host and the device address it, if the device can
-    /// read the host's memory as it changes. It lasts as long as the queue.
-    fn stop_flag(&mut self) -> Result<Option<(*mut u32, u64)>> {
-        Ok(None)
-    }
 }

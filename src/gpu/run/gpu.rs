@@ -1,24 +1,25 @@
 //! An open device.
 
 use std::fmt;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
+use super::catalog::forked;
 use super::disk::Disk;
+use super::kernel::Loaded;
 use super::memory::Spares;
-use super::modules::Loaded;
-use super::profile::Profile;
-use super::slot::Slot;
-use super::task::Task as Pass;
-use super::{Driver, Specs, lock};
+use super::queue::Queue;
+use super::{Driver, GpuKernel, Specs, lock};
+use crate::array::Space;
+use crate::array::nest::Nest;
 use crate::kernel::Cache;
-use crate::{Backend, DeviceBackend, DeviceProgram, Error, Function, Result};
+use crate::{DType, Error, Result, fork};
 
-/// A device of any GPU back end, which holds [`DeviceArray`]s and runs functions.
+/// A device of any GPU back end, which holds [`DeviceArray`](crate::DeviceArray)s and runs functions.
 ///
 /// A device is opened once and stays open until the process ends, so this is a cheap handle.
 #[derive(Clone, Copy)]
 pub struct Gpu {
-    pub(super) shared: &'static Shared,
+    pub(super) state: &'static GpuState,
     pub(super) loops: LoopSchedule,
 }
 
@@ -34,60 +35,71 @@ pub enum LoopSchedule {
     Persistent,
 }
 
-pub(super) struct Shared {
+/// All that belongs to an open device.
+pub(super) struct GpuState {
     /// Its position in [`OPEN`].
-    pub id: u64,
+    id: u64,
+    /// The process that opened it.
+    process: u32,
     pub backend: &'static str,
     pub name: String,
     pub driver: Box<dyn Driver>,
     pub specs: Specs,
     pub modules: Cache<Loaded>,
     pub disk: Option<Disk>,
-    pub spares: Spares,
-    pub idle: Mutex<Vec<Slot>>,
+    pub spares: Mutex<Spares>,
+    pub idle: Mutex<Vec<Queue>>,
+    /// The kernel that copies elements of each type.
+    pub copies: [OnceLock<GpuKernel>; DType::ALL.len()],
 }
 
-static OPEN: Mutex<Vec<&'static Shared>> = Mutex::new(Vec::new());
+static OPEN: Mutex<Vec<&'static GpuState>> = Mutex::new(Vec::new());
 
 /// The most source text, in bytes, whose loaded kernels a device keeps for programs to come.
 const MODULE_BUDGET: usize = 32 << 20;
 
 impl Gpu {
     pub(super) fn new(backend: &'static str, name: &str, driver: Box<dyn Driver>, disk: Option<Disk>) -> Gpu {
-        let mut open = lock(&OPEN);
-        let shared = Box::leak(Box::new(Shared {
-            id: open.len() as u64,
-            backend,
-            name: name.into(),
-            specs: driver.specs(),
-            driver,
-            modules: Cache::new(MODULE_BUDGET),
-            disk,
-            spares: Spares::default(),
-            idle: Mutex::default(),
-        }));
-        open.push(shared);
-        Gpu { shared, loops: LoopSchedule::default() }
+        let (name, specs, modules, process) =
+            (name.into(), driver.specs(), Cache::new(MODULE_BUDGET), std::process::id());
+        let (spares, idle, copies) = Default::default();
+        fork::postpone(|| {
+            let mut open = lock(&OPEN);
+            let state = GpuState {
+                id: open.len() as u64,
+                process,
+                backend,
+                name,
+                driver,
+                specs,
+                modules,
+                disk,
+                spares,
+                idle,
+                copies,
+            };
+            Gpu { state: open.push_mut(Box::leak(Box::new(state))), loops: LoopSchedule::default() }
+        })
     }
 
-    /// The device that a [`Space::Device`](crate::array::Space::Device) names.
+    /// The device that a [`Space::Device`] names.
     pub(crate) fn with_id(id: u64) -> Gpu {
-        Gpu { shared: lock(&OPEN)[id as usize], loops: LoopSchedule::default() }
+        Gpu { state: fork::postpone(|| lock(&OPEN)[id as usize]), loops: LoopSchedule::default() }
     }
 
     /// The name of its back end, such as `cuda`.
     pub fn backend(&self) -> &'static str {
-        self.shared.backend
+        self.state.backend
     }
 
     /// The device's name, as its driver gives it.
     pub fn name(&self) -> &'static str {
-        &self.shared.name
+        &self.state.name
     }
 
     /// The device's memory, in bytes.
     pub fn memory(&self) -> usize {
-        self.shared.specs.memory
+        self.state.specs.memory
     }
 
     /// The same device, running loops in this way.
@@ -97,70 +109,48 @@ impl Gpu {
     }
 
     /// The space of one of its buffers.
-    #[allow(dead_code, reason = "only back ends that share memory with other libraries need it")]
-    pub(crate) fn space(&self, buffer: usize) -> crate::array::Space {
-        crate::array::Space::Device { device: self.shared.id, buffer }
+    pub(crate) fn space(&self, buffer: usize) -> Space {
+        Space::Device { device: self.state.id, buffer }
     }
 
-    /// Whether this pass would find its kernel compiled.
-    pub(crate) fn is_compiled(&self, pass: &Pass) -> bool {
-        Profile::of(self.shared, pass.variant).is_ok_and(|profile| profile.is_compiled(pass))
+    pub(crate) fn specs(&self) -> &'static Specs {
+        &self.state.specs
     }
 
-    pub(crate) fn specs(&self) -> &Specs {
-        &self.shared.specs
+    /// Its driver, which must be a `D`.
+    #[cfg(feature = "cuda_backend")]
+    pub(crate) fn driver<D: Driver>(&self) -> Result<&'static D> {
+        self.state.check_process()?;
+        Ok((&*self.state.driver as &dyn std::any::Any).downcast_ref().expect("a back end knows its driver"))
     }
 
-    #[allow(dead_code, reason = "only back ends that share memory with other libraries need it")]
-    pub(crate) fn driver<D: Driver>(&self) -> Option<&'static D> {
-        (&*self.shared.driver as &dyn std::any::Any).downcast_ref()
+    /// Refuses a pass over these operands if it cannot run here.
+    pub(super) fn check(&self, nest: &Nest) -> Result<()> {
+        self.state.check_process()?;
+        nest.operands.iter().try_for_each(|operand| match operand.space {
+            Space::Device { device, .. } if device != self.state.id => {
+                let home = Gpu::with_id(device);
+                Err(Error::Argument(format!("an array is on another device, {home:?}, but the job runs on {self:?}")))
+            }
+            Space::Device { .. } if operand.swapped => {
+                Err(Error::Argument("an array on a device cannot be byte-swapped".into()))
+            }
+            _ => Ok(()),
+        })
     }
 }
 
-impl Backend<&Function> for Gpu {
-    type Error = Error;
-    type Program = DeviceProgram;
-
-    fn create_program(&self, function: &Function) -> Result<DeviceProgram> {
-        DeviceBackend::from(*self).create_program(function)
+impl GpuState {
+    /// Refuses a forked child. Every way to the driver, and to the locks here, starts with this.
+    pub fn check_process(&self) -> Result<()> {
+        if self.process == std::process::id() { Ok(()) } else { Err(forked(self.backend)) }
     }
 }
-
-/// Makes a back end of a tuple struct around a [`Gpu`].
-#[allow(unused_macros, reason = "the feature `gpu` builds without a back end too")]
-macro_rules! wraps_gpu {
-    ($wrapper:ty) => {
-        impl std::ops::Deref for $wrapper {
-            type Target = $crate::Gpu;
-
-            fn deref(&self) -> &$crate::Gpu {
-                &self.0
-            }
-        }
-
-        impl From<$wrapper> for $crate::DeviceBackend {
-            fn from(wrapper: $wrapper) -> Self {
-                wrapper.0.into()
-            }
-        }
-
-        impl $crate::Backend<&$crate::Function> for $wrapper {
-            type Error = $crate::Error;
-            type Program = $crate::DeviceProgram;
-
-            fn create_program(&self, function: &$crate::Function) -> $crate::Result<Self::Program> {
-                self.0.create_program(function)
-            }
-        }
-    };
-}
-
-pub(crate) use wraps_gpu;
 
 impl PartialEq for Gpu {
     /// Whether both are the same device.
     fn eq(&self, other: &Gpu) -> bool {
-        self.shared.id == other.shared.id
+        self.state.id == other.state.id
     }
 }
 

@@ -1,84 +1,94 @@
 //! Device memory. Drivers take up to milliseconds to allocate and free, so freed blocks are kept for a while.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
 
-use super::gpu::Shared;
-use super::{Address, lock};
-use crate::array::Space;
+use super::gpu::GpuState;
+use super::{Address, Owned, lock};
 use crate::{Error, Result};
 
-/// A block of a device's memory. No work may be using it when it is dropped.
-pub(super) struct Memory {
-    device: &'static Shared,
-    pub address: Address,
-    pub bytes: usize,
-}
-
-/// Freed blocks and their sizes, oldest first.
-#[derive(Default)]
-pub(super) struct Spares(Mutex<VecDeque<(Address, usize)>>);
-
+/// The most spare blocks, which are searched one by one.
 const MOST_SPARES: usize = 64;
 /// Spares take at most the device's memory divided by this.
 const SPARE_SHARE: usize = 16;
 
+/// A block of a device's memory, which becomes a spare when it is dropped. No work may be using it then.
+pub(super) struct Memory {
+    gpu: &'static GpuState,
+    block: Option<Block>,
+}
+
+pub(super) struct Block {
+    address: Owned<Address>,
+    bytes: usize,
+}
+
+/// Blocks that are not in use, oldest first.
+pub(super) type Spares = VecDeque<Block>;
+
 impl Memory {
-    pub fn new(device: &'static Shared, wanted: usize) -> Result<Memory> {
+    pub fn new(gpu: &'static GpuState, wanted: usize) -> Result<Memory> {
+        gpu.check_process()?;
         // Sizes are rounded up by at most a sixteenth, so that a spare block is likely to fit.
-        let bytes = wanted.max(1).next_multiple_of((wanted.next_power_of_two() / 32).max(512));
+        let (wanted, largest) = (wanted.max(1), gpu.specs.largest_buffer);
+        let bytes = wanted.next_multiple_of((wanted.next_power_of_two() / 32).max(512)).min(largest.max(wanted));
         let spare = {
-            let mut spares = lock(&device.spares.0);
-            spares.iter().rposition(|&(_, size)| size == bytes).and_then(|at| spares.remove(at))
+            let mut spares = lock(&gpu.spares);
+            spares.iter().rposition(|spare| spare.bytes == bytes).and_then(|at| spares.remove(at))
         };
-        if let Some((address, _)) = spare {
-            return Ok(Memory { device, address, bytes });
-        }
-        let no_room = || Error::OutOfMemory(format!("{} has no room for {wanted} bytes", device.name));
-        // Some drivers grant any size, and fail only when the memory is used.
-        if wanted > device.specs.memory {
-            return Err(no_room());
-        }
-        let (allocated, bytes) = match device.driver.allocate(bytes) {
-            Err(Error::OutOfMemory(_)) => {
-                release_spares(device, 0);
-                (device.driver.allocate(wanted.max(1)), wanted.max(1))
-            }
-            other => (other, bytes),
+        let allocate = |bytes| match gpu.driver.allocate(bytes) {
+            Ok(address) => Ok(Block { address, bytes }),
+            Err(Error::OutOfMemory(_)) => Err(no_room(gpu, wanted)),
+            Err(other) => Err(other),
         };
-        let named = |error| if matches!(error, Error::OutOfMemory(_)) { no_room() } else { error };
-        Ok(Memory { device, address: allocated.map_err(named)?, bytes })
+        let block = match spare {
+            Some(spare) => spare,
+            // Some drivers grant any size, and fail only when the memory is used.
+            None if wanted > gpu.specs.memory => return Err(no_room(gpu, wanted)),
+            // NVIDIA's grants more than the largest buffer that it promises, so a driver is asked in any case.
+            None => allocate(bytes).or_else(|_| {
+                release_spares(gpu, 0);
+                allocate(wanted)
+            })?,
+        };
+        Ok(Memory { gpu, block: Some(block) })
     }
 
-    /// The space that it is in, and the position there of the byte at `offset`.
-    pub fn at(&self, offset: usize) -> (Space, isize) {
-        self.device.place(self.address.plus(offset))
+    fn block(&self) -> &Block {
+        self.block.as_ref().expect("it has its block until it is dropped")
+    }
+
+    pub fn address(&self) -> Address {
+        *self.block().address
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.block().bytes
     }
 }
 
-impl Shared {
-    /// The space of an address, and its position there.
-    pub fn place(&self, address: Address) -> (Space, isize) {
-        (Space::Device { device: self.id, buffer: address.buffer }, address.offset)
-    }
+fn no_room(gpu: &GpuState, bytes: usize) -> Error {
+    let (name, largest) = (&gpu.name, gpu.specs.largest_buffer);
+    let limit = if bytes > largest { format!(": one array on it may have at most {largest}") } else { String::new() };
+    Error::OutOfMemory(format!("{name} has no room for {bytes} bytes{limit}"))
 }
 
 /// Frees the oldest spares until the rest take at most `room` bytes.
-pub(super) fn release_spares(device: &Shared, room: usize) {
-    let mut spares = lock(&device.spares.0);
-    let mut total: usize = spares.iter().map(|&(_, bytes)| bytes).sum();
+pub(super) fn release_spares(gpu: &GpuState, room: usize) {
+    let mut spares = lock(&gpu.spares);
+    let mut total: usize = spares.iter().map(|spare| spare.bytes).sum();
     while (total > room || spares.len() > MOST_SPARES)
-        && let Some((address, bytes)) = spares.pop_front()
+        && let Some(spare) = spares.pop_front()
     {
-        total -= bytes;
-        // SAFETY: a spare was allocated by this driver, and has no owner.
-        unsafe { device.driver.free(address) };
+        total -= spare.bytes;
     }
 }
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        lock(&self.device.spares.0).push_back((self.address, self.bytes));
-        release_spares(self.device, self.device.specs.memory / SPARE_SHARE);
+        // In a forked child, the lock may be held by a thread that is gone.
+        if self.gpu.check_process().is_ok() {
+            lock(&self.gpu.spares).extend(self.block.take());
+            release_spares(self.gpu, self.gpu.specs.memory / SPARE_SHARE);
+        }
     }
 }

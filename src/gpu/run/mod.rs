@@ -1,31 +1,35 @@
 //! Runs passes on any GPU, through the few calls of a [`Driver`].
+//!
+//! `pipeline` takes a pass and has `pieces` cut it into *pieces*: boxes that are small enough to stage and to finish
+//! soon. For each, `launches` takes a `queue`, packs the host's operands into it (`staging`), has `planner` share the
+//! points among threads, gets the code from `kernel`, and queues it. `tree` combines the pieces of a reduction.
 
 mod array;
 mod catalog;
 mod disk;
 mod driver;
-mod flight;
 mod gpu;
+mod kernel;
+mod launches;
 mod memory;
-mod modules;
+mod owned;
 mod pieces;
+mod pipeline;
 mod planner;
 mod profile;
-mod slot;
+mod queue;
 mod staging;
-mod stream;
-mod task;
 #[cfg(all(test, feature = "dyn_cpu_backend"))]
 mod tests;
 mod tree;
 
 pub use array::DeviceArray;
+pub(crate) use array::allocate_resident;
 pub(crate) use catalog::{Catalog, Entry};
-pub(crate) use driver::{Address, Driver, Emit, Grid, Module, Queue, Specs};
-pub(crate) use gpu::wraps_gpu;
+pub(crate) use driver::{ALIGNMENT, Address, Command, Driver, Emit, Grid, Image, Module, RawQueue, Specs};
 pub use gpu::{Gpu, LoopSchedule};
-pub(crate) use profile::Cost;
-pub(crate) use task::{GpuKernel, Task, allocate_resident};
+pub(crate) use kernel::GpuKernel;
+pub(crate) use owned::{Owned, Pinned};
 
 /// Locks state that no panic can leave half changed.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -2,22 +2,87 @@
 
 use std::ops::Range;
 
-use crate::Slab;
-use crate::array::copy::index_of;
-use crate::array::nest::Nest;
-use crate::array::shape::Dims;
+use super::profile::Looping;
+use super::{GpuKernel, Specs};
+use crate::array::nest::{Nest, Operand};
+use crate::array::shape::{Dims, index_of};
+use crate::array::{Slab, Space};
+use crate::monitor::Control;
+use crate::run::{Faults, Pass, PassLayout};
 
-/// A box within a pass's nest.
-pub(crate) struct Piece {
-    pub nest: Nest,
-    /// Its points in row-major order; for a reduction, its rows.
-    pub span: Range<usize>,
-    pub(super) run: Option<Run>,
+/// The most seconds that a launch may take, if all its loops take all their steps. Displays' watchdogs allow two or more.
+const LONGEST_LAUNCH: f64 = 0.5;
+/// Where neighbouring rows of a reduction are neighbours in memory, so many are taken together, for whole cache lines.
+const ROWS_TOGETHER: usize = 256;
+
+/// How a launch is kept from running for too long.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Precaution {
+    /// Its loops' bounds are known, and small enough.
+    None,
+    /// A point gives up if a loop of its would take more steps than this. Then the piece is run again, as below.
+    Guard { steps: f64 },
+    /// Threads suspend their loops after a while, and further launches resume them.
+    Suspend,
+}
+
+/// A [`Pass`] that threads can share. Like that, it is proof that its elements are valid.
+pub(super) struct GpuPass<'a> {
+    pub kernel: &'a GpuKernel,
+    pub layout: &'a PassLayout,
+    /// The layout's nest, with addresses.
+    nest: Nest,
+    pub params: &'a [u64],
+    pub control: Control<'a>,
+    pub faults: &'a Faults<'a>,
+    /// Whether threads take batches of points.
+    pub batches: bool,
+    looping: Looping,
+}
+
+impl<'a> GpuPass<'a> {
+    pub fn new(kernel: &'a GpuKernel, pass: &Pass<'a>, counts_on_more: bool) -> Self {
+        let (layout, params, specs) = (pass.layout(), pass.params(), kernel.gpu.specs());
+        let batches = kernel.profile.batches(specs, layout.points(), counts_on_more);
+        let (nest, looping) = (layout.nest.placed(pass.starts()), Looping::of(specs, &kernel.ir, params));
+        GpuPass { kernel, layout, nest, params, control: pass.control(), faults: pass.faults(), batches, looping }
+    }
+
+    pub fn nest(&self) -> &Nest {
+        &self.nest
+    }
+
+    pub fn specs(&self) -> &'static Specs {
+        self.kernel.gpu.specs()
+    }
+
+    /// What keeps a launch of so many points short. Fewer than fill the device may take as long as those.
+    pub fn precaution(&self, points: usize) -> Precaution {
+        let (seconds, kernel) = (LONGEST_LAUNCH / points.max(self.specs().threads) as f64, &self.kernel.ir);
+        let is_resident = |output: &Operand| output.space != Space::Host;
+        match self.looping {
+            Looping::AtMost(most) if most <= seconds => Precaution::None,
+            // A launch that has overwritten some of its inputs cannot be tried again.
+            Looping::Varies if !(self.layout.in_place && self.layout.outputs().iter().any(is_resident)) => {
+                Precaution::Guard { steps: seconds / self.specs().seconds(kernel.cost()) }
+            }
+            _ => Precaution::Suspend,
+        }
+    }
+}
+
+/// A box within a pass, whose elements that vouches for.
+#[derive(Clone)]
+pub(super) struct Piece<'a> {
+    pass: &'a GpuPass<'a>,
+    nest: Nest,
+    span: Range<usize>,
+    subtree: Option<Subtree>,
 }
 
 /// The points in each row that a piece of a reduction folds: the whole row, or a subtree of it.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Run {
+pub(super) struct Subtree {
     /// The position of the first in the whole row: a multiple of two to the power `level`.
     pub start: usize,
     /// Its position in the row of the piece's box.
@@ -27,54 +92,84 @@ pub(super) struct Run {
     pub level: u32,
 }
 
-impl Piece {
+impl<'a> Piece<'a> {
+    pub fn pass(&self) -> &'a GpuPass<'a> {
+        self.pass
+    }
+
+    pub fn nest(&self) -> &Nest {
+        &self.nest
+    }
+
+    pub fn outputs(&self) -> &[Operand] {
+        &self.nest.operands[self.pass.layout.inputs..]
+    }
+
+    /// Its shape, with one place along each reduced axis.
+    pub fn result_shape(&self) -> Dims<usize> {
+        let mut shape = self.nest.shape.clone();
+        shape[self.pass.layout.kept_axes()..].fill(1);
+        shape
+    }
+
+    /// Its points in row-major order; for a reduction, its rows.
+    pub fn span(&self) -> Range<usize> {
+        self.span.clone()
+    }
+
+    /// What it folds, if it is of a reduction.
+    pub fn subtree(&self) -> Option<Subtree> {
+        self.subtree
+    }
+
     /// The points that it computes.
     pub fn points(&self) -> usize {
-        self.span.len() * self.run.map_or(1, |run| run.leaves)
+        self.span.len() * self.subtree.map_or(1, |subtree| subtree.leaves)
     }
 }
 
 /// The part of a pass that has not been handed out yet.
-pub(crate) struct Pieces<'a> {
-    nest: &'a Nest,
-    /// How many axes are not reduced.
-    kept: usize,
+pub(super) struct Pieces<'a> {
+    pass: &'a GpuPass<'a>,
     /// The points, or the rows of a reduction, that are left.
-    pub left: Range<usize>,
-    /// The fewest rows to take together, where neighbouring rows are neighbours in memory.
-    least_rows: usize,
-    /// Rows that are being folded a run at a time, and where the next run starts.
-    open: Option<(Nest, Range<usize>, usize)>,
+    left: Range<usize>,
+    /// Rows that are being folded a subtree at a time, and where the next one starts.
+    open: Option<(Box<Piece<'a>>, usize)>,
 }
 
 impl<'a> Pieces<'a> {
-    /// These points of an element-wise pass.
-    pub fn of_points(nest: &'a Nest, points: Range<usize>) -> Self {
-        Pieces { nest, kept: nest.shape.len(), left: points, least_rows: 1, open: None }
+    /// These points of an element-wise pass, or all of a reduction.
+    pub fn new(pass: &'a GpuPass<'a>, points: Range<usize>) -> Self {
+        let rows = pass.layout.points() / pass.layout.terms();
+        let left = if pass.layout.reduced_axes == 0 { points.start..points.end.min(rows) } else { 0..rows };
+        Pieces { pass, left, open: None }
     }
 
-    /// All of a reduction.
-    pub(super) fn of_rows(nest: &'a Nest, kept: usize) -> Self {
-        let least_rows = if rows_adjoin(nest, kept) { 256 } else { 1 };
-        Pieces { nest, kept, left: 0..nest.shape[..kept].iter().product(), least_rows, open: None }
+    pub fn left(&self) -> Range<usize> {
+        self.left.clone()
     }
 
     pub fn is_empty(&self) -> bool {
         self.left.is_empty() && self.open.is_none()
     }
 
-    /// The next piece, of at most `most` points. The box of a reduction's run may hold twice that.
-    pub fn next(&mut self, most: usize) -> Option<Piece> {
-        if self.kept == self.nest.shape.len() {
-            return self.take(most).map(|(nest, span)| Piece { nest, span, run: None });
+    /// The next piece, of at most `most` points. The box around a reduction's subtrees may hold twice that.
+    pub fn next(&mut self, mut most: usize) -> Option<Piece<'a>> {
+        let (pass, kept, length) = (self.pass, self.pass.layout.kept_axes(), self.pass.layout.terms());
+        if pass.layout.reduced_axes == 0 {
+            return self.take(most);
         }
-        let reduced = &self.nest.shape[self.kept..];
-        let length: usize = reduced.iter().product();
-        let (mut nest, span, start) = match self.open.take() {
-            Some(open) => open,
-            None => self.take((most / length).max(self.least_rows.min(most))).map(|(nest, span)| (nest, span, 0))?,
+        if pass.precaution(2 * most) != Precaution::None {
+            // The terms of its whole box may have to be kept in scratch memory.
+            let bytes: usize = pass.layout.outputs().iter().map(|output| output.dtype.size()).sum();
+            most = most.min((pass.specs().most_scratch() / (2 * bytes)).max(1));
+        }
+        let least_rows = if rows_adjoin(&pass.nest, kept) { ROWS_TOGETHER.min(most) } else { 1 };
+        let (mut piece, start) = match self.open.take() {
+            Some((rows, start)) => (*rows, start),
+            None => (self.take((most / length).max(least_rows))?, 0),
         };
-        let room = (most / span.len()).max(1);
+        let (reduced, room) = (&pass.nest.shape[kept..], (most / piece.span.len()).max(1));
         let mut level = if length <= room { length.next_power_of_two().ilog2() } else { room.ilog2() };
         level = level.min(start.trailing_zeros());
         let (leaves, cover) = loop {
@@ -86,27 +181,27 @@ impl<'a> Pieces<'a> {
             level -= 1;
         };
         if start + leaves < length {
-            self.open = Some((nest.clone(), span.clone(), start + leaves));
+            self.open = Some((Box::new(piece.clone()), start + leaves));
         }
-        nest.narrow(self.kept, &cover.corner, &cover.extents);
-        Some(Piece { nest, span, run: Some(Run { start, skipped: cover.skipped, leaves, level }) })
+        piece.nest.narrow(kept, &cover.corner, &cover.extents);
+        Some(Piece { subtree: Some(Subtree { start, skipped: cover.skipped, leaves, level }), ..piece })
     }
 
     /// The largest box of the kept axes that starts where the last ended and has at most `most` places.
-    fn take(&mut self, most: usize) -> Option<(Nest, Range<usize>)> {
-        let most = Some(most.min(self.left.len())).filter(|&most| most > 0)?;
-        let slab = Slab::new(&self.nest.shape[..self.kept], self.left.start, most);
-        let (mut nest, count) = (self.nest.clone(), slab.points());
+    fn take(&mut self, most: usize) -> Option<Piece<'a>> {
+        let (pass, first) = (self.pass, self.left.clone().next()?);
+        let slab = Slab::new(&pass.nest.shape[..pass.layout.kept_axes()], first, most.min(self.left.len()));
+        let mut nest = pass.nest.clone();
         nest.narrow(0, slab.corner(), slab.extents());
-        self.left.start += count;
-        Some((nest, self.left.start - count..self.left.start))
+        self.left.start += slab.points();
+        Some(Piece { pass, nest, span: first..self.left.start, subtree: None })
     }
 }
 
 /// Whether the inputs of a reduction move less in memory from row to row than along a row.
 pub(super) fn rows_adjoin(nest: &Nest, kept: usize) -> bool {
     let last = nest.shape.len() - 1;
-    let moving = nest.operands.iter().filter(|operand| operand.space != crate::array::Space::Counter);
+    let moving = nest.operands.iter().filter(|operand| operand.space != Space::Counter);
     let steps = moving.map(|operand| [kept - 1, last].map(|axis| operand.strides[axis].unsigned_abs()));
     nest.shape[kept - 1] > 1 && steps.into_iter().any(|[across, along]| 0 < across && across < along)
 }

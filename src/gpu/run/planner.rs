@@ -1,33 +1,53 @@
 //! Chooses the layout and the grid of one launch, whose operands are all on the device.
 
-use pointfuse_dyn::plan::Reduction;
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
+use super::Specs;
 use super::pieces::rows_adjoin;
-use super::profile::Cost;
-use super::{Module, Specs};
+use super::profile::Profile;
 use crate::array::Space;
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::Dims;
-use crate::gpu::layout::{Access, Batch, LEAF_LEVELS, MOST_BUFFERS, Neighbours, Schedule, Word};
-use crate::{DType, ExecutionMode, GpuLayout};
+use crate::gpu::code::layout::{Access, Batch, GpuLayout, LEAF_LEVELS, MOST_BUFFERS, Neighbours, Schedule, Word};
+use crate::run::PassLayout;
+use crate::{DType, ExecutionMode};
 
-/// The bytes that a GPU reads from memory at once.
+/// The bytes that a GPU reads from memory at once, and that one instruction moves for a thread.
 const SECTOR: usize = 32;
+const VECTOR: usize = 16;
+/// The threads that run in step, whose accesses are merged if they adjoin.
+const WARP: usize = 32;
+/// The most points in a batch of a light kernel, and of any other. More would crowd the registers.
+const MOST_LIGHT_POINTS: usize = 16;
+const MOST_POINTS: usize = 4;
+/// With more operands, or more fields to fold, than these, so would any batch.
+const MOST_BATCHED_OPERANDS: usize = 12;
+const MOST_BATCHED_FIELDS: usize = 4;
+/// The threads to a row of a tile, if each moves a vector: together, a cache line.
+const VECTORS_ACROSS: u32 = 8;
+/// Threads go across the lines of a transposed row only if each line has this many points to fold.
+const LEAST_LINE: usize = 64;
+/// A thread of a team takes up to two to this power leaves, if that saves a second launch.
+const FINISHING_LEVELS: u32 = 3;
+/// Across lines whose length no larger power of two divides, a thread takes two to this power leaves.
+const STRAYING_LEVELS: u32 = 4;
 
-pub(super) struct Launch {
-    pub layout: GpuLayout,
+/// How one launch shares its points among threads.
+pub(super) struct LaunchPlan {
+    pub group: u32,
     pub mode: ExecutionMode,
-    /// The kernel's buffers, with 0 for those that it does not use.
-    pub buffers: SmallVec<[usize; 4]>,
-    /// The values of [`Word::Stop`] and [`Word::Count`].
-    pub stop: u64,
-    pub status: u64,
+    schedule: Schedule,
+    batch: Batch,
+    /// The value of [`Word::Count`].
     count: usize,
+    /// The most threads of a persistent schedule.
+    most_threads: usize,
     rows: Rows,
 }
 
-/// How a launch divides each row: into tiles, or into the subtrees of a reduction.
+/// How a launch divides each row: into tiles, or into the subtrees of a reduction. See [`Word`].
 #[derive(Clone, Copy, Default)]
 struct Rows {
     divisor: usize,
@@ -39,126 +59,133 @@ struct Rows {
     part_stride: usize,
 }
 
-/// Plans the launches of one kernel over the pieces of one pass.
+/// Plans the launches of one kernel.
 #[derive(Clone, Copy)]
 pub(super) struct Planner<'a> {
     pub specs: &'a Specs,
-    pub cost: Cost,
-    /// The shape of the whole pass.
-    pub whole: &'a [usize],
+    pub profile: &'a Profile,
+    pub group: u32,
     /// Whether threads take batches. Those keep more loads in flight and share constants, but take longer to compile.
     pub batches: bool,
 }
 
-/// Where the results of a reduction's launch go, if each row has several.
-#[derive(Clone, Copy)]
-pub(super) struct Parts {
-    pub count: usize,
-    /// Whether those of neighbouring rows adjoin, rather than those of one row.
-    pub by_rows: bool,
-}
-
 impl Planner<'_> {
-    /// A batch of at most `most` points of these operands, whose runs start at multiples of `grain`. A brief kernel
-    /// takes a sector of the widest: in a reduction its runs adjoin, and more would scatter a warp's reads.
+    /// A batch of at most `most` points of these operands, whose width divides `grain`. A light kernel takes a sector
+    /// of the widest: in a reduction its runs adjoin, and more would scatter a warp's reads.
     fn batch(&self, operands: &[Operand], shape: &[usize], most: usize, grain: usize) -> Batch {
-        if !self.batches || operands.len() > 12 {
+        if !self.batches || operands.len() > MOST_BATCHED_OPERANDS {
             return Batch::SINGLE;
         }
         let in_memory = || operands.iter().filter(|operand| operand.space != Space::Counter);
         let widest = in_memory().map(|operand| operand.dtype.size()).max().unwrap_or(1);
-        let points = most.min(if self.cost.is_brief() { (SECTOR / widest).min(16) } else { (16 / widest).clamp(1, 4) });
+        let (bytes, limit) = if self.profile.is_light() { (SECTOR, MOST_LIGHT_POINTS) } else { (VECTOR, MOST_POINTS) };
+        let points = (bytes / widest).min(limit).min(most);
         let fits = |&width: &usize| {
             let aligned = |operand: &Operand| !is_contiguous(operand, shape) || is_vector(operand, shape, width);
-            let extents = [grain, self.whole[self.whole.len() - 1], shape[shape.len() - 1]];
-            width <= points
-                && width * widest <= 16
-                && extents.iter().all(|extent| extent.is_multiple_of(width))
-                && in_memory().all(aligned)
+            let divides = (grain | shape[shape.len() - 1]).is_multiple_of(width);
+            width <= points && width * widest <= VECTOR && divides && in_memory().all(aligned)
         };
         let width = [4, 2].into_iter().find(fits).unwrap_or(1);
         Batch { width: width as u32, rounds: (points / width) as u32 }
     }
 
-    /// A piece of an element-wise pass, with a fixed share for each thread.
-    pub fn fixed(&self, nest: &Nest) -> Launch {
-        let (group, count, last) = (self.specs.group, nest.points(), nest.shape.len() - 1);
-        let batch = self.batch(&nest.operands, &nest.shape, usize::MAX, 0);
-        let (across, length) = (if batch.width > 1 { 8 } else { 32 }, nest.shape[last]);
-        let (wide, high) = ((across * batch.width) as usize, (group / across * batch.rounds) as usize);
+    /// A piece of an element-wise pass, with a fixed share for each thread. So that all the pieces have the same code,
+    /// it is told the `line`, or extent of the last axis, and the `points` of the whole pass.
+    pub fn fixed(&self, nest: &Nest, (line, points): (usize, usize)) -> LaunchPlan {
+        let (count, last) = (nest.points(), nest.shape.len() - 1);
+        let (batch, length) = (self.batch(&nest.operands, &nest.shape, usize::MAX, line), nest.shape[last]);
+        let across = if batch.width > 1 { VECTORS_ACROSS } else { WARP as u32 };
+        let (wide, high) = ((across * batch.width) as usize, (self.group / across * batch.rounds) as usize);
         if self.batches && last > 0 && length >= wide && (1..=count / length).contains(&high) && rows_adjoin(nest, last)
         {
             let rows = Rows { divisor: length.div_ceil(wide), length, ..Rows::default() };
-            return Launch { rows, ..self.launch(nest, Schedule::Tiled { across }, batch, count) };
+            return LaunchPlan { rows, ..self.plan(Schedule::Tiled { across }, batch, count) };
         }
-        let mut launch = self.launch(nest, Schedule::Fixed, batch, count);
-        let whole_groups = |count: usize| count.is_multiple_of(batch.points() * group as usize);
-        if batch != Batch::SINGLE && whole_groups(count) && whole_groups(self.whole.iter().product()) {
-            launch.mode = ExecutionMode::Unchecked;
-        }
-        launch
+        let has_whole_groups =
+            batch != Batch::SINGLE && (count | points).is_multiple_of(batch.points() * self.group as usize);
+        let mode = if has_whole_groups { ExecutionMode::Unchecked } else { ExecutionMode::Checked };
+        LaunchPlan { mode, ..self.plan(Schedule::Fixed, batch, count) }
     }
 
-    pub fn persistent(&self, nest: &Nest) -> Launch {
-        self.launch(nest, Schedule::Persistent, Batch::SINGLE, nest.points())
+    pub fn persistent(&self, nest: &Nest) -> LaunchPlan {
+        self.plan(Schedule::Persistent, Batch::SINGLE, nest.points())
     }
 
-    /// Folds `leaves` points of each row after the first `skipped`. `aim` points the nest's outputs at room for
-    /// the results.
-    pub fn fold<E>(
-        &self,
-        reductions: &[&'static Reduction],
-        (nest, kept): (&mut Nest, usize),
-        (skipped, leaves): (usize, usize),
-        aim: impl FnOnce(&mut Nest, Parts) -> Result<(), E>,
-    ) -> Result<Launch, E> {
+    pub fn resumable(&self, nest: &Nest, most_threads: usize) -> LaunchPlan {
+        LaunchPlan { most_threads, ..self.plan(Schedule::Resumable, Batch::SINGLE, nest.points()) }
+    }
+
+    /// Folds these `terms` of each row. The last axis of the whole pass has the extent `whole_line`.
+    pub fn fold(&self, pass: &PassLayout, nest: &Nest, terms: Range<usize>, whole_line: usize) -> LaunchPlan {
+        let (kept, fields, last) = (pass.kept_axes(), pass.outputs().len(), nest.shape.len() - 1);
         let (rows, length) = (nest.shape[..kept].iter().product::<usize>(), nest.shape[kept..].iter().product());
-        let fields: usize = reductions.iter().map(|reduction| reduction.fields().len()).sum();
-        let (last, inputs) = (nest.shape.len() - 1, &nest.operands[..nest.operands.len() - fields]);
+        let (skipped, leaves) = (terms.start, terms.len());
+        let inputs = &nest.operands[..nest.operands.len() - fields];
         let (line, levels) = (nest.shape[last], leaves.next_power_of_two().ilog2());
-        let batch = self.batch(inputs, &nest.shape, if fields <= 4 { 1 << levels } else { 1 }, skipped | leaves);
-        let (batch_levels, group_levels) = (batch.points().ilog2(), self.specs.group.ilog2());
+        let most = if fields <= MOST_BATCHED_FIELDS { 1 << levels } else { 1 };
+        let batch = self.batch(inputs, &nest.shape, most, skipped | leaves | whole_line);
+        let (batch_levels, group_levels) = (batch.points().ilog2(), self.group.ilog2());
         let is_short = levels <= if batch_levels > 1 { batch_levels + 1 } else { LEAF_LEVELS };
-        let neighbours = if rows == 1 && line >= 64 && length / line >= 32 && rows_adjoin(nest, last) {
+        let neighbours = if rows == 1 && line >= LEAST_LINE && length / line >= WARP && rows_adjoin(nest, last) {
             Neighbours::Lines
         } else if is_short || group_levels == 0 || rows_adjoin(nest, kept) {
             Neighbours::Rows
         } else {
             Neighbours::Team
         };
-        // With this many levels to a thread, the launch would just fill the device.
+        // With this many levels to a thread, the launch would just fill the device. Threads that have no team take
+        // one or two fewer, since they wait longer for memory.
         let filling = (rows * leaves / self.specs.threads).max(1).ilog2();
-        let alone = |levels: u32| levels.clamp(LEAF_LEVELS, LEAF_LEVELS + batch_levels);
+        let alone = |fewer: u32| filling.saturating_sub(fewer).clamp(LEAF_LEVELS, LEAF_LEVELS + batch_levels);
         let (leaf_levels, team_levels) = match neighbours {
             Neighbours::Team => {
                 let in_memory = inputs.iter().filter(|input| input.space != Space::Counter);
                 let sector = in_memory.map(|input| (SECTOR / input.dtype.size()).ilog2()).min();
-                // A few more leaves to a thread cost less than another launch.
-                let finishing = levels.checked_sub(group_levels).filter(|&own| own <= 3 && self.cost.is_short());
+                let finishing =
+                    levels.checked_sub(group_levels).filter(|&own| own <= FINISHING_LEVELS && self.profile.is_short());
                 let own = filling.min(sector.unwrap_or(LEAF_LEVELS)).max(batch_levels).max(finishing.unwrap_or(0));
                 (own, levels.saturating_sub(own).min(group_levels))
             }
-            Neighbours::Rows => (alone(filling.saturating_sub(if rows >= 32 { 1 } else { 2 })), 0),
+            Neighbours::Rows => (alone(if rows >= WARP { 1 } else { 2 }), 0),
             // Threads keep step only if their parts divide a line. Otherwise short parts stray less.
-            Neighbours::Lines => (alone(filling.saturating_sub(2)).min(line.trailing_zeros().max(4)), 0),
+            Neighbours::Lines => (alone(2).min(line.trailing_zeros().max(STRAYING_LEVELS)), 0),
         };
-        let by_rows = neighbours == Neighbours::Rows && rows >= 32;
-        let parts = Parts { count: leaves.div_ceil(1 << (leaf_levels + team_levels)), by_rows };
-        aim(nest, parts)?;
-        let (runs, part_stride) = (parts.count << team_levels, if by_rows { rows } else { 1 });
+        let threads_in_row = leaves.div_ceil(1 << (leaf_levels + team_levels)) << team_levels;
+        let part_stride = if neighbours == Neighbours::Rows && rows >= WARP { rows } else { 1 };
         let (divisor, count) = match neighbours {
-            Neighbours::Team => (runs, rows * runs),
-            Neighbours::Rows => (rows, rows * runs),
+            Neighbours::Team => (threads_in_row, rows * threads_in_row),
+            Neighbours::Rows => (rows, rows * threads_in_row),
             Neighbours::Lines => (length / line, length / line * line.div_ceil(1 << leaf_levels)),
         };
-        let launch = self.launch(nest, Schedule::Fold { reductions: reductions.into(), neighbours }, batch, count);
-        Ok(Launch { rows: Rows { divisor, length, skipped, leaves, leaf_levels, team_levels, part_stride }, ..launch })
+        let rows = Rows { divisor, length, skipped, leaves, leaf_levels, team_levels, part_stride };
+        LaunchPlan {
+            rows,
+            ..self.plan(Schedule::Fold { reductions: pass.reductions().into(), neighbours }, batch, count)
+        }
     }
 
-    fn launch(&self, nest: &Nest, schedule: Schedule, batch: Batch, count: usize) -> Launch {
+    fn plan(&self, schedule: Schedule, batch: Batch, count: usize) -> LaunchPlan {
+        let (group, mode, rows) = (self.group, ExecutionMode::Checked, Rows::default());
+        LaunchPlan { group, mode, schedule, batch, count, most_threads: usize::MAX, rows }
+    }
+}
+
+impl LaunchPlan {
+    /// How many partial results a reduction's launch leaves of each row.
+    pub fn parts(&self) -> usize {
+        self.rows.leaves.div_ceil(1 << (self.rows.leaf_levels + self.rows.team_levels))
+    }
+
+    /// Whether those of neighbouring rows adjoin, rather than those of one row.
+    pub fn parts_by_rows(&self) -> bool {
+        self.rows.part_stride > 1
+    }
+
+    /// What the code must know of the plan and of these operands, and their buffers, with 0 for any that is not used.
+    pub fn layout(&self, nest: &Nest, guarded: bool) -> (GpuLayout, SmallVec<[usize; 8]>) {
         // While there are few operands each has a buffer of its own, so that the code does not depend on which share one.
         let own_buffers = nest.operands.len() <= MOST_BUFFERS;
-        let mut buffers: SmallVec<[usize; 4]> = SmallVec::new();
+        let (mut buffers, batch) = (SmallVec::<[usize; 8]>::new(), self.batch);
         let access = |(index, operand): (usize, &Operand)| {
             let buffer = match operand.space {
                 Space::Device { buffer, .. } => {
@@ -174,42 +201,46 @@ impl Planner<'_> {
             let vector = batch.width == 1 || is_vector(operand, &nest.shape, batch.width as usize);
             Access { buffer, axes: (!is_contiguous(operand, &nest.shape)).then(axes), vector }
         };
-        let (group, accesses) = (self.specs.group, nest.operands.iter().enumerate().map(access).collect());
-        let layout = GpuLayout { group, rank: nest.shape.len(), accesses, schedule, batch, stoppable: false };
-        Launch { layout, mode: ExecutionMode::Checked, buffers, stop: 0, status: 0, count, rows: Rows::default() }
+        let accesses = nest.operands.iter().enumerate().map(access).collect();
+        (
+            GpuLayout {
+                group: self.group,
+                rank: nest.shape.len(),
+                accesses,
+                schedule: self.schedule.clone(),
+                batch,
+                guarded,
+            },
+            buffers,
+        )
     }
-}
 
-impl Launch {
-    /// How many groups of threads to start.
-    pub fn groups(&self, module: &dyn Module, specs: &Specs) -> usize {
-        let group = self.layout.group as usize;
-        match self.layout.schedule {
-            Schedule::Fixed => self.count.div_ceil(group * self.layout.batch.points()),
+    /// How many groups of threads to start, on a device that holds so many of the kernel's threads at once.
+    pub fn groups(&self, resident_threads: usize) -> usize {
+        let group = self.group as usize;
+        match self.schedule {
+            Schedule::Fixed => self.count.div_ceil(group * self.batch.points()),
             Schedule::Tiled { across } => {
-                let high = group / across as usize * self.layout.batch.rounds as usize;
+                let high = group / across as usize * self.batch.rounds as usize;
                 (self.count / self.rows.length).div_ceil(high) * self.rows.divisor
             }
             Schedule::Fold { .. } => self.count.div_ceil(group),
-            Schedule::Persistent => {
-                let threads = module.resident_threads(self.layout.group).unwrap_or(specs.threads);
-                let most = threads.min(self.count).div_ceil(group);
+            Schedule::Persistent | Schedule::Resumable => {
+                let most = resident_threads.min(self.most_threads).min(self.count).div_ceil(group);
                 // Work is dealt in turn, and a prime number of groups cannot fall in step with an image's rows.
                 (2..=most).rev().find(|&n| (2..=n.isqrt()).all(|factor| n % factor != 0)).unwrap_or(1)
             }
         }
     }
 
-    pub fn word(&self, word: Word, params: &[u64], nest: &Nest) -> u64 {
+    /// The value of a word that describes the plan or the operands.
+    pub fn word(&self, word: Word, nest: &Nest) -> u64 {
         let extent = |axis: usize| if axis == 0 { self.rows.divisor } else { nest.shape[axis] } as u64;
         // Granlund and Montgomery's division by an invariant: for n < 2^31, n / d is n * ceil(2^(31 + s) / d)
         // shifted right by 31 + s, where s = ceil(log2 d).
         let shift = |axis: usize| extent(axis).next_power_of_two().ilog2();
         match word {
             Word::Count => self.count as u64,
-            Word::Stop => self.stop,
-            Word::Status => self.status,
-            Word::Param(index) => params[index],
             Word::Origin(operand) => nest.operands[operand].origin as u64,
             Word::Stride(operand, axis) => nest.operands[operand].strides[axis] as u64,
             Word::Extent(axis) => extent(axis),
@@ -221,18 +252,19 @@ impl Launch {
             Word::LeafLevels => self.rows.leaf_levels.into(),
             Word::TeamLevels => self.rows.team_levels.into(),
             Word::PartStride => self.rows.part_stride as u64,
+            Word::Start(_) | Word::Resumes | Word::Fuel | Word::Param(_) => unreachable!("{word:?} is not planned"),
         }
     }
 }
 
-/// The order of axes that suits an element-wise pass, unless it has it: the one along which `output` adjoins
+/// The order of axes that suits an element-wise pass, unless it has it: the one along which its last output adjoins
 /// comes last, and before it one along which a transposed input does, for tiles to span both.
-pub(super) fn reordering(nest: &Nest, output: &Operand) -> Option<Dims<usize>> {
+pub(super) fn reordering(nest: &Nest) -> Option<Dims<usize>> {
     let nearest = |operand: &Operand| {
         let moving = (0..nest.shape.len()).filter(|&axis| operand.strides[axis] != 0 && nest.shape[axis] > 1);
         moving.min_by_key(|&axis| operand.strides[axis].unsigned_abs()).filter(|_| operand.space != Space::Counter)
     };
-    let last = nearest(output)?;
+    let last = nearest(nest.operands.last()?)?;
     let transposed = nest.operands.iter().filter(|operand| operand.strides[last] != 0);
     let before = transposed.filter_map(nearest).find(|&axis| axis != last)?;
     let order: Dims<usize> =

@@ -1,72 +1,49 @@
 //! What a kernel costs: as counted, and for one with loops, as measured.
 
 use std::hash::{BuildHasher, Hash, Hasher};
-use std::sync::atomic::AtomicU64;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
-use pointfuse_dyn::ir;
+use foldhash::fast::FixedState;
+use pointfuse_dyn::ir::{self, Cost, Op};
 
-use super::gpu::Shared;
-use super::task::{GpuKernel as Variant, Task as Pass};
 use super::{Specs, lock};
-use crate::Result;
+use crate::array::nest::Nest;
+use crate::gpu::code::count_of;
 
 /// How long one launch should take: far less than a display's watchdog allows, or a user waits for a cancel.
-const LAUNCH_TIME: Duration = Duration::from_millis(25);
+pub(super) const LAUNCH_TIME: Duration = Duration::from_millis(25);
+/// A launch is at most this many times as large as the one before, whose time may have been mostly overhead.
+const MOST_GROWTH: f64 = 16.0;
 /// The most points in a piece, so that a kernel's indices stay below 2^31.
 const MOST_POINTS: usize = 1 << 29;
-
-/// The work at one point, counting each loop's body once.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Cost {
-    doubles: usize,
-    others: usize,
-    pub has_loop: bool,
-    pub can_raise: bool,
-}
-
-impl Cost {
-    pub(super) fn count(kernel: &ir::Kernel) -> Cost {
-        let ir::Cost { operations, doubles, has_loop, .. } = kernel.cost();
-        Cost { doubles, others: operations - doubles, has_loop, can_raise: kernel.can_raise() }
-    }
-
-    pub fn operations(&self) -> usize {
-        self.doubles + self.others
-    }
-
-    /// Whether it is little more than its loads and stores.
-    pub(super) fn is_brief(&self) -> bool {
-        !self.has_loop && self.operations() <= 16
-    }
-
-    /// Whether the code for a few points at once would still fit the registers and the instruction cache.
-    pub(super) fn is_short(&self) -> bool {
-        !self.has_loop && self.operations() <= 600
-    }
-
-    /// The seconds that each point adds on a device.
-    pub fn seconds(&self, specs: &Specs) -> f64 {
-        (self.others as f64 + self.doubles as f64 * specs.double_cost) / specs.speed
-    }
-}
+/// A kernel of up to this many operations is little more than its loads and stores.
+const LIGHT: usize = 16;
+/// The code for a batch of points with up to this many still fits the registers and the instruction cache.
+const SHORT: usize = 600;
+/// Batches pay only in a pass that fills the device this many times.
+const FILLS_FOR_BATCHES: usize = 8;
+/// The loop schedules are compared again after this many times as long as comparing took, which so costs 2%.
+const RUNS_PER_TRIAL: u32 = 50;
 
 /// What is known of one kernel on one device.
 pub(super) struct Profile {
-    device: u64,
     pub cost: Cost,
-    /// The [`outline`] of the last pass that went a piece at a time, or 0.
+    pub can_raise: bool,
+    /// The threads in a group: fewer than the device's if the driver has said that the kernel needs that.
+    pub group: AtomicU32,
+    /// The [`outline`] of the last pass, or 0.
     last: AtomicU64,
     /// The bounds on the points in a piece, which are powers of two.
     least: usize,
     most: usize,
-    learnt: Mutex<Learnt>,
+    measured: Mutex<Measured>,
 }
 
 #[derive(Default)]
-struct Learnt {
+struct Measured {
     /// A hash of the shape and parameters of the last pass, and how many of its points make a launch.
     pace: Option<(u64, usize)>,
     persistent: bool,
@@ -76,89 +53,128 @@ struct Learnt {
 }
 
 impl Profile {
-    pub fn of(device: &Shared, variant: &Variant) -> Result<Arc<Profile>> {
-        let make = || {
-            let cost = variant.cost();
-            let least = floor_power(device.specs.threads);
-            let most = floor_power((LAUNCH_TIME.as_secs_f64() / cost.seconds(&device.specs)) as usize);
-            let most = most.clamp(least, MOST_POINTS);
-            Ok(Profile { device: device.id, cost, last: AtomicU64::new(0), least, most, learnt: Mutex::default() })
-        };
-        Ok(variant.profiles.find_or_make(|known| known.device == device.id, make)?.into_owned())
+    pub fn new(specs: &Specs, kernel: &ir::Kernel) -> Profile {
+        let (cost, least) = (kernel.cost(), floor_power(specs.threads));
+        let most = floor_power((LAUNCH_TIME.as_secs_f64() / specs.seconds(cost)) as usize).clamp(least, MOST_POINTS);
+        let (last, measured) = Default::default();
+        Profile { cost, can_raise: kernel.can_raise(), group: specs.group.into(), last, least, most, measured }
     }
 
-    pub fn record_run(&self, pass: &Pass) {
-        self.last.store(outline(pass), Relaxed);
+    pub fn is_light(&self) -> bool {
+        !self.cost.has_loop && self.cost.operations <= LIGHT
     }
 
-    /// Whether a pass like this one has run, so that its code is there.
-    pub fn is_compiled(&self, pass: &Pass) -> bool {
-        self.last.load(Relaxed) == outline(pass)
+    pub fn is_short(&self) -> bool {
+        !self.cost.has_loop && self.cost.operations <= SHORT
     }
 
-    /// Whether the threads of this pass should take batches. That pays only on a job that fills the device many
-    /// times, and is long or, unless it is `wary` of compiling, comes again.
-    pub fn batches(&self, specs: &Specs, pass: &Pass, wary: bool) -> bool {
-        let (cost, points) = (&self.cost, pass.nest.points());
-        let comes_again = || !wary && self.last.load(Relaxed) != 0;
-        let is_long = || points as f64 * cost.seconds(specs) > (specs.compiling)(4.0 * cost.operations() as f64);
-        points >= 8 * specs.threads && (cost.is_brief() || cost.is_short() && (comes_again() || is_long()))
+    pub fn record_run(&self, nest: &Nest) {
+        self.last.store(outline(nest), Relaxed);
+    }
+
+    /// Whether the last pass was like this one, so that its code is there.
+    pub fn has_run(&self, nest: &Nest) -> bool {
+        self.last.load(Relaxed) == outline(nest)
+    }
+
+    /// Whether the threads of a pass should take batches, whose code is about four times as long. The pass must repay
+    /// compiling that by itself or, if it `counts_on_more` passes, be a repeat.
+    pub fn batches(&self, specs: &Specs, points: usize, counts_on_more: bool) -> bool {
+        let is_repeat = || counts_on_more && self.last.load(Relaxed) != 0;
+        let repays = || points as f64 * specs.seconds(self.cost) > (specs.compiling)(4.0 * self.cost.operations as f64);
+        points >= FILLS_FOR_BATCHES * specs.threads && (self.is_light() || self.is_short() && (is_repeat() || repays()))
     }
 
     /// The points in a pass's first piece. A loop may take any time, so it starts small unless the same pass ran before.
-    pub fn first_limit(&self, pass: &Pass) -> usize {
+    pub fn first_limit(&self, params: &[u64], nest: &Nest) -> usize {
         if !self.cost.has_loop {
             return self.most;
         }
-        let pace = lock(&self.learnt).pace.filter(|&(known, _)| known == fingerprint(pass));
+        let pace = lock(&self.measured).pace.filter(|&(known, _)| known == fingerprint(params, nest));
         pace.map_or(self.least, |(_, limit)| limit)
     }
 
     /// The points in the next piece, given that one of `points` has just taken `time`.
-    pub fn next_limit(&self, pass: &Pass, limit: usize, points: usize, time: Duration) -> usize {
+    pub fn next_limit(&self, params: &[u64], nest: &Nest, limit: usize, points: usize, time: Duration) -> usize {
         if !self.cost.has_loop {
             return limit;
         }
-        let fitting = floor_power((points as f64 * LAUNCH_TIME.div_duration_f64(time).min(16.0)) as usize);
+        let fitting = floor_power((points as f64 * growth(time)) as usize);
         let limit = if time > LAUNCH_TIME { fitting } else { fitting.max(limit) }.clamp(self.least, self.most);
-        let mut learnt = lock(&self.learnt);
-        learnt.pace = Some((fingerprint(pass), limit));
-        learnt.spent += time;
+        let mut measured = lock(&self.measured);
+        measured.pace = Some((fingerprint(params, nest), limit));
+        measured.spent += time;
         limit
     }
 
     /// Whether the persistent schedule was faster when they were last compared.
     pub fn prefers_persistent(&self) -> bool {
-        lock(&self.learnt).persistent
+        lock(&self.measured).persistent
     }
 
     /// Whether the kernel has run long enough to repay compiling the other schedule, or timing both again.
     pub fn trial_is_due(&self, specs: &Specs) -> bool {
-        let learnt = lock(&self.learnt);
-        match learnt.trial {
-            Duration::ZERO => learnt.spent.as_secs_f64() > (specs.compiling)(self.cost.operations() as f64),
-            trial => learnt.spent > LAUNCH_TIME.max(50 * trial),
+        let measured = lock(&self.measured);
+        match measured.trial {
+            Duration::ZERO => measured.spent.as_secs_f64() > (specs.compiling)(self.cost.operations as f64),
+            trial => measured.spent > LAUNCH_TIME.max(RUNS_PER_TRIAL * trial),
         }
     }
 
     pub fn record_trial(&self, fixed: Duration, persistent: Duration) {
-        let mut learnt = lock(&self.learnt);
-        (learnt.persistent, learnt.spent, learnt.trial) = (persistent < fixed, Duration::ZERO, fixed + persistent);
+        let mut measured = lock(&self.measured);
+        (measured.persistent, measured.spent, measured.trial) =
+            (persistent < fixed, Duration::ZERO, fixed + persistent);
+    }
+}
+
+/// How many times as much work the next launch should do as one that took `time`.
+pub(super) fn growth(time: Duration) -> f64 {
+    LAUNCH_TIME.div_duration_f64(time).min(MOST_GROWTH)
+}
+
+/// What is known before a pass of how long a point's loops may take.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Looping {
+    /// So many seconds for each point, if every loop takes all its steps.
+    AtMost(f64),
+    /// Each point works out its own bounds.
+    Varies,
+}
+
+impl Looping {
+    pub fn of(specs: &Specs, kernel: &ir::Kernel, params: &[u64]) -> Looping {
+        let known = |value: ir::Value| {
+            let bits =
+                if let Op::Param(slot) = kernel[value].op { params[slot as usize] } else { kernel.constant(value)? };
+            Some(if kernel[value].ty.is_wide() { i128::from(bits as i64) } else { i128::from(bits as i32) })
+        };
+        // How often the body of the open loop at each depth runs.
+        let (mut runs, mut seconds, mut varies) = (Vec::new(), 0.0, false);
+        for frame in kernel.loops() {
+            let Some([first, bound]) = count_of(kernel, frame) else { return Looping::AtMost(f64::INFINITY) };
+            let steps = known(bound).zip(known(first)).map(|(bound, first)| (bound - first).max(0) as f64);
+            varies |= steps.is_none();
+            runs.truncate(frame.depth);
+            let own = *runs.push_mut(runs.last().unwrap_or(&1.0) * (steps.unwrap_or(0.0) + 1.0));
+            seconds += own * specs.seconds(Cost::of(&kernel.insts()[frame.states.end..frame.updates.start]));
+        }
+        if varies { Looping::Varies } else { Looping::AtMost(seconds) }
     }
 }
 
 /// A hash of what in a pass's arrays chooses its code: which strides are zero, and from where they leave no gaps.
-fn outline(pass: &Pass) -> u64 {
-    let mut hasher = foldhash::fast::FixedState::default().build_hasher();
-    for operand in &pass.nest.operands {
-        operand.packed_from(&pass.nest.shape).hash(&mut hasher);
+fn outline(nest: &Nest) -> u64 {
+    let mut hasher = FixedState::default().build_hasher();
+    for operand in &nest.operands {
+        operand.packed_from(&nest.shape).hash(&mut hasher);
         operand.strides.iter().for_each(|&stride| (stride == 0).hash(&mut hasher));
     }
     hasher.finish() | 1
 }
 
-fn fingerprint(pass: &Pass) -> u64 {
-    foldhash::fast::FixedState::default().hash_one((pass.params, &pass.nest.shape))
+fn fingerprint(params: &[u64], nest: &Nest) -> u64 {
+    FixedState::default().hash_one((params, &nest.shape))
 }
 
 /// The greatest power of two that is at most `number`, or 1.

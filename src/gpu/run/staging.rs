@@ -1,5 +1,6 @@
 //! Packs host operands of any layout into pinned memory, and unpacks them.
 
+use super::{ALIGNMENT, Address, Gpu, Pinned};
 use crate::array::Space;
 use crate::array::copy::{self, Run};
 use crate::array::nest::{Nest, Operand};
@@ -9,8 +10,8 @@ use crate::array::shape::Dims;
 pub(super) struct Packing {
     /// Its position among the nest's operands.
     pub operand: usize,
-    pub offset: usize,
-    pub bytes: usize,
+    offset: usize,
+    bytes: usize,
     strides: Dims<isize>,
     /// The operand alone, with its axes in the order of the packed elements.
     home: Nest,
@@ -35,39 +36,30 @@ pub(super) fn pack(nest: &Nest, operands: std::ops::Range<usize>, end: &mut usiz
         home.permute(&axes);
         home.merge(0..axes.len());
         let offset = *end;
-        *end += bytes.next_multiple_of(128);
+        *end += bytes.next_multiple_of(ALIGNMENT);
         Packing { operand: index, offset, bytes, strides, home }
     };
     operands.filter(|&index| nest.operands[index].space == Space::Host).map(place).collect()
 }
 
 impl Packing {
-    /// The packed operand, in staging memory that starts at `origin`.
-    pub fn within(&self, (space, origin): (Space, isize)) -> Operand {
-        let (dtype, origin) = (self.home.operands[0].dtype, origin + self.offset as isize);
-        Operand { array: 0, space, origin, dtype, swapped: false, strides: self.strides.clone() }
+    /// The packed operand, in staging memory that starts at `first`.
+    pub fn within(&self, gpu: Gpu, first: Address) -> Operand {
+        let (space, origin) = (gpu.space(first.buffer), first.plus(self.offset).offset);
+        Operand { space, origin, swapped: false, strides: self.strides.clone(), ..self.home.operands[0] }
     }
 
-    /// Copies the operand to its place.
+    /// Copies an input to its place, or an output from it.
     ///
     /// # Safety
     ///
-    /// The operand is readable, and `staging` is aligned memory with room for all that was packed.
-    pub unsafe fn fill(&self, staging: *mut u8) {
-        let Nest { shape, operands } = &self.home;
-        // SAFETY: as the caller promises.
-        all_of(shape, |run| unsafe { copy::gather(&operands[0], run, staging.add(self.offset), run.count) });
-    }
-
-    /// Copies the operand back from its place.
-    ///
-    /// # Safety
-    ///
-    /// As for [`fill`](Self::fill), and the operand is writable.
-    pub unsafe fn drain(&self, staging: *mut u8) {
-        let Nest { shape, operands } = &self.home;
-        // SAFETY: as the caller promises.
-        all_of(shape, |run| unsafe { copy::scatter(&operands[0], run, staging.add(self.offset)) });
+    /// The operand's elements are valid, and no queued work uses its place.
+    pub unsafe fn copy(&self, staging: &Pinned, is_input: bool) {
+        let (operand, place) = (&self.home.operands[0], staging.pointer(self.offset..self.offset + self.bytes));
+        // SAFETY: as the caller promises, and `pointer` has checked that the aligned place has room for the elements.
+        all_of(&self.home.shape, |run| unsafe {
+            if is_input { copy::gather(operand, run, place, run.count) } else { copy::scatter(operand, run, place) }
+        });
     }
 }
 

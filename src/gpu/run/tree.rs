@@ -3,69 +3,101 @@
 use foldhash::HashMap;
 use pointfuse_dyn::plan::Reduction;
 
-use super::pieces::Run;
-use super::task::Task as Pass;
-use crate::array::lane_bits;
+use super::pieces::Piece;
+use super::staging::all_of;
+use crate::array::nest::Operand;
+use crate::array::shape::Dims;
+use crate::array::{Space, Strided, copy, load_lanes, store_lanes};
 use crate::float_mode::StandardFloats;
+use crate::{DType, Result, View, ViewMut};
 
-/// For each output, one element for each row of a piece, in memory that is aligned for any type.
-pub(super) type Node = Vec<Vec<u128>>;
+/// A partial result for each row of a piece.
+pub(super) struct Partials {
+    shape: Dims<usize>,
+    fields: Vec<Field>,
+}
 
-pub(super) struct Tree {
-    reductions: Vec<&'static Reduction>,
-    /// The points in a row.
-    length: usize,
-    /// The nodes whose siblings have not arrived, by first row, level and position in the level.
-    waiting: HashMap<(usize, u32, usize), Node>,
+/// One field of each partial result, in memory that is aligned for any type.
+struct Field {
+    dtype: DType,
+    memory: Vec<u128>,
+}
+
+/// The partial results whose siblings have not arrived, by first row, level and position in the level.
+#[derive(Default)]
+pub(super) struct Tree(HashMap<(usize, u32, usize), Partials>);
+
+impl Field {
+    fn element(&mut self, row: usize) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.memory)[row * self.dtype.size()..][..self.dtype.size()]
+    }
+}
+
+impl Partials {
+    pub fn new(piece: &Piece) -> Partials {
+        let field =
+            |&Operand { dtype, .. }| Field { dtype, memory: vec![0; (piece.span().len() * dtype.size()).div_ceil(16)] };
+        Partials { shape: piece.result_shape(), fields: piece.outputs().iter().map(field).collect() }
+    }
+
+    pub fn arrays(&mut self) -> impl Iterator<Item = Strided> {
+        self.fields.iter_mut().map(|field| Strided::host(field.memory.as_mut_ptr(), field.dtype, &self.shape))
+    }
+
+    /// Writes the results of whole rows to the outputs of their piece.
+    pub fn deliver(mut self, piece: &Piece) -> Result<()> {
+        let shape = piece.result_shape();
+        for (field, output) in self.arrays().zip(piece.outputs()) {
+            assert!((&field.shape, field.dtype) == (&shape, output.dtype), "these are the piece's own results");
+            match output.space {
+                // SAFETY: the field has an element for each of the piece's rows, and the pass vouches for its outputs.
+                Space::Host => all_of(&shape, |run| unsafe { copy::scatter(output, run, copy::address(field.origin)) }),
+                _ => piece.pass().kernel.gpu.copy(View::wrap(field), ViewMut::wrap(output.over(&shape)))?,
+            }
+        }
+        Ok(())
+    }
+
+    fn combine(mut self, mut right: Partials, reductions: &[&Reduction]) -> Partials {
+        let mut first = 0;
+        for reduction in reductions {
+            let fields = first..first + reduction.fields().len();
+            first = fields.end;
+            let (left, right) = (&mut self.fields[fields.clone()], &mut right.fields[fields]);
+            for row in 0..self.shape.iter().product() {
+                let children: Vec<_> = left
+                    .iter_mut()
+                    .chain(&mut *right)
+                    .map(|field| load_lanes(field.dtype, field.element(row)))
+                    .collect();
+                let mut parent = vec![[0; 2]; left.len()];
+                reduction.combine().eval(&children, &[], &mut parent);
+                left.iter_mut()
+                    .zip(parent)
+                    .for_each(|(field, lanes)| store_lanes(field.dtype, lanes, field.element(row)));
+            }
+        }
+        self
+    }
 }
 
 impl Tree {
-    pub fn new(pass: &Pass, length: usize) -> Tree {
-        Tree { reductions: pass.reductions.to_vec(), length, waiting: HashMap::default() }
-    }
-
-    /// Adds a subtree of some rows, and gives their roots if it was the last.
-    pub fn add(&mut self, rows: std::ops::Range<usize>, run: Run, mut node: Node) -> Option<Node> {
-        let _floats = StandardFloats::enter();
-        for level in run.level..self.length.next_power_of_two().ilog2() {
-            let position = run.start >> level;
-            if (position ^ 1) << level >= self.length {
+    /// Adds what a piece has folded, and gives the results of its rows if it was their last.
+    pub fn add(&mut self, piece: &Piece, mut own: Partials) -> Option<Partials> {
+        let (subtree, rows, layout) = (piece.subtree()?, piece.span(), piece.pass().layout);
+        let (waiting, _floats) = (&mut self.0, StandardFloats::enter());
+        for level in subtree.level..layout.terms().next_power_of_two().ilog2() {
+            let position = subtree.start >> level;
+            if (position ^ 1) << level >= layout.terms() {
                 continue;
             }
-            let Some(sibling) = self.waiting.remove(&(rows.start, level, position ^ 1)) else {
-                self.waiting.insert((rows.start, level, position), node);
+            let Some(sibling) = waiting.remove(&(rows.start, level, position ^ 1)) else {
+                waiting.insert((rows.start, level, position), own);
                 return None;
             };
-            node = if position & 1 == 0 {
-                self.combine(rows.len(), node, &sibling)
-            } else {
-                self.combine(rows.len(), sibling, &node)
-            };
+            let (left, right) = if position & 1 == 0 { (own, sibling) } else { (sibling, own) };
+            own = left.combine(right, layout.reductions());
         }
-        Some(node)
-    }
-
-    fn combine(&self, rows: usize, mut left: Node, right: &Node) -> Node {
-        let mut first = 0;
-        for reduction in &self.reductions {
-            let (dtypes, fields) = (reduction.fields(), first..first + reduction.fields().len());
-            first = fields.end;
-            for row in 0..rows {
-                let read = |(field, &dtype): (&Vec<u128>, &crate::DType)| {
-                    lane_bits(dtype, &bytemuck::cast_slice(field)[row * dtype.size()..][..dtype.size()], false)
-                };
-                let children = [&left, right].map(|child| child[fields.clone()].iter().zip(dtypes).map(read));
-                let (children, mut parent): (Vec<_>, _) =
-                    (children.into_iter().flatten().collect(), vec![[0; 2]; dtypes.len()]);
-                reduction.combine().eval(&children, &[], &mut parent);
-                for ((field, dtype), lanes) in left[fields.clone()].iter_mut().zip(dtypes).zip(parent) {
-                    let element: &mut [u8] = &mut bytemuck::cast_slice_mut(field)[row * dtype.size()..][..dtype.size()];
-                    for (part, bits) in element.chunks_mut(dtype.part().size()).zip(lanes) {
-                        part.copy_from_slice(&bits.to_le_bytes()[..part.len()]);
-                    }
-                }
-            }
-        }
-        left
+        Some(own)
     }
 }

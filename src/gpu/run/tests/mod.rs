@@ -9,14 +9,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use pointfuse_dyn::ir::{Kernel, Ty};
 
-use self::rig::{MEMORY, benches};
-use super::{Gpu, GpuKernel, Task};
+use self::rig::{Faults, MEMORY, benches};
+use super::pieces::{GpuPass, Precaution};
+use super::{Gpu, GpuKernel};
 use crate::array::lane_bits;
-use crate::array::nest::{Nest, Operand};
 use crate::cpu::CpuDevice;
 use crate::device::auto::{Auto, AutoKernel, Fleet, Installed};
-use crate::gpu::code::tests::{NUMBERS, primitives};
-use crate::monitor::Control;
+use crate::gpu::code::tests::{NESTED, NUMBERS, primitives};
 use crate::prelude::*;
 use crate::run::{Device, DeviceKernel, Launch, Pass, PassLayout};
 use crate::{Arg, Array, Call, Cpu, DType, Error, Evaluator, Monitor, Range, Result, View, ViewMut};
@@ -71,40 +70,23 @@ fn primitives_match_their_definitions() {
     let integers = [0, 1, 31, 32, 63, 64, 1 << 31, (1 << 32) + 1, (1 << 60) + (1 << 36) + 1, 1 << 63, u64::MAX];
     for (gpu, ty) in benches().map(|bench| bench.rig(None).0).flat_map(|gpu| NUMBERS.map(|ty| (gpu, ty))) {
         let special: Vec<u64> = if ty.is_int() { integers.into() } else { floats.map(|x| ty.bits_of(x)).into() };
-        let (variant, count) = (GpuKernel::new(Arc::new(primitives(ty))), special.len());
+        let (kernel, count) = (GpuKernel::new(gpu, Arc::new(primitives(ty))), special.len());
         let axis = |strides| View::from_bytes(bytemuck::cast_slice(&special), ty.dtype(), 0, &[count; 2], strides);
         let zeros = |&dtype| Array::zeros(dtype, &[count; 2]).unwrap();
-        let mut outputs: Vec<Array> = variant.kernel.outputs().iter().map(zeros).collect();
-        let inputs = [axis(&[8, 0]), axis(&[0, 8])].map(|view| view.unwrap().0);
-        let arrays = inputs.into_iter().chain(outputs.iter_mut().map(|array| array.view_mut().0));
-        let nest =
-            Nest { shape: [count; 2][..].into(), operands: arrays.map(|array| Operand::new(&array, 2)).collect() };
-        gpu.launch(&Task {
-            raised: &|_| unreachable!("the kernel raises nothing"),
-            in_place: false,
-            variant: &variant,
-            params: &[],
-            nest,
-            reductions: &[],
-            reduced_axes: 0,
-            control: Control::default(),
-        })
-        .unwrap();
+        let mut outputs: Vec<Array> = kernel.ir.outputs().iter().map(zeros).collect();
+        let inputs = [axis(&[8, 0]), axis(&[0, 8])].map(Result::unwrap);
+        kernel.run_over(&inputs, &outputs.iter_mut().map(Array::view_mut).collect::<Vec<_>>()).unwrap();
         for at in 0..count * count {
             let (args, mut expected) =
                 ([at / count, at % count].map(|i| [special[i] & ty.ones(), 0]), vec![[0; 2]; outputs.len()]);
-            variant.kernel.eval(&args, &[], &mut expected);
+            kernel.ir.eval(&args, &[], &mut expected);
             for (output, (array, [expected, _])) in outputs.iter().zip(expected).enumerate() {
                 let (dtype, size) = (array.dtype(), array.dtype().size());
                 let [actual, _] = lane_bits(dtype, &array.bytes()[at * size..][..size], false);
                 let lane = Ty::of(dtype);
                 let is_nan = |bits: u64| lane.is_float() && bits & !lane.sign_bit() > lane.bits_of(f64::INFINITY);
                 let same = actual == expected || is_nan(actual) && is_nan(expected);
-                assert!(
-                    same,
-                    "{gpu:?}: output {output} of {args:x?} is {actual:x}, not {expected:x}\n{}",
-                    variant.kernel
-                );
+                assert!(same, "{gpu:?}: output {output} of {args:x?} is {actual:x}, not {expected:x}\n{}", kernel.ir);
             }
         }
     }
@@ -115,6 +97,8 @@ fn jobs_are_larger_than_the_device() {
     let values = scattered(MEMORY / 2);
     for (gpu, _) in benches().map(|bench| bench.rig(None)) {
         assert!(matches!(gpu.upload(&values[..]), Err(Error::OutOfMemory(_))));
+        let message = gpu.zeros(DType::U8, &[MEMORY / 2 + 1]).unwrap_err().to_string();
+        assert!(message.ends_with("one array on it may have at most 524288"), "{message}");
         assert_as_on_cpu(&on(gpu, "x - mean(x)"), &(&values).into());
         // Rows that are longer than a piece and do not adjoin, so that subtrees straddle them.
         let ragged = View::strided(&values, 0, &[3, 5, 4099], &[30_000, 5000, 1]).unwrap();
@@ -130,6 +114,49 @@ fn jobs_are_larger_than_the_device() {
         let text = "input x, w; sum(x*w, axis=0)";
         let expected: Vec<f32> = sent(text, CpuDevice::Best).map((tall.clone(), &values[..300])).unwrap();
         assert_eq!(Program::<_, f32>::map(&on(gpu, text), (tall, &weights)).unwrap(), expected);
+    }
+}
+
+#[test]
+fn a_kernel_may_need_smaller_groups_than_the_device() {
+    let values = scattered(10_000);
+    for (gpu, _) in
+        benches().map(|bench| bench.rig_with(Faults { needs_small_groups: true, ..Faults::default() }, None))
+    {
+        assert_as_on_cpu(&on(gpu, "x - mean(x)"), &(&values).into());
+    }
+}
+
+/// The first launches have fuel for a step or so, and the points' loops differ, so threads stop in every one of them.
+#[test]
+fn any_loop_can_be_suspended() {
+    let steps: Vec<i32> = (0..1500).map(|at| at * at % 101).collect();
+    for (gpu, faults) in benches().map(|bench| bench.rig_with(Faults { is_slow: true, ..Faults::default() }, None)) {
+        assert_as_on_cpu(&on(gpu, NESTED), &(&steps).into());
+        assert!(faults.launches.load(Relaxed) >= 8);
+        let rows = View::new(&steps, &[30, 50]).unwrap();
+        let text = "z = 0.1i; for i in 0..n while abs2(z) < 4 { z = z*z + n/300 }; (prod(z, axis=0), sum(i, axis=0))";
+        assert_as_on_cpu(&on(gpu, text), &rows.into());
+    }
+}
+
+#[test]
+fn only_loops_that_may_be_long_get_precautions() {
+    for (gpu, _) in benches().map(|bench| bench.rig(None)) {
+        let taken = |call: Call| {
+            let (sender, receiver) = std::sync::mpsc::channel();
+            let note = handing(move |kernel, pass| {
+                let precaution = GpuPass::new(&*kernel.on(gpu)?, pass, false).precaution(1000);
+                sender.send(precaution).map(|()| Ok(())).unwrap()
+            });
+            sent("input c, limit; z = c; for n in 0..limit while z < 4 { z = z*z + c }; n", note).run(&call).unwrap();
+            receiver.recv().unwrap()
+        };
+        let c = Range::linspace(0.0, 1.0, 1000);
+        assert_eq!(taken((c, 4096).into()), Precaution::None);
+        assert_eq!(taken(Call::from((c, 4096)).step_cap(99)), Precaution::None);
+        assert_eq!(taken((c, 1_i64 << 50).into()), Precaution::Suspend);
+        assert!(matches!(taken((c, 0..1000).into()), Precaution::Guard { .. }));
     }
 }
 
@@ -231,9 +258,9 @@ fn a_kernel_counts_as_compiled_only_for_its_layout() {
         let program = sent(
             "-x",
             handing(move |kernel, pass| {
-                let task = Task::new(&kernel.gpu, pass);
-                noted.lock().unwrap().push(gpu.is_compiled(&task));
-                gpu.launch(&task)
+                let kernel = kernel.on(gpu)?;
+                noted.lock().unwrap().push(kernel.is_compiled(pass.layout()));
+                kernel.run(pass, 0..pass.layout().points(), false).map_err(|failure| failure.error)
             }),
         );
         for (shape, strides) in [([8, 8], [8, 1]), ([4, 8], [8, 1]), ([8, 8], [0, 1])] {

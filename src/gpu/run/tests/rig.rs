@@ -1,26 +1,34 @@
 //! A real device, made small and unreliable.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use pointfuse_dyn::ir;
 
+use crate::gpu::CATALOGS;
 use crate::gpu::code::tests::available;
 use crate::gpu::run::disk::Disk;
-use crate::gpu::run::{Address, Driver, Emit, Gpu, Grid, Module, Queue, Specs};
-use crate::{CATALOGS, Error, Result};
+use crate::gpu::run::{Address, Command, Driver, Emit, Gpu, Image, Module, Owned, Pinned, RawQueue, Specs};
+use crate::{Error, Result};
 
-/// What a rig claims to have. It refuses any block that is larger.
+/// What a rig claims to have. Half of it is the most that it gives in one block.
 pub const MEMORY: usize = 1 << 20;
+
+const SMALL_GROUP: usize = 24;
 
 #[derive(Default)]
 pub struct Faults {
+    /// Whether it claims to be so slow that every loop is suspended at once.
+    pub is_slow: bool,
     pub builds: AtomicUsize,
     pub launches: AtomicUsize,
     /// The launch, counted from 1, after which waiting fails.
     pub fatal_launch: AtomicUsize,
     pub spoils_source: AtomicBool,
+    /// Whether kernels need groups of at most [`SMALL_GROUP`] threads.
+    pub needs_small_groups: bool,
 }
 
 struct Rigged<T: ?Sized>(Box<T>, Arc<Faults>);
@@ -37,69 +45,71 @@ pub fn benches() -> impl Iterator<Item = Bench> {
 
 impl Bench {
     pub fn rig(&self, disk: Option<Disk>) -> (Gpu, Arc<Faults>) {
-        let faults = Arc::new(Faults::default());
+        self.rig_with(Faults::default(), disk)
+    }
+
+    pub fn rig_with(&self, faults: Faults, disk: Option<Disk>) -> (Gpu, Arc<Faults>) {
+        let faults = Arc::new(faults);
         (Gpu::new(self.0, "rig", Box::new(Rigged((self.1.open)().unwrap(), faults.clone())), disk), faults)
     }
 }
 
 impl Driver for Rigged<dyn Driver> {
     fn specs(&self) -> Specs {
-        Specs { memory: MEMORY, threads: 1024, speed: 1e14, ..self.0.specs() }
+        Specs {
+            memory: MEMORY,
+            largest_buffer: MEMORY / 2,
+            threads: 1024,
+            speed: if self.1.is_slow { 1.0 } else { 1e14 },
+            ..self.0.specs()
+        }
     }
 
     fn compiler(&self) -> &dyn Emit {
         self.0.compiler()
     }
 
-    fn build(&self, source: &str, kernel: &ir::Kernel) -> Result<Box<dyn Module>> {
+    fn load(&self, image: Image, kernel: &ir::Kernel) -> Result<Box<dyn Module>> {
+        let Image::Source(source) = image else {
+            return Ok(Box::new(Rigged(self.0.load(image, kernel)?, self.1.clone())));
+        };
         self.1.builds.fetch_add(1, Relaxed);
-        let spoilt = self.1.spoils_source.load(Relaxed).then(|| format!("{source}\nnonsense here;"));
-        self.0.build(spoilt.as_deref().unwrap_or(source), kernel)
+        let ending = if self.1.spoils_source.load(Relaxed) { "\nnonsense here;" } else { "" };
+        Ok(Box::new(Rigged(self.0.load(Image::Source(&format!("{source}{ending}")), kernel)?, self.1.clone())))
     }
 
-    fn restore(&self, binary: &[u8], kernel: &ir::Kernel) -> Result<Box<dyn Module>> {
-        self.0.restore(binary, kernel)
+    fn allocate(&self, bytes: usize) -> Result<Owned<Address>> {
+        if bytes > MEMORY / 2 { Err(Error::OutOfMemory(String::new())) } else { self.0.allocate(bytes) }
     }
 
-    fn allocate(&self, bytes: usize) -> Result<Address> {
-        if bytes > MEMORY { Err(Error::OutOfMemory(String::new())) } else { self.0.allocate(bytes) }
-    }
-
-    unsafe fn free(&self, address: Address) {
-        // SAFETY: as the caller promises.
-        unsafe { self.0.free(address) }
-    }
-
-    fn queue(&self) -> Result<Box<dyn Queue>> {
+    fn queue(&self) -> Result<Box<dyn RawQueue>> {
         Ok(Box::new(Rigged(self.0.queue()?, self.1.clone())))
     }
 }
 
-macro_rules! forward {
-    ($($method:ident($($name:ident: $ty:ty),*);)*) => {$(
-        unsafe fn $method(&mut self, $($name: $ty),*) -> Result<()> {
-            // SAFETY: as the caller promises.
-            unsafe { self.0.$method($($name),*) }
-        }
-    )*};
+impl Module for Rigged<dyn Module> {
+    fn binary(&mut self) -> Option<Vec<u8>> {
+        self.0.binary()
+    }
+
+    fn largest_group(&self) -> usize {
+        if self.1.needs_small_groups { SMALL_GROUP } else { self.0.largest_group() }
+    }
 }
 
-impl Queue for Rigged<dyn Queue> {
-    fn pin(&mut self, bytes: usize) -> Result<*mut u8> {
+impl RawQueue for Rigged<dyn RawQueue> {
+    fn pin(&self, bytes: usize) -> Result<Pinned> {
         self.0.pin(bytes)
     }
 
-    forward! {
-        upload(from: *const u8, to: Address, bytes: usize);
-        download(from: Address, to: *mut u8, bytes: usize);
-        copy(from: Address, to: Address, bytes: usize);
-        zero(at: Address, bytes: usize);
-    }
-
-    unsafe fn launch(&mut self, module: &dyn Module, grid: Grid, words: &[u64], buffers: &[usize]) -> Result<()> {
-        self.1.launches.fetch_add(1, Relaxed);
-        // SAFETY: as the caller promises.
-        unsafe { self.0.launch(module, grid, words, buffers) }
+    unsafe fn submit(&mut self, mut command: Command) -> Result<()> {
+        if let Command::Launch { module, grid, .. } = &mut command {
+            self.1.launches.fetch_add(1, Relaxed);
+            assert!(grid.group as usize <= module.largest_group());
+            *module = &*(*module as &dyn Any).downcast_ref::<Rigged<dyn Module>>().unwrap().0;
+        }
+        // SAFETY: as the caller promises, and the module is the real driver's again.
+        unsafe { self.0.submit(command) }
     }
 
     fn wait(&mut self) -> Result<()> {

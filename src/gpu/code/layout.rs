@@ -4,13 +4,19 @@ use pointfuse_dyn::ir;
 use pointfuse_dyn::plan::Reduction;
 use smallvec::SmallVec;
 
-/// The most buffers that one kernel takes. With [`INLINE_WORDS`], they fit the 1,024 bytes of arguments
-/// that every OpenCL device allows.
+/// The most buffers that a kernel's operands lie in. With its own buffers and [`INLINE_WORDS`], they fit the 1,024
+/// bytes of arguments that every OpenCL device allows.
 pub(crate) const MOST_BUFFERS: usize = 24;
 /// The most words that are passed by value. More are read from a buffer, whose position is the only word.
 pub(crate) const INLINE_WORDS: usize = 96;
 /// A thread of a reduction folds at most two to this power batches of points by itself.
 pub(crate) const LEAF_LEVELS: u32 = 5;
+/// The offsets of two `u32`s in a launch's [status](OwnBuffer::Status), which start at zero. A thread that raises sets
+/// the first to one more than the number of its fault. One that is suspended sets the second to 1.
+pub(crate) const RAISED: usize = 0;
+pub(crate) const UNFINISHED: usize = 4;
+/// The number of the fault with which a point of a guarded kernel gives up. No formula has so many faults.
+pub(crate) const TOO_LONG: u32 = 1 << 30;
 
 /// The options of the GPU compilers: how a kernel finds its elements and shares points among threads.
 ///
@@ -25,8 +31,8 @@ pub struct GpuLayout {
     pub(crate) accesses: SmallVec<[Access; 4]>,
     pub(crate) schedule: Schedule,
     pub(crate) batch: Batch,
-    /// Whether loops look now and then at a flag that tells them to give up.
-    pub(crate) stoppable: bool,
+    /// Whether a point counts the steps of each loop as it comes to it, and gives up if they are too many.
+    pub(crate) guarded: bool,
 }
 
 /// How a kernel finds an operand's element.
@@ -66,6 +72,8 @@ pub(crate) enum Schedule {
     Tiled { across: u32 },
     /// The groups stay resident, and a thread whose loop has ended draws another point from a queue.
     Persistent,
+    /// The same, but a thread [suspends](super::suspend) its loops after a while, for the next launch to resume.
+    Resumable,
     /// Each thread folds some batches that adjoin.
     Fold { reductions: SmallVec<[&'static Reduction; 4]>, neighbours: Neighbours },
 }
@@ -82,15 +90,29 @@ pub(crate) enum Neighbours {
     Lines,
 }
 
+/// Memory that a kernel uses besides its operands'.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum OwnBuffer {
+    /// Where it tells the host how it went.
+    Status,
+    /// What suspended threads keep for the next launch.
+    Saved,
+    /// The words, if they are too many to pass by value.
+    Words,
+}
+
 /// A number that a launch gives to its kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Word {
     /// The points to compute, or the threads that fold. Below 2^31.
     Count,
-    /// The address of the flag of a stoppable kernel.
-    Stop,
-    /// The position of the status, in which a kernel that can raise leaves one more than the number of a fault.
-    Status,
+    /// The position at which one of the kernel's own buffers starts.
+    Start(OwnBuffer),
+    /// Whether a resumable launch goes on from an earlier one.
+    Resumes,
+    /// About how many instructions each of its threads may run. In a guarded kernel, how many steps a loop may take,
+    /// with those inside it.
+    Fuel,
     Param(usize),
     /// The position of this operand's first element.
     Origin(usize),
@@ -120,7 +142,7 @@ pub(crate) enum Word {
 impl Default for GpuLayout {
     fn default() -> Self {
         let (schedule, batch) = (Schedule::Fixed, Batch::SINGLE);
-        GpuLayout { group: 256, rank: 1, accesses: SmallVec::new(), schedule, batch, stoppable: false }
+        GpuLayout { group: 256, rank: 1, accesses: SmallVec::new(), schedule, batch, guarded: false }
     }
 }
 
@@ -135,16 +157,20 @@ impl GpuLayout {
         (0..count).map(|operand| Access { buffer: Some(buffer(operand)), axes: None, vector: true }).collect()
     }
 
-    /// Whether a launch may be so short that the kernel should be able to tell the host of its end.
-    pub(crate) fn may_be_brief(&self, kernel: &ir::Kernel) -> bool {
+    /// Whether a launch may be so short that the kernel should signal its end to the host.
+    pub(crate) fn may_signal(&self, kernel: &ir::Kernel) -> bool {
         !kernel.has_loop() && (self.batch == Batch::SINGLE || matches!(self.schedule, Schedule::Fold { .. }))
     }
 
     /// The words that a launch gives, in order.
     pub(crate) fn words(&self, kernel: &ir::Kernel) -> Vec<Word> {
         let mut words = vec![Word::Count];
-        words.extend(self.stoppable.then_some(Word::Stop));
-        words.extend(kernel.can_raise().then_some(Word::Status));
+        let is_resumable = self.schedule == Schedule::Resumable;
+        words.extend((is_resumable || self.guarded || kernel.can_raise()).then_some(Word::Start(OwnBuffer::Status)));
+        words.extend(self.guarded.then_some(Word::Fuel));
+        if is_resumable {
+            words.extend([Word::Start(OwnBuffer::Saved), Word::Resumes, Word::Fuel]);
+        }
         words.extend((0..kernel.params().len()).map(Word::Param));
         let accesses = self.accesses(kernel);
         for (operand, access) in accesses.iter().enumerate() {
@@ -152,7 +178,7 @@ impl GpuLayout {
             words.extend(access.strided_axes().map(|axis| Word::Stride(operand, axis)));
         }
         let own: &[Word] = match self.schedule {
-            Schedule::Fixed | Schedule::Persistent => &[],
+            Schedule::Fixed | Schedule::Persistent | Schedule::Resumable => &[],
             Schedule::Tiled { .. } => &[Word::RowLength],
             Schedule::Fold { .. } => {
                 &[Word::RowLength, Word::Skipped, Word::Leaves, Word::LeafLevels, Word::TeamLevels, Word::PartStride]
@@ -165,6 +191,12 @@ impl GpuLayout {
         words.extend(own);
         words
     }
+}
+
+/// The own buffers of a kernel that takes these words. They follow its operands' buffers, in this order.
+pub(crate) fn own_buffers(words: &[Word]) -> impl Iterator<Item = OwnBuffer> {
+    let named = words.iter().filter_map(|word| if let Word::Start(own) = word { Some(*own) } else { None });
+    named.chain((words.len() > INLINE_WORDS).then_some(OwnBuffer::Words))
 }
 
 impl Access {

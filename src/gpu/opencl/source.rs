@@ -90,6 +90,7 @@ fn stored(dtype: DType, count: usize) -> String {
     if count == 1 { name.into() } else { format!("{name}{count}") }
 }
 
+/// Prints a term as C.
 #[derive(Clone, Copy)]
 struct C(Term);
 
@@ -177,6 +178,7 @@ impl Source<'_> {
             Statement::Id(to, Id::Thread) => write!(f, "{} = get_local_id(0);", C(to)),
             Statement::Id(to, Id::Group) => write!(f, "{} = get_group_id(0);", C(to)),
             Statement::Id(to, Id::Groups) => write!(f, "{} = get_num_groups(0);", C(to)),
+            Statement::Id(to, Id::Threads) => write!(f, "{} = get_local_size(0);", C(to)),
             Statement::Load(ref to, dtype, place) => {
                 let ty = stored(dtype, to.len());
                 if let [only] = to[..] {
@@ -191,7 +193,6 @@ impl Source<'_> {
                 write!(f, "*{} = ({ty})({});", pointer(place, &ty), List(from.iter().copied().map(C)))
             }
             Statement::Draw(to) => write!(f, "{} = atomic_inc((volatile local uint *)shared);", C(to)),
-            Statement::Poll(..) => unreachable!("OpenCL 1.2 has no memory that the host may write under a kernel"),
             Statement::Call(ref to, routine, ref args) => {
                 write!(
                     f,

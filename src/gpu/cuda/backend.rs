@@ -1,11 +1,12 @@
 //! The public face of the CUDA back end.
 
+use super::api::{cu, library};
 use super::driver::{self, CudaDriver};
 use crate::array::Strided;
-use crate::gpu::run::{Catalog, wraps_gpu};
+use crate::gpu::run::Catalog;
 use crate::{DType, DeviceArray, Error, Gpu, Result, View, ViewMut};
 
-pub(crate) static DEVICES: Catalog = Catalog::new("cuda", driver::is_installed, driver::find);
+pub(crate) static DEVICES: Catalog = Catalog::new("cuda", || library().is_some(), driver::find);
 
 /// Runs functions on an NVIDIA GPU, through its driver alone. It dereferences to that [`Gpu`].
 ///
@@ -25,10 +26,6 @@ impl Cuda {
         DEVICES.open(Some(selector)).map(Cuda)
     }
 
-    fn driver(&self) -> &'static CudaDriver {
-        self.0.driver().expect("only a device of CUDA is wrapped")
-    }
-
     /// The device pointer to the first element of an array, or nothing if it is on another device.
     pub fn address(&self, array: &DeviceArray) -> Option<u64> {
         (array.gpu() == self.0).then(|| array.view().0.origin as u64)
@@ -42,7 +39,7 @@ impl Cuda {
     /// Any other value must be a live `CUstream` of the device's primary context.
     pub unsafe fn wait_for_stream(&self, stream: usize) -> Result<()> {
         // SAFETY: the caller vouches for the stream.
-        unsafe { self.driver().wait_for_stream(stream) }
+        self.0.driver::<CudaDriver>()?.context.enter(|| unsafe { cu!(cuStreamSynchronize(stream)) })
     }
 
     /// A view of device memory that something else owns, with strides counted in bytes.
@@ -82,4 +79,10 @@ impl Cuda {
     }
 }
 
-wraps_gpu!(Cuda);
+impl std::ops::Deref for Cuda {
+    type Target = Gpu;
+
+    fn deref(&self) -> &Gpu {
+        &self.0
+    }
+}

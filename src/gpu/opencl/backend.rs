@@ -1,6 +1,6 @@
 //! The public face of the OpenCL back end.
 
-use crate::gpu::run::{Catalog, wraps_gpu};
+use crate::gpu::run::Catalog;
 use crate::{Gpu, Result};
 
 pub(crate) static DEVICES: Catalog = Catalog::new("opencl", || true, super::driver::find);
@@ -21,4 +21,10 @@ impl OpenCl {
     }
 }
 
-wraps_gpu!(OpenCl);
+impl std::ops::Deref for OpenCl {
+    type Target = Gpu;
+
+    fn deref(&self) -> &Gpu {
+        &self.0
+    }
+}

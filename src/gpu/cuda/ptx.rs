@@ -40,7 +40,7 @@ impl Compiler for PtxCompiler {
     }
 
     fn lower(&self, kernel: &ir::Kernel, layout: &GpuLayout, mode: ExecutionMode) -> Result<String> {
-        Ok(Module { code: &Code::new(kernel, layout, mode), compiler: *self, signals: layout.may_be_brief(kernel) }
+        Ok(Module { code: &Code::new(kernel, layout, mode), compiler: *self, signals: layout.may_signal(kernel) }
             .to_string())
     }
 }
@@ -85,6 +85,7 @@ fn width(ty: Ty) -> usize {
     8 * ty.dtype().size()
 }
 
+/// Prints a term.
 #[derive(Clone, Copy)]
 struct P(Term);
 
@@ -179,6 +180,7 @@ impl Module<'_> {
                 Statement::Id(to, Id::Thread) => put!(f, "mov.u32 {}, %tid.x", P(to)),
                 Statement::Id(to, Id::Group) => put!(f, "mov.u32 {}, %ctaid.x", P(to)),
                 Statement::Id(to, Id::Groups) => put!(f, "mov.u32 {}, %nctaid.x", P(to)),
+                Statement::Id(to, Id::Threads) => put!(f, "mov.u32 {}, %ntid.x", P(to)),
                 Statement::Load(ref to, dtype, place) => {
                     let ((space, address), (vector, to)) = (address(f, place)?, vector(to));
                     put!(f, "ld.{space}{vector}.{} {to}, [{address}]", dtype.name().replace('i', "s"))
@@ -189,7 +191,6 @@ impl Module<'_> {
                 }
                 // With no bound, the driver would spend a dozen instructions on merging a warp's draws.
                 Statement::Draw(to) => put!(f, "atom.shared.inc.u32 {}, [team], 0x7fffffff", P(to)),
-                Statement::Poll(to, address) => put!(f, "ld.volatile.global.u32 {}, [{}]", P(to), P(address)),
                 Statement::Call(ref to, routine, ref args) => call(f, to, routine, args),
                 Statement::Barrier => put!(f, "bar.sync 0"),
             }?;

@@ -1,16 +1,16 @@
 //! The CUDA back end: a printer of PTX, and the calls into NVIDIA's driver.
 
 #[cfg(feature = "cuda_backend")]
-mod backend;
+mod api;
 #[cfg(feature = "cuda_backend")]
-mod context;
+mod backend;
 #[cfg(feature = "cuda_backend")]
 mod driver;
 #[cfg(feature = "cuda_backend")]
 mod module;
 mod ptx;
 #[cfg(feature = "cuda_backend")]
-mod queue;
+mod stream;
 
 #[cfg(feature = "cuda_backend")]
 pub use backend::Cuda;

@@ -1,0 +1,247 @@
+//! Queues all the work of one piece: its host inputs' way to the device, its launches, and its host outputs' way back.
+
+mod fold;
+mod map;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use smallvec::SmallVec;
+
+use super::kernel::Loaded;
+use super::pieces::{GpuPass, Piece, Precaution};
+use super::planner::{LaunchPlan, Planner};
+use super::profile::floor_power;
+use super::queue::{Queue, STATUS_BYTES, Status};
+use super::staging::{self, Packing};
+use super::tree::Partials;
+use super::{ALIGNMENT, Address, GpuKernel, Grid};
+use crate::Result;
+use crate::array::Space;
+use crate::array::nest::{Nest, Operand};
+use crate::gpu::code::layout::{MOST_BUFFERS, OwnBuffer, Word, own_buffers};
+
+/// Host outputs of up to this many bytes are written across the link by the kernel, which is sooner than by a copy.
+const MOST_MAPPED: usize = 4096;
+
+/// A piece whose work is queued.
+pub(super) struct QueuedPiece<'a> {
+    /// It comes first, so that it has waited before anything else is dropped.
+    queue: Queue,
+    piece: Piece<'a>,
+    /// The operands of the next launch. Each is one of the piece's, or lies in memory that the queue keeps.
+    nest: Nest,
+    /// The host outputs, with their places in staging memory.
+    outputs: Vec<Packing>,
+    /// What stands for the outputs if the piece folds only a part of its rows.
+    partials: Option<Partials>,
+    /// What bounds the next launch.
+    limit: Limit,
+    /// When its last kernel was queued.
+    started: Instant,
+}
+
+/// A launch of compiled code, on the piece's present operands.
+struct Ready {
+    loaded: Arc<Loaded>,
+    plan: LaunchPlan,
+    buffers: SmallVec<[usize; 8]>,
+    groups: usize,
+}
+
+/// What a launch is told in order to keep it short. See [`Word`].
+#[derive(Clone, Copy, Default)]
+struct Limit {
+    guarded: bool,
+    fuel: f64,
+    resumes: bool,
+    saved: Address,
+}
+
+/// Whether the operands lie in more buffers than a kernel takes, with staging and scratch memory.
+pub(super) fn is_crowded(nest: &Nest) -> bool {
+    if nest.operands.len() <= MOST_BUFFERS {
+        return false;
+    }
+    let buffers: foldhash::HashSet<usize> = nest.operands.iter().filter_map(buffer_of).collect();
+    buffers.len() + 2 > MOST_BUFFERS
+}
+
+fn buffer_of(operand: &Operand) -> Option<usize> {
+    if let Space::Device { buffer, .. } = operand.space { Some(buffer) } else { None }
+}
+
+impl<'a> QueuedPiece<'a> {
+    /// Queues a piece. If it `is_alone` on the device, it may be used to time the schedules of a loop.
+    pub fn start(piece: Piece<'a>, is_alone: bool) -> Result<Self> {
+        let (pass, nest) = (piece.pass(), piece.nest().clone());
+        let is_part = piece.subtree().is_some_and(|subtree| subtree.leaves < pass.layout.terms());
+        let partials = is_part.then(|| Partials::new(&piece));
+        let queue = Queue::take(pass.kernel.gpu.state)?;
+        let mut own = QueuedPiece {
+            queue,
+            piece,
+            nest,
+            outputs: Vec::new(),
+            partials,
+            limit: Limit::default(),
+            started: Instant::now(),
+        };
+        if let Some(partials) = &mut own.partials {
+            own.nest.operands.truncate(pass.layout.inputs);
+            own.nest.operands.extend(partials.arrays().map(|array| Operand::new(&array, array.shape.len())));
+        }
+        let is_crowded = is_crowded(&own.nest);
+        let gathered = if is_crowded { own.gather_resident()? } else { Vec::new() };
+        let download = own.stage()?;
+        let awaited = is_alone && !is_crowded && download.is_empty();
+        match own.piece.subtree() {
+            Some(subtree) => own.fold(subtree, awaited)?,
+            None => own.map(is_alone, awaited)?,
+        }
+        for (pooled, home, bytes) in gathered {
+            // SAFETY: these are the extent of one of the piece's outputs, and its copy in scratch memory.
+            unsafe { own.queue.copy(pooled, home, bytes)? };
+        }
+        if !download.is_empty() {
+            own.queue.download(download)?;
+        }
+        own.queue.flush().map(|()| own)
+    }
+
+    pub fn piece(&self) -> &Piece<'a> {
+        &self.piece
+    }
+
+    /// Waits for the piece, and gives how long it took and any partial results. Its host outputs are written only if
+    /// all went well.
+    pub fn finish(mut self) -> Result<(Piece<'a>, Duration, Option<Partials>)> {
+        self.wait()?;
+        let time = self.started.elapsed();
+        // SAFETY: the queue is idle, and these are the piece's outputs or the partial results that stand for them.
+        self.outputs.iter().for_each(|output| unsafe { output.copy(self.queue.pinned(), false) });
+        self.queue.release();
+        Ok((self.piece, time, self.partials))
+    }
+
+    fn pass(&self) -> &'a GpuPass<'a> {
+        self.piece.pass()
+    }
+
+    /// Waits for the launches so far. It fails if a point raised.
+    fn wait(&mut self) -> Result<Status> {
+        let status = self.queue.wait()?;
+        status.raised.map_or(Ok(status), |number| Err((self.pass().faults)(number)))
+    }
+
+    /// Takes the precaution that the piece needs, and says whether that is to suspend its loops.
+    fn must_suspend(&mut self) -> bool {
+        let precaution = self.pass().precaution(self.nest.points());
+        if let Precaution::Guard { steps } = precaution {
+            self.limit = Limit { guarded: true, fuel: steps, ..Limit::default() };
+        }
+        precaution == Precaution::Suspend
+    }
+
+    /// Whether a point of the last launch gave up, which takes a wait if it was guarded. The next one is not.
+    fn gave_up(&mut self) -> Result<bool> {
+        Ok(std::mem::take(&mut self.limit).guarded && self.wait()?.unfinished)
+    }
+
+    /// Moves the host operands to staging memory, and gives the bytes of it that must come back.
+    fn stage(&mut self) -> Result<std::ops::Range<usize>> {
+        let (gpu, inputs, mut end) = (self.pass().kernel.gpu, self.pass().layout.inputs, STATUS_BYTES);
+        let packed_inputs = staging::pack(&self.nest, 0..inputs, &mut end);
+        let split = end;
+        self.outputs = staging::pack(&self.nest, inputs..self.nest.operands.len(), &mut end);
+        if end == STATUS_BYTES {
+            return Ok(0..0);
+        }
+        self.queue.reserve(end)?;
+        let (staged, mapped) = (self.queue.staged(), self.queue.pinned().mapped.filter(|_| end - split <= MOST_MAPPED));
+        for input in &packed_inputs {
+            // SAFETY: it is one of the piece's inputs, and no work that uses this staging memory is queued yet.
+            unsafe { input.copy(self.queue.pinned(), true) };
+            self.nest.operands[input.operand] = input.within(gpu, staged);
+        }
+        if !packed_inputs.is_empty() {
+            self.queue.upload(STATUS_BYTES..split)?;
+        }
+        for output in &self.outputs {
+            self.nest.operands[output.operand] = output.within(gpu, mapped.unwrap_or(staged));
+        }
+        Ok(if mapped.is_some() { 0..0 } else { split..end })
+    }
+
+    /// Copies the resident operands into one buffer, and gives the copies that put the outputs back.
+    fn gather_resident(&mut self) -> Result<Vec<(Address, Address, usize)>> {
+        let (pass, mut extents, mut total) = (self.pass(), Vec::new(), 0);
+        for (index, operand) in self.nest.operands.iter().enumerate() {
+            let Some(buffer) = buffer_of(operand) else { continue };
+            let extent = operand.over(&self.nest.shape).extent();
+            let bytes = (extent.end - extent.start) as usize;
+            extents.push((index, Address { buffer, offset: extent.start as isize }, bytes));
+            total += bytes.next_multiple_of(ALIGNMENT);
+        }
+        let (mut pooled, mut returns) = (self.queue.scratch(total)?, Vec::new());
+        for (index, home, bytes) in extents {
+            // SAFETY: an operand's extent lies in its buffer, and the scratch memory has room for it here.
+            unsafe { self.queue.copy(home, pooled, bytes)? };
+            let operand = &mut self.nest.operands[index];
+            (operand.space, operand.origin) =
+                (pass.kernel.gpu.space(pooled.buffer), pooled.offset + (operand.origin - home.offset));
+            returns.extend((index >= pass.layout.inputs).then_some((pooled, home, bytes)));
+            pooled = pooled.plus(bytes.next_multiple_of(ALIGNMENT));
+        }
+        Ok(returns)
+    }
+
+    /// Finds the code for what `plan` gives. If the driver cannot run it in groups of that size, it plans again.
+    fn compile(
+        &mut self,
+        kernel: &GpuKernel,
+        mut plan: impl FnMut(&mut Self, Planner) -> Result<LaunchPlan>,
+    ) -> Result<Ready> {
+        let (specs, batches, profile) = (self.pass().specs(), self.pass().batches, &kernel.profile);
+        loop {
+            let plan = plan(self, Planner { specs, profile, group: profile.group.load(Relaxed), batches })?;
+            let (layout, buffers) = plan.layout(&self.nest, self.limit.guarded);
+            let loaded = kernel.form(&layout, plan.mode)?.loaded.clone();
+            let largest = loaded.module.largest_group().max(1);
+            if plan.group as usize <= largest {
+                let groups = plan.groups(loaded.module.resident_threads().unwrap_or(specs.threads));
+                return Ok(Ready { loaded, plan, buffers, groups });
+            }
+            profile.group.fetch_min(floor_power(largest) as u32, Relaxed);
+        }
+    }
+
+    /// Queues a kernel. It is `awaited` if the next call is to wait.
+    fn launch(&mut self, ready: &Ready, awaited: bool) -> Result<()> {
+        let Ready { loaded, plan, .. } = ready;
+        let (mut buffers, mut status) = (ready.buffers.clone(), Address::default());
+        for own in own_buffers(&loaded.words) {
+            match own {
+                OwnBuffer::Status => status = self.queue.status().inspect(|status| buffers.push(status.buffer))?,
+                OwnBuffer::Saved => buffers.push(self.limit.saved.buffer),
+                OwnBuffer::Words => {}
+            }
+        }
+        let value = |&word: &Word| match word {
+            Word::Start(OwnBuffer::Status) => status.offset as u64,
+            Word::Start(_) => self.limit.saved.offset as u64,
+            Word::Resumes => self.limit.resumes.into(),
+            Word::Fuel => self.limit.fuel as u64,
+            Word::Param(index) => self.pass().params[index],
+            _ => plan.word(word, &self.nest),
+        };
+        let words: SmallVec<[u64; 32]> = loaded.words.iter().map(value).collect();
+        let grid = Grid { groups: ready.groups, group: plan.group, awaited: awaited && loaded.may_signal };
+        // SAFETY: the code was made for this nest, so it touches only those elements and the queue's own memory. The
+        // pass vouches for the piece's operands, and outlives the queue's work.
+        unsafe { self.queue.launch(loaded, grid, &words, &buffers)? };
+        self.started = Instant::now();
+        Ok(())
+    }
+}
