@@ -6,7 +6,7 @@ use crate::{Error, Result};
 
 /// A way of running functions on the CPU. [`Cpu`](crate::Cpu) picks the best; as a back end, a tier
 /// runs every job in its own way, however small.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Tier {
     /// The block interpreter, which runs anywhere.
     Interpreter,
@@ -57,7 +57,11 @@ impl Tier {
 
     /// `interpreter`, `avx2` or `avx512`.
     pub fn name(self) -> &'static str {
-        ["interpreter", "avx2", "avx512"][self as usize]
+        match self {
+            Tier::Interpreter => "interpreter",
+            Tier::Avx2 => "avx2",
+            Tier::Avx512 => "avx512",
+        }
     }
 }
 
@@ -78,12 +82,10 @@ pub(crate) fn vectorised<R>(work: impl FnOnce() -> R) -> R {
         }
 
         // Only a cap of AVX2 holds Rust's loops back: the portable tier still needs `fma` in hardware.
-        match if matches!(*BEST, Ok(Tier::Avx2)) { Tier::Avx2 } else { *HARDWARE } {
-            // SAFETY: the CPU was found to have these features.
-            Tier::Avx512 => return unsafe { avx512(work) },
-            // SAFETY: likewise.
-            Tier::Avx2 => return unsafe { avx2(work) },
-            Tier::Interpreter => {}
+        let tier = if matches!(*BEST, Ok(Tier::Avx2)) { Tier::Avx2 } else { *HARDWARE };
+        if tier != Tier::Interpreter {
+            // SAFETY: the CPU was found to have the tier's features.
+            return unsafe { if tier == Tier::Avx512 { avx512(work) } else { avx2(work) } };
         }
     }
     work()

@@ -17,6 +17,8 @@ pub mod fork;
 mod gpu;
 #[cfg(any(feature = "cpu_backend", feature = "gpu"))]
 mod helpers;
+#[cfg(feature = "dyn_cpu_backend")]
+mod interpreter;
 mod isa;
 #[cfg(feature = "dyn_cpu_backend")]
 mod jit;
@@ -77,13 +79,13 @@ pub mod backend {
 pub mod compilers {
     #[cfg(feature = "dyn_cpu_backend")]
     pub use crate::batch::CpuOptions;
-    #[cfg(feature = "dyn_cpu_backend")]
-    pub use crate::cpu::{Tape, TapeCompiler};
     pub use crate::gpu::GpuLayout;
     pub use crate::gpu::cuda::PtxCompiler;
     pub use crate::gpu::opencl::OpenClCompiler;
+    #[cfg(feature = "dyn_cpu_backend")]
+    pub use crate::interpreter::{Tape, TapeCompiler};
     #[cfg(all(feature = "dyn_cpu_backend", target_arch = "x86_64"))]
-    pub use crate::jit::{MachineCode, X86Compiler};
+    pub use crate::jit::{JitStages, MachineCode, X86Compiler};
 }
 
 /// The traits whose methods programs are made and run with.

@@ -226,6 +226,12 @@ pub enum Stage {
     Graph,
     /// The primitives that every back end reads
     Ir,
+    /// Those with the number of points that the JIT computes at once
+    Vectorised,
+    /// The machine's instructions that the JIT selects, on as many registers as they like
+    Selected,
+    /// The same on the machine's own registers
+    Allocated,
     /// This CPU's machine code, or the interpreter's instructions where there is no JIT
     Asm,
     /// OpenCL C

@@ -12,7 +12,7 @@ use pointfuse::{
 
 use crate::args::{Explain, Stage};
 use crate::binding::{self, Binding, Value};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::formula::Formula;
 
 /// An array that is given only by its type has about two to this power elements, and at most so many axes.
@@ -43,6 +43,7 @@ pub fn text(args: &Explain, formula: &Formula) -> Result<String> {
         }
         text += &lines(match (args.emit, &pass.setup) {
             (Stage::Asm, _) => pass.code.clone().unwrap_or_default(),
+            (Stage::Vectorised | Stage::Selected | Stage::Allocated, _) => jit_stage(args.emit, &pass.kernel)?,
             (Stage::Opencl, _) => listing(&OpenClCompiler::default(), &pass.kernel)?,
             (Stage::Ptx, _) => listing(&PtxCompiler::default(), &pass.kernel)?,
             (_, None) => pass.kernel.to_string(),
@@ -106,6 +107,21 @@ fn shape_of_given(bindings: &[Binding]) -> Result<Vec<usize>> {
         extents.iter_mut().zip(own).filter(|(_, own)| *own != 1).for_each(|(extent, own)| *extent = own);
     }
     Ok(extents.into_iter().rev().collect())
+}
+
+/// What this CPU's JIT makes of a kernel on packed arrays.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn jit_stage(stage: Stage, kernel: &Kernel) -> Result<String> {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(compiler) = pointfuse::compilers::X86Compiler::of(pointfuse::Tier::best()?) {
+        let stages = compiler.stages(kernel, Default::default());
+        return Ok(match stage {
+            Stage::Vectorised => stages.vectorised,
+            Stage::Selected => stages.selected,
+            _ => stages.allocated,
+        });
+    }
+    Err(Failure::Call("only the JIT has that stage, and it is not used here: `--emit asm` shows what runs".into()))
 }
 
 fn listing<C: Compiler>(compiler: &C, kernel: &Arc<Kernel>) -> Result<String> {

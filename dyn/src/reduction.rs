@@ -108,7 +108,6 @@ fn complex_product(builder: &mut Builder, left: &[Value], right: &[Value]) -> Ve
 /// threads may split the work there and get the same bits.
 #[derive(Debug)]
 pub struct Reduction {
-    fold: Fold,
     name: &'static str,
     identity: Vec<[u64; 2]>,
     of_nothing: Option<[u64; 2]>,
@@ -138,18 +137,12 @@ impl Reduction {
             builder.store(field, numbers.split_off(..field.parts()).expect("there are numbers for each field"));
         }
         Reduction {
-            fold,
             name: row.name,
             identity,
             of_nothing: row.of_nothing.map(|value| [bits(value), 0]),
             order_matters: row.order_matters,
             combine: Arc::new(builder.finish()),
         }
-    }
-
-    /// Its kind.
-    pub fn fold(&self) -> Fold {
-        self.fold
     }
 
     /// Its name in a formula, such as `amin`.

@@ -4,13 +4,13 @@
 //! in *steps* of a fixed number of points, so a batch is a whole number of steps.
 
 mod layout;
-mod rare;
+mod routine;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 pub(crate) use layout::{BatchLayout, Groups};
-pub(crate) use rare::{Lanes, Rare};
+pub(crate) use routine::{Lanes, RoutineCall};
 
 use crate::monitor::Control;
 
@@ -22,7 +22,8 @@ pub enum CpuOptions {
     Arrays,
     /// Latency on arrays of a vector or two.
     FewPoints,
-    /// Latency at one point, for a kernel that has parameters and no inputs. Every batch is one step.
+    /// Latency at one point, for a kernel that has parameters and no inputs. Every batch is one step, and the JIT's
+    /// step is one point.
     OnePoint,
 }
 
@@ -45,7 +46,7 @@ pub(crate) struct Batch<'a> {
     pub params: &'a [u64],
     /// A multiple of the code's step.
     pub points: usize,
-    /// As many bytes as the code asks for, aligned to a cache line.
+    /// As many bytes as the code asks for, aligned to a cache line. Only a routine's may be uninitialised.
     pub scratch: *mut u8,
     /// Lets stores bypass the cache. Every output must then be aligned to a cache line, and a `Fence` must follow.
     pub streaming: bool,

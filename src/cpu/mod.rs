@@ -20,7 +20,6 @@ pub use closure::{Elements, Inputs};
 cfg_select! {
     feature = "dyn_cpu_backend" => {
         mod device;
-        mod interpreter;
         mod map;
         mod point;
         #[cfg(test)]
@@ -31,9 +30,7 @@ cfg_select! {
         mod tiering;
 
         pub(crate) use device::CpuDevice;
-        pub use interpreter::{Tape, TapeCompiler};
         pub use point::Point;
-        pub(crate) use tiering::code_that_cannot_fail;
     }
     _ => {}
 }

@@ -6,12 +6,11 @@ use pointfuse_dyn::ir::{Builder, Kernel, Op, Sym, Ty, Value, record, recorder};
 use pointfuse_dyn::math::lane::{Lane, Real, Table, Words};
 use rand::prelude::*;
 
-use crate::batch::CpuOptions;
-use crate::batch::{Batch, BatchCode};
-use crate::DType;
-use crate::array::lane_bits;
-use crate::Tier;
-use crate::array::Scratch;
+use super::tiering::Policy;
+use crate::array::{Scratch, lane_bits};
+use crate::batch::{Batch, BatchCode, CpuOptions, Stop};
+use crate::gpu::code::tests::available;
+use crate::{DType, Tier};
 
 const NUMBERS: [Ty; 4] = [Ty::I32, Ty::I64, Ty::F32, Ty::F64];
 
@@ -188,7 +187,11 @@ fn kernel(seed: u64) -> Arc<Kernel> {
     let (builder, ()) = record(Builder::default(), || {
         (0..g.rng.random_range(2..9)).for_each(|_| g.input());
         (0..size).for_each(|_| g.instruction(0));
-        for _ in 0..g.rng.random_range(1..2 + reach) {
+        for output in 0..g.rng.random_range(1..2 + reach) {
+            if seed % 4 == 3 && output < 3 {
+                let rare = (0..3).map(|_| g.pick(Ty::Bool)).reduce(|a, b| emit(Op::And, Ty::Bool, &[a, b])).unwrap();
+                recorder(|builder| builder.raise(output as u32, rare));
+            }
             let dtype = g.dtype();
             let parts = [(); 2].map(|()| g.pick(Ty::of(dtype)));
             recorder(|builder| builder.store(dtype, &parts[..1 + usize::from(dtype.is_complex())]));
@@ -204,27 +207,45 @@ fn canonical(dtype: DType, parts: [u64; 2]) -> [u64; 2] {
         .map(|bits| if ty.is_float() && bits & !ty.sign_bit() > ty.bits_of(f64::INFINITY) { kept } else { bits & kept })
 }
 
-/// Runs `body` on arrays of `points` elements, and gives each output's elements.
-fn run(body: &dyn BatchCode, kernel: &Kernel, inputs: &[Vec<u8>], params: &[u64], points: usize) -> Vec<Vec<[u64; 2]>> {
-    let mut outputs: Vec<Vec<u8>> = kernel.outputs().iter().map(|dtype| vec![0x55; points * dtype.size()]).collect();
+/// Runs `code` on so many points, and compares its outputs with what `whole` gives for the inputs `at` each.
+fn compare(
+    code: &dyn BatchCode,
+    (inputs, params): (&[&Vec<u8>], &[u64]),
+    whole: &Kernel,
+    (points, at): (usize, &dyn Fn(usize) -> Vec<[u64; 2]>),
+) -> Result<(), String> {
+    const OLD: [u8; 16] = [0x55; 16];
+    // One more element shows a store past the end.
+    let mut outputs: Vec<_> = whole.outputs().iter().map(|dtype| OLD[..dtype.size()].repeat(points + 1)).collect();
     let written = outputs.iter_mut().map(|output| output.as_mut_ptr());
     let arrays: Vec<*mut u8> = inputs.iter().map(|input| input.as_ptr().cast_mut()).chain(written).collect();
-    let mut scratch = Scratch::take(body.scratch());
-    let batch = Batch::plain(&arrays, params, points, scratch.bytes().as_mut_ptr());
+    let mut scratch = Scratch::take(code.scratch());
     // SAFETY: every array holds `points` elements, a multiple of the step.
-    unsafe { body.run(&batch) }.unwrap();
-    let elements = |(bytes, &dtype): (Vec<u8>, &DType)| {
-        bytes.chunks(dtype.size()).map(|element| canonical(dtype, lane_bits(dtype, element, false))).collect()
-    };
-    outputs.into_iter().zip(kernel.outputs()).map(elements).collect()
+    let outcome = unsafe { code.run(&Batch::plain(&arrays, params, points, scratch.bytes().as_mut_ptr())) };
+    let mut raised = Vec::new();
+    for point in 0..=points {
+        let mut wanted: Vec<_> =
+            whole.outputs().iter().map(|&dtype| lane_bits(dtype, &OLD[..dtype.size()], false)).collect();
+        raised.extend((point < points).then(|| whole.eval(&at(point), &[], &mut wanted)).flatten().map(Stop::Raised));
+        for (output, &dtype) in whole.outputs().iter().enumerate() {
+            let got = &outputs[output][point * dtype.size()..][..dtype.size()];
+            let is_right = canonical(dtype, lane_bits(dtype, got, false)) == canonical(dtype, wanted[output]);
+            if !(is_right || outcome.is_err() && OLD.starts_with(got)) {
+                return Err(format!("output {output} at point {point} is {got:x?}, not {:x?}", wanted[output]));
+            }
+        }
+    }
+    let is_right = outcome.map_or_else(|stop| raised.contains(&stop), |()| raised.is_empty());
+    is_right.then_some(()).ok_or(format!("{outcome:?}, though the points give {raised:?}"))
 }
 
 fn check(tier: Tier) {
-    if !tier.is_supported() {
-        return eprintln!("skipped: this CPU has no {}", tier.name());
-    }
+    let Some(()) = available(tier.name(), tier.is_supported().then_some(()).ok_or(format!("this CPU has no {tier:?}")))
+    else {
+        return;
+    };
     let seeds = std::env::var("POINTFUSE_SEEDS").map_or(1000, |count| count.parse().unwrap());
-    let policy = super::tiering::Policy { tier, may_interpret: false };
+    let policy = Policy { tier, may_interpret: false };
     for seed in 0..seeds {
         let (whole, mut rng) = (kernel(seed), SmallRng::seed_from_u64(!seed));
         let uniform: Vec<bool> = whole.inputs().iter().map(|_| rng.random_ratio(1, 6)).collect();
@@ -245,21 +266,13 @@ fn check(tier: Tier) {
             inputs.iter().zip(whole.inputs()).map(element).collect()
         };
         let uniforms: Vec<_> = at(0).into_iter().zip(&uniform).filter_map(|(value, &u)| u.then_some(value)).collect();
-        let varying: Vec<_> =
-            inputs.iter().zip(&uniform).filter(|(_, u)| !**u).map(|(input, _)| input.clone()).collect();
-        let got = run(&*body, &hoisted.body, &varying, &hoisted.params(&uniforms, &[]), points);
-        let alone = Arc::new(whole.with_inputs_as_params());
-        let single = policy.code(&alone, CpuOptions::OnePoint).unwrap();
-        let got_single = run(&*single, &alone, &[], at(0).as_flattened(), single.step());
-        let mut wanted = vec![[0; 2]; whole.outputs().len()];
-        for (point, inputs) in (0..points).map(at).enumerate() {
-            whole.eval(&inputs, &[], &mut wanted);
-            for (output, &dtype) in whole.outputs().iter().enumerate() {
-                let wanted = canonical(dtype, wanted[output]);
-                assert_eq!(got[output][point], wanted, "seed {seed}, output {output}, point {point}\n{}", hoisted.body);
-                assert!(point > 0 || got_single[output][0] == wanted, "seed {seed}, output {output}, alone\n{whole}");
-            }
-        }
+        let varying: Vec<_> = inputs.iter().zip(&uniform).filter_map(|(input, &u)| (!u).then_some(input)).collect();
+        compare(&*body, (&varying, &hoisted.params(&uniforms, &[])), &whole, (points, &at))
+            .unwrap_or_else(|error| panic!("seed {seed}: {error}\n{}", hoisted.body));
+        let single = policy.code(&Arc::new(whole.with_inputs_as_params()), CpuOptions::OnePoint).unwrap();
+        assert_eq!(single.step() == 1, tier != Tier::Interpreter, "only the JIT computes just one point");
+        compare(&*single, (&[], at(0).as_flattened()), &whole, (single.step(), &|_| at(0)))
+            .unwrap_or_else(|error| panic!("seed {seed}, alone: {error}\n{whole}"));
     }
 }
 

@@ -156,7 +156,7 @@ impl Waiting<'_> {
     /// The queue must not be empty.
     unsafe fn resume(&mut self) -> Result<(), Stop> {
         let Refilling { parts, tier, resume, results, .. } = self.owner;
-        let body = crate::fork::once(resume, || super::code_that_cannot_fail(&parts.resume, *tier, CpuOptions::Arrays));
+        let body = crate::fork::once(resume, || jit::compile_or_interpret(&parts.resume, *tier, CpuOptions::Arrays));
         let (count, mut scratch) = (std::mem::take(&mut self.len), Scratch::take(body.scratch()));
         let (padded, points) = (count.next_multiple_of(body.step()), self.points);
         let arrays: Arrays = self.values.iter().chain(&self.written).copied().collect();

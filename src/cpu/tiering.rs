@@ -10,10 +10,10 @@ use std::sync::{Arc, OnceLock};
 use pointfuse_dyn::ir::{self, Hoisted};
 use pointfuse_dyn::plan::Reduction;
 
-use super::interpreter::Tape;
 use super::refill::Refilling;
 use super::threads::Cost;
 use crate::batch::{BatchCode, BatchLayout, CpuOptions};
+use crate::interpreter::Tape;
 use crate::memo::Memo;
 use crate::{Result, Tier, fork, jit};
 
@@ -63,11 +63,6 @@ impl Policy {
             compiled => compiled.map(Some),
         }
     }
-}
-
-/// Code that is needed in the middle of a batch. If the JIT cannot make it, it is the interpreter's.
-pub(crate) fn code_that_cannot_fail(kernel: &Arc<ir::Kernel>, tier: Tier, options: CpuOptions) -> Arc<dyn BatchCode> {
-    jit::compile(kernel, tier, options, &BatchLayout::default()).unwrap_or_else(|_| Arc::new(Tape::new(kernel, &options)))
 }
 
 /// What the CPU keeps for a kernel.

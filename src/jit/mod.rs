@@ -1,42 +1,71 @@
 //! The JIT, which turns a kernel into machine code for this CPU's vectors.
+//!
+//! | Stage | Gives |
+//! |---|---|
+//! | `vectorise` | How many points one step of the compiled loop computes |
+//! | `select` | The target's instructions for one step, on any number of virtual registers |
+//! | `allocate` | The same on the target's own registers, with the moves and spills that this takes |
+//! | `target::encode` | Bytes, which `load` makes executable |
+//!
+//! A *target* is the folder for one architecture. The rest knows it only as `target`, and asks it for:
+//!
+//! - `TargetCompiler`, with the `VectorUnit` of each tier, and `Operation`, the type of its instructions;
+//! - the methods of `Selector` that `select` lists;
+//! - `encode`, `disassemble` and `mnemonic`, and its calling convention as `Entry`, `Callback` and `run_patch`.
 
 #[cfg(target_arch = "x86_64")]
-mod x86;
+#[path = "x86/mod.rs"]
+mod target;
 
 use std::sync::Arc;
 
 use pointfuse_dyn::ir::Kernel;
-#[cfg(target_arch = "x86_64")]
-pub use x86::{MachineCode, X86Compiler};
 
 use crate::batch::{BatchCode, BatchLayout, CpuOptions};
-use crate::isa::Tier;
-use crate::{Error, Result};
+use crate::{Error, Result, Tier, interpreter};
 
-/// Whether [`compile`] can make code of `kernel` for batches of this layout.
-pub(crate) fn supports(kernel: &Kernel, layout: &BatchLayout) -> bool {
-    let reductions = layout.groups.iter().flat_map(|groups| &groups.reductions);
-    cfg_select! {
-        target_arch = "x86_64" => !kernel.has_loop() && reductions.copied().all(x86::can_fold),
-        _ => false,
+cfg_select! {
+    // The architectures that have a target.
+    target_arch = "x86_64" => {
+        mod allocate;
+        mod code;
+        mod inst;
+        mod load;
+        mod select;
+        #[cfg(test)]
+        mod tests;
+        mod text;
+        mod vectorise;
+
+        pub use code::{JitStages, MachineCode};
+        use load::load;
+        pub(crate) use select::supports;
+        pub use target::X86Compiler;
+    }
+    _ => {
+        pub(crate) fn supports(_: &Kernel, _: &BatchLayout) -> bool {
+            false
+        }
+
+        fn load(_: &Arc<Kernel>, _: Tier, _: CpuOptions, _: &BatchLayout) -> Option<Result<Arc<dyn BatchCode>>> {
+            None
+        }
     }
 }
 
-/// The machine code of `kernel` for a tier that is not the interpreter.
+/// The machine code of `kernel` for a tier that is not the interpreter, and a layout that it [`supports`].
 pub(crate) fn compile(
     kernel: &Arc<Kernel>,
     tier: Tier,
     options: CpuOptions,
     layout: &BatchLayout,
 ) -> Result<Arc<dyn BatchCode>> {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(compiler) = [None, Some(X86Compiler::Avx2), Some(X86Compiler::Avx512)][tier as usize]
-        && tier.is_supported()
-    {
-        return Ok(match *layout == BatchLayout::default() {
-            true => x86::Loaded::cached(kernel, compiler, &options)?,
-            false => Arc::new(x86::Loaded::shaped(kernel, compiler, layout)?),
-        });
-    }
-    Err(Error::Unavailable { backend: tier.name(), reason: "this CPU lacks those instructions".into() })
+    let lacking = || Err(Error::Unavailable { backend: tier.name(), reason: "this CPU lacks it".into() });
+    load(kernel, tier, options, layout).unwrap_or_else(lacking)
+}
+
+/// Code that is needed in the middle of a batch. If the JIT cannot make it, it is the interpreter's.
+pub(crate) fn compile_or_interpret(kernel: &Arc<Kernel>, tier: Tier, options: CpuOptions) -> Arc<dyn BatchCode> {
+    compile(kernel, tier, options, &BatchLayout::default())
+        .unwrap_or_else(|_| interpreter::compile(kernel, tier, options))
 }

@@ -8,6 +8,8 @@ mod closures;
 mod guarded;
 mod layouts;
 mod points;
+#[path = "../gpu/require.rs"]
+mod require;
 mod shaped;
 #[cfg(target_os = "linux")]
 mod system;
@@ -20,7 +22,7 @@ use pointfuse::{CpuProgram, Function, Tier};
 fn programs(text: &str) -> Vec<CpuProgram<Function>> {
     let function: Function = text.parse().unwrap();
     let tiers = [Tier::Interpreter, Tier::Avx2, Tier::Avx512];
-    let made = |tier: Tier| tier.create_program(&function).inspect_err(|error| eprintln!("skipped: {error}")).ok();
+    let made = |tier: Tier| require::available(tier.name(), tier.create_program(&function));
     tiers.into_iter().filter_map(made).collect()
 }
 

@@ -104,6 +104,9 @@ fn explain_shows_every_stage_without_a_device() {
     assert!(explain("--emit ptx").contains("sqrt.rn.f32"));
     let jit = pointfuse::Tier::best().unwrap() != pointfuse::Tier::Interpreter;
     assert!(explain("--emit asm").to_lowercase().contains(if jit { "vsqrtps" } else { "sqrt" }));
+    for (stage, shown) in [("vectorised", "points a step"), ("selected", "= vsqrtps t"), ("allocated", "= vsqrtps r")] {
+        assert!(!jit || explain(&format!("--emit {stage}")).contains(shown), "{stage}");
+    }
     folder.refuses("explain", "x", "x=float", 2, "f32, f64");
 }
 

@@ -1,189 +1,320 @@
-//! Writes x86-64 instructions as bytes.
+//! Writes a kernel's machine code: a function that loops over steps of points.
 
-use super::Width;
-use super::opcodes::{Opcode, VEX_L0, VEX_L1, VEX_W, W, XMM};
+use std::mem::offset_of;
 
-/// A general register, by its number.
-pub(super) type Gpr = u8;
+use super::assembler::{Address, Assembler, Gpr, Jump, RAX, RBP, RBX, RCX, RDI, RDX, RSI, Rm, When};
+use super::has_evex;
+use super::opcodes::*;
+use crate::jit::inst::{
+    Action, Allocated, FIRST_MASK, Memory, NO_REGISTER, Operand, REGISTERS, Register, VectorUnit, save_slot,
+};
+use crate::jit::load::Context;
+use crate::{DType, ExecutionMode};
 
-pub(super) const RAX: Gpr = 0;
-pub(super) const RCX: Gpr = 1;
-pub(super) const RDX: Gpr = 2;
-pub(super) const RBX: Gpr = 3;
-pub(super) const RBP: Gpr = 5;
-pub(super) const RDI: Gpr = 7;
+// These survive a call.
+const POOL: Gpr = RBX;
+const FRAME: Gpr = RBP;
+const CONTEXT: Gpr = 12;
+const PARAMS: Gpr = 13;
+const STEPS_DONE: Gpr = 14;
+const ARRAYS: Gpr = 15;
+const SAVED: [Gpr; 6] = [POOL, FRAME, CONTEXT, PARAMS, STEPS_DONE, ARRAYS];
+/// The rounds that idle lanes have missed in a loop that may be suspended. It is saved around a call.
+const MISSED: Gpr = 9;
+// These are loaded again after one.
+const LOOKAHEAD: Gpr = 8;
+const STREAMING: Gpr = 10;
+const CANCELLED: Gpr = 11;
 
-/// The operand that may be in memory.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Rm {
-    Reg(u8),
-    Mem(Address),
+/// `POOL` points this far into the pool, so that more of it is within a short offset.
+const POOL_BIAS: i32 = 512;
+
+/// The address of a field of the [`Context`] that a register points to.
+macro_rules! field {
+    ($context:expr, $name:ident) => {
+        Address::word($context, offset_of!(Context, $name) as i32)
+    };
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Address {
-    pub base: Gpr,
-    /// A register, general or for a gather a vector, and the log of its scale.
-    pub index: Option<(u8, u8)>,
-    pub offset: i32,
-    /// The bytes accessed, in which EVEX counts short offsets.
-    pub bytes: u8,
-    /// Whether one element goes to every lane.
-    pub broadcast: bool,
+/// Work that is seldom needed, and so is written after the function.
+enum ColdPath {
+    Raise(u32),
+    Patch(u32),
+    /// The streaming twin of a store, and the position after that store.
+    Stream(Register, Address, usize),
 }
 
-impl Address {
-    #[inline]
-    pub const fn new(base: Gpr, offset: i32, bytes: u8) -> Address {
-        Address { base, index: None, offset, bytes, broadcast: false }
+struct Encoder<'a> {
+    asm: Assembler,
+    pitches: &'a [i32],
+    /// `FRAME` points this far into the frame, so that short offsets start just past the save slots.
+    frame_bias: i32,
+    /// The top of each loop that has begun, and the jump that leaves it.
+    loops: Vec<(usize, Jump)>,
+    /// The jumps that leave the function early.
+    returns: Vec<Jump>,
+    cold_paths: Vec<(Jump, ColdPath)>,
+    /// The array whose current step `RAX` addresses.
+    addressed: Option<u32>,
+    /// The array and the cache line of the last prefetch.
+    prefetched: Option<(u32, i32)>,
+}
+
+/// `pitches` are the bytes that a step moves on in each array. Without them, the code runs one step.
+pub fn encode(insts: &[Allocated], unit: VectorUnit, pitches: &[i32], mode: ExecutionMode) -> Vec<u8> {
+    let mut encoder = Encoder {
+        asm: Assembler { bytes: Vec::with_capacity(8 * insts.len() + 1024), unit },
+        pitches,
+        frame_bias: save_slot(REGISTERS as Register) as i32 + 128 * if has_evex(unit) { 64 } else { 1 },
+        loops: Vec::new(),
+        returns: Vec::new(),
+        cold_paths: Vec::new(),
+        addressed: None,
+        prefetched: None,
+    };
+    encoder.prologue(mode);
+    let top = encoder.asm.here();
+    insts.iter().for_each(|inst| encoder.instruction(inst));
+    encoder.epilogue(top);
+    encoder.asm.bytes
+}
+
+impl Encoder<'_> {
+    fn prologue(&mut self, mode: ExecutionMode) {
+        let asm = &mut self.asm;
+        SAVED.into_iter().for_each(|gpr| asm.push(gpr));
+        asm.mov(CONTEXT, RDI);
+        asm.mov(ARRAYS, field!(RDI, arrays));
+        asm.mov(PARAMS, field!(RDI, params));
+        asm.mov(POOL, field!(RDI, pool));
+        asm.lea(POOL, Address::word(POOL, POOL_BIAS));
+        asm.mov(FRAME, field!(RDI, frame));
+        asm.lea(FRAME, Address::word(FRAME, self.frame_bias));
+        asm.xor(STEPS_DONE, STEPS_DONE);
+        self.load_volatile();
+        if mode == ExecutionMode::Checked {
+            self.asm.cmp(STEPS_DONE, field!(CONTEXT, steps));
+            self.returns.push(self.asm.jump_if(When::Zero));
+        }
     }
-}
 
-/// The mask register that limits a write, and whether the other lanes become zero.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct WriteMask {
-    pub reg: u8,
-    pub zero: bool,
-}
-
-/// The condition of a jump.
-#[derive(Clone, Copy)]
-pub(super) enum When {
-    Below = 0x82,
-    Zero = 0x84,
-    NotZero = 0x85,
-    Above = 0x87,
-}
-
-/// The end of a jump whose target is not set yet.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Jump(pub usize);
-
-pub(super) struct Encoder {
-    pub bytes: Vec<u8>,
-    pub width: Width,
-}
-
-impl Encoder {
-    #[inline]
-    pub fn here(&self) -> usize {
-        self.bytes.len()
+    fn load_volatile(&mut self) {
+        if !self.pitches.is_empty() {
+            self.asm.mov(LOOKAHEAD, field!(CONTEXT, lookahead));
+            self.asm.mov(STREAMING, field!(CONTEXT, streaming));
+        }
+        self.asm.mov(CANCELLED, field!(CONTEXT, cancelled));
     }
 
-    #[inline]
-    pub fn raw(&mut self, bytes: &[u8]) {
-        self.bytes.extend_from_slice(bytes);
-    }
+    fn epilogue(&mut self, top: usize) {
+        let asm = &mut self.asm;
+        if !self.pitches.is_empty() {
+            asm.lea(STEPS_DONE, Address::word(STEPS_DONE, 1));
+            asm.cmp(STEPS_DONE, field!(CONTEXT, steps));
+            asm.jump_back_if(When::Below, top);
+        }
+        self.returns.iter().for_each(|&jump| asm.land(jump));
+        asm.xor(RAX, RAX);
+        let exit = asm.here();
+        asm.vzeroupper();
+        SAVED.into_iter().rev().for_each(|gpr| asm.pop(gpr));
+        asm.ret();
 
-    /// A vector instruction with no write mask.
-    #[inline]
-    pub fn vector(&mut self, op: Opcode, reg: u8, vvvv: u8, rm: Rm) {
-        self.masked(op, reg, vvvv, rm, WriteMask::default());
-    }
-
-    /// A vector instruction. Mask registers are numbered from 32, and `vvvv` is 0 if it is not used.
-    pub fn masked(&mut self, op: Opcode, reg: u8, vvvv: u8, rm: Rm, mask: WriteMask) {
-        let bit = |number: u8, at: u8| (number >> at) & 1;
-        let evex = self.width == Width::Avx512 && !op.has(VEX_L0 | VEX_L1);
-        let w = u8::from(op.has(if evex { W } else { VEX_W }));
-        let (x, b, high_index, broadcast) = match rm {
-            Rm::Reg(number) => (bit(number, 4), bit(number, 3), 0, false),
-            Rm::Mem(Address { base, index, broadcast, .. }) => {
-                let index = index.map_or(0, |(index, _)| index);
-                (bit(index, 3), bit(base, 3), bit(index, 4), broadcast)
+        let call_out = asm.here();
+        if self.cold_paths.iter().any(|(_, path)| matches!(path, ColdPath::Patch(_))) {
+            self.call_out();
+        }
+        let asm = &mut self.asm;
+        for &(jump, ref path) in &self.cold_paths {
+            asm.land(jump);
+            match *path {
+                ColdPath::Raise(fault) => {
+                    asm.mov_constant(RAX, fault + 1);
+                    asm.jump_back(exit);
+                }
+                ColdPath::Patch(patch) => {
+                    asm.mov_constant(RSI, patch);
+                    asm.call_back(call_out);
+                    asm.jump_back(jump.end);
+                }
+                ColdPath::Stream(source, address, resume) => {
+                    asm.vector(STREAM, source, 0, address);
+                    asm.jump_back(resume);
+                }
             }
+        }
+    }
+
+    /// A subroutine that calls `Context::run_patch` with every register in its save slot.
+    fn call_out(&mut self) {
+        let count = if has_evex(self.asm.unit) { REGISTERS } else { self.asm.unit.vector_registers };
+        let saves =
+            (0..count as Register).map(|register| (register, Operand::Memory(Memory::Frame(save_slot(register)))));
+        saves.clone().for_each(|(register, slot)| self.spill(register, slot));
+        self.asm.vzeroupper();
+        // Pushing it twice keeps the stack aligned.
+        self.asm.push(MISSED);
+        self.asm.push(MISSED);
+        self.asm.mov(RDI, CONTEXT);
+        self.asm.call(field!(CONTEXT, run_patch));
+        self.asm.pop(MISSED);
+        self.asm.pop(MISSED);
+        saves.for_each(|(register, slot)| self.copy(register, slot));
+        self.load_volatile();
+        self.asm.ret();
+    }
+
+    #[inline]
+    fn instruction(&mut self, inst: &Allocated) {
+        let Allocated { result, first, last, mask, .. } = *inst;
+        match inst.action {
+            Action::Compute(op) => self.asm.compute(op, result, first, self.rm(last), mask),
+            Action::MultiplyAdd { operation, addend } => {
+                self.asm.vector(operation.with_addend_at(addend), result, first, self.rm(last))
+            }
+            Action::Gather { table, wide } => self.gather(table, wide, inst),
+            Action::Load { array, offset, dtype } => self.load(result, array, offset, dtype),
+            Action::Store { operation, array, offset, bytes } => {
+                let address = self.element(array, offset, bytes);
+                self.store(operation, first, address);
+            }
+            Action::Copy => self.copy(result, last),
+            Action::Spill => self.spill(first, last),
+            Action::Begin => {
+                if self.loops.is_empty() {
+                    self.asm.xor(MISSED, MISSED);
+                }
+                self.loops.push((self.asm.here(), Jump::default()));
+                self.addressed = None;
+            }
+            Action::Exit => self.loops.last_mut().expect("a loop has begun").1 = self.jump_on_masks(inst, When::Zero),
+            Action::Tally { wide, is_first } => {
+                let (ops, bits) =
+                    (if first >= FIRST_MASK { KMOV_TO_GPR } else { MOVMSK }, if is_first { RDX } else { RCX });
+                self.asm.vector(ops[usize::from(wide)], bits, 0, first);
+                self.asm.popcnt(bits, bits);
+                if !is_first {
+                    self.asm.add(RDX, bits);
+                }
+            }
+            Action::Suspend { lanes, rounds } => {
+                // With the tally in RDX: MISSED += lanes - tally; RCX = if tally == 0 { 0 } else { (tally + 4) * rounds }
+                let asm = &mut self.asm;
+                asm.lea(MISSED, Address::word(MISSED, lanes.into()));
+                asm.sub(MISSED, RDX);
+                asm.lea(RCX, Address::word(RDX, 4));
+                asm.imul(RCX, RCX, rounds as i32);
+                asm.test(RDX, RDX);
+                asm.cmovz(RCX, RDX);
+                asm.cmp(MISSED, RCX);
+                self.loops.last_mut().expect("a loop has begun").1 = asm.jump_if(When::Above);
+            }
+            Action::End { .. } => {
+                let (top, leave) = self.loops.pop().expect("a loop has begun");
+                self.asm.cmp_byte(Address::word(CANCELLED, 0), 0);
+                self.asm.jump_back_if(When::Zero, top);
+                self.returns.push(self.asm.jump());
+                self.asm.land(leave);
+                self.addressed = None;
+            }
+            Action::Raise(fault) => {
+                let raised = self.jump_on_masks(inst, When::NotZero);
+                self.cold_paths.push((raised, ColdPath::Raise(fault)));
+            }
+            Action::Patch(patch) => {
+                let rare = self.jump_on_masks(inst, When::NotZero);
+                self.cold_paths.push((rare, ColdPath::Patch(patch)));
+                self.addressed = None;
+            }
+            other => unreachable!("allocation leaves no {other:?}"),
+        }
+    }
+
+    #[inline]
+    fn rm(&self, operand: Operand) -> Rm {
+        let whole = |base, offset| Rm::Mem(Address::new(base, offset, self.asm.unit.bytes() as u8));
+        let splat = |base, offset, wide| {
+            Rm::Mem(Address { broadcast: true, ..Address::new(base, offset, 4 << u8::from(wide)) })
         };
-        let extensions = bit(reg, 3) << 7 | x << 6 | b << 5;
-        let sources = w << 7 | (!vvvv & 15) << 3 | op.prefix;
-        if evex {
-            let first = (extensions | bit(reg, 4) << 4) ^ 0xf0 | op.map;
-            let high = (bit(vvvv, 4) | high_index) ^ 1;
-            let length = if op.has(XMM) { 0 } else { 0x40 };
-            let last = u8::from(mask.zero) << 7 | length | u8::from(broadcast) << 4 | high << 3 | mask.reg & 7;
-            self.raw(&[0x62, first, sources | 4, last, op.byte]);
+        match operand {
+            Operand::Register(register) => Rm::Reg(register),
+            Operand::Memory(Memory::Frame(slot)) => whole(FRAME, slot as i32 - self.frame_bias),
+            Operand::Memory(Memory::Pool(offset)) => whole(POOL, offset as i32 - POOL_BIAS),
+            Operand::Memory(Memory::Splat { offset, wide }) => splat(POOL, offset as i32 - POOL_BIAS, wide),
+            Operand::Memory(Memory::Param { index, wide }) => splat(PARAMS, 8 * index as i32, wide),
+        }
+    }
+
+    fn copy(&mut self, to: Register, from: Operand) {
+        match self.rm(from) {
+            from if to >= FIRST_MASK => self.asm.vector(KMOV[0], to, 0, from),
+            Rm::Mem(from) if from.broadcast => {
+                self.asm.vector(BROADCAST[usize::from(from.bytes == 8)], to, 0, Address { broadcast: false, ..from })
+            }
+            Rm::Mem(from) => self.asm.vector(LOAD, to, 0, from),
+            Rm::Reg(from) => self.asm.vector(MOVE, to, 0, from),
+        }
+    }
+
+    fn spill(&mut self, from: Register, slot: Operand) {
+        self.asm.vector(if from < FIRST_MASK { STORE } else { KSTORE }, from, 0, self.rm(slot));
+    }
+
+    fn gather(&mut self, table: u32, wide: bool, &Allocated { result, first, mask, .. }: &Allocated) {
+        let (asm, op, scale) = (&mut self.asm, GATHER[usize::from(wide)], 2 + u8::from(wide));
+        let entries =
+            Address { index: Some((first, scale)), ..Address::new(POOL, table as i32 - POOL_BIAS, 1 << scale) };
+        asm.vector(PXOR[0], result, result, result);
+        if mask >= FIRST_MASK {
+            asm.vector(KXNOR, mask, 0, 0);
+            asm.compute(op, result, 0, entries.into(), mask);
         } else {
-            let sources = sources | u8::from(!op.has(VEX_L0 | XMM)) << 2;
-            if op.map == 1 && x | b | w == 0 {
-                self.raw(&[0xc5, sources | !extensions & 0x80, op.byte]);
-            } else {
-                self.raw(&[0xc4, extensions ^ 0xe0 | op.map, sources, op.byte]);
+            asm.vector(PCMPEQ[0], mask, mask, mask);
+            asm.vector(op, result, mask, entries);
+        }
+    }
+
+    /// The address of some bytes of the current step of an array.
+    fn element(&mut self, array: u32, offset: i32, bytes: u8) -> Address {
+        let start = Address::word(ARRAYS, 8 * array as i32);
+        match self.pitches.get(array as usize) {
+            _ if self.addressed.replace(array) == Some(array) => {}
+            Some(&pitch) => {
+                self.asm.imul(RAX, STEPS_DONE, pitch);
+                self.asm.add(RAX, start);
             }
+            None => self.asm.mov(RAX, start),
         }
-        self.modrm(reg, rm, evex);
+        Address::new(RAX, offset, bytes)
     }
 
-    /// A 64-bit instruction on a general register or an opcode extension, and `rm`.
-    pub fn general(&mut self, byte: u8, reg: Gpr, rm: Rm) {
-        self.escaped(&[byte], reg, rm);
-    }
-
-    /// The same, with an opcode of several bytes.
-    pub fn escaped(&mut self, opcode: &[u8], reg: Gpr, rm: Rm) {
-        let (index, base) = match rm {
-            Rm::Reg(number) => (0, number),
-            Rm::Mem(Address { base, index, .. }) => (index.map_or(0, |(index, _)| index), base),
+    fn load(&mut self, to: Register, array: u32, offset: i32, dtype: DType) {
+        let op = match dtype {
+            DType::I8 => PMOVSXBD,
+            DType::I16 => PMOVSXWD,
+            DType::U8 | DType::Bool => PMOVZXBD,
+            DType::U16 => PMOVZXWD,
+            _ => LOAD,
         };
-        self.raw(&[0x48 | (reg >> 3) << 2 | (index >> 3) << 1 | base >> 3]);
-        self.raw(opcode);
-        self.modrm(reg, rm, false);
-    }
-
-    pub fn prefetch(&mut self, address: Address) {
-        self.escaped(&[0x0f, 0x18], 1, Rm::Mem(address));
-    }
-
-    /// `mov to, [base + offset]`
-    pub fn load_general(&mut self, to: Gpr, base: Gpr, offset: usize) {
-        self.general(0x8b, to, Rm::Mem(Address::new(base, offset as i32, 8)));
-    }
-
-    #[inline]
-    fn modrm(&mut self, reg: u8, rm: Rm, scaled: bool) {
-        let reg = (reg & 7) << 3;
-        let Address { base, index, offset, bytes, .. } = match rm {
-            Rm::Reg(number) => return self.bytes.push(0xc0 | reg | number & 7),
-            Rm::Mem(address) => address,
-        };
-        let shift = if scaled { bytes.trailing_zeros() } else { 0 };
-        let short = i8::try_from(offset >> shift).ok().filter(|&short| i32::from(short) << shift == offset);
-        let mode = if short.is_some() { 0x40 } else { 0x80 };
-        match index {
-            Some((index, scale)) => self.raw(&[mode | reg | 4, scale << 6 | (index & 7) << 3 | base & 7]),
-            None if base & 7 == 4 => self.raw(&[mode | reg | 4, 0x24]),
-            None => self.bytes.push(mode | reg | base & 7),
-        }
-        match short {
-            Some(short) => self.bytes.push(short as u8),
-            None => self.raw(&offset.to_le_bytes()),
+        let address = self.element(array, offset, self.asm.unit.bytes_of(dtype) as u8);
+        self.asm.vector(op, to, 0, address);
+        if self.prefetched.replace((array, offset >> 6)) != Some((array, offset >> 6)) {
+            self.asm.prefetch(Address { index: Some((LOOKAHEAD, 0)), ..address });
         }
     }
 
-    pub fn jump_if(&mut self, when: When) -> Jump {
-        self.raw(&[0x0f, when as u8, 0, 0, 0, 0]);
-        Jump(self.here())
+    fn store(&mut self, op: Opcode, source: Register, address: Address) {
+        let asm = &mut self.asm;
+        let streaming = (op == STORE && !self.pitches.is_empty()).then(|| {
+            asm.test(STREAMING, STREAMING);
+            asm.jump_if(When::NotZero)
+        });
+        asm.compute(op, source, 0, address.into(), NO_REGISTER);
+        self.cold_paths.extend(streaming.map(|jump| (jump, ColdPath::Stream(source, address, asm.here()))));
     }
 
-    pub fn jump(&mut self) -> Jump {
-        self.raw(&[0xe9, 0, 0, 0, 0]);
-        Jump(self.here())
-    }
-
-    pub fn call(&mut self) -> Jump {
-        self.raw(&[0xe8, 0, 0, 0, 0]);
-        Jump(self.here())
-    }
-
-    /// Makes `jump` go to `target`.
-    pub fn aim(&mut self, Jump(end): Jump, target: usize) {
-        self.bytes[end - 4..end].copy_from_slice(&(target.wrapping_sub(end) as u32).to_le_bytes());
-    }
-
-    /// Makes `jump` go to the next instruction written.
-    pub fn land(&mut self, jump: Jump) {
-        self.aim(jump, self.here());
-    }
-
-    pub fn vzeroupper(&mut self) {
-        self.raw(&[0xc5, 0xf8, 0x77]);
+    fn jump_on_masks(&mut self, inst: &Allocated, when: When) -> Jump {
+        self.asm.vector(if inst.first >= FIRST_MASK { KORTEST } else { TESTPS }, inst.first, 0, self.rm(inst.last));
+        self.asm.jump_if(when)
     }
 }

@@ -1,28 +1,21 @@
-//! The x86-64 JIT, for AVX-512 and for AVX2 with FMA.
-//!
-//! `select` turns the IR into instructions on virtual registers, `liveness` finds their uses, `emit`
-//! allocates registers and encodes in one pass, and `load` makes the result executable.
+//! The x86-64 target: AVX-512, and AVX2 with FMA.
 
-mod abi;
-mod emit;
+mod assembler;
 mod encode;
-mod inst;
 mod listing;
-mod liveness;
-mod load;
-mod loops;
 mod opcodes;
-mod registers;
 mod select;
-mod unroll;
 
-pub(super) use load::Loaded;
-use pointfuse_dyn::ir;
-pub(super) use select::can_fold;
+pub use encode::encode;
+pub use listing::{disassemble, mnemonic};
+pub use opcodes::Opcode as Operation;
+use pointfuse_dyn::ir::Kernel;
 
-use crate::batch::BatchLayout;
-use crate::batch::CpuOptions;
-use crate::{Compiler, DType, Error, ExecutionMode, Result};
+use super::MachineCode;
+use super::inst::VectorUnit;
+use super::load::Context;
+use crate::batch::{BatchLayout, CpuOptions};
+use crate::{Compiler, ExecutionMode, Result, Tier};
 
 /// The compiler to x86-64 machine code, by the instructions that it may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,32 +26,36 @@ pub enum X86Compiler {
     Avx512,
 }
 
-type Width = X86Compiler;
+pub type TargetCompiler = X86Compiler;
+pub type Entry = unsafe extern "sysv64" fn(&Context) -> u32;
+pub type Callback = extern "sysv64" fn(&Context, u32);
+
+pub extern "sysv64" fn run_patch(context: &Context, patch: u32) {
+    context.run_patch(patch);
+}
 
 impl X86Compiler {
-    /// The size of a vector.
-    const fn bytes(self) -> usize {
-        32 << self as usize
+    /// The compiler of a tier, unless that is the interpreter.
+    pub fn of(tier: Tier) -> Option<X86Compiler> {
+        match tier {
+            Tier::Interpreter => None,
+            Tier::Avx2 => Some(X86Compiler::Avx2),
+            Tier::Avx512 => Some(X86Compiler::Avx512),
+        }
+    }
+
+    pub(super) fn unit(self) -> VectorUnit {
+        match self {
+            X86Compiler::Avx2 => VectorUnit { bits: 256, vector_registers: 16, mask_registers: 0, has_splats: false },
+            // `k0` cannot be a write mask.
+            X86Compiler::Avx512 => VectorUnit { bits: 512, vector_registers: 32, mask_registers: !1, has_splats: true },
+        }
     }
 }
 
-/// A kernel's machine code and its constants. It displays as assembly.
-#[derive(Debug)]
-pub struct MachineCode {
-    bytes: Vec<u8>,
-    pool: Vec<u8>,
-    sites: Vec<inst::Site>,
-    /// The bytes of scratch memory that it needs.
-    frame: usize,
-    step: unroll::Step,
-    width: Width,
-}
-
-impl MachineCode {
-    /// The instructions.
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
-    }
+/// Whether vector instructions have the EVEX encoding of AVX-512, and so write masks.
+fn has_evex(unit: VectorUnit) -> bool {
+    unit.bits == 512
 }
 
 impl Compiler for X86Compiler {
@@ -70,41 +67,10 @@ impl Compiler for X86Compiler {
     }
 
     fn target(&self) -> &str {
-        ["avx2", "avx512"][*self as usize]
+        if has_evex(self.unit()) { "avx512" } else { "avx2" }
     }
 
-    fn lower(&self, kernel: &ir::Kernel, options: &CpuOptions, mode: ExecutionMode) -> Result<MachineCode> {
-        self.lower_for(kernel, &BatchLayout::default(), options, mode)
-    }
-}
-
-impl X86Compiler {
-    fn lower_for(
-        self,
-        kernel: &ir::Kernel,
-        layout: &BatchLayout,
-        options: &CpuOptions,
-        mode: ExecutionMode,
-    ) -> Result<MachineCode> {
-        let unable = |reason: &str| Err(Error::Unavailable { backend: "the JIT", reason: reason.into() });
-        // Beyond this, jumps and offsets might not fit 32 bits.
-        if kernel.insts().len() > 1 << 23 {
-            return unable("the kernel is too large for it");
-        }
-        let step = unroll::step(kernel, layout, self, options);
-        let read =
-            |(slot, dtype): (usize, &DType)| layout.access(slot).element(step.points) as i32 * dtype.size() as i32;
-        let written = |dtype: &DType| (layout.results(step.points) * dtype.size()) as i32;
-        let one_point = *options == CpuOptions::OnePoint;
-        let pitches = kernel
-            .inputs()
-            .iter()
-            .enumerate()
-            .map(read)
-            .chain(kernel.outputs().iter().map(written))
-            .filter(|_| !one_point)
-            .collect();
-        let selected = select::select(kernel, layout, self, step);
-        Ok(emit::emit(selected, pitches, self, step, mode))
+    fn lower(&self, kernel: &Kernel, options: &CpuOptions, mode: ExecutionMode) -> Result<MachineCode> {
+        self.compile(kernel, *options, &BatchLayout::default(), mode)
     }
 }

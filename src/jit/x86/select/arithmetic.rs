@@ -2,17 +2,18 @@
 
 use pointfuse_dyn::ir::{self, Op, Ty, Value};
 
-use super::super::inst::{Form, Inst, MASK, NONE, TIED};
 use super::super::opcodes::*;
-use super::{Group, Selector, sign_bit};
+use super::sign_bit;
+use crate::jit::inst::{Action, Inst, MASK, TIED};
+use crate::jit::select::{Selector, Vectors};
 
 /// Predicates of `CMP`.
 const ORDERED: u8 = 7;
 const UNORDERED: u8 = 3;
 
 impl Selector<'_> {
-    pub(super) fn float(&mut self, inst: &ir::Inst) -> Group {
-        let [a, b, _] = inst.args.map(|arg| self.group(arg));
+    pub fn float(&mut self, inst: &ir::Inst) -> Vectors {
+        let [a, b, _] = inst.args.map(|arg| self.vectors(arg));
         let wide = usize::from(a.wide);
         match inst.op {
             // Sums usually outnumber products, and some CPUs have pipes for each.
@@ -21,43 +22,44 @@ impl Selector<'_> {
             Op::Sub => self.binary(SUB, a, b),
             Op::Mul => self.binary(MUL, a, b),
             Op::Div => self.binary(DIV, a, b),
-            Op::Sqrt => self.unary(SQRT[wide], a, None),
+            Op::Sqrt => self.unary(SQRT[wide], a),
             Op::Neg => self.with_constant(PXOR, a, sign_bit(a.wide)),
             Op::Abs => self.with_constant(PAND, a, !sign_bit(a.wide)),
-            Op::Round => self.unary(ROUND[wide], a, Some(8)),
-            Op::Floor => self.unary(ROUND[wide], a, Some(9)),
-            Op::Ceil => self.unary(ROUND[wide], a, Some(10)),
-            Op::Trunc => self.unary(ROUND[wide], a, Some(11)),
+            Op::Round => self.unary(ROUND[wide].imm(8), a),
+            Op::Floor => self.unary(ROUND[wide].imm(9), a),
+            Op::Ceil => self.unary(ROUND[wide].imm(10), a),
+            Op::Trunc => self.unary(ROUND[wide].imm(11), a),
             Op::Fma => {
                 let [(a, minus_a), (b, minus_b), (c, minus_c)] = inst.args.map(|arg| self.unsigned(arg));
-                let op = FMA[wide].plus(4 * u8::from(minus_a != minus_b) + 2 * u8::from(minus_c));
-                self.each(a.wide, false, |_, i| Inst::new(Form::Fma, op, a.part(i), b.part(i)).with(TIED, c.part(i)))
+                let operation = FMA[wide].negating(minus_a != minus_b, minus_c);
+                let action = Action::MultiplyAdd { operation, addend: TIED as u8 };
+                self.each(a.wide, false, |_, i| Inst::new(action, a.part(i), b.part(i)).with(TIED, c.part(i)))
             }
             op => self.extremum(op, a, b, self.kernel.constant(inst.args[1]).filter(|&bits| !is_nan(inst.ty, bits))),
         }
     }
 
     /// The value under a negation, and whether there was one.
-    fn unsigned(&self, value: Value) -> (Group, bool) {
+    fn unsigned(&self, value: Value) -> (Vectors, bool) {
         match self.kernel[value] {
-            ir::Inst { op: Op::Neg, args: [inner, ..], .. } => (self.group(inner), true),
-            _ => (self.group(value), false),
+            ir::Inst { op: Op::Neg, args: [inner, ..], .. } => (self.vectors(inner), true),
+            _ => (self.vectors(value), false),
         }
     }
 
     /// `a < b ? a : b` and `b < a ? a : b` are just what `MIN` and `MAX` do.
-    pub(super) fn bounded(&mut self, select: &ir::Inst) -> Option<Group> {
+    pub fn bounded(&mut self, select: &ir::Inst) -> Option<Vectors> {
         let ([mask, yes, no], is_float) = (select.args, select.ty.is_float());
         let ops = match self.kernel[mask] {
             ir::Inst { op: Op::Lt, args: [a, b, _], .. } if is_float && (a, b) == (yes, no) => MIN,
             ir::Inst { op: Op::Lt, args: [a, b, _], .. } if is_float && (a, b) == (no, yes) => MAX,
             _ => return None,
         };
-        Some(self.binary(ops, self.group(yes), self.group(no)))
+        Some(self.binary(ops, self.vectors(yes), self.vectors(no)))
     }
 
     /// `bound` is `b`, if that is a constant and a number.
-    pub(super) fn extremum(&mut self, op: Op, a: Group, b: Group, bound: Option<u64>) -> Group {
+    pub fn extremum(&mut self, op: Op, a: Vectors, b: Vectors, bound: Option<u64>) -> Vectors {
         let (is_max, wide) = (op == Op::Max, usize::from(a.wide));
         let plain = if is_max { MAX } else { MIN };
         // With a bound that is neither NaN nor the losing zero's opposite, the plain instruction is right.
@@ -67,8 +69,8 @@ impl Selector<'_> {
         if self.evex() {
             let nan = if bound.is_some() { a } else { self.constant(u64::MAX, a.wide) };
             return self.each(a.wide, false, |this, i| {
-                let numbers = this.one(true, Inst::new(Form::Plain, CMP[wide], a.part(i), b.part(i)).imm(ORDERED));
-                let range = Inst::new(Form::Plain, RANGE[wide], a.part(i), b.part(i)).imm(4 + u8::from(is_max));
+                let numbers = this.one(true, Inst::compute(CMP[wide].imm(ORDERED), a.part(i), b.part(i)));
+                let range = Inst::compute(RANGE[wide].imm(4 + u8::from(is_max)), a.part(i), b.part(i));
                 range.with(TIED, nan.part(i)).with(MASK, numbers)
             });
         }
@@ -76,12 +78,12 @@ impl Selector<'_> {
         if !is_max {
             return self.binary(POR, one_way, other_way);
         }
-        let (number, nan) = (self.binary(PAND, one_way, other_way), self.apply(CMP[wide], a, b, Some(UNORDERED)));
+        let (number, nan) = (self.binary(PAND, one_way, other_way), self.apply(CMP[wide].imm(UNORDERED), a, b));
         self.binary(POR, number, nan)
     }
 
     /// `known` is `b`, if that is a constant.
-    pub(super) fn integer(&mut self, op: Op, a: Group, b: Group, known: Option<u64>) -> Group {
+    pub fn integer(&mut self, op: Op, a: Vectors, b: Vectors, known: Option<u64>) -> Vectors {
         // AVX2 lacks most 64-bit integer instructions.
         let native = self.evex() || !a.wide;
         match op {
@@ -100,7 +102,7 @@ impl Selector<'_> {
                 let (high, low) = (self.shift(Op::Shl, cross, 32), self.binary(PMULUDQ, a, b));
                 self.binary(PADD, high, low)
             }
-            Op::Abs if native => self.unary(PABS[usize::from(a.wide)], a, None),
+            Op::Abs if native => self.unary(PABS[usize::from(a.wide)], a),
             Op::Abs => {
                 let negative = self.negative(a);
                 self.negate_where(negative, a)
@@ -124,23 +126,22 @@ impl Selector<'_> {
         }
     }
 
-    pub(super) fn shift(&mut self, direction: Op, a: Group, count: u8) -> Group {
-        let (ops, extension) = match direction {
-            Op::Shl => (PSHIFT, 6),
-            Op::Shr => (PSHIFT, 2),
-            _ => (PSRA, 4),
+    pub fn shift(&mut self, direction: Op, a: Vectors, count: u8) -> Vectors {
+        let ops = match direction {
+            Op::Shl => PSLL,
+            Op::Shr => PSRL,
+            _ => PSRA,
         };
-        let op = ops[usize::from(a.wide)];
-        self.each(a.wide, false, |_, i| Inst::new(Form::Shift(extension), op, NONE, a.part(i)).imm(count))
+        self.unary(ops[usize::from(a.wide)].imm(count), a)
     }
 
     /// With AVX2, all ones in the lanes whose sign bit is set.
-    pub(super) fn negative(&mut self, a: Group) -> Group {
+    pub fn negative(&mut self, a: Vectors) -> Vectors {
         let zero = self.constant(0, a.wide);
         self.binary(PCMPGT, zero, a)
     }
 
-    pub(super) fn negate_where(&mut self, ones: Group, a: Group) -> Group {
+    pub fn negate_where(&mut self, ones: Vectors, a: Vectors) -> Vectors {
         let flipped = self.binary(PXOR, a, ones);
         self.binary(PSUB, flipped, ones)
     }

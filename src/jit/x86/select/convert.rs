@@ -2,18 +2,18 @@
 
 use pointfuse_dyn::ir::{self, Op, Ty};
 
-use super::super::inst::{Form, Inst, NONE};
 use super::super::opcodes::*;
-use super::{Group, Selector};
+use crate::jit::inst::{Inst, NONE};
+use crate::jit::select::{Selector, Vectors};
 
 impl Selector<'_> {
-    pub(super) fn convert(&mut self, inst: &ir::Inst) -> Group {
-        let a = self.group(inst.args[0]);
+    pub fn convert(&mut self, inst: &ir::Inst) -> Vectors {
+        let a = self.vectors(inst.args[0]);
         match (self.kernel[inst.args[0]].ty, inst.ty, self.evex()) {
             (Ty::I32, Ty::I64, _) => self.widen(if inst.op == Op::Widen { PMOVZXDQ } else { PMOVSXDQ }, a),
-            (Ty::I32, Ty::F32, _) => self.unary(CVTDQ2PS, a, None),
+            (Ty::I32, Ty::F32, _) => self.unary(CVTDQ2PS, a),
             (Ty::I32, _, _) => self.widen(CVTDQ2PD, a),
-            (Ty::F32, Ty::I32, _) => self.unary(CVTTPS2DQ, a, None),
+            (Ty::F32, Ty::I32, _) => self.unary(CVTTPS2DQ, a),
             (Ty::F32, Ty::F64, _) => self.widen(CVTPS2PD, a),
             (Ty::F32, _, true) => self.widen(CVTTPS2QQ, a),
             (Ty::F32, _, false) => {
@@ -23,44 +23,42 @@ impl Selector<'_> {
             (Ty::I64, Ty::I32, _) => self.low_halves(a),
             (Ty::I64, Ty::F32, true) => self.narrow(CVTQQ2PS, a),
             (Ty::I64, Ty::F32, false) => self.i64_to_f32(a),
-            (Ty::I64, _, true) => self.unary(CVTQQ2PD, a, None),
+            (Ty::I64, _, true) => self.unary(CVTQQ2PD, a),
             (Ty::I64, _, false) => self.i64_to_f64(a),
             (_, Ty::I32, _) => self.narrow(CVTTPD2DQ, a),
             (_, Ty::F32, _) => self.narrow(CVTPD2PS, a),
-            (_, _, true) => self.unary(CVTTPD2QQ, a, None),
+            (_, _, true) => self.unary(CVTTPD2QQ, a),
             (_, _, false) => self.f64_to_i64(a),
         }
     }
 
     /// Applies an instruction that makes a whole vector from half of one.
-    pub(super) fn widen(&mut self, op: Opcode, a: Group) -> Group {
+    pub fn widen(&mut self, op: Opcode, a: Vectors) -> Vectors {
         let extract = EXTRACT[usize::from(self.evex())];
         self.each(true, false, |this, i| {
             let half = match i % 2 {
                 0 => a.part(i / 2),
-                _ => this.one(false, Inst::new(Form::Extract, extract, a.part(i / 2), NONE).imm(1)),
+                _ => this.one(false, Inst::compute(extract.imm(1), NONE, a.part(i / 2))),
             };
-            Inst::new(Form::Plain, op, NONE, half)
+            Inst::compute(op, NONE, half)
         })
     }
 
     /// Applies an instruction that makes half a vector from a whole one.
-    fn narrow(&mut self, op: Opcode, a: Group) -> Group {
-        let (halves, insert) = (self.unary(op, a, None), INSERT[usize::from(self.evex())]);
-        self.each(false, false, |_, i| {
-            Inst::new(Form::Plain, insert, halves.part(2 * i), halves.part(2 * i + 1)).imm(1)
-        })
+    fn narrow(&mut self, op: Opcode, a: Vectors) -> Vectors {
+        let (halves, insert) = (self.unary(op, a), INSERT[usize::from(self.evex())]);
+        self.each(false, false, |_, i| Inst::compute(insert.imm(1), halves.part(2 * i), halves.part(2 * i + 1)))
     }
 
     /// The low 32 bits of each 64-bit lane.
-    pub(super) fn low_halves(&mut self, a: Group) -> Group {
-        let even = Group { stride: 2 * a.stride, wide: false, ..a };
-        self.unzip(even, Group { first: a.part(1), ..even }, false)
+    pub fn low_halves(&mut self, a: Vectors) -> Vectors {
+        let even = Vectors { stride: 2 * a.stride, wide: false, ..a };
+        self.unzip(even, Vectors { first: a.part(1), ..even }, false)
     }
 
     /// Each half of the integer becomes the low bits of a float with a known exponent, which is then
     /// taken away exactly; adding the two rounds once.
-    fn i64_to_f64(&mut self, a: Group) -> Group {
+    fn i64_to_f64(&mut self, a: Vectors) -> Vectors {
         let (two_52, two_84) = (2_f64.powi(52), 2_f64.powi(84));
         let (low, high) = (self.with_constant(PAND, a, 0xffff_ffff), self.shift(Op::Shr, a, 32));
         let low = self.with_constant(POR, low, two_52.to_bits());
@@ -70,7 +68,7 @@ impl Selector<'_> {
     }
 
     /// Beyond 2^53, the low 11 bits are folded into one sticky bit, so that going through `f64` is exact.
-    fn i64_to_f32(&mut self, a: Group) -> Group {
+    fn i64_to_f32(&mut self, a: Vectors) -> Vectors {
         let low = self.with_constant(PAND, a, 0x7ff);
         let carry = self.with_constant(PADD, low, 0x7ff);
         let sticky = self.binary(POR, a, carry);
@@ -84,7 +82,7 @@ impl Selector<'_> {
     }
 
     /// Shifts the significand into place from the top of the lane.
-    fn f64_to_i64(&mut self, a: Group) -> Group {
+    fn f64_to_i64(&mut self, a: Vectors) -> Vectors {
         let fraction = self.shift(Op::Shl, a, 11);
         let significand = self.with_constant(POR, fraction, 1 << 63);
         let top = self.shift(Op::Shr, a, 52);

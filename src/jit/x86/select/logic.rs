@@ -5,61 +5,38 @@
 use arrayvec::ArrayVec;
 use pointfuse_dyn::ir::{self, Op, Ty, Value};
 
-use super::super::inst::{Form, Inst, MASK, NONE, Reg, TIED};
 use super::super::opcodes::*;
-use super::{Group, Selector, sign_bit};
+use super::sign_bit;
+use crate::jit::inst::{Action, Inst, MASK, NONE, TIED, Virtual};
+use crate::jit::select::{Selector, Vectors};
 
 impl Selector<'_> {
-    /// A truth value as a mask over lanes of the given width.
-    pub(super) fn mask(&mut self, value: Value, wide: bool) -> Group {
-        match self.kernel[value].op {
-            Op::Const(bits) => self.constant_mask(bits != 0, wide),
-            Op::Param(index) => {
-                let flag = self.param(index, wide);
-                self.nonzero(flag)
-            }
-            _ => self.resized(self.group(value), wide),
-        }
-    }
-
-    /// Whether a truth value's lanes are wide. One that has no registers suits the kernel's numbers.
-    pub(super) fn is_wide_mask(&self, value: Value) -> bool {
-        match self.group(value) {
-            Group { first: NONE, .. } => !self.has_narrow_lanes(),
-            group => group.wide,
-        }
-    }
-
-    pub(super) fn constant_mask(&mut self, value: bool, wide: bool) -> Group {
-        let flag = self.constant(value.into(), wide);
-        self.nonzero(flag)
-    }
-
-    pub(super) fn nonzero(&mut self, a: Group) -> Group {
+    pub fn nonzero(&mut self, a: Vectors) -> Vectors {
         let zero = self.constant(0, a.wide);
-        self.compare_groups(Op::Ne, false, a, zero, false)
+        self.compare_vectors(Op::Ne, false, a, zero, false)
     }
 
-    pub(super) fn resized(&mut self, mask: Group, wide: bool) -> Group {
-        let op = |op, first, last| Inst::new(Form::Plain, op, first, last);
+    pub fn resized(&mut self, mask: Vectors, wide: bool) -> Vectors {
         match (mask.wide, wide, self.evex()) {
             (false, true, true) => self.each(true, true, |_, i| match i % 2 {
-                0 => op(KMOV[1], NONE, mask.part(i / 2)),
-                _ => op(KSHIFTRW, NONE, mask.part(i / 2)).imm(8),
+                0 => Inst::compute(KMOV[1], NONE, mask.part(i / 2)),
+                _ => Inst::compute(KSHIFTRW.imm(8), NONE, mask.part(i / 2)),
             }),
-            (true, false, true) => self.each(false, true, |_, i| op(KUNPCKBW, mask.part(2 * i + 1), mask.part(2 * i))),
+            (true, false, true) => {
+                self.each(false, true, |_, i| Inst::compute(KUNPCKBW, mask.part(2 * i + 1), mask.part(2 * i)))
+            }
             (false, true, false) => self.widen(PMOVSXDQ, mask),
             (true, false, false) => self.low_halves(mask),
             _ => mask,
         }
     }
 
-    pub(super) fn compare(&mut self, inst: &ir::Inst, negated: bool) -> Group {
+    pub fn compare(&mut self, inst: &ir::Inst, negated: bool) -> Vectors {
         let [a, b, _] = inst.args;
-        self.compare_groups(inst.op, self.kernel[a].ty.is_float(), self.group(a), self.group(b), negated)
+        self.compare_vectors(inst.op, self.kernel[a].ty.is_float(), self.vectors(a), self.vectors(b), negated)
     }
 
-    fn compare_groups(&mut self, op: Op, float: bool, a: Group, b: Group, negated: bool) -> Group {
+    fn compare_vectors(&mut self, op: Op, float: bool, a: Vectors, b: Vectors, negated: bool) -> Vectors {
         let (op, negated) = if op == Op::Ne { (Op::Eq, !negated) } else { (op, negated) };
         if !float && !self.evex() {
             return self.compare_integers_avx2(op, a, b, negated);
@@ -77,10 +54,10 @@ impl Selector<'_> {
             _ => (PCMPU, [1, 6]),
         };
         let (op, predicate) = (ops[usize::from(a.wide)], predicates[usize::from(swapped)] ^ (4 * u8::from(negated)));
-        self.each(a.wide, true, |_, i| Inst::new(Form::Plain, op, a.part(i), b.part(i)).imm(predicate))
+        self.each(a.wide, true, |_, i| Inst::compute(op.imm(predicate), a.part(i), b.part(i)))
     }
 
-    fn compare_integers_avx2(&mut self, op: Op, a: Group, b: Group, negated: bool) -> Group {
+    fn compare_integers_avx2(&mut self, op: Op, a: Vectors, b: Vectors, negated: bool) -> Vectors {
         let mask = match op {
             Op::Eq => self.binary(PCMPEQ, a, b),
             Op::Lt => self.binary(PCMPGT, b, a),
@@ -93,14 +70,14 @@ impl Selector<'_> {
         if negated != (op == Op::Le) { self.with_constant(PXOR, mask, u64::MAX) } else { mask }
     }
 
-    pub(super) fn logic(&mut self, inst: &ir::Inst) -> Group {
+    pub fn logic(&mut self, inst: &ir::Inst) -> Vectors {
         let [a, b, _] = inst.args;
         if inst.ty != Ty::Bool {
             return self.bitwise(inst);
         }
-        let wide = self.is_wide_mask(if self.group(a).first == NONE && inst.op != Op::Not { b } else { a });
+        let wide = self.is_wide_mask(if self.vectors(a).first == NONE && inst.op != Op::Not { b } else { a });
         let is_comparison = |op| matches!(op, Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Below);
-        if inst.op == Op::Not && is_comparison(self.kernel[a].op) && self.group(a).single {
+        if inst.op == Op::Not && is_comparison(self.kernel[a].op) && self.vectors(a).has_one_use {
             return self.compare(&self.kernel[a].clone(), true);
         }
         let left = self.mask(a, wide);
@@ -108,7 +85,7 @@ impl Selector<'_> {
             return self.with_constant(PXOR, left, u64::MAX);
         }
         if inst.op == Op::Not {
-            return self.each(wide, true, |_, i| Inst::new(Form::Plain, KNOT[usize::from(wide)], NONE, left.part(i)));
+            return self.each(wide, true, |_, i| Inst::compute(KNOT[usize::from(wide)], NONE, left.part(i)));
         }
         let right = self.mask(b, wide);
         match inst.op {
@@ -119,13 +96,13 @@ impl Selector<'_> {
     }
 
     /// Combines two masks with the first instruction for AVX2, or the second for AVX-512.
-    fn on_masks(&mut self, ops: [Pair; 2], a: Group, b: Group) -> Group {
+    fn on_masks(&mut self, ops: [Pair; 2], a: Vectors, b: Vectors) -> Vectors {
         let op = ops[usize::from(self.evex())][usize::from(a.wide)];
-        self.each(a.wide, true, |_, i| Inst::new(Form::Plain, op, a.part(i), b.part(i)))
+        self.each(a.wide, true, |_, i| Inst::compute(op, a.part(i), b.part(i)))
     }
 
     /// The conjunction of two masks. A comparison takes the other as its write mask.
-    pub(super) fn both(&mut self, a: Group, b: Group) -> Group {
+    pub fn both(&mut self, a: Vectors, b: Vectors) -> Vectors {
         for (compared, other) in [(b, a), (a, b)] {
             if self.movable_comparison(compared, 0).is_some() {
                 return self.each(a.wide, true, |this, i| {
@@ -136,17 +113,46 @@ impl Selector<'_> {
         self.on_masks([PAND, KAND], a, b)
     }
 
-    pub(super) fn movable_comparison(&self, mask: Group, part: u32) -> Option<Inst> {
-        self.movable(mask, part).filter(|inst| self.evex() && inst.op.has(MEMORY))
+    /// The instruction that defines a part of a value, if it has this flag and can move to its only use here.
+    fn movable(&self, value: Vectors, part: u32, flag: u8) -> Option<Inst> {
+        let inst = self.is_local(value).then(|| self.out.insts[self.position(value.part(part))])?;
+        (matches!(inst.action, Action::Compute(op) if op.has(flag)) && inst.sources[TIED..] == [NONE; 2])
+            .then_some(inst)
+    }
+
+    fn movable_comparison(&self, mask: Vectors, part: u32) -> Option<Inst> {
+        self.evex().then(|| self.movable(mask, part, MEMORY))?
+    }
+
+    /// The mask, compared just here if possible.
+    pub fn recompared(&mut self, mask: Vectors) -> Vectors {
+        match self.movable_comparison(mask, 0) {
+            Some(_) => {
+                self.each(mask.wide, true, |this, i| this.movable_comparison(mask, i).expect("all parts are alike"))
+            }
+            None => mask,
+        }
+    }
+
+    /// An action that depends on whether any lane of `mask` is set.
+    pub fn branch(&mut self, action: Action, mask: Vectors) {
+        let mut left: smallvec::SmallVec<[_; 8]> = (0..self.parts(mask.wide)).map(|i| mask.part(i)).collect();
+        let (or, tested) = if self.evex() { (KOR[0], 2) } else { (POR[0], 1) };
+        while left.len() > tested {
+            let either = self.one(true, Inst::compute(or, left[0], left[1]));
+            left.drain(..2);
+            left.push(either);
+        }
+        self.out.insts.push(Inst::new(action, left[0], left[left.len() - 1]));
     }
 
     /// A part of a mask, compared just here if possible, since there are only seven mask registers.
-    fn mask_part(&mut self, mask: Group, part: u32) -> Reg {
+    fn mask_part(&mut self, mask: Vectors, part: u32) -> Virtual {
         self.movable_comparison(mask, part).map_or(mask.part(part), |inst| self.one(true, inst))
     }
 
     /// `yes` where `mask` is set and `no` elsewhere; both are numbers.
-    pub(super) fn blend(&mut self, mask: Group, yes: Group, no: Group) -> Group {
+    pub fn blend(&mut self, mask: Vectors, yes: Vectors, no: Vectors) -> Vectors {
         let wide = usize::from(yes.wide);
         let zero = self.constants.get(&(0, yes.wide)).copied();
         if !self.evex() {
@@ -154,28 +160,30 @@ impl Selector<'_> {
                 Some(zero) if zero == no.first => self.binary(PAND, mask, yes),
                 Some(zero) if zero == yes.first => self.binary(PANDN, mask, no),
                 _ => self.each(yes.wide, false, |_, i| {
-                    Inst::new(Form::Blend, BLENDV[wide], no.part(i), yes.part(i)).with(MASK, mask.part(i))
+                    Inst::compute(BLENDV[wide], no.part(i), yes.part(i)).with(MASK, mask.part(i))
                 }),
             };
         }
         self.each(yes.wide, false, |this, i| {
-            let inst = match this.movable(yes, i).filter(|inst| inst.op.has(LANEWISE)) {
-                Some(inst) if zero == Some(no.first) => Inst { form: Form::Zeroing, ..inst },
+            let inst = match this.movable(yes, i, LANEWISE) {
+                Some(inst @ Inst { action: Action::Compute(op), .. }) if zero == Some(no.first) => {
+                    Inst { action: Action::Compute(op.form(Form::Zeroing)), ..inst }
+                }
                 Some(inst) => inst.with(TIED, no.part(i)),
-                None => Inst::new(Form::Plain, BLENDM[wide], no.part(i), yes.part(i)),
+                None => Inst::compute(BLENDM[wide], no.part(i), yes.part(i)),
             };
             inst.with(MASK, this.mask_part(mask, i))
         })
     }
 
     /// The same for truth values.
-    pub(super) fn blend_masks(&mut self, mask: Group, yes: Group, no: Group) -> Group {
+    pub fn blend_masks(&mut self, mask: Vectors, yes: Vectors, no: Vectors) -> Vectors {
         let (taken, kept) = (self.on_masks([PAND, KAND], mask, yes), self.on_masks([PANDN, KANDN], mask, no));
         self.on_masks([POR, KOR], taken, kept)
     }
 
-    fn bitwise(&mut self, inst: &ir::Inst) -> Group {
-        let [a, b, _] = inst.args.map(|arg| self.group(arg));
+    fn bitwise(&mut self, inst: &ir::Inst) -> Vectors {
+        let [a, b, _] = inst.args.map(|arg| self.vectors(arg));
         let mut leaves = ArrayVec::new();
         if self.evex()
             && let Some(table) = self.truth_table(inst, &mut leaves, 2)
@@ -184,7 +192,7 @@ impl Selector<'_> {
             return self.ternary(table, &leaves);
         }
         let under_not =
-            |value: Value| (self.kernel[value].op == Op::Not).then(|| self.group(self.kernel[value].args[0]));
+            |value: Value| (self.kernel[value].op == Op::Not).then(|| self.vectors(self.kernel[value].args[0]));
         match (inst.op, under_not(inst.args[0]), under_not(inst.args[1])) {
             (Op::And, Some(not), _) => self.binary(PANDN, not, b),
             (Op::And, _, Some(not)) => self.binary(PANDN, not, a),
@@ -196,7 +204,7 @@ impl Selector<'_> {
     }
 
     /// The truth table of a tree of bit operations, `depth` levels deep at most, over up to three leaves.
-    fn truth_table(&mut self, inst: &ir::Inst, leaves: &mut ArrayVec<Group, 3>, depth: u32) -> Option<u8> {
+    fn truth_table(&mut self, inst: &ir::Inst, leaves: &mut ArrayVec<Vectors, 3>, depth: u32) -> Option<u8> {
         let sign = matches!(inst.op, Op::Neg | Op::Abs).then(|| self.constant(inst.ty.sign_bit(), inst.ty.is_wide()));
         let mut inputs = [0; 2];
         for (position, &arg) in inst.operands().iter().enumerate() {
@@ -206,14 +214,14 @@ impl Selector<'_> {
             }
             let is_bitwise = matches!(inner.op, Op::And | Op::Or | Op::Xor | Op::Not)
                 || inner.ty.is_float() && matches!(inner.op, Op::Neg | Op::Abs);
-            let (group, before) = (self.group(arg), leaves.len());
-            let near = group.single && self.out.regs[group.first as usize].def >= self.fence;
-            let opened = (is_bitwise && near && depth > 0).then(|| self.truth_table(&inner, leaves, depth - 1));
+            let (vectors, before) = (self.vectors(arg), leaves.len());
+            let opened = (is_bitwise && self.is_local(vectors) && depth > 0)
+                .then(|| self.truth_table(&inner, leaves, depth - 1));
             inputs[position] = match opened.flatten() {
                 Some(table) => table,
                 None => {
                     leaves.truncate(before);
-                    leaf(leaves, group)?
+                    leaf(leaves, vectors)?
                 }
             };
         }
@@ -228,23 +236,23 @@ impl Selector<'_> {
         })
     }
 
-    fn ternary(&mut self, table: u8, leaves: &[Group]) -> Group {
+    fn ternary(&mut self, table: u8, leaves: &[Vectors]) -> Vectors {
         // The first is overwritten, and the last may be in memory.
         let mut order = [0, 1, 2];
-        order.sort_by_key(|&at| (leaves[at].is_uniform(), !leaves[at].single));
+        order.sort_by_key(|&at| (leaves[at].is_uniform(), !leaves[at].has_one_use));
         let source_row = |row: u8| (0..3).fold(0, |source, at| source | (row >> (2 - at) & 1) << (2 - order[at]));
         let table = (0..8).fold(0, |bits, row| bits | (table >> source_row(row) & 1) << row);
         let [tied, first, last] = order.map(|at| leaves[at]);
         let op = PTERNLOG[usize::from(tied.wide)];
         self.each(tied.wide, false, |_, i| {
-            Inst::new(Form::Plain, op, first.part(i), last.part(i)).with(TIED, tied.part(i)).imm(table)
+            Inst::compute(op.imm(table), first.part(i), last.part(i)).with(TIED, tied.part(i))
         })
     }
 }
 
-/// The column of a three-input truth table that stands for `group`.
-fn leaf(leaves: &mut ArrayVec<Group, 3>, group: Group) -> Option<u8> {
-    let known = leaves.iter().position(|leaf| leaf.first == group.first);
-    let at = known.or_else(|| leaves.try_push(group).ok().map(|()| leaves.len() - 1))?;
+/// The column of a three-input truth table that stands for `vectors`.
+fn leaf(leaves: &mut ArrayVec<Vectors, 3>, vectors: Vectors) -> Option<u8> {
+    let known = leaves.iter().position(|leaf| leaf.first == vectors.first);
+    let at = known.or_else(|| leaves.try_push(vectors).ok().map(|()| leaves.len() - 1))?;
     Some([0xf0, 0xcc, 0xaa][at])
 }

@@ -2,33 +2,30 @@
 
 use arrayvec::ArrayVec;
 
-use super::super::inst::{Form, Inst, Reg, TIED};
 use super::super::opcodes::*;
-use super::{Group, Selector};
-
-/// For each lane of a vector, the register and the lane that it comes from.
-pub(super) type Picks = ArrayVec<(Reg, usize), 16>;
+use crate::jit::inst::{Inst, TIED, Virtual};
+use crate::jit::select::{Picks, Selector, Vectors};
 
 impl Selector<'_> {
     /// One vector of the chosen lanes.
-    pub(super) fn pick(&mut self, wide: bool, picks: &Picks) -> Group {
-        let mut sources = ArrayVec::<Reg, 16>::new();
+    pub fn pick(&mut self, wide: bool, picks: &Picks) -> Vectors {
+        let mut sources = ArrayVec::<Virtual, 16>::new();
         for &(reg, _) in picks {
             if !sources.contains(&reg) {
                 sources.push(reg);
             }
         }
-        let (lanes, vector) = (picks.len(), |reg| Group::vector(reg, wide));
+        let (lanes, vector) = (picks.len(), |reg| Vectors::new(reg, wide));
         let unzipped = |lane: usize| {
             let at = 2 * lane + picks[0].1;
             Some((*sources.get(at / lanes)?, at % lanes))
         };
-        self.singly(wide, |this| match sources[..] {
+        self.on_one_vector(wide, |this| match sources[..] {
             [low, high] if (0..lanes).all(|lane| unzipped(lane) == Some(picks[lane])) => {
                 this.unzip(vector(low), vector(high), picks[0].1 == 1)
             }
             [first, _, ..] if this.evex() => (1..sources.len()).fold(vector(first), |picked, next| {
-                let indices = this.vector(wide, |lane| match picks[lane] {
+                let indices = this.constant_lanes(wide, |lane| match picks[lane] {
                     (reg, from) if reg == sources[next] => (lanes + from) as u64,
                     (_, from) if next == 1 => from as u64,
                     _ => lane as u64,
@@ -40,54 +37,52 @@ impl Selector<'_> {
                 sources[1..].iter().fold(first, |picked, &reg| {
                     let taken = (0..8).map(|word| u8::from(picks[word * lanes / 8].0 == reg) << word).sum();
                     let other = this.rearranged(vector(reg), picks);
-                    this.apply(PBLENDD, picked, other, Some(taken))
+                    this.apply(PBLENDD.imm(taken), picked, other)
                 })
             }
         })
     }
 
     /// A vector with the lanes that are picked from it in their places.
-    fn rearranged(&mut self, source: Group, picks: &Picks) -> Group {
+    fn rearranged(&mut self, source: Vectors, picks: &Picks) -> Vectors {
         if picks.iter().enumerate().all(|(lane, &(reg, from))| reg != source.first || from == lane) {
             return source;
         }
         // AVX2 permutes only 32-bit lanes.
         let words = 1 + usize::from(source.wide);
-        let indices = self.vector(false, |word| (picks[word / words].1 * words + word % words) as u64);
-        self.apply(PERM[0], Group { wide: source.wide, ..indices }, source, None)
+        let indices = self.constant_lanes(false, |word| (picks[word / words].1 * words + word % words) as u64);
+        self.apply(PERM[0], Vectors { wide: source.wide, ..indices }, source)
     }
 
     /// The even or the odd lanes of each part of `low` followed by the same part of `high`.
-    pub(super) fn unzip(&mut self, low: Group, high: Group, odd: bool) -> Group {
+    pub fn unzip(&mut self, low: Vectors, high: Vectors, odd: bool) -> Vectors {
         if self.evex() {
-            let lanes = self.vector(low.wide, |lane| 2 * lane as u64 + u64::from(odd));
+            let lanes = self.constant_lanes(low.wide, |lane| 2 * lane as u64 + u64::from(odd));
             return self.permute_two(lanes, low, high);
         }
         let by_halves = match low.wide {
             true => self.binary(if odd { UNPCKH } else { UNPCKL }, low, high),
-            false => self.apply(SHUFPS, low, high, Some(if odd { 0xdd } else { 0x88 })),
+            false => self.apply(SHUFPS.imm(if odd { 0xdd } else { 0x88 }), low, high),
         };
-        self.unary(PERMQ, by_halves, Some(0xd8))
+        self.unary(PERMQ.imm(0xd8), by_halves)
     }
 
     /// The lanes of `even` and `odd` in turn: the first half of them, and the second.
-    pub(super) fn zip(&mut self, even: Group, odd: Group) -> [Group; 2] {
+    pub fn zip(&mut self, even: Vectors, odd: Vectors) -> [Vectors; 2] {
         if self.evex() {
             let lanes = 16 >> usize::from(even.wide);
             return [0, lanes / 2].map(|start| {
-                let picks = self.vector(even.wide, |lane| (start + lane / 2 + lane % 2 * lanes) as u64);
+                let picks = self.constant_lanes(even.wide, |lane| (start + lane / 2 + lane % 2 * lanes) as u64);
                 self.permute_two(picks, even, odd)
             });
         }
-        let [even, odd] = [even, odd].map(|group| self.unary(PERMQ, group, Some(0xd8)));
+        let [even, odd] = [even, odd].map(|vectors| self.unary(PERMQ.imm(0xd8), vectors));
         [UNPCKL, UNPCKH].map(|ops| self.binary(ops, even, odd))
     }
 
     /// With AVX-512, the lanes that `picks` chooses from `low` followed by `high`.
-    pub(super) fn permute_two(&mut self, picks: Group, low: Group, high: Group) -> Group {
+    pub fn permute_two(&mut self, picks: Vectors, low: Vectors, high: Vectors) -> Vectors {
         let op = PERMT2[usize::from(picks.wide)];
-        self.each(picks.wide, false, |_, i| {
-            Inst::new(Form::Plain, op, picks.part(i), high.part(i)).with(TIED, low.part(i))
-        })
+        self.each(picks.wide, false, |_, i| Inst::compute(op, picks.part(i), high.part(i)).with(TIED, low.part(i)))
     }
 }

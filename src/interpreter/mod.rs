@@ -4,14 +4,23 @@ mod loops;
 mod run;
 mod tape;
 
+use std::sync::Arc;
+
 use pointfuse_dyn::ir;
 pub use tape::Tape;
 
-use crate::batch::CpuOptions;
-use crate::{Compiler, ExecutionMode, Result};
+use crate::batch::{BatchCode, CpuOptions};
+use crate::{Compiler, ExecutionMode, Result, Tier};
 
 /// The points that each loop handles at once.
 const CHUNK: usize = 16;
+/// A constant or parameter has one chunk of scratch memory, which stands for every chunk.
+type UniformChunk = [u64; CHUNK];
+
+/// The interpreter's code for `kernel`, which is the same on every tier.
+pub(crate) fn compile(kernel: &Arc<ir::Kernel>, _: Tier, options: CpuOptions) -> Arc<dyn BatchCode> {
+    Arc::new(Tape::new(kernel, &options))
+}
 
 /// The compiler to the interpreter's instructions, which are always bounds-checked.
 #[derive(Clone, Copy, Debug, Default)]

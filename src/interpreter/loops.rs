@@ -6,18 +6,19 @@ use pointfuse_dyn::ir::{Op, Ty};
 use pointfuse_dyn::math::Native;
 use pointfuse_dyn::math::lane::{Int, Lane, Real, Words};
 
-use super::CHUNK;
+use super::tape::Action;
+use super::{CHUNK, UniformChunk};
 use crate::DType;
 use crate::array::copy::stream;
 
 /// Consecutive chunks in memory, or one chunk that stands for all.
 #[derive(Clone, Copy)]
-pub(super) struct Stream {
+pub(super) struct Chunks {
     pub start: *mut u8,
     pub advances: bool,
 }
 
-impl Stream {
+impl Chunks {
     #[inline(always)]
     fn chunk<T>(self, index: usize) -> *mut [T; CHUNK] {
         self.start.cast::<[T; CHUNK]>().wrapping_add(index * usize::from(self.advances))
@@ -28,53 +29,91 @@ impl Stream {
 #[repr(C, align(64))]
 struct Aligned<T>(T);
 
-/// The operands of one loop: its result, then three sources.
-pub(super) struct Operands {
-    pub streams: [Stream; 4],
-    pub chunks: usize,
-    /// Whether the result is aligned to a cache line, and is to be streamed past the cache.
-    pub bypasses: bool,
+/// The tape's uniforms, and the numbers of those that its polynomials add.
+pub(super) struct Constants<'a> {
+    pub uniforms: &'a [UniformChunk],
+    pub addends: &'a [u32],
 }
 
-impl Operands {
+/// An action, with memory that is known to suit it.
+pub(super) struct Operands<'a> {
+    action: Action,
+    /// Its result, then three sources.
+    operands: [Chunks; 4],
+    chunks: usize,
+    streams: bool,
+    constants: &'a Constants<'a>,
+}
+
+impl<'a> Operands<'a> {
+    /// # Safety
+    ///
+    /// The result must have room for so many chunks of the action's type, and the sources that it has must hold them.
+    /// A look-up's result must be aligned. One that `streams` past the cache must start a line, and a `Fence` must follow.
+    #[inline(always)]
+    pub unsafe fn new(
+        action: Action,
+        operands: [Chunks; 4],
+        chunks: usize,
+        streams: bool,
+        constants: &'a Constants,
+    ) -> Self {
+        Operands { action, operands, chunks, streams, constants }
+    }
+
+    #[inline(always)]
+    pub fn execute(self) {
+        match self.action {
+            Action::Compute(op, ty, from) => self.compute(op, ty, from),
+            Action::Polynomial(ty, start, end) => match &self.constants.addends[start as usize..end as usize] {
+                addends if ty == Ty::F32 => self.polynomial(addends, |bits| Native(f32::from_bits(bits as u32))),
+                addends => self.polynomial(addends, |bits| Native(f64::from_bits(bits))),
+            },
+            Action::Copy(ty) => self.copy(ty.dtype().size()),
+            Action::Load(dtype, imaginary) => self.load(dtype, imaginary),
+            Action::Store(dtype) => self.store(dtype),
+            other => unreachable!("{other:?} has no loop"),
+        }
+    }
+
     /// Applies `f` chunk by chunk. A source that is not used has lanes of the type `()`.
     #[inline(always)]
-    pub fn chunkwise<A, B, C, R>(&self, f: impl Fn([A; CHUNK], [B; CHUNK], [C; CHUNK]) -> [R; CHUNK]) {
-        if size_of::<[R; CHUNK]>() >= 64 && self.bypasses {
-            // SAFETY: the result is aligned, and whoever asks for streaming sets the fence.
-            self.each_chunk(
-                f,
-                #[inline(always)]
-                |to, chunk| unsafe {
+    fn chunkwise<A, B, C, R>(&self, f: impl Fn([A; CHUNK], [B; CHUNK], [C; CHUNK]) -> [R; CHUNK]) {
+        // Each call is compiled for its own kind of store.
+        if size_of::<[R; CHUNK]>() >= 64 && self.streams { self.each_chunk(f, true) } else { self.each_chunk(f, false) }
+    }
+
+    #[inline(always)]
+    fn each_chunk<A, B, C, R>(&self, f: impl Fn([A; CHUNK], [B; CHUNK], [C; CHUNK]) -> [R; CHUNK], streams: bool) {
+        let [dst, a, b, c] = self.operands;
+        for at in 0..self.chunks {
+            // SAFETY: `execute` picks the types of the action that `new` was given.
+            unsafe {
+                let chunk = f(a.chunk(at).read_unaligned(), b.chunk(at).read_unaligned(), c.chunk(at).read_unaligned());
+                if streams {
                     let staged = Aligned(chunk);
-                    stream::lines((&raw const staged).cast(), to.cast(), size_of_val(&staged))
-                },
-            );
-        } else {
-            // SAFETY: the result has room for every chunk.
-            self.each_chunk(
-                f,
-                #[inline(always)]
-                |to, chunk| unsafe { to.write_unaligned(chunk) },
-            );
+                    stream::lines((&raw const staged).cast(), dst.chunk::<R>(at).cast(), size_of_val(&staged));
+                } else {
+                    dst.chunk(at).write_unaligned(chunk);
+                }
+            }
         }
     }
 
     #[inline(always)]
-    fn each_chunk<A, B, C, R>(
-        &self,
-        f: impl Fn([A; CHUNK], [B; CHUNK], [C; CHUNK]) -> [R; CHUNK],
-        write: impl Fn(*mut [R; CHUNK], [R; CHUNK]),
-    ) {
-        let [dst, a, b, c] = self.streams;
-        for index in 0..self.chunks {
-            // SAFETY: the tape was made from a verified kernel, so each source holds this many chunks
-            // of its type, written by an earlier step or by the batch's caller.
-            let (a, b, c) = unsafe {
-                (a.chunk(index).read_unaligned(), b.chunk(index).read_unaligned(), c.chunk(index).read_unaligned())
-            };
-            write(dst.chunk(index), f(a, b, c));
-        }
+    fn polynomial<R: Real>(&self, addends: &[u32], number: impl Fn(u64) -> R) {
+        self.chunkwise(
+            #[inline(always)]
+            |mut sum: [R; CHUNK], x: [R; CHUNK], _: [(); CHUNK]| {
+                for &addend in addends {
+                    let addend = number(self.constants.uniforms[addend as usize][0]);
+                    for lane in 0..CHUNK {
+                        sum[lane] = sum[lane].fma(x[lane], addend);
+                    }
+                }
+                sum
+            },
+        );
     }
 
     /// The same, lane by lane.
@@ -98,12 +137,12 @@ impl Operands {
     }
 
     #[inline(always)]
-    pub fn unary<A: Copy, R>(&self, f: impl Fn(A) -> R) {
+    fn unary<A: Copy, R>(&self, f: impl Fn(A) -> R) {
         self.ternary(|a, (), ()| f(a));
     }
 
     #[inline(always)]
-    pub fn compute(&self, op: Op, ty: Ty, from: Ty) {
+    fn compute(&self, op: Op, ty: Ty, from: Ty) {
         match (op, from) {
             (Op::Select, _) => match ty {
                 Ty::Bool => self.ternary(|mask: u8, yes: u8, no: u8| if mask != 0 { yes } else { no }),
@@ -130,11 +169,11 @@ impl Operands {
     /// The writes are volatile so that the loop does not become a gather, which is slower on many CPUs.
     #[inline(always)]
     fn look_up<T: Copy + Into<u64>>(&self, words: &[T]) {
-        let [dst, indices, ..] = self.streams;
+        let [dst, indices, ..] = self.operands;
         for chunk in 0..self.chunks {
             let (dst, indices) = (dst.chunk::<T>(chunk).cast::<T>(), indices.chunk::<T>(chunk).cast::<T>());
             for lane in 0..CHUNK {
-                // SAFETY: as in `each_chunk`, with a result that is in a block. The mask keeps an index within the table.
+                // SAFETY: as in `each_chunk`. The mask keeps an index within the table.
                 unsafe {
                     let index = indices.add(lane).read_unaligned().into() as usize & (words.len() - 1);
                     dst.add(lane).write_volatile(*words.get_unchecked(index));
@@ -210,7 +249,7 @@ impl Operands {
     }
 
     #[inline(always)]
-    pub fn copy(&self, size: usize) {
+    fn copy(&self, size: usize) {
         match size {
             1 => self.unary(|a: u8| a),
             4 => self.unary(|a: u32| a),
@@ -219,7 +258,7 @@ impl Operands {
     }
 
     #[inline(always)]
-    pub fn load(&self, dtype: DType, imaginary: bool) {
+    fn load(&self, dtype: DType, imaginary: bool) {
         match dtype {
             DType::Bool => self.unary(|a: u8| a != 0),
             DType::I8 => self.unary(|a: i8| i32::from(a)),
@@ -235,7 +274,7 @@ impl Operands {
     }
 
     #[inline(always)]
-    pub fn store(&self, dtype: DType) {
+    fn store(&self, dtype: DType) {
         match dtype {
             DType::I8 | DType::U8 => self.unary(|a: u32| a as u8),
             DType::I16 | DType::U16 => self.unary(|a: u32| a as u16),

@@ -1,49 +1,47 @@
-//! Chooses how many vectors of points one step of the loop interleaves.
+//! Chooses how many points one step of the compiled loop computes, and how many of those side by side.
 
-use pointfuse_dyn::ir::{Kernel, Op, Ty};
+use pointfuse_dyn::ir::{Inst, Kernel, Op, Ty};
 
-use super::Width;
-use crate::batch::CpuOptions;
-use crate::batch::{BatchLayout, LONGEST_STEP};
+use super::inst::VectorUnit;
+use crate::batch::{BatchLayout, CpuOptions, LONGEST_STEP};
 
-/// One round of the compiled loop.
+/// How a kernel's points are spread over vectors.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Step {
-    pub points: usize,
-    /// The kernel is written out once for each so many of them.
+pub struct Vectorised {
+    pub unit: VectorUnit,
+    /// The points of one round of the compiled loop.
+    pub step: usize,
+    /// The kernel is written out once for each so many of them. It is more than a step only at a single point.
     pub interleaved: usize,
 }
 
-pub(super) fn step(kernel: &Kernel, layout: &BatchLayout, width: Width, options: &CpuOptions) -> Step {
-    let (least, best) = interleaving(kernel, width, options);
-    if *options == CpuOptions::OnePoint {
-        return Step { points: 1, interleaved: least };
+pub fn vectorise(kernel: &Kernel, layout: &BatchLayout, unit: VectorUnit, options: CpuOptions) -> Vectorised {
+    let (least, best) = interleaving(kernel, unit, options);
+    let shortest = layout.unit(least);
+    if options == CpuOptions::OnePoint {
+        return Vectorised { unit, step: 1, interleaved: least };
     }
-    let unit = layout.unit(least);
     if layout.groups.as_ref().is_some_and(|groups| groups.row.is_some()) {
         // The last part overlaps the one before it, so smaller parts waste less.
-        return Step { points: unit, interleaved: least * (unit / least / 8).clamp(1, best / least) };
+        return Vectorised { unit, step: shortest, interleaved: least * (shortest / least / 8).clamp(1, best / least) };
     }
-    let points = unit * (best / unit).max(1);
-    let interleaved = (1..=(3 * best / 2).min(LONGEST_STEP) / least)
-        .rev()
-        .map(|vectors| vectors * least)
-        .find(|&part| points.is_multiple_of(part));
-    Step { points, interleaved: interleaved.unwrap_or(least) }
+    let step = shortest * (best / shortest).max(1);
+    let candidates = (1..=(3 * best / 2).min(LONGEST_STEP) / least).map(|vectors| vectors * least);
+    Vectorised { unit, step, interleaved: candidates.rev().find(|&part| step.is_multiple_of(part)).unwrap_or(least) }
 }
 
 /// The fewest points that fill the kernel's vectors, and the best number to interleave.
-fn interleaving(kernel: &Kernel, width: Width, options: &CpuOptions) -> (usize, usize) {
+fn interleaving(kernel: &Kernel, unit: VectorUnit, options: CpuOptions) -> (usize, usize) {
     let numbers = || kernel.insts().iter().filter(|inst| inst.ty.is_int() || inst.ty.is_float());
     let narrow_arrays = kernel.inputs().iter().chain(kernel.outputs()).any(|&dtype| !Ty::of(dtype).is_wide());
     let has_narrow = narrow_arrays || numbers().any(|inst| !inst.ty.is_wide());
-    let least = width.bytes() / if has_narrow { 4 } else { 8 };
+    let least = unit.bits / if has_narrow { 32 } else { 64 };
     // Code that outgrows the caches is held up by fetching it, not by latency.
-    if *options != CpuOptions::Arrays || kernel.insts().len() > 50_000 {
+    if options != CpuOptions::Arrays || kernel.insts().len() > 50_000 {
         return (least, least);
     }
     // Spills cost less than idle pipes, so the registers may be overbooked.
-    let registers = 16 << width as usize;
+    let registers = unit.vector_registers;
     let pressure = pressure(kernel, has_narrow).max(1);
     let vectors = (3 * registers / 2) / pressure;
     let mostly_wide = has_narrow && 2 * numbers().filter(|inst| inst.ty.is_wide()).count() > numbers().count();
@@ -61,7 +59,7 @@ fn pressure(kernel: &Kernel, has_narrow: bool) -> usize {
     for (at, inst) in kernel.insts().iter().enumerate() {
         inst.operands().iter().for_each(|arg| last_use[arg.index()] = at as u32);
     }
-    let span = |(at, inst): (usize, &pointfuse_dyn::ir::Inst)| match (inst.op, inst.ty) {
+    let span = |(at, inst): (usize, &Inst)| match (inst.op, inst.ty) {
         (Op::Const(_) | Op::Param(_), _) | (_, Ty::Bool | Ty::Unit) => 0,
         (_, ty) => (last_use[at] as usize - at) << usize::from(has_narrow && ty.is_wide()),
     };

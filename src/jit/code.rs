@@ -1,0 +1,91 @@
+//! Takes a kernel through the stages.
+
+use std::fmt;
+
+use pointfuse_dyn::ir::Kernel;
+
+use super::allocate::allocate;
+use super::inst::Patch;
+use super::select::select;
+use super::target::{self, TargetCompiler};
+use super::text;
+use super::vectorise::{Vectorised, vectorise};
+use crate::batch::{BatchLayout, CpuOptions};
+use crate::{DType, Error, ExecutionMode, Result};
+
+/// With more instructions than this, jumps and offsets might not fit 32 bits.
+const MOST_INSTRUCTIONS: usize = 1 << 23;
+
+/// A kernel's machine code and its constants. It displays as assembly.
+#[derive(Debug)]
+pub struct MachineCode {
+    pub(super) bytes: Vec<u8>,
+    pub(super) pool: Vec<u8>,
+    pub(super) patches: Vec<Patch>,
+    pub(super) frame_bytes: usize,
+    pub(super) shape: Vectorised,
+}
+
+impl MachineCode {
+    /// The instructions.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl fmt::Display for MachineCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&target::disassemble(&self.bytes, self.shape.step))
+    }
+}
+
+/// What the JIT makes of a kernel on the way to [`MachineCode`], for people to read. The text may change in any release.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct JitStages {
+    /// The kernel, and how its points are spread over vectors.
+    pub vectorised: String,
+    /// The machine's instructions, on as many registers as they like.
+    pub selected: String,
+    /// The same on the machine's own registers.
+    pub allocated: String,
+}
+
+impl TargetCompiler {
+    /// The stages of the code for packed arrays.
+    pub fn stages(self, kernel: &Kernel, options: CpuOptions) -> JitStages {
+        self.stages_for(kernel, options, &BatchLayout::default())
+    }
+
+    pub(super) fn stages_for(self, kernel: &Kernel, options: CpuOptions, layout: &BatchLayout) -> JitStages {
+        let shape = vectorise(kernel, layout, self.unit(), options);
+        let selected = select(kernel, layout, shape);
+        JitStages {
+            vectorised: text::vectorised(kernel, shape),
+            selected: text::selected(&selected, shape.unit),
+            allocated: text::allocated(&allocate(selected, shape.unit).insts, shape.unit),
+        }
+    }
+
+    pub(super) fn compile(
+        self,
+        kernel: &Kernel,
+        options: CpuOptions,
+        layout: &BatchLayout,
+        mode: ExecutionMode,
+    ) -> Result<MachineCode> {
+        if kernel.insts().len() > MOST_INSTRUCTIONS {
+            return Err(Error::Unavailable { backend: "the JIT", reason: "the kernel is too large for it".into() });
+        }
+        let shape = vectorise(kernel, layout, self.unit(), options);
+        let code = allocate(select(kernel, layout, shape), shape.unit);
+
+        let read =
+            |(slot, dtype): (usize, &DType)| layout.access(slot).element(shape.step) as i32 * dtype.size() as i32;
+        let written = |dtype: &DType| (layout.results(shape.step) * dtype.size()) as i32;
+        let pitches = kernel.inputs().iter().enumerate().map(read).chain(kernel.outputs().iter().map(written));
+        let pitches = if options == CpuOptions::OnePoint { Vec::new() } else { pitches.collect() };
+        let bytes = target::encode(&code.insts, shape.unit, &pitches, mode);
+        Ok(MachineCode { bytes, pool: code.pool, patches: code.patches, frame_bytes: code.frame_bytes, shape })
+    }
+}

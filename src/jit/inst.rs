@@ -1,0 +1,184 @@
+//! The instructions that the stages hand on, and the machine that they are for.
+
+use pointfuse_dyn::ir::Routine;
+
+use super::target::Operation;
+use crate::DType;
+
+/// What the stages must know of a target's vectors.
+#[derive(Clone, Copy, Debug)]
+pub struct VectorUnit {
+    pub bits: usize,
+    pub vector_registers: usize,
+    /// A bit for each mask register that may be used. With none, a mask is a vector whose lanes are all ones or zeros.
+    pub mask_registers: u8,
+    /// Whether an operand in memory may be one element that goes to every lane.
+    pub has_splats: bool,
+}
+
+impl VectorUnit {
+    pub const fn bytes(self) -> usize {
+        self.bits / 8
+    }
+
+    /// The bytes of an array of `dtype` that one vector stands for. No lane is narrower than 32 bits.
+    pub fn bytes_of(self, dtype: DType) -> usize {
+        self.bytes() * dtype.size().min(4) / 4
+    }
+}
+
+/// One of the machine's registers: the vectors from 0, and the mask registers from `FIRST_MASK`.
+pub type Register = u8;
+pub const FIRST_MASK: Register = 32;
+pub const REGISTERS: usize = 40;
+/// Its low bits are zero, which is how an operand that is not there is encoded.
+pub const NO_REGISTER: Register = 64;
+
+/// The *frame* is the code's scratch memory. It starts with a slot where each register is saved while a routine runs.
+pub const fn save_slot(register: Register) -> u32 {
+    64 * register as u32
+}
+
+/// A virtual register, written once. They are numbered in the order of their definitions.
+pub type Virtual = u32;
+pub const NONE: Virtual = 0;
+
+/// The positions of an instruction's sources. Only `LAST` may be in memory, the result overwrites `TIED`, and `MASK`
+/// chooses among lanes.
+pub const FIRST: usize = 0;
+pub const LAST: usize = 1;
+pub const TIED: usize = 2;
+pub const MASK: usize = 3;
+
+/// Where a value can be read from memory.
+#[derive(Clone, Copy, Debug)]
+pub enum Memory {
+    /// A whole vector or a mask at this offset in the frame.
+    Frame(u32),
+    /// A whole vector at this offset in the *pool*, which holds the constants.
+    Pool(u32),
+    /// One element at this offset in the pool.
+    Splat { offset: u32, wide: bool },
+    /// One element, the run-time parameter with this number.
+    Param { index: u32, wide: bool },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Action {
+    Compute(Operation),
+    /// The product of two sources plus the one at the position `addend`. Allocation may reorder the three.
+    MultiplyAdd {
+        operation: Operation,
+        addend: u8,
+    },
+    /// Reads the entries that `FIRST` indexes from the table at this offset in the pool. Allocation adds a spare `MASK`.
+    Gather {
+        table: u32,
+        wide: bool,
+    },
+    /// Reads a vector's worth of elements, `offset` bytes past where the current step begins in an array.
+    Load {
+        array: u32,
+        offset: i32,
+        dtype: DType,
+    },
+    /// Writes so many bytes from `FIRST` likewise.
+    Store {
+        operation: Operation,
+        array: u32,
+        offset: i32,
+        bytes: u8,
+    },
+    /// The result is its one source.
+    Copy,
+    /// Writes `FIRST` to the frame. Only allocation makes these.
+    Spill,
+
+    // A loop is its `Variable`s, `Begin`, instructions, `Exit`, its `Keep`s, instructions, `Next`s, `End`.
+    /// A variable of the loop, which starts as `TIED`.
+    Variable,
+    Begin,
+    /// Leaves the loop if the masks `FIRST` and `LAST` are both empty.
+    Exit,
+    /// Adds the lanes of the mask `FIRST` to a tally.
+    Tally {
+        wide: bool,
+        is_first: bool,
+    },
+    /// An exit for a tally of running lanes out of `lanes`. It leaves if there are none, or once the idle lanes have
+    /// missed more than so many rounds for each of them.
+    Suspend {
+        lanes: u8,
+        rounds: u32,
+    },
+    /// After the loop, the result is what `FIRST` was at the exit.
+    Keep,
+    /// This variable takes the value `FIRST`, which nothing else reads.
+    Next(Virtual),
+    End {
+        first_variable: Virtual,
+    },
+
+    /// Returns from the kernel with this fault, unless the masks `FIRST` and `LAST` are both empty.
+    Raise(u32),
+    /// Runs the [`Patch`] with this number on the same condition.
+    Patch(u32),
+    /// Follows it: `FIRST` is the next of its masks and arguments.
+    Pass(u32),
+    /// Follows those: `FIRST` is the next of its results, which it changes in place.
+    Receive(u32),
+}
+
+/// An instruction on virtual registers.
+#[derive(Clone, Copy, Debug)]
+pub struct Inst {
+    pub action: Action,
+    pub result: Virtual,
+    pub sources: [Virtual; 4],
+}
+
+impl Inst {
+    pub fn new(action: Action, first: Virtual, last: Virtual) -> Inst {
+        Inst { action, result: NONE, sources: [first, last, NONE, NONE] }
+    }
+
+    pub fn compute(operation: Operation, first: Virtual, last: Virtual) -> Inst {
+        Inst::new(Action::Compute(operation), first, last)
+    }
+
+    /// One whose result is `source`.
+    pub fn copy(action: Action, source: Virtual) -> Inst {
+        Inst::new(action, NONE, NONE).with(TIED, source)
+    }
+
+    pub fn with(mut self, position: usize, source: Virtual) -> Inst {
+        self.sources[position] = source;
+        self
+    }
+}
+
+/// An instruction on the machine's registers. What was `TIED` is in `result` when it starts.
+#[derive(Clone, Copy)]
+pub struct Allocated {
+    pub action: Action,
+    pub result: Register,
+    pub first: Register,
+    pub last: Operand,
+    pub mask: Register,
+}
+
+#[derive(Clone, Copy)]
+pub enum Operand {
+    Register(Register),
+    Memory(Memory),
+}
+
+/// A call of a routine for the rare lanes.
+#[derive(Debug)]
+pub struct Patch {
+    pub routine: &'static Routine,
+    /// The outputs of the routine that are used.
+    pub outputs: Vec<u8>,
+    /// Allocation lists where in the frame the vectors of the mask will be, then those of each argument and result.
+    pub slots: Vec<u32>,
+}
