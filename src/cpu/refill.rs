@@ -1,25 +1,29 @@
 //! Keeps the lanes of a loop busy when points finish at different times.
 //!
-//! Compiled code leaves a loop once its idle lanes have wasted as much as moving the others would
-//! cost. Those wait in a queue, and go on when there are enough of them to fill whole vectors.
+//! Compiled code leaves a loop once its idle lanes have wasted as much as moving the others would cost. Those wait
+//! in a queue, and go on when there are enough of them to fill whole vectors. Their results mean nothing until then,
+//! so the code writes to buffers, and only the results of finished lanes are copied to the outputs.
 
+use std::hint::select_unpredictable;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::slice::from_raw_parts_mut;
 use std::sync::{Arc, OnceLock};
 
 use pointfuse_dyn::ir::{Kernel, Resumable};
 use smallvec::SmallVec;
 
-use crate::batch::CpuOptions;
-use crate::batch::{Batch, BatchCode, BatchLayout, LONGEST_STEP, Stop};
-use crate::array::copy::sized;
-use crate::{Result, Tier, jit};
 use crate::array::Scratch;
+use crate::array::copy::sized;
+use crate::batch::{Batch, BatchCode, BatchLayout, CpuOptions, LONGEST_STEP, Stop};
+use crate::{DType, Result, Tier, fork, jit};
 
-/// The points that start at once, and half the points that a round resumes at most.
+/// The points that start at once, and half the points that are resumed at once at most.
 const BLOCK: usize = 1024;
 /// The elements in each buffer.
 const ROOM: usize = 2 * BLOCK + LONGEST_STEP;
-/// A kernel that needs more buffers than this runs as it is.
-const MOST_BUFFERS: usize = 48;
+/// A kernel that needs buffers for more values than this runs as it is.
+const MOST_BUFFERS: usize = 46;
 
 pub(super) struct Refilling {
     parts: Resumable,
@@ -27,23 +31,25 @@ pub(super) struct Refilling {
     start: Arc<dyn BatchCode>,
     /// Compiled when a lane is first suspended.
     resume: OnceLock<Arc<dyn BatchCode>>,
-    /// The kernel's own outputs.
+    /// How many outputs the kernel itself has.
     results: usize,
+    buffer_bytes: usize,
 }
 
 impl Refilling {
-    /// A body for `kernel`, if it has a loop that diverges.
+    /// The code for `kernel`, if it has a loop that diverges.
     pub fn compile(kernel: &Kernel, tier: Tier) -> Option<Result<Arc<dyn BatchCode>>> {
-        let parts = kernel.resumable().filter(|parts| buffers(parts) <= MOST_BUFFERS)?;
+        let parts = kernel
+            .resumable()
+            .filter(|parts| parts.start.outputs().len() + parts.resume.inputs().len() <= MOST_BUFFERS)?;
+        let values = parts.start.outputs().iter().chain(parts.resume.inputs()).map(|dtype| dtype.size());
+        let lane_bytes = values.sum::<usize>() + size_of::<usize>() + size_of::<u16>();
+        let (results, buffer_bytes) = (kernel.outputs().len(), ROOM * lane_bytes);
         let start = jit::compile(&parts.start, tier, CpuOptions::Arrays, &BatchLayout::default());
-        let results = kernel.outputs().len();
-        Some(start.map(|start| Arc::new(Refilling { parts, tier, start, resume: OnceLock::new(), results }) as _))
+        Some(start.map(|start| {
+            Arc::new(Refilling { parts, tier, start, resume: OnceLock::new(), results, buffer_bytes }) as _
+        }))
     }
-}
-
-/// One for each output and each queued value, one for the queue's points and one for lanes.
-fn buffers(parts: &Resumable) -> usize {
-    parts.start.outputs().iter().map(|dtype| dtype.size().div_ceil(8)).sum::<usize>() + parts.resume.inputs().len() + 2
 }
 
 impl BatchCode for Refilling {
@@ -52,7 +58,7 @@ impl BatchCode for Refilling {
     }
 
     fn scratch(&self) -> usize {
-        8 * ROOM * buffers(&self.parts) + self.start.scratch()
+        self.buffer_bytes + self.start.scratch()
     }
 
     fn prepare_rare_cases(&self) {
@@ -64,126 +70,133 @@ impl BatchCode for Refilling {
     }
 
     unsafe fn run(&self, batch: &Batch) -> Result<(), Stop> {
-        let mut free = batch.scratch;
-        let mut buffer = |size: usize| {
-            free = free.wrapping_add(size.next_multiple_of(8) * ROOM);
-            free.wrapping_sub(size.next_multiple_of(8) * ROOM)
-        };
-        let (start, resume) = (&self.parts.start, &self.parts.resume);
-        let mut waiting = Waiting {
+        // SAFETY: the caller vouches for the scratch memory.
+        let mut free = unsafe { from_raw_parts_mut(batch.scratch, self.buffer_bytes) };
+        let mut buffer = |size: usize| free.split_off_mut(..size * ROOM).expect("the buffers were counted");
+        let mut queue = Queue {
             owner: self,
             batch,
-            written: start.outputs().iter().map(|dtype| buffer(dtype.size())).collect(),
-            values: resume.inputs().iter().map(|dtype| buffer(dtype.size())).collect(),
-            points: buffer(8).cast(),
-            lanes: buffer(8).cast(),
+            written: self.parts.start.outputs().iter().map(|dtype| buffer(dtype.size())).collect(),
+            values: self.parts.resume.inputs().iter().map(|dtype| buffer(dtype.size())).collect(),
+            points: bytemuck::cast_slice_mut(buffer(size_of::<usize>())),
+            unfinished: bytemuck::cast_slice_mut(buffer(size_of::<u16>())),
             len: 0,
         };
-        let mut arrays: Arrays = batch.arrays.iter().chain(&waiting.written[self.results..]).copied().collect();
         let block = BLOCK - BLOCK % self.step();
         for first in (0..batch.points).step_by(block) {
-            let points = block.min(batch.points - first);
-            for (at, dtype) in start.inputs().iter().chain(&start.outputs()[..self.results]).enumerate() {
-                arrays[at] = batch.arrays[at].wrapping_add(first * dtype.size());
-            }
-            // SAFETY: the caller vouches for the kernel's arrays. The others have room for a block, and
-            // the queue, which is shorter than one between blocks, for two.
-            unsafe {
-                self.start.run(&Batch { arrays: &arrays, points, scratch: free, streaming: false, ..*batch })?;
-                waiting.admit(points, |lane| first + lane);
-                while waiting.len >= if first + points < batch.points { BLOCK } else { 1 } {
-                    waiting.resume()?;
-                }
+            let end = batch.points.min(first + block);
+            queue.advance(Some(first..end))?;
+            while queue.len >= if end < batch.points { BLOCK } else { 1 } {
+                queue.advance(None)?;
             }
         }
         Ok(())
     }
 }
 
-type Arrays = SmallVec<[*mut u8; 16]>;
-
-/// The suspended lanes of one batch.
-struct Waiting<'a> {
+/// The suspended lanes of one batch. Only [`Refilling::run`] makes one, and its caller vouches for the batch.
+struct Queue<'a> {
     owner: &'a Refilling,
     batch: &'a Batch<'a>,
-    /// Where a part writes each of its outputs, and the queue of each value that `resume` reads.
-    written: Arrays,
-    values: Arrays,
-    /// The queue of the points that the lanes stand for.
-    points: *mut usize,
-    lanes: *mut u16,
+    /// Where a part writes each of its outputs.
+    written: SmallVec<[&'a mut [u8]; 8]>,
+    /// For the `len` lanes that wait, each value that `resume` reads, and the points that they stand for.
+    values: SmallVec<[&'a mut [u8]; 8]>,
+    points: &'a mut [usize],
     len: usize,
+    /// Room to list the lanes that a part has left unfinished.
+    unfinished: &'a mut [u16],
 }
 
-impl Waiting<'_> {
-    /// Queues the unfinished among the `count` lanes just written, which stand for `point(lane)`.
-    ///
-    /// # Safety
-    ///
-    /// A part must have just run on that many lanes, and the queue must have room for them.
-    unsafe fn admit(&mut self, count: usize, point: impl Fn(usize) -> usize) {
-        let (flags, carried) = (self.written[self.owner.results], &self.written[self.owner.results + 1..]);
-        // SAFETY: lanes are below `count`, and each buffer has room for the queue and for padding.
-        unsafe {
-            flags.add(count).write_bytes(0, 64);
-            let mut found = 0;
-            for first in (0..count).step_by(64) {
-                let words = flags.add(first).cast::<[u64; 8]>().read();
-                // The product gathers the low bit of each byte into the top byte.
-                let byte = |word: u64| (u64::from_le(word).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
-                let mut bits = u64::from_le_bytes(words.map(byte));
-                while bits != 0 {
-                    self.lanes.add(found).write((first + bits.trailing_zeros() as usize) as u16);
-                    (found, bits) = (found + 1, bits & (bits - 1));
-                }
-            }
-            let lanes = std::slice::from_raw_parts(self.lanes, found).iter().map(|&lane| usize::from(lane));
-            lanes.clone().enumerate().for_each(|(at, lane)| self.points.add(self.len + at).write(point(lane)));
-            for ((&from, &to), dtype) in carried.iter().zip(&self.values).zip(self.owner.parts.resume.inputs()) {
+impl Queue<'_> {
+    /// Runs some fresh points, or else all the lanes that wait, until each finishes or is suspended.
+    fn advance(&mut self, fresh: Option<Range<usize>>) -> Result<(), Stop> {
+        let Refilling { parts, tier, start, resume, buffer_bytes, .. } = self.owner;
+        let (mut arrays, mut own_scratch) = (SmallVec::<[*mut u8; 16]>::new(), Scratch::default());
+        let (code, count, scratch, lookahead) = if let Some(points) = &fresh {
+            let input = |(array, dtype): (&*mut u8, &DType)| array.wrapping_add(points.start * dtype.size());
+            arrays.extend(self.batch.arrays.iter().zip(parts.start.inputs()).map(input));
+            (start, points.len(), self.batch.scratch.wrapping_add(*buffer_bytes), self.batch.lookahead)
+        } else {
+            let code = fork::once(resume, || jit::compile_or_interpret(&parts.resume, *tier, CpuOptions::Arrays));
+            let count = std::mem::take(&mut self.len);
+            for (values, dtype) in self.values.iter_mut().zip(parts.resume.inputs()) {
                 sized!(dtype.size(), T => {
-                    let (from, to) = (from.cast::<T>(), to.cast::<T>().add(self.len));
-                    lanes.clone().enumerate().for_each(|(at, lane)| to.add(at).write(from.add(lane).read()));
+                    let values: &mut [T] = bytemuck::cast_slice_mut(values);
+                    let padding = values[0];
+                    values[count..count.next_multiple_of(code.step())].fill(padding);
                 });
+                arrays.push(values.as_mut_ptr());
             }
-            self.len += found;
-        }
-    }
-
-    /// Runs every queued lane until it finishes or is suspended again.
-    ///
-    /// # Safety
-    ///
-    /// The queue must not be empty.
-    unsafe fn resume(&mut self) -> Result<(), Stop> {
-        let Refilling { parts, tier, resume, results, .. } = self.owner;
-        let body = crate::fork::once(resume, || jit::compile_or_interpret(&parts.resume, *tier, CpuOptions::Arrays));
-        let (count, mut scratch) = (std::mem::take(&mut self.len), Scratch::take(body.scratch()));
-        let (padded, points) = (count.next_multiple_of(body.step()), self.points);
-        let arrays: Arrays = self.values.iter().chain(&self.written).copied().collect();
-        let outputs = &self.batch.arrays[parts.start.inputs().len()..];
-        // SAFETY: the buffers have room for the padding, and the queue's points are the batch's. A
-        // lane's point is read before the queue grows back to it.
-        unsafe {
-            for (&values, dtype) in self.values.iter().zip(parts.resume.inputs()) {
-                sized!(dtype.size(), T => (count..padded).for_each(|at| values.cast::<T>().add(at).write(values.cast::<T>().read())));
-            }
-            body.run(&Batch {
-                arrays: &arrays,
-                points: padded,
-                scratch: scratch.bytes().as_mut_ptr(),
-                streaming: false,
-                lookahead: 0,
-                ..*self.batch
-            })?;
-            {
-                for ((&from, &to), dtype) in self.written.iter().zip(outputs).zip(&parts.start.outputs()[..*results]) {
-                    sized!(dtype.size(), T => for lane in 0..count {
-                        to.cast::<T>().add(points.add(lane).read()).write_unaligned(from.cast::<T>().add(lane).read());
-                    });
-                }
-            }
-            self.admit(count, |lane| points.add(lane).read());
-        }
+            own_scratch = Scratch::take(code.scratch());
+            (code, count, own_scratch.bytes().as_mut_ptr(), 0)
+        };
+        arrays.extend(self.written.iter_mut().map(|buffer| buffer.as_mut_ptr()));
+        let points = count.next_multiple_of(code.step());
+        // SAFETY: the inputs are the batch's or have just been padded. Fewer than two blocks wait, so each buffer has room.
+        unsafe { code.run(&Batch { arrays: &arrays, points, scratch, streaming: false, lookahead, ..*self.batch }) }?;
+        drop(own_scratch);
+        self.settle(count, fresh.map(|points| points.start));
         Ok(())
     }
+
+    /// Of the `count` lanes just written, copies out the finished ones and queues the others. They stand for the
+    /// points from `first` on, or else for those that were waiting.
+    fn settle(&mut self, count: usize, first: Option<usize>) {
+        let Refilling { parts, results, .. } = self.owner;
+        let found = list_true(self.written[*results], count, self.unfinished);
+        let unfinished = self.unfinished[..found].iter().map(|&lane| usize::from(lane));
+        let starts = [0].into_iter().chain(unfinished.clone().map(|lane| lane + 1));
+        let runs = starts.zip(unfinished.clone().chain([count])).map(|(start, end)| start..end);
+        let finished = runs.filter(|run| !run.is_empty());
+
+        let outputs = &self.batch.arrays[parts.start.inputs().len()..];
+        for ((&output, from), dtype) in outputs.iter().zip(&self.written).zip(parts.start.outputs()) {
+            let size = dtype.size();
+            // SAFETY: the output has an element for each point of the batch, and nothing else uses it meanwhile.
+            let to: &mut [MaybeUninit<u8>] = unsafe { from_raw_parts_mut(output.cast(), self.batch.points * size) };
+            match first {
+                Some(first) => finished.clone().map(|run| run.start * size..run.end * size).for_each(|bytes| {
+                    to[first * size..][bytes.clone()].write_copy_of_slice(&from[bytes]);
+                }),
+                None => sized!(size, T => {
+                    const SIZE: usize = size_of::<T>();
+                    let (from, to) = (from.as_chunks::<SIZE>().0, to.as_chunks_mut::<SIZE>().0);
+                    let mut discarded = [MaybeUninit::uninit(); SIZE];
+                    for ((&flag, &point), from) in self.written[*results][..count].iter().zip(&*self.points).zip(from) {
+                        *select_unpredictable(flag == 0, &mut to[point], &mut discarded) = from.map(MaybeUninit::new);
+                    }
+                }),
+            }
+        }
+
+        // Where lanes were waiting, `len` is 0, so a lane's point is read before the queue grows back to it.
+        for (at, lane) in (self.len..).zip(unfinished.clone()) {
+            self.points[at] = first.map_or_else(|| self.points[lane], |first| first + lane);
+        }
+        for ((from, to), dtype) in self.written[results + 1..].iter().zip(&mut self.values).zip(parts.resume.inputs()) {
+            sized!(dtype.size(), T => {
+                let (from, to): (&[T], &mut [T]) = (bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to));
+                to[self.len..].iter_mut().zip(unfinished.clone()).for_each(|(to, lane)| *to = from[lane]);
+            });
+        }
+        self.len += found;
+    }
+}
+
+/// Lists which of the first `count` flags are 1 rather than 0, and gives how many are.
+fn list_true(flags: &mut [u8], count: usize, lanes: &mut [u16]) -> usize {
+    let flags = &mut flags[..count.next_multiple_of(64)];
+    flags[count..].fill(0);
+    let mut found = 0;
+    for (first, &words) in (0..).step_by(64).zip(bytemuck::cast_slice::<u8, [u64; 8]>(flags)) {
+        // The product gathers the low bit of each byte into the top byte.
+        let byte = |word: u64| (u64::from_le(word).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+        let mut bits = u64::from_le_bytes(words.map(byte));
+        while bits != 0 {
+            lanes[found] = first + bits.trailing_zeros() as u16;
+            (found, bits) = (found + 1, bits & (bits - 1));
+        }
+    }
+    found
 }

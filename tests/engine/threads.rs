@@ -24,6 +24,30 @@ fn the_callers_pool_is_used() {
 }
 
 #[test]
+fn suspended_points_leave_no_result_when_a_run_stops() {
+    const OLD: f64 = -7.0;
+    // Most points finish at once, and the others are suspended long before they do. One never does.
+    let mut data: Vec<f64> = (0..6000).map(|i| if i % 37 == 0 { 900.0 } else { 2.0 }).collect();
+    data[5000] = f64::INFINITY;
+    for program in programs("y = 0.0; for i in 0..9000000000000000000 while y < x { y = y + 1 }; y") {
+        for is_cancelled in [false, true] {
+            let (mut out, monitor) = (vec![OLD; data.len()], Monitor::new());
+            let call = || Call::from(&data).monitor(&monitor).step_cap(if is_cancelled { 1 << 60 } else { 100_000 });
+            let outcome = std::thread::scope(|scope| {
+                let run = scope.spawn(|| program.run_into(&call(), &mut [out.as_mut_slice().into()]));
+                if is_cancelled {
+                    std::thread::sleep(std::time::Duration::from_millis(50));
+                    monitor.cancel();
+                }
+                run.join().unwrap()
+            });
+            assert!(matches!((is_cancelled, outcome), (true, Err(Error::Cancelled)) | (false, Err(Error::StepCap(_)))));
+            assert_eq!(out.iter().zip(&data).find(|&(&got, &right)| got != OLD && got != right), None);
+        }
+    }
+}
+
+#[test]
 fn progress_counts_every_point_of_every_pass() {
     let (data, monitor) = (numbers(300_000), Monitor::new());
     programs("x / sum(x)")[0].run(&Call::from(&data).monitor(&monitor)).unwrap();
