@@ -19,7 +19,7 @@ import numpy as np
 import pointfuse as pf
 from libraries import PEERS, Unsupported, Work, ours
 from timing import Run, in_turn, report
-from workloads import ARITHMETIC, LARGE, LAYOUTS, NAMED, REDUCTIONS, random_formula, uniform, work
+from workloads import ARITHMETIC, LARGE, LAYOUTS, NAMED, REDUCTIONS, SMALL_LAYOUTS, random_formula, uniform, work
 
 Row = tuple[str, Callable[[], Work], Iterable[str]]
 
@@ -60,6 +60,7 @@ SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
         {name: NAMED[name] for name in ["add", "poly", "trig"]}, LARGE, ["NumPy", "numexpr", "torch.compile"], True
     ),
     "small": lambda: named(ARITHMETIC | NAMED, 1000, ["NumPy", "numexpr"], True),
+    "tiny": lambda: ((name, make, ["NumPy"]) for name, make in SMALL_LAYOUTS.items()),
     "interpreter": lambda: named(NAMED, LARGE, ["numexpr"]),
     "avx2": lambda: named(NAMED, LARGE, COMPILERS),
     "random": random_formulas,

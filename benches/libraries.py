@@ -29,6 +29,7 @@ FUNCTIONS = [
     "maximum",
     "where",
     "sum",
+    "mean",
 ]
 
 

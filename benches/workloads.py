@@ -108,3 +108,14 @@ REDUCTIONS: dict[str, Callable[[], Work]] = {
     "a matrix times a vector": lambda: Work("sum(a*b, axis=1)", {"a": array(2000, 2000), "b": array(2000)}),
     "distances in 3 dimensions": lambda: Work("sum((a-b)**2, axis=2)", {"a": array(1024, 1, 3), "b": array(1024, 3)}),
 }
+# Calls on about 1,000 elements that make their own outputs.
+SMALL_LAYOUTS: dict[str, Callable[[], Work]] = {
+    "a row added to a matrix": lambda: Work("a+b", {"a": array(32, 32), "b": array(32)}, True),
+    "a matrix times a column": lambda: Work("a*b", {"a": array(32, 32), "b": array(32, 1)}, True),
+    "every other element": lambda: Work("a+b", {"a": array(2000)[::2], "b": array(1000)}, True),
+    "a sum": lambda: Work("sum(a)", {"a": array(1000)}, True),
+    "a sum of products": lambda: Work("sum(a*b)", {"a": array(1000), "b": array(1000)}, True),
+    "sums of rows": lambda: Work("sum(a, axis=1)", {"a": array(32, 32)}, True),
+    "sums of columns": lambda: Work("sum(a, axis=0)", {"a": array(32, 32)}, True),
+    "centring": lambda: Work("a-mean(a)", {"a": array(1000)}, True),
+}

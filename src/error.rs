@@ -5,7 +5,10 @@ use std::convert::Infallible;
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call failed. Outputs are untouched, unless it was cancelled or a device failed midway.
+/// Why a call failed.
+///
+/// Outputs are untouched if the call was refused. If it was cancelled, met an overflow or the step cap, or a device
+/// failed midway, each of their elements holds its old value or its result.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -65,6 +65,8 @@ pub use program::{Backend, ComputePoint, Dynamic, Program, Static};
 pub use render::{Params, Render};
 pub use run::{Arg, Call};
 #[cfg(feature = "function")]
+pub use run::{ArgRef, OutRef};
+#[cfg(feature = "function")]
 pub use run::{Evaluate, Evaluator, ExplainedPass, Job, Prepared};
 
 /// What a back end implements. `examples/custom_backend.rs` is a whole one.

@@ -90,9 +90,10 @@ fn split(argument: &OsStr) -> Result<(String, &OsStr)> {
 
 /// A literal, or a formula without inputs such as `2*pi` or `-0.8+0.156i`.
 fn number(text: &str) -> Option<Scalar> {
+    let is_whole = text.trim_start_matches(['+', '-']).bytes().all(|byte| byte.is_ascii_digit());
     let plain = (text.parse().map(Scalar::Int).ok())
         .or_else(|| text.parse().map(Scalar::UInt).ok())
-        .or_else(|| text.parse().map(Scalar::Float).ok());
+        .or_else(|| text.parse().map(if is_whole { Scalar::RoundedInt } else { Scalar::Float }).ok());
     plain.or_else(|| {
         let function = text.parse::<Function>().ok()?;
         let is_constant = function.inputs().is_empty() && function.outputs().len() == 1 && !function.is_random();
@@ -106,7 +107,7 @@ fn range(text: &str) -> Result<Range, &'static str> {
     let end = |text: &str| match number(text) {
         Some(Scalar::Int(value)) => Ok(value as f64),
         Some(Scalar::UInt(value)) => Ok(value as f64),
-        Some(Scalar::Float(value)) if value.is_finite() => Ok(value),
+        Some(Scalar::Float(value) | Scalar::RoundedInt(value)) if value.is_finite() => Ok(value),
         _ => Err("the ends of a range are finite real numbers"),
     };
     let points = count(points).map_err(|_| "the last part of LO:HI:COUNT is the number of values, not a step")?;

@@ -102,6 +102,8 @@ pub enum Scalar {
     Int(i64),
     /// An integer; one that fits `i64` means the same as [`Scalar::Int`].
     UInt(u64),
+    /// An integer that neither of those holds, rounded. It acts as a float, except that its remainders are refused.
+    RoundedInt(f64),
     Float(f64),
     Complex(Complex64),
 }

@@ -61,7 +61,6 @@ impl FormulaError {
     }
 
     /// The error for a derivative through a reduction by `variable`, which is not a scalar.
-    #[doc(hidden)]
     pub fn by_array(variable: &str) -> Self {
         Self::new(format!("`diff` goes through a reduction only by a scalar, and {variable} is an array"))
             .with_hint("differentiate the reduction's operand instead")

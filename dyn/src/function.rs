@@ -139,6 +139,7 @@ impl Function {
         let integer = match value {
             Scalar::Bool(_) => return ArgType::Weak(DType::Bool),
             Scalar::Float(_) => return ArgType::Weak(DType::F64),
+            Scalar::RoundedInt(_) => return ArgType::Rounded,
             Scalar::Complex(_) => return ArgType::Weak(DType::C128),
             Scalar::Int(value) => value.into(),
             Scalar::UInt(value) => value.into(),

@@ -31,7 +31,6 @@ mod limits;
 #[cfg(feature = "function")]
 mod lower;
 #[cfg(feature = "function")]
-#[doc(hidden)]
 pub mod message;
 #[cfg(feature = "function")]
 mod operation;

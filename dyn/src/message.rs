@@ -1,4 +1,4 @@
-//! Parts of error messages, for the crates of pointfuse itself.
+//! Parts of error messages, so that front ends word theirs as the library does.
 
 /// A user's text in backticks, cut short if it is long and with control characters escaped.
 pub fn quoted(text: &str) -> String {

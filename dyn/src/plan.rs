@@ -50,6 +50,8 @@ pub enum ArgType {
     Natural(DType),
     /// A plain integer that is negative and that this type holds. The kernel reads it as `i64`.
     Negative(DType),
+    /// A plain integer of more than 64 bits. The kernel reads it as `f64`.
+    Rounded,
     /// Evenly spaced `f32` or `f64` values. The kernel reads the index `i` as an `i64` array and
     /// computes `i * step + start` in `f64`, or `end` itself at the last index.
     Range(DType),

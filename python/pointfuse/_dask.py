@@ -1,6 +1,5 @@
 """Dask arrays: a task for each chunk, and a tree of tasks for each reduction."""
 
-import functools
 import math
 import operator
 from dataclasses import dataclass
@@ -18,15 +17,6 @@ from ._native import Function
 
 Chunks = tuple[Shape, ...]
 
-_COMBINE = {
-    "sum": da.sum,
-    "mean": da.sum,
-    "prod": da.prod,
-    "amin": da.min,
-    "amax": da.max,
-    "any": da.any,
-    "all": da.all,
-}
 _MEAN = compile("input total, count; total / like(total, count)")
 
 
@@ -114,11 +104,16 @@ def _elementwise(function: Function, values: list[Any], _out: Outs, settings: Se
     ]
 
 
-def _combine_checked(operation: str, partials: Any, axis: Shape, keepdims: bool) -> Any:
-    """Combines partial results along one axis or all of them. Unlike NumPy's, it does not wrap."""
-    along = f"axis={axis[0]}, " if len(axis) == 1 else ""
-    total = compile(f"{operation}(x, {along}keepdims=true)")(partials)
-    return total if keepdims else total.squeeze(axis)
+@dataclass
+class _Combiner:
+    """Combines the results of several chunks, which Dask has laid side by side."""
+
+    keeping: Function
+    dropping: Function
+    """The reduction with the reduced axes kept, and without them."""
+
+    def __call__(self, shares: Any, axis: Any, keepdims: bool) -> Any:
+        return _dispatch.run(self.keeping if keepdims else self.dropping, [shares], None, Settings())[0]
 
 
 def _reduce(stage: _stages.Stage, values: list[Any], settings: Settings) -> Any:
@@ -130,10 +125,10 @@ def _reduce(stage: _stages.Stage, values: list[Any], settings: Settings) -> Any:
 
     def combine(position: int, dtype: Any) -> Any:
         partials = _pick(lists, position, dtype, chunks)
-        if dtype == np.int64 and stage.operation in ("sum", "prod"):
-            checked = functools.partial(_combine_checked, stage.operation)
-            return da.reduction(partials, checked, checked, axes, stage.keepdims, dtype, meta=partials._meta)
-        return _COMBINE[stage.operation](partials, axis=axes, keepdims=stage.keepdims)
+        combiner = _Combiner(stage.combining(True), stage.combining(False))
+        return da.reduction(
+            partials, combiner, combiner, axes, stage.keepdims, dtype, name="pointfuse", meta=partials._meta
+        )
 
     total = combine(0, dtype)
     return _elementwise(_MEAN, [total, combine(1, np.int64)], None, Settings())[0] if is_mean else total

@@ -21,6 +21,7 @@ class Stage:
         self.dim = _dims.name_of(self.axis, dims)
         self.whole = cache(reduction.whole)
         self.partial = cache(reduction.partial)
+        self.combining = cache(reduction.combining)
         self.skipping = cache(reduction.skipping)
 
     def axes(self, ndim: int) -> tuple[int, ...]:

@@ -220,5 +220,5 @@ pub fn evaluate<'py>(
         request.values.push(value.ok_or_else(|| FormulaError::new_err(format!("there is no `{name}` {place}")))?);
     }
     caller.map(Caller::release).transpose()?;
-    Compiled::call(&this, request)
+    Compiled::call(&this, &mut request)
 }

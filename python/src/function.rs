@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 
 use pointfuse::{
-    Axes, Backend, DeviceBackend, DeviceInfo, DeviceProgram, Expr, Function, Limits, ParseOptions, Prepared,
+    Axes, Backend, Call, DeviceBackend, DeviceInfo, DeviceProgram, Expr, Function, Limits, ParseOptions, Prepared,
 };
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -17,7 +17,7 @@ use crate::error::{FormulaError, Raised, Result, raise};
 use crate::memory::Dims;
 use crate::results::Results;
 use crate::run::{Request, not_native};
-use crate::signature::{Signature, unknown_keyword};
+use crate::signature::{Signature, Slots, unknown_keyword};
 use crate::stages::{self, Stages};
 use crate::threads;
 use crate::trace::Node;
@@ -56,6 +56,8 @@ impl Options {
 pub struct Compiled {
     pub function: Function,
     pub options: Options,
+    /// Those of the options that are settings of a call.
+    pub settings: Call<'static>,
     pub signature: Signature,
     pub results: Results,
     /// The inputs' names, to look up in mappings.
@@ -68,8 +70,6 @@ pub struct Compiled {
     pub pace: AtomicU32,
     /// The last call that was prepared, if the results include a matrix.
     pub last_matrices: Mutex<Option<Arc<Prepared>>>,
-    /// Whether the library takes its arguments without their names.
-    pub positional: bool,
     pub program: DeviceProgram,
     pub detour: Detour,
 }
@@ -79,13 +79,13 @@ impl Compiled {
         let (outputs, work) = (function.outputs().len(), function.size().saturating_mul(function.most_repeats()));
         Ok(Compiled {
             program: options.backend.parse::<DeviceBackend>()?.create_program(&function)?,
-            positional: function.check_positional().is_ok(),
             signature: Signature::of(py, &function)?,
             results: Results::plain(outputs, outputs > 1),
             keys: function.inputs().iter().map(|name| PyString::new(py, name).unbind()).collect(),
             text: None,
             work,
             pace: AtomicU32::new((CAUTIOUS_PACE * work as f32).to_bits()),
+            settings: options.max_steps.into_iter().fold(Call::new().contract(options.contract), Call::step_cap),
             last_matrices: Mutex::default(),
             detour: Detour::default(),
             function,
@@ -189,8 +189,10 @@ impl Compiled {
     ) -> Result<Bound<'py, PyAny>> {
         let (py, compiled) = (this.py(), this.get());
         let Compiled { function, signature, .. } = compiled;
-        let (mut slots, mut request) = (signature.by_position(function, args)?, Request::default());
-        for (key, value) in kwargs.into_iter().flatten() {
+        let (mut slots, mut request) = (Slots::new(), Request::default());
+        signature.by_position(function, args, &mut slots)?;
+        let mut keywords = kwargs.map(|kwargs| kwargs.iter());
+        while let Some((key, value)) = keywords.as_mut().and_then(Iterator::next) {
             let name: &str = key.extract()?;
             if let Some(position) = signature.position(function, name) {
                 if slots[position].replace(value).is_some() {
@@ -203,11 +205,11 @@ impl Compiled {
                 };
             }
         }
-        for (slot, name) in slots.into_iter().zip(function.inputs()) {
-            let value = if slot.is_some() { slot } else { signature.default_of(py, name)? };
+        for (slot, name) in slots.iter_mut().zip(function.inputs()) {
+            let value = if slot.is_some() { slot.take() } else { signature.default_of(py, name)? };
             request.values.push(value.ok_or_else(|| PyTypeError::new_err(format!("no value is given for `{name}`")))?);
         }
-        Compiled::call(this, request)
+        Compiled::call(this, &mut request)
     }
 
     /// The names of the inputs, in the order of positional arguments.

@@ -13,6 +13,7 @@ mod function;
 mod kept;
 mod lent;
 mod memory;
+mod operands;
 mod results;
 mod run;
 mod signature;

@@ -4,7 +4,7 @@ use std::ptr::null_mut;
 
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NPY_TYPES, NpyTypes, PY_ARRAY_API, PyArray_Descr, npy_intp};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
-use pointfuse::{Arg, DType, Scalar, View, ViewMut};
+use pointfuse::{DType, Scalar, View, ViewMut};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyCapsule, PyComplex, PyFloat, PyInt};
@@ -36,6 +36,18 @@ pub struct Memory {
     pub device: Option<usize>,
 }
 
+/// Whether it is a plain Python number.
+#[inline]
+pub fn is_scalar(value: &Bound<PyAny>) -> bool {
+    value.is_exact_instance_of::<PyFloat>()
+        || value.is_instance_of::<PyInt>()
+        || value.is_exact_instance_of::<PyComplex>()
+}
+
+pub fn read_only() -> PyErr {
+    PyValueError::new_err("`out` is read-only")
+}
+
 /// The value of a plain Python number. NumPy's scalars are not among them: they keep their types.
 pub fn scalar(value: &Bound<PyAny>) -> PyResult<Option<Scalar>> {
     Ok(Some(if let Ok(float) = value.cast_exact::<PyFloat>() {
@@ -44,7 +56,7 @@ pub fn scalar(value: &Bound<PyAny>) -> PyResult<Option<Scalar>> {
         Scalar::Bool(truth.is_true())
     } else if value.is_instance_of::<PyInt>() {
         let exact = value.extract().map(Scalar::Int).or_else(|_| value.extract().map(Scalar::UInt));
-        exact.or_else(|_| value.extract().map(Scalar::Float))?
+        exact.or_else(|_| value.extract().map(Scalar::RoundedInt))?
     } else if value.is_exact_instance_of::<PyComplex>() {
         Scalar::Complex(value.extract()?)
     } else {
@@ -111,6 +123,7 @@ pub fn dtype_of(kind: u8, size: usize) -> Option<DType> {
     kin.iter().copied().find(|dtype| dtype.size() == size)
 }
 
+#[cold]
 pub fn unsupported(name: &str, dtype: impl std::fmt::Display) -> PyErr {
     PyTypeError::new_err(format!(
         "`{name}` holds {dtype}, which is not supported: convert it to bool, an integer type, float32, float64, \
@@ -189,6 +202,17 @@ impl<'a, 'py> NumpyArray<'a, 'py> {
     }
 
     #[inline]
+    pub fn strides(self) -> &'a [isize] {
+        self.0.strides()
+    }
+
+    /// The type of its elements, or an error that calls it `name`.
+    #[inline(always)]
+    pub fn supported_dtype(self, name: &str) -> PyResult<DType> {
+        self.dtype().ok_or_else(|| unsupported(name, self.0.dtype()))
+    }
+
+    #[inline]
     fn descriptor(self) -> &'a PyArray_Descr {
         // SAFETY: the live array holds its descriptor.
         unsafe { &*(*self.0.as_array_ptr()).fields.descr }
@@ -196,7 +220,15 @@ impl<'a, 'py> NumpyArray<'a, 'py> {
 
     #[inline]
     pub fn dtype(self) -> Option<DType> {
-        NUMBERS.iter().find(|(number, _)| *number as i32 == self.descriptor().fields.type_num).map(|&(_, dtype)| dtype)
+        const BY_NUMBER: [Option<DType>; 32] = {
+            let (mut table, mut at) = ([None; 32], 0);
+            while at < NUMBERS.len() {
+                table[NUMBERS[at].0 as usize] = Some(NUMBERS[at].1);
+                at += 1;
+            }
+            table
+        };
+        *BY_NUMBER.get(self.descriptor().fields.type_num as usize)?
     }
 
     #[inline]
@@ -219,11 +251,11 @@ impl Memory {
         };
         Ok(Some(Memory {
             first: array.first(),
-            dtype: array.dtype().ok_or_else(|| unsupported(name, array.0.dtype()))?,
+            dtype: array.supported_dtype(name)?,
             swapped: array.is_swapped(),
             writable: array.has(NPY_ARRAY_WRITEABLE),
             shape: dims(array.shape()),
-            strides: dims(array.0.strides()),
+            strides: dims(array.strides()),
             device: None,
         }))
     }
@@ -234,7 +266,7 @@ impl Memory {
     ///
     /// Their owner must live for `'a`. As with NumPy's own operations, the program must not write to them meanwhile.
     #[inline]
-    pub unsafe fn arg<'a>(&self) -> Result<Arg<'a>> {
+    pub unsafe fn view<'a>(&self) -> Result<View<'a>> {
         // SAFETY: the owner describes its elements truly, and the caller keeps it alive.
         let view = unsafe {
             match self.device {
@@ -242,7 +274,7 @@ impl Memory {
                 Some(device) => dlpack::view(device, self)?,
             }
         };
-        Ok(if self.swapped { view.byte_swapped() } else { view }.into())
+        Ok(if self.swapped { view.byte_swapped() } else { view })
     }
 
     /// The elements as an output.
@@ -251,9 +283,9 @@ impl Memory {
     ///
     /// Their owner must live for `'a`, and the program must not use them meanwhile.
     #[inline]
-    pub unsafe fn output<'a>(&self) -> Result<ViewMut<'a>> {
+    pub unsafe fn view_mut<'a>(&self) -> Result<ViewMut<'a>> {
         if !self.writable {
-            return Err(PyValueError::new_err("`out` is read-only").into());
+            return Err(read_only().into());
         }
         // SAFETY: the owner describes its elements truly and allows writing, and the caller keeps it alive.
         let view = unsafe {

@@ -1,18 +1,17 @@
 //! How a function's outputs are gathered into the arrays that a call returns.
 
-use numpy::npyffi::PY_ARRAY_API;
-use pointfuse::{DType, Job, Prepared, ViewMut};
+use numpy::npyffi::{NPY_ARRAY_C_CONTIGUOUS, PY_ARRAY_API};
+use pointfuse::{DType, Job, OutRef, Prepared};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use smallvec::SmallVec;
 
-use crate::error::Result;
-use crate::memory::{Dims, Memory, arrays_among, new_array, packed};
+use crate::memory::{Dims, NumpyArray, new_array, packed};
+use crate::operands::Outs;
 
 pub type Objects<'py> = SmallVec<[Bound<'py, PyAny>; 2]>;
 pub type Types = SmallVec<[DType; 8]>;
-pub type Views<'a> = SmallVec<[ViewMut<'a>; 1]>;
 
 /// The arrays that a call returns. A matrix is one array, whose leading axes run over consecutive outputs.
 #[derive(Clone)]
@@ -57,6 +56,7 @@ impl Results {
     }
 
     /// What a call returns for these arrays.
+    #[inline]
     pub fn pack<'py>(&self, py: Python<'py>, mut arrays: Objects<'py>) -> PyResult<Bound<'py, PyAny>> {
         if self.several { Ok(PyTuple::new(py, arrays)?.into_any()) } else { Ok(arrays.swap_remove(0)) }
     }
@@ -88,75 +88,66 @@ impl Results {
         self.arrays().map(describe)
     }
 
-    /// New arrays, with a view of each added to `views`. As in NumPy, one that has the shape of an array among
-    /// `values` has its axes in the same order in memory.
-    ///
-    /// # Safety
-    ///
-    /// The arrays must live for `'a`, and nothing else may use them meanwhile.
+    /// Adds new arrays for a job's outputs to `arrays`. As in NumPy, one that has the shape of an array among `values`
+    /// has its axes in the same order in memory.
     #[inline]
-    pub unsafe fn allocate<'a, 'py>(
+    pub fn allocate<'py>(
         &self,
         py: Python<'py>,
         job: &Job,
         values: &[Bound<PyAny>],
-        views: &mut Views<'a>,
-    ) -> Result<Objects<'py>> {
-        let mut arrays = Objects::new();
-        for ((dtype, shape), leading) in self.describe(job).zip(&self.leading) {
-            let strides =
-                if leading.is_empty() && shape.len() > 1 { strides_like(values, dtype, &shape) } else { None };
+        arrays: &mut Objects<'py>,
+    ) -> PyResult<()> {
+        let mut outputs = job.outputs();
+        for leading in &self.leading {
+            let (dtype, shape) =
+                outputs.nth(leading.iter().product::<usize>() - 1).expect("the arrays hold the outputs");
+            let stacked = (!leading.is_empty()).then(|| [leading, shape].concat());
+            let order = if leading.is_empty() && shape.len() > 1 { order_like(values, shape) } else { None };
+            let strides = order.map(|order| packed(dtype, shape, order.into_iter()));
             // SAFETY: the strides leave no gaps, so they stay within the memory that NumPy allocates.
-            let array = unsafe { new_array(py, dtype, &shape, strides.as_deref(), None)? };
-            let memory = Memory::of(&array, "the result")?.expect("NumPy has made it");
-            // SAFETY: as the caller promises.
-            views.push(unsafe { memory.output()? }.stacked(leading.len()));
-            arrays.push(array);
+            arrays
+                .push(unsafe { new_array(py, dtype, stacked.as_deref().unwrap_or(shape), strides.as_deref(), None)? });
         }
-        Ok(arrays)
+        Ok(())
     }
 
-    /// Adds a view of each of the arrays of an `out` argument to `views`, unless one is of another library's type.
-    ///
-    /// # Safety
-    ///
-    /// The arrays must live for `'a`, and the program must not use them meanwhile.
+    /// Says which axes of each array run over outputs, or refuses an array that lacks them.
     #[inline]
-    pub unsafe fn add_views<'a>(&self, arrays: &[Bound<PyAny>], views: &mut Views<'a>) -> Result<bool> {
-        for (array, leading) in arrays.iter().zip(&self.leading) {
-            let Some(memory) = Memory::of(array, "out")? else { return Ok(false) };
-            if !leading.is_empty() && !memory.shape.starts_with(leading) {
-                let message = format!("the shape of `out` must start with {leading:?}, and is {:?}", memory.shape);
-                return Err(PyValueError::new_err(message).into());
-            }
-            for earlier in arrays_among(&arrays[..views.len()]) {
-                if memory.overlaps(&earlier, array.py())? {
-                    return Err(PyValueError::new_err("the arrays of `out` overlap one another").into());
-                }
-            }
-            // SAFETY: as the caller promises, and it shares no byte with another.
-            views.push(unsafe { memory.output()? }.stacked(leading.len()));
+    pub fn stack(&self, outs: &mut Outs) -> PyResult<()> {
+        if !self.has_matrix() {
+            return Ok(());
         }
-        Ok(true)
+        for (out, leading) in std::mem::take(outs).into_iter().zip(&self.leading) {
+            if !out.shape().starts_with(leading) {
+                return Err(PyValueError::new_err(format!(
+                    "the shape of `out` must start with {leading:?}, and is {:?}",
+                    out.shape()
+                )));
+            }
+            outs.push(out.stacked(leading.len()));
+        }
+        Ok(())
     }
 
-    /// The type of each output within these views.
+    /// Adds the type of each output within these arrays to `types`.
     #[inline]
-    pub fn types_of(&self, views: &[ViewMut]) -> Types {
-        let mut types = Types::new();
-        for (view, (_, outputs)) in views.iter().zip(self.arrays()) {
-            outputs.for_each(|_| types.push(view.dtype()));
+    pub fn add_types(&self, outs: &[OutRef], types: &mut Types) {
+        for (out, (_, outputs)) in outs.iter().zip(self.arrays()) {
+            outputs.for_each(|_| types.push(out.dtype()));
         }
-        types
     }
 }
 
-/// Strides in the order of the first array among `values` that has this shape and repeats along no axis.
-fn strides_like(values: &[Bound<PyAny>], dtype: DType, shape: &[usize]) -> Option<Dims<isize>> {
-    let model = arrays_among(values).find(|array| array.shape[..] == *shape && !array.strides.contains(&0))?;
+/// The axes, fastest first, of the first array among `values` that has this shape and repeats along no axis, unless
+/// they are in row-major order.
+fn order_like(values: &[Bound<PyAny>], shape: &[usize]) -> Option<Dims<usize>> {
+    let is_model = |array: &NumpyArray| array.shape().iter().eq(shape) && !array.strides().contains(&0);
+    let model =
+        values.iter().filter_map(NumpyArray::of).find(is_model).filter(|model| !model.has(NPY_ARRAY_C_CONTIGUOUS))?;
     let mut order: Dims<usize> = (0..shape.len()).rev().collect();
-    order.sort_by_key(|&axis| model.strides[axis].unsigned_abs());
-    Some(packed(dtype, shape, order.into_iter()))
+    order.sort_by_key(|&axis| model.strides()[axis].unsigned_abs());
+    Some(order)
 }
 
 /// A new array as a result: one without axes becomes a NumPy scalar.

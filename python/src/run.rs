@@ -4,18 +4,18 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use pointfuse::{Call, DType, Evaluate, Job, Monitor, Prepared, ViewMut};
+use pointfuse::{ArgRef, Call, DType, Evaluate, Job, Monitor, OutRef, Prepared};
 use pyo3::exceptions::{PyRuntimeWarning, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
-use rayon::ThreadPool;
 use smallvec::SmallVec;
 
 use crate::error::{Result, warn};
 use crate::function::Compiled;
 use crate::kept::Kept;
 use crate::memory::{self, Dims, Memory, NumpyArray};
-use crate::results::{Objects, Views, returned};
+use crate::operands::{Args, Outs, Store};
+use crate::results::{Objects, Types, returned};
 use crate::{lent, threads};
 
 /// The operations, over all points, from which a run is worth giving up the GIL for.
@@ -57,19 +57,19 @@ impl<'py> Request<'py> {
 
 impl Compiled {
     /// Runs, and gives the results. Arguments of other libraries' types go to `pointfuse._dispatch`.
-    pub fn call<'py>(this: &Bound<'py, Compiled>, mut request: Request<'py>) -> Result<Bound<'py, PyAny>> {
+    pub fn call<'py>(this: &Bound<'py, Compiled>, request: &mut Request<'py>) -> Result<Bound<'py, PyAny>> {
         static DISPATCH: Kept<Py<PyAny>> = Kept::new();
         let py = this.py();
         let detour = &this.get().detour;
         if detour.spares(&request.values)?
-            && let Some(arrays) = this.get().run(py, &mut request)?
+            && let Some(arrays) = this.get().run(py, request)?
         {
             return Ok(this.get().results.pack(py, arrays)?);
         }
-        if detour.spares_tensors() && lent::is_direct(&request)? {
-            return Ok(this.get().results.pack(py, lent::run(this.get(), py, &mut request)?)?);
+        if detour.spares_tensors() && lent::is_direct(request)? {
+            return Ok(this.get().results.pack(py, lent::run(this.get(), py, request)?)?);
         }
-        let Request { values, out, seed, shape, .. } = request;
+        let Request { values, out, seed, shape, .. } = std::mem::take(request);
         let out = out.map(|arrays| PyList::new(py, arrays)).transpose()?;
         let args = (this, PyList::new(py, values)?, out, seed, PyTuple::new(py, shape)?);
         Ok(DISPATCH.import(py, "pointfuse._dispatch", "call")?.call1(args)?)
@@ -78,89 +78,76 @@ impl Compiled {
     /// The arrays of results, or nothing if an argument is of another library's type.
     pub fn run<'py>(&self, py: Python<'py>, request: &mut Request<'py>) -> Result<Option<Objects<'py>>> {
         let Request { values, out, seed, shape, shard } = request;
-        let mut call = Call::with_capacity(values.len());
+        let (mut store, mut made) = (Store::default(), Objects::new());
+        let (mut args, mut outs, mut types) = (Args::new(), Outs::new(), Types::new());
+        let given = out.as_deref().unwrap_or_default();
         // SAFETY: the request holds the arrays until the run has ended.
-        if !unsafe { self.bind(values, &mut call)? } {
+        if !unsafe { store.take((values, self.function.inputs()), given, (&mut args, &mut outs))? } {
             return Ok(None);
         }
-        let mut views = Views::new();
-        // SAFETY: likewise.
-        if !unsafe { self.results.add_views(out.as_deref().unwrap_or_default(), &mut views)? } {
-            return Ok(None);
+        if !given.is_empty() {
+            self.results.stack(&mut outs)?;
+            self.results.add_types(&outs, &mut types);
         }
         // As in NumPy, the inputs broadcast to `out`.
-        let shape = match views.first() {
-            Some(view) if shape.is_empty() && !self.function.has_reductions() => {
-                &view.shape()[self.results.leading[0].len()..]
+        let shape = match outs.first() {
+            Some(out) if shape.is_empty() && !self.function.has_reductions() => {
+                let shape = &out.shape()[self.results.leading[0].len()..];
+                let has_it = |arg: &ArgRef| arg.shape().is_some_and(|own| own.iter().eq(shape));
+                if args.iter().any(has_it) { &[] } else { shape }
             }
-            _ => shape,
+            _ => &shape[..],
         };
-        call = self.with_options(call).shape(shape);
-        if let Some(seed) = *seed {
-            call = call.seed(seed);
-        }
-        if let Some((origin, whole)) = shard {
-            call = call.shard(origin, whole);
-        }
+        let mut own_settings;
+        let settings = if shape.is_empty() && seed.is_none() && shard.is_none() {
+            &self.settings
+        } else {
+            own_settings = self.settings.clone().shape(shape);
+            if let Some(seed) = *seed {
+                own_settings = own_settings.seed(seed);
+            }
+            if let Some((origin, whole)) = shard {
+                own_settings = own_settings.shard(origin, whole);
+            }
+            &own_settings
+        };
 
-        let (mut held, mut lent) = Default::default();
-        let job = self.prepare(py, &call, values, &self.results.types_of(&views), &mut held)?;
+        let mut held = Default::default();
+        let job = self.prepare(py, (&args, settings), values, &types, &mut held)?;
         if let Some(arrays) = out {
-            self.execute(py, job, &mut views, &mut lent)?;
+            self.execute(py, job, &mut outs)?;
             return Ok(Some(std::mem::take(arrays)));
         }
-        // SAFETY: the arrays are returned only after the run has ended.
-        let mut arrays = unsafe { self.results.allocate(py, &job, values, &mut views)? };
-        self.execute(py, job, &mut views, &mut lent)?;
-        for (array, _) in arrays.iter_mut().zip(&views).filter(|(_, view)| view.shape().is_empty()) {
-            *array = returned(array.clone())?;
+        self.results.allocate(py, &job, values, &mut made)?;
+        let mut has_numbers = false;
+        let mut new = Outs::new();
+        for (array, leading) in made.iter().zip(&self.results.leading) {
+            let array = NumpyArray::of(array).expect("NumPy has made it");
+            let dtype = array.supported_dtype("the result")?;
+            has_numbers |= array.shape().is_empty();
+            // SAFETY: the array is new, so nothing else can see it until it is returned.
+            let out = unsafe { OutRef::from_raw(array.first(), dtype, false, array.shape(), array.strides()) };
+            new.push(out.stacked(leading.len()));
         }
-        Ok(Some(arrays))
+        self.execute(py, job, &mut new)?;
+        drop(new);
+        Ok(Some(if has_numbers { made.into_iter().map(returned).collect::<PyResult<_>>()? } else { made }))
     }
 
     /// The type and shape of each array of results, without running.
     pub fn describe<'py>(&self, py: Python<'py>, request: &mut Request<'py>) -> Result<Bound<'py, PyList>> {
-        let (mut call, mut held) = (self.with_options(Call::new()).shape(&request.shape), Default::default());
-        // SAFETY: the request holds the arrays for longer than the call lives.
-        if !unsafe { self.bind(&mut request.values, &mut call)? } {
+        let (mut store, settings, mut held) =
+            (Store::default(), self.settings.clone().shape(&request.shape), Default::default());
+        let (mut args, mut outs) = (Args::new(), Outs::new());
+        // SAFETY: the request holds the arrays for longer than the store lives.
+        if !unsafe { store.take((&mut request.values, self.function.inputs()), &[], (&mut args, &mut outs))? } {
             return Err(not_native().into());
         }
-        let job = self.prepare(py, &call, &request.values, &[], &mut held)?;
+        let job = self.prepare(py, (&args, &settings), &request.values, &[], &mut held)?;
         let described =
             |(dtype, shape): (_, Dims<usize>)| Ok((memory::descriptor(py, dtype), PyTuple::new(py, shape)?));
         let arrays = self.results.describe(&job).map(described).collect::<PyResult<Vec<_>>>()?;
         Ok(PyList::new(py, arrays)?)
-    }
-
-    #[inline(always)]
-    fn with_options<'a>(&self, call: Call<'a>) -> Call<'a> {
-        let call = call.contract(self.options.contract);
-        if let Some(steps) = self.options.max_steps { call.step_cap(steps) } else { call }
-    }
-
-    /// Adds these values to `call`, unless one is of another library's type. NumPy's scalars become arrays.
-    ///
-    /// # Safety
-    ///
-    /// `values` must hold the arrays for `'a`.
-    #[inline(always)]
-    unsafe fn bind<'a>(&'a self, values: &mut [Bound<PyAny>], call: &mut Call<'a>) -> Result<bool> {
-        for (value, name) in values.iter_mut().zip(self.function.inputs()) {
-            let key = (!self.positional).then_some(&**name);
-            if NumpyArray::of(value).is_none() {
-                if let Some(number) = memory::scalar(value)? {
-                    call.push(key, number.into());
-                    continue;
-                }
-                if let Some(array) = memory::scalar_as_array(value)? {
-                    *value = array;
-                }
-            }
-            let Some(array) = Memory::of(value, name)? else { return Ok(false) };
-            // SAFETY: as the caller promises.
-            call.push(key, unsafe { array.arg()? });
-        }
-        Ok(true)
     }
 
     /// The job for a call with these `values`. `held` keeps what it runs, if that is not the program's to keep.
@@ -168,7 +155,7 @@ impl Compiled {
     fn prepare<'a>(
         &'a self,
         py: Python,
-        call: &'a Call<'a>,
+        (args, settings): (&'a [ArgRef<'a>], &'a Call<'a>),
         values: &[Bound<PyAny>],
         types: &[DType],
         held: &'a mut [Option<Arc<Prepared>>; 2],
@@ -177,25 +164,33 @@ impl Compiled {
             // Unifying the types of thousands of entries takes longer than computing them, so the last call's are kept.
             let [last, new] = held;
             *last = self.last_matrices.try_lock().ok().and_then(|last| last.clone());
-            match last.as_ref().and_then(|last| last.job(call).ok()) {
+            match last.as_ref().and_then(|last| last.job(args, settings).ok()) {
                 Some(job) => Ok(job),
-                None => new.insert(self.prepare_matrices(py, call, values)?).job(call),
+                None => new.insert(self.prepare_matrices(py, args, settings, values)?).job(args, settings),
             }
         } else if self.function.size() >= LARGE_GRAPH {
-            threads::detached(py, || self.program.prepare(call, types))
+            threads::detached(py, || self.program.evaluator().job(args, settings, types))
         } else {
-            self.program.prepare(call, types)
+            self.program.evaluator().job(args, settings, types)
         };
         job.map_err(|error| self.raise(error))
     }
 
     /// Prepares a call in which each matrix has one type for all its entries.
-    fn prepare_matrices(&self, py: Python, call: &Call, values: &[Bound<PyAny>]) -> Result<Arc<Prepared>> {
+    fn prepare_matrices(
+        &self,
+        py: Python,
+        args: &[ArgRef],
+        settings: &Call,
+        values: &[Bound<PyAny>],
+    ) -> Result<Arc<Prepared>> {
         let is_double = |array: Memory| array.dtype.part() != DType::F32 && array.dtype.size() > 2;
         let double = memory::arrays_among(values).any(is_double);
         let prepared = threads::detached(py, || {
-            let own = Prepared::new(&self.program, call, &[])?;
-            self.results.unify(&own, double).map_or(Ok(own), |types| Prepared::new(&self.program, call, &types))
+            let own = Prepared::for_args(self.program.evaluator(), args, settings, &[])?;
+            self.results
+                .unify(&own, double)
+                .map_or(Ok(own), |types| Prepared::for_args(self.program.evaluator(), args, settings, &types))
         });
         let prepared = Arc::new(prepared.map_err(|error| self.raise(error))?);
         // The lock is held only with the GIL, so it is free unless a thread has panicked.
@@ -205,28 +200,23 @@ impl Compiled {
         Ok(prepared)
     }
 
-    /// Runs a job: at once if it is tiny, and otherwise with a pool and a monitor, which `lent` keeps.
+    /// Runs a job: at once if it is tiny, and otherwise with the pool and a monitor.
     #[inline(always)]
-    fn execute<'a>(
-        &self,
-        py: Python,
-        job: Job<'a>,
-        views: &mut [ViewMut],
-        lent: &'a mut Option<(Arc<ThreadPool>, Monitor)>,
-    ) -> Result<()> {
+    fn execute(&self, py: Python, job: Job, outs: &mut [OutRef]) -> Result<()> {
         if job.points().saturating_mul(self.work) < WORTH_DETACHING {
-            return job.alone().run_into(views).map_err(|error| self.raise(error));
+            return job.alone().write(outs).map_err(|error| self.raise(error));
         }
-        let (pool, monitor) = &*lent.insert((threads::pool(py)?, Monitor::new()));
-        self.execute_detached(py, &job.pool(pool).monitor(monitor), views, monitor)
+        let (pool, monitor) = (threads::pool(py)?, Monitor::new());
+        let job = job.pool(&pool).monitor(&monitor);
+        self.execute_detached(py, &job, outs, &monitor)
     }
 
     /// Runs a job without the GIL, and if it may be long, in a way that Ctrl-C can stop.
-    fn execute_detached(&self, py: Python, job: &Job, views: &mut [ViewMut], monitor: &Monitor) -> Result<()> {
+    fn execute_detached(&self, py: Python, job: &Job, outs: &mut [OutRef], monitor: &Monitor) -> Result<()> {
         let points = job.points();
         let timed = || {
             let started = Instant::now();
-            job.run_into(views)?;
+            job.write(outs)?;
             // A loop that ended early says nothing of the next run.
             if self.work == self.function.size() {
                 self.pace.store((started.elapsed().as_secs_f32() / points as f32).to_bits(), Relaxed);

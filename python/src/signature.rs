@@ -62,10 +62,15 @@ impl Signature {
         self.defaults.as_ref().map_or(Ok(None), |defaults| defaults.bind(py).get_item(name))
     }
 
-    /// The inputs that these positional arguments give.
-    pub fn by_position<'py>(&self, function: &Function, args: &Bound<'py, PyTuple>) -> Result<Slots<'py>> {
+    /// Fills `slots` with the inputs that these positional arguments give.
+    #[inline]
+    pub fn by_position<'py>(
+        &self,
+        function: &Function,
+        args: &Bound<'py, PyTuple>,
+        slots: &mut Slots<'py>,
+    ) -> Result<()> {
         let inputs = function.inputs().len();
-        let mut slots = Slots::with_capacity(inputs);
         for (at, arg) in args.iter().enumerate() {
             let Some(&Some(wanted)) = self.groups.get(at) else {
                 slots.push(Some(arg));
@@ -88,8 +93,10 @@ impl Signature {
         if !slots.is_empty() {
             function.check_positional()?;
         }
-        slots.resize(inputs, None);
-        Ok(slots)
+        while slots.len() < inputs {
+            slots.push(None);
+        }
+        Ok(())
     }
 }
 

@@ -60,6 +60,15 @@ impl Reduction {
         })
     }
 
+    /// What combines the shares of several chunks, laid side by side in its only input.
+    fn combining(&self, py: Python, keepdims: bool) -> Result<Compiled> {
+        let operation = if self.is_mean() { named("sum") } else { self.operation };
+        let combining = Function::build_with(Default::default(), || {
+            operation.reduce(Expr::input("shares"), Axes { keepdims, ..self.axes })
+        })?;
+        Compiled::new(py, combining, self.operand.get().options.clone())
+    }
+
     /// The reduction of the elements that are not masked, and whether there are none. It has two more
     /// inputs: the mask, in the operand's shape, and a value that leaves the reduction unchanged.
     fn skipping(&self, py: Python) -> Result<Compiled> {

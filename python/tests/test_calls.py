@@ -143,3 +143,22 @@ def test_names_are_matched_as_python_spells_them():
     assert pf.evaluate(formula, {"\xb5": 3, "μ": 0}) == f(µ=3) == 6
     with pytest.raises(pf.FormulaError, match="no `x²`"):
         pf.evaluate("`x²`", {"x2": 1})
+
+
+def test_repeated_calls_type_their_arguments_as_the_first_did():
+    f = pf.compile("x + ~where(x > 0, 5, 6)")
+    assert [f(1.0) for _ in range(100)] == [-5] * 100
+
+
+@pytest.mark.parametrize("text", ["a + ~where(b > 0, 5, 6)", "f32(a)*b", "a - sum(a*b)", "max(a, b)"])
+def test_a_function_that_has_run_gives_what_a_new_one_does(text):
+    rng = np.random.default_rng(0)
+    row = np.arange(1.0, 7.0)
+    values = [1.5, 2, -300, True, np.float32(2), np.float64(2), row[:3], row[::2], row[:3].astype("u1"), row[:2, None]]
+    kept = pf.compile(text)
+    for _ in range(200):
+        a, b = (values[at] for at in rng.integers(len(values), size=2))
+        expected = pf.compile(text, backend="interpreter")(a, b)
+        for result in [kept(a, b) for _ in range(4)]:
+            assert (type(result), result.dtype, result.shape) == (type(expected), expected.dtype, expected.shape)
+            assert np.array_equal(result, expected)

@@ -53,3 +53,11 @@ def test_what_lies_under_a_mask_does_not_overflow():
     assert a.tolist() == [4, None, 1]
     with pytest.raises(OverflowError):
         pf.evaluate("a << 62")
+
+
+def test_a_number_beyond_64_bits_has_no_remainder():
+    k = 10**20 + 1
+    assert pf.evaluate("k / 4", k=k) == k / 4
+    for formula in ["k % 7", "(k + 1) % 7"]:
+        with pytest.raises(pf.FormulaError, match="lost to rounding"):
+            pf.evaluate(formula, k=k)

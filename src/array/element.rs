@@ -101,7 +101,7 @@ pub(crate) fn scalar_lanes(value: Scalar) -> [u64; 2] {
         Scalar::Bool(value) => [value.into(), 0],
         Scalar::Int(value) => [value as u64, 0],
         Scalar::UInt(value) => [value, 0],
-        Scalar::Float(value) => [value.to_bits(), 0],
+        Scalar::Float(value) | Scalar::RoundedInt(value) => [value.to_bits(), 0],
         Scalar::Complex(value) => [value.re.to_bits(), value.im.to_bits()],
     }
 }

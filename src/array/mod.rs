@@ -26,5 +26,5 @@ pub(crate) use owned::{reserve, zeroed};
 pub use range::Range;
 #[cfg(feature = "cpu_backend")]
 pub(crate) use scratch::{CACHE_LINE, Line, Scratch};
-pub(crate) use strided::{Space, Start, Strided};
+pub(crate) use strided::{Space, Start, Strided, StridedRef};
 pub use view::{View, ViewMut};

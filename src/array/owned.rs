@@ -15,28 +15,21 @@ pub struct Array {
 impl Array {
     /// An array of zeros.
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Array> {
-        let words = zeroed((shape::count(shape)? * dtype.size()).div_ceil(8))?;
+        shape::count(shape)?;
+        let words = zeroed(Array::words_for(dtype, shape))?;
         Ok(Array { dtype, shape: shape.into(), words })
     }
 
-    /// An array to write through [`view_mut`](Self::view_mut), with no time spent on zeroing. Its
-    /// elements cannot be read as a slice until [`assume_written`](Self::assume_written).
-    pub(crate) fn unwritten(dtype: DType, shape: &[usize]) -> Result<Array> {
-        let count = (shape::count(shape)? * dtype.size()).div_ceil(8);
-        let mut words = reserve(count)?;
-        // The elements may not fill the last word.
-        if let Some(last) = words.spare_capacity_mut()[..count].last_mut() {
-            last.write(0);
-        }
-        Ok(Array { dtype, shape: shape.into(), words })
+    /// The array whose elements fill these words.
+    #[cfg(feature = "function")]
+    pub(crate) fn from_words(dtype: DType, shape: &[usize], words: Vec<u64>) -> Array {
+        assert_eq!(words.len(), Array::words_for(dtype, shape));
+        Array { dtype, shape: shape.into(), words }
     }
 
-    /// # Safety
-    ///
-    /// Every element must have been written.
-    pub(crate) unsafe fn assume_written(&mut self) {
-        // SAFETY: that many words were reserved, and the last was zeroed.
-        unsafe { self.words.set_len((self.shape.iter().product::<usize>() * self.dtype.size()).div_ceil(8)) }
+    /// The words that hold the elements of a shape which has passed [`shape::count`].
+    pub(crate) fn words_for(dtype: DType, shape: &[usize]) -> usize {
+        (shape.iter().product::<usize>() * dtype.size()).div_ceil(size_of::<u64>())
     }
 
     /// The type of the elements.

@@ -18,8 +18,15 @@ pub(crate) enum Space {
 
 impl Space {
     /// The device, if it is one's memory.
+    #[inline]
     pub fn device(self) -> Option<u64> {
         if let Space::Device { device, .. } = self { Some(device) } else { None }
+    }
+
+    /// Whether both are the host's memory, or counters, or buffers of one device.
+    #[inline]
+    pub fn is_like(self, other: Space) -> bool {
+        std::mem::discriminant(&self) == std::mem::discriminant(&other) && self.device() == other.device()
     }
 
     /// The same device's buffer with this number. Other spaces have no buffers, and stay as they are.
@@ -68,39 +75,36 @@ impl Strided {
         Strided::packed(Space::Host, data.expose_provenance() as isize, dtype, shape)
     }
 
-    /// Where its first element is.
+    /// The same array with its shape and strides borrowed.
     #[inline]
+    pub fn borrowed(&self) -> StridedRef<'_> {
+        let Strided { space, origin, dtype, swapped, ref shape, ref strides } = *self;
+        StridedRef { space, origin, dtype, swapped, shape, strides }
+    }
+
+    /// The positions from the lowest byte to just past the highest.
+    pub fn extent(&self) -> std::ops::Range<i128> {
+        self.borrowed().extent()
+    }
+
+    /// Where its first element is.
+    #[cfg(feature = "gpu")]
     pub fn start(&self) -> Start {
-        let buffer = if let Space::Device { buffer, .. } = self.space { buffer } else { 0 };
-        Start { buffer, position: self.origin }
+        self.borrowed().start()
     }
 
     /// Whether both have the same type, shape and strides, in the same kind of memory. They may start anywhere in it.
     #[inline]
-    pub fn has_layout_of(&self, other: &Strided) -> bool {
+    pub fn has_layout_of(&self, other: &StridedRef) -> bool {
         (self.dtype, self.swapped) == (other.dtype, other.swapped)
-            && self.space.with_buffer(0) == other.space.with_buffer(0)
-            && shape::same(&self.shape, &other.shape)
-            && shape::same(&self.strides, &other.strides)
+            && self.space.is_like(other.space)
+            && shape::same(&self.shape, other.shape)
+            && shape::same(&self.strides, other.strides)
     }
 
     /// Whether it has exactly one element.
     pub fn is_single(&self) -> bool {
         self.shape.iter().all(|&extent| extent == 1)
-    }
-
-    /// The positions from the lowest byte to just past the highest.
-    #[inline]
-    pub fn extent(&self) -> std::ops::Range<i128> {
-        let (origin, reach) = (self.origin as i128, View::reach(self.dtype, &self.shape, &self.strides));
-        origin + reach.start..origin + reach.end
-    }
-
-    /// Whether their extents meet.
-    #[inline]
-    pub fn may_overlap(&self, other: &Strided) -> bool {
-        let (ours, theirs) = (self.extent(), other.extent());
-        ours.start < theirs.end && theirs.start < ours.end && self.space == other.space
     }
 
     /// An array within `bytes`, whose first element is `offset` bytes in.
@@ -125,12 +129,15 @@ impl Strided {
     /// A host array whose first element is at `first`.
     #[inline]
     pub fn raw(first: *const u8, dtype: DType, shape: &[usize], strides: &[isize]) -> Result<Strided> {
-        shape::count(shape)?;
-        if strides.len() != shape.len() {
-            return Err(Error::Shape(format!("{} strides were given for {} axes", strides.len(), shape.len())));
+        StridedRef {
+            space: Space::Host,
+            origin: first.expose_provenance() as isize,
+            dtype,
+            swapped: false,
+            shape,
+            strides,
         }
-        let (origin, shape, strides) = (first.expose_provenance() as isize, dims(shape), dims(strides));
-        Ok(Strided { space: Space::Host, origin, dtype, swapped: false, shape, strides })
+        .checked()
     }
 
     /// A row-major array of all of `data`.
@@ -156,5 +163,43 @@ impl Strided {
             span = span.saturating_add(stride.saturating_mul(extent - 1));
         }
         Ok(self)
+    }
+}
+
+/// A [`Strided`] that borrows its shape and strides. They may not have been [`checked`](Self::checked).
+#[derive(Clone, Copy)]
+pub(crate) struct StridedRef<'a> {
+    pub space: Space,
+    pub origin: isize,
+    pub dtype: DType,
+    pub swapped: bool,
+    pub shape: &'a [usize],
+    pub strides: &'a [isize],
+}
+
+impl StridedRef<'_> {
+    /// The same array, unless it has too many elements or lacks a stride for each axis.
+    #[inline]
+    pub fn checked(self) -> Result<Strided> {
+        let StridedRef { space, origin, dtype, swapped, shape, strides } = self;
+        shape::count(shape)?;
+        if strides.len() != shape.len() {
+            return Err(Error::Shape(format!("{} strides were given for {} axes", strides.len(), shape.len())));
+        }
+        Ok(Strided { space, origin, dtype, swapped, shape: dims(shape), strides: dims(strides) })
+    }
+
+    /// Where its first element is.
+    #[inline]
+    pub fn start(&self) -> Start {
+        let buffer = if let Space::Device { buffer, .. } = self.space { buffer } else { 0 };
+        Start { buffer, position: self.origin }
+    }
+
+    /// The positions from the lowest byte to just past the highest.
+    #[inline]
+    pub fn extent(&self) -> std::ops::Range<i128> {
+        let (origin, reach) = (self.origin as i128, View::reach(self.dtype, self.shape, self.strides));
+        origin.wrapping_add(reach.start)..origin.wrapping_add(reach.end)
     }
 }

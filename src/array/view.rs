@@ -12,10 +12,7 @@ pub struct View<'a>(pub(crate) Strided, PhantomData<&'a [u8]>);
 
 /// An array that a program writes.
 #[derive(Debug)]
-pub struct ViewMut<'a>(pub(crate) Strided, pub(crate) StackedAxes, PhantomData<&'a mut [u8]>);
-
-/// How many of an output's first axes run over consecutive results. See [`ViewMut::stacked`].
-pub(crate) type StackedAxes = usize;
+pub struct ViewMut<'a>(pub(crate) Strided, PhantomData<&'a mut [u8]>);
 
 macro_rules! shared_methods {
     () => {
@@ -72,14 +69,14 @@ impl<'a> View<'a> {
     }
 
     /// The bytes that an array spans, from its lowest to just past its highest, counted from its first element.
-    /// The strides are in bytes.
+    /// The strides are in bytes. The result means nothing if the shape has more elements than an array can.
     #[inline]
     pub fn reach(dtype: DType, shape: &[usize], strides: &[isize]) -> std::ops::Range<i128> {
         let (mut low, mut high) = (0, dtype.size() as i128);
         for (&extent, &stride) in shape.iter().zip(strides) {
             let Some(steps) = extent.checked_sub(1) else { return 0..0 };
             let end = if stride < 0 { &mut low } else { &mut high };
-            *end = i128::saturating_add(*end, steps as i128 * stride as i128);
+            *end = i128::wrapping_add(*end, steps as i128 * stride as i128);
         }
         low..high
     }
@@ -91,7 +88,7 @@ impl<'a> ViewMut<'a> {
     /// Wraps an array that this crate knows to be writable for `'a`.
     #[inline]
     pub(crate) fn wrap(array: Strided) -> Self {
-        Self(array, 0, PhantomData)
+        Self(array, PhantomData)
     }
 
     /// A row-major view of all of `data`.
@@ -126,19 +123,6 @@ impl<'a> ViewMut<'a> {
     #[inline]
     pub unsafe fn from_raw(first: *mut u8, dtype: DType, shape: &[usize], strides: &[isize]) -> Result<Self> {
         Strided::raw(first, dtype, shape, strides)?.writable().map(Self::wrap)
-    }
-
-    /// The same memory as room for several results of one type and shape, such as the entries of a matrix. Its first
-    /// `axes` axes run over consecutive outputs of the function, in row-major order, and the rest are each one's shape.
-    #[must_use]
-    pub fn stacked(mut self, axes: usize) -> Self {
-        self.1 = axes.min(self.0.shape.len());
-        self
-    }
-
-    /// How many of a function's outputs it takes.
-    pub(crate) fn results(&self) -> usize {
-        self.0.shape[..self.1].iter().product()
     }
 
     /// A view of one axis as `rows` rows of `columns`, if it has that many elements. Any other view stays as it is.

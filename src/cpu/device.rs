@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use pointfuse_dyn::ir;
 
-use super::map::Map;
+use super::map::{Map, Small};
 use super::reduce::Reduce;
 use super::tables::Tabulated;
 use super::tiering::{CodePicker, CpuKernel, Policy};
@@ -52,7 +52,10 @@ impl Backend<&Function> for Tier {
 
     fn create_program(&self, function: &Function) -> Result<Self::Program> {
         if !self.is_supported() {
-            return Err(Error::Unavailable { backend: self.name(), reason: "this CPU lacks those instructions".into() });
+            return Err(Error::Unavailable {
+                backend: self.name(),
+                reason: "this CPU lacks those instructions".into(),
+            });
         }
         Ok(CpuDevice::Named(*self).program(function))
     }
@@ -103,6 +106,7 @@ impl DeviceKernel for CpuKernel {
 
 /// How the CPU runs the passes of one kernel and one layout.
 pub(super) enum Plan {
+    Small(Small),
     Map(Map),
     Reduce(Box<Reduce>),
     Tabulated(Box<Tabulated>),
@@ -112,7 +116,10 @@ impl Plan {
     pub fn new(kernel: &CpuKernel, layout: &Arc<PassLayout>, picker: &mut CodePicker) -> Result<Plan> {
         Ok(match Tabulated::new(kernel, layout, picker)? {
             Some(tabulated) => Plan::Tabulated(Box::new(tabulated)),
-            None if layout.reductions.is_empty() => Plan::Map(Map::new(kernel, layout, picker)?),
+            None if layout.reductions.is_empty() => {
+                let map = Map::new(kernel, layout, picker)?;
+                map.as_small().map_or(Plan::Map(map), Plan::Small)
+            }
             None => Plan::Reduce(Box::new(Reduce::new(kernel, layout, picker)?)),
         })
     }
@@ -120,6 +127,7 @@ impl Plan {
     #[inline]
     pub fn run(&self, pass: &Pass) -> Result<()> {
         match self {
+            Plan::Small(small) => small.run(pass),
             Plan::Map(map) => map.run(pass),
             Plan::Reduce(reduce) => reduce.run(pass),
             Plan::Tabulated(tabulated) => tabulated.run(pass),

@@ -64,7 +64,12 @@ impl CpuProgram<Function> {
         self.compile_point(&vec![T::DTYPE; self.function.inputs().len()], O::DTYPE, None)
     }
 
-    fn compile_point<Args: ?Sized, O>(&self, dtypes: &[DType], stored: DType, wanted: Option<usize>) -> Result<Point<Args, O>> {
+    fn compile_point<Args: ?Sized, O>(
+        &self,
+        dtypes: &[DType],
+        stored: DType,
+        wanted: Option<usize>,
+    ) -> Result<Point<Args, O>> {
         let (_floats, function) = (StandardFloats::enter(), &self.function);
         let (inputs, outputs) = (function.inputs().len(), function.outputs().len());
         function.check_positional()?;
@@ -75,11 +80,14 @@ impl CpuProgram<Function> {
             return Err(Error::Argument(format!("the function has {inputs} inputs, not {}", dtypes.len())));
         }
         if function.has_reductions() || function.is_random() {
-            return Err(Error::Argument("a function with reductions or random draws runs over arrays: use `map`".into()));
+            return Err(Error::Argument(
+                "a function with reductions or random draws runs over arrays: use `map`".into(),
+            ));
         }
         let args = dtypes.iter().copied().map(ArgType::Array).collect();
         let (plan, code) = fork::postpone(|| {
-            let plan = function.specialize(&Signature { args, outputs: vec![stored; outputs], ..Signature::default() })?;
+            let plan =
+                function.specialize(&Signature { args, outputs: vec![stored; outputs], ..Signature::default() })?;
             let kernel = Arc::new(plan.stages[0].kernel.with_inputs_as_params());
             let code = self.parts().1.policy()?.code(&kernel, CpuOptions::OnePoint)?;
             code.prepare_rare_cases();
@@ -91,7 +99,8 @@ impl CpuProgram<Function> {
 
         let scratch_bytes = code.scratch().next_multiple_of(CACHE_LINE);
         let output_bytes = (code.step() * stored.size()).next_multiple_of(size_of::<[u64; 2]>());
-        let mut memory = Scratch::fresh(scratch_bytes + outputs * output_bytes + size_of::<[u64; 2]>() * (reads.len() + 1));
+        let mut memory =
+            Scratch::fresh(scratch_bytes + outputs * output_bytes + size_of::<[u64; 2]>() * (reads.len() + 1));
         let scratch = memory.bytes().as_mut_ptr();
         let first_output = scratch.wrapping_add(scratch_bytes);
         let pairs = first_output.wrapping_add(outputs * output_bytes).cast::<[u64; 2]>();
@@ -104,7 +113,16 @@ impl CpuProgram<Function> {
         // SAFETY: the code has two parameters for each read, each output has room for a step, and the memory lives as
         // long as the point.
         let step = unsafe { code.bind(arrays, std::ptr::slice_from_raw_parts(pairs.cast(), 2 * reads.len()), scratch) };
-        Ok(Point { step, faults: plan.faults, slots, outputs, first_output, output_bytes, _memory: memory, types: PhantomData })
+        Ok(Point {
+            step,
+            faults: plan.faults,
+            slots,
+            outputs,
+            first_output,
+            output_bytes,
+            _memory: memory,
+            types: PhantomData,
+        })
     }
 }
 
@@ -112,7 +130,9 @@ impl<Args: ?Sized, O> Point<Args, O> {
     #[inline(always)]
     fn set(&mut self, input: usize, dtype: DType, bytes: &[u8]) {
         // SAFETY: the slot is a pair in the point's own memory.
-        unsafe { self.slots[input].cast::<u64>().copy_from_nonoverlapping(load_lanes(dtype, bytes).as_ptr(), dtype.parts()) };
+        unsafe {
+            self.slots[input].cast::<u64>().copy_from_nonoverlapping(load_lanes(dtype, bytes).as_ptr(), dtype.parts())
+        };
     }
 
     #[inline(always)]

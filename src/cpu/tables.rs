@@ -9,12 +9,12 @@ use smallvec::SmallVec;
 use super::device::Plan;
 use super::map::Map;
 use super::tiering::{CodePicker, CpuKernel, Rewrite};
+use crate::Result;
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::Dims;
 use crate::array::{CACHE_LINE, Scratch, Space, Start, Strided};
 use crate::monitor::Control;
 use crate::run::{Pass, PassLayout};
-use crate::Result;
 
 /// The most bytes of tables that a pass gets, so that they stay in the cache.
 const MOST_BYTES: usize = 512 << 10;
@@ -49,14 +49,20 @@ impl Tabulated {
         Ok(None)
     }
 
-    fn along(axis: usize, kernel: &CpuKernel, layout: &Arc<PassLayout>, picker: &mut CodePicker) -> Result<Option<Self>> {
+    fn along(
+        axis: usize,
+        kernel: &CpuKernel,
+        layout: &Arc<PassLayout>,
+        picker: &mut CodePicker,
+    ) -> Result<Option<Self>> {
         let (shape, repeats) = (&layout.nest.shape, |input: &Operand| input.strides[axis] == 0);
         if !layout.inputs().iter().any(repeats) {
             return Ok(None);
         }
         let (repeated, others): (Vec<Operand>, Vec<Operand>) = layout.inputs().iter().cloned().partition(repeats);
         let varies = |axis: usize| repeated.iter().any(|input| input.strides[axis] != 0);
-        let table_shape: Dims<usize> = (0..shape.len()).map(|axis| if varies(axis) { shape[axis] } else { 1 }).collect();
+        let table_shape: Dims<usize> =
+            (0..shape.len()).map(|axis| if varies(axis) { shape[axis] } else { 1 }).collect();
         let entries: usize = table_shape.iter().product();
 
         let derived = kernel.derived(Rewrite::Tabulated(layout.inputs().iter().map(repeats).collect()))?;

@@ -12,6 +12,7 @@ use std::time::Instant;
 
 use smallvec::SmallVec;
 
+use crate::float_mode::StandardFloats;
 use crate::monitor::Control;
 use crate::{Error, Result, helpers};
 
@@ -41,6 +42,12 @@ pub(super) struct Cost {
 
 impl Cost {
     pub const UNKNOWN: Cost = Cost { nanoseconds: 0.0, is_guess: true };
+
+    /// Whether so many units are sure to be a small job.
+    #[inline]
+    pub fn is_small(self, units: usize) -> bool {
+        !self.is_guess && self.nanoseconds * (units as f64) < SMALL_JOB
+    }
 }
 
 /// How many threads to use for a job of so many nanoseconds.
@@ -113,13 +120,13 @@ impl<'a> Work<'a> {
 
     #[inline]
     pub fn is_small(&self) -> bool {
-        !self.cost.is_guess && self.cost.nanoseconds * (self.units as f64) < SMALL_JOB
+        self.cost.is_small(self.units)
     }
 
     /// Runs `worker` on this thread, and on as many others as pay. If one fails, the others take no more claims.
     #[inline]
-    pub fn share(&self, worker: &Worker) -> Result<()> {
-        if self.is_small() { worker(&mut Claims::All(Some(0..self.units))) } else { self.share_in_claims(worker) }
+    pub fn share(&self, worker: impl Fn(&mut Claims) -> Result<()> + Sync) -> Result<()> {
+        if self.is_small() { worker(&mut Claims::All(Some(0..self.units))) } else { self.share_in_claims(&worker) }
     }
 
     fn share_in_claims(&self, worker: &Worker) -> Result<()> {
@@ -159,6 +166,14 @@ impl<'a> Work<'a> {
     /// The first place from `unit` on where a claim may end.
     fn rounded(&self, unit: usize) -> usize {
         self.units.min(self.phase + unit.saturating_sub(self.phase).next_multiple_of(self.grain))
+    }
+}
+
+impl Claims<'_> {
+    /// Puts this thread in the default floating-point mode, unless it is sure to be the caller's, which is in it.
+    #[inline]
+    pub fn standard_floats(&self) -> Option<StandardFloats> {
+        matches!(self, Claims::Some(_)).then(StandardFloats::enter)
     }
 }
 

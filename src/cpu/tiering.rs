@@ -56,7 +56,12 @@ impl Policy {
     }
 
     /// Machine code, or nothing if that cannot be had and the interpreter may stand in.
-    fn compile(self, kernel: &Arc<ir::Kernel>, options: CpuOptions, layout: &BatchLayout) -> Result<Option<Arc<dyn BatchCode>>> {
+    fn compile(
+        self,
+        kernel: &Arc<ir::Kernel>,
+        options: CpuOptions,
+        layout: &BatchLayout,
+    ) -> Result<Option<Arc<dyn BatchCode>>> {
         let refilling = if options == CpuOptions::Arrays { Refilling::compile(kernel, self.tier) } else { None };
         match refilling.unwrap_or_else(|| jit::compile(kernel, self.tier, options, layout)) {
             Err(_) if self.may_interpret => Ok(None),
@@ -183,7 +188,12 @@ impl CodePicker {
     }
 
     /// Code that reads or reduces so many points of this layout by itself, if there is such code and it pays.
-    pub fn shaped(&mut self, kernel: &CpuKernel, layout: &BatchLayout, points: usize) -> Result<Option<Arc<dyn BatchCode>>> {
+    pub fn shaped(
+        &mut self,
+        kernel: &CpuKernel,
+        layout: &BatchLayout,
+        points: usize,
+    ) -> Result<Option<Arc<dyn BatchCode>>> {
         const LANES: usize = 16;
         let copies = layout.unit(LANES) / LANES;
         if points < LEAST_SHAPED_POINTS || copies > kernel.room_for_copies() || !jit::supports(&kernel.kernel, layout) {
@@ -191,7 +201,7 @@ impl CodePicker {
         }
         // Plain code is written out for about four vectors too.
         let code = self.compiled(kernel, CpuOptions::Arrays, layout, BUFFERING * points as f64, copies.div_ceil(4))?;
-        let purpose = if layout.groups.is_some() { "the first levels of a reduction" } else { "strided arrays" };
+        let purpose = if layout.groups.is_some() { "groups of terms" } else { "strided arrays" };
         code.iter().for_each(|code| self.list(purpose, &**code));
         Ok(code)
     }
@@ -224,9 +234,14 @@ impl CodePicker {
         fork::once(&wanted.code, || policy.compile(kernel, options, layout)).clone()
     }
 
-    fn list(&mut self, purpose: &str, code: &dyn BatchCode) {
+    /// Adds a line to the listing, if there is one.
+    pub fn note(&mut self, text: impl FnOnce() -> String) {
         if let Some(listing) = &mut self.listing {
-            *listing += &format!("; for {purpose}\n{}", code.listing());
+            *listing += &format!("; {}\n", text().trim_end());
         }
+    }
+
+    fn list(&mut self, purpose: &str, code: &dyn BatchCode) {
+        self.note(|| format!("for {purpose}\n{}", code.listing()));
     }
 }

@@ -62,7 +62,7 @@ fn collect<M, T: Element + bytemuck::Zeroable>(program: &(impl Render<M> + ?Size
 
 /// The output with an axis for rows and one for columns.
 pub(crate) fn as_picture<'a>(out: ViewMut<'a>, params: &Params) -> Result<ViewMut<'a>> {
-    let (shape, out) = (params.shape(), out.stacked(0).in_rows(params.shape()));
+    let (shape, out) = (params.shape(), out.in_rows(params.shape()));
     if out.shape() != shape {
         let (wanted, given) = (Shown(&shape), Shown(out.shape()));
         return Err(Error::Shape(format!("the picture has the shape {wanted}, but the output has {given}")));

@@ -2,18 +2,15 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
 use super::bind::Value;
-use crate::ViewMut;
-use crate::array::Strided;
-use crate::array::nest::Operand;
+use super::{ArgRef, OutRef};
+use crate::array::{StridedRef, shape};
 
 /// What must be done so that no argument is overwritten before it is read.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Aliasing {
     /// The arguments that are copied first.
-    pub copied: SmallVec<[usize; 2]>,
+    pub copied: Vec<usize>,
     /// Whether an output overwrites another argument element by element, which needs no copy.
     pub in_place: bool,
 }
@@ -21,16 +18,14 @@ pub(super) struct Aliasing {
 impl Aliasing {
     /// Work in place is possible only if `one_pass` writes all the outputs.
     #[inline]
-    pub fn find(values: &[Value], outs: &[ViewMut], one_pass: bool) -> Aliasing {
+    pub fn find(args: &[ArgRef], outs: &[OutRef], one_pass: bool) -> Aliasing {
         // Most arguments lie outside the span of all the outputs, which is quick to see however many there are.
         let span = |a: Range<i128>, b: Range<i128>| a.start.min(b.start)..a.end.max(b.end);
-        let written = outs.iter().map(|out| out.0.extent()).reduce(span).unwrap_or_default();
+        let written = outs.iter().map(|out| out.array.extent()).reduce(span).unwrap_or_default();
         let mut aliasing = Aliasing::default();
-        for (input, &value) in values.iter().enumerate() {
+        for (input, ArgRef(value)) in args.iter().enumerate() {
             if let Value::Array(array) = value
-                && let read = array.extent()
-                && read.start < written.end
-                && written.start < read.end
+                && meet(&array.extent(), &written)
             {
                 aliasing.add(input, array, outs, one_pass);
             }
@@ -38,9 +33,10 @@ impl Aliasing {
         aliasing
     }
 
-    fn add(&mut self, input: usize, array: &Strided, outs: &[ViewMut], one_pass: bool) {
-        for out in outs.iter().filter(|out| array.may_overlap(&out.0)) {
-            if !one_pass || !same_elements(array, out) {
+    fn add(&mut self, input: usize, array: &StridedRef, outs: &[OutRef], one_pass: bool) {
+        let shares = |out: &&OutRef| array.space == out.array.space && meet(&array.extent(), &out.array.extent());
+        for out in outs.iter().filter(shares) {
+            if !one_pass || out.stacked > 0 || !same_elements(array, &out.array) {
                 return self.copied.push(input);
             }
             self.in_place = true;
@@ -49,14 +45,20 @@ impl Aliasing {
 
     #[inline]
     pub fn same_as(&self, other: &Aliasing) -> bool {
-        self.in_place == other.in_place && crate::array::shape::same(&self.copied, &other.copied)
+        self.in_place == other.in_place && shape::same(&self.copied, &other.copied)
     }
 }
 
-/// Whether `input` has, at every point, the very bytes that `out` gets there.
-fn same_elements(input: &Strided, out: &ViewMut) -> bool {
-    let strides = |array| Operand::new(array, out.shape().len()).strides;
-    out.results() == 1
-        && (input.origin, input.dtype.size()) == (out.0.origin, out.dtype().size())
-        && strides(input) == strides(&out.0)
+#[inline]
+fn meet(a: &Range<i128>, b: &Range<i128>) -> bool {
+    a.start < b.end && b.start < a.end
+}
+
+/// Whether `input`, broadcast to the shape of `out`, has at every point the very bytes that `out` gets there.
+fn same_elements(input: &StridedRef, out: &StridedRef) -> bool {
+    /// The axes that an array moves along, counted from the last, with their extents and strides.
+    fn moving<'a>(array: &StridedRef<'a>) -> impl Iterator<Item = (usize, (&'a usize, &'a isize))> + use<'a> {
+        array.shape.iter().zip(array.strides).rev().enumerate().filter(|(_, (extent, _))| **extent != 1)
+    }
+    (input.origin, input.dtype.size()) == (out.origin, out.dtype.size()) && moving(input).eq(moving(out))
 }

@@ -2,35 +2,35 @@
 
 use smallvec::SmallVec;
 
-use super::Call;
 use super::call::Kind;
-use crate::array::{Start, Strided};
+use super::{ArgRef, Call};
+use crate::array::{Start, Strided, StridedRef};
 use crate::{Error, Range, Result, Scalar, ViewMut};
 
 /// The value of one input.
 #[derive(Clone, Copy)]
 pub(crate) enum Value<'a> {
-    Array(&'a Strided),
+    Array(StridedRef<'a>),
     Range(&'a Range),
-    Scalar(&'a Scalar),
+    Scalar(Scalar),
 }
 
 /// The value of each input, in order.
-pub(crate) type Values<'a> = SmallVec<[Value<'a>; 8]>;
+pub(crate) type Values<'a> = SmallVec<[ArgRef<'a>; 6]>;
 
 impl Value<'_> {
     /// The array that a pass reads for it, if there is one. For a range that is a counter.
-    pub fn array(self) -> Option<Strided> {
+    pub fn array(&self) -> Result<Option<Strided>> {
         match self {
-            Value::Array(array) => Some(array.clone()),
-            Value::Range(range) => Some(range.counter()),
-            Value::Scalar(_) => None,
+            Value::Array(array) => array.checked().map(Some),
+            Value::Range(range) => Ok(Some(range.counter())),
+            Value::Scalar(_) => Ok(None),
         }
     }
 
     /// Where that array starts.
     #[inline]
-    pub fn start(self) -> Start {
+    pub fn start(&self) -> Start {
         match self {
             Value::Array(array) => array.start(),
             Value::Range(range) => Start { buffer: 0, position: range.first as isize },
@@ -47,21 +47,21 @@ pub(crate) enum ValueLayout<S> {
 }
 
 impl<S: PartialEq> ValueLayout<S> {
-    pub fn of(value: Value, classify: impl FnOnce(Scalar) -> S) -> Self {
-        match value {
-            Value::Array(array) => ValueLayout::Array(array.clone()),
+    pub fn of(value: &Value, classify: impl FnOnce(Scalar) -> S) -> Result<Self> {
+        Ok(match *value {
+            Value::Array(array) => ValueLayout::Array(array.checked()?),
             Value::Range(range) => ValueLayout::Range(*range),
-            Value::Scalar(&number) => ValueLayout::Scalar(classify(number)),
-        }
+            Value::Scalar(number) => ValueLayout::Scalar(classify(number)),
+        })
     }
 
     /// Whether `value` has this layout.
     #[inline]
-    pub fn fits(&self, value: Value, classify: impl FnOnce(Scalar) -> S) -> bool {
+    pub fn fits(&self, value: &Value, classify: impl FnOnce(Scalar) -> S) -> bool {
         match (self, value) {
             (ValueLayout::Array(known), Value::Array(array)) => known.has_layout_of(array),
             (ValueLayout::Range(known), Value::Range(range)) => known.has_layout_of(range),
-            (ValueLayout::Scalar(known), Value::Scalar(&number)) => *known == classify(number),
+            (ValueLayout::Scalar(known), &Value::Scalar(number)) => *known == classify(number),
             _ => false,
         }
     }
@@ -71,23 +71,22 @@ impl<S: PartialEq> ValueLayout<S> {
 #[inline]
 pub(crate) fn in_given_order<'a>(call: &'a Call, outs: &'a [ViewMut], values: &mut Values<'a>) -> Result<()> {
     let mut slice_length = None;
-    values.reserve(call.args.len());
     for (_, arg) in &call.args {
-        values.push(match &arg.0 {
+        values.push(ArgRef(match &arg.0 {
             Kind::Slice(view) => match (view.shape()[0], *slice_length.get_or_insert(view.shape()[0])) {
                 (own, first) if own != first => {
                     return Err(Error::Shape(format!("the slices have different lengths: {first} and {own}")));
                 }
-                _ => Value::Array(&view.0),
+                _ => Value::Array(view.0.borrowed()),
             },
-            Kind::View(view) => Value::Array(&view.0),
+            Kind::View(view) => Value::Array(view.0.borrowed()),
             Kind::Range(range) => Value::Range(range),
-            Kind::Scalar(number) => Value::Scalar(number),
+            &Kind::Scalar(number) => Value::Scalar(number),
             &Kind::Output(index) => match outs.get(index) {
-                Some(out) => Value::Array(&out.0),
+                Some(out) => Value::Array(out.0.borrowed()),
                 None => return Err(Error::Argument(format!("an argument reads output {index}, which is not given"))),
             },
-        });
+        }));
     }
     Ok(())
 }
@@ -118,8 +117,8 @@ pub(super) fn in_input_order<'a>(
 }
 
 #[cfg(feature = "function")]
-fn reordered<'a>(inputs: &[String], call: &Call, given: &[Value<'a>]) -> Result<Values<'a>> {
-    let mut ordered: SmallVec<[Option<Value>; 8]> = smallvec::smallvec![None; inputs.len()];
+fn reordered<'a>(inputs: &[String], call: &Call, given: &[ArgRef<'a>]) -> Result<Values<'a>> {
+    let mut ordered: SmallVec<[Option<ArgRef>; 8]> = smallvec::smallvec![None; inputs.len()];
     let mut next_position = 0..;
     for (name, &value) in call.names().zip(given) {
         let index = match name {

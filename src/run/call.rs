@@ -74,12 +74,6 @@ impl<'a> Call<'a> {
         Self::default()
     }
 
-    /// The same, with room for so many.
-    #[inline]
-    pub fn with_capacity(args: usize) -> Self {
-        Call { args: Vec::with_capacity(args), ..Self::default() }
-    }
-
     /// Adds the next argument by position.
     pub fn arg(mut self, value: impl Into<Arg<'a>>) -> Self {
         self.push(None, value.into());

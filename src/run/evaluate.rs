@@ -5,8 +5,10 @@ use std::sync::Arc;
 use pointfuse_dyn::plan::Signature;
 use smallvec::SmallVec;
 
+use super::bind::{self, Values};
+use super::prepared::Held;
 use super::specialise::Specialised;
-use super::{Device, Job, Prepared};
+use super::{ArgRef, Device, Job, Prepared};
 use crate::array::Start;
 use crate::memo::Memo;
 use crate::{Array, Call, DType, Element, Error, Function, Program, Result, ViewMut};
@@ -35,8 +37,10 @@ pub(crate) struct Target {
     /// Whether a pass that succeeds is sure to have written all of its outputs, so that new arrays need no zeroing.
     pub writes_every_element: bool,
     /// Makes a row-major array in the memory of the GPU with this number.
-    pub allocate_resident: Option<fn(u64, DType, &[usize]) -> Result<Resident>>,
+    pub allocate_resident: Option<AllocateResident>,
 }
+
+type AllocateResident = fn(device: u64, DType, shape: &[usize]) -> Result<Resident>;
 
 /// An array on a GPU, and what keeps it alive.
 pub(crate) struct Resident {
@@ -77,13 +81,22 @@ impl Evaluator {
         Ok(self.specialised.find_or_make(|known| known.signature == signature, make)?.into_owned())
     }
 
-    /// The job for a call of a function that has one output.
+    /// The same as [`Evaluate::prepare`], for `args` that borrow their shapes and are in the order of the function's
+    /// inputs. Of `settings`, only the settings count.
     #[inline]
-    fn single_job<'a>(&'a self, call: &'a Call, dtype: DType) -> Result<Job<'a>> {
-        match self.function.outputs().len() {
-            1 => Job::new(self, call, &[dtype], &[]),
-            outputs => Err(Error::Argument(format!("the function has {outputs} outputs: use `run` or `run_into`"))),
+    pub fn job<'a>(&'a self, args: &'a [ArgRef<'a>], settings: &'a Call, types: &[DType]) -> Result<Job<'a>> {
+        Job::new(self, Held::Borrowed(args), settings, types)
+    }
+
+    /// Does `work` with the job for a call of a function that has one output.
+    #[inline]
+    fn with_single<T>(&self, call: &Call, dtype: DType, work: impl FnOnce(&Job) -> Result<T>) -> Result<T> {
+        let (outputs, mut args) = (self.function.outputs().len(), Values::new());
+        if outputs != 1 {
+            return Err(Error::Argument(format!("the function has {outputs} outputs: use `run` or `run_into`")));
         }
+        bind::in_input_order(&self.function, call, &[], &mut args)?;
+        work(&self.job(&args, call, &[dtype])?)
     }
 }
 
@@ -110,7 +123,9 @@ pub trait Evaluate: Send + Sync {
     /// `types` are those to store the outputs in. If it is empty, each result keeps its own.
     #[inline]
     fn prepare<'a>(&'a self, call: &'a Call<'a>, types: &[DType]) -> Result<Job<'a>> {
-        Job::new(self.evaluator(), call, types, &[])
+        let mut args = Values::new();
+        bind::in_input_order(self.function(), call, &[], &mut args)?;
+        Job::new(self.evaluator(), Held::Shared(args[..].into()), call, types)
     }
 
     /// Every output, each in its own type.
@@ -121,10 +136,9 @@ pub trait Evaluate: Send + Sync {
     /// Writes every output to a view of its shape. A view whose type could lose values is refused,
     /// except a narrower float.
     fn run_into(&self, call: &Call, outs: &mut [ViewMut]) -> Result<()> {
-        // An empty view can claim any number of results, so no more are listed than it takes to refuse them.
-        let types = outs.iter().flat_map(|out| std::iter::repeat_n(out.dtype(), out.results()));
-        let types: SmallVec<[DType; 8]> = types.take(self.function().outputs().len() + outs.len()).collect();
-        Job::new(self.evaluator(), call, &types, outs)?.write(outs)
+        let (types, mut args) = (outs.iter().map(ViewMut::dtype).collect::<SmallVec<[_; 8]>>(), Values::new());
+        bind::in_input_order(self.function(), call, outs, &mut args)?;
+        self.evaluator().job(&args, call, &types)?.write_views(outs)
     }
 }
 
@@ -136,10 +150,10 @@ impl Evaluate for Evaluator {
 
 impl<'a, P: Evaluate + ?Sized, I: Into<Call<'a>>, O: Element> Program<I, O> for P {
     fn map(&self, inputs: I) -> Result<Vec<O>> {
-        self.evaluator().single_job(&inputs.into(), O::DTYPE)?.map()
+        self.evaluator().with_single(&inputs.into(), O::DTYPE, |job| job.map())
     }
 
     fn map_into(&self, inputs: I, out: &mut [O]) -> Result<()> {
-        self.evaluator().single_job(&inputs.into(), O::DTYPE)?.map_into(out)
+        self.evaluator().with_single(&inputs.into(), O::DTYPE, |job| job.map_into(out))
     }
 }

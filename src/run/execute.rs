@@ -8,34 +8,40 @@ use smallvec::SmallVec;
 
 use super::bind::Value;
 use super::schedule::{OwnArray, Schedule, Uniform};
-use super::{Job, Pass};
+use super::{Job, OutRef, Pass};
 use crate::array::shape::{self, Shown};
-use crate::array::{Start, Strided, reserve, scalar_lanes};
+use crate::array::{Space, Start, Strided, StridedRef, reserve, scalar_lanes};
 use crate::program::check_room;
 use crate::{Array, Element, Error, Result, ViewMut};
 
 impl Job<'_> {
     /// Runs the passes. `outs` must be what the schedule fits, and the caller's alone.
     #[inline]
-    pub(super) fn execute(&self, schedule: &Schedule, outs: &[ViewMut]) -> Result<()> {
+    pub(super) fn execute(&self, schedule: &Schedule, outs: &[OutRef]) -> Result<()> {
         let control = self.control;
         control.check()?;
-        let mut starts: SmallVec<[Start; 12]> = SmallVec::with_capacity(self.values.len() + outs.len());
-        self.values.iter().for_each(|value| starts.push(value.start()));
-        outs.iter().for_each(|out| starts.push(out.0.start()));
-        let _memory = if schedule.own_arrays.is_empty() { None } else { Some(self.allocate(schedule, &mut starts)?) };
+        let mut starts = match self.args.len() + outs.len() + schedule.own_arrays.len() {
+            count @ ..=8 => SmallVec::from_buf_and_len([Start::default(); 8], count),
+            count => SmallVec::from_elem(Start::default(), count),
+        };
+        let starts = &mut starts[..];
+        let (given, own) = starts.split_at_mut(self.args.len() + outs.len());
+        let (of_args, of_outs) = given.split_at_mut(self.args.len());
+        of_args.iter_mut().zip(&*self.args).for_each(|(start, arg)| *start = arg.0.start());
+        of_outs.iter_mut().zip(outs).for_each(|(start, out)| *start = out.array.start());
+        let _memory = if own.is_empty() { None } else { Some(self.allocate(schedule, own)?) };
 
         let fresh_seed = || if self.prepared().function.is_random() { RandomState::new().hash_one(0) } else { 0 };
         let seed = self.call.seed.unwrap_or_else(fresh_seed);
         let (plan, step_cap) = (&self.prepared().specialised.plan, self.call.step_cap.unwrap_or_default());
         let faults = |number: u32| fault_error(&plan.faults[number as usize], step_cap);
-        schedule.passes.iter().for_each(|pass| control.expect(pass.points));
+        control.expect(schedule.points);
         for pass in &schedule.passes {
-            let mut uniforms: SmallVec<[[u64; 2]; 8]> = SmallVec::with_capacity(pass.uniforms.len());
+            let mut uniforms: SmallVec<[[u64; 2]; 8]> = SmallVec::new();
             for uniform in &pass.uniforms {
                 uniforms.push(match uniform {
                     // SAFETY: the array has this element. It is an argument, or an earlier pass has written it.
-                    Uniform::Element(operand) => unsafe { operand.lane_bits(operand.placed(&starts).origin) },
+                    Uniform::Element(operand) => unsafe { operand.lane_bits(operand.placed(starts).origin) },
                     &Uniform::Count(terms) => [terms as u64, 0],
                     &Uniform::Given(source) => self.given(source, seed),
                 });
@@ -45,24 +51,24 @@ impl Job<'_> {
             let params = computed.as_deref().unwrap_or(uniforms.as_flattened());
             // SAFETY: the schedule was made for the layouts of these arguments and outputs, whose views vouch for their
             // memory, and for the way that they overlap. The other arrays were just allocated as it asked.
-            (pass.launch)(&unsafe { Pass::new(&pass.layout, &starts, params, control, &faults) })?;
+            (pass.launch)(&unsafe { Pass::new(&pass.layout, starts, params, control, &faults) })?;
         }
         Ok(())
     }
 
-    /// Makes the run's own arrays and adds where they start. They live as long as the result.
-    fn allocate(&self, schedule: &Schedule, starts: &mut SmallVec<[Start; 12]>) -> Result<impl Sized + use<>> {
+    /// Makes the run's own arrays and notes where they start. They live as long as the result.
+    fn allocate(&self, schedule: &Schedule, starts: &mut [Start]) -> Result<impl Sized + use<>> {
         let mut host: Vec<u128> = self.room_for(schedule.host_bytes.div_ceil(size_of::<u128>()))?;
         let (block, mut resident) = (host.as_mut_ptr().cast::<u8>(), Vec::new());
-        for array in &schedule.own_arrays {
-            starts.push(match array {
+        for (array, start) in schedule.own_arrays.iter().zip(starts) {
+            *start = match array {
                 OwnArray::Host { offset } => Start::on_host(block.wrapping_add(*offset)),
                 OwnArray::Resident { device, dtype, shape } => {
                     let allocate = self.prepared().target.allocate_resident.expect("the schedule has checked");
                     resident.push_mut(allocate(*device, *dtype, shape)?).start
                 }
                 OwnArray::Positions(positions) => Start { buffer: 0, position: self.first_position(positions)? },
-            });
+            };
         }
         Ok((host, resident))
     }
@@ -81,12 +87,12 @@ impl Job<'_> {
     /// The lanes of a value that the call gives.
     #[inline]
     fn given(&self, source: Source, seed: u64) -> [u64; 2] {
-        let range = |input: usize| match self.values[input] {
+        let range = |input: usize| match self.args[input].0 {
             Value::Range(range) => range,
             _ => unreachable!("the plan reads a range only where the signature has one"),
         };
         let bits = match source {
-            Source::Input(input) if let Value::Scalar(&number) = self.values[input] => return scalar_lanes(number),
+            Source::Input(input) if let Value::Scalar(number) = self.args[input].0 => return scalar_lanes(number),
             Source::RangeStart(input) => range(input).start.to_bits(),
             Source::RangeStep(input) => range(input).step.to_bits(),
             Source::RangeScale(input) => range(input).scale.to_bits(),
@@ -113,12 +119,21 @@ impl Job<'_> {
 
     /// Runs, and gives every output.
     pub fn run(&self) -> Result<Vec<Array>> {
-        let new = if self.prepared().target.writes_every_element { Array::unwritten } else { Array::zeros };
-        let mut arrays: Vec<Array> = self.outputs().map(|(dtype, shape)| new(dtype, shape)).collect::<Result<_>>()?;
-        self.write(&arrays.iter_mut().map(Array::view_mut).collect::<SmallVec<[_; 2]>>())?;
-        // SAFETY: the run succeeded, so every element was written, or else was zeroed.
-        arrays.iter_mut().for_each(|array| unsafe { array.assume_written() });
-        Ok(arrays)
+        let (mut rooms, mut views) = (Vec::new(), SmallVec::<[ViewMut; 2]>::new());
+        for (dtype, shape) in self.outputs() {
+            let count = Array::words_for(dtype, shape);
+            let words: &mut Vec<u64> = rooms.push_mut(self.room_for(count)?);
+            // The elements may not fill the last word.
+            words.spare_capacity_mut()[count.saturating_sub(1)..count].fill(MaybeUninit::new(0));
+            views.push(ViewMut::wrap(Strided::host(words.as_mut_ptr(), dtype, shape)));
+        }
+        self.write_views(&views)?;
+        let finish = |(mut words, (dtype, shape)): (Vec<u64>, _)| {
+            // SAFETY: the run succeeded, so every element was written, or else was zeroed.
+            unsafe { words.set_len(Array::words_for(dtype, shape)) };
+            Array::from_words(dtype, shape, words)
+        };
+        Ok(rooms.into_iter().zip(self.outputs()).map(finish).collect())
     }
 
     /// Runs a function of one output, and gives its elements in row-major order.
@@ -126,7 +141,7 @@ impl Job<'_> {
     pub(super) fn map<O: Element>(&self) -> Result<Vec<O>> {
         let (shape, points) = self.only_shape()?;
         let mut out: Vec<O> = self.room_for(points)?;
-        self.write(&[ViewMut::wrap(Strided::host(out.as_mut_ptr(), O::DTYPE, shape))])?;
+        self.write_packed(out.as_mut_ptr(), shape)?;
         // SAFETY: the run succeeded, so every element was written as an `O`, or else was zeroed, which is one too.
         unsafe { out.set_len(points) };
         Ok(out)
@@ -137,7 +152,21 @@ impl Job<'_> {
     pub(super) fn map_into<O: Element>(&self, out: &mut [O]) -> Result<()> {
         let (shape, points) = self.only_shape()?;
         check_room(out.len(), points)?;
-        self.write(&[ViewMut::wrap(Strided::host(out.as_mut_ptr(), O::DTYPE, shape))])
+        self.write_packed(out.as_mut_ptr(), shape)
+    }
+
+    /// Runs into row-major elements of this shape, which the caller has to itself.
+    #[inline]
+    fn write_packed<O: Element>(&self, first: *mut O, shape: &[usize]) -> Result<()> {
+        let (origin, strides) = (Start::on_host(first).position, &shape::row_major(shape, size_of::<O>()));
+        self.write(&mut [OutRef::wrap(StridedRef {
+            space: Space::Host,
+            origin,
+            dtype: O::DTYPE,
+            swapped: false,
+            shape,
+            strides,
+        })])
     }
 
     /// The shape of the first output, and its number of elements.

@@ -11,12 +11,14 @@
 //! | `schedule` | Lays out each pass, and has the device plan it | Layout of the outputs |
 //! | `execute` | Gives the passes their addresses, and launches them | Call |
 //!
-//! `evaluate` has the calls that users make, and `device` what a back end implements. Closures share `call` and `bind`.
+//! `evaluate` has the calls that users make, and `device` what a back end implements. Closures share `call`, `refs` and `bind`.
 
 pub(crate) mod bind;
 mod call;
+mod refs;
 
 pub use call::{Arg, Call};
+pub use refs::{ArgRef, OutRef};
 
 cfg_select! {
     feature = "function" => {

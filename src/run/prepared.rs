@@ -7,12 +7,13 @@ use std::sync::{Arc, OnceLock};
 
 use pointfuse_dyn::ir;
 use pointfuse_dyn::plan::{ArgType, ShapeRule, Signature, Sink};
+use smallvec::SmallVec;
 
 use super::alias::Aliasing;
-use super::bind::{self, Value, ValueLayout, Values};
+use super::bind::{self, ValueLayout, Values};
 use super::schedule::Schedule;
 use super::specialise::Specialised;
-use super::{Evaluate, Evaluator, Target};
+use super::{ArgRef, Evaluate, Evaluator, OutRef, Target};
 use crate::array::shape::{self, Dims, Shown, dims};
 use crate::array::{Space, Strided};
 use crate::float_mode::StandardFloats;
@@ -87,18 +88,29 @@ impl Prepared {
     pub fn new(program: &(impl Evaluate + ?Sized), call: &Call, types: &[DType]) -> Result<Prepared> {
         let (evaluator, mut values) = (program.evaluator(), Values::new());
         bind::in_input_order(&evaluator.function, call, &[], &mut values)?;
-        fork::postpone(|| Prepared::for_values(evaluator, call, &values, types))
+        Prepared::for_args(evaluator, &values, call, types)
     }
 
-    pub(super) fn for_values(evaluator: &Evaluator, call: &Call, values: &[Value], types: &[DType]) -> Result<Prepared> {
+    /// The same for arguments that are given as [`job`](Self::job) takes them.
+    pub fn for_args(evaluator: &Evaluator, args: &[ArgRef], settings: &Call, types: &[DType]) -> Result<Prepared> {
+        let (inputs, given) = (evaluator.function.inputs().len(), args.len());
+        if inputs != given {
+            return Err(Error::Argument(format!("the function has {inputs} inputs, not {given}")));
+        }
+        fork::postpone(|| Prepared::plan(evaluator, args, settings, types))
+    }
+
+    fn plan(evaluator: &Evaluator, values: &[ArgRef], call: &Call, types: &[DType]) -> Result<Prepared> {
         let _floats = StandardFloats::enter();
         let function = &evaluator.function;
         if !types.is_empty() {
             check_count(function.outputs().len(), types.len())?;
         }
-        let layout = |(input, &value)| ValueLayout::of(value, |number| function.scalar_type(input, number));
-        let layouts: Vec<_> = values.iter().enumerate().map(layout).collect();
-        let arrays: Vec<_> = values.iter().map(|value| value.array()).collect();
+        let layout = |(input, ArgRef(value)): (usize, &ArgRef)| {
+            ValueLayout::of(value, |number| function.scalar_type(input, number))
+        };
+        let layouts: Vec<_> = values.iter().enumerate().map(layout).collect::<Result<_>>()?;
+        let arrays: Vec<_> = values.iter().map(|value| value.0.array()).collect::<Result<_>>()?;
         let signature = Signature {
             args: layouts.iter().map(arg_type).collect(),
             outputs: types.into(),
@@ -192,15 +204,18 @@ impl Prepared {
 
     /// Whether it was prepared for a call like this one, with these types of output.
     #[inline]
-    pub(super) fn fits(&self, call: &Call, values: &[Value], types: &[DType]) -> bool {
+    pub(super) fn fits(&self, call: &Call, values: &[ArgRef], types: &[DType]) -> bool {
         shape::same(&self.specialised.signature.outputs, types) && self.fits_call(call, values)
     }
 
-    #[inline]
-    fn fits_call(&self, call: &Call, values: &[Value]) -> bool {
+    #[inline(always)]
+    fn fits_call(&self, call: &Call, values: &[ArgRef]) -> bool {
         let Signature { contract, capped, .. } = self.specialised.signature;
         let mut pairs = self.layouts.iter().zip(values).enumerate();
-        pairs.all(|(input, (layout, &value))| layout.fits(value, |number| self.function.scalar_type(input, number)))
+        self.layouts.len() == values.len()
+            && pairs.all(|(input, (layout, ArgRef(value)))| {
+                layout.fits(value, |number| self.function.scalar_type(input, number))
+            })
             && (contract, capped) == (call.contract, call.step_cap.is_some())
             && shape::same(&self.least_shape, &call.shape)
             && self.whole_shape() == call.shard.map(|(_, whole)| whole)
@@ -212,29 +227,34 @@ impl Prepared {
         self.specialised.plan.outputs.iter().map(|output| (output.dtype, &self.shapes[output.shape][..]))
     }
 
-    /// Pairs it with the values of `call`, or refuses a call that it was not prepared for.
-    pub fn job<'a>(&'a self, call: &'a Call) -> Result<Job<'a>> {
-        self.job_with(call, &[])
-    }
-
-    fn job_with<'a>(&'a self, call: &'a Call, outs: &'a [ViewMut]) -> Result<Job<'a>> {
-        let mut values = Values::new();
-        bind::in_input_order(&self.function, call, outs, &mut values)?;
-        if !self.fits_call(call, &values) {
+    /// Pairs it with `args`, which are in the order of the function's inputs, and with the settings of `settings`,
+    /// whose own arguments are ignored. It refuses a call that it was not prepared for.
+    #[inline]
+    pub fn job<'a>(&'a self, args: &'a [ArgRef<'a>], settings: &'a Call) -> Result<Job<'a>> {
+        if !self.fits_call(settings, args) {
             let differs = "the call differs from the prepared one in a type, a shape, a stride or a setting";
             return Err(Error::Argument(differs.into()));
         }
-        Ok(Job { prepared: Held::Borrowed(self), call, values, control: call.control })
+        Ok(Job {
+            prepared: Held::Borrowed(self),
+            call: settings,
+            args: Held::Borrowed(args),
+            control: settings.control,
+        })
     }
 
     /// Runs `call`, and gives every output.
     pub fn run(&self, call: &Call) -> Result<Vec<Array>> {
-        self.job(call)?.run()
+        let mut args = Values::new();
+        bind::in_input_order(&self.function, call, &[], &mut args)?;
+        self.job(&args, call)?.run()
     }
 
     /// Runs `call`, writing each output to a view of exactly its type and shape.
     pub fn run_into(&self, call: &Call, outs: &mut [ViewMut]) -> Result<()> {
-        self.job_with(call, outs)?.write(outs)
+        let mut args = Values::new();
+        bind::in_input_order(&self.function, call, outs, &mut args)?;
+        self.job(&args, call)?.write_views(outs)
     }
 
     /// Its passes, as they run into new arrays on the host. A long call is shown as it runs on small integers.
@@ -253,40 +273,53 @@ impl std::fmt::Debug for Prepared {
 
 /// A [`Prepared`] call with the values for one run. It knows its outputs' types and shapes, and has not run yet.
 pub struct Job<'a> {
-    prepared: Held<'a>,
+    prepared: Held<'a, Prepared>,
     pub(super) call: &'a Call<'a>,
-    pub(super) values: Values<'a>,
+    pub(super) args: Held<'a, [ArgRef<'a>]>,
     pub(super) control: Control<'a>,
 }
 
-enum Held<'a> {
-    Borrowed(&'a Prepared),
-    Shared(Arc<Prepared>),
+/// Something that a job borrows, or else keeps alive.
+pub(super) enum Held<'a, T: ?Sized> {
+    Borrowed(&'a T),
+    Shared(Arc<T>),
+}
+
+impl<T: ?Sized> std::ops::Deref for Held<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        match self {
+            Held::Borrowed(borrowed) => borrowed,
+            Held::Shared(shared) => shared,
+        }
+    }
 }
 
 impl<'a> Job<'a> {
-    /// Makes or finds the `Prepared` for a call. `outs` are its outputs, if they are known.
+    /// Makes or finds the `Prepared` for these arguments and the settings of `call`.
     #[inline]
-    pub(super) fn new(evaluator: &'a Evaluator, call: &'a Call, types: &[DType], outs: &'a [ViewMut]) -> Result<Self> {
-        let mut values = Values::new();
-        bind::in_input_order(&evaluator.function, call, outs, &mut values)?;
+    pub(super) fn new(
+        evaluator: &'a Evaluator,
+        args: Held<'a, [ArgRef<'a>]>,
+        call: &'a Call,
+        types: &[DType],
+    ) -> Result<Self> {
         let found: Found<Prepared> = evaluator.prepared.find_or_make(
-            |prepared| prepared.fits(call, &values, types),
-            || Prepared::for_values(evaluator, call, &values, types),
+            |prepared| prepared.fits(call, &args, types),
+            || Prepared::for_args(evaluator, &args, call, types),
         )?;
         let prepared = match found {
-            Cow::Borrowed(prepared) => Held::Borrowed(prepared),
+            Cow::Borrowed(prepared) => Held::Borrowed(&**prepared),
             Cow::Owned(prepared) => Held::Shared(prepared),
         };
-        Ok(Job { prepared, call, values, control: call.control })
+        Ok(Job { prepared, call, args, control: call.control })
     }
 
     #[inline]
     pub(super) fn prepared(&self) -> &Prepared {
-        match &self.prepared {
-            Held::Borrowed(prepared) => prepared,
-            Held::Shared(prepared) => prepared,
-        }
+        &self.prepared
     }
 
     /// The type and shape of each output.
@@ -317,6 +350,7 @@ impl<'a> Job<'a> {
     }
 
     /// Keeps the run on the calling thread, so that it starts no pool.
+    #[inline]
     #[must_use]
     pub fn alone(mut self) -> Self {
         self.control.is_alone = true;
@@ -326,19 +360,22 @@ impl<'a> Job<'a> {
     /// Runs, writing each output to a view of exactly its type and shape.
     #[inline]
     pub fn run_into(&self, outs: &mut [ViewMut]) -> Result<()> {
-        self.write(outs)
+        self.write_views(outs)
     }
 
-    /// The same for a caller that has `outs` to itself, but has lent them to the job as arguments too.
-    pub(super) fn write(&self, outs: &[ViewMut]) -> Result<()> {
+    /// The same for a caller that has `outs` to itself, but may have lent them to the job as arguments too.
+    #[inline]
+    pub(super) fn write_views(&self, outs: &[ViewMut]) -> Result<()> {
+        self.write(&mut outs.iter().map(|out| OutRef::wrap(out.0.borrowed())).collect::<SmallVec<[_; 2]>>())
+    }
+
+    /// The same for outputs that borrow their shapes and strides.
+    pub fn write(&self, outs: &mut [OutRef]) -> Result<()> {
         let (_floats, prepared) = (StandardFloats::enter(), self.prepared());
-        let aliasing = Aliasing::find(&self.values, outs, prepared.stores_at_once);
+        let aliasing = Aliasing::find(&self.args, outs, prepared.stores_at_once);
         // A run that overwrites its arguments cannot be done again.
-        if !aliasing.in_place
-            && aliasing.copied.is_empty()
-            && let Some(quicker) = prepared.quicker()
-        {
-            let job = Job { prepared: Held::Borrowed(quicker), values: Values::from_slice(&self.values), ..*self };
+        if let Some(quicker) = prepared.quicker().filter(|_| !aliasing.in_place && aliasing.copied.is_empty()) {
+            let job = Job { prepared: Held::Borrowed(quicker), args: Held::Borrowed(&self.args), ..*self };
             match self.control.attempt(|| job.write_as_planned(outs, &aliasing)) {
                 Err(Error::Overflow(_)) => prepared.has_met_large_integers.store(true, Relaxed),
                 outcome => return outcome,
@@ -348,12 +385,13 @@ impl<'a> Job<'a> {
     }
 
     #[inline]
-    fn write_as_planned(&self, outs: &[ViewMut], aliasing: &Aliasing) -> Result<()> {
+    fn write_as_planned(&self, outs: &[OutRef], aliasing: &Aliasing) -> Result<()> {
         let prepared = self.prepared();
-        let schedule = prepared.schedules.find_or_make(
-            |schedule| schedule.fits(outs, aliasing),
-            || Schedule::new(prepared, outs.iter().map(|out| (out.0.clone(), out.1)).collect(), aliasing.clone()),
-        )?;
+        let make = || {
+            let checked = |out: &OutRef| Ok((out.array.checked()?.writable()?, out.stacked));
+            Schedule::new(prepared, outs.iter().map(checked).collect::<Result<_>>()?, aliasing.clone())
+        };
+        let schedule = prepared.schedules.find_or_make(|schedule| schedule.fits(outs, aliasing), make)?;
         self.execute(&schedule, outs)
     }
 }
@@ -373,7 +411,8 @@ fn shape_of(array: &Option<Strided>) -> &[usize] {
 
 /// For each input, the first that has its shape.
 fn first_of_each_shape(arrays: &[Option<Strided>]) -> Vec<u32> {
-    let unlike_before = |array| arrays.iter().take_while(|other| !shape::same(shape_of(other), shape_of(array))).count();
+    let unlike_before =
+        |array| arrays.iter().take_while(|other| !shape::same(shape_of(other), shape_of(array))).count();
     arrays.iter().map(|array| unlike_before(array) as u32).collect()
 }
 
@@ -383,7 +422,8 @@ fn is_short(shape: &[usize], arrays: &[Option<Strided>]) -> bool {
     // An input may be long although another one leaves the run empty.
     let times = |points: u64, &extent: &usize| points.saturating_mul(extent.max(1) as u64);
     let spans = |shape: &[usize]| shape.iter().fold(1, times) <= Signature::SHORT;
-    arrays.iter().map(shape_of).all(|shape| spans(shape) && shape::broadcast(&mut whole, shape).is_ok()) && spans(&whole)
+    arrays.iter().map(shape_of).all(|shape| spans(shape) && shape::broadcast(&mut whole, shape).is_ok())
+        && spans(&whole)
 }
 
 pub(super) fn check_count(outputs: usize, given: usize) -> Result<()> {

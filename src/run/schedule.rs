@@ -16,11 +16,11 @@ use super::{DeviceKernel, ExplainedPass, Launch, PassLayout, Prepared};
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::{self, Dims, Shown, dims};
 use crate::array::{Space, Strided};
-use crate::{DType, Error, Result, ViewMut};
+use crate::{DType, Error, OutRef, Result};
 
 /// The passes of a [`Prepared`] call, in order, for one layout of its outputs.
 pub(super) struct Schedule {
-    /// The layout of each view that is written, and how many of its axes are [stacked](ViewMut::stacked).
+    /// The layout of each view that is written, and how many of its axes are [stacked](OutRef::stacked).
     outs: Vec<(Strided, usize)>,
     aliasing: Aliasing,
     /// The arrays that the run makes for itself.
@@ -28,6 +28,8 @@ pub(super) struct Schedule {
     /// The bytes of those that are on the host, which share one block.
     pub host_bytes: usize,
     pub passes: Vec<ScheduledPass>,
+    /// The points of all the passes.
+    pub points: usize,
 }
 
 pub(super) enum OwnArray {
@@ -41,7 +43,6 @@ pub(super) enum OwnArray {
 
 pub(super) struct ScheduledPass {
     pub layout: Arc<PassLayout>,
-    pub points: usize,
     pub launch: Launch,
     /// Where each of the kernel's uniform inputs comes from.
     pub uniforms: Vec<Uniform>,
@@ -70,7 +71,7 @@ impl Schedule {
             temporaries: vec![None; plan.temporaries.len()],
             terms: vec![0; plan.temporaries.len()],
             positions: None,
-            schedule: Schedule { outs, aliasing, own_arrays: Vec::new(), host_bytes: 0, passes: Vec::new() },
+            schedule: Schedule { outs, aliasing, own_arrays: Vec::new(), host_bytes: 0, passes: Vec::new(), points: 0 },
         };
         for input in scheduler.schedule.aliasing.copied.clone() {
             scheduler.copy_argument(input)?;
@@ -82,8 +83,10 @@ impl Schedule {
 
     /// Whether it was made for outputs like these, which share memory with the arguments in this way.
     #[inline]
-    pub fn fits(&self, outs: &[ViewMut], aliasing: &Aliasing) -> bool {
-        let is_alike = |((layout, stacked), out): (&(Strided, usize), &ViewMut)| layout.has_layout_of(&out.0) && *stacked == out.1;
+    pub fn fits(&self, outs: &[OutRef], aliasing: &Aliasing) -> bool {
+        let is_alike = |((layout, stacked), out): (&(Strided, usize), &OutRef)| {
+            layout.has_layout_of(&out.array) && *stacked == out.stacked
+        };
         self.outs.len() == outs.len() && self.outs.iter().zip(outs).all(is_alike) && self.aliasing.same_as(aliasing)
     }
 
@@ -136,7 +139,8 @@ fn output_parts(prepared: &Prepared, outs: &[(Strided, usize)]) -> Result<Vec<Pa
     for ((dtype, shape), Part { layout, .. }) in prepared.outputs().zip(&parts) {
         if dtype != layout.dtype || !shape::same(shape, &layout.shape) {
             let (wanted, given, stored) = (Shown(shape), Shown(&layout.shape), layout.dtype);
-            let message = format!("the result is {dtype} of shape {wanted}, but the output is {stored} of shape {given}");
+            let message =
+                format!("the result is {dtype} of shape {wanted}, but the output is {stored} of shape {given}");
             return Err(Error::Shape(message));
         }
     }
@@ -206,8 +210,9 @@ impl Scheduler<'_> {
         kernel: Option<Arc<StageKernel>>,
     ) -> Result<()> {
         let layout = Arc::new(layout);
-        let (points, launch) = (layout.points(), loaded.plan(&layout)?);
-        self.schedule.passes.push(ScheduledPass { layout, points, launch, uniforms, kernel });
+        let launch = loaded.plan(&layout)?;
+        self.schedule.points = self.schedule.points.saturating_add(layout.points());
+        self.schedule.passes.push(ScheduledPass { layout, launch, uniforms, kernel });
         Ok(())
     }
 
@@ -271,7 +276,9 @@ impl Scheduler<'_> {
     /// temporaries, and says that the second stage is not needed.
     fn reduce_straight_into_outputs(&mut self) -> bool {
         let plan = &self.prepared.specialised.plan;
-        let [reducing, Stage { kernel, reads, sink: Sink::Store(outputs), .. }] = &plan.stages[..] else { return false };
+        let [reducing, Stage { kernel, reads, sink: Sink::Store(outputs), .. }] = &plan.stages[..] else {
+            return false;
+        };
         // The time of a loop is found by reducing some of its points first, and such results must not be seen.
         let is_suited = matches!(reducing.sink, Sink::Fold { .. }) && !reducing.kernel.has_loop();
         // With a load and a store for each output and nothing else, no two share a temporary.
@@ -284,7 +291,7 @@ impl Scheduler<'_> {
             let Source::Temporary(index) = reads[input as usize] else { return None };
             let (out, buffer) = (&self.outputs[outputs[slot as usize]], plan.temporaries[index]);
             let packed = Strided::packed(out.layout.space, 0, buffer.dtype, &self.prepared.shapes[buffer.shape]);
-            out.layout.has_layout_of(&packed).then(|| (index, out.clone()))
+            out.layout.has_layout_of(&packed.borrowed()).then(|| (index, out.clone()))
         };
         let stores = kernel.insts().iter().filter(|inst| inst.op.is_store());
         let Some(destinations) = stores.map(destination).collect::<Option<Vec<_>>>() else { return false };

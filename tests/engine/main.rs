@@ -8,6 +8,7 @@ mod closures;
 mod guarded;
 mod layouts;
 mod points;
+mod prepared;
 #[path = "../gpu/require.rs"]
 mod require;
 mod shaped;

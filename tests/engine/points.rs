@@ -52,3 +52,25 @@ fn slices_of_inputs_and_outputs() {
     }
     assert!(programs("sum(x)")[0].point::<(f64,), f64>().is_err());
 }
+
+#[test]
+fn a_point_guesses_no_order() {
+    for program in programs("y - x") {
+        assert!(program.point::<(f64, f64), f64>().is_err_and(|error| error.to_string().contains("ambiguous")));
+        assert!(program.slice_point::<f64, f64>().is_err_and(|error| error.to_string().contains("ambiguous")));
+    }
+}
+
+#[test]
+fn a_point_that_overflows_is_an_error() {
+    for program in programs("a*a") {
+        assert!(program.point::<(i64,), i64>().is_err_and(|error| error.to_string().contains("try_point")));
+        assert_eq!(program.point::<(i32,), i64>().unwrap().call((-2_000_000_000,)), 4_000_000_000_000_000_000);
+        let mut point = program.try_point::<(i64,), i64>().unwrap();
+        assert!(matches!(point.call((4_000_000_000,)), Err(pointfuse::Error::Overflow(_))));
+        assert_eq!(point.call((3_000_000_000,)).unwrap(), 9_000_000_000_000_000_000);
+        let mut results = [7_i64];
+        assert!(program.slice_point::<i64, i64>().unwrap().call_slice(&[i64::MIN], &mut results).is_err());
+        assert_eq!(results, [7]);
+    }
+}

@@ -2,7 +2,7 @@
 //! may have it, and no more memory as formulas come and go.
 
 use pointfuse::prelude::*;
-use pointfuse::{Call, DType, Function, Tier, View, ViewMut};
+use pointfuse::{Call, Cpu, DType, Function, Tier, View, ViewMut};
 
 use crate::guarded::guarded;
 use crate::{numbers, programs};
@@ -52,8 +52,11 @@ fn the_interpreter_takes_over_where_executable_memory_is_denied() {
         }
         let data: Vec<f64> = numbers(100_000).iter().map(|x| x.powi(70)).collect();
         let expected: Vec<f64> = data.iter().map(|&x| pointfuse::math::sin(x) + x.min(9.0).ceil()).collect();
-        for program in programs("for n in 0..9 while n < x { y = 0 }; sin(x) + n") {
-            assert!(program.map(&data).ok().as_ref() == Some(&expected));
+        let function: Function = "for n in 0..9 while n < x { y = 0 }; sin(x) + n".parse().unwrap();
+        assert!(Cpu.create_program(&function).unwrap().map(&data).ok().as_ref() == Some(&expected));
+        // A tier that is asked for by name does not hand over.
+        if let Ok(program) = pointfuse::Tier::Avx2.create_program(&function) {
+            assert!(program.run(&(&data).into()).unwrap_err().to_string().contains("no executable memory"));
         }
     }
 }

@@ -68,6 +68,35 @@ fn a_run_is_cancelled_inside_one_endless_loop() {
     }
 }
 
+#[test]
+fn a_run_that_stops_leaves_old_or_right_values() {
+    // Where `x` is 2 the loop never ends. Three points go through a buffer, and thousands do not.
+    let text = "y = x; for i in 0..9000000000000000000 while y > 1 { y = y + x }; y > 0";
+    for (program, length) in [3, 5000].into_iter().flat_map(|length| programs(text).into_iter().zip([length; 3])) {
+        let data: Vec<f64> =
+            (0..length).map(|at| [1.0, -1.0, 2.0][if at == length - 1 { 2 } else { at % 2 }]).collect();
+        for is_capped in [false, true] {
+            // An earlier run leaves other bytes in the thread's buffers.
+            assert_eq!(programs("u8(x + 100)")[0].map(&[1.0, 2.0, 3.0]).ok(), Some(vec![101_u8, 102, 103]));
+            let (mut out, monitor) = (vec![7_u8; length], Monitor::new());
+            let outcome = std::thread::scope(|scope| {
+                let call = Call::from(&data).monitor(&monitor);
+                if is_capped {
+                    return program.map_into(call.step_cap(1000), &mut out);
+                }
+                scope.spawn(|| {
+                    std::thread::sleep(std::time::Duration::from_millis(20));
+                    monitor.cancel();
+                });
+                program.map_into(call, &mut out)
+            });
+            assert!(matches!((outcome, is_capped), (Err(Error::Cancelled), false) | (Err(Error::StepCap(1000)), true)));
+            assert_eq!(out[length - 1], 7);
+            assert!(out.iter().zip(&data).all(|(&stored, &x)| stored == 7 || stored == u8::from(x > 0.0)));
+        }
+    }
+}
+
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn a_callers_flush_to_zero_changes_nothing() {
@@ -79,7 +108,7 @@ fn a_callers_flush_to_zero_changes_nothing() {
     let pool = ThreadPoolBuilder::new().num_threads(2).start_handler(|_| set_mode(FLUSHING)).build().unwrap();
     let tiny = vec![f64::from_bits(4); 1_000_000];
     set_mode(FLUSHING);
-    for program in programs("x * 2 + s * 3 + 5e-324 * 5") {
+    for program in programs("input x, s; x * 2 + s * 3 + 5e-324 * 5") {
         set_mode(FLUSHING);
         let out: Result<Vec<f64>, _> = program.map(Call::new().bind("x", &tiny).bind("s", tiny[0]).pool(&pool));
         let alone = program.slice_point::<f64, f64>().and_then(|mut point| {

@@ -84,7 +84,7 @@ fn real(value: Scalar) -> f64 {
         Scalar::Bool(value) => value.into(),
         Scalar::Int(value) => value as f64,
         Scalar::UInt(value) => value as f64,
-        Scalar::Float(value) => value,
+        Scalar::Float(value) | Scalar::RoundedInt(value) => value,
         Scalar::Complex(z) => z.re,
     }
 }

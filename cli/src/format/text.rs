@@ -42,7 +42,7 @@ impl Style {
             Scalar::Int(value) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
             Scalar::UInt(value) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
             Scalar::Float(value) if self.blank_nan && value.is_nan() => {}
-            Scalar::Float(value) => float(value, single, out),
+            Scalar::Float(value) | Scalar::RoundedInt(value) => float(value, single, out),
             Scalar::Complex(value) if self.blank_nan && value.re.is_nan() && value.im.is_nan() => {}
             Scalar::Complex(value) => {
                 float(value.re, single, out);

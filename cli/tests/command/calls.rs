@@ -10,6 +10,7 @@ fn formulas_and_values_may_start_with_a_minus() {
     assert_eq!(folder.eval("-x^2", "x=-3.0"), "-9.0\n");
     assert_eq!(folder.eval("-h*o", "h=2 --threads 1 o=-1e1"), "20.0\n");
     assert_eq!(folder.eval("z*z", "z=-1+2i"), "-3.0-4.0j\n");
+    folder.refuses("eval", "k % 7", "k=100000000000000000001", 2, "lost to rounding");
     assert_eq!(folder.eval("e + `a=b`", "e=1 `a=b`=0x10"), "17\n");
 }
 

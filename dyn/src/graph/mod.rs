@@ -128,7 +128,8 @@ impl Graph {
             Scalar::Bool(value) => self.literal(Node::Bool(value)),
             Scalar::Int(value) => self.literal(Node::int(value.into())),
             Scalar::UInt(value) => self.literal(Node::int(value.into())),
-            Scalar::Float(value) => self.literal(Node::float(value)),
+            Scalar::RoundedInt(value) if value.abs() < 2_f64.powi(94) => self.literal(Node::int(value as i128)),
+            Scalar::Float(value) | Scalar::RoundedInt(value) => self.literal(Node::float(value)),
             Scalar::Complex(value) => {
                 let parts = [value.re, value.im].map(|part| self.literal(Node::float(part)));
                 self.apply(Op::Complex, &parts)?

@@ -7,7 +7,6 @@ use crate::DType;
 use crate::index::Index;
 
 /// A kernel under construction.
-#[doc(hidden)]
 pub struct Builder {
     pub(super) insts: Vec<Inst>,
     /// For each instruction, how many loops enclose it.

@@ -6,7 +6,6 @@ use super::{Builder, Inst, Kernel, Op, Ty, Value};
 
 /// A kernel in two parts.
 #[derive(Debug)]
-#[doc(hidden)]
 pub struct Hoisted {
     /// Runs once, on the uniform inputs in order and the kernel's own parameters. Its outputs are the parameters of the body.
     pub setup: Kernel,
@@ -16,7 +15,6 @@ pub struct Hoisted {
 
 impl Kernel {
     /// Splits a kernel, given which inputs hold one value for all points.
-    #[doc(hidden)]
     pub fn hoist(self: &Arc<Self>, uniform: &[bool]) -> Hoisted {
         if !uniform.contains(&true) && self.params.is_empty() {
             return Hoisted { setup: Builder::with_capacity(0).finish(), body: self.clone() };
@@ -27,7 +25,6 @@ impl Kernel {
 
     /// Splits a kernel into one that runs on the `repeated` inputs, and one that runs on the other
     /// inputs followed by the first one's outputs. Both have the kernel's parameters.
-    #[doc(hidden)]
     pub fn tabulate(&self, repeated: &[bool]) -> [Kernel; 2] {
         self.split(repeated, true)
     }

@@ -84,7 +84,6 @@ impl Kernel {
     }
 
     /// The same kernel with its stores moved to the end.
-    #[doc(hidden)]
     pub fn storing_last(&self) -> Kernel {
         let is_store = |(_, inst): &(Value, &Inst)| inst.op.is_store();
         let (stores, rest): (Vec<_>, Vec<_>) = self.values().partition(is_store);
@@ -174,7 +173,6 @@ pub(super) fn unpack(insts: &[Inst], mut list: Value) -> ArrayVec<Value, 4> {
 }
 
 /// A cryptographic hash of `value`, the same in every process of one build.
-#[doc(hidden)]
 pub fn digest(value: &impl Hash) -> [u8; 32] {
     let mut transcript = Transcript::with_capacity(256);
     value.hash(&mut transcript);

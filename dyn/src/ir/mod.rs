@@ -23,7 +23,6 @@ pub use loops::LoopExtent;
 pub use op::{Inst, Op, Ty, Value};
 pub(crate) use record::{Typed, outlined};
 pub use verify::Malformed;
-// These are for the back ends of `pointfuse` itself, and hidden from its documentation.
 pub use {
     build::Builder,
     hoist::Hoisted,

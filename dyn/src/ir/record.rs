@@ -15,7 +15,6 @@ thread_local! {
 }
 
 /// Runs `work` with `builder` as this thread's [`recorder`], and gives both back. Calls may nest.
-#[doc(hidden)]
 pub fn record<T>(builder: Builder, work: impl FnOnce() -> T) -> (Builder, T) {
     struct Restore(Option<Box<Builder>>);
     impl Drop for Restore {
@@ -30,7 +29,6 @@ pub fn record<T>(builder: Builder, work: impl FnOnce() -> T) -> (Builder, T) {
 
 /// Uses the builder of the innermost [`record`]. `work` must not compute with a [`Sym`].
 #[inline]
-#[doc(hidden)]
 pub fn recorder<T>(work: impl FnOnce(&mut Builder) -> T) -> T {
     // Taken out, not borrowed: folding a patch may record its routine meanwhile.
     let mut builder = RECORDER.take().expect("called inside `record`");
@@ -41,7 +39,6 @@ pub fn recorder<T>(work: impl FnOnce(&mut Builder) -> T) -> T {
 
 /// A `bool`, `i32`, `i64`, `f32` or `f64` whose operations go to the [`recorder`].
 #[derive(Clone, Copy, Debug)]
-#[doc(hidden)]
 pub struct Sym<T>(Value, PhantomData<T>);
 
 impl<T> Sym<T> {

@@ -9,7 +9,6 @@ use super::{Builder, Inst, Kernel, LoopExtent, Op, Ty, Value};
 /// Both parts have the kernel's parameters. Their outputs are the kernel's, then whether the lane is
 /// unfinished, then the inputs of `resume`. An unfinished lane has no valid results yet.
 #[derive(Debug)]
-#[doc(hidden)]
 pub struct Resumable {
     /// Runs on the kernel's inputs.
     pub start: Arc<Kernel>,
@@ -19,7 +18,6 @@ pub struct Resumable {
 
 impl Kernel {
     /// The kernel in two parts, if its last loop can take more steps in one lane than in another.
-    #[doc(hidden)]
     pub fn resumable(&self) -> Option<Resumable> {
         let last = self.loops().iter().rfind(|extent| extent.depth == 0)?;
         self.diverges(last).then(|| {

@@ -220,7 +220,9 @@ impl<'a> Lowering<'a> {
             }
             ArgType::Array(dtype) => self.load(source, dtype),
             ArgType::Weak(DType::U64) => self.load(source, DType::U64),
-            ArgType::Weak(_) | ArgType::Natural(_) | ArgType::Negative(_) => self.load_widened(source, ty.dtype, ty),
+            ArgType::Weak(_) | ArgType::Natural(_) | ArgType::Negative(_) | ArgType::Rounded => {
+                self.load_widened(source, ty.dtype, ty)
+            }
             ArgType::Range(_) => {
                 let index = self.load(source, DType::I64).value;
                 let sources = [Source::RangeStart, Source::RangeStep, Source::RangeScale, Source::RangeEnd];

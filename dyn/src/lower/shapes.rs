@@ -50,7 +50,9 @@ impl Shapes {
     fn place(&mut self, node: Node, signature: &Signature) -> Place {
         let (rule, depth) = match node {
             Node::Input(input) => match signature.args[input as usize] {
-                ArgType::Weak(_) | ArgType::Natural(_) | ArgType::Negative(_) => return Place::default(),
+                ArgType::Weak(_) | ArgType::Natural(_) | ArgType::Negative(_) | ArgType::Rounded => {
+                    return Place::default();
+                }
                 ArgType::Array(_) | ArgType::Range(_) => {
                     let first = signature.same_shape.get(input as usize).map_or(input, |&first| first.min(input));
                     (ShapeRule::Input(first as usize), 0)

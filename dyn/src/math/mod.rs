@@ -37,18 +37,13 @@ macro_rules! patch {
 #[macro_use]
 mod table;
 
-#[doc(hidden)]
 pub mod complex;
 mod fitted;
 mod float;
-#[doc(hidden)]
 pub mod integer;
-#[doc(hidden)]
 pub mod lane;
 mod native;
-#[doc(hidden)]
 pub mod random;
-#[doc(hidden)]
 pub mod real;
 mod scalar;
 mod wide;

@@ -7,7 +7,6 @@ use super::lane::{Int, Lane, Mask, Real, Table, literal_operators, operator};
 /// One `f32`, `f64`, `i32` or `i64` that computes at once.
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
-#[doc(hidden)]
 pub struct Native<T>(pub T);
 
 impl Mask for bool {

@@ -145,6 +145,7 @@ impl Type {
             ArgType::Array(dtype) | ArgType::Range(dtype) => Type::new(dtype, Strength::Strong),
             ArgType::Natural(dtype) => Type::weak_integer(Range { lo: 0, ..Range::of(dtype) }),
             ArgType::Negative(dtype) => Type::weak_integer(Range { hi: -1, ..Range::of(dtype) }),
+            ArgType::Rounded => Type { origin: Origin::LargeIntegers, ..Type::new(DType::F64, Strength::Weak) },
             ArgType::Weak(DType::Bool) => Type::new(DType::Bool, Strength::Weak),
             ArgType::Weak(DType::F32 | DType::F64) => Type::new(DType::F64, Strength::Weak),
             ArgType::Weak(DType::C64 | DType::C128) => Type::new(DType::C128, Strength::Weak),

@@ -80,7 +80,11 @@ fn run(
             ViewMut::from_bytes(bytes, *dtype, 0, shape, &(0..shape.len()).map(stride).collect::<Vec<_>>()).unwrap()
         })
         .collect();
-    job.run_into(&mut views).map_err(|error| error.to_string())?;
+    // Of several faults, each tier reports the first that it meets.
+    job.run_into(&mut views).map_err(|error| match error {
+        pointfuse::Error::Overflow(_) | pointfuse::Error::StepCap(_) => "a fault".into(),
+        other => other.to_string(),
+    })?;
     drop(views);
     Ok(rooms.iter().map(|(dtype, _, bytes)| numbers(bytes, *dtype)).collect())
 }

@@ -4,12 +4,13 @@ mod rows;
 #[cfg(feature = "cpu_backend")]
 pub(crate) mod stream;
 
+use std::mem::MaybeUninit;
+
 use self::rows::copy_rows;
 use crate::DType;
 use crate::array::Space;
 use crate::array::nest::Operand;
 use crate::array::shape::dims;
-pub(crate) use crate::array::shape::index_of;
 use crate::isa::vectorised;
 
 /// A run of `count` points of a shape in row-major order, from `index` on.
@@ -91,29 +92,51 @@ fn last_strides(operand: &Operand) -> [isize; 2] {
     }
 }
 
-/// Reads a run of `operand` into `buffer`, and repeats the last element up to `padded` elements.
+/// Reads a run of `operand` into `buffer`, and pads it to `padded` elements with copies of the last.
 ///
 /// # Safety
 ///
-/// The run must lie within the operand, which is on the host or a counter, and not be empty. The
-/// buffer must be aligned, with room for `padded` elements.
+/// The run must lie within the operand, which is on the host or a counter, and not be empty. The buffer must be
+/// aligned and have room for `padded` elements, of which those after the run must be initialised.
 pub(crate) unsafe fn gather(operand: &Operand, run: Run, buffer: *mut u8, padded: usize) {
     let (size, strides) = (operand.dtype.size(), last_strides(operand));
-    if padded == run.count && operand.is_native() && operand.packed_from(run.shape) == 0 {
-        // SAFETY: the run is that many bytes side by side.
-        return unsafe { buffer.copy_from_nonoverlapping(address(position(operand, run.index)), run.count * size) };
-    }
+    vectorised(
+        #[inline(always)]
+        // SAFETY: the rows lie within the operand and the buffer, all of which is initialised once they are copied.
+        move || unsafe {
+            if operand.space == Space::Counter {
+                let room = std::slice::from_raw_parts_mut(buffer.cast(), run.count * size);
+                count(operand, run, room);
+            } else if operand.packed_from(run.shape) == 0 {
+                buffer.copy_from_nonoverlapping(address(operand.position(run.index)), run.count * size);
+            } else {
+                sized!(size, T => run.rows(operand, #[inline(always)] |at, done, count, rows| {
+                    let packed = [count * size, size].map(|bytes| bytes as isize);
+                    copy_rows::<T>(address(at), strides, buffer.cast::<T>().add(done), packed, rows, count)
+                }));
+            }
+            let elements = std::slice::from_raw_parts_mut(buffer, padded * size);
+            swap_bytes(operand, &mut elements[..run.count * size]);
+            repeat_last(elements, size, run.count);
+        },
+    );
+}
+
+/// Writes a run of a counter to `room`.
+#[inline(always)]
+fn count(counter: &Operand, run: Run, room: &mut [MaybeUninit<u8>]) {
+    let strides = last_strides(counter);
     macro_rules! count_as {
         ($t:ty) => {
             run.rows(
-                operand,
+                counter,
                 #[inline(always)]
                 |first, done, count, rows| {
-                    for row in 0..rows {
+                    let (elements, _) = room.as_chunks_mut::<{ size_of::<$t>() }>();
+                    for (row, elements) in elements[done..].chunks_mut(count).take(rows).enumerate() {
                         let mut value = first.wrapping_add(row as isize * strides[0]) as $t;
-                        for i in 0..count {
-                            // SAFETY: the buffer has room for the run.
-                            unsafe { buffer.cast::<$t>().add(done + row * count + i).write(value) };
+                        for element in elements {
+                            element.write_copy_of_slice(&value.to_ne_bytes());
                             value = value.wrapping_add(strides[1] as $t);
                         }
                     }
@@ -121,40 +144,19 @@ pub(crate) unsafe fn gather(operand: &Operand, run: Run, buffer: *mut u8, padded
             )
         };
     }
-    vectorised(
-        #[inline(always)]
-        move || {
-            match (operand.space, operand.dtype) {
-                (Space::Counter, DType::I32) => count_as!(i32),
-                (Space::Counter, _) => count_as!(i64),
-                _ => sized!(size, T => run.rows(operand, #[inline(always)] |at, done, count, rows| {
-                    let packed = [count * size, size].map(|bytes| bytes as isize);
-                    // SAFETY: the rows lie within the operand and the buffer.
-                    unsafe { copy_rows::<T>(address(at), strides, buffer.cast::<T>().add(done), packed, rows, count) }
-                })),
-            }
-            // SAFETY: the buffer holds the run, and has room for the rest.
-            unsafe {
-                swap_bytes(operand, buffer, run.count);
-                repeat_last(buffer, size, run.count, padded);
-            }
-        },
-    );
+    if counter.dtype == DType::I32 { count_as!(i32) } else { count_as!(i64) }
 }
 
-/// Pads `count` elements of `size` bytes to `padded` with copies of the last. Unlike zeros, those raise no fault and
-/// run no loop that a real point does not.
-///
-/// # Safety
-///
-/// The aligned buffer must hold `count` elements, at least one, and have room for `padded`.
+/// Fills aligned `elements` of `size` bytes, after the first `count`, with copies of the last of those. Unlike zeros,
+/// such padding raises no fault and runs no loop that a real point does not.
 #[inline(always)]
-pub(crate) unsafe fn repeat_last(buffer: *mut u8, size: usize, count: usize, padded: usize) {
-    // SAFETY: as the caller promises.
-    sized!(size, T => unsafe {
-        let last = buffer.cast::<T>().add(count - 1).read();
-        (count..padded).for_each(|at| buffer.cast::<T>().add(at).write(last));
-    });
+pub(crate) fn repeat_last(elements: &mut [u8], size: usize, count: usize) {
+    if count * size < elements.len() {
+        sized!(size, T => {
+            let (real, padding) = bytemuck::cast_slice_mut::<u8, T>(elements).split_at_mut(count);
+            padding.fill(real[count - 1]);
+        });
+    }
 }
 
 /// Writes `buffer`, which it may change, to a run of `operand`.
@@ -164,35 +166,28 @@ pub(crate) unsafe fn repeat_last(buffer: *mut u8, size: usize, count: usize, pad
 /// The run must lie within the operand, which is on the host and writable. The aligned buffer must hold it.
 pub(crate) unsafe fn scatter(operand: &Operand, run: Run, buffer: *mut u8) {
     let (strides, size) = (last_strides(operand), operand.dtype.size());
-    if !operand.swapped && operand.packed_from(run.shape) == 0 {
-        // SAFETY: the run is that many bytes side by side.
-        return unsafe { buffer.copy_to_nonoverlapping(address(position(operand, run.index)), run.count * size) };
-    }
     vectorised(
         #[inline(always)]
         // SAFETY: each row lies within the operand and the buffer.
         move || unsafe {
-            swap_bytes(operand, buffer, run.count);
-            sized!(operand.dtype.size(), T => run.rows(operand, #[inline(always)] |at, done, count, rows| {
-                let packed = [count, 1].map(|elements| (elements * size_of::<T>()) as isize);
+            swap_bytes(operand, std::slice::from_raw_parts_mut(buffer, run.count * size));
+            if operand.packed_from(run.shape) == 0 {
+                return buffer.copy_to_nonoverlapping(address(operand.position(run.index)), run.count * size);
+            }
+            sized!(size, T => run.rows(operand, #[inline(always)] |at, done, count, rows| {
+                let packed = [count * size, size].map(|bytes| bytes as isize);
                 copy_rows::<T>(buffer.cast::<T>().add(done), packed, address(at), strides, rows, count)
             }));
         },
     );
 }
 
-/// # Safety
-///
-/// The aligned buffer must hold `count` elements of the operand's type.
+/// Reverses the bytes of each number among aligned `elements`, if the operand's are swapped.
 #[inline(always)]
-unsafe fn swap_bytes(operand: &Operand, buffer: *mut u8, count: usize) {
+fn swap_bytes(operand: &Operand, elements: &mut [u8]) {
     if operand.swapped {
-        let numbers = count << usize::from(operand.dtype.is_complex());
-        sized!(operand.dtype.part().size(), T => {
-            // SAFETY: as the caller promises.
-            for number in unsafe { std::slice::from_raw_parts_mut(buffer.cast::<T>(), numbers) } {
-                *number = number.swap_bytes();
-            }
+        sized!(operand.dtype.part().size(), T => for number in bytemuck::cast_slice_mut::<u8, T>(elements) {
+            *number = number.swap_bytes();
         });
     }
 }

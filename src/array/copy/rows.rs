@@ -1,5 +1,8 @@
 //! Copies a block of rows, in the way that suits its strides.
 
+use std::mem::MaybeUninit;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+
 /// Copies `rows` rows of `count` elements, given the strides between rows and between elements.
 ///
 /// # Safety
@@ -20,9 +23,17 @@ pub(super) unsafe fn copy_rows<T: Copy>(
     // SAFETY: each way makes the accesses that the caller vouches for.
     unsafe {
         match (from_strides, count * size_of::<T>()) {
-            ([0, stride], _) if is_packed && rows > 4 => return repeat_row(from, stride, to, rows, count),
-            ([stride, 0], _) if is_packed && stride == size && count == 2 => return spread::<T, 2>(from, to, rows),
-            ([stride, 0], _) if is_packed && stride == size && count == 3 => return spread::<T, 3>(from, to, rows),
+            ([0, stride], bytes) if is_packed && rows > 4 => {
+                (0..count)
+                    .for_each(|i| to.add(i).write_unaligned(from.byte_offset(i as isize * stride).read_unaligned()));
+                return repeat_row(from_raw_parts_mut(to.cast(), rows * bytes), bytes);
+            }
+            ([stride, 0], _) if is_packed && stride == size && count == 2 => {
+                return spread::<T, 2>(from_raw_parts(from.cast(), rows), from_raw_parts_mut(to.cast(), rows));
+            }
+            ([stride, 0], _) if is_packed && stride == size && count == 3 => {
+                return spread::<T, 3>(from_raw_parts(from.cast(), rows), from_raw_parts_mut(to.cast(), rows));
+            }
             ([_, stride], bytes @ 16..=512)
                 if count >= 4 && to_strides[1] == size && (stride == 0 || stride == size) =>
             {
@@ -79,33 +90,26 @@ pub(super) unsafe fn copy_rows<T: Copy>(
     }
 }
 
-/// Writes one row many times over, copying what is done after itself.
-///
-/// # Safety
-///
-/// As for [`copy_rows`], to packed rows.
+/// Fills `rows` with copies of their first `row_bytes`, by copying what is done after itself.
 #[inline(always)]
-unsafe fn repeat_row<T: Copy>(from: *const T, stride: isize, to: *mut T, rows: usize, count: usize) {
-    // SAFETY: as the caller promises.
-    unsafe {
-        (0..count).for_each(|i| to.add(i).write_unaligned(from.byte_offset(i as isize * stride).read_unaligned()));
-        for done in (0..rows.next_power_of_two().ilog2()).map(|doublings| 1 << doublings) {
-            let bytes = done.min(rows - done) * count * size_of::<T>();
-            to.add(done * count).cast::<u8>().copy_from_nonoverlapping(to.cast(), bytes);
-        }
+fn repeat_row(rows: &mut [MaybeUninit<u8>], row_bytes: usize) {
+    let mut done = row_bytes;
+    while done < rows.len() {
+        rows.copy_within(..done.min(rows.len() - done), done);
+        done *= 2;
     }
 }
 
-/// Writes each of so many packed elements `N` times.
-///
-/// # Safety
-///
-/// As for [`copy_rows`], to packed rows.
+/// A value at any address.
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+struct Unaligned<T>(T);
+
+/// Writes each element `N` times.
 #[inline(always)]
-unsafe fn spread<T: Copy, const N: usize>(from: *const T, to: *mut T, rows: usize) {
-    for row in 0..rows {
-        // SAFETY: as the caller promises.
-        unsafe { to.cast::<[T; N]>().add(row).write_unaligned([from.add(row).read_unaligned(); N]) };
+fn spread<T: Copy, const N: usize>(from: &[Unaligned<T>], to: &mut [MaybeUninit<Unaligned<[T; N]>>]) {
+    for (&Unaligned(element), row) in from.iter().zip(to) {
+        row.write(Unaligned([element; N]));
     }
 }
 

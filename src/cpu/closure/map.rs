@@ -127,7 +127,17 @@ unsafe fn write<Args: Elements, F: ComputePoint<Args>>(
         unsafe {
             let to = if streams { staged.as_mut_ptr().cast() } else { out.add(points.start) };
             let results = std::slice::from_raw_parts_mut(to.cast(), points.len());
-            compute::<Args, F>(function, Args::skip(arrays, points.start), results);
+            let arrays = Args::skip(arrays, points.start);
+            vectorised(
+                #[inline(always)]
+                move || {
+                    // LLVM inlines a large closure only into its sole caller. So the loop hides behind a pointer
+                    // until it has absorbed the closure, and only then is copied for each instruction set.
+                    let mut hidden: unsafe fn(_, _, _) = |_, _, _| unreachable!();
+                    Args::assign(&mut hidden, each_point::<Args, F>);
+                    hidden(function, arrays, results)
+                },
+            );
             if streams {
                 stream::copy(to.cast(), out.add(points.start).cast(), points.len() * size);
             }
@@ -139,27 +149,6 @@ unsafe fn write<Args: Elements, F: ComputePoint<Args>>(
 /// # Safety
 ///
 /// Each array must hold an element for each of `out`.
-unsafe fn compute<Args: Elements, F: ComputePoint<Args>>(
-    function: &F,
-    arrays: Args::Arrays,
-    out: &mut [MaybeUninit<F::Output>],
-) {
-    vectorised(
-        #[inline(always)]
-        move || {
-            // LLVM inlines a large closure only into its sole caller. So the loop hides behind a pointer
-            // until it has absorbed the closure, and only then is copied for each instruction set.
-            let mut hidden: unsafe fn(_, _, _) = |_, _, _| unreachable!();
-            Args::assign(&mut hidden, each_point::<Args, F>);
-            // SAFETY: as the caller promises.
-            unsafe { hidden(function, arrays, out) }
-        },
-    );
-}
-
-/// # Safety
-///
-/// As for [`compute`].
 #[inline(always)]
 unsafe fn each_point<Args: Elements, F: ComputePoint<Args>>(
     function: &F,

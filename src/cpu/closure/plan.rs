@@ -13,6 +13,7 @@ use crate::array::{Scratch, Space, Start, Strided, scalar_lanes, store_lanes};
 use crate::cpu::threads::{Cost, SMALL_JOB, Work};
 use crate::cpu::walk::{Edges, Route, RouteOptions};
 use crate::isa::vectorised;
+use crate::run::ArgRef;
 use crate::run::bind::{Value, ValueLayout};
 use crate::{Call, DType, Error, Range, Result, Scalar};
 
@@ -44,10 +45,10 @@ pub(crate) struct Plan {
 
 impl Plan {
     /// Checks the `values` of a call against the types that a closure takes.
-    pub(super) fn new(call: &Call, values: &[Value], dtypes: &'static [DType]) -> Result<Plan> {
+    pub(super) fn new(call: &Call, values: &[ArgRef], dtypes: &'static [DType]) -> Result<Plan> {
         let (mut shape, mut arrays, mut float_ranges) = (dims(&call.shape), Vec::new(), Vec::new());
-        for (index, (&value, &dtype)) in values.iter().zip(dtypes).enumerate() {
-            let array = value.array().unwrap_or_else(|| Strided::packed(Space::Host, 0, dtype, &[]));
+        for (index, (ArgRef(value), &dtype)) in values.iter().zip(dtypes).enumerate() {
+            let array = value.array()?.unwrap_or_else(|| Strided::packed(Space::Host, 0, dtype, &[]));
             let given = if let Value::Range(range) = value { range.dtype } else { array.dtype };
             if given != dtype {
                 return Err(Error::Argument(format!("argument {index} holds {given}, but the closure takes {dtype}")));
@@ -65,7 +66,7 @@ impl Plan {
         nest.merge(0..nest.shape.len());
         Ok(Plan {
             dtypes,
-            layouts: values.iter().map(|&value| ValueLayout::of(value, drop)).collect(),
+            layouts: values.iter().map(|value| ValueLayout::of(&value.0, drop)).collect::<Result<_>>()?,
             least_shape: dims(&call.shape),
             points,
             bytes: nest.bytes(),
@@ -77,10 +78,10 @@ impl Plan {
     }
 
     #[inline]
-    pub(super) fn fits(&self, call: &Call, values: &[Value], dtypes: &[DType]) -> bool {
+    pub(super) fn fits(&self, call: &Call, values: &[ArgRef], dtypes: &[DType]) -> bool {
         shape::same(self.dtypes, dtypes)
             && shape::same(&self.least_shape, &call.shape)
-            && self.layouts.iter().zip(values).all(|(layout, &value)| layout.fits(value, drop))
+            && self.layouts.iter().zip(values).all(|(layout, value)| layout.fits(&value.0, drop))
     }
 
     /// Calls `work` for batches that between them have each point once.
@@ -89,12 +90,12 @@ impl Plan {
     ///
     /// The plan must [fit](Self::fits) `values`.
     #[inline]
-    pub(super) unsafe fn run(&self, call: &Call, values: &[Value], work: &Batches) -> Result<()> {
+    pub(super) unsafe fn run(&self, call: &Call, values: &[ArgRef], work: &Batches) -> Result<()> {
         let control = call.control;
         let (mut numbers, mut starts) = (ArrayVec::<u128, MOST_ARGS>::new(), ArrayVec::<Start, MOST_ARGS>::new());
-        for (&value, &dtype) in values.iter().zip(self.dtypes) {
+        for (ArgRef(value), &dtype) in values.iter().zip(self.dtypes) {
             starts.push(match value {
-                Value::Scalar(&number) => {
+                &Value::Scalar(number) => {
                     numbers.push(element(number, dtype)?);
                     Start::on_host(numbers.as_ptr().wrapping_add(numbers.len() - 1))
                 }
@@ -108,7 +109,7 @@ impl Plan {
         self.runs.store((runs + 1) % TIMED_EVERY, Relaxed);
         let began = (runs == 0 || !was_small).then(Instant::now);
         let cost = Cost { is_guess: !was_small, ..Cost::UNKNOWN };
-        Work::new(self.points, cost, control).share(&|claims| {
+        Work::new(self.points, cost, control).share(|claims| {
             let range_bytes = self.float_ranges.len() * RANGE_POINTS * size_of::<f64>();
             let mut memory = Scratch::take(self.route.buffer_bytes() + range_bytes);
             let (buffers, range_values) = memory.bytes().split_at_mut(self.route.buffer_bytes());
@@ -123,7 +124,7 @@ impl Plan {
                         walker.walk(claim.start..end, Edges::default(), |arrays, batch| {
                             let rooms = range_values.chunks_mut(RANGE_POINTS * size_of::<f64>());
                             for (&index, room) in self.float_ranges.iter().zip(rooms) {
-                                let Value::Range(range) = values[index] else { unreachable!("the plan fits") };
+                                let Value::Range(range) = values[index].0 else { unreachable!("the plan fits") };
                                 space_evenly(
                                     range,
                                     std::slice::from_raw_parts(arrays[index].cast(), batch.padded),

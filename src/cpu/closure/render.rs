@@ -9,6 +9,7 @@ use num_complex::Complex;
 
 use super::tuple::sealed::Tuple;
 use crate::array::Space;
+use crate::array::copy::address;
 use crate::cpu::CpuProgram;
 use crate::cpu::threads::{Cost, Work};
 use crate::float_mode::StandardFloats;
@@ -82,7 +83,7 @@ fn run<T: Float, F: Map<T>, Opaque: Tuple>(
     vectorised(
         #[inline(always)]
         move || {
-            // As in `map::compute`, the loop hides behind a pointer until it has absorbed the closure.
+            // As in `map::write`, the loop hides behind a pointer until it has absorbed the closure.
             let mut hidden: fn(&F, Rules<T>, &mut Block<T>, bool, u32) -> u64 = |_, _, _, _, _| unreachable!();
             Opaque::assign(&mut hidden, iterate);
             hidden(map, rules, block, fresh, most_busy)
@@ -135,8 +136,8 @@ fn render<T: Float>(run: &Run<T>, scene: &Scene, call: &Call, out: ViewMut) -> R
     // The row of a block, and its columns.
     let place = |block: usize| (block / across, block % across * LANES..columns.min((block % across + 1) * LANES));
     control.expect(rows * columns);
-    Work::new(rows * across, Cost::UNKNOWN, control).share(&|claims| {
-        let (_floats, mut blocks) = (StandardFloats::enter(), vec![Block::idle(scene); BATCH]);
+    Work::new(rows * across, Cost::UNKNOWN, control).share(|claims| {
+        let (_floats, mut blocks, mut pixels) = (StandardFloats::enter(), vec![Block::idle(scene); BATCH], [0; LANES]);
         for claim in claims {
             for first in claim.clone().step_by(BATCH) {
                 let blocks = &mut blocks[..BATCH.min(claim.end - first)];
@@ -146,10 +147,18 @@ fn render<T: Float>(run: &Run<T>, scene: &Scene, call: &Call, out: ViewMut) -> R
                 control.check()?;
                 for (block, (row, columns)) in blocks.iter().zip((first..).map(place)) {
                     let start = out.origin + row as isize * out.strides[0] + columns.start as isize * out.strides[1];
+                    block.store(scene, out.dtype, &mut pixels);
+                    let (size, stride, from) = (out.dtype.size(), out.strides[1], pixels.as_ptr().cast::<u8>());
                     // SAFETY: those are elements of the output, and only this claim has them.
-                    unsafe {
-                        block.store(scene, out.dtype, Target { start, stride: out.strides[1], pixels: columns.len() })
+                    let copy = |first: usize, count: usize| unsafe {
+                        address::<u8>(start + first as isize * stride)
+                            .copy_from_nonoverlapping(from.add(first * size), count * size)
                     };
+                    if stride == size as isize {
+                        copy(0, columns.len())
+                    } else {
+                        (0..columns.len()).for_each(|at| copy(at, 1))
+                    }
                 }
             }
             let pixels_before = |(row, part): (usize, Range<usize>)| row * columns + part.start;
@@ -192,32 +201,14 @@ fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// The addresses that the pixels of a block go to.
-struct Target {
-    start: isize,
-    stride: isize,
-    pixels: usize,
-}
+/// Room for the pixels of a block, in the widest type that they may have.
+type Pixels = [u32; LANES];
 
-impl Target {
-    /// # Safety
-    ///
-    /// The addresses must be those of elements of type `C` that nothing else is using.
-    #[inline(always)]
-    unsafe fn write<C: Copy>(&self, value: impl Fn(usize) -> C) {
-        let mut values = [value(0); LANES];
-        for (lane, slot) in values.iter_mut().enumerate() {
-            *slot = value(lane);
-        }
-        let first = std::ptr::with_exposed_provenance_mut::<C>(self.start as usize);
-        // SAFETY: as the caller promises.
-        unsafe {
-            if self.pixels == LANES && self.stride == size_of::<C>() as isize {
-                return first.cast::<[C; LANES]>().write_unaligned(values);
-            }
-            (0..self.pixels)
-                .for_each(|lane| first.byte_offset(lane as isize * self.stride).write_unaligned(values[lane]));
-        }
+/// Puts a value for each lane at the start of `pixels`.
+#[inline(always)]
+fn pack<C: bytemuck::Pod>(pixels: &mut Pixels, value: impl Fn(usize) -> C) {
+    for (lane, slot) in bytemuck::cast_slice_mut::<u32, C>(pixels)[..LANES].iter_mut().enumerate() {
+        *slot = value(lane);
     }
 }
 
@@ -260,27 +251,22 @@ impl<T: Float> Block<T> {
         (self.before[lane], self.count[lane]) = (other.before[from], other.count[from]);
     }
 
-    /// # Safety
-    ///
-    /// The target's addresses must be those of elements of type `dtype` that nothing else is using.
-    unsafe fn store(&self, scene: &Scene, dtype: DType, target: Target) {
-        // SAFETY: as the caller promises.
+    /// Puts its pixels at the start of `pixels`, as elements of type `dtype`.
+    fn store(&self, scene: &Scene, dtype: DType, pixels: &mut Pixels) {
         vectorised(
             #[inline(always)]
-            || unsafe {
-                match dtype {
-                    DType::U8 => target.write(|lane| self.count[lane] as u8),
-                    DType::U16 => target.write(|lane| self.count[lane] as u16),
-                    DType::U32 => target.write(|lane| self.count[lane] as u32),
-                    _ => target.write(
-                        #[inline(always)]
-                        |lane| {
-                            let part: f64 =
-                                fraction(self.before[lane], T::constant(scene.bound), self.square(lane)).into();
-                            self.count[lane] as f32 + if self.count[lane] < scene.limit { part as f32 } else { 0.0 }
-                        },
-                    ),
-                }
+            || match dtype {
+                DType::U8 => pack(pixels, |lane| self.count[lane] as u8),
+                DType::U16 => pack(pixels, |lane| self.count[lane] as u16),
+                DType::U32 => pack(pixels, |lane| self.count[lane] as u32),
+                _ => pack(
+                    pixels,
+                    #[inline(always)]
+                    |lane| {
+                        let part: f64 = fraction(self.before[lane], T::constant(scene.bound), self.square(lane)).into();
+                        self.count[lane] as f32 + if self.count[lane] < scene.limit { part as f32 } else { 0.0 }
+                    },
+                ),
             },
         );
     }

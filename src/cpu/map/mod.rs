@@ -1,22 +1,23 @@
 //! Runs an element-wise pass.
 
 mod rows;
+mod small;
 mod tiles;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use self::rows::RowWork;
+pub(super) use self::small::Small;
 use super::threads::{Claims, Cost, Work};
 use super::tiering::{CodePicker, CpuKernel};
 use super::walk::{Edges, Route, RouteOptions, Walker};
 use crate::Result;
 use crate::array::access::Access;
 use crate::array::copy::stream::{self, Fence};
-use crate::array::nest::Nest;
+use crate::array::nest::{Nest, Operand};
 use crate::array::{CACHE_LINE, Scratch, Start};
 use crate::batch::{Batch, BatchCode, BatchLayout, cancel_flag};
-use crate::float_mode::StandardFloats;
 use crate::monitor::Control;
 use crate::run::{Faults, Pass, PassLayout};
 
@@ -32,11 +33,20 @@ impl Map {
         Ok(Map { layout: layout.clone(), sweeps: tiles::cut(layout).into_iter().map(sweep).collect::<Result<_>>()? })
     }
 
-    #[inline]
+    /// The quicker plan of the same pass, if it is small and its arrays are packed.
+    pub fn as_small(&self) -> Option<Small> {
+        match &self.sweeps[..] {
+            [sweep] if sweep.cost.is_small(sweep.points) && sweep.by_row.is_none() => {
+                Small::new(&sweep.plain.code, &self.layout)
+            }
+            _ => None,
+        }
+    }
+
     pub fn run(&self, pass: &Pass) -> Result<()> {
         pass.assert_layout(&self.layout);
         let run = Run { starts: pass.starts(), params: pass.params(), control: pass.control(), faults: pass.faults() };
-        self.sweeps.iter().try_for_each(|sweep| sweep.work(run).share(&|claims| sweep.run(run, claims)))
+        self.sweeps.iter().try_for_each(|sweep| sweep.work(run).share(|claims| sweep.run(&run, claims)))
     }
 }
 
@@ -93,7 +103,8 @@ impl Sweep {
             let options = RouteOptions { accesses: &layout.inputs, ..RouteOptions::default() };
             (Route::new(nest.clone(), inputs, code.step(), options), code)
         });
-        let route = Route::new(nest, inputs, code.step(), RouteOptions { panels: shaped.is_none(), ..RouteOptions::default() });
+        let route =
+            Route::new(nest, inputs, code.step(), RouteOptions { panels: shaped.is_none(), ..RouteOptions::default() });
 
         let streams = is_large && (inputs..operands).all(|output| route.is_direct(output));
         // Where streaming is all that a pass waits for, more than a little help hinders the hardware's own prefetching.
@@ -132,8 +143,8 @@ impl Sweep {
     }
 
     /// Computes one thread's claims.
-    fn run(&self, run: Run, claims: &mut Claims) -> Result<()> {
-        let (_floats, _fence) = (StandardFloats::enter(), self.streams.then_some(Fence));
+    fn run(&self, run: &Run, claims: &mut Claims) -> Result<()> {
+        let (_floats, _fence) = (claims.standard_floats(), self.streams.then_some(Fence));
         let shaped_bytes = self.shaped.as_ref().map_or(0, |shaped| shaped.route.buffer_bytes());
         let mut memory = Scratch::take(self.plain.route.buffer_bytes() + shaped_bytes + self.code_bytes);
         let (plain_buffers, rest) = memory.bytes().split_at_mut(self.plain.route.buffer_bytes());
@@ -141,14 +152,15 @@ impl Sweep {
         let mut plain = self.plain.route.walker(run.starts, plain_buffers);
         let mut shaped = self.shaped.as_ref().map(|fed| (fed, fed.route.walker(run.starts, shaped_buffers)));
 
-        let mut walk = |fed: &Fed, walker: &mut Walker, points: Range<usize>, edges: Edges, params: &[u64]| {
-            let (scratch, cancelled) = (scratch.as_mut_ptr(), cancel_flag(run.control));
+        let (scratch, cancelled) = (scratch.as_mut_ptr(), cancel_flag(run.control));
+        let walk = |fed: &Fed, walker: &mut Walker, points: Range<usize>, edges: Edges, params: &[u64]| {
             // SAFETY: the nest is a part of the pass, which vouches for it, and only this thread has claimed these
             // points. The walker gives an array of `padded` points for each of the kernel's inputs and outputs.
             unsafe {
                 walker.walk(points, edges, |arrays, batch| {
                     let is_aligned = |output: &*mut u8| output.addr().is_multiple_of(CACHE_LINE);
-                    let streaming = self.streams && batch.is_direct && arrays[fed.route.inputs()..].iter().all(is_aligned);
+                    let streaming =
+                        self.streams && batch.is_direct && arrays[fed.route.inputs()..].iter().all(is_aligned);
                     let (points, lookahead) = (batch.padded, fed.lookahead);
                     let batch = Batch { arrays, params, points, scratch, streaming, lookahead, cancelled };
                     fed.code.run(&batch).map_err(|stop| stop.into_error(run.faults))
@@ -168,9 +180,12 @@ impl Sweep {
             match &self.by_row {
                 None => compute(claim.clone(), run.params)?,
                 Some(by_row) => {
+                    // SAFETY: the index is that of a point of the nest, which the pass vouches for.
+                    let read = |input: &Operand, index: &[usize]| unsafe {
+                        input.lane_bits(input.placed(run.starts).position(index))
+                    };
                     for points in by_row.rows(claim.clone()) {
-                        // SAFETY: the point is one of the nest's, which the pass vouches for.
-                        compute(points.clone(), &unsafe { by_row.params(run.starts, run.params, points.start) })?;
+                        compute(points.clone(), &by_row.params(run.params, points.start, read))?;
                     }
                 }
             }

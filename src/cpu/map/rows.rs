@@ -6,7 +6,6 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::Result;
-use crate::array::Start;
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::{Dims, index_of};
 use crate::cpu::tiering::{CpuKernel, Derived, Rewrite};
@@ -25,7 +24,8 @@ impl RowWork {
     /// Takes such inputs out of `nest`, if it has any and its rows are long.
     pub fn take_from(nest: &mut Nest, kernel: &CpuKernel) -> Result<Option<RowWork>> {
         let last = nest.shape.len() - 1;
-        let (inputs, stays) = (&nest.operands[..kernel.kernel.inputs().len()], |input: &Operand| input.strides[last] == 0);
+        let (inputs, stays) =
+            (&nest.operands[..kernel.kernel.inputs().len()], |input: &Operand| input.strides[last] == 0);
         if nest.shape[last] < LEAST_ROW || !inputs.iter().any(stays) {
             return Ok(None);
         }
@@ -47,16 +47,16 @@ impl RowWork {
         starts.map(move |start| start.max(points.start)..points.end.min(start + length))
     }
 
-    /// The parameters of [`rest`](Self::rest) for the row of this point, given those of the whole kernel.
-    ///
-    /// # Safety
-    ///
-    /// With these `starts`, the inputs' elements at that point must be readable.
-    pub unsafe fn params(&self, starts: &[Start], params: &[u64], point: usize) -> SmallVec<[u64; 8]> {
+    /// The parameters of [`rest`](Self::rest) for the row of this point, given those of the whole kernel. `read` gives
+    /// an input's element at an index.
+    pub fn params(
+        &self,
+        params: &[u64],
+        point: usize,
+        read: impl Fn(&Operand, &[usize]) -> [u64; 2],
+    ) -> SmallVec<[u64; 8]> {
         let index = index_of(&self.shape, point);
-        // SAFETY: as the caller promises.
-        let read = |input: &Operand| unsafe { input.lane_bits(input.placed(starts).position(&index)) };
         let hoisted = self.derived.by_row.as_ref().expect("this rewrite hoists");
-        hoisted.params(&self.inputs.iter().map(read).collect::<SmallVec<[_; 4]>>(), params)
+        hoisted.params(&self.inputs.iter().map(|input| read(input, &index)).collect::<SmallVec<[_; 4]>>(), params)
     }
 }

@@ -22,12 +22,11 @@ use self::values::ValuePlan;
 use super::threads::{Cost, Work, threads_for};
 use super::tiering::{CodePicker, CpuKernel};
 use crate::Result;
+use crate::array::Scratch;
 use crate::array::copy::stream::{self, Fence};
 use crate::array::copy::{Run, address, scatter};
 use crate::array::nest::Operand;
 use crate::array::shape::{dims, index_of};
-use crate::array::{Scratch, Start};
-use crate::float_mode::StandardFloats;
 use crate::run::{Pass, PassLayout};
 
 /// The plan of a pass that reduces.
@@ -71,10 +70,29 @@ impl Reduce {
         let partial_bytes = if tiles.chunks > 1 { self.tree.bytes_of(self.tiling.results()) } else { 0 };
         let partials = Mutex::new(Scratch::fresh(tiles.count() * partial_bytes));
 
+        // Writes the values from `root` on to these elements of the outputs.
+        let deliver = |tree: &mut Tree, root: usize, results: Range<usize>| {
+            let shape = &self.layout.nest.shape[..self.layout.kept_axes()];
+            let run = Run { shape, index: &index_of(shape, results.start), count: results.len() };
+            for (output, values) in self.outputs.iter().zip(tree.fields_at(root, run.count)) {
+                let output = output.placed(starts);
+                // SAFETY: the pass vouches for its outputs, and each result is delivered once, by a thread that holds a
+                // fence if it streams. Each field has that many values, which a kernel of its type has stored.
+                unsafe {
+                    match self.streams && !output.swapped && output.packed_from(shape) == 0 {
+                        true => {
+                            stream::copy(values, address(output.position(run.index)), run.count * output.dtype.size())
+                        }
+                        false => scatter(&output, run, values),
+                    }
+                }
+            }
+        };
+
         let inputs = self.values.inputs(pass);
         let tile_cost = Cost { nanoseconds: nanoseconds / tiles.count() as f64, ..cost };
-        Work::new(tiles.count(), tile_cost, control).share(&|claims| {
-            let (_floats, _fence) = (StandardFloats::enter(), self.streams.then_some(Fence));
+        Work::new(tiles.count(), tile_cost, control).share(|claims| {
+            let (_floats, _fence) = (claims.standard_floats(), self.streams.then_some(Fence));
             let mut memory = Scratch::take(self.values.bytes() + self.tree.bytes());
             let (for_values, for_tree) = memory.bytes().split_at_mut(self.values.bytes());
             let (mut source, mut tree) = (inputs.source(for_values), self.tree.with_memory(for_tree));
@@ -85,8 +103,7 @@ impl Reduce {
                     let mut partials = partials.lock().unwrap_or_else(PoisonError::into_inner);
                     tree.save(root, tile.results.len(), &mut partials.bytes()[number * partial_bytes..]);
                 } else {
-                    // SAFETY: the pass vouches for its outputs, and no other tile has these results.
-                    unsafe { self.deliver(&mut tree, root, tile.results, starts) };
+                    deliver(&mut tree, root, tile.results);
                 }
             }
             Ok(())
@@ -105,30 +122,9 @@ impl Reduce {
                     }
                     Ok(())
                 })?;
-                // SAFETY: the pass vouches for its outputs, and the other threads are done.
-                unsafe { self.deliver(&mut tree, root, tile.results, starts) };
+                deliver(&mut tree, root, tile.results);
             }
         }
         Ok(())
-    }
-
-    /// Writes the values from `root` on to these elements of the outputs.
-    ///
-    /// # Safety
-    ///
-    /// With these `starts`, those elements must be writable by this thread alone. A `Fence` must follow if it streams.
-    unsafe fn deliver(&self, tree: &mut Tree, root: usize, results: Range<usize>, starts: &[Start]) {
-        let shape = &self.layout.nest.shape[..self.layout.kept_axes()];
-        let run = Run { shape, index: &index_of(shape, results.start), count: results.len() };
-        for (output, values) in self.outputs.iter().zip(tree.fields_at(root, results.len())) {
-            let output = output.placed(starts);
-            // SAFETY: as the caller promises. Each field has that many values, which a kernel of its type has stored.
-            unsafe {
-                match self.streams && !output.swapped && output.packed_from(shape) == 0 {
-                    true => stream::copy(values, address(output.position(run.index)), run.count * output.dtype.size()),
-                    false => scatter(&output, run, values),
-                }
-            }
-        }
     }
 }

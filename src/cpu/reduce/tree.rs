@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use super::tiling::{Tile, Tiling};
 use super::values::LEAST_STACKED;
+use crate::array::copy::repeat_last;
 use crate::array::{CACHE_LINE, store_lanes};
 use crate::batch::{Batch, BatchCode, BatchLayout, Groups, LONGEST_STEP};
 use crate::cpu::tiering::{CodePicker, CpuKernel, Policy, Rewrite};
@@ -23,8 +24,6 @@ use crate::{DType, Result};
 
 /// A radix of 8 or more needs no more levels than this for any number of values.
 const MOST_LEVELS: usize = 24;
-/// Fewer values than this are combined sooner in pairs.
-const LEAST_BY_RADIX: usize = 256;
 
 /// What the code that computes values needs of the tree's memory, in values.
 pub(super) struct Room {
@@ -59,6 +58,7 @@ impl Combiner {
             Ok(Kernels { reduction, combine: CpuKernel::new(reduction.combine().clone(), policy), identity })
         };
         let kernels = ALL.find_or_make(|known| known.reduction == reduction && known.combine.policy == policy, make)?;
+        picker.note(|| format!("the code that follows combines the partial results of `{}`", reduction.name()));
         let Tiling { sizes, values, width, radix, .. } = *tiling;
         let (all_values, reductions) = (sizes.outer * values * sizes.inner, vec![reduction]);
         let by_radix = if values < radix {
@@ -68,7 +68,7 @@ impl Combiner {
             Some(picker.plain(&stacked.main, all_values / radix)?.0)
         } else {
             let groups = Some(Groups { reductions, length: radix, width, row: None });
-            picker.shaped(&kernels.identity, &BatchLayout { inputs: Vec::new(), groups }, all_values)?
+            picker.shaped(&kernels.identity, &BatchLayout { inputs: Vec::new(), groups }, tiling.points())?
         };
         Ok(Combiner { reduction, pairs: picker.plain(&kernels.combine, all_values)?.0, by_radix })
     }
@@ -99,6 +99,8 @@ pub(super) struct TreePlan {
     columns: Vec<Column>,
     radix: usize,
     is_wide: bool,
+    /// Whether every combiner has code for `radix` rows.
+    has_radix_code: bool,
     /// The rows of a full level, the values from the start of one to the next, and how many there are.
     level_rows: usize,
     level_room: usize,
@@ -113,7 +115,13 @@ pub(super) struct TreePlan {
 }
 
 impl TreePlan {
-    pub fn new(layout: &PassLayout, tiling: &Tiling, room: Room, policy: Policy, picker: &mut CodePicker) -> Result<Self> {
+    pub fn new(
+        layout: &PassLayout,
+        tiling: &Tiling,
+        room: Room,
+        policy: Policy,
+        picker: &mut CodePicker,
+    ) -> Result<Self> {
         let (mut combiners, mut reductions, mut fields) = (Vec::<Combiner>::new(), Vec::new(), 0..0);
         for &reduction in &layout.reductions {
             let at = combiners.iter().position(|known| known.reduction == reduction).unwrap_or(combiners.len());
@@ -131,8 +139,11 @@ impl TreePlan {
         }
         let is_wide = width >= LEAST_STACKED;
         let level_values = outers * values.min(block_rows) * width;
-        let level_room = level_values + if is_wide { LONGEST_STEP } else { room.overrun };
-        let column_room = levels * level_room + room.loose + if room.loose > 0 { LONGEST_STEP } else { 0 };
+        // Code reads and writes whole steps, so each level, and the loose room, is a step longer than its values.
+        let radix_steps = || combiners.iter().map(|combiner| combiner.by_radix.as_ref().map(|code| code.step()));
+        let overrun = radix_steps().flatten().fold(room.overrun, usize::max);
+        let (level_room, has_radix_code) = (level_values + overrun, radix_steps().all(|step| step.is_some()));
+        let column_room = levels * level_room + if room.loose > 0 { room.loose + overrun } else { 0 };
 
         let mut end = 0;
         let mut take = |bytes: usize| {
@@ -154,6 +165,7 @@ impl TreePlan {
             columns,
             radix,
             is_wide,
+            has_radix_code,
             level_rows: block_rows,
             level_room,
             levels,
@@ -219,11 +231,21 @@ impl Tree<'_> {
 
     /// Combines all of a tile's rows of values, and gives the place of its results. `compute` puts some of those rows
     /// at the foot, for one outer position after another.
-    pub fn reduce(&mut self, tile: &Tile, mut compute: impl FnMut(&mut Self, Range<usize>) -> Result<()>) -> Result<usize> {
+    pub fn reduce(
+        &mut self,
+        tile: &Tile,
+        mut compute: impl FnMut(&mut Self, Range<usize>) -> Result<()>,
+    ) -> Result<usize> {
         let (&TreePlan { level_rows, level_room, radix, .. }, width) = (self.plan, tile.inners.len());
         let (mut rows, mut top) = ([0; MOST_LEVELS], 0);
         let carry = |tree: &mut Self, rows: &mut [usize], level: usize| {
-            tree.combine(level * level_room, (level + 1) * level_room + rows[level + 1] * width, rows[level], radix, width);
+            tree.combine(
+                level * level_room,
+                (level + 1) * level_room + rows[level + 1] * width,
+                rows[level],
+                radix,
+                width,
+            );
             rows[level + 1] += std::mem::take(&mut rows[level]).div_ceil(radix);
         };
         for first in tile.values.clone().step_by(level_rows) {
@@ -246,8 +268,8 @@ impl Tree<'_> {
         let TreePlan { level_room, radix, .. } = *self.plan;
         let (mut from, mut to) = (level * level_room, usize::from(level == 0) * level_room);
         while rows > 1 {
-            let by_radix = (sets == 1 || rows.is_multiple_of(radix)) && sets * rows * width >= LEAST_BY_RADIX;
-            let length = if by_radix { radix.min(rows) } else { rows };
+            let length =
+                if self.plan.has_radix_code && (sets == 1 || rows.is_multiple_of(radix)) { radix } else { rows };
             self.combine(from, to, sets * rows, length, width);
             (from, to, rows) = (to, from, rows.div_ceil(length));
         }
@@ -261,8 +283,16 @@ impl Tree<'_> {
             let (combiner, columns) = (&plan.combiners[*combiner], &plan.columns[columns.clone()]);
             let mut groups = RowGroups { from, to, count: rows / length, length, width };
             let last = RowGroups { count: 1, length: rows % length, ..groups.skip(groups.count) };
-            if let Some(code) = combiner.by_radix.as_deref().filter(|_| length == plan.radix) {
-                groups = groups.skip(self.by_radix(code, columns, groups));
+            match combiner.by_radix.as_deref().filter(|_| length == plan.radix) {
+                Some(code) if plan.is_wide => {
+                    self.stacked(code, columns, groups);
+                    groups.count = 0;
+                }
+                Some(code) => {
+                    self.padded(combiner.reduction, code, columns, from..from + rows * width, to);
+                    continue;
+                }
+                None => {}
             }
             for groups in [groups, last].into_iter().filter(|groups| groups.count * groups.length > 0) {
                 self.in_pairs(combiner, columns, groups);
@@ -270,21 +300,32 @@ impl Tree<'_> {
         }
     }
 
-    /// Combines as many groups of `radix` rows as `code` can, and counts them.
-    fn by_radix(&mut self, code: &dyn BatchCode, columns: &[Column], groups: RowGroups) -> usize {
-        let RowGroups { from, to, count, length, width } = groups;
-        if !self.plan.is_wide {
-            let done = count - count % (code.step() / (length * width));
-            let arrays = [(from, done * length * width), (to, done * width)];
-            self.call(code, done * length * width, arrays.into_iter().map(|(place, values)| (columns, place, values)));
-            return done;
+    /// Combines each `radix` narrow rows among the `values` with shaped code, once the identity has filled its last step.
+    fn padded(
+        &mut self,
+        reduction: &Reduction,
+        code: &dyn BatchCode,
+        columns: &[Column],
+        values: Range<usize>,
+        to: usize,
+    ) {
+        let points = values.len().next_multiple_of(code.step());
+        for (column, &identity) in columns.iter().zip(reduction.identity()).filter(|_| points > values.len()) {
+            let (padding, size) =
+                (&mut self.memory[column.bytes(values.end, points - values.len())], column.dtype.size());
+            store_lanes(column.dtype, identity, &mut padding[..size]);
+            repeat_last(padding, size, 1);
         }
-        let points = width.next_multiple_of(code.step());
-        for group in (0..count).map(|done| groups.skip(done)) {
-            let places = (0..length).map(|row| group.from + row * width).chain([group.to]);
+        self.call(code, points, [(columns, values.start, points), (columns, to, points / self.plan.radix)].into_iter());
+    }
+
+    /// Combines groups of `radix` wide rows with code that has an input for each.
+    fn stacked(&mut self, code: &dyn BatchCode, columns: &[Column], groups: RowGroups) {
+        let points = groups.width.next_multiple_of(code.step());
+        for group in (0..groups.count).map(|done| groups.skip(done)) {
+            let places = (0..group.length).map(|row| group.from + row * group.width).chain([group.to]);
             self.call(code, points, places.map(|place| (columns, place, points)));
         }
-        count
     }
 
     /// Combines groups of any length, one level of the binary tree at a time.
@@ -300,10 +341,15 @@ impl Tree<'_> {
         while length > 1 {
             let halved = count * length.div_ceil(2) * width;
             for (field, &identity) in reduction.identity().iter().enumerate() {
-                let places = [source[field].bytes(from, count * length * width), left[field].bytes(0, halved), right[field].bytes(0, halved)];
+                let places = [
+                    source[field].bytes(from, count * length * width),
+                    left[field].bytes(0, halved),
+                    right[field].bytes(0, halved),
+                ];
                 let [rows, lefts, rights] = self.memory.get_disjoint_mut(places).expect("the arrays are apart");
                 let dtype = source[field].dtype;
-                let pad = |row: &mut [u8]| row.chunks_mut(dtype.size()).for_each(|value| store_lanes(dtype, identity, value));
+                let pad =
+                    |row: &mut [u8]| row.chunks_mut(dtype.size()).for_each(|value| store_lanes(dtype, identity, value));
                 unzip(rows, [lefts, rights], length, width * dtype.size(), pad);
             }
             let points = halved.next_multiple_of(pairs.step());
@@ -317,7 +363,12 @@ impl Tree<'_> {
 
     /// Runs a combiner's code on so many points. `arrays` are its inputs and then its outputs: for each partial result
     /// its columns, its place, and the values that those points cover.
-    fn call<'c>(&mut self, code: &dyn BatchCode, points: usize, arrays: impl Iterator<Item = (&'c [Column], usize, usize)>) {
+    fn call<'c>(
+        &mut self,
+        code: &dyn BatchCode,
+        points: usize,
+        arrays: impl Iterator<Item = (&'c [Column], usize, usize)>,
+    ) {
         let (memory, scratch) = (self.memory.as_mut_ptr(), self.plan.scratch.start);
         let mut addresses = SmallVec::<[*mut u8; 18]>::new();
         for (columns, place, count) in arrays {
@@ -370,7 +421,8 @@ fn deal(rows: &[u8], lefts: &mut [u8], rights: &mut [u8], row_bytes: usize) {
     #[inline(always)]
     fn numbers<T: bytemuck::Pod>(rows: &[u8], lefts: &mut [u8], rights: &mut [u8]) {
         let (pairs, _) = bytemuck::cast_slice::<u8, T>(rows).as_chunks::<2>();
-        let halves = std::iter::zip(bytemuck::cast_slice_mut::<u8, T>(lefts), bytemuck::cast_slice_mut::<u8, T>(rights));
+        let halves =
+            std::iter::zip(bytemuck::cast_slice_mut::<u8, T>(lefts), bytemuck::cast_slice_mut::<u8, T>(rights));
         for (&[first, second], (left, right)) in pairs.iter().zip(halves) {
             (*left, *right) = (first, second);
         }

@@ -86,21 +86,24 @@ impl ValuePlan {
         let is_good = |groups: &Groups| sizes.inner < FEW_COLUMNS && groups.length >= GOOD_GROUP;
         let stacked = stacked_rows(kernel, layout, sizes).filter(|_| !groups.as_ref().is_some_and(is_good));
 
+        let into_tree = RouteOptions { spare_arrays: layout.outputs().len(), ..RouteOptions::default() };
         let (mut group, mut combining) = (1, None);
         if let Some(rows) = stacked {
             let derived = kernel.derived(Rewrite::Combining(rows, layout.reductions.clone()))?;
             let (code, _) = picker.plain(&derived.main, points / rows)?;
-            let options = RouteOptions { long_run: LEAST_STACKED, ..RouteOptions::default() };
+            let options = RouteOptions { long_run: LEAST_STACKED, ..into_tree };
             group = rows;
             combining = Some((Method::Stacked, Fed::new(code, sizes.arrange(stack(&inputs, rows), kept), options)));
         } else if let Some(groups) = groups {
             let (length, method) = (groups.length, groups.row.map_or(Method::Grouped, |_| Method::GroupedRows));
-            if let Some(code) = picker.shaped(kernel, &BatchLayout { inputs: Vec::new(), groups: Some(groups) }, points)? {
+            if let Some(code) =
+                picker.shaped(kernel, &BatchLayout { inputs: Vec::new(), groups: Some(groups) }, points)?
+            {
                 group = length;
-                combining = Some((method, Fed::new(code, sizes.arrange(inputs.clone(), kept), RouteOptions::default())));
+                combining = Some((method, Fed::new(code, sizes.arrange(inputs.clone(), kept), into_tree)));
             }
         }
-        let options = RouteOptions { panels: combining.is_none(), ..RouteOptions::default() };
+        let options = RouteOptions { panels: combining.is_none(), ..into_tree };
         Ok(ValuePlan { sizes, cost, group, plain: Fed::new(code, sizes.arrange(inputs, kept), options), combining })
     }
 
@@ -149,7 +152,13 @@ impl ValuePlan {
 
     /// The plan with the memory of `pass`, which must have the layout that it was made for.
     pub fn inputs<'a>(&'a self, pass: &Pass<'a>) -> Inputs<'a> {
-        Inputs { plan: self, starts: pass.starts(), params: pass.params(), control: pass.control(), faults: pass.faults() }
+        Inputs {
+            plan: self,
+            starts: pass.starts(),
+            params: pass.params(),
+            control: pass.control(),
+            faults: pass.faults(),
+        }
     }
 }
 
@@ -163,6 +172,8 @@ fn groups(layout: &PassLayout, Sizes { outer, terms, inner, .. }: Sizes, copies:
         _ if inner > MOST_GROUPED => 1,
         _ if inner > 1 => (copies / steps_for_whole_rows(inner, LANES)).clamp(1, terms.min(LONGEST_IN_COLUMNS)),
         ..=SHORT_ROW if terms <= copies => terms,
+        // One such row is in the cache anyway, and its ragged end would cost more than groups save.
+        ..=MIDDLING_ROW if outer == 1 => 1,
         _ if are_ragged_rows && (2 * LANES..=MIDDLING_ROW.min(LANES * copies)).contains(&terms) => {
             row = Some(terms);
             terms.div_ceil(Groups::PER_ROW).next_power_of_two()
@@ -256,7 +267,8 @@ impl Source<'_> {
     fn read_grouped(&mut self, mut points: Range<usize>, tree: &mut Tree, mut to: usize) -> Result<()> {
         let (plan, grouped) = (self.plain.inputs.plan, self.combining.as_mut().expect("there is grouped code"));
         let (step, width) = (grouped.fed.code.step(), plan.sizes.inner);
-        let values_per_step = if plan.method() == Some(Method::GroupedRows) { Groups::PER_ROW } else { step / plan.group };
+        let values_per_step =
+            if plan.method() == Some(Method::GroupedRows) { Groups::PER_ROW } else { step / plan.group };
         while !points.is_empty() {
             let unbroken = grouped.fed.route.unbroken(&points);
             let first = points.start;
@@ -300,16 +312,24 @@ impl Reader<'_> {
     }
 
     /// Runs the code on these points. `place` gives where in the tree the values go once so many points are done.
-    fn read(&mut self, points: Range<usize>, edges: Edges, tree: &mut Tree, place: impl Fn(usize) -> usize) -> Result<()> {
+    fn read(
+        &mut self,
+        points: Range<usize>,
+        edges: Edges,
+        tree: &mut Tree,
+        place: impl Fn(usize) -> usize,
+    ) -> Result<()> {
         let (Inputs { params, control, faults, .. }, &Fed { ref code, lookahead, .. }) = (self.inputs, self.fed);
-        let (scratch, cancelled) = (self.scratch.as_mut_ptr(), cancel_flag(control));
+        let (scratch, cancelled, inputs) = (self.scratch.as_mut_ptr(), cancel_flag(control), self.fed.route.inputs());
         // SAFETY: the route has only inputs of the pass. The walker gives an array of `padded` points for each, and
         // the tree checks that it has room for their values.
         unsafe {
             self.walker.walk(points.clone(), edges, |arrays, batch| {
                 let [first, end] = [0, batch.padded].map(|more| place(batch.first - points.start + more));
-                arrays.extend(tree.fields_at(first, end - first));
-                let batch = Batch { arrays, params, points: batch.padded, scratch, streaming: false, lookahead, cancelled };
+                let outputs = arrays[inputs..].iter_mut().zip(tree.fields_at(first, end - first));
+                outputs.for_each(|(array, field)| *array = field);
+                let batch =
+                    Batch { arrays, params, points: batch.padded, scratch, streaming: false, lookahead, cancelled };
                 code.run(&batch).map_err(|stop| stop.into_error(faults))
             })
         }

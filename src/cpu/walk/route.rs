@@ -36,6 +36,8 @@ pub(crate) fn is_crosswise(operand: &Operand, axis: usize) -> bool {
 pub(crate) struct Route {
     pub(super) nest: Nest,
     pub(super) inputs: usize,
+    /// The arrays of a batch: one for each operand, and the spare ones.
+    pub(super) arrays: usize,
     pub(super) step: usize,
     /// The points of the last few axes, which make a *run*. No batch crosses the end of one.
     pub(super) run: usize,
@@ -79,11 +81,13 @@ pub(crate) struct RouteOptions<'a> {
     pub panels: bool,
     /// The fewest points that are worth a batch of their own.
     pub long_run: usize,
+    /// How many more arrays a batch has than the nest, for the walker's user to point where it likes.
+    pub spare_arrays: usize,
 }
 
 impl Default for RouteOptions<'_> {
     fn default() -> Self {
-        RouteOptions { accesses: &[], panels: true, long_run: LONG_RUN }
+        RouteOptions { accesses: &[], panels: true, long_run: LONG_RUN, spare_arrays: 0 }
     }
 }
 
@@ -110,6 +114,7 @@ impl Route {
         let axis = (0..shortest).find(|&axis| supplies(axis).eq(supplies(shortest))).unwrap_or(shortest);
         let mut route = Route {
             inputs,
+            arrays: nest.operands.len() + options.spare_arrays,
             step,
             run: points_from(axis),
             tile: points_from(axis),
@@ -189,6 +194,7 @@ impl Route {
     }
 
     /// Whether this operand is used where it is.
+    #[inline]
     pub fn is_direct(&self, operand: usize) -> bool {
         self.feeds[operand].supply == Supply::Direct
     }

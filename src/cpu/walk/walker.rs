@@ -22,9 +22,9 @@ pub(crate) struct Walker<'a> {
     starts: &'a [Start],
     buffers: *mut u8,
     /// The arrays of the current batch.
-    arrays: SmallVec<[*mut u8; 12]>,
+    arrays: SmallVec<[*mut u8; 8]>,
     /// What each input's buffer holds, if the route has buffers that may serve again.
-    held: Vec<Held>,
+    held: SmallVec<[Held; 4]>,
     borrowed: PhantomData<&'a mut [u8]>,
 }
 
@@ -49,8 +49,11 @@ impl Route {
             route: self,
             starts,
             buffers: buffers.as_mut_ptr(),
-            arrays: SmallVec::new(),
-            held: if self.is_all_direct { Vec::new() } else { vec![Held::default(); self.inputs] },
+            arrays: match self.arrays {
+                count @ ..=8 => SmallVec::from_buf_and_len([std::ptr::null_mut(); 8], count),
+                count => SmallVec::from_elem(std::ptr::null_mut(), count),
+            },
+            held: if self.is_all_direct { SmallVec::new() } else { SmallVec::from_elem(Held::default(), self.inputs) },
             borrowed: PhantomData,
         }
     }
@@ -77,7 +80,7 @@ pub(crate) struct BatchPoints {
 }
 
 impl Walker<'_> {
-    /// Calls `work` for batches that cover `points`, in order, with an array for each operand. It may add more.
+    /// Calls `work` for batches that cover `points`, in order, with an array for each operand. Spare arrays follow those.
     /// If it fails, the walk ends, and nothing that it left in a buffer reaches an output.
     ///
     /// # Safety
@@ -89,7 +92,7 @@ impl Walker<'_> {
         &mut self,
         points: Range<usize>,
         edges: Edges,
-        mut work: impl FnMut(&mut SmallVec<[*mut u8; 12]>, BatchPoints) -> Result<()>,
+        mut work: impl FnMut(&mut [*mut u8], BatchPoints) -> Result<()>,
     ) -> Result<()> {
         let Route { ref nest, step, longest, is_all_direct, .. } = *self.route;
         let (mut first, mut run_start) = (points.start, points.start);
@@ -99,8 +102,18 @@ impl Walker<'_> {
             if count < step && edges.overlap && run_end - run_start >= step {
                 (first, count) = (run_end - step, step);
             }
-            let index = index_of(&nest.shape, first);
-            let head = if edges.align && ahead >= LEAST_ALIGNED { self.points_to_line(&index) } else { 0 };
+            let (flat, nested);
+            let index: &[usize] = match &nest.shape[..] {
+                [_] => {
+                    flat = [first];
+                    &flat
+                }
+                shape => {
+                    nested = index_of(shape, first);
+                    &nested
+                }
+            };
+            let head = if edges.align && ahead >= LEAST_ALIGNED { self.points_to_line(index) } else { 0 };
             if head > 0 {
                 count = if edges.overlap { head.next_multiple_of(step) } else { head };
             }
@@ -108,22 +121,27 @@ impl Walker<'_> {
             if count > step {
                 count -= count % step;
             }
-            let (run, padded) = (Run { shape: &nest.shape, index: &index, count }, count.max(step));
+            let (run, padded) = (Run { shape: &nest.shape, index, count }, count.max(step));
             let uses_buffers = !(is_direct && is_all_direct);
 
-            let (starts, index) = (self.starts, &index[..]);
+            let starts = self.starts;
             let in_place =
                 |operand: &Operand| address(starts[operand.array].position.wrapping_add(operand.position(index)));
-            self.arrays.clear();
-            self.arrays.extend(nest.operands.iter().map(in_place));
+            self.arrays.iter_mut().zip(&nest.operands).for_each(|(array, operand)| *array = in_place(operand));
             // SAFETY: the run is among `points`, and `work` has filled the buffers before they are emptied.
             unsafe {
                 if uses_buffers {
                     self.fill_buffers(run, padded);
                 }
                 work(&mut self.arrays, BatchPoints { first, padded, is_direct })?;
-                if uses_buffers {
-                    self.empty_buffers(run, padded);
+                let outputs = if uses_buffers { self.route.inputs..nest.operands.len() } else { 0..0 };
+                for output in outputs.filter(|&output| !(is_direct && self.route.is_direct(output))) {
+                    let buffer = self.buffers.add(self.route.feeds[output].buffer);
+                    let operand = &nest.operands[output];
+                    match self.route.is_direct(output) {
+                        true => buffer.copy_to_nonoverlapping(in_place(operand), count * operand.dtype.size()),
+                        false => scatter(&operand.placed(starts), run, buffer),
+                    }
                 }
             }
             first += if head > 0 && edges.overlap { head } else { count };
@@ -159,7 +177,7 @@ impl Walker<'_> {
                     _ if at >= inputs => {}
                     Supply::Direct => {
                         buffer.copy_from_nonoverlapping(first, run.count * size);
-                        repeat_last(buffer, size, run.count, padded);
+                        repeat_last(std::slice::from_raw_parts_mut(buffer, padded * size), size, run.count);
                     }
                     Supply::Copied => gather(&operand.placed(self.starts), run, buffer, padded),
                     Supply::Repeating => {
@@ -183,21 +201,6 @@ impl Walker<'_> {
                         self.arrays[at] = buffer.add((row_in_panel * row + run.index[last]) * size);
                     }
                 }
-            }
-        }
-    }
-
-    /// Writes out the outputs that are in buffers.
-    ///
-    /// # Safety
-    ///
-    /// Those buffers must hold the run, and its elements of the outputs must be writable.
-    unsafe fn empty_buffers(&mut self, run: Run, padded: usize) {
-        let Route { ref nest, ref feeds, inputs, .. } = *self.route;
-        for (operand, feed) in nest.operands.iter().zip(feeds).skip(inputs) {
-            if feed.supply != Supply::Direct || run.count < padded {
-                // SAFETY: as the caller promises.
-                unsafe { scatter(&operand.placed(self.starts), run, self.buffers.add(feed.buffer)) };
             }
         }
     }

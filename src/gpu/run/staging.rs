@@ -4,7 +4,7 @@ use super::{ALIGNMENT, Address, Gpu, Pinned};
 use crate::array::Space;
 use crate::array::copy::{self, Run};
 use crate::array::nest::{Nest, Operand};
-use crate::array::shape::Dims;
+use crate::array::shape::{Dims, index_of};
 
 /// Where a host operand goes in staging memory.
 pub(super) struct Packing {
@@ -65,5 +65,5 @@ impl Packing {
 
 /// Calls `copy` with the run of every point of a shape.
 pub(super) fn all_of(shape: &[usize], copy: impl FnOnce(Run)) {
-    copy(Run { shape, index: &copy::index_of(shape, 0), count: shape.iter().product() });
+    copy(Run { shape, index: &index_of(shape, 0), count: shape.iter().product() });
 }

@@ -19,6 +19,7 @@ pub struct Hyperbola<R: Real> {
 }
 
 impl<R: Real> Hyperbola<R> {
+    /// The parts for the magnitude `a`.
     #[inline(always)]
     pub fn of(a: R) -> Self {
         let (bits, r) = octaves(a, R::MAX_EXP - 1);

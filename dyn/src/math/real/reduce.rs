@@ -12,6 +12,7 @@ use crate::math::wide::Wide;
 pub struct Angle<R: Real> {
     /// Ends with k.
     pub quarters: R::Int,
+    /// What is left of the angle.
     pub r: R,
     /// What rounding took from r, where that was kept.
     pub tail: R,

@@ -1,0 +1,116 @@
+//! The arguments and outputs of one call, as the library takes them.
+
+use numpy::npyffi::NPY_ARRAY_WRITEABLE;
+use pointfuse::{ArgRef, OutRef, View, ViewMut};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use smallvec::SmallVec;
+
+use crate::error::Result;
+use crate::memory::{self, Memory, NumpyArray};
+
+pub type Args<'a> = SmallVec<[ArgRef<'a>; 6]>;
+pub type Outs<'a> = SmallVec<[OutRef<'a>; 2]>;
+
+/// What [`Args`] and [`Outs`] borrow.
+#[derive(Default)]
+pub struct Store<'a> {
+    /// Room for the shapes and strides of NumPy's arrays. They are copied, since another thread may reshape an array
+    /// while the call runs without the GIL.
+    numbers: SmallVec<[usize; 24]>,
+    /// The arrays that are lent through DLPack.
+    lent: Vec<View<'a>>,
+    lent_outs: Vec<ViewMut<'a>>,
+}
+
+impl<'s> Store<'s> {
+    /// Adds the `values` of the inputs with these `names` to `args`, and the arrays of `out` to `outs`, unless one is
+    /// of another library's type. NumPy's scalars become arrays.
+    ///
+    /// # Safety
+    ///
+    /// `values` and `out` must hold the arrays for `'s`. As with NumPy's own operations, the program must not write to
+    /// them meanwhile.
+    #[inline(always)]
+    pub unsafe fn take<'a>(
+        &'a mut self,
+        (values, names): (&mut [Bound<PyAny>], &[String]),
+        out: &[Bound<PyAny>],
+        (args, outs): (&mut Args<'a>, &mut Outs<'a>),
+    ) -> Result<bool> {
+        let mut axes = 0;
+        for (value, name) in values.iter_mut().zip(names) {
+            if let Some(array) = NumpyArray::of(value) {
+                axes += array.shape().len();
+            } else if memory::is_scalar(value) {
+            } else if let Some(array) = memory::scalar_as_array(value)? {
+                *value = array;
+            } else {
+                let Some(lent) = Memory::of(value, name)? else { return Ok(false) };
+                // SAFETY: as the caller promises.
+                self.lent.push(unsafe { lent.view()? });
+            }
+        }
+        for (at, value) in out.iter().enumerate() {
+            if let Some(array) = NumpyArray::of(value) {
+                axes += array.shape().len();
+            } else {
+                let Some(lent) = Memory::of(value, "out")? else { return Ok(false) };
+                // SAFETY: as the caller promises.
+                self.lent_outs.push(unsafe { lent.view_mut()? });
+            }
+            if at > 0 {
+                check_apart(value, &out[..at])?;
+            }
+        }
+
+        self.numbers = match 2 * axes {
+            count @ ..=24 => SmallVec::from_buf_and_len([0; 24], count),
+            count => SmallVec::from_elem(0, count),
+        };
+        let (mut room, mut lent, mut lent_outs) = (&mut self.numbers[..], self.lent.iter(), self.lent_outs.iter_mut());
+        let mut geometry = |array: NumpyArray| -> (&'a [usize], &'a [isize]) {
+            let (from_shape, from_strides) = (array.shape(), array.strides());
+            let kept = room.split_off_mut(..2 * from_shape.len()).expect("the axes were counted");
+            let (shape, strides) = kept.split_at_mut(from_shape.len());
+            for axis in 0..shape.len() {
+                // Without this, the loop would become two calls of `memcpy`, which take far longer.
+                (shape[axis], strides[axis]) = (std::hint::black_box(from_shape[axis]), from_strides[axis] as usize);
+            }
+            (shape, bytemuck::cast_slice(strides))
+        };
+        for (value, name) in values.iter().zip(names) {
+            args.push(if let Some(array) = NumpyArray::of(value) {
+                let (dtype, (shape, strides)) = (array.supported_dtype(name)?, geometry(array));
+                // SAFETY: NumPy describes its elements truly, and the caller keeps the array alive.
+                unsafe { ArgRef::from_raw(array.first(), dtype, array.is_swapped(), shape, strides) }
+            } else if let Some(number) = memory::scalar(value)? {
+                number.into()
+            } else {
+                lent.next().expect("it was lent").into()
+            });
+        }
+        for value in out {
+            outs.push(match NumpyArray::of(value) {
+                Some(array) if !array.has(NPY_ARRAY_WRITEABLE) => return Err(memory::read_only().into()),
+                Some(array) => {
+                    let (dtype, (shape, strides)) = (array.supported_dtype("out")?, geometry(array));
+                    // SAFETY: likewise, and it allows writing and shares no byte with another output.
+                    unsafe { OutRef::from_raw(array.first(), dtype, array.is_swapped(), shape, strides) }
+                }
+                None => lent_outs.next().expect("it was lent").into(),
+            });
+        }
+        Ok(true)
+    }
+}
+
+fn check_apart(array: &Bound<PyAny>, others: &[Bound<PyAny>]) -> PyResult<()> {
+    let Some(memory) = Memory::of(array, "out")? else { return Ok(()) };
+    for other in memory::arrays_among(others) {
+        if memory.overlaps(&other, array.py())? {
+            return Err(PyValueError::new_err("the arrays of `out` overlap one another"));
+        }
+    }
+    Ok(())
+}

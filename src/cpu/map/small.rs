@@ -1,0 +1,110 @@
+//! A small pass over packed arrays, whose one or two batches are worked out beforehand.
+//!
+//! A sweep would compute the same batches. But setting up claims and a walker takes as long as a thousand
+//! additions, which is a fifth of such a call from Python.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::Result;
+use crate::array::copy::{address, repeat_last};
+use crate::array::nest::Operand;
+use crate::array::{CACHE_LINE, Scratch};
+use crate::batch::{Batch, BatchCode, cancel_flag};
+use crate::run::{Pass, PassLayout};
+
+pub(in crate::cpu) struct Small {
+    layout: Arc<PassLayout>,
+    code: Arc<dyn BatchCode>,
+    step: usize,
+    inputs: usize,
+    arrays: Vec<Packed>,
+    /// The points that fill whole steps, and those that are left.
+    whole: usize,
+    left: usize,
+    /// Whether those are computed in a step that overlaps the one before it, rather than in padded buffers.
+    overlaps: bool,
+    /// The bytes of the code's scratch memory, and of the buffers after it.
+    bytes: usize,
+}
+
+/// One operand.
+struct Packed {
+    array: usize,
+    origin: isize,
+    size: usize,
+    /// The offset of its buffer, which holds one step.
+    buffer: usize,
+}
+
+impl Small {
+    /// The plan for `code`, if the pass has one axis along which every operand is packed.
+    pub(super) fn new(code: &Arc<dyn BatchCode>, layout: &Arc<PassLayout>) -> Option<Small> {
+        let (&[points], step) = (&layout.nest.shape[..], code.step()) else { return None };
+        let mut bytes = code.scratch().next_multiple_of(CACHE_LINE);
+        let packed = |operand: &Operand| {
+            let (&Operand { array, origin, dtype, .. }, buffer) = (operand, bytes);
+            bytes += (step * dtype.size()).next_multiple_of(size_of::<u128>());
+            let is_packed = operand.is_native() && operand.packed_from(&[points]) == 0;
+            is_packed.then_some(Packed { array, origin, size: dtype.size(), buffer })
+        };
+        let arrays = layout.nest.operands.iter().map(packed).collect::<Option<_>>()?;
+        let (left, overlaps) = (points % step, points > step && !layout.in_place);
+        Some(Small {
+            layout: layout.clone(),
+            code: code.clone(),
+            step,
+            inputs: layout.inputs,
+            arrays,
+            whole: points - left,
+            left,
+            overlaps,
+            bytes,
+        })
+    }
+
+    #[inline]
+    pub fn run(&self, pass: &Pass) -> Result<()> {
+        pass.assert_layout(&self.layout);
+        let (starts, mut memory) = (pass.starts(), Scratch::take(self.bytes));
+        let (scratch, cancelled) = (memory.bytes().as_mut_ptr(), cancel_flag(pass.control()));
+        let element = |operand: &Packed, point: usize| -> *mut u8 {
+            address(starts[operand.array].position + operand.origin + (point * operand.size) as isize)
+        };
+        let mut room = match self.arrays.len() {
+            count @ ..=8 => SmallVec::from_buf_and_len([scratch; 8], count),
+            count => SmallVec::from_elem(scratch, count),
+        };
+        let arrays = &mut room[..];
+        // SAFETY: each batch is whole steps of the pass's operands, or of buffers that hold a step. Each operand has
+        // `left` elements after the whole steps.
+        unsafe {
+            let compute = |arrays: &[*mut u8], points| {
+                let batch = Batch { cancelled, ..Batch::plain(arrays, pass.params(), points, scratch) };
+                self.code.run(&batch).map_err(|stop| stop.into_error(pass.faults()))
+            };
+            if self.whole > 0 {
+                arrays.iter_mut().zip(&self.arrays).for_each(|(array, operand)| *array = element(operand, 0));
+                compute(arrays, self.whole)?;
+            }
+            if self.left > 0 && self.overlaps {
+                let first = self.whole + self.left - self.step;
+                arrays.iter_mut().zip(&self.arrays).for_each(|(array, operand)| *array = element(operand, first));
+                compute(arrays, self.step)?;
+            } else if self.left > 0 {
+                arrays.iter_mut().zip(&self.arrays).for_each(|(array, operand)| *array = scratch.add(operand.buffer));
+                for (&buffer, input) in arrays.iter().zip(&self.arrays[..self.inputs]) {
+                    buffer.copy_from_nonoverlapping(element(input, self.whole), self.left * input.size);
+                    repeat_last(std::slice::from_raw_parts_mut(buffer, self.step * input.size), input.size, self.left);
+                }
+                compute(arrays, self.step)?;
+                for (&buffer, output) in arrays.iter().zip(&self.arrays).skip(self.inputs) {
+                    buffer.copy_to_nonoverlapping(element(output, self.whole), self.left * output.size);
+                }
+            }
+        }
+        pass.control().advance(self.whole + self.left);
+        Ok(())
+    }
+}
