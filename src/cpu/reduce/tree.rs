@@ -311,10 +311,7 @@ impl Tree<'_> {
     ) {
         let points = values.len().next_multiple_of(code.step());
         for (column, &identity) in columns.iter().zip(reduction.identity()).filter(|_| points > values.len()) {
-            let (padding, size) =
-                (&mut self.memory[column.bytes(values.end, points - values.len())], column.dtype.size());
-            store_lanes(column.dtype, identity, &mut padding[..size]);
-            repeat_last(padding, size, 1);
+            fill(&mut self.memory[column.bytes(values.end, points - values.len())], column.dtype, identity);
         }
         self.call(code, points, [(columns, values.start, points), (columns, to, points / self.plan.radix)].into_iter());
     }
@@ -348,9 +345,7 @@ impl Tree<'_> {
                 ];
                 let [rows, lefts, rights] = self.memory.get_disjoint_mut(places).expect("the arrays are apart");
                 let dtype = source[field].dtype;
-                let pad =
-                    |row: &mut [u8]| row.chunks_mut(dtype.size()).for_each(|value| store_lanes(dtype, identity, value));
-                unzip(rows, [lefts, rights], length, width * dtype.size(), pad);
+                unzip(rows, [lefts, rights], length, width * dtype.size(), |row| fill(row, dtype, identity));
             }
             let points = halved.next_multiple_of(pairs.step());
             self.call(&**pairs, points, [&left, &right, &both].into_iter().map(|columns| (&columns[..], 0, points)));
@@ -398,6 +393,12 @@ impl RowGroups {
         let (from, to) = (self.from + groups * self.length * self.width, self.to + groups * self.width);
         RowGroups { from, to, count: self.count - groups, ..self }
     }
+}
+
+/// Sets each of the `values`, of which there is at least one, to the value that has these lanes.
+fn fill(values: &mut [u8], dtype: DType, lanes: [u64; 2]) {
+    store_lanes(dtype, lanes, &mut values[..dtype.size()]);
+    repeat_last(values, dtype.size(), 1);
 }
 
 /// Deals the `rows` of each group of `length` to two arrays in turn. Where a group is odd, `pad` fills the last right row.

@@ -26,8 +26,7 @@ use crate::run::{Faults, Pass, PassLayout};
 
 /// Stacked code is called for each row of values, which fewer columns than this would not repay.
 pub(super) const LEAST_STACKED: usize = 32;
-/// Below this many columns, groups of at least `GOOD_GROUP` terms are quicker than stacking.
-const FEW_COLUMNS: usize = 128;
+/// Groups of at least this many terms are quicker than stacking.
 const GOOD_GROUP: usize = 4;
 /// With more columns than this, grouped code would be too long.
 const MOST_GROUPED: usize = 256;
@@ -83,7 +82,7 @@ impl ValuePlan {
         let inputs = Nest { shape: layout.nest.shape.clone(), operands: layout.inputs().into() };
         let (code, cost) = picker.plain(kernel, points)?;
         let groups = groups(layout, sizes, kernel.room_for_copies());
-        let is_good = |groups: &Groups| sizes.inner < FEW_COLUMNS && groups.length >= GOOD_GROUP;
+        let is_good = |groups: &Groups| groups.length >= GOOD_GROUP;
         let stacked = stacked_rows(kernel, layout, sizes).filter(|_| !groups.as_ref().is_some_and(is_good));
 
         let into_tree = RouteOptions { spare_arrays: layout.outputs().len(), ..RouteOptions::default() };
