@@ -32,7 +32,9 @@ cfg_select! {
 
         pub(crate) use device::Faults;
         pub use device::{Device, DeviceKernel, Launch, Pass, PassLayout};
-        pub(crate) use evaluate::{Resident, Target};
+        #[cfg(feature = "gpu")]
+        pub(crate) use evaluate::Resident;
+        pub(crate) use evaluate::Target;
         pub use evaluate::{Evaluate, Evaluator};
         pub(crate) use execute::fault_error;
         pub use prepared::{ExplainedPass, Job, Prepared};

@@ -130,11 +130,35 @@ pub(crate) trait Module: Any + Send + Sync {
 /// One item of work for a device.
 #[derive(Clone, Copy)]
 pub(crate) enum Command<'a> {
-    Upload { from: *const u8, to: Address, bytes: usize },
-    Download { from: Address, to: *mut u8, bytes: usize },
-    Copy { from: Address, to: Address, bytes: usize },
-    Zero { at: Address, bytes: usize },
-    Launch { module: &'a dyn Module, grid: Grid, words: &'a [u64], buffers: &'a [usize] },
+    Upload {
+        from: *const u8,
+        to: Address,
+        bytes: usize,
+    },
+    Download {
+        from: Address,
+        to: *mut u8,
+        bytes: usize,
+    },
+    Copy {
+        from: Address,
+        to: Address,
+        bytes: usize,
+    },
+    Zero {
+        at: Address,
+        bytes: usize,
+    },
+    Launch {
+        module: &'a dyn Module,
+        grid: Grid,
+        words: &'a [u64],
+        #[cfg_attr(
+            not(feature = "opencl_backend"),
+            expect(dead_code, reason = "CUDA's addresses are among the words")
+        )]
+        buffers: &'a [usize],
+    },
 }
 
 /// Work that the device does in order, while the host goes on. A [`Queue`](super::queue::Queue) wraps it.
