@@ -78,9 +78,8 @@ impl Results {
 
     /// The type and shape of each array.
     pub fn describe<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = (DType, Dims<usize>)> {
-        let mut outputs = job.outputs();
         let describe = move |(leading, held): (&[usize], std::ops::Range<usize>)| {
-            let (dtype, shape) = outputs.nth(held.len() - 1).expect("the arrays hold the function's outputs");
+            let (dtype, shape) = job.output(held.start).expect("the arrays hold the function's outputs");
             let mut whole = Dims::new();
             leading.iter().chain(shape).for_each(|&extent| whole.push(extent));
             (dtype, whole)
@@ -98,10 +97,8 @@ impl Results {
         values: &[Bound<PyAny>],
         arrays: &mut Objects<'py>,
     ) -> PyResult<()> {
-        let mut outputs = job.outputs();
-        for leading in &self.leading {
-            let (dtype, shape) =
-                outputs.nth(leading.iter().product::<usize>() - 1).expect("the arrays hold the outputs");
+        for (leading, held) in self.arrays() {
+            let (dtype, shape) = job.output(held.start).expect("the arrays hold the function's outputs");
             let stacked = (!leading.is_empty()).then(|| [leading, shape].concat());
             let order = if leading.is_empty() && shape.len() > 1 { order_like(values, shape) } else { None };
             let strides = order.map(|order| packed(dtype, shape, order.into_iter()));

@@ -328,6 +328,13 @@ impl<'a> Job<'a> {
         self.prepared().outputs()
     }
 
+    /// The same for the output with this number, if there is one.
+    #[inline]
+    pub fn output(&self, number: usize) -> Option<(DType, &[usize])> {
+        let Prepared { specialised, shapes, .. } = self.prepared();
+        specialised.plan.outputs.get(number).map(|output| (output.dtype, &shapes[output.shape][..]))
+    }
+
     /// The number of points in its largest pass.
     #[inline]
     pub fn points(&self) -> usize {

@@ -20,6 +20,8 @@ pub(in crate::cpu) struct Small {
     step: usize,
     inputs: usize,
     arrays: Vec<Packed>,
+    /// The offset of each one's buffer, which holds one step.
+    buffers: Vec<usize>,
     /// The points that fill whole steps, and those that are left.
     whole: usize,
     left: usize,
@@ -29,13 +31,11 @@ pub(in crate::cpu) struct Small {
     bytes: usize,
 }
 
-/// One operand.
+/// One operand. It is kept short, since a matrix of results has thousands.
 struct Packed {
-    array: usize,
     origin: isize,
-    size: usize,
-    /// The offset of its buffer, which holds one step.
-    buffer: usize,
+    array: u32,
+    size: u32,
 }
 
 impl Small {
@@ -43,11 +43,13 @@ impl Small {
     pub(super) fn new(code: &Arc<dyn BatchCode>, layout: &Arc<PassLayout>) -> Option<Small> {
         let (&[points], step) = (&layout.nest.shape[..], code.step()) else { return None };
         let mut bytes = code.scratch().next_multiple_of(CACHE_LINE);
+        let mut buffers = Vec::new();
         let packed = |operand: &Operand| {
-            let (&Operand { array, origin, dtype, .. }, buffer) = (operand, bytes);
+            let &Operand { array, origin, dtype, .. } = operand;
+            buffers.push(bytes);
             bytes += (step * dtype.size()).next_multiple_of(size_of::<u128>());
             let is_packed = operand.is_native() && operand.packed_from(&[points]) == 0;
-            is_packed.then_some(Packed { array, origin, size: dtype.size(), buffer })
+            is_packed.then_some(Packed { origin, array: array.try_into().ok()?, size: dtype.size() as u32 })
         };
         let arrays = layout.nest.operands.iter().map(packed).collect::<Option<_>>()?;
         let (left, overlaps) = (points % step, points > step && !layout.in_place);
@@ -57,6 +59,7 @@ impl Small {
             step,
             inputs: layout.inputs,
             arrays,
+            buffers,
             whole: points - left,
             left,
             overlaps,
@@ -70,7 +73,7 @@ impl Small {
         let (starts, mut memory) = (pass.starts(), Scratch::take(self.bytes));
         let (scratch, cancelled) = (memory.bytes().as_mut_ptr(), cancel_flag(pass.control()));
         let element = |operand: &Packed, point: usize| -> *mut u8 {
-            address(starts[operand.array].position + operand.origin + (point * operand.size) as isize)
+            address(starts[operand.array as usize].position + operand.origin + (point * operand.size as usize) as isize)
         };
         let mut room = match self.arrays.len() {
             count @ ..=8 => SmallVec::from_buf_and_len([scratch; 8], count),
@@ -93,14 +96,15 @@ impl Small {
                 arrays.iter_mut().zip(&self.arrays).for_each(|(array, operand)| *array = element(operand, first));
                 compute(arrays, self.step)?;
             } else if self.left > 0 {
-                arrays.iter_mut().zip(&self.arrays).for_each(|(array, operand)| *array = scratch.add(operand.buffer));
+                arrays.iter_mut().zip(&self.buffers).for_each(|(array, &buffer)| *array = scratch.add(buffer));
                 for (&buffer, input) in arrays.iter().zip(&self.arrays[..self.inputs]) {
-                    buffer.copy_from_nonoverlapping(element(input, self.whole), self.left * input.size);
-                    repeat_last(std::slice::from_raw_parts_mut(buffer, self.step * input.size), input.size, self.left);
+                    let size = input.size as usize;
+                    buffer.copy_from_nonoverlapping(element(input, self.whole), self.left * size);
+                    repeat_last(std::slice::from_raw_parts_mut(buffer, self.step * size), size, self.left);
                 }
                 compute(arrays, self.step)?;
                 for (&buffer, output) in arrays.iter().zip(&self.arrays).skip(self.inputs) {
-                    buffer.copy_to_nonoverlapping(element(output, self.whole), self.left * output.size);
+                    buffer.copy_to_nonoverlapping(element(output, self.whole), self.left * output.size as usize);
                 }
             }
         }
