@@ -20,13 +20,46 @@ const CONSTANTS: [&str; 3] = ["pi", "e", "π"];
 const BUDGET: usize = 1 << 20;
 const ENTRY: usize = 1 << 10;
 
+/// Functions by their text, or by a tuple of that and how it was compiled.
+static CACHE: Kept<Py<PyDict>> = Kept::new();
+
+/// Whether `text` might read one of the [`CONSTANTS`].
+pub fn may_read_constants(text: &str) -> bool {
+    !text.is_ascii() || text.split(|c: char| !c.is_ascii_alphabetic()).any(|word| CONSTANTS.contains(&word))
+}
+
+/// The function for this text, in which the constants that one of the `scopes` binds are inputs.
+fn for_text<'py>(
+    text: &Bound<'py, PyString>,
+    backend: &str,
+    scopes: [Option<&Bound<'py, PyAny>>; 2],
+) -> Result<Bound<'py, Compiled>> {
+    let (py, options) = (text.py(), (backend != "auto").then(|| Options::on(backend)));
+    // Searching the scopes would be a tenth of a small call.
+    if options.is_none()
+        && let Some(found) = CACHE.get_or_init(py, || PyDict::new(py).unbind()).bind(py).get_item(text)?
+        && let Ok(found) = found.cast_into::<Compiled>()
+        && !found.get().may_read_constants
+    {
+        return Ok(found);
+    }
+    let mut bound = [false; 3];
+    for scope in scopes.into_iter().flatten() {
+        if is_explicit(scope)? {
+            bound[0] |= scope.contains(intern!(py, CONSTANTS[0]))?;
+            bound[1] |= scope.contains(intern!(py, CONSTANTS[1]))?;
+            bound[2] |= scope.contains(intern!(py, CONSTANTS[2]))?;
+        }
+    }
+    cached(text, options, bound)
+}
+
 /// The function for this text. `bound` tells which of the [`CONSTANTS`] are inputs.
 fn cached<'py>(
     text: &Bound<'py, PyString>,
     options: Option<Options>,
     bound: [bool; 3],
 ) -> Result<Bound<'py, Compiled>> {
-    static CACHE: Kept<Py<PyDict>> = Kept::new();
     static WEIGHT: AtomicUsize = AtomicUsize::new(0);
     let py = text.py();
     let cache = CACHE.get_or_init(py, || PyDict::new(py).unbind()).bind(py);
@@ -165,15 +198,7 @@ pub fn evaluate<'py>(
 ) -> Result<Bound<'py, PyAny>> {
     let py = formula.py();
     let this = if let Ok(text) = formula.cast::<PyString>() {
-        let mut bound = [false; 3];
-        for scope in bindings.map(Bound::as_any).into_iter().chain(variables) {
-            if is_explicit(scope)? {
-                bound[0] |= scope.contains(intern!(py, CONSTANTS[0]))?;
-                bound[1] |= scope.contains(intern!(py, CONSTANTS[1]))?;
-                bound[2] |= scope.contains(intern!(py, CONSTANTS[2]))?;
-            }
-        }
-        cached(text, (backend != "auto").then(|| Options::on(backend)), bound)?
+        for_text(text, backend, [bindings.map(Bound::as_any), variables])?
     } else if let (Ok(compiled), "auto") = (formula.cast::<Compiled>(), backend) {
         compiled.clone()
     } else {

@@ -14,6 +14,7 @@ use serde::de::DeserializeSeed;
 
 use crate::detour::{Detour, FIRST_NAMED_AXIS};
 use crate::error::{FormulaError, Raised, Result, raise};
+use crate::evaluate::may_read_constants;
 use crate::memory::Dims;
 use crate::results::Results;
 use crate::run::{Request, not_native};
@@ -64,6 +65,8 @@ pub struct Compiled {
     pub keys: Vec<Py<PyString>>,
     /// What it was parsed from, if anything.
     pub text: Option<Box<str>>,
+    /// Unless it is set, binding `pi` or `e` would not change what that text means.
+    pub may_read_constants: bool,
     /// The most operations that a point can take.
     pub work: usize,
     /// The seconds that a point is expected to take, as the bits of an `f32`.
@@ -83,6 +86,7 @@ impl Compiled {
             results: Results::plain(outputs, outputs > 1),
             keys: function.inputs().iter().map(|name| PyString::new(py, name).unbind()).collect(),
             text: None,
+            may_read_constants: true,
             work,
             pace: AtomicU32::new((CAUTIOUS_PACE * work as f32).to_bits()),
             settings: options.max_steps.into_iter().fold(Call::new().contract(options.contract), Call::step_cap),
@@ -158,7 +162,7 @@ pub fn parse(
         Some(names) => Compiled::new(py, with_inputs(&function, &names)?, options)?,
         None => Compiled { text: Some(text.into()), ..Compiled::new(py, function, options)? },
     };
-    Ok(Compiled { detour: Detour::new(dims, None)?, ..compiled })
+    Ok(Compiled { detour: Detour::new(dims, None)?, may_read_constants: may_read_constants(text), ..compiled })
 }
 
 /// Compiles a function's serialised form.
