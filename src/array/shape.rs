@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use smallvec::SmallVec;
+
 use crate::{Error, Result};
 
 /// One number for each axis.
-pub(crate) type Dims<T> = smallvec::SmallVec<[T; 4]>;
+pub(crate) type Dims<T> = SmallVec<[T; 4]>;
 
 /// `Dims::from_slice`, without the call of `memcpy` that would be most of its cost.
 #[inline(always)]
@@ -21,7 +23,16 @@ pub(crate) fn dims<T: Copy + Default>(numbers: &[T]) -> Dims<T> {
 /// A zero for each axis.
 #[inline(always)]
 pub(crate) fn zeros<T: Copy + Default>(rank: usize) -> Dims<T> {
-    if rank <= 4 { Dims::from_buf_and_len([T::default(); 4], rank) } else { Dims::from_elem(T::default(), rank) }
+    filled(T::default(), rank)
+}
+
+/// So many copies of `value`. Filling all the inline room at once is quicker than `from_elem`'s loop.
+#[inline(always)]
+pub(crate) fn filled<T: Copy, const N: usize>(value: T, count: usize) -> SmallVec<[T; N]>
+where
+    [T; N]: smallvec::Array<Item = T>,
+{
+    if count <= N { SmallVec::from_buf_and_len([value; N], count) } else { SmallVec::from_elem(value, count) }
 }
 
 /// `a == b`, without the call of `memcmp` that would be most of its cost.

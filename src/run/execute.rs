@@ -20,10 +20,8 @@ impl Job<'_> {
     pub(super) fn execute(&self, schedule: &Schedule, outs: &[OutRef]) -> Result<()> {
         let control = self.control;
         control.check()?;
-        let mut starts = match self.args.len() + outs.len() + schedule.own_arrays.len() {
-            count @ ..=8 => SmallVec::from_buf_and_len([Start::default(); 8], count),
-            count => SmallVec::from_elem(Start::default(), count),
-        };
+        let arrays = self.args.len() + outs.len() + schedule.own_arrays.len();
+        let mut starts = shape::filled::<_, 8>(Start::default(), arrays);
         let starts = &mut starts[..];
         let (given, own) = starts.split_at_mut(self.args.len() + outs.len());
         let (of_args, of_outs) = given.split_at_mut(self.args.len());

@@ -11,13 +11,13 @@ use self::rows::RowWork;
 pub(super) use self::small::Small;
 use super::threads::{Claims, Cost, Work};
 use super::tiering::{CodePicker, CpuKernel};
-use super::walk::{Edges, Route, RouteOptions, Walker};
+use super::walk::{Edges, Fed, Route, RouteOptions, Walker};
 use crate::Result;
 use crate::array::access::Access;
 use crate::array::copy::stream::{self, Fence};
 use crate::array::nest::{Nest, Operand};
 use crate::array::{CACHE_LINE, Scratch, Start};
-use crate::batch::{Batch, BatchCode, BatchLayout, cancel_flag};
+use crate::batch::{Batch, BatchLayout, cancel_flag};
 use crate::monitor::Control;
 use crate::run::{Faults, Pass, PassLayout};
 
@@ -57,13 +57,6 @@ struct Run<'a> {
     params: &'a [u64],
     control: Control<'a>,
     faults: &'a Faults<'a>,
-}
-
-/// Some code, and the route that feeds it.
-struct Fed {
-    code: Arc<dyn BatchCode>,
-    route: Route,
-    lookahead: usize,
 }
 
 /// The walk over one nest, which is the pass's own or a part of it.

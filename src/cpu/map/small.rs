@@ -5,11 +5,10 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use crate::Result;
 use crate::array::copy::{address, repeat_last};
 use crate::array::nest::Operand;
+use crate::array::shape::filled;
 use crate::array::{CACHE_LINE, Scratch};
 use crate::batch::{Batch, BatchCode, cancel_flag};
 use crate::run::{Pass, PassLayout};
@@ -75,10 +74,7 @@ impl Small {
         let element = |operand: &Packed, point: usize| -> *mut u8 {
             address(starts[operand.array as usize].position + operand.origin + (point * operand.size as usize) as isize)
         };
-        let mut room = match self.arrays.len() {
-            count @ ..=8 => SmallVec::from_buf_and_len([scratch; 8], count),
-            count => SmallVec::from_elem(scratch, count),
-        };
+        let mut room = filled::<_, 8>(scratch, self.arrays.len());
         let arrays = &mut room[..];
         // SAFETY: each batch is whole steps of the pass's operands, or of buffers that hold a step. Each operand has
         // `left` elements after the whole steps.

@@ -9,7 +9,6 @@
 //! | Stacked | Many columns | The terms of a group lie in several long rows, and a kernel with an input for each combines them |
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::tiling::{Sizes, Tile, Tiling};
 use super::tree::{Room, Tree};
@@ -17,10 +16,10 @@ use crate::Result;
 use crate::array::access::steps_for_whole_rows;
 use crate::array::nest::{Nest, Operand};
 use crate::array::{CACHE_LINE, Start};
-use crate::batch::{Batch, BatchCode, BatchLayout, Groups, cancel_flag};
+use crate::batch::{Batch, BatchLayout, Groups, cancel_flag};
 use crate::cpu::threads::Cost;
 use crate::cpu::tiering::{CodePicker, CpuKernel, Rewrite};
-use crate::cpu::walk::{Edges, Route, RouteOptions, Walker};
+use crate::cpu::walk::{Edges, Fed, RouteOptions, Walker};
 use crate::monitor::Control;
 use crate::run::{Faults, Pass, PassLayout};
 
@@ -41,21 +40,6 @@ const MIDDLING_ROW: usize = 2048;
 /// The most lanes that a vector has, and a multiple of every step of grouped code for long rows.
 const LANES: usize = 16;
 const WHOLE_STEPS: usize = LANES * LONGEST_IN_ROWS;
-
-/// Some code, and the route that feeds it.
-struct Fed {
-    code: Arc<dyn BatchCode>,
-    route: Route,
-    lookahead: usize,
-}
-
-impl Fed {
-    fn new(code: Arc<dyn BatchCode>, inputs: Nest, options: RouteOptions) -> Fed {
-        let count = inputs.operands.len();
-        let route = Route::new(inputs, count, code.step(), options);
-        Fed { lookahead: route.lookahead(), code, route }
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Method {
@@ -92,18 +76,18 @@ impl ValuePlan {
             let (code, _) = picker.plain(&derived.main, points / rows)?;
             let options = RouteOptions { long_run: LEAST_STACKED, ..into_tree };
             group = rows;
-            combining = Some((Method::Stacked, Fed::new(code, sizes.arrange(stack(&inputs, rows), kept), options)));
+            combining = Some((Method::Stacked, Fed::reading(code, sizes.arrange(stack(&inputs, rows), kept), options)));
         } else if let Some(groups) = groups {
             let (length, method) = (groups.length, groups.row.map_or(Method::Grouped, |_| Method::GroupedRows));
             if let Some(code) =
                 picker.shaped(kernel, &BatchLayout { inputs: Vec::new(), groups: Some(groups) }, points)?
             {
                 group = length;
-                combining = Some((method, Fed::new(code, sizes.arrange(inputs.clone(), kept), into_tree)));
+                combining = Some((method, Fed::reading(code, sizes.arrange(inputs.clone(), kept), into_tree)));
             }
         }
         let options = RouteOptions { panels: combining.is_none(), ..into_tree };
-        Ok(ValuePlan { sizes, cost, group, plain: Fed::new(code, sizes.arrange(inputs, kept), options), combining })
+        Ok(ValuePlan { sizes, cost, group, plain: Fed::reading(code, sizes.arrange(inputs, kept), options), combining })
     }
 
     fn method(&self) -> Option<Method> {

@@ -10,7 +10,7 @@ use super::route::Supply;
 use crate::Result;
 use crate::array::copy::{Run, address, gather, repeat_last, scatter};
 use crate::array::nest::Operand;
-use crate::array::shape::{dims, index_of};
+use crate::array::shape::{dims, filled, index_of};
 use crate::array::{CACHE_LINE, Start};
 
 /// Aligning the output is not worth an extra batch in a run of fewer points than this.
@@ -49,10 +49,7 @@ impl Route {
             route: self,
             starts,
             buffers: buffers.as_mut_ptr(),
-            arrays: match self.arrays {
-                count @ ..=8 => SmallVec::from_buf_and_len([std::ptr::null_mut(); 8], count),
-                count => SmallVec::from_elem(std::ptr::null_mut(), count),
-            },
+            arrays: filled(std::ptr::null_mut(), self.arrays),
             held: if self.is_all_direct { SmallVec::new() } else { SmallVec::from_elem(Held::default(), self.inputs) },
             borrowed: PhantomData,
         }
