@@ -7,8 +7,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed.
 ///
-/// Outputs are untouched if the call was refused. If it was cancelled, met an overflow or the step cap, or a device
-/// failed midway, each of their elements holds its old value or its result.
+/// Outputs are untouched if the call was refused. If it was cancelled, met an overflow, a missing integer or the
+/// step cap, or a device failed midway, each of their elements holds its old value or its result.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -35,6 +35,10 @@ pub enum Error {
     #[cfg(feature = "function")]
     #[error(transparent)]
     Overflow(pointfuse_dyn::FormulaError),
+    /// An integer or a boolean was missing, and its output has no [`Marker`](crate::Marker) to say so.
+    #[cfg(feature = "function")]
+    #[error(transparent)]
+    Missing(pointfuse_dyn::FormulaError),
     /// A back end or device cannot be used here, or lacks what the kernel needs.
     #[error("{backend} is not available: {reason}")]
     #[allow(missing_docs)]

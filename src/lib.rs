@@ -58,7 +58,8 @@ pub use monitor::{Monitor, Place};
 pub use num_complex::{Complex32, Complex64};
 #[cfg(feature = "function")]
 pub use pointfuse_dyn::{
-    Axes, Expr, FormulaError, FormulaErrorKind, Function, Limits, Operation, Outputs, ParseOptions, ir, plan,
+    Axes, Expr, FormulaError, FormulaErrorKind, Function, Limits, Marker, Missing, Operation, Outputs, ParseOptions,
+    ir, plan,
 };
 pub use pointfuse_dyn::{DType, Number, RealNumber, Scalar, math};
 pub use program::{Backend, ComputePoint, Dynamic, Program, Static};
@@ -67,7 +68,7 @@ pub use run::{Arg, Call};
 #[cfg(feature = "function")]
 pub use run::{ArgRef, OutRef};
 #[cfg(feature = "function")]
-pub use run::{Evaluate, Evaluator, ExplainedPass, Job, Prepared};
+pub use run::{Evaluate, Evaluator, ExplainedPass, Job, NullableArray, Prepared};
 
 /// What a back end implements. `examples/custom_backend.rs` is a whole one.
 #[cfg(feature = "function")]

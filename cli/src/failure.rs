@@ -15,8 +15,8 @@ pub enum Failure {
     Call(String),
     /// The formula is wrong, perhaps at a place in its text.
     Formula { message: String, place: Option<std::ops::Range<usize>>, hint: Option<String> },
-    /// An integer of the data overflowed, at a place in the formula.
-    Overflow(FormulaError),
+    /// The data made an integer overflow or go missing, at a place in the formula.
+    Value(FormulaError),
     /// A file or a device let the job down.
     Job(String),
     /// Whoever reads the output has stopped.
@@ -36,7 +36,7 @@ impl Failure {
     pub fn status(&self) -> ExitCode {
         ExitCode::from(match self {
             Failure::Closed => 0,
-            Failure::Job(_) | Failure::Overflow(_) => 1,
+            Failure::Job(_) | Failure::Value(_) => 1,
             Failure::Call(_) | Failure::Formula { .. } => 2,
         })
     }
@@ -67,7 +67,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
         match error {
             Error::Formula(error) => error.into(),
-            Error::Overflow(error) => Failure::Overflow(error),
+            Error::Overflow(error) | Error::Missing(error) => Failure::Value(error),
             Error::Argument(message) => Failure::Call(message),
             other => Failure::Job(other.to_string()),
         }

@@ -101,7 +101,7 @@ impl Formula {
             Failure::Closed => return,
             Failure::Call(message) | Failure::Job(message) => (message, &None, &None),
             Failure::Formula { message, place, hint } => (message, place, hint),
-            Failure::Overflow(error) => return self.report(&error.clone().into()),
+            Failure::Value(error) => return self.report(&error.clone().into()),
         };
         let mut group = Group::with_title(Level::ERROR.primary_title(message));
         if let Some(place) = place.clone().filter(|place| self.text.get(place.clone()).is_some()) {

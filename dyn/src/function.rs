@@ -8,7 +8,7 @@ use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::error::{FormulaError, Result, Span};
-use crate::graph::{Id, Node};
+use crate::graph::{self, Id, Node};
 use crate::message::{counted, quoted};
 use crate::plan::{ArgType, Plan, Signature};
 use crate::{DType, Limits, Scalar, lower, syntax, types};
@@ -35,6 +35,7 @@ struct Shared {
     positional: bool,
     has_reductions: bool,
     is_random: bool,
+    has_missing_words: bool,
     /// For each input, whether its value as a plain integer can decide a result's type.
     sizing_inputs: OnceLock<Vec<bool>>,
 }
@@ -62,7 +63,7 @@ impl Parts {
 pub struct ParseOptions {
     /// How large it may be.
     pub limits: Limits,
-    /// Names that the caller gives values to. If `pi`, `π` or `e` is among them it is an input, not the
+    /// Names that the caller gives values to. If `pi`, `π`, `e` or `null` is among them it is an input, not the
     /// constant, and one like `N·m` is not a product. A name that the formula does not read is ignored.
     pub bound: Vec<String>,
 }
@@ -78,6 +79,7 @@ impl Function {
             positional: ordered || parts.inputs.is_sorted_by(|a, b| alphabetical(a, b).then(a.cmp(b)).is_lt()),
             has_reductions: parts.nodes.iter().any(|node| matches!(node, Node::Reduce { .. })),
             is_random: parts.nodes.iter().any(|node| matches!(node, Node::Draw { .. })),
+            has_missing_words: parts.nodes.iter().any(|node| node.is_about_missing()),
             sizing_inputs: OnceLock::new(),
             parts,
         }))
@@ -132,6 +134,11 @@ impl Function {
         self.0.is_random
     }
 
+    /// Whether it makes missing values or asks about them, as `null`, `isnull`, `coalesce` and `count` do.
+    pub fn has_missing_words(&self) -> bool {
+        self.0.has_missing_words
+    }
+
     /// The type to specialise for when the input at this position is a plain number.
     ///
     /// Integers fall into few classes, so that changing one seldom needs another kernel.
@@ -153,7 +160,8 @@ impl Function {
     /// It refuses operands of the wrong type, and an output type that could lose values, except a
     /// narrower float.
     pub fn specialize(&self, signature: &Signature) -> Result<Plan> {
-        lower::specialize(self.parts(), signature, self.has_reductions())
+        let plain = self.without_missing(signature)?;
+        lower::specialize(plain.parts(), signature, plain.has_reductions())
     }
 
     /// A quicker plan than the `general` one for the same signature, if there is one that assumes small integers.
@@ -161,7 +169,13 @@ impl Function {
     /// Instead of checking each operation for overflow, it tests that the arguments are small enough for none to
     /// overflow. If they are not it raises an overflow, and the general plan must run. If they are, it gives the same bits.
     pub fn specialize_for_small_integers(&self, signature: &Signature, general: &Plan) -> Option<Plan> {
-        lower::specialize_for_small_integers(self.parts(), signature, self.has_reductions(), general)
+        let plain = self.without_missing(signature).ok()?;
+        lower::specialize_for_small_integers(plain.parts(), signature, plain.has_reductions(), general)
+    }
+
+    /// The function to lower for a signature, in which no value is missing.
+    fn without_missing(&self, signature: &Signature) -> Result<Function> {
+        if self.has_missing_words() { graph::split(self.parts(), signature) } else { Ok(self.clone()) }
     }
 
     /// The graph as text, one operation a line, each with its type for these arguments.

@@ -48,7 +48,7 @@ pub use {
     builder::{Expr, Outputs},
     error::{FormulaError, FormulaErrorKind},
     function::{Function, ParseOptions},
-    graph::Axes,
+    graph::{Axes, Marker, Missing},
     limits::Limits,
     operation::Operation,
 };

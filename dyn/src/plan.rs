@@ -168,6 +168,8 @@ pub enum Fault {
     StepCap,
     /// An integer went beyond 64 bits, and no floating-point work could go on with it.
     Overflow(Overflow),
+    /// An integer or a boolean was missing, and its output cannot be.
+    Missing(FormulaError),
 }
 
 /// An operation on integers that may overflow.

@@ -1,5 +1,8 @@
 //! A loop nest: arrays broadcast to one shape, with as few axes as their layouts allow.
 
+#[cfg(feature = "function")]
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
 use smallvec::SmallVec;
 
 use super::shape::{Dims, dims, zeros};
@@ -73,19 +76,26 @@ impl Operand {
         steps.fold(self.origin, isize::wrapping_add)
     }
 
-    /// The element at `position` as the IR's lanes.
+    /// The element at an index as the IR's lanes.
     ///
     /// # Safety
     ///
     /// The operand must be a counter, or on the host with a readable element there.
     #[cfg(feature = "function")]
-    pub unsafe fn lane_bits(&self, position: isize) -> [u64; 2] {
+    pub unsafe fn lane_bits(&self, index: &[usize]) -> [u64; 2] {
+        let position = self.position(index);
         if self.space == Space::Counter {
             return [position as u64 & crate::ir::Ty::of(self.dtype).ones(), 0];
         }
         let first = std::ptr::with_exposed_provenance(position as usize);
-        // SAFETY: as the caller promises.
-        super::lane_bits(self.dtype, unsafe { std::slice::from_raw_parts(first, self.dtype.size()) }, self.swapped)
+        // SAFETY: as the caller promises. A byte of a bitmap is only ever changed atomically during a run.
+        unsafe {
+            if let Space::Bits { address } = self.space {
+                let byte: &AtomicU8 = &*std::ptr::with_exposed_provenance(address + position as usize / 8);
+                return [u64::from(byte.load(Relaxed) >> (position % 8) & 1), 0];
+            }
+            super::lane_bits(self.dtype, std::slice::from_raw_parts(first, self.dtype.size()), self.swapped)
+        }
     }
 
     /// Refuses it if the CPU cannot reach it.
@@ -94,7 +104,7 @@ impl Operand {
             Space::Device { .. } => {
                 Err(Error::Argument("an array is on a GPU, and this program runs on the CPU".into()))
             }
-            Space::Host | Space::Counter => Ok(()),
+            Space::Host | Space::Bits { .. } | Space::Counter => Ok(()),
         }
     }
 

@@ -9,6 +9,9 @@ use crate::{DType, Error, Result};
 pub(crate) enum Space {
     /// In this process's memory; a position is an address.
     Host,
+    /// In a bitmap of booleans in this process's memory, whose first byte is at `address`; a position is a count of
+    /// bits from there, least significant first.
+    Bits { address: usize },
     /// Nowhere: each element is an `i32` or `i64` that equals its position.
     Counter,
     /// In a buffer of a device; a position is a count of bytes from the buffer's start.
@@ -23,23 +26,33 @@ impl Space {
         if let Space::Device { device, .. } = self { Some(device) } else { None }
     }
 
-    /// Whether both are the host's memory, or counters, or buffers of one device.
+    /// Whether it is this process's memory.
+    #[inline]
+    pub fn is_host_memory(self) -> bool {
+        matches!(self, Space::Host | Space::Bits { .. })
+    }
+
+    /// Whether both are the host's memory, or bitmaps, or counters, or buffers of one device.
     #[inline]
     pub fn is_like(self, other: Space) -> bool {
         std::mem::discriminant(&self) == std::mem::discriminant(&other) && self.device() == other.device()
     }
 
-    /// The same device's buffer with this number. Other spaces have no buffers, and stay as they are.
+    /// The same device's buffer with this number, or the bitmap at this address. Other spaces stay as they are.
     #[inline]
     pub fn with_buffer(self, buffer: usize) -> Space {
-        if let Space::Device { device, .. } = self { Space::Device { device, buffer } } else { self }
+        match self {
+            Space::Device { device, .. } => Space::Device { device, buffer },
+            Space::Bits { .. } => Space::Bits { address: buffer },
+            Space::Host | Space::Counter => self,
+        }
     }
 }
 
 /// Where an array's first element is. Of all that describes an array, only this may change between two runs of one plan.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Start {
-    /// The buffer, for an array on a device.
+    /// The buffer of an array on a device, or the address of a bitmap.
     pub buffer: usize,
     pub position: isize,
 }
@@ -140,6 +153,12 @@ impl Strided {
         .checked()
     }
 
+    /// A row-major array of booleans within `bitmap`, the first of which is `offset` bits in.
+    pub(super) fn bits(bitmap: *const [u8], offset: usize, shape: &[usize]) -> Result<Strided> {
+        shape::count(shape)?;
+        StridedRef::bits(bitmap, offset, shape, &shape::row_major(shape, 1))?.checked()
+    }
+
     /// A row-major array of all of `data`.
     pub(super) fn shaped<T: Element>(data: *const [T], shape: &[usize]) -> Result<Strided> {
         if shape::count(shape)? != data.len() {
@@ -177,7 +196,21 @@ pub(crate) struct StridedRef<'a> {
     pub strides: &'a [isize],
 }
 
-impl StridedRef<'_> {
+impl<'a> StridedRef<'a> {
+    /// Booleans within `bitmap`, the first of which is `offset` bits in. The strides count bits too.
+    pub fn bits(bitmap: *const [u8], offset: usize, shape: &'a [usize], strides: &'a [isize]) -> Result<Self> {
+        let (space, origin) = (Space::Bits { address: bitmap.cast::<u8>().expose_provenance() }, offset as isize);
+        let array = StridedRef { space, origin, dtype: DType::Bool, swapped: false, shape, strides };
+        let (extent, bits) = (array.checked()?.extent(), (8 * bitmap.len() as i128).min(isize::MAX as i128));
+        if !extent.is_empty() && (extent.start < 0 || extent.end > bits) {
+            let shape = Shown(shape);
+            return Err(Error::Shape(format!(
+                "a view of shape {shape} at bit {offset} reaches outside its {bits} bits"
+            )));
+        }
+        Ok(array)
+    }
+
     /// The same array, unless it has too many elements or lacks a stride for each axis.
     #[inline]
     pub fn checked(self) -> Result<Strided> {
@@ -192,7 +225,10 @@ impl StridedRef<'_> {
     /// Where its first element is.
     #[inline]
     pub fn start(&self) -> Start {
-        let buffer = if let Space::Device { buffer, .. } = self.space { buffer } else { 0 };
+        let buffer = match self.space {
+            Space::Device { buffer, .. } | Space::Bits { address: buffer } => buffer,
+            Space::Host | Space::Counter => 0,
+        };
         Start { buffer, position: self.origin }
     }
 

@@ -58,6 +58,12 @@ impl<'a> View<'a> {
         Strided::within(data, dtype, offset, shape, strides).map(Self::wrap)
     }
 
+    /// A row-major view of booleans that are packed as in Arrow: eight in a byte, least significant bit first.
+    /// The first is `offset` bits in.
+    pub fn bits(bitmap: &'a [u8], offset: usize, shape: &[usize]) -> Result<Self> {
+        Strided::bits(bitmap, offset, shape).map(Self::wrap)
+    }
+
     /// A view of memory that something else owns, with strides counted in bytes.
     ///
     /// # Safety
@@ -113,6 +119,11 @@ impl<'a> ViewMut<'a> {
         strides: &[isize],
     ) -> Result<Self> {
         Strided::within(data as *mut [u8], dtype, offset, shape, strides)?.writable().map(Self::wrap)
+    }
+
+    /// Packed booleans, as for [`View::bits`]. The bits outside the view keep their values.
+    pub fn bits(bitmap: &'a mut [u8], offset: usize, shape: &[usize]) -> Result<Self> {
+        Strided::bits(bitmap as *mut [u8], offset, shape).map(Self::wrap)
     }
 
     /// A view of memory that something else owns, with strides counted in bytes.

@@ -6,7 +6,6 @@ use std::time::Instant;
 
 use pointfuse_dyn::ir::{self, Cost};
 
-use crate::array::Space;
 use crate::gpu::CATALOGS;
 use crate::gpu::run::GpuKernel;
 use crate::memo::{Found, Memo};
@@ -123,7 +122,7 @@ struct Estimate {
 
 impl Estimate {
     fn new(cost: Cost, pass: &PassLayout) -> Self {
-        let held = pass.nest.operands.iter().filter(|operand| operand.space == Space::Host);
+        let held = pass.nest.operands.iter().filter(|operand| operand.space.is_host_memory());
         let bytes = held.map(|operand| operand.bytes(&pass.nest.shape) as f64).sum::<f64>() / pass.nest.points() as f64;
         Estimate { cost, bytes, threads: 1.0, repeats: 1.0 }
     }

@@ -8,10 +8,10 @@ use smallvec::SmallVec;
 use super::bind::{self, Values};
 use super::prepared::Held;
 use super::specialise::Specialised;
-use super::{ArgRef, Device, Job, Prepared};
+use super::{ArgRef, Device, Job, NullableArray, Prepared};
 use crate::array::Start;
 use crate::memo::Memo;
-use crate::{Array, Call, DType, Element, Error, Function, Program, Result, ViewMut};
+use crate::{Array, Call, DType, Element, Error, Function, Program, Result, View, ViewMut};
 
 /// A function on a [`Device`], with all that its calls have prepared. Every back end's program is one, or holds one.
 ///
@@ -131,6 +131,14 @@ pub trait Evaluate: Send + Sync {
     /// Every output, each in its own type.
     fn run(&self, call: &Call) -> Result<Vec<Array>> {
         self.prepare(call, &[])?.run()
+    }
+
+    /// Every output with its validity bitmap, for inputs that have missing elements.
+    ///
+    /// `validities` names those inputs, each with booleans that are true where it is present, such as a
+    /// [bitmap](View::bits). For other markers, or to write into arrays of your own, see [`Function::with_missing`].
+    fn run_nullable(&self, call: &Call, validities: &[(&str, View)]) -> Result<Vec<NullableArray>> {
+        self.evaluator().with_validities(call, validities)
     }
 
     /// Writes every output to a view of its shape. A view whose type could lose values is refused,

@@ -39,7 +39,7 @@ impl Job<'_> {
             for uniform in &pass.uniforms {
                 uniforms.push(match uniform {
                     // SAFETY: the array has this element. It is an argument, or an earlier pass has written it.
-                    Uniform::Element(operand) => unsafe { operand.lane_bits(operand.placed(starts).origin) },
+                    Uniform::Element(operand) => unsafe { operand.placed(starts).lane_bits(&[]) },
                     &Uniform::Count(terms) => [terms as u64, 0],
                     &Uniform::Given(source) => self.given(source, seed),
                 });
@@ -180,5 +180,6 @@ pub(crate) fn fault_error(fault: &Fault, step_cap: u64) -> Error {
     match fault {
         Fault::StepCap => Error::StepCap(step_cap),
         Fault::Overflow(overflow) => Error::Overflow(overflow.error()),
+        Fault::Missing(error) => Error::Missing(error.clone()),
     }
 }

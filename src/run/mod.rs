@@ -26,6 +26,7 @@ cfg_select! {
         mod device;
         mod evaluate;
         mod execute;
+        mod nullable;
         mod prepared;
         mod schedule;
         mod specialise;
@@ -37,6 +38,7 @@ cfg_select! {
         pub(crate) use evaluate::Target;
         pub use evaluate::{Evaluate, Evaluator};
         pub(crate) use execute::fault_error;
+        pub use nullable::NullableArray;
         pub use prepared::{ExplainedPass, Job, Prepared};
     }
     _ => {}

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 
 use super::bind::Value;
 use crate::array::{Space, StridedRef};
-use crate::{DType, Scalar, View, ViewMut};
+use crate::{DType, Result, Scalar, View, ViewMut};
 
 /// An argument that borrows its shape and strides, for [`Evaluator::job`](crate::Evaluator::job).
 #[derive(Clone, Copy)]
@@ -52,6 +52,11 @@ impl<'a> ArgRef<'a> {
         ArgRef(Value::Array(on_host(first, dtype, swapped, shape, strides)))
     }
 
+    /// Packed booleans, as for [`View::bits`], with strides that count bits.
+    pub fn bits(bitmap: &'a [u8], offset: usize, shape: &'a [usize], strides: &'a [isize]) -> Result<Self> {
+        Ok(ArgRef(Value::Array(StridedRef::bits(bitmap, offset, shape, strides)?)))
+    }
+
     /// The extent of each axis, unless it is a plain number.
     #[inline]
     pub fn shape(&self) -> Option<&[usize]> {
@@ -94,6 +99,11 @@ impl<'a> OutRef<'a> {
         strides: &'a [isize],
     ) -> Self {
         OutRef::wrap(on_host(first, dtype, swapped, shape, strides))
+    }
+
+    /// Packed booleans, as for [`ViewMut::bits`], with strides that count bits.
+    pub fn bits(bitmap: &'a mut [u8], offset: usize, shape: &'a [usize], strides: &'a [isize]) -> Result<Self> {
+        StridedRef::bits(bitmap as *mut [u8], offset, shape, strides).map(OutRef::wrap)
     }
 
     /// The same memory as room for several results of one type and shape, such as the entries of a matrix. Its first

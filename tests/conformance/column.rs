@@ -57,6 +57,17 @@ impl Column {
         }
     }
 
+    /// An element that is not complex, as a float.
+    pub fn real(&self, at: usize) -> f64 {
+        match self.value(at) {
+            Scalar::Bool(value) => value.into(),
+            Scalar::Int(value) => value as f64,
+            Scalar::UInt(value) => value as f64,
+            Scalar::Float(value) => value,
+            other => panic!("{other:?} is not real"),
+        }
+    }
+
     /// The elements at these positions.
     pub fn pick(&self, positions: impl Iterator<Item = usize>) -> Column {
         let parts = 1 + usize::from(self.dtype.is_complex());

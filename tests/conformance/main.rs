@@ -7,9 +7,11 @@ mod column;
 mod derivatives;
 mod draws;
 mod formulas;
+mod holes;
 mod integers;
 mod loops;
 mod manual;
+mod missing;
 mod operations;
 mod plain;
 mod reductions;
@@ -56,6 +58,14 @@ macro_rules! conformance {
             derivatives::of_reductions_at_zeros_and_ties,
             derivatives::through_choices_and_loops,
             derivatives::through_reductions,
+            missing::known_values,
+            missing::reductions_in_every_type,
+            missing::markers_and_axes,
+            missing::nan_as_pandas_has_it,
+            missing::outputs_that_cannot_be_missing,
+            missing::draws_ignore_holes,
+            missing::logsumexp,
+            holes::against_options,
             draws::distributions,
             draws::keys,
             render::escape_time_pictures,

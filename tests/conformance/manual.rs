@@ -5,8 +5,8 @@ use pointfuse::prelude::*;
 use pointfuse::{Call, Cpu, DType, Function, Operation, Scalar};
 
 use crate::column::Column;
-use crate::plain;
-use crate::subject::parse;
+use crate::subject::{Subject, parse};
+use crate::{missing, plain};
 
 const PAGE: &str = include_str!("../../docs/language.md");
 
@@ -80,6 +80,21 @@ fn the_derivatives_are_as_listed() {
         let x = Column::parse(&format!("f64 {}", row[2]));
         let slope = plain::evaluate(&parse(&format!("diff({}, x)", row[1])), &[x], 1, false).unwrap()[0].value(0);
         assert!(matches!(slope, Scalar::Float(slope) if (slope + 0.0).to_string() == row[3]), "{row:?}: {slope:?}");
+    }
+}
+
+#[test]
+fn missing_values_are_as_listed() {
+    let subject = Subject::new(Cpu, false);
+    for row in table("What happens") {
+        let (names, values): (Vec<_>, Vec<_>) =
+            row[2].split("; ").map(|input| input.split_once(" = ").unwrap()).unzip();
+        let columns = Vec::from_iter(values.iter().map(|values| missing::with_holes(&format!("i64 {values}"))));
+        let result =
+            missing::run(&subject, &format!("input {}; {}", names.join(", "), row[1]), &columns).unwrap().remove(0);
+        let values = Column::from(&result.values);
+        let shown = |at| if result.is_present(at) { values.real(at).to_string() } else { "--".into() };
+        assert_eq!(Vec::from_iter((0..values.len()).map(shown)).join(" "), row[3], "{row:?}");
     }
 }
 

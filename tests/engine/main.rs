@@ -2,6 +2,7 @@
 
 #![cfg(feature = "dyn_cpu_backend")]
 
+mod bitmaps;
 mod calls;
 mod closures;
 #[cfg(target_os = "linux")]

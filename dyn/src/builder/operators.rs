@@ -4,7 +4,7 @@ use std::ops;
 
 use num_complex::{Complex32, Complex64};
 
-use super::{Expr, deferred};
+use super::{Expr, deferred, make};
 use crate::operation::Op;
 use crate::{DType, Number, RealNumber};
 
@@ -79,10 +79,11 @@ methods! {
     abs() Abs, sign() Sign, copysign(sign) Copysign, signbit() Signbit,
     min(other) Min, max(other) Max, fmin(other) Fmin, fmax(other) Fmax, clip(lo, hi) Clip,
     floor() Floor, ceil() Ceil, trunc() Trunc, round() Round, sqrt() Sqrt, square() Square,
-    isnan() IsNan, isinf() IsInf, isfinite() IsFinite,
+    isnan() IsNan, isnull() IsNull, coalesce(other) Coalesce, isinf() IsInf, isfinite() IsFinite,
     nan_to_num() NanToNum, zeros_like() ZerosLike, ones_like() OnesLike,
     complex(imaginary) Complex, real() Re, imag() Im, conj() Conj, abs2() Abs2, arg() Arg,
     sum() Sum, prod() Prod, mean() Mean, amin() Amin, amax() Amax, any() Any, all() All,
+    count() Count, logsumexp() LogSumExp,
 }
 
 macro_rules! maths_methods {
@@ -113,6 +114,11 @@ impl Expr {
     /// variable first, and compute this value from it.
     pub fn diff(self, variable: Expr) -> Expr {
         Expr::apply(Op::Diff, &[self, variable])
+    }
+
+    /// A missing value. It takes the type of what is beside it.
+    pub fn null() -> Expr {
+        deferred(make(|build| build.graph.null()))
     }
 
     /// A new random draw from 0 up to, but not including, 1.

@@ -1,8 +1,10 @@
 //! A function's graph while it is being built, by the parser or by the builder.
 
+mod composite;
 mod diff;
 mod fold;
 mod import;
+mod missing;
 mod node;
 mod order;
 mod round;
@@ -10,6 +12,8 @@ mod settle;
 mod template;
 
 pub(crate) use import::Import;
+pub(crate) use missing::split;
+pub use missing::{Marker, Missing};
 pub use node::Axes;
 pub(crate) use node::{Id, Node, Scope, header_of};
 pub(crate) use settle::settle;
@@ -173,6 +177,8 @@ impl Graph {
                 Ok(extreme)
             }
             Op::Round if operands.len() == 2 => self.round_to_digits(operands[0], operands[1]),
+            Op::Coalesce => operands[1..].iter().try_fold(operands[0], |a, &b| self.apply(op, &[a, b])),
+            _ if let Some(definition) = composite::reduction(op) => self.fill_over(definition, operands, axes),
             Op::Copy => Ok(operands[0]),
             Op::Diff => self.diff(operands[0], operands[1]),
             _ if op.row().is_random() => self.draw(op, self.draws, self.scope()),

@@ -12,11 +12,12 @@ use super::kernel::Lowering;
 use super::uses::{Edge, Use, edges};
 use super::{emit, overflow};
 use crate::DType;
+use crate::error::FormulaError;
 use crate::graph::{Id, Node, header_of};
 use crate::ir::{self, Ty, Value, recorder};
 use crate::operation::Op;
 use crate::plan::{Fault, Overflow, OverflowCause};
-use crate::types::{Reading, Type};
+use crate::types::Reading;
 
 /// The flaws that a value may have. `T` is a code in a kernel, or `()` where only their presence is asked.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -88,16 +89,6 @@ pub(super) fn or_zero(flaw: Option<Value>) -> Value {
 /// One flaw where `mask` is true, and another elsewhere.
 pub(super) fn select(mask: Value, yes: Option<Value>, no: Option<Value>) -> Option<Value> {
     yes.or(no).map(|_| emit::select(mask, or_zero(yes), or_zero(no)))
-}
-
-/// For "and" and "or" in any spelling, the truth value with which one operand makes the other pointless.
-pub(super) fn deciding_value(op: Op, result: &Type) -> Option<bool> {
-    match op {
-        _ if result.dtype != DType::Bool => None,
-        Op::And | Op::BitAnd | Op::Mul => Some(false),
-        Op::Or | Op::BitOr => Some(true),
-        _ => None,
-    }
 }
 
 impl Lowering<'_> {
@@ -174,6 +165,17 @@ impl Lowering<'_> {
         }
     }
 
+    /// Fails the run wherever the output `id`, which has no way to be missing, is not present.
+    pub fn require(&mut self, id: Id, is_present: Value) {
+        // Arguments that are not as small as assumed would make the condition mean nothing.
+        self.test_arguments();
+        let (dtype, span) = (self.ty(id).dtype, self.program.parts.spans[id.index()]);
+        let filler = if dtype == DType::Bool { "false" } else { "0" };
+        let error = FormulaError::new(format!("a result is missing, and an output of {dtype} has no way to say so"))
+            .with_hint(format!("give it a fill value with `coalesce(..., {filler})`, or get NaN with `f64(...)`"));
+        self.raise(Fault::Missing(error.at(span)), emit::op(ir::Op::Not, [is_present]));
+    }
+
     /// The fault of an overflow in a node.
     pub fn fault(&self, id: Id) -> Fault {
         let (nodes, spans) = (&self.program.parts.nodes, &self.program.parts.spans);
@@ -194,7 +196,7 @@ impl Lowering<'_> {
 
 /// The flaws that the result of an operation takes on, given those from each operand.
 fn combined(op: Op, call: &Call, operands: &[Flaws<Value>]) -> Flaws<Value> {
-    match (op, operands, deciding_value(op, call.result)) {
+    match (op, operands, op.deciding_value(call.result.dtype)) {
         _ if operands.iter().all(|flaws| *flaws == Flaws::default()) => Flaws::default(),
         (Op::Where, [condition, yes, no], _) => {
             let mask = call.operands[0].truth();

@@ -153,6 +153,9 @@ impl<'a> Lowering<'a> {
         let lowered = match node {
             Node::Apply(op, args) => {
                 let operands = [self.operand(args[0]), self.operand(args[1]), self.operand(args[2])];
+                if op == crate::operation::Op::Required {
+                    self.require(id, operands[0].truth());
+                }
                 let style = self.program.style;
                 let call = Call { operands: &operands[..op.arity()], result, lane: lane(result), style };
                 let lowered = (op.row().lower)(&call);

@@ -133,7 +133,7 @@ fn output_types(parts: &Parts, signature: &Signature, types: &[Type]) -> Result<
 
 /// Whether the node takes only the type or the shape of its first operand.
 fn ignores_first(node: Node) -> bool {
-    matches!(node, Node::Apply(Op::Like | Op::ByScalar, _))
+    matches!(node, Node::Apply(Op::Like | Op::ByScalar | Op::TruthLike, _))
 }
 
 impl Planner<'_> {

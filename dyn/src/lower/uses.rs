@@ -5,7 +5,7 @@
 
 use arrayvec::ArrayVec;
 
-use super::flaws::{Flaws, deciding_value};
+use super::flaws::Flaws;
 use super::ignores_first;
 use crate::DType;
 use crate::error::Result;
@@ -56,7 +56,7 @@ pub(super) fn edges(nodes: &[Node], types: &[Type], id: Id) -> ArrayVec<Edge, 3>
             edges.extend((usize::from(ignores_first(node))..op.arity()).map(|position| Edge {
                 operand: args[position],
                 reading: Reading::of(op, position, &types, &nodes, ty),
-                is_certain: if op == Op::Where { position == 0 } else { deciding_value(op, ty).is_none() },
+                is_certain: if op == Op::Where { position == 0 } else { op.deciding_value(ty.dtype).is_none() },
             }));
         }
         Node::Reduce { operand, .. } => {

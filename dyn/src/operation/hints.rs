@@ -59,6 +59,9 @@ const EQUIVALENTS: &[(&str, &str)] = &[
     ("tand", "tan(radians(x))"),
     ("rem", "fmod(x, y)"),
     ("modulo", "x % y"),
+    ("isna is_null ismissing is_missing", "isnull"),
+    ("notna notnull is_not_null", "not isnull(x)"),
+    ("fillna fill_null ifnull nvl", "coalesce"),
 ];
 
 /// Names that mean different things in different languages, in lower case, and how to choose.

@@ -66,6 +66,8 @@ pub(crate) enum Rule {
     Like,
     /// The type of the second operand.
     Second,
+    /// That of the last operand in every respect, since only its validity changes.
+    Marked,
     Cast(DType),
     /// A reduction.
     Folded(Fold),
@@ -81,7 +83,7 @@ impl Operation {
 
     /// The operation with this name or alias.
     pub fn by_name(name: &str) -> Option<&'static Operation> {
-        Op::by_name(name).map(Op::row)
+        Op::by_name(name).filter(|&op| (op as usize) < Op::TruthLike as usize).map(Op::row)
     }
 
     /// The name that a printed formula uses.
@@ -94,7 +96,7 @@ impl Operation {
         self.aliases
     }
 
-    /// The number of operands. `min` and `max` also take more, and `round` a number of digits.
+    /// The number of operands. `min`, `max` and `coalesce` also take more, and `round` a number of digits.
     pub fn arity(&self) -> usize {
         self.arity
     }
@@ -120,11 +122,16 @@ impl Operation {
     }
 
     pub(crate) fn check_arity(&self, count: usize) -> Result<()> {
-        let variadic = matches!(self.op, Op::Min | Op::Max);
-        if count == self.arity || variadic && count > self.arity || self.op == Op::Round && count == 2 {
+        let also_fits = match self.op {
+            Op::Min | Op::Max => count > self.arity,
+            Op::Coalesce => count > 0,
+            Op::Round => count == 2,
+            _ => false,
+        };
+        if count == self.arity || also_fits {
             return Ok(());
         }
-        if variadic {
+        if matches!(self.op, Op::Min | Op::Max) {
             return Err(self.ambiguous_extreme(format!("`{}` takes two or more arguments", self.name)));
         }
         let error = wrong_count(self.name, self.arity, count);
@@ -156,6 +163,16 @@ impl Op {
     #[inline]
     pub fn row(self) -> &'static Operation {
         &table::TABLE[self as usize]
+    }
+
+    /// For "and" and "or" in any spelling, the truth value with which one operand makes the other pointless.
+    pub fn deciding_value(self, result: DType) -> Option<bool> {
+        match self {
+            _ if result != DType::Bool => None,
+            Op::And | Op::BitAnd | Op::Mul => Some(false),
+            Op::Or | Op::BitOr => Some(true),
+            _ => None,
+        }
     }
 }
 

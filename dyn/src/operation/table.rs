@@ -58,9 +58,9 @@ macro_rules! operations {
     };
 }
 
-/// Stands for the lowering of an operation that is not element-wise.
+/// Stands for the lowering of an operation that is not element-wise, or that is rewritten before it is lowered.
 fn elsewhere(_: &Call) -> Lowered {
-    unreachable!("reductions, draws, copies and derivatives are not applied as operations")
+    unreachable!("this operation has no lowering of its own")
 }
 
 const POWER: [&str; 2] = [
@@ -73,9 +73,10 @@ const SMALLER: [&str; 2] = [
     "where(x < y, 0, where(x == y, like(r, 0.5), 1) * like(r, d))",
 ];
 const LARGER: [&str; 2] = [SMALLER[1], SMALLER[0]];
+/// `isnan` is true of a missing operand too, of which a comparison would be missing.
 const CHOSEN: [&str; 2] = [
-    "where(r != x, 0, where(x == y, like(r, 0.5), 1) * like(r, d))",
-    "where(r != y, 0, where(x == y, like(r, 0.5), 1) * like(r, d))",
+    "where(isnan(x) or r != x, 0, where(isnan(y) or x != y, 1, like(r, 0.5)) * like(r, d))",
+    "where(isnan(y) or r != y, 0, where(isnan(x) or x != y, 1, like(r, 0.5)) * like(r, d))",
 ];
 /// Stands for the rules of an operation that `diff` takes apart into two others.
 const COMPOSITE: [&str; 3] = ["composite"; 3];
@@ -133,8 +134,8 @@ with_maths!(operations! {{
     Signbit ["signbit"] (1, Real) -> Truth, logic::signbit, [], "Whether `x` is negative or -0";
     Min ["min", "minimum"] (2, Real) -> Common, choice::min, SMALLER, "The smallest of two or more; NaN if any is";
     Max ["max", "maximum"] (2, Real) -> Common, choice::max, LARGER, "The largest of two or more; NaN if any is";
-    Fmin ["fmin"] (2, Real) -> Common, choice::fmin, CHOSEN, "The smaller of two, ignoring a NaN";
-    Fmax ["fmax"] (2, Real) -> Common, choice::fmax, CHOSEN, "The larger of two, ignoring a NaN";
+    Fmin ["fmin"] (2, Real) -> Common, choice::fmin, CHOSEN, "The smaller of two, ignoring a NaN or a missing one";
+    Fmax ["fmax"] (2, Real) -> Common, choice::fmax, CHOSEN, "The larger of two, ignoring a NaN or a missing one";
     Clip ["clip"] (3, Real) -> Common, choice::clip, COMPOSITE, "`min(max(x, y), z)`";
     Where ["where"] (3, Any) -> Choice, choice::select,
         ["", "where(x, like(real(r), d), 0)", "where(x, 0, like(real(r), d))"], "`y` where `x` is true, else `z`";
@@ -148,7 +149,11 @@ with_maths!(operations! {{
     Fma ["fma"] (3, Real) -> Widened, arithmetic::fma, COMPOSITE, "`x * y + z`, rounded once";
     Sqrt ["sqrt"] (1, Any) -> Inexact, power::sqrt, ["d / (2 * r)"], "The square root";
     Square ["square"] (1, Any) -> Widened, arithmetic::square, ["2 * (x * d)"], "`x * x`";
-    IsNan ["isnan"] (1, Any) -> Truth, logic::isnan, [], "Whether `x`, or a part of it, is NaN";
+    IsNan ["isnan"] (1, Any) -> Truth, logic::isnan, [], "Whether `x` is missing, or it or a part of it is NaN";
+    IsNull ["isnull"] (1, Any) -> Truth, elsewhere, [], "Whether `x` is missing";
+    Coalesce ["coalesce"] (2, Any) -> Common, elsewhere,
+        ["where(isnull(x), 0, like(real(r), d))", "where(isnull(x), like(real(r), d), 0)"],
+        "The first of any number of operands that is not missing";
     IsInf ["isinf"] (1, Any) -> Truth, logic::isinf, [], "Whether `x`, or a part of it, is infinite";
     IsFinite ["isfinite"] (1, Any) -> Truth, logic::isfinite, [], "Whether `x` is neither infinite nor NaN";
     NanToNum ["nan_to_num"] (1, Any) -> Same, kept::nan_to_num, ["where(r == x, like(real(r), d), 0)"],
@@ -194,6 +199,8 @@ with_maths!(operations! {{
         ["at = x == amax(x, keepdims=true); sum(where(at, d, 0)) / like(r, sum(at))"], "The largest element; NaN if any is";
     Any ["any"] (1, Any) -> Folded(Fold::Any), elsewhere, [], "Whether any element is not zero";
     All ["all"] (1, Any) -> Folded(Fold::All), elsewhere, [], "Whether no element is zero";
+    Count ["count"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "The number of elements that are not missing";
+    LogSumExp ["logsumexp"] (1, Real) -> Folded(Fold::Sum), elsewhere, [], "`log(sum(exp(x)))`, without overflow";
 
     Diff ["diff"] (2, Any) -> Like, elsewhere, [], "The exact derivative of `x` by the variable `y`";
     Uniform ["uniform"] (0, Any) -> Drawn, elsewhere, [], "A random `f64` from 0 up to, but not including, 1";
@@ -204,4 +211,11 @@ with_maths!(operations! {{
     RoundScaled ["round_scaled"] (2, Any) -> Same, kept::round_scaled, [], "`round(x * y) / y`, in the type of `x`";
     ZeroWhere ["zero_where"] (2, Any) -> Like, kept::zero_where, ["d"], "`x`, but 0 where `y` is true; `diff` sees only `x`";
     ByScalar ["by_scalar"] (2, Any) -> Second, cast::second, ["", "by_scalar(x, d)"], "`y`, provided that `x` is a scalar";
+    ValidWhere ["valid_where"] (2, Any) -> Marked, elsewhere, ["", "d"], "`y`, but missing where `x` is false";
+    OnlyWhere ["only_where"] (2, Any) -> Marked, elsewhere, ["", "d"], "`y`, which a reduction skips where `x` is false";
+    SkipNan ["skip_nan"] (1, Any) -> Marked, elsewhere, ["d"], "`x`, which a reduction skips where it is NaN";
+
+    // No formula can call the rows from here on: they appear when missing values are split, just before lowering.
+    TruthLike ["truth_like"] (2, Any) -> Truth, cast::second, [], "The boolean `y`, as weak as `x` and broadcast against it";
+    Required ["required"] (2, Any) -> Second, cast::second, [], "The output `y`, which fails the run where `x` is false";
 }});

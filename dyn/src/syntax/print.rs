@@ -180,6 +180,12 @@ impl Printer<'_> {
             return Text { text, precedence };
         }
         let (symbol, precedence) = match op {
+            Op::ValidWhere
+                if args.iter().all(|id| self.function.nodes[id.index()] == Node::Bool(false))
+                    && !self.function.inputs.iter().any(|name| name == "null") =>
+            {
+                return Text::atom("null".into());
+            }
             Op::Neg => ("-", PREFIX),
             Op::Invert => ("~", PREFIX),
             Op::Not => ("not ", COMPARISON - 1),

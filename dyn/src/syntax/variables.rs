@@ -187,6 +187,9 @@ impl<'a> Variables<'a> {
             let variable = self.constants.iter().find(|&&(known, _)| known == symbol);
             return Ok(variable.map_or_else(|| graph.literal(literal), |&(_, variable)| variable));
         }
+        if name == "null" && !is_quoted && !is_bound() {
+            return graph.null();
+        }
         if self.code.declared.is_none() {
             return self.input(symbol, graph);
         }

@@ -139,6 +139,7 @@ impl Range {
             Op::Max | Op::Fmax => x.max(y),
             Op::Clip => x.max(y).min(z),
             Op::Where => y.union(z),
+            Op::Coalesce => x.union(y),
             Op::BitAnd if x.lo >= 0 || y.lo >= 0 => {
                 Range { lo: 0, hi: [x, y].iter().filter(|range| range.lo >= 0).map(|range| range.hi).min()? }
             }

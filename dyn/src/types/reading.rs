@@ -36,7 +36,7 @@ impl Reading {
             Where if position == 0 => Reading::Exact,
             _ if !result.is_whole() => Reading::Float,
             Add | Sub | Mul | Fma | Neg | Abs | Sign | Square | Abs2 => Reading::by_arithmetic(result),
-            Min | Max | Fmin | Fmax | Clip | Where => Reading::by_arithmetic(result),
+            Min | Max | Fmin | Fmax | Clip | Where | Coalesce => Reading::by_arithmetic(result),
             Floor | Ceil | Trunc | Round | RoundScaled | NanToNum | Re | Conj => Reading::by_arithmetic(result),
             _ if position == 0 && (op == Shl || op.row().rule == Rule::Power) => Reading::by_arithmetic(result),
             _ => Reading::Exact,

@@ -158,6 +158,7 @@ pub(super) fn apply(op: Op, types: &[&Type], nodes: &[&Node]) -> Type {
             strength = strength_of_choice(values, strength);
             common(values, strength)
         }
+        Rule::Truth if op == Op::TruthLike => return Type::new(DType::Bool, x.strength),
         Rule::Truth => DType::Bool,
         Rule::Same => x.dtype,
         Rule::Part => x.dtype.part(),
@@ -170,6 +171,7 @@ pub(super) fn apply(op: Op, types: &[&Type], nodes: &[&Node]) -> Type {
             float(inexact(&[x]).part() == DType::F32, inexact(types).is_complex())
         }
         Rule::Second => return Type { overflow: Overflow::NEVER, ..*types[1] },
+        Rule::Marked => return *types[types.len() - 1],
         Rule::Cast(dtype) => {
             strength = Strength::Strong;
             dtype

@@ -18,7 +18,7 @@ const OTHER_FUNCTIONS: [&str; 7] = [
      j0 j1 y0 k0 jv iv airy ellipk dawsn wofz logsumexp softmax powm1 radian chdtr fdtr gdtr pdtr stdtr stdtri expm logm",
     // Excel
     "MEDIAN MODE MAXA MINA MAXIFS SUMIF SUMSQ SUMPRODUCT COUNT COUNTA STDEV VARP ROUNDUP ROUNDDOWN MROUND EVEN ODD \
-     ACOT ACOTH SQRTPI GAMMADIST GAMMAINV GEOMEAN HARMEAN IFS IFNA IFERROR ISNA ISODD ISERR XOR BITXOR QUOTIENT \
+     ACOT ACOTH SQRTPI GAMMADIST GAMMAINV GEOMEAN HARMEAN IFS IFNA IFERROR ISODD ISERR XOR BITXOR QUOTIENT \
      IMLOG2 IMEXP IMABS PMT FV NPV IRR RATE SLOPE LEN N T LARGE SMALL COMBIN FACTDOUBLE",
     // MATLAB
     "asind acosd atand atan2d cotd secd cscd acot acoth asech acsch sinpi cospi nthroot pow2 nextpow2 reallog realpow \

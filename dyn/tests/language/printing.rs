@@ -1,6 +1,6 @@
 //! The printed and stored forms.
 
-use pointfuse_dyn::Function;
+use pointfuse_dyn::{Expr, Function, ParseOptions};
 
 use crate::{parse, signature, value_of};
 
@@ -16,6 +16,8 @@ fn printed_text_parses_back_to_the_same_graph() {
         "x + 1e300 + x * 5e-324 + nan * x + 1.5j + (x + 2^80) + (x + true)",
         "input e, pi, `true`, `a b`, `and`, t1, t0_1; u = e + pi; (u * u, `true` + true, `a b`, `and`, t1 * t1, t0_1)",
         "x, y = y, x",
+        "null",
+        "a = coalesce(where(x > 0, null, x), y, null); null = isnull(a) + count(a, axis=0) + logsumexp(a); null",
         "diff(diff(sqrt(abs(a * x)) / (1 + exp(-a * x)) + max(x, a, 1)**a, x), a)",
         "input π, a·b, d1; p·q = mod(20, -π) + mod(2.5, -1) * round(a·b, 2) + np.pi + 2e1 * d1",
         "input fn, for, input, in, while; for i in fn..in while while { for += input }; for",
@@ -62,6 +64,21 @@ fn names_and_remainders_that_the_first_release_printed_keep_their_meaning() {
     let json = r#"{"version": 1, "formula": "input π, a, b, a·b\nb·a, r = π * 20 % -b + a·b, a"}"#;
     let function: Function = serde_json::from_str(json).unwrap();
     assert_eq!(function, parse("input `π`, a, b, `a·b`; `b·a`, r = mod(`π` * 20, -b) + `a·b`, a"));
+}
+
+#[test]
+fn the_words_for_missing_values_take_no_name() {
+    let json = r#"{"version": 1, "formula": "input null, count, coalesce\nnull * count + coalesce"}"#;
+    let stored: Function = serde_json::from_str(json).unwrap();
+    assert_eq!(value_of(&stored, &[2.0, 3.0, 4.0]), 10.0);
+    let bound = ParseOptions { bound: vec!["null".into()], ..ParseOptions::default() };
+    assert_eq!(Function::parse_with("null * count + coalesce", &bound).unwrap(), stored);
+    assert_eq!(parse("`null` * count + coalesce"), stored);
+    assert_eq!(parse("fn count(a) = a; fn coalesce(a) = -a; null = x; coalesce(count(null)) + 1"), parse("-x + 1"));
+
+    let both = Function::build(|| Expr::input("null").gt(0).select(Expr::null(), 1.5)).unwrap();
+    assert_eq!(parse(&both.to_string()), both);
+    assert!(value_of(&both, &[1.0]).is_nan());
 }
 
 #[test]

@@ -1,10 +1,11 @@
 //! Any accepted formula gives the same bits on every CPU tier, with arrays of many layouts against guard pages.
+//! Some inputs have holes, and what lies in those makes no difference.
 
 #![no_main]
 
 use std::cell::RefCell;
 
-use pointfuse::{Call, DType, Function, Tier, View, ViewMut, prelude::*};
+use pointfuse::{Call, DType, Function, Marker, Missing, Tier, View, ViewMut, prelude::*};
 use pointfuse_fuzz::guarded::guarded;
 
 const SHAPES: [[usize; 2]; 8] = [[1, 71], [1, 71], [1, 600], [200, 3], [66, 8], [17, 50], [5, 131], [2, 300]];
@@ -21,9 +22,16 @@ fn tail(page: &mut [u8], dtype: DType, count: usize) -> &mut [u8] {
     &mut page[PAGE - count * dtype.size()..]
 }
 
-fn fill(bytes: &mut [u8], dtype: DType, input: usize) {
+/// Whether the element at this place in an input's memory is present, if the input has holes.
+fn is_present(input: usize, place: usize) -> bool {
+    !(place / (1 + input % 3) + input).is_multiple_of(5)
+}
+
+/// Fills the memory of an input. If it has holes, they get the value with the number `in_holes`.
+fn fill(bytes: &mut [u8], dtype: DType, input: usize, in_holes: Option<usize>) {
     for (at, part) in bytes.chunks_mut(dtype.part().size()).enumerate() {
-        let value = VALUES[(at / (1 + input) + input) % VALUES.len()];
+        let in_hole = in_holes.filter(|_| !is_present(input, at * dtype.part().size() / dtype.size()));
+        let value = VALUES[in_hole.unwrap_or(at / (1 + input) + input) % VALUES.len()];
         let bits = match dtype.part() {
             DType::F64 => value.to_bits(),
             DType::F32 => (value as f32).to_bits().into(),
@@ -43,13 +51,17 @@ fn numbers(bytes: &[u8], dtype: DType) -> Vec<Option<Vec<u8>>> {
     bytes.chunks(dtype.part().size()).map(|part| (!is_nan(part)).then(|| part.to_vec())).collect()
 }
 
+/// Runs `function`, whose first inputs have the `markers` of `missing`, and whose other inputs are their bitmaps.
 fn run(
     tier: Tier,
     function: &Function,
+    missing: &Missing,
     text: &[u8],
     pages: &mut [&mut [u8]],
 ) -> Result<Vec<Vec<Option<Vec<u8>>>>, String> {
     let (inputs, outputs) = pages.split_at_mut(function.inputs().len());
+    let (inputs, bitmaps) = inputs.split_at_mut(missing.inputs.len());
+    let mut bitmaps = function.inputs()[inputs.len()..].iter().zip(bitmaps);
     let whole @ [rows, columns] = SHAPES[pointfuse_fuzz::choice(text, MOST_ARRAYS, SHAPES.len())];
     let mut call = Call::new().shape(&whole).seed(1).step_cap(200);
     for (input, (name, page)) in function.inputs().iter().zip(inputs).enumerate() {
@@ -64,8 +76,20 @@ fn run(
             _ => (points, 0, [row, 1]),
         };
         let (bytes, strides) = (tail(page, dtype, count), strides.map(|stride| stride * dtype.size() as isize));
-        fill(bytes, dtype, input);
+        let has_holes = missing.inputs[input] == Marker::Validity;
+        fill(bytes, dtype, input, has_holes.then_some(if tier == Tier::Interpreter { 0 } else { 9 + input }));
         call = call.bind(name, View::from_bytes(bytes, dtype, first * dtype.size(), &whole, &strides).unwrap());
+        if let Some((name, page)) = has_holes.then(|| bitmaps.next()).flatten() {
+            let offset = pointfuse_fuzz::choice(text, 300 + input, 8);
+            let bitmap = tail(page, DType::U8, (offset + points).div_ceil(8));
+            bitmap.fill(0);
+            for (bit, point) in (offset..).zip(0..points as isize) {
+                let place =
+                    first as isize + (point / row * strides[0] + point % row * strides[1]) / dtype.size() as isize;
+                bitmap[bit / 8] |= u8::from(is_present(input, place as usize)) << (bit % 8);
+            }
+            call = call.bind(name, View::bits(bitmap, offset, &whole).unwrap());
+        }
     }
     let program = tier.create_program(function).unwrap();
     let job = program.prepare(&call, &[]).map_err(|error| error.to_string())?;
@@ -82,7 +106,7 @@ fn run(
         .collect();
     // Of several faults, each tier reports the first that it meets.
     job.run_into(&mut views).map_err(|error| match error {
-        pointfuse::Error::Overflow(_) | pointfuse::Error::StepCap(_) => "a fault".into(),
+        pointfuse::Error::Overflow(_) | pointfuse::Error::StepCap(_) | pointfuse::Error::Missing(_) => "a fault".into(),
         other => other.to_string(),
     })?;
     drop(views);
@@ -91,11 +115,15 @@ fn run(
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some(function) = str::from_utf8(data).ok().and_then(pointfuse_fuzz::parse) else { return };
+    let marker = |purpose| [Marker::Never, Marker::Validity][pointfuse_fuzz::choice(data, 200 + purpose, 3) / 2];
+    let inputs = (1..=function.inputs().len()).map(marker).collect();
+    let missing = Missing { inputs, outputs: marker(0), skips_nan: pointfuse_fuzz::choice(data, 299, 8) == 0 };
+    let function = function.with_missing(&missing).unwrap();
     if function.inputs().len() + function.outputs().len() <= MOST_ARRAYS {
         PAGES.with_borrow_mut(|pages| {
-            let expected = run(Tier::Interpreter, &function, data, pages);
+            let expected = run(Tier::Interpreter, &function, &missing, data, pages);
             for tier in [Tier::Avx2, Tier::Avx512].into_iter().filter(|tier| tier.is_supported()) {
-                assert!(run(tier, &function, data, pages) == expected, "{tier:?} differs");
+                assert!(run(tier, &function, &missing, data, pages) == expected, "{tier:?} differs");
             }
         });
     }

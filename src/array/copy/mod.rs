@@ -1,5 +1,6 @@
 //! Moves runs of points between an array of any layout and a contiguous buffer.
 
+mod bits;
 mod rows;
 #[cfg(feature = "cpu_backend")]
 pub(crate) mod stream;
@@ -103,10 +104,14 @@ pub(crate) unsafe fn gather(operand: &Operand, run: Run, buffer: *mut u8, padded
     vectorised(
         #[inline(always)]
         // SAFETY: the rows lie within the operand and the buffer, all of which is initialised once they are copied.
+        // A bitmap is one slice from its address on.
         move || unsafe {
             if operand.space == Space::Counter {
                 let room = std::slice::from_raw_parts_mut(buffer.cast(), run.count * size);
                 count(operand, run, room);
+            } else if let Space::Bits { address: first } = operand.space {
+                let bitmap = std::slice::from_raw_parts(address(first as isize), bits::bytes_used(operand, run.shape));
+                bits::unpack(bitmap, operand, run, std::slice::from_raw_parts_mut(buffer.cast(), run.count));
             } else if operand.packed_from(run.shape) == 0 {
                 buffer.copy_from_nonoverlapping(address(operand.position(run.index)), run.count * size);
             } else {
@@ -168,9 +173,14 @@ pub(crate) unsafe fn scatter(operand: &Operand, run: Run, buffer: *mut u8) {
     let (strides, size) = (last_strides(operand), operand.dtype.size());
     vectorised(
         #[inline(always)]
-        // SAFETY: each row lies within the operand and the buffer.
+        // SAFETY: each row lies within the operand and the buffer. A bitmap is one slice from its address on.
         move || unsafe {
-            swap_bytes(operand, std::slice::from_raw_parts_mut(buffer, run.count * size));
+            let elements = std::slice::from_raw_parts_mut(buffer, run.count * size);
+            if let Space::Bits { address: first } = operand.space {
+                let bitmap = std::slice::from_raw_parts(address(first as isize), bits::bytes_used(operand, run.shape));
+                return bits::pack(elements, bitmap, operand, run);
+            }
+            swap_bytes(operand, elements);
             if operand.packed_from(run.shape) == 0 {
                 return buffer.copy_to_nonoverlapping(address(operand.position(run.index)), run.count * size);
             }

@@ -5,6 +5,11 @@ pub(crate) fn pays(bytes: usize) -> bool {
     cfg!(target_arch = "x86_64") && bytes > 24 << 20
 }
 
+/// Whether code streams outputs of this type. Narrower ones, such as masks, are always stored in the usual way.
+pub(crate) fn takes(dtype: crate::DType) -> bool {
+    dtype.size() >= size_of::<f32>()
+}
+
 /// When dropped, orders this thread's streaming stores before its later ones.
 pub(crate) struct Fence;
 

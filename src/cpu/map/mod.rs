@@ -69,8 +69,8 @@ struct Sweep {
     shaped: Option<Fed>,
     by_row: Option<RowWork>,
     edges: Edges,
-    /// Whether the outputs bypass the cache.
-    streams: bool,
+    /// The operands that bypass the cache.
+    streamed: Vec<usize>,
     /// Whether a thread had better claim whole tiles of the route than whole steps.
     claims_tiles: bool,
     /// The bytes of scratch memory that the code needs.
@@ -86,7 +86,9 @@ impl Sweep {
         let (points, is_large) = (nest.points(), !in_place && stream::pays(nest.bytes()));
         let by_row = RowWork::take_from(&mut nest, kernel)?;
         let kernel = by_row.as_ref().map_or(kernel, RowWork::rest);
-        let (inputs, operands) = (kernel.kernel.inputs().len(), nest.operands.len());
+        let inputs = kernel.kernel.inputs().len();
+        let is_streamable = |&output: &usize| stream::takes(nest.operands[output].dtype);
+        let streamable: Vec<usize> = (inputs..nest.operands.len()).filter(is_streamable).collect();
         let (code, cost) = picker.plain(kernel, points)?;
 
         let accesses: Vec<_> = nest.operands[..inputs].iter().map(|input| Access::of(input, &nest.shape)).collect();
@@ -99,7 +101,7 @@ impl Sweep {
         let route =
             Route::new(nest, inputs, code.step(), RouteOptions { panels: shaped.is_none(), ..RouteOptions::default() });
 
-        let streams = is_large && (inputs..operands).all(|output| route.is_direct(output));
+        let streams = is_large && streamable.iter().all(|&output| route.is_direct(output));
         // Where streaming is all that a pass waits for, more than a little help hinders the hardware's own prefetching.
         let furthest = match streams {
             true if cost.nanoseconds < 0.5 => 4 * CACHE_LINE,
@@ -112,8 +114,8 @@ impl Sweep {
             points,
             cost,
             by_row,
-            edges: Edges { align: route.is_direct(operands - 1), overlap: !in_place },
-            streams,
+            edges: Edges { align: route.can_align(), overlap: !in_place },
+            streamed: if streams { streamable } else { Vec::new() },
             claims_tiles: cost.nanoseconds * (tile as f64) < Self::LONGEST_TILE && points / tile >= Self::FEWEST_TILES,
             code_bytes: shaped.iter().map(|(_, code)| code.scratch()).fold(code.scratch(), usize::max),
             shaped: shaped.map(fed),
@@ -137,7 +139,8 @@ impl Sweep {
 
     /// Computes one thread's claims.
     fn run(&self, run: &Run, claims: &mut Claims) -> Result<()> {
-        let (_floats, _fence) = (claims.standard_floats(), self.streams.then_some(Fence));
+        let streams = !self.streamed.is_empty();
+        let (_floats, _fence) = (claims.standard_floats(), streams.then_some(Fence));
         let shaped_bytes = self.shaped.as_ref().map_or(0, |shaped| shaped.route.buffer_bytes());
         let mut memory = Scratch::take(self.plain.route.buffer_bytes() + shaped_bytes + self.code_bytes);
         let (plain_buffers, rest) = memory.bytes().split_at_mut(self.plain.route.buffer_bytes());
@@ -151,9 +154,8 @@ impl Sweep {
             // points. The walker gives an array of `padded` points for each of the kernel's inputs and outputs.
             unsafe {
                 walker.walk(points, edges, |arrays, batch| {
-                    let is_aligned = |output: &*mut u8| output.addr().is_multiple_of(CACHE_LINE);
-                    let streaming =
-                        self.streams && batch.is_direct && arrays[fed.route.inputs()..].iter().all(is_aligned);
+                    let is_aligned = |&output: &usize| arrays[output].addr().is_multiple_of(CACHE_LINE);
+                    let streaming = streams && batch.is_direct && self.streamed.iter().all(is_aligned);
                     let (points, lookahead) = (batch.padded, fed.lookahead);
                     let batch = Batch { arrays, params, points, scratch, streaming, lookahead, cancelled };
                     fed.code.run(&batch).map_err(|stop| stop.into_error(run.faults))
@@ -174,9 +176,7 @@ impl Sweep {
                 None => compute(claim.clone(), run.params)?,
                 Some(by_row) => {
                     // SAFETY: the index is that of a point of the nest, which the pass vouches for.
-                    let read = |input: &Operand, index: &[usize]| unsafe {
-                        input.lane_bits(input.placed(run.starts).position(index))
-                    };
+                    let read = |input: &Operand, index: &[usize]| unsafe { input.placed(run.starts).lane_bits(index) };
                     for points in by_row.rows(claim.clone()) {
                         compute(points.clone(), &by_row.params(run.params, points.start, read))?;
                     }

@@ -79,7 +79,7 @@ impl Reduce {
                 // SAFETY: the pass vouches for its outputs, and each result is delivered once, by a thread that holds a
                 // fence if it streams. Each field has that many values, which a kernel of its type has stored.
                 unsafe {
-                    match self.streams && !output.swapped && output.packed_from(shape) == 0 {
+                    match self.streams && output.is_native() && output.packed_from(shape) == 0 {
                         true => {
                             stream::copy(values, address(output.position(run.index)), run.count * output.dtype.size())
                         }

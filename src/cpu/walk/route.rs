@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::array::access::{Access, LONG_RUN, steps_for_whole_rows};
+use crate::array::copy::stream;
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::index_of;
 use crate::array::{CACHE_LINE, Space, Start};
@@ -49,6 +50,8 @@ pub(crate) struct Route {
     pub(super) longest: usize,
     /// One for each operand.
     pub(super) feeds: Vec<Feed>,
+    /// The operand whose batches had best begin cache lines: the last output that can be streamed, or else the last.
+    pub(super) aligned: usize,
     /// Whether every operand is direct.
     pub(super) is_all_direct: bool,
     buffer_bytes: usize,
@@ -122,6 +125,9 @@ impl Route {
             longest: usize::MAX,
             feeds: supplies(axis).map(|supply| Feed { supply, buffer: 0 }).collect(),
             is_all_direct: supplies(axis).all(|supply| supply == Supply::Direct),
+            aligned: (inputs..nest.operands.len())
+                .rfind(|&output| stream::takes(nest.operands[output].dtype))
+                .unwrap_or(nest.operands.len().saturating_sub(1)),
             buffer_bytes: 0,
             nest,
         };
@@ -199,6 +205,11 @@ impl Route {
         self.feeds[operand].supply == Supply::Direct
     }
 
+    /// Whether batches can be aligned, which they can if the operand to align is used where it is.
+    pub fn can_align(&self) -> bool {
+        self.is_direct(self.aligned)
+    }
+
     /// How many bytes ahead code should prefetch its inputs: as far as the first-level cache allows,
     /// if they are too large for the second.
     pub fn lookahead(&self) -> usize {
@@ -216,13 +227,15 @@ impl Route {
     }
 
     /// The whole steps among these points, as far as they lie in one run. If it is to `align` them, they begin a
-    /// cache line of the last operand where they can. If there are none, it is empty, at the end of that run.
+    /// cache line of the aligned operand where they can. If there are none, it is empty, at the end of that run.
     pub fn bulk(&self, starts: &[Start], points: Range<usize>, align: bool) -> Range<usize> {
         /// Aligning is not worth the points that it leaves out of fewer steps than this.
         const LEAST_ALIGNED: usize = 16;
         let (end, period) = (points.start + self.unbroken(&points), self.period);
         let mut start = points.start.next_multiple_of(period);
-        if let Some(out) = self.nest.operands.last().filter(|_| align && start + LEAST_ALIGNED * self.step <= end) {
+        if let Some(out) =
+            self.nest.operands.get(self.aligned).filter(|_| align && start + LEAST_ALIGNED * self.step <= end)
+        {
             let first = out.placed(starts).position(&index_of(&self.nest.shape, start)) as usize;
             let is_aligned = |periods: &usize| (first + periods * period * out.dtype.size()).is_multiple_of(CACHE_LINE);
             start += period * (0..CACHE_LINE).find(is_aligned).unwrap_or(0);

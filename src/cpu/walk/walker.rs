@@ -59,7 +59,7 @@ impl Route {
 /// How to treat the ends of a run of points.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Edges {
-    /// Cuts long rows so that the last operand's batches start on a cache line.
+    /// Cuts long rows so that the aligned operand's batches start on a cache line.
     pub align: bool,
     /// Lets a short batch take in neighbours, which are then computed twice, rather than padding.
     pub overlap: bool,
@@ -147,10 +147,10 @@ impl Walker<'_> {
         Ok(())
     }
 
-    /// How many elements of the last operand lie between the one at `index` and the next cache line.
+    /// How many elements of the aligned operand lie between the one at `index` and the next cache line.
     fn points_to_line(&self, index: &[usize]) -> usize {
         let to_line = |out: &Operand| out.placed(self.starts).position(index).wrapping_neg() as usize % CACHE_LINE;
-        self.route.nest.operands.last().map_or(0, |out| to_line(out) / out.dtype.size())
+        self.route.nest.operands.get(self.route.aligned).map_or(0, |out| to_line(out) / out.dtype.size())
     }
 
     /// Points each array that needs a buffer at it, and reads the inputs among them.

@@ -59,7 +59,7 @@ impl<'a> GpuPass<'a> {
     /// What keeps a launch of so many points short. Fewer than fill the device may take as long as those.
     pub fn precaution(&self, points: usize) -> Precaution {
         let (seconds, kernel) = (LONGEST_LAUNCH / points.max(self.specs().threads) as f64, &self.kernel.ir);
-        let is_resident = |output: &Operand| output.space != Space::Host;
+        let is_resident = |output: &Operand| !output.space.is_host_memory();
         match self.looping {
             Looping::AtMost(most) if most <= seconds => Precaution::None,
             // A launch that has overwritten some of its inputs cannot be tried again.

@@ -9,7 +9,6 @@ use super::pieces::{GpuPass, Pieces};
 use super::profile::floor_power;
 use super::tree::Tree;
 use super::{GpuKernel, lock};
-use crate::array::Space;
 use crate::array::nest::Operand;
 use crate::run::Pass;
 use crate::{Error, Result, helpers};
@@ -79,7 +78,7 @@ fn staged_points(pass: &GpuPass) -> Option<usize> {
     // An operand that is small as a whole, such as a row that is broadcast, need not make the pieces small.
     let small = most.min(LEAST_STAGED_BYTES) / layout.nest.operands.len();
     let bytes = |operands: &[Operand]| -> f64 {
-        let large = |operand: &&Operand| operand.space == Space::Host && operand.bytes(&layout.nest.shape) > small;
+        let large = |operand: &&Operand| operand.space.is_host_memory() && operand.bytes(&layout.nest.shape) > small;
         operands.iter().filter(large).map(|operand| operand.dtype.size() as f64).sum()
     };
     let each = bytes(layout.inputs()) + bytes(layout.outputs()) / layout.terms() as f64;

@@ -1,7 +1,6 @@
 //! Packs host operands of any layout into pinned memory, and unpacks them.
 
 use super::{ALIGNMENT, Address, Gpu, Pinned};
-use crate::array::Space;
 use crate::array::copy::{self, Run};
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::{Dims, index_of};
@@ -39,7 +38,7 @@ pub(super) fn pack(nest: &Nest, operands: std::ops::Range<usize>, end: &mut usiz
         *end += bytes.next_multiple_of(ALIGNMENT);
         Packing { operand: index, offset, bytes, strides, home }
     };
-    operands.filter(|&index| nest.operands[index].space == Space::Host).map(place).collect()
+    operands.filter(|&index| nest.operands[index].space.is_host_memory()).map(place).collect()
 }
 
 impl Packing {

@@ -51,7 +51,9 @@ impl Partials {
             assert!((&field.shape, field.dtype) == (&shape, output.dtype), "these are the piece's own results");
             match output.space {
                 // SAFETY: the field has an element for each of the piece's rows, and the pass vouches for its outputs.
-                Space::Host => all_of(&shape, |run| unsafe { copy::scatter(output, run, copy::address(field.origin)) }),
+                Space::Host | Space::Bits { .. } => {
+                    all_of(&shape, |run| unsafe { copy::scatter(output, run, copy::address(field.origin)) })
+                }
                 _ => piece.pass().kernel.gpu.copy(View::wrap(field), ViewMut::wrap(output.over(&shape)))?,
             }
         }

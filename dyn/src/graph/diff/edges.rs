@@ -130,8 +130,11 @@ impl Partial {
         Some(match (self.op, self.position) {
             (Min, 0) | (Max, 1) => rule!("y < x"),
             (Min, 1) | (Max, 0) => rule!("x < y"),
-            (Fmin | Fmax | NanToNum, 0) => rule!("r != x"),
-            (Fmin | Fmax, 1) => rule!("r != y"),
+            (NanToNum, 0) => rule!("r != x"),
+            (Fmin | Fmax, 0) => rule!("isnan(x) or r != x"),
+            (Fmin | Fmax, 1) => rule!("isnan(y) or r != y"),
+            (Coalesce, 0) => rule!("isnull(x)"),
+            (Coalesce, 1) => rule!("not isnull(x)"),
             (Where, 1) => rule!("not x"),
             (Where, 2) => rule!("bool(x)"),
             (Sign, _) => rule!("imag(r) == 0 and imag(d) == 0 and x != 0"),

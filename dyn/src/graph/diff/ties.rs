@@ -72,7 +72,8 @@ impl Graph {
     pub(super) fn approached(&mut self, mut site: Site) -> Result<Site> {
         let (approach, at_corner) = match (site.direction.approach, site.op) {
             (Some(approach), Op::Abs | Op::Hypot) => (approach, rule!("r == 0")),
-            (Some(approach), Op::Min | Op::Max | Op::Fmin | Op::Fmax) => (approach, rule!("x == y")),
+            (Some(approach), Op::Min | Op::Max) => (approach, rule!("x == y")),
+            (Some(approach), Op::Fmin | Op::Fmax) => (approach, rule!("x == y and not (isnan(x) or isnan(y))")),
             _ => return Ok(site),
         };
         let at_corner = self.fill(at_corner, &site.arguments(site.result))?;

@@ -1,0 +1,82 @@
+//! Missing values.
+//!
+//! In a function, a value becomes missing through `valid_where(condition, x)`, of which `null` is a case. Back ends
+//! know nothing of that. Before a function is lowered, each of its values is split into an ordinary value and a
+//! *validity*: a boolean that is true where the value is present. What the ordinary value holds elsewhere means nothing.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `marks` | Wraps a function for a caller whose arrays have bitmaps, masks or no-data values |
+//! | `split` | Splits each value, once the types are known |
+//! | `validity` | The booleans that it makes, as few as it can |
+//! | `reductions` | Reductions that skip what is missing |
+
+mod marks;
+mod reductions;
+mod split;
+mod validity;
+
+pub use marks::{Marker, Missing};
+pub(crate) use split::split;
+
+use super::{Graph, Id, Node, settle};
+use crate::Limits;
+use crate::error::Result;
+use crate::function::Parts;
+use crate::operation::Op;
+
+impl Graph {
+    /// The value `null`. It is a boolean, because every other type absorbs that one.
+    pub fn null(&mut self) -> Result<Id> {
+        let no = self.literal(Node::Bool(false));
+        self.apply(Op::ValidWhere, &[no, no])
+    }
+}
+
+impl Node {
+    /// Whether it makes missing values or asks about them, so that its function must be [split].
+    pub fn is_about_missing(self) -> bool {
+        use Op::*;
+        matches!(self, Node::Apply(ValidWhere | OnlyWhere | SkipNan | IsNull | Coalesce, _))
+    }
+}
+
+/// For each node, whether it is missing for some arguments, given the same of each input.
+fn can_be_missing(parts: &Parts, input_can_be: impl Fn(usize) -> bool) -> Result<Vec<bool>> {
+    use Op::*;
+    let (nodes, mut can_be) = (&parts.nodes[..], vec![false; parts.nodes.len()]);
+    settle(parts, |id| {
+        let (node, of) = (nodes[id.index()], |id: Id| can_be[id.index()]);
+        let new = match node {
+            Node::Input(position) => input_can_be(position as usize),
+            Node::Apply(ValidWhere | OnlyWhere | SkipNan, _) => true,
+            Node::Apply(IsNull | IsNan, _) => false,
+            Node::Apply(Coalesce | Fmin | Fmax, [x, y, _]) => of(x) && of(y),
+            Node::Reduce { op: Mean, operand, .. } => of(unselected(nodes, operand)),
+            Node::Reduce { op, operand, .. } => matches!(op, Amin | Amax) && of(operand),
+            // A step is run only between bounds that are present, so they count at the loop's test instead.
+            Node::Loop { .. } | Node::Draw { .. } => false,
+            Node::While { header, condition } => of(condition) || nodes[header.index()].operands().into_iter().any(of),
+            _ => node.operands().into_iter().any(of),
+        };
+        Ok(std::mem::replace(&mut can_be[id.index()], new) != new)
+    })?;
+    Ok(can_be)
+}
+
+/// A reduction's operand without the `only_where` and `skip_nan` around it. Those leave elements out as if they were
+/// missing, but do not make plain data into data that has missing values.
+fn unselected(nodes: &[Node], mut operand: Id) -> Id {
+    while let Node::Apply(Op::OnlyWhere, [_, inner, _]) | Node::Apply(Op::SkipNan, [inner, ..]) = nodes[operand.index()]
+    {
+        operand = inner;
+    }
+    operand
+}
+
+/// A graph for a copy of `parts` that has more nodes and inputs, which do not count against the user's limits.
+fn graph_for(parts: &Parts) -> Graph {
+    let Limits { operations, inputs, .. } = parts.limits;
+    let limits = Limits { operations: operations.saturating_mul(16), inputs: inputs.saturating_mul(2), ..parts.limits };
+    Graph::new(limits, 2 * parts.nodes.len())
+}

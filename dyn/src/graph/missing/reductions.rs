@@ -1,0 +1,82 @@
+//! Reductions that skip what is missing.
+//!
+//! A missing term gives way to one that changes nothing, so the others are combined in the order that they have when
+//! nothing is missing.
+
+use super::split::Splitter;
+use super::unselected;
+use super::validity::Validity;
+use crate::DType;
+use crate::error::Result;
+use crate::graph::template::template;
+use crate::graph::{Axes, Id, Node};
+use crate::operation::Op;
+use crate::types::Range;
+
+impl Splitter<'_> {
+    /// The ordinary value of the reduction `id`, and its validity.
+    pub(super) fn reduction(&mut self, id: Id, op: Op, operand: Id, axes: Axes) -> Result<(Id, Validity)> {
+        let (terms, of_terms) = self.get(operand);
+        if of_terms.is_always() {
+            return Ok((self.graph.reduce(op, terms, axes)?, Validity::ALWAYS));
+        }
+        let (value, has_terms) = match op {
+            Op::Mean => self.mean(id, operand, axes)?,
+            Op::Amin | Op::Amax => self.extreme(op, operand, axes)?,
+            _ => {
+                let identity = self.graph.literal(Node::Bool(matches!(op, Op::Prod | Op::All)));
+                let terms = self.graph.filled(terms, &of_terms, identity)?;
+                return Ok((self.graph.reduce(op, terms, axes)?, Validity::ALWAYS));
+            }
+        };
+        // Data that has no missing values gets none if NaN will do.
+        let is_plain = self.validities[unselected(self.nodes, operand).index()].is_always();
+        if is_plain && !self.types[id.index()].is_whole() {
+            let nan = self.graph.literal(Node::float(f64::NAN));
+            return Ok((self.graph.filled(value, &Validity::only_if(has_terms), nan)?, Validity::ALWAYS));
+        }
+        Ok((value, Validity::only_if(has_terms)))
+    }
+
+    /// The mean of the terms that are present, and whether there are any.
+    fn mean(&mut self, id: Id, operand: Id, axes: Axes) -> Result<(Id, Id)> {
+        let ((terms, of_terms), graph) = (self.get(operand), &mut self.graph);
+        let is_present = graph.is_valid_over(terms, &of_terms)?;
+        let count = graph.reduce(Op::Sum, is_present, axes)?;
+        let quotient = match self.types[operand.index()].dtype {
+            // A sum of these wraps, and a mean divides the exact one.
+            DType::U64 => template!("input x, n; ((sum(i64(x >> 32)) << 32) + sum(i64(x & 0xffff_ffff))) / n"),
+            _ => template!("input x, n; sum(x) / n"),
+        };
+        let zero = graph.literal(Node::Bool(false));
+        let terms = graph.filled(terms, &of_terms, zero)?;
+        let quotient = graph.fill_over(quotient, &[terms, count], axes)?;
+        let cast = Op::by_name(self.types[id.index()].dtype.name()).expect("each type names a cast");
+        Ok((graph.apply(cast, &[quotient])?, graph.apply(Op::Bool, &[count])?))
+    }
+
+    /// The `amin` or `amax` of the terms that are present, and whether there are any.
+    fn extreme(&mut self, op: Op, operand: Id, axes: Axes) -> Result<(Id, Id)> {
+        let ((terms, of_terms), graph, ty) = (self.get(operand), &mut self.graph, &self.types[operand.index()]);
+        let mut filler = graph.literal(identity(op, ty.dtype));
+        if ty.overflow.is_possible() {
+            // A term that has overflowed is beyond every literal, but none is beyond the opposite extreme.
+            let opposite = if op == Op::Amin { Op::Amax } else { Op::Amin };
+            let identity = graph.literal(identity(opposite, ty.dtype));
+            let terms = graph.filled(terms, &of_terms, identity)?;
+            filler = graph.reduce(opposite, terms, Axes { keepdims: true, ..axes })?;
+        }
+        let (filled, is_present) = (graph.filled(terms, &of_terms, filler)?, graph.is_valid_over(terms, &of_terms)?);
+        Ok((graph.reduce(op, filled, axes)?, graph.reduce(Op::Any, is_present, axes)?))
+    }
+}
+
+/// The value of `dtype` that does not change an `amin` or an `amax`.
+fn identity(op: Op, dtype: DType) -> Node {
+    let (is_highest, range) = (op == Op::Amin, Range::of(dtype));
+    match dtype {
+        DType::Bool => Node::Bool(is_highest),
+        _ if dtype.is_float() => Node::float(if is_highest { f64::INFINITY } else { f64::NEG_INFINITY }),
+        _ => Node::int(if is_highest { range.hi } else { range.lo }),
+    }
+}
