@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use pointfuse::prelude::*;
-use pointfuse::{Arg, Call, Cpu, DType, Function, Range, Scalar};
+use pointfuse::{Arg, Call, Cpu, DType, Function, Range, Scalar, View};
 
 use crate::args::count;
 use crate::failure::{Failure, Result, fail, quoted};
@@ -24,6 +24,8 @@ pub enum Value {
     File(Npy),
     /// A whole column of a table, as the bits of its values.
     Column(DType, Vec<u64>),
+    /// Which cells of such a column are empty.
+    Mask(Vec<bool>),
     /// Only a type: of an array for `explain`, or of a table's column.
     Type(DType),
 }
@@ -98,7 +100,7 @@ fn number(text: &str) -> Option<Scalar> {
         let function = text.parse::<Function>().ok()?;
         let is_constant = function.inputs().is_empty() && function.outputs().len() == 1 && !function.is_random();
         let Ok(program) = Cpu.create_program(is_constant.then_some(&function)?);
-        Some(Column::from(&program.run(&Call::new()).ok()?[0]).get(0))
+        Column::from(&program.run(&Call::new()).ok()?[0]).get(0)
     })
 }
 
@@ -130,6 +132,7 @@ impl Value {
             Value::Range(range, axis) => range.slice(along((*axis).into(), range.len())).into(),
             Value::File(file) => file.view(along)?.into(),
             Value::Column(dtype, words) => cells::view(*dtype, &words[along(0, words.len())]).into(),
+            Value::Mask(mask) => View::from(&mask[along(0, mask.len())]).into(),
             Value::Type(_) => unreachable!("`explain` runs nothing, and a table gives its columns values"),
         })
     }

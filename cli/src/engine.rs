@@ -10,6 +10,7 @@ use pointfuse::{Backend, Call, DeviceBackend, DeviceProgram, Function, Monitor, 
 
 use crate::args::{Running, Source};
 use crate::failure::{Failure, Result, tell};
+use crate::masks::Masks;
 
 /// The bytes of results in a piece that is still in the cache when it is written,
 const SMALL_PIECE: usize = 2 << 20;
@@ -18,6 +19,7 @@ const LARGE_PIECE: usize = 32 << 20;
 
 pub struct Engine {
     pub program: DeviceProgram,
+    pub masks: Masks,
     pub monitor: Monitor,
     /// One seed serves every piece of the job.
     seed: u64,
@@ -32,7 +34,13 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(function: &Function, source: &Source, running: &Running, began: Instant) -> Result<Engine> {
+    pub fn new(
+        function: &Function,
+        masks: Masks,
+        source: &Source,
+        running: &Running,
+        began: Instant,
+    ) -> Result<Engine> {
         Tier::best()?;
         if let Some(threads) = running.threads {
             (rayon::ThreadPoolBuilder::new().num_threads(threads.into()).build_global())
@@ -41,6 +49,7 @@ impl Engine {
         let backend = DeviceBackend::by_name(&running.backend, running.device.as_deref())?;
         Ok(Engine {
             program: backend.create_program(function)?,
+            masks,
             monitor: Monitor::new(),
             seed: running.seed.unwrap_or_else(|| RandomState::new().hash_one(0)),
             contract: source.contract,

@@ -12,6 +12,7 @@ use crate::failure::{Result, fail, quoted};
 use crate::format::npy::Npy;
 use crate::format::{Format, arrays, picture, text};
 use crate::formula::{Formula, unbound};
+use crate::masks::Masks;
 use crate::output::Output;
 use crate::progress::watch;
 use crate::results::Results;
@@ -26,18 +27,21 @@ pub fn run(args: &Eval, formula: &Formula) -> Result<()> {
     let types: &[DType] = if args.table.table.is_some() { &[DType::F64, DType::I64, DType::U64] } else { &[] };
     let mut bindings = binding::parse(&args.source.bindings, types)?;
     let function = formula.parse(&bindings)?;
-    let unbound = unbound(&function, &bindings);
-    if let (Some(name), None) = (unbound.first(), &args.table.table) {
+    let typed: Vec<Binding> = bindings.extract_if(.., |binding| matches!(binding.value, Value::Type(_))).collect();
+    let columns = unbound(&function, &bindings);
+    if let (Some(name), None) = (columns.first(), &args.table.table) {
         let [file, number, range] = ["data.npy", "2.5", "0:1:100"].map(|value| quoted(&format!("{name}={value}")));
         let advice = format!("give it one, as in {file}, {number} or {range}");
         let known = bindings.iter().map(|binding| binding.name.as_str()).chain(["pi", "inf", "nan"]);
         return Err(formula.missing(name, known, advice));
     }
-    let engine = Engine::new(&function, &args.source, &args.running, began)?;
+    let (masked, masks) = Masks::add_to(&function, &columns, format)?;
+    let engine = Engine::new(&masked, masks, &args.source, &args.running, began)?;
     let inputs = binding::files(&bindings).map(Npy::path);
     let mut output = Output::create(args.output.as_deref(), inputs.chain(args.table.table.as_deref()))?;
     if let Some(path) = &args.table.table {
-        over_table(path, args, formula, &engine, &mut bindings, format, &mut output)?;
+        let wanted = Wanted::new(&function, &columns, &typed);
+        over_table(path, args, formula, &wanted, &engine, &mut bindings, &mut output)?;
     } else {
         let transposed = format.is_binary() && args.count.is_none() && transpose(&function, &mut bindings);
         let results = Results::of(&engine, &bindings, args.count.as_slice())?;
@@ -95,22 +99,15 @@ fn over_table(
     path: &Path,
     args: &Eval,
     formula: &Formula,
+    wanted: &Wanted,
     engine: &Engine,
     bindings: &mut Vec<Binding>,
-    format: Format,
     output: &mut Output,
 ) -> Result<()> {
-    let function = engine.program.function();
+    let (function, format) = (engine.program.function(), Format::of(args.output.as_deref())?);
     if format == Format::Png {
         fail!(Call, "a picture needs a result with two axes, and a table's columns have one");
     }
-    let typed: Vec<Binding> = bindings.extract_if(.., |binding| matches!(binding.value, Value::Type(_))).collect();
-    let column = |name| match typed.iter().find(|binding| binding.name == name) {
-        Some(&Binding { value: Value::Type(dtype), .. }) => (name, Some(dtype)),
-        _ => (name, None),
-    };
-    let columns = unbound(function, bindings).into_iter().map(column).collect();
-    let wanted = Wanted { columns, inputs: function.inputs() };
     let only_numbers = bindings.iter().all(|binding| matches!(binding.value, Value::Number(_)));
     let row_by_row = only_numbers && !function.has_reductions() && !format.is_binary();
     let usage = Usage {
@@ -118,11 +115,11 @@ fn over_table(
         in_place: output.overwrites(path),
         by_position: format.is_binary(),
     };
-    let mut table = Table::open(path, &args.table, formula, &wanted, usage)?;
+    let mut table = Table::open(path, &args.table, formula, wanted, usage)?;
     if row_by_row {
         return table.append_computed(engine, bindings, format, output);
     }
-    let (rows, columns) = table.read_columns()?;
+    let (rows, columns) = table.read_columns(&engine.masks)?;
     bindings.extend(columns);
     let shape = [rows];
     let mut results = Results::of(engine, bindings, &shape)?;
@@ -140,5 +137,5 @@ fn over_table(
         fail!(Job, "{} has the shape {:?}, which does not fit a table of {rows} rows", quoted(&odd.name), odd.shape);
     }
     watch(true, || engine.monitor.progress(), || results.hold().map(drop))?;
-    table.append_held(function.outputs(), results.hold()?, format, output)
+    table.append_held(&function.outputs()[..engine.masks.results()], &results.hold()?, format, output)
 }

@@ -27,6 +27,7 @@ pub fn text(args: &Explain, formula: &Formula) -> Result<String> {
         Value::Range(..) => ArgType::Range(DType::F64),
         Value::File(file) => ArgType::Array(file.dtype()),
         &(Value::Type(dtype) | Value::Column(dtype, _)) => ArgType::Array(dtype),
+        Value::Mask(_) => ArgType::Array(DType::Bool),
     };
     let types = function.inputs().iter().enumerate().map(arg_type).collect();
     let signature = Signature { args: types, contract: args.source.contract, ..Signature::default() };

@@ -9,6 +9,7 @@ mod failure;
 mod format;
 mod formula;
 mod listing;
+mod masks;
 mod output;
 mod pipeline;
 mod progress;

@@ -13,6 +13,7 @@ use crate::failure::{Failure, Result, fail, quoted};
 use crate::format::colour::{Gradient, Light};
 use crate::format::{Format, arrays, picture, text};
 use crate::formula::{Formula, unbound};
+use crate::masks::Masks;
 use crate::output::Output;
 use crate::pipeline::in_order;
 use crate::progress::watch;
@@ -41,7 +42,7 @@ pub fn run(args: &Render, formula: &Formula) -> Result<()> {
         };
         return Err(formula.missing(name, [], advice));
     }
-    let engine = Engine::new(&function, &args.source, &args.running, began)?;
+    let engine = Engine::new(&function, Masks::none(&function), &args.source, &args.running, began)?;
     let call = bind(engine.call(), &bindings, None)?;
     let mut output = Output::create(args.output.as_deref(), [])?;
     let points = args

@@ -44,6 +44,8 @@ pub type Encode<'a> = dyn Fn(&[Column], &mut Vec<u8>) + Sync + 'a;
 
 pub struct Results<'a> {
     pub layouts: Vec<Layout>,
+    /// Those of the results' masks, which are computed after them.
+    mask_layouts: Vec<Layout>,
     compute: Compute<'a>,
     engine: &'a Engine,
     /// The whole results, once they are in memory.
@@ -59,8 +61,10 @@ struct Batch {
 }
 
 impl<'a> Results<'a> {
-    pub fn new(engine: &'a Engine, layouts: Vec<Layout>, compute: Compute<'a>) -> Results<'a> {
-        Results { layouts, compute, engine, held: None }
+    /// `compute` fills outputs that have these `layouts`: the results, and then any masks.
+    pub fn new(engine: &'a Engine, mut layouts: Vec<Layout>, compute: Compute<'a>) -> Results<'a> {
+        let mask_layouts = layouts.split_off(engine.masks.results());
+        Results { layouts, mask_layouts, compute, engine, held: None }
     }
 
     /// The outputs of the engine's function, for a run that is broadcast to `shape` too.
@@ -101,17 +105,18 @@ impl<'a> Results<'a> {
     }
 
     /// Computes every result whole and keeps it in memory, unless that has been done.
-    pub fn hold(&mut self) -> Result<&[Array]> {
+    pub fn hold(&mut self) -> Result<Vec<Column<'_>>> {
         if self.held.is_none() {
             let mut arrays = self.zeros(None)?;
             self.compute_into(views(&mut arrays))?;
             self.held = Some(arrays);
         }
-        Ok(self.held.as_deref().unwrap_or_default())
+        Ok(self.engine.masks.columns(self.held.as_deref().unwrap_or_default()))
     }
 
     fn zeros(&self, shape: Option<&[usize]>) -> Result<Vec<Array>> {
-        self.layouts.iter().map(|layout| Ok(Array::zeros(layout.dtype, shape.unwrap_or(&layout.shape))?)).collect()
+        let layouts = self.layouts.iter().chain(&self.mask_layouts);
+        layouts.map(|layout| Ok(Array::zeros(layout.dtype, shape.unwrap_or(&layout.shape))?)).collect()
     }
 
     /// Passes the results on in row-major pieces: to `encode`, several at once, and then in order to
@@ -158,8 +163,8 @@ impl<'a> Results<'a> {
 
     fn columns<'s>(&'s self, computed: &'s [Array], points: &std::ops::Range<usize>) -> Vec<Column<'s>> {
         match &self.held {
-            Some(arrays) => arrays.iter().map(|array| Column::from(array).part(points.clone())).collect(),
-            None => computed.iter().map(Column::from).collect(),
+            Some(held) => self.engine.masks.columns(held).into_iter().map(|all| all.part(points.clone())).collect(),
+            None => self.engine.masks.columns(computed),
         }
     }
 }

@@ -98,7 +98,7 @@ pub fn write(results: &mut Results, format: Format, fortran: bool, output: &mut 
         };
         match results.comes_in_pieces() {
             true => results.stream(None, put)?,
-            false => put(&results.hold()?.iter().map(Column::from).collect::<Vec<_>>(), &[])?,
+            false => put(&results.hold()?, &[])?,
         }
     }
     if archive {

@@ -52,11 +52,13 @@ impl Format {
 pub struct Column<'a> {
     pub dtype: DType,
     pub bytes: &'a [u8],
+    /// If the values can be missing, a byte for each that is not zero where it is.
+    pub mask: Option<&'a [u8]>,
 }
 
 impl<'a> From<&'a Array> for Column<'a> {
     fn from(array: &'a Array) -> Self {
-        Column { dtype: array.dtype(), bytes: array.bytes() }
+        Column { dtype: array.dtype(), bytes: array.bytes(), mask: None }
     }
 }
 
@@ -69,21 +71,24 @@ impl Column<'_> {
     pub fn part(self, positions: Range<usize>) -> Self {
         let size = self.dtype.size();
         if self.len() == 1 {
-            self
-        } else {
-            Column { bytes: &self.bytes[positions.start * size..positions.end * size], ..self }
+            return self;
         }
+        let bytes = &self.bytes[positions.start * size..positions.end * size];
+        Column { bytes, mask: self.mask.map(|mask| &mask[positions]), ..self }
     }
 
-    /// The value at a position. A single value is at every position.
+    /// The value at a position, unless it is missing. A single value is at every position.
     #[inline]
-    pub fn get(&self, position: usize) -> Scalar {
+    pub fn get(&self, position: usize) -> Option<Scalar> {
+        if self.mask.is_some_and(|mask| mask[if mask.len() == 1 { 0 } else { position }] != 0) {
+            return None;
+        }
         macro_rules! read {
             ($($dtype:ident $type:ty),*) => {
-                match self.dtype {
+                Some(match self.dtype {
                     DType::Bool => Scalar::Bool(self.read::<u8>(position) != 0),
                     $(DType::$dtype => self.read::<$type>(position).into(),)*
-                }
+                })
             };
         }
         read!(I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, F32 f32, F64 f64, C64 Complex32, C128 Complex64)

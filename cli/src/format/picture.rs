@@ -71,7 +71,7 @@ pub fn write(results: &mut Results, palette: Palette, range: Option<[f64; 2]>, o
             value => Some(gradient.at(((real(value) * scale - start) / width) as f32)),
         };
         let paint = |columns: &[Column], out: &mut Vec<u8>| {
-            let pixels = (0..columns[0].len()).map(|at| colour(columns[0].get(at)));
+            let pixels = (0..columns[0].len()).map(|at| columns[0].get(at).and_then(colour));
             out.extend(pixels.flat_map(|pixel| pixel.map_or([0; 4], |[r, g, b]| [r, g, b, 255])));
         };
         results.stream(Some(&paint), |_, pixels| put(pixels))
@@ -96,7 +96,8 @@ fn finite_range(results: &mut Results) -> Result<[f64; 2]> {
     }
     let (mut lo, mut hi) = (f64::INFINITY, f64::NEG_INFINITY);
     results.stream(None, |columns, _| {
-        let values = (0..columns[0].len()).map(|at| real(columns[0].get(at))).filter(|value| value.is_finite());
+        let values =
+            (0..columns[0].len()).filter_map(|at| columns[0].get(at)).map(real).filter(|value| value.is_finite());
         (lo, hi) = values.fold((lo, hi), |(lo, hi), value| (lo.min(value), hi.max(value)));
         Ok(())
     })?;

@@ -33,11 +33,12 @@ impl Style {
         out.push(b'"');
     }
 
-    /// Appends the value at one position of a column.
+    /// Appends the value at one position of a column. A missing one is an empty cell.
     #[inline]
     pub fn value(&self, column: &Column, position: usize, out: &mut Vec<u8>) {
         let (start, single) = (out.len(), column.dtype.part() == DType::F32);
-        match column.get(position) {
+        let Some(value) = column.get(position) else { return };
+        match value {
             Scalar::Bool(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
             Scalar::Int(value) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
             Scalar::UInt(value) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
@@ -88,7 +89,11 @@ pub fn write(results: &mut Results, format: Format, output: &mut Output) -> Resu
     }
     let encode = |columns: &[Column], out: &mut Vec<u8>| {
         for row in 0..columns.iter().map(Column::len).max().unwrap_or(0) {
-            line(columns, style, out, |column, out| style.value(column, row, out));
+            match columns {
+                // Most readers of tables skip a blank line.
+                [only] if format != Format::Text && only.get(row).is_none() => out.extend_from_slice(b"\"\"\n"),
+                _ => line(columns, style, out, |column, out| style.value(column, row, out)),
+            }
         }
     };
     // The header waits for the first values, so that a job that fails prints nothing.

@@ -1,5 +1,7 @@
 //! The columns that a formula reads: the type of each, and the values of its cells in that type.
 
+use std::collections::TryReserveError;
+
 use pointfuse::{DType, View};
 
 use super::number::{EXACT_INTEGERS, Notation};
@@ -16,6 +18,37 @@ pub struct Input {
     pub declared: bool,
 }
 
+/// Consecutive cells of a column.
+#[derive(Clone, Default)]
+pub struct Cells {
+    /// The bits of their values.
+    pub words: Vec<u64>,
+    /// Which of them are empty.
+    pub mask: Vec<bool>,
+}
+
+impl Cells {
+    #[inline(always)]
+    pub fn push(&mut self, bits: Option<u64>) {
+        self.words.push(bits.unwrap_or_default());
+        self.mask.push(bits.is_none());
+    }
+
+    pub fn clear(&mut self) {
+        self.words.clear();
+        self.mask.clear();
+    }
+
+    /// Appends `more`, or fails where the allocator would abort.
+    pub fn extend(&mut self, more: &Cells) -> Result<(), TryReserveError> {
+        self.words.try_reserve(more.words.len())?;
+        self.mask.try_reserve(more.mask.len())?;
+        self.words.extend_from_slice(&more.words);
+        self.mask.extend_from_slice(&more.mask);
+        Ok(())
+    }
+}
+
 /// The bits of some values of a column, as an argument.
 pub fn view(dtype: DType, words: &[u64]) -> View<'_> {
     match dtype {
@@ -23,6 +56,10 @@ pub fn view(dtype: DType, words: &[u64]) -> View<'_> {
         DType::I64 => bytemuck::cast_slice::<_, i64>(words).into(),
         _ => bytemuck::cast_slice::<_, f64>(words).into(),
     }
+}
+
+fn shown(text: &[u8]) -> String {
+    quoted(&String::from_utf8_lossy(text))
 }
 
 /// Whether `f64` lacks this whole number.
@@ -37,37 +74,34 @@ impl Input {
         if self.dtype == DType::F64 { notation.plain(cell).map(f64::to_bits) } else { None }
     }
 
-    /// The bits of any cell's value, or why it has none.
+    /// The bits of any cell's value, which are `None` if it is missing, or why it cannot be read.
     #[inline(never)]
-    pub fn read(&self, cell: &[u8], notation: &Notation) -> Result<u64, String> {
+    pub fn read(&self, cell: &[u8], notation: &Notation) -> Result<Option<u64>, String> {
         match self.dtype {
-            DType::F64 => self.float(&content(cell), notation).map(f64::to_bits),
+            DType::F64 => Ok(self.float(&content(cell), notation)?.map(f64::to_bits)),
             _ => self.integer(&content(cell), notation),
         }
     }
 
-    fn float(&self, text: &[u8], notation: &Notation) -> Result<f64, String> {
-        let value = notation.read(text)?;
+    fn float(&self, text: &[u8], notation: &Notation) -> Result<Option<f64>, String> {
+        let Some(value) = notation.read(text)? else { return Ok(None) };
         if self.declared || value.abs() < EXACT_INTEGERS || !notation.whole(text).is_some_and(is_rounded) {
-            return Ok(value);
+            return Ok(Some(value));
         }
-        let (shown, [exact, rounded]) = (self.shown(text), ["i64", "f64"].map(|dtype| self.argument(dtype)));
+        let (shown, [exact, rounded]) = (shown(text), ["i64", "f64"].map(|dtype| self.argument(dtype)));
         Err(format!("f64 would round {shown}; pass {exact} to read the column as integers, or {rounded} to round"))
     }
 
-    fn integer(&self, text: &[u8], notation: &Notation) -> Result<u64, String> {
+    fn integer(&self, text: &[u8], notation: &Notation) -> Result<Option<u64>, String> {
         let bits = notation.whole(text).and_then(|whole| match self.dtype {
             DType::I64 => i64::try_from(whole).ok().map(i64::cast_unsigned),
             _ => u64::try_from(whole).ok(),
         });
-        bits.ok_or_else(|| {
-            let (shown, dtype, floats) = (self.shown(text), self.dtype, self.argument("f64"));
-            format!("{shown} is not an integer that {dtype} holds; pass {floats} to read the column as floats")
-        })
-    }
-
-    fn shown(&self, text: &[u8]) -> String {
-        if text.is_empty() { "an empty cell".into() } else { quoted(&String::from_utf8_lossy(text)) }
+        if bits.is_some() || notation.read(text) == Ok(None) {
+            return Ok(bits);
+        }
+        let (shown, dtype, floats) = (shown(text), self.dtype, self.argument("f64"));
+        Err(format!("{shown} is not an integer that {dtype} holds; pass {floats} to read the column as floats"))
     }
 
     fn argument(&self, dtype: &str) -> String {
@@ -75,15 +109,21 @@ impl Input {
     }
 }
 
-/// Gives integer types to the columns that hold only whole numbers in these rows, if `f64` is too
+/// Gives integer types to the columns that hold only whole numbers and empty cells in these rows, if `f64` is too
 /// narrow for one of them. Beside a float the large ones would be rounded after all.
 pub fn choose_types<'a>(inputs: &mut [Input], rows: impl Iterator<Item = Vec<&'a [u8]>>, notation: &Notation) {
     // The least and the greatest number of each column, and whether `f64` lacks any.
     let mut spans = vec![Some((0_i128, 0_i128, false)); inputs.len()];
+    let mut are_empty = vec![true; inputs.len()];
     for cells in rows {
-        for (input, span) in inputs.iter().zip(&mut spans) {
+        for ((input, span), is_empty) in inputs.iter().zip(&mut spans).zip(&mut are_empty) {
+            let text = content(cells.get(input.position).copied().unwrap_or_default());
+            if notation.read(&text) == Ok(None) {
+                continue;
+            }
+            *is_empty = false;
             *span = span.and_then(|(lo, hi, rounded)| {
-                let whole = notation.whole(&content(cells.get(input.position)?))?;
+                let whole = notation.whole(&text)?;
                 Some((lo.min(whole), hi.max(whole), rounded || is_rounded(whole)))
             });
         }
@@ -91,6 +131,8 @@ pub fn choose_types<'a>(inputs: &mut [Input], rows: impl Iterator<Item = Vec<&'a
             return;
         }
     }
+    // Nothing shows that a column of empty cells goes on with whole numbers.
+    spans.iter_mut().zip(are_empty).filter(|(_, is_empty)| *is_empty).for_each(|(span, _)| *span = None);
     let is_wide = |(input, span): (&Input, &Option<(i128, i128, bool)>)| match input.declared {
         true => input.dtype != DType::F64,
         false => matches!(span, Some((_, _, true))),

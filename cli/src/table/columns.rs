@@ -1,10 +1,11 @@
 //! Matches the inputs of a formula with the names in a header.
 
-use pointfuse::DType;
+use pointfuse::{DType, Function};
 
 use super::cells::Input;
 use super::doubt::ALIGNED_COLUMNS;
 use super::header::{Header, SEARCHED_LINES};
+use crate::binding::{Binding, Value};
 use crate::failure::{Failure, Result, fail, listed, quoted};
 use crate::formula::Formula;
 
@@ -21,7 +22,16 @@ pub fn same_but_for_case(a: &str, b: &str) -> bool {
     a.chars().flat_map(char::to_uppercase).eq(b.chars().flat_map(char::to_uppercase))
 }
 
-impl Wanted<'_> {
+impl<'a> Wanted<'a> {
+    /// These inputs of `function`, some of which have a type among the `typed` bindings.
+    pub fn new(function: &'a Function, columns: &[&'a str], typed: &[Binding]) -> Self {
+        let column = |&name: &&'a str| match typed.iter().find(|binding| binding.name == name) {
+            Some(&Binding { value: Value::Type(dtype), .. }) => (name, Some(dtype)),
+            _ => (name, None),
+        };
+        Wanted { columns: columns.iter().map(column).collect(), inputs: function.inputs() }
+    }
+
     /// The positions of the `names` that equal `input`. If there are none, case is ignored, unless the
     /// formula shows that it matters by having both `t` and `T`.
     fn places(&self, input: &str, names: &[String]) -> Vec<usize> {

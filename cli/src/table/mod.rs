@@ -15,9 +15,9 @@ use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use pointfuse::{Array, DType, Evaluate};
+use pointfuse::{DType, Evaluate};
 
-use self::cells::Input;
+use self::cells::Cells;
 pub use self::columns::Wanted;
 use self::doubt::ALIGNED_COLUMNS;
 use self::header::{Header, SAMPLED_ROWS};
@@ -32,6 +32,7 @@ use crate::failure::{Failure, Result, fail, listed, quoted, tell};
 use crate::format::text::Style;
 use crate::format::{Column, Format, signature};
 use crate::formula::Formula;
+use crate::masks::Masks;
 use crate::output::Output;
 use crate::pipeline::in_order;
 use crate::progress::watch;
@@ -99,7 +100,7 @@ impl Table {
             let (line, fate) = (header.line, if usage.in_place { "kept as they are" } else { "left out" });
             tell(format_args!("note: the header of {name} is on line {line}; the lines above it are {fate}"));
         }
-        for constant in ["e", "pi", "π"] {
+        for constant in ["e", "pi", "π", "null"] {
             if header.names.iter().any(|name| name == constant) && formula.reads_constant(constant) {
                 tell(format_args!(
                     "warning: `{constant}` is the constant here; to read that column of {name}, write it in backticks"
@@ -153,25 +154,21 @@ impl Table {
         Ok(())
     }
 
-    /// The number of rows, and the whole of each column that the formula reads.
-    pub fn read_columns(&mut self) -> Result<(usize, Vec<Binding>)> {
-        let (mut rows, mut columns) = (0, vec![Vec::new(); self.dialect.inputs.len()]);
+    /// The number of rows, and the whole of each column that the formula reads, with its mask.
+    pub fn read_columns(&mut self, masks: &Masks) -> Result<(usize, Vec<Binding>)> {
+        let (mut rows, mut columns) = (0, vec![Cells::default(); self.dialect.inputs.len()]);
         let gather = |chunk: &mut Chunk| {
             rows += chunk.rows.len();
-            for (column, values) in columns.iter_mut().zip(&chunk.columns) {
-                column
-                    .try_reserve(values.len())
-                    .map_err(|_| Failure::Job("the columns do not fit in memory".into()))?;
-                column.extend_from_slice(values);
-            }
-            Ok(())
+            let extended = columns.iter_mut().zip(&chunk.columns).try_for_each(|(column, cells)| column.extend(cells));
+            extended.map_err(|_| Failure::Job("the columns do not fit in memory".into()))
         };
         self.each_chunk(true, false, |dialect, chunk| dialect.parse(chunk, true), gather)?;
-        let binding = |(input, words): (&Input, _)| Binding {
-            name: input.name.clone(),
-            value: Value::Column(input.dtype, words),
-        };
-        Ok((rows, self.dialect.inputs.iter().zip(columns).map(binding).collect()))
+        let mut bindings = Vec::new();
+        for ((input, mask_name), Cells { words, mask }) in self.dialect.inputs.iter().zip(&masks.inputs).zip(columns) {
+            bindings.push(Binding { name: input.name.clone(), value: Value::Column(input.dtype, words) });
+            bindings.push(Binding { name: mask_name.clone(), value: Value::Mask(mask) });
+        }
+        Ok((rows, bindings))
     }
 
     /// Writes the table with the results of a function that works row by row.
@@ -187,18 +184,22 @@ impl Table {
         let compute = |dialect: &Dialect, chunk: &Chunk| {
             let origin = [chunk.first_row];
             let mut call = bind(engine.call().shape(&[chunk.rows.len()]).shard(&origin, &ENDLESS), numbers, None)?;
-            for (input, words) in dialect.inputs.iter().zip(&chunk.columns) {
-                call = call.bind(&input.name, cells::view(input.dtype, words));
+            for ((input, mask_name), cells) in dialect.inputs.iter().zip(&engine.masks.inputs).zip(&chunk.columns) {
+                call = call.bind(&input.name, cells::view(input.dtype, &cells.words)).bind(mask_name, &cells.mask);
             }
             Ok::<_, Failure>(engine.program.run(&call)?)
         };
         // A formula that does not fit its types is refused even if the table has no rows.
-        compute(&self.dialect, &Chunk { columns: vec![Vec::new(); self.dialect.inputs.len()], ..Chunk::default() })?;
+        compute(
+            &self.dialect,
+            &Chunk { columns: vec![Cells::default(); self.dialect.inputs.len()], ..Chunk::default() },
+        )?;
         let function = engine.program.function();
-        self.append(function.outputs(), function.is_random(), format, output, |dialect, chunk, style| {
+        let names = &function.outputs()[..engine.masks.results()];
+        self.append(names, function.is_random(), format, output, |dialect, chunk, style| {
             dialect.parse(chunk, true)?;
             let results = compute(dialect, chunk)?;
-            dialect.append(chunk, &results.iter().map(Column::from).collect::<Vec<_>>(), style);
+            dialect.append(chunk, &engine.masks.columns(&results), style);
             Ok(())
         })
     }
@@ -207,15 +208,14 @@ impl Table {
     pub fn append_held(
         &mut self,
         names: &[String],
-        results: &[Array],
+        results: &[Column],
         format: Format,
         output: &mut Output,
     ) -> Result<()> {
         self.reader.rewind(self.start.0, self.start.1)?;
         self.append(names, true, format, output, |dialect, chunk, style| {
             dialect.parse(chunk, false)?;
-            let (rows, columns) =
-                (chunk.first_row..chunk.first_row + chunk.rows.len(), results.iter().map(Column::from));
+            let (rows, columns) = (chunk.first_row..chunk.first_row + chunk.rows.len(), results.iter());
             if columns.clone().any(|column| column.len() != 1 && column.len() < rows.end) {
                 fail!(Job, "{} changed while it was read", dialect.name);
             }

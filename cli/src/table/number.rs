@@ -51,7 +51,7 @@ impl Notation {
         if let Ok(plain) = text.parse() {
             return Some(plain);
         }
-        let value = self.read(content).ok()?;
+        let value = self.read(content).ok()??;
         if value.abs() < EXACT_INTEGERS {
             return (value.fract() == 0.0).then_some(value as i128);
         }
@@ -62,10 +62,10 @@ impl Notation {
         format!("{units}{more}").parse().ok().filter(|_| rest.bytes().all(|digit| digit == b'0'))
     }
 
-    /// The value of any cell's text, or why it has none.
-    pub fn read(&self, content: &[u8]) -> Result<f64, String> {
+    /// The value of any cell's text, which is `None` if it stands for a missing one, or why it cannot be read.
+    pub fn read(&self, content: &[u8]) -> Result<Option<f64>, String> {
         if let Some(value) = self.plain(content) {
-            return Ok(value);
+            return Ok(Some(value));
         }
         let text = String::from_utf8_lossy(content);
         let text = text.trim();
@@ -73,10 +73,10 @@ impl Notation {
             || self.is_missing(text.as_bytes())
             || MISSING.iter().any(|word| text.eq_ignore_ascii_case(word))
         {
-            return Ok(f64::NAN);
+            return Ok(None);
         }
         if let Some(truth) = truth(text) {
-            return Ok(truth.into());
+            return Ok(Some(truth.into()));
         }
         let other = if self.decimal == b'.' { b',' } else { b'.' };
         let shown = || quoted(text);
@@ -89,7 +89,7 @@ impl Notation {
                     shown()
                 ))
             }
-            (Some(value), _) => Ok(value),
+            (Some(value), _) => Ok(Some(value)),
             (None, Some(_)) => {
                 let (used, other) = (char::from(self.decimal), char::from(other));
                 Err(format!(

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::cells::Input;
+use super::cells::{Cells, Input};
 use super::doubt::{LITERAL_QUOTES, is_totals};
 use super::number::Notation;
 use super::omitted::{Omitted, Reason};
@@ -39,8 +39,8 @@ pub struct Chunk {
     pub rows: Vec<(Range<usize>, usize)>,
     /// The rows that are left out, and that the user is to be told of.
     pub omitted: Vec<Omitted>,
-    /// The bits of the values of each input.
-    pub columns: Vec<Vec<u64>>,
+    /// The cells of each input.
+    pub columns: Vec<Cells>,
     pub written: Vec<u8>,
 }
 
@@ -89,8 +89,8 @@ impl Dialect {
         };
         rows.clear();
         omitted.clear();
-        columns.resize(if numbers { self.inputs.len() } else { 0 }, Vec::new());
-        columns.iter_mut().for_each(Vec::clear);
+        columns.resize(if numbers { self.inputs.len() } else { 0 }, Cells::default());
+        columns.iter_mut().for_each(Cells::clear);
         let (mut scanner, width) = (Scanner::new(text, self.syntax), self.names.len());
         let unclosed = |Unclosed(at)| fault(at, format!(": a quote is never closed; {LITERAL_QUOTES}"));
         while self.next_row(&mut scanner, |at, reason| omitted.push(Omitted { at, reason })).map_err(unclosed)? {
@@ -105,7 +105,7 @@ impl Dialect {
                 let end = cells[cells.len() - 1].end;
                 let place = cells.get(input.position).cloned().unwrap_or(end..end);
                 values.push(match input.plain(&text[place.clone()], &self.notation) {
-                    Some(bits) => bits,
+                    Some(bits) => Some(bits),
                     None => input.read(&text[place.clone()], &self.notation).map_err(|why| {
                         let (number, name) = (input.position + 1, quoted(&self.names[input.position]));
                         let why = self.blame_row(&scanner, input).unwrap_or(why);

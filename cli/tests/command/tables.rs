@@ -14,7 +14,7 @@ fn appended(table: impl AsRef<[u8]>, formula: &str, rest: &str) -> String {
 #[test]
 fn other_columns_pass_through_unchanged() {
     let rows = ["id,Strike Price,note", "007, 1.50 ,\"a, \"\"b\"\"\nc\"", "=1+1,\"2\",5\" disk", "x,,", "y,nan,é"];
-    let results = [",double,low", ",3.0,true", ",4.0,false", ",,false", ",,false"];
+    let results = [",double,low", ",3.0,true", ",4.0,false", ",,", ",,false"];
     let expected: String = rows.iter().zip(results).map(|(row, results)| format!("{row}{results}\n")).collect();
     let formula = "double = k * `Strike Price`; low = double < 4; (double, low)";
     assert_eq!(appended(rows.join("\n"), formula, "k=2"), expected);
@@ -190,14 +190,45 @@ fn large_whole_numbers_are_exact() {
     folder.put("t.csv", format!("n,a\n{}x,9007199254740993\n", "x,1\n".repeat(3000)));
     folder.refuses("eval", "amax(a)", "--table t.csv", 1, "line 3002, column 2 (`a`): f64 would round");
     assert_eq!(folder.eval("amax(a)", "--table t.csv a=i64"), "9007199254740993\n");
-    folder.put("t.csv", format!("n,a\n{}x\t,\n", "x,9007199254740993\n".repeat(3000)));
-    folder.refuses(
-        "eval",
-        "amax(a)",
-        "--table t.csv",
-        1,
-        "an empty cell is not an integer that i64 holds; pass `a=f64`",
+    folder.put("t.csv", format!("n,a\n{}x,0.5\n", "x,9007199254740993\n".repeat(3000)));
+    folder.refuses("eval", "amax(a)", "--table t.csv", 1, "`0.5` is not an integer that i64 holds; pass `a=f64`");
+}
+
+#[test]
+fn empty_cells_are_missing_values() {
+    let table = "n,a,b,c\nx,4,,1\ny,NA,2,0\nz,6,9,\n";
+    let results = |formula: &str| {
+        let lines = appended(table, formula, "");
+        Vec::from_iter(lines.lines().skip(1).map(|line| line.splitn(5, ',').last().unwrap())).join(" ")
+    };
+    for (formula, expected) in [
+        ("(a*2, b*2)", "8.0, ,4.0 12.0,18.0"),
+        ("where(c, a, b)", "4.0 2.0 "),
+        ("(a > 5 or b > 1, a > 5 and b > 5)", ",false true,false true,true"),
+        ("(coalesce(a, b, 0), isnull(a), fmax(a, b))", "4.0,false,4.0 2.0,true,2.0 6.0,false,9.0"),
+        ("where(a > 5, null, int(a))", "4  "),
+        ("(a / sum(a), count(b), mean(where(c, b, null)))", "0.4,2, ,2, 0.6,2,"),
+        ("s = 0; for i in 0..int(b) { s += i }; s", " 1 36"),
+    ] {
+        assert_eq!(results(formula), expected, "{formula}");
+    }
+    let large = "n,q\nx,9007199254740993\ny,\n";
+    assert_eq!(appended(large, "r = q + 2", ""), "n,q,r\nx,9007199254740993,9007199254740995\ny,,\n");
+    assert_eq!(
+        appended("null,a_marker,a\n1,2,\n", "`null` + a_marker + isnull(a)", "").lines().last(),
+        Some("1,2,,4.0")
     );
+    // The masks of many chunks stay with their rows.
+    let long = format!("n,a\n{}", "x,1\nx,\nx,3\n".repeat(100_000));
+    assert_eq!(appended(long, "r = a - mean(a)", ""), format!("n,a,r\n{}", "x,1,-1.0\nx,,\nx,3,1.0\n".repeat(100_000)));
+
+    let folder = Folder::new();
+    folder.put("t.csv", table);
+    folder.eval("coalesce(a, 0) / c", "--table t.csv -o out.npy");
+    assert!(folder.eval("x", "x=out.npy").starts_with("4.0\nnan\nnan"));
+    folder.refuses("eval", "int(a)", "--table t.csv -o whole.npy", 1, "coalesce(..., 0)");
+    folder.eval("r = where(x > 0, int(x), null)", "x=0:1:2 -o out.csv");
+    assert_eq!(folder.get("out.csv"), b"r\n\"\"\n1\n");
 }
 
 #[test]
