@@ -1,12 +1,13 @@
 //! A function called at one point at a time.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use pointfuse_dyn::plan::{ArgType, Fault, Signature, Sink, Source};
 
 use super::{CpuProgram, Elements};
-use crate::array::{CACHE_LINE, Scratch, load_lanes};
+use crate::array::{Scratch, load_lanes};
 use crate::batch::{BoundStep, CpuOptions, Stop};
 use crate::float_mode::StandardFloats;
 use crate::run::fault_error;
@@ -19,18 +20,19 @@ use crate::{DType, Element, Error, Function, Result, fork};
 pub struct Point<Args: ?Sized, O> {
     step: BoundStep,
     faults: Vec<Fault>,
-    /// Each input's two parameters. Inputs that the kernel does not read share a spare pair.
-    slots: Box<[*mut [u64; 2]]>,
+    /// The kernel's parameters: a pair for each input that it reads, and a spare pair that the others share.
+    params: Vec<[Cell<u64>; 2]>,
+    /// The position of each input's pair.
+    slots: Box<[usize]>,
     outputs: usize,
-    /// The first output's array, and the bytes from each to the next.
-    first_output: *mut u8,
-    output_bytes: usize,
-    /// The code's scratch memory, the outputs, and the parameters.
-    _memory: Scratch,
+    /// The outputs' arrays, and how many of these words each one takes.
+    results: Vec<Cell<u128>>,
+    output_words: usize,
+    _scratch: Scratch,
     types: PhantomData<fn(&Args) -> O>,
 }
 
-// SAFETY: its pointers address memory that it owns, and its step holds only those and code, which is `Send`.
+// SAFETY: its step holds only code, which is `Send`, and the addresses of memory that the point owns.
 unsafe impl<Args: ?Sized, O> Send for Point<Args, O> {}
 
 impl CpuProgram<Function> {
@@ -97,30 +99,28 @@ impl CpuProgram<Function> {
             unreachable!("element-wise outputs share one stage")
         };
 
-        let scratch_bytes = code.scratch().next_multiple_of(CACHE_LINE);
-        let output_bytes = (code.step() * stored.size()).next_multiple_of(size_of::<[u64; 2]>());
-        let mut memory =
-            Scratch::fresh(scratch_bytes + outputs * output_bytes + size_of::<[u64; 2]>() * (reads.len() + 1));
-        let scratch = memory.bytes().as_mut_ptr();
-        let first_output = scratch.wrapping_add(scratch_bytes);
-        let pairs = first_output.wrapping_add(outputs * output_bytes).cast::<[u64; 2]>();
-        let mut slots: Box<[_]> = vec![pairs.wrapping_add(reads.len()); inputs].into();
+        let output_words = (code.step() * stored.size()).div_ceil(size_of::<u128>());
+        let (results, mut scratch) = (vec![Cell::new(0); outputs * output_words], Scratch::fresh(code.scratch()));
+        let params = vec![<[Cell<u64>; 2]>::default(); reads.len() + 1];
+        let mut slots: Box<[_]> = vec![reads.len(); inputs].into();
         for (slot, &source) in reads.iter().enumerate() {
             let Source::Input(input) = source else { unreachable!("the arguments are all arrays") };
-            slots[input] = pairs.wrapping_add(slot);
+            slots[input] = slot;
         }
-        let arrays = order.iter().map(|output| first_output.wrapping_add(output * output_bytes)).collect();
-        // SAFETY: the code has two parameters for each read, each output has room for a step, and the memory lives as
+        let arrays = order.iter().map(|output| results[output * output_words..].as_ptr().cast_mut().cast()).collect();
+        let words = std::ptr::slice_from_raw_parts(params.as_ptr().cast(), 2 * reads.len());
+        // SAFETY: the code has two parameters for each read, each output has cells for a step, and the memory lives as
         // long as the point.
-        let step = unsafe { code.bind(arrays, std::ptr::slice_from_raw_parts(pairs.cast(), 2 * reads.len()), scratch) };
+        let step = unsafe { code.bind(arrays, words, scratch.bytes().as_mut_ptr()) };
         Ok(Point {
             step,
             faults: plan.faults,
+            params,
             slots,
             outputs,
-            first_output,
-            output_bytes,
-            _memory: memory,
+            results,
+            output_words,
+            _scratch: scratch,
             types: PhantomData,
         })
     }
@@ -129,10 +129,8 @@ impl CpuProgram<Function> {
 impl<Args: ?Sized, O> Point<Args, O> {
     #[inline(always)]
     fn set(&mut self, input: usize, dtype: DType, bytes: &[u8]) {
-        // SAFETY: the slot is a pair in the point's own memory.
-        unsafe {
-            self.slots[input].cast::<u64>().copy_from_nonoverlapping(load_lanes(dtype, bytes).as_ptr(), dtype.parts())
-        };
+        let cells = &self.params[self.slots[input]][..dtype.parts()];
+        cells.iter().zip(load_lanes(dtype, bytes)).for_each(|(cell, bits)| cell.set(bits));
     }
 
     #[inline(always)]
@@ -144,9 +142,8 @@ impl<Args: ?Sized, O> Point<Args, O> {
     /// The value of an output, whose type is `T`.
     #[inline(always)]
     fn get<T: Element>(&self, output: usize) -> T {
-        assert!(output < self.outputs);
-        // SAFETY: each output has at least 16 aligned bytes of the point's own memory, and any bytes make a `Raw`.
-        T::from_raw(unsafe { self.first_output.add(output * self.output_bytes).cast::<T::Raw>().read() })
+        let bytes = self.results[output * self.output_words].get().to_ne_bytes();
+        T::from_raw(bytemuck::pod_read_unaligned(&bytes[..size_of::<T>()]))
     }
 
     #[cold]

@@ -1,10 +1,11 @@
 //! Runs closures: rustc vectorises a loop around them for each instruction set, and the CPU picks one.
 
 use std::convert::Infallible;
+use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Range as Span;
 
-use super::Plan;
+use super::plan::{Plan, PlannedCall};
 use super::tuple::{Elements, Inputs};
 use crate::array::copy::stream::{self, Fence};
 use crate::array::{Line, reserve};
@@ -33,22 +34,34 @@ where
 {
     fn map(&self, inputs: I) -> Result<Vec<O>> {
         let mut out = Vec::new();
-        // SAFETY: the vector has room for the points, and once `fill` has succeeded it has written them all.
-        unsafe {
-            let points = self.fill(&inputs.into(), |points| {
-                out = reserve(points)?;
-                Ok(out.as_mut_ptr())
-            })?;
-            out.set_len(points);
-        }
+        let points = self.fill(&inputs.into(), |points| {
+            out = reserve(points)?;
+            Ok(Room::unwritten(&mut out.spare_capacity_mut()[..points]))
+        })?;
+        // SAFETY: `fill` has succeeded, so it has written so many results.
+        unsafe { out.set_len(points) };
         Ok(out)
     }
 
     fn map_into(&self, inputs: I, out: &mut [O]) -> Result<()> {
-        // SAFETY: the slice is given only if it has just that room.
-        unsafe {
-            self.fill(&inputs.into(), |points| check_room(out.len(), points).map(|()| out.as_mut_ptr())).map(drop)
-        }
+        self.fill(&inputs.into(), |_| Ok(Room::over(out))).map(drop)
+    }
+}
+
+/// Memory that is lent to be filled with results.
+struct Room<'a, O> {
+    first: *mut O,
+    len: usize,
+    lent: PhantomData<&'a mut [O]>,
+}
+
+impl<'a, O> Room<'a, O> {
+    fn over(old: &'a mut [O]) -> Self {
+        Room { first: old.as_mut_ptr(), len: old.len(), lent: PhantomData }
+    }
+
+    fn unwritten(spare: &'a mut [MaybeUninit<O>]) -> Self {
+        Room { first: spare.as_mut_ptr().cast(), len: spare.len(), lent: PhantomData }
     }
 }
 
@@ -63,14 +76,10 @@ impl<F> CpuProgram<F> {
     }
 
     /// Writes the result at each point to the memory that `room` gives for that many, and counts them.
-    ///
-    /// # Safety
-    ///
-    /// That memory must be writable.
-    unsafe fn fill<Args: Elements, O: Copy + Send>(
+    fn fill<'a, Args: Elements, O: Copy + Send + 'a>(
         &self,
         call: &Call,
-        room: impl FnOnce(usize) -> Result<*mut O>,
+        room: impl FnOnce(usize) -> Result<Room<'a, O>>,
     ) -> Result<usize>
     where
         F: ComputePoint<Args, Output = O>,
@@ -80,18 +89,18 @@ impl<F> CpuProgram<F> {
         }
         let mut values = Values::new();
         bind::in_given_order(call, &[], &mut values)?;
-        let plan = self
-            .plans()
-            .find_or_make(|plan| plan.fits(call, &values, Args::DTYPES), || Plan::new(call, &values, Args::DTYPES))?;
-        let out = room(plan.points)?.expose_provenance();
+        let planned = PlannedCall::new(self.plans(), call, &values, Args::DTYPES)?;
+        let plan = planned.plan();
+        let room = room(plan.points)?;
+        check_room(room.len, plan.points)?;
+        let out = room.first.expose_provenance();
         let streams = stream::pays(plan.bytes.saturating_add(plan.points * size_of::<O>()));
-        // SAFETY: the plan fits. Its batches are disjoint parts of the output, and each array holds its batch.
-        unsafe {
-            plan.run(call, &values, &|arrays, points: Span<usize>| {
-                let first = std::ptr::with_exposed_provenance_mut::<O>(out).wrapping_add(points.start);
-                write::<Args, F>(&self.function, Args::arrays(arrays), first, points.len(), streams)
-            })?;
-        }
+        planned.run(&|arrays, points: Span<usize>| {
+            let first = std::ptr::with_exposed_provenance_mut::<MaybeUninit<O>>(out).wrapping_add(points.start);
+            // SAFETY: the batches are disjoint parts of the room, and `write` leaves only results there.
+            let results = unsafe { std::slice::from_raw_parts_mut(first, points.len()) };
+            write::<Args, F>(&self.function, Args::arrays(arrays), results, streams)
+        })?;
         Ok(plan.points)
     }
 
@@ -105,35 +114,30 @@ impl<F> CpuProgram<F> {
     }
 }
 
-/// Writes the results of `count` points so that vectors do not straddle cache lines, and past the cache if it `streams`.
-///
-/// # Safety
-///
-/// Each array must hold `count` elements, and `out` must have room for as many.
-unsafe fn write<Args: Elements, F: ComputePoint<Args>>(
+/// Writes a result for each point so that vectors do not straddle cache lines, and past the cache if it `streams`.
+fn write<Args: Elements, F: ComputePoint<Args>>(
     function: &F,
-    arrays: Args::Arrays,
-    out: *mut F::Output,
-    count: usize,
+    arrays: Args::Arrays<'_>,
+    out: &mut [MaybeUninit<F::Output>],
     streams: bool,
 ) {
-    let (size, mut staged) = (size_of::<F::Output>(), MaybeUninit::<[Line; 16]>::uninit());
-    let streams = streams && (1..=64).contains(&size);
+    let (count, size, mut staged) = (out.len(), size_of::<F::Output>(), MaybeUninit::<[Line; 16]>::uninit());
+    let (out, streams) = (out.as_mut_ptr(), streams && (1..=64).contains(&size));
     let (_fence, piece) = if streams { (Some(Fence), size_of_val(&staged) / size) } else { (None, count) };
     let head = Some(out.align_offset(64)).filter(|&head| head <= (count / 32).min(piece)).unwrap_or(0);
     let mut points = 0..if head > 0 { head } else { piece.min(count) };
     while !points.is_empty() {
-        // SAFETY: these points are among the caller's, and the staging lines have room for a piece.
+        let arrays = Args::part(arrays, points.clone());
+        // SAFETY: these points are among those of `out`, and the staging lines have room for a piece.
         unsafe {
             let to = if streams { staged.as_mut_ptr().cast() } else { out.add(points.start) };
-            let results = std::slice::from_raw_parts_mut(to.cast(), points.len());
-            let arrays = Args::skip(arrays, points.start);
+            let results = std::slice::from_raw_parts_mut(to, points.len());
             vectorised(
                 #[inline(always)]
                 move || {
                     // LLVM inlines a large closure only into its sole caller. So the loop hides behind a pointer
                     // until it has absorbed the closure, and only then is copied for each instruction set.
-                    let mut hidden: unsafe fn(_, _, _) = |_, _, _| unreachable!();
+                    let mut hidden: fn(_, _, _) = |_, _, _| unreachable!();
                     Args::assign(&mut hidden, each_point::<Args, F>);
                     hidden(function, arrays, results)
                 },
@@ -146,17 +150,15 @@ unsafe fn write<Args: Elements, F: ComputePoint<Args>>(
     }
 }
 
-/// # Safety
-///
-/// Each array must hold an element for each of `out`.
 #[inline(always)]
-unsafe fn each_point<Args: Elements, F: ComputePoint<Args>>(
+#[expect(clippy::needless_range_loop, reason = "with one index and one length, LLVM drops every check of bounds")]
+fn each_point<Args: Elements, F: ComputePoint<Args>>(
     function: &F,
-    arrays: Args::Arrays,
+    arrays: Args::Arrays<'_>,
     out: &mut [MaybeUninit<F::Output>],
 ) {
-    for (index, slot) in out.iter_mut().enumerate() {
-        // SAFETY: as the caller promises.
-        slot.write(function.compute_point(unsafe { Args::read(arrays, index) }));
+    let arrays = Args::part(arrays, 0..out.len());
+    for index in 0..out.len() {
+        out[index].write(function.compute_point(Args::read(arrays, index)));
     }
 }

@@ -13,6 +13,7 @@ use crate::array::{Scratch, Space, Start, Strided, scalar_lanes, store_lanes};
 use crate::cpu::threads::{Cost, SMALL_JOB, Work};
 use crate::cpu::walk::{Edges, Route, RouteOptions};
 use crate::isa::vectorised;
+use crate::memo::{Found, Memo};
 use crate::run::ArgRef;
 use crate::run::bind::{Value, ValueLayout};
 use crate::{Call, DType, Error, Range, Result, Scalar};
@@ -24,8 +25,8 @@ const RANGE_POINTS: usize = 1024;
 /// Reading the clock costs as much as a few hundred cheap points, so only one small run in this many is timed.
 const TIMED_EVERY: usize = 8;
 
-/// Works on packed arrays that hold these points.
-pub(super) type Batches<'a> = dyn Fn(&[*mut u8], Span<usize>) + Sync + 'a;
+/// Works on the bytes of packed arrays that hold just these points.
+pub(super) type Batches<'a> = dyn Fn(&[&[u8]], Span<usize>) + Sync + 'a;
 
 pub(crate) struct Plan {
     /// What a call must have in common with the first.
@@ -43,9 +44,16 @@ pub(crate) struct Plan {
     runs: AtomicUsize,
 }
 
+/// The values of a call, with a plan that is known to fit them.
+pub(super) struct PlannedCall<'a> {
+    plan: Found<'a, Plan>,
+    call: &'a Call<'a>,
+    values: &'a [ArgRef<'a>],
+}
+
 impl Plan {
     /// Checks the `values` of a call against the types that a closure takes.
-    pub(super) fn new(call: &Call, values: &[ArgRef], dtypes: &'static [DType]) -> Result<Plan> {
+    fn new(call: &Call, values: &[ArgRef], dtypes: &'static [DType]) -> Result<Plan> {
         let (mut shape, mut arrays, mut float_ranges) = (dims(&call.shape), Vec::new(), Vec::new());
         for (index, (ArgRef(value), &dtype)) in values.iter().zip(dtypes).enumerate() {
             let array = value.array()?.unwrap_or_else(|| Strided::packed(Space::Host, 0, dtype, &[]));
@@ -78,22 +86,32 @@ impl Plan {
     }
 
     #[inline]
-    pub(super) fn fits(&self, call: &Call, values: &[ArgRef], dtypes: &[DType]) -> bool {
+    fn fits(&self, call: &Call, values: &[ArgRef], dtypes: &[DType]) -> bool {
         shape::same(self.dtypes, dtypes)
             && shape::same(&self.least_shape, &call.shape)
             && self.layouts.iter().zip(values).all(|(layout, value)| layout.fits(&value.0, drop))
     }
+}
+
+impl<'a> PlannedCall<'a> {
+    /// Finds among `plans` the one for these values, or makes it.
+    #[inline]
+    pub fn new(plans: &'a Memo<Plan>, call: &'a Call, values: &'a [ArgRef], dtypes: &'static [DType]) -> Result<Self> {
+        let plan = plans.find_or_make(|plan| plan.fits(call, values, dtypes), || Plan::new(call, values, dtypes))?;
+        Ok(PlannedCall { plan, call, values })
+    }
+
+    #[inline]
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
 
     /// Calls `work` for batches that between them have each point once.
-    ///
-    /// # Safety
-    ///
-    /// The plan must [fit](Self::fits) `values`.
     #[inline]
-    pub(super) unsafe fn run(&self, call: &Call, values: &[ArgRef], work: &Batches) -> Result<()> {
-        let control = call.control;
+    pub fn run(&self, work: &Batches) -> Result<()> {
+        let (plan, values, control) = (self.plan(), self.values, self.call.control);
         let (mut numbers, mut starts) = (ArrayVec::<u128, MOST_ARGS>::new(), ArrayVec::<Start, MOST_ARGS>::new());
-        for (ArgRef(value), &dtype) in values.iter().zip(self.dtypes) {
+        for (ArgRef(value), &dtype) in values.iter().zip(plan.dtypes) {
             starts.push(match value {
                 &Value::Scalar(number) => {
                     numbers.push(element(number, dtype)?);
@@ -103,27 +121,27 @@ impl Plan {
             });
         }
         control.check()?;
-        control.expect(self.points);
+        control.expect(plan.points);
 
-        let (was_small, runs) = (self.was_small.load(Relaxed), self.runs.load(Relaxed));
-        self.runs.store((runs + 1) % TIMED_EVERY, Relaxed);
+        let (was_small, runs) = (plan.was_small.load(Relaxed), plan.runs.load(Relaxed));
+        plan.runs.store((runs + 1) % TIMED_EVERY, Relaxed);
         let began = (runs == 0 || !was_small).then(Instant::now);
         let cost = Cost { is_guess: !was_small, ..Cost::UNKNOWN };
-        Work::new(self.points, cost, control).share(|claims| {
-            let range_bytes = self.float_ranges.len() * RANGE_POINTS * size_of::<f64>();
-            let mut memory = Scratch::take(self.route.buffer_bytes() + range_bytes);
-            let (buffers, range_values) = memory.bytes().split_at_mut(self.route.buffer_bytes());
-            let mut walker = self.route.walker(&starts, buffers);
+        Work::new(plan.points, cost, control).share(|claims| {
+            let range_bytes = plan.float_ranges.len() * RANGE_POINTS * size_of::<f64>();
+            let mut memory = Scratch::take(plan.route.buffer_bytes() + range_bytes);
+            let (buffers, range_values) = memory.bytes().split_at_mut(plan.route.buffer_bytes());
+            let mut walker = plan.route.walker(&starts, buffers);
             for mut claim in claims {
                 let claimed = claim.len();
                 while !claim.is_empty() {
                     let end = if range_bytes > 0 { claim.end.min(claim.start + RANGE_POINTS) } else { claim.end };
-                    // SAFETY: the route has only inputs, which are the call's arrays and the numbers above. A range's
-                    // indices are in an aligned buffer.
+                    // SAFETY: the route has only inputs, which are the call's arrays and the numbers above. Each array
+                    // holds the batch's points, and a range's indices are in an aligned buffer.
                     unsafe {
                         walker.walk(claim.start..end, Edges::default(), |arrays, batch| {
                             let rooms = range_values.chunks_mut(RANGE_POINTS * size_of::<f64>());
-                            for (&index, room) in self.float_ranges.iter().zip(rooms) {
+                            for (&index, room) in plan.float_ranges.iter().zip(rooms) {
                                 let Value::Range(range) = values[index].0 else { unreachable!("the plan fits") };
                                 space_evenly(
                                     range,
@@ -132,7 +150,11 @@ impl Plan {
                                 );
                                 arrays[index] = room.as_mut_ptr();
                             }
-                            work(arrays, batch.first..batch.first + batch.padded);
+                            let bytes = |(&array, dtype): (&*mut u8, &DType)| {
+                                std::slice::from_raw_parts(array.cast_const(), batch.padded * dtype.size())
+                            };
+                            let arrays: ArrayVec<_, MOST_ARGS> = arrays.iter().zip(plan.dtypes).map(bytes).collect();
+                            work(&arrays, batch.first..batch.first + batch.padded);
                             Ok(())
                         })?;
                     }
@@ -144,7 +166,7 @@ impl Plan {
         })?;
         if let Some(began) = began {
             // Timing each claim takes about half as long as a small job may.
-            self.was_small.store((began.elapsed().as_nanos() as f64) < 1.5 * SMALL_JOB, Relaxed);
+            plan.was_small.store((began.elapsed().as_nanos() as f64) < 1.5 * SMALL_JOB, Relaxed);
         }
         Ok(())
     }

@@ -8,22 +8,28 @@ use crate::{Array, Call, DType, Element, Range, View};
 pub trait Elements: Copy + Sync + sealed::Tuple {}
 
 pub(in crate::cpu) mod sealed {
+    use std::ops::Range as Span;
+
+    use bytemuck::{Pod, Zeroable};
+
     use crate::DType;
+
+    /// A number at any address.
+    #[derive(Clone, Copy, Pod, Zeroable)]
+    #[repr(C, packed)]
+    pub struct Unaligned<T>(pub T);
 
     pub trait Tuple: Sized {
         const DTYPES: &[DType];
-        /// A pointer for each element, by value so that a loop keeps them in registers.
-        type Arrays: Copy;
+        /// A slice for each element, by value so that a loop keeps them in registers.
+        type Arrays<'a>: Copy;
 
-        fn arrays(pointers: &[*mut u8]) -> Self::Arrays;
+        fn arrays<'a>(bytes: &[&'a [u8]]) -> Self::Arrays<'a>;
 
-        /// The arrays without their first `count` elements.
-        fn skip(arrays: Self::Arrays, count: usize) -> Self::Arrays;
+        /// The elements of these points in each array.
+        fn part<'a>(arrays: Self::Arrays<'a>, points: Span<usize>) -> Self::Arrays<'a>;
 
-        /// # Safety
-        ///
-        /// Each array must hold a readable element of its type at `index`.
-        unsafe fn read(arrays: Self::Arrays, index: usize) -> Self;
+        fn read(arrays: Self::Arrays<'_>, index: usize) -> Self;
 
         /// Calls `visit` with the type and the bytes of each element.
         fn visit(&self, visit: impl FnMut(DType, &[u8]));
@@ -77,22 +83,21 @@ macro_rules! tuples {
 
         impl<$($name: Element),*> sealed::Tuple for ($($name,)*) {
             const DTYPES: &[DType] = &[$($name::DTYPE),*];
-            type Arrays = ($(*const $name::Raw,)*);
+            type Arrays<'a> = ($(&'a [sealed::Unaligned<$name::Raw>],)*);
 
             #[inline(always)]
-            fn arrays(pointers: &[*mut u8]) -> Self::Arrays {
-                ($(pointers[$index].cast_const().cast(),)*)
+            fn arrays<'a>(bytes: &[&'a [u8]]) -> Self::Arrays<'a> {
+                ($(bytemuck::cast_slice(bytes[$index]),)*)
             }
 
             #[inline(always)]
-            fn skip(arrays: Self::Arrays, count: usize) -> Self::Arrays {
-                ($(arrays.$index.wrapping_add(count),)*)
+            fn part<'a>(arrays: Self::Arrays<'a>, points: Span<usize>) -> Self::Arrays<'a> {
+                ($(&arrays.$index[points.clone()],)*)
             }
 
             #[inline(always)]
-            unsafe fn read(arrays: Self::Arrays, index: usize) -> Self {
-                // SAFETY: as the caller promises.
-                unsafe { ($($name::from_raw(arrays.$index.add(index).read_unaligned()),)*) }
+            fn read(arrays: Self::Arrays<'_>, index: usize) -> Self {
+                ($($name::from_raw(arrays.$index[index].0),)*)
             }
 
             #[inline(always)]

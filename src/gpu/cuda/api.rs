@@ -20,10 +20,11 @@ pub(super) type Handle = usize;
 pub(super) type Status = u32;
 
 macro_rules! library {
-    ($($function:ident($($parameter:ty),*);)*) => {
+    (sound { $($sound:ident($($checked:ty),*);)* } $($function:ident($($parameter:ty),*);)*) => {
         /// The functions that are used. An older driver lacks some.
         #[allow(non_snake_case, clippy::type_complexity)]
         pub(super) struct Library {
+            $(pub $sound: Option<extern "system" fn($($checked),*) -> Status>,)*
             $(pub $function: Option<unsafe extern "system" fn($($parameter),*) -> Status>,)*
         }
 
@@ -31,22 +32,28 @@ macro_rules! library {
             // SAFETY: the driver's initialisers are sound to run, it is never unloaded, and the types are those of cuda.h.
             unsafe {
                 let file = Box::leak(Box::new(NAMES.iter().find_map(|&name| libloading::Library::new(name).ok())?));
-                Some(Library { $($function: file.get(stringify!($function)).ok().map(|symbol| *symbol),)* })
+                Some(Library {
+                    $($sound: file.get(stringify!($sound)).ok().map(|symbol| *symbol),)*
+                    $($function: file.get(stringify!($function)).ok().map(|symbol| *symbol),)*
+                })
             }
         }
     };
 }
 
 library! {
-    cuInit(u32);
+    // These are sound with any arguments: they write only through a reference, and refuse a device that is not there.
+    sound {
+        cuInit(u32);
+        cuDriverGetVersion(&mut i32);
+        cuDeviceGetCount(&mut i32);
+        cuDeviceGet(&mut CUdevice, i32);
+        cuDeviceGetAttribute(&mut i32, CUdevice_attribute, CUdevice);
+        cuDeviceTotalMem_v2(&mut usize, CUdevice);
+        cuDevicePrimaryCtxRetain(&mut Handle, CUdevice);
+    }
     cuGetErrorString(Status, *mut *const c_char);
-    cuDriverGetVersion(*mut i32);
-    cuDeviceGetCount(*mut i32);
-    cuDeviceGet(*mut CUdevice, i32);
     cuDeviceGetName(*mut u8, i32, CUdevice);
-    cuDeviceGetAttribute(*mut i32, CUdevice_attribute, CUdevice);
-    cuDeviceTotalMem_v2(*mut usize, CUdevice);
-    cuDevicePrimaryCtxRetain(*mut Handle, CUdevice);
     cuCtxPushCurrent_v2(Handle);
     cuCtxPopCurrent_v2(*mut Handle);
     cuStreamCreate(*mut Handle, u32);
@@ -100,7 +107,7 @@ macro_rules! cu {
     };
     (new $function:ident($($arg:expr),*)) => {{
         let mut made = Default::default();
-        cu!($function(&raw mut made $(, $arg)*)).map(|()| made)
+        cu!($function(&mut made $(, $arg)*)).map(|()| made)
     }};
 }
 

@@ -22,8 +22,7 @@ const GROUP: u32 = 128;
 
 pub(super) fn find() -> Result<Vec<Entry>, String> {
     library().ok_or("NVIDIA's driver (libcuda) is not installed")?;
-    // SAFETY: each call writes one number, or a name of at most the length that it is given.
-    let list = || unsafe {
+    let list = || {
         cu!(cuInit(0))?;
         let (version, mut entries): (i32, _) = (cu!(new cuDriverGetVersion())?, Vec::new());
         if version < OLDEST_VERSION {
@@ -31,7 +30,8 @@ pub(super) fn find() -> Result<Vec<Entry>, String> {
         }
         for ordinal in 0..cu!(new cuDeviceGetCount())? {
             let (device, mut name) = (cu!(new cuDeviceGet(ordinal))?, [0; 256]);
-            cu!(cuDeviceGetName(name.as_mut_ptr(), name.len() as i32, device))?;
+            // SAFETY: the call writes at most the length that it is given.
+            unsafe { cu!(cuDeviceGetName(name.as_mut_ptr(), name.len() as i32, device))? };
             let open = move || Ok(Box::new(CudaDriver::open(device, version)?) as Box<dyn Driver>);
             entries.push(Entry::new("cuda", text(&name), true, Box::new(open)));
         }
@@ -60,8 +60,7 @@ pub(super) struct CudaDriver {
 
 impl CudaDriver {
     fn open(device: CUdevice, version: i32) -> Result<CudaDriver> {
-        // SAFETY: the driver gave the device, and the call writes one integer.
-        let attribute = |name| unsafe { cu!(new cuDeviceGetAttribute(name, device)).map(|value: i32| value as usize) };
+        let attribute = |name| cu!(new cuDeviceGetAttribute(name, device)).map(|value: i32| value as usize);
         let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         if major < 5 {
@@ -69,9 +68,7 @@ impl CudaDriver {
             return Err(Error::Unavailable { backend: "cuda", reason });
         }
         let units = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
-        // SAFETY: the driver gave the device, and each call writes one value of the type that it is given.
-        let (memory, context) =
-            unsafe { (cu!(new cuDeviceTotalMem_v2(device))?, cu!(new cuDevicePrimaryCtxRetain(device))?) };
+        let (memory, context) = (cu!(new cuDeviceTotalMem_v2(device))?, cu!(new cuDevicePrimaryCtxRetain(device))?);
         let specs = Specs {
             version: format!("{version} sm_{major}{minor}"),
             memory,

@@ -39,6 +39,13 @@ struct Staging {
     bytes: usize,
 }
 
+/// Which way elements go: from their arrays towards a kernel, or back.
+#[derive(Clone, Copy)]
+pub(super) enum Direction {
+    In,
+    Out,
+}
+
 /// What kernels have reported.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Status {
@@ -124,18 +131,15 @@ impl Queue {
         self.staging().device.address()
     }
 
-    /// Queues a copy of some staging memory to the device.
-    pub fn upload(&mut self, bytes: Range<usize>) -> Result<()> {
-        let (from, to) = (self.pinned().pointer(bytes.clone()), self.staged().plus(bytes.start));
+    /// Queues a copy of some staging memory to its other side.
+    pub fn transfer(&mut self, bytes: Range<usize>, direction: Direction) -> Result<()> {
+        let (host, device) = (self.pinned().pointer(bytes.clone()), self.staged().plus(bytes.start));
+        let command = match direction {
+            Direction::In => Command::Upload { from: host, to: device, bytes: bytes.len() },
+            Direction::Out => Command::Download { from: device, to: host, bytes: bytes.len() },
+        };
         // SAFETY: `pointer` has checked the range, the device's side is as long, and the queue keeps both until it has waited.
-        unsafe { self.raw.submit(Command::Upload { from, to, bytes: bytes.len() }) }
-    }
-
-    /// Queues a copy of some staging memory to the host.
-    pub fn download(&mut self, bytes: Range<usize>) -> Result<()> {
-        let (from, to) = (self.staged().plus(bytes.start), self.pinned().pointer(bytes.clone()));
-        // SAFETY: as for an upload.
-        unsafe { self.raw.submit(Command::Download { from, to, bytes: bytes.len() }) }
+        unsafe { self.raw.submit(command) }
     }
 
     /// Where a kernel is to write its status, which is zero until one does.
@@ -147,7 +151,7 @@ impl Queue {
 
     fn clear_status(&mut self) -> Result<()> {
         [RAISED, UNFINISHED].into_iter().for_each(|offset| self.pinned().word(offset).store(0, Relaxed));
-        self.upload(0..STATUS_BYTES)
+        self.transfer(0..STATUS_BYTES, Direction::In)
     }
 
     /// Device memory that lasts until the queue is released.
@@ -199,7 +203,10 @@ impl Queue {
                 self.raw.submit(Command::Launch { module, grid, words, buffers })?;
             }
         }
-        if self.has_status && self.pinned().mapped.is_none() { self.download(0..STATUS_BYTES) } else { Ok(()) }
+        if self.has_status && self.pinned().mapped.is_none() {
+            self.transfer(0..STATUS_BYTES, Direction::Out)?;
+        }
+        Ok(())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Packs host operands of any layout into pinned memory, and unpacks them.
 
+use super::queue::Direction;
 use super::{ALIGNMENT, Address, Gpu, Pinned};
 use crate::array::copy::{self, Run};
 use crate::array::nest::{Nest, Operand};
@@ -53,11 +54,14 @@ impl Packing {
     /// # Safety
     ///
     /// The operand's elements are valid, and no queued work uses its place.
-    pub unsafe fn copy(&self, staging: &Pinned, is_input: bool) {
+    pub unsafe fn copy(&self, staging: &Pinned, direction: Direction) {
         let (operand, place) = (&self.home.operands[0], staging.pointer(self.offset..self.offset + self.bytes));
         // SAFETY: as the caller promises, and `pointer` has checked that the aligned place has room for the elements.
         all_of(&self.home.shape, |run| unsafe {
-            if is_input { copy::gather(operand, run, place, run.count) } else { copy::scatter(operand, run, place) }
+            match direction {
+                Direction::In => copy::gather(operand, run, place, run.count),
+                Direction::Out => copy::scatter(operand, run, place),
+            }
         });
     }
 }

@@ -1,5 +1,6 @@
 //! Queues all the work of one piece: its host inputs' way to the device, its launches, and its host outputs' way back.
 
+mod crowd;
 mod fold;
 mod map;
 
@@ -9,18 +10,18 @@ use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
+pub(super) use self::crowd::is_crowded;
 use super::kernel::Loaded;
 use super::pieces::{GpuPass, Piece, Precaution};
 use super::planner::{LaunchPlan, Planner};
 use super::profile::floor_power;
-use super::queue::{Queue, STATUS_BYTES, Status};
+use super::queue::{Direction, Queue, STATUS_BYTES, Status};
 use super::staging::{self, Packing};
 use super::tree::Partials;
-use super::{ALIGNMENT, Address, GpuKernel, Grid};
+use super::{Address, GpuKernel, Grid};
 use crate::Result;
-use crate::array::Space;
 use crate::array::nest::{Nest, Operand};
-use crate::gpu::code::layout::{MOST_BUFFERS, OwnBuffer, Word, own_buffers};
+use crate::gpu::code::layout::{OwnBuffer, Word, own_buffers};
 
 /// Host outputs of up to this many bytes are written across the link by the kernel, which is sooner than by a copy.
 const MOST_MAPPED: usize = 4096;
@@ -59,19 +60,6 @@ struct Limit {
     saved: Address,
 }
 
-/// Whether the operands lie in more buffers than a kernel takes, with staging and scratch memory.
-pub(super) fn is_crowded(nest: &Nest) -> bool {
-    if nest.operands.len() <= MOST_BUFFERS {
-        return false;
-    }
-    let buffers: foldhash::HashSet<usize> = nest.operands.iter().filter_map(buffer_of).collect();
-    buffers.len() + 2 > MOST_BUFFERS
-}
-
-fn buffer_of(operand: &Operand) -> Option<usize> {
-    if let Space::Device { buffer, .. } = operand.space { Some(buffer) } else { None }
-}
-
 impl<'a> QueuedPiece<'a> {
     /// Queues a piece. If it `is_alone` on the device, it may be used to time the schedules of a loop.
     pub fn start(piece: Piece<'a>, is_alone: bool) -> Result<Self> {
@@ -93,19 +81,16 @@ impl<'a> QueuedPiece<'a> {
             own.nest.operands.extend(partials.arrays().map(|array| Operand::new(&array, array.shape.len())));
         }
         let is_crowded = is_crowded(&own.nest);
-        let gathered = if is_crowded { own.gather_resident()? } else { Vec::new() };
+        let pooled = if is_crowded { own.pool_resident()? } else { Vec::new() };
         let download = own.stage()?;
         let awaited = is_alone && !is_crowded && download.is_empty();
         match own.piece.subtree() {
             Some(subtree) => own.fold(subtree, awaited)?,
             None => own.map(is_alone, awaited)?,
         }
-        for (pooled, home, bytes) in gathered {
-            // SAFETY: these are the extent of one of the piece's outputs, and its copy in scratch memory.
-            unsafe { own.queue.copy(pooled, home, bytes)? };
-        }
+        own.copy_pooled(&pooled, Direction::Out)?;
         if !download.is_empty() {
-            own.queue.download(download)?;
+            own.queue.transfer(download, Direction::Out)?;
         }
         own.queue.flush().map(|()| own)
     }
@@ -119,8 +104,7 @@ impl<'a> QueuedPiece<'a> {
     pub fn finish(mut self) -> Result<(Piece<'a>, Duration, Option<Partials>)> {
         self.wait()?;
         let time = self.started.elapsed();
-        // SAFETY: the queue is idle, and these are the piece's outputs or the partial results that stand for them.
-        self.outputs.iter().for_each(|output| unsafe { output.copy(self.queue.pinned(), false) });
+        self.copy_staged(&self.outputs, Direction::Out);
         self.queue.release();
         Ok((self.piece, time, self.partials))
     }
@@ -160,13 +144,12 @@ impl<'a> QueuedPiece<'a> {
         }
         self.queue.reserve(end)?;
         let (staged, mapped) = (self.queue.staged(), self.queue.pinned().mapped.filter(|_| end - split <= MOST_MAPPED));
+        self.copy_staged(&packed_inputs, Direction::In);
         for input in &packed_inputs {
-            // SAFETY: it is one of the piece's inputs, and no work that uses this staging memory is queued yet.
-            unsafe { input.copy(self.queue.pinned(), true) };
             self.nest.operands[input.operand] = input.within(gpu, staged);
         }
         if !packed_inputs.is_empty() {
-            self.queue.upload(STATUS_BYTES..split)?;
+            self.queue.transfer(STATUS_BYTES..split, Direction::In)?;
         }
         for output in &self.outputs {
             self.nest.operands[output.operand] = output.within(gpu, mapped.unwrap_or(staged));
@@ -174,27 +157,11 @@ impl<'a> QueuedPiece<'a> {
         Ok(if mapped.is_some() { 0..0 } else { split..end })
     }
 
-    /// Copies the resident operands into one buffer, and gives the copies that put the outputs back.
-    fn gather_resident(&mut self) -> Result<Vec<(Address, Address, usize)>> {
-        let (pass, mut extents, mut total) = (self.pass(), Vec::new(), 0);
-        for (index, operand) in self.nest.operands.iter().enumerate() {
-            let Some(buffer) = buffer_of(operand) else { continue };
-            let extent = operand.over(&self.nest.shape).extent();
-            let bytes = (extent.end - extent.start) as usize;
-            extents.push((index, Address { buffer, offset: extent.start as isize }, bytes));
-            total += bytes.next_multiple_of(ALIGNMENT);
-        }
-        let (mut pooled, mut returns) = (self.queue.scratch(total)?, Vec::new());
-        for (index, home, bytes) in extents {
-            // SAFETY: an operand's extent lies in its buffer, and the scratch memory has room for it here.
-            unsafe { self.queue.copy(home, pooled, bytes)? };
-            let operand = &mut self.nest.operands[index];
-            (operand.space, operand.origin) =
-                (pass.kernel.gpu.space(pooled.buffer), pooled.offset + (operand.origin - home.offset));
-            returns.extend((index >= pass.layout.inputs).then_some((pooled, home, bytes)));
-            pooled = pooled.plus(bytes.next_multiple_of(ALIGNMENT));
-        }
-        Ok(returns)
+    /// Copies host operands that [`stage`](Self::stage) has placed. It is called before the first launch is queued, and
+    /// once the last has ended.
+    fn copy_staged(&self, operands: &[Packing], direction: Direction) {
+        // SAFETY: these are the piece's operands or the partial results that stand for them, and no work uses their places.
+        operands.iter().for_each(|operand| unsafe { operand.copy(self.queue.pinned(), direction) });
     }
 
     /// Finds the code for what `plan` gives. If the driver cannot run it in groups of that size, it plans again.
