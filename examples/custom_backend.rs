@@ -41,10 +41,14 @@ impl DeviceKernel for PlainKernel {
 
 impl PlainKernel {
     fn run(&self, pass: &Pass) -> Result<()> {
+        let mut tables = Vec::new();
+        for (table, (dtype, _)) in pass.layout().tables().enumerate() {
+            tables.push(pass.read_table(table)?.chunks(dtype.size()).map(|bytes| load_lanes(dtype, bytes)).collect());
+        }
         // Element-wise work has one term for each result.
         let terms = pass.layout().terms();
         for result in 0..pass.layout().points() / terms {
-            let values = self.subtree(pass, result * terms..(result + 1) * terms)?;
+            let values = self.subtree(pass, &tables, result * terms..(result + 1) * terms)?;
             for (output, (&dtype, lanes)) in self.0.outputs().iter().zip(values).enumerate() {
                 let mut element = vec![0; dtype.size()];
                 store_lanes(dtype, lanes, &mut element);
@@ -56,21 +60,21 @@ impl PlainKernel {
     }
 
     /// The outputs at these points, combined in the order that gives every back end the same bits.
-    fn subtree(&self, pass: &Pass, points: Range<usize>) -> Result<Vec<Lanes>> {
+    fn subtree(&self, pass: &Pass, tables: &[Vec<Lanes>], points: Range<usize>) -> Result<Vec<Lanes>> {
         if points.len() == 1 {
-            return self.at_point(pass, points.start);
+            return self.at_point(pass, tables, points.start);
         }
         let middle = points.start + points.len().next_power_of_two() / 2;
-        let (left, right) = (self.subtree(pass, points.start..middle)?, self.subtree(pass, middle..points.end)?);
+        let (left, right) = (self.subtree(pass, tables, points.start..middle)?, self.subtree(pass, tables, middle..points.end)?);
         Ok(combine(pass.layout().reductions(), &left, &right))
     }
 
-    fn at_point(&self, pass: &Pass, point: usize) -> Result<Vec<Lanes>> {
+    fn at_point(&self, pass: &Pass, tables: &[Vec<Lanes>], point: usize) -> Result<Vec<Lanes>> {
         let read = |(input, &dtype)| Ok(load_lanes(dtype, &pass.read(input, point..point + 1)?));
         let inputs: Vec<Lanes> = self.0.inputs().iter().enumerate().map(read).collect::<Result<_>>()?;
         let mut outputs = vec![[0; 2]; self.0.outputs().len()];
-        match self.0.eval(&inputs, pass.params(), &mut outputs) {
-            Some(fault) => Err(pass.fault(fault)),
+        match self.0.eval_with_tables(&inputs, pass.params(), tables, &mut outputs) {
+            Some(raised) => Err(pass.fault(raised)),
             None => Ok(outputs),
         }
     }

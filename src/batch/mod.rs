@@ -5,12 +5,15 @@
 
 mod layout;
 mod routine;
+mod table;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 pub(crate) use layout::{BatchLayout, Groups};
+use pointfuse_dyn::ir::Raised;
 pub(crate) use routine::{Lanes, RoutineCall};
+pub(crate) use table::HostTable;
 
 use crate::monitor::Control;
 
@@ -44,6 +47,7 @@ pub(crate) struct Batch<'a> {
     /// The first element of each input, then of each output.
     pub arrays: &'a [*mut u8],
     pub params: &'a [u64],
+    pub tables: &'a [HostTable],
     /// A multiple of the code's step.
     pub points: usize,
     /// As many bytes as the code asks for, aligned to a cache line. Only a routine's may be uninitialised.
@@ -58,10 +62,11 @@ pub(crate) struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    /// A small batch that nothing cancels.
+    /// A small batch that has no tables, and that nothing cancels.
     #[inline]
     pub fn plain(arrays: &'a [*mut u8], params: &'a [u64], points: usize, scratch: *mut u8) -> Batch<'a> {
-        Batch { arrays, params, points, scratch, streaming: false, lookahead: 0, cancelled: &NEVER_CANCELLED }
+        let cancelled = &NEVER_CANCELLED;
+        Batch { arrays, params, tables: &[], points, scratch, streaming: false, lookahead: 0, cancelled }
     }
 }
 
@@ -69,8 +74,7 @@ impl<'a> Batch<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stop {
     Cancelled,
-    /// A point raised the fault with this number.
-    Raised(u32),
+    Raised(Raised),
 }
 
 /// One step of some code, with its arguments already in place.
@@ -95,10 +99,11 @@ pub(crate) trait BatchCode: Send + Sync + 'static {
     /// # Safety
     ///
     /// The batch must be as its fields describe, with an array for each of the kernel's inputs and
-    /// outputs that holds that many points, and a value for each parameter. Arrays need no alignment.
+    /// outputs that holds that many points, a value for each parameter, and a readable table of the right type for
+    /// each that it gathers from. Arrays and tables need no alignment.
     unsafe fn run(&self, batch: &Batch) -> Result<(), Stop>;
 
-    /// A call that runs one step, with as little as possible left to do each time.
+    /// A call that runs one step of a kernel without tables, with as little as possible left to do each time.
     ///
     /// # Safety
     ///

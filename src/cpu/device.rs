@@ -10,7 +10,9 @@ use super::reduce::Reduce;
 use super::tables::Tabulated;
 use super::tiering::{CodePicker, CpuKernel, Policy};
 use super::{Cpu, CpuProgram, Kept};
-use crate::batch::Stop;
+use crate::array::Start;
+use crate::batch::{Batch, HostTable, Stop, cancel_flag};
+use crate::monitor::Control;
 use crate::run::{Device, DeviceKernel, Faults, Launch, Pass, PassLayout, Target};
 use crate::{Backend, Error, Evaluate, Evaluator, Function, Result, Tier, fork};
 
@@ -85,6 +87,7 @@ impl Device for CpuDevice {
 impl DeviceKernel for CpuKernel {
     fn plan(self: Arc<Self>, layout: &Arc<PassLayout>) -> Result<Launch> {
         layout.check_on_host()?;
+        debug_assert!(self.kernel.tables() <= layout.tables.len());
         let (layout, settled) = (layout.clone(), OnceLock::<Plan>::new());
         // While better code is still to come, each run counts towards it and plans afresh.
         Ok(Box::new(move |pass| match settled.get() {
@@ -135,12 +138,37 @@ impl Plan {
     }
 }
 
+/// What the threads share of a pass. Its inputs and tables are readable.
+#[derive(Clone, Copy)]
+pub(super) struct SharedPass<'a> {
+    pub starts: &'a [Start],
+    pub params: &'a [u64],
+    tables: &'a [HostTable],
+    pub control: Control<'a>,
+    pub faults: &'a Faults<'a>,
+}
+
+impl<'a> SharedPass<'a> {
+    /// `tables` are [the pass's](HostTable::all_of).
+    #[inline]
+    pub fn new(pass: &Pass<'a>, tables: &'a [HostTable]) -> Self {
+        SharedPass { starts: pass.starts(), params: pass.params(), tables, control: pass.control(), faults: pass.faults() }
+    }
+
+    /// A batch of the pass that neither streams nor prefetches.
+    #[inline]
+    pub fn batch(&self, arrays: &'a [*mut u8], points: usize, scratch: *mut u8) -> Batch<'a> {
+        let plain = Batch::plain(arrays, self.params, points, scratch);
+        Batch { tables: self.tables, cancelled: cancel_flag(self.control), ..plain }
+    }
+}
+
 impl Stop {
     #[cold]
     pub(super) fn into_error(self, faults: &Faults) -> Error {
         match self {
             Stop::Cancelled => Error::Cancelled,
-            Stop::Raised(number) => faults(number),
+            Stop::Raised(raised) => faults(raised),
         }
     }
 }

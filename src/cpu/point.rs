@@ -91,9 +91,12 @@ impl CpuProgram<Function> {
             let plan =
                 function.specialize(&Signature { args, outputs: vec![stored; outputs], ..Signature::default() })?;
             let kernel = Arc::new(plan.stages[0].kernel.with_inputs_as_params());
+            if kernel.tables() > 0 {
+                return Err(Error::Argument("a function with look-ups runs over arrays: use `map`".into()));
+            }
             let code = self.parts().1.policy()?.code(&kernel, CpuOptions::OnePoint)?;
             code.prepare_rare_cases();
-            Ok::<_, Error>((plan, code))
+            Ok((plan, code))
         })?;
         let (reads, Sink::Store(order)) = (&plan.stages[0].reads, &plan.stages[0].sink) else {
             unreachable!("element-wise outputs share one stage")
@@ -149,7 +152,7 @@ impl<Args: ?Sized, O> Point<Args, O> {
     #[cold]
     fn error(&self, stop: Stop) -> Error {
         let faults = &self.faults;
-        stop.into_error(&|number| fault_error(&faults[number as usize], 0))
+        stop.into_error(&|raised| fault_error(&faults[raised.fault as usize], 0))
     }
 }
 

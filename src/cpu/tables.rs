@@ -73,7 +73,8 @@ impl Tabulated {
             return Ok(None);
         }
 
-        let array = layout.nest.operands.iter().map(|operand| operand.array + 1).max().unwrap_or(0);
+        let arrays = layout.nest.operands.iter().map(|operand| operand.array);
+        let array = arrays.chain(layout.tables.iter().map(|table| table.array)).max().map_or(0, |last| last + 1);
         let (mut tables, mut bytes) = (Vec::new(), 0);
         for &dtype in dtypes {
             let table = Strided::packed(Space::Host, bytes as isize, dtype, &table_shape);
@@ -82,10 +83,10 @@ impl Tabulated {
         }
         let mut nest = Nest { shape: table_shape, operands: repeated.iter().chain(&tables).cloned().collect() };
         nest.merge(0..shape.len());
-        let filling = Arc::new(PassLayout::element_wise(nest, repeated.len()));
+        let filling = Arc::new(PassLayout { tables: layout.tables.clone(), ..PassLayout::element_wise(nest, repeated.len()) });
         let operands = others.iter().chain(&tables).chain(layout.outputs()).cloned().collect();
         let (nest, inputs) = (Nest { shape: shape.clone(), operands }, others.len() + tables.len());
-        let reading = Arc::new(PassLayout { nest, inputs, reductions: layout.reductions.clone(), ..**layout });
+        let reading = Arc::new(PassLayout { nest, inputs, ..(**layout).clone() });
         Ok(Some(Tabulated {
             layout: layout.clone(),
             array,

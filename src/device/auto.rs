@@ -85,7 +85,7 @@ impl Device for Auto {
 impl DeviceKernel for AutoKernel {
     fn plan(self: Arc<Self>, layout: &Arc<PassLayout>) -> Result<Launch> {
         let on_gpu = |gpu: Gpu| self.on(gpu)?.into_owned().plan(layout);
-        if let Some(device) = layout.nest.operands.iter().find_map(|operand| operand.space.device()) {
+        if let Some(device) = layout.spaces().find_map(Space::device) {
             return on_gpu(Gpu::with_id(device));
         }
         if let (Some(first), false) = (CATALOGS.first(), cfg!(feature = "dyn_cpu_backend")) {
@@ -115,6 +115,8 @@ struct Estimate {
     cost: Cost,
     /// The bytes that each point moves.
     bytes: f64,
+    /// The bytes of the tables, all of which a GPU must be sent.
+    table_bytes: f64,
     threads: f64,
     /// How many times longer than its operations suggest a point has been seen to take, for its loops.
     repeats: f64,
@@ -124,7 +126,8 @@ impl Estimate {
     fn new(cost: Cost, pass: &PassLayout) -> Self {
         let held = pass.nest.operands.iter().filter(|operand| operand.space.is_host_memory());
         let bytes = held.map(|operand| operand.bytes(&pass.nest.shape) as f64).sum::<f64>() / pass.nest.points() as f64;
-        Estimate { cost, bytes, threads: 1.0, repeats: 1.0 }
+        let table_bytes = pass.tables().map(|(dtype, count)| (dtype.size() * count) as f64).sum();
+        Estimate { cost, bytes, table_bytes, threads: 1.0, repeats: 1.0 }
     }
 
     fn computing_on_cpu(&self) -> f64 {
@@ -145,7 +148,8 @@ impl Estimate {
             }
             Some(gpu) => ((gpu.specs().compiling)(operations), gpu.specs().seconds(self.cost)),
         };
-        preparing + LAUNCHING + points as f64 * (self.repeats * computing).max(self.bytes * TRANSFER)
+        let starting = preparing + LAUNCHING + self.table_bytes * TRANSFER;
+        starting + points as f64 * (self.repeats * computing).max(self.bytes * TRANSFER)
     }
 
     /// The GPU to give these points to, if one should be quicker. It is woken only if that is likely.

@@ -10,6 +10,7 @@ use super::tape::Action;
 use super::{CHUNK, UniformChunk};
 use crate::DType;
 use crate::array::copy::stream;
+use crate::batch::HostTable;
 
 /// Consecutive chunks in memory, or one chunk that stands for all.
 #[derive(Clone, Copy)]
@@ -29,10 +30,11 @@ impl Chunks {
 #[repr(C, align(64))]
 struct Aligned<T>(T);
 
-/// The tape's uniforms, and the numbers of those that its polynomials add.
+/// The tape's uniforms, the numbers of those that its polynomials add, and the batch's tables.
 pub(super) struct Constants<'a> {
     pub uniforms: &'a [UniformChunk],
     pub addends: &'a [u32],
+    pub tables: &'a [HostTable],
 }
 
 /// An action, with memory that is known to suit it.
@@ -49,7 +51,8 @@ impl<'a> Operands<'a> {
     /// # Safety
     ///
     /// The result must have room for so many chunks of the action's type, and the sources that it has must hold them.
-    /// A look-up's result must be aligned. One that `streams` past the cache must start a line, and a `Fence` must follow.
+    /// A look-up's result must be aligned, and its table readable. A result that `streams` past the cache must start a
+    /// line, and a `Fence` must follow.
     #[inline(always)]
     pub unsafe fn new(
         action: Action,
@@ -156,9 +159,11 @@ impl<'a> Operands<'a> {
             (Op::Widen, _) => self.unary(|a: u32| u64::from(a)),
             (Op::Convert, _) => self.convert(from, ty),
             (Op::Lookup(table), _) => match table.words {
-                Words::U32(words) => self.look_up(words),
-                Words::U64(words) => self.look_up(words),
+                Words::U32(words) => self.look_up_constant(words),
+                Words::U64(words) => self.look_up_constant(words),
             },
+            (Op::Gather { table, dtype, imaginary }, Ty::I32) => self.gather::<u32>(table, dtype, imaginary),
+            (Op::Gather { table, dtype, imaginary }, _) => self.gather::<u64>(table, dtype, imaginary),
             (_, Ty::I32) => self.integer::<Native<i32>>(op),
             (_, Ty::I64) => self.integer::<Native<i64>>(op),
             (_, Ty::F32) => self.real::<Native<f32>>(op),
@@ -166,17 +171,44 @@ impl<'a> Operands<'a> {
         }
     }
 
-    /// The writes are volatile so that the loop does not become a gather, which is slower on many CPUs.
     #[inline(always)]
-    fn look_up<T: Copy + Into<u64>>(&self, words: &[T]) {
-        let [dst, indices, ..] = self.operands;
+    fn look_up_constant<T: Copy + Into<u64>>(&self, words: &[T]) {
+        let last = words.len() as u64 - 1;
+        self.look_up(words.as_ptr(), |index: T| index.into() & last, |word| word);
+    }
+
+    /// `O` is the type of the offsets. Nothing here is vectorised, so all instruction sets share it.
+    #[inline(never)]
+    fn gather<O: Into<u64>>(&self, table: u32, dtype: DType, imaginary: bool) {
+        use std::ptr::with_exposed_provenance as at;
+        let HostTable { first, last, .. } = self.constants.tables[table as usize];
+        let (clamped, part) = (|offset: O| offset.into().min(last), usize::from(imaginary));
+        match dtype {
+            DType::Bool => self.look_up(at(first), clamped, |a: u8| a != 0),
+            DType::I8 => self.look_up(at(first), clamped, |a: i8| i32::from(a)),
+            DType::I16 => self.look_up(at(first), clamped, |a: i16| i32::from(a)),
+            DType::U8 => self.look_up(at(first), clamped, |a: u8| i32::from(a)),
+            DType::U16 => self.look_up(at(first), clamped, |a: u16| i32::from(a)),
+            DType::I32 | DType::U32 | DType::F32 => self.look_up(at(first), clamped, |a: u32| a),
+            DType::I64 | DType::U64 | DType::F64 => self.look_up(at(first), clamped, |a: u64| a),
+            DType::C64 => self.look_up(at(first), clamped, |a: [u32; 2]| a[part]),
+            DType::C128 => self.look_up(at(first), clamped, |a: [u64; 2]| a[part]),
+        }
+    }
+
+    /// Reads the table that starts at `first`. `within` must take every offset to that of an element.
+    ///
+    /// The writes are volatile so that the loop does not become a gather instruction, which is slower on many CPUs.
+    #[inline(always)]
+    fn look_up<O, T, R>(&self, first: *const T, within: impl Fn(O) -> u64, to_lane: impl Fn(T) -> R) {
+        let [dst, offsets, ..] = self.operands;
         for chunk in 0..self.chunks {
-            let (dst, indices) = (dst.chunk::<T>(chunk).cast::<T>(), indices.chunk::<T>(chunk).cast::<T>());
+            let (dst, offsets) = (dst.chunk::<R>(chunk).cast::<R>(), offsets.chunk::<O>(chunk).cast::<O>());
             for lane in 0..CHUNK {
-                // SAFETY: as in `each_chunk`. The mask keeps an index within the table.
+                // SAFETY: as in `each_chunk`. Both callers keep an offset within the table.
                 unsafe {
-                    let index = indices.add(lane).read_unaligned().into() as usize & (words.len() - 1);
-                    dst.add(lane).write_volatile(*words.get_unchecked(index));
+                    let element = first.add(within(offsets.add(lane).read_unaligned()) as usize).read_unaligned();
+                    dst.add(lane).write_volatile(to_lane(element));
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use pointfuse_dyn::ir::Ty;
+use pointfuse_dyn::ir::{Raised, Ty};
 
 use super::loops::{Chunks, Constants, Operands};
 use super::tape::{Action, Instruction, Location, Tape, Uniform};
@@ -32,7 +32,7 @@ impl BatchCode for Tape {
             #[inline(always)]
             || {
                 let blocks = batch.scratch.wrapping_add(size_of::<UniformChunk>() * self.uniforms.len());
-                let constants = Constants { uniforms: &[], addends: &self.addends };
+                let constants = Constants { uniforms: &[], addends: &self.addends, tables: batch.tables };
                 let mut machine = Machine { tape: self, batch, constants, blocks, first: 0, chunks: 1 };
                 machine.fill_uniforms();
                 while machine.first < batch.points {
@@ -109,8 +109,9 @@ impl Machine<'_> {
                 Action::Repeat(_) if self.batch.cancelled.load(Relaxed) => return Err(Stop::Cancelled),
                 Action::Repeat(target) => at = target as usize,
                 Action::Patch(patch) if self.any(a) => self.patch(patch, a),
-                Action::Raise(fault) if self.any(a) => return Err(Stop::Raised(fault)),
-                Action::Leave(_) | Action::Patch(_) | Action::Raise(_) => {}
+                Action::Raise(fault) if self.any(a) => return Err(Stop::Raised(fault.into())),
+                Action::Report(types) if self.any(a) => return Err(Stop::Raised(self.report(a, [b, c], types))),
+                Action::Leave(_) | Action::Patch(_) | Action::Raise(_) | Action::Report(_) => {}
                 _ => {
                     let operands = [self.find(dst), self.find(a), self.find(b), self.find(c)];
                     let streams = self.batch.streaming && matches!(dst, Location::Array(..));
@@ -130,16 +131,28 @@ impl Machine<'_> {
         start.wrapping_add(if advances { lane * size } else { 0 })
     }
 
-    /// The truth values of the lanes of one chunk, a byte each.
+    /// The lanes of one chunk of a value, whose type `T` must be.
     #[inline(always)]
-    fn flags(&self, mask: Location, chunk: usize) -> [u8; CHUNK] {
-        // SAFETY: an earlier instruction wrote a byte for each point of the block.
-        unsafe { self.lane(mask, chunk * CHUNK, 1).cast::<[u8; CHUNK]>().read() }
+    fn chunk<T: bytemuck::Pod>(&self, value: Location, chunk: usize) -> [T; CHUNK] {
+        // SAFETY: an earlier instruction, or the batch's caller, wrote the value for each point of the block.
+        unsafe { self.lane(value, chunk * CHUNK, size_of::<T>()).cast::<[T; CHUNK]>().read_unaligned() }
     }
 
     #[inline(always)]
     fn any(&self, mask: Location) -> bool {
-        (0..self.chunks).fold(0, |any, chunk| any | u128::from_ne_bytes(self.flags(mask, chunk))) != 0
+        (0..self.chunks).fold(0, |any, chunk| any | u128::from_ne_bytes(self.chunk(mask, chunk))) != 0
+    }
+
+    /// What the first true lane of `mask` raises, given where its number and its detail are.
+    #[cold]
+    fn report(&self, mask: Location, values: [Location; 2], types: [Ty; 2]) -> Raised {
+        let is_true = |&lane: &usize| self.chunk::<u8>(mask, lane / CHUNK)[lane % CHUNK] != 0;
+        let lane = (0..self.chunks * CHUNK).find(is_true).expect("some lane is true");
+        let [fault, detail] = [0, 1].map(|at| match types[at] {
+            Ty::I32 => self.chunk::<i32>(values[at], lane / CHUNK)[lane % CHUNK].into(),
+            _ => self.chunk::<i64>(values[at], lane / CHUNK)[lane % CHUNK],
+        });
+        Raised { fault: fault as u32, detail }
     }
 
     #[inline(never)]
@@ -147,7 +160,7 @@ impl Machine<'_> {
         let patch = &self.tape.patches[patch as usize];
         let (size, mut lanes) = (patch.call.size(), Lanes::new());
         for chunk in 0..self.chunks {
-            let flags = self.flags(mask, chunk);
+            let flags = self.chunk::<u8>(mask, chunk);
             lanes.extend((0..CHUNK).filter(|&lane| flags[lane] != 0).map(|lane| (chunk * CHUNK + lane) as u16));
             if lanes.remaining_capacity() < CHUNK || chunk + 1 == self.chunks {
                 // SAFETY: the patch's locations hold its arguments and its result for each point of the block.

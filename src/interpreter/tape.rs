@@ -38,6 +38,8 @@ pub(super) enum Action {
     Patch(u32),
     /// Ends the batch with this fault if any lane of the operand is true.
     Raise(u32),
+    /// The same, with the number and the detail in the next two operands, which have these types.
+    Report([Ty; 2]),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -137,7 +139,7 @@ impl Tape {
 impl Writer<'_> {
     fn instruction(&mut self, value: Value) -> Location {
         let inst = self.kernel[value];
-        let [a, b, _] = inst.args;
+        let [a, b, c] = inst.args;
         let src = [0, 1, 2].map(|i| inst.operands().get(i).map_or(Location::None, |arg| self.locations[arg.index()]));
         let dst = match inst.op {
             Op::Const(bits) => self.uniform(Uniform::Bits(bits), inst.ty),
@@ -157,7 +159,7 @@ impl Writer<'_> {
                 let array = Location::Array(self.kernel.inputs().len() as u32 + output, dtype.size() as u8);
                 let is_fresh = a.index() + 1 == value.index() && self.is_last_use(a) && is_lane(dtype);
                 // A look-up needs an aligned location for its result.
-                let is_fresh = is_fresh && !matches!(self.kernel[a].op, Op::Lookup(_) | Op::Bitcast);
+                let is_fresh = is_fresh && !matches!(self.kernel[a].op, Op::Lookup(_) | Op::Gather { .. } | Op::Bitcast);
                 match self.tape.instructions.last_mut() {
                     Some(Instruction { action: Action::Compute(..) | Action::Polynomial(..), dst, .. })
                         if is_fresh && *dst == src[0] =>
@@ -218,6 +220,7 @@ impl Writer<'_> {
             }
             Op::End => self.end(),
             Op::Raise(fault) => self.push(Action::Raise(fault), Location::None, src),
+            Op::Report => self.push(Action::Report([b, c].map(|arg| self.kernel[arg].ty)), Location::None, src),
             op => self.fresh(Action::Compute(op, inst.ty, self.kernel[a].ty), src),
         };
         inst.operands().iter().for_each(|&arg| self.used(arg));

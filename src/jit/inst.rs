@@ -61,6 +61,28 @@ pub enum Memory {
     Splat { offset: u32, wide: bool },
     /// One element, the run-time parameter with this number.
     Param { index: u32, wide: bool },
+    /// One element, the greatest offset that lies in the batch's table with this number.
+    LastOffset { table: u32, wide: bool },
+}
+
+/// Fills the first lanes of a vector from a table, one at a time. The bits of a narrower number end its lane.
+#[derive(Clone, Copy, Debug)]
+pub struct Gather {
+    pub table: TableAt,
+    pub dtype: DType,
+    pub imaginary: bool,
+    pub has_wide_offsets: bool,
+    /// The lane of the first offset, and how many follow from there.
+    pub first_lane: u8,
+    pub lanes: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TableAt {
+    /// At this offset in the pool.
+    Pool(u32),
+    /// Where the batch's table with this number is.
+    Batch(u32),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -71,11 +93,8 @@ pub enum Action {
         operation: Operation,
         addend: u8,
     },
-    /// Reads the entries that `FIRST` indexes from the table at this offset in the pool. Allocation adds a spare `MASK`.
-    Gather {
-        table: u32,
-        wide: bool,
-    },
+    /// Reads a table at offsets that `FIRST` holds, and that lie within it. Allocation puts those in the frame.
+    Gather(Gather),
     /// Reads a vector's worth of elements, `offset` bytes past where the current step begins in an array.
     Load {
         array: u32,
@@ -123,7 +142,9 @@ pub enum Action {
     Raise(u32),
     /// Runs the [`Patch`] with this number on the same condition.
     Patch(u32),
-    /// Follows it: `FIRST` is the next of its masks and arguments.
+    /// Does that, and then returns with what the patch has reported.
+    Report(u32),
+    /// Follows either: `FIRST` is the next of its masks and arguments.
     Pass(u32),
     /// Follows those: `FIRST` is the next of its results, which it changes in place.
     Receive(u32),
@@ -173,12 +194,31 @@ pub enum Operand {
     Memory(Memory),
 }
 
-/// A call of a routine for the rare lanes.
+/// Work that machine code leaves to Rust, for the lanes of a mask.
 #[derive(Debug)]
 pub struct Patch {
-    pub routine: &'static Routine,
-    /// The outputs of the routine that are used.
-    pub outputs: Vec<u8>,
+    pub task: Task,
     /// Allocation lists where in the frame the vectors of the mask will be, then those of each argument and result.
     pub slots: Vec<u32>,
+}
+
+#[derive(Debug)]
+pub enum Task {
+    /// Calls a routine, of which these outputs are used.
+    Call { routine: &'static Routine, outputs: Vec<u8> },
+    Report(Report),
+}
+
+/// Notes the fault and the detail that the first lane of the mask has.
+#[derive(Clone, Copy, Debug)]
+pub struct Report {
+    pub has_wide_mask: bool,
+    pub fault_and_detail: [Reported; 2],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Reported {
+    Constant(i64),
+    /// It is the next argument.
+    Passed { wide: bool },
 }

@@ -1,18 +1,19 @@
 //! Machine code in executable memory, and how it and the Rust around it call each other.
 
+use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
 use memmap2::{Mmap, MmapMut};
-use pointfuse_dyn::ir::Kernel;
+use pointfuse_dyn::ir::{Kernel, Raised};
 
 use super::code::MachineCode;
-use super::inst::Patch;
+use super::inst::{Patch, Report, Reported, Task};
 use super::target::{self, TargetCompiler};
 use super::vectorise::Vectorised;
 use crate::array::CACHE_LINE;
-use crate::batch::{Batch, BatchCode, BatchLayout, BoundStep, CpuOptions, Lanes, RoutineCall, Stop};
+use crate::batch::{Batch, BatchCode, BatchLayout, BoundStep, CpuOptions, HostTable, Lanes, RoutineCall, Stop};
 use crate::kernel::Cache;
 use crate::{Error, ExecutionMode, KernelTask, Result, Tier};
 
@@ -47,17 +48,27 @@ struct Loaded {
     /// The instructions, then from the next cache line the pool.
     pages: Mmap,
     instruction_bytes: usize,
-    /// For each [`Patch`], its call and its slots.
-    patches: Vec<(RoutineCall, Vec<u32>)>,
+    /// For each [`Patch`], its task and its slots.
+    patches: Vec<(LoadedTask, Vec<u32>)>,
     frame_bytes: usize,
     shape: Vectorised,
 }
 
-/// The one argument of compiled code, which returns 0, or one more than the number of the fault that a point raised.
+enum LoadedTask {
+    Call(RoutineCall),
+    Report(Report),
+}
+
+/// What compiled code returns once a patch has reported a fault.
+pub const REPORTED: u32 = u32::MAX;
+
+/// The one argument of compiled code, which returns 0, [`REPORTED`], or one more than the number of the fault that a
+/// point raised.
 #[repr(C)]
 pub struct Context {
     pub arrays: *const *mut u8,
     pub params: *const u64,
+    pub tables: *const HostTable,
     pub pool: *const u8,
     pub frame: *mut u8,
     pub steps: usize,
@@ -68,6 +79,7 @@ pub struct Context {
     /// Called with the number of a patch whose mask is not empty, and with every register in its save slot.
     pub run_patch: target::Callback,
     loaded: *const Loaded,
+    reported: Cell<Raised>,
 }
 
 impl Loaded {
@@ -78,10 +90,13 @@ impl Loaded {
         let mut pages = MmapMut::map_anon(pool_start + pool.len()).map_err(denied)?;
         pages[..bytes.len()].copy_from_slice(&bytes);
         pages[pool_start..].copy_from_slice(&pool);
-        let call = |patch: Patch| {
-            (RoutineCall::new(patch.routine, patch.outputs, tier, super::compile_or_interpret), patch.slots)
+        let load = |Patch { task, slots }| match task {
+            Task::Call { routine, outputs } => {
+                (LoadedTask::Call(RoutineCall::new(routine, outputs, tier, super::compile_or_interpret)), slots)
+            }
+            Task::Report(report) => (LoadedTask::Report(report), slots),
         };
-        let (pages, patches) = (pages.make_exec().map_err(denied)?, patches.into_iter().map(call).collect());
+        let (pages, patches) = (pages.make_exec().map_err(denied)?, patches.into_iter().map(load).collect());
         Ok(Loaded { pages, instruction_bytes: bytes.len(), patches, frame_bytes, shape })
     }
 
@@ -94,6 +109,7 @@ impl Loaded {
         Context {
             arrays: batch.arrays.as_ptr(),
             params: batch.params.as_ptr(),
+            tables: batch.tables.as_ptr(),
             pool: self.pages[self.instruction_bytes.next_multiple_of(CACHE_LINE)..].as_ptr(),
             frame: batch.scratch,
             steps: batch.points / self.shape.step,
@@ -102,6 +118,7 @@ impl Loaded {
             cancelled: batch.cancelled,
             run_patch: target::run_patch,
             loaded: self,
+            reported: Cell::default(),
         }
     }
 }
@@ -116,7 +133,11 @@ impl BatchCode for Loaded {
     }
 
     fn prepare_rare_cases(&self) {
-        self.patches.iter().for_each(|(call, _)| call.prepare());
+        for (task, _) in &self.patches {
+            if let LoadedTask::Call(call) = task {
+                call.prepare();
+            }
+        }
     }
 
     fn listing(&self) -> String {
@@ -124,8 +145,9 @@ impl BatchCode for Loaded {
     }
 
     unsafe fn run(&self, batch: &Batch) -> Result<(), Stop> {
+        let context = self.context(batch);
         // SAFETY: the code touches only the pool and what the caller vouches for.
-        outcome(unsafe { self.entry()(&self.context(batch)) })?;
+        context.outcome(unsafe { self.entry()(&context) })?;
         if batch.cancelled.load(Relaxed) { Err(Stop::Cancelled) } else { Ok(()) }
     }
 
@@ -135,19 +157,23 @@ impl BatchCode for Loaded {
         Box::new(move || {
             let _alive = (&self, &arrays);
             // SAFETY: likewise.
-            outcome(unsafe { entry(&context) })
+            context.outcome(unsafe { entry(&context) })
         })
     }
 }
 
-/// What the value that compiled code has returned means.
-#[inline]
-fn outcome(returned: u32) -> Result<(), Stop> {
-    returned.checked_sub(1).map_or(Ok(()), |fault| Err(Stop::Raised(fault)))
-}
-
 impl Context {
-    /// Runs a patch's routine for the lanes of its mask.
+    /// What the value that compiled code has returned means.
+    #[inline]
+    fn outcome(&self, returned: u32) -> Result<(), Stop> {
+        match returned {
+            0 => Ok(()),
+            REPORTED => Err(Stop::Raised(self.reported.get())),
+            _ => Err(Stop::Raised((returned - 1).into())),
+        }
+    }
+
+    /// Does a patch's task for the lanes of its mask.
     #[inline]
     pub fn run_patch(&self, patch: u32) {
         // Lanes are numbered as if every vector had this many, which spares a division.
@@ -156,13 +182,15 @@ impl Context {
         // each of which is a mask or a whole vector in the frame.
         unsafe {
             let Loaded { shape: Vectorised { unit, interleaved, .. }, patches, .. } = &*self.loaded;
-            let (call, slots) = &patches[patch as usize];
-            let (size, lanes) = (call.size(), unit.bytes() / call.size());
-            let parts = interleaved / lanes;
-            let vector = |value: usize, part: usize| self.frame.add(slots[value * parts + part] as usize);
-            let mut rare = Lanes::new();
+            let (task, slots) = &patches[patch as usize];
+            let size = match task {
+                LoadedTask::Call(call) => call.size(),
+                LoadedTask::Report(report) => 4 << usize::from(report.has_wide_mask),
+            };
+            let (lanes, vector) = (unit.bytes() / size, |slot: usize| self.frame.add(slots[slot] as usize));
+            let (parts, mut rare) = (interleaved / lanes, Lanes::new());
             for part in 0..parts {
-                let (mask, first) = (vector(0, part), (part * MOST_LANES) as u16);
+                let (mask, first) = (vector(part), (part * MOST_LANES) as u16);
                 let mut bits = match unit.mask_registers {
                     0 => (0..lanes).map(|lane| u16::from(mask.add(lane * size).read() & 1) << lane).sum(),
                     _ => mask.cast::<u16>().read(),
@@ -172,7 +200,25 @@ impl Context {
                     bits &= bits - 1;
                 }
             }
-            call.run(&rare, |value, lane| vector(1 + value, lane / MOST_LANES).add(lane % MOST_LANES * size));
+            match task {
+                LoadedTask::Call(call) => call.run(&rare, |value, lane| {
+                    vector((1 + value) * parts + lane / MOST_LANES).add(lane % MOST_LANES * size)
+                }),
+                LoadedTask::Report(report) => {
+                    let (lane, mut next_slot) = (usize::from(rare[0]), parts);
+                    let point = lane / MOST_LANES * lanes + lane % MOST_LANES;
+                    let [fault, detail] = report.fault_and_detail.map(|value| match value {
+                        Reported::Constant(number) => number,
+                        Reported::Passed { wide } => {
+                            let lanes = unit.bytes() / (4 << usize::from(wide));
+                            let (part, lane) = (vector(next_slot + point / lanes), point % lanes);
+                            next_slot += interleaved / lanes;
+                            if wide { part.cast::<i64>().add(lane).read() } else { part.cast::<i32>().add(lane).read().into() }
+                        }
+                    });
+                    self.reported.set(Raised { fault: fault as u32, detail });
+                }
+            }
         }
     }
 }

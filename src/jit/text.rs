@@ -2,7 +2,7 @@
 
 use pointfuse_dyn::ir::Kernel;
 
-use super::inst::{Action, Allocated, FIRST_MASK, Inst, Memory, NO_REGISTER, NONE, Operand, VectorUnit, Virtual};
+use super::inst::{Action, Allocated, FIRST_MASK, Gather, Inst, Memory, NO_REGISTER, NONE, Operand, TableAt, VectorUnit, Virtual};
 use super::select::Selected;
 use super::target::mnemonic;
 use super::vectorise::Vectorised;
@@ -44,6 +44,7 @@ fn memory(memory: Memory) -> String {
         Memory::Frame(offset) => format!("frame[{offset}]"),
         Memory::Pool(offset) | Memory::Splat { offset, .. } => format!("pool[{offset}]"),
         Memory::Param { index, .. } => format!("param{index}"),
+        Memory::LastOffset { table, .. } => format!("last{table}"),
     }
 }
 
@@ -51,6 +52,14 @@ fn line(result: Option<String>, action: Action, sources: &[Option<String>], unit
     let action = match action {
         Action::Compute(_) | Action::MultiplyAdd { .. } => mnemonic(action, unit),
         Action::Load { array, offset, dtype } => format!("load.{dtype} array{array}[{offset}]"),
+        Action::Gather(Gather { table, dtype, imaginary, first_lane, lanes, .. }) => {
+            let table = match table {
+                TableAt::Pool(offset) => memory(Memory::Pool(offset)),
+                TableAt::Batch(table) => format!("table{table}"),
+            };
+            let part = if imaginary { "im" } else { dtype.name() };
+            format!("gather.{part} {table} lanes {first_lane}..{} of", first_lane + lanes)
+        }
         Action::Store { array, offset, .. } => format!("store array{array}[{offset}]"),
         Action::Next(variable) => format!("next t{variable}"),
         Action::End { .. } => "end".into(),

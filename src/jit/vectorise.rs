@@ -34,7 +34,9 @@ pub fn vectorise(kernel: &Kernel, layout: &BatchLayout, unit: VectorUnit, option
 fn interleaving(kernel: &Kernel, unit: VectorUnit, options: CpuOptions) -> (usize, usize) {
     let numbers = || kernel.insts().iter().filter(|inst| inst.ty.is_int() || inst.ty.is_float());
     let narrow_arrays = kernel.inputs().iter().chain(kernel.outputs()).any(|&dtype| !Ty::of(dtype).is_wide());
-    let has_narrow = narrow_arrays || numbers().any(|inst| !inst.ty.is_wide());
+    let gathers_truth = |inst: &Inst| matches!(inst.op, Op::Gather { .. }) && inst.ty == Ty::Bool;
+    let has_narrow =
+        narrow_arrays || numbers().any(|inst| !inst.ty.is_wide()) || kernel.insts().iter().any(gathers_truth);
     let least = unit.bits / if has_narrow { 32 } else { 64 };
     // Code that outgrows the caches is held up by fetching it, not by latency.
     if options != CpuOptions::Arrays || kernel.insts().len() > 50_000 {

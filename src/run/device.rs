@@ -5,13 +5,13 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
-use pointfuse_dyn::ir;
+use pointfuse_dyn::ir::{self, Raised};
 use pointfuse_dyn::plan::Reduction;
 
 use crate::array::copy::{Run, gather, scatter};
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::index_of;
-use crate::array::{Start, zeroed};
+use crate::array::{Space, Start, zeroed};
 use crate::monitor::Control;
 use crate::{DType, Error, Result};
 
@@ -52,12 +52,36 @@ pub struct PassLayout {
     /// Whether an output overwrites an input, so that no point may be computed twice. The two then have the same
     /// element at every point, and the kernel loads everything before it stores anything.
     pub(crate) in_place: bool,
+    /// What the kernel [gathers](ir::Op::Gather) from. No output shares memory with one.
+    pub(crate) tables: Vec<PassTable>,
+}
+
+/// Elements that lie side by side in the host's byte order, any of which a point may read.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PassTable {
+    /// The number of the run's array that holds them.
+    pub array: usize,
+    /// The host's memory or a device's.
+    pub space: Space,
+    /// The position of the first, counted from the [`Start`] of that array.
+    pub origin: isize,
+    pub dtype: DType,
+    /// At least 1.
+    pub count: usize,
+}
+
+impl PassTable {
+    /// Its elements as an operand of the shape `[count]`.
+    pub fn operand(&self) -> Operand {
+        let PassTable { array, space, origin, dtype, .. } = *self;
+        Operand { array, space, origin, dtype, swapped: false, strides: smallvec::smallvec![dtype.size() as isize] }
+    }
 }
 
 impl PassLayout {
     /// That of element-wise work whose outputs overwrite none of the `inputs`, which are the nest's first operands.
     pub(crate) fn element_wise(nest: Nest, inputs: usize) -> PassLayout {
-        PassLayout { nest, inputs, reductions: Vec::new(), reduced_axes: 0, in_place: false }
+        PassLayout { nest, inputs, reductions: Vec::new(), reduced_axes: 0, in_place: false, tables: Vec::new() }
     }
 
     /// The number of points.
@@ -75,6 +99,16 @@ impl PassLayout {
         self.nest.shape[self.kept_axes()..].iter().product()
     }
 
+    /// The type of the elements of each table that the kernel may [gather](ir::Op::Gather) from, and their number.
+    pub fn tables(&self) -> impl ExactSizeIterator<Item = (DType, usize)> {
+        self.tables.iter().map(|table| (table.dtype, table.count))
+    }
+
+    /// Where each of its operands and tables is.
+    pub(crate) fn spaces(&self) -> impl Iterator<Item = Space> {
+        self.nest.operands.iter().map(|operand| operand.space).chain(self.tables.iter().map(|table| table.space))
+    }
+
     /// How many of the first axes are not reduced.
     pub(crate) fn kept_axes(&self) -> usize {
         self.nest.shape.len() - self.reduced_axes
@@ -90,7 +124,8 @@ impl PassLayout {
 
     /// Refuses arrays that the CPU cannot reach.
     pub(crate) fn check_on_host(&self) -> Result<()> {
-        self.nest.operands.iter().try_for_each(Operand::check_on_host)
+        self.nest.operands.iter().try_for_each(Operand::check_on_host)?;
+        self.tables.iter().try_for_each(|table| table.operand().check_on_host())
     }
 }
 
@@ -107,17 +142,17 @@ pub struct Pass<'a> {
     one_thread: PhantomData<Cell<()>>,
 }
 
-/// Gives the error for each number that a kernel may raise.
-pub(crate) type Faults<'a> = dyn Fn(u32) -> Error + Sync + 'a;
+/// Gives the error for whatever a kernel may raise.
+pub(crate) type Faults<'a> = dyn Fn(Raised) -> Error + Sync + 'a;
 
 impl<'a> Pass<'a> {
     /// This is the step at which addresses are vouched for. All that takes a `Pass` relies on it.
     ///
     /// # Safety
     ///
-    /// With these `starts`, every element of the layout's inputs must be readable for `'a`, and every element of its
-    /// outputs writable and used by nothing else. An output may share memory with an input only if the layout is in
-    /// place, and then only as that describes.
+    /// With these `starts`, every element of the layout's inputs and tables must be readable for `'a`, and every
+    /// element of its outputs writable and used by nothing else. An output may share memory with an input only if the
+    /// layout is in place, and then only as that describes.
     #[inline]
     pub(crate) unsafe fn new(
         layout: &'a PassLayout,
@@ -141,9 +176,9 @@ impl<'a> Pass<'a> {
         self.params
     }
 
-    /// The error to give when a point [raises](ir::Op::Raise) this number.
-    pub fn fault(&self, number: u32) -> Error {
-        (self.faults)(number)
+    /// The error to give when a point [raises](ir::Op::Raise) a fault.
+    pub fn fault(&self, raised: impl Into<Raised>) -> Error {
+        (self.faults)(raised.into())
     }
 
     /// Tells the run's [`Monitor`](crate::Monitor) that so many more points are done. It fails if the run was cancelled.
@@ -154,7 +189,18 @@ impl<'a> Pass<'a> {
 
     /// The elements of one of the kernel's inputs at these points, packed and in the host's byte order.
     pub fn read(&self, input: usize, points: Range<usize>) -> Result<Vec<u8>> {
-        let (shape, operand) = (&self.layout.nest.shape, self.layout.inputs().get(input));
+        self.read_from(self.layout.inputs().get(input), &self.layout.nest.shape, points)
+    }
+
+    /// All the elements of one of the layout's [tables](PassLayout::tables), likewise.
+    pub fn read_table(&self, table: usize) -> Result<Vec<u8>> {
+        let table = self.layout.tables.get(table);
+        let count = table.map_or(0, |table| table.count);
+        self.read_from(table.map(PassTable::operand).as_ref(), &[count], 0..count)
+    }
+
+    /// `operand` must be one that the pass vouches for over `shape`.
+    fn read_from(&self, operand: Option<&Operand>, shape: &[usize], points: Range<usize>) -> Result<Vec<u8>> {
         let operand = self.reach(operand, shape, &points)?;
         let (count, bytes) = (points.len(), points.len() * operand.dtype.size());
         let mut buffer: Vec<u128> = zeroed(bytes.div_ceil(16))?;

@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::mem::MaybeUninit;
 
+use pointfuse_dyn::ir::Raised;
 use pointfuse_dyn::plan::{Fault, Source};
 use smallvec::SmallVec;
 
@@ -32,7 +33,7 @@ impl Job<'_> {
         let fresh_seed = || if self.prepared().function.is_random() { RandomState::new().hash_one(0) } else { 0 };
         let seed = self.call.seed.unwrap_or_else(fresh_seed);
         let (plan, step_cap) = (&self.prepared().specialised.plan, self.call.step_cap.unwrap_or_default());
-        let faults = |number: u32| fault_error(&plan.faults[number as usize], step_cap);
+        let faults = |raised: Raised| fault_error(&plan.faults[raised.fault as usize], step_cap);
         control.expect(schedule.points);
         for pass in &schedule.passes {
             let mut uniforms: SmallVec<[[u64; 2]; 8]> = SmallVec::new();

@@ -31,7 +31,7 @@ cfg_select! {
         mod schedule;
         mod specialise;
 
-        pub(crate) use device::Faults;
+        pub(crate) use device::{Faults, PassTable};
         pub use device::{Device, DeviceKernel, Launch, Pass, PassLayout};
         #[cfg(feature = "gpu")]
         pub(crate) use evaluate::Resident;

@@ -198,7 +198,7 @@ impl Scheduler<'_> {
             inputs == 0 && nest.points() == 1 && nest.operands.iter().all(|output| output.space == Space::Host);
         let form = Form { uniform, hoists: !is_lone_point, stores_last: in_place && stage.kernel.outputs().len() > 1 };
         let kernel = self.prepared.specialised.kernel(number, form, &*self.prepared.target.device)?;
-        let layout = simplified(PassLayout { nest, inputs, reductions, reduced_axes: 0, in_place }, reduced);
+        let layout = simplified(PassLayout { reductions, in_place, ..PassLayout::element_wise(nest, inputs) }, reduced);
         self.add_pass(layout, kernel.loaded.clone(), uniforms, Some(kernel))
     }
 

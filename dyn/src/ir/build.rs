@@ -76,6 +76,12 @@ impl Builder {
         parts[..dtype.parts()].iter().map(|&op| self.emit(op, Ty::of(dtype), &[])).collect()
     }
 
+    /// The element at `offset` in a table: one value or, if it is complex, two.
+    pub fn gather(&mut self, table: u32, dtype: DType, offset: Value) -> ArrayVec<Value, 2> {
+        let part = |part| self.emit(Op::Gather { table, dtype, imaginary: part == 1 }, Ty::of(dtype), &[offset]);
+        (0..dtype.parts()).map(part).collect()
+    }
+
     /// Declares the next run-time parameter.
     pub(super) fn param(&mut self, ty: Ty) -> Value {
         self.params.push(ty);
@@ -94,6 +100,13 @@ impl Builder {
     pub fn raise(&mut self, fault: u32, condition: Value) {
         if self.bits(condition) != Some(0) {
             self.pin(Inst::new(Op::Raise(fault), Ty::Unit, &[condition]));
+        }
+    }
+
+    /// The same for a fault whose number is a value, and which has a detail.
+    pub fn report(&mut self, condition: Value, fault: Value, detail: Value) {
+        if self.bits(condition) != Some(0) {
+            self.pin(Inst::new(Op::Report, Ty::Unit, &[condition, fault, detail]));
         }
     }
 

@@ -22,6 +22,8 @@ pub struct Cost {
 impl Cost {
     /// A division or a square root takes about as long as this many additions.
     const DIVISION: usize = 8;
+    /// Reading a table takes a load for each lane, and so about as long as this many.
+    const GATHER: usize = 6;
 
     /// The cost of these instructions.
     pub fn of(insts: &[Inst]) -> Cost {
@@ -30,6 +32,7 @@ impl Cost {
             let operations = match inst.op {
                 Op::Const(_) | Op::Param(_) | Op::Pack | Op::Bitcast => 0,
                 Op::Div | Op::Sqrt => Cost::DIVISION,
+                Op::Gather { .. } => Cost::GATHER,
                 _ => 1,
             };
             cost.operations += operations;

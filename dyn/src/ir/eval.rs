@@ -1,6 +1,6 @@
 //! Runs a kernel at one point, plainly. It folds constants and computes hoisted parameters.
 
-use super::{Kernel, Op, Routine, Ty};
+use super::{Kernel, Op, Raised, Routine, Ty};
 use crate::math::Native;
 use crate::math::lane::{Int, Lane, Real};
 
@@ -108,8 +108,21 @@ pub(super) fn run_routine(routine: &Routine, args: &[u64], output: u8) -> u64 {
 
 impl Kernel {
     /// Runs the kernel at one point. Each element is the bits of its lane and, if it is complex,
-    /// those of its imaginary part. If the point raises a fault, it stops there and gives the fault's number.
-    pub fn eval(&self, inputs: &[[u64; 2]], params: &[u64], outputs: &mut [[u64; 2]]) -> Option<u32> {
+    /// those of its imaginary part. If the point raises a fault, it stops there and gives that.
+    ///
+    /// The kernel must read no [tables](Self::tables).
+    pub fn eval(&self, inputs: &[[u64; 2]], params: &[u64], outputs: &mut [[u64; 2]]) -> Option<Raised> {
+        self.eval_with_tables(inputs, params, &[], outputs)
+    }
+
+    /// The same for any kernel, given the elements of each table. None may be empty.
+    pub fn eval_with_tables(
+        &self,
+        inputs: &[[u64; 2]],
+        params: &[u64],
+        tables: &[Vec<[u64; 2]>],
+        outputs: &mut [[u64; 2]],
+    ) -> Option<Raised> {
         let mut values: smallvec::SmallVec<[u64; 64]> = smallvec::smallvec![0; self.insts.len()];
         let mut loops = Vec::new();
         let mut updates = Vec::new();
@@ -121,10 +134,18 @@ impl Kernel {
                 Op::Param(slot) => values[at] = params[slot as usize],
                 Op::Load(slot) => values[at] = inputs[slot as usize][0],
                 Op::LoadIm(slot) => values[at] = inputs[slot as usize][1],
+                Op::Gather { table, imaginary, .. } => {
+                    let elements = &tables[table as usize];
+                    values[at] = elements[args[0].min(elements.len() as u64 - 1) as usize][usize::from(imaginary)];
+                }
                 Op::Store(slot) => outputs[slot as usize] = [args[0], 0],
                 Op::StorePair(slot) => outputs[slot as usize] = [args[0], args[1]],
-                Op::Raise(fault) if args[0] != 0 => return Some(fault),
-                Op::Raise(_) | Op::Pack => {}
+                Op::Raise(fault) if args[0] != 0 => return Some(fault.into()),
+                Op::Report if args[0] != 0 => {
+                    let detail = compute(Op::Convert, Ty::I64, self[inst.args[2]].ty, [args[2], 0, 0]);
+                    return Some(Raised { fault: args[1] as u32, detail: detail as i64 });
+                }
+                Op::Raise(_) | Op::Report | Op::Pack => {}
                 Op::Patch(..) if args[0] == 0 => values[at] = args[1],
                 Op::Patch(routine, output) => {
                     let list = self.unpack(inst.args[2]);

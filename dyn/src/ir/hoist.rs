@@ -53,6 +53,8 @@ impl Kernel {
                 op if split.is_in_both(op) => continue,
                 Op::Load(slot) => (Op::Load(slots[slot as usize]), uniform[slot as usize]),
                 Op::LoadIm(slot) => (Op::LoadIm(slots[slot as usize]), uniform[slot as usize]),
+                // The host, which computes parameters, has no tables.
+                op @ Op::Gather { .. } if !through_inputs => (op, false),
                 op => (op, !op.is_pinned() && inst.operands().iter().all(|&arg| split.is_uniform(arg))),
             };
             let inst = Inst { op, ..inst }.map(|arg| split.operand(arg, once));

@@ -98,9 +98,15 @@ impl Kernel {
         *self.cost.get_or_init(|| Cost::of(&self.insts))
     }
 
-    /// Whether it has a [`Raise`](Op::Raise).
+    /// Whether it has a [`Raise`](Op::Raise) or a [`Report`](Op::Report).
     pub fn can_raise(&self) -> bool {
-        self.insts.iter().any(|inst| matches!(inst.op, Op::Raise(_)))
+        self.insts.iter().any(|inst| inst.op.raises())
+    }
+
+    /// How many tables a pass must give it: one more than the highest that it [gathers](Op::Gather) from.
+    pub fn tables(&self) -> usize {
+        let needed = |inst: &Inst| if let Op::Gather { table, .. } = inst.op { table as usize + 1 } else { 0 };
+        self.insts.iter().map(needed).max().unwrap_or(0)
     }
 
     /// Every routine that the kernel can reach, each after those that it calls.
@@ -120,8 +126,8 @@ impl Kernel {
         found
     }
 
-    /// Every table that the kernel or its routines read.
-    pub fn tables(&self) -> Vec<&'static Table> {
+    /// Every constant table that the kernel or its routines [look up](Op::Lookup).
+    pub fn constant_tables(&self) -> Vec<&'static Table> {
         let routines = self.routines().into_iter().map(Routine::kernel);
         let mut found = Vec::new();
         for inst in routines.chain([self]).flat_map(Kernel::insts) {
@@ -146,7 +152,7 @@ impl Kernel {
                 }
                 transcript.condense();
             }
-            self.tables().iter().for_each(|table| table.words.hash(&mut transcript));
+            self.constant_tables().iter().for_each(|table| table.words.hash(&mut transcript));
             transcript.digest()
         })
     }

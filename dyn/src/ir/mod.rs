@@ -20,7 +20,7 @@ mod verify;
 pub use cost::Cost;
 pub use kernel::{Kernel, Routine};
 pub use loops::LoopExtent;
-pub use op::{Inst, Op, Ty, Value};
+pub use op::{Inst, Op, Raised, Ty, Value};
 pub(crate) use record::{Typed, outlined};
 pub use verify::Malformed;
 pub use {

@@ -111,6 +111,14 @@ pub enum Op {
     Load(u32),
     /// The imaginary part of the element of this complex input.
     LoadIm(u32),
+    /// The element of one of the pass's *tables*, or its real or `imaginary` part, as `Load` would give it. The
+    /// operand is an `I32` or an `I64` that counts elements. It is taken as unsigned, and past the table's end it
+    /// stands for the last element, so that nothing outside is ever read.
+    Gather {
+        table: u32,
+        dtype: DType,
+        imaginary: bool,
+    },
     /// Writes the operand to this output. Narrow integers keep the low bits.
     Store(u32),
     /// Writes a real and an imaginary part to this complex output.
@@ -118,6 +126,9 @@ pub enum Op {
     /// If the operand is true, the point *raises* the fault with this number: no later store of that point
     /// happens, and the run fails. It stands outside every loop.
     Raise(u32),
+    /// Like `Raise`, with two more operands, both integers: the number of the fault, and a *detail* that the
+    /// error is to give, such as an index that is out of range.
+    Report,
 
     // Floats and integers.
     Add,
@@ -199,8 +210,8 @@ impl Op {
         match self {
             Const(_) | Param(_) | Load(_) | LoadIm(_) | Loop | End | Unfinished => 0,
             Store(_) | Raise(_) | Neg | Abs | Sqrt | Floor | Ceil | Trunc | Round | Not | Lookup(_) | Convert
-            | Widen | Bitcast | State | While | Final | Suspended => 1,
-            Fma | Select | Patch(..) => 3,
+            | Widen | Bitcast | State | While | Final | Suspended | Gather { .. } => 1,
+            Fma | Select | Patch(..) | Report => 3,
             _ => 2,
         }
     }
@@ -224,10 +235,16 @@ impl Op {
         matches!(self, Op::Store(_) | Op::StorePair(_))
     }
 
+    /// Whether this may raise a fault.
+    #[inline]
+    pub const fn raises(self) -> bool {
+        matches!(self, Op::Raise(_) | Op::Report)
+    }
+
     /// Whether this is wanted for what it does, rather than for a value.
     #[inline]
     pub const fn has_effect(self) -> bool {
-        self.is_store() || matches!(self, Op::Raise(_))
+        self.is_store() || self.raises()
     }
 
     /// Whether this is part of a loop's frame or has an effect, and so stays where it was put.
@@ -235,6 +252,21 @@ impl Op {
     pub const fn is_pinned(self) -> bool {
         use Op::*;
         self.has_effect() || matches!(self, Loop | State | While | Next | End | Final | Unfinished | Suspended)
+    }
+}
+
+/// What a point has raised.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Raised {
+    /// The number of the fault.
+    pub fault: u32,
+    /// The detail of a [`Report`](Op::Report), taken as signed. For a `Raise` it means nothing.
+    pub detail: i64,
+}
+
+impl From<u32> for Raised {
+    fn from(fault: u32) -> Raised {
+        Raised { fault, detail: 0 }
     }
 }
 

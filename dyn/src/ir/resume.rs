@@ -97,13 +97,11 @@ impl Kernel {
             {
                 continue;
             }
-            let inst = inst.map(|arg| first.or(copies[arg.index()]).expect("an operand comes first"));
-            if let (Op::Raise(fault), Some(&unfinished)) = (inst.op, carried.first()) {
+            let mut inst = inst.map(|arg| first.or(copies[arg.index()]).expect("an operand comes first"));
+            if let Some(&unfinished) = carried.first().filter(|_| inst.op.raises()) {
                 // An unfinished lane's values mean nothing yet.
                 let finished = builder.emit(Op::Not, Ty::Bool, &[unfinished]);
-                let condition = builder.emit(Op::And, Ty::Bool, &[inst.args[0], finished]);
-                builder.raise(fault, condition);
-                continue;
+                inst.args[0] = builder.emit(Op::And, Ty::Bool, &[inst.args[0], finished]);
             }
             let copy = builder.copy(inst);
             copies[value.index()] = Some(copy);

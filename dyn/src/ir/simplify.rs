@@ -23,7 +23,7 @@ impl Builder {
 
     pub(super) fn simplified(&mut self, mut inst: Inst) -> Value {
         let arity = inst.op.arity();
-        if arity == 0 || inst.op == Op::Pack {
+        if arity == 0 || matches!(inst.op, Op::Pack | Op::Gather { .. }) {
             return self.intern(inst);
         }
         let mut known = [0, 1, 2].map(|i| if i < arity { self.bits(inst.args[i]) } else { Some(0) });

@@ -21,6 +21,8 @@ impl fmt::Display for Kernel {
                 Op::Param(slot) => write!(f, "param {slot}"),
                 Op::Load(slot) => write!(f, "load.{} in{slot}", self.inputs[slot as usize]),
                 Op::LoadIm(slot) => write!(f, "load.im in{slot}"),
+                Op::Gather { table, imaginary: true, .. } => write!(f, "gather.im table{table}"),
+                Op::Gather { table, dtype, .. } => write!(f, "gather.{dtype} table{table}"),
                 Op::Store(slot) | Op::StorePair(slot) => write!(f, "store.{} out{slot}", self.outputs[slot as usize]),
                 Op::Raise(fault) => write!(f, "raise fault{fault} if"),
                 Op::Lookup(table) => write!(f, "lookup {}", table.name),

@@ -4,7 +4,7 @@
 //!    the loop that ended just before it).
 //! 2. Operand and result types are those that [`Op`] documents.
 //! 3. Loads, parameters and stores name slots that exist, and each output is stored once, outside
-//!    every loop. No `Raise` is inside a loop either.
+//!    every loop. Nothing raises inside a loop either.
 //! 4. A loop has the form that [`Op`] documents, and each of its states has one `Next`.
 
 use super::{Inst, Kernel, Op, Ty, Value};
@@ -73,7 +73,7 @@ impl Kernel {
                     let again = std::mem::replace(&mut stored[slot as usize], true);
                     check(inner.is_none() && !again, "an output is stored more than once")?;
                 }
-                (Op::Raise(_), inner) => check(inner.is_none(), "a raise is in a loop")?,
+                (Op::Raise(_) | Op::Report, inner) => check(inner.is_none(), "a raise is in a loop")?,
                 (Op::State | Op::While | Op::Next | Op::End, None) => check(false, "no loop is open")?,
                 _ => {}
             }
@@ -98,6 +98,7 @@ impl Kernel {
             Param(slot) => self.params.get(slot as usize) == Some(&ty),
             Load(slot) => self.inputs.get(slot as usize).is_some_and(|&d| Ty::of(d) == ty),
             LoadIm(slot) => self.inputs.get(slot as usize).is_some_and(|&d| Ty::of(d) == ty && d.is_complex()),
+            Gather { dtype, imaginary, .. } => a.is_int() && ty == Ty::of(dtype) && (dtype.is_complex() || !imaginary),
             Store(slot) | StorePair(slot) => (self.outputs.get(slot as usize))
                 .is_some_and(|&d| alike(Ty::of(d)) && d.is_complex() == (inst.op.arity() == 2)),
             Add | Sub | Mul | Neg | Abs | Min | Max => number(ty) && alike(ty),
@@ -123,6 +124,7 @@ impl Kernel {
             Unfinished => ty == Ty::Bool,
             State => ty != Ty::Unit && a == ty,
             While | Raise(_) => a == Ty::Bool,
+            Report => a == Ty::Bool && b.is_int() && c.is_int(),
             Next => is_state && a == b,
             Final | Suspended => is_state && a == ty,
         }

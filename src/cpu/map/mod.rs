@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use self::rows::RowWork;
 pub(super) use self::small::Small;
+use super::device::SharedPass;
 use super::threads::{Claims, Cost, Work};
 use super::tiering::{CodePicker, CpuKernel};
 use super::walk::{Edges, Fed, Route, RouteOptions, Walker};
@@ -16,10 +17,9 @@ use crate::Result;
 use crate::array::access::Access;
 use crate::array::copy::stream::{self, Fence};
 use crate::array::nest::{Nest, Operand};
-use crate::array::{CACHE_LINE, Scratch, Start};
-use crate::batch::{Batch, BatchLayout, cancel_flag};
-use crate::monitor::Control;
-use crate::run::{Faults, Pass, PassLayout};
+use crate::array::{CACHE_LINE, Scratch};
+use crate::batch::{Batch, BatchLayout, HostTable};
+use crate::run::{Pass, PassLayout};
 
 /// The plan of an element-wise pass: a sweep over all its points, or over its tiles and their margins.
 pub(super) struct Map {
@@ -45,18 +45,10 @@ impl Map {
 
     pub fn run(&self, pass: &Pass) -> Result<()> {
         pass.assert_layout(&self.layout);
-        let run = Run { starts: pass.starts(), params: pass.params(), control: pass.control(), faults: pass.faults() };
+        let tables = HostTable::all_of(pass);
+        let run = SharedPass::new(pass, &tables);
         self.sweeps.iter().try_for_each(|sweep| sweep.work(run).share(|claims| sweep.run(&run, claims)))
     }
-}
-
-/// What the threads share of a pass.
-#[derive(Clone, Copy)]
-struct Run<'a> {
-    starts: &'a [Start],
-    params: &'a [u64],
-    control: Control<'a>,
-    faults: &'a Faults<'a>,
 }
 
 /// The walk over one nest, which is the pass's own or a part of it.
@@ -125,7 +117,7 @@ impl Sweep {
 
     /// Its points as work for threads, whose claims should end where tiles or aligned steps do.
     #[inline]
-    fn work<'a>(&self, run: Run<'a>) -> Work<'a> {
+    fn work<'a>(&self, run: SharedPass<'a>) -> Work<'a> {
         let work = Work::new(self.points, self.cost, run.control);
         match &self.shaped {
             _ if work.is_small() => work,
@@ -138,7 +130,7 @@ impl Sweep {
     }
 
     /// Computes one thread's claims.
-    fn run(&self, run: &Run, claims: &mut Claims) -> Result<()> {
+    fn run(&self, run: &SharedPass, claims: &mut Claims) -> Result<()> {
         let streams = !self.streamed.is_empty();
         let (_floats, _fence) = (claims.standard_floats(), streams.then_some(Fence));
         let shaped_bytes = self.shaped.as_ref().map_or(0, |shaped| shaped.route.buffer_bytes());
@@ -148,7 +140,7 @@ impl Sweep {
         let mut plain = self.plain.route.walker(run.starts, plain_buffers);
         let mut shaped = self.shaped.as_ref().map(|fed| (fed, fed.route.walker(run.starts, shaped_buffers)));
 
-        let (scratch, cancelled) = (scratch.as_mut_ptr(), cancel_flag(run.control));
+        let scratch = scratch.as_mut_ptr();
         let walk = |fed: &Fed, walker: &mut Walker, points: Range<usize>, edges: Edges, params: &[u64]| {
             // SAFETY: the nest is a part of the pass, which vouches for it, and only this thread has claimed these
             // points. The walker gives an array of `padded` points for each of the kernel's inputs and outputs.
@@ -156,8 +148,7 @@ impl Sweep {
                 walker.walk(points, edges, |arrays, batch| {
                     let is_aligned = |&output: &usize| arrays[output].addr().is_multiple_of(CACHE_LINE);
                     let streaming = streams && batch.is_direct && self.streamed.iter().all(is_aligned);
-                    let (points, lookahead) = (batch.padded, fed.lookahead);
-                    let batch = Batch { arrays, params, points, scratch, streaming, lookahead, cancelled };
+                    let batch = Batch { params, streaming, lookahead: fed.lookahead, ..run.batch(arrays, batch.padded, scratch) };
                     fed.code.run(&batch).map_err(|stop| stop.into_error(run.faults))
                 })
             }

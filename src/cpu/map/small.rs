@@ -10,7 +10,8 @@ use crate::array::copy::{address, repeat_last};
 use crate::array::nest::Operand;
 use crate::array::shape::filled;
 use crate::array::{CACHE_LINE, Scratch};
-use crate::batch::{Batch, BatchCode, cancel_flag};
+use crate::batch::{BatchCode, HostTable};
+use crate::cpu::device::SharedPass;
 use crate::run::{Pass, PassLayout};
 
 pub(in crate::cpu) struct Small {
@@ -70,7 +71,7 @@ impl Small {
     pub fn run(&self, pass: &Pass) -> Result<()> {
         pass.assert_layout(&self.layout);
         let (starts, mut memory) = (pass.starts(), Scratch::take(self.bytes));
-        let (scratch, cancelled) = (memory.bytes().as_mut_ptr(), cancel_flag(pass.control()));
+        let (scratch, tables) = (memory.bytes().as_mut_ptr(), HostTable::all_of(pass));
         let element = |operand: &Packed, point: usize| -> *mut u8 {
             address(starts[operand.array as usize].position + operand.origin + (point * operand.size as usize) as isize)
         };
@@ -80,7 +81,7 @@ impl Small {
         // `left` elements after the whole steps.
         unsafe {
             let compute = |arrays: &[*mut u8], points| {
-                let batch = Batch { cancelled, ..Batch::plain(arrays, pass.params(), points, scratch) };
+                let batch = SharedPass::new(pass, &tables).batch(arrays, points, scratch);
                 self.code.run(&batch).map_err(|stop| stop.into_error(pass.faults()))
             };
             if self.whole > 0 {

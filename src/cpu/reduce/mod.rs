@@ -19,6 +19,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use self::tiling::{Sizes, Tile, Tiling};
 use self::tree::{Tree, TreePlan};
 use self::values::ValuePlan;
+use super::device::SharedPass;
 use super::threads::{Cost, Work, threads_for};
 use super::tiering::{CodePicker, CpuKernel};
 use crate::Result;
@@ -27,6 +28,7 @@ use crate::array::copy::stream::{self, Fence};
 use crate::array::copy::{Run, address, scatter};
 use crate::array::nest::Operand;
 use crate::array::shape::{dims, index_of};
+use crate::batch::HostTable;
 use crate::run::{Pass, PassLayout};
 
 /// The plan of a pass that reduces.
@@ -89,13 +91,14 @@ impl Reduce {
             }
         };
 
-        let inputs = self.values.inputs(pass);
+        let tables = HostTable::all_of(pass);
+        let shared = SharedPass::new(pass, &tables);
         let tile_cost = Cost { nanoseconds: nanoseconds / tiles.count() as f64, ..cost };
         Work::new(tiles.count(), tile_cost, control).share(|claims| {
             let (_floats, _fence) = (claims.standard_floats(), self.streams.then_some(Fence));
             let mut memory = Scratch::take(self.values.bytes() + self.tree.bytes());
             let (for_values, for_tree) = memory.bytes().split_at_mut(self.values.bytes());
-            let (mut source, mut tree) = (inputs.source(for_values), self.tree.with_memory(for_tree));
+            let (mut source, mut tree) = (self.values.source(shared, for_values), self.tree.with_memory(for_tree));
             for number in claims.flatten() {
                 let tile = tiles.get(number);
                 let root = tree.reduce(&tile, |tree, values| source.compute(&tile, values, tree))?;

@@ -15,13 +15,13 @@ use super::tree::{Room, Tree};
 use crate::Result;
 use crate::array::access::steps_for_whole_rows;
 use crate::array::nest::{Nest, Operand};
-use crate::array::{CACHE_LINE, Start};
-use crate::batch::{Batch, BatchLayout, Groups, cancel_flag};
+use crate::array::CACHE_LINE;
+use crate::batch::{Batch, BatchLayout, Groups};
+use crate::cpu::device::SharedPass;
 use crate::cpu::threads::Cost;
 use crate::cpu::tiering::{CodePicker, CpuKernel, Rewrite};
 use crate::cpu::walk::{Edges, Fed, RouteOptions, Walker};
-use crate::monitor::Control;
-use crate::run::{Faults, Pass, PassLayout};
+use crate::run::PassLayout;
 
 /// Stacked code is called for each row of values, which fewer columns than this would not repay.
 pub(super) const LEAST_STACKED: usize = 32;
@@ -133,15 +133,16 @@ impl ValuePlan {
         self.feeds().map(|fed| fed.route.buffer_bytes() + fed.code.scratch().next_multiple_of(CACHE_LINE)).sum()
     }
 
-    /// The plan with the memory of `pass`, which must have the layout that it was made for.
-    pub fn inputs<'a>(&'a self, pass: &Pass<'a>) -> Inputs<'a> {
-        Inputs {
-            plan: self,
-            starts: pass.starts(),
-            params: pass.params(),
-            control: pass.control(),
-            faults: pass.faults(),
-        }
+    /// One thread's source of values, given as many bytes as the plan asks for. `pass` must have the layout that the
+    /// plan was made for.
+    #[inline]
+    pub fn source<'a>(&'a self, pass: SharedPass<'a>, mut memory: &'a mut [u8]) -> Source<'a> {
+        let mut reader = |fed: &'a Fed| {
+            let [buffers, scratch] = [fed.route.buffer_bytes(), fed.code.scratch().next_multiple_of(CACHE_LINE)]
+                .map(|bytes| memory.split_off_mut(..bytes).expect("the memory is as large as was asked"));
+            Reader { plan: self, pass, fed, walker: fed.route.walker(pass.starts, buffers), scratch }
+        };
+        Source { plain: reader(&self.plain), combining: self.combining.as_ref().map(|(_, fed)| reader(fed)) }
     }
 }
 
@@ -190,29 +191,6 @@ fn stack(inputs: &Nest, rows: usize) -> Nest {
     Nest { shape, operands }
 }
 
-/// What the threads share of a pass. Its inputs are readable.
-#[derive(Clone, Copy)]
-pub(super) struct Inputs<'a> {
-    plan: &'a ValuePlan,
-    starts: &'a [Start],
-    params: &'a [u64],
-    control: Control<'a>,
-    faults: &'a Faults<'a>,
-}
-
-impl<'a> Inputs<'a> {
-    /// One thread's source of values, given as many bytes as the plan asks for.
-    #[inline]
-    pub fn source(self, mut memory: &'a mut [u8]) -> Source<'a> {
-        let mut reader = |fed: &'a Fed| {
-            let [buffers, scratch] = [fed.route.buffer_bytes(), fed.code.scratch().next_multiple_of(CACHE_LINE)]
-                .map(|bytes| memory.split_off_mut(..bytes).expect("the memory is as large as was asked"));
-            Reader { inputs: self, fed, walker: fed.route.walker(self.starts, buffers), scratch }
-        };
-        Source { plain: reader(&self.plan.plain), combining: self.plan.combining.as_ref().map(|(_, fed)| reader(fed)) }
-    }
-}
-
 pub(super) struct Source<'a> {
     plain: Reader<'a>,
     combining: Option<Reader<'a>>,
@@ -221,7 +199,7 @@ pub(super) struct Source<'a> {
 impl Source<'_> {
     /// Puts these rows of a tile's values at the foot of the tree, for one outer position after another.
     pub fn compute(&mut self, tile: &Tile, rows: Range<usize>, tree: &mut Tree) -> Result<()> {
-        let Inputs { plan, control, .. } = self.plain.inputs;
+        let (plan, control) = (self.plain.plan, self.plain.pass.control);
         let (Sizes { terms: all_terms, inner, .. }, group, width) = (plan.sizes, plan.group, tile.inners.len());
         let terms = rows.start * group..all_terms.min(rows.end * group);
         // Unless each outer position ends in a short group, they can all be walked as one.
@@ -248,7 +226,7 @@ impl Source<'_> {
 
     /// The same for points that start a group, with grouped code for all that fill its steps.
     fn read_grouped(&mut self, mut points: Range<usize>, tree: &mut Tree, mut to: usize) -> Result<()> {
-        let (plan, grouped) = (self.plain.inputs.plan, self.combining.as_mut().expect("there is grouped code"));
+        let (plan, grouped) = (self.plain.plan, self.combining.as_mut().expect("there is grouped code"));
         let (step, width) = (grouped.fed.code.step(), plan.sizes.inner);
         let values_per_step =
             if plan.method() == Some(Method::GroupedRows) { Groups::PER_ROW } else { step / plan.group };
@@ -273,7 +251,8 @@ impl Source<'_> {
 
 /// Some code on its way through the inputs.
 struct Reader<'a> {
-    inputs: Inputs<'a>,
+    plan: &'a ValuePlan,
+    pass: SharedPass<'a>,
     fed: &'a Fed,
     walker: Walker<'a>,
     scratch: &'a mut [u8],
@@ -284,7 +263,7 @@ impl Reader<'_> {
 
     /// Puts a value for each of the `inners` of each of these rows of its nest in the tree, from `to` on.
     fn read_rows(&mut self, rows: Range<usize>, inners: &Range<usize>, tree: &mut Tree, to: usize) -> Result<()> {
-        let inner = self.inputs.plan.sizes.inner;
+        let inner = self.plan.sizes.inner;
         if inners.len() == inner {
             return self.read(rows.start * inner..rows.end * inner, Self::OVERLAPPING, tree, |done| to + done);
         }
@@ -302,8 +281,8 @@ impl Reader<'_> {
         tree: &mut Tree,
         place: impl Fn(usize) -> usize,
     ) -> Result<()> {
-        let (Inputs { params, control, faults, .. }, &Fed { ref code, lookahead, .. }) = (self.inputs, self.fed);
-        let (scratch, cancelled, inputs) = (self.scratch.as_mut_ptr(), cancel_flag(control), self.fed.route.inputs());
+        let (pass, &Fed { ref code, lookahead, .. }) = (self.pass, self.fed);
+        let (scratch, inputs) = (self.scratch.as_mut_ptr(), self.fed.route.inputs());
         // SAFETY: the route has only inputs of the pass. The walker gives an array of `padded` points for each, and
         // the tree checks that it has room for their values.
         unsafe {
@@ -311,9 +290,8 @@ impl Reader<'_> {
                 let [first, end] = [0, batch.padded].map(|more| place(batch.first - points.start + more));
                 let outputs = arrays[inputs..].iter_mut().zip(tree.fields_at(first, end - first));
                 outputs.for_each(|(array, field)| *array = field);
-                let batch =
-                    Batch { arrays, params, points: batch.padded, scratch, streaming: false, lookahead, cancelled };
-                code.run(&batch).map_err(|stop| stop.into_error(faults))
+                let batch = Batch { lookahead, ..pass.batch(arrays, batch.padded, scratch) };
+                code.run(&batch).map_err(|stop| stop.into_error(pass.faults))
             })
         }
     }

@@ -4,17 +4,20 @@ use pointfuse_dyn::ir;
 use pointfuse_dyn::plan::Reduction;
 use smallvec::SmallVec;
 
-/// The most buffers that a kernel's operands lie in. With its own buffers and [`INLINE_WORDS`], they fit the 1,024
-/// bytes of arguments that every OpenCL device allows.
+/// The most buffers that a kernel's operands lie in, and its tables. With its other buffers and [`INLINE_WORDS`], they
+/// fit the 1,024 bytes of arguments that every OpenCL device allows.
 pub(crate) const MOST_BUFFERS: usize = 24;
+pub(crate) const MOST_TABLE_BUFFERS: usize = 8;
 /// The most words that are passed by value. More are read from a buffer, whose position is the only word.
-pub(crate) const INLINE_WORDS: usize = 96;
+pub(crate) const INLINE_WORDS: usize = 91;
 /// A thread of a reduction folds at most two to this power batches of points by itself.
 pub(crate) const LEAF_LEVELS: u32 = 5;
 /// The offsets of two `u32`s in a launch's [status](OwnBuffer::Status), which start at zero. A thread that raises sets
 /// the first to one more than the number of its fault. One that is suspended sets the second to 1.
 pub(crate) const RAISED: usize = 0;
 pub(crate) const UNFINISHED: usize = 4;
+/// The offset there of the `i64` that is the detail of that fault.
+pub(crate) const DETAIL: usize = 8;
 /// The number of the fault with which a point of a guarded kernel gives up. No formula has so many faults.
 pub(crate) const TOO_LONG: u32 = 1 << 30;
 
@@ -95,6 +98,10 @@ pub(crate) enum Neighbours {
 pub(crate) enum OwnBuffer {
     /// Where it tells the host how it went.
     Status,
+    /// A `u32` that starts at zero and counts the threads that have a fault with a detail. Only the first tells the host.
+    Reports,
+    /// The table with this number. Those past the [last buffer](MOST_TABLE_BUFFERS) lie in that.
+    Table(usize),
     /// What suspended threads keep for the next launch.
     Saved,
     /// The words, if they are too many to pass by value.
@@ -114,6 +121,8 @@ pub(crate) enum Word {
     /// with those inside it.
     Fuel,
     Param(usize),
+    /// The offset of the last element of this table.
+    LastOffset(usize),
     /// The position of this operand's first element.
     Origin(usize),
     /// The stride of an operand along an axis.
@@ -167,11 +176,13 @@ impl GpuLayout {
         let mut words = vec![Word::Count];
         let is_resumable = self.schedule == Schedule::Resumable;
         words.extend((is_resumable || self.guarded || kernel.can_raise()).then_some(Word::Start(OwnBuffer::Status)));
+        words.extend(has_details(kernel).then_some(Word::Start(OwnBuffer::Reports)));
         words.extend(self.guarded.then_some(Word::Fuel));
         if is_resumable {
             words.extend([Word::Start(OwnBuffer::Saved), Word::Resumes, Word::Fuel]);
         }
         words.extend((0..kernel.params().len()).map(Word::Param));
+        words.extend((0..kernel.tables()).flat_map(|table| [Word::Start(OwnBuffer::Table(table)), Word::LastOffset(table)]));
         let accesses = self.accesses(kernel);
         for (operand, access) in accesses.iter().enumerate() {
             words.push(Word::Origin(operand));
@@ -196,7 +207,19 @@ impl GpuLayout {
 /// The own buffers of a kernel that takes these words. They follow its operands' buffers, in this order.
 pub(crate) fn own_buffers(words: &[Word]) -> impl Iterator<Item = OwnBuffer> {
     let named = words.iter().filter_map(|word| if let Word::Start(own) = word { Some(*own) } else { None });
-    named.chain((words.len() > INLINE_WORDS).then_some(OwnBuffer::Words))
+    named.filter(|&own| own == own.holder()).chain((words.len() > INLINE_WORDS).then_some(OwnBuffer::Words))
+}
+
+/// Whether a kernel's faults come with details.
+pub(crate) fn has_details(kernel: &ir::Kernel) -> bool {
+    kernel.insts().iter().any(|inst| inst.op == ir::Op::Report)
+}
+
+impl OwnBuffer {
+    /// The buffer in which it lies.
+    pub fn holder(self) -> OwnBuffer {
+        if let OwnBuffer::Table(table) = self { OwnBuffer::Table(table.min(MOST_TABLE_BUFFERS - 1)) } else { self }
+    }
 }
 
 impl Access {

@@ -94,7 +94,7 @@ impl Translator<'_> {
         let steps = w.op(Op::Sub, last, first);
         let steps = if steps.ty().is_wide() { steps } else { w.widen(steps) };
         let are_too_many = w.op(Op::Below, left, steps);
-        w.raise(TOO_LONG, are_too_many);
+        w.raise(are_too_many, int(TOO_LONG), None);
         w.update(left, Op::Sub, steps);
     }
 

@@ -17,7 +17,7 @@ use std::fmt;
 use arrayvec::ArrayVec;
 use pointfuse_dyn::ir::{self, Op, Ty};
 
-use self::layout::{GpuLayout, INLINE_WORDS, Schedule, own_buffers};
+use self::layout::{GpuLayout, INLINE_WORDS, Schedule, has_details, own_buffers};
 use self::operands::Operands;
 pub(crate) use self::tables::Tables;
 use self::writer::Writer;
@@ -80,8 +80,8 @@ pub(crate) enum Statement {
     /// One, two or four neighbouring numbers of a real type, aligned to their total size.
     Load(Terms, DType, Location),
     Store(Location, DType, Terms),
-    /// Atomically increments the `I32` at the start of local memory, and gives its value before.
-    Draw(Term),
+    /// Atomically increments an `I32`, and gives its value before.
+    Draw(Term, Location),
     /// Calls the routine with this number.
     Call(Vec<Term>, usize, Terms),
     If(Term),
@@ -134,7 +134,7 @@ impl Code {
         let words = layout.words(kernel);
         let mut writer = Writer::new(&routines, &words, operands.buffers());
         if kernel.can_raise() || layout.guarded {
-            writer.track_faults(layout.guarded);
+            writer.track_faults(layout.guarded, has_details(kernel));
         }
         let local_bytes = match layout.schedule {
             Schedule::Fixed => schedule::fixed(&mut writer, &operands, mode),

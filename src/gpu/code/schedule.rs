@@ -105,8 +105,7 @@ pub(super) fn persistent(w: &mut Writer, operands: &Operands) -> usize {
     w.push(Statement::Barrier);
 
     let draw = |w: &mut Writer| {
-        let ticket = w.var(Ty::I32);
-        w.push(Statement::Draw(ticket));
+        let ticket = w.draw(queue);
         let turn = w.op(Op::Shr, ticket, int(RUN_LEVELS));
         let (run, within) = (w.mul_add(turn, groups, group), w.op(Op::And, ticket, int((1 << RUN_LEVELS) - 1)));
         let drawn = w.mul_add(run, int(1 << RUN_LEVELS), within);

@@ -1,4 +1,4 @@
-//! A kernel's tables, in one block of global memory.
+//! A kernel's constant tables, in one block of global memory.
 //!
 //! Constant memory would serve a GPU's threads one address at a time. In one block, look-ups with the
 //! same index differ only by a constant offset.
@@ -16,7 +16,7 @@ pub(crate) struct Tables {
 impl Tables {
     pub fn of(kernel: &Kernel) -> Tables {
         let mut tables = Tables::default();
-        for table in kernel.tables() {
+        for table in kernel.constant_tables() {
             let bytes: &[u8] = match table.words {
                 Words::U32(words) => bytemuck::cast_slice(words),
                 Words::U64(words) => bytemuck::cast_slice(words),

@@ -107,7 +107,16 @@ impl<'a> Translator<'a> {
                 }
                 Op::Raise(number) => {
                     let condition = self.at_any_point(w, inst.args[0]);
-                    w.raise(number, condition);
+                    w.raise(condition, int(number), None);
+                }
+                Op::Report => {
+                    let anywhere = self.at_any_point(w, inst.args[0]);
+                    w.when(anywhere, |w| {
+                        for point in 0..self.points {
+                            let [condition, number, detail] = inst.args.map(|arg| self.value(arg, point));
+                            w.raise(condition, number, Some(detail));
+                        }
+                    });
                 }
                 Op::Patch(routine, _) => {
                     let same_call = |other: &Inst| (other.args[0], other.args[2]) == (inst.args[0], inst.args[2]);
@@ -140,6 +149,9 @@ impl<'a> Translator<'a> {
             Op::Load(input) | Op::LoadIm(input) => {
                 let elements = self.loaded[input as usize].get_or_insert_with(|| elements.load(w, input as usize));
                 elements[point][usize::from(inst.op == Op::LoadIm(input))]
+            }
+            Op::Gather { table, dtype, imaginary } => {
+                w.gather(table as usize, dtype, imaginary, self.value(inst.args[0], point))
             }
             Op::Final => self.value(inst.args[0], point),
             // NVIDIA's `abs` keeps the sign of a NaN.

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use pointfuse_dyn::ir::{Op, Routine, Ty};
 
-use super::layout::{OwnBuffer, RAISED, Word, own_buffers};
+use super::layout::{DETAIL, OwnBuffer, RAISED, Word, own_buffers};
 use super::{Id, Location, Procedure, Statement, Term, Terms};
 use crate::DType;
 
@@ -26,6 +26,8 @@ pub(super) struct Writer<'a> {
     read: HashMap<usize, Term>,
     /// In a kernel that can raise: one more than the number of the first fault that this thread has raised, or 0.
     fault: Option<Term>,
+    /// The detail of that fault, if the kernel's faults have any.
+    detail: Option<Term>,
     /// In a guarded kernel: the steps that the outermost open loop, and those inside it, may still take.
     pub steps_left: Option<Term>,
 }
@@ -36,25 +38,39 @@ impl<'a> Writer<'a> {
         let own = own_buffers(words).zip(buffers as u8..).collect();
         let words = words.iter().copied().zip(0..).collect();
         let (procedure, preamble, read) = Default::default();
-        Writer { procedure, routines, words, own, preamble, read, fault: None, steps_left: None }
+        Writer { procedure, routines, words, own, preamble, read, fault: None, detail: None, steps_left: None }
     }
 
     /// Lets the kernel [`raise`](Self::raise).
-    pub fn track_faults(&mut self, is_guarded: bool) {
+    pub fn track_faults(&mut self, is_guarded: bool, has_details: bool) {
         self.steps_left = is_guarded.then(|| self.var(Ty::I64));
         self.fault = Some(self.zero(Ty::I32));
+        self.detail = has_details.then(|| self.zero(Ty::I64));
     }
 
     pub fn finish(mut self) -> Procedure {
         if let Some(fault) = self.fault {
             let has_raised = self.op(Op::Ne, fault, int(0));
-            self.when(has_raised, |w| {
-                let status = w.locate(OwnBuffer::Status, long(RAISED));
-                w.store(status, DType::U32, [fault]);
-            });
+            self.when(has_raised, |w| w.tell_host(fault));
         }
         self.procedure.statements.splice(..0, self.preamble);
         self.procedure
+    }
+
+    /// Writes a thread's fault to the status. Any thread's will do, but a detail must come from the same one.
+    fn tell_host(&mut self, fault: Term) {
+        let is_first = self.detail.map(|_| {
+            let reports = self.locate(OwnBuffer::Reports, long(0));
+            let earlier = self.draw(reports);
+            self.op(Op::Eq, earlier, int(0))
+        });
+        self.when_some(is_first, |w| {
+            for (offset, value) in [(DETAIL, w.detail), (RAISED, Some(fault))] {
+                let Some(value) = value else { continue };
+                let place = w.locate(OwnBuffer::Status, long(offset));
+                w.store(place, value.ty().dtype(), [value]);
+            }
+        });
     }
 
     pub fn push(&mut self, step: Statement) {
@@ -118,6 +134,11 @@ impl<'a> Writer<'a> {
         self.compute(Op::Widen, Ty::I64, &[value])
     }
 
+    /// A signed integer, or its low bits, in the type `ty`.
+    fn integer(&mut self, value: Term, ty: Ty) -> Term {
+        if value.ty() == ty { value } else { self.compute(Op::Convert, ty, &[value]) }
+    }
+
     pub fn id(&mut self, id: Id) -> Term {
         let var = self.var(Ty::I32);
         self.push(Statement::Id(var, id));
@@ -140,7 +161,7 @@ impl<'a> Writer<'a> {
     /// The byte at `offset` in one of the kernel's own buffers.
     pub fn locate(&mut self, own: OwnBuffer, offset: Term) -> Location {
         let start = self.word(Word::Start(own), Ty::I64);
-        Location::Global(self.own[&own], self.op(Op::Add, start, offset))
+        Location::Global(self.own[&own.holder()], self.op(Op::Add, start, offset))
     }
 
     fn argument(&mut self, index: usize, ty: Ty) -> Term {
@@ -179,6 +200,28 @@ impl<'a> Writer<'a> {
         };
         let numbers = lanes.into_iter().map(&mut number).collect();
         self.push(Statement::Store(place, stored(dtype), numbers));
+    }
+
+    /// The number, or its imaginary part, that a table has at any offset.
+    pub fn gather(&mut self, table: usize, dtype: DType, imaginary: bool, offset: Term) -> Term {
+        let mut last = self.word(Word::LastOffset(table), Ty::I64);
+        if offset.ty() == Ty::I32 {
+            let narrow_last = self.op(Op::Min, last, long(u32::MAX as usize));
+            last = self.compute(Op::Convert, Ty::I32, &[narrow_last]);
+        }
+        let is_within = self.op(Op::Below, offset, last);
+        let offset = self.compute(Op::Select, offset.ty(), &[is_within, offset, last]);
+        let offset = if offset.ty() == Ty::I32 { self.widen(offset) } else { offset };
+        let bytes = self.mul_add(offset, long(dtype.size()), long(usize::from(imaginary) * dtype.part().size()));
+        let place = self.locate(OwnBuffer::Table(table), bytes);
+        self.load(place, dtype.part(), 1)[0]
+    }
+
+    /// Atomically increments an `I32`, and gives its value before.
+    pub fn draw(&mut self, counter: Location) -> Term {
+        let before = self.var(Ty::I32);
+        self.push(Statement::Draw(before, counter));
+        before
     }
 
     pub fn call(&mut self, results: Vec<Term>, routine: &Routine, args: Terms) {
@@ -223,12 +266,17 @@ impl<'a> Writer<'a> {
     }
 
     /// Raises a fault where `condition` is true. A thread keeps its first, since any later one may come of wrong values.
-    pub fn raise(&mut self, number: u32, condition: Term) {
+    pub fn raise(&mut self, condition: Term, number: Term, detail: Option<Term>) {
         let fault = self.fault.expect("a kernel that raises tracks its faults");
         let is_first = self.op(Op::Eq, fault, int(0));
         let raises = self.op(Op::And, condition, is_first);
-        let updated = self.compute(Op::Select, Ty::I32, &[raises, int(number + 1), fault]);
-        self.set(fault, updated);
+        let number = self.integer(number, Ty::I32);
+        let mut updates = vec![(fault, self.op(Op::Add, number, int(1)))];
+        updates.extend(self.detail.zip(detail).map(|(kept, detail)| (kept, self.integer(detail, Ty::I64))));
+        for (variable, value) in updates {
+            let updated = self.compute(Op::Select, variable.ty(), &[raises, value, variable]);
+            self.set(variable, updated);
+        }
     }
 
     /// Whether both conditions hold. One that is absent always does.

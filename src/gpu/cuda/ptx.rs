@@ -190,7 +190,10 @@ impl Module<'_> {
                     put!(f, "st.{space}{vector}.{} [{address}], {from}", dtype.name().replace('i', "s"))
                 }
                 // With no bound, the driver would spend a dozen instructions on merging a warp's draws.
-                Statement::Draw(to) => put!(f, "atom.shared.inc.u32 {}, [team], 0x7fffffff", P(to)),
+                Statement::Draw(to, place) => {
+                    let (space, address) = address(f, place)?;
+                    put!(f, "atom.{space}.inc.u32 {}, [{address}], 0x7fffffff", P(to))
+                }
                 Statement::Call(ref to, routine, ref args) => call(f, to, routine, args),
                 Statement::Barrier => put!(f, "bar.sync 0"),
             }?;

@@ -192,7 +192,7 @@ impl Source<'_> {
                 let ty = stored(dtype, from.len());
                 write!(f, "*{} = ({ty})({});", pointer(place, &ty), List(from.iter().copied().map(C)))
             }
-            Statement::Draw(to) => write!(f, "{} = atomic_inc((volatile local uint *)shared);", C(to)),
+            Statement::Draw(to, place) => write!(f, "{} = atomic_inc({});", C(to), pointer(place, "volatile uint")),
             Statement::Call(ref to, routine, ref args) => {
                 write!(
                     f,

@@ -79,8 +79,7 @@ impl GpuKernel {
         let operands = arrays().enumerate().map(|(number, array)| Operand::planned(number, array, shape.len()));
         let mut nest = Nest { shape: shape.clone(), operands: operands.collect() };
         nest.merge(0..shape.len());
-        let layout =
-            PassLayout { nest, inputs: inputs.len(), reductions: Vec::new(), reduced_axes: 0, in_place: false };
+        let layout = PassLayout::element_wise(nest, inputs.len());
         let starts: Vec<_> = arrays().map(Strided::start).collect();
         // SAFETY: the layout has just the elements of the views, which borrow them to read and to write.
         let pass =

@@ -10,8 +10,8 @@ use super::memory::Spares;
 use super::queue::Queue;
 use super::{Driver, GpuKernel, Specs, lock};
 use crate::array::Space;
-use crate::array::nest::Nest;
 use crate::kernel::Cache;
+use crate::run::PassLayout;
 use crate::{DType, Error, Result, fork};
 
 /// A device of any GPU back end, which holds [`DeviceArray`](crate::DeviceArray)s and runs functions.
@@ -124,19 +124,17 @@ impl Gpu {
         Ok((&*self.state.driver as &dyn std::any::Any).downcast_ref().expect("a back end knows its driver"))
     }
 
-    /// Refuses a pass over these operands if it cannot run here.
-    pub(super) fn check(&self, nest: &Nest) -> Result<()> {
+    /// Refuses a pass if it cannot run here.
+    pub(super) fn check(&self, layout: &PassLayout) -> Result<()> {
         self.state.check_process()?;
-        nest.operands.iter().try_for_each(|operand| match operand.space {
-            Space::Device { device, .. } if device != self.state.id => {
-                let home = Gpu::with_id(device);
-                Err(Error::Argument(format!("an array is on another device, {home:?}, but the job runs on {self:?}")))
-            }
-            Space::Device { .. } if operand.swapped => {
-                Err(Error::Argument("an array on a device cannot be byte-swapped".into()))
-            }
-            _ => Ok(()),
-        })
+        if let Some(home) = layout.spaces().filter_map(Space::device).find(|&device| device != self.state.id) {
+            let home = Gpu::with_id(home);
+            return Err(Error::Argument(format!("an array is on another device, {home:?}, but the job runs on {self:?}")));
+        }
+        match layout.nest.operands.iter().any(|operand| operand.swapped && operand.space.device().is_some()) {
+            true => Err(Error::Argument("an array on a device cannot be byte-swapped".into())),
+            false => Ok(()),
+        }
     }
 }
 

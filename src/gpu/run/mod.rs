@@ -19,6 +19,7 @@ mod planner;
 mod profile;
 mod queue;
 mod staging;
+mod tables;
 #[cfg(all(test, feature = "dyn_cpu_backend"))]
 mod tests;
 mod tree;

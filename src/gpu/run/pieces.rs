@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::profile::Looping;
+use super::tables::DeviceTables;
 use super::{GpuKernel, Specs};
+use crate::Result;
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::{Dims, index_of};
 use crate::array::{Slab, Space};
@@ -33,6 +35,7 @@ pub(super) struct GpuPass<'a> {
     /// The layout's nest, with addresses.
     nest: Nest,
     pub params: &'a [u64],
+    pub tables: DeviceTables,
     pub control: Control<'a>,
     pub faults: &'a Faults<'a>,
     /// Whether threads take batches of points.
@@ -41,11 +44,14 @@ pub(super) struct GpuPass<'a> {
 }
 
 impl<'a> GpuPass<'a> {
-    pub fn new(kernel: &'a GpuKernel, pass: &Pass<'a>, counts_on_more: bool) -> Self {
+    pub fn new(kernel: &'a GpuKernel, pass: &Pass<'a>, counts_on_more: bool) -> Result<Self> {
+        kernel.gpu.check(pass.layout())?;
+        let tables = DeviceTables::new(kernel.gpu, pass)?;
         let (layout, params, specs) = (pass.layout(), pass.params(), kernel.gpu.specs());
         let batches = kernel.profile.batches(specs, layout.points(), counts_on_more);
         let (nest, looping) = (layout.nest.placed(pass.starts()), Looping::of(specs, &kernel.ir, params));
-        GpuPass { kernel, layout, nest, params, control: pass.control(), faults: pass.faults(), batches, looping }
+        let (control, faults) = (pass.control(), pass.faults());
+        Ok(GpuPass { kernel, layout, nest, params, tables, control, faults, batches, looping })
     }
 
     pub fn nest(&self) -> &Nest {

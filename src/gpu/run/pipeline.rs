@@ -57,8 +57,7 @@ impl GpuKernel {
     /// faster form of the kernel only where this pass alone repays that.
     pub fn run(&self, pass: &Pass, points: Range<usize>, spares_compiling: bool) -> Result<(), Failure> {
         let untouched = |error| Failure { error, undone: vec![points.clone()], done: 0 };
-        self.gpu.check(&pass.layout().nest).map_err(untouched)?;
-        let pass = &GpuPass::new(self, pass, !spares_compiling);
+        let pass = &GpuPass::new(self, pass, !spares_compiling).map_err(untouched)?;
         let (limit, pieces) = (self.profile.first_limit(pass.params, pass.nest()), Pieces::new(pass, points));
         let progress = Progress { pieces, limit, done: 0, tree: Tree::default(), error: None, lost: Vec::new() };
         let pipeline = Pipeline { pass, staged: staged_points(pass), progress: Mutex::new(progress) };

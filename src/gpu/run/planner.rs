@@ -252,7 +252,8 @@ impl LaunchPlan {
             Word::LeafLevels => self.rows.leaf_levels.into(),
             Word::TeamLevels => self.rows.team_levels.into(),
             Word::PartStride => self.rows.part_stride as u64,
-            Word::Start(_) | Word::Resumes | Word::Fuel | Word::Param(_) => unreachable!("{word:?} is not planned"),
+            Word::Start(_) | Word::Resumes | Word::Fuel | Word::Param(_) | Word::LastOffset(_) => {
+ unreachable!("{word:?} is not planned") }
         }
     }
 }

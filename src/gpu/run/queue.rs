@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use pointfuse_dyn::ir::Raised;
 use smallvec::SmallVec;
 
 use super::gpu::GpuState;
@@ -11,12 +12,14 @@ use super::kernel::Loaded;
 use super::memory::Memory;
 use super::{ALIGNMENT, Address, Command, Grid, Pinned, RawQueue, lock};
 use crate::Result;
-use crate::gpu::code::layout::{INLINE_WORDS, RAISED, TOO_LONG, UNFINISHED};
+use crate::gpu::code::layout::{DETAIL, INLINE_WORDS, RAISED, TOO_LONG, UNFINISHED};
 
 /// The most queues that a device keeps when they are not in use: two for each thread that may feed it.
 const MOST_IDLE: usize = 32;
 /// Staging memory starts with the status of launches. Operands follow, from this byte on.
 pub(super) const STATUS_BYTES: usize = ALIGNMENT;
+/// The offset in the status of the count of threads that report. It is always on the device, where counting is quick.
+const REPORTS: usize = DETAIL + size_of::<i64>();
 
 pub(super) struct Queue {
     gpu: &'static GpuState,
@@ -49,8 +52,7 @@ pub(super) enum Direction {
 /// What kernels have reported.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Status {
-    /// The number of a fault that a point raised.
-    pub raised: Option<u32>,
+    pub raised: Option<Raised>,
     /// Whether a thread was suspended, or a point gave up.
     pub unfinished: bool,
 }
@@ -80,9 +82,11 @@ impl Queue {
         if !std::mem::take(&mut self.has_status) {
             return Ok(Status::default());
         }
-        let [raised, unfinished] = [RAISED, UNFINISHED].map(|offset| self.staging().host.word(offset).load(Relaxed));
-        let (gave_up, raised) = (raised == TOO_LONG + 1, raised.checked_sub(1));
-        let status = Status { raised: raised.filter(|_| !gave_up), unfinished: unfinished != 0 || gave_up };
+        let words = [RAISED, UNFINISHED, DETAIL, DETAIL + 4];
+        let [raised, unfinished, low, high] = words.map(|offset| self.pinned().word(offset).load(Relaxed));
+        let (gave_up, detail) = (raised == TOO_LONG + 1, i64::from(high) << 32 | i64::from(low));
+        let raised = raised.checked_sub(1).filter(|_| !gave_up).map(|fault| Raised { fault, detail });
+        let status = Status { raised, unfinished: unfinished != 0 || gave_up };
         if status != Status::default() {
             self.clear_status()?;
         }
@@ -149,8 +153,13 @@ impl Queue {
         Ok(self.pinned().mapped.unwrap_or(self.staged()))
     }
 
+    /// Where a kernel that has a status is to count the threads that report.
+    pub fn reports(&self) -> Address {
+        self.staged().plus(REPORTS)
+    }
+
     fn clear_status(&mut self) -> Result<()> {
-        [RAISED, UNFINISHED].into_iter().for_each(|offset| self.pinned().word(offset).store(0, Relaxed));
+        [RAISED, UNFINISHED, REPORTS].into_iter().for_each(|offset| self.pinned().word(offset).store(0, Relaxed));
         self.transfer(0..STATUS_BYTES, Direction::In)
     }
 

@@ -88,11 +88,12 @@ impl Allocator {
         match action {
             Action::Compute(operation) => self.compute(operation, inst, uses),
             Action::MultiplyAdd { operation, .. } => self.multiply_add(operation, inst, uses),
-            Action::Gather { .. } => {
-                let (first, result) = (self.fetch(first), self.vacant(false));
-                let mask = self.vacant(self.unit.mask_registers != 0);
-                self.result(inst, uses, Some(result));
-                self.out.insts.push(Allocated { action, result, first, last: NOTHING, mask });
+            Action::Gather(_) => {
+                self.save(first);
+                self.unassign(first);
+                let offsets = Operand::Memory(Memory::Frame(self.slot(first)));
+                let result = self.result(inst, uses, None);
+                self.emit(action, result, NO_REGISTER, offsets);
             }
             Action::Load { .. } => {
                 let result = self.result(inst, uses, None);

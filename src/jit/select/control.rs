@@ -3,7 +3,7 @@
 use pointfuse_dyn::ir::{self, Cost, LoopExtent, Op, Ty, Value};
 
 use super::{Selector, Vectors};
-use crate::jit::inst::{Action, Inst, NONE, Patch};
+use crate::jit::inst::{Action, Inst, NONE, Patch, Report, Reported, Task};
 
 /// Moving one value of a lane to the queue and back costs about as much as so many operations, for each bit of a vector.
 const MOVING_PER_BIT: f64 = 0.25;
@@ -24,6 +24,7 @@ impl Selector<'_> {
                 let mask = self.mask(inst.args[0], self.is_wide_mask(inst.args[0]));
                 return self.branch(Action::Raise(fault), mask);
             }
+            Op::Report => return self.report(inst.args),
             Op::Loop => self.begin(value),
             Op::While => self.test(inst.args[0]),
             _ => self.end(),
@@ -148,10 +149,7 @@ impl Selector<'_> {
             mask = self.recompared(mask);
         }
         let mut passed = vec![mask];
-        for arg in self.kernel.unpack(list) {
-            let arg = self.vectors(arg);
-            passed.push(if arg.is_uniform() { self.copy(Action::Copy, arg) } else { arg });
-        }
+        passed.extend(self.kernel.unpack(list).into_iter().map(|arg| self.passable(arg)));
         let results: Vec<_> = members.iter().map(|&(.., usual)| self.copy(Action::Copy, self.vectors(usual))).collect();
         let number = self.out.patches.len() as u32;
         self.branch(Action::Patch(number), mask);
@@ -159,6 +157,27 @@ impl Selector<'_> {
         results.iter().for_each(|&value| self.for_each_part(value, |_| Action::Receive(number)));
         members.iter().zip(results).for_each(|(&(value, ..), result)| self.define(value, result));
         let outputs = members.iter().map(|&(_, output, _)| output).collect();
-        self.out.patches.push(Patch { routine, outputs, slots: Vec::new() });
+        self.out.patches.push(Patch { task: Task::Call { routine, outputs }, slots: Vec::new() });
+    }
+
+    fn report(&mut self, [condition, fault, detail]: [Value; 3]) {
+        let mask = self.mask(condition, self.is_wide_mask(condition));
+        let mut passed = vec![mask];
+        let fault_and_detail = [fault, detail].map(|value| match (self.kernel.constant(value), self.kernel[value].ty) {
+            (Some(bits), Ty::I32) => Reported::Constant((bits as i32).into()),
+            (Some(bits), _) => Reported::Constant(bits as i64),
+            (None, _) => Reported::Passed { wide: passed.push_mut(self.passable(value)).wide },
+        });
+        let number = self.out.patches.len() as u32;
+        self.branch(Action::Report(number), mask);
+        passed.iter().for_each(|&value| self.for_each_part(value, |_| Action::Pass(number)));
+        let task = Task::Report(Report { has_wide_mask: mask.wide, fault_and_detail });
+        self.out.patches.push(Patch { task, slots: Vec::new() });
+    }
+
+    /// A number as a patch takes it, with a register or a slot for each part.
+    fn passable(&mut self, value: Value) -> Vectors {
+        let vectors = self.vectors(value);
+        if vectors.is_uniform() { self.copy(Action::Copy, vectors) } else { vectors }
     }
 }

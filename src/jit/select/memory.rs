@@ -78,6 +78,11 @@ impl Selector<'_> {
         Vectors::uniform(self.in_memory(Memory::Param { index, wide }), wide)
     }
 
+    /// The greatest offset that lies in one of the batch's tables.
+    pub fn last_offset(&mut self, table: u32, wide: bool) -> Vectors {
+        Vectors::uniform(self.in_memory(Memory::LastOffset { table, wide }), wide)
+    }
+
     /// The low bits of `bits` in every lane.
     pub fn constant(&mut self, bits: u64, wide: bool) -> Vectors {
         let bits = if wide { bits } else { (bits & 0xffff_ffff) * 0x1_0000_0001 };

@@ -5,13 +5,16 @@
 //!
 //! The target adds these methods to [`Selector`]:
 //!
-//! - for numbers, `compute` and `write`;
+//! - for numbers, `compute`, `gather` and `write`;
 //! - for masks, `nonzero`, `resized`, `both`, `recompared`, `blend`, `blend_masks` and `branch`;
 //! - to move lanes, `pick` and `unzip`.
 
 mod control;
 mod fold;
 mod memory;
+mod uniform;
+
+use std::cell::OnceCell;
 
 use arrayvec::ArrayVec;
 pub(crate) use fold::supports;
@@ -82,6 +85,8 @@ pub struct Selector<'a> {
     /// For each value of the kernel, how often it is used, and its registers.
     uses: Vec<u32>,
     values: Vec<Vectors>,
+    /// Whether each is the same in every lane. It is worked out only for a kernel that gathers.
+    uniform: OnceCell<Vec<bool>>,
     pub out: Selected,
     pub constants: HashMap<(u64, bool), Virtual>,
     constant_vectors: HashMap<[u8; 64], Virtual>,
@@ -108,6 +113,7 @@ pub fn select(kernel: &Kernel, layout: &BatchLayout, shape: Vectorised) -> Selec
         done: 0,
         values: vec![Vectors::default(); uses.len()],
         uses,
+        uniform: OnceCell::new(),
         out: Selected { insts: Vec::with_capacity(room), virtuals, pool: Vec::new(), patches: Vec::new() },
         constants: HashMap::default(),
         constant_vectors: HashMap::default(),
@@ -136,13 +142,19 @@ impl Selector<'_> {
             Op::Param(index) => self.param(index, inst.ty.is_wide()),
             Op::Load(slot) => self.load(slot, false),
             Op::LoadIm(slot) => self.load(slot, true),
+            Op::Gather { table, dtype, imaginary } => {
+                let is_uniform = self.uniform.get_or_init(|| uniform::values(self.kernel))[a.index()];
+                let offsets = Vectors { stride: if is_uniform { 0 } else { self.vectors(a).stride }, ..self.vectors(a) };
+                let elements = self.gather(table, dtype, imaginary, offsets);
+                if inst.ty == Ty::Bool { self.nonzero(elements) } else { elements }
+            }
             Op::Store(slot) | Op::StorePair(slot) => return self.store(slot as usize, a, b),
             Op::Bitcast => {
                 self.uses[value.index()] += u32::from(!self.vectors(a).has_one_use);
                 self.vectors(a)
             }
             Op::Pack | Op::State | Op::Next | Op::Final | Op::Unfinished | Op::Suspended => return,
-            Op::Patch(..) | Op::Raise(_) | Op::Loop | Op::While | Op::End => return self.control(value, inst),
+            Op::Patch(..) | Op::Raise(_) | Op::Report | Op::Loop | Op::While | Op::End => return self.control(value, inst),
             _ => self.compute(inst),
         };
         self.define(value, result);

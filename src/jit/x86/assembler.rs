@@ -25,8 +25,8 @@ pub enum Rm {
 #[derive(Clone, Copy, Debug)]
 pub struct Address {
     pub base: Gpr,
-    /// A register, general or for a gather a vector, and the log of its scale.
-    pub index: Option<(u8, u8)>,
+    /// A register, and the log of its scale.
+    pub index: Option<(Gpr, u8)>,
     pub offset: i32,
     /// The bytes accessed, in which EVEX counts short offsets.
     pub bytes: u8,
@@ -119,18 +119,17 @@ impl Assembler {
         let bit = |number: u8, at: u8| (number >> at) & 1;
         let evex = has_evex(self.unit) && !op.has(VEX_L0 | VEX_L1);
         let w = u8::from(op.has(if evex { W } else { VEX_W }));
-        let (x, b, high_index, broadcast) = match rm {
-            Rm::Reg(number) => (bit(number, 4), bit(number, 3), 0, false),
+        let (x, b, broadcast) = match rm {
+            Rm::Reg(number) => (bit(number, 4), bit(number, 3), false),
             Rm::Mem(Address { base, index, broadcast, .. }) => {
-                let index = index.map_or(0, |(index, _)| index);
-                (bit(index, 3), bit(base, 3), bit(index, 4), broadcast)
+                (index.map_or(0, |(index, _)| bit(index, 3)), bit(base, 3), broadcast)
             }
         };
         let extensions = bit(reg, 3) << 7 | x << 6 | b << 5;
         let sources = w << 7 | (!vvvv & 15) << 3 | op.prefix;
         if evex {
             let first = (extensions | bit(reg, 4) << 4) ^ 0xf0 | op.map;
-            let high = (bit(vvvv, 4) | high_index) ^ 1;
+            let high = bit(vvvv, 4) ^ 1;
             let length = if op.has(XMM) { 0 } else { 0x40 };
             let last =
                 u8::from(op.form == Form::Zeroing) << 7 | length | u8::from(broadcast) << 4 | high << 3 | mask & 7;
@@ -179,6 +178,11 @@ impl Assembler {
     }
 
     instructions! { add [0x03], sub [0x2b], xor [0x33], cmp [0x3b], test [0x85], mov [0x8b], lea [0x8d], cmovz [0x0f, 0x44] }
+
+    /// Loads 8 bytes, or else 4 that are extended with zeros.
+    pub fn load_unsigned(&mut self, to: Gpr, from: Address) {
+        self.general(from.bytes == 8, &[0x8b], to, from.into());
+    }
 
     pub fn imul(&mut self, to: Gpr, from: Gpr, factor: i32) {
         self.general(true, &[0x69], to, from.into());

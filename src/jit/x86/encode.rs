@@ -5,10 +5,11 @@ use std::mem::offset_of;
 use super::assembler::{Address, Assembler, Gpr, Jump, RAX, RBP, RBX, RCX, RDI, RDX, RSI, Rm, When};
 use super::has_evex;
 use super::opcodes::*;
+use crate::batch::HostTable;
 use crate::jit::inst::{
-    Action, Allocated, FIRST_MASK, Memory, NO_REGISTER, Operand, REGISTERS, Register, VectorUnit, save_slot,
+    Action, Allocated, FIRST_MASK, Gather, Memory, NO_REGISTER, Operand, REGISTERS, Register, TableAt, VectorUnit, save_slot,
 };
-use crate::jit::load::Context;
+use crate::jit::load::{Context, REPORTED};
 use crate::{DType, ExecutionMode};
 
 // These survive a call.
@@ -25,6 +26,7 @@ const MISSED: Gpr = 9;
 const LOOKAHEAD: Gpr = 8;
 const STREAMING: Gpr = 10;
 const CANCELLED: Gpr = 11;
+const TABLES: Gpr = RDI;
 
 /// `POOL` points this far into the pool, so that more of it is within a short offset.
 const POOL_BIAS: i32 = 512;
@@ -40,6 +42,7 @@ macro_rules! field {
 enum ColdPath {
     Raise(u32),
     Patch(u32),
+    Report(u32),
     /// The streaming twin of a store, and the position after that store.
     Stream(Register, Address, usize),
 }
@@ -56,6 +59,10 @@ struct Encoder<'a> {
     cold_paths: Vec<(Jump, ColdPath)>,
     /// The array whose current step `RAX` addresses.
     addressed: Option<u32>,
+    /// The batch's table that `RSI` addresses.
+    addressed_table: Option<u32>,
+    /// Whether the code reads any of the batch's tables.
+    has_tables: bool,
     /// The array and the cache line of the last prefetch.
     prefetched: Option<(u32, i32)>,
 }
@@ -70,6 +77,8 @@ pub fn encode(insts: &[Allocated], unit: VectorUnit, pitches: &[i32], mode: Exec
         returns: Vec::new(),
         cold_paths: Vec::new(),
         addressed: None,
+        addressed_table: None,
+        has_tables: insts.iter().any(|inst| matches!(inst.action, Action::Gather(Gather { table: TableAt::Batch(_), .. }))),
         prefetched: None,
     };
     encoder.prologue(mode);
@@ -104,6 +113,9 @@ impl Encoder<'_> {
             self.asm.mov(STREAMING, field!(CONTEXT, streaming));
         }
         self.asm.mov(CANCELLED, field!(CONTEXT, cancelled));
+        if self.has_tables {
+            self.asm.mov(TABLES, field!(CONTEXT, tables));
+        }
     }
 
     fn epilogue(&mut self, top: usize) {
@@ -121,7 +133,7 @@ impl Encoder<'_> {
         asm.ret();
 
         let call_out = asm.here();
-        if self.cold_paths.iter().any(|(_, path)| matches!(path, ColdPath::Patch(_))) {
+        if self.cold_paths.iter().any(|(_, path)| matches!(path, ColdPath::Patch(_) | ColdPath::Report(_))) {
             self.call_out();
         }
         let asm = &mut self.asm;
@@ -136,6 +148,12 @@ impl Encoder<'_> {
                     asm.mov_constant(RSI, patch);
                     asm.call_back(call_out);
                     asm.jump_back(jump.end);
+                }
+                ColdPath::Report(patch) => {
+                    asm.mov_constant(RSI, patch);
+                    asm.call_back(call_out);
+                    asm.mov_constant(RAX, REPORTED);
+                    asm.jump_back(exit);
                 }
                 ColdPath::Stream(source, address, resume) => {
                     asm.vector(STREAM, source, 0, address);
@@ -172,7 +190,7 @@ impl Encoder<'_> {
             Action::MultiplyAdd { operation, addend } => {
                 self.asm.vector(operation.with_addend_at(addend), result, first, self.rm(last))
             }
-            Action::Gather { table, wide } => self.gather(table, wide, inst),
+            Action::Gather(gather) => self.gather(gather, result, last),
             Action::Load { array, offset, dtype } => self.load(result, array, offset, dtype),
             Action::Store { operation, array, offset, bytes } => {
                 let address = self.element(array, offset, bytes);
@@ -185,7 +203,7 @@ impl Encoder<'_> {
                     self.asm.xor(MISSED, MISSED);
                 }
                 self.loops.push((self.asm.here(), Jump::default()));
-                self.addressed = None;
+                (self.addressed, self.addressed_table) = (None, None);
             }
             Action::Exit => self.loops.last_mut().expect("a loop has begun").1 = self.jump_on_masks(inst, When::Zero),
             Action::Tally { wide, is_first } => {
@@ -215,7 +233,7 @@ impl Encoder<'_> {
                 self.asm.jump_back_if(When::Zero, top);
                 self.returns.push(self.asm.jump());
                 self.asm.land(leave);
-                self.addressed = None;
+                (self.addressed, self.addressed_table) = (None, None);
             }
             Action::Raise(fault) => {
                 let raised = self.jump_on_masks(inst, When::NotZero);
@@ -224,7 +242,11 @@ impl Encoder<'_> {
             Action::Patch(patch) => {
                 let rare = self.jump_on_masks(inst, When::NotZero);
                 self.cold_paths.push((rare, ColdPath::Patch(patch)));
-                self.addressed = None;
+                (self.addressed, self.addressed_table) = (None, None);
+            }
+            Action::Report(patch) => {
+                let raised = self.jump_on_masks(inst, When::NotZero);
+                self.cold_paths.push((raised, ColdPath::Report(patch)));
             }
             other => unreachable!("allocation leaves no {other:?}"),
         }
@@ -242,6 +264,10 @@ impl Encoder<'_> {
             Operand::Memory(Memory::Pool(offset)) => whole(POOL, offset as i32 - POOL_BIAS),
             Operand::Memory(Memory::Splat { offset, wide }) => splat(POOL, offset as i32 - POOL_BIAS, wide),
             Operand::Memory(Memory::Param { index, wide }) => splat(PARAMS, 8 * index as i32, wide),
+            Operand::Memory(Memory::LastOffset { table, wide }) => {
+                let field = if wide { offset_of!(HostTable, last) } else { offset_of!(HostTable, narrow_last) };
+                splat(TABLES, table_field(table, field), wide)
+            }
         }
     }
 
@@ -260,17 +286,40 @@ impl Encoder<'_> {
         self.asm.vector(if from < FIRST_MASK { STORE } else { KSTORE }, from, 0, self.rm(slot));
     }
 
-    fn gather(&mut self, table: u32, wide: bool, &Allocated { result, first, mask, .. }: &Allocated) {
-        let (asm, op, scale) = (&mut self.asm, GATHER[usize::from(wide)], 2 + u8::from(wide));
-        let entries =
-            Address { index: Some((first, scale)), ..Address::new(POOL, table as i32 - POOL_BIAS, 1 << scale) };
-        asm.vector(PXOR[0], result, result, result);
-        if mask >= FIRST_MASK {
-            asm.vector(KXNOR, mask, 0, 0);
-            asm.compute(op, result, 0, entries.into(), mask);
-        } else {
-            asm.vector(PCMPEQ[0], mask, mask, mask);
-            asm.vector(op, result, mask, entries);
+    /// A load for each lane is quicker than a gather instruction on most CPUs, and serves every type of element.
+    fn gather(&mut self, gather: Gather, result: Register, offsets: Operand) {
+        let Gather { table, dtype, imaginary, has_wide_offsets, first_lane, lanes } = gather;
+        let Rm::Mem(offsets) = self.rm(offsets) else { unreachable!("allocation puts the offsets in the frame") };
+        let (base, start) = match table {
+            TableAt::Pool(offset) => (POOL, offset as i32 - POOL_BIAS),
+            TableAt::Batch(table) => {
+                if self.addressed_table.replace(table) != Some(table) {
+                    self.asm.mov(RSI, Address::word(TABLES, table_field(table, offset_of!(HostTable, first))));
+                }
+                (RSI, 0)
+            }
+        };
+        let (asm, size, offset_size) = (&mut self.asm, dtype.part().size() as u8, 4 << u8::from(has_wide_offsets));
+        let number = Address {
+            index: Some((RCX, dtype.size().ilog2().min(3) as u8)),
+            ..Address::new(base, start + if imaginary { size.into() } else { 0 }, size)
+        };
+        if size < 4 {
+            asm.vector(PXOR[0], result, result, result);
+        }
+        for lane in 0..lanes {
+            let offset = offsets.offset + i32::from((first_lane + lane) * offset_size);
+            asm.load_unsigned(RCX, Address::new(offsets.base, offset, offset_size));
+            if dtype == DType::C128 {
+                // An address cannot scale by 16.
+                asm.add(RCX, RCX);
+            }
+            if lane == 0 && size >= 4 {
+                asm.vector(LOAD_LOW[usize::from(size == 8)], result, 0, number);
+            } else {
+                let place = (lane + 1) * size.max(4) / size - 1;
+                asm.compute(PINSR[size.ilog2() as usize].imm(place), result, result, number.into(), NO_REGISTER);
+            }
         }
     }
 
@@ -317,4 +366,9 @@ impl Encoder<'_> {
         self.asm.vector(if inst.first >= FIRST_MASK { KORTEST } else { TESTPS }, inst.first, 0, self.rm(inst.last));
         self.asm.jump_if(when)
     }
+}
+
+/// The offset from `TABLES` of a field of one of the batch's tables.
+fn table_field(table: u32, field: usize) -> i32 {
+    (table as usize * size_of::<HostTable>() + field) as i32
 }

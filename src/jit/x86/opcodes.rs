@@ -64,8 +64,10 @@ impl Opcode {
     #[inline]
     pub fn can_read(self, memory: Memory, unit: VectorUnit) -> bool {
         match memory {
-            Memory::Splat { wide, .. } | Memory::Param { wide, .. } if !unit.has_splats || wide != self.has(W) => false,
-            _ => self.has(MEMORY),
+            Memory::Frame(_) | Memory::Pool(_) => self.has(MEMORY),
+            Memory::Splat { wide, .. } | Memory::Param { wide, .. } | Memory::LastOffset { wide, .. } => {
+                self.has(MEMORY) && unit.has_splats && wide == self.has(W)
+            }
         }
     }
 
@@ -139,6 +141,7 @@ pub const PMULL: Pair = packed(2, [0x40; 2], SYMMETRIC);
 pub const PMULUDQ: Pair = packed(1, [0xf4; 2], SYMMETRIC);
 pub const PABS: Pair = packed(2, [0x1e, 0x1f], PLAIN);
 pub const PMINS: Pair = packed(2, [0x39; 2], SYMMETRIC);
+pub const PMINU: Pair = packed(2, [0x3b; 2], SYMMETRIC);
 pub const PMAXS: Pair = packed(2, [0x3d; 2], SYMMETRIC);
 pub const PAND: Pair = packed(1, [0xdb; 2], SYMMETRIC);
 pub const PANDN: Pair = packed(1, [0xdf; 2], PLAIN);
@@ -166,8 +169,7 @@ pub const PSHUFB: Opcode = op(1, 2, 0x00, MEMORY);
 pub const PERMQ: Opcode = op(1, 3, 0x00, W | VEX_W);
 pub const PERM: Pair = packed(2, [0x36; 2], MEMORY);
 pub const PERMT2: Pair = packed(2, [0x7e; 2], MEMORY);
-pub const GATHER: Pair = by_w([0x90, 0x91], 0);
-/// The upper half of a vector, for AVX2 and for AVX-512.
+/// A part of a vector: of 128 bits, and of 256.
 pub const EXTRACT: [Opcode; 2] = in_form(Form::Extract, packed(3, [0x19, 0x1b], 0));
 pub const INSERT: [Opcode; 2] = packed(3, [0x18, 0x1a], 0);
 
@@ -191,6 +193,11 @@ pub const PMOVDB: Opcode = op(2, 2, 0x31, 0);
 pub const PMOVDW: Opcode = op(2, 2, 0x33, 0);
 
 pub const LOAD: Opcode = op(0, 1, 0x10, 0);
+/// Loads of 4 and of 8 bytes into the start of a vector, which clear the rest.
+pub const LOAD_LOW: Pair = [op(1, 1, 0x6e, XMM), op(1, 1, 0x6e, XMM | W | VEX_W)];
+/// Loads of 1, 2, 4 and 8 bytes into one place among the first 16 of a vector.
+pub const PINSR: [Opcode; 4] =
+    [op(1, 3, 0x20, XMM), op(1, 1, 0xc4, XMM), op(1, 3, 0x22, XMM), op(1, 3, 0x22, XMM | W | VEX_W)];
 pub const STORE: Opcode = op(0, 1, 0x11, 0);
 /// Stores of the first 1, 2, 4, 8 and 16 bytes of a vector.
 pub const STORE_LOW: [Opcode; 5] = [
@@ -217,4 +224,3 @@ pub const KSTORE: Opcode = op(0, 1, 0x91, VEX_L0);
 pub const KORTEST: Opcode = op(0, 1, 0x98, VEX_L0);
 pub const KUNPCKBW: Opcode = op(1, 1, 0x4b, VEX_L1);
 pub const KSHIFTRW: Opcode = op(1, 3, 0x30, VEX_L0 | VEX_W);
-pub const KXNOR: Opcode = op(0, 1, 0x46, VEX_L1);

@@ -116,7 +116,7 @@ impl<'a> QueuedPiece<'a> {
     /// Waits for the launches so far. It fails if a point raised.
     fn wait(&mut self) -> Result<Status> {
         let status = self.queue.wait()?;
-        status.raised.map_or(Ok(status), |number| Err((self.pass().faults)(number)))
+        status.raised.map_or(Ok(status), |raised| Err((self.pass().faults)(raised)))
     }
 
     /// Takes the precaution that the piece needs, and says whether that is to suspend its loops.
@@ -187,26 +187,29 @@ impl<'a> QueuedPiece<'a> {
     /// Queues a kernel. It is `awaited` if the next call is to wait.
     fn launch(&mut self, ready: &Ready, awaited: bool) -> Result<()> {
         let Ready { loaded, plan, .. } = ready;
-        let (mut buffers, mut status) = (ready.buffers.clone(), Address::default());
-        for own in own_buffers(&loaded.words) {
-            match own {
-                OwnBuffer::Status => status = self.queue.status().inspect(|status| buffers.push(status.buffer))?,
-                OwnBuffer::Saved => buffers.push(self.limit.saved.buffer),
-                OwnBuffer::Words => {}
-            }
-        }
+        let (pass, mut buffers) = (self.pass(), ready.buffers.clone());
+        let has_status = loaded.words.contains(&Word::Start(OwnBuffer::Status));
+        let status = if has_status { self.queue.status()? } else { Address::default() };
+        let start = |own: OwnBuffer| match own {
+            OwnBuffer::Status => status,
+            OwnBuffer::Reports => self.queue.reports(),
+            OwnBuffer::Table(table) => pass.tables.starts[table],
+            OwnBuffer::Saved => self.limit.saved,
+            OwnBuffer::Words => unreachable!("the queue places the words"),
+        };
+        buffers.extend(own_buffers(&loaded.words).filter(|&own| own != OwnBuffer::Words).map(|own| start(own).buffer));
         let value = |&word: &Word| match word {
-            Word::Start(OwnBuffer::Status) => status.offset as u64,
-            Word::Start(_) => self.limit.saved.offset as u64,
+            Word::Start(own) => start(own).offset as u64,
+            Word::LastOffset(table) => pass.layout.tables[table].count as u64 - 1,
             Word::Resumes => self.limit.resumes.into(),
             Word::Fuel => self.limit.fuel as u64,
-            Word::Param(index) => self.pass().params[index],
+            Word::Param(index) => pass.params[index],
             _ => plan.word(word, &self.nest),
         };
         let words: SmallVec<[u64; 32]> = loaded.words.iter().map(value).collect();
         let grid = Grid { groups: ready.groups, group: plan.group, awaited: awaited && loaded.may_signal };
-        // SAFETY: the code was made for this nest, so it touches only those elements and the queue's own memory. The
-        // pass vouches for the piece's operands, and outlives the queue's work.
+        // SAFETY: the code was made for this nest, so it touches only those elements, the tables and the queue's own
+        // memory. The pass vouches for the piece's operands and the tables, and outlives the queue's work.
         unsafe { self.queue.launch(loaded, grid, &words, &buffers)? };
         self.started = Instant::now();
         Ok(())

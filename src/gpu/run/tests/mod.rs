@@ -146,7 +146,7 @@ fn only_loops_that_may_be_long_get_precautions() {
         let taken = |call: Call| {
             let (sender, receiver) = std::sync::mpsc::channel();
             let note = handing(move |kernel, pass| {
-                let precaution = GpuPass::new(&*kernel.on(gpu)?, pass, false).precaution(1000);
+                let precaution = GpuPass::new(&*kernel.on(gpu)?, pass, false)?.precaution(1000);
                 sender.send(precaution).map(|()| Ok(())).unwrap()
             });
             sent("input c, limit; z = c; for n in 0..limit while z < 4 { z = z*z + c }; n", note).run(&call).unwrap();

@@ -36,7 +36,7 @@ impl Selector<'_> {
         self.compare_vectors(inst.op, self.kernel[a].ty.is_float(), self.vectors(a), self.vectors(b), negated)
     }
 
-    fn compare_vectors(&mut self, op: Op, float: bool, a: Vectors, b: Vectors, negated: bool) -> Vectors {
+    pub fn compare_vectors(&mut self, op: Op, float: bool, a: Vectors, b: Vectors, negated: bool) -> Vectors {
         let (op, negated) = if op == Op::Ne { (Op::Eq, !negated) } else { (op, negated) };
         if !float && !self.evex() {
             return self.compare_integers_avx2(op, a, b, negated);

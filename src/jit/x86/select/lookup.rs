@@ -1,12 +1,13 @@
-//! Reads constant tables: small ones by permuting registers, and others by gathering.
+//! Reads tables: small constant ones by permuting registers, and others a lane at a time.
 
 use std::ops::Range;
 
-use pointfuse_dyn::ir::Op;
+use pointfuse_dyn::ir::{Op, Ty};
 use pointfuse_dyn::math::lane::{Table, Words};
 
 use super::super::opcodes::*;
-use crate::jit::inst::{Action, Inst, NONE};
+use crate::DType;
+use crate::jit::inst::{Action, Gather, Inst, NONE, TableAt};
 use crate::jit::select::{Selector, Vectors};
 
 impl Selector<'_> {
@@ -14,10 +15,10 @@ impl Selector<'_> {
         let entries = table.entries();
         if self.evex() || !index.wide {
             let fits = entries <= 4 * self.lanes(index.wide);
-            return if fits { self.permute(&|at| table.get(at), 0..entries, index) } else { self.gather(table, index) };
+            return if fits { self.permute(&|at| table.get(at), 0..entries, index) } else { self.gather_constant(table, index) };
         }
         if entries > 32 || !self.has_narrow_lanes() {
-            return self.gather(table, index);
+            return self.gather_constant(table, index);
         }
         // AVX2 permutes only 32-bit lanes. Two vectors of indices share one, and find each half of
         // their entries apart.
@@ -66,7 +67,7 @@ impl Selector<'_> {
         self.blend(upper, high, low)
     }
 
-    fn gather(&mut self, table: &'static Table, index: Vectors) -> Vectors {
+    fn gather_constant(&mut self, table: &'static Table, index: Vectors) -> Vectors {
         let offset = match self.tables.iter().find(|(known, _)| *known == table) {
             Some(&(_, offset)) => offset,
             None => {
@@ -79,7 +80,57 @@ impl Selector<'_> {
             }
         };
         let index = self.with_constant(PAND, index, table.entries() as u64 - 1);
-        let gather = Action::Gather { table: offset, wide: index.wide };
-        self.each(index.wide, false, |_, i| Inst::new(gather, index.part(i), NONE))
+        self.read_table(TableAt::Pool(offset), if index.wide { DType::U64 } else { DType::U32 }, false, index)
+    }
+
+    /// The numbers at any `offsets` in one of the batch's tables. A truth value is given as an integer.
+    pub fn gather(&mut self, table: u32, dtype: DType, imaginary: bool, offsets: Vectors) -> Vectors {
+        let (last, wide, table) = (self.last_offset(table, offsets.wide), Ty::of(dtype).is_wide(), TableAt::Batch(table));
+        let clamp = |this: &mut Self| match this.evex() || !offsets.wide {
+            true => this.binary(PMINU, offsets, last),
+            false => {
+                let is_within = this.compare_vectors(Op::Below, false, offsets, last, false);
+                this.blend(is_within, offsets, last)
+            }
+        };
+        if !offsets.is_uniform() {
+            let offsets = clamp(self);
+            let numbers = self.read_table(table, dtype, imaginary, offsets);
+            return self.extended(dtype, numbers);
+        }
+        let offset = self.on_one_vector(offsets.wide, clamp).first;
+        let gather = Gather { table, dtype, imaginary, has_wide_offsets: offsets.wide, first_lane: 0, lanes: 1 };
+        let number = Vectors::new(self.one(false, Inst::new(Action::Gather(gather), offset, NONE)), wide);
+        let everywhere = self.on_one_vector(wide, |this| {
+            let everywhere = this.unary(BROADCAST[usize::from(wide)], number);
+            this.extended(dtype, everywhere)
+        });
+        Vectors::uniform(everywhere.first, wide)
+    }
+
+    /// Reads a table at offsets that lie within it. Each 128 bits of a vector are filled apart, and then joined.
+    fn read_table(&mut self, table: TableAt, dtype: DType, imaginary: bool, offsets: Vectors) -> Vectors {
+        let (wide, pieces) = (Ty::of(dtype).is_wide(), self.shape.unit.bits / 128);
+        let (lanes, offset_lanes) = (self.lanes(wide) / pieces, self.lanes(offsets.wide));
+        self.each(wide, false, |this, part| {
+            let read = |piece: usize| {
+                let point = (part as usize * pieces + piece) * lanes;
+                let (first_lane, lanes) = ((point % offset_lanes) as u8, lanes as u8);
+                let gather = Gather { table, dtype, imaginary, has_wide_offsets: offsets.wide, first_lane, lanes };
+                Inst::new(Action::Gather(gather), offsets.part((point / offset_lanes) as u32), NONE)
+            };
+            (1..pieces).fold(read(0), |so_far, piece| {
+                let [so_far, next] = [so_far, read(piece)].map(|inst| this.one(false, inst));
+                Inst::compute(INSERT[0].imm(piece as u8), so_far, next)
+            })
+        })
+    }
+
+    /// Numbers of `dtype` whose bits end their lanes, as whole lanes.
+    fn extended(&mut self, dtype: DType, numbers: Vectors) -> Vectors {
+        match dtype.size() as u8 {
+            size @ ..4 => self.shift(if dtype.is_signed() { Op::Sar } else { Op::Shr }, numbers, 32 - 8 * size),
+            _ => numbers,
+        }
     }
 }
