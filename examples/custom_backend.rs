@@ -65,7 +65,8 @@ impl PlainKernel {
             return self.at_point(pass, tables, points.start);
         }
         let middle = points.start + points.len().next_power_of_two() / 2;
-        let (left, right) = (self.subtree(pass, tables, points.start..middle)?, self.subtree(pass, tables, middle..points.end)?);
+        let (left, right) =
+            (self.subtree(pass, tables, points.start..middle)?, self.subtree(pass, tables, middle..points.end)?);
         Ok(combine(pass.layout().reductions(), &left, &right))
     }
 

@@ -7,8 +7,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed.
 ///
-/// Outputs are untouched if the call was refused. If it was cancelled, met an overflow, a missing integer or the
-/// step cap, or a device failed midway, each of their elements holds its old value or its result.
+/// Outputs are untouched if the call was refused. If it was cancelled, met an overflow, a bad index, a missing integer
+/// or the step cap, or a device failed midway, each of their elements holds its old value or its result.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -39,6 +39,10 @@ pub enum Error {
     #[cfg(feature = "function")]
     #[error(transparent)]
     Missing(pointfuse_dyn::FormulaError),
+    /// An index was out of range. The error gives it and the size of its axis, and its place in the formula.
+    #[cfg(feature = "function")]
+    #[error(transparent)]
+    Index(pointfuse_dyn::FormulaError),
     /// A back end or device cannot be used here, or lacks what the kernel needs.
     #[error("{backend} is not available: {reason}")]
     #[allow(missing_docs)]

@@ -15,7 +15,7 @@ pub enum Failure {
     Call(String),
     /// The formula is wrong, perhaps at a place in its text.
     Formula { message: String, place: Option<std::ops::Range<usize>>, hint: Option<String> },
-    /// The data made an integer overflow or go missing, at a place in the formula.
+    /// The data made an integer overflow, go missing or be out of range as an index, at a place in the formula.
     Value(FormulaError),
     /// A file or a device let the job down.
     Job(String),
@@ -67,7 +67,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
         match error {
             Error::Formula(error) => error.into(),
-            Error::Overflow(error) | Error::Missing(error) => Failure::Value(error),
+            Error::Overflow(error) | Error::Index(error) | Error::Missing(error) => Failure::Value(error),
             Error::Argument(message) => Failure::Call(message),
             other => Failure::Job(other.to_string()),
         }

@@ -170,6 +170,37 @@ pub enum Fault {
     Overflow(Overflow),
     /// An integer or a boolean was missing, and its output cannot be.
     Missing(FormulaError),
+    /// An index was out of range. The [detail](crate::ir::Raised::detail) is that index.
+    Index(BadIndex),
+}
+
+/// An index that may be out of range.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BadIndex {
+    pub(crate) span: Span,
+    /// Whether its bits are those of a `u64`.
+    pub(crate) is_unsigned: bool,
+    pub(crate) size: Option<AxisSize>,
+}
+
+/// Where the size of the axis that is indexed can be found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AxisSize {
+    Constant(u64),
+    Given(Source),
+}
+
+impl BadIndex {
+    /// What went wrong and where, given the detail that was reported and the value of each uniform source.
+    pub fn error(&self, detail: i64, given: impl FnOnce(Source) -> u64) -> FormulaError {
+        let index = if self.is_unsigned { i128::from(detail as u64) } else { detail.into() };
+        let axis = match self.size {
+            Some(AxisSize::Constant(size)) => format!(" for an axis of size {size}"),
+            Some(AxisSize::Given(source)) => format!(" for an axis of size {}", given(source)),
+            None => String::new(),
+        };
+        FormulaError::new(format!("index {index} is out of range{axis}")).at(self.span)
+    }
 }
 
 /// An operation on integers that may overflow.

@@ -18,6 +18,9 @@ pub enum Fold {
     Prod,
     Min,
     Max,
+    /// Carries a fault and its detail through another reduction. They are two `u64`s, which have the place of the
+    /// parts of a `c128`, and the greatest pair wins.
+    Flaw,
     Any,
     All,
 }
@@ -66,6 +69,7 @@ impl Fold {
             Fold::Max if dtype == DType::U64 => row("amax", 0.0, None, false, |b, x, y| if_below(b, x, y, y, x)),
             Fold::Min => row("amin", f64::INFINITY, None, false, |b, x, y| each_part(b, Op::Min, x, y)),
             Fold::Max => row("amax", f64::NEG_INFINITY, None, false, |b, x, y| each_part(b, Op::Max, x, y)),
+            Fold::Flaw => row("flaw", 0.0, Some(0.0), false, greater_pair),
             Fold::Any => row("any", 0.0, Some(0.0), false, |b, x, y| each_part(b, Op::Or, x, y)),
             Fold::All => row("all", 1.0, Some(1.0), false, |b, x, y| each_part(b, Op::And, x, y)),
         }
@@ -87,6 +91,15 @@ fn each_part(builder: &mut Builder, op: Op, left: &[Value], right: &[Value]) -> 
 fn if_below(builder: &mut Builder, left: &[Value], right: &[Value], then: &[Value], otherwise: &[Value]) -> Vec<Value> {
     let is_below = builder.emit(Op::Below, Ty::Bool, &[left[0], right[0]]);
     vec![builder.emit(Op::Select, Ty::I64, &[is_below, then[0], otherwise[0]])]
+}
+
+fn greater_pair(builder: &mut Builder, left: &[Value], right: &[Value]) -> Vec<Value> {
+    let [a, b, c, d] = [left[0], left[1], right[0], right[1]].map(|part| builder.emit(Op::Bitcast, Ty::I64, &[part]));
+    let [by_first, ties, by_second] = [(Op::Below, [a, c]), (Op::Eq, [a, c]), (Op::Below, [b, d])]
+        .map(|(op, pair)| builder.emit(op, Ty::Bool, &pair));
+    let by_second = builder.emit(Op::And, Ty::Bool, &[ties, by_second]);
+    let right_wins = builder.emit(Op::Or, Ty::Bool, &[by_first, by_second]);
+    (0..2).map(|part| builder.emit(Op::Select, Ty::F64, &[right_wins, right[part], left[part]])).collect()
 }
 
 fn complex_product(builder: &mut Builder, left: &[Value], right: &[Value]) -> Vec<Value> {
@@ -209,7 +222,7 @@ mod tests {
         let ordered = [Fold::Sum, Fold::Prod, Fold::Min, Fold::Max].map(|fold| numbers.map(|dtype| fold.over(dtype)));
         let complex = [Fold::Sum, Fold::Prod].map(|fold| [DType::C64, DType::C128].map(|dtype| fold.over(dtype)));
         let logical = [Fold::Any, Fold::All].map(|fold| fold.over(DType::Bool));
-        [ordered.as_flattened(), complex.as_flattened(), &logical].concat()
+        [ordered.as_flattened(), complex.as_flattened(), &logical, &[Fold::Flaw.over(DType::C128)]].concat()
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The library's errors as Python exceptions.
 
-use pyo3::exceptions::{PyMemoryError, PyOverflowError, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyIndexError, PyMemoryError, PyOverflowError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
 pyo3::create_exception!(
@@ -56,6 +56,7 @@ pub fn raise(error: pointfuse::Error, text: Option<&str>) -> Raised {
     Raised(match error {
         Formula(error) => FormulaError::new_err(with_excerpt(&error)),
         Overflow(error) => PyOverflowError::new_err(with_excerpt(&error)),
+        Index(error) => PyIndexError::new_err(with_excerpt(&error)),
         Argument(_) | Shape(_) => PyValueError::new_err(message),
         OutOfMemory(_) => PyMemoryError::new_err(message),
         _ => PyRuntimeError::new_err(message),

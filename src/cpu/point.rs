@@ -51,8 +51,10 @@ impl CpuProgram<Function> {
     /// ```
     pub fn point<Args: Elements, O: Element>(&self) -> Result<Point<Args, O>> {
         let point: Point<Args, O> = self.compile_point(Args::DTYPES, O::DTYPE, Some(1))?;
-        let Some(fault) = point.faults.first() else { return Ok(point) };
-        let example = fault_error(fault, 0);
+        if point.faults.is_empty() {
+            return Ok(point);
+        }
+        let example = point.error(Stop::Raised(0.into()));
         Err(Error::Argument(format!("with these types a call could fail, so use `try_point`: {example}")))
     }
 
@@ -152,7 +154,7 @@ impl<Args: ?Sized, O> Point<Args, O> {
     #[cold]
     fn error(&self, stop: Stop) -> Error {
         let faults = &self.faults;
-        stop.into_error(&|raised| fault_error(&faults[raised.fault as usize], 0))
+        stop.into_error(&|raised| fault_error(faults, raised, |_| unreachable!("all that a point reads is an array")))
     }
 }
 

@@ -1,5 +1,8 @@
 //! Compares every tier with the plain evaluator on seeded random kernels, bit for bit.
 
+#[path = "../../tests/engine/guarded.rs"]
+mod guarded;
+
 use std::sync::Arc;
 
 use pointfuse_dyn::ir::{Builder, Kernel, Op, Sym, Ty, Value, record, recorder};
@@ -8,7 +11,7 @@ use rand::prelude::*;
 
 use super::tiering::Policy;
 use crate::array::{Scratch, lane_bits};
-use crate::batch::{Batch, BatchCode, CpuOptions, Stop};
+use crate::batch::{Batch, BatchCode, CpuOptions, HostTable, Stop};
 use crate::gpu::code::tests::available;
 use crate::{DType, Tier};
 
@@ -38,6 +41,33 @@ macro_rules! tables {
 }
 
 static TABLES: [[Table; 7]; 2] = [tables!(U32 NARROW: 4 8 16 32 64 128 256), tables!(U64 WIDE: 2 4 8 16 32 64 128)];
+
+/// The tables that every kernel may gather from: two for each type, in the order of the types.
+struct Gathered {
+    places: Vec<HostTable>,
+    elements: Vec<Vec<[u64; 2]>>,
+}
+
+impl Gathered {
+    /// The first of each two ends at a page that may not be touched. The second starts just after one, unaligned.
+    fn new() -> Gathered {
+        let (mut rng, mut all) = (SmallRng::seed_from_u64(0), Gathered { places: Vec::new(), elements: Vec::new() });
+        for (dtype, at_end) in DType::ALL.into_iter().flat_map(|dtype| [(dtype, true), (dtype, false)]) {
+            let (count, skipped) = (*[1, 2, 7, 40, 300].choose(&mut rng).unwrap(), usize::from(!at_end));
+            let bytes = &mut guarded::guarded(skipped + count * dtype.size(), at_end)[skipped..];
+            bytes.copy_from_slice(&elements(&mut rng, dtype, count));
+            all.places.push(HostTable::new(bytes.as_ptr().expose_provenance(), count));
+            all.elements.push(bytes.chunks(dtype.size()).map(|element| lane_bits(dtype, element, false)).collect());
+        }
+        all
+    }
+}
+
+/// The bytes of so many random elements.
+fn elements(rng: &mut SmallRng, dtype: DType, count: usize) -> Vec<u8> {
+    let mut part = || if dtype == DType::Bool { rng.random_range(0..2) * 6 } else { bits(rng, Ty::of(dtype)) };
+    (0..count * dtype.parts()).flat_map(|_| part().to_le_bytes().into_iter().take(dtype.part().size())).collect()
+}
 
 fn emit(op: Op, ty: Ty, args: &[Value]) -> Value {
     recorder(|builder| builder.emit(op, ty, args))
@@ -120,6 +150,10 @@ impl Generator {
             }
             42..46 if ty == Ty::F32 => return self.patch::<f32>(ty),
             42..46 if ty == Ty::F64 => return self.patch::<f64>(ty),
+            94..99 if ty.is_int() => {
+                let offset = self.pick(ty);
+                return self.gather(offset);
+            }
             99 => return self.input(),
             46..48 if depth < 3 => return self.repeat(depth),
             48..50 if ty == Ty::I64 => self.any_of(&[MulWide], ty, ty),
@@ -130,6 +164,14 @@ impl Generator {
             _ => self.any_of(&[Abs, Min, Max, Div, Sqrt, Floor, Ceil, Trunc, Round], ty, ty),
         };
         self.values.push((recorder(|builder| builder.inst(value).ty), value));
+    }
+
+    fn gather(&mut self, offset: Value) {
+        let (dtype, ty) = (self.dtype(), recorder(|builder| builder.inst(offset).ty));
+        let offset = if self.rng.random() { offset } else { emit(Op::And, ty, &[offset, self.constant(ty, 63.0)]) };
+        let table = 2 * dtype as u32 + self.rng.random_range(0..2);
+        let parts = recorder(|builder| builder.gather(table, dtype, offset));
+        self.values.extend(parts.into_iter().map(|part| (Ty::of(dtype), part)));
     }
 
     fn patch<T>(&mut self, ty: Ty)
@@ -152,6 +194,9 @@ impl Generator {
         first[0] = self.constant(counting, 0.0);
         let (states, outside) = (recorder(|builder| builder.begin_loop(&first)), self.values.len());
         self.values.extend(std::iter::zip(types.clone(), states.clone()));
+        if counting.is_int() && self.rng.random() {
+            self.gather(states[0]);
+        }
         (0..self.rng.random_range(0..8)).for_each(|_| self.instruction(depth + 1));
         let early = emit(Op::Lt, Ty::Bool, &[states[0], self.constant(counting, 1.0)]);
         let going = emit(Op::Or, Ty::Bool, &[early, self.pick(Ty::Bool)]);
@@ -190,7 +235,13 @@ fn kernel(seed: u64) -> Arc<Kernel> {
         for output in 0..g.rng.random_range(1..2 + reach) {
             if seed % 4 == 3 && output < 3 {
                 let rare = (0..3).map(|_| g.pick(Ty::Bool)).reduce(|a, b| emit(Op::And, Ty::Bool, &[a, b])).unwrap();
-                recorder(|builder| builder.raise(output as u32, rare));
+                match [(); 2].map(|()| g.number()) {
+                    types if types.iter().all(|ty| ty.is_int()) => {
+                        let [fault, detail] = types.map(|ty| g.pick(ty));
+                        recorder(|builder| builder.report(rare, fault, detail));
+                    }
+                    _ => recorder(|builder| builder.raise(output as u32, rare)),
+                }
             }
             let dtype = g.dtype();
             let parts = [(); 2].map(|()| g.pick(Ty::of(dtype)));
@@ -210,7 +261,7 @@ fn canonical(dtype: DType, parts: [u64; 2]) -> [u64; 2] {
 /// Runs `code` on so many points, and compares its outputs with what `whole` gives for the inputs `at` each.
 fn compare(
     code: &dyn BatchCode,
-    (inputs, params): (&[&Vec<u8>], &[u64]),
+    (inputs, params, tables): (&[&Vec<u8>], &[u64], &Gathered),
     whole: &Kernel,
     (points, at): (usize, &dyn Fn(usize) -> Vec<[u64; 2]>),
 ) -> Result<(), String> {
@@ -220,13 +271,16 @@ fn compare(
     let written = outputs.iter_mut().map(|output| output.as_mut_ptr());
     let arrays: Vec<*mut u8> = inputs.iter().map(|input| input.as_ptr().cast_mut()).chain(written).collect();
     let mut scratch = Scratch::take(code.scratch());
-    // SAFETY: every array holds `points` elements, a multiple of the step.
-    let outcome = unsafe { code.run(&Batch::plain(&arrays, params, points, scratch.bytes().as_mut_ptr())) };
+    let batch = Batch { tables: &tables.places, ..Batch::plain(&arrays, params, points, scratch.bytes().as_mut_ptr()) };
+    // SAFETY: every array holds `points` elements, a multiple of the step, and each table has the type for its number.
+    let outcome = unsafe { code.run(&batch) };
     let mut raised = Vec::new();
     for point in 0..=points {
         let mut wanted: Vec<_> =
             whole.outputs().iter().map(|&dtype| lane_bits(dtype, &OLD[..dtype.size()], false)).collect();
-        raised.extend((point < points).then(|| whole.eval(&at(point), &[], &mut wanted)).flatten().map(Stop::Raised));
+        if point < points {
+            raised.extend(whole.eval_with_tables(&at(point), &[], &tables.elements, &mut wanted).map(Stop::Raised));
+        }
         for (output, &dtype) in whole.outputs().iter().enumerate() {
             let got = &outputs[output][point * dtype.size()..][..dtype.size()];
             let is_right = canonical(dtype, lane_bits(dtype, got, false)) == canonical(dtype, wanted[output]);
@@ -245,7 +299,7 @@ fn check(tier: Tier) {
         return;
     };
     let seeds = std::env::var("POINTFUSE_SEEDS").map_or(1000, |count| count.parse().unwrap());
-    let policy = Policy { tier, may_interpret: false };
+    let (policy, tables) = (Policy { tier, may_interpret: false }, Gathered::new());
     for seed in 0..seeds {
         let (whole, mut rng) = (kernel(seed), SmallRng::seed_from_u64(!seed));
         let uniform: Vec<bool> = whole.inputs().iter().map(|_| rng.random_ratio(1, 6)).collect();
@@ -253,12 +307,7 @@ fn check(tier: Tier) {
         let body = policy.code(&hoisted.body, CpuOptions::Arrays).unwrap();
         let points = body.step() * if seed % 100 == 0 { 100 } else { 2 };
         let mut array = |(&dtype, &uniform): (&DType, &bool)| -> Vec<u8> {
-            let (size, parts) = (dtype.part().size(), dtype.size() / dtype.part().size());
-            let mut part =
-                || if dtype == DType::Bool { rng.random_range(0..2) * 6 } else { bits(&mut rng, Ty::of(dtype)) };
-            let numbers = if uniform { parts } else { parts * points };
-            let bytes: Vec<u8> = (0..numbers).flat_map(|_| part().to_le_bytes().into_iter().take(size)).collect();
-            bytes.repeat(if uniform { points } else { 1 })
+            if uniform { elements(&mut rng, dtype, 1).repeat(points) } else { elements(&mut rng, dtype, points) }
         };
         let inputs: Vec<Vec<u8>> = whole.inputs().iter().zip(&uniform).map(&mut array).collect();
         let at = |point: usize| -> Vec<[u64; 2]> {
@@ -267,11 +316,11 @@ fn check(tier: Tier) {
         };
         let uniforms: Vec<_> = at(0).into_iter().zip(&uniform).filter_map(|(value, &u)| u.then_some(value)).collect();
         let varying: Vec<_> = inputs.iter().zip(&uniform).filter_map(|(input, &u)| (!u).then_some(input)).collect();
-        compare(&*body, (&varying, &hoisted.params(&uniforms, &[])), &whole, (points, &at))
+        compare(&*body, (&varying, &hoisted.params(&uniforms, &[]), &tables), &whole, (points, &at))
             .unwrap_or_else(|error| panic!("seed {seed}: {error}\n{}", hoisted.body));
         let single = policy.code(&Arc::new(whole.with_inputs_as_params()), CpuOptions::OnePoint).unwrap();
         assert_eq!(single.step() == 1, tier != Tier::Interpreter, "only the JIT computes just one point");
-        compare(&*single, (&[], at(0).as_flattened()), &whole, (single.step(), &|_| at(0)))
+        compare(&*single, (&[], at(0).as_flattened(), &tables), &whole, (single.step(), &|_| at(0)))
             .unwrap_or_else(|error| panic!("seed {seed}, alone: {error}\n{whole}"));
     }
 }

@@ -159,7 +159,8 @@ impl Writer<'_> {
                 let array = Location::Array(self.kernel.inputs().len() as u32 + output, dtype.size() as u8);
                 let is_fresh = a.index() + 1 == value.index() && self.is_last_use(a) && is_lane(dtype);
                 // A look-up needs an aligned location for its result.
-                let is_fresh = is_fresh && !matches!(self.kernel[a].op, Op::Lookup(_) | Op::Gather { .. } | Op::Bitcast);
+                let is_fresh =
+                    is_fresh && !matches!(self.kernel[a].op, Op::Lookup(_) | Op::Gather { .. } | Op::Bitcast);
                 match self.tape.instructions.last_mut() {
                     Some(Instruction { action: Action::Compute(..) | Action::Polynomial(..), dst, .. })
                         if is_fresh && *dst == src[0] =>

@@ -36,6 +36,12 @@ fn stages() {
         recorder(|builder| builder.raise(3, condition));
         x - y
     });
+    pin("gather", None, |x, y| {
+        let (offset, condition) = (emit(Op::Bitcast, Ty::I32, &[x.value()]), x.lt(y).value());
+        let fault = emit(Op::Const(3), Ty::I32, &[]);
+        recorder(|builder| builder.report(condition, fault, offset));
+        Sym::new(recorder(|builder| builder.gather(1, DType::F32, offset)[0]))
+    });
     pin("loop", None, |x, y| {
         let states = recorder(|builder| builder.begin_loop(&[x.value()]));
         let going = emit(Op::Lt, Ty::Bool, &[states[0], y.value()]);

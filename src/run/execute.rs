@@ -32,8 +32,7 @@ impl Job<'_> {
 
         let fresh_seed = || if self.prepared().function.is_random() { RandomState::new().hash_one(0) } else { 0 };
         let seed = self.call.seed.unwrap_or_else(fresh_seed);
-        let (plan, step_cap) = (&self.prepared().specialised.plan, self.call.step_cap.unwrap_or_default());
-        let faults = |raised: Raised| fault_error(&plan.faults[raised.fault as usize], step_cap);
+        let faults = |raised| fault_error(&self.prepared().specialised.plan.faults, raised, |source| self.given(source, seed)[0]);
         control.expect(schedule.points);
         for pass in &schedule.passes {
             let mut uniforms: SmallVec<[[u64; 2]; 8]> = SmallVec::new();
@@ -176,11 +175,12 @@ impl Job<'_> {
     }
 }
 
-/// The error of a run, with this cap on its steps, in which a point has raised `fault`.
-pub(crate) fn fault_error(fault: &Fault, step_cap: u64) -> Error {
-    match fault {
-        Fault::StepCap => Error::StepCap(step_cap),
+/// The error of a run in which a point has `raised` one of these faults. `given` has the values that the call gives.
+pub(crate) fn fault_error(faults: &[Fault], raised: Raised, given: impl FnOnce(Source) -> u64) -> Error {
+    match &faults[raised.fault as usize] {
+        Fault::StepCap => Error::StepCap(given(Source::StepCap)),
         Fault::Overflow(overflow) => Error::Overflow(overflow.error()),
         Fault::Missing(error) => Error::Missing(error.clone()),
+        Fault::Index(index) => Error::Index(index.error(raised.detail, given)),
     }
 }

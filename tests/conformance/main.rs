@@ -8,6 +8,7 @@ mod derivatives;
 mod draws;
 mod formulas;
 mod holes;
+mod indices;
 mod integers;
 mod loops;
 mod manual;
@@ -42,6 +43,10 @@ macro_rules! conformance {
             operations::called_instead_of_inlined,
             formulas::random_formulas,
             formulas::contracted_formulas,
+            indices::indices_of_every_type,
+            indices::only_where_they_count,
+            indices::errors_fit_their_indices,
+            indices::no_wrong_value_is_stored,
             integers::known_values_and_errors,
             integers::against_exact_arithmetic,
             integers::long_arrays_of_small_integers,

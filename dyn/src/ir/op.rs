@@ -209,8 +209,25 @@ impl Op {
         use Op::*;
         match self {
             Const(_) | Param(_) | Load(_) | LoadIm(_) | Loop | End | Unfinished => 0,
-            Store(_) | Raise(_) | Neg | Abs | Sqrt | Floor | Ceil | Trunc | Round | Not | Lookup(_) | Convert
-            | Widen | Bitcast | State | While | Final | Suspended | Gather { .. } => 1,
+            Store(_)
+            | Raise(_)
+            | Neg
+            | Abs
+            | Sqrt
+            | Floor
+            | Ceil
+            | Trunc
+            | Round
+            | Not
+            | Lookup(_)
+            | Convert
+            | Widen
+            | Bitcast
+            | State
+            | While
+            | Final
+            | Suspended
+            | Gather { .. } => 1,
             Fma | Select | Patch(..) | Report => 3,
             _ => 2,
         }

@@ -1,7 +1,8 @@
 //! Follows what has gone wrong with each value, from the operation at fault to the flag that fails the run.
 //!
-//! A *flaw* is a lane beside the value: zero, or a code for the first operation at fault. It goes wherever
-//! the value goes, so a `where` drops that of the branch not taken, and a loop freezes it with its variable.
+//! A *flaw* is a lane beside the value: zero, or a code for the first operation at fault. If that may be an
+//! index that is out of range, a second lane holds the index. A flaw goes wherever the value goes, so a `where`
+//! drops that of the branch not taken, and a loop freezes it with its variable.
 //! Only once the value is [certain](Use::is_certain) to reach an output does it raise the flag. Most checks
 //! are certain from the start, and raise the flag with no code at all.
 
@@ -19,7 +20,7 @@ use crate::operation::Op;
 use crate::plan::{Fault, Overflow, OverflowCause};
 use crate::types::Reading;
 
-/// The flaws that a value may have. `T` is a code in a kernel, or `()` where only their presence is asked.
+/// The flaws that a value may have. `T` is a [`Flaw`] in a kernel, and what it [`Carries`] before there is one.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Flaws<T> {
     /// The value means nothing.
@@ -28,27 +29,85 @@ pub(super) struct Flaws<T> {
     pub overflowed: Option<T>,
 }
 
-/// One flaw.
-pub(super) trait Flaw: Copy + Default {
+/// The lanes of one flaw.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Flaw {
+    pub code: Value,
+    /// It means something only where the code is that of a bad index.
+    pub index: Option<Value>,
+}
+
+/// Which lanes a flaw needs.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Carries {
+    #[default]
+    Code,
+    NarrowIndex,
+    WideIndex,
+}
+
+pub(super) trait Join: Copy + Default {
     /// The flaw of a value that is made of two with these flaws.
     fn join(self, other: Self) -> Self;
 }
 
-impl Flaw for () {
-    fn join(self, (): ()) {}
-}
-
-impl Flaw for Value {
-    fn join(self, other: Value) -> Value {
-        emit::op(ir::Op::Max, [self, other])
+impl Join for Carries {
+    fn join(self, other: Carries) -> Carries {
+        self.max(other)
     }
 }
 
-pub(super) fn join<T: Flaw>(a: Option<T>, b: Option<T>) -> Option<T> {
+impl Join for Flaw {
+    fn join(self, other: Flaw) -> Flaw {
+        let index = select_index(|| emit::compare(ir::Op::Lt, self.code, other.code), other.index, self.index);
+        Flaw { code: emit::op(ir::Op::Max, [self.code, other.code]), index }
+    }
+}
+
+impl Carries {
+    /// The type of each lane: that of the code, and that of the index if there is one.
+    pub fn lane_types(self) -> &'static [Ty] {
+        match self {
+            Carries::Code => &[Ty::I32],
+            Carries::NarrowIndex => &[Ty::I32, Ty::I32],
+            Carries::WideIndex => &[Ty::I32, Ty::I64],
+        }
+    }
+
+    /// Those lanes of a flaw that may be known to be absent.
+    pub fn lanes(self, flaw: Option<Flaw>) -> ArrayVec<Value, 2> {
+        let lane = |(&ty, value): (&Ty, Option<Value>)| {
+            value.map_or_else(|| emit::int(ty, 0), |value| emit::convert(value, ty))
+        };
+        self.lane_types().iter().zip([flaw.map(|flaw| flaw.code), flaw.and_then(|flaw| flaw.index)]).map(lane).collect()
+    }
+
+    /// The flaw whose lanes come next in `lanes`.
+    pub fn flaw(self, lanes: &mut impl Iterator<Item = Value>) -> Flaw {
+        let mut take = || lanes.next().expect("a flaw has all its lanes");
+        Flaw { code: take(), index: (self != Carries::Code).then(take) }
+    }
+}
+
+impl Flaws<Carries> {
+    /// The lanes in which to keep `flaws`, which these describe.
+    pub fn lanes(self, flaws: Flaws<Flaw>) -> ArrayVec<Value, 4> {
+        let both = [(self.failed, flaws.failed), (self.overflowed, flaws.overflowed)];
+        both.into_iter().filter_map(|(carries, flaw)| Some(carries?.lanes(flaw))).flatten().collect()
+    }
+
+    /// The flaws whose lanes come next in `lanes`.
+    pub fn flaws(self, lanes: &mut impl Iterator<Item = Value>) -> Flaws<Flaw> {
+        let [failed, overflowed] = [self.failed, self.overflowed].map(|carries| Some(carries?.flaw(lanes)));
+        Flaws { failed, overflowed }
+    }
+}
+
+pub(super) fn join<T: Join>(a: Option<T>, b: Option<T>) -> Option<T> {
     a.into_iter().chain(b).reduce(T::join)
 }
 
-impl<T: Flaw> Flaws<T> {
+impl<T: Join> Flaws<T> {
     pub fn join(self, other: Self) -> Self {
         Flaws { failed: join(self.failed, other.failed), overflowed: join(self.overflowed, other.overflowed) }
     }
@@ -71,40 +130,52 @@ impl<T: Flaw> Flaws<T> {
     }
 }
 
-/// The code of the fault with this number. Earlier faults have larger codes, so they win a join.
-fn code(number: u32) -> Value {
-    emit::int(Ty::I32, i128::from(i32::MAX) - i128::from(number))
+/// The code of a fault is this less its number. So earlier faults have larger codes, and win a join.
+const FIRST_CODE: i128 = i32::MAX as i128;
+
+/// The code of a flaw that may be known to be absent.
+pub(super) fn code_of(flaw: Option<Flaw>) -> Value {
+    flaw.map_or_else(|| emit::int(Ty::I32, 0), |flaw| flaw.code)
 }
 
 /// Whether a lane has the flaw.
-pub(super) fn is_present(flaw: Value) -> Value {
-    emit::convert(flaw, Ty::Bool)
+pub(super) fn is_present(flaw: impl Into<Option<Flaw>>) -> Value {
+    emit::convert(code_of(flaw.into()), Ty::Bool)
 }
 
-/// The lane of a flaw that may be known to be absent.
-pub(super) fn or_zero(flaw: Option<Value>) -> Value {
-    flaw.unwrap_or_else(|| emit::int(Ty::I32, 0))
+pub(super) fn is_absent(flaw: impl Into<Option<Flaw>>) -> Value {
+    emit::compare(ir::Op::Eq, code_of(flaw.into()), code_of(None))
 }
 
 /// One flaw where `mask` is true, and another elsewhere.
-pub(super) fn select(mask: Value, yes: Option<Value>, no: Option<Value>) -> Option<Value> {
-    yes.or(no).map(|_| emit::select(mask, or_zero(yes), or_zero(no)))
+pub(super) fn select(mask: Value, yes: Option<Flaw>, no: Option<Flaw>) -> Option<Flaw> {
+    yes.or(no).map(|_| Flaw {
+        code: emit::select(mask, code_of(yes), code_of(no)),
+        index: select_index(|| mask, yes.and_then(|flaw| flaw.index), no.and_then(|flaw| flaw.index)),
+    })
+}
+
+/// The same for their indices. Where one has none, any value will do.
+fn select_index(mask: impl FnOnce() -> Value, yes: Option<Value>, no: Option<Value>) -> Option<Value> {
+    let Some((yes, no)) = yes.zip(no) else { return yes.or(no) };
+    let ty = if emit::ty(yes) == emit::ty(no) { emit::ty(yes) } else { Ty::I64 };
+    Some(emit::select(mask(), emit::convert(yes, ty), emit::convert(no, ty)))
 }
 
 impl Lowering<'_> {
     /// The flaws that a node takes on from each of its [`edges`].
-    pub fn flaws_read_by(&self, id: Id) -> ArrayVec<Flaws<Value>, 3> {
+    pub fn flaws_read_by(&self, id: Id) -> ArrayVec<Flaws<Flaw>, 3> {
         let reader = self.program.uses.of(id);
         let read = |edge: &Edge| self.flaws_of(edge.operand).read(edge.reading, &reader);
         edges(&self.program.parts.nodes, &self.program.types, id).iter().map(read).collect()
     }
 
-    pub fn flaws_of(&self, id: Id) -> Flaws<Value> {
+    pub fn flaws_of(&self, id: Id) -> Flaws<Flaw> {
         self.flaws.get(&id).copied().unwrap_or_default()
     }
 
     /// Gives a node its flaws. A failure that is certain to count is set aside for the flag instead.
-    pub fn set_flaws(&mut self, id: Id, mut flaws: Flaws<Value>) {
+    pub fn set_flaws(&mut self, id: Id, mut flaws: Flaws<Flaw>) {
         if self.program.uses.of(id).is_certain {
             self.failure = join(self.failure, flaws.failed.take());
         }
@@ -131,14 +202,12 @@ impl Lowering<'_> {
 
     /// Gives a node the flaws of its operands and, if anything needs that, its own where it `overflows`.
     /// Returns whether it has overflowed, if floating-point work goes on with it and that is tracked.
-    pub fn check(&mut self, id: Id, mut flaws: Flaws<Value>, overflows: impl FnOnce() -> Value) -> Option<Value> {
+    pub fn check(&mut self, id: Id, mut flaws: Flaws<Flaw>, overflows: impl FnOnce() -> Value) -> Option<Value> {
         let node = self.program.uses.of(id);
         let is_checked = node.can_overflow && node.as_integer;
         if is_checked && node.is_certain && !node.as_float {
             self.set_flaws(id, flaws);
-            // Where a failure has been set aside, the operands may mean nothing, and that failure is the one to name.
-            let is_first = emit::compare(ir::Op::Eq, or_zero(self.failure), or_zero(None));
-            self.raise(self.fault(id), emit::op(ir::Op::And, [overflows(), is_first]));
+            self.raise(self.fault(id), self.unless_failed(overflows()));
             return None;
         }
         if is_checked {
@@ -148,21 +217,25 @@ impl Lowering<'_> {
         flaws.overflowed.map(is_present)
     }
 
-    /// A flaw that stands for `fault` where `condition` is true.
-    pub fn flaw_where(&mut self, condition: Value, fault: Fault) -> Value {
-        let number = self.number(fault);
-        self.coded.push(number);
-        emit::select(condition, code(number), or_zero(None))
+    /// Where a failure has been set aside, an operand may mean nothing, and that failure is the one to name.
+    pub fn unless_failed(&self, condition: Value) -> Value {
+        emit::op(ir::Op::And, [condition, is_absent(self.failure)])
     }
 
-    /// Raises the failures that have been set aside.
+    /// A flaw that stands for `fault` where `condition` is true.
+    pub fn flaw_where(&mut self, condition: Value, fault: Fault) -> Flaw {
+        let code = emit::int(Ty::I32, FIRST_CODE - i128::from(self.number(fault)));
+        Flaw { code: emit::select(condition, code, code_of(None)), index: None }
+    }
+
+    /// Raises the failures that have been set aside. That must come before their values are stored.
     pub fn raise_failures(&mut self) {
-        let Some(failure) = self.failure else { return };
-        self.coded.dedup();
-        for &number in &self.coded {
-            let is_this = emit::compare(ir::Op::Eq, failure, code(number));
-            recorder(|builder| builder.raise(number, is_this));
-        }
+        let Some(failure) = self.failure.take() else { return };
+        // They mean nothing if an argument is not as small as assumed.
+        self.test_arguments();
+        let number = emit::op(ir::Op::Sub, [emit::int(Ty::I32, FIRST_CODE), failure.code]);
+        let (has_failed, detail) = (is_present(failure), failure.index.unwrap_or_else(|| emit::int(Ty::I32, 0)));
+        recorder(|builder| builder.report(has_failed, number, detail));
     }
 
     /// Fails the run wherever the output `id`, which has no way to be missing, is not present.
@@ -195,7 +268,7 @@ impl Lowering<'_> {
 }
 
 /// The flaws that the result of an operation takes on, given those from each operand.
-fn combined(op: Op, call: &Call, operands: &[Flaws<Value>]) -> Flaws<Value> {
+fn combined(op: Op, call: &Call, operands: &[Flaws<Flaw>]) -> Flaws<Flaw> {
     match (op, operands, op.deciding_value(call.result.dtype)) {
         _ if operands.iter().all(|flaws| *flaws == Flaws::default()) => Flaws::default(),
         (Op::Where, [condition, yes, no], _) => {
@@ -207,7 +280,7 @@ fn combined(op: Op, call: &Call, operands: &[Flaws<Value>]) -> Flaws<Value> {
             let unless_decided = |this: usize, other: usize| {
                 let is_open =
                     emit::op(ir::Op::Xor, [call.operands[other].truth(), emit::int(Ty::Bool, deciding.into())]);
-                let is_open = emit::op(ir::Op::Or, [is_open, is_present(or_zero(operands[other].failed))]);
+                let is_open = emit::op(ir::Op::Or, [is_open, is_present(operands[other].failed)]);
                 select(is_open, operands[this].failed, None)
             };
             Flaws { failed: join(unless_decided(0, 1), unless_decided(1, 0)), overflowed: None }

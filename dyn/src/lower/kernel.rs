@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::call::{Call, DOUBLE, Lowered, Operand, lane};
-use super::flaws::Flaws;
+use super::flaws::{Flaw, Flaws};
 use super::loops::OpenLoop;
 use super::reductions::Part;
 use super::{Pass, Program, emit};
@@ -11,6 +11,7 @@ use crate::DType;
 use crate::error::Result;
 use crate::graph::{Id, Node};
 use crate::ir::{self, Builder, Kernel, Ty, Value, record, recorder};
+use crate::operation::Op;
 use crate::plan::{ArgType, Fault, Sink, Source};
 use crate::types::Type;
 
@@ -32,7 +33,7 @@ enum Values {
 pub(super) struct Lowering<'a> {
     pub program: &'a Program<'a>,
     values: Values,
-    reads: Vec<Source>,
+    pub reads: Vec<Source>,
     /// The sources that several nodes may read.
     shared: Vec<(Source, Value)>,
     pub loops: Vec<OpenLoop>,
@@ -41,11 +42,9 @@ pub(super) struct Lowering<'a> {
     /// The faults of the whole plan.
     faults: &'a mut Vec<Fault>,
     /// The flaws of the nodes that have any.
-    pub flaws: HashMap<Id, Flaws<Value>>,
-    /// The numbers of the faults that flaws may stand for.
-    pub coded: Vec<u32>,
+    pub flaws: HashMap<Id, Flaws<Flaw>>,
     /// The flaw that fails the run, joined from all the values that are certain to count.
-    pub failure: Option<Value>,
+    pub failure: Option<Flaw>,
     /// For narrow lanes and for wide ones, the bits of the arguments that are assumed small and not yet tested.
     pub untested: [Option<Value>; 2],
 }
@@ -73,7 +72,6 @@ pub(super) fn lower(
         steps: None,
         faults,
         flaws: HashMap::default(),
-        coded: Vec::new(),
         failure: None,
         untested: [None; 2],
     };
@@ -83,6 +81,7 @@ pub(super) fn lower(
         for (position, &id) in nodes.iter().enumerate() {
             lowering.node(id, &nodes[position + 1..]);
             while let Some(&Target { part, dtype, .. }) = targets.next_if(|target| target.node == id) {
+                lowering.raise_failures();
                 store(dtype, lowering.part(id, part, dtype));
                 if let Some(folded) = folds.next() {
                     recorder(|builder| folded.reduction.store_other_fields(builder));
@@ -151,6 +150,7 @@ impl<'a> Lowering<'a> {
     fn node(&mut self, id: Id, later: &[Id]) {
         let (node, result) = (self.program.parts.nodes[id.index()], self.ty(id));
         let lowered = match node {
+            Node::Apply(Op::CheckedIndex, [index, size, _]) => self.checked_index(id, index, size),
             Node::Apply(op, args) => {
                 let operands = [self.operand(args[0]), self.operand(args[1]), self.operand(args[2])];
                 if op == crate::operation::Op::Required {

@@ -2,7 +2,7 @@
 
 use super::call::{Lowered, lane};
 use super::cast::saturate;
-use super::flaws::{self, Flaws, is_present, join, or_zero};
+use super::flaws::{self, Flaw, Flaws, is_absent, is_present, join};
 use super::kernel::Lowering;
 use super::uses::bounds;
 use super::{emit, random};
@@ -25,10 +25,10 @@ pub(super) struct OpenLoop {
     limit: Value,
     /// Whether the index is below it.
     in_bounds: Value,
-    /// The position in `variables` of the flaw that stops the loop when its condition has failed.
-    stopper: Option<usize>,
-    /// The flaw of this step's test, if a variable must keep it.
-    failed_test: Option<Value>,
+    /// The flaw that stops the loop when its condition has failed. Its lanes are among the `variables`.
+    stopper: Option<Flaw>,
+    /// The flaw of this step's test, if variables of its own must keep it.
+    failed_test: Option<Flaw>,
     /// The key of the draws directly inside it, once one is needed.
     key: Option<random::Key>,
 }
@@ -47,25 +47,22 @@ impl Lowering<'_> {
         let second = second.or_else(|| self.has_second(state).then(|| self.operand(id).real(Ty::F64)));
         let uses = self.program.uses.of(state);
         let flaws = self.flaws_of(id).read(Reading::by_arithmetic(ty), &uses);
-        let failed = uses.flaws.failed.map(|()| or_zero(flaws.failed));
-        let overflowed = uses.flaws.overflowed.map(|()| or_zero(flaws.overflowed));
-        [Some(value), second, failed, overflowed].into_iter().flatten()
+        [Some(value), second].into_iter().flatten().chain(uses.flaws.lanes(flaws))
     }
 
     /// Gives the states and the count of steps their values from a loop's variables.
     fn assign(&mut self, states: &[Id], variables: &[Value]) {
         let mut values = variables[1..].iter().copied();
-        let mut take = || values.next().expect("each part of a state has a variable");
         for &state in states {
-            self.set(state, Lowered { value: take(), second: self.has_second(state).then(&mut take) });
-            let Flaws { failed, overflowed } = self.program.uses.of(state).flaws;
-            self.set_flaws(state, Flaws { failed: failed.map(|()| take()), overflowed: overflowed.map(|()| take()) });
+            let mut take = || values.next().expect("each part of a state has a variable");
+            self.set(state, Lowered { value: take(), second: self.has_second(state).then(take) });
+            self.set_flaws(state, self.program.uses.of(state).flaws.flaws(&mut values));
         }
         self.steps = variables.last().copied().filter(|_| self.program.signature.capped);
     }
 
     /// The flaw that a loop takes on from a bound or from its condition.
-    fn failure_of(&self, id: Id) -> Option<Value> {
+    fn failure_of(&self, id: Id) -> Option<Flaw> {
         self.flaws_of(id).read(Reading::Exact, &Default::default()).failed
     }
 
@@ -88,16 +85,26 @@ impl Lowering<'_> {
         }
         let mut first = vec![start];
         first.extend(states.iter().flat_map(|&state| self.state_operand(state, 1)));
-        let stopper = self.program.uses.of(header).has_flawed_condition.then_some(first.len());
-        first.extend(stopper.map(|_| or_zero(None)));
+        let (flawed_condition, after_states) = (self.program.uses.of(header).flawed_condition, first.len());
+        first.extend(flawed_condition.into_iter().flat_map(|carries| carries.lanes(None)));
         if self.program.signature.capped {
             first.push(self.steps.unwrap_or_else(|| emit::int(Ty::I64, 0)));
         }
         let variables = recorder(|builder| builder.begin_loop(&first));
         self.assign(&states, &variables);
         self.set(header, emit::convert(variables[0], lane(self.ty(header))).into());
-        let (in_bounds, failed_test) = (emit::compare(Op::Lt, variables[0], limit), stopper.map(|_| or_zero(None)));
-        self.loops.push(OpenLoop { header, states, variables, limit, in_bounds, stopper, failed_test, key: None });
+        let in_bounds = emit::compare(Op::Lt, variables[0], limit);
+        let stopper = flawed_condition.map(|carries| carries.flaw(&mut variables[after_states..].iter().copied()));
+        self.loops.push(OpenLoop {
+            header,
+            states,
+            variables,
+            limit,
+            in_bounds,
+            stopper,
+            failed_test: None,
+            key: None,
+        });
     }
 
     fn is_past_cap(&mut self, steps: Value) -> Value {
@@ -110,9 +117,9 @@ impl Lowering<'_> {
         let (mut passes, failure) = (self.operand(condition).truth(), self.failure_of(condition));
         let open = self.loops.last_mut().expect("a test is in a loop");
         let (Some(failure), Some(stopper)) = (failure, &mut open.stopper) else { return passes };
-        if let Some(position) = open.variables.iter().position(|&variable| variable == failure) {
+        if failure.index.iter().chain([&failure.code]).all(|lane| open.variables.contains(lane)) {
             // The flaw is that of one state, which keeps it already, and which has none in any step that is run.
-            *stopper = position;
+            *stopper = failure;
             for state in &open.states {
                 if let Some(flaws) = self.flaws.get_mut(state).filter(|flaws| flaws.failed == Some(failure)) {
                     flaws.failed = None;
@@ -123,7 +130,7 @@ impl Lowering<'_> {
             open.failed_test = Some(failure);
             passes = emit::op(Op::Or, [passes, is_present(failure)]);
         }
-        emit::op(Op::And, [passes, emit::compare(Op::Eq, open.variables[*stopper], or_zero(None))])
+        emit::op(Op::And, [passes, is_absent(*stopper)])
     }
 
     /// Lowers the `While` of the innermost loop.
@@ -158,7 +165,8 @@ impl Lowering<'_> {
         let plus_one = |value| emit::op(Op::Add, [value, emit::int(emit::ty(value), 1)]);
         let mut next = vec![plus_one(open.variables[0])];
         next.extend(open.states.iter().flat_map(|&state| self.state_operand(state, 2)));
-        next.extend(open.failed_test);
+        let flawed_condition = self.program.uses.of(open.header).flawed_condition;
+        next.extend(flawed_condition.into_iter().flat_map(|carries| carries.lanes(open.failed_test)));
         next.extend(self.steps.map(plus_one));
         let last = recorder(|builder| builder.end_loop(&open.variables, &next));
         self.assign(&open.states, &last);
@@ -175,8 +183,10 @@ impl Lowering<'_> {
     /// Gives a loop's `test` the flaw of the whole loop, given the `last` values of its variables.
     fn check_loop(&mut self, open: &OpenLoop, test: Id, last: &[Value]) {
         let [lo, hi] = bounds(&self.program.parts.nodes, open.header);
-        let mut stopped = open.stopper.map(|stopper| last[stopper]);
-        if open.failed_test == Some(or_zero(None)) {
+        let at_end = |lane: Value| last[open.variables.iter().position(|&own| own == lane).expect("it is a variable")];
+        let mut stopped =
+            open.stopper.map(|Flaw { code, index }| Flaw { code: at_end(code), index: index.map(at_end) });
+        if stopped.is_some() && open.failed_test.is_none() {
             // A state's flaw has not stopped a loop that ran to its end.
             stopped = flaws::select(emit::compare(Op::Lt, last[0], open.limit), stopped, None);
         }

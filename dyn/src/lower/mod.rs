@@ -8,6 +8,7 @@ mod cost;
 pub(crate) mod division;
 mod emit;
 mod flaws;
+mod index;
 pub(crate) mod kept;
 mod kernel;
 pub(crate) mod logic;

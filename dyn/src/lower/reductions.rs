@@ -6,13 +6,13 @@
 use arrayvec::ArrayVec;
 
 use super::call::{Lowered, Operand, lane};
-use super::flaws::{Flaws, is_present, or_zero};
+use super::flaws::{Carries, Flaw, Flaws, is_present};
 use super::kernel::Lowering;
 use super::uses::edges;
 use super::{Program, emit, overflow};
 use crate::DType;
 use crate::graph::{Id, Node};
-use crate::ir::{self, Ty, Value};
+use crate::ir::{self, Ty};
 use crate::operation::{Op, Rule};
 use crate::plan::{Fold, Source};
 use crate::types::{Range, Strength, Type};
@@ -23,7 +23,7 @@ pub(super) enum Part {
     Value,
     /// An integer's true value as an `f64`.
     Estimate,
-    /// Whether it has this flaw.
+    /// Whether it has this flaw or, for one with an index, the flaw itself as [`Fold::Flaw`] takes it.
     Failed,
     Overflowed,
 }
@@ -53,9 +53,12 @@ impl Program<'_> {
         let mut folds = ArrayVec::from_iter([(Part::Value, fold, dtype)]);
         folds.extend(needs_estimate.then_some((Part::Estimate, fold, DType::F64)));
         let flaws = self.uses.of(operand).flaws;
-        folds.extend(flaws.failed.map(|()| (Part::Failed, Fold::Any, DType::Bool)));
+        folds.extend(flaws.failed.map(|carries| match carries {
+            Carries::Code => (Part::Failed, Fold::Any, DType::Bool),
+            _ => (Part::Failed, Fold::Flaw, DType::C128),
+        }));
         if result.is_whole() && self.uses.of(id).as_integer || result.dtype == DType::Bool {
-            folds.extend(flaws.overflowed.map(|()| (Part::Overflowed, Fold::Any, DType::Bool)));
+            folds.extend(flaws.overflowed.map(|_| (Part::Overflowed, Fold::Any, DType::Bool)));
         }
         folds
     }
@@ -71,8 +74,12 @@ impl Lowering<'_> {
     pub fn part(&self, id: Id, part: Part, dtype: DType) -> Lowered {
         match part {
             Part::Value | Part::Estimate => self.operand(id).stored(dtype, Ty::of(dtype)),
-            Part::Failed => is_present(or_zero(self.flaws_of(id).failed)).into(),
-            Part::Overflowed => is_present(or_zero(self.flaws_of(id).overflowed)).into(),
+            Part::Failed if dtype == DType::C128 => {
+                let lanes = Carries::WideIndex.lanes(self.flaws_of(id).failed);
+                [0, 1].map(|at| emit::to(ir::Op::Bitcast, Ty::F64, &[emit::convert(lanes[at], Ty::I64)])).into()
+            }
+            Part::Failed => is_present(self.flaws_of(id).failed).into(),
+            Part::Overflowed => is_present(self.flaws_of(id).overflowed).into(),
         }
     }
 
@@ -112,14 +119,19 @@ impl Lowering<'_> {
         Lowered { second: double, ..result.lowered }
     }
 
-    /// The flaws that a reduction takes on from any of its elements. They name the reduction.
-    fn folded_flaws(&mut self, id: Id) -> Flaws<Value> {
+    /// The flaws that a reduction takes on from any of its elements. Those without an index name the reduction.
+    fn folded_flaws(&mut self, id: Id) -> Flaws<Flaw> {
         if self.program.uses.is_empty() {
             return Flaws::default();
         }
         let [failed, overflowed] = [Part::Failed, Part::Overflowed].map(|part| {
-            let anywhere = self.folded(id, part)?.value;
-            Some(self.flaw_where(anywhere, self.fault(id)))
+            let bits = |part| emit::to(ir::Op::Bitcast, Ty::I64, &[part]);
+            Some(match self.folded(id, part)? {
+                Lowered { value: anywhere, second: None } => self.flaw_where(anywhere, self.fault(id)),
+                Lowered { value, second } => {
+                    Flaw { code: emit::convert(bits(value), Ty::I32), index: second.map(bits) }
+                }
+            })
         });
         let reading = edges(&self.program.parts.nodes, &self.program.types, id)[0].reading;
         Flaws { failed, overflowed }.read(reading, &self.program.uses.of(id))

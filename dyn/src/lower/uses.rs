@@ -1,12 +1,13 @@
 //! Works out, before anything is lowered, how each value is used and which flaws it may have.
 //!
 //! That decides which checks, floats and flaws a kernel computes, and which of them a loop or a
-//! reduction must carry along. A formula in which nothing can overflow has none.
+//! reduction must carry along. A formula in which nothing can overflow, and no index be out of range, has none.
 
 use arrayvec::ArrayVec;
 
-use super::flaws::Flaws;
+use super::flaws::{Carries, Flaws, join};
 use super::ignores_first;
+use super::index::is_surely_within;
 use crate::DType;
 use crate::error::Result;
 use crate::function::Parts;
@@ -27,12 +28,14 @@ pub(super) struct Use {
     pub as_integer: bool,
     /// Whether it may overflow although its operands have not.
     pub can_overflow: bool,
-    /// For a loop, whether its condition may have failed.
-    pub has_flawed_condition: bool,
-    pub flaws: Flaws<()>,
+    /// Its own flaw, if it checks an index that may be out of range.
+    pub bad_index: Option<Carries>,
+    /// For a loop, the flaw of its condition, if that may have failed.
+    pub flawed_condition: Option<Carries>,
+    pub flaws: Flaws<Carries>,
 }
 
-/// The use of each node; empty if nothing can overflow.
+/// The use of each node; empty if nothing can go wrong.
 #[derive(Default)]
 pub(super) struct Uses(Vec<Use>);
 
@@ -95,11 +98,22 @@ impl Uses {
             }
             _ => false,
         };
-        if !nodes.iter().zip(types).any(can_overflow) {
+        let bad_index = |node: &Node| match *node {
+            Node::Apply(Op::CheckedIndex, [index, size, _]) if !is_surely_within(nodes, types, index, size) => {
+                Some(if types[index.index()].range.fits(DType::I32) {
+                    Carries::NarrowIndex
+                } else {
+                    Carries::WideIndex
+                })
+            }
+            _ => None,
+        };
+        let own =
+            |(node, ty)| Use { can_overflow: can_overflow((node, ty)), bad_index: bad_index(node), ..Use::default() };
+        if nodes.iter().zip(types).map(own).all(|own| !own.can_overflow && own.bad_index.is_none()) {
             return Ok(Uses::default());
         }
-        let each = nodes.iter().zip(types).map(|pair| Use { can_overflow: can_overflow(pair), ..Use::default() });
-        let mut uses = Uses(each.collect());
+        let mut uses = Uses(nodes.iter().zip(types).map(own).collect());
         uses.spare_counters(nodes, types);
         for (result, &dtype) in parts.results.iter().zip(outputs) {
             let reading = if dtype < DType::F32 { Reading::Exact } else { Reading::Float };
@@ -172,16 +186,17 @@ impl Uses {
     fn update_flaws(&mut self, nodes: &[Node], types: &[Type], id: Id) -> bool {
         let before = self.of(id);
         let read = |edge: &Edge| self.of(edge.operand).flaws.read(edge.reading, &before);
-        let operands: ArrayVec<Flaws<()>, 3> = edges(nodes, types, id).iter().map(read).collect();
+        let operands: ArrayVec<Flaws<Carries>, 3> = edges(nodes, types, id).iter().map(read).collect();
         let mut flaws = operands.iter().copied().fold(Flaws::default(), Flaws::join);
         if before.can_overflow && before.as_integer {
-            flaws = flaws.with_overflow((), &before);
+            flaws = flaws.with_overflow(Carries::Code, &before);
         }
+        flaws.failed = join(flaws.failed, before.bad_index);
         if before.is_certain {
             flaws.failed = None;
         }
         if let (Node::While { .. }, Some(condition)) = (nodes[id.index()], operands.last()) {
-            self.0[header_of(nodes, id).index()].has_flawed_condition = condition.failed.is_some();
+            self.0[header_of(nodes, id).index()].flawed_condition = condition.failed;
         }
         self.0[id.index()].flaws = flaws;
         flaws != before.flaws

@@ -69,6 +69,8 @@ pub(crate) enum Rule {
     /// That of the last operand in every respect, since only its validity changes.
     Marked,
     Cast(DType),
+    /// A position along an axis, which is `i64`.
+    Position,
     /// A reduction.
     Folded(Fold),
     /// A random draw, which is `f64`.

@@ -210,6 +210,8 @@ with_maths!(operations! {{
     Caret ["^"] (2, Any) -> Power, power::power, POWER, "`x ** y`, unless it may mean `xor(x, y)`";
     RoundScaled ["round_scaled"] (2, Any) -> Same, kept::round_scaled, [], "`round(x * y) / y`, in the type of `x`";
     ZeroWhere ["zero_where"] (2, Any) -> Like, kept::zero_where, ["d"], "`x`, but 0 where `y` is true; `diff` sees only `x`";
+    CheckedIndex ["checked_index"] (2, Whole) -> Position, elsewhere, [],
+        "The position of the index `x` among `y` elements, where a negative one counts from the end; an error if there is none";
     ByScalar ["by_scalar"] (2, Any) -> Second, cast::second, ["", "by_scalar(x, d)"], "`y`, provided that `x` is a scalar";
     ValidWhere ["valid_where"] (2, Any) -> Marked, elsewhere, ["", "d"], "`y`, but missing where `x` is false";
     OnlyWhere ["only_where"] (2, Any) -> Marked, elsewhere, ["", "d"], "`y`, which a reduction skips where `x` is false";

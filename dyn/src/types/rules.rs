@@ -160,6 +160,7 @@ pub(super) fn apply(op: Op, types: &[&Type], nodes: &[&Node]) -> Type {
         }
         Rule::Truth if op == Op::TruthLike => return Type::new(DType::Bool, x.strength),
         Rule::Truth => DType::Bool,
+        Rule::Position => DType::I64,
         Rule::Same => x.dtype,
         Rule::Part => x.dtype.part(),
         Rule::Magnitude => widened(types).part(),

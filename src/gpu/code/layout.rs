@@ -182,7 +182,9 @@ impl GpuLayout {
             words.extend([Word::Start(OwnBuffer::Saved), Word::Resumes, Word::Fuel]);
         }
         words.extend((0..kernel.params().len()).map(Word::Param));
-        words.extend((0..kernel.tables()).flat_map(|table| [Word::Start(OwnBuffer::Table(table)), Word::LastOffset(table)]));
+        words.extend(
+            (0..kernel.tables()).flat_map(|table| [Word::Start(OwnBuffer::Table(table)), Word::LastOffset(table)]),
+        );
         let accesses = self.accesses(kernel);
         for (operand, access) in accesses.iter().enumerate() {
             words.push(Word::Origin(operand));

@@ -41,6 +41,17 @@ pub(crate) fn primitives(ty: Ty) -> Kernel {
     builder.finish()
 }
 
+/// Reads a table of each type at an offset of type `ty`, and stores each element to an output.
+pub(crate) fn gathers(ty: Ty) -> Kernel {
+    let mut builder = Builder::default();
+    let offset = builder.load_new(ty.dtype())[0];
+    for (table, dtype) in (0..).zip(DType::ALL) {
+        let element = builder.gather(table, dtype, offset);
+        builder.store(dtype, &element);
+    }
+    builder.finish()
+}
+
 /// Loops before, inside and after the longest, one in a condition, and variables of every kind.
 pub(crate) const NESTED: &str = "input n
     fn halvings(k) { for steps in 0..64 while k > 1 { k = k // 2 }; steps }
@@ -103,6 +114,9 @@ fn ptxas_assembles_every_schedule() {
     let many: Vec<String> = (0..100).map(|input| format!("x{input:02}")).collect();
     let mut cases: Vec<_> = NUMBERS.into_iter().map(|ty| (Arc::new(primitives(ty)), GpuLayout::default())).collect();
     cases.extend([
+        (Arc::new(gathers(Ty::I32)), GpuLayout::default()),
+        (Arc::new(gathers(Ty::I64)), GpuLayout::default()),
+        (kernel("i32(checked_index(i, 9))", DType::I16), batched(GpuLayout::default())),
         (kernel("(sin(x)^x, u8(x), x > 0, true)", DType::F32), batched(GpuLayout::default())),
         (kernel("a*b", DType::I16), broadcast()),
         (kernel(escape, DType::C64), GpuLayout::default()),

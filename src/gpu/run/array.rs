@@ -12,7 +12,7 @@ use crate::array::nest::{Nest, Operand};
 use crate::array::shape::{self, Shown};
 use crate::array::{Strided, reserve};
 use crate::monitor::Control;
-use crate::run::{Pass, PassLayout, Resident};
+use crate::run::{Pass, PassLayout, PassTable, Resident};
 use crate::{Arg, Array, DType, Element, Error, Job, Result, View, ViewMut, fork};
 
 /// A row-major array in a GPU's memory. Its views are arguments and outputs like any others.
@@ -62,13 +62,14 @@ impl Gpu {
         }
         let (dtype, gpu) = (from.dtype(), self.with_loops(Default::default()));
         let make = || GpuKernel::new(gpu, Arc::new(ir::Kernel::identity(&[dtype])));
-        fork::once(&self.state.copies[dtype as usize], make).run_over(&[from], &[to])
+        fork::once(&self.state.copies[dtype as usize], make).run_over(&[from], &[], &[to])
     }
 }
 
 impl GpuKernel {
-    /// Runs a kernel that has no parameters and raises nothing, over arrays of its types that all have one shape.
-    pub(super) fn run_over(&self, inputs: &[View], outputs: &[ViewMut]) -> Result<()> {
+    /// Runs a kernel that has no parameters and raises nothing, over arrays of its types that all have one shape. Its
+    /// `tables` have one axis, and are packed.
+    pub(super) fn run_over(&self, inputs: &[View], tables: &[View], outputs: &[ViewMut]) -> Result<()> {
         let arrays = || inputs.iter().map(|input| &input.0).chain(outputs.iter().map(|output| &output.0));
         let (shape, dtypes) = (&outputs[0].0.shape, self.ir.inputs().iter().chain(self.ir.outputs()));
         let fits = inputs.len() == self.ir.inputs().len() && arrays().map(|array| &array.dtype).eq(dtypes);
@@ -79,8 +80,13 @@ impl GpuKernel {
         let operands = arrays().enumerate().map(|(number, array)| Operand::planned(number, array, shape.len()));
         let mut nest = Nest { shape: shape.clone(), operands: operands.collect() };
         nest.merge(0..shape.len());
-        let layout = PassLayout::element_wise(nest, inputs.len());
-        let starts: Vec<_> = arrays().map(Strided::start).collect();
+        let mut layout = PassLayout::element_wise(nest, inputs.len());
+        let mut starts: Vec<_> = arrays().map(Strided::start).collect();
+        for table @ &Strided { space, dtype, ref shape, .. } in tables.iter().map(|table| &table.0) {
+            assert!(table.strides[..] == [dtype.size() as isize] && shape[0] > 0, "a table is packed, and not empty");
+            layout.tables.push(PassTable { array: starts.len(), space, origin: 0, dtype, count: shape[0] });
+            starts.push(table.start());
+        }
         // SAFETY: the layout has just the elements of the views, which borrow them to read and to write.
         let pass =
             unsafe { Pass::new(&layout, &starts, &[], Control::default(), &|_| unreachable!("it raises nothing")) };

@@ -129,7 +129,9 @@ impl Gpu {
         self.state.check_process()?;
         if let Some(home) = layout.spaces().filter_map(Space::device).find(|&device| device != self.state.id) {
             let home = Gpu::with_id(home);
-            return Err(Error::Argument(format!("an array is on another device, {home:?}, but the job runs on {self:?}")));
+            return Err(Error::Argument(format!(
+                "an array is on another device, {home:?}, but the job runs on {self:?}"
+            )));
         }
         match layout.nest.operands.iter().any(|operand| operand.swapped && operand.space.device().is_some()) {
             true => Err(Error::Argument("an array on a device cannot be byte-swapped".into())),

@@ -253,7 +253,8 @@ impl LaunchPlan {
             Word::TeamLevels => self.rows.team_levels.into(),
             Word::PartStride => self.rows.part_stride as u64,
             Word::Start(_) | Word::Resumes | Word::Fuel | Word::Param(_) | Word::LastOffset(_) => {
- unreachable!("{word:?} is not planned") }
+                unreachable!("{word:?} is not planned")
+            }
         }
     }
 }

@@ -27,7 +27,8 @@ impl DeviceTables {
     /// Adds tables that must lie in one buffer of the device, and copies them to one if they do not.
     fn add_buffer(&mut self, gpu: Gpu, tables: &[Strided]) -> Result<()> {
         if tables.iter().all(|table| table.space != Space::Host && table.space == tables[0].space) {
-            self.starts.extend(tables.iter().map(|table| Address { buffer: table.start().buffer, offset: table.origin }));
+            self.starts
+                .extend(tables.iter().map(|table| Address { buffer: table.start().buffer, offset: table.origin }));
             return Ok(());
         }
         let bytes = |table: &Strided| (table.shape[0] * table.dtype.size()).next_multiple_of(ALIGNMENT);

@@ -7,7 +7,8 @@ use super::has_evex;
 use super::opcodes::*;
 use crate::batch::HostTable;
 use crate::jit::inst::{
-    Action, Allocated, FIRST_MASK, Gather, Memory, NO_REGISTER, Operand, REGISTERS, Register, TableAt, VectorUnit, save_slot,
+    Action, Allocated, FIRST_MASK, Gather, Memory, NO_REGISTER, Operand, REGISTERS, Register, TableAt, VectorUnit,
+    save_slot,
 };
 use crate::jit::load::{Context, REPORTED};
 use crate::{DType, ExecutionMode};
@@ -78,7 +79,9 @@ pub fn encode(insts: &[Allocated], unit: VectorUnit, pitches: &[i32], mode: Exec
         cold_paths: Vec::new(),
         addressed: None,
         addressed_table: None,
-        has_tables: insts.iter().any(|inst| matches!(inst.action, Action::Gather(Gather { table: TableAt::Batch(_), .. }))),
+        has_tables: insts
+            .iter()
+            .any(|inst| matches!(inst.action, Action::Gather(Gather { table: TableAt::Batch(_), .. }))),
         prefetched: None,
     };
     encoder.prologue(mode);

@@ -15,7 +15,7 @@ use super::{Gpu, GpuKernel};
 use crate::array::lane_bits;
 use crate::cpu::CpuDevice;
 use crate::device::auto::{Auto, AutoKernel, Fleet, Installed};
-use crate::gpu::code::tests::{NESTED, NUMBERS, primitives};
+use crate::gpu::code::tests::{NESTED, NUMBERS, gathers, primitives};
 use crate::prelude::*;
 use crate::run::{Device, DeviceKernel, Launch, Pass, PassLayout};
 use crate::{Arg, Array, Call, Cpu, DType, Error, Evaluator, Monitor, Range, Result, View, ViewMut};
@@ -75,7 +75,7 @@ fn primitives_match_their_definitions() {
         let zeros = |&dtype| Array::zeros(dtype, &[count; 2]).unwrap();
         let mut outputs: Vec<Array> = kernel.ir.outputs().iter().map(zeros).collect();
         let inputs = [axis(&[8, 0]), axis(&[0, 8])].map(Result::unwrap);
-        kernel.run_over(&inputs, &outputs.iter_mut().map(Array::view_mut).collect::<Vec<_>>()).unwrap();
+        kernel.run_over(&inputs, &[], &outputs.iter_mut().map(Array::view_mut).collect::<Vec<_>>()).unwrap();
         for at in 0..count * count {
             let (args, mut expected) =
                 ([at / count, at % count].map(|i| [special[i] & ty.ones(), 0]), vec![[0; 2]; outputs.len()]);
@@ -87,6 +87,37 @@ fn primitives_match_their_definitions() {
                 let is_nan = |bits: u64| lane.is_float() && bits & !lane.sign_bit() > lane.bits_of(f64::INFINITY);
                 let same = actual == expected || is_nan(actual) && is_nan(expected);
                 assert!(same, "{gpu:?}: output {output} of {args:x?} is {actual:x}, not {expected:x}\n{}", kernel.ir);
+            }
+        }
+    }
+}
+
+/// There are more tables than a kernel has buffers for, and the points take several pieces.
+#[test]
+fn tables_of_every_type_are_read() {
+    const COUNT: usize = 5;
+    let wild = [0, 1, 3, 4, 5, 255, 1 << 31, u32::MAX.into(), 1 << 32, (1 << 32) + 2, 1 << 63, u64::MAX];
+    let offsets: Vec<u64> = wild.into_iter().cycle().take(3000).collect();
+    let bytes = |dtype: DType| (0..COUNT * dtype.size()).map(move |at| (at * 101 % 120 * 2 / dtype.size()) as u8);
+    let tables = DType::ALL.map(|dtype| (dtype, bytes(dtype).collect::<Vec<u8>>()));
+    for (gpu, ty) in benches().map(|bench| bench.rig(None).0).flat_map(|gpu| [(gpu, Ty::I32), (gpu, Ty::I64)]) {
+        let kernel = GpuKernel::new(gpu, Arc::new(gathers(ty)));
+        let on_host = tables
+            .each_ref()
+            .map(|(dtype, bytes)| View::from_bytes(bytes, *dtype, 0, &[COUNT], &[dtype.size() as isize]).unwrap());
+        let uploaded: Vec<_> = on_host.iter().map(|table| gpu.upload(table.clone()).unwrap()).collect();
+        for views in [on_host.to_vec(), uploaded.iter().map(|table| table.view()).collect()] {
+            let input =
+                View::from_bytes(bytemuck::cast_slice(&offsets), ty.dtype(), 0, &[offsets.len()], &[8]).unwrap();
+            let mut outputs = DType::ALL.map(|dtype| Array::zeros(dtype, &[offsets.len()]).unwrap());
+            kernel.run_over(&[input], &views, &outputs.each_mut().map(Array::view_mut)).unwrap();
+            for (output, (dtype, table)) in outputs.iter().zip(&tables) {
+                let element =
+                    |bytes: &[u8], at: usize| lane_bits(*dtype, &bytes[at * dtype.size()..][..dtype.size()], false);
+                for (at, offset) in offsets.iter().enumerate() {
+                    let wanted = element(table, (offset & ty.ones()).min(COUNT as u64 - 1) as usize);
+                    assert_eq!(element(output.bytes(), at), wanted, "{gpu:?}: {dtype} at {offset:#x} as {ty:?}");
+                }
             }
         }
     }

@@ -15,7 +15,11 @@ impl Selector<'_> {
         let entries = table.entries();
         if self.evex() || !index.wide {
             let fits = entries <= 4 * self.lanes(index.wide);
-            return if fits { self.permute(&|at| table.get(at), 0..entries, index) } else { self.gather_constant(table, index) };
+            return if fits {
+                self.permute(&|at| table.get(at), 0..entries, index)
+            } else {
+                self.gather_constant(table, index)
+            };
         }
         if entries > 32 || !self.has_narrow_lanes() {
             return self.gather_constant(table, index);
@@ -85,7 +89,8 @@ impl Selector<'_> {
 
     /// The numbers at any `offsets` in one of the batch's tables. A truth value is given as an integer.
     pub fn gather(&mut self, table: u32, dtype: DType, imaginary: bool, offsets: Vectors) -> Vectors {
-        let (last, wide, table) = (self.last_offset(table, offsets.wide), Ty::of(dtype).is_wide(), TableAt::Batch(table));
+        let (last, wide, table) =
+            (self.last_offset(table, offsets.wide), Ty::of(dtype).is_wide(), TableAt::Batch(table));
         let clamp = |this: &mut Self| match this.evex() || !offsets.wide {
             true => this.binary(PMINU, offsets, last),
             false => {
