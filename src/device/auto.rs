@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use pointfuse_dyn::ir::{self, Cost};
 
+use crate::array::Space;
 use crate::gpu::CATALOGS;
 use crate::gpu::run::GpuKernel;
 use crate::memo::{Found, Memo};
