@@ -59,7 +59,7 @@ pub use num_complex::{Complex32, Complex64};
 #[cfg(feature = "function")]
 pub use pointfuse_dyn::{
     Axes, Expr, FormulaError, FormulaErrorKind, Function, Limits, Marker, Missing, Operation, Outputs, ParseOptions,
-    ir, plan,
+    Step, StepKind, ir, plan,
 };
 pub use pointfuse_dyn::{DType, Number, RealNumber, Scalar, math};
 pub use program::{Backend, ComputePoint, Dynamic, Program, Static};

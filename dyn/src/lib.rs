@@ -45,7 +45,7 @@ mod types;
 
 #[cfg(feature = "function")]
 pub use {
-    builder::{Expr, Outputs},
+    builder::{Expr, Outputs, Step, StepKind},
     error::{FormulaError, FormulaErrorKind},
     function::{Function, ParseOptions},
     graph::{Axes, Marker, Missing},

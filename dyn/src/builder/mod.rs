@@ -2,11 +2,13 @@
 
 mod compose;
 mod operators;
+mod outline;
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use foldhash::HashMap;
+pub use outline::{Step, StepKind};
 
 use crate::error::{FormulaError, Result};
 use crate::graph::{Axes, Graph, Id, Interface};
