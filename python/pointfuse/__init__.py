@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from . import _dims, _dispatch, _native  # noqa: F401 (the compiled part calls the first two)
-from ._compile import compile
-from ._native import FormulaError, Function, __version__, evaluate, get_num_threads, set_num_threads
+from . import _dims, _dispatch, _native, _tables  # noqa: F401 (the compiled part calls them)
+from ._compile import compile, expr
+from ._native import Column, FormulaError, Function, __version__, evaluate, get_num_threads, set_num_threads
 
 __all__ = [
+    "Column",
     "Device",
     "FormulaError",
     "Function",
@@ -14,6 +15,7 @@ __all__ = [
     "compile",
     "devices",
     "evaluate",
+    "expr",
     "get_num_threads",
     "set_num_threads",
 ]

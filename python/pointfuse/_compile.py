@@ -80,6 +80,20 @@ def compile(
     return cast(Function, load("pointfuse._trace").compile_function(source, options))
 
 
+def expr(formula: Any, /, *, backend: str = "auto", seed: int | None = None, **inputs: Any) -> Any:
+    """A formula as a Polars expression, for eager, lazy and streaming queries.
+
+    `formula` is text, or anything else that `compile` takes. A keyword gives an input as a number, an expression or
+    the name of a column. Any other input is the column with its name. Several outputs come as a struct.
+    """
+    if isinstance(formula, str):
+        options = Options(backend=backend, contract=False, max_steps=None, limits=[])
+        function = _native.parse(formula, options, list(inputs))
+    else:
+        function = formula if isinstance(formula, Function) and backend == "auto" else for_backend(formula, backend)
+    return load("pointfuse._polars").expr(function, seed, inputs)
+
+
 def _is_symbolic(source: object) -> bool:
     sympy = sys.modules["sympy"]
     return isinstance(source, (list, tuple, sympy.Basic, sympy.MatrixBase, sympy.NDimArray))

@@ -8,16 +8,15 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.array.utils import meta_from_array
 
-from . import _dispatch, _masked, _stages
+from . import _dispatch, _missing, _stages
 from ._compile import compile
 from ._dispatch import Outs, Settings, Shape, is_masked
 from ._native import Function
 
 Chunks = tuple[Shape, ...]
 
-_MEAN = compile("input total, count; total / like(total, count)")
+_MEAN = compile("input total, count; where(count > 0, total / like(total, count), null)")
 
 
 def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
@@ -25,13 +24,16 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
         raise TypeError("`out` cannot be used with Dask arrays: pass the result to `dask.array.store`")
     values = list(map(_chunked, function.inputs, values))
     _describe(function, values, settings)
+    if function._has_missing_words and not _has_masks(values):
+        # What a reduction passes on may be missing, although the results of such a call cannot be.
+        settings = settings._replace(gives_masks=False)
     return _stages.run(function, values, None, settings, _reduce, _elementwise)
 
 
 def _chunked(name: str, value: Any) -> Any:
     """A number as it is, and any array as a Dask array without empty chunks."""
     if not isinstance(value, da.Array):
-        value = _dispatch.array_like(name, value)
+        value = _dispatch.shaped(name, value)
         return value if np.isscalar(value) else da.from_array(value, asarray=False)
     if math.isnan(value.size):
         raise ValueError(f"the sizes of the chunks of `{name}` are unknown: call its `compute_chunk_sizes` first")
@@ -51,11 +53,9 @@ class _Task:
     function: Function
     numbers: dict[int, Any]
     """The arguments that are not arrays, by position."""
-    seed: int | None
+    settings: Settings
     bounds: Chunks
     """Where the chunks along each axis start, and where the last one ends."""
-    counted: tuple[int, ...] | None
-    """For a mean, the axes along which to count the elements, as one more result."""
 
     def __call__(self, _grid: Any, *blocks: Any, block_id: Shape) -> list[Any]:
         arrays = iter(blocks)
@@ -63,16 +63,10 @@ class _Task:
         places = list(zip(self.bounds, block_id, strict=True))
         shape = tuple(bounds[at + 1] - bounds[at] for bounds, at in places)
         shard = tuple(bounds[at] for bounds, at in places), tuple(bounds[-1] for bounds in self.bounds)
-        results = _dispatch.run(self.function, values, None, Settings(self.seed, shape, shard))
-        if self.counted is not None:
-            present = np.broadcast_to(~_masked.joint_mask(values, shape), shape)
-            results.append(present.sum(self.counted, np.int64, keepdims=True))
-        return results
+        return _dispatch.run(self.function, values, None, self.settings._replace(shape=shape, shard=shard))
 
 
-def _map(
-    function: Function, values: list[Any], settings: Settings, shape: Shape, counted: tuple[int, ...] | None = None
-) -> Any:
+def _map(function: Function, values: list[Any], settings: Settings, shape: Shape) -> Any:
     """An array with the chunks of the broadcast arguments, each of which really holds a list of results."""
     arrays = [value for value in values if isinstance(value, da.Array)]
     numbers = {at: value for at, value in enumerate(values) if not isinstance(value, da.Array)}
@@ -82,15 +76,24 @@ def _map(
     # Its chunks take no memory. It gives tasks to the axes that only `shape` has.
     grid = da.empty(shape, chunks=chunks)
     bounds = tuple((0, *accumulate(sizes)) for sizes in grid.chunks)
-    task = _Task(function, numbers, settings.seed, bounds, counted)
-    metas = sorted((array._meta for array in arrays), key=is_masked)
-    meta = meta_from_array((metas or [grid._meta])[-1], len(shape))
+    task = _Task(function, numbers, settings, bounds)
+    is_masked_result = _has_masks(arrays) if settings.gives_masks is None else settings.gives_masks
+    meta = _meta(len(shape), float, is_masked_result)
     return da.map_blocks(task, grid, *arrays, chunks=grid.chunks, meta=meta, token="pointfuse")
+
+
+def _meta(ndim: int, dtype: Any, has_mask: bool) -> Any:
+    """What tells Dask the class and the type of an array's chunks."""
+    return (np.ma.zeros if has_mask else np.zeros)((0,) * ndim, dtype)
+
+
+def _has_masks(values: list[Any]) -> bool:
+    return any(is_masked(getattr(value, "_meta", None)) for value in values)
 
 
 def _pick(lists: Any, position: int, dtype: Any, chunks: Chunks) -> Any:
     """One of the results of `_map`, which may have more axes in front."""
-    meta = meta_from_array(lists._meta, len(chunks), dtype)
+    meta = _meta(len(chunks), dtype, is_masked(lists._meta))
     front = list(range(len(chunks) - lists.ndim))
     return da.map_blocks(operator.getitem, lists, position, chunks=chunks, new_axis=front, dtype=dtype, meta=meta)
 
@@ -111,24 +114,32 @@ class _Combiner:
     keeping: Function
     dropping: Function
     """The reduction with the reduced axes kept, and without them."""
+    settings: Settings
 
     def __call__(self, shares: Any, axis: Any, keepdims: bool) -> Any:
-        return _dispatch.run(self.keeping if keepdims else self.dropping, [shares], None, Settings())[0]
+        return _dispatch.run(self.keeping if keepdims else self.dropping, [shares], None, self.settings)[0]
 
 
 def _reduce(stage: _stages.Stage, values: list[Any], settings: Settings) -> Any:
     [(_, shape)] = _describe(stage.operand, values, settings)
-    [(dtype, _)] = _describe(stage.partial(), values, settings)
-    axes, is_mean = stage.axes(len(shape)), stage.operation == "mean"
-    lists = _map(stage.partial(), values, settings, shape, axes if is_mean else None)
+    # A single masked number would lose its type, so what is passed on stays a masked array if it can be missing.
+    can_be_missing = _has_masks(values) or _missing.flagged(stage.operand, (), "mask", False).has_flags[0]
+    settings = settings._replace(gives_masks=can_be_missing or None)
+    axes, lists = stage.axes(len(shape)), _map(stage.partial(), values, settings, shape)
     chunks = tuple((1,) * len(sizes) if axis in axes else sizes for axis, sizes in enumerate(lists.chunks))
+    # The extreme of a chunk is NaN if there was nothing else. A sum that is NaN is a result, and must not be skipped.
+    skips_nan = settings.skips_nan and stage.operation in ("amin", "amax")
+    combiner = _Combiner(
+        stage.combining(True), stage.combining(False), Settings(skips_nan=skips_nan, gives_masks=settings.gives_masks)
+    )
 
     def combine(position: int, dtype: Any) -> Any:
         partials = _pick(lists, position, dtype, chunks)
-        combiner = _Combiner(stage.combining(True), stage.combining(False))
         return da.reduction(
             partials, combiner, combiner, axes, stage.keepdims, dtype, name="pointfuse", meta=partials._meta
         )
 
-    total = combine(0, dtype)
-    return _elementwise(_MEAN, [total, combine(1, np.int64)], None, Settings())[0] if is_mean else total
+    totals = [combine(at, dtype) for at, (dtype, _) in enumerate(_describe(stage.partial(), values, settings))]
+    if stage.operation != "mean":
+        return totals[0]
+    return _elementwise(_MEAN, totals, None, Settings(gives_masks=settings.gives_masks))[0]

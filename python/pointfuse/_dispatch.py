@@ -5,10 +5,12 @@ Each layer unwraps one library's objects, runs what is inside them through the l
 
 import functools
 import sys
-from typing import Any, NamedTuple
+from collections import deque
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from . import _missing
 from ._lazy import load
 from ._native import Function
 
@@ -16,6 +18,7 @@ Shape = tuple[int, ...]
 Outs = list[Any] | None
 
 _DLPACK_CPU = 1
+_SEQUENCES = (list, tuple, deque)
 
 
 class Settings(NamedTuple):
@@ -23,14 +26,26 @@ class Settings(NamedTuple):
     shape: Shape = ()
     shard: tuple[Shape, Shape] | None = None
     """Where the run lies in a larger one, and the shape of that."""
+    skips_nan: bool | None = None
+    """Whether reductions take NaN for missing. If it is None, they do for the data of pandas and xarray."""
+    gives_masks: bool | None = None
+    """Whether results are masked arrays. If it is None, they are if an argument is, apart from single numbers."""
+
+    def skipping_nan(self) -> "Settings":
+        """The settings for the data of pandas and xarray."""
+        return self._replace(skips_nan=True) if self.skips_nan is None else self
 
 
+_NULLABLE_KINDS = ["Integer", "Floating", "Boolean", "ArrowExtension"]
 # Outermost first: each layer's module, and the module and names of the classes that it unwraps.
 _LAYERS = {
     "pointfuse._trace": [("pointfuse._trace", "Value")],
+    "pointfuse._polars": [("polars", "Expr")],
     "pointfuse._xarray": [("xarray", "DataArray"), ("xarray", "Variable")],
     "pointfuse._pandas": [("pandas", "Series"), ("pandas", "DataFrame")],
     "pointfuse._dask": [("dask.array", "Array")],
+    "pointfuse._nullable": [("pandas.arrays", f"{kind}Array") for kind in _NULLABLE_KINDS],
+    "pointfuse._arrow": [],
     "pointfuse._masked": [("numpy.ma", "MaskedArray")],
     "pointfuse._dlpack": [("torch", "Tensor"), ("cupy", "ndarray")],
 }
@@ -43,12 +58,15 @@ def layer_of_class(kind: type) -> str | None:
     for layer, classes in _LAYERS.items():
         if any(issubclass(kind, getattr(sys.modules.get(module), name, ())) for module, name in classes):
             return layer
-    return None
+    return "pointfuse._arrow" if hasattr(kind, "__arrow_c_array__") or hasattr(kind, "__arrow_c_stream__") else None
 
 
 def layer_of(value: Any) -> str | None:
     kind: type = type(value)
     layer = layer_of_class(kind)
+    if layer is None and hasattr(kind, "array") and hasattr(getattr(value, "dtype", None), "numpy_dtype"):
+        # One class of pandas' Index serves every type.
+        return layer_of(value.array)
     if layer is None and hasattr(kind, "__dlpack_device__") and not isinstance(value, np.ndarray):
         return None if value.__dlpack_device__()[0] == _DLPACK_CPU else "pointfuse._dlpack"
     return layer
@@ -65,24 +83,31 @@ def is_lent(value: Any) -> bool:
 
 def call(function: Function, values: list[Any], out: Outs, seed: int | None, shape: Shape) -> Any:
     """What calling the function returns."""
-    settings, recording = Settings(seed, shape), function._recording
-    if recording is None or "pointfuse._trace" in map(layer_of, values):
+    layers, settings = set(map(layer_of, values)), Settings(seed, shape)
+    if "pointfuse._polars" in layers:
+        return load("pointfuse._polars").call(function, values, out, settings)
+    if function._recording is None or "pointfuse._trace" in layers:
         results = run(function, values, out, settings)
     else:
-        results = load("pointfuse._replay").run(function, recording, values, out, settings)
+        results = load("pointfuse._replay").run(function, function._recording, values, out, settings)
     return tuple(results) if function._several else results[0]
 
 
 def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
     """The function's arrays of results, in the kind of container that the arguments have."""
     needed = set(map(layer_of, values + (out or [])))
+    if settings.gives_masks:
+        needed.add("pointfuse._masked")
     if function._dims and needed.isdisjoint(_NAMING_LAYERS):
         raise ValueError(f"no argument has a dimension named `{function._dims[0]}`: for a plain array write `axis`")
-    for layer in filter(needed.__contains__, _LAYERS):
-        results: list[Any] = load(layer).run(function, values, out, settings)
-        return results
+    layer = next(filter(needed.__contains__, _LAYERS), None)
+    if settings.skips_nan and layer in (None, "pointfuse._dlpack"):
+        function = _missing.skipping_nan(function)
+    if layer is not None:
+        return cast(list[Any], load(layer).run(function, values, out, settings))
     arrays = None if out is None else [writable(array) for array in out]
-    results = function._run(list(map(plain, function.inputs, values)), arrays, *settings)
+    arguments = list(map(plain, function.inputs, values))
+    results = function._run(arguments, arrays, settings.seed, settings.shape, settings.shard)
     return out or results
 
 
@@ -96,14 +121,29 @@ def plain(name: str, value: Any) -> Any:
     array = np.from_dlpack(value) if _speaks_only_dlpack(value) else np.asarray(value)
     if array.dtype == object and array.ndim == 0:
         raise TypeError(f"`{name}` is a {type(value).__name__}, which is neither a number nor an array")
-    if array.ndim > 1 and isinstance(value, (list, tuple)) and any(map(layer_of, value)):
+    if isinstance(value, _SEQUENCES) and _nests_layers(value, array.ndim):
         raise TypeError(f"`{name}` is a list of arrays that would lose their masks, labels or places: stack them first")
     return array
+
+
+def _nests_layers(items: Any, ndim: int) -> bool:
+    """Whether sequences that make an array of so many axes hold, at any depth, an array that is more than its numbers."""
+    if ndim == 1:
+        return "pointfuse._masked" in map(layer_of_class, set(map(type, items)))
+    return any(layer_of(item) or isinstance(item, _SEQUENCES) and _nests_layers(item, ndim - 1) for item in items)
 
 
 def array_like(name: str, value: Any) -> Any:
     """The same as `plain`, except that an array which has a layer of its own is left for that."""
     return value if layer_of(value) else plain(name, value)
+
+
+def shaped(name: str, value: Any) -> Any:
+    """The same as `array_like`, except that a column becomes a NumPy array, which can take more axes."""
+    layer = layer_of(value)
+    if layer == "pointfuse._nullable":
+        return shaped(name, load(layer).unwrapped(value))
+    return load(layer).to_numpy(name, value) if layer == "pointfuse._arrow" else array_like(name, value)
 
 
 def writable(array: Any) -> Any:

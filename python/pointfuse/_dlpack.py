@@ -13,7 +13,8 @@ _CUDA = (2, 13)
 
 def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
     targets = None if out is None else list(map(_target, out))
-    results = function._run(list(map(_argument, function.inputs, values)), targets, *settings, lent=True)
+    arguments = list(map(_argument, function.inputs, values))
+    results = function._run(arguments, targets, settings.seed, settings.shape, settings.shard, lent=True)
     return out or results
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from . import _dispatch
 
-Library = Literal["python", "scalar", "numpy", "torch", "dask", "pandas", "xarray"]
+Library = Literal["python", "scalar", "numpy", "torch", "dask", "polars", "pandas", "xarray"]
 """Whose value it is. A `scalar` is one of NumPy's, and `numpy` covers any array that behaves like NumPy's."""
 
 _LIBRARIES: dict[str | None, Library] = {
@@ -34,7 +34,7 @@ class Kind(NamedTuple):
     @property
     def is_mutable(self) -> bool:
         """Whether `+=` changes it in place, rather than making a new value."""
-        return self.library not in ("python", "scalar", "dask")
+        return self.library not in ("python", "scalar", "dask", "polars")
 
     @property
     def is_labelled(self) -> bool:
@@ -55,6 +55,8 @@ def _library_of_class(kind: type) -> Library:
         return "python"
     if issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ())):
         return "torch"
+    if issubclass(kind, getattr(sys.modules.get("polars"), "Series", ())):
+        return "polars"
     return _LIBRARIES.get(layer, "numpy")
 
 
@@ -62,6 +64,10 @@ def name_of(value: Any) -> Hashable:
     """The name of a Series or a DataArray."""
     library = library_of(value)
     return getattr(value, "name", None) if library == "xarray" or library == "pandas" and value.ndim == 1 else None
+
+
+def _ndim(value: Any) -> int:
+    return 1 if _dispatch.layer_of(value) == "pointfuse._arrow" else np.ndim(value)
 
 
 def _dtype_of(value: Any) -> np.dtype[Any]:
@@ -89,7 +95,7 @@ class Samples(NamedTuple):
         """The kinds of a call's arguments, given each one's dimensions if there are labels."""
         kinds, firsts = [], dict[Hashable, int]()
         for at, value in enumerate(values):
-            shape = [self.dims.index(dim) + 2 for dim in own_dims[at]] if own_dims else [1] * np.ndim(value)
+            shape = [self.dims.index(dim) + 2 for dim in own_dims[at]] if own_dims else [1] * _ndim(value)
             name = name_of(value)
             first = None if name is None else firsts.setdefault(name, at)
             kinds.append(Kind(library_of(value), tuple(shape), _dtype_of(value), first))

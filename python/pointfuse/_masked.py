@@ -1,76 +1,70 @@
 """NumPy's masked arrays."""
 
+import cmath
 from typing import Any
 
 import numpy as np
 
-from . import _dispatch, _stages
-from ._dispatch import Outs, Settings, Shape, is_masked
+from . import _dispatch, _missing
+from ._dispatch import Outs, Settings, is_masked
 from ._native import Function
 
 
 def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
-    if out is not None and not all(map(is_masked, out)):
-        raise TypeError("`out` must be a masked array if an input is, or the mask would be lost")
-    if function._has_reductions:
-        function._describe(_data(function, values), settings.shape)
-    results = _stages.run(function, values, out, settings, _reduce, _elementwise)
-    return out or [result[()] if result.ndim == 0 else result for result in results]
+    masks = [value.mask if is_masked(value) else np.ma.nomask for value in values]
+    arguments = [value.data if is_masked(value) else value for value in values]
+    arguments += [mask for mask in masks if mask is not np.ma.nomask]
+    gives_masks = settings.gives_masks is not False if out is None else _are_masked(out)
+    inputs: tuple[_missing.Flags, ...] = tuple(None if mask is np.ma.nomask else "mask" for mask in masks)
+    flagged = _missing.flagged(function, inputs, "mask" if gives_masks else None, settings.skips_nan)
+    gives_scalars, settings = settings.gives_masks is None, settings._replace(skips_nan=False, gives_masks=None)
+    if not gives_masks:
+        return _dispatch.run(flagged.function, arguments, out, settings)
+    if out is not None:
+        return _write(flagged, arguments, out, settings)
+    fills = [value.fill_value for value in values if is_masked(value) and _has_own_fill(value)]
+    results = _dispatch.run(flagged.function, arguments, None, settings)
+    return [
+        (np.ma.masked if mask else data) if gives_scalars and data.ndim == 0 else _masked(data, mask, fills)
+        for data, mask in flagged.paired(results)
+    ]
 
 
-def joint_mask(values: list[Any], shape: Shape) -> Any:
-    """A new mask of this shape that is set wherever any value's is, or `nomask` if none has one."""
-    masks = [value.mask for value in values if is_masked(value) and value.mask is not np.ma.nomask]
-    if not masks:
-        return np.ma.nomask
-    joint = np.array(np.broadcast_to(masks[0], shape), order="K" if masks[0].shape == shape else "C")
-    for mask in masks[1:]:
-        joint |= mask
-    return joint
+def _are_masked(out: list[Any]) -> bool:
+    if len(set(map(is_masked, out))) > 1:
+        raise TypeError("if one array of `out` is masked, all must be")
+    return is_masked(out[0])
 
 
-def _data(function: Function, values: list[Any]) -> list[Any]:
-    unmasked = (value.data if is_masked(value) else value for value in values)
-    return list(map(_dispatch.plain, function.inputs, unmasked))
-
-
-def _cleared(data: list[Any], values: list[Any]) -> list[Any]:
-    """The data of these values, with zero in each array of integers wherever any value is masked."""
-    is_integers = [isinstance(array, np.ndarray) and array.dtype.kind in "iu" for array in data]
-    if not any(is_integers):
-        return data
-    mask = joint_mask(values, np.broadcast_shapes(*map(np.shape, data)))
-    return [np.where(mask, 0, array) if clear else array for array, clear in zip(data, is_integers, strict=True)]
-
-
-def _elementwise(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
-    data, out_data = _data(function, values), out and [array.data for array in out]
-    # What lies under a mask may overflow. A run that overwrites an argument has no second try.
-    in_place = any(np.may_share_memory(array, value) for array in out_data or () for value in data)
-    if in_place:
-        data = _cleared(data, values)
-    try:
-        results = _dispatch.run(function, data, out_data, settings)
-    except OverflowError:
-        if in_place:
-            raise
-        results = _dispatch.run(function, _cleared(data, values), out_data, settings)
-    masks = [joint_mask(values, result.shape) for result in results]
-    if out is None:
-        return [np.ma.MaskedArray(result, mask) for result, mask in zip(results, masks, strict=True)]
-    for array, mask in zip(out, masks, strict=True):
-        array.mask = mask
+def _write(flagged: _missing.Flagged, arguments: list[Any], out: list[Any], settings: Settings) -> list[Any]:
+    """Runs into masked arrays. A mask is written where it is, unless the array has none yet or protects it."""
+    targets = [array for array, has_flags in zip(out, flagged.has_flags, strict=True) if has_flags]
+    is_direct = [array.mask is not np.ma.nomask and not array.hardmask for array in targets]
+    masks = [array.mask if direct else np.empty(array.shape, bool) for array, direct in zip(targets, is_direct)]
+    _dispatch.run(flagged.function, arguments, [array.data for array in out] + masks, settings)
+    for array, mask, direct in zip(targets, masks, is_direct, strict=True):
+        if not direct:
+            array.mask = mask
+    for array, has_flags in zip(out, flagged.has_flags, strict=True):
+        if not has_flags and array.mask is not np.ma.nomask:
+            array.mask = False
     return out
 
 
-def _reduce(stage: _stages.Stage, values: list[Any], settings: Settings) -> Any:
-    data = _data(stage.operand, values)
-    [(dtype, shape)] = stage.operand._describe(data, settings.shape)
-    mask = joint_mask(values, shape)
-    if mask is np.ma.nomask:
-        return _dispatch.run(stage.whole(stage.axis), data, None, settings)[0]
-    if stage.operation in ("amin", "amax"):
-        neutral = (np.ma.minimum_fill_value if stage.operation == "amin" else np.ma.maximum_fill_value)(dtype)
-    else:
-        neutral = stage.operation in ("prod", "all")
-    return np.ma.MaskedArray(*_dispatch.run(stage.skipping(), [*data, mask, np.array(neutral, dtype)], None, settings))
+def _has_own_fill(array: Any) -> bool:
+    return array is not np.ma.masked and bool(array.fill_value != np.ma.default_fill_value(array))
+
+
+def _masked(data: Any, mask: Any, fills: list[Any]) -> Any:
+    """A masked array with the first of `fills` that its type holds."""
+    fill = next((fill for fill in fills if _holds(data.dtype, fill.item())), None)
+    return np.ma.MaskedArray(data, np.ma.nomask if mask is None else mask, fill_value=fill)
+
+
+def _holds(dtype: np.dtype[Any], number: complex) -> bool:
+    if isinstance(number, complex) and dtype.kind != "c":
+        return False
+    if not cmath.isfinite(number):
+        return dtype.kind in "fc"
+    with np.errstate(all="ignore"):
+        return bool(np.array(number).astype(dtype).item() == number)

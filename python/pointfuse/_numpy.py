@@ -114,9 +114,6 @@ REDUCTIONS |= {"min": "amin", "max": "amax"}
 REDUCING_UFUNCS = {"add": "sum", "multiply": "prod", "minimum": "amin", "maximum": "amax"}
 REDUCING_UFUNCS |= {"logical_or": "any", "logical_and": "all"}
 
-# What stands in for a NaN that is skipped, since it leaves the result as it is.
-_NEUTRAL = {"sum": 0, "prod": 1, "any": 0, "all": 1, "amin": np.inf, "amax": -np.inf}
-
 
 class Reducing(NamedTuple):
     """How to reduce: along which axis, and by whose conventions."""
@@ -127,30 +124,19 @@ class Reducing(NamedTuple):
     ddof: float
 
     def of(self, name: str, x: Node) -> Node:
-        if name == "std":
-            return apply("sqrt", self.of("var", x))
-        if name == "var":
-            centre = self._replace(keepdims=True, ddof=0).of("mean", x)
-            return self._average(formula("abs2(x - y)", x, centre), x)
-        if name == "mean":
-            return self._average(x, x)
-        if not self.skips_nan:
-            return self._plain(name, x)
-        result = self._plain(name, formula("where(isnan(x), y, x)", x, _NEUTRAL[name]))
-        if name in ("amin", "amax"):
-            return apply("where", self._plain("all", apply("isnan", x)), np.nan, result)
-        return result
-
-    def _plain(self, name: str, x: Node) -> Node:
-        return x.reduce(name, self.axis, self.keepdims)
-
-    def _average(self, terms: Node, x: Node) -> Node:
-        """The sum of a term for each element of `x` that counts, divided by their number less `ddof`."""
+        terms = apply("skip_nan", x) if self.skips_nan else x
+        if name not in ("var", "std"):
+            return terms.reduce(name, self.axis, self.keepdims)
+        squares = formula("abs2(x - y)", x, terms.reduce("mean", self.axis, True))
         if self.skips_nan:
-            total = self._plain("sum", formula("where(isnan(y), 0, x)", terms, x))
-            count = self._plain("sum", formula("not isnan(x)", x))
-            return formula("where(y > z, x / like(x, y - z), nan)", total, count, self.ddof)
-        if not self.ddof:
-            return self._plain("mean", terms)
-        count = self._plain("sum", broadcast(1, x))
-        return formula("x / like(x, max(y - z, 0))", self._plain("sum", terms), count, self.ddof)
+            squares = apply("only_where", formula("not isnan(x)", x), squares)
+        if self.ddof:
+            total, count = (
+                squares.reduce("sum", self.axis, self.keepdims),
+                terms.reduce("count", self.axis, self.keepdims),
+            )
+            few = "nan" if self.skips_nan else "x / like(x, 0)"
+            variance = formula(f"where(y > z, x / like(x, y - z), {few})", total, count, self.ddof)
+        else:
+            variance = squares.reduce("mean", self.axis, self.keepdims)
+        return apply("sqrt", variance) if name == "std" else variance

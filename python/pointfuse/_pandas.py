@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from . import _dispatch, _labels
+from . import _dispatch, _labels, _nullable
+from ._axes import Dims
 from ._dispatch import Outs, Settings, is_masked
-from ._labels import Dims, Labelled
+from ._labels import Labelled
 from ._native import Function
 
 # Beyond this, `float64` does not hold every integer.
@@ -23,21 +24,27 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
     labels = _common_labels(labelled, dims)
     dtypes = {name: [value.dtype] if value.ndim == 1 else value.dtypes.tolist() for name, value in labelled.items()}
     groups = _columns_by_type([dtypes[name] for name, value in labelled.items() if value.ndim == 2])
-    if len(groups) > 1 and not (out or function._has_reductions or function._is_random or any(function._form[0])):
+    if len(groups) > 1 and not (out or not function._is_element_wise or function._is_random or any(function._form[0])):
         return _run_by_groups(function, values, settings, groups)
 
     def wrap(data: Any, own: Dims, name: Hashable) -> Any:
         axes = [labels[dim] for dim in own]
         if not own:
-            return pd.NA if data is np.ma.masked else data
+            return _nullable.wrapped(data, settings)
         if len(own) == 1:
-            return pd.Series(_from_numpy(data), *axes, name=name, copy=False)
+            return pd.Series(_nullable.wrapped(data, settings), *axes, name=name, copy=False)
         if is_masked(data):
-            return pd.DataFrame(dict(enumerate(map(_from_numpy, data.T))), axes[0]).set_axis(axes[1], axis=1)
+            columns = {at: _nullable.wrapped(column, settings) for at, column in enumerate(data.T)}
+            return pd.DataFrame(columns, axes[0]).set_axis(axes[1], axis=1)
         return pd.DataFrame(data, *axes, copy=False)
 
+    def unwrap(name: str, value: Any) -> Any:
+        if len(dims) == 1 and _dispatch.layer_of(value.array):
+            return _nullable.unwrapped(value.array)
+        return _to_numpy(name, value, set(dtypes[name]))
+
     unwrapped = [
-        Labelled(_to_numpy(name, value, set(dtypes[name])), dims[-value.ndim :]) if name in labelled else value
+        Labelled(unwrap(name, value), dims[-value.ndim :]) if name in labelled else value
         for name, value in zip(function.inputs, values, strict=True)
     ]
     names = {key: value.name if value.ndim == 1 else None for key, value in labelled.items()}
@@ -87,7 +94,7 @@ def _run_by_groups(function: Function, values: list[Any], settings: Settings, gr
     def part(name: str, value: Any, columns: list[int]) -> Any:
         if _is_labelled(value):
             return value.take(columns, axis=value.ndim - 1)
-        value = _dispatch.array_like(name, value)
+        value = _dispatch.shaped(name, value)
         if np.shape(value)[-1:] in ((), (1,)):
             return value
         if value.shape[-1] != len(order):
@@ -129,13 +136,3 @@ def _refuse_rounding(name: str, frame: Any) -> None:
                 f"`{name}` would have to be read as float64, which rounds the integers of `{label}`: "
                 "pass that column by itself, or convert it first"
             )
-
-
-def _from_numpy(data: Any) -> Any:
-    """A column in which masked elements are `NA`. pandas has no nullable complex type, so those are NaN."""
-    if not is_masked(data):
-        return data
-    if data.dtype.kind == "c":
-        return data.filled(np.nan)
-    nullable = {"b": pd.arrays.BooleanArray, "f": pd.arrays.FloatingArray}.get(data.dtype.kind, pd.arrays.IntegerArray)
-    return nullable(data.data, np.ma.getmaskarray(data))

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from . import _dispatch, _native, _numpy
+from ._axes import Dims
 from ._dispatch import Outs, Settings
 from ._kinds import Kind, Samples, library_of, name_of
 from ._lazy import load
@@ -43,13 +44,30 @@ def run(function: Function, recording: Recording, values: list[Any], out: Outs, 
         raise TypeError("a traced function cannot take a `numpy.matrix`, whose `*` is a matrix product: pass its `.A`")
     libraries = set(map(library_of, values))
     labelling = next((library for library in ("xarray", "pandas") if library in libraries), None)
-    if labelling is None and recording.level == Replay.LABELS:
+    if labelling is None and "polars" not in libraries and recording.level == Replay.LABELS:
         return _dispatch.run(function, values, out, settings)
     values = list(map(_dispatch.array_like, function.inputs, values))
     dims, own_dims = load(f"pointfuse._{labelling}").layout(function, values) if labelling else ((), None)
     if len(dims) > _MOST_DIMS:
         raise ValueError(f"a traced function takes at most {_MOST_DIMS} labelled dimensions: pass the arrays' `.data`")
     samples = Samples(dims)
+    variant = _variant(function, recording, values, samples, own_dims)
+    # Each of its reductions says for itself whether it skips NaN.
+    results = _dispatch.run(variant.function, values, out, settings._replace(skips_nan=False))
+    if out is not None or labelling is None:
+        return results
+    return [_relabel(result, kind, samples, values) for result, kind in zip(results, variant.results, strict=True)]
+
+
+def fitted(function: Function, values: list[Any]) -> Function:
+    """The graph of any function for arguments that have no labels."""
+    recording = function._recording
+    return function if recording is None else _variant(function, recording, values, Samples(), None).function
+
+
+def _variant(
+    function: Function, recording: Recording, values: list[Any], samples: Samples, own_dims: list[Dims] | None
+) -> _Variant:
     pairs = combinations(range(len(values)), 2) if recording.level >= Replay.OVERLAPS else ()
     overlaps = tuple((a, b) for a, b in pairs if _share_memory(values[a], values[b]))
     case = _Case(samples, samples.of_arguments(values, own_dims), overlaps)
@@ -59,10 +77,7 @@ def run(function: Function, recording: Recording, values: list[Any], out: Outs, 
         if len(variants) >= _MOST_VARIANTS:
             variants.clear()
         variant = variants[case] = _build(function, recording, case)
-    results = _dispatch.run(variant.function, values, out, settings)
-    if out is not None or labelling is None:
-        return results
-    return [_relabel(result, kind, samples, values) for result, kind in zip(results, variant.results, strict=True)]
+    return variant
 
 
 def _share_memory(a: Any, b: Any) -> bool:

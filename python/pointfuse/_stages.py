@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from . import _dims
 from ._compile import compile
 from ._dispatch import Outs, Settings
 from ._native import Function, Reduction
@@ -15,14 +14,11 @@ from ._native import Function, Reduction
 class Stage:
     """A reduction, with the functions that are derived from it, each compiled once."""
 
-    def __init__(self, reduction: Reduction, dims: list[str]) -> None:
+    def __init__(self, reduction: Reduction) -> None:
         self.name, self.operation, self.operand = reduction.name, reduction.operation, reduction.operand
         self.axis, self.keepdims = reduction.axis, reduction.keepdims
-        self.dim = _dims.name_of(self.axis, dims)
-        self.whole = cache(reduction.whole)
         self.partial = cache(reduction.partial)
         self.combining = cache(reduction.combining)
-        self.skipping = cache(reduction.skipping)
 
     def axes(self, ndim: int) -> tuple[int, ...]:
         """The axes that it reduces in an operand that has so many."""
@@ -52,17 +48,19 @@ def run(
         return elementwise(function, values, out, settings)
     if function not in _SPLITS:
         reductions, outputs = function._split()
-        _SPLITS[function] = [Stage(reduction, function._dims) for reduction in reductions], outputs
+        _SPLITS[function] = [Stage(reduction) for reduction in reductions], outputs
     stages, outputs = _SPLITS[function]
     known = dict(zip(function.inputs, values, strict=True))
     for stage in stages:
         operand = stage.operand
-        own = settings if operand._is_random else Settings()
+        own = settings if operand._is_random else settings._replace(shape=())
         known[stage.name] = reduce(stage, [known[name] for name in operand.inputs], own)
 
     def compute(part: Function, into: Outs) -> Any:
         spans_run = part._is_random or part.inputs == function.inputs
-        return elementwise(part, [known[name] for name in part.inputs], into, settings if spans_run else Settings())[0]
+        return elementwise(
+            part, [known[name] for name in part.inputs], into, settings if spans_run else settings._replace(shape=())
+        )[0]
 
     if len(outputs) == 1:
         return [compute(outputs[0], out)]

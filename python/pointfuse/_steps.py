@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from . import _dims, _numpy
+from . import _dims, _missing, _numpy
 from ._kinds import Kind, Samples
 from ._native import Function, Node
 
@@ -27,12 +27,16 @@ _TESTS = {*COMPARISONS.values(), "isnan", "isinf", "isfinite", "signbit", "any",
 _TESTS |= {"logical_and", "logical_or", "logical_xor", "logical_not"}
 _KEEPING_BOOLEANS = {"bitwise_and", "bitwise_or", "bitwise_xor", "invert", "multiply", "maximum", "minimum", "copy"}
 
+# The libraries whose reductions pass over NaN, where those are not just pandas and xarray.
+_SKIPPING_NAN = {name: ["pandas"] for name in ["any", "all"]}
+_SKIPPING_NAN |= {name: ["pandas", "xarray", "polars"] for name in ["amin", "amax"]}
+
 
 class Replay(enum.IntEnum):
     """The calls for which the first graph may be wrong. Each level includes those above it, and Rust knows them too."""
 
     LABELS = 0
-    """Those with arguments from pandas or xarray."""
+    """Those with arguments from pandas, xarray or Polars."""
     TENSORS = 1
     """Those with any arguments but numbers and NumPy arrays."""
     OVERLAPS = 2
@@ -154,12 +158,12 @@ class Builder:
         first, target = step.args[0], step.options.get("out")
         kind = self._outcome(step)[0]
         of_booleans = _are_booleans(step.args)
-        adds_booleans = of_booleans and name == "add" and not (kind and kind.library == "python")
+        adds_booleans = of_booleans and name == "add" and not (kind and kind.library in ("python", "polars"))
         nodes = self._compute(step, "logical_or" if adds_booleans else name, kind)
         if isinstance(nodes, tuple):
             return [Term(node, kind) for node in nodes]
         if adds_booleans:
-            # NumPy's sum of two booleans is their `|`, and Python's is a count.
+            # NumPy's sum of two booleans is their `|`, and Python's and Polars' is a count.
             self.need(Replay.ALWAYS)
         is_boolean = adds_booleans or name in _TESTS or of_booleans and name in _KEEPING_BOOLEANS
         if step.form == "in place" and (first.kind is None or first.kind.is_mutable):
@@ -228,12 +232,10 @@ class Builder:
             self.need(Replay.ALWAYS)
         if ddof is None and name in ("var", "std") and step.form == "method":
             self.need(Replay.TENSORS)
-            ddof = int(_library(a) in ("pandas", "torch"))
+            ddof = int(_library(a) in ("pandas", "polars", "torch"))
         if skipna is None:
-            skips_in = ["pandas"] if name in ("any", "all") else ["pandas", "xarray"]
-            skipna = step.form != "reduce" and _library(a) in skips_in
-        skips_nan = bool(skipna) and (a.kind is None or a.kind.dtype.kind in "fc")
-        reducing = _numpy.Reducing(axis, bool(keepdims), skips_nan, (ddof or 0) if name in ("var", "std") else 0)
+            skipna = step.form != "reduce" and _library(a) in _SKIPPING_NAN.get(name, ["pandas", "xarray"])
+        reducing = _numpy.Reducing(axis, bool(keepdims), bool(skipna), (ddof or 0) if name in ("var", "std") else 0)
         return Term(reducing.of(name, self._node(a)), kind, name in _TESTS)
 
     def _inline(self, step: Step) -> list[Term]:
@@ -253,7 +255,9 @@ class Builder:
             self.need(Replay.ALWAYS if recording.level >= Replay.OVERLAPS else recording.level)
         if function._dims:
             self.need(Replay.ALWAYS)
-        outputs = function._apply(nodes, [_dims.axis_of(name, self.dims) for name in function._dims])
+        axes = [_dims.axis_of(name, self.dims) for name in function._dims]
+        is_labelled = any(_library(argument) in ("pandas", "xarray") for argument in arguments)
+        outputs = (_missing.skipping_nan(function) if is_labelled else function)._apply(nodes, axes)
         kinds = self._outcome(step)
         return [Term(node, kinds[at % len(kinds)]) for at, node in enumerate(outputs)]
 
@@ -313,10 +317,13 @@ def _try(step: Step, samples: Samples, shape_rule: Callable[..., Any]) -> list[K
         is_array = shape or any(kind.is_mutable and not kind.shape for kind in operands)
         alike = [kind for kind in operands if kind.is_labelled and kind.shape == shape]
         kinds = [Kind(alike[0].library if alike else "numpy" if is_array else "scalar", shape, np.dtype(float))]
-    # NumPy's arrays are the samples for these two, whose results are their own.
+    # NumPy's arrays are the samples for these libraries, whose results are their own.
     for library in ("dask", "torch"):
         if any(kind.library == library for kind in operands):
             return [kind if kind.is_labelled else kind._replace(library=library) for kind in kinds]
+    # So are those of Polars, except that its reductions give numbers, and NumPy's functions convert it.
+    if step.form != "function" and any(kind.library == "polars" for kind in operands):
+        return [kind._replace(library="polars") if kind.library == "numpy" else kind for kind in kinds]
     return kinds
 
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import xarray as xr
 
-from . import _labels
+from . import _dispatch, _labels
+from ._axes import Dims
 from ._dispatch import Outs, Settings
-from ._labels import Dims, Labelled
+from ._labels import Labelled
 from ._native import Function
 
 
@@ -45,4 +46,9 @@ def _is_labelled(value: Any) -> bool:
 
 
 def _unwrap(values: list[Any]) -> list[Any]:
-    return [Labelled(value.data, value.dims, (value.dims,)) if _is_labelled(value) else value for value in values]
+    return [Labelled(_data(value), value.dims, is_ordered=True) if _is_labelled(value) else value for value in values]
+
+
+def _data(array: Any) -> Any:
+    """What a DataArray holds, which may be one of pandas' nullable arrays."""
+    return _dispatch.shaped("", array.data) if _dispatch.layer_of(array.data) else array.data

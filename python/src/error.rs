@@ -57,6 +57,7 @@ pub fn raise(error: pointfuse::Error, text: Option<&str>) -> Raised {
         Formula(error) => FormulaError::new_err(with_excerpt(&error)),
         Overflow(error) => PyOverflowError::new_err(with_excerpt(&error)),
         Index(error) => PyIndexError::new_err(with_excerpt(&error)),
+        Missing(error) => PyValueError::new_err(with_excerpt(&error)),
         Argument(_) | Shape(_) => PyValueError::new_err(message),
         OutOfMemory(_) => PyMemoryError::new_err(message),
         _ => PyRuntimeError::new_err(message),

@@ -8,14 +8,14 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyMapping, PyString, PyTuple};
 
+use crate::constants::{Constants, NULL};
 use crate::error::{FormulaError, Result, warn};
 use crate::function::{Compiled, Options, parse};
 use crate::kept::{Kept, intern};
 use crate::run::Request;
 use crate::signature::unknown_keyword;
+use crate::tables;
 
-/// The constants that an explicit binding turns into inputs.
-const CONSTANTS: [&str; 3] = ["pi", "e", "π"];
 /// What the cache may hold, in values of graphs and bytes of text, and what each entry weighs besides.
 const BUDGET: usize = 1 << 20;
 const ENTRY: usize = 1 << 10;
@@ -23,9 +23,8 @@ const ENTRY: usize = 1 << 10;
 /// Functions by their text, or by a tuple of that and how it was compiled.
 static CACHE: Kept<Py<PyDict>> = Kept::new();
 
-/// Whether `text` might read one of the [`CONSTANTS`].
-pub fn may_read_constants(text: &str) -> bool {
-    !text.is_ascii() || text.split(|c: char| !c.is_ascii_alphabetic()).any(|word| CONSTANTS.contains(&word))
+fn cache(py: Python<'_>) -> &Bound<'_, PyDict> {
+    CACHE.get_or_init(py, || PyDict::new(py).unbind()).bind(py)
 }
 
 /// The function for this text, in which the constants that one of the `scopes` binds are inputs.
@@ -34,49 +33,43 @@ fn for_text<'py>(
     backend: &str,
     scopes: [Option<&Bound<'py, PyAny>>; 2],
 ) -> Result<Bound<'py, Compiled>> {
-    let (py, options) = (text.py(), (backend != "auto").then(|| Options::on(backend)));
-    // Searching the scopes would be a tenth of a small call.
-    if options.is_none()
-        && let Some(found) = CACHE.get_or_init(py, || PyDict::new(py).unbind()).bind(py).get_item(text)?
-        && let Ok(found) = found.cast_into::<Compiled>()
-        && !found.get().may_read_constants
-    {
-        return Ok(found);
-    }
-    let mut bound = [false; 3];
+    let options = (backend != "auto").then(|| Options::on(backend));
+    // Nearly every call wants the function that its text has with no options and no constant bound.
+    let usual = if options.is_none() { cache(text.py()).get_item(text)? } else { None };
+    let usual = usual.and_then(|found| found.cast_into::<Compiled>().ok());
+    let constants = usual.as_ref().map_or(Constants::ALL, |usual| usual.get().constants);
+    let mut bound = Constants::default();
     for scope in scopes.into_iter().flatten() {
-        if is_explicit(scope)? {
-            bound[0] |= scope.contains(intern!(py, CONSTANTS[0]))?;
-            bound[1] |= scope.contains(intern!(py, CONSTANTS[1]))?;
-            bound[2] |= scope.contains(intern!(py, CONSTANTS[2]))?;
+        if !constants.is_empty() && is_explicit(scope)? {
+            bound.bits |= constants.bound_in(scope)?.bits;
         }
     }
-    cached(text, options, bound)
+    match usual {
+        Some(usual) if bound.is_empty() => Ok(usual),
+        _ => cached(text, options, bound),
+    }
 }
 
-/// The function for this text. `bound` tells which of the [`CONSTANTS`] are inputs.
+/// The function for this text, in which the `bound` constants are inputs.
 fn cached<'py>(
     text: &Bound<'py, PyString>,
     options: Option<Options>,
-    bound: [bool; 3],
+    bound: Constants,
 ) -> Result<Bound<'py, Compiled>> {
     static WEIGHT: AtomicUsize = AtomicUsize::new(0);
-    let py = text.py();
-    let cache = CACHE.get_or_init(py, || PyDict::new(py).unbind()).bind(py);
-    let key = match (&options, bound) {
-        (None, [false, false, false]) => text.clone().into_any(),
-        _ => {
-            let options = options.as_ref().map(|options| {
-                (&options.backend, options.contract, options.max_steps, format!("{:?}", options.limits))
-            });
-            (text, options, bound[0], bound[1], bound[2]).into_pyobject(py)?.into_any()
-        }
+    let (py, cache) = (text.py(), cache(text.py()));
+    let key = if options.is_none() && bound.is_empty() {
+        text.clone().into_any()
+    } else {
+        let options = options
+            .as_ref()
+            .map(|options| (&options.backend, options.contract, options.max_steps, format!("{:?}", options.limits)));
+        (text, options, bound.bits).into_pyobject(py)?.into_any()
     };
     if let Some(found) = cache.get_item(&key)? {
         return Ok(found.cast_into().map_err(PyErr::from)?);
     }
-    let names = CONSTANTS.into_iter().zip(bound).filter(|&(_, bound)| bound).map(|(name, _)| name.into()).collect();
-    let source = text.to_str()?;
+    let (source, names) = (text.to_str()?, bound.names().map(String::from).collect());
     let compiled = parse(py, source, options.unwrap_or_else(|| Options::on("auto")), names, None)?;
     let weight = ENTRY + source.len() + compiled.function.size();
     if WEIGHT.fetch_add(weight, Relaxed) > BUDGET {
@@ -90,15 +83,14 @@ fn cached<'py>(
 
 /// The same formula with the constant `name` as an input, if it reads such a constant.
 pub fn rebound<'py>(py: Python<'py>, compiled: &Compiled, name: &str) -> Result<Option<Bound<'py, Compiled>>> {
-    let Some(text) = compiled.text.as_deref().filter(|_| CONSTANTS.contains(&name)) else { return Ok(None) };
-    let is_input = |of: &Compiled, name: &str| of.signature.position(&of.function, name).is_some();
-    let bound = CONSTANTS.map(|constant| constant == name || is_input(compiled, constant));
+    let Some(text) = compiled.text.as_deref().filter(|_| compiled.constants.contains(name)) else { return Ok(None) };
+    let bound = Constants::ALL.filter(|constant| constant == name || compiled.position(constant).is_some());
     let other = cached(&PyString::new(py, text), Some(compiled.options.clone()), bound)?;
-    Ok(is_input(other.get(), name).then_some(other))
+    Ok(other.get().position(name).map(|_| other.clone()))
 }
 
 /// The value that a mapping or a table has for a name.
-fn look_up<'py>(scope: &Bound<'py, PyAny>, key: &Bound<'py, PyString>) -> PyResult<Option<Bound<'py, PyAny>>> {
+pub fn look_up<'py>(scope: &Bound<'py, PyAny>, key: &Bound<'py, PyString>) -> PyResult<Option<Bound<'py, PyAny>>> {
     if let Ok(dict) = scope.cast_exact::<PyDict>() {
         return dict.get_item(key);
     }
@@ -118,20 +110,31 @@ fn is_explicit(variables: &Bound<PyAny>) -> PyResult<bool> {
     Ok(variables.is_instance_of::<PyDict>() || variables.cast::<PyMapping>().is_ok() && !is_dataset()?)
 }
 
-/// Warns if the formula reads a constant that is also the name of one of the table's columns.
-fn warn_of_hidden_columns(compiled: &Compiled, table: &Bound<PyAny>) -> Result<()> {
-    let py = table.py();
-    for name in CONSTANTS {
-        let is_constant = compiled.signature.position(&compiled.function, name).is_none();
-        let has_column = || matches!(look_up(table, &PyString::new(py, name)), Ok(Some(_)));
-        if is_constant && matches!(rebound(py, compiled, name), Ok(Some(_))) && has_column() {
-            warn::<PyUserWarning>(
-                py,
-                format!("`{name}` is the constant here; to read the column, write it in backticks"),
-            )?;
+/// The function to run on a table. A column named `null` is an input. One that has the name of any other constant that
+/// the formula reads is not, and gets a warning.
+pub fn with_columns_of<'py>(mut this: Bound<'py, Compiled>, table: &Bound<PyAny>) -> Result<Bound<'py, Compiled>> {
+    let py = this.py();
+    for name in this.get().constants.names() {
+        let has_column = || matches!(look_up(table, &PyString::new(table.py(), name)), Ok(Some(_)));
+        match rebound(py, this.get(), name) {
+            Ok(Some(other)) if name == NULL && has_column() => this = other,
+            Ok(Some(_)) if has_column() => {
+                let message = format!("`{name}` is the constant here; to read the column, write it in backticks");
+                warn::<PyUserWarning>(py, message)?;
+            }
+            _ => {}
         }
     }
-    Ok(())
+    Ok(this)
+}
+
+/// The function to run on the caller's variables, of which one may be named `null`.
+fn with_variables_of_caller(this: Bound<'_, Compiled>) -> Result<Bound<'_, Compiled>> {
+    let py = this.py();
+    let Some(caller) = Caller::find(py)? else { return Ok(this) };
+    let has_null = caller.get(intern!(py, NULL))?.is_some();
+    caller.release()?;
+    Ok(if has_null { rebound(py, this.get(), NULL)?.unwrap_or(this) } else { this })
 }
 
 /// The variables of the Python code that is calling.
@@ -197,7 +200,7 @@ pub fn evaluate<'py>(
     bindings: Option<&Bound<'py, PyDict>>,
 ) -> Result<Bound<'py, PyAny>> {
     let py = formula.py();
-    let this = if let Ok(text) = formula.cast::<PyString>() {
+    let mut this = if let Ok(text) = formula.cast::<PyString>() {
         for_text(text, backend, [bindings.map(Bound::as_any), variables])?
     } else if let (Ok(compiled), "auto") = (formula.cast::<Compiled>(), backend) {
         compiled.clone()
@@ -205,19 +208,23 @@ pub fn evaluate<'py>(
         let compiled = py.import("pointfuse._compile")?.call_method1("for_backend", (formula, backend))?;
         compiled.cast_into().map_err(PyErr::from)?
     };
+    let table = match variables {
+        Some(table) if !is_explicit(table)? => Some(tables::opened(table, this.get(), bindings)?),
+        _ => None,
+    };
+    if let Some(table) = &table {
+        this = with_columns_of(this, table)?;
+    } else if variables.is_none() && !this.get().constants.is_empty() && this.get().constants.contains(NULL) {
+        this = with_variables_of_caller(this)?;
+    }
     let compiled = this.get();
     let mut request = Request::default();
     for (name, value) in [("out", out), ("seed", seed), ("shape", shape)] {
         value.map(|value| request.set(compiled, name, value)).transpose()?;
     }
-    if let Some(table) = variables
-        && !is_explicit(table)?
-    {
-        warn_of_hidden_columns(compiled, table)?;
-    }
     for (key, _) in bindings.into_iter().flatten() {
         let name: &str = key.extract()?;
-        if compiled.signature.position(&compiled.function, name).is_none() {
+        if compiled.position(name).is_none() {
             return Err(unknown_keyword(&compiled.function, name).into());
         }
     }
@@ -229,11 +236,12 @@ pub fn evaluate<'py>(
         let respelt = compiled.signature.respelt(position).map(|spelling| PyString::new(py, spelling));
         let in_code = respelt.as_ref().unwrap_or(key);
         let in_either_spelling = |scope| match (look_up(scope, key)?, &respelt) {
-            (None, Some(respelt)) if is_explicit(scope)? => look_up(scope, respelt),
+            (None, Some(respelt)) => look_up(scope, respelt),
             (value, _) => Ok(value),
         };
         let mut value = bindings.map_or(Ok(None), |bindings| in_either_spelling(bindings.as_any()))?;
         value = match (value, variables, &caller) {
+            (None, ..) if let Some(table) = &table => look_up(table, key)?,
             (None, Some(variables), _) => in_either_spelling(variables)?,
             (None, _, Some(caller)) => caller.get(in_code)?,
             (value, ..) => value,

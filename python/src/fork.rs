@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyMapping, PySequence, PyTuple};
 
 use crate::function::Options;
-use crate::{memory, threads};
+use crate::{memory, pool, threads};
 
 thread_local! {
     /// Whether this thread's next fork is Python's. A driver may fork to run its linker, and that must not wait.
@@ -29,10 +29,8 @@ pub fn watch(module: &Bound<PyModule>) -> PyResult<()> {
     if unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) } != 0 {
         return Err(pyo3::exceptions::PyMemoryError::new_err("there is no room for a fork handler"));
     }
-    let hooks = [
-        ("before", wrap_pyfunction!(announce, module)?),
-        ("after_in_child", wrap_pyfunction!(threads::forget_threads, module)?),
-    ];
+    let hooks =
+        [("before", wrap_pyfunction!(announce, module)?), ("after_in_child", wrap_pyfunction!(start_afresh, module)?)];
     py.import("os")?.call_method("register_at_fork", (), Some(&hooks.into_py_dict(py)?)).map(drop)
 }
 
@@ -40,6 +38,13 @@ pub fn watch(module: &Bound<PyModule>) -> PyResult<()> {
 #[pyfunction]
 fn announce() {
     IS_ANNOUNCED.set(true);
+}
+
+/// Gives up what depends on the parent's other threads.
+#[pyfunction]
+fn start_afresh(py: Python) {
+    threads::forget_threads(py);
+    pool::empty();
 }
 
 extern "C" fn before() {

@@ -12,16 +12,17 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use serde::de::DeserializeSeed;
 
+use crate::constants::{Constants, NULL};
 use crate::detour::{Detour, FIRST_NAMED_AXIS};
 use crate::error::{FormulaError, Raised, Result, raise};
-use crate::evaluate::may_read_constants;
+use crate::evaluate::{look_up, rebound, with_columns_of};
 use crate::memory::Dims;
 use crate::results::Results;
 use crate::run::{Request, not_native};
 use crate::signature::{Signature, Slots, unknown_keyword};
 use crate::stages::{self, Stages};
-use crate::threads;
 use crate::trace::Node;
+use crate::{tables, threads};
 
 /// The seconds that an operation is taken to need at a point, until a run has been timed.
 const CAUTIOUS_PACE: f32 = 1e-9;
@@ -51,8 +52,8 @@ impl Options {
 
 /// A compiled formula, made by `pointfuse.compile`.
 ///
-/// Call it with a value for each of its `inputs`, by name or by position, and optionally `out`, `seed` and
-/// `shape`. It can be shared among threads and pickled.
+/// Call it with a value for each of its `inputs`, by name or by position, or with a table that has them as columns.
+/// It also takes `out`, `seed` and `shape`. It can be shared among threads and pickled.
 #[pyclass(frozen, dict, weakref, module = "pointfuse", name = "Function")]
 pub struct Compiled {
     pub function: Function,
@@ -65,8 +66,8 @@ pub struct Compiled {
     pub keys: Vec<Py<PyString>>,
     /// What it was parsed from, if anything.
     pub text: Option<Box<str>>,
-    /// Unless it is set, binding `pi` or `e` would not change what that text means.
-    pub may_read_constants: bool,
+    /// The constants that this text may read. Binding any other would not change what it means.
+    pub constants: Constants,
     /// The most operations that a point can take.
     pub work: usize,
     /// The seconds that a point is expected to take, as the bits of an `f32`.
@@ -86,7 +87,7 @@ impl Compiled {
             results: Results::plain(outputs, outputs > 1),
             keys: function.inputs().iter().map(|name| PyString::new(py, name).unbind()).collect(),
             text: None,
-            may_read_constants: true,
+            constants: Constants::default(),
             work,
             pace: AtomicU32::new((CAUTIOUS_PACE * work as f32).to_bits()),
             settings: options.max_steps.into_iter().fold(Call::new().contract(options.contract), Call::step_cap),
@@ -97,9 +98,57 @@ impl Compiled {
         })
     }
 
+    /// The position of the input with this name.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.signature.position(&self.function, name)
+    }
+
     /// The exception for an error of this function.
     pub fn raise(&self, error: pointfuse::Error) -> Raised {
         raise(error, self.text.as_deref())
+    }
+
+    /// Runs with these arguments, and with the columns of `table` for the inputs that they leave out.
+    fn bind_and_call<'py>(
+        this: &Bound<'py, Self>,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+        table: Option<&Bound<'py, PyAny>>,
+    ) -> Result<Bound<'py, PyAny>> {
+        let (py, compiled) = (this.py(), this.get());
+        let Compiled { function, signature, keys, .. } = compiled;
+        // One argument too many is for an input that is named `null`.
+        if !compiled.constants.is_empty()
+            && args.len() > keys.len()
+            && let Some(other) = rebound(py, compiled, NULL)?
+        {
+            return Self::bind_and_call(&other, args, kwargs, table);
+        }
+        let (mut slots, mut request) = (Slots::new(), Request::default());
+        signature.by_position(function, args, &mut slots)?;
+        let mut keywords = kwargs.map(|kwargs| kwargs.iter());
+        while let Some((key, value)) = keywords.as_mut().and_then(Iterator::next) {
+            let name: &str = key.extract()?;
+            if let Some(position) = signature.position(function, name) {
+                if slots[position].replace(value).is_some() {
+                    return Err(PyTypeError::new_err(format!("`{name}` is given twice")).into());
+                }
+            } else if !request.set(compiled, name, &value)? {
+                return match rebound(py, compiled, name)? {
+                    Some(other) if args.is_empty() || name == NULL => Self::bind_and_call(&other, args, kwargs, table),
+                    _ => Err(unknown_keyword(function, name).into()),
+                };
+            }
+        }
+        for ((slot, name), key) in slots.iter_mut().zip(function.inputs()).zip(keys) {
+            if let (None, Some(table)) = (&slot, table) {
+                *slot = look_up(table, key.bind(py))?;
+            }
+            let value = if slot.is_some() { slot.take() } else { signature.default_of(py, name)? };
+            let lack = if table.is_some() { "the table has no column" } else { "no value is given for" };
+            request.values.push(value.ok_or_else(|| PyTypeError::new_err(format!("{lack} `{name}`")))?);
+        }
+        Compiled::call(this, &mut request)
     }
 
     fn request<'py>(&self, values: Vec<Bound<'py, PyAny>>, shape: Vec<usize>) -> PyResult<Request<'py>> {
@@ -122,6 +171,11 @@ pub fn roomy(limits: Limits) -> Limits {
     }
 }
 
+/// Each input of a function, as an input of the one that is being built.
+pub fn inputs_of(function: &Function) -> Vec<Expr> {
+    function.inputs().iter().map(|name| Expr::input(name)).collect()
+}
+
 /// The function of these inputs, in this order, that gives the same outputs as `function`.
 pub fn with_inputs(function: &Function, names: &[String]) -> Result<Function> {
     let listed: foldhash::HashSet<&String> = names.iter().collect();
@@ -133,12 +187,11 @@ pub fn with_inputs(function: &Function, names: &[String]) -> Result<Function> {
     }
     Function::build_with(function.limits(), || {
         names.iter().try_for_each(|name| Expr::input(name).check().map(drop))?;
-        let arguments: Vec<Expr> = function.inputs().iter().map(|name| Expr::input(name)).collect();
-        Ok(function.outputs().iter().zip(function.apply(&arguments)?).collect::<Vec<_>>())
+        Ok(function.outputs().iter().zip(function.apply(&inputs_of(function))?).collect::<Vec<_>>())
     })
 }
 
-/// Compiles text. `pi` and `e` are inputs if they are `bound`. `inputs` lists the inputs in order.
+/// Compiles text. Constants such as `pi` are inputs if they are `bound`. `inputs` lists the inputs in order.
 #[pyfunction]
 #[pyo3(signature = (text, options, bound, inputs=None))]
 pub fn parse(
@@ -162,7 +215,9 @@ pub fn parse(
         Some(names) => Compiled::new(py, with_inputs(&function, &names)?, options)?,
         None => Compiled { text: Some(text.into()), ..Compiled::new(py, function, options)? },
     };
-    Ok(Compiled { detour: Detour::new(dims, None)?, may_read_constants: may_read_constants(text), ..compiled })
+    let is_constant = |name: &str| compiled.text.is_some() && compiled.position(name).is_none();
+    let constants = Constants::mentioned_in(text).filter(is_constant);
+    Ok(Compiled { detour: Detour::new(dims, None)?, constants, ..compiled })
 }
 
 /// Compiles a function's serialised form.
@@ -191,29 +246,13 @@ impl Compiled {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> Result<Bound<'py, PyAny>> {
-        let (py, compiled) = (this.py(), this.get());
-        let Compiled { function, signature, .. } = compiled;
-        let (mut slots, mut request) = (Slots::new(), Request::default());
-        signature.by_position(function, args, &mut slots)?;
-        let mut keywords = kwargs.map(|kwargs| kwargs.iter());
-        while let Some((key, value)) = keywords.as_mut().and_then(Iterator::next) {
-            let name: &str = key.extract()?;
-            if let Some(position) = signature.position(function, name) {
-                if slots[position].replace(value).is_some() {
-                    return Err(PyTypeError::new_err(format!("`{name}` is given twice")).into());
-                }
-            } else if !request.set(compiled, name, &value)? {
-                return match crate::evaluate::rebound(py, compiled, name)? {
-                    Some(other) if args.is_empty() => Self::__call__(&other, args, kwargs),
-                    _ => Err(unknown_keyword(function, name).into()),
-                };
+        match tables::given_alone(this, args, kwargs)? {
+            None => Compiled::bind_and_call(this, args, kwargs, None),
+            Some(table) => {
+                let this = with_columns_of(this.clone(), &table)?;
+                Compiled::bind_and_call(&this, &PyTuple::empty(this.py()), kwargs, Some(&table))
             }
         }
-        for (slot, name) in slots.iter_mut().zip(function.inputs()) {
-            let value = if slot.is_some() { slot.take() } else { signature.default_of(py, name)? };
-            request.values.push(value.ok_or_else(|| PyTypeError::new_err(format!("no value is given for `{name}`")))?);
-        }
-        Compiled::call(this, &mut request)
     }
 
     /// The names of the inputs, in the order of positional arguments.
@@ -287,10 +326,11 @@ impl Compiled {
             return Err(PyValueError::new_err("the results must hold each output once, and none may be empty").into());
         }
         Ok(Compiled {
-            results: Results { leading: leading.into_iter().map(Dims::from_vec).collect(), several },
+            results: Results { leading: leading.into_iter().map(Dims::from_vec).collect(), several, flags: 0 },
             signature: Signature::of(py, &self.function)?.with(groups, defaults),
             detour: Detour::new(dims, recording)?,
             text: self.text.clone(),
+            constants: self.constants,
             ..Compiled::new(py, self.function.clone(), options.unwrap_or_else(|| self.options.clone()))?
         })
     }
@@ -325,8 +365,20 @@ impl Compiled {
         self.function.has_reductions()
     }
 
-    /// The list of results for plain numbers, NumPy arrays and DLPack capsules; if `lent`, for CuPy's arrays and
-    /// PyTorch's too.
+    /// Whether each element of its results comes from the elements at the same position alone.
+    #[getter]
+    fn _is_element_wise(&self) -> bool {
+        !self.function.has_reductions()
+    }
+
+    /// Whether it makes missing values or asks about them, whatever its arguments.
+    #[getter]
+    fn _has_missing_words(&self) -> bool {
+        self.function.has_missing_words()
+    }
+
+    /// The list of results for plain numbers, NumPy arrays, Arrow's buffers and DLPack capsules; if `lent`, for CuPy's
+    /// arrays and PyTorch's too.
     #[pyo3(signature = (values, out, seed, shape, shard, *, lent=false))]
     #[allow(clippy::too_many_arguments)]
     fn _run<'py>(

@@ -141,7 +141,8 @@ fn wait_for_torch(py: Python, device: usize) -> PyResult<()> {
 }
 
 /// Whether it is one of the commonest values that need no unwrapping.
-fn is_plain(value: &Bound<PyAny>) -> bool {
+#[inline]
+pub fn is_plain(value: &Bound<PyAny>) -> bool {
     value.is_exact_instance_of::<PyFloat>()
         || value.is_exact_instance_of::<PyInt>()
         || value.is_exact_instance_of::<PyUntypedArray>()

@@ -1,8 +1,10 @@
 //! `pointfuse._native`: the compiled part of the Python module.
 //!
-//! It runs functions over NumPy arrays, DLPack capsules and plain numbers. Any other argument goes to
+//! It runs functions over NumPy arrays, DLPack capsules, Arrow's buffers and plain numbers. Any other argument goes to
 //! `pointfuse._dispatch`, which unwraps it and calls back.
 
+mod arrow;
+mod constants;
 mod detour;
 mod dlpack;
 mod error;
@@ -13,12 +15,16 @@ mod function;
 mod kept;
 mod lent;
 mod memory;
+mod missing;
 mod operands;
+mod outline;
+mod pool;
 mod results;
 mod run;
 mod signature;
 mod stages;
 mod sympy;
+mod tables;
 mod threads;
 mod trace;
 
@@ -35,9 +41,12 @@ mod native {
 
     #[pymodule_export]
     use crate::{
+        arrow::{Buffer, Column, read_column, read_table},
         error::FormulaError,
         evaluate::evaluate,
         function::{Compiled, devices, load, parse},
+        missing::with_flags,
+        outline::{apply_by_steps, derive, outline},
         stages::Reduction,
         sympy::from_sympy,
         threads::{get_num_threads, set_num_threads},

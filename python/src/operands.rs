@@ -6,6 +6,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use smallvec::SmallVec;
 
+use crate::arrow::Buffer;
 use crate::error::Result;
 use crate::memory::{self, Memory, NumpyArray};
 
@@ -17,10 +18,17 @@ pub type Outs<'a> = SmallVec<[OutRef<'a>; 2]>;
 pub struct Store<'a> {
     /// Room for the shapes and strides of NumPy's arrays. They are copied, since another thread may reshape an array
     /// while the call runs without the GIL.
-    numbers: SmallVec<[usize; 24]>,
-    /// The arrays that are lent through DLPack.
-    lent: Vec<View<'a>>,
-    lent_outs: Vec<ViewMut<'a>>,
+    numbers: [usize; 24],
+    /// The room for a call that has more axes than fit there.
+    more_numbers: Vec<usize>,
+    lent: Vec<Lent<View<'a>>>,
+    lent_outs: Vec<Lent<ViewMut<'a>>>,
+}
+
+/// An array that is not NumPy's.
+enum Lent<V> {
+    DlPack(V),
+    Arrow(Buffer),
 }
 
 impl<'s> Store<'s> {
@@ -45,30 +53,35 @@ impl<'s> Store<'s> {
             } else if memory::is_scalar(value) {
             } else if let Some(array) = memory::scalar_as_array(value)? {
                 *value = array;
+            } else if let Ok(buffer) = value.cast_exact::<Buffer>() {
+                self.lent.push(Lent::Arrow(buffer.get().clone()));
             } else {
                 let Some(lent) = Memory::of(value, name)? else { return Ok(false) };
                 // SAFETY: as the caller promises.
-                self.lent.push(unsafe { lent.view()? });
+                self.lent.push(Lent::DlPack(unsafe { lent.view()? }));
             }
         }
         for (at, value) in out.iter().enumerate() {
             if let Some(array) = NumpyArray::of(value) {
                 axes += array.shape().len();
+            } else if let Ok(buffer) = value.cast_exact::<Buffer>() {
+                self.lent_outs.push(Lent::Arrow(buffer.get().clone()));
             } else {
                 let Some(lent) = Memory::of(value, "out")? else { return Ok(false) };
                 // SAFETY: as the caller promises.
-                self.lent_outs.push(unsafe { lent.view_mut()? });
+                self.lent_outs.push(Lent::DlPack(unsafe { lent.view_mut()? }));
             }
             if at > 0 {
                 check_apart(value, &out[..at])?;
             }
         }
 
-        self.numbers = match 2 * axes {
-            count @ ..=24 => SmallVec::from_buf_and_len([0; 24], count),
-            count => SmallVec::from_elem(0, count),
-        };
-        let (mut room, mut lent, mut lent_outs) = (&mut self.numbers[..], self.lent.iter(), self.lent_outs.iter_mut());
+        let mut room = &mut self.numbers[..];
+        if room.len() < 2 * axes {
+            self.more_numbers = vec![0; 2 * axes];
+            room = &mut self.more_numbers;
+        }
+        let (mut lent, mut lent_outs) = (self.lent.iter(), self.lent_outs.iter_mut());
         let mut geometry = |array: NumpyArray| -> (&'a [usize], &'a [isize]) {
             let (from_shape, from_strides) = (array.shape(), array.strides());
             let kept = room.split_off_mut(..2 * from_shape.len()).expect("the axes were counted");
@@ -87,7 +100,11 @@ impl<'s> Store<'s> {
             } else if let Some(number) = memory::scalar(value)? {
                 number.into()
             } else {
-                lent.next().expect("it was lent").into()
+                match lent.next().expect("it was lent") {
+                    Lent::DlPack(view) => view.into(),
+                    // SAFETY: as the caller promises.
+                    Lent::Arrow(buffer) => unsafe { buffer.as_argument()? },
+                }
             });
         }
         for value in out {
@@ -98,7 +115,11 @@ impl<'s> Store<'s> {
                     // SAFETY: likewise, and it allows writing and shares no byte with another output.
                     unsafe { OutRef::from_raw(array.first(), dtype, array.is_swapped(), shape, strides) }
                 }
-                None => lent_outs.next().expect("it was lent").into(),
+                None => match lent_outs.next().expect("it was lent") {
+                    Lent::DlPack(view) => view.into(),
+                    // SAFETY: only `pointfuse._arrow` has such outputs, and it makes a new buffer for each.
+                    Lent::Arrow(buffer) => unsafe { buffer.as_output()? },
+                },
             });
         }
         Ok(true)

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use crate::memory::{Dims, NumpyArray, new_array, packed};
 use crate::operands::Outs;
+use crate::pool;
 
 pub type Objects<'py> = SmallVec<[Bound<'py, PyAny>; 2]>;
 pub type Types = SmallVec<[DType; 8]>;
@@ -20,12 +21,14 @@ pub struct Results {
     pub leading: Vec<Dims<usize>>,
     /// Whether they come as a tuple.
     pub several: bool,
+    /// How many of the last arrays are flags, which say where the others are missing.
+    pub flags: usize,
 }
 
 impl Results {
     /// An array for each output.
     pub fn plain(outputs: usize, several: bool) -> Results {
-        Results { leading: vec![Dims::new(); outputs], several }
+        Results { leading: vec![Dims::new(); outputs], several, flags: 0 }
     }
 
     /// The leading axes of each array, and the outputs that it holds.
@@ -66,7 +69,8 @@ impl Results {
     pub fn unify(&self, prepared: &Prepared, double: bool) -> Option<Types> {
         let own: Types = prepared.outputs().map(|(dtype, _)| dtype).collect();
         let mut types = own.clone();
-        for (_, outputs) in self.arrays().filter(|(_, outputs)| outputs.len() > 1) {
+        let values = self.arrays().take(self.leading.len() - self.flags);
+        for (_, outputs) in values.filter(|(_, outputs)| outputs.len() > 1) {
             let entries = &mut types[outputs];
             let single = !double && entries.iter().any(|dtype| dtype.part() == DType::F32);
             let complex = entries.iter().any(|dtype| dtype.is_complex());
@@ -102,9 +106,11 @@ impl Results {
             let stacked = (!leading.is_empty()).then(|| [leading, shape].concat());
             let order = if leading.is_empty() && shape.len() > 1 { order_like(values, shape) } else { None };
             let strides = order.map(|order| packed(dtype, shape, order.into_iter()));
+            let shape = stacked.as_deref().unwrap_or(shape);
             // SAFETY: the strides leave no gaps, so they stay within the memory that NumPy allocates.
-            arrays
-                .push(unsafe { new_array(py, dtype, stacked.as_deref().unwrap_or(shape), strides.as_deref(), None)? });
+            let allocate = || unsafe { new_array(py, dtype, shape, strides.as_deref(), None) };
+            let bytes = shape.iter().fold(dtype.size(), |bytes, &extent| bytes.saturating_mul(extent));
+            arrays.push(if bytes < pool::LEAST_KEPT { allocate()? } else { pool::for_numpy::with_pool(py, allocate)? });
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use pointfuse::{Axes, Expr, Function, Operation};
 use pyo3::prelude::*;
 
 use crate::error::{Raised, Result};
-use crate::function::{Compiled, Options, roomy};
+use crate::function::{Compiled, Options, inputs_of, roomy};
 
 /// The reductions, each after those that it needs, and an element-wise function for each output.
 ///
@@ -44,19 +44,14 @@ impl Reduction {
         self.axes.keepdims
     }
 
-    /// The reduction as a function of the operand's inputs, along the axis that its own stands for.
-    fn whole(&self, py: Python, axis: Option<i32>) -> Result<Compiled> {
-        self.derive(py, |operand| Ok(vec![self.operation.reduce(operand, Axes { axis, ..self.axes })?]))
-    }
-
-    /// The share of one chunk, with the reduced axes kept. For a mean, it is the sum.
+    /// The share of one chunk, with the reduced axes kept. For a mean, it is the sum and the count.
     fn partial(&self, py: Python) -> Result<Compiled> {
         let axes = Axes { keepdims: true, ..self.axes };
         self.derive(py, |operand| {
-            Ok(vec![match self.is_mean() {
-                true => named("sum").reduce(inexact(operand)?, axes)?,
-                false => self.operation.reduce(operand, axes)?,
-            }])
+            Ok(match self.is_mean() {
+                true => vec![named("sum").reduce(inexact(operand)?, axes)?, named("count").reduce(operand, axes)?],
+                false => vec![self.operation.reduce(operand, axes)?],
+            })
         })
     }
 
@@ -68,23 +63,6 @@ impl Reduction {
         })?;
         Compiled::new(py, combining, self.operand.get().options.clone())
     }
-
-    /// The reduction of the elements that are not masked, and whether there are none. It has two more
-    /// inputs: the mask, in the operand's shape, and a value that leaves the reduction unchanged.
-    fn skipping(&self, py: Python) -> Result<Compiled> {
-        self.derive(py, |operand| {
-            let (mask, neutral) =
-                (Expr::input(&format!("{} mask", self.name)), Expr::input(&format!("{} fill", self.name)));
-            let kept = mask.select(neutral, operand);
-            let value = if self.is_mean() {
-                let total = named("sum").reduce(inexact(kept)?, self.axes)?;
-                total / Expr::call("like", &[total, named("sum").reduce(!mask, self.axes)?])?
-            } else {
-                self.operation.reduce(kept, self.axes)?
-            };
-            Ok(vec![value, named("all").reduce(mask, self.axes)?])
-        })
-    }
 }
 
 impl Reduction {
@@ -95,7 +73,7 @@ impl Reduction {
     fn derive(&self, py: Python, outputs: impl FnOnce(Expr) -> Result<Vec<Expr>>) -> Result<Compiled> {
         let Compiled { function, options, .. } = self.operand.get();
         let derived =
-            Function::build_with(roomy(function.limits()), || outputs(function.apply(&inputs(function))?[0]))?;
+            Function::build_with(roomy(function.limits()), || outputs(function.apply(&inputs_of(function))?[0]))?;
         Compiled::new(py, derived, options.clone())
     }
 }
@@ -107,10 +85,6 @@ fn named(reduction: &str) -> &'static Operation {
 /// A value as the float or complex number that a mean sums.
 pub fn inexact(value: Expr) -> Result<Expr> {
     Ok(Expr::call("like", &[value, value])?)
-}
-
-fn inputs(function: &Function) -> Vec<Expr> {
-    function.inputs().iter().map(|name| Expr::input(name)).collect()
 }
 
 /// The function of the inputs `kept` that gives one output of `function`, which reads no others.
@@ -129,7 +103,7 @@ pub fn split(py: Python, function: &Function, options: &Options) -> Result<Stage
     let (mut reductions, mut reads) = (Vec::new(), Vec::new());
     let opened = Function::build_with(roomy(function.limits()), || {
         let mut operands = Vec::new();
-        let outputs = function.apply_with(&inputs(function), |operation, operand, axes| {
+        let outputs = function.apply_with(&inputs_of(function), |operation, operand, axes| {
             let name = format!("{prefix}{}", reductions.len());
             let result = Expr::input(&name);
             operands.push(operand);

@@ -1,6 +1,6 @@
 //! Builds a function while Python code computes with its values.
 
-use pointfuse::{Axes, Expr, Function, Operation};
+use pointfuse::{Axes, Expr, Function, Limits, Operation};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
@@ -40,10 +40,14 @@ impl Node {
 /// Compiles what `body` computes. It takes a list of nodes, one for each name, and returns a list of outputs.
 #[pyfunction]
 pub fn trace(names: Vec<String>, body: &Bound<PyAny>, options: Options) -> Result<Compiled> {
-    let function = Function::build_with(options.limits()?, || {
+    Compiled::new(body.py(), build(&names, body, options.limits()?)?, options)
+}
+
+/// The graph of what such a `body` computes.
+pub fn build(names: &[String], body: &Bound<PyAny>, limits: Limits) -> Result<Function> {
+    Function::build_with(limits, || {
         let inputs: Vec<Node> = names.iter().map(|name| Node(Expr::input(name))).collect();
         let outputs: Vec<PyRef<Node>> = body.call1((inputs,))?.extract()?;
         Ok::<_, Raised>(outputs.iter().map(|node| node.0).collect::<Vec<_>>())
-    })?;
-    Compiled::new(body.py(), function, options)
+    })
 }

@@ -1,0 +1,45 @@
+"""Asks the engine for the form of a function that takes and gives flags for missing values."""
+
+from typing import Literal, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+from . import _native
+from ._native import Function
+
+Flags = Literal["mask", "validity"] | None
+"""What the booleans beside an array mean, if it has any. A mask is true where a value is missing, and validity false."""
+
+T = TypeVar("T")
+
+
+class Flagged(NamedTuple):
+    function: Function
+    """The flags of its arguments follow the arguments, in order, and those of its results follow the results."""
+    has_flags: list[bool]
+    """For each result, whether it can be missing, and so has flags."""
+
+    def paired(self, arrays: list[T]) -> list[tuple[T, T | None]]:
+        """Each result among what the function gives, with its flags."""
+        flags = iter(arrays[len(self.has_flags) :])
+        return [(result, next(flags) if has else None) for result, has in zip(arrays, self.has_flags, strict=False)]
+
+
+_MOST_FORMS = 64
+_FORMS: WeakKeyDictionary[Function, dict[tuple[tuple[Flags, ...], Flags, bool], Flagged]] = WeakKeyDictionary()
+
+
+def flagged(function: Function, inputs: tuple[Flags, ...], outputs: Flags, skips_nan: bool | None) -> Flagged:
+    """`inputs` is empty if no argument has flags. If `skips_nan`, NaN counts as missing where it does in pandas."""
+    forms, key = _FORMS.setdefault(function, {}), (inputs, outputs, bool(skips_nan))
+    form = forms.get(key)
+    if form is None:
+        if len(forms) >= _MOST_FORMS:
+            forms.clear()
+        form = forms[key] = Flagged(*_native.with_flags(function, *key))
+    return form
+
+
+def skipping_nan(function: Function) -> Function:
+    """The function for data in which NaN alone stands for a missing value."""
+    is_affected = function._has_reductions or function._has_missing_words
+    return flagged(function, (), None, True).function if is_affected else function

@@ -1,0 +1,52 @@
+"""pandas' arrays whose elements can be `NA`, such as `pd.array([1, None])`."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from . import _dispatch
+from ._dispatch import Outs, Settings, is_masked
+from ._native import Function
+
+_MASKED_ARRAYS = {"b": pd.arrays.BooleanArray, "f": pd.arrays.FloatingArray, "i": pd.arrays.IntegerArray}
+_MASKED_ARRAYS["u"] = pd.arrays.IntegerArray
+
+
+def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
+    if any(map(_is_nullable, out or [])):
+        raise TypeError("`out` cannot be a pandas object: assign the result instead")
+    values = [unwrapped(value) if _is_nullable(value) else value for value in values]
+    results = _dispatch.run(function, values, out, settings.skipping_nan())
+    return out or [wrapped(data, settings) if getattr(data, "ndim", 0) <= 1 else data for data in results]
+
+
+def _is_nullable(value: Any) -> bool:
+    return _dispatch.layer_of(value) == __name__
+
+
+def unwrapped(array: Any) -> Any:
+    """The masked array or the pyarrow column that has the memory of a nullable array, or of an Index of one."""
+    array = getattr(array, "array", array)
+    if isinstance(array, pd.arrays.ArrowExtensionArray):
+        return array.__arrow_array__()
+    # No public method gives these two without a copy.
+    return np.ma.MaskedArray(array._data, array._mask)
+
+
+def wrapped(data: Any, settings: Settings) -> Any:
+    """A column or a number with `NA` for what is missing. pandas has no nullable complex type, so that has NaN."""
+    if data is None or data is np.ma.masked:
+        return pd.NA
+    if _dispatch.layer_of(data) == "pointfuse._arrow":
+        return pd.arrays.ArrowExtensionArray(sys.modules["pyarrow"].array(data))
+    if not is_masked(data):
+        return data
+    if data.dtype.kind == "c":
+        return data.filled(np.nan)
+    mask = np.ma.getmaskarray(data)
+    # The engine has masked NaN already, unless it gave no mask or was told not to.
+    if data.dtype.kind == "f" and (data.mask is np.ma.nomask or settings.skips_nan is False):
+        mask = mask | np.isnan(data.data)
+    return _MASKED_ARRAYS[data.dtype.kind](data.data, mask)

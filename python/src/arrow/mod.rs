@@ -1,0 +1,32 @@
+//! Columns that come and go through Arrow's PyCapsule interface, without a copy.
+//!
+//! This part only finds and lends memory. `pointfuse._arrow` decides how a function runs over it.
+
+mod abi;
+mod buffer;
+mod column;
+mod export;
+mod import;
+
+use std::ffi::CStr;
+
+use pointfuse::DType;
+
+pub use buffer::Buffer;
+pub use column::Column;
+pub use import::{read_column, read_table};
+
+/// Arrow's format string for each type that both sides have.
+const FORMATS: [(&CStr, DType); 11] = [
+    (c"b", DType::Bool),
+    (c"c", DType::I8),
+    (c"C", DType::U8),
+    (c"s", DType::I16),
+    (c"S", DType::U16),
+    (c"i", DType::I32),
+    (c"I", DType::U32),
+    (c"l", DType::I64),
+    (c"L", DType::U64),
+    (c"f", DType::F32),
+    (c"g", DType::F64),
+];

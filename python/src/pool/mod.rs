@@ -1,0 +1,156 @@
+//! Memory for large results, which is kept for a moment after they are freed.
+//!
+//! The system must clear every page of new memory, and that takes longer than most formulas do. A program that makes
+//! one result after another can use the same pages again. The pool is bounded in size and in time, so a program that
+//! has stopped making results gets all of its memory back.
+
+pub mod for_numpy;
+
+use std::alloc::{Layout, alloc, dealloc};
+use std::ptr::NonNull;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+/// Below this many bytes, the C library's allocator uses memory again by itself.
+pub const LEAST_KEPT: usize = 4 << 20;
+/// The most bytes that wait in the pool.
+const CAPACITY: usize = 256 << 20;
+/// How long a block waits before it goes back to the system.
+const LIFETIME: Duration = Duration::from_secs(1);
+/// What Arrow recommends. It is also the length of the header before each block, which holds the block's size.
+const ALIGNMENT: usize = 64;
+
+/// Nothing waits for this lock: a thread that finds it taken does without the pool. So it is harmless for a forked
+/// child to inherit it locked.
+static POOL: Mutex<Pool> = Mutex::new(Pool { idle: Vec::new(), is_swept: false });
+
+struct Pool {
+    /// Each block with the time at which it was freed, the oldest first.
+    idle: Vec<(Allocation, Instant)>,
+    /// Whether a thread is running [`sweep`].
+    is_swept: bool,
+}
+
+/// Memory from the system's allocator, by the address just after its header.
+struct Allocation(NonNull<u8>);
+
+// SAFETY: it owns its memory, which any thread may free.
+unsafe impl Send for Allocation {}
+
+impl Allocation {
+    fn layout(bytes: usize) -> Option<Layout> {
+        Layout::from_size_align(bytes.checked_add(ALIGNMENT)?, ALIGNMENT).ok()
+    }
+
+    fn new(bytes: usize) -> Option<Allocation> {
+        // SAFETY: the layout is not empty, since it has room for the header, which is aligned for a `usize`.
+        let first = unsafe {
+            let header = NonNull::new(alloc(Allocation::layout(bytes)?))?;
+            header.cast::<usize>().write(bytes);
+            header.add(ALIGNMENT)
+        };
+        #[cfg(target_os = "linux")]
+        if bytes >= LEAST_KEPT {
+            // As NumPy does for its own arrays, this asks for huge pages, which need far fewer faults.
+            let to_page = first.align_offset(4096);
+            // SAFETY: the range lies within the allocation, and the advice changes no contents.
+            unsafe { libc::madvise(first.add(to_page).as_ptr().cast(), bytes - to_page, libc::MADV_HUGEPAGE) };
+        }
+        Some(Allocation(first))
+    }
+
+    fn size(&self) -> usize {
+        // SAFETY: `new` wrote it there.
+        unsafe { self.0.sub(ALIGNMENT).cast::<usize>().read() }
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        let layout = Allocation::layout(self.size()).expect("it was allocated with this layout");
+        // SAFETY: these are the address and the layout of the allocation.
+        unsafe { dealloc(self.0.sub(ALIGNMENT).as_ptr(), layout) }
+    }
+}
+
+/// Memory whose contents are unspecified. Any thread may drop it, with or without the GIL.
+pub struct Block(NonNull<u8>);
+
+// SAFETY: it owns its memory, and gives out only the address.
+unsafe impl Send for Block {}
+// SAFETY: likewise.
+unsafe impl Sync for Block {}
+
+impl Block {
+    /// A block of at least this size, unless memory has run out.
+    pub fn new(bytes: usize) -> Option<Block> {
+        let allocation = take(bytes).or_else(|| Allocation::new(bytes)).or_else(|| {
+            empty();
+            Allocation::new(bytes)
+        })?;
+        Some(Block(std::mem::ManuallyDrop::new(allocation).0))
+    }
+
+    pub fn zeroed(bytes: usize) -> Option<Block> {
+        // SAFETY: the block has so many bytes.
+        Block::new(bytes).inspect(|block| unsafe { block.0.write_bytes(0, bytes) })
+    }
+
+    pub fn first(&self) -> *mut u8 {
+        self.0.as_ptr()
+    }
+
+    fn size(&self) -> usize {
+        std::mem::ManuallyDrop::new(Allocation(self.0)).size()
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        keep(Allocation(self.0));
+    }
+}
+
+/// The latest idle block that holds so many bytes and wastes at most an eighth as many.
+fn take(bytes: usize) -> Option<Allocation> {
+    let mut pool = (LEAST_KEPT..=CAPACITY).contains(&bytes).then(|| POOL.try_lock().ok())??;
+    let at = pool.idle.iter().rposition(|(block, _)| (bytes..=bytes + bytes / 8).contains(&block.size()))?;
+    Some(pool.idle.remove(at).0)
+}
+
+/// Adds a block to the pool, in place of the oldest if it is full, or else frees it.
+fn keep(block: Allocation) {
+    if !(LEAST_KEPT..=CAPACITY).contains(&block.size()) {
+        return;
+    }
+    let Ok(mut pool) = POOL.try_lock() else { return };
+    if !pool.is_swept {
+        pool.is_swept = std::thread::Builder::new().name("pointfuse-sweep".into()).spawn(sweep).is_ok();
+    }
+    if pool.is_swept {
+        pool.idle.push((block, Instant::now()));
+    }
+    while pool.idle.iter().map(|(block, _)| block.size()).sum::<usize>() > CAPACITY {
+        pool.idle.remove(0);
+    }
+}
+
+/// Frees blocks as their time runs out, until there are none.
+fn sweep() {
+    loop {
+        std::thread::sleep(LIFETIME / 2);
+        let Ok(mut pool) = POOL.try_lock() else { continue };
+        pool.idle.retain(|(_, freed)| freed.elapsed() < LIFETIME / 2);
+        if pool.idle.is_empty() {
+            pool.is_swept = false;
+            return;
+        }
+    }
+}
+
+/// Frees every idle block. The next one to come starts another sweep, as a forked child needs.
+pub fn empty() {
+    if let Ok(mut pool) = POOL.try_lock() {
+        *pool = Pool { idle: Vec::new(), is_swept: false };
+    }
+}
