@@ -21,6 +21,9 @@ pub(crate) struct Groups {
     pub width: usize,
     /// If it is given, a step has just so many points, and is padded with the identity to [`Groups::PER_ROW`] groups.
     pub row: Option<usize>,
+    /// Whether neighbouring groups of one column, as many as a vector has lanes, always go into the same result. Where
+    /// order does not matter, their terms may then be shared out among them in any way.
+    pub share_results: bool,
 }
 
 impl Groups {

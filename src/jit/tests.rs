@@ -50,5 +50,5 @@ fn stages() {
         Sym::new(recorder(|builder| builder.end_loop(&states, &[next]))[0])
     });
     let reductions = vec![pointfuse_dyn::plan::Fold::Sum.over(DType::F32)];
-    pin("grouped_sum", Some(Groups { reductions, length: 4, width: 1, row: None }), |x, y| x * y);
+    pin("grouped_sum", Some(Groups { reductions, length: 4, width: 1, row: None, share_results: false }), |x, y| x * y);
 }

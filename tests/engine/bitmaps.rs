@@ -97,3 +97,20 @@ fn a_view_past_its_bitmap_and_a_stray_validity_are_refused() {
     assert!(matches!(program.run_nullable(&call, &[("x", validity(2)), ("x", validity(2))]), Err(Error::Argument(_))));
     assert!(matches!(program.run_nullable(&call, &[("x", validity(3))]), Err(Error::Shape(_))));
 }
+
+#[test]
+fn narrow_outputs_may_lie_anywhere_beside_one_that_bypasses_the_cache() {
+    let x = crate::numbers(2_000_003);
+    for program in programs("(2*x, x < 1, u16(100*x), x > 1.5)") {
+        let (mut twice, mut bytes, mut shorts) =
+            (vec![0.0; x.len() + 1], vec![false; x.len() + 3], vec![0_u16; x.len() + 1]);
+        let mut bits = vec![0; x.len() / 8 + 2];
+        let packed = ViewMut::bits(&mut bits, 5, &[x.len()]).unwrap();
+        let mut outs = [(&mut twice[1..]).into(), (&mut bytes[3..]).into(), (&mut shorts[1..]).into(), packed];
+        program.run_into(&(&x).into(), &mut outs).unwrap();
+        for (at, &x) in x.iter().enumerate() {
+            let actual = (twice[at + 1], bytes[at + 3], shorts[at + 1], bit(&bits, at + 5));
+            assert_eq!(actual, (2.0 * x, x < 1.0, (100.0 * x) as u16, x > 1.5), "element {at}");
+        }
+    }
+}

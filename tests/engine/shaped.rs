@@ -109,3 +109,18 @@ fn spaced_and_repeated_elements() {
     check_spaced(|x| (x * -9e3) as i16);
     check_spaced(|x| (x * 120.0) as u8);
 }
+
+#[test]
+fn terms_whose_order_does_not_matter_stay_in_their_rows() {
+    for program in programs("(sum(x, axis=-1), amax(f32(x), axis=-1), any(x == 77, axis=-1))") {
+        for [rows, columns] in [[1, 70_001], [300, 256], [90, 768], [200, 384], [70, 1040], [3, 30_016], [9000, 16]] {
+            let x: Vec<i32> = (0..rows * columns).map(|at| (at * 7919 % 10007) as i32).collect();
+            let outputs = program.run(&View::new(&x, &[rows, columns]).unwrap().into()).unwrap();
+            for (row, terms) in x.chunks(columns).enumerate() {
+                assert_eq!(outputs[0].as_slice::<i64>().unwrap()[row], terms.iter().map(|&term| i64::from(term)).sum());
+                assert_eq!(outputs[1].as_slice::<f32>().unwrap()[row], *terms.iter().max().unwrap() as f32);
+                assert_eq!(outputs[2].as_slice::<bool>().unwrap()[row], terms.contains(&77));
+            }
+        }
+    }
+}

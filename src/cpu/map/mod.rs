@@ -81,6 +81,7 @@ impl Sweep {
         let inputs = kernel.kernel.inputs().len();
         let is_streamable = |&output: &usize| stream::takes(nest.operands[output].dtype);
         let streamable: Vec<usize> = (inputs..nest.operands.len()).filter(is_streamable).collect();
+        let streams_only_some = (1..nest.operands.len() - inputs).contains(&streamable.len());
         let (code, cost) = picker.plain(kernel, points)?;
 
         let accesses: Vec<_> = nest.operands[..inputs].iter().map(|input| Access::of(input, &nest.shape)).collect();
@@ -96,6 +97,8 @@ impl Sweep {
         let streams = is_large && streamable.iter().all(|&output| route.is_direct(output));
         // Where streaming is all that a pass waits for, more than a little help hinders the hardware's own prefetching.
         let furthest = match streams {
+            // With masks, `a*b + 1` takes a tenth less time at this distance than at the next.
+            true if cost.nanoseconds < 0.5 && streams_only_some => 16 * CACHE_LINE,
             true if cost.nanoseconds < 0.5 => 4 * CACHE_LINE,
             true => 4096,
             false => usize::MAX,
@@ -148,7 +151,12 @@ impl Sweep {
                 walker.walk(points, edges, |arrays, batch| {
                     let is_aligned = |&output: &usize| arrays[output].addr().is_multiple_of(CACHE_LINE);
                     let streaming = streams && batch.is_direct && self.streamed.iter().all(is_aligned);
-                    let batch = Batch { params, streaming, lookahead: fed.lookahead, ..run.batch(arrays, batch.padded, scratch) };
+                    let batch = Batch {
+                        params,
+                        streaming,
+                        lookahead: fed.lookahead,
+                        ..run.batch(arrays, batch.padded, scratch)
+                    };
                     fed.code.run(&batch).map_err(|stop| stop.into_error(run.faults))
                 })
             }

@@ -13,9 +13,9 @@ use std::ops::Range;
 use super::tiling::{Sizes, Tile, Tiling};
 use super::tree::{Room, Tree};
 use crate::Result;
+use crate::array::CACHE_LINE;
 use crate::array::access::steps_for_whole_rows;
 use crate::array::nest::{Nest, Operand};
-use crate::array::CACHE_LINE;
 use crate::batch::{Batch, BatchLayout, Groups};
 use crate::cpu::device::SharedPass;
 use crate::cpu::threads::Cost;
@@ -167,7 +167,9 @@ fn groups(layout: &PassLayout, Sizes { outer, terms, inner, .. }: Sizes, copies:
     };
     // A group is a subtree: a power of two of terms, or all of them.
     let length = if length == terms { length } else { 1 << length.ilog2() };
-    (length > 1).then(|| Groups { reductions: layout.reductions.clone(), length, width: inner, row })
+    let are_whole_steps = layout.reduced_axes == 1 && terms.is_multiple_of(WHOLE_STEPS);
+    let share_results = inner == 1 && length < terms && (outer == 1 || are_whole_steps);
+    (length > 1).then(|| Groups { reductions: layout.reductions.clone(), length, width: inner, row, share_results })
 }
 
 /// How many rows of terms to stack, if that can be done and pays.

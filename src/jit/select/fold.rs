@@ -6,6 +6,7 @@
 use std::mem::{replace, take};
 use std::ops::Range;
 
+use arrayvec::ArrayVec;
 use pointfuse_dyn::ir::{self, Kernel, Op, Ty};
 use pointfuse_dyn::plan::Reduction;
 
@@ -74,6 +75,7 @@ impl Selector<'_> {
     ) {
         let (wide, top) = (stored[0][0].wide, groups.length.next_power_of_two().ilog2() as usize);
         let (lanes, width) = (self.lanes(wide), groups.width);
+        let combines_whole_vectors = groups.share_results && !reduction.order_matters();
         levels.resize(1 + top, Vec::new());
         let points = levels[0].len() - self.done..self.shape.interleaved;
         let registers = |at: usize| stored.map(|field| field.map(|part| part.part((at / lanes) as u32)));
@@ -90,6 +92,9 @@ impl Selector<'_> {
                 // Where the left or the right value of a lane is in the level below. An odd one out has no right one.
                 let (first, known) = (levels[level].len(), &levels[level - 1]);
                 let source = |lane: usize, side: usize| {
+                    if combines_whole_vectors {
+                        return Some(2 * first + side * lanes + lane);
+                    }
                     let (row, column) = ((first + lane) / width, (first + lane) % width);
                     let within = row % length * 2 + side;
                     Some((row / length * below + within) * width + column)
@@ -98,13 +103,23 @@ impl Selector<'_> {
                 if (0..2 * lanes).filter_map(|at| source(at / 2, at % 2)).any(|at| at >= known.len()) {
                     break;
                 }
-                let picks = |input: usize, part: usize| {
+                let picks_in = |order: &[usize], input: usize, part: usize| -> Picks {
                     let (side, field) = (input / outputs.len(), input % outputs.len());
-                    let found = |lane| source(lane, side).map_or((&identity, lane), |at| (&known[at].0, known[at].1));
-                    (0..lanes).map(found).map(|(registers, lane)| (registers[field][part], lane)).collect()
+                    let found = |(lane, &result): (usize, &usize)| match source(result, side) {
+                        Some(at) => (known[at].0[field][part], known[at].1),
+                        None => (identity[field][part], lane),
+                    };
+                    order.iter().enumerate().map(found).collect()
                 };
+                // Which result each lane gets. Only the top level is stored, so those below may be in any order.
+                let mut order: ArrayVec<usize, 16> = (0..lanes).collect();
+                if level < top {
+                    order = self.quickest_order(&picks_in(&order, 0, 0));
+                }
+                let picks = |input: usize, part: usize| picks_in(&order, input, part);
                 let combined = self.on_one_vector(wide, |this| this.combine(reduction.combine(), wide, &picks));
-                levels[level].extend((0..lanes).map(|lane| (combined, lane)));
+                levels[level].resize(first + lanes, (combined, 0));
+                order.iter().enumerate().for_each(|(lane, result)| levels[level][first + result].1 = lane);
                 for (output, field) in outputs.clone().zip(combined).filter(|_| level == top) {
                     let parts = field.map(|register| Vectors::new(register, wide));
                     self.on_one_vector(wide, |this| this.write_output(output, first, parts));

@@ -32,7 +32,7 @@ impl Selector<'_> {
                 self.each(wide, false, |_, i| Inst::copy(Action::Copy, picked[i as usize]))
             }
         };
-        if dtype == DType::Bool { self.nonzero(value) } else { value }
+        if dtype == DType::Bool { self.positive(value) } else { value }
     }
 
     /// One vector of an input that is not packed. It reads nothing outside the step's first and last elements.

@@ -6,8 +6,8 @@
 //! The target adds these methods to [`Selector`]:
 //!
 //! - for numbers, `compute`, `gather` and `write`;
-//! - for masks, `nonzero`, `resized`, `both`, `recompared`, `blend`, `blend_masks` and `branch`;
-//! - to move lanes, `pick` and `unzip`.
+//! - for masks, `nonzero`, `positive`, `resized`, `both`, `recompared`, `blend`, `blend_masks` and `branch`;
+//! - to move lanes, `pick`, `quickest_order` and `unzip`.
 
 mod control;
 mod fold;
@@ -144,7 +144,8 @@ impl Selector<'_> {
             Op::LoadIm(slot) => self.load(slot, true),
             Op::Gather { table, dtype, imaginary } => {
                 let is_uniform = self.uniform.get_or_init(|| uniform::values(self.kernel))[a.index()];
-                let offsets = Vectors { stride: if is_uniform { 0 } else { self.vectors(a).stride }, ..self.vectors(a) };
+                let offsets =
+                    Vectors { stride: if is_uniform { 0 } else { self.vectors(a).stride }, ..self.vectors(a) };
                 let elements = self.gather(table, dtype, imaginary, offsets);
                 if inst.ty == Ty::Bool { self.nonzero(elements) } else { elements }
             }
@@ -154,7 +155,9 @@ impl Selector<'_> {
                 self.vectors(a)
             }
             Op::Pack | Op::State | Op::Next | Op::Final | Op::Unfinished | Op::Suspended => return,
-            Op::Patch(..) | Op::Raise(_) | Op::Report | Op::Loop | Op::While | Op::End => return self.control(value, inst),
+            Op::Patch(..) | Op::Raise(_) | Op::Report | Op::Loop | Op::While | Op::End => {
+                return self.control(value, inst);
+            }
             _ => self.compute(inst),
         };
         self.define(value, result);

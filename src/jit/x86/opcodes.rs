@@ -168,6 +168,7 @@ pub const SHUFPS: Opcode = op(0, 1, 0xc6, 0);
 pub const PSHUFB: Opcode = op(1, 2, 0x00, MEMORY);
 pub const PERMQ: Opcode = op(1, 3, 0x00, W | VEX_W);
 pub const PERM: Pair = packed(2, [0x36; 2], MEMORY);
+pub const PERM2F128: Opcode = op(1, 3, 0x06, 0);
 pub const PERMT2: Pair = packed(2, [0x7e; 2], MEMORY);
 /// A part of a vector: of 128 bits, and of 256.
 pub const EXTRACT: [Opcode; 2] = in_form(Form::Extract, packed(3, [0x19, 0x1b], 0));

@@ -10,10 +10,19 @@ use super::sign_bit;
 use crate::jit::inst::{Action, Inst, MASK, NONE, TIED, Virtual};
 use crate::jit::select::{Selector, Vectors};
 
+/// The purpose, among [`Selector::derived`], of a mask's copy in wide lanes.
+const WIDENED: usize = usize::MAX;
+
 impl Selector<'_> {
     pub fn nonzero(&mut self, a: Vectors) -> Vectors {
         let zero = self.constant(0, a.wide);
         self.compare_vectors(Op::Ne, false, a, zero, false)
+    }
+
+    /// The same for lanes that are not negative. AVX2 has this comparison, and lacks that one.
+    pub fn positive(&mut self, a: Vectors) -> Vectors {
+        let zero = self.constant(0, a.wide);
+        self.compare_vectors(Op::Lt, false, zero, a, false)
     }
 
     pub fn resized(&mut self, mask: Vectors, wide: bool) -> Vectors {
@@ -25,7 +34,7 @@ impl Selector<'_> {
             (true, false, true) => {
                 self.each(false, true, |_, i| Inst::compute(KUNPCKBW, mask.part(2 * i + 1), mask.part(2 * i)))
             }
-            (false, true, false) => self.widen(PMOVSXDQ, mask),
+            (false, true, false) => self.derive(mask, WIDENED, |this| this.widen(PMOVSXDQ, mask)),
             (true, false, false) => self.low_halves(mask),
             _ => mask,
         }

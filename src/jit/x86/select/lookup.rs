@@ -35,8 +35,13 @@ impl Selector<'_> {
         })
     }
 
-    /// What `make` derives from an index, which the look-ups in several tables share.
-    fn derive(&mut self, index: Vectors, purpose: usize, make: impl FnOnce(&mut Self) -> Vectors) -> Vectors {
+    /// What `make` derives from a value, such as an index that the look-ups in several tables share.
+    pub(super) fn derive(
+        &mut self,
+        index: Vectors,
+        purpose: usize,
+        make: impl FnOnce(&mut Self) -> Vectors,
+    ) -> Vectors {
         if let Some(&known) = self.derived.get(&(index.first, purpose)) {
             return known;
         }

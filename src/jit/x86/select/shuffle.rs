@@ -6,7 +6,35 @@ use super::super::opcodes::*;
 use crate::jit::inst::{Inst, TIED, Virtual};
 use crate::jit::select::{Picks, Selector, Vectors};
 
+/// Whether these are the even or the odd lanes of two vectors, taken in each half from that half of both.
+fn unzips_halves(picks: &Picks) -> bool {
+    let (half, quarter, odd) = (picks.len() / 2, picks.len() / 4, picks[0].1);
+    let expected =
+        |lane: usize| (picks[lane % half / quarter * quarter].0, lane / half * half + lane % quarter * 2 + odd);
+    odd < 2 && (0..picks.len()).all(|lane| picks[lane] == expected(lane))
+}
+
+/// Whether these are the low halves of two vectors, or their high halves.
+fn joins_halves(picks: &Picks) -> bool {
+    let (half, start) = (picks.len() / 2, picks[0].1);
+    start.is_multiple_of(half)
+        && (0..picks.len()).all(|lane| picks[lane] == (picks[lane / half * half].0, start + lane % half))
+}
+
 impl Selector<'_> {
+    /// The positions of `picks`, in the order in which they are quickest to pick. With AVX2 that is one in which no
+    /// lane crosses from one half of a vector to the other.
+    pub fn quickest_order(&self, picks: &Picks) -> ArrayVec<usize, 16> {
+        let as_given: ArrayVec<usize, 16> = (0..picks.len()).collect();
+        let mut by_halves = as_given.clone();
+        by_halves.sort_by_key(|&at| 2 * picks[at].1 >= picks.len());
+        if !self.evex() && unzips_halves(&by_halves.iter().map(|&at| picks[at]).collect()) {
+            by_halves
+        } else {
+            as_given
+        }
+    }
+
     /// One vector of the chosen lanes.
     pub fn pick(&mut self, wide: bool, picks: &Picks) -> Vectors {
         let mut sources = ArrayVec::<Virtual, 16>::new();
@@ -32,6 +60,11 @@ impl Selector<'_> {
                 });
                 this.permute_two(indices, picked, vector(sources[next]))
             }),
+            [low, high] if unzips_halves(picks) => this.unzip_halves(vector(low), vector(high), picks[0].1 == 1),
+            [low, high] if joins_halves(picks) => {
+                let join = if picks[0].1 == 0 { INSERT[0].imm(1) } else { PERM2F128.imm(0x31) };
+                this.apply(join, vector(low), vector(high))
+            }
             _ => {
                 let first = this.rearranged(vector(sources[0]), picks);
                 sources[1..].iter().fold(first, |picked, &reg| {
@@ -60,11 +93,16 @@ impl Selector<'_> {
             let lanes = self.constant_lanes(low.wide, |lane| 2 * lane as u64 + u64::from(odd));
             return self.permute_two(lanes, low, high);
         }
-        let by_halves = match low.wide {
+        let by_halves = self.unzip_halves(low, high, odd);
+        self.unary(PERMQ.imm(0xd8), by_halves)
+    }
+
+    /// With AVX2, the same for each half of the vectors on its own.
+    fn unzip_halves(&mut self, low: Vectors, high: Vectors, odd: bool) -> Vectors {
+        match low.wide {
             true => self.binary(if odd { UNPCKH } else { UNPCKL }, low, high),
             false => self.apply(SHUFPS.imm(if odd { 0xdd } else { 0x88 }), low, high),
-        };
-        self.unary(PERMQ.imm(0xd8), by_halves)
+        }
     }
 
     /// The lanes of `even` and `odd` in turn: the first half of them, and the second.
