@@ -2,6 +2,8 @@
 
 use std::convert::Infallible;
 
+use pointfuse_dyn::shape::ShapeError;
+
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -51,6 +53,22 @@ pub enum Error {
     #[error("{backend} failed: {message}")]
     #[allow(missing_docs)]
     Device { backend: &'static str, message: String },
+}
+
+impl From<ShapeError> for Error {
+    fn from(ShapeError(message): ShapeError) -> Self {
+        Error::Shape(message)
+    }
+}
+
+#[cfg(feature = "function")]
+impl From<pointfuse_dyn::arrange::Refusal> for Error {
+    fn from(refusal: pointfuse_dyn::arrange::Refusal) -> Self {
+        match refusal {
+            pointfuse_dyn::arrange::Refusal::Formula(error) => error.into(),
+            pointfuse_dyn::arrange::Refusal::Shape(error) => error.into(),
+        }
+    }
 }
 
 impl From<Infallible> for Error {

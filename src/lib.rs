@@ -58,8 +58,8 @@ pub use monitor::{Monitor, Place};
 pub use num_complex::{Complex32, Complex64};
 #[cfg(feature = "function")]
 pub use pointfuse_dyn::{
-    Axes, Expr, FormulaError, FormulaErrorKind, Function, Limits, Marker, Missing, Operation, Outputs, ParseOptions,
-    Step, StepKind, ir, plan,
+    ArrayFunction, Axes, Expr, FormulaError, FormulaErrorKind, Function, Limits, Marker, Missing, Operand, Operation,
+    Outputs, ParseOptions, Step, StepKind, arrange, ir, plan,
 };
 pub use pointfuse_dyn::{DType, Number, RealNumber, Scalar, math};
 pub use program::{Backend, ComputePoint, Dynamic, Program, Static};

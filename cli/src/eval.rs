@@ -64,7 +64,7 @@ fn transpose(function: &Function, bindings: &mut [Binding]) -> bool {
             _ => return false,
         }
     }
-    let pays = !function.has_reductions() && !function.is_random() && !files.is_empty();
+    let pays = function.is_element_wise() && !function.is_random() && !files.is_empty();
     let allowed = pays && files.iter().all(|file| file.axes() == files[0].axes());
     files.into_iter().filter(|_| allowed).for_each(|file| file.transpose());
     allowed
@@ -109,7 +109,7 @@ fn over_table(
         fail!(Call, "a picture needs a result with two axes, and a table's columns have one");
     }
     let only_numbers = bindings.iter().all(|binding| matches!(binding.value, Value::Number(_)));
-    let row_by_row = only_numbers && !function.has_reductions() && !format.is_binary();
+    let row_by_row = only_numbers && function.is_element_wise() && !format.is_binary();
     let usage = Usage {
         rereads: !row_by_row && !format.is_binary(),
         in_place: output.overwrites(path),

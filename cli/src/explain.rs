@@ -39,7 +39,12 @@ pub fn text(args: &Explain, formula: &Formula) -> Result<String> {
     let mut text = String::new();
     for (number, pass) in (1..).zip(&passes) {
         if passes.len() > 1 {
-            let job = if pass.reduces { "the operands of reductions" } else { "the results" };
+            let job = match (pass.reduces, pass.gives_results) {
+                (true, _) => "the operands of reductions",
+                (false, true) => "the results",
+                (false, false) => "values to keep",
+            };
+            let job = if pass.is_chained { &format!("{job}, on the same few rows") } else { job };
             text += &format!("{comment} pass {number} of {}: {job}\n", passes.len());
         }
         text += &lines(match (args.emit, &pass.setup) {
@@ -63,8 +68,7 @@ fn value_of<'a>(bindings: &'a [Binding], name: &str) -> &'a Value {
 ///
 /// Stand-ins have the shape of the files and ranges, after as few more axes as the formula's reductions need.
 fn prepare(function: &Function, bindings: &[Binding], signature: &Signature) -> Result<Prepared> {
-    let (program, must_be_single) =
-        (Cpu.create_program(function).map_err(Error::from)?, function.specialize(signature)?.scalars);
+    let (program, must_be_single) = (Cpu.create_program(function).map_err(Error::from)?, function.single_inputs());
     let with_shape = |shape: &[usize]| -> Result<pointfuse::Result<Prepared>> {
         let stand_in = |(index, name): (usize, &String)| match value_of(bindings, name) {
             &Value::Type(dtype) => {

@@ -1,6 +1,6 @@
 //! `pointfuse functions` and `pointfuse devices`.
 
-use pointfuse::{DeviceInfo, Error, Operation};
+use pointfuse::{ArrayFunction, DeviceInfo, Error, Operation};
 
 /// A line for each function: how it is called, what it computes, and its other names.
 pub fn functions() -> String {
@@ -15,7 +15,10 @@ pub fn functions() -> String {
         }
         format!("{call:<21} {help}\n")
     };
-    Operation::all().iter().map(line).collect()
+    let of_arrays = |function: &ArrayFunction| {
+        format!("{:<21} {}\n", format!("{}({})", function.name(), function.parameters().join(", ")), function.help())
+    };
+    Operation::all().iter().map(line).chain(ArrayFunction::all().iter().map(of_arrays)).collect()
 }
 
 /// A line for each device, or back end without one: the hello kernel's answer on it, or why it is of no use.

@@ -92,7 +92,7 @@ impl<'a> Results<'a> {
 
     /// Whether the results have one shape, and each piece of it can be computed alone.
     pub fn comes_in_pieces(&self) -> bool {
-        !self.engine.program.function().has_reductions()
+        self.engine.program.function().is_element_wise()
     }
 
     pub fn bytes(&self) -> usize {

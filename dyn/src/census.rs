@@ -1,7 +1,8 @@
 //! What a function is made of, for callers that decide how to run it.
 
 use crate::Function;
-use crate::graph::Node;
+use crate::graph::{Id, Move, Node, Notation};
+use crate::operation::Op;
 
 impl Function {
     /// The number of distinct values in its graph: inputs, literals and the results of operations.
@@ -28,5 +29,45 @@ impl Function {
             repeats.insert(index, parent.header().map_or(1, |outer| repeats[&outer.index()]).saturating_mul(steps));
         }
         repeats.into_values().max().unwrap_or(1)
+    }
+
+    /// The positions of the inputs that must each be a single number, because a derivative through a reduction or a
+    /// move is taken by them.
+    pub fn single_inputs(&self) -> Vec<usize> {
+        self.inputs_reaching(|node| {
+            if let Node::Apply(Op::ByScalar, [variable, ..]) = node { vec![variable] } else { Vec::new() }
+        })
+    }
+
+    /// The positions of the inputs that a slice, a shape or a shift is computed from. Those must be plain integers, or
+    /// are quicker if they are.
+    pub fn shaping_inputs(&self) -> Vec<usize> {
+        self.inputs_reaching(|node| match node {
+            Node::Notation(Notation::Slice, bounds) => bounds.into(),
+            Node::Move(Move::Arange, [count, ..]) => vec![count],
+            Node::Move(
+                Move::Transpose | Move::Reshape | Move::Broadcast | Move::Shift { .. } | Move::Extent,
+                [_, second, _],
+            ) => vec![second],
+            Node::Loop { lo, hi, .. } if self.has_moves() => vec![lo, hi],
+            _ => Vec::new(),
+        })
+    }
+
+    /// The inputs whose values reach, through element-wise work, the operands that `chosen` gives of any node.
+    fn inputs_reaching(&self, chosen: impl Fn(Node) -> Vec<Id>) -> Vec<usize> {
+        let nodes = &self.parts().nodes;
+        let (mut pending, mut seen, mut inputs) =
+            (Vec::from_iter(nodes.iter().copied().flat_map(chosen)), vec![false; nodes.len()], Vec::new());
+        while let Some(id) = pending.pop() {
+            match nodes[id.index()] {
+                _ if std::mem::replace(&mut seen[id.index()], true) => {}
+                Node::Input(input) => inputs.push(input as usize),
+                Node::Reduce { .. } | Node::Move(..) | Node::Notation(Notation::ShapeOf, _) => {}
+                node => pending.extend(node.operands()),
+            }
+        }
+        inputs.sort_unstable();
+        inputs
     }
 }

@@ -60,10 +60,12 @@ impl FormulaError {
         error.with_hint(format!("split it up, or raise `Limits::{name}`"))
     }
 
-    /// The error for a derivative through a reduction by `variable`, which is not a scalar.
+    /// The error for a derivative through a reduction or a move by `variable`, which is not a scalar.
     pub fn by_array(variable: &str) -> Self {
-        Self::new(format!("`diff` goes through a reduction only by a scalar, and {variable} is an array"))
-            .with_hint("differentiate the reduction's operand instead")
+        Self::new(format!(
+            "`diff` goes through a reduction, a view or a look-up only by a scalar, and {variable} is an array"
+        ))
+        .with_hint("differentiate the reduction's operand instead, or by the name of the view or the look-up")
     }
 
     /// Points at `span`, unless the error has a place already.

@@ -34,6 +34,8 @@ struct Shared {
     /// Whether the order of the inputs was chosen, or is the only one that a reader could expect.
     positional: bool,
     has_reductions: bool,
+    has_moves: bool,
+    has_loops: bool,
     is_random: bool,
     has_missing_words: bool,
     /// For each input, whether its value as a plain integer can decide a result's type.
@@ -78,6 +80,8 @@ impl Function {
         Function(Arc::new(Shared {
             positional: ordered || parts.inputs.is_sorted_by(|a, b| alphabetical(a, b).then(a.cmp(b)).is_lt()),
             has_reductions: parts.nodes.iter().any(|node| matches!(node, Node::Reduce { .. })),
+            has_moves: parts.nodes.iter().any(|node| matches!(node, Node::Move(..))),
+            has_loops: parts.nodes.iter().any(|node| matches!(node, Node::Loop { .. })),
             is_random: parts.nodes.iter().any(|node| matches!(node, Node::Draw { .. })),
             has_missing_words: parts.nodes.iter().any(|node| node.is_about_missing()),
             sizing_inputs: OnceLock::new(),
@@ -129,6 +133,29 @@ impl Function {
         self.0.has_reductions
     }
 
+    /// Whether it has a view, a look-up or a shift, or asks about a shape.
+    pub fn has_moves(&self) -> bool {
+        self.0.has_moves
+    }
+
+    /// Whether each element of its results depends only on the same element of its broadcast arguments.
+    pub fn is_element_wise(&self) -> bool {
+        !self.has_reductions() && !self.has_moves()
+    }
+
+    pub(crate) fn has_loops(&self) -> bool {
+        self.0.has_loops
+    }
+
+    /// Does `work` with the graph to plan and lower for a signature, in which no value is missing.
+    pub(crate) fn with_plain_parts<T, E: From<FormulaError>>(
+        &self,
+        signature: &Signature,
+        work: impl FnOnce(&Parts) -> Result<T, E>,
+    ) -> Result<T, E> {
+        if self.has_missing_words() { work(graph::split(self.parts(), signature)?.parts()) } else { work(self.parts()) }
+    }
+
     /// Whether it draws random numbers.
     pub fn is_random(&self) -> bool {
         self.0.is_random
@@ -155,13 +182,27 @@ impl Function {
         types::integer_class(integer, sizing.get(input) == Some(&true))
     }
 
-    /// The kernels that compute the function for arguments of these types.
+    /// The type of each output, for arguments of these types.
+    pub fn output_types(&self, args: &[ArgType]) -> Result<Vec<DType>> {
+        let types = types::infer(self.parts(), args)?;
+        Ok(self.parts().results.iter().map(|result| types[result.index()].dtype).collect())
+    }
+
+    /// The kernels that compute the function for arguments of these types. Unless it is element-wise, the signature
+    /// needs the structure that [`arrange`](Self::arrange) gives.
     ///
     /// It refuses operands of the wrong type, and an output type that could lose values, except a
     /// narrower float.
     pub fn specialize(&self, signature: &Signature) -> Result<Plan> {
-        let plain = self.without_missing(signature)?;
-        lower::specialize(plain.parts(), signature, plain.has_reductions())
+        match &signature.structure {
+            Some(structure) => lower::plan(&structure.parts, signature, structure.types.clone(), None),
+            None if self.is_element_wise() => self.with_plain_parts(signature, |parts| {
+                lower::plan(parts, signature, types::infer(parts, &signature.args)?, None)
+            }),
+            None => Err(FormulaError::new(
+                "the function is not element-wise, so its kernels depend on the shapes of a call",
+            )),
+        }
     }
 
     /// A quicker plan than the `general` one for the same signature, if there is one that assumes small integers.
@@ -169,13 +210,10 @@ impl Function {
     /// Instead of checking each operation for overflow, it tests that the arguments are small enough for none to
     /// overflow. If they are not it raises an overflow, and the general plan must run. If they are, it gives the same bits.
     pub fn specialize_for_small_integers(&self, signature: &Signature, general: &Plan) -> Option<Plan> {
-        let plain = self.without_missing(signature).ok()?;
-        lower::specialize_for_small_integers(plain.parts(), signature, plain.has_reductions(), general)
-    }
-
-    /// The function to lower for a signature, in which no value is missing.
-    fn without_missing(&self, signature: &Signature) -> Result<Function> {
-        if self.has_missing_words() { graph::split(self.parts(), signature) } else { Ok(self.clone()) }
+        // The planner reads some arguments itself, and no kernel would test those.
+        let quicker =
+            |parts: &Parts| Ok::<_, FormulaError>(lower::specialize_for_small_integers(parts, signature, general));
+        if self.has_moves() { None } else { self.with_plain_parts(signature, quicker).ok()? }
     }
 
     /// The graph as text, one operation a line, each with its type for these arguments.

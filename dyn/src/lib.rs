@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod dtype;
+pub mod shape;
 #[macro_use]
 pub mod math;
 mod number;
@@ -12,6 +13,8 @@ mod number;
 pub use dtype::{DType, Scalar};
 pub use number::{Number, RealNumber};
 
+#[cfg(feature = "function")]
+pub mod arrange;
 #[cfg(feature = "function")]
 mod builder;
 #[cfg(feature = "function")]
@@ -45,10 +48,10 @@ mod types;
 
 #[cfg(feature = "function")]
 pub use {
-    builder::{Expr, Outputs, Step, StepKind},
+    builder::{Expr, Operand, Outputs, Step, StepKind},
     error::{FormulaError, FormulaErrorKind},
     function::{Function, ParseOptions},
-    graph::{Axes, Marker, Missing},
+    graph::{ArrayFunction, Axes, Marker, Missing},
     limits::Limits,
     operation::Operation,
 };

@@ -1,40 +1,37 @@
 //! What specialising a function for its argument types produces: kernels, and the order to run them in.
 //!
-//! A plan depends on types alone. Shapes are rules that are worked out at each run.
+//! A plan holds no sizes. It refers to those of a call's [`Geometry`](crate::arrange::Geometry) by number.
 
 use std::sync::Arc;
 
 use crate::DType;
+use crate::arrange::Structure;
 use crate::error::{FormulaError, Span};
 use crate::ir::Kernel;
 pub use crate::reduction::{Fold, Reduction};
 
 /// All that a plan depends on besides the function.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Signature {
     /// The type of each input, in the function's order.
     pub args: Vec<ArgType>,
     /// The type to store each output in. Empty means each result's own type.
     pub outputs: Vec<DType>,
-    /// For each input, the first input with the same shape, so that reductions over equal shapes
-    /// share a pass. Empty means that no two are known to be equal.
-    pub same_shape: Vec<u32>,
     /// Whether a product that feeds a sum may be fused with it.
     pub contract: bool,
     /// Whether each element's loop steps are counted against [`Source::StepCap`].
     pub capped: bool,
-    /// Whether no reduction is over more than [`SHORT`](Self::SHORT) values, so that a sum of 32-bit
-    /// integers needs no check for overflow.
-    pub short_reductions: bool,
+    /// The stages that the planner has chosen, unless there is just one, over the broadcast arguments.
+    pub structure: Option<Arc<Structure>>,
 }
 
-impl Signature {
-    /// The most values in a short reduction.
-    pub const SHORT: u64 = 1 << 31;
+/// With no more values than this, a sum of 32-bit integers needs no check for overflow.
+pub(crate) const SHORT_REDUCTION: u64 = 1 << 31;
 
+impl Signature {
     /// The most values in any reduction.
     pub(crate) fn most_terms(&self) -> u64 {
-        if self.short_reductions { Signature::SHORT } else { u64::MAX }
+        self.structure.as_ref().map_or(0, |structure| structure.most_terms)
     }
 }
 
@@ -60,33 +57,14 @@ pub enum ArgType {
 /// The passes that compute a function's outputs.
 #[derive(Debug, Default)]
 pub struct Plan {
-    /// The shapes that stages, temporaries and outputs refer to by position.
-    /// A rule refers only to those before it.
-    pub shapes: Vec<ShapeRule>,
-    /// The results of reductions.
+    /// The results of reductions, and the values that are kept.
     pub temporaries: Vec<Buffer>,
     /// The function's outputs.
     pub outputs: Vec<Buffer>,
-    /// The passes, in order. Every reduction comes before any stage that stores an output.
+    /// The passes, in order. Those that store outputs come last.
     pub stages: Vec<Stage>,
     /// What it means when a kernel [raises](crate::ir::Op::Raise) each number.
     pub faults: Vec<Fault>,
-    /// The inputs that a derivative through a reduction is taken by. Each must have one element.
-    pub scalars: Vec<usize>,
-}
-
-/// How a shape follows from the shapes of the arguments.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum ShapeRule {
-    /// The broadcast of every input and of the shape that the caller asked for.
-    Run,
-    /// The shape of this input.
-    Input(usize),
-    /// The broadcast of these shapes; of none, the shape of a scalar.
-    Broadcast(Vec<usize>),
-    /// A shape without an axis (negative counts from the last), or without all of them.
-    #[allow(missing_docs)]
-    Reduced { of: usize, axis: Option<i32>, keepdims: bool },
 }
 
 /// An array that a plan produces.
@@ -94,7 +72,7 @@ pub enum ShapeRule {
 pub struct Buffer {
     /// The type of its elements.
     pub dtype: DType,
-    /// Its position in [`Plan::shapes`].
+    /// The number of its shape.
     pub shape: usize,
 }
 
@@ -103,19 +81,38 @@ pub struct Buffer {
 pub struct Stage {
     /// The work done at each point.
     pub kernel: Arc<Kernel>,
-    /// The position in [`Plan::shapes`] of the shape that it runs over.
-    pub shape: usize,
-    /// What each of the kernel's inputs reads. Arrays are broadcast to the stage's shape.
+    /// What each of the kernel's inputs reads.
     pub reads: Vec<Source>,
+    /// The arrays that it looks elements up in.
+    pub tables: Vec<Array>,
     /// Where the kernel's outputs go.
     pub sink: Sink,
+}
+
+/// An array that a stage reads or writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Array {
+    /// This argument; for a range, its `i64` indices.
+    Input(usize),
+    /// This output of the function.
+    Output(usize),
+    /// This temporary.
+    Temporary(usize),
+    /// The row-major position of each element in the whole run, as `i64`. Draws are keyed on them.
+    Elements,
+    /// 0, 1, 2 and so on, without end, as `i32` or `i64`.
+    Naturals(DType),
 }
 
 /// What a kernel's input reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
-    /// This argument; for a range, its `i64` index.
+    /// This argument, broadcast to the stage's shape; for a range, its `i64` index.
     Input(usize),
+    /// An array, through the view with this number.
+    Viewed(Array, u32),
+    /// The size with this number, as `i64`.
+    Size(u32),
     /// The first value of this range argument, as `f64`.
     RangeStart(usize),
     /// Its step divided by its scale, as `f64`.
@@ -126,13 +123,11 @@ pub enum Source {
     RangeEnd(usize),
     /// Its last index, as `i64`.
     RangeLast(usize),
-    /// This temporary.
-    Temporary(usize),
     /// How many values were folded into each element of this temporary, as `i64`.
     Count(usize),
     /// The run's random seed, as `u64`.
     Seed,
-    /// The row-major position of the point in the whole run, as `i64`. It has the run's shape.
+    /// [`Array::Elements`], broadcast to the stage's shape.
     Element,
     /// The most loop steps that one element may take, as `i64`.
     StepCap,
@@ -141,15 +136,19 @@ pub enum Source {
 /// Where the outputs of a stage's kernel go.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Sink {
-    /// To these outputs of the function.
-    Store(Vec<usize>),
-    /// Into temporaries, by reduction.
-    Fold {
-        /// The axis to reduce (negative counts from the last), or all of them.
-        axis: Option<i32>,
-        /// The reductions. Each takes as many of the kernel's outputs as it has fields.
-        folds: Vec<Folded>,
-    },
+    /// To these places, one for each.
+    Store(Vec<Destination>),
+    /// Into temporaries, by these reductions. Each takes as many of the kernel's outputs as it has fields.
+    Fold(Vec<Folded>),
+}
+
+/// Where one output of a kernel is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Destination {
+    /// An output of the function, or a temporary.
+    pub array: Array,
+    /// The number of the view to write through, unless the array has the stage's own shape.
+    pub view: Option<u32>,
 }
 
 /// One reduction of a stage.
@@ -159,6 +158,8 @@ pub struct Folded {
     pub reduction: &'static Reduction,
     /// The temporary that gets its answer. Its other fields go to the temporaries that follow.
     pub temporary: usize,
+    /// The number of the view that they are written through.
+    pub view: u32,
 }
 
 /// Why a point may fail a run.

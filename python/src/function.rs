@@ -368,7 +368,7 @@ impl Compiled {
     /// Whether each element of its results comes from the elements at the same position alone.
     #[getter]
     fn _is_element_wise(&self) -> bool {
-        !self.function.has_reductions()
+        self.function.is_element_wise()
     }
 
     /// Whether it makes missing values or asks about them, whatever its arguments.

@@ -91,7 +91,7 @@ impl Compiled {
         }
         // As in NumPy, the inputs broadcast to `out`.
         let shape = match outs.first() {
-            Some(out) if shape.is_empty() && !self.function.has_reductions() => {
+            Some(out) if shape.is_empty() && self.function.is_element_wise() => {
                 let shape = &out.shape()[self.results.leading[0].len()..];
                 let has_it = |arg: &ArgRef| arg.shape().is_some_and(|own| own.iter().eq(shape));
                 if args.iter().any(has_it) { &[] } else { shape }

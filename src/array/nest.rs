@@ -192,15 +192,15 @@ impl Nest {
         self.operands.iter_mut().for_each(|operand| operand.strides = reordered(&operand.strides, order));
     }
 
-    /// Orders the first `axes` axes so that those with the shortest steps in memory vary fastest.
-    pub fn sort(&mut self, axes: usize) {
+    /// Orders these axes so that those with the shortest steps in memory vary fastest.
+    pub fn sort(&mut self, axes: std::ops::Range<usize>) {
         let weight = |&axis: &usize| {
             let in_memory = self.operands.iter().filter(|operand| operand.space != Space::Counter);
             std::cmp::Reverse(in_memory.map(|operand| operand.strides[axis].unsigned_abs() as u128).sum::<u128>())
         };
-        if !(0..axes).is_sorted_by_key(|axis| weight(&axis)) {
+        if !axes.clone().is_sorted_by_key(|axis| weight(&axis)) {
             let mut order: Dims<usize> = (0..self.shape.len()).collect();
-            order[..axes].sort_by_key(weight);
+            order[axes].sort_by_key(weight);
             self.permute(&order);
         }
     }

@@ -1,13 +1,9 @@
 //! Shapes, as NumPy has them.
 
-use std::fmt;
-
+pub(crate) use pointfuse_dyn::shape::{Dims, Shown, broadcast};
 use smallvec::SmallVec;
 
-use crate::{Error, Result};
-
-/// One number for each axis.
-pub(crate) type Dims<T> = SmallVec<[T; 4]>;
+use crate::Result;
 
 /// `Dims::from_slice`, without the call of `memcpy` that would be most of its cost.
 #[inline(always)]
@@ -41,29 +37,10 @@ pub(crate) fn same<T: PartialEq>(a: &[T], b: &[T]) -> bool {
     a.len() == b.len() && std::iter::zip(a, b).all(|(a, b)| a == b)
 }
 
-/// Prints a shape as NumPy does.
-pub(crate) struct Shown<'a>(pub &'a [usize]);
-
-impl fmt::Display for Shown<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let extents: Vec<String> = self.0.iter().map(usize::to_string).collect();
-        write!(f, "({}{})", extents.join(", "), if extents.len() == 1 { "," } else { "" })
-    }
-}
-
-/// The number of elements. The extents that are not zero must multiply to less than 2^59, so that
-/// no count of bytes overflows.
+/// The number of elements, unless there are so many that a count of their bytes could overflow.
 #[inline]
 pub(crate) fn count(shape: &[usize]) -> Result<usize> {
-    match shape.iter().try_fold(1_usize, |count, &extent| count.checked_mul(extent.max(1))) {
-        Some(count) if count <= isize::MAX as usize / 16 => Ok(if shape.contains(&0) { 0 } else { count }),
-        _ => Err(too_many(shape)),
-    }
-}
-
-#[cold]
-fn too_many(shape: &[usize]) -> Error {
-    Error::Shape(format!("the shape {} has too many elements", Shown(shape)))
+    Ok(pointfuse_dyn::shape::count(shape)?)
 }
 
 /// The strides of a row-major array whose shape has passed [`count`].
@@ -89,22 +66,4 @@ pub(crate) fn index_of(shape: &[usize], mut position: usize) -> Dims<usize> {
         *first = position;
     }
     index
-}
-
-/// Widens `shape` to its broadcast with `other`.
-pub(crate) fn broadcast(shape: &mut Dims<usize>, other: &[usize]) -> Result<()> {
-    if shape.is_empty() {
-        *shape = dims(other);
-        return Ok(());
-    }
-    if shape.iter().rev().zip(other.iter().rev()).any(|(&a, &b)| a != b && a != 1 && b != 1) {
-        return Err(Error::Shape(format!("the shapes {} and {} do not broadcast", Shown(shape), Shown(other))));
-    }
-    if other.len() > shape.len() {
-        shape.insert_from_slice(0, &other[..other.len() - shape.len()]);
-    }
-    for (a, &b) in shape.iter_mut().rev().zip(other.iter().rev()) {
-        *a = if *a == 1 { b } else { *a };
-    }
-    Ok(())
 }

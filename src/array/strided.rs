@@ -116,9 +116,20 @@ impl Strided {
             && shape::same(&self.strides, other.strides)
     }
 
-    /// Whether it has exactly one element.
-    pub fn is_single(&self) -> bool {
-        self.shape.iter().all(|&extent| extent == 1)
+    /// Its strides in elements, if compiled code can look elements up in it: they are in the host's byte order, a whole
+    /// number of elements apart, and do not overlap unless they coincide.
+    pub fn element_strides(&self) -> Option<Dims<isize>> {
+        let (size, mut distinct) = (self.dtype.size() as isize, self.clone());
+        for (extent, _) in distinct.shape.iter_mut().zip(&self.strides).filter(|&(_, &stride)| stride == 0) {
+            *extent = 1;
+        }
+        let is_plain = !self.swapped
+            && (self.space == Space::Host || self.space.device().is_some())
+            && distinct.writable().is_ok();
+        let in_elements = |(&extent, &stride): (&usize, &isize)| {
+            (is_plain && (extent == 1 || stride % size == 0)).then_some(stride / size)
+        };
+        std::iter::zip(&self.shape, &self.strides).map(in_elements).collect()
     }
 
     /// An array within `bytes`, whose first element is `offset` bytes in.

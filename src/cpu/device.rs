@@ -34,7 +34,10 @@ impl CpuDevice {
     }
 
     fn program(self, function: &Function) -> CpuProgram<Function> {
-        let evaluator = Box::new(Evaluator::on(function, Target::built_in(self)));
+        let evaluator = Box::new(Evaluator::on(
+            function,
+            Target { plan_chain: Some(Arc::new(super::plan_bands)), ..Target::built_in(self) },
+        ));
         CpuProgram { function: function.clone(), kept: Kept::Function(evaluator, self) }
     }
 }
@@ -152,7 +155,13 @@ impl<'a> SharedPass<'a> {
     /// `tables` are [the pass's](HostTable::all_of).
     #[inline]
     pub fn new(pass: &Pass<'a>, tables: &'a [HostTable]) -> Self {
-        SharedPass { starts: pass.starts(), params: pass.params(), tables, control: pass.control(), faults: pass.faults() }
+        SharedPass {
+            starts: pass.starts(),
+            params: pass.params(),
+            tables,
+            control: pass.control(),
+            faults: pass.faults(),
+        }
     }
 
     /// A batch of the pass that neither streams nor prefetches.

@@ -4,6 +4,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `bands` | Runs a chain of passes a few rows at a time |
 //! | `device` | Keeps the plan for each layout |
 //! | `tiering` | Chooses between interpreting and compiling |
 //! | `tables` | Does first, and once, the work that repeats along an axis |
@@ -19,6 +20,7 @@ pub use closure::{Elements, Inputs};
 
 cfg_select! {
     feature = "dyn_cpu_backend" => {
+        mod bands;
         mod device;
         mod map;
         mod point;
@@ -29,6 +31,7 @@ cfg_select! {
         mod tables;
         mod tiering;
 
+        pub(crate) use bands::plan_bands;
         pub(crate) use device::CpuDevice;
         pub use point::Point;
     }

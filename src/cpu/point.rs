@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use pointfuse_dyn::plan::{ArgType, Fault, Signature, Sink, Source};
+use pointfuse_dyn::plan::{ArgType, Array, Destination, Fault, Signature, Sink, Source};
 
 use super::{CpuProgram, Elements};
 use crate::array::{Scratch, load_lanes};
@@ -83,9 +83,9 @@ impl CpuProgram<Function> {
         if dtypes.len() != inputs {
             return Err(Error::Argument(format!("the function has {inputs} inputs, not {}", dtypes.len())));
         }
-        if function.has_reductions() || function.is_random() {
+        if !function.is_element_wise() || function.is_random() {
             return Err(Error::Argument(
-                "a function with reductions or random draws runs over arrays: use `map`".into(),
+                "a function with reductions, views, look-ups or random draws runs over arrays: use `map`".into(),
             ));
         }
         let args = dtypes.iter().copied().map(ArgType::Array).collect();
@@ -112,7 +112,11 @@ impl CpuProgram<Function> {
             let Source::Input(input) = source else { unreachable!("the arguments are all arrays") };
             slots[input] = slot;
         }
-        let arrays = order.iter().map(|output| results[output * output_words..].as_ptr().cast_mut().cast()).collect();
+        let place = |destination: &Destination| {
+            let Array::Output(output) = destination.array else { unreachable!("nothing is kept") };
+            results[output * output_words..].as_ptr().cast_mut().cast()
+        };
+        let arrays = order.iter().map(place).collect();
         let words = std::ptr::slice_from_raw_parts(params.as_ptr().cast(), 2 * reads.len());
         // SAFETY: the code has two parameters for each read, each output has cells for a step, and the memory lives as
         // long as the point.

@@ -118,6 +118,14 @@ impl fmt::Display for DeviceBackend {
 }
 
 impl Host {
+    fn target(self) -> Target {
+        let plan_chain = cfg_select! {
+        feature = "dyn_cpu_backend" => Some(Arc::new(crate::cpu::plan_bands) as crate::run::PlanChain),
+        _ => None,
+        };
+        Target { plan_chain, ..Target::built_in(self) }
+    }
+
     fn name(self) -> &'static str {
         if self == Host::Best { "cpu" } else { "interpreter" }
     }
@@ -163,16 +171,22 @@ impl DeviceKernel for HostKernel {
 impl Choice {
     fn target(self) -> Target {
         match self {
-            Choice::Host(host) => Target::built_in(host),
+            Choice::Host(host) => host.target(),
             #[cfg(feature = "gpu")]
-            Choice::Gpu(gpu) => Target { allocate_resident: Some(allocate_resident), ..Target::built_in(gpu) },
+            Choice::Gpu(gpu) => {
+                Target { allocate_resident: Some(allocate_resident), is_gpu: true, ..Target::built_in(gpu) }
+            }
             #[cfg(feature = "gpu")]
             Choice::Auto => {
                 let auto = auto::Auto { cpu: Arc::new(Host::Best), fleet: Arc::new(auto::Installed) };
-                Target { allocate_resident: Some(allocate_resident), ..Target::built_in(auto) }
+                Target {
+                    allocate_resident: Some(allocate_resident),
+                    plan_chain: Host::Best.target().plan_chain,
+                    ..Target::built_in(auto)
+                }
             }
             #[cfg(not(feature = "gpu"))]
-            Choice::Auto => Target::built_in(Host::Best),
+            Choice::Auto => Host::Best.target(),
         }
     }
 }

@@ -62,9 +62,9 @@ impl<K: Kernel> Lower for K {
             return Err(Error::Argument(format!("`{name}` has {inputs} inputs, but lists the types of {types}")));
         }
         let args = K::ARGUMENTS.iter().copied().map(ArgType::Array).collect();
-        match &function.specialize(&Signature { args, ..Signature::default() })?.stages[..] {
-            [only] => Ok(only.kernel.clone()),
-            stages => Err(Error::Argument(format!("`{name}` takes {} passes, so it is not one kernel", stages.len()))),
+        if !function.is_element_wise() {
+            return Err(Error::Argument(format!("`{name}` is not element-wise, so it is not one kernel")));
         }
+        Ok(function.specialize(&Signature { args, ..Signature::default() })?.stages.remove(0).kernel)
     }
 }

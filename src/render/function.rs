@@ -42,7 +42,7 @@ fn render(map: &Evaluator, params: &Params, call: &Call, out: ViewMut) -> Result
 }
 
 fn wrap(map: &Function, Kind { precision, count, c_is_bound }: Kind) -> Result<Function> {
-    if map.outputs().len() != 1 || map.has_reductions() {
+    if map.outputs().len() != 1 || !map.is_element_wise() {
         return Err(Error::Argument("a map to render has one result, the next `z`, and no reduction".into()));
     }
     let complex = if precision == DType::F32 { DType::C64 } else { DType::C128 };

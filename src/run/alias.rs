@@ -16,7 +16,7 @@ pub(super) struct Aliasing {
 }
 
 impl Aliasing {
-    /// Work in place is possible only if `one_pass` writes all the outputs.
+    /// Work in place is possible only if `one_pass` writes all the outputs, and reads each argument in its own place.
     #[inline]
     pub fn find(args: &[ArgRef], outs: &[OutRef], one_pass: bool) -> Aliasing {
         // Most arguments lie outside the span of all the outputs, which is quick to see however many there are.

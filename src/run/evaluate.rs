@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::bind::{self, Values};
 use super::prepared::Held;
 use super::specialise::Specialised;
-use super::{ArgRef, Device, Job, NullableArray, Prepared};
+use super::{ArgRef, Device, Job, NullableArray, PlanChain, Prepared};
 use crate::array::Start;
 use crate::memo::Memo;
 use crate::{Array, Call, DType, Element, Error, Function, Program, Result, View, ViewMut};
@@ -38,6 +38,9 @@ pub(crate) struct Target {
     pub writes_every_element: bool,
     /// Makes a row-major array in the memory of the GPU with this number.
     pub allocate_resident: Option<AllocateResident>,
+    /// Whether every pass runs on a GPU, even one over the host's arrays.
+    pub is_gpu: bool,
+    pub plan_chain: Option<PlanChain>,
 }
 
 type AllocateResident = fn(device: u64, DType, shape: &[usize]) -> Result<Resident>;
@@ -51,7 +54,13 @@ pub(crate) struct Resident {
 impl Target {
     /// One of this crate's own devices.
     pub fn built_in(device: impl Device + 'static) -> Target {
-        Target { device: Arc::new(device), writes_every_element: true, allocate_resident: None }
+        Target {
+            device: Arc::new(device),
+            writes_every_element: true,
+            allocate_resident: None,
+            is_gpu: false,
+            plan_chain: None,
+        }
     }
 }
 

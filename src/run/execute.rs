@@ -8,12 +8,15 @@ use pointfuse_dyn::plan::{Fault, Source};
 use smallvec::SmallVec;
 
 use super::bind::Value;
-use super::schedule::{OwnArray, Schedule, Uniform};
+use super::chain::{ChainRun, Params};
+use super::draft::Uniform;
+use super::memory::OwnArray;
+use super::schedule::{Schedule, Setup, Step};
 use super::{Job, OutRef, Pass};
 use crate::array::shape::{self, Shown};
 use crate::array::{Space, Start, Strided, StridedRef, reserve, scalar_lanes};
 use crate::program::check_room;
-use crate::{Array, Element, Error, Result, ViewMut};
+use crate::{Array, DType, Element, Error, Result, ViewMut};
 
 impl Job<'_> {
     /// Runs the passes. `outs` must be what the schedule fits, and the caller's alone.
@@ -32,40 +35,71 @@ impl Job<'_> {
 
         let fresh_seed = || if self.prepared().function.is_random() { RandomState::new().hash_one(0) } else { 0 };
         let seed = self.call.seed.unwrap_or_else(fresh_seed);
-        let faults = |raised| fault_error(&self.prepared().specialised.plan.faults, raised, |source| self.given(source, seed)[0]);
+        let faults = |raised| {
+            fault_error(&self.prepared().specialised.plan.faults, raised, |source| self.given(source, seed)[0])
+        };
         control.expect(schedule.points);
-        for pass in &schedule.passes {
-            let mut uniforms: SmallVec<[[u64; 2]; 8]> = SmallVec::new();
-            for uniform in &pass.uniforms {
-                uniforms.push(match uniform {
-                    // SAFETY: the array has this element. It is an argument, or an earlier pass has written it.
-                    Uniform::Element(operand) => unsafe { operand.placed(starts).lane_bits(&[]) },
-                    &Uniform::Count(terms) => [terms as u64, 0],
-                    &Uniform::Given(source) => self.given(source, seed),
-                });
-            }
-            let hoisted = pass.kernel.as_ref().and_then(|kernel| kernel.hoisted.as_ref());
-            let computed = hoisted.map(|hoisted| hoisted.params(&uniforms, &[]));
-            let params = computed.as_deref().unwrap_or(uniforms.as_flattened());
+        for step in &schedule.steps {
             // SAFETY: the schedule was made for the layouts of these arguments and outputs, whose views vouch for their
             // memory, and for the way that they overlap. The other arrays were just allocated as it asked.
-            (pass.launch)(&unsafe { Pass::new(&pass.layout, starts, params, control, &faults) })?;
+            unsafe {
+                match step {
+                    Step::Pass(setup, launch) => self.with_params(setup, starts, seed, |params| {
+                        launch(&Pass::new(&setup.layout, starts, params, control, &faults))
+                    })?,
+                    Step::Chain(setups, launch) => {
+                        let params: Vec<Params> = setups
+                            .iter()
+                            .map(|setup| self.with_params(setup, starts, seed, Params::from_slice))
+                            .collect();
+                        launch(&ChainRun::new(starts, &params, control, &faults))?;
+                    }
+                }
+            }
         }
         Ok(())
     }
 
+    /// Does `work` with the parameters of a pass.
+    ///
+    /// # Safety
+    ///
+    /// With these `starts`, the elements that the pass takes as uniform must be readable.
+    #[inline(always)]
+    unsafe fn with_params<T>(&self, setup: &Setup, starts: &[Start], seed: u64, work: impl FnOnce(&[u64]) -> T) -> T {
+        if setup.uniforms.is_empty() {
+            return work(&[]);
+        }
+        let mut uniforms: SmallVec<[[u64; 2]; 8]> = SmallVec::new();
+        for uniform in &setup.uniforms {
+            uniforms.push(match uniform {
+                // SAFETY: as the caller promises.
+                Uniform::Element(operand) => unsafe { operand.placed(starts).lane_bits(&[]) },
+                &Uniform::Count(terms) => [terms as u64, 0],
+                &Uniform::Given(source) => self.given(source, seed),
+            });
+        }
+        let hoisted = setup.kernel.as_ref().and_then(|kernel| kernel.hoisted.as_ref());
+        let computed = hoisted.map(|hoisted| hoisted.params(&uniforms, &[]));
+        work(computed.as_deref().unwrap_or(uniforms.as_flattened()))
+    }
+
     /// Makes the run's own arrays and notes where they start. They live as long as the result.
     fn allocate(&self, schedule: &Schedule, starts: &mut [Start]) -> Result<impl Sized + use<>> {
+        static ZERO: u128 = 0;
         let mut host: Vec<u128> = self.room_for(schedule.host_bytes.div_ceil(size_of::<u128>()))?;
         let (block, mut resident) = (host.as_mut_ptr().cast::<u8>(), Vec::new());
-        for (array, start) in schedule.own_arrays.iter().zip(starts) {
-            *start = match array {
-                OwnArray::Host { offset } => Start::on_host(block.wrapping_add(*offset)),
-                OwnArray::Resident { device, dtype, shape } => {
+        for (position, array) in schedule.own_arrays.iter().enumerate() {
+            starts[position] = match *array {
+                OwnArray::Host { offset } => Start::on_host(block.wrapping_add(offset)),
+                OwnArray::Resident { device, bytes } => {
                     let allocate = self.prepared().target.allocate_resident.expect("the schedule has checked");
-                    resident.push_mut(allocate(*device, *dtype, shape)?).start
+                    resident.push_mut(allocate(device, DType::U8, &[bytes])?).start
                 }
-                OwnArray::Positions(positions) => Start { buffer: 0, position: self.first_position(positions)? },
+                OwnArray::Reusing(earlier) => starts[earlier],
+                OwnArray::Zero => Start::on_host(&raw const ZERO),
+                OwnArray::Naturals | OwnArray::Unplaced { .. } => Start::default(),
+                OwnArray::Positions(ref positions) => Start { buffer: 0, position: self.first_position(positions)? },
             };
         }
         Ok((host, resident))
@@ -96,9 +130,10 @@ impl Job<'_> {
             Source::RangeScale(input) => range(input).scale.to_bits(),
             Source::RangeEnd(input) => range(input).end.to_bits(),
             Source::RangeLast(input) => range(input).last as u64,
+            Source::Size(number) => self.prepared().geometry.sizes[number as usize] as u64,
             Source::Seed => seed,
             Source::StepCap => self.call.step_cap.unwrap_or_default().min(i64::MAX as u64),
-            Source::Input(_) | Source::Temporary(_) | Source::Count(_) | Source::Element => {
+            Source::Input(_) | Source::Viewed(..) | Source::Count(_) | Source::Element => {
                 unreachable!("the schedule finds {source:?} itself")
             }
         };

@@ -5,10 +5,10 @@
 //! | File | Job | Done once for each |
 //! |---|---|---|
 //! | `bind` | Puts the arguments in the order of the function's inputs | Call |
-//! | `specialise` | Gets the plan, and loads its kernels on the device | Set of types |
-//! | `prepared` | Works out the shapes | Layout of the arguments |
+//! | `prepared` | Has the planner arrange the call | Layout of the arguments |
+//! | `specialise` | Gets the plan, and loads its kernels on the device | Set of types and stages |
 //! | `alias` | Finds the arguments that an output would overwrite | Call |
-//! | `schedule` | Lays out each pass, and has the device plan it | Layout of the outputs |
+//! | `draft`, `chain`, `memory`, `schedule` | Lay out each pass, and have the device plan it | Layout of the outputs |
 //! | `execute` | Gives the passes their addresses, and launches them | Call |
 //!
 //! `evaluate` has the calls that users make, and `device` what a back end implements. Closures share `call`, `refs` and `bind`.
@@ -23,9 +23,12 @@ pub use refs::{ArgRef, OutRef};
 cfg_select! {
     feature = "function" => {
         mod alias;
+        mod chain;
         mod device;
+        mod draft;
         mod evaluate;
         mod execute;
+        mod memory;
         mod nullable;
         mod prepared;
         mod schedule;
@@ -36,6 +39,7 @@ cfg_select! {
         #[cfg(feature = "gpu")]
         pub(crate) use evaluate::Resident;
         pub(crate) use evaluate::Target;
+        pub(crate) use chain::{Chain, ChainLaunch, ChainRun, Link, PlanChain};
         pub use evaluate::{Evaluate, Evaluator};
         pub(crate) use execute::fault_error;
         pub use nullable::NullableArray;

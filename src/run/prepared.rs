@@ -5,27 +5,29 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
+use pointfuse_dyn::arrange::{Argument, Arrangement, Geometry, Request};
 use pointfuse_dyn::ir;
-use pointfuse_dyn::plan::{ArgType, ShapeRule, Signature, Sink};
+use pointfuse_dyn::plan::{ArgType, Signature};
 use smallvec::SmallVec;
 
 use super::alias::Aliasing;
-use super::bind::{self, ValueLayout, Values};
+use super::bind::{self, Value, ValueLayout, Values};
 use super::schedule::Schedule;
 use super::specialise::Specialised;
 use super::{ArgRef, Evaluate, Evaluator, OutRef, Target};
-use crate::array::shape::{self, Dims, Shown, dims};
+use crate::array::shape::{self, Dims, dims};
 use crate::array::{Space, Strided};
 use crate::float_mode::StandardFloats;
 use crate::memo::{Found, Memo};
 use crate::monitor::Control;
-use crate::{Array, Call, DType, Error, FormulaError, Function, Monitor, Result, ViewMut, fork};
+use crate::{Array, Call, DType, Error, Function, Monitor, Result, Scalar, ViewMut, fork};
 
 /// A call of fewer points than this spends less time on checks for overflow than it would on planning without them.
 const LEAST_POINTS_FOR_SMALL_INTEGERS: usize = 1 << 15;
 
 /// A call with all worked out that follows from its types and its layout: the outputs' types and shapes, the passes,
 /// and their code. It runs any call that differs from the first only in its values, seed, monitor and threads.
+/// Plain integers that decide a shape, such as the bounds of a slice, count as a part of the layout.
 ///
 /// Every call of a program makes one of these or finds one, and a program keeps a few dozen. So there is seldom
 /// need to hold one, except to be sure that a loop never plans again.
@@ -54,12 +56,11 @@ pub struct Prepared {
     whole_shape: Option<Dims<usize>>,
     /// The array that is read for each input, unless it is a plain number.
     pub(super) arrays: Vec<Option<Strided>>,
-    /// The shape that each rule of the plan gives.
-    pub(super) shapes: Vec<Dims<usize>>,
+    pub(super) geometry: Geometry,
+    /// The value of each of the geometry's shaping inputs.
+    shaping_values: Vec<Option<i128>>,
     /// The points of the largest pass.
     points: usize,
-    /// Whether one pass writes all the outputs.
-    stores_at_once: bool,
     /// A schedule for each way that the outputs have been laid out.
     schedules: Memo<Schedule>,
     /// The same call with a plan that assumes small integers, and whether a run has found that they are not.
@@ -73,6 +74,10 @@ pub struct Prepared {
 pub struct ExplainedPass {
     /// Whether its outputs are reduced.
     pub reduces: bool,
+    /// Whether they are results of the function, rather than values that are kept for later passes.
+    pub gives_results: bool,
+    /// Whether it runs on a few rows at a time, together with the pass before it.
+    pub is_chained: bool,
     /// The work on plain numbers, which is done once and gives the parameters of `kernel`.
     pub setup: Option<String>,
     /// The work at each point.
@@ -111,41 +116,37 @@ impl Prepared {
         };
         let layouts: Vec<_> = values.iter().enumerate().map(layout).collect::<Result<_>>()?;
         let arrays: Vec<_> = values.iter().map(|value| value.0.array()).collect::<Result<_>>()?;
-        let signature = Signature {
+        let mut signature = Signature {
             args: layouts.iter().map(arg_type).collect(),
             outputs: types.into(),
-            same_shape: if function.has_reductions() { first_of_each_shape(&arrays) } else { Vec::new() },
             contract: call.contract,
             capped: call.step_cap.is_some(),
-            short_reductions: function.has_reductions() && is_short(&call.shape, &arrays),
+            structure: None,
         };
-        let specialised = evaluator.specialised(signature)?;
-        let plan = &specialised.plan;
-        let has_many = |&&input: &&usize| arrays[input].as_ref().is_some_and(|array| !array.is_single());
-        if let Some(&input) = plan.scalars.iter().find(has_many) {
-            return Err(FormulaError::by_array(&format!("`{}`", function.inputs()[input])).into());
-        }
-        let mut prepared = Prepared {
+        let arguments = arrays.iter().zip(values).map(|(array, value)| Argument {
+            shape: array.as_ref().map_or(&[], |array| &array.shape),
+            strides: array.as_ref().filter(|_| function.has_moves()).and_then(Strided::element_strides),
+            integer: integer(value),
+        });
+        let is_on_gpu = evaluator.target.is_gpu || arrays.iter().flatten().any(|array| array.space.device().is_some());
+        let request = Request { arguments: arguments.collect(), least_shape: &call.shape, is_on_gpu };
+        let Arrangement { structure, geometry } = function.arrange(&signature, &request)?;
+        signature.structure = structure;
+        Ok(Prepared {
             function: function.clone(),
             target: evaluator.target.clone(),
+            specialised: evaluator.specialised(signature)?,
             layouts,
             least_shape: dims(&call.shape),
             whole_shape: call.shard.map(|(_, whole)| dims(whole)),
             arrays,
-            shapes: Vec::with_capacity(plan.shapes.len()),
-            points: 0,
-            stores_at_once: plan.stages.iter().filter(|stage| matches!(stage.sink, Sink::Store(_))).count() == 1,
+            shaping_values: geometry.shaping_inputs.iter().map(|&input| integer(&values[input])).collect(),
+            points: geometry.domains.iter().map(|domain| domain.shape.iter().product()).max().unwrap_or(0),
+            geometry,
             schedules: Memo::default(),
-            specialised: specialised.clone(),
             for_small_integers: OnceLock::new(),
             has_met_large_integers: AtomicBool::new(false),
-        };
-        for rule in &plan.shapes {
-            let shape = prepared.shape(rule)?;
-            prepared.points = prepared.points.max(shape::count(&shape)?);
-            prepared.shapes.push(shape);
-        }
-        Ok(prepared)
+        })
     }
 
     /// The call to try first: one that assumes small integers, and so needs no checks for overflow.
@@ -163,7 +164,8 @@ impl Prepared {
             least_shape: self.least_shape.clone(),
             whole_shape: self.whole_shape.clone(),
             arrays: self.arrays.clone(),
-            shapes: self.shapes.clone(),
+            geometry: self.geometry.clone(),
+            shaping_values: Vec::new(),
             schedules: Memo::default(),
             for_small_integers: OnceLock::from(None),
             has_met_large_integers: AtomicBool::new(false),
@@ -171,30 +173,6 @@ impl Prepared {
         };
         let make = || self.specialised.for_small_integers(&self.function).map(with_plan).map(Box::new);
         fork::once(&self.for_small_integers, make).as_deref()
-    }
-
-    /// The shape that a rule gives, once those of the rules before it are known.
-    pub(super) fn shape(&self, rule: &ShapeRule) -> Result<Dims<usize>> {
-        let mut shape = Dims::new();
-        match *rule {
-            ShapeRule::Run => {
-                shape = dims(&self.least_shape);
-                for (array, name) in self.arrays.iter().zip(self.function.inputs()) {
-                    shape::broadcast(&mut shape, shape_of(array))
-                        .map_err(|error| Error::Shape(format!("`{name}` does not fit the other inputs: {error}")))?;
-                }
-            }
-            ShapeRule::Input(input) => shape = dims(shape_of(&self.arrays[input])),
-            ShapeRule::Broadcast(ref parts) => {
-                parts.iter().try_for_each(|&part| shape::broadcast(&mut shape, &self.shapes[part]))?;
-            }
-            ShapeRule::Reduced { of, axis, keepdims } => {
-                let reduced = reduced_axes(&self.shapes[of], axis)?;
-                let extent = |(at, &extent)| if reduced.contains(&at) { keepdims.then_some(1) } else { Some(extent) };
-                shape.extend(self.shapes[of].iter().enumerate().filter_map(extent));
-            }
-        }
-        Ok(shape)
     }
 
     /// The shape of the whole that the run is a shard of, if it is one.
@@ -216,6 +194,8 @@ impl Prepared {
             && pairs.all(|(input, (layout, ArgRef(value)))| {
                 layout.fits(value, |number| self.function.scalar_type(input, number))
             })
+            && std::iter::zip(&self.geometry.shaping_inputs, &self.shaping_values)
+                .all(|(&input, &known)| integer(&values[input]) == known)
             && (contract, capped) == (call.contract, call.step_cap.is_some())
             && shape::same(&self.least_shape, &call.shape)
             && self.whole_shape() == call.shard.map(|(_, whole)| whole)
@@ -224,7 +204,7 @@ impl Prepared {
     /// The type and shape of each output.
     #[inline]
     pub fn outputs(&self) -> impl ExactSizeIterator<Item = (DType, &[usize])> {
-        self.specialised.plan.outputs.iter().map(|output| (output.dtype, &self.shapes[output.shape][..]))
+        self.specialised.plan.outputs.iter().map(|output| (output.dtype, &self.geometry.shapes[output.shape][..]))
     }
 
     /// Pairs it with `args`, which are in the order of the function's inputs, and with the settings of `settings`,
@@ -261,7 +241,8 @@ impl Prepared {
     pub fn explain(&self) -> Result<Vec<ExplainedPass>> {
         let _floats = StandardFloats::enter();
         let outs = self.outputs().map(|(dtype, shape)| (Strided::packed(Space::Host, 0, dtype, shape), 0));
-        Schedule::new(self.quicker().unwrap_or(self), outs.collect(), Aliasing::default())?.explain()
+        Schedule::new(self.quicker().unwrap_or(self), outs.collect(), Aliasing::default())?
+            .explain(self.arrays.len() + self.outputs().len())
     }
 }
 
@@ -331,8 +312,8 @@ impl<'a> Job<'a> {
     /// The same for the output with this number, if there is one.
     #[inline]
     pub fn output(&self, number: usize) -> Option<(DType, &[usize])> {
-        let Prepared { specialised, shapes, .. } = self.prepared();
-        specialised.plan.outputs.get(number).map(|output| (output.dtype, &shapes[output.shape][..]))
+        let Prepared { specialised, geometry, .. } = self.prepared();
+        specialised.plan.outputs.get(number).map(|output| (output.dtype, &geometry.shapes[output.shape][..]))
     }
 
     /// The number of points in its largest pass.
@@ -379,7 +360,7 @@ impl<'a> Job<'a> {
     /// The same for outputs that borrow their shapes and strides.
     pub fn write(&self, outs: &mut [OutRef]) -> Result<()> {
         let (_floats, prepared) = (StandardFloats::enter(), self.prepared());
-        let aliasing = Aliasing::find(&self.args, outs, prepared.stores_at_once);
+        let aliasing = Aliasing::find(&self.args, outs, prepared.geometry.can_work_in_place);
         // A run that overwrites its arguments cannot be done again.
         if let Some(quicker) = prepared.quicker().filter(|_| !aliasing.in_place && aliasing.copied.is_empty()) {
             let job = Job { prepared: Held::Borrowed(quicker), args: Held::Borrowed(&self.args), ..*self };
@@ -412,25 +393,14 @@ fn arg_type(layout: &ValueLayout<ArgType>) -> ArgType {
     }
 }
 
-fn shape_of(array: &Option<Strided>) -> &[usize] {
-    array.as_ref().map_or(&[], |array| &array.shape)
-}
-
-/// For each input, the first that has its shape.
-fn first_of_each_shape(arrays: &[Option<Strided>]) -> Vec<u32> {
-    let unlike_before =
-        |array| arrays.iter().take_while(|other| !shape::same(shape_of(other), shape_of(array))).count();
-    arrays.iter().map(|array| unlike_before(array) as u32).collect()
-}
-
-/// Whether no reduction in a run of these arrays, broadcast to `shape` too, can have more than [`Signature::SHORT`] terms.
-fn is_short(shape: &[usize], arrays: &[Option<Strided>]) -> bool {
-    let mut whole = dims(shape);
-    // An input may be long although another one leaves the run empty.
-    let times = |points: u64, &extent: &usize| points.saturating_mul(extent.max(1) as u64);
-    let spans = |shape: &[usize]| shape.iter().fold(1, times) <= Signature::SHORT;
-    arrays.iter().map(shape_of).all(|shape| spans(shape) && shape::broadcast(&mut whole, shape).is_ok())
-        && spans(&whole)
+/// The value of an argument, if it is a plain integer.
+#[inline]
+fn integer(ArgRef(value): &ArgRef) -> Option<i128> {
+    match *value {
+        Value::Scalar(Scalar::Int(integer)) => Some(integer.into()),
+        Value::Scalar(Scalar::UInt(integer)) => Some(integer.into()),
+        _ => None,
+    }
 }
 
 pub(super) fn check_count(outputs: usize, given: usize) -> Result<()> {
@@ -438,13 +408,4 @@ pub(super) fn check_count(outputs: usize, given: usize) -> Result<()> {
         return Ok(());
     }
     Err(Error::Argument(format!("the function has {outputs} outputs, but {given} were given")))
-}
-
-/// The axes of `shape` that a reduction over `axis`, or without one over all, takes away.
-pub(super) fn reduced_axes(shape: &[usize], axis: Option<i32>) -> Result<std::ops::Range<usize>> {
-    let Some(axis) = axis else { return Ok(0..shape.len()) };
-    match usize::try_from(if axis < 0 { i64::from(axis) + shape.len() as i64 } else { axis.into() }) {
-        Ok(at) if at < shape.len() => Ok(at..at + 1),
-        _ => Err(Error::Shape(format!("there is no axis {axis} to reduce in the shape {}", Shown(shape)))),
-    }
 }

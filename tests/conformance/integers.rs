@@ -1,6 +1,6 @@
 //! Integers against exact arithmetic: each result is right, or is an error that names the operation at fault.
 
-use pointfuse::plan::{ArgType, Signature};
+use pointfuse::plan::ArgType;
 use pointfuse::{Arg, Array, Call, DType, Error, Function, Monitor, Result, Scalar, View};
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
@@ -303,8 +303,7 @@ impl Formula {
             true => function.scalar_type(input, column.value(0)),
             false => ArgType::Array(column.dtype),
         };
-        let args = self.arguments.iter().enumerate().map(arg_type).collect();
-        Some(function.specialize(&Signature { args, ..Signature::default() }).ok()?.outputs[0].dtype)
+        Some(function.output_types(&self.arguments.iter().enumerate().map(arg_type).collect::<Vec<_>>()).ok()?[0])
     }
 
     /// Runs `result`, an expression in the last variable `R`. At the points where the exact value `fails`,

@@ -13,6 +13,7 @@ mod integers;
 mod loops;
 mod manual;
 mod missing;
+mod moves;
 mod operations;
 mod plain;
 mod reductions;
@@ -54,6 +55,11 @@ macro_rules! conformance {
             loops::escape_counts,
             loops::bounds_and_nesting,
             loops::step_cap,
+            moves::values_of_moves,
+            moves::refusals_of_moves,
+            moves::random_scripts,
+            moves::outputs_over_their_inputs,
+            moves::rows_in_one_trip,
             reductions::fixed_order,
             reductions::each_axis,
             reductions::every_type,

@@ -1,6 +1,6 @@
 //! What docs/language.md says is so.
 
-use pointfuse::plan::{ArgType, Signature};
+use pointfuse::plan::ArgType;
 use pointfuse::prelude::*;
 use pointfuse::{Call, Cpu, DType, Function, Operation, Scalar};
 
@@ -23,8 +23,7 @@ fn table(first: &str) -> Vec<Vec<String>> {
 fn result_type(text: &str, types: &str) -> Result<DType, pointfuse::FormulaError> {
     let function: Function = text.parse()?;
     let arrays = types.split(' ').map(|name| ArgType::Array(DType::from_name(name).unwrap()));
-    let args = arrays.cycle().take(function.inputs().len()).collect();
-    Ok(function.specialize(&Signature { args, ..Signature::default() })?.outputs[0].dtype)
+    Ok(function.output_types(&arrays.cycle().take(function.inputs().len()).collect::<Vec<_>>())?[0])
 }
 
 #[test]

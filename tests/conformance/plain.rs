@@ -1,7 +1,7 @@
 //! Plain scalar evaluation: a plan's primitives at one point after another, with no back end.
 
 use pointfuse::ir::Ty;
-use pointfuse::plan::{ArgType, Signature, Sink, Source};
+use pointfuse::plan::{ArgType, Array, Signature, Sink, Source};
 use pointfuse::{Call, FormulaError, Function, Scalar};
 
 use crate::column::Column;
@@ -66,7 +66,9 @@ fn evaluate_past_faults(
         }
     }
     let mut outputs: Vec<_> = order.iter().zip(kernel.outputs().iter().zip(parts)).collect();
-    outputs.sort_by_key(|&(position, _)| position);
+    outputs.sort_by_key(
+        |(destination, _)| if let Array::Output(position) = destination.array { position } else { unreachable!() },
+    );
     Ok((outputs.into_iter().map(|(_, (&dtype, parts))| Column::from_parts(dtype, parts)).collect(), fails))
 }
 

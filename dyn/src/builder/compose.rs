@@ -2,8 +2,9 @@
 
 use super::{Expr, deferred, make, with_build};
 use crate::error::{FormulaError, Result};
-use crate::graph::{Axes, Import, Node};
+use crate::graph::{Axes, Axis, Import, Node, Over};
 use crate::message::counted;
+use crate::operation::Op;
 use crate::{Function, Operation};
 
 impl Expr {
@@ -66,15 +67,32 @@ impl Expr {
 impl Function {
     /// The outputs of this function for these arguments, in the function that is being built.
     pub fn apply(&self, arguments: &[Expr]) -> Result<Vec<Expr>> {
-        self.apply_with(arguments, |reduction, operand, axes| reduction.reduce(operand, axes))
+        self.apply_reducing(arguments, |op, operand, over| {
+            make(|build| build.graph.call(op, &[build.id(operand)?], over))
+        })
     }
 
     /// [`apply`](Self::apply), with each reduction replaced by what `reduce` makes of its operation,
     /// operand and axes. Reductions come in the same order at every call, each after those it needs.
+    /// One over a tuple of axes is refused.
     pub fn apply_with<E: From<FormulaError>>(
         &self,
         arguments: &[Expr],
         mut reduce: impl FnMut(&'static Operation, Expr, Axes) -> Result<Expr, E>,
+    ) -> Result<Vec<Expr>, E> {
+        self.apply_reducing(arguments, |op, operand, Over { axis, keepdims }| match axis {
+            Axis::All => reduce(op.row(), operand, Axes { axis: None, keepdims }),
+            Axis::One(axis) => reduce(op.row(), operand, Axes { axis: Some(axis), keepdims }),
+            Axis::Several(_) => Err(FormulaError::new("a reduction over a tuple of axes cannot be taken apart")
+                .with_hint("reduce one axis at a time")
+                .into()),
+        })
+    }
+
+    fn apply_reducing<E: From<FormulaError>>(
+        &self,
+        arguments: &[Expr],
+        mut reduce: impl FnMut(Op, Expr, Over) -> Result<Expr, E>,
     ) -> Result<Vec<Expr>, E> {
         let parts = self.parts();
         if arguments.len() != parts.inputs.len() {
@@ -84,7 +102,7 @@ impl Function {
         let mut import = with_build(|build| Ok(Import::new(&mut build.graph, &parts.nodes, &arguments)))?;
         for &node in &parts.nodes {
             if let Node::Reduce { op, operand, axis, keepdims } = node {
-                let replacement = reduce(op.row(), make(|_| Ok(import[operand]))?, Axes { axis, keepdims })?;
+                let replacement = reduce(op, make(|_| Ok(import[operand]))?, Over { axis, keepdims })?;
                 import.replace(with_build(|build| build.id(replacement))?);
             } else {
                 with_build(|build| import.step(&mut build.graph))?;

@@ -1,5 +1,6 @@
 //! Builds a function with operators on graph values, instead of from text.
 
+mod arrays;
 mod compose;
 mod operators;
 mod outline;
@@ -7,13 +8,15 @@ mod outline;
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+pub use arrays::Operand;
 use foldhash::HashMap;
 pub use outline::{Step, StepKind};
 
 use crate::error::{FormulaError, Result};
-use crate::graph::{Axes, Graph, Id, Interface};
+use crate::graph::{Axes, Graph, Id, Interface, Over};
 use crate::message::quoted;
 use crate::operation::Op;
+use crate::syntax::Callee;
 use crate::{Function, Limits, Operation, Scalar};
 
 /// A value in the function that [`Function::build`] is building on this thread.
@@ -227,7 +230,12 @@ impl Expr {
 
     /// The result of the operation with this name or alias. A reduction runs over every axis.
     pub fn call(name: &str, operands: &[Expr]) -> Result<Expr> {
-        Operation::by_name(name).ok_or_else(|| Operation::unknown(name, std::iter::empty()))?.call(operands)
+        let callee = Callee::built_in(name, std::iter::empty())?;
+        make(|build| {
+            let operands = build.ids(operands)?;
+            let result = callee.call(&mut build.graph, &operands, &[])?;
+            build.graph.value(result)
+        })
     }
 
     /// This value as a variable that [`diff`](Self::diff) can differentiate by. Inputs and the
@@ -275,7 +283,7 @@ impl<T: Into<Scalar>> From<T> for Expr {
 impl Operation {
     /// Applies this operation in the function that is being built. A reduction runs over every axis.
     pub fn call(&self, operands: &[Expr]) -> Result<Expr> {
-        make(|build| build.graph.call(self.op, &build.ids(operands)?, Axes::default()))
+        make(|build| build.graph.call(self.op, &build.ids(operands)?, Over::default()))
     }
 
     /// Applies this reduction in the function that is being built.
@@ -283,6 +291,6 @@ impl Operation {
         if !self.is_reduction() {
             return Err(FormulaError::new(format!("{} is not a reduction", quoted(self.name()))));
         }
-        make(|build| build.graph.call(self.op, &[build.id(operand)?], axes))
+        make(|build| build.graph.call(self.op, &[build.id(operand)?], axes.into()))
     }
 }

@@ -3,7 +3,7 @@
 use super::{Expr, make, with_build};
 use crate::Function;
 use crate::error::{FormulaError, Result};
-use crate::graph::{Axes, Id, Import, Node, header_of};
+use crate::graph::{Axes, Axis, Id, Import, Node, header_of};
 
 /// One value in the [outline](Function::outline) of a function.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +32,10 @@ pub enum StepKind {
     ElementWise,
     /// It combines the elements along an axis, or all of them.
     Reduction,
+    /// It is a view, a look-up, a shift or a size, or a reduction over a tuple of axes.
+    Move,
+    /// It is a part of an index or of an option, and has no value.
+    Notation,
 }
 
 impl Function {
@@ -102,8 +106,15 @@ impl Function {
 fn described(node: Node) -> (StepKind, &'static str, Axes) {
     let name = match node {
         Node::Reduce { op, axis, keepdims, .. } => {
-            return (StepKind::Reduction, op.row().name(), Axes { axis, keepdims });
+            let kind = if let Axis::Several(_) = axis { StepKind::Move } else { StepKind::Reduction };
+            return (
+                kind,
+                op.row().name(),
+                Axes { axis: if let Axis::One(axis) = axis { Some(axis) } else { None }, keepdims },
+            );
         }
+        Node::Move(..) => return (StepKind::Move, "move", Axes::default()),
+        Node::Notation(..) => return (StepKind::Notation, "notation", Axes::default()),
         Node::Apply(op, _) => op.row().name(),
         Node::Input(_) => "input",
         Node::Draw { .. } => "draw",

@@ -5,7 +5,7 @@ use crate::number::product;
 use crate::operation::Op;
 
 /// The literal that `op` gives. A unary operation ignores `b`.
-pub(super) fn fold(op: Op, a: Node, b: Node) -> Option<Node> {
+pub(crate) fn fold(op: Op, a: Node, b: Node) -> Option<Node> {
     if let (Some(a), Some(b)) = (a.as_int(), b.as_int())
         && let Some(result) = integers(op, a, b)
     {

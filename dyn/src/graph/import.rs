@@ -2,7 +2,7 @@
 
 use std::ops::Index;
 
-use super::{Axes, Graph, Id, Node, Scope};
+use super::{Graph, Id, Node, Over, Scope};
 use crate::error::Result;
 
 /// A copy in progress. The copy lies in the loop that was open at its start, and has draws of its own.
@@ -30,7 +30,8 @@ impl<'a> Import<'a> {
             Node::Input(position) => self.arguments[position as usize],
             Node::Bool(_) | Node::Int { .. } | Node::Float(_) => graph.literal(node),
             Node::Apply(op, args) => graph.apply(op, &args[..op.arity()])?,
-            Node::Reduce { op, operand, axis, keepdims } => graph.reduce(op, operand, Axes { axis, keepdims })?,
+            Node::Reduce { op, operand, axis, keepdims } => graph.reduce(op, operand, Over { axis, keepdims })?,
+            structure @ (Node::Move(..) | Node::Notation(..)) => graph.add_structure(structure)?,
             Node::Draw { op, call, within } => {
                 graph.draw(op, call.saturating_add(self.first_draw), within.max(self.scope))?
             }
@@ -39,6 +40,7 @@ impl<'a> Import<'a> {
             test @ Node::While { header, .. } => graph.push(test, Scope::of(header)),
             Node::Final { test, variable } => graph.last(test, variable),
             Node::Variable(value) => value,
+            Node::Planned(..) => unreachable!("a function has no such node"),
         };
         self.copies.push(copy);
         Ok(())

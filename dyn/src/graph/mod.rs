@@ -1,21 +1,30 @@
 //! A function's graph while it is being built, by the parser or by the builder.
 
+mod axes;
 mod composite;
 mod diff;
 mod fold;
+mod functions;
 mod import;
 mod missing;
+mod moves;
 mod node;
 mod order;
 mod round;
 mod settle;
 mod template;
 
+pub use axes::Axes;
+pub(crate) use axes::{Axis, Over};
+pub(crate) use fold::fold;
+pub use functions::ArrayFunction;
 pub(crate) use import::Import;
 pub(crate) use missing::split;
 pub use missing::{Marker, Missing};
-pub use node::Axes;
+pub(crate) use moves::{Edge, Move, Notation, Word, items_of, padded};
+
 pub(crate) use node::{Id, Node, Scope, header_of};
+pub(crate) use order::canonical;
 pub(crate) use settle::settle;
 
 use crate::error::{FormulaError, Result, Span};
@@ -37,6 +46,8 @@ pub(crate) struct Graph {
     open: Vec<Id>,
     tangents: diff::Tangents,
     has_variables: bool,
+    /// Whether there is any move or notation.
+    has_notation: bool,
     /// The `call` of the next random draw.
     draws: u32,
     operations: usize,
@@ -67,6 +78,7 @@ impl Graph {
             open: Vec::new(),
             tangents: diff::Tangents::default(),
             has_variables: false,
+            has_notation: false,
             draws: 0,
             operations: 0,
             steps: 0,
@@ -150,7 +162,7 @@ impl Graph {
             op = Op::Pow;
         }
         if first.is_literal()
-            && let Some(literal) = fold::fold(op, first, last)
+            && let Some(literal) = fold(op, first, last)
         {
             return Ok(self.literal(literal));
         }
@@ -168,7 +180,7 @@ impl Graph {
     }
 
     /// The result of any operation, as a call in a formula gives it.
-    pub fn call(&mut self, op: Op, operands: &[Id], axes: Axes) -> Result<Id> {
+    pub fn call(&mut self, op: Op, operands: &[Id], axes: Over) -> Result<Id> {
         op.row().check_arity(operands.len())?;
         match op {
             Op::Min | Op::Max if operands.len() > 2 => {
@@ -187,7 +199,7 @@ impl Graph {
         }
     }
 
-    fn reduce(&mut self, op: Op, operand: Id, Axes { axis, keepdims }: Axes) -> Result<Id> {
+    fn reduce(&mut self, op: Op, operand: Id, Over { axis, keepdims }: Over) -> Result<Id> {
         self.count_operation()?;
         if self.scopes[operand.index()] != Scope::TOP {
             let message = format!("`{}` cannot reduce a value that changes inside a loop", op.row().name());
@@ -285,6 +297,9 @@ impl Graph {
 
     /// The function with this interface. It keeps only the nodes that its outputs need.
     pub fn finish(mut self, mut interface: Interface) -> Result<Function> {
+        if self.has_notation {
+            self.check_notation(interface.outputs.iter().map(|&(_, id)| id))?;
+        }
         let zeros = self.zero_tangents()?;
         if self.has_variables || !zeros.is_empty() {
             self = self.cleaned(&zeros, &mut interface)?;
@@ -294,7 +309,8 @@ impl Graph {
             self.nodes[id.index()] = Node::Input(position as u32);
         }
         let (names, mut results): (Vec<_>, Vec<_>) = interface.outputs.into_iter().unzip();
-        let (nodes, spans) = order::canonical(&self, &mut results);
+        let order::Ordered { nodes, old_ids, .. } = canonical(&self.nodes, &self.scopes, &mut results);
+        let spans = old_ids.iter().map(|old| self.spans[old.index()]).collect();
         let inputs = interface.inputs.into_iter().map(|(name, _)| name).collect();
         let parts = Parts { nodes, spans, inputs, outputs: output_names(names), results, limits: self.limits };
         Ok(Function::new(parts, interface.ordered))

@@ -2,6 +2,8 @@
 
 use arrayvec::ArrayVec;
 
+use super::{Axis, Move, Notation};
+use crate::arrange::Planned;
 use crate::operation::Op;
 
 /// The position of a node in its graph.
@@ -32,15 +34,6 @@ impl Scope {
     }
 }
 
-/// Which elements a reduction combines.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Axes {
-    /// The axis to reduce (a negative one counts from the last), or `None` for all of them.
-    pub axis: Option<i32>,
-    /// Whether each reduced axis stays in the shape, with length 1.
-    pub keepdims: bool,
-}
-
 /// One value of a function. Every node that it names comes before it, except a state's `next`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Node {
@@ -58,9 +51,13 @@ pub(crate) enum Node {
     Reduce {
         op: Op,
         operand: Id,
-        axis: Option<i32>,
+        axis: Axis,
         keepdims: bool,
     },
+    /// A move, with as many operands as its kind has.
+    Move(Move, [Id; 3]),
+    /// The same for notation.
+    Notation(Notation, [Id; 3]),
     /// A random number. Draws with the same `call` in the same loop are one draw.
     Draw {
         op: Op,
@@ -88,6 +85,8 @@ pub(crate) enum Node {
         test: Id,
         variable: Id,
     },
+    /// A node of the planner's, with as many operands as its kind has. No function has one.
+    Planned(Planned, [Id; 3]),
     /// Its operand, under an identity that `diff` can tell from equal values. No finished graph has one.
     Variable(Id),
 }
@@ -161,6 +160,8 @@ impl Node {
             Node::Reduce { op, operand, axis, keepdims } => {
                 Node::Reduce { op, operand: replace(operand), axis, keepdims }
             }
+            Node::Move(kind, operands) => Node::Move(kind, map_first(kind.arity(), operands, replace)),
+            Node::Notation(kind, operands) => Node::Notation(kind, map_first(kind.arity(), operands, replace)),
             Node::Draw { op, call, within } => Node::Draw { op, call, within: scope(within) },
             Node::Loop { lo, hi, parent } => Node::Loop { parent: scope(parent), lo: replace(lo), hi: replace(hi) },
             Node::State { header, first, next } => Node::State {
@@ -170,9 +171,16 @@ impl Node {
             },
             Node::While { header, condition } => Node::While { header: replace(header), condition: replace(condition) },
             Node::Final { test, variable } => Node::Final { test: replace(test), variable: replace(variable) },
+            Node::Planned(kind, operands) => Node::Planned(kind, map_first(kind.arity(), operands, replace)),
             Node::Variable(operand) => Node::Variable(replace(operand)),
         }
     }
+}
+
+/// `operands` with the first `count` of them replaced.
+fn map_first(count: usize, mut operands: [Id; 3], mut replace: impl FnMut(Id) -> Id) -> [Id; 3] {
+    operands[..count].iter_mut().for_each(|operand| *operand = replace(*operand));
+    operands
 }
 
 /// The `Loop` that the `While` node `test` belongs to.

@@ -9,11 +9,35 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::{Graph, Id, Node, Scope, header_of};
-use crate::error::Span;
+use super::{Id, Node, Scope, header_of};
 
-/// The nodes that `results` need and their spans. `results` are renamed to match.
-pub(super) fn canonical(graph: &Graph, results: &mut [Id]) -> (Vec<Node>, Vec<Span>) {
+/// Some of a graph's nodes, in order and with new names.
+pub(crate) struct Ordered {
+    pub nodes: Vec<Node>,
+    /// The old name of each of those, and the new name of each old node that is among them.
+    pub old_ids: Vec<Id>,
+    pub new_ids: Vec<Id>,
+}
+
+/// Nodes, and the scope of each.
+#[derive(Clone, Copy)]
+struct Graph<'a> {
+    nodes: &'a [Node],
+    scopes: &'a [Scope],
+}
+
+impl std::ops::Index<Id> for Graph<'_> {
+    type Output = Node;
+
+    #[inline]
+    fn index(&self, id: Id) -> &Node {
+        &self.nodes[id.index()]
+    }
+}
+
+/// The nodes that `results` need. `results` are renamed to match.
+pub(crate) fn canonical(nodes: &[Node], scopes: &[Scope], results: &mut [Id]) -> Ordered {
+    let graph = Graph { nodes, scopes };
     let mut order = Order {
         graph,
         facts: vec![Facts::default(); graph.nodes.len()],
@@ -33,7 +57,8 @@ pub(super) fn canonical(graph: &Graph, results: &mut [Id]) -> (Vec<Node>, Vec<Sp
         renamed[id.index()] = Id(position as u32);
     }
     results.iter_mut().for_each(|id| *id = renamed[id.index()]);
-    sequence.iter().map(|&id| (graph[id].map(|id| renamed[id.index()]), graph.spans[id.index()])).unzip()
+    let nodes = sequence.iter().map(|&id| graph[id].map(|id| renamed[id.index()])).collect();
+    Ordered { nodes, old_ids: sequence, new_ids: renamed }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -65,7 +90,7 @@ enum Task {
 }
 
 struct Order<'a> {
-    graph: &'a Graph,
+    graph: Graph<'a>,
     facts: Vec<Facts>,
     loops: HashMap<Id, Loop>,
     top: Vec<Id>,
@@ -94,7 +119,7 @@ impl Order<'_> {
             match self.graph[id] {
                 Node::State { header, .. } => self.loops.entry(header).or_default().states.push(id),
                 Node::Final { test, .. } => {
-                    self.loops.entry(header_of(&self.graph.nodes, test)).or_default().finals.push(id);
+                    self.loops.entry(header_of(self.graph.nodes, test)).or_default().finals.push(id);
                 }
                 _ => {}
             }
@@ -172,7 +197,7 @@ impl Order<'_> {
     }
 
     fn visit_loop(&mut self, test: Id) {
-        let header = header_of(&self.graph.nodes, test);
+        let header = header_of(self.graph.nodes, test);
         let graph = self.graph;
         let part = |position: usize| move |&state: &Id| Task::Visit(graph[state].operands()[position]);
         let states = &self.loops[&header].states;

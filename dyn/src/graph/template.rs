@@ -1,6 +1,6 @@
 //! Pieces of graph that are written as formulas, such as the rules of `diff`.
 
-use super::{Axes, Graph, Id, Import, Node};
+use super::{Axis, Graph, Id, Import, Node, Over};
 use crate::Function;
 use crate::error::Result;
 use crate::operation::Rule;
@@ -17,19 +17,19 @@ macro_rules! template {
 pub(super) use template;
 
 impl Graph {
-    /// The result of an element-wise `template` for these arguments.
+    /// The result of a `template` for these arguments.
     pub(super) fn fill(&mut self, template: &Function, arguments: &[Id]) -> Result<Id> {
-        self.fill_over(template, arguments, Axes::default())
+        self.fill_over(template, arguments, Over::default())
     }
 
     /// The result of a template whose reductions run over `axes`. One that the template writes with `keepdims`
     /// can be broadcast against its operand.
-    pub(super) fn fill_over(&mut self, template: &Function, arguments: &[Id], axes: Axes) -> Result<Id> {
+    pub(super) fn fill_over(&mut self, template: &Function, arguments: &[Id], axes: Over) -> Result<Id> {
         let template = template.parts();
         let mut import = Import::new(self, &template.nodes, arguments);
         for &node in &template.nodes {
             if let Node::Reduce { op, operand, keepdims, .. } = node {
-                let axes = Axes { keepdims: axes.keepdims || keepdims && axes.axis.is_some(), ..axes };
+                let axes = Over { keepdims: axes.keepdims || keepdims && axes.axis != Axis::All, ..axes };
                 import.replace(self.reduce(op, import[operand], axes)?);
             } else if let Node::Apply(op, [value, bound, _]) = node
                 && op.row().rule == Rule::Truth
@@ -42,6 +42,7 @@ impl Graph {
                 import.step(self)?;
             }
         }
+        import.link(self);
         Ok(import[template.results[0]])
     }
 }

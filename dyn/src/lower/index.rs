@@ -62,7 +62,7 @@ impl Lowering<'_> {
             Op::Convert => self.axis_size(inst.args[0]),
             Op::Load(slot) => match self.reads[slot as usize] {
                 Source::Input(input) if matches!(self.program.signature.args[input], ArgType::Array(_)) => None,
-                Source::Temporary(_) | Source::Count(_) | Source::Element => None,
+                Source::Viewed(..) | Source::Count(_) | Source::Element => None,
                 source => Some(AxisSize::Given(source)),
             },
             _ => None,

@@ -1,18 +1,22 @@
 //! Lowers the nodes of one stage to a kernel.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
-use super::call::{Call, DOUBLE, Lowered, Operand, lane};
+use super::call::{Call, Lowered, Operand, lane};
 use super::flaws::{Flaw, Flaws};
 use super::loops::OpenLoop;
+use super::reads::At;
 use super::reductions::Part;
-use super::{Pass, Program, emit};
+use super::stages::Pass;
+use super::{Program, emit};
 use crate::DType;
 use crate::error::Result;
 use crate::graph::{Id, Node};
-use crate::ir::{self, Builder, Kernel, Ty, Value, record, recorder};
+use crate::ir::{self, Builder, Ty, Value, record, recorder};
 use crate::operation::Op;
-use crate::plan::{ArgType, Fault, Sink, Source};
+use crate::plan::{Array, Fault, Sink, Source, Stage};
 use crate::types::Type;
 
 /// Something that the kernel stores.
@@ -34,6 +38,8 @@ pub(super) struct Lowering<'a> {
     pub program: &'a Program<'a>,
     values: Values,
     pub reads: Vec<Source>,
+    /// The arrays that it gathers from.
+    pub tables: Vec<Array>,
     /// The sources that several nodes may read.
     shared: Vec<(Source, Value)>,
     pub loops: Vec<OpenLoop>,
@@ -49,14 +55,9 @@ pub(super) struct Lowering<'a> {
     pub untested: [Option<Value>; 2],
 }
 
-/// The kernel of a pass, and what it reads. Its size is added to `instructions`.
-pub(super) fn lower(
-    program: &Program,
-    pass: &Pass,
-    instructions: &mut usize,
-    faults: &mut Vec<Fault>,
-) -> Result<(Kernel, Vec<Source>)> {
-    let Pass { nodes, targets, sink, .. } = pass;
+/// The stage that a pass becomes. The size of its kernel is added to `instructions`.
+pub(super) fn lower(program: &Program, pass: Pass, instructions: &mut usize, faults: &mut Vec<Fault>) -> Result<Stage> {
+    let Pass { nodes, targets, sink } = pass;
     let all = program.parts.nodes.len();
     let values = if all <= 8 * nodes.len() {
         Values::Dense(vec![Lowered::default(); all])
@@ -67,6 +68,7 @@ pub(super) fn lower(
         program,
         values,
         reads: Vec::new(),
+        tables: Vec::new(),
         shared: Vec::new(),
         loops: Vec::new(),
         steps: None,
@@ -77,7 +79,7 @@ pub(super) fn lower(
     };
     let (builder, outcome) = record(Builder::with_capacity(nodes.len() + 200), || {
         let mut targets = targets.iter().peekable();
-        let mut folds = if let Sink::Fold { folds, .. } = sink { folds.iter() } else { Default::default() };
+        let mut folds = if let Sink::Fold(folds) = &sink { folds.iter() } else { Default::default() };
         for (position, &id) in nodes.iter().enumerate() {
             lowering.node(id, &nodes[position + 1..]);
             while let Some(&Target { part, dtype, .. }) = targets.next_if(|target| target.node == id) {
@@ -97,7 +99,7 @@ pub(super) fn lower(
     });
     *instructions += builder.size();
     outcome.and(program.parts.limits.check_instructions(*instructions))?;
-    Ok((builder.finish(), lowering.reads))
+    Ok(Stage { kernel: Arc::new(builder.finish()), reads: lowering.reads, tables: lowering.tables, sink })
 }
 
 fn store(dtype: DType, Lowered { value, second }: Lowered) {
@@ -161,24 +163,20 @@ impl<'a> Lowering<'a> {
                 let lowered = (op.row().lower)(&call);
                 if self.program.uses.is_empty() { lowered } else { self.checked(id, op, &call, lowered) }
             }
-            Node::Input(position) => {
-                let general = Type::of_argument(self.program.signature.args[position as usize]);
-                let lowered = self.input(position as usize, &general);
-                if let Some(bits) = self.program.assumed_bits.filter(|_| result.range != general.range) {
-                    self.assume_small(lowered.value, bits);
-                }
-                lowered
-            }
+            Node::Input(position) => self.input(id, position as usize, At::Broadcast),
+            Node::Planned(kind, operands) => self.planned(id, kind, operands),
             Node::Bool(value) => emit::int(Ty::Bool, value.into()).into(),
             Node::Int { .. } if result.is_whole() => emit::int(lane(result), result.range.lo).into(),
             Node::Int { .. } | Node::Float(_) => emit::float(Ty::F64, node.as_float().unwrap_or_default()).into(),
-            Node::Reduce { op, operand, .. } => self.reduced(id, op, operand),
-            Node::Draw { op, call, within } => self.draw(op, call, within).into(),
+
+            Node::Draw { op, call, within } => self.draw(id, op, call, within).into(),
             Node::Loop { lo, hi, .. } => return self.begin_loop(id, lo, hi, later),
             Node::State { .. } => return,
             Node::While { condition, .. } => self.test(condition).into(),
             Node::Final { test, variable } => self.last(id, test, variable),
-            Node::Variable(operand) => self.operand(operand).lowered,
+            Node::Reduce { .. } | Node::Move(..) | Node::Notation(..) | Node::Variable(_) => {
+                unreachable!("the planner leaves no {node:?} in a stage")
+            }
         };
         self.set(id, lowered);
     }
@@ -203,39 +201,5 @@ impl<'a> Lowering<'a> {
         let value = self.load(source, dtype).value;
         self.shared.push((source, value));
         value
-    }
-
-    /// Loads a value of type `ty` from the widest type of its kind.
-    fn load_widened(&mut self, source: Source, dtype: DType, ty: &Type) -> Lowered {
-        let loaded = self.load(source, dtype);
-        Lowered { value: emit::convert(loaded.value, lane(ty)), ..loaded }
-    }
-
-    fn input(&mut self, position: usize, ty: &Type) -> Lowered {
-        let source = Source::Input(position);
-        match self.program.signature.args[position] {
-            ArgType::Array(DType::U32) => {
-                let bits = self.load(source, DType::U32).value;
-                let signed = emit::op(ir::Op::Xor, [bits, emit::int(Ty::I32, 1 << 31)]);
-                let double =
-                    emit::op(ir::Op::Add, [emit::convert(signed, Ty::F64), emit::float(Ty::F64, 2f64.powi(31))]);
-                [emit::to(ir::Op::Widen, Ty::I64, &[bits]), double].into()
-            }
-            ArgType::Array(dtype) => self.load(source, dtype),
-            ArgType::Weak(DType::U64) => self.load(source, DType::U64),
-            ArgType::Weak(_) | ArgType::Natural(_) | ArgType::Negative(_) | ArgType::Rounded => {
-                self.load_widened(source, ty.dtype, ty)
-            }
-            ArgType::Range(_) => {
-                let index = self.load(source, DType::I64).value;
-                let sources = [Source::RangeStart, Source::RangeStep, Source::RangeScale, Source::RangeEnd];
-                let [start, step, scale, end] = sources.map(|source| self.load(source(position), DType::F64).value);
-                let is_last =
-                    emit::compare(ir::Op::Eq, index, self.load(Source::RangeLast(position), DType::I64).value);
-                let offset = emit::op(ir::Op::Mul, [emit::convert(index, Ty::F64), step]);
-                let point = emit::select(is_last, end, emit::op(ir::Op::Fma, [offset, scale, start]));
-                Operand { ty: &DOUBLE, node: &Node::Bool(false), lowered: point.into() }.promoted(ty)
-            }
-        }
     }
 }

@@ -10,7 +10,7 @@ use crate::DType;
 use crate::graph::{Id, Node, Scope, header_of};
 use crate::ir::{Op, Ty, Value, recorder};
 use crate::operation;
-use crate::plan::{Fault, Source};
+use crate::plan::{Array, Fault, Source};
 use crate::types::{Range, Reading, index_type};
 
 /// A loop that has begun and not ended.
@@ -212,8 +212,9 @@ impl Lowering<'_> {
         key
     }
 
-    pub fn draw(&mut self, op: operation::Op, call: u32, within: Scope) -> Value {
-        let (style, element) = (self.program.style, self.shared(Source::Element, DType::I64));
+    pub fn draw(&mut self, id: Id, op: operation::Op, call: u32, within: Scope) -> Value {
+        let element = self.program.number(id).map_or(Source::Element, |view| Source::Viewed(Array::Elements, view));
+        let (style, element) = (self.program.style, self.shared(element, DType::I64));
         let Some(header) = within.header() else {
             return random::draw(
                 style,

@@ -8,6 +8,7 @@ use arrayvec::ArrayVec;
 use super::call::{Lowered, Operand, lane};
 use super::flaws::{Carries, Flaw, Flaws, is_present};
 use super::kernel::Lowering;
+use super::reads::At;
 use super::uses::edges;
 use super::{Program, emit, overflow};
 use crate::DType;
@@ -15,7 +16,7 @@ use crate::graph::{Id, Node};
 use crate::ir::{self, Ty};
 use crate::operation::{Op, Rule};
 use crate::plan::{Fold, Source};
-use crate::types::{Range, Strength, Type};
+use crate::types::{Range, Reading, Strength, Type};
 
 /// What a kernel stores of a node.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -26,6 +27,11 @@ pub(super) enum Part {
     /// Whether it has this flaw or, for one with an index, the flaw itself as [`Fold::Flaw`] takes it.
     Failed,
     Overflowed,
+    /// One of the lanes in which the `kept` value has its flaws.
+    FlawLane {
+        kept: Id,
+        lane: u8,
+    },
 }
 
 /// The type of the sum of which a mean of integers is taken.
@@ -78,22 +84,22 @@ impl Lowering<'_> {
                 let lanes = Carries::WideIndex.lanes(self.flaws_of(id).failed);
                 [0, 1].map(|at| emit::to(ir::Op::Bitcast, Ty::F64, &[emit::convert(lanes[at], Ty::I64)])).into()
             }
+            Part::FlawLane { kept, lane } => {
+                let uses = self.program.uses.of(kept);
+                uses.flaws.lanes(self.flaws_of(id).read(Reading::by_arithmetic(self.ty(kept)), &uses))
+                    [usize::from(lane)]
+                .into()
+            }
             Part::Failed => is_present(self.flaws_of(id).failed).into(),
             Part::Overflowed => is_present(self.flaws_of(id).overflowed).into(),
         }
     }
 
-    /// The result of one of the folds of a reduction, if it has that fold.
-    fn folded(&mut self, id: Id, part: Part) -> Option<Lowered> {
-        let &(temporary, dtype) = self.program.temporaries.get(&(id, part))?;
-        Some(self.load(Source::Temporary(temporary), dtype))
-    }
-
     /// The result of a reduction whose folds an earlier stage ran.
-    pub fn reduced(&mut self, id: Id, op: Op, operand: Id) -> Lowered {
-        let total = self.folded(id, Part::Value).expect("every reduction folds its values");
-        let estimate = self.folded(id, Part::Estimate).map(|estimate| estimate.value);
-        let (flaws, style) = (self.folded_flaws(id), self.program.style);
+    pub fn reduced(&mut self, id: Id, op: Op, operand: Id, at: At) -> Lowered {
+        let total = self.stored_part(id, Part::Value, at).expect("every reduction folds its values");
+        let estimate = self.stored_part(id, Part::Estimate, at).map(|estimate| estimate.value);
+        let (flaws, style) = (self.folded_flaws(id, at), self.program.style);
         let mut result = Operand { lowered: total, ..self.operand(id) };
         if op == Op::Mean {
             self.set_flaws(id, flaws);
@@ -120,13 +126,13 @@ impl Lowering<'_> {
     }
 
     /// The flaws that a reduction takes on from any of its elements. Those without an index name the reduction.
-    fn folded_flaws(&mut self, id: Id) -> Flaws<Flaw> {
+    fn folded_flaws(&mut self, id: Id, at: At) -> Flaws<Flaw> {
         if self.program.uses.is_empty() {
             return Flaws::default();
         }
         let [failed, overflowed] = [Part::Failed, Part::Overflowed].map(|part| {
             let bits = |part| emit::to(ir::Op::Bitcast, Ty::I64, &[part]);
-            Some(match self.folded(id, part)? {
+            Some(match self.stored_part(id, part, at)? {
                 Lowered { value: anywhere, second: None } => self.flaw_where(anywhere, self.fault(id)),
                 Lowered { value, second } => {
                     Flaw { code: emit::convert(bits(value), Ty::I32), index: second.map(bits) }

@@ -4,19 +4,27 @@ use super::kernel::Lowering;
 use super::overflow::is_outside;
 use super::{emit, plan};
 use crate::function::Parts;
+use crate::graph::Id;
 use crate::ir::{Inst, Op, Ty, Value};
 use crate::plan::{Fault, Overflow, OverflowCause, Plan, Signature, Stage};
-use crate::types::{self, Range};
+use crate::types::{self, Range, Type};
 
 /// A plan that is quicker than the `general` one, if small enough arguments allow one.
-pub(crate) fn specialize_for_small_integers(
-    parts: &Parts,
-    signature: &Signature,
-    has_reductions: bool,
-    general: &Plan,
-) -> Option<Plan> {
+pub(crate) fn specialize_for_small_integers(parts: &Parts, signature: &Signature, general: &Plan) -> Option<Plan> {
     let (bits, types) = types::for_small_integers(parts, signature)?;
-    let quick = plan(parts, signature, has_reductions, types, Some(bits)).ok()?;
+    let quick = match &signature.structure {
+        None => plan(parts, signature, types, Some(bits)),
+        Some(structure) => {
+            let narrowed = |(origin, own): (&Option<Id>, &Type)| origin.map_or(*own, |origin| types[origin.index()]);
+            plan(
+                &structure.parts,
+                signature,
+                structure.origins.iter().zip(&structure.types).map(narrowed).collect(),
+                Some(bits),
+            )
+        }
+    }
+    .ok()?;
     (work(&quick) < work(general)).then_some(quick)
 }
 

@@ -9,6 +9,7 @@ use super::flaws::{Carries, Flaws, join};
 use super::ignores_first;
 use super::index::is_surely_within;
 use crate::DType;
+use crate::arrange::Planned;
 use crate::error::Result;
 use crate::function::Parts;
 use crate::graph::{Id, Node, header_of, settle};
@@ -65,6 +66,14 @@ pub(super) fn edges(nodes: &[Node], types: &[Type], id: Id) -> ArrayVec<Edge, 3>
         Node::Reduce { operand, .. } => {
             let reading = if ty.dtype == DType::Bool { Reading::Exact } else { Reading::by_arithmetic(ty) };
             edges.push(Edge { operand, reading, is_certain: true });
+        }
+        Node::Planned(kind, operands) => {
+            let is_certain = matches!(kind, Planned::Read { reads_all: true } | Planned::Keep | Planned::Either);
+            let copied = |&operand: &Id| Edge { operand, reading: Reading::by_arithmetic(ty), is_certain };
+            match kind {
+                Planned::Gather => edges.extend([copied(&operands[0]), uncertain(operands[1], Reading::Exact)]),
+                _ => edges.extend(operands[..kind.arity()].iter().map(copied)),
+            }
         }
         Node::State { first, next, .. } => {
             edges.extend([first, next].map(|operand| uncertain(operand, Reading::by_arithmetic(ty))));

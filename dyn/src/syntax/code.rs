@@ -8,7 +8,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use crate::error::Span;
-use crate::graph::{Axes, Node};
+use crate::graph::{Node, Notation};
 use crate::operation::Op;
 
 /// The position of a name in [`Code::names`].
@@ -29,6 +29,16 @@ pub(super) enum Step {
     Link(Op),
     /// The call at this position in [`Code::calls`].
     Call(u32),
+    /// Pops as many operands as the notation has.
+    Notation(Notation),
+    /// Pops so many items, and pushes a tuple of them.
+    Tuple(u32),
+    /// The same for an array of them.
+    List(u32),
+    /// Pops so many indices and the array under them.
+    Index(u32),
+    /// Pops a tuple, and pushes its items, of which there must be so many.
+    Unpack(u32),
     /// Pops the bounds and opens the loop at this position in [`Code::loops`].
     Loop(u32),
     /// Pops the condition of the innermost loop.
@@ -64,10 +74,15 @@ pub(super) struct Call {
     pub count: u32,
     /// Whether the last of them is a bare name.
     pub ends_in_name: bool,
-    /// The options `axis` and `keepdims`, if either is given.
-    pub axes: Option<Axes>,
-    /// The option `call`.
-    pub draw: Option<u32>,
+    /// How many options follow those, and where their names begin in [`Code::options`].
+    pub options: u32,
+    pub first_option: u32,
+}
+
+impl Call {
+    pub fn new(name: Symbol, module: Option<Module>, count: u32) -> Call {
+        Call { name, module, count, ends_in_name: false, options: 0, first_option: 0 }
+    }
 }
 
 pub(super) struct Loop {
@@ -97,6 +112,8 @@ pub(super) struct Code<'a> {
     pub operations: usize,
     pub literals: Vec<Node>,
     pub calls: Vec<Call>,
+    /// The names of the options of all the calls.
+    options: Vec<Symbol>,
     pub loops: Vec<Loop>,
     pub definitions: Vec<Definition>,
     pub names: Vec<Name<'a>>,
@@ -138,6 +155,23 @@ impl<'a> Code<'a> {
     pub fn push_literal(&mut self, literal: Node, span: Span) {
         self.push(Step::Literal(self.literals.len() as u32), span);
         self.literals.push(literal);
+    }
+
+    pub fn push_call(&mut self, call: Call, options: impl Iterator<Item = Symbol>, span: Span) {
+        self.push(Step::Call(self.calls.len() as u32), span);
+        self.calls.push(Call { first_option: self.options.len() as u32, ..call });
+        self.options.extend(options);
+    }
+
+    /// Calls the built-in function with this name on the last `count` values, whatever the user has defined.
+    pub fn push_built_in(&mut self, name: &'static str, count: u32, span: Span) {
+        let call = Call::new(self.intern(name.into()), Some(Module::NumPy), count);
+        self.push_call(call, std::iter::empty(), span);
+    }
+
+    /// The names of a call's options.
+    pub fn options_of(&self, call: &Call) -> impl Iterator<Item = &str> {
+        self.options[call.first_option as usize..][..call.options as usize].iter().map(|&name| self.text(name))
     }
 
     /// The name that the steps in `range` read, if that is all they do.

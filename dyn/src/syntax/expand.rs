@@ -1,17 +1,18 @@
 //! Runs parsed code to build a graph: names are resolved, and functions are expanded.
 
+use super::callee::{Callee, no_option};
 use super::code::{Call, Code, Module, Step, Symbol};
 use super::variables::Variables;
 use crate::ParseOptions;
 use crate::error::{FormulaError, Result};
 use crate::graph::{Graph, Id, Interface};
 use crate::message::quoted;
-use crate::operation::{Op, Operation, wrong_count};
+use crate::operation::{Op, wrong_count};
 
 /// What a call runs.
 #[derive(Clone, Copy)]
-enum Callee {
-    BuiltIn(Op),
+enum Target {
+    BuiltIn(Callee),
     /// The function at this position in [`Code::definitions`].
     Defined(usize),
 }
@@ -46,7 +47,12 @@ pub(super) fn expand(code: &Code, options: &ParseOptions) -> Result<(Graph, Inte
         at = machine.run(step, at).map_err(|error| error.at(span))?;
     }
     let name = |symbol: &Option<Symbol>| symbol.map(|symbol| code.text(symbol).to_owned());
-    let outputs = code.outputs.iter().map(name).zip(machine.stack).collect();
+    let outputs = match machine.stack[..] {
+        [only] if let Some(items) = machine.graph.tuple_items(only)? => {
+            items.into_iter().map(|item| (None, item)).collect()
+        }
+        _ => code.outputs.iter().map(name).zip(machine.stack).collect(),
+    };
     let inputs = machine.variables.into_inputs();
     Ok((machine.graph, Interface { inputs, ordered: code.declared.is_some(), outputs }))
 }
@@ -84,6 +90,16 @@ impl Machine<'_> {
                 self.stack[start] = self.graph.apply(op, &self.stack[start..])?;
             }
             Step::Call(position) => return self.call(&self.code.calls[position as usize], at + 1),
+            Step::Notation(notation) => {
+                self.combine(notation.arity(), |graph, parts| graph.notation(notation, parts))?
+            }
+            Step::Tuple(items) => self.combine(items as usize, Graph::tuple)?,
+            Step::List(items) => self.combine(items as usize, |graph, items| graph.stack(items, 0))?,
+            Step::Index(indices) => self.combine(1 + indices as usize, |graph, all| graph.index(all[0], &all[1..]))?,
+            Step::Unpack(count) => {
+                let tuple = self.pop();
+                self.stack.extend(self.graph.unpack(tuple, count as usize)?);
+            }
             Step::Loop(position) => {
                 let (hi, lo) = (self.pop(), self.pop());
                 self.variables.begin_loop(&self.code.loops[position as usize], lo, hi, &mut self.graph)?;
@@ -105,18 +121,24 @@ impl Machine<'_> {
     }
 
     fn call(&mut self, call: &Call, next: usize) -> Result<usize> {
-        let start = self.stack.len() - call.count as usize;
+        let start = self.stack.len() - (call.count + call.options) as usize;
         match self.resolve(call)? {
-            Callee::BuiltIn(op) => {
-                let result = match call.draw {
-                    Some(number) => self.graph.draw(op, number, self.graph.scope())?,
-                    None => self.graph.call(op, &self.stack[start..], call.axes.unwrap_or_default())?,
+            Target::BuiltIn(callee) => {
+                let (operands, values) = self.stack[start..].split_at(call.count as usize);
+                let options: Vec<_> = self.code.options_of(call).zip(values.iter().copied()).collect();
+                let result = match *operands {
+                    // As a method, NumPy lets these list the axes without brackets.
+                    [x, _, _, ..] if self.lists_axes(call) => {
+                        let axes = self.graph.tuple(&operands[1..])?;
+                        callee.call(&mut self.graph, &[x, axes], &options)?
+                    }
+                    _ => callee.call(&mut self.graph, operands, &options)?,
                 };
                 self.stack.truncate(start);
                 self.stack.push(result);
                 Ok(next)
             }
-            Callee::Defined(position) => {
+            Target::Defined(position) => {
                 if std::mem::replace(&mut self.running[position], true) {
                     let error = FormulaError::new(format!("{} calls itself", quoted(self.code.text(call.name))));
                     return Err(error.with_hint("functions cannot be recursive; use a `for` loop"));
@@ -134,20 +156,36 @@ impl Machine<'_> {
         }
     }
 
+    /// Replaces the last `count` values by what `make` makes of them.
+    fn combine(&mut self, count: usize, make: impl FnOnce(&mut Graph, &[Id]) -> Result<Id>) -> Result<()> {
+        let start = self.stack.len() - count;
+        let result = make(&mut self.graph, &self.stack[start..])?;
+        self.stack.truncate(start);
+        self.stack.push(result);
+        Ok(())
+    }
+
+    fn lists_axes(&self, call: &Call) -> bool {
+        call.module.is_some() && matches!(self.code.text(call.name), "reshape" | "transpose")
+    }
+
     /// Finds the function that is called, and checks the form of the call.
-    fn resolve(&self, call: &Call) -> Result<Callee> {
+    fn resolve(&self, call: &Call) -> Result<Target> {
         let (name, count) = (self.code.text(call.name), call.count as usize);
-        let no_option = |option| Err(FormulaError::new(format!("{} has no option {option}", quoted(name))));
+        let mut options = self.code.options_of(call);
         if let (None, Some(position)) = (call.module, self.code.names[call.name as usize].definition) {
-            return match self.code.definitions[position as usize].parameters.len() {
-                _ if call.axes.is_some() => no_option("`axis` or `keepdims`"),
-                _ if call.draw.is_some() => no_option("`call`"),
-                wanted if wanted != count => Err(wrong_count(name, wanted, count)),
-                _ => Ok(Callee::Defined(position as usize)),
+            return match (options.next(), self.code.definitions[position as usize].parameters.len()) {
+                (Some(option), _) => Err(no_option(name, option)),
+                (_, wanted) if wanted != count => Err(wrong_count(name, wanted, count)),
+                _ => Ok(Target::Defined(position as usize)),
             };
         }
         let defined = self.code.names.iter().filter(|name| name.definition.is_some()).map(|name| &*name.text);
-        let row = Operation::by_name(name).ok_or_else(|| Operation::unknown(name, defined))?;
+        let callee = Callee::built_in(name, defined)?;
+        let Callee::Operation(row) = callee else {
+            callee.check(if self.lists_axes(call) { count.min(2) } else { count }, options)?;
+            return Ok(Target::BuiltIn(callee));
+        };
         match (row.op, call.module == Some(Module::NumPy)) {
             (Op::Min | Op::Max, true) if name == row.name() => {
                 return Err(row.ambiguous_extreme(format!("`np.{name}` reduces an array, but `{name}` does not")));
@@ -157,17 +195,16 @@ impl Machine<'_> {
                 return Err(error.with_hint("write `x % y`, `fmod(x, y)` or `x - y*round(x/y)`"));
             }
             (Op::Diff, true) => {
-                let error = FormulaError::new("`np.diff` subtracts neighbours, which a formula cannot do");
-                return Err(error.with_hint("pass two slices as inputs; for a derivative write `diff(value, name)`"));
+                let error = FormulaError::new("`np.diff` subtracts neighbours, but `diff` is a derivative");
+                return Err(error
+                    .with_hint("write `x[1:] - x[:-1]` or `x - shift(x, 1)`; for a derivative, `diff(value, name)`"));
             }
-            _ => row.check_arity(count)?,
+            _ => callee.check(count, options)?,
         }
         match row.op {
-            _ if call.axes.is_some() && !row.is_reduction() => no_option("`axis` or `keepdims`"),
-            _ if call.draw.is_some() && !row.is_random() => no_option("`call`"),
             Op::Diff if !call.ends_in_name => Err(FormulaError::new("the second argument of `diff` must be a name")
                 .with_hint("assign the expression to a name, and write the first argument in terms of it")),
-            op => Ok(Callee::BuiltIn(op)),
+            _ => Ok(Target::BuiltIn(callee)),
         }
     }
 }

@@ -1,11 +1,12 @@
 //! Parses an expression by operator precedence, with an explicit stack.
 
-use super::code::{Call, Module, Step, Symbol};
+use super::brackets::Bracket;
+use super::code::{Module, Step};
 use super::lex::Kind;
 use super::statement::Parser;
 use super::{CHOICE, COMPARISON, POWER, PREFIX, constant, habits, infix};
 use crate::error::{FormulaError, Result, Span};
-use crate::graph::Node;
+use crate::graph::{Node, Notation};
 use crate::message::quoted;
 use crate::operation::Op;
 
@@ -27,12 +28,11 @@ pub(super) enum Pending {
     /// The `?` of `c ? a : b`. Like a bracket, it stays until its `:` comes.
     Question,
     Colon,
-    Group,
-    /// `start` is the first step of the current argument.
-    Call {
-        call: Call,
-        start: u32,
+    /// `in`, or `not in`.
+    Among {
+        negated: bool,
     },
+    Bracket(Bracket),
 }
 
 /// How an operand was written, as far as the refusals care.
@@ -73,6 +73,7 @@ impl Parser<'_> {
         let span = self.lexer.span;
         self.form = Form::Closed;
         let pending = match self.lexer.kind {
+            Kind::Name if self.lexer.is_word("None") && self.takes_none() => return self.notation(Notation::Nothing),
             Kind::Name | Kind::QuotedName => return self.name(),
             Kind::Number | Kind::BitPattern | Kind::Imaginary | Kind::NumberOrProduct => return self.number(),
             Kind::Operator(Op::Add) => return self.lexer.advance().map(|()| Want::Operand),
@@ -81,14 +82,11 @@ impl Parser<'_> {
             kind @ (Kind::Operator(Op::Not) | Kind::Bang) => {
                 Pending::Prefix { op: Op::Not, precedence: COMPARISON - 1, bang: kind == Kind::Bang }
             }
-            Kind::Open => return self.open(Pending::Group, span),
-            // The end of an empty list, or of one with a trailing comma.
-            Kind::Close if matches!(self.pending.last(), Some((Pending::Call { .. }, _))) => return self.close(),
-            Kind::Close if self.in_tuple && matches!(self.pending[..], [(Pending::Group, _)]) => {
-                self.items.pop();
-                return self.close();
-            }
-            _ => return Err(habits::no_value(&self.lexer)),
+            Kind::Open => return self.open(Bracket::Group { items: 0 }, span),
+            Kind::OpenSquare => return self.open(Bracket::List { items: 0 }, span),
+            Kind::Ellipsis => return self.notation(Notation::Ellipsis),
+            Kind::Word => return self.word(),
+            _ => return self.without_operand().unwrap_or_else(|| Err(habits::no_value(&self.lexer))),
         };
         self.pending.push((pending, span));
         self.lexer.advance()?;
@@ -137,6 +135,10 @@ impl Parser<'_> {
             let name = self.code.intern(name.into());
             return self.open_call(name, Some(module), 0, span);
         }
+        if name == "newaxis" {
+            self.code.push(Step::Notation(Notation::Nothing), span);
+            return Ok(Want::Operator);
+        }
         let unknown = || match name {
             "random" => FormulaError::new("there is no module `random`")
                 .at(span)
@@ -147,24 +149,13 @@ impl Parser<'_> {
         Ok(Want::Operator)
     }
 
-    /// Opens a call that has `count` arguments already, as a method has.
-    pub(super) fn open_call(&mut self, name: Symbol, module: Option<Module>, count: u32, span: Span) -> Result<Want> {
-        let call = Call { name, module, count, ends_in_name: false, axes: None, draw: None };
-        self.open(Pending::Call { call, start: self.code.here() }, span)
-    }
-
-    fn open(&mut self, bracket: Pending, span: Span) -> Result<Want> {
-        self.brackets += 1;
-        self.limits.check_nesting(self.brackets).map_err(|error| error.at(span))?;
-        self.pending.push((bracket, span));
-        self.lexer.advance()?;
-        Ok(Want::Operand)
-    }
-
     fn operator(&mut self, tuple: bool) -> Result<Want> {
         match self.lexer.kind {
             Kind::Operator(op) if let Some((_, precedence)) = infix(op) => return self.infix(op, precedence),
             Kind::Dot => return self.attribute(),
+            Kind::OpenSquare => return self.open(Bracket::Index { items: 0, colons: 0 }, self.lexer.span),
+            Kind::Name if self.lexer.is_word("in") => return self.among(),
+            Kind::Operator(Op::Not) if self.lexer.precedes_word("in") => return self.among(),
             Kind::Superscript => return self.superscript(),
             Kind::Question => {
                 // Choices group from the right, so an earlier `:` goes on waiting.
@@ -188,26 +179,25 @@ impl Parser<'_> {
             }
             (_, Some((Pending::Question, _))) => Err(self.lexer.expected("the `:` of `condition ? a : b`")),
             (_, None) => Ok(Want::Nothing),
-            (Kind::Close, _) => {
-                self.end_argument()?;
-                self.close()
-            }
-            (Kind::Comma, Some((Pending::Call { .. }, _))) => {
-                self.end_argument()?;
-                self.lexer.advance().map(|()| Want::Operand)
-            }
-            (Kind::Comma, _) if tuple && self.pending.len() == 1 => {
-                self.in_tuple = true;
-                self.items.push(self.code.here());
-                self.lexer.advance().map(|()| Want::Operand)
-            }
-            (Kind::Comma, _) => {
-                Err(self.lexer.error("a tuple can only be a formula's result or a side of an assignment"))
-            }
-            (Kind::Assign, _) => self.option(),
-            (Kind::End, Some(&(_, span))) => Err(FormulaError::new("this bracket is never closed").at(span)),
-            _ => Err(self.lexer.expected("an operator or `)`")),
+            (_, Some(&(Pending::Bracket(bracket), span))) => self.in_bracket(bracket, span, tuple),
+            (_, Some(_)) => unreachable!("every operator has been applied"),
         }
+    }
+
+    /// Reads `in` or `not in`, which compare but do not chain.
+    #[cold]
+    fn among(&mut self) -> Result<Want> {
+        let (span, negated) = (self.lexer.span, self.lexer.kind != Kind::Name);
+        self.reduce(COMPARISON + 1)?;
+        if matches!(
+            self.pending.last(),
+            Some((Pending::Among { .. } | Pending::Infix { precedence: COMPARISON, .. }, _))
+        ) {
+            return Err(chained_in(span));
+        }
+        self.pending.push((Pending::Among { negated }, span));
+        (0..=u8::from(negated)).try_for_each(|_| self.lexer.advance())?;
+        Ok(Want::Operand)
     }
 
     fn infix(&mut self, op: Op, precedence: u8) -> Result<Want> {
@@ -218,6 +208,9 @@ impl Parser<'_> {
         }
         // Powers group from the right, and comparisons chain.
         self.reduce(precedence + u8::from(precedence == POWER || precedence == COMPARISON))?;
+        if let (COMPARISON, Some(&(Pending::Among { .. }, span))) = (precedence, self.pending.last()) {
+            return Err(chained_in(span));
+        }
         let mut links = 0;
         if let (COMPARISON, Some(&(Pending::Infix { op, precedence: COMPARISON, left, links: before }, span))) =
             (precedence, self.pending.last())
@@ -267,6 +260,13 @@ impl Parser<'_> {
                     }
                     self.code.push(Step::Apply(op), span);
                 }
+                Pending::Among { negated } if COMPARISON >= least => {
+                    self.code.push_built_in("isin", 2, span);
+                    if negated {
+                        self.code.push(Step::Apply(Op::Not), span);
+                    }
+                    self.form = Form::Closed;
+                }
                 Pending::Colon if least == CHOICE => {
                     self.code.push(Step::Apply(Op::Where), span);
                     self.form = Form::Closed;
@@ -277,75 +277,10 @@ impl Parser<'_> {
         }
         Ok(())
     }
+}
 
-    fn end_argument(&mut self) -> Result<()> {
-        let Some((Pending::Call { call, start }, span)) = self.pending.last_mut() else { return Ok(()) };
-        if call.axes.is_some() || call.draw.is_some() {
-            return Err(FormulaError::new("options such as `axis=0` come after the other arguments").at(*span));
-        }
-        let name = self.code.bare_name(*start..self.code.here());
-        (call.count, call.ends_in_name, *start) = (call.count + 1, name.is_some(), self.code.here());
-        if let (2, Some(name), "diff") = (call.count, name, self.code.text(call.name)) {
-            self.code.names[name as usize].is_differentiated = true;
-        }
-        Ok(())
-    }
-
-    fn close(&mut self) -> Result<Want> {
-        self.brackets -= 1;
-        if let Some((Pending::Call { call, .. }, span)) = self.pending.pop() {
-            self.code.push(Step::Call(self.code.calls.len() as u32), span);
-            self.code.calls.push(call);
-            self.form = Form::Closed;
-        } else if self.form != Form::BitPattern {
-            self.form = Form::Closed;
-        }
-        self.lexer.advance()?;
-        let ends_tuple = self.pending.is_empty() && std::mem::take(&mut self.in_tuple);
-        Ok(if ends_tuple { Want::Nothing } else { Want::Operator })
-    }
-
-    /// Reads the value of an option such as `axis=1`, whose name was taken for a variable.
-    #[cold]
-    fn option(&mut self) -> Result<Want> {
-        let misplaced = |parser: &Self| parser.lexer.expected("an operator or `)`").with_hint("to compare write `==`");
-        let Some(&(Pending::Call { mut call, start }, span)) = self.pending.last() else { return Err(misplaced(self)) };
-        let name = self.code.bare_name(start..self.code.here()).ok_or_else(|| misplaced(self))?;
-        let (_, name_span) = self.code.steps.pop().expect("the name was read");
-        self.lexer.advance()?;
-        let negative = self.lexer.kind == Kind::Operator(Op::Sub);
-        if negative {
-            self.lexer.advance()?;
-        }
-        let integer = self.lexer.number.as_int().filter(|_| self.lexer.kind == Kind::Number);
-        let integer = integer.map(|value| if negative { -value } else { value });
-        let word = if negative || self.lexer.kind != Kind::Name { "" } else { self.lexer.text() };
-        match (self.code.text(name), constant(word)) {
-            ("axis", _) if word == "None" => call.axes.get_or_insert_default().axis = None,
-            ("axis", _) => {
-                let axis = integer.and_then(|axis| axis.try_into().ok());
-                call.axes.get_or_insert_default().axis =
-                    Some(axis.ok_or_else(|| self.lexer.expected("an axis's number"))?);
-            }
-            ("keepdims", Some(Node::Bool(keep))) => call.axes.get_or_insert_default().keepdims = keep,
-            ("keepdims", _) => return Err(self.lexer.expected("`true` or `false`")),
-            ("call", _) => {
-                let draw = integer.and_then(|draw| draw.try_into().ok());
-                call.draw = Some(draw.ok_or_else(|| self.lexer.expected("a draw's number"))?);
-            }
-            (other, _) => {
-                let error = FormulaError::new(format!("there is no option {}", quoted(other))).at(name_span);
-                return Err(error.with_hint("reductions take `axis` and `keepdims`; to compare write `==`"));
-            }
-        }
-        *self.pending.last_mut().expect("a call is open") = (Pending::Call { call, start }, span);
-        self.lexer.advance()?;
-        self.lexer.skip_newlines()?;
-        if self.lexer.kind != Kind::Close {
-            self.lexer.expect(Kind::Comma, "`,` or `)`")?;
-        }
-        Ok(Want::Operand)
-    }
+fn chained_in(span: Span) -> FormulaError {
+    FormulaError::new("`in` beside a comparison needs brackets").at(span)
 }
 
 /// Refuses an operand of a comparison that Python and C would group differently.

@@ -34,6 +34,11 @@ pub(super) enum Kind {
     Close,
     OpenBrace,
     CloseBrace,
+    OpenSquare,
+    CloseSquare,
+    /// A word in quotes.
+    Word,
+    Ellipsis,
     Comma,
     Question,
     Colon,
@@ -115,6 +120,11 @@ impl<'a> Lexer<'a> {
         self.kind == Kind::Name && self.text() == word
     }
 
+    /// Whether the token after this one is `word`.
+    pub fn precedes_word(mut self, word: &str) -> bool {
+        self.advance().is_ok() && self.is_word(word)
+    }
+
     pub fn is_name(&self) -> bool {
         matches!(self.kind, Kind::Name | Kind::QuotedName)
     }
@@ -183,6 +193,7 @@ impl<'a> Lexer<'a> {
                 b'a'..=b'z' | b'A'..=b'Z' | b'_' => self.word(at),
                 b'0'..=b'9' => return self.number(at),
                 b'.' if next.is_ascii_digit() => return self.number(at),
+                b'.' if next == b'.' && self.byte(at + 2) == b'.' => (Ellipsis, 3),
                 b'.' if next == b'.' => (DotDot, 2),
                 b'.' if next == b'*' => (Operator(Op::Mul), 2),
                 b'.' if next == b'/' => (Operator(Op::Div), 2),
@@ -195,6 +206,14 @@ impl<'a> Lexer<'a> {
                 b')' => (Close, 1),
                 b'{' => (OpenBrace, 1),
                 b'}' => (CloseBrace, 1),
+                b'[' => (OpenSquare, 1),
+                b']' => (CloseSquare, 1),
+                quote @ (b'"' | b'\'')
+                    if let end = self.skip(at + 1, |byte| byte.is_ascii_alphabetic())
+                        && self.byte(end) == quote =>
+                {
+                    (Word, end + 1 - at)
+                }
                 b',' => (Comma, 1),
                 b';' => (Semicolon, 1),
                 b'~' => (Operator(Op::Invert), 1),
@@ -314,7 +333,6 @@ impl<'a> Lexer<'a> {
         self.set(Kind::End, at, at + c.len_utf8());
         let error = self.error(format!("unexpected character {}", quoted(self.text())));
         error.with_hint(match c {
-            '[' | ']' => "a formula works on whole arrays: pass a slice as an input, and group with `(` and `)`",
             '"' | '\'' => "there is no text in a formula; a name with spaces goes in backticks",
             '–' => "write `-`",
             '√' => "write `sqrt(x)`",

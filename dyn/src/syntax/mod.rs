@@ -1,5 +1,7 @@
 //! Formulas as text: reading them and printing them.
 
+mod brackets;
+mod callee;
 mod code;
 mod dotted;
 mod expand;
@@ -11,10 +13,12 @@ mod print;
 mod statement;
 mod variables;
 
+pub(crate) use callee::Callee;
 pub(crate) use print::print;
 
 use crate::error::{FormulaError, Result};
 use crate::graph::Node;
+use crate::message::counted;
 use crate::operation::Op;
 use crate::{Function, ParseOptions};
 
@@ -74,6 +78,11 @@ fn constant(name: &str) -> Option<Node> {
 #[inline]
 fn is_reserved(name: &str) -> bool {
     matches!(name.as_bytes(), [b'i' | b'n' | b't' | b'T' | b'f' | b'F', ..]) && constant(name).is_some()
+}
+
+/// The error for an assignment whose sides differ in length.
+pub(crate) fn unequal_sides(names: usize, values: usize) -> FormulaError {
+    FormulaError::new(format!("this assignment has {} and {}", counted(names, "name"), counted(values, "value")))
 }
 
 /// The error for a `^` that stands `place`.

@@ -1,4 +1,4 @@
-//! Parses what follows an operand and binds more tightly than any operator: `.real`, `.astype(float)` and `²`.
+//! Parses what follows an operand and binds more tightly than any operator: `.real`, `.T`, `.astype(float)` and `²`.
 
 use super::code::{Module, Step};
 use super::expression::{Form, Want};
@@ -24,7 +24,11 @@ impl Parser<'_> {
             "real" => self.apply_postfix(Op::Re),
             "imag" => self.apply_postfix(Op::Im),
             "astype" => self.astype(),
-            "clip" | "conj" | "conjugate" | "copy" | "round" => {
+"T" => self.call_postfix("transpose"),
+"shape" => self.call_postfix("shape"),
+"size" => self.call_postfix("size"),
+"ndim" => self.call_postfix("ndim"),
+            "clip" | "conj" | "conjugate" | "copy" | "round" | "ravel" | "reshape" | "transpose" => {
                 self.lexer.advance()?;
                 if self.lexer.kind != Kind::Open {
                     return Err(self.lexer.expected("`(`"));
@@ -59,6 +63,16 @@ impl Parser<'_> {
     /// Applies `op`, and steps over the last token of its spelling.
     fn apply_postfix(&mut self, op: Op) -> Result<Want> {
         self.code.push(Step::Apply(op), self.lexer.span);
+        self.end_postfix()
+    }
+
+    /// The same for a built-in function.
+    fn call_postfix(&mut self, name: &'static str) -> Result<Want> {
+        self.code.push_built_in(name, 1, self.lexer.span);
+        self.end_postfix()
+    }
+
+    fn end_postfix(&mut self) -> Result<Want> {
         self.limits.check_operations(self.code.operations)?;
         self.form = Form::Closed;
         self.lexer.advance()?;

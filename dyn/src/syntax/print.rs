@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use super::lex::is_plain_name;
 use super::{COMPARISON, POWER, PREFIX, infix, is_reserved};
 use crate::function::Parts;
-use crate::graph::{Id, Node, header_of};
+use crate::graph::{Axis, Edge, Id, Move, Node, Notation, header_of, items_of};
 use crate::operation::Op;
 
 /// The precedence of a name, a call or anything in brackets.
@@ -86,7 +86,11 @@ fn join(items: impl Iterator<Item = String>) -> String {
 }
 
 fn spell(name: &str) -> String {
-    if is_plain_name(name) && !is_reserved(name) { name.into() } else { format!("`{}`", name.replace('`', "``")) }
+    if is_plain_name(name) && !is_reserved(name) && name != "None" {
+        name.into()
+    } else {
+        format!("`{}`", name.replace('`', "``"))
+    }
 }
 
 /// A prefix that, followed by digits, is no input's name.
@@ -138,7 +142,7 @@ impl Printer<'_> {
             literal @ (Node::Bool(_) | Node::Int { .. } | Node::Float(_)) => return Ok(literal_text(literal)),
             Node::Apply(op, args) => self.apply(op, &args[..op.arity()]),
             Node::Reduce { op, operand, axis, keepdims } => {
-                let options = axis.map(|axis| format!("axis={axis}")).into_iter();
+                let options = (axis != Axis::All).then(|| format!("axis={axis}")).into_iter();
                 let options = options.chain(keepdims.then(|| "keepdims=true".into()));
                 Text::atom(format!(
                     "{}({})",
@@ -146,6 +150,9 @@ impl Printer<'_> {
                     join([self.operand(operand, 0)].into_iter().chain(options))
                 ))
             }
+            Node::Move(kind, operands) => Text::atom(self.moved(kind, operands)),
+            // It is written out wherever it is used.
+            Node::Notation(..) => return Ok(Text::default()),
             Node::Draw { op, call, .. } => {
                 let option = if call == self.next_draw { String::new() } else { format!("call={call}") };
                 self.next_draw = self.next_draw.max(call + 1);
@@ -162,7 +169,7 @@ impl Printer<'_> {
                 self.end_loop(header_of(&self.function.nodes, test))?;
                 return Ok(self.texts[variable.index()].clone());
             }
-            Node::Variable(_) => unreachable!("a finished graph has no variables"),
+            Node::Variable(_) | Node::Planned(..) => unreachable!("a function has no such node"),
         };
         let inline = self.uses[id.index()] == 1 && text.text.len() <= LONGEST && self.note.is_none();
         if inline { Ok(text) } else { self.assign(id, &text.text) }
@@ -198,6 +205,66 @@ impl Printer<'_> {
             }
         };
         Text { text: format!("{symbol}{}", self.operand(args[0], PREFIX + 1)), precedence }
+    }
+
+    fn moved(&self, kind: Move, [first, second, third]: [Id; 3]) -> String {
+        let (x, y) = (self.notation(first), || self.notation(second));
+        // A number's digits would run into a dot after them.
+        let subject =
+            if self.function.nodes[first.index()].is_literal() { format!("({x})") } else { self.operand(first, ATOM) };
+        match kind {
+            Move::Index => format!("{subject}[{}]", self.items(second)),
+            Move::Transpose if self.is_nothing(second) => format!("{subject}.T"),
+            Move::Transpose => format!("transpose({x}, {})", y()),
+            Move::Reshape => format!("reshape({x}, {})", y()),
+            Move::Broadcast => format!("broadcast_to({x}, {})", y()),
+            Move::Stack { axis: 0 } => format!("[{}]", self.items(first)),
+            Move::Stack { axis } => format!("stack({x}, axis={axis})"),
+            Move::Shift { axis, edge } => {
+                let named = Edge::NAMED.iter().find(|&&(_, named)| named == edge);
+                let edge = named.map_or_else(|| self.notation(third), |(word, _)| format!("\"{}\"", word.text()));
+                format!("shift({x}, {}, axis={axis}, edge={edge})", y())
+            }
+            Move::Take { axis } => format!("take({x}, {}, axis={axis})", y()),
+            Move::TakeAlong { axis } => format!("take_along_axis({x}, {}, axis={axis})", y()),
+            Move::Search { after_equal: false } => format!("searchsorted({x}, {})", y()),
+            Move::Search { after_equal: true } => format!("searchsorted({x}, {}, side=\"right\")", y()),
+            Move::Arange => format!("arange({x})"),
+            Move::Extent => format!("{subject}.shape[{}]", y()),
+            Move::Size => format!("{subject}.size"),
+            Move::Rank => format!("{subject}.ndim"),
+            Move::AlongIndices => unreachable!("a function has no such move"),
+        }
+    }
+
+    fn is_nothing(&self, id: Id) -> bool {
+        matches!(self.function.nodes[id.index()], Node::Notation(Notation::Nothing, _))
+    }
+
+    /// The items of a tuple, between commas.
+    fn items(&self, tuple: Id) -> String {
+        match items_of(&self.function.nodes, tuple).expect("the move has a tuple") {
+            items if items.is_empty() => "()".into(),
+            items => join(items.into_iter().map(|item| self.notation(item))),
+        }
+    }
+
+    /// The text of some notation, or of a value in its place.
+    fn notation(&self, id: Id) -> String {
+        let Node::Notation(notation, operands) = self.function.nodes[id.index()] else { return self.operand(id, 0) };
+        match notation {
+            Notation::Nothing => "None".into(),
+            Notation::Ellipsis => "...".into(),
+            Notation::Slice => {
+                let [start, stop, step] =
+                    operands.map(|part| if self.is_nothing(part) { String::new() } else { self.operand(part, 0) });
+                if step.is_empty() { format!("{start}:{stop}") } else { format!("{start}:{stop}:{step}") }
+            }
+            Notation::EmptyTuple => "()".into(),
+            Notation::Tuple => format!("({},)", self.items(id)),
+            Notation::ShapeOf => format!("shape({})", self.operand(operands[0], 0)),
+            Notation::Word(_) => unreachable!("a move has taken in its words"),
+        }
     }
 
     /// Gives the states that follow `header` their first values and names, then names the index.

@@ -3,10 +3,10 @@
 use super::code::{Code, Definition, Loop, Step, Symbol};
 use super::expression::{Form, Pending};
 use super::lex::{Kind, Lexer, MIDDLE_DOT};
-use super::{habits, is_reserved};
+use super::{habits, is_reserved, unequal_sides};
 use crate::error::{FormulaError, Result, Span};
 use crate::graph::Node;
-use crate::message::{counted, quoted};
+use crate::message::quoted;
 use crate::operation::Op;
 use crate::{Limits, ParseOptions};
 
@@ -17,7 +17,9 @@ pub(super) struct Parser<'a> {
     pub pending: Vec<(Pending, Span)>,
     /// How the last complete operand was written.
     pub form: Form,
-    /// The number of open round brackets.
+    /// The names of the options of the calls that are open.
+    pub open_options: Vec<Symbol>,
+    /// The number of open brackets.
     pub brackets: usize,
     /// Whether the outermost of them holds a tuple.
     pub in_tuple: bool,
@@ -63,6 +65,7 @@ pub(super) fn parse<'a>(text: &'a str, options: &'a ParseOptions) -> Result<Code
         limits,
         pending: Vec::with_capacity(16),
         form: Form::Closed,
+        open_options: Vec::new(),
         brackets: 0,
         in_tuple: false,
         items: Vec::new(),
@@ -200,10 +203,11 @@ impl Parser<'_> {
             self.list(true)?;
             values = self.items.len() - 1;
         }
-        if values != self.targets.len() {
-            let message =
-                format!("this assignment has {} and {}", counted(self.targets.len(), "name"), counted(values, "value"));
-            return Err(FormulaError::new(message).at(span));
+        if values == 1 && self.targets.len() > 1 && kind == Kind::Assign {
+            values = self.targets.len();
+            self.code.push(Step::Unpack(values as u32), span);
+        } else if values != self.targets.len() {
+            return Err(unequal_sides(self.targets.len(), values).at(span));
         }
         for position in (0..values).rev() {
             let (symbol, span) = self.targets[position];
@@ -346,7 +350,7 @@ impl Parser<'_> {
             _ => {
                 self.result()?;
                 if self.items.len() > 2 {
-                    return Err(self.lexer.error("only the whole formula can have several results"));
+                    self.code.push(Step::Tuple(self.items.len() as u32 - 1), self.lexer.span);
                 }
             }
         }

@@ -32,6 +32,7 @@ pub(super) fn check(index: usize, nodes: &[Node], types: &[Type]) -> Result<()> 
             check_result(op, operands, args.map(|arg| nodes[arg.index()]), &types[index])
         }
         Node::Reduce { op, operand, .. } => check_domain(op, &[&types[operand.index()]]),
+        Node::Move(kind, operands) => super::moves::check(kind, operands, nodes, types),
         Node::Loop { lo, hi, .. } => {
             match [lo, hi].map(|bound| types[bound.index()]).iter().find(|ty| !ty.is_whole()) {
                 Some(misfit) => {

@@ -1,6 +1,7 @@
 //! Gives each node of a function its type, for arguments of given types.
 
 mod check;
+mod moves;
 mod range;
 mod reading;
 mod rules;
@@ -140,6 +141,18 @@ impl Type {
         }
     }
 
+    pub fn of_literal(literal: Node) -> Type {
+        match literal {
+            Node::Int { .. } => Type::weak_integer(Range::only(literal.as_int().unwrap_or_default())),
+            // An integer literal that is too long to keep exactly has become such a float.
+            Node::Float(bits) if (Node::INT_LIMIT as f64..f64::INFINITY).contains(&f64::from_bits(bits).abs()) => {
+                Type::weak_integer(Range::UNBOUNDED)
+            }
+            Node::Float(_) => Type::new(DType::F64, Strength::Weak),
+            _ => Type::new(DType::Bool, Strength::Weak),
+        }
+    }
+
     pub fn of_argument(argument: ArgType) -> Type {
         match argument {
             ArgType::Array(dtype) | ArgType::Range(dtype) => Type::new(dtype, Strength::Strong),
@@ -186,11 +199,21 @@ impl fmt::Display for Type {
 
 /// The type of every node.
 pub(crate) fn infer(parts: &Parts, arguments: &[ArgType]) -> Result<Vec<Type>> {
-    infer_assuming(parts, arguments, None)
+    infer_for_sizes(parts, arguments, crate::shape::MOST_ELEMENTS as u64)
+}
+
+/// The same, where no extent or size is more than `largest_size`.
+pub(crate) fn infer_for_sizes(parts: &Parts, arguments: &[ArgType], largest_size: u64) -> Result<Vec<Type>> {
+    infer_assuming(parts, arguments, largest_size, None)
 }
 
 /// The same, for integers that are assumed to be small if `small` is given.
-fn infer_assuming(parts: &Parts, arguments: &[ArgType], small: Option<small::Assumption>) -> Result<Vec<Type>> {
+fn infer_assuming(
+    parts: &Parts,
+    arguments: &[ArgType],
+    largest_size: u64,
+    small: Option<small::Assumption>,
+) -> Result<Vec<Type>> {
     if arguments.len() != parts.inputs.len() {
         return Err(parts.wrong_count(arguments.len()));
     }
@@ -198,6 +221,7 @@ fn infer_assuming(parts: &Parts, arguments: &[ArgType], small: Option<small::Ass
     let mut inference = Inference {
         nodes,
         arguments,
+        largest_size,
         small,
         types: Vec::with_capacity(nodes.len()),
         growths: Default::default(),
@@ -215,6 +239,7 @@ fn infer_assuming(parts: &Parts, arguments: &[ArgType], small: Option<small::Ass
 struct Inference<'a> {
     nodes: &'a [Node],
     arguments: &'a [ArgType],
+    largest_size: u64,
     small: Option<small::Assumption>,
     /// The types of the nodes that have been visited at least once.
     types: Vec<Type>,
@@ -252,18 +277,16 @@ impl Inference<'_> {
         self.needs_check |= !node.is_literal() && !matches!(node, Node::Input(_));
         match node {
             Node::Input(position) => Type::of_argument(self.arguments[position as usize]),
-            Node::Bool(_) | Node::While { .. } => Type::new(DType::Bool, Strength::Weak),
-            // An integer literal that is too long to keep exactly has become such a float.
-            Node::Float(bits) if (Node::INT_LIMIT as f64..f64::INFINITY).contains(&f64::from_bits(bits).abs()) => {
-                Type::weak_integer(Range::UNBOUNDED)
-            }
-            Node::Float(_) => Type::new(DType::F64, Strength::Weak),
-            literal @ Node::Int { .. } => Type::weak_integer(Range::only(literal.as_int().unwrap_or_default())),
+            Node::Bool(_) | Node::Int { .. } | Node::Float(_) => Type::of_literal(node),
+            Node::While { .. } => Type::new(DType::Bool, Strength::Weak),
             Node::Apply(op, args) => {
                 let (types, nodes) = (args.map(of), args.map(|arg| &self.nodes[arg.index()]));
                 rules::apply(op, &types[..op.arity()], &nodes[..op.arity()])
             }
             Node::Reduce { op, operand, .. } => rules::reduce(op, of(operand)),
+            Node::Move(kind, operands) => moves::result(kind, operands, self.nodes, &self.types, self.largest_size),
+            // Nothing reads this type.
+            Node::Notation(..) => Type::new(DType::Bool, Strength::Weak),
             Node::Draw { .. } => Type::new(DType::F64, Strength::Strong),
             Node::Loop { lo, hi, .. } => index_type(of(lo), of(hi), false),
             Node::State { .. } => self.state(id),
@@ -275,6 +298,7 @@ impl Inference<'_> {
                 _ => self.state(variable),
             },
             Node::Variable(operand) => *of(operand),
+            Node::Planned(..) => unreachable!("a function has no such node"),
         }
     }
 

@@ -72,7 +72,7 @@ pub(crate) fn for_small_integers(parts: &Parts, signature: &Signature) -> Option
     let types_for = |bits: u32| {
         let range = Range { lo: -(1 << bits), hi: (1 << bits) - 1 };
         let small = Assumption { range, terms: Range { lo: 0, hi: signature.most_terms().into() } };
-        let types = infer_assuming(parts, &signature.args, Some(small)).ok()?;
+        let types = infer_assuming(parts, &signature.args, crate::shape::MOST_ELEMENTS as u64, Some(small)).ok()?;
         let mut nodes = parts.nodes.iter().zip(types.iter().zip(&general));
         nodes.all(|(&node, (ty, general))| small.suffices(node, ty, general, &types)).then_some((bits, types))
     };

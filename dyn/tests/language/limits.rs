@@ -53,10 +53,10 @@ fn work_that_grows_faster_than_the_text_is_refused() {
         ParseOptions { limits: Limits { operations: 10_000, ..Limits::default() }, ..ParseOptions::default() };
     let compile = |text: String| {
         let function = Function::parse_with(&text, &options)?;
-        function.specialize(&signature(&function, "f64"))
+        crate::specialize(&function, signature(&function, "f64"))
     };
-    // Each pass computes all that came before it again.
-    past(compile("x = x - mean(x)\n".repeat(2000)), "operations");
+    // Each step is written out.
+    past(compile("for i in 0..9000 { x = x + shift(x, 1) }; x".into()), "operations");
     // A type moves one variable along at each sweep over the loop.
     let (first, shifts) = (numbered(2000, |k| format!("v{k} = 0;")), numbered(1999, |k| format!("v{k} = v{};", k + 1)));
     past(compile(format!("{first} for i in 0..9 {{ {shifts} v1999 = x }}; v0")), "operations");

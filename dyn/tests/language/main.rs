@@ -12,7 +12,9 @@ mod refusals;
 mod syntax;
 mod types;
 
+use pointfuse_dyn::arrange::{Argument, Refusal, Request};
 use pointfuse_dyn::plan::{ArgType, Plan, Signature, Source};
+use pointfuse_dyn::shape::Dims;
 use pointfuse_dyn::{DType, FormulaError, Function, Scalar};
 
 #[track_caller]
@@ -34,7 +36,29 @@ fn signature(function: &Function, arguments: &str) -> Signature {
 
 fn plan(text: &str, arguments: &str) -> Result<Plan, FormulaError> {
     let function: Function = text.parse()?;
-    function.specialize(&signature(&function, arguments))
+    specialize(&function, signature(&function, arguments))
+}
+
+/// The plan for arrays that are all cubes of one size.
+fn specialize(function: &Function, signature: Signature) -> Result<Plan, FormulaError> {
+    let shapes: Vec<&[usize]> =
+        signature.args.iter().map(|arg| if let ArgType::Array(_) = arg { &[6; 3][..] } else { &[] }).collect();
+    function.specialize(&arranged(function, signature, &shapes)?)
+}
+
+fn row_major(shape: &[usize]) -> Dims<isize> {
+    (0..shape.len()).map(|axis| shape[axis + 1..].iter().product::<usize>() as isize).collect()
+}
+
+/// The signature with the structure for arguments of these shapes.
+fn arranged(function: &Function, signature: Signature, shapes: &[&[usize]]) -> Result<Signature, FormulaError> {
+    let arguments =
+        shapes.iter().map(|&shape| Argument { shape, strides: Some(row_major(shape)), integer: None }).collect();
+    match function.arrange(&signature, &Request { arguments, ..Request::default() }) {
+        Ok(arrangement) => Ok(Signature { structure: arrangement.structure, ..signature }),
+        Err(Refusal::Formula(error)) => Err(error),
+        Err(Refusal::Shape(error)) => panic!("{error}"),
+    }
 }
 
 /// The first output of an element-wise function of `f64`s, as an `f64`.

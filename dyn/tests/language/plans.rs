@@ -1,9 +1,9 @@
 //! The form of plans: what makes them fast.
 
 use pointfuse_dyn::ir::{Kernel, Op, Ty, Value};
-use pointfuse_dyn::plan::{Plan, Signature, Sink, Source};
+use pointfuse_dyn::plan::{Array, Plan, Signature, Sink, Source};
 
-use crate::{parse, plan, signature};
+use crate::{arranged, parse, plan, signature};
 
 fn count(kernel: &Kernel, op: Op) -> usize {
     kernel.insts().iter().filter(|inst| inst.op == op).count()
@@ -52,20 +52,19 @@ fn what_cannot_overflow_is_not_checked() {
         ("s = 0; for i in 0..m { for j in 0..n { s = where(x > j, s + 1, s) } }; s", "i32 i32 f64"),
         ("(sum(a), mean(b), prod(a > b))", "u32 i32"),
     ] {
-        let function = parse(text);
-        let plan =
-            function.specialize(&Signature { short_reductions: true, ..signature(&function, arguments) }).unwrap();
+        let plan = plan(text, arguments).unwrap();
         assert_eq!(plan.faults, [], "{text}");
         assert!(plan.temporaries.len() <= 3, "{text}");
     }
-    assert_eq!(plan("sum(a)", "i32").unwrap().faults.len(), 1, "a long sum is checked");
+    assert_eq!(plan_for("sum(a)", "i32", &[&[1 << 32]]).faults.len(), 1, "a long sum is checked");
 }
 
 #[test]
 fn small_integers_need_one_test_instead_of_all_the_checks() {
     let for_small_integers = |text: &str, arguments| {
         let function = parse(text);
-        let signature = Signature { short_reductions: true, ..signature(&function, arguments) };
+        let signature =
+            arranged(&function, signature(&function, arguments), &vec![&[9][..]; function.inputs().len()]).unwrap();
         function.specialize_for_small_integers(&signature, &function.specialize(&signature).unwrap())
     };
     for text in ["a*b + c", "where(a > b, a*b*c, a - c) % 7", "(a - b) / (a + c)", "sum(a*b) - sum(c)"] {
@@ -111,21 +110,57 @@ fn products_are_fused_only_on_request() {
 #[test]
 fn reductions_over_one_shape_share_a_pass() {
     let folds = |plan: Plan| -> Vec<usize> {
-        let folds = |sink| if let Sink::Fold { folds, .. } = sink { Some(folds.len()) } else { None };
+        let folds = |sink| if let Sink::Fold(folds) = sink { Some(folds.len()) } else { None };
         plan.stages.into_iter().filter_map(|stage| folds(stage.sink)).collect()
     };
     let fit = "r = y - a * x - b; loss = sum(r^2); (loss, diff(loss, a), diff(loss, b), amax(x * y))";
     assert_eq!(folds(plan(fit, "f64 1.0 f64 2.0").unwrap()), [4]);
-    assert_eq!(folds(plan("(sum(x), mean((x - mean(x))^2), sum(x, axis=0))", "f64").unwrap()), [2, 1, 1]);
-    let function = parse("sum(x) / sum(y)");
-    let with_shapes = |same_shape| function.specialize(&Signature { same_shape, ..signature(&function, "f64 f64") });
-    assert_eq!(folds(with_shapes(vec![0, 0]).unwrap()), [2]);
-    assert_eq!(folds(with_shapes(vec![0, 1]).unwrap()), [1, 1]);
+    assert_eq!(folds(plan("(sum(x), mean((x - mean(x))^2), sum(x, axis=0))", "f64").unwrap()), [1, 2, 1]);
+    assert_eq!(folds(plan_for("sum(x) / sum(y)", "f64 f64", &[&[9], &[9]])), [2]);
+    assert_eq!(folds(plan_for("sum(x) / sum(y)", "f64 f64", &[&[9], &[8]])), [1, 1]);
 }
 
 #[test]
 fn a_stage_reads_only_what_it_needs() {
     let plan = plan("input x, y, unused; x - sum(y)", "f64 f64 f64").unwrap();
-    assert_eq!(plan.stages[0].reads, [Source::Input(1)]);
+    assert!(matches!(plan.stages[0].reads[..], [Source::Viewed(Array::Input(1), _)]));
     assert_eq!(plan.stages[1].reads.len(), 2);
+}
+
+#[track_caller]
+fn plan_for(text: &str, arguments: &str, shapes: &[&[usize]]) -> Plan {
+    let function = parse(text);
+    function.specialize(&arranged(&function, signature(&function, arguments), shapes).unwrap()).unwrap()
+}
+
+#[test]
+fn dear_work_on_few_points_is_done_once() {
+    for (k, shape) in [("1.5", &[][..]), ("f64", &[1000, 1])] {
+        let plan = plan_for("for i in 0..1000 { k = sin(k) }; k * x", &format!("{k} f64"), &[shape, &[1000, 1000]]);
+        assert_eq!(plan.stages.iter().map(|stage| stage.kernel.has_loop()).collect::<Vec<_>>(), [true, false]);
+    }
+    assert_eq!(plan_for("x - mean(x + 1)", "f64", &[&[1 << 20]]).temporaries.len(), 1, "cheap work is repeated");
+}
+
+#[test]
+fn a_chain_of_reductions_takes_linear_room() {
+    for points in [5, 1 << 20] {
+        let plan = plan_for(&"x = x - mean(x)\n".repeat(2000), "f64", &[&[points]]);
+        assert!(plan.stages.iter().map(|stage| stage.kernel.insts().len()).sum::<usize>() < 2000 * 100);
+    }
+}
+
+#[test]
+fn views_leave_no_trace_in_kernels() {
+    let plan = plan_for("(a * b)[1:, ::2].T + a[0, 0]", "f32 f32", &[&[50, 60], &[60]]);
+    assert_eq!(plan.stages[0].kernel.to_string().lines().count(), 6, "three loads, two operations and a store");
+    let plan = plan_for("shift(x, 1, edge=0) + shift(x, (-1, 0), edge='wrap')", "f32", &[&[50, 60]]);
+    assert_eq!(plan.stages.iter().map(|stage| stage.tables.len()).collect::<Vec<_>>(), [0, 1], "only the rim looks up");
+}
+
+#[test]
+fn a_new_size_needs_no_new_plan() {
+    let function = parse("y = x[1:-1] * shift(x, 2, edge='reflect')[2:]; y[arange(y.size) // 2] - mean(y)");
+    let [small, large] = [100, 173].map(|size| arranged(&function, signature(&function, "f32"), &[&[size]]).unwrap());
+    assert_eq!(small, large);
 }

@@ -70,9 +70,16 @@ fn a_mistake_is_pointed_at() {
         ("f(c ? a«,» b)", "`:`"),
         ("x.astype(«str»)", "a type"),
         ("«round»(x, n)", "integer literal"),
-        ("x«[»0]", "whole arrays"),
+        ("x«[»0", "never closed"),
+        ("x[0«)»", "`]`"),
+        ("x«[..., ...]»", "only one"),
+        ("x[1:2:3«:»4]", "`]`"),
+        ("shift(x, 1, edge=«'warp'»)", "did you mean `wrap`"),
+        ("«shift»(x, by=1)", "no option `by`"),
+        ("«take»(x)", "`indices`"),
+        ("a < b «in» c", "brackets"),
         ("a «if» c else b", "where("),
-        ("z.«size»", "backticks"),
+        ("z.«length»", "backticks"),
         ("«`open»", "backtick"),
         ("«0xFG»", "base-16"),
         ("«sqtr»(x)", "did you mean `sqrt`"),
@@ -85,10 +92,10 @@ fn a_mistake_is_pointed_at() {
         ("f(x) «=» x", "fn name(x)"),
         ("where(«x» = 1, 2, 3)", "=="),
         ("a, b «=» 1", "2 names"),
-        ("sin((a«,» b))", "tuple"),
+        ("«sin»((a, b))", "tuple"),
         ("«atan2»(x)", "takes 2 arguments, not 1"),
         ("«sin»(x, axis=0)", "no option"),
-        ("sum(x, axis=«k»)", "axis"),
+        ("«sum»(x, axis=k)", "axis"),
         ("fn f(x) = g(x); fn g(x) = «f»(x); f(1)", "recursive"),
         ("fn f(x) = x; fn «f»(x) = x; 1", "twice"),
         ("for i in 0..3 «{» x = 1", "never closed"),
@@ -120,7 +127,7 @@ fn operands_of_the_wrong_type_are_pointed_at() {
         ("«amax»(z)", "c128", "real numbers"),
         ("«polygamma»(n, x)", "1 f64", "literal"),
         ("for «i» in 0..n { }; i", "2.5", "i64("),
-        ("u = uniform(); «diff»(sum(u * u), u)", "", "only by a scalar"),
+        ("u = uniform() + x; «diff»(sum(u * u), u)", "f64", "only by a scalar"),
     ] {
         refused(marked, arguments, words);
     }
@@ -131,7 +138,7 @@ fn operands_of_the_wrong_type_are_pointed_at() {
 fn any_text_gets_a_plan_or_an_error_inside_it() {
     let words: Vec<&str> = "x y z i f 1 2 0.5 2i 0x7 + - * / ^ ** // % < == & | << ~ ! not and ( ( ) ) , ; ; \n = = += \
         { } .. for|i|in|0..2|{ while fn|f(x)= fn|f(x){ f( sin( sum( max( where( diff( ,x) u8( uniform() axis=0 np. ` é input \
-        ? : .real .round( ² · .^"
+        ? : [ [ ] ] ... None .T .shape shift( in .real .round( ² · .^"
         .split(' ')
         .collect();
     let (mut rng, mut accepted) = (SmallRng::seed_from_u64(1), 0);

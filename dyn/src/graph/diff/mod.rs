@@ -10,13 +10,14 @@
 //! | `shares` | Applying the rules without early overflow |
 //! | `guards` | Seeing that `0 * inf` is 0 where the function is flat, and NaN elsewhere |
 //! | `ties` | The corners of `abs`, `min` and their like |
-//! | `loops`, `reductions` | Values that are not element-wise operations |
+//! | `loops`, `moves`, `reductions` | Values that are not element-wise operations |
 //! | `stale` | Refusing a variable that is newer than the value |
 
 mod edges;
 mod flat;
 mod guards;
 mod loops;
+mod moves;
 mod reductions;
 mod shares;
 mod stale;
@@ -30,7 +31,7 @@ use foldhash::{HashMap, HashSet};
 use guards::TailGuard;
 use ties::Approach;
 
-use super::{Axes, Graph, Id, Node};
+use super::{Graph, Id, Node, Over};
 use crate::Function;
 use crate::error::{FormulaError, Result};
 use crate::operation::Op;
@@ -215,7 +216,9 @@ impl Graph {
             Node::State { .. } | Node::Final { .. } => position > 0,
             _ => matches!(node, Node::Variable(_)),
         };
-        node.operands().into_iter().enumerate().filter(flows).map(|(_, operand)| operand)
+        let moved =
+            if let Node::Move(kind, operands) = node { kind.moved_values(operands, &self.nodes) } else { Vec::new() };
+        node.operands().into_iter().enumerate().filter(flows).map(|(_, operand)| operand).chain(moved)
     }
 
     /// The nodes that the derivative of `value` needs and that have none yet, in order.
@@ -261,8 +264,9 @@ impl Graph {
             }
             Node::Apply(op, operands) => self.differentiate_operation(id, op, operands, direction),
             Node::Reduce { op, operand, axis, keepdims } => {
-                self.differentiate_reduction(id, op, operand, Axes { axis, keepdims }, direction)
+                self.differentiate_reduction(id, op, operand, Over { axis, keepdims }, direction)
             }
+            Node::Move(kind, operands) => self.differentiate_move(kind, operands, direction),
             Node::State { header, .. } => self.differentiate_state(id, header, direction, in_loops).map(Some),
             Node::Final { test, .. } => self.differentiate_final(id, test, direction),
             Node::Variable(operand) => Ok(self.known_tangent(operand, direction)),

@@ -4,7 +4,7 @@ use super::flat::Mask;
 use super::{Direction, Tangent, has_rule, rule, rule_of};
 use crate::Function;
 use crate::error::Result;
-use crate::graph::{Axes, Graph, Id};
+use crate::graph::{Graph, Id, Over};
 use crate::operation::Op;
 
 impl Graph {
@@ -13,7 +13,7 @@ impl Graph {
         result: Id,
         op: Op,
         x: Id,
-        axes: Axes,
+        axes: Over,
         direction: Direction,
     ) -> Result<Option<Tangent>> {
         let Some(tangent) = self.known_tangent(x, direction).filter(|_| has_rule(op, 0)) else { return Ok(None) };

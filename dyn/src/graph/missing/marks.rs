@@ -6,7 +6,7 @@ use super::{can_be_missing, graph_for};
 use crate::Function;
 use crate::error::{FormulaError, Result};
 use crate::graph::template::template;
-use crate::graph::{Graph, Id, Import, Interface, Node};
+use crate::graph::{Edge, Graph, Id, Import, Interface, Move, Node, Over};
 use crate::operation::Op;
 
 /// How an array tells which of its elements are missing.
@@ -75,17 +75,25 @@ impl Function {
         let mut graph = graph_for(parts);
         let (inputs, arguments) = graph.marked_inputs(&parts.inputs, missing)?;
 
+        let can_be = can_be_missing(parts, |input| missing.of_input(input) != Marker::Never)?;
         let mut import = Import::new(&mut graph, &parts.nodes, &arguments);
         for (&node, &span) in parts.nodes.iter().zip(&parts.spans) {
             graph.span = span;
             match node {
                 Node::Reduce { op, operand, axis, keepdims } if missing.skips_nan => {
                     let operand = graph.terms_without_nan(import[operand])?;
-                    import.replace(graph.reduce(op, operand, crate::Axes { axis, keepdims })?);
+                    import.replace(graph.reduce(op, operand, Over { axis, keepdims })?);
                 }
                 Node::Apply(op @ (Op::IsNull | Op::Coalesce), [x, y, _]) if missing.skips_nan => {
                     let operands = [graph.apply(Op::SkipNan, &[import[x]])?, import[y]];
                     import.replace(graph.apply(op, &operands[..op.arity()])?);
+                }
+                // Outside an array that can have holes there is one more.
+                Node::Move(kind @ Move::Shift { edge: Edge::Filled, .. }, [x, offset, fill])
+                    if can_be[x.index()] && graph.is_nothing(import[fill]) =>
+                {
+                    let null = graph.null()?;
+                    import.replace(graph.moved(kind, &[import[x], import[offset], null])?);
                 }
                 _ => import.step(&mut graph)?,
             }

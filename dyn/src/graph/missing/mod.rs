@@ -9,9 +9,11 @@
 //! | `marks` | Wraps a function for a caller whose arrays have bitmaps, masks or no-data values |
 //! | `split` | Splits each value, once the types are known |
 //! | `validity` | The booleans that it makes, as few as it can |
+//! | `moves` | Views, look-ups and shifts, which move a validity with its value |
 //! | `reductions` | Reductions that skip what is missing |
 
 mod marks;
+mod moves;
 mod reductions;
 mod split;
 mod validity;
@@ -19,7 +21,7 @@ mod validity;
 pub use marks::{Marker, Missing};
 pub(crate) use split::split;
 
-use super::{Graph, Id, Node, settle};
+use super::{Graph, Id, Move, Node, Notation, settle};
 use crate::Limits;
 use crate::error::Result;
 use crate::function::Parts;
@@ -56,6 +58,7 @@ fn can_be_missing(parts: &Parts, input_can_be: impl Fn(usize) -> bool) -> Result
             Node::Reduce { op, operand, .. } => matches!(op, Amin | Amax) && of(operand),
             // A step is run only between bounds that are present, so they count at the loop's test instead.
             Node::Loop { .. } | Node::Draw { .. } => false,
+            Node::Move(Move::Extent | Move::Size | Move::Rank, _) | Node::Notation(Notation::ShapeOf, _) => false,
             Node::While { header, condition } => of(condition) || nodes[header.index()].operands().into_iter().any(of),
             _ => node.operands().into_iter().any(of),
         };

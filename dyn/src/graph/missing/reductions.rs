@@ -9,13 +9,13 @@ use super::validity::Validity;
 use crate::DType;
 use crate::error::Result;
 use crate::graph::template::template;
-use crate::graph::{Axes, Id, Node};
+use crate::graph::{Id, Node, Over};
 use crate::operation::Op;
 use crate::types::Range;
 
 impl Splitter<'_> {
     /// The ordinary value of the reduction `id`, and its validity.
-    pub(super) fn reduction(&mut self, id: Id, op: Op, operand: Id, axes: Axes) -> Result<(Id, Validity)> {
+    pub(super) fn reduction(&mut self, id: Id, op: Op, operand: Id, axes: Over) -> Result<(Id, Validity)> {
         let (terms, of_terms) = self.get(operand);
         if of_terms.is_always() {
             return Ok((self.graph.reduce(op, terms, axes)?, Validity::ALWAYS));
@@ -39,7 +39,7 @@ impl Splitter<'_> {
     }
 
     /// The mean of the terms that are present, and whether there are any.
-    fn mean(&mut self, id: Id, operand: Id, axes: Axes) -> Result<(Id, Id)> {
+    fn mean(&mut self, id: Id, operand: Id, axes: Over) -> Result<(Id, Id)> {
         let ((terms, of_terms), graph) = (self.get(operand), &mut self.graph);
         let is_present = graph.is_valid_over(terms, &of_terms)?;
         let count = graph.reduce(Op::Sum, is_present, axes)?;
@@ -56,7 +56,7 @@ impl Splitter<'_> {
     }
 
     /// The `amin` or `amax` of the terms that are present, and whether there are any.
-    fn extreme(&mut self, op: Op, operand: Id, axes: Axes) -> Result<(Id, Id)> {
+    fn extreme(&mut self, op: Op, operand: Id, axes: Over) -> Result<(Id, Id)> {
         let ((terms, of_terms), graph, ty) = (self.get(operand), &mut self.graph, &self.types[operand.index()]);
         let mut filler = graph.literal(identity(op, ty.dtype));
         if ty.overflow.is_possible() {
@@ -64,7 +64,7 @@ impl Splitter<'_> {
             let opposite = if op == Op::Amin { Op::Amax } else { Op::Amin };
             let identity = graph.literal(identity(opposite, ty.dtype));
             let terms = graph.filled(terms, &of_terms, identity)?;
-            filler = graph.reduce(opposite, terms, Axes { keepdims: true, ..axes })?;
+            filler = graph.reduce(opposite, terms, Over { keepdims: true, ..axes })?;
         }
         let (filled, is_present) = (graph.filled(terms, &of_terms, filler)?, graph.is_valid_over(terms, &of_terms)?);
         Ok((graph.reduce(op, filled, axes)?, graph.reduce(Op::Any, is_present, axes)?))

@@ -9,7 +9,7 @@ use super::validity::Validity;
 use super::{can_be_missing, graph_for};
 use crate::error::Result;
 use crate::function::Parts;
-use crate::graph::{Axes, Graph, Id, Import, Interface, Node, Scope};
+use crate::graph::{Graph, Id, Import, Interface, Node, Over, Scope};
 use crate::operation::Op;
 use crate::plan::Signature;
 use crate::types::{self, Type};
@@ -84,7 +84,12 @@ impl Splitter<'_> {
     /// Gives the next node its ordinary value, and returns its validity.
     fn node(&mut self, id: Id) -> Result<Validity> {
         match self.nodes[id.index()] {
-            Node::Input(_) | Node::Bool(_) | Node::Int { .. } | Node::Float(_) | Node::Draw { .. } => {
+            Node::Input(_)
+            | Node::Bool(_)
+            | Node::Int { .. }
+            | Node::Float(_)
+            | Node::Draw { .. }
+            | Node::Notation(..) => {
                 self.values.step(&mut self.graph)?;
                 Ok(Validity::ALWAYS)
             }
@@ -94,9 +99,13 @@ impl Splitter<'_> {
                 Ok(validity)
             }
             Node::Reduce { op, operand, axis, keepdims } => {
-                let (value, validity) = self.reduction(id, op, operand, Axes { axis, keepdims })?;
+                let (value, validity) = self.reduction(id, op, operand, Over { axis, keepdims })?;
                 self.values.replace(value);
                 Ok(validity)
+            }
+            Node::Move(kind, operands) => {
+                self.values.step(&mut self.graph)?;
+                self.moved(id, kind, operands)
             }
             Node::Loop { lo, hi, parent } => {
                 self.values.step(&mut self.graph)?;
@@ -117,7 +126,7 @@ impl Splitter<'_> {
                 let at_end = self.after_loop(self.values[test], &self.get(variable).1)?;
                 self.graph.both_valid(&self.validities[test.index()], &at_end)
             }
-            Node::Variable(_) => unreachable!("a finished graph has no variables"),
+            Node::Variable(_) | Node::Planned(..) => unreachable!("a function has no such node"),
         }
     }
 

@@ -1,0 +1,143 @@
+//! What computing an item again would cost, and what keeping it would. The unit is one addition at one point.
+
+use super::Request;
+use super::items::{Item, Items, Kind, extent};
+use super::resolve::SHORT_AXIS;
+use crate::graph::{Id, Node, Scope};
+use crate::operation::{Op, Rule};
+
+const DIVISION: f64 = 8.0;
+const MATHS_FUNCTION: f64 = 20.0;
+const POWER: f64 = 50.0;
+const DRAW: f64 = 60.0;
+
+/// One more pass, however few its points.
+const PASS: f64 = 20_000.0;
+const PASS_ON_GPU: f64 = 50_000_000.0;
+/// Writing an element and reading it back: in the cache, through new memory, and on a GPU.
+const IN_CACHE: f64 = 4.0;
+const IN_MEMORY: f64 = 40.0;
+const ON_GPU: f64 = 100.0;
+/// The most bytes that stay in the cache from one pass to the next.
+const CACHE: usize = 256 << 10;
+/// A value of more bytes than this is not kept merely to save a few operations for each element.
+const MOST_KEPT: usize = 256 << 20;
+/// Work of this cost is dear enough to keep anyway, if an argument is as large already.
+const DEAR: f64 = 1000.0;
+/// Work of this cost is worth sharing among the positions of a short axis.
+const WORTH_SHARING: f64 = 12.0;
+
+/// What one element of an item takes, if nothing is kept.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Estimate {
+    /// Work that is shared along several paths counts once for each.
+    pub cost: f64,
+    /// The operations on its longest path from memory.
+    pub length: usize,
+    /// A short axis whose positions had better be computed together: they share dear work, or are stacked.
+    pub unrolled: Option<usize>,
+}
+
+pub(super) fn estimate(items: &Items) -> Vec<Estimate> {
+    let mut estimates: Vec<Estimate> = Vec::with_capacity(items.items.len());
+    for item in &items.items {
+        let of = |id: Id| estimates[id.index()];
+        let mut operands = item.kind.operands();
+        let estimate = match item.kind {
+            Kind::Node(Node::Input(_)) | Kind::Reduce { .. } | Kind::Position(_) => {
+                Estimate { cost: 1.0, ..Estimate::default() }
+            }
+            Kind::Node(Node::Draw { .. }) => Estimate { cost: DRAW, length: 1, unrolled: None },
+            Kind::Node(Node::Final { test, variable }) => {
+                let steps = items[test].facts.scope.header().map_or(1.0, |header| items.loops[&header].steps);
+                let next = items[variable]
+                    .kind
+                    .operands()
+                    .into_iter()
+                    .fold(of(test), |a, id| if of(id).cost > a.cost { of(id) } else { a });
+                Estimate { cost: (next.cost + 2.0) * steps, length: next.length + 1, unrolled: None }
+            }
+            Kind::Node(Node::Apply(..) | Node::While { .. }) | Kind::Stack { .. } => {
+                operands.sort_unstable();
+                operands.dedup();
+                combined(item, &operands, items, &estimates)
+            }
+            Kind::View(_) => Estimate { unrolled: None, ..of(operands[0]) },
+            Kind::Node(_) | Kind::Size(_) | Kind::Neighbour(_) => Estimate::default(),
+        };
+        estimates.push(Estimate { cost: estimate.cost.min(1e15), ..estimate });
+    }
+    estimates
+}
+
+/// The estimate of an item that is computed from distinct `operands` at its own coordinates.
+fn combined(item: &Item, operands: &[Id], items: &Items, estimates: &[Estimate]) -> Estimate {
+    let is_short = |&axis: &usize| (2..=SHORT_AXIS).contains(&extent(&item.shape, axis));
+    // The host does the work on single numbers, once.
+    let is_hoisted = item.size() == 1 && item.facts.scope == Scope::TOP;
+    let mut sum = Estimate { cost: if is_hoisted { 0.0 } else { own_cost(item, items) }, ..Estimate::default() };
+    if let Kind::Stack { axis, .. } = item.kind {
+        sum.unrolled = Some(axis).filter(is_short);
+    }
+    for &id in operands {
+        let (operand, Estimate { cost, length, unrolled }) = (&items[id], estimates[id.index()]);
+        // If a smaller operand is dear, it is kept.
+        sum.cost += cost * (operand.size() as f64 / item.size().max(1) as f64).min(1.0);
+        sum.length = sum.length.max(length + 1);
+        let is_shared_along = |&axis: &usize| {
+            operand.size() > 1
+                && operand.size() * extent(&item.shape, axis) == item.size()
+                && extent(&operand.shape, axis) == 1
+        };
+        let shared = (0..item.shape.len()).filter(is_short).find(is_shared_along).filter(|_| cost >= WORTH_SHARING);
+        sum.unrolled = sum.unrolled.or(unrolled.filter(|_| operand.size() == item.size())).or(shared);
+    }
+    sum
+}
+
+fn own_cost(item: &Item, items: &Items) -> f64 {
+    let Kind::Node(Node::Apply(op, [_, second, third])) = item.kind else { return 0.0 };
+    let real = match op {
+        Op::Where if second == third => 0.0,
+        Op::Div | Op::Sqrt | Op::FloorDiv | Op::Mod | Op::Fmod => DIVISION,
+        Op::Pow | Op::Caret => match items[second].kind {
+            Kind::Node(literal) if [2.0, 3.0, 4.0].map(Some).contains(&literal.as_float()) => 2.0,
+            _ => POWER,
+        },
+        _ if matches!(op.row().rule, Rule::Inexact | Rule::Angle) => MATHS_FUNCTION,
+        _ => 1.0,
+    };
+    if item.ty.dtype.is_complex() { 4.0 * real } else { real }
+}
+
+fn bytes(item: &Item) -> usize {
+    item.size() * item.ty.dtype.size()
+}
+
+/// Whether an item may be kept for a small gain.
+pub(super) fn is_affordable(item: &Item) -> bool {
+    bytes(item) <= MOST_KEPT
+}
+
+/// Whether to keep an item that would otherwise be computed so many times. `row` is given if it would be needed
+/// only so many elements at a time.
+pub(super) fn pays_to_keep(
+    item: &Item,
+    estimate: Estimate,
+    evaluations: f64,
+    row: Option<usize>,
+    request: &Request,
+) -> bool {
+    let size = item.size() as f64;
+    let stays_in_cache = row.unwrap_or(item.size()) * item.ty.dtype.size() <= CACHE;
+    let (keeping, pass) = match (request.is_on_gpu, stays_in_cache) {
+        (true, _) => (ON_GPU, PASS_ON_GPU),
+        (false, true) => (IN_CACHE, PASS),
+        (false, false) => (IN_MEMORY, PASS),
+    };
+    let saved = estimate.cost * (evaluations - size) - evaluations - keeping * size - pass;
+    let is_no_larger_than_an_argument =
+        || request.arguments.iter().any(|argument| argument.shape.iter().product::<usize>() >= item.size());
+    let has_room = is_affordable(item) || stays_in_cache && !request.is_on_gpu;
+    saved > 0.0 && (has_room || saved > DEAR * size && is_no_larger_than_an_argument())
+}

@@ -1,0 +1,466 @@
+//! Works out the shape of every value, and turns a function's nodes into items.
+
+mod lookups;
+mod loops;
+mod reductions;
+mod shifts;
+mod views;
+
+use foldhash::{HashMap, HashSet};
+use loops::{OpenLoop, Unrolling};
+pub(super) use reductions::SHORT_AXIS;
+
+use super::items::{AxisBits, Facts, Item, Items, Kind, Reach, TRUTH, View, Width, long_axes};
+use super::linear::{self, Map};
+use super::{Refusal, Request, Result};
+use crate::error::{FormulaError, Span};
+use crate::function::Parts;
+use crate::graph::{Id, Move, Node, Scope, fold, settle};
+use crate::lower::ignores_first;
+use crate::operation::{Op, Rule};
+use crate::plan::Signature;
+use crate::shape::{self, Dims, ShapeError, Shown};
+use crate::types::{self, Range, Type};
+
+pub(super) fn resolve(parts: &Parts, signature: &Signature, request: &Request) -> Result<Items> {
+    let has_moves = parts.nodes.iter().any(|node| matches!(node, Node::Move(..)));
+    let has_draws = parts.nodes.iter().any(|node| matches!(node, Node::Draw { .. }));
+    let mut run = if has_draws && !has_moves { request.run_shape(&parts.inputs)? } else { request.least_shape.into() };
+    let mut width = Width::Narrow;
+    loop {
+        let types = types::infer_for_sizes(parts, &signature.args, width.largest())?;
+        let mut resolver = Resolver::new(parts, signature, request, &types, width, run.clone());
+        resolver.walk()?;
+        let items = resolver.finish(has_moves)?;
+        if has_moves && width == Width::Narrow && largest_size(&items, request) > width.largest() {
+            width = Width::Wide;
+            continue;
+        }
+        // Beside moves the inputs need not broadcast, so draws take the shape of the values that they meet.
+        for item in items.items.iter().filter(|item| has_moves && item.facts.is_random) {
+            shape::broadcast(&mut run, &item.shape)?;
+        }
+        if run == items.run {
+            return Ok(items);
+        }
+    }
+}
+
+/// The most elements that any item has, or that any argument spans in memory.
+fn largest_size(items: &Items, request: &Request) -> u64 {
+    let size = |shape: &[usize]| shape.iter().map(|&extent| extent.max(1) as u64).product();
+    let spans = request.arguments.iter().filter_map(|argument| {
+        let steps = argument.strides.as_ref()?.iter().zip(argument.shape);
+        let reach = steps.map(|(stride, &extent)| (stride.unsigned_abs() as u64).saturating_mul(extent as u64));
+        Some(reach.fold(0, u64::saturating_add) / argument.shape.len().max(1) as u64 * 2)
+    });
+    items.items.iter().map(|item| size(&item.shape)).chain(spans).max().unwrap_or(0)
+}
+
+/// Why a node gives no item.
+enum Stop {
+    Refused(Refusal),
+    /// It can be had only if all the lanes of the open loops take each step together.
+    NeedsLockstep,
+}
+
+impl<E: Into<Refusal>> From<E> for Stop {
+    fn from(error: E) -> Stop {
+        Stop::Refused(error.into())
+    }
+}
+
+type Resolved<T = Id> = Result<T, Stop>;
+
+fn shape_error<T>(message: String) -> Resolved<T> {
+    Err(ShapeError(message).into())
+}
+
+/// The number, from the last, of the axis that a formula calls `axis`. It is wanted for `purpose`.
+fn axis_from_last(shape: &[usize], axis: i128, purpose: &str) -> Resolved<usize> {
+    match usize::try_from(if axis < 0 { -1 - axis } else { shape.len() as i128 - 1 - axis }) {
+        Ok(axis) if axis < shape.len() => Ok(axis),
+        _ => shape_error(format!("there is no axis {axis} to {purpose} in the shape {}", Shown(shape))),
+    }
+}
+
+struct Resolver<'a> {
+    parts: &'a Parts,
+    signature: &'a Signature,
+    request: &'a Request<'a>,
+    types: &'a [Type],
+    width: Width,
+    run: Dims<usize>,
+    items: Vec<Item>,
+    /// The item of each node. For a node in an unrolled loop, it is that of the current step.
+    item_of: Vec<Id>,
+    /// Whether anything but an output reads each node.
+    is_read: Vec<bool>,
+    /// The node that is being resolved.
+    current: Id,
+    /// The items whose known values some shape relies on, and the inputs among them.
+    relied_on: HashSet<Id>,
+    shaping_inputs: Vec<usize>,
+    /// For each look-up among the nodes, how many axes of its result follow those of its indices.
+    axes_after_indices: HashMap<Id, usize>,
+    /// The items that shifts have made, which others may share.
+    neighbours: HashMap<shifts::Key, shifts::Sight>,
+    loops: HashMap<Id, super::items::Loop>,
+    open: Vec<OpenLoop>,
+    unrolling: Unrolling,
+    /// How many items have been made, including those that were taken back.
+    steps: usize,
+}
+
+impl<'a> Resolver<'a> {
+    fn new(
+        parts: &'a Parts,
+        signature: &'a Signature,
+        request: &'a Request,
+        types: &'a [Type],
+        width: Width,
+        run: Dims<usize>,
+    ) -> Self {
+        let mut is_read = vec![false; parts.nodes.len()];
+        parts.nodes.iter().flat_map(|node| node.operands()).for_each(|operand| is_read[operand.index()] = true);
+        Resolver {
+            parts,
+            signature,
+            request,
+            types,
+            width,
+            run,
+            items: Vec::with_capacity(parts.nodes.len() + 8),
+            item_of: vec![Id::default(); parts.nodes.len()],
+            is_read,
+            current: Id::default(),
+            relied_on: HashSet::default(),
+            shaping_inputs: Vec::new(),
+            axes_after_indices: HashMap::default(),
+            neighbours: HashMap::default(),
+            loops: HashMap::default(),
+            open: Vec::new(),
+            unrolling: Unrolling::new(&parts.nodes),
+            steps: 0,
+        }
+    }
+
+    fn walk(&mut self) -> Result<()> {
+        while self.current.index() < self.parts.nodes.len() {
+            let span = self.span();
+            self.current = match self.step() {
+                Ok(next) => next,
+                Err(Stop::NeedsLockstep) => self.begin_again_in_lockstep(),
+                Err(Stop::Refused(Refusal::Formula(error))) => return Err(error.at(span).into()),
+                Err(Stop::Refused(refusal)) => return Err(refusal),
+            };
+        }
+        Ok(())
+    }
+
+    /// Resolves the current node, and gives the one to go on with.
+    fn step(&mut self) -> Resolved<Id> {
+        let id = self.current;
+        self.steps += 1;
+        self.parts.limits.check_steps(self.steps)?;
+        self.parts.limits.check_operations(self.items.len() / 4)?;
+        if let Some(again) = self.end_step()? {
+            return Ok(again);
+        }
+        self.item_of[id.index()] = match self.parts.nodes[id.index()] {
+            node @ Node::Input(input) => {
+                let argument = &self.request.arguments[input as usize];
+                let item = self.add_own(Kind::Node(node), argument.shape.into())?;
+                self.items[item.index()].known = argument.integer;
+                item
+            }
+            literal @ (Node::Bool(_) | Node::Int { .. } | Node::Float(_)) => {
+                let item = self.add_own(Kind::Node(literal), Dims::new())?;
+                self.items[item.index()].known = literal.as_int().or((literal == Node::Bool(true)).then_some(1));
+                item
+            }
+            node @ Node::Apply(..) => self.element_wise(node)?,
+            Node::Reduce { op, operand, axis, keepdims } => self.reduce(op, self.of(operand), axis, keepdims)?,
+            Node::Move(kind, operands) => self.moved(kind, operands)?,
+            Node::Notation(..) => Id::default(),
+            Node::Draw { op, call, .. } => self.draw(op, call)?,
+            Node::Loop { lo, hi, .. } => return self.begin_loop(self.of(lo), self.of(hi)),
+            Node::While { condition, .. } => self.test(self.of(condition))?,
+            Node::Final { test, variable } => self.last(test, variable)?,
+            Node::State { .. } | Node::Variable(_) | Node::Planned(..) => unreachable!("the walk meets no such node"),
+        };
+        Ok(Id(id.0 + 1))
+    }
+
+    fn moved(&mut self, kind: Move, [first, second, third]: [Id; 3]) -> Resolved {
+        let x = self.of(first);
+        match kind {
+            Move::Index => self.index(x, second),
+            Move::Transpose => self.transpose(x, second),
+            Move::Reshape => self.reshape(x, second),
+            Move::Broadcast => self.broadcast_to(x, second),
+            Move::Stack { axis } => self.stack(first, axis),
+            Move::Shift { axis, edge } => self.shift(x, self.of(second), axis, edge, third),
+            Move::Take { axis } => self.take(x, self.of(second), axis),
+            Move::TakeAlong { axis } => self.take_along(x, self.of(second), axis),
+            Move::Search { after_equal } => self.search(x, self.of(second), after_equal),
+            Move::Arange => self.arange(x),
+            Move::AlongIndices => {
+                self.with_new_axes(self.of(second), 0, self.axes_after_indices.get(&first).copied().unwrap_or(0))
+            }
+            Move::Extent => {
+                let axis = self.required(self.of(second), "an axis")?;
+                let shape = &self[x].shape;
+                self.own_size(super::items::extent(shape, axis_from_last(shape, axis, "measure")?) as i64)
+            }
+            Move::Size => self.own_size(self[x].size() as i64),
+            Move::Rank => self.own_size(self[x].shape.len() as i64),
+        }
+    }
+
+    fn finish(mut self, has_moves: bool) -> Result<Items> {
+        // An output that neither a move nor a reduction has a part in takes the shape of the whole run.
+        let mut has_own_shape = vec![has_moves; self.parts.nodes.len()];
+        settle(self.parts, |id| {
+            let node = self.parts.nodes[id.index()];
+            let new = has_moves
+                || matches!(node, Node::Reduce { .. })
+                || node.operands().iter().any(|operand| has_own_shape[operand.index()]);
+            Ok(std::mem::replace(&mut has_own_shape[id.index()], new) != new)
+        })?;
+        let mut run = None;
+        let mut outputs = Vec::with_capacity(self.parts.results.len());
+        for &result in &self.parts.results {
+            let item = self.of(result);
+            let shape = match &mut run {
+                _ if has_own_shape[result.index()] => &self[item].shape,
+                Some(run) => run,
+                None => run.insert(self.request.run_shape(&self.parts.inputs)?),
+            };
+            check_rank(shape)?;
+            outputs.push((item, shape.clone()));
+        }
+        self.shaping_inputs.sort_unstable();
+        self.shaping_inputs.dedup();
+        let Resolver { items, loops, run, shaping_inputs, width, .. } = self;
+        Ok(Items { items, outputs, loops, run, shaping_inputs, width })
+    }
+
+    fn of(&self, node: Id) -> Id {
+        self.item_of[node.index()]
+    }
+
+    fn span(&self) -> Span {
+        self.parts.spans[self.current.index()]
+    }
+
+    /// Adds an item, with the facts that follow from its operands.
+    fn add(&mut self, kind: Kind, shape: Dims<usize>, ty: Type, origin: Option<Id>) -> Resolved {
+        check_rank(&shape)?;
+        let operands = kind.operands().into_iter().filter(|&operand| operand != Node::UNSET);
+        let mut facts = operands.fold(Facts::default(), |facts, operand| facts.union(self[operand].facts));
+        if !matches!(kind, Kind::Node(_)) {
+            (facts.axes, facts.is_random) = (0, false);
+        }
+        facts.axes |= long_axes(&shape);
+        self.items.push(Item { kind, shape, ty, origin, span: self.span(), known: None, range: ty.range, facts });
+        Ok(Id(self.items.len() as u32 - 1))
+    }
+
+    /// Adds an item that has the type of the current node.
+    fn add_own(&mut self, kind: Kind, shape: Dims<usize>) -> Resolved {
+        self.add(kind, shape, self.types[self.current.index()], Some(self.current))
+    }
+
+    /// Gives an item the type of a node, which must hold its values.
+    fn retype(&mut self, item: Id, node: Id) -> Id {
+        (self.items[item.index()].ty, self.items[item.index()].origin) =
+            (self.types[node.index()].copied(), Some(node));
+        item
+    }
+
+    fn size(&mut self, value: i64, ty: Type) -> Resolved {
+        let item = self.add(Kind::Size(value), Dims::new(), ty, None)?;
+        (self.items[item.index()].known, self.items[item.index()].range) =
+            (Some(value.into()), Range::only(value.into()));
+        Ok(item)
+    }
+
+    fn own_size(&mut self, value: i64) -> Resolved {
+        let item = self.size(value, self.width.count())?;
+        Ok(self.retype(item, self.current))
+    }
+
+    fn literal(&mut self, literal: Node) -> Resolved {
+        let item = self.add(Kind::Node(literal), Dims::new(), Type::of_literal(literal), None)?;
+        self.items[item.index()].known = literal.as_int().or((literal == Node::Bool(true)).then_some(1));
+        Ok(item)
+    }
+
+    /// An element-wise operation on items, whose result has the type `ty`.
+    fn apply(&mut self, op: Op, operands: &[Id], ty: Type) -> Resolved {
+        let args: [Id; 3] = std::array::from_fn(|position| operands[position.min(operands.len() - 1)]);
+        let shape = self.broadcast(operands)?;
+        let item = self.add(Kind::Node(Node::Apply(op, args)), shape, ty, None)?;
+        if ty.is_whole() && operands.iter().all(|&operand| self[operand].ty.is_whole()) {
+            let is_within = |range: &Range| ty.range.lo <= range.lo && range.hi <= ty.range.hi;
+            let is_exact = operands.iter().all(|&operand| !self[operand].ty.overflow.is_possible()) && op != Op::Invert;
+            let range = Range::apply(op, args.map(|arg| self[arg].range)).filter(|range| is_exact && is_within(range));
+            let known =
+                known_result(op, args.map(|arg| self[arg].known)).filter(|&value| is_within(&Range::only(value)));
+            let item = &mut self.items[item.index()];
+            (item.range, item.known) = (range.unwrap_or(ty.range), known.filter(|_| item.shape.is_empty()));
+        }
+        Ok(item)
+    }
+
+    fn broadcast(&self, items: &[Id]) -> Resolved<Dims<usize>> {
+        let mut shape = self[items[0]].shape.clone();
+        items[1..].iter().try_for_each(|&item| shape::broadcast(&mut shape, &self[item].shape))?;
+        Ok(shape)
+    }
+
+    fn element_wise(&mut self, node: Node) -> Resolved {
+        let Node::Apply(op, mut args) = node.map(|operand| self.of(operand)) else {
+            unreachable!("it is an operation")
+        };
+        let first = args[0];
+        if op == Op::ByScalar && self[first].size() != 1 {
+            return Err(FormulaError::by_array(&self.name_of(first)).into());
+        }
+        let shape = ignores_first(node).then(|| self.broadcast(&args)).transpose()?;
+        if shape.is_some() {
+            args[0] = args[1];
+        }
+        let id = self.apply(op, &args[..op.arity()], self.types[self.current.index()])?;
+        let item = &mut self.items[id.index()];
+        item.origin = Some(self.current);
+        if let Some(shape) = shape {
+            item.known = item.known.filter(|_| shape.is_empty());
+            item.facts.axes |= long_axes(&shape);
+            item.shape = shape;
+        }
+        Ok(id)
+    }
+
+    fn name_of(&self, item: Id) -> String {
+        match self[item].kind {
+            Kind::Node(Node::Input(input)) => format!("`{}`", self.parts.inputs[input as usize]),
+            _ => "this variable".into(),
+        }
+    }
+
+    /// `yes` where `condition` is true and `no` elsewhere, in the type of the node `like`.
+    fn choose(&mut self, condition: Id, yes: Id, no: Id, like: Id) -> Resolved {
+        let item = self.apply(Op::Where, &[condition, yes, no], self.types[like.index()].copied())?;
+        Ok(self.retype(item, like))
+    }
+
+    /// `value` in the type of the node `like`.
+    fn promote(&mut self, value: Id, like: Id) -> Resolved {
+        if !self[value].ty.is_whole() && self[value].ty == self.types[like.index()] {
+            return Ok(value);
+        }
+        let always = self.literal(Node::Bool(true))?;
+        self.choose(always, value, value, like)
+    }
+
+    fn both(&mut self, a: Id, b: Id) -> Resolved {
+        self.apply(Op::And, &[a, b], TRUTH)
+    }
+
+    /// The elements of `of` at the coordinates that `map` gives for each point of `shape`.
+    fn view(&mut self, of: Id, shape: Dims<usize>, map: Map, reach: Reach) -> Resolved {
+        let Item { ty, origin, range, facts, .. } = self[of];
+        if facts.private_to != Scope::TOP || reach == Reach::Flat && facts.scope != Scope::TOP {
+            return Err(Stop::NeedsLockstep);
+        }
+        let item = self.add(Kind::View(View { of, map, reach }), shape, ty.copied(), origin)?;
+        self.items[item.index()].range = range;
+        Ok(item)
+    }
+
+    /// `item` repeated to fill a shape that it broadcasts to.
+    fn spread(&mut self, item: Id, shape: &[usize]) -> Resolved {
+        if self[item].shape[..] == *shape {
+            return Ok(item);
+        }
+        let always = self.literal(Node::Bool(true))?;
+        let spread = self.apply(Op::Where, &[always, item, item], self[item].ty.copied())?;
+        let (origin, copy) = (self[item].origin, &mut self.items[spread.index()]);
+        (copy.shape, copy.origin, copy.known) = (shape.into(), origin, None);
+        copy.facts.axes |= long_axes(shape);
+        Ok(spread)
+    }
+
+    /// `item` with new axes of extent 1 in the place of `axis`, so many of them.
+    fn with_new_axes(&mut self, item: Id, axis: usize, count: usize) -> Resolved {
+        let mut shape = self[item].shape.clone();
+        if count == 0 || shape.is_empty() {
+            return Ok(item);
+        }
+        let mut map = linear::identity(shape.len() + count);
+        map.drain(axis..axis + count);
+        shape.insert_many(shape.len() - axis, std::iter::repeat_n(1, count));
+        self.view(item, shape, map, Reach::Whole)
+    }
+
+    /// The value of an item, if it is known. The arrangement then holds for that value alone.
+    fn known(&mut self, item: Id) -> Option<i128> {
+        let value = self[item].known?;
+        let mut pending = vec![item];
+        while let Some(item) = pending.pop() {
+            match self.items[item.index()].kind {
+                Kind::Node(Node::Input(input)) => self.shaping_inputs.push(input as usize),
+                Kind::Node(node @ Node::Apply(..)) if self.relied_on.insert(item) => pending.extend(node.operands()),
+                _ => {}
+            }
+        }
+        Some(value)
+    }
+
+    /// The same for an item that must be known. It is `what` a move takes.
+    fn required(&mut self, item: Id, what: &str) -> Resolved<i128> {
+        match self.known(item) {
+            Some(value) => Ok(value),
+            None if self[item].facts.scope != Scope::TOP => Err(Stop::NeedsLockstep),
+            None => Err(FormulaError::new(format!("{what} must follow from plain integers and shapes, not from data"))
+                .with_hint("pass it as a plain integer, not as an array")
+                .into()),
+        }
+    }
+}
+
+impl std::ops::Index<Id> for Resolver<'_> {
+    type Output = Item;
+
+    fn index(&self, item: Id) -> &Item {
+        &self.items[item.index()]
+    }
+}
+
+fn check_rank(shape: &[usize]) -> Result<(), ShapeError> {
+    if shape.len() > AxisBits::BITS as usize {
+        return Err(ShapeError(format!("a value has {} axes, and may have only {}", shape.len(), AxisBits::BITS)));
+    }
+    shape::count(shape).map(drop)
+}
+
+/// The result of an operation on integers, if they are known.
+fn known_result(op: Op, operands: [Option<i128>; 3]) -> Option<i128> {
+    let [x, y, z] = [operands[0]?, operands[1]?, operands[2]?];
+    Some(match op {
+        Op::Where => [z, y][usize::from(x != 0)],
+        Op::Clip => x.max(y).min(z),
+        Op::Less => (x < y).into(),
+        Op::LessEqual => (x <= y).into(),
+        Op::Greater => (x > y).into(),
+        Op::GreaterEqual => (x >= y).into(),
+        Op::Equal => (x == y).into(),
+        Op::NotEqual => (x != y).into(),
+        Op::Floor | Op::Ceil | Op::Trunc | Op::Round => x,
+        _ if matches!(op.row().rule, Rule::Cast(_)) => x,
+        Op::Caret => fold(Op::Pow, Node::int(x), Node::int(y))?.as_int()?,
+        _ => fold(op, Node::int(x), Node::int(y))?.as_int()?,
+    })
+}

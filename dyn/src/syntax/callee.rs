@@ -1,0 +1,76 @@
+//! Finds the built-in function that a name stands for, and calls it with its options.
+
+use crate::error::{FormulaError, Result};
+use crate::graph::{ArrayFunction, Axis, Graph, Id, Node, Over};
+use crate::message::quoted;
+use crate::operation::Operation;
+
+/// A built-in function.
+#[derive(Clone, Copy)]
+pub(crate) enum Callee {
+    Operation(&'static Operation),
+    Array(&'static ArrayFunction),
+}
+
+pub(super) fn no_option(function: &str, option: &str) -> FormulaError {
+    FormulaError::new(format!("{} has no option {}", quoted(function), quoted(option)))
+}
+
+impl Callee {
+    /// The one with this name. `defined` are the user's own functions, for the hint if there is none.
+    pub fn built_in<'a>(name: &str, defined: impl Iterator<Item = &'a str>) -> Result<Callee> {
+        let array_functions = ArrayFunction::all().iter().map(|row| -> &'a str { row.name() });
+        (Operation::by_name(name).map(Callee::Operation))
+            .or_else(|| ArrayFunction::by_name(name).map(Callee::Array))
+            .ok_or_else(|| Operation::unknown(name, defined.chain(array_functions)))
+    }
+
+    /// Checks the form of a call that has so many arguments by position, and these options.
+    pub fn check<'a>(self, count: usize, mut options: impl Iterator<Item = &'a str>) -> Result<()> {
+        let row = match self {
+            Callee::Operation(row) => row,
+            Callee::Array(function) => return function.positions(count, options).map(drop),
+        };
+        row.check_arity(count)?;
+        let allowed: &[&str] = match () {
+            () if row.is_reduction() => &["axis", "keepdims"],
+            () if row.is_random() => &["call"],
+            () => &[],
+        };
+        options.find(|option| !allowed.contains(option)).map_or(Ok(()), |option| {
+            let hint =
+                if row.is_reduction() { "reductions take `axis` and `keepdims`" } else { "to compare write `==`" };
+            Err(no_option(row.name(), option).with_hint(hint))
+        })
+    }
+
+    pub fn call(self, graph: &mut Graph, operands: &[Id], options: &[(&str, Id)]) -> Result<Id> {
+        let row = match self {
+            Callee::Operation(row) => row,
+            Callee::Array(function) => return function.call(graph, operands, options),
+        };
+        if !options.is_empty() {
+            self.check(operands.len(), options.iter().map(|&(name, _)| name))?;
+        }
+        let mut axes = Over::default();
+        for &(name, value) in options {
+            let wrong = |wanted: &str| FormulaError::new(format!("`{name}` must be {wanted}"));
+            match (name, graph[value]) {
+                ("call", number) => {
+                    let number = number.as_int().and_then(|number| number.try_into().ok());
+                    return graph.draw(row.op, number.ok_or_else(|| wrong("a draw's number"))?, graph.scope());
+                }
+                ("keepdims", Node::Bool(keepdims)) => axes.keepdims = keepdims,
+                ("keepdims", _) => return Err(wrong("`true` or `false`")),
+                _ if graph.is_nothing(value) => axes.axis = Axis::All,
+                _ => {
+                    let listed = graph.listed_items(value)?.unwrap_or_else(|| vec![value]);
+                    let numbers: Option<Vec<i32>> =
+                        listed.iter().map(|&axis| graph[axis].as_int()?.try_into().ok()).collect();
+                    axes.axis = Axis::of(&numbers.ok_or_else(|| wrong("an axis's number"))?)?;
+                }
+            }
+        }
+        graph.call(row.op, operands, axes)
+    }
+}

@@ -1,0 +1,145 @@
+//! Runs a [`Chain`] a *band* at a time: so few rows that they stay in one core's cache from each pass to the next.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::threads::{Cost, Work};
+use crate::Result;
+use crate::array::nest::Operand;
+use crate::array::{CACHE_LINE, Scratch, Start};
+use crate::monitor::Control;
+use crate::run::{Chain, ChainLaunch, ChainRun, Launch, Link, Pass, PassLayout};
+
+/// The bytes of all the arrays in a band.
+const BAND_BYTES: usize = 128 << 10;
+/// A row of more bytes than this leaves the second-level cache anyway.
+const LONGEST_ROW: usize = 1 << 20;
+/// With fewer bands than this, threads would be uneven.
+const FEWEST_BANDS: usize = 16;
+/// The nanoseconds that an operation takes at one point, roughly.
+const PACE: f64 = 0.016;
+
+/// Where an operand's part for a band begins.
+#[derive(Clone, Copy)]
+enum Anchor {
+    /// In one of the run's arrays, so many bytes further on for each row.
+    Array { array: usize, row: isize },
+    /// So many bytes into the thread's scratch memory.
+    Inner(usize),
+}
+
+/// One link, over the rows of a band. Each operand and each table is an array of its own.
+struct BandPass {
+    layout: Arc<PassLayout>,
+    launch: Launch,
+    anchors: Vec<Anchor>,
+}
+
+struct Bands {
+    rows: usize,
+    band_rows: usize,
+    /// The passes of a whole band, and of the last one if it is shorter.
+    whole: Vec<BandPass>,
+    last: Vec<BandPass>,
+    scratch_bytes: usize,
+    cost: Cost,
+}
+
+pub(crate) fn plan_bands(chain: &Chain) -> Result<Option<ChainLaunch>> {
+    let mut operands: Vec<&Operand> = chain.links.iter().flat_map(|link| &link.layout.nest.operands).collect();
+    if operands.iter().any(|operand| operand.space.device().is_some()) {
+        return Ok(None);
+    }
+    operands.sort_by_key(|operand| (operand.array, std::cmp::Reverse(operand.strides[0].unsigned_abs())));
+    operands.dedup_by_key(|operand| operand.array);
+    let row_bytes: usize = operands.iter().map(|operand| operand.strides[0].unsigned_abs()).sum();
+    // If the rows of an array are interleaved, a band has only a part of each cache line.
+    let has_own_rows = |link: &Link| {
+        let is_apart = |operand: &Operand| {
+            operand.strides[0] == 0
+                || operand.bytes(&link.layout.nest.shape) / chain.rows <= operand.strides[0].unsigned_abs()
+        };
+        link.layout.nest.operands.iter().filter(|operand| operand.is_native()).all(is_apart)
+    };
+    if row_bytes > LONGEST_ROW || chain.rows < FEWEST_BANDS || !chain.links.iter().all(has_own_rows) {
+        return Ok(None);
+    }
+    let band_rows = match (BAND_BYTES / row_bytes.max(1)).clamp(1, chain.rows / FEWEST_BANDS) {
+        // Whole vectors of short rows leave no remainders.
+        many @ 64.. => many / 64 * 64,
+        few => few,
+    };
+    let (mut offsets, mut scratch_bytes) = (Vec::new(), 0);
+    for inner in operands.iter().filter(|operand| chain.inner.contains(&operand.array)) {
+        offsets.push((inner.array, scratch_bytes));
+        scratch_bytes += (band_rows * inner.strides[0].unsigned_abs()).next_multiple_of(CACHE_LINE);
+    }
+    let passes = |rows: usize| {
+        chain.links.iter().filter(|_| rows > 0).map(|link| BandPass::new(link, rows, &offsets)).collect::<Result<_>>()
+    };
+    let work = |link: &Link| (link.kernel.cost().vector_work() * link.layout.points()) as f64;
+    let nanoseconds = PACE * chain.links.iter().map(work).sum::<f64>() * band_rows as f64 / chain.rows as f64;
+    let cost = Cost { nanoseconds, is_guess: chain.links.iter().any(|link| link.kernel.has_loop()) };
+    let bands = Bands {
+        rows: chain.rows,
+        band_rows,
+        whole: passes(band_rows)?,
+        last: passes(chain.rows % band_rows)?,
+        scratch_bytes,
+        cost,
+    };
+    Ok(Some(Box::new(move |run| bands.run(run))))
+}
+
+impl BandPass {
+    /// `offsets` gives the place of each inner array in scratch memory.
+    fn new(link: &Link, rows: usize, offsets: &[(usize, usize)]) -> Result<BandPass> {
+        let (mut layout, mut anchors) = (link.layout.clone(), Vec::new());
+        for operand in &mut layout.nest.operands {
+            let inner = offsets.iter().find(|&&(array, _)| array == operand.array);
+            anchors.push(
+                inner.map_or(Anchor::Array { array: operand.array, row: operand.strides[0] }, |&(_, at)| {
+                    Anchor::Inner(at)
+                }),
+            );
+            operand.array = anchors.len() - 1;
+        }
+        for table in &mut layout.tables {
+            anchors.push(Anchor::Array { array: table.array, row: 0 });
+            table.array = anchors.len() - 1;
+        }
+        layout.nest.shape[0] = rows;
+        let kept = layout.kept_axes();
+        layout.nest.merge(0..kept);
+        let layout = Arc::new(layout);
+        Ok(BandPass { launch: link.loaded.clone().plan(&layout)?, layout, anchors })
+    }
+}
+
+impl Bands {
+    fn run(&self, run: &ChainRun) -> Result<()> {
+        let control = Control { is_alone: true, ..run.control };
+        Work::new(self.rows.div_ceil(self.band_rows), self.cost, run.control).share(|claims| {
+            let (_floats, mut scratch) = (claims.standard_floats(), Scratch::fresh(self.scratch_bytes));
+            let scratch = scratch.bytes().as_mut_ptr();
+            for first in claims.flatten().map(|band| band * self.band_rows) {
+                let passes = if first + self.band_rows <= self.rows { &self.whole } else { &self.last };
+                for (pass, params) in passes.iter().zip(run.params) {
+                    let start = |&anchor: &Anchor| match anchor {
+                        Anchor::Array { array, row } => Start {
+                            position: run.starts[array].position.wrapping_add(row.wrapping_mul(first as isize)),
+                            ..run.starts[array]
+                        },
+                        Anchor::Inner(offset) => Start::on_host(scratch.wrapping_add(offset)),
+                    };
+                    let starts: SmallVec<[Start; 8]> = pass.anchors.iter().map(start).collect();
+                    // SAFETY: the run vouches for the rows of its arrays, and only this thread has claimed these. The
+                    // scratch memory has room for as many rows of each inner array, which an earlier link has written.
+                    (pass.launch)(&unsafe { Pass::new(&pass.layout, &starts, params, control, run.faults) })?;
+                }
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,129 @@
+//! Arrays of numbers, computed one element at a time in the plainest way. They are the oracle for moves.
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub shape: Vec<usize>,
+    /// In row-major order.
+    pub values: Vec<f64>,
+}
+
+/// Each index of a shape, in row-major order.
+pub fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> {
+    (0..shape.iter().product()).map(move |mut position: usize| {
+        let mut index = vec![0; shape.len()];
+        for (at, extent) in index.iter_mut().zip(shape).rev() {
+            (*at, position) = (position % extent, position / extent);
+        }
+        index
+    })
+}
+
+/// The shape that both broadcast to, if there is one.
+pub fn broadcast(a: &[usize], b: &[usize]) -> Option<Vec<usize>> {
+    let extent = |shape: &[usize], from_last: usize| shape.iter().rev().nth(from_last).copied().unwrap_or(1);
+    let both = |from_last| match (extent(a, from_last), extent(b, from_last)) {
+        (1, other) | (other, 1) => Some(other),
+        (a, b) => (a == b).then_some(a),
+    };
+    (0..a.len().max(b.len())).rev().map(both).collect()
+}
+
+/// The sum as a balanced tree.
+pub fn tree_sum(terms: &[f64]) -> f64 {
+    match terms {
+        [] => 0.0,
+        [only] => *only,
+        _ => {
+            let (left, right) = terms.split_at(terms.len().next_power_of_two() / 2);
+            tree_sum(left) + tree_sum(right)
+        }
+    }
+}
+
+/// The position that `numpy.pad` reads for one that may be outside `0..length`, unless the mode is a constant.
+pub fn padded(mut position: i64, length: usize, mode: &str) -> Option<usize> {
+    let last = length as i64 - 1;
+    while !(0..=last).contains(&position) {
+        let is_before = position < 0;
+        position = match mode {
+            "edge" => position.clamp(0, last),
+            "wrap" => position + if is_before { last + 1 } else { -last - 1 },
+            "reflect" if last == 0 => 0,
+            "reflect" => {
+                if is_before {
+                    -position
+                } else {
+                    2 * last - position
+                }
+            }
+            "symmetric" => {
+                if is_before {
+                    -1 - position
+                } else {
+                    2 * last + 1 - position
+                }
+            }
+            _ => return None,
+        };
+    }
+    Some(position as usize)
+}
+
+impl Table {
+    pub fn new(shape: &[usize], element: impl FnMut(Vec<usize>) -> f64) -> Table {
+        Table { shape: shape.into(), values: indices(shape).map(element).collect() }
+    }
+
+    /// The element that is broadcast to an index.
+    pub fn at(&self, index: &[usize]) -> f64 {
+        let own = index[index.len() - self.shape.len()..].iter().zip(&self.shape);
+        self.values[own.fold(0, |position, (&at, &extent)| position * extent + if extent == 1 { 0 } else { at })]
+    }
+
+    /// The element at an index with another position along one axis.
+    pub fn beside(&self, index: &[usize], axis: usize, position: usize) -> f64 {
+        self.at(&[&index[..axis], &[position], &index[axis + 1..]].concat())
+    }
+
+    pub fn map(&self, function: impl Fn(f64) -> f64) -> Table {
+        Table::new(&self.shape, |index| function(self.at(&index)))
+    }
+
+    pub fn zip(&self, other: &Table, function: impl Fn(f64, f64) -> f64) -> Table {
+        Table::new(&broadcast(&self.shape, &other.shape).unwrap(), |index| function(self.at(&index), other.at(&index)))
+    }
+
+    /// The elements at these positions along an axis, whose place the axes of `positions` take.
+    pub fn take(&self, axis: usize, positions: &Table) -> Table {
+        let (rank, shape) =
+            (positions.shape.len(), [&self.shape[..axis], &positions.shape, &self.shape[axis + 1..]].concat());
+        Table::new(&shape, |index| {
+            let position = positions.at(&index[axis..axis + rank]) as usize;
+            self.at(&[&index[..axis], &[position], &index[axis + rank..]].concat())
+        })
+    }
+
+    /// At each position along an axis, the element `offset` before it.
+    pub fn shift(&self, axis: usize, offset: &Table, mode: &str, fill: f64) -> Table {
+        Table::new(&self.shape, |index| {
+            let position = padded(index[axis] as i64 - offset.at(&index) as i64, self.shape[axis], mode);
+            position.map_or(fill, |position| self.beside(&index, axis, position))
+        })
+    }
+
+    /// `combine` of the elements along some axes, which stay with the extent 1.
+    pub fn reduce(&self, axes: &[usize], combine: impl Fn(&[f64]) -> f64) -> Table {
+        let extents = |reduced: bool| -> Vec<usize> {
+            self.shape
+                .iter()
+                .enumerate()
+                .map(|(axis, &extent)| if axes.contains(&axis) == reduced { extent } else { 1 })
+                .collect()
+        };
+        let along = extents(true);
+        Table::new(&extents(false), |kept| {
+            let term = |offset: Vec<usize>| self.at(&kept.iter().zip(offset).map(|(a, b)| a + b).collect::<Vec<_>>());
+            combine(&indices(&along).map(term).collect::<Vec<_>>())
+        })
+    }
+}
