@@ -3,7 +3,7 @@
 import secrets
 import sys
 from collections.abc import Iterator
-from functools import partial
+import functools
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -11,33 +11,27 @@ import numpy as np
 
 from . import _dispatch, _labels, _missing, _native
 from ._compile import compile
-from ._dispatch import Outs, Settings, Shape
+from ._dispatch import Outs, Settings
 from ._native import Buffer, Column, Function
 
 Chunk = tuple[Buffer, Buffer | None]
 """Some of a column's values, and their validity bitmap if any is null."""
-Layout = tuple[np.dtype[Any], Shape]
-"""The type and the shape of a result."""
 
 _COPY = compile("x", backend="cpu")
-_BOOL = np.dtype(bool)
+_LIBRARIES = ("polars", "pyarrow")
 
 
 def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
     if any(map(is_arrow, out or [])):
         raise TypeError("`out` cannot be Arrow data, which is never changed: assign the result instead")
-    arguments = read_all(function, values)
-    others = [argument for argument in arguments if not isinstance(argument, Column)]
-    if out is None and not any(map(_dispatch.layer_of, others)) and not any(function._form[0]):
-        layouts = describe(function, arguments, settings)
-        if fit_columns(layouts):
-            library = _library_of(*filter(is_arrow, values))
-            given = {name: x.name or None for name, x in zip(function.inputs, arguments) if isinstance(x, Column)}
-            results = zip(_labels.result_names(function, given), compute(function, arguments, layouts, settings))
-            return [_result(library, str(name or ""), *result) for name, result in results]
-    # Arrow has no place for these results, so the call goes on as one with masked arrays.
-    arrays = [to_numpy("", argument) if isinstance(argument, Column) else argument for argument in arguments]
-    return _dispatch.run(function, arrays, out, settings)
+    arguments = [(read if is_arrow(x) else _dispatch.array_like)(name, x) for name, x in zip(function.inputs, values)]
+    if out is not None or any(_dispatch.layer_of(x) for x in arguments if type(x) is not Column):
+        arrays = [to_numpy("", x) if type(x) is Column else x for x in arguments]
+        return _dispatch.run(function, arrays, out, settings)
+    library = _library_of(*filter(is_arrow, values))
+    given = {name: x.name or None for name, x in zip(function.inputs, arguments) if type(x) is Column}
+    results = zip(_labels.result_names(function, given), compute(function, arguments, settings), strict=False)
+    return [_result(library, str(name or ""), *result) for name, result in results]
 
 
 def is_arrow(value: Any) -> bool:
@@ -46,8 +40,14 @@ def is_arrow(value: Any) -> bool:
 
 def _library_of(*sources: Any) -> str | None:
     """The name of the library whose objects the results of these arguments are, if it is known to us."""
-    modules = {base.__module__.partition(".")[0] for source in sources for base in type(source).__mro__}
-    return next((library for library in ("polars", "pyarrow") if library in modules), None)
+    libraries = set(map(_library_of_class, map(type, sources)))
+    return next((library for library in _LIBRARIES if library in libraries), None)
+
+
+@functools.lru_cache(maxsize=256)
+def _library_of_class(kind: type) -> str | None:
+    modules = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    return next((library for library in _LIBRARIES if library in modules), None)
 
 
 def _cast(source: Any, name: str) -> str:
@@ -65,17 +65,14 @@ def _cast(source: Any, name: str) -> str:
 
 
 def read(name: str, source: Any) -> Column:
-    return source if isinstance(source, Column) else _native.read_column(source, name, partial(_cast, source))
-
-
-def read_all(function: Function, values: list[Any]) -> list[Any]:
-    """A call's arguments, with a `Column` for each that is Arrow data."""
-    return [(read if is_arrow(x) else _dispatch.array_like)(name, x) for name, x in zip(function.inputs, values)]
+    if type(source) is Column:
+        return source
+    return _native.read_column(source, name, _cast, _library_of_class(type(source)) is not None)
 
 
 def read_table(source: Any, wanted: list[str]) -> dict[str, Any] | None:
     """The `wanted` columns of a stream or a batch of rows, and None for each of the others, unless it is no table."""
-    table = _native.read_table(source, wanted, partial(_cast, source))
+    table = _native.read_table(source, wanted, _cast)
     if table is None:
         return None
     columns, names = table
@@ -87,10 +84,10 @@ def to_numpy(name: str, source: Any) -> Any:
     """A copy of a column, which is a masked array if it has nulls."""
     column = read(name, source)
     data = np.empty(len(column), column.dtype)
-    flagged = _missing.flagged(_COPY, _flags([column]), "mask", False)
-    mask = [np.empty(len(column), bool)] if flagged.has_flags[0] else []
-    _run_in_pieces(flagged.function, [column], [data, *mask], Settings())
-    return np.ma.MaskedArray(data, mask[0]) if mask else data
+    mask = np.empty(len(column), bool) if column._has_nulls else None
+    copy = _missing.flagged(_COPY, _flags([column]), "mask", False).function
+    _run_in_pieces(copy, [column], [data] if mask is None else [data, mask], None)
+    return data if mask is None else np.ma.MaskedArray(data, mask)
 
 
 def with_nan(column: Column, dtype: Any) -> Any:
@@ -101,60 +98,49 @@ def with_nan(column: Column, dtype: Any) -> Any:
     return np.asarray(array, dtype)
 
 
-def describe(function: Function, arguments: list[Any], settings: Settings) -> list[Layout]:
-    return function._describe(list(map(_stand_in, arguments)), settings.shape)
-
-
-def fit_columns(layouts: list[Layout]) -> bool:
-    return all(len(shape) <= 1 and dtype.kind != "c" for dtype, shape in layouts)
-
-
-def _stand_in(argument: Any) -> Any:
-    """Something with the type and the shape of an argument that the compiled part can read."""
-    if not isinstance(argument, Column):
-        return argument
-    [(first, _), *rest] = argument._chunks
-    return np.broadcast_to(np.zeros((), argument.dtype), len(argument)) if rest else first
-
-
 def _flags(arguments: list[Any]) -> tuple[_missing.Flags, ...]:
-    def has_nulls(argument: Any) -> bool:
-        return isinstance(argument, Column) and any(validity is not None for _, validity in argument._chunks)
-
-    return tuple("validity" if has_nulls(argument) else None for argument in arguments)
+    return tuple(["validity" if type(x) is Column and x._has_nulls else None for x in arguments])
 
 
-def compute(
-    function: Function, arguments: list[Any], layouts: list[Layout], settings: Settings
-) -> list[tuple[Any, Any]]:
-    """The values and the validity of each result: buffers for a column, and arrays without axes for a number."""
-    if not function._is_element_wise:
-        arguments = list(map(_in_one_chunk, arguments))
+def compute(function: Function, arguments: list[Any], settings: Settings, is_alone: bool = False) -> list[Any]:
+    """The values of each result, and its validity if it can be null.
+
+    They are buffers for a column, and NumPy's scalars for a number. If Arrow cannot hold one result, all are NumPy's.
+    """
     flagged = _missing.flagged(function, _flags(arguments), "validity", settings.skips_nan)
-    flags = [(_BOOL, shape) for (_, shape), has_flags in zip(layouts, flagged.has_flags, strict=True) if has_flags]
-    targets = [Buffer(dtype, *shape) if shape else np.empty((), dtype) for dtype, shape in layouts + flags]
-    _run_in_pieces(flagged.function, arguments, targets, settings)
-    return flagged.paired(targets)
+    chunks = [x._chunks if type(x) is Column else [(x, None)] for x in arguments]
+    if max(map(len, chunks)) > 1:
+        targets = _buffers_for_pieces(function, flagged, arguments, settings)
+        if targets is not None:
+            _run_in_pieces(flagged.function, arguments, targets, settings.seed)
+            return flagged.paired(targets)
+        chunks = [own if len(own) == 1 else compute(_COPY, [x], Settings()) for x, own in zip(arguments, chunks)]
+    values = [values for [(values, _)] in chunks] + [validity for [(_, validity)] in chunks if validity is not None]
+    return flagged.paired(flagged.function._run_to_buffers(values, settings.seed, settings.shape, is_alone))
 
 
-def _in_one_chunk(argument: Any) -> Any:
-    """A column with its chunks joined, for a function that needs the whole of it in one run."""
-    if not isinstance(argument, Column) or len(argument._chunks) == 1:
-        return argument
-    [joined] = compute(_COPY, [argument], [(argument.dtype, (len(argument),))], Settings())
-    return Column._of(argument.name, *joined)
+def _buffers_for_pieces(
+    function: Function, flagged: _missing.Flagged, arguments: list[Any], settings: Settings
+) -> list[Buffer] | None:
+    """Room for the results and their validity, unless the function needs whole columns or gives anything but columns."""
+    if not function._is_element_wise:
+        return None
+    stand_ins = [np.broadcast_to(np.zeros((), x.dtype), len(x)) if type(x) is Column else x for x in arguments]
+    layouts = function._describe(stand_ins, settings.shape)
+    if any(len(shape) != 1 or dtype.kind == "c" for dtype, shape in layouts):
+        return None
+    dtypes = [dtype for dtype, _ in layouts] + [np.dtype(bool)] * sum(flagged.has_flags)
+    return [Buffer(dtype, *layouts[0][1]) for dtype in dtypes]
 
 
-def _run_in_pieces(function: Function, arguments: list[Any], targets: list[Any], settings: Settings) -> None:
+def _run_in_pieces(function: Function, arguments: list[Any], targets: list[Any], seed: int | None) -> None:
     """Runs a function that takes validity, on each stretch of rows in which no column begins a new chunk."""
-    chunks = {at: argument._chunks for at, argument in enumerate(arguments) if isinstance(argument, Column)}
+    chunks = {at: argument._chunks for at, argument in enumerate(arguments) if type(argument) is Column}
     with_nulls = [at for at, flags in enumerate(_flags(arguments)) if flags]
-    if all(len(own) == 1 for own in chunks.values()):
-        values = [chunks[at][0][0] if at in chunks else argument for at, argument in enumerate(arguments)]
-        function._run(values + [chunks[at][0][1] for at in with_nulls], targets, settings.seed, settings.shape, None)
-        return
-    bounds = sorted({0}.union(*(accumulate(len(values) for values, _ in own) for own in chunks.values() if own[1:])))
-    seed = secrets.randbits(64) if function._is_random and settings.seed is None else settings.seed
+    ends = (accumulate(len(values) for values, _ in own) for own in chunks.values() if len(own) > 1)
+    bounds = sorted({0, len(targets[0])}.union(*ends))
+    if function._is_random and seed is None:
+        seed = secrets.randbits(64)
     pieces = {at: _pieces(own, bounds) for at, own in chunks.items()}
     for start, stop in pairwise(bounds):
         parts = {at: next(own) for at, own in pieces.items()}
@@ -182,8 +168,10 @@ def _rows(value: Any, start: int, stop: int) -> Any:
 
 
 def _result(library: str | None, name: str, values: Any, validity: Any) -> Any:
+    if isinstance(values, np.ndarray):
+        return values if validity is None else np.ma.MaskedArray(values, ~validity)
     if not isinstance(values, Buffer):
-        return values[()] if validity is None or validity else None
+        return values if validity is None or validity else None
     column = Column._of(name, values, validity)
     if library == "polars":
         return sys.modules["polars"].Series(name, column)

@@ -1,5 +1,6 @@
 """Calls whose arguments are Polars expressions, which give an expression too."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from . import _arrow, _labels, _native, _outline, _replay
+from . import _arrow, _dispatch, _labels, _native, _outline, _replay
 from ._compile import as_identifier
 from ._dispatch import Outs, Settings
 from ._native import Buffer, Column, Function
+
+# Polars streams about 100,000 rows at a time, on all of its threads at once. Ours would only get in their way.
+_LARGEST_MORSEL = 1 << 18
 
 
 def expr(function: Function, seed: int | None, inputs: dict[str, Any]) -> Any:
@@ -42,15 +46,24 @@ def call(function: Function, values: list[Any], out: Outs, settings: Settings) -
     if any(function._form[0]):
         raise TypeError("a matrix cannot be a Polars expression: compile a list of its entries, which gives a struct")
     columns = [value for value in values if isinstance(value, pl.Expr)]
-    given = {at: value for at, value in enumerate(values) if not isinstance(value, pl.Expr)}
+    given = {at: _constant(function.inputs[at], x) for at, x in enumerate(values) if not isinstance(x, pl.Expr)}
     # A draw depends on the number of its row, and so does the element of an array that a row meets.
     streams = function._is_element_wise and not function._is_random and all(map(np.isscalar, given.values()))
-    ranks = [np.ndim(given[at]) if at in given else 1 for at in range(len(values))]
+    ranks = [1 if isinstance(x, (pl.Expr, pl.Series)) else np.ndim(x) for x in values]
     is_scalar = not function._is_element_wise and not any(_outline.of(function).output_ranks(ranks))
     batch = _Batch(function, given, settings.seed)
     expression = pl.map_batches(columns, batch, is_elementwise=streams, returns_scalar=is_scalar)
     [name, *others] = _labels.result_names(function, {})
     return expression if name is None or others else expression.alias(str(name))
+
+
+def _constant(name: str, value: Any) -> Any:
+    """An argument that is not an expression, as a number, a plain array or a Series."""
+    if isinstance(value, pl.Series):
+        return value
+    if _dispatch.layer_of(value):
+        raise TypeError(f"`{name}` is a {type(value).__name__}: beside expressions, pass a plain array or a Series")
+    return _dispatch.plain(name, value)
 
 
 @dataclass
@@ -66,7 +79,7 @@ class _Batch:
         """Polars first asks for the type, with rows that it has made up and None for `return_dtype`. Those do not run."""
         columns = iter(batch)
         values = [self.given[at] if at in self.given else next(columns) for at in range(len(self.function.inputs))]
-        results = self._samples(values) if return_dtype is None else self._results(values)
+        results = self._samples(values) if return_dtype is None else self._results(values, len(batch[0]))
         if not self.function._several:
             return results[0]
         # A number beside columns is repeated.
@@ -74,21 +87,22 @@ class _Batch:
         fields = [result if len(result) == rows else result.new_from_index(0, rows) for result in results]
         return pl.DataFrame(dict(zip(self.function.outputs, fields, strict=True))).to_struct()
 
-    def _results(self, values: list[Any]) -> list[Any]:
-        function, settings = _replay.fitted(self.function, values), Settings(self.seed)
-        arguments = _arrow.read_all(function, values)
-        layouts = _arrow.describe(function, arguments, settings)
-        if not _arrow.fit_columns(layouts):
-            raise TypeError("a Polars expression gives columns, which cannot hold complex numbers or have more axes")
-        return [_series(*result) for result in _arrow.compute(function, arguments, layouts, settings)]
+    def _results(self, values: list[Any], rows: int) -> list[Any]:
+        function, arguments = self._fitted(values)
+        is_alone = rows <= _LARGEST_MORSEL and threading.get_ident() != threading.main_thread().ident
+        return [_series(*result) for result in _arrow.compute(function, arguments, Settings(self.seed), is_alone)]
+
+    def _fitted(self, values: list[Any]) -> tuple[Function, list[Any]]:
+        """The graph for these values, and the values as the compiled part takes them."""
+        names = self.function.inputs
+        arguments = [_arrow.read(name, x) if isinstance(x, pl.Series) else x for name, x in zip(names, values)]
+        return _replay.fitted(self.function, values), arguments
 
     def _samples(self, values: list[Any]) -> list[Any]:
         """A Series of each result's type."""
         try:
-            function = _replay.fitted(self.function, values)
-            stand_ins = [
-                np.zeros(1, x.dtype) if isinstance(x, Column) else x for x in _arrow.read_all(function, values)
-            ]
+            function, arguments = self._fitted(values)
+            stand_ins = [np.zeros(1, x.dtype) if isinstance(x, Column) else x for x in arguments]
             dtypes = [dtype for dtype, _ in function._describe(stand_ins, ())]
         except (TypeError, ValueError):
             # Polars would hide this error behind one of its own. The real rows will meet it again.
@@ -100,5 +114,7 @@ def _series(values: Any, validity: Any) -> Any:
     """A result as a Series, of one row if it is a number."""
     if isinstance(values, Buffer):
         return pl.Series(Column._of("", values, validity))
+    if isinstance(values, np.ndarray) or values.dtype.kind == "c":
+        raise TypeError("a Polars expression gives columns, which cannot hold complex numbers or have more axes")
     series = pl.Series(values.reshape(1))
     return series if validity is None or validity else series.clear(1)

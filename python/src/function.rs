@@ -399,6 +399,19 @@ impl Compiled {
         Ok(self.run(py, &mut request)?.ok_or_else(not_native)?.into_vec())
     }
 
+    /// The same with new results that are Arrow's buffers, unless Arrow cannot hold one of them.
+    fn _run_to_buffers<'py>(
+        &self,
+        py: Python<'py>,
+        values: Vec<Bound<'py, PyAny>>,
+        seed: Option<u64>,
+        shape: Vec<usize>,
+        is_alone: bool,
+    ) -> Result<Vec<Bound<'py, PyAny>>> {
+        let mut request = Request { seed, gives_buffers: true, is_alone, ..self.request(values, shape)? };
+        Ok(self.run(py, &mut request)?.ok_or_else(not_native)?.into_vec())
+    }
+
     /// The type and shape of each result of `_run`.
     fn _describe<'py>(
         &self,

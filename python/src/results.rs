@@ -110,7 +110,7 @@ impl Results {
             // SAFETY: the strides leave no gaps, so they stay within the memory that NumPy allocates.
             let allocate = || unsafe { new_array(py, dtype, shape, strides.as_deref(), None) };
             let bytes = shape.iter().fold(dtype.size(), |bytes, &extent| bytes.saturating_mul(extent));
-            arrays.push(if bytes < pool::LEAST_KEPT { allocate()? } else { pool::for_numpy::with_pool(py, allocate)? });
+            arrays.push(if bytes < pool::LARGE { allocate()? } else { pool::for_numpy::with_pool(py, allocate)? });
         }
         Ok(())
     }

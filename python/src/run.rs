@@ -16,7 +16,7 @@ use crate::kept::Kept;
 use crate::memory::{self, Dims, Memory, NumpyArray};
 use crate::operands::{Args, Outs, Store};
 use crate::results::{Objects, Types, returned};
-use crate::{lent, threads};
+use crate::{arrow, lent, threads};
 
 /// The operations, over all points, from which a run is worth giving up the GIL for.
 const WORTH_DETACHING: usize = 1 << 15;
@@ -33,6 +33,10 @@ pub struct Request<'py> {
     pub shape: Dims<usize>,
     /// Where the run lies in a larger one, and the shape of that.
     pub shard: Option<(Vec<usize>, Vec<usize>)>,
+    /// Whether new results are Arrow's buffers, provided that Arrow can hold them all.
+    pub gives_buffers: bool,
+    /// Whether the run stays on the calling thread, because the caller keeps the other CPUs busy.
+    pub is_alone: bool,
 }
 
 impl<'py> Request<'py> {
@@ -77,7 +81,7 @@ impl Compiled {
 
     /// The arrays of results, or nothing if an argument is of another library's type.
     pub fn run<'py>(&self, py: Python<'py>, request: &mut Request<'py>) -> Result<Option<Objects<'py>>> {
-        let Request { values, out, seed, shape, shard } = request;
+        let Request { values, out, seed, shape, shard, gives_buffers, is_alone } = request;
         let (mut store, mut made) = (Store::default(), Objects::new());
         let (mut args, mut outs, mut types) = (Args::new(), Outs::new(), Types::new());
         let given = out.as_deref().unwrap_or_default();
@@ -114,6 +118,10 @@ impl Compiled {
 
         let mut held = Default::default();
         let job = self.prepare(py, (&args, settings), values, &types, &mut held)?;
+        let job = if *is_alone { job.alone() } else { job };
+        if *gives_buffers && arrow::can_hold(&self.results, &job) {
+            return arrow::fill_new(py, job, |job, outs| self.execute(py, job, outs)).map(Some);
+        }
         if let Some(arrays) = out {
             self.execute(py, job, &mut outs)?;
             return Ok(Some(std::mem::take(arrays)));

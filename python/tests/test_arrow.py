@@ -172,7 +172,7 @@ def test_a_slice_of_a_struct_is_a_table(rng):
 
 def test_nothing_is_copied(rng):
     values = rng.random(1000)
-    column = pf._native.read_column(pa.array(values), "x", str)
+    column = pf._native.read_column(pa.array(values), "x", print, True)
     values[0] = 7
     assert np.asarray(column)[0] == 7
     result = pf.evaluate("2*x", x=column)

@@ -51,6 +51,12 @@ impl Column {
         self.chunks.clone()
     }
 
+    /// Whether any chunk has a validity bitmap.
+    #[getter]
+    fn _has_nulls(&self) -> bool {
+        self.chunks.iter().any(|Chunk(_, validity)| validity.is_some())
+    }
+
     /// The type of its values, as NumPy names it.
     #[getter]
     fn dtype<'py>(&self, py: Python<'py>) -> Bound<'py, PyArrayDescr> {

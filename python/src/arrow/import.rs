@@ -18,11 +18,13 @@ use crate::kept::intern;
 const NULL_TYPE: &CStr = c"n";
 const STRUCT: &CStr = c"+s";
 
-/// The column that `source` holds. `name` is what an error calls it, and `cast(name)` says how to convert it.
+/// The column that `source` holds. `name` is what an error calls it, and `cast(source, name)` says how to convert it.
+///
+/// If the source `is_in_memory`, reading it waits for no other thread.
 #[pyfunction]
-pub fn read_column(source: &Bound<PyAny>, name: &str, cast: &Bound<PyAny>) -> PyResult<Column> {
-    let (schema, mut arrays) = open(source)?;
-    let mut reader = ColumnReader::new(&schema, name, cast)?;
+pub fn read_column(source: &Bound<PyAny>, name: &str, cast: &Bound<PyAny>, is_in_memory: bool) -> PyResult<Column> {
+    let (schema, mut arrays) = open(source, is_in_memory)?;
+    let mut reader = ColumnReader::new(&schema, name, || cast.call1((source, name)))?;
     while let Some(array) = arrays.next(source.py())? {
         let rows = 0..array.rows()?.len();
         reader.add(array, rows)?;
@@ -37,7 +39,7 @@ pub fn read_table(
     wanted: Vec<String>,
     cast: &Bound<PyAny>,
 ) -> PyResult<Option<(Vec<Column>, Vec<String>)>> {
-    let (schema, mut batches) = open(source)?;
+    let (schema, mut batches) = open(source, false)?;
     if schema.format() != STRUCT {
         return Ok(None);
     }
@@ -48,7 +50,7 @@ pub fn read_table(
         if names[..at].contains(name) {
             return Err(PyValueError::new_err(format!("the table has two columns named `{name}`")));
         }
-        readers.push((at, ColumnReader::new(field, name, cast)?));
+        readers.push((at, ColumnReader::new(field, name, || cast.call1((source, name)))?));
     }
     while let Some(mut batch) = batches.next(source.py())? {
         let rows = batch.rows()?;
@@ -68,39 +70,41 @@ pub fn read_table(
 /// The arrays that are still to come from a producer.
 enum Arrays {
     One(Option<Array>),
-    Many(Stream),
+    Many { stream: Stream, is_in_memory: bool },
 }
 
-fn open(source: &Bound<PyAny>) -> PyResult<(Schema, Arrays)> {
+fn open(source: &Bound<PyAny>, is_in_memory: bool) -> PyResult<(Schema, Arrays)> {
     let py = source.py();
     if source.hasattr(intern!(py, "__arrow_c_array__"))? {
         let (schema, array) = source.call_method0(intern!(py, "__arrow_c_array__"))?.extract()?;
         return Ok((Schema::from_capsule(&schema)?, Arrays::One(Some(Array::from_capsule(&array)?))));
     }
     let mut stream = Stream::from_capsule(&source.call_method0(intern!(py, "__arrow_c_stream__"))?)?;
-    let schema = stream.ask(py, stream.get_schema)?.ok_or_else(malformed)?;
-    Ok((schema, Arrays::Many(stream)))
+    let schema = stream.ask(py, stream.get_schema, is_in_memory)?.ok_or_else(malformed)?;
+    Ok((schema, Arrays::Many { stream, is_in_memory }))
 }
 
 impl Arrays {
     fn next(&mut self, py: Python) -> PyResult<Option<Array>> {
         match self {
             Arrays::One(only) => Ok(only.take()),
-            Arrays::Many(stream) => py.check_signals().and_then(|()| stream.ask(py, stream.get_next)),
+            Arrays::Many { stream, is_in_memory } => py.check_signals().and_then(|()| stream.ask(py, stream.get_next, *is_in_memory)),
         }
     }
 }
 
 impl Stream {
-    /// Calls one of its callbacks, without the GIL, since that may run a query whose threads need it.
+    /// Calls one of its callbacks. Unless the data is in memory, that may run a query whose threads need the GIL.
     fn ask<T: Structure>(
         &mut self,
         py: Python,
         callback: Option<unsafe extern "C" fn(*mut Stream, *mut T) -> c_int>,
+        is_in_memory: bool,
     ) -> PyResult<Option<T>> {
         let (callback, mut answer) = (callback.ok_or_else(malformed)?, T::default());
         // SAFETY: the stream is live, and `answer` is an empty structure for it to fill.
-        let code = py.detach(|| unsafe { callback(self, &mut answer) });
+        let mut call = || unsafe { callback(self, &mut answer) };
+        let code = if is_in_memory { call() } else { py.detach(call) };
         if code == 0 {
             return Ok((!answer.is_released()).then_some(answer));
         }
@@ -119,14 +123,14 @@ struct ColumnReader {
 }
 
 impl ColumnReader {
-    fn new(schema: &Schema, name: &str, cast: &Bound<PyAny>) -> PyResult<ColumnReader> {
+    fn new<'py>(schema: &Schema, name: &str, cast: impl FnOnce() -> PyResult<Bound<'py, PyAny>>) -> PyResult<ColumnReader> {
         let is_all_null = schema.format() == NULL_TYPE;
         let stored = FORMATS.iter().find(|(format, _)| *format == schema.format()).map(|&(_, dtype)| dtype);
         // The numbers of these two would not mean what they seem to.
         let meaning = schema.extension().or_else(|| (!schema.dictionary.is_null()).then(|| "categories".into()));
         let Some(dtype) = stored.or(is_all_null.then_some(DType::Bool)).filter(|_| meaning.is_none()) else {
             let holds = meaning.unwrap_or_else(|| described(&schema.format().to_string_lossy()));
-            let cast = cast.call1((name,))?;
+            let cast = cast()?;
             let message = format!("`{name}` holds {holds}, and formulas need plain numbers or booleans: write {cast}");
             return Err(PyTypeError::new_err(message));
         };

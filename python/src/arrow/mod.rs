@@ -7,6 +7,7 @@ mod buffer;
 mod column;
 mod export;
 mod import;
+mod results;
 
 use std::ffi::CStr;
 
@@ -15,6 +16,7 @@ use pointfuse::DType;
 pub use buffer::Buffer;
 pub use column::Column;
 pub use import::{read_column, read_table};
+pub use results::{can_hold, fill_new};
 
 /// Arrow's format string for each type that both sides have.
 const FORMATS: [(&CStr, DType); 11] = [

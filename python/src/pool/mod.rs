@@ -7,12 +7,15 @@
 pub mod for_numpy;
 
 use std::alloc::{Layout, alloc, dealloc};
+use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 /// Below this many bytes, the C library's allocator uses memory again by itself.
-pub const LEAST_KEPT: usize = 4 << 20;
+const LEAST_KEPT: usize = 128 << 10;
+/// The size from which NumPy asks for huge pages.
+pub const LARGE: usize = 4 << 20;
 /// The most bytes that wait in the pool.
 const CAPACITY: usize = 256 << 20;
 /// How long a block waits before it goes back to the system.
@@ -22,13 +25,31 @@ const ALIGNMENT: usize = 64;
 
 /// Nothing waits for this lock: a thread that finds it taken does without the pool. So it is harmless for a forked
 /// child to inherit it locked.
-static POOL: Mutex<Pool> = Mutex::new(Pool { idle: Vec::new(), is_swept: false });
+static POOL: Mutex<Pool> = Mutex::new(Pool::EMPTY);
 
 struct Pool {
-    /// Each block with the time at which it was freed, the oldest first.
-    idle: Vec<(Allocation, Instant)>,
+    /// The oldest is first.
+    idle: VecDeque<Idle>,
+    /// The sum of their sizes.
+    bytes: usize,
     /// Whether a thread is running [`sweep`].
     is_swept: bool,
+}
+
+struct Idle {
+    allocation: Allocation,
+    size: usize,
+    freed: Instant,
+}
+
+impl Pool {
+    const EMPTY: Pool = Pool { idle: VecDeque::new(), bytes: 0, is_swept: false };
+
+    fn remove(&mut self, at: usize) -> Option<Allocation> {
+        let Idle { allocation, size, .. } = self.idle.remove(at)?;
+        self.bytes -= size;
+        Some(allocation)
+    }
 }
 
 /// Memory from the system's allocator, by the address just after its header.
@@ -50,8 +71,8 @@ impl Allocation {
             header.add(ALIGNMENT)
         };
         #[cfg(target_os = "linux")]
-        if bytes >= LEAST_KEPT {
-            // As NumPy does for its own arrays, this asks for huge pages, which need far fewer faults.
+        if bytes >= LARGE {
+            // Huge pages need far fewer faults.
             let to_page = first.align_offset(4096);
             // SAFETY: the range lies within the allocation, and the advice changes no contents.
             unsafe { libc::madvise(first.add(to_page).as_ptr().cast(), bytes - to_page, libc::MADV_HUGEPAGE) };
@@ -114,13 +135,14 @@ impl Drop for Block {
 /// The latest idle block that holds so many bytes and wastes at most an eighth as many.
 fn take(bytes: usize) -> Option<Allocation> {
     let mut pool = (LEAST_KEPT..=CAPACITY).contains(&bytes).then(|| POOL.try_lock().ok())??;
-    let at = pool.idle.iter().rposition(|(block, _)| (bytes..=bytes + bytes / 8).contains(&block.size()))?;
-    Some(pool.idle.remove(at).0)
+    let at = pool.idle.iter().rposition(|idle| (bytes..=bytes + bytes / 8).contains(&idle.size))?;
+    pool.remove(at)
 }
 
 /// Adds a block to the pool, in place of the oldest if it is full, or else frees it.
-fn keep(block: Allocation) {
-    if !(LEAST_KEPT..=CAPACITY).contains(&block.size()) {
+fn keep(allocation: Allocation) {
+    let size = allocation.size();
+    if !(LEAST_KEPT..=CAPACITY).contains(&size) {
         return;
     }
     let Ok(mut pool) = POOL.try_lock() else { return };
@@ -128,10 +150,11 @@ fn keep(block: Allocation) {
         pool.is_swept = std::thread::Builder::new().name("pointfuse-sweep".into()).spawn(sweep).is_ok();
     }
     if pool.is_swept {
-        pool.idle.push((block, Instant::now()));
+        pool.idle.push_back(Idle { allocation, size, freed: Instant::now() });
+        pool.bytes += size;
     }
-    while pool.idle.iter().map(|(block, _)| block.size()).sum::<usize>() > CAPACITY {
-        pool.idle.remove(0);
+    while pool.bytes > CAPACITY {
+        pool.remove(0);
     }
 }
 
@@ -140,7 +163,9 @@ fn sweep() {
     loop {
         std::thread::sleep(LIFETIME / 2);
         let Ok(mut pool) = POOL.try_lock() else { continue };
-        pool.idle.retain(|(_, freed)| freed.elapsed() < LIFETIME / 2);
+        while pool.idle.front().is_some_and(|oldest| oldest.freed.elapsed() >= LIFETIME / 2) {
+            pool.remove(0);
+        }
         if pool.idle.is_empty() {
             pool.is_swept = false;
             return;
@@ -151,6 +176,6 @@ fn sweep() {
 /// Frees every idle block. The next one to come starts another sweep, as a forked child needs.
 pub fn empty() {
     if let Ok(mut pool) = POOL.try_lock() {
-        *pool = Pool { idle: Vec::new(), is_swept: false };
+        *pool = Pool::EMPTY;
     }
 }

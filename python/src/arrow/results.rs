@@ -1,0 +1,42 @@
+//! The results of a call as Arrow's buffers.
+
+use pointfuse::{Job, OutRef};
+use pyo3::prelude::*;
+
+use super::Buffer;
+use crate::error::Result;
+use crate::memory::{NumpyArray, new_array};
+use crate::operands::Outs;
+use crate::results::{Objects, Results, returned};
+
+/// Whether each result is a column or a single number, and of a type that Arrow has.
+pub fn can_hold(results: &Results, job: &Job) -> bool {
+    !results.has_matrix() && job.outputs().all(|(dtype, shape)| shape.len() <= 1 && !dtype.is_complex())
+}
+
+/// Has `execute` write such results. Gives a buffer for each column, and a NumPy scalar for each number.
+pub fn fill_new<'py>(
+    py: Python<'py>,
+    job: Job,
+    execute: impl FnOnce(Job, &mut [OutRef]) -> Result<()>,
+) -> Result<Objects<'py>> {
+    let allocate = |(dtype, shape): (_, &[usize])| match *shape {
+        [rows] => Ok(Bound::new(py, Buffer::allocate(dtype, rows)?)?.into_any()),
+        // SAFETY: the run writes the number before anything reads it.
+        _ => unsafe { new_array(py, dtype, &[], None, None) },
+    };
+    let made: Objects = job.outputs().map(allocate).collect::<PyResult<_>>()?;
+    let mut outs = Outs::new();
+    for (object, (dtype, _)) in made.iter().zip(job.outputs()) {
+        // SAFETY: the memory is new, so nothing else can see it until it is returned.
+        outs.push(unsafe {
+            match NumpyArray::of(object) {
+                Some(number) => OutRef::from_raw(number.first(), dtype, false, &[], &[]),
+                None => object.cast::<Buffer>().map_err(PyErr::from)?.get().as_output()?,
+            }
+        });
+    }
+    execute(job, &mut outs)?;
+    drop(outs);
+    Ok(made.into_iter().map(returned).collect::<PyResult<_>>()?)
+}
