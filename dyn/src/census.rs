@@ -1,7 +1,7 @@
 //! What a function is made of, for callers that decide how to run it.
 
 use crate::Function;
-use crate::graph::{Id, Move, Node, Notation};
+use crate::graph::{Edge, Id, Move, Node, Notation};
 use crate::operation::Op;
 
 impl Function {
@@ -52,6 +52,29 @@ impl Function {
             Node::Loop { lo, hi, .. } if self.has_moves() => vec![lo, hi],
             _ => Vec::new(),
         })
+    }
+
+    /// For arguments of one axis, how far from an element of the results the elements that it depends on can lie.
+    ///
+    /// It is known if the function is element-wise, but for shifts by literals that do not wrap. Such a function can
+    /// be computed in pieces, each with a margin of so many elements on both sides.
+    pub fn margin(&self) -> Option<usize> {
+        if self.is_element_wise() {
+            return Some(0);
+        }
+        let (nodes, mut margins) = (&self.parts().nodes, Vec::<usize>::new());
+        for &node in nodes {
+            let own = match node {
+                Node::Move(Move::Shift { axis: -1 | 0, edge }, [_, offset, _]) if edge != Edge::Wrap => {
+                    nodes[offset.index()].as_int()?.unsigned_abs().try_into().ok()?
+                }
+                Node::Move(..) | Node::Reduce { .. } | Node::Loop { .. } | Node::Draw { .. } => return None,
+                _ => 0,
+            };
+            let widest = node.operands().iter().map(|operand| margins[operand.index()]).max().unwrap_or(0);
+            margins.push(widest.checked_add(own)?);
+        }
+        margins.into_iter().max()
     }
 
     /// The inputs whose values reach, through element-wise work, the operands that `chosen` gives of any node.

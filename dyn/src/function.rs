@@ -153,6 +153,11 @@ impl Function {
         signature: &Signature,
         work: impl FnOnce(&Parts) -> Result<T, E>,
     ) -> Result<T, E> {
+        if self.has_moves()
+            && let Some(unselected) = graph::without_selections(self.parts(), &signature.args)?
+        {
+            return work(graph::split(unselected.parts(), signature)?.parts());
+        }
         if self.has_missing_words() { work(graph::split(self.parts(), signature)?.parts()) } else { work(self.parts()) }
     }
 

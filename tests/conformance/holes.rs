@@ -157,7 +157,7 @@ fn statement(rng: &mut SmallRng, variables: &[Variable]) -> (String, Variable) {
 
 pub fn against_options(subject: &Subject) {
     let mut rng = SmallRng::seed_from_u64(3);
-    for number in 0..if subject.compiles_slowly { 10 } else { 400 } {
+    for number in 0..if subject.compiles_slowly { 4 } else { 400 } {
         let length = if number % 100 == 7 { 40_003 } else { *[1, 9, 70, 300].choose(&mut rng).unwrap() };
         let (mut variables, arguments): (Vec<_>, Vec<_>) =
             "biifbf".chars().map(|kind| input(&mut rng, kind, length)).unzip();

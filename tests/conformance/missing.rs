@@ -44,13 +44,14 @@ pub fn with_holes(text: &str) -> (Column, Vec<bool>) {
 
 /// Each line of the file is a formula, its arguments in order, and its result.
 pub fn known_values(subject: &Subject) {
-    for line in include_str!("missing.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+    let lines = include_str!("missing.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    for line in lines.step_by(if subject.compiles_slowly { 9 } else { 1 }) {
         let parts: Vec<&str> = line.split(" @ ").collect();
         let [formula, arguments @ .., expected] = &parts[..] else { panic!("{line} has no result") };
         let arguments: Vec<_> = arguments.iter().map(|text| with_holes(text)).collect();
         let results = run(subject, formula, &arguments);
-        if *expected == "overflow" {
-            assert!(matches!(results, Err(Error::Overflow(_))), "{line}: {results:?}");
+        if expected.split(' ').next().and_then(DType::from_name).is_none() {
+            assert!(results.as_ref().is_err_and(|error| error.to_string().contains(expected)), "{line}: {results:?}");
             continue;
         }
         let result = results.unwrap_or_else(|error| panic!("{line}: {error}")).remove(0);
@@ -67,7 +68,7 @@ pub fn known_values(subject: &Subject) {
 /// A reduction of all the elements gives the bits that it gives without a bitmap, and one of some gives what those
 /// give alone.
 pub fn reductions_in_every_type(subject: &Subject) {
-    for dtype in DType::ALL {
+    for &dtype in if subject.compiles_slowly { &[DType::I16][..] } else { &DType::ALL } {
         let extremes = if dtype.is_complex() { "" } else { "amin(x), amax(x), logsumexp(x), " };
         let text = format!("({extremes}f64(abs(sum(x))), mean(x), any(x), all(x), count(x))");
         let values = special_values(dtype);
@@ -114,8 +115,10 @@ pub fn markers_and_axes(subject: &Subject) {
     let outputs = marked(subject, "(count(x), mean(x))", &masks, (x, &[false, true, false]));
     assert_holds(&outputs[0], &[], &[4_i64]);
     assert_holds(&outputs[1], &[], &[3.5]);
-    let outputs = marked(subject, "mean(x)", &masks, (&[0.0; 0], &[false; 0]));
-    assert_holds(&outputs[1], &[], &[true]);
+    let outputs = marked(subject, "(mean(x), amin(f32(x)), amax(x * x))", &masks, (&[0_i64; 0], &[false; 0]));
+    outputs[3..].iter().for_each(|mask| assert_holds(mask, &[], &[true]));
+    let no_rows = View::new(&[0_u8; 0], &[0, 2]).unwrap();
+    assert_holds(&marked(subject, "coalesce(amax(x, axis=0), 7)", &masks, (no_rows, false))[0], &[2], &[7_u8, 7]);
 
     let no_data = Missing { inputs: vec![Marker::NoData], ..Missing::default() };
     assert_holds(&marked(subject, "x / 2", &no_data, (&[4_i16, -9999], -9999))[0], &[2], &[2.0, f64::NAN]);

@@ -19,8 +19,8 @@ pub(crate) use axes::{Axis, Over};
 pub(crate) use fold::fold;
 pub use functions::ArrayFunction;
 pub(crate) use import::Import;
-pub(crate) use missing::split;
 pub use missing::{Marker, Missing};
+pub(crate) use missing::{split, without_selections};
 pub(crate) use moves::{Edge, Move, Notation, Word, items_of, padded};
 
 pub(crate) use node::{Id, Node, Scope, header_of};

@@ -219,5 +219,7 @@ with_maths!(operations! {{
 
     // No formula can call the rows from here on: they appear when missing values are split, just before lowering.
     TruthLike ["truth_like"] (2, Any) -> Truth, cast::second, [], "The boolean `y`, as weak as `x` and broadcast against it";
+    AminOfAny ["amin_of_any"] (1, Real) -> Folded(Fold::Min), elsewhere, [], "`amin`, which of no elements gives any value";
+    AmaxOfAny ["amax_of_any"] (1, Real) -> Folded(Fold::Max), elsewhere, [], "`amax`, which of no elements gives any value";
     Required ["required"] (2, Any) -> Second, cast::second, [], "The output `y`, which fails the run where `x` is false";
 }});

@@ -3,7 +3,7 @@
 use crate::error::{FormulaError, Result};
 use crate::graph::{ArrayFunction, Axis, Graph, Id, Node, Over};
 use crate::message::quoted;
-use crate::operation::Operation;
+use crate::operation::{Op, Operation};
 
 /// A built-in function.
 #[derive(Clone, Copy)]
@@ -33,13 +33,16 @@ impl Callee {
         };
         row.check_arity(count)?;
         let allowed: &[&str] = match () {
-            () if row.is_reduction() => &["axis", "keepdims"],
+            () if row.is_reduction() => &["axis", "keepdims", "where"],
             () if row.is_random() => &["call"],
             () => &[],
         };
         options.find(|option| !allowed.contains(option)).map_or(Ok(()), |option| {
-            let hint =
-                if row.is_reduction() { "reductions take `axis` and `keepdims`" } else { "to compare write `==`" };
+            let hint = if row.is_reduction() {
+                "reductions take `axis`, `keepdims` and `where`"
+            } else {
+                "to compare write `==`"
+            };
             Err(no_option(row.name(), option).with_hint(hint))
         })
     }
@@ -52,7 +55,7 @@ impl Callee {
         if !options.is_empty() {
             self.check(operands.len(), options.iter().map(|&(name, _)| name))?;
         }
-        let mut axes = Over::default();
+        let (mut axes, mut selected) = (Over::default(), None);
         for &(name, value) in options {
             let wrong = |wanted: &str| FormulaError::new(format!("`{name}` must be {wanted}"));
             match (name, graph[value]) {
@@ -60,6 +63,7 @@ impl Callee {
                     let number = number.as_int().and_then(|number| number.try_into().ok());
                     return graph.draw(row.op, number.ok_or_else(|| wrong("a draw's number"))?, graph.scope());
                 }
+                ("where", _) => selected = Some([graph.apply(Op::OnlyWhere, &[graph.value(value)?, operands[0]])?]),
                 ("keepdims", Node::Bool(keepdims)) => axes.keepdims = keepdims,
                 ("keepdims", _) => return Err(wrong("`true` or `false`")),
                 _ if graph.is_nothing(value) => axes.axis = Axis::All,
@@ -71,6 +75,6 @@ impl Callee {
                 }
             }
         }
-        graph.call(row.op, operands, axes)
+        graph.call(row.op, selected.as_ref().map_or(operands, |selected| selected), axes)
     }
 }

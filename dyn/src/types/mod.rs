@@ -6,6 +6,7 @@ mod range;
 mod reading;
 mod rules;
 mod scalars;
+mod selection;
 mod small;
 mod totals;
 
@@ -15,6 +16,7 @@ pub(crate) use range::Range;
 pub(crate) use reading::Reading;
 pub(crate) use rules::{index_type, promoted};
 pub(crate) use scalars::{inputs_that_size_results, integer_class};
+pub(crate) use selection::{Extent, only_index, selections};
 pub(crate) use small::for_small_integers;
 
 use crate::DType;
@@ -232,6 +234,7 @@ fn infer_assuming(
         for (index, &span) in parts.spans.iter().enumerate() {
             check::check(index, nodes, &inference.types).map_err(|error| error.at(span))?;
         }
+        selections(parts, &inference.types)?;
     }
     Ok(inference.types)
 }

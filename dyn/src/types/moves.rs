@@ -47,10 +47,9 @@ impl Type {
 pub(super) fn check(kind: Move, [first, second, _]: [Id; 3], nodes: &[Node], types: &[Type]) -> Result<()> {
     let integer = |what: &str, id: Id| match types[id.index()].dtype {
         _ if matches!(nodes[id.index()], Node::Notation(..)) => Ok(()),
-        DType::Bool if what == "an index" => {
-            Err(FormulaError::new("an index of booleans would give a result whose size depends on the data")
-                .with_hint("choose values with `where(mask, a, b)`, or reduce at once, as in `sum(x[mask])`"))
-        }
+        // What reads a selection by one mask is checked once all the types are known.
+        DType::Bool if what == "an index" && items_of(nodes, second).is_some_and(|items| items.len() == 1) => Ok(()),
+        DType::Bool if what == "an index" => Err(super::selection::size_depends_on_data()),
         dtype if dtype.is_signed() || dtype.is_unsigned() => Ok(()),
         dtype => Err(FormulaError::new(format!("{what} must be an integer, not {dtype}"))
             .with_hint("convert it with `i64(...)`; to divide integers write `//`")),

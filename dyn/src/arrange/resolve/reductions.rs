@@ -24,7 +24,18 @@ impl Resolver<'_> {
         let is_reduced = |axis: usize| axes >> axis & 1 == 1;
         let shape: Dims<usize> =
             (0..whole.len()).rev().map(|axis| if is_reduced(axis) { 1 } else { extent(&whole, axis) }).collect();
+        let has_no_terms = (0..whole.len()).any(|axis| is_reduced(axis) && extent(&whole, axis) == 0);
+        let (op, needs_terms) = match op {
+            Op::AminOfAny => (Op::Amin, false),
+            Op::AmaxOfAny => (Op::Amax, false),
+            _ => (op, true),
+        };
         let reduced = match self.combiner(op, operand, axes) {
+            _ if has_no_terms && !needs_terms => {
+                let zero = self.literal(Node::Bool(false))?;
+                let zero = self.promote(zero, self.current)?;
+                self.spread(zero, &shape)?
+            }
             Some(combine) => {
                 self.written_out(op, combine, operand, (axes & long_axes(&whole)).trailing_zeros() as usize, &shape)?
             }

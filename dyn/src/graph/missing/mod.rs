@@ -11,14 +11,17 @@
 //! | `validity` | The booleans that it makes, as few as it can |
 //! | `moves` | Views, look-ups and shifts, which move a validity with its value |
 //! | `reductions` | Reductions that skip what is missing |
+//! | `selection` | Makes `x[mask]` under a reduction a case of that |
 
 mod marks;
 mod moves;
 mod reductions;
+mod selection;
 mod split;
 mod validity;
 
 pub use marks::{Marker, Missing};
+pub(crate) use selection::without_selections;
 pub(crate) use split::split;
 
 use super::{Graph, Id, Move, Node, Notation, settle};

@@ -64,11 +64,16 @@ impl Splitter<'_> {
             let opposite = if op == Op::Amin { Op::Amax } else { Op::Amin };
             let identity = graph.literal(identity(opposite, ty.dtype));
             let terms = graph.filled(terms, &of_terms, identity)?;
-            filler = graph.reduce(opposite, terms, Over { keepdims: true, ..axes })?;
+            filler = graph.reduce(of_any(opposite), terms, Over { keepdims: true, ..axes })?;
         }
         let (filled, is_present) = (graph.filled(terms, &of_terms, filler)?, graph.is_valid_over(terms, &of_terms)?);
-        Ok((graph.reduce(op, filled, axes)?, graph.reduce(Op::Any, is_present, axes)?))
+        Ok((graph.reduce(of_any(op), filled, axes)?, graph.reduce(Op::Any, is_present, axes)?))
     }
+}
+
+/// The form of `amin` or `amax` for which no elements are no error. Its result is then missing.
+fn of_any(op: Op) -> Op {
+    if op == Op::Amin { Op::AminOfAny } else { Op::AmaxOfAny }
 }
 
 /// The value of `dtype` that does not change an `amin` or an `amax`.

@@ -1,0 +1,46 @@
+//! Turns `sum(x[mask])` into `sum(x, where=mask)`, and likewise for every reduction.
+
+use super::graph_for;
+use crate::Function;
+use crate::error::Result;
+use crate::function::Parts;
+use crate::graph::template::template;
+use crate::graph::{Axis, Import, Interface, Node, Over};
+use crate::plan::ArgType;
+use crate::types::{self, Extent};
+
+/// The same function without selections by masks, if it has any for arguments of these types.
+pub(crate) fn without_selections(parts: &Parts, args: &[ArgType]) -> Result<Option<Function>> {
+    let nodes = &parts.nodes[..];
+    if !nodes.iter().any(|&node| types::only_index(nodes, node).is_some()) {
+        return Ok(None);
+    }
+    let Some(extents) = types::selections(parts, &types::infer(parts, args)?)? else { return Ok(None) };
+    let mut graph = graph_for(parts);
+    let inputs = (0..parts.inputs.len()).map(|earlier| graph.input(earlier)).collect::<Result<Vec<_>>>()?;
+    let mut import = Import::new(&mut graph, nodes, &inputs);
+    for ((&node, &span), extent) in nodes.iter().zip(&parts.spans).zip(&extents) {
+        graph.span = span;
+        match node {
+            Node::Move(_, [array, ..]) if matches!(extent, Extent::SelectedBy(_)) => import.replace(import[array]),
+            Node::Reduce { op, operand, axis, keepdims } if let Extent::SelectedBy(mask) = extents[operand.index()] => {
+                // A mask lies along the first axes of its array. Transposing both lets it be broadcast.
+                let selected = match axis {
+                    Axis::All => template!("input x, mask; only_where(broadcast_to(mask.T, x.T.shape).T, x)"),
+                    // Several axes of a mask would become one, so there may be only one.
+                    _ => {
+                        template!("input x, mask; only_where(broadcast_to(broadcast_to(mask, len(x)), x.T.shape).T, x)")
+                    }
+                };
+                let terms = graph.fill(selected, &[import[operand], import[mask]])?;
+                import.replace(graph.reduce(op, terms, Over { axis, keepdims })?);
+            }
+            _ => import.step(&mut graph)?,
+        }
+    }
+    import.link(&mut graph);
+    let outputs =
+        parts.outputs.iter().zip(&parts.results).map(|(name, &id)| (Some(name.clone()), import[id])).collect();
+    let inputs = parts.inputs.iter().cloned().zip(inputs.iter().copied()).collect();
+    graph.finish(Interface { inputs, ordered: true, outputs }).map(Some)
+}
