@@ -18,6 +18,9 @@ use crate::progress::watch;
 use crate::results::Results;
 use crate::table::{Table, Usage, Wanted};
 
+/// The furthest that a formula may shift the columns of a table that is streamed. Each chunk reads so many rows again.
+const WIDEST_MARGIN: usize = 10_000;
+
 pub fn run(args: &Eval, formula: &Formula) -> Result<()> {
     let began = Instant::now();
     let format = Format::of(args.output.as_deref())?;
@@ -109,15 +112,15 @@ fn over_table(
         fail!(Call, "a picture needs a result with two axes, and a table's columns have one");
     }
     let only_numbers = bindings.iter().all(|binding| matches!(binding.value, Value::Number(_)));
-    let row_by_row = only_numbers && function.is_element_wise() && !format.is_binary();
+    let margin = function.margin().filter(|&rows| rows <= WIDEST_MARGIN && only_numbers && !format.is_binary());
     let usage = Usage {
-        rereads: !row_by_row && !format.is_binary(),
+        rereads: margin.is_none() && !format.is_binary(),
         in_place: output.overwrites(path),
         by_position: format.is_binary(),
     };
     let mut table = Table::open(path, &args.table, formula, wanted, usage)?;
-    if row_by_row {
-        return table.append_computed(engine, bindings, format, output);
+    if let Some(margin) = margin {
+        return table.append_computed(engine, bindings, margin, format, output);
     }
     let (rows, columns) = table.read_columns(&engine.masks)?;
     bindings.extend(columns);

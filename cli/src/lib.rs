@@ -18,6 +18,7 @@ mod results;
 #[cfg(unix)]
 mod signals;
 mod stamp;
+mod strips;
 mod table;
 
 use std::ffi::OsString;

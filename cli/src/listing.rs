@@ -8,7 +8,7 @@ pub fn functions() -> String {
         let call = format!("{}({})", operation.name(), ["x", "y", "z"][..operation.arity()].join(", "));
         let mut help = operation.help().to_owned();
         if operation.is_reduction() {
-            help += "; takes `axis=` and `keepdims=`";
+            help += "; takes `axis=`, `keepdims=` and `where=`";
         }
         if !operation.aliases().is_empty() {
             help += &format!(" (also {})", operation.aliases().join(", "));

@@ -1,12 +1,13 @@
 //! The results of a job, computed a piece at a time where the formula allows.
 
-use pointfuse::{Array, DType, Evaluate, Slab, ViewMut};
+use pointfuse::{Array, Call, DType, Evaluate, Slab, ViewMut};
 
 use crate::binding::{Binding, Piece, bind, files};
 use crate::engine::Engine;
 use crate::failure::Result;
 use crate::format::Column;
 use crate::pipeline::in_order;
+use crate::strips::Strips;
 
 /// The name, type and shape of one result.
 #[derive(Clone)]
@@ -48,6 +49,7 @@ pub struct Results<'a> {
     mask_layouts: Vec<Layout>,
     compute: Compute<'a>,
     engine: &'a Engine,
+    in_pieces: bool,
     /// The whole results, once they are in memory.
     held: Option<Vec<Array>>,
 }
@@ -64,7 +66,8 @@ impl<'a> Results<'a> {
     /// `compute` fills outputs that have these `layouts`: the results, and then any masks.
     pub fn new(engine: &'a Engine, mut layouts: Vec<Layout>, compute: Compute<'a>) -> Results<'a> {
         let mask_layouts = layouts.split_off(engine.masks.results());
-        Results { layouts, mask_layouts, compute, engine, held: None }
+        let in_pieces = engine.program.function().is_element_wise();
+        Results { layouts, mask_layouts, compute, engine, in_pieces, held: None }
     }
 
     /// The outputs of the engine's function, for a run that is broadcast to `shape` too.
@@ -78,21 +81,28 @@ impl<'a> Results<'a> {
         let layouts: Vec<Layout> =
             program.prepare(&call, &[])?.outputs().zip(program.function().outputs()).map(layout).collect();
         let whole = layouts[0].shape.clone();
+        let strips = strips(engine, &call, &layouts);
+        let has_strips = strips.is_some();
         let compute = move |piece: Option<&Piece>, mut outs: Vec<ViewMut>| {
-            let Some(Piece { origin, shape, points }) = piece else {
+            let Some(piece @ Piece { origin, shape, points }) = piece else {
                 return Ok(program.prepare(&call, &[])?.run_into(&mut outs)?);
             };
-            let call = bind(engine.call().shape(shape).shard(origin, &whole), bindings, piece)?;
-            program.prepare(&call, &[])?.run_into(&mut outs)?;
+            if let Some(strips) = &strips {
+                strips.run(&call, piece, &mut outs)?;
+            } else {
+                let call = bind(engine.call().shape(shape).shard(origin, &whole), bindings, Some(piece))?;
+                program.prepare(&call, &[])?.run_into(&mut outs)?;
+            }
             files(bindings).for_each(|file| file.release(&whole, points.clone()));
             Ok(())
         };
-        Ok(Results::new(engine, layouts, Box::new(compute)))
+        let results = Results::new(engine, layouts, Box::new(compute));
+        Ok(Results { in_pieces: results.in_pieces || has_strips, ..results })
     }
 
     /// Whether the results have one shape, and each piece of it can be computed alone.
     pub fn comes_in_pieces(&self) -> bool {
-        self.engine.program.function().is_element_wise()
+        self.in_pieces
     }
 
     pub fn bytes(&self) -> usize {
@@ -167,6 +177,20 @@ impl<'a> Results<'a> {
             None => self.engine.masks.columns(computed),
         }
     }
+}
+
+/// The strips of a call that has views, look-ups or shifts, if its outputs are large and can be cut up alike.
+fn strips(engine: &Engine, call: &Call, layouts: &[Layout]) -> Option<Strips> {
+    /// Smaller results are computed whole.
+    const LEAST_BYTES: usize = 16 << 20;
+    let (function, whole) = (engine.program.function(), &layouts[0]);
+    let bytes = layouts.iter().map(Layout::bytes).fold(0, usize::saturating_add);
+    let have_one_shape = layouts.iter().all(|layout| layout.shape == whole.shape);
+    if !function.has_moves() || function.is_random() || bytes < LEAST_BYTES || !have_one_shape {
+        return None;
+    }
+    let sample = piece_at(&whole.shape, 0, whole.points() / (bytes / LEAST_BYTES * 8));
+    Strips::new(engine.program.evaluator(), call, &sample)
 }
 
 fn views(arrays: &mut [Array]) -> Vec<ViewMut<'_>> {

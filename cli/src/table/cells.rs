@@ -1,12 +1,10 @@
 //! The columns that a formula reads: the type of each, and the values of its cells in that type.
 
-use std::collections::TryReserveError;
-
 use pointfuse::{DType, View};
 
 use super::number::{EXACT_INTEGERS, Notation};
 use super::scan::content;
-use crate::failure::quoted;
+use crate::failure::{Failure, quoted};
 
 /// A column that is an input.
 pub struct Input {
@@ -40,9 +38,9 @@ impl Cells {
     }
 
     /// Appends `more`, or fails where the allocator would abort.
-    pub fn extend(&mut self, more: &Cells) -> Result<(), TryReserveError> {
-        self.words.try_reserve(more.words.len())?;
-        self.mask.try_reserve(more.mask.len())?;
+    pub fn extend(&mut self, more: &Cells) -> Result<(), Failure> {
+        let room = self.words.try_reserve(more.words.len()).and(self.mask.try_reserve(more.mask.len()));
+        room.map_err(|_| Failure::Job("the columns do not fit in memory".into()))?;
         self.words.extend_from_slice(&more.words);
         self.mask.extend_from_slice(&more.mask);
         Ok(())

@@ -4,6 +4,7 @@ pub mod cells;
 mod columns;
 mod doubt;
 mod header;
+mod margins;
 mod number;
 mod omitted;
 mod reader;
@@ -21,6 +22,7 @@ use self::cells::Cells;
 pub use self::columns::Wanted;
 use self::doubt::ALIGNED_COLUMNS;
 use self::header::{Header, SAMPLED_ROWS};
+use self::margins::Margins;
 use self::omitted::Omissions;
 use self::reader::Reader;
 use self::rows::{Chunk, Dialect};
@@ -63,6 +65,7 @@ pub struct Table {
     start: (u64, usize),
     /// The first pass over the rows takes this, so that a second does not repeat its notes.
     omissions: Option<Omissions>,
+    margins: Margins,
 }
 
 impl Table {
@@ -121,7 +124,8 @@ impl Table {
         let whole = if reader.ended { reader.pending.len() } else { whole_rows(&reader.pending, syntax) };
         choose_types(&mut dialect, &reader.pending[..whole]);
         let omissions = Some(Omissions::new(usage.in_place || usage.by_position));
-        Ok(Table { start: (reader.position, reader.line), reader, dialect, bom, title, header: written, omissions })
+        let (start, margins) = ((reader.position, reader.line), Margins::default());
+        Ok(Table { start, reader, dialect, bom, title, header: written, omissions, margins })
     }
 
     /// Passes each chunk to `work`, several at once, and then in order to `give`. `numbered` says that
@@ -134,13 +138,13 @@ impl Table {
         mut give: impl FnMut(&mut Chunk) -> Result<()> + Send,
     ) -> Result<()> {
         let mut omissions = self.omissions.take();
-        let Table { reader, dialect, .. } = self;
+        let Table { reader, dialect, margins, .. } = self;
         let (dialect, size, done, mut rows) = (&*dialect, reader.size, AtomicU64::new(0), 0);
         let workers = if reader.ended { 1 } else { rayon::current_num_threads() };
         let take = |chunk: &mut Chunk| {
-            (chunk.line, chunk.first_row) = (reader.line, rows);
+            chunk.first_row = rows;
             done.store(reader.position, Relaxed);
-            let found = reader.next(dialect.syntax, &mut chunk.text)?;
+            let found = margins.next(reader, dialect, chunk)?;
             rows += if numbered { dialect.count_rows(&chunk.text) } else { 0 };
             Ok(found)
         };
@@ -159,8 +163,7 @@ impl Table {
         let (mut rows, mut columns) = (0, vec![Cells::default(); self.dialect.inputs.len()]);
         let gather = |chunk: &mut Chunk| {
             rows += chunk.rows.len();
-            let extended = columns.iter_mut().zip(&chunk.columns).try_for_each(|(column, cells)| column.extend(cells));
-            extended.map_err(|_| Failure::Job("the columns do not fit in memory".into()))
+            columns.iter_mut().zip(&chunk.columns).try_for_each(|(column, cells)| column.extend(cells))
         };
         self.each_chunk(true, false, |dialect, chunk| dialect.parse(chunk, true), gather)?;
         let mut bindings = Vec::new();
@@ -171,19 +174,21 @@ impl Table {
         Ok((rows, bindings))
     }
 
-    /// Writes the table with the results of a function that works row by row.
+    /// Writes the table with the results of a function that reads no further than `margin` rows from each one.
     pub fn append_computed(
         &mut self,
         engine: &Engine,
         numbers: &[Binding],
+        margin: usize,
         format: Format,
         output: &mut Output,
     ) -> Result<()> {
         /// The length of a run that any table is the start of. Draws depend only on a row's index in it.
         const ENDLESS: [usize; 1] = [usize::MAX >> 6];
         let compute = |dialect: &Dialect, chunk: &Chunk| {
-            let origin = [chunk.first_row];
-            let mut call = bind(engine.call().shape(&[chunk.rows.len()]).shard(&origin, &ENDLESS), numbers, None)?;
+            let (origin, rows) =
+                ([chunk.first_row], chunk.columns.first().map_or(chunk.rows.len(), |all| all.words.len()));
+            let mut call = bind(engine.call().shape(&[rows]).shard(&origin, &ENDLESS), numbers, None)?;
             for ((input, mask_name), cells) in dialect.inputs.iter().zip(&engine.masks.inputs).zip(&chunk.columns) {
                 call = call.bind(&input.name, cells::view(input.dtype, &cells.words)).bind(mask_name, &cells.mask);
             }
@@ -194,12 +199,15 @@ impl Table {
             &self.dialect,
             &Chunk { columns: vec![Cells::default(); self.dialect.inputs.len()], ..Chunk::default() },
         )?;
+        self.margins = Margins::new(margin);
         let function = engine.program.function();
         let names = &function.outputs()[..engine.masks.results()];
         self.append(names, function.is_random(), format, output, |dialect, chunk, style| {
             dialect.parse(chunk, true)?;
-            let results = compute(dialect, chunk)?;
-            dialect.append(chunk, &engine.masks.columns(&results), style);
+            let first = dialect.parse_margins(chunk)?;
+            let (results, own_rows) = (compute(dialect, chunk)?, first..first + chunk.rows.len());
+            let columns = engine.masks.columns(&results).into_iter().map(|column| column.part(own_rows.clone()));
+            dialect.append(chunk, &columns.collect::<Vec<_>>(), style);
             Ok(())
         })
     }

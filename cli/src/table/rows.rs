@@ -32,6 +32,9 @@ pub struct Dialect {
 #[derive(Default)]
 pub struct Chunk {
     pub text: Vec<u8>,
+    /// The text of some rows on either side, if the formula reads its neighbours.
+    pub before: Vec<u8>,
+    pub after: Vec<u8>,
     /// The number of its first line in the file, and the index of its first row.
     pub line: usize,
     pub first_row: usize,

@@ -8,6 +8,7 @@ mod changes;
 mod limits;
 #[cfg(unix)]
 mod manual;
+mod neighbours;
 mod pictures;
 mod rows;
 #[cfg(unix)]
