@@ -1,8 +1,11 @@
 //! Batches whose arrays are not all packed, with an element for each point. Code for one is called *shaped*.
 
+use pointfuse_dyn::ir::{Inst, Kernel, Op, Value};
 use pointfuse_dyn::plan::Reduction;
 
+use crate::DType;
 use crate::array::access::{Access, steps_for_whole_rows};
+use crate::run::PassTable;
 
 /// How the arrays of a batch lie.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -11,6 +14,9 @@ pub(crate) struct BatchLayout {
     pub inputs: Vec<Access>,
     /// If it is given, the outputs get the first levels of a reduction, not a value for each point.
     pub groups: Option<Groups>,
+    /// The tables that are indexed by an input of bytes, and have an element for every byte. Code need not clamp those
+    /// offsets, so it can take them straight from the input.
+    pub byte_tables: Vec<u32>,
 }
 
 /// The points come as *groups* of `length` rows of `width`, and the outputs get each group combined into one row.
@@ -31,6 +37,11 @@ impl Groups {
 }
 
 impl BatchLayout {
+    /// That of packed inputs whose terms are combined in these groups.
+    pub fn grouped(groups: Groups) -> BatchLayout {
+        BatchLayout { groups: Some(groups), ..BatchLayout::default() }
+    }
+
     pub fn access(&self, input: usize) -> Access {
         self.inputs.get(input).copied().unwrap_or_default()
     }
@@ -48,4 +59,21 @@ impl BatchLayout {
             None => lanes * self.inputs.iter().map(|access| access.period()).max().unwrap_or(1),
         }
     }
+}
+
+/// The input that `offset` is the element of, if that is a byte.
+pub(crate) fn byte_input(kernel: &Kernel, offset: Value) -> Option<u32> {
+    let Op::Load(input) = kernel[offset].op else { return None };
+    (kernel.inputs()[input as usize] == DType::U8).then_some(input)
+}
+
+/// The [`byte_tables`](BatchLayout::byte_tables) of a kernel that is given these tables.
+pub(crate) fn byte_tables(kernel: &Kernel, tables: &[PassTable]) -> Vec<u32> {
+    let is_read_by_bytes = |inst: &Inst| match inst.op {
+        Op::Gather { table, .. } if tables[table as usize].count > u8::MAX.into() => {
+            byte_input(kernel, inst.args[0]).map(|_| table)
+        }
+        _ => None,
+    };
+    if tables.is_empty() { Vec::new() } else { kernel.insts().iter().filter_map(is_read_by_bytes).collect() }
 }

@@ -10,7 +10,7 @@ mod table;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-pub(crate) use layout::{BatchLayout, Groups};
+pub(crate) use layout::{BatchLayout, Groups, byte_input, byte_tables};
 use pointfuse_dyn::ir::Raised;
 pub(crate) use routine::{Lanes, RoutineCall};
 pub(crate) use table::HostTable;

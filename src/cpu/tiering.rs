@@ -201,7 +201,7 @@ impl CodePicker {
         }
         // Plain code is written out for about four vectors too.
         let code = self.compiled(kernel, CpuOptions::Arrays, layout, BUFFERING * points as f64, copies.div_ceil(4))?;
-        let purpose = if layout.groups.is_some() { "groups of terms" } else { "strided arrays" };
+        let purpose = if layout.groups.is_some() { "groups of terms" } else { "strided arrays, or bytes as offsets" };
         code.iter().for_each(|code| self.list(purpose, &**code));
         Ok(code)
     }

@@ -71,13 +71,21 @@ pub struct Gather {
     pub table: TableAt,
     pub dtype: DType,
     pub imaginary: bool,
-    pub has_wide_offsets: bool,
-    /// The lane of the first offset, and how many follow from there.
+    pub offsets: Offsets,
+    /// Which of those is the first that it takes, and how many it takes.
     pub first_lane: u8,
     pub lanes: u8,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
+pub enum Offsets {
+    /// The lanes of the first 128 bits of `FIRST`, and then those of `LAST`.
+    Lanes { wide: bool },
+    /// Four bytes of an array, so many past where the current step begins.
+    Bytes { array: u32, offset: u16 },
+}
+
+#[derive(Clone, Copy, Debug)]
 pub enum TableAt {
     /// At this offset in the pool.
     Pool(u32),
@@ -93,7 +101,7 @@ pub enum Action {
         operation: Operation,
         addend: u8,
     },
-    /// Reads a table at offsets that `FIRST` holds, and that lie within it. Allocation puts those in the frame.
+    /// Reads a table at offsets that lie within it. 
     Gather(Gather),
     /// Reads a vector's worth of elements, `offset` bytes past where the current step begins in an array.
     Load {

@@ -18,7 +18,7 @@ fn pin(name: &str, groups: Option<Groups>, body: fn(Sym<f32>, Sym<f32>) -> Sym<f
         let result = body(x, y).value();
         recorder(|builder| builder.store(DType::F32, &[result]));
     });
-    let (kernel, layout) = (builder.finish(), BatchLayout { inputs: Vec::new(), groups });
+    let (kernel, layout) = (builder.finish(), BatchLayout { groups, ..BatchLayout::default() });
     for compiler in [X86Compiler::Avx2, X86Compiler::Avx512] {
         let stages = compiler.stages_for(&kernel, CpuOptions::FewPoints, &layout);
         let code = compiler.compile(&kernel, CpuOptions::FewPoints, &layout, ExecutionMode::Checked).unwrap();

@@ -2,7 +2,7 @@
 
 use pointfuse_dyn::ir::Kernel;
 
-use super::inst::{Action, Allocated, FIRST_MASK, Gather, Inst, Memory, NO_REGISTER, NONE, Operand, TableAt, VectorUnit, Virtual};
+use super::inst::{Action, Allocated, FIRST_MASK, Gather, Inst, Memory, NO_REGISTER, NONE, Offsets, Operand, TableAt, VectorUnit, Virtual};
 use super::select::Selected;
 use super::target::mnemonic;
 use super::vectorise::Vectorised;
@@ -52,13 +52,17 @@ fn line(result: Option<String>, action: Action, sources: &[Option<String>], unit
     let action = match action {
         Action::Compute(_) | Action::MultiplyAdd { .. } => mnemonic(action, unit),
         Action::Load { array, offset, dtype } => format!("load.{dtype} array{array}[{offset}]"),
-        Action::Gather(Gather { table, dtype, imaginary, first_lane, lanes, .. }) => {
+        Action::Gather(Gather { table, dtype, imaginary, offsets, first_lane, lanes }) => {
             let table = match table {
                 TableAt::Pool(offset) => memory(Memory::Pool(offset)),
                 TableAt::Batch(table) => format!("table{table}"),
             };
             let part = if imaginary { "im" } else { dtype.name() };
-            format!("gather.{part} {table} lanes {first_lane}..{} of", first_lane + lanes)
+            let array = match offsets {
+                Offsets::Lanes { .. } => String::new(),
+                Offsets::Bytes { array, offset } => format!(" array{array}[{offset}]"),
+            };
+            format!("gather.{part} {table} lanes {first_lane}..{} of{array}", first_lane + lanes)
         }
         Action::Store { array, offset, .. } => format!("store array{array}[{offset}]"),
         Action::Next(variable) => format!("next t{variable}"),

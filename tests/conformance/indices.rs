@@ -1,6 +1,6 @@
 //! An index that is out of range fails the run with its exact value, unless its value is never used.
 
-use pointfuse::{Array, Call, Error, Result, View};
+use pointfuse::{Array, Call, Complex64, Error, Result, View};
 
 use crate::column::assert_holds;
 use crate::subject::Subject;
@@ -96,4 +96,30 @@ pub fn no_wrong_value_is_stored(subject: &Subject) {
         subject.program(text).run_into(&(&indices).into(), &mut [out.as_mut_slice().into()]).unwrap_err();
         assert_eq!(out, [-1; 1000], "{text}");
     }
+}
+
+/// A table that has an element for every byte is read without clamping.
+pub fn bytes_as_indices(subject: &Subject) {
+    let (program, bytes) =
+        (subject.program("input t, k; t[k]"), (0..=255_u8).rev().cycle().take(100_003).collect::<Vec<_>>());
+    macro_rules! check {
+        ($($element:expr),*) => {$(
+            let table: Vec<_> = (0..256).map($element).collect();
+            let expected: Vec<_> = bytes.iter().map(|&byte| table[usize::from(byte)]).collect();
+            assert_holds(&program.run(&(View::from(&table[..]), &bytes).into()).unwrap()[0], &[bytes.len()], &expected);
+            assert_refused(program.run(&(View::from(&table[1..]), &bytes).into()), 255, 255);
+        )*};
+    }
+    check!(|at| at as i8, |at| at % 3 == 0, |at| 257 * at as u16, |at| at as f32, |at| -f64::from(at));
+    check!(|at| Complex64::new(at.into(), 1.0 / f64::from(at)));
+}
+
+/// Only the pages that are written take memory, so a GPU, which would be sent them all, has a test of its own.
+pub fn a_table_passes_32_bits(subject: &Subject) {
+    if subject.compiles_slowly || cfg!(not(target_pointer_width = "64")) {
+        return;
+    }
+    let (mut table, indices) = (vec![0_u8; ((1_u64 << 32) + 5) as usize], [7, (1 << 31) + 1, (1 << 32) + 3_i64]);
+    indices.iter().zip(1..).for_each(|(&index, mark)| table[index as usize] = mark);
+    assert_holds(&subject.run("input t, i; t[i]", (View::from(&table[..]), &indices))[0], &[3], &[1_u8, 2, 3]);
 }

@@ -45,6 +45,8 @@ macro_rules! conformance {
             formulas::random_formulas,
             formulas::contracted_formulas,
             indices::indices_of_every_type,
+            indices::bytes_as_indices,
+            indices::a_table_passes_32_bits,
             indices::only_where_they_count,
             indices::errors_fit_their_indices,
             indices::no_wrong_value_is_stored,

@@ -18,7 +18,7 @@ use crate::array::access::Access;
 use crate::array::copy::stream::{self, Fence};
 use crate::array::nest::{Nest, Operand};
 use crate::array::{CACHE_LINE, Scratch};
-use crate::batch::{Batch, BatchLayout, HostTable};
+use crate::batch::{Batch, BatchLayout, HostTable, byte_tables};
 use crate::run::{Pass, PassLayout};
 
 /// The plan of an element-wise pass: a sweep over all its points, or over its tiles and their margins.
@@ -29,7 +29,7 @@ pub(super) struct Map {
 
 impl Map {
     pub fn new(kernel: &CpuKernel, layout: &Arc<PassLayout>, picker: &mut CodePicker) -> Result<Map> {
-        let sweep = |nest| Sweep::new(kernel, nest, layout.in_place, picker);
+        let sweep = |nest| Sweep::new(kernel, nest, layout, picker);
         Ok(Map { layout: layout.clone(), sweeps: tiles::cut(layout).into_iter().map(sweep).collect::<Result<_>>()? })
     }
 
@@ -57,7 +57,7 @@ struct Sweep {
     cost: Cost,
     /// The code that can compute any of the points.
     plain: Fed,
-    /// Code that reads strided inputs where they are. It computes all but the ends of each run.
+    /// Code that reads strided inputs, or bytes that index a table, where they are. It computes all but the ends of each run.
     shaped: Option<Fed>,
     by_row: Option<RowWork>,
     edges: Edges,
@@ -74,8 +74,8 @@ impl Sweep {
     const LONGEST_TILE: f64 = 200_000.0;
     const FEWEST_TILES: usize = 32;
 
-    fn new(kernel: &CpuKernel, mut nest: Nest, in_place: bool, picker: &mut CodePicker) -> Result<Sweep> {
-        let (points, is_large) = (nest.points(), !in_place && stream::pays(nest.bytes()));
+    fn new(kernel: &CpuKernel, mut nest: Nest, pass: &PassLayout, picker: &mut CodePicker) -> Result<Sweep> {
+        let (points, is_large) = (nest.points(), !pass.in_place && stream::pays(nest.bytes()));
         let by_row = RowWork::take_from(&mut nest, kernel)?;
         let kernel = by_row.as_ref().map_or(kernel, RowWork::rest);
         let inputs = kernel.kernel.inputs().len();
@@ -85,9 +85,9 @@ impl Sweep {
         let (code, cost) = picker.plain(kernel, points)?;
 
         let accesses: Vec<_> = nest.operands[..inputs].iter().map(|input| Access::of(input, &nest.shape)).collect();
-        let layout = BatchLayout { inputs: accesses, groups: None };
-        let is_strided = layout.inputs.iter().any(|&access| access != Access::Packed);
-        let shaped = if is_strided { picker.shaped(kernel, &layout, points)? } else { None }.map(|code| {
+        let layout = BatchLayout { inputs: accesses, groups: None, byte_tables: byte_tables(&kernel.kernel, &pass.tables) };
+        let is_special = !layout.byte_tables.is_empty() || layout.inputs.iter().any(|&access| access != Access::Packed);
+        let shaped = if is_special { picker.shaped(kernel, &layout, points)? } else { None }.map(|code| {
             let options = RouteOptions { accesses: &layout.inputs, ..RouteOptions::default() };
             (Route::new(nest.clone(), inputs, code.step(), options), code)
         });
@@ -109,7 +109,7 @@ impl Sweep {
             points,
             cost,
             by_row,
-            edges: Edges { align: route.can_align(), overlap: !in_place },
+            edges: Edges { align: route.can_align(), overlap: !pass.in_place },
             streamed: if streams { streamable } else { Vec::new() },
             claims_tiles: cost.nanoseconds * (tile as f64) < Self::LONGEST_TILE && points / tile >= Self::FEWEST_TILES,
             code_bytes: shaped.iter().map(|(_, code)| code.scratch()).fold(code.scratch(), usize::max),

@@ -67,8 +67,8 @@ impl Combiner {
             let stacked = kernels.identity.derived(Rewrite::Combining(radix, reductions))?;
             Some(picker.plain(&stacked.main, all_values / radix)?.0)
         } else {
-            let groups = Some(Groups { reductions, length: radix, width, row: None, share_results: false });
-            picker.shaped(&kernels.identity, &BatchLayout { inputs: Vec::new(), groups }, tiling.points())?
+            let groups = Groups { reductions, length: radix, width, row: None, share_results: false };
+            picker.shaped(&kernels.identity, &BatchLayout::grouped(groups), tiling.points())?
         };
         Ok(Combiner { reduction, pairs: picker.plain(&kernels.combine, all_values)?.0, by_radix })
     }

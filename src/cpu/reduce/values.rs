@@ -80,7 +80,7 @@ impl ValuePlan {
         } else if let Some(groups) = groups {
             let (length, method) = (groups.length, groups.row.map_or(Method::Grouped, |_| Method::GroupedRows));
             if let Some(code) =
-                picker.shaped(kernel, &BatchLayout { inputs: Vec::new(), groups: Some(groups) }, points)?
+                picker.shaped(kernel, &BatchLayout::grouped(groups), points)?
             {
                 group = length;
                 combining = Some((method, Fed::reading(code, sizes.arrange(inputs.clone(), kept), into_tree)));

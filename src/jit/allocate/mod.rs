@@ -89,11 +89,10 @@ impl Allocator {
             Action::Compute(operation) => self.compute(operation, inst, uses),
             Action::MultiplyAdd { operation, .. } => self.multiply_add(operation, inst, uses),
             Action::Gather(_) => {
-                self.save(first);
-                self.unassign(first);
-                let offsets = Operand::Memory(Memory::Frame(self.slot(first)));
-                let result = self.result(inst, uses, None);
-                self.emit(action, result, NO_REGISTER, offsets);
+                // The result is written while offsets are still to be read.
+                let (first, last, result) = (self.fetch(first), self.fetch(last), self.vacant(false));
+                self.result(inst, uses, Some(result));
+                self.emit(action, result, first, Operand::Register(last));
             }
             Action::Load { .. } => {
                 let result = self.result(inst, uses, None);

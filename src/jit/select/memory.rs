@@ -2,9 +2,10 @@
 
 use pointfuse_dyn::ir::{Ty, Value};
 
-use super::{Definition, Picks, Selector, Vectors};
+use super::{Definition, Picks, Selector, Vectors, uniform};
 use crate::DType;
 use crate::array::access::Access;
+use crate::batch::byte_input;
 use crate::jit::inst::{Action, Inst, Memory, NONE, Virtual};
 
 impl Selector<'_> {
@@ -33,6 +34,21 @@ impl Selector<'_> {
             }
         };
         if dtype == DType::Bool { self.positive(value) } else { value }
+    }
+
+    /// The element, or a part of it, that one of the batch's tables has at `offset`.
+    pub(super) fn element_of(&mut self, table: u32, dtype: DType, imaginary: bool, offset: Value) -> Vectors {
+        let is_direct = |&input: &u32| {
+            self.layout.byte_tables.contains(&table) && self.layout.access(input as usize) == Access::Packed
+        };
+        let value = match byte_input(self.kernel, offset).filter(is_direct) {
+            Some(input) => self.gather_by_bytes(table, dtype, imaginary, input, self.done),
+            None if self.uniform.get_or_init(|| uniform::values(self.kernel))[offset.index()] => {
+                self.gather(table, dtype, imaginary, Vectors { stride: 0, ..self.vectors(offset) })
+            }
+            None => self.gather(table, dtype, imaginary, self.vectors(offset)),
+        };
+        if dtype == DType::Bool { self.nonzero(value) } else { value }
     }
 
     /// One vector of an input that is not packed. It reads nothing outside the step's first and last elements.

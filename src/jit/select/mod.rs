@@ -5,7 +5,7 @@
 //!
 //! The target adds these methods to [`Selector`]:
 //!
-//! - for numbers, `compute`, `gather` and `write`;
+//! - for numbers, `compute`, `gather`, `gather_by_bytes` and `write`;
 //! - for masks, `nonzero`, `positive`, `resized`, `both`, `recompared`, `blend`, `blend_masks` and `branch`;
 //! - to move lanes, `pick`, `quickest_order` and `unzip`.
 
@@ -142,13 +142,7 @@ impl Selector<'_> {
             Op::Param(index) => self.param(index, inst.ty.is_wide()),
             Op::Load(slot) => self.load(slot, false),
             Op::LoadIm(slot) => self.load(slot, true),
-            Op::Gather { table, dtype, imaginary } => {
-                let is_uniform = self.uniform.get_or_init(|| uniform::values(self.kernel))[a.index()];
-                let offsets =
-                    Vectors { stride: if is_uniform { 0 } else { self.vectors(a).stride }, ..self.vectors(a) };
-                let elements = self.gather(table, dtype, imaginary, offsets);
-                if inst.ty == Ty::Bool { self.nonzero(elements) } else { elements }
-            }
+            Op::Gather { table, dtype, imaginary } => self.element_of(table, dtype, imaginary, a),
             Op::Store(slot) | Op::StorePair(slot) => return self.store(slot as usize, a, b),
             Op::Bitcast => {
                 self.uses[value.index()] += u32::from(!self.vectors(a).has_one_use);

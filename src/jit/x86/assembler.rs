@@ -179,9 +179,20 @@ impl Assembler {
 
     instructions! { add [0x03], sub [0x2b], xor [0x33], cmp [0x3b], test [0x85], mov [0x8b], lea [0x8d], cmovz [0x0f, 0x44] }
 
-    /// Loads 8 bytes, or else 4 that are extended with zeros.
-    pub fn load_unsigned(&mut self, to: Gpr, from: Address) {
-        self.general(from.bytes == 8, &[0x8b], to, from.into());
+    /// Copies the low 32 bits, extended with zeros.
+    pub fn mov_low(&mut self, to: Gpr, from: impl Into<Rm>) {
+        self.general(false, &[0x8b], to, from.into());
+    }
+
+    /// Copies the lowest or the second byte, extended with zeros, between two of the first four registers.
+    pub fn mov_byte(&mut self, to: Gpr, from: Gpr, is_second: bool) {
+        self.raw(&[0x0f, 0xb6]);
+        self.modrm(to, Rm::Reg(from + 4 * u8::from(is_second)), false);
+    }
+
+    pub fn shr(&mut self, gpr: Gpr, count: u8) {
+        self.general(true, &[0xc1], 5, gpr.into());
+        self.raw(&[count]);
     }
 
     pub fn imul(&mut self, to: Gpr, from: Gpr, factor: i32) {

@@ -7,8 +7,8 @@ use super::has_evex;
 use super::opcodes::*;
 use crate::batch::HostTable;
 use crate::jit::inst::{
-    Action, Allocated, FIRST_MASK, Gather, Memory, NO_REGISTER, Operand, REGISTERS, Register, TableAt, VectorUnit,
-    save_slot,
+    Action, Allocated, FIRST_MASK, Gather, Memory, NO_REGISTER, Offsets, Operand, REGISTERS, Register, TableAt,
+    VectorUnit, save_slot,
 };
 use crate::jit::load::{Context, REPORTED};
 use crate::{DType, ExecutionMode};
@@ -193,7 +193,7 @@ impl Encoder<'_> {
             Action::MultiplyAdd { operation, addend } => {
                 self.asm.vector(operation.with_addend_at(addend), result, first, self.rm(last))
             }
-            Action::Gather(gather) => self.gather(gather, result, last),
+            Action::Gather(gather) => self.gather(gather, inst),
             Action::Load { array, offset, dtype } => self.load(result, array, offset, dtype),
             Action::Store { operation, array, offset, bytes } => {
                 let address = self.element(array, offset, bytes);
@@ -289,10 +289,10 @@ impl Encoder<'_> {
         self.asm.vector(if from < FIRST_MASK { STORE } else { KSTORE }, from, 0, self.rm(slot));
     }
 
-    /// A load for each lane is quicker than a gather instruction on most CPUs, and serves every type of element.
-    fn gather(&mut self, gather: Gather, result: Register, offsets: Operand) {
-        let Gather { table, dtype, imaginary, has_wide_offsets, first_lane, lanes } = gather;
-        let Rm::Mem(offsets) = self.rm(offsets) else { unreachable!("allocation puts the offsets in the frame") };
+    /// A load for each lane serves every type of element. On Zen 3 it takes three quarters of the time of a gather
+    /// instruction, and half of what it would if the offsets went through memory.
+    fn gather(&mut self, gather: Gather, inst: &Allocated) {
+        let Gather { table, dtype, imaginary, offsets, first_lane, lanes } = gather;
         let (base, start) = match table {
             TableAt::Pool(offset) => (POOL, offset as i32 - POOL_BIAS),
             TableAt::Batch(table) => {
@@ -302,21 +302,18 @@ impl Encoder<'_> {
                 (RSI, 0)
             }
         };
-        let (asm, size, offset_size) = (&mut self.asm, dtype.part().size() as u8, 4 << u8::from(has_wide_offsets));
-        let number = Address {
-            index: Some((RCX, dtype.size().ilog2().min(3) as u8)),
-            ..Address::new(base, start + if imaginary { size.into() } else { 0 }, size)
-        };
+        let (result, size) = (inst.result, dtype.part().size() as u8);
+        let (start, scale) = (start + if imaginary { size.into() } else { 0 }, dtype.size().ilog2().min(3) as u8);
         if size < 4 {
-            asm.vector(PXOR[0], result, result, result);
+            self.asm.vector(PXOR[0], result, result, result);
         }
         for lane in 0..lanes {
-            let offset = offsets.offset + i32::from((first_lane + lane) * offset_size);
-            asm.load_unsigned(RCX, Address::new(offsets.base, offset, offset_size));
+            let (offset, asm) = (self.take_offset(offsets, inst, first_lane + lane, lane == 0), &mut self.asm);
             if dtype == DType::C128 {
                 // An address cannot scale by 16.
-                asm.add(RCX, RCX);
+                asm.add(offset, offset);
             }
+            let number = Address { index: Some((offset, scale)), ..Address::new(base, start, size) };
             if lane == 0 && size >= 4 {
                 asm.vector(LOAD_LOW[usize::from(size == 8)], result, 0, number);
             } else {
@@ -324,6 +321,36 @@ impl Encoder<'_> {
                 asm.compute(PINSR[size.ilog2() as usize].imm(place), result, result, number.into(), NO_REGISTER);
             }
         }
+    }
+
+    /// Puts the offset in this lane into a general register. Unless it `is_first`, `RDX` holds what was read for the last.
+    fn take_offset(&mut self, offsets: Offsets, inst: &Allocated, lane: u8, is_first: bool) -> Gpr {
+        let Operand::Register(last) = inst.last else { unreachable!("offsets are not in the frame") };
+        let mut take_word = |word: u8| {
+            let source = if word < 2 { inst.first } else { last };
+            self.asm.compute(WORD_TO_GPR[usize::from(word % 2)], source, 0, RDX.into(), NO_REGISTER);
+        };
+        match offsets {
+            Offsets::Lanes { wide: true } => take_word(lane),
+            Offsets::Lanes { wide: false } if lane % 2 == 1 => self.asm.shr(RDX, 32),
+            Offsets::Lanes { wide: false } => {
+                take_word(lane / 2);
+                self.asm.mov_low(RCX, RDX);
+                return RCX;
+            }
+            Offsets::Bytes { array, offset } => {
+                if is_first {
+                    let bytes = self.element(array, offset.into(), 4);
+                    self.asm.mov_low(RDX, bytes);
+                }
+                if lane == 2 {
+                    self.asm.shr(RDX, 16);
+                }
+                self.asm.mov_byte(RCX, RDX, lane % 2 == 1);
+                return RCX;
+            }
+        }
+        RDX
     }
 
     /// The address of some bytes of the current step of an array.

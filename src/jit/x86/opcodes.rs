@@ -199,6 +199,8 @@ pub const LOAD_LOW: Pair = [op(1, 1, 0x6e, XMM), op(1, 1, 0x6e, XMM | W | VEX_W)
 /// Loads of 1, 2, 4 and 8 bytes into one place among the first 16 of a vector.
 pub const PINSR: [Opcode; 4] =
     [op(1, 3, 0x20, XMM), op(1, 1, 0xc4, XMM), op(1, 3, 0x22, XMM), op(1, 3, 0x22, XMM | W | VEX_W)];
+/// Moves of the first 8 bytes of a vector, and of the next 8, to a general register.
+pub const WORD_TO_GPR: [Opcode; 2] = [op(1, 1, 0x7e, XMM | W | VEX_W), op(1, 3, 0x16, XMM | W | VEX_W).imm(1)];
 pub const STORE: Opcode = op(0, 1, 0x11, 0);
 /// Stores of the first 1, 2, 4, 8 and 16 bytes of a vector.
 pub const STORE_LOW: [Opcode; 5] = [

@@ -7,7 +7,7 @@ use pointfuse_dyn::math::lane::{Table, Words};
 
 use super::super::opcodes::*;
 use crate::DType;
-use crate::jit::inst::{Action, Gather, Inst, NONE, TableAt};
+use crate::jit::inst::{Action, Gather, Inst, NONE, Offsets, TableAt};
 use crate::jit::select::{Selector, Vectors};
 
 impl Selector<'_> {
@@ -109,7 +109,8 @@ impl Selector<'_> {
             return self.extended(dtype, numbers);
         }
         let offset = self.on_one_vector(offsets.wide, clamp).first;
-        let gather = Gather { table, dtype, imaginary, has_wide_offsets: offsets.wide, first_lane: 0, lanes: 1 };
+        let gather =
+            Gather { table, dtype, imaginary, offsets: Offsets::Lanes { wide: offsets.wide }, first_lane: 0, lanes: 1 };
         let number = Vectors::new(self.one(false, Inst::new(Action::Gather(gather), offset, NONE)), wide);
         let everywhere = self.on_one_vector(wide, |this| {
             let everywhere = this.unary(BROADCAST[usize::from(wide)], number);
@@ -118,20 +119,52 @@ impl Selector<'_> {
         Vectors::uniform(everywhere.first, wide)
     }
 
-    /// Reads a table at offsets that lie within it. Each 128 bits of a vector are filled apart, and then joined.
+    /// The same for offsets that are the bytes of an array, from its element `first` of this step on. The table must
+    /// have an element for each.
+    pub fn gather_by_bytes(&mut self, table: u32, dtype: DType, imaginary: bool, array: u32, first: usize) -> Vectors {
+        let numbers = self.in_pieces(dtype, |_, point, lanes| {
+            let offsets = Offsets::Bytes { array, offset: (first + point / 4 * 4) as u16 };
+            let (table, first_lane) = (TableAt::Batch(table), (point % 4) as u8);
+            Inst::new(Action::Gather(Gather { table, dtype, imaginary, offsets, first_lane, lanes }), NONE, NONE)
+        });
+        self.extended(dtype, numbers)
+    }
+
+    /// Reads a table at offsets that lie within it.
     fn read_table(&mut self, table: TableAt, dtype: DType, imaginary: bool, offsets: Vectors) -> Vectors {
-        let (wide, pieces) = (Ty::of(dtype).is_wide(), self.shape.unit.bits / 128);
-        let (lanes, offset_lanes) = (self.lanes(wide) / pieces, self.lanes(offsets.wide));
-        self.each(wide, false, |this, part| {
-            let read = |piece: usize| {
-                let point = (part as usize * pieces + piece) * lanes;
-                let (first_lane, lanes) = ((point % offset_lanes) as u8, lanes as u8);
-                let gather = Gather { table, dtype, imaginary, has_wide_offsets: offsets.wide, first_lane, lanes };
-                Inst::new(Action::Gather(gather), offsets.part((point / offset_lanes) as u32), NONE)
+        let pieces = self.shape.unit.bits / 128;
+        let offset_lanes = self.lanes(offsets.wide) / pieces;
+        // The register whose first 128 bits hold the offset of a point.
+        let mut latest = None;
+        let mut holder = |this: &mut Self, point: usize| {
+            let piece = point / offset_lanes;
+            let vector = offsets.part((piece / pieces) as u32);
+            let register = match (latest, piece % pieces) {
+                (_, 0) => vector,
+                (Some((known, register)), _) if known == piece => register,
+                (_, within) => this.one(false, Inst::compute(EXTRACT[0].imm(within as u8), NONE, vector)),
             };
-            (1..pieces).fold(read(0), |so_far, piece| {
-                let [so_far, next] = [so_far, read(piece)].map(|inst| this.one(false, inst));
-                Inst::compute(INSERT[0].imm(piece as u8), so_far, next)
+            latest.insert((piece, register)).1
+        };
+        self.in_pieces(dtype, |this, point, lanes| {
+            let first = holder(this, point);
+            let last = if usize::from(lanes) > offset_lanes { holder(this, point + offset_lanes) } else { NONE };
+            let (offsets, first_lane) = (Offsets::Lanes { wide: offsets.wide }, (point % offset_lanes) as u8);
+            Inst::new(Action::Gather(Gather { table, dtype, imaginary, offsets, first_lane, lanes }), first, last)
+        })
+    }
+
+    /// Numbers of `dtype` whose vectors are joined from pieces of 128 bits. `make` gives the instruction for one, from
+    /// its first point and its count of lanes.
+    fn in_pieces(&mut self, dtype: DType, mut make: impl FnMut(&mut Self, usize, u8) -> Inst) -> Vectors {
+        let (wide, pieces) = (Ty::of(dtype).is_wide(), self.shape.unit.bits / 128);
+        let lanes = self.lanes(wide) / pieces;
+        self.each(wide, false, |this, part| {
+            let mut read =
+                |this: &mut Self, piece: usize| make(this, (part as usize * pieces + piece) * lanes, lanes as u8);
+            (1..pieces).fold(read(this, 0), |so_far, piece| {
+                let (so_far, next) = (this.one(false, so_far), read(this, piece));
+                Inst::compute(INSERT[0].imm(piece as u8), so_far, this.one(false, next))
             })
         })
     }
