@@ -48,22 +48,34 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
 /// As for [`copy`].
 #[inline(always)]
 pub(crate) unsafe fn lines(from: *const u8, to: *mut u8, bytes: usize) {
+    /// Streams one line, with the instructions whose names have this prefix.
+    #[cfg(target_arch = "x86_64")]
+    macro_rules! stream {
+        ($prefix:literal, $from:expr, $to:expr) => {
+            std::arch::asm!(
+                ".irp part, 0, 16, 32, 48",
+                concat!($prefix, "movups {word}, [{from} + \\part]"),
+                concat!($prefix, "movntps [{to} + \\part], {word}"),
+                ".endr",
+                from = in(reg) $from,
+                to = in(reg) $to,
+                word = out(xmm_reg) _,
+                options(nostack, preserves_flags),
+            )
+        };
+    }
     for line in (0..bytes).step_by(64) {
         // SAFETY: the line is within `bytes`, and aligned as streaming needs.
         unsafe {
             #[cfg(not(target_arch = "x86_64"))]
             to.add(line).copy_from_nonoverlapping(from.add(line), 64);
+            // Some processors stall at each change between the older encoding and that of AVX.
             #[cfg(target_arch = "x86_64")]
-            std::arch::asm!(
-                ".irp part, 0, 16, 32, 48",
-                "movups {word}, [{from} + \\part]",
-                "movntps [{to} + \\part], {word}",
-                ".endr",
-                from = in(reg) from.add(line),
-                to = in(reg) to.add(line),
-                word = out(xmm_reg) _,
-                options(nostack, preserves_flags),
-            );
+            if is_x86_feature_detected!("avx") {
+                stream!("v", from.add(line), to.add(line));
+            } else {
+                stream!("", from.add(line), to.add(line));
+            }
         }
     }
 }
