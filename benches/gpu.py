@@ -2,8 +2,9 @@
 
     python benches/gpu.py [--ours PROGRAM] [--no-torch]
 
-Every time is a median that includes waiting for the device, with the output preallocated. Every cache
-of compiled kernels starts cold. Without --ours, cargo builds benches/gpu.rs.
+Every time is a median that includes waiting for the device, with the output preallocated, but for
+torch.compile's whole jobs, which take it from PyTorch's cache. Every cache of compiled kernels starts cold.
+Without --ours, cargo builds benches/gpu.rs.
 """
 
 import argparse
@@ -82,6 +83,58 @@ WORKLOADS = [
     Workload("wave", "f32", "xy", "exp(-0.1*sqrt(x*x + y*y))*sin(4*atan2(y, x) + 3*log(1 + x*x + y*y))"),
 ]
 
+
+@dataclass(frozen=True)
+class Job:
+    """A formula that looks beyond one point, its arrays' types and shapes, and the same in PyTorch."""
+
+    name: str
+    text: str
+    arrays: list[tuple[str, tuple[int, ...]]]
+    peer: Callable[..., Any]
+
+
+def standardised(x: Any) -> Any:
+    d = x - x.mean(1, keepdim=True)
+    return d / (d * d).mean(1, keepdim=True).sqrt()
+
+
+def gravity(p: Any, m: Any) -> Any:
+    d = p[None] - p[:, None]
+    r2 = (d * d).sum(-1) + 0.01
+    return (d * (m / (r2 * r2.sqrt()))[..., None]).sum(1)
+
+
+def softmax(length: int) -> Job:
+    text = "e = exp(x - amax(x, axis=1, keepdims=true)); e / sum(e, axis=1, keepdims=true)"
+    return Job(f"Softmax, rows of {length:,}", text, [("f32", (RESIDENT // length, length))], lambda x: x.softmax(1))
+
+
+FIVE_POINTS = "0.2*(x[1:-1, 1:-1] + x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:])"
+JOBS = [
+    *map(softmax, (4096, 10, 128, 1001, 32_768, 1 << 20)),
+    Job(
+        "Standardising, rows of 4,096",
+        "d = x - mean(x, axis=1, keepdims=true); d / sqrt(mean(d*d, axis=1, keepdims=true))",
+        [("f32", (RESIDENT // 4096, 4096))],
+        standardised,
+    ),
+    Job("Five-point average", FIVE_POINTS, [("f32", (8192, 16_384))], eval(f"lambda x: {FIVE_POINTS}")),
+    Job(
+        "Gravity among 32,768 bodies",
+        "input p, m; d = p[None] - p[:, None]; r2 = sum(d*d, axis=-1) + 0.01;"
+        "sum(d * (m / (r2 * sqrt(r2)))[..., None], axis=1)",
+        [("f32", (32_768, 3)), ("f32", (32_768,))],
+        gravity,
+    ),
+    Job(
+        "t[k]*x, a table of 256",
+        "input t, k, x; t[k]*x",
+        [("f32", (256,)), ("i32", (RESIDENT,)), ("f32", (RESIDENT,))],
+        lambda t, k, x: t[k] * x,
+    ),
+]
+
 JULIA = f"""
     const float step = 2.2f / {HEIGHT};
     int pixel = i, count = 0;
@@ -113,6 +166,10 @@ class Ours:
     def formula(self, backend: str, place: str, work: Workload, count: int) -> list[float]:
         """The first time and the median."""
         return self.ask("formula", backend, place, work.dtype, count, work.text)
+
+    def job(self, backend: str, job: Job) -> float:
+        arrays = (" ".join(map(str, (dtype, *shape))) for dtype, shape in job.arrays)
+        return self.ask("job", backend, job.text, *arrays)[0]
 
 
 def timed(call: Callable[[], object], wait: Callable[[], object]) -> list[float]:
@@ -166,6 +223,21 @@ def resident(ours: Ours, with_torch: bool) -> None:
     row("\nText to first result, ms", "CUDA", "OpenCL", "CuPy", "torch", "CuPy/CUDA")
     for work, first in zip(WORKLOADS, firsts, strict=True):
         row(work.name, *(f"{1e3 * t:.0f}" for t in first), first[2] / first[0])
+
+
+def whole_jobs(ours: Ours) -> None:
+    import torch
+
+    def random(dtype: str, shape: tuple[int, ...]) -> Any:
+        floats = torch.rand(shape, device="cuda")
+        return floats if dtype == "f32" else (256 * floats).int()
+
+    row("\nWhole jobs, resident f32, ms", "CUDA", "OpenCL", "torch", "torch/CUDA")
+    for job in JOBS:
+        torch.compiler.reset()
+        peer = partial(torch.compile(job.peer, dynamic=False), *(random(*array) for array in job.arrays))
+        times = [ours.job("cuda", job), ours.job("opencl", job), timed(peer, torch.cuda.synchronize)[1]]
+        row(job.name, *(1e3 * t for t in times), times[2] / times[0])
 
 
 def through_host(kernel: Any, inputs: list[Any], out: Any) -> None:
@@ -225,6 +297,8 @@ def main() -> None:
     if not args.no_torch:
         on_torch(warm, warm.arrays(SMALL))
     resident(ours, not args.no_torch)
+    if not args.no_torch:
+        whole_jobs(ours)
     host(ours)
     others(ours)
 

@@ -59,6 +59,25 @@ fn formula(gpu: Gpu, resident: bool, dtype: DType, count: usize, text: &str) -> 
     Ok(vec![started.elapsed().as_secs_f64(), median(run)?])
 }
 
+/// An array that is described as `f32 3000 3`, with random numbers from 0 to 1, or as `i32 1000`, with some below 256.
+fn random(gpu: Gpu, seed: u64, description: &str) -> Outcome<DeviceArray> {
+    let (dtype, extents) = description.split_once(' ').ok_or("an array has no shape")?;
+    let shape: Vec<usize> = extents.split(' ').map(str::parse).collect::<Result<_, _>>()?;
+    let scale = if DType::from_name(dtype).is_some_and(DType::is_float) { 1 } else { 256 };
+    let program = gpu.create_program(&format!("{dtype}({scale} * uniform())").parse()?)?;
+    Ok(gpu.run_resident(&program.prepare(&Call::new().shape(&shape).seed(seed), &[])?)?.remove(0))
+}
+
+/// The time of a formula on resident arrays, which are described in the order of its inputs.
+fn job(gpu: Gpu, text: &str, descriptions: &[&str]) -> Outcome<Vec<f64>> {
+    let arrays: Vec<_> =
+        (0..).zip(descriptions).map(|(seed, array)| random(gpu, seed, array)).collect::<Outcome<_>>()?;
+    let (program, call) = (gpu.create_program(&text.parse()?)?, arrays.iter().fold(Call::new(), Call::arg));
+    let mut results = gpu.run_resident(&program.prepare(&call, &[])?)?;
+    let mut outs: Vec<_> = results.iter_mut().map(DeviceArray::view_mut).collect();
+    Ok(vec![median(|| program.run_into(&call, &mut outs))?])
+}
+
 /// The time to render the Julia set, and the sum of its counts.
 fn julia(gpu: Gpu, resident: bool, steps: u32) -> Outcome<Vec<f64>> {
     let program = gpu.create_program(&"z*z - 0.8 + 0.156i".parse()?)?;
@@ -92,6 +111,7 @@ fn answer(request: &str) -> Outcome<Vec<f64>> {
         ("formula", &[place, dtype, count, text]) => {
             formula(gpu, place == "resident", DType::from_name(dtype).ok_or("not a type")?, count.parse()?, text)
         }
+        ("job", &[text, ref arrays @ ..]) => job(gpu, text, arrays),
         ("julia", &[place, steps, loops]) => julia(with(loops), place == "resident", steps.parse()?),
         ("generated", &[loops, count, text]) => generated(with(loops), count.parse()?, text),
         _ => Err("unknown request".into()),

@@ -10,7 +10,7 @@ use crate::array::Space;
 use crate::gpu::CATALOGS;
 use crate::gpu::run::GpuKernel;
 use crate::memo::{Found, Memo};
-use crate::run::{Device, DeviceKernel, Launch, Pass, PassLayout};
+use crate::run::{Chain, ChainLaunch, Device, DeviceKernel, Launch, Link, Pass, PassLayout};
 use crate::{Error, Gpu, Result};
 
 /// The seconds that it takes to start a driver and open a device,
@@ -110,6 +110,27 @@ impl DeviceKernel for AutoKernel {
     }
 }
 
+/// Gives a chain to the device that has its arrays. If that is the host and a GPU might be quicker, it gives it to
+/// none, so that each pass is weighed.
+pub(super) fn plan_chain(chain: &Chain) -> Result<Option<ChainLaunch>> {
+    if let Some(device) = chain.links.iter().flat_map(|link| link.layout.spaces()).find_map(Space::device) {
+        return Gpu::with_id(device).plan_chain(chain);
+    }
+    let suits_gpu = |Link { kernel, layout, .. }: &Link| {
+        let threads = std::thread::available_parallelism().map_or(1, usize::from) as f64;
+        let estimate = Estimate { threads, ..Estimate::new(kernel.cost(), layout) };
+        let sending = LAUNCHING + layout.points() as f64 * estimate.bytes * TRANSFER;
+        kernel.has_loop() || sending < estimate.on_cpu(layout.points())
+    };
+    if Installed.may_have_gpu() && chain.links.iter().any(suits_gpu) {
+        return Ok(None);
+    }
+    cfg_select! {
+        feature = "dyn_cpu_backend" => crate::cpu::plan_bands(chain),
+        _ => Ok(None),
+    }
+}
+
 /// The estimates for one pass over host arrays.
 #[derive(Clone, Copy)]
 struct Estimate {
@@ -127,8 +148,7 @@ impl Estimate {
     fn new(cost: Cost, pass: &PassLayout) -> Self {
         let held = pass.nest.operands.iter().filter(|operand| operand.space.is_host_memory());
         let bytes = held.map(|operand| operand.bytes(&pass.nest.shape) as f64).sum::<f64>() / pass.nest.points() as f64;
-        let table_bytes = pass.tables().map(|(dtype, count)| (dtype.size() * count) as f64).sum();
-        Estimate { cost, bytes, table_bytes, threads: 1.0, repeats: 1.0 }
+        Estimate { cost, bytes, table_bytes: pass.table_bytes() as f64, threads: 1.0, repeats: 1.0 }
     }
 
     fn computing_on_cpu(&self) -> f64 {

@@ -11,7 +11,7 @@ use crate::gpu::BACKENDS;
 use crate::run::{Device, DeviceKernel, Launch, PassLayout, Target};
 use crate::{Backend, Error, Evaluate, Evaluator, Function, Result};
 #[cfg(feature = "gpu")]
-use {super::auto, crate::Gpu, crate::gpu::run::allocate_resident};
+use {super::auto, super::named::Named, crate::Gpu, crate::gpu::run::allocate_resident};
 #[cfg(feature = "dyn_cpu_backend")]
 use {crate::Tier, crate::cpu::CpuDevice};
 
@@ -173,18 +173,18 @@ impl Choice {
         match self {
             Choice::Host(host) => host.target(),
             #[cfg(feature = "gpu")]
-            Choice::Gpu(gpu) => {
-                Target { allocate_resident: Some(allocate_resident), is_gpu: true, ..Target::built_in(gpu) }
-            }
+            Choice::Gpu(gpu) => Target {
+                allocate_resident: Some(allocate_resident),
+                is_gpu: true,
+                plan_chain: Some(Arc::new(move |chain| gpu.plan_chain(chain))),
+                ..Target::built_in(Named(gpu))
+            },
             #[cfg(feature = "gpu")]
-            Choice::Auto => {
-                let auto = auto::Auto { cpu: Arc::new(Host::Best), fleet: Arc::new(auto::Installed) };
-                Target {
-                    allocate_resident: Some(allocate_resident),
-                    plan_chain: Host::Best.target().plan_chain,
-                    ..Target::built_in(auto)
-                }
-            }
+            Choice::Auto => Target {
+                allocate_resident: Some(allocate_resident),
+                plan_chain: Some(Arc::new(auto::plan_chain)),
+                ..Target::built_in(auto::Auto { cpu: Arc::new(Host::Best), fleet: Arc::new(auto::Installed) })
+            },
             #[cfg(not(feature = "gpu"))]
             Choice::Auto => Host::Best.target(),
         }

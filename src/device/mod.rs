@@ -4,6 +4,8 @@
 pub(crate) mod auto;
 mod backend;
 mod listing;
+#[cfg(feature = "gpu")]
+mod named;
 
 pub use backend::{DeviceBackend, DeviceProgram};
 pub use listing::{DeviceInfo, devices};

@@ -109,6 +109,12 @@ impl PassLayout {
         self.nest.operands.iter().map(|operand| operand.space).chain(self.tables.iter().map(|table| table.space))
     }
 
+    /// The bytes of all its tables.
+    #[cfg(feature = "gpu")]
+    pub(crate) fn table_bytes(&self) -> usize {
+        self.tables().map(|(dtype, count)| dtype.size() * count).sum()
+    }
+
     /// How many of the first axes are not reduced.
     pub(crate) fn kept_axes(&self) -> usize {
         self.nest.shape.len() - self.reduced_axes

@@ -113,6 +113,9 @@ pub fn indices_pass_32_bits(gpu: Gpu) {
     let (cycles, rest) = (count / 251, count % 251);
     assert_eq!(check[0].bytes(), (cycles * (250 * 251 / 2) + rest * (rest - 1) / 2).to_ne_bytes());
     assert_eq!(check[1].bytes(), [0; 8]);
+    let indices = [7, (1 << 31) + 1, (1 << 32) + 3, -1_i64];
+    let found: Vec<u8> = program(gpu, "input t, i; t[i]").map((residues[0].view(), &indices)).unwrap();
+    assert_eq!(found, indices.map(|index| (index.rem_euclid(count) % 251) as u8));
 }
 
 pub fn a_thousand_inputs(gpu: Gpu) {

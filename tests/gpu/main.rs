@@ -10,6 +10,8 @@ mod large;
 mod manual;
 mod require;
 mod resident;
+mod rows;
+mod tables;
 
 use std::process::Command;
 
@@ -56,7 +58,13 @@ on_each_backend! {
     resident::arrays_go_there_and_back,
     resident::results_stay_between_calls,
     resident::small_launches_are_repeated,
-    resident::misuse_is_refused
+    resident::misuse_is_refused,
+    rows::rows_of_any_length,
+    rows::rows_with_every_kind_of_work,
+    rows::rows_raise,
+    tables::tables_under_every_schedule,
+    tables::tables_and_views_of_resident_arrays,
+    tables::tables_are_not_sent_for_a_few_points
 }
 
 fn program(gpu: Gpu, text: &str) -> DeviceProgram {

@@ -72,6 +72,12 @@ impl Builder {
     /// Declares the next input and gives its element: one value or, if it is complex, two.
     pub fn load_new(&mut self, dtype: DType) -> ArrayVec<Value, 2> {
         let input = self.input(dtype);
+        self.load_parts(input)
+    }
+
+    /// The element of an input, likewise.
+    pub fn load_parts(&mut self, input: u32) -> ArrayVec<Value, 2> {
+        let dtype = self.inputs[input as usize];
         let parts = [Op::Load(input), Op::LoadIm(input)];
         parts[..dtype.parts()].iter().map(|&op| self.emit(op, Ty::of(dtype), &[])).collect()
     }

@@ -7,15 +7,25 @@ use crate::DType;
 use crate::plan::Reduction;
 
 /// The numbers of one element: one value or, if it is complex, two.
-type Element = ArrayVec<Value, 2>;
+pub type Element = ArrayVec<Value, 2>;
 
 impl Builder {
-    /// Adds the work of `kernel` on these inputs and parameters, and gives its outputs without storing them.
-    fn inline(&mut self, kernel: &Kernel, inputs: &[Element], params: &[Value]) -> Vec<Element> {
+    /// Adds the work of `kernel` on these inputs, and gives its outputs without storing them. Its parameters are
+    /// declared next, and its tables are numbered from `first_table` on.
+    pub fn append(&mut self, kernel: &Kernel, inputs: &[Element], first_table: u32) -> Vec<Element> {
+        let params: Vec<Value> = kernel.params.iter().map(|&ty| self.param(ty)).collect();
+        self.inline(kernel, inputs, &params, first_table)
+    }
+
+    /// The same with parameters that are at hand.
+    fn inline(&mut self, kernel: &Kernel, inputs: &[Element], params: &[Value], first_table: u32) -> Vec<Element> {
         let mut copies = vec![Value::default(); kernel.insts.len()];
         let mut outputs = vec![Element::new(); kernel.outputs.len()];
         for (value, inst) in kernel.values() {
-            let inst = inst.map(|operand| copies[operand.index()]);
+            let mut inst = inst.map(|operand| copies[operand.index()]);
+            if let Op::Gather { table, .. } = &mut inst.op {
+                *table += first_table;
+            }
             match inst.op {
                 Op::Load(input) => copies[value.index()] = inputs[input as usize][0],
                 Op::LoadIm(input) => copies[value.index()] = inputs[input as usize][1],
@@ -49,7 +59,7 @@ impl Kernel {
         let mut builder = Builder::with_capacity(self.insts.len() + 2 * self.inputs.len());
         let pair = |&dtype: &DType| [(); 2].map(|()| builder.param(Ty::of(dtype))).into();
         let inputs: Vec<Element> = self.inputs.iter().map(pair).collect();
-        let outputs = builder.inline(self, &inputs, &[]);
+        let outputs = builder.append(self, &inputs, 0);
         builder.finish_storing(&self.outputs, &outputs)
     }
 
@@ -71,7 +81,7 @@ impl Kernel {
     ) -> Vec<Element> {
         if count == 1 {
             let inputs: Vec<Element> = self.inputs.iter().map(|&dtype| builder.load_new(dtype)).collect();
-            return builder.inline(self, &inputs, params);
+            return builder.inline(self, &inputs, params, 0);
         }
         let left_count = count.next_power_of_two() / 2;
         let [mut left, mut right] =
@@ -79,7 +89,7 @@ impl Kernel {
         let combine = |reduction: &&Reduction| {
             let fields = reduction.fields().len();
             let both: Vec<Element> = left.by_ref().take(fields).chain(right.by_ref().take(fields)).collect();
-            builder.inline(reduction.combine(), &both, &[])
+            builder.append(reduction.combine(), &both, 0)
         };
         reductions.iter().flat_map(combine).collect()
     }

@@ -26,6 +26,7 @@ pub use verify::Malformed;
 pub use {
     build::Builder,
     hoist::Hoisted,
+    inline::Element,
     kernel::digest,
     record::{Sym, record, recorder},
     resume::Resumable,

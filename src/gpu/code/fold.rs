@@ -4,7 +4,7 @@ use pointfuse_dyn::ir::{Op, Ty};
 use pointfuse_dyn::plan::Reduction;
 
 use super::layout::{LEAF_LEVELS, Neighbours, Word};
-use super::operands::Operands;
+use super::operands::{Operands, Point};
 use super::schedule::BatchElements;
 use super::translate::Elements;
 use super::writer::{Writer, int, long};
@@ -72,6 +72,7 @@ pub(super) fn reduce(
     operands: &Operands,
     reductions: &[&'static Reduction],
     neighbours: Neighbours,
+    is_row: bool,
 ) -> usize {
     let accumulators: Vec<_> = reductions.iter().map(|reduction| Accumulator::new(w, reduction)).collect();
     let [count, row_length, skipped, leaves, leaf_levels, team_levels] =
@@ -105,9 +106,13 @@ pub(super) fn reduce(
     let left = w.compute(Op::Select, Ty::I32, &[real, left, int(0)]);
 
     let row_start = w.op(Op::Mul, row, row_length);
-    let (start, own) = (w.op(Op::Add, row_start, skipped), w.op(Op::Min, left, full));
-    let start = w.op(Op::Add, start, first);
-    fold_run(w, operands, &accumulators, start, own);
+    let (column, own) = (w.op(Op::Add, skipped, first), w.op(Op::Min, left, full));
+    if is_row {
+        fold_run(w, operands, &accumulators, (column, own), &|w, at| operands.point_in_row(w, row, at, row_length));
+    } else {
+        let start = w.op(Op::Add, row_start, column);
+        fold_run(w, operands, &accumulators, (start, own), &|w, at| operands.point(w, at));
+    }
 
     let team = w.op(Op::Shl, int(1), team_levels);
     let (mut is_faultless, mut local_bytes) = (w.is_faultless(), 0);
@@ -151,7 +156,13 @@ fn in_whole_group(w: &mut Writer, condition: Term) -> Term {
 
 /// Folds the `count` points from `start`, a batch at a time. Finished subtrees wait for their right siblings,
 /// one to a level, like the digits of a binary counter; the last batch gathers all that still wait.
-fn fold_run(w: &mut Writer, operands: &Operands, accumulators: &[Accumulator], start: Term, count: Term) {
+fn fold_run(
+    w: &mut Writer,
+    operands: &Operands,
+    accumulators: &[Accumulator],
+    (start, count): (Term, Term),
+    point: &dyn Fn(&mut Writer, Term) -> Point,
+) {
     let level = |_| accumulators.iter().map(|own| Accumulator::new(w, own.reduction).value).collect();
     let waiting: Vec<Vec<Partial>> = (0..LEAF_LEVELS).map(level).collect();
     let (batch, leaf, end) = (operands.layout.batch, w.copy(int(0)), w.op(Op::Add, start, count));
@@ -159,7 +170,7 @@ fn fold_run(w: &mut Writer, operands: &Operands, accumulators: &[Accumulator], s
     w.repeat(|w| {
         w.go_on_if(leaf, Op::Lt, count);
         let first = w.op(Op::Add, start, leaf);
-        let mut runs = BatchElements::new(w, operands, first, int(batch.width), Some(end));
+        let mut runs = BatchElements::found_by(w, operands, (first, int(batch.width), Some(end)), point);
         let outputs = translate::outputs_of(w, operands.kernel, batch.points(), |w, input| runs.load(w, input));
         let real =
             |point: u32| runs.runs[(point / batch.width) as usize].1.filter(|_| point.is_multiple_of(batch.width));

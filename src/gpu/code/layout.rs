@@ -47,10 +47,12 @@ pub(crate) struct Access {
     pub axes: Option<u64>,
     /// Whether the elements of a run of points adjoin and are aligned to their total size, so that they move at once.
     pub vector: bool,
+    /// Whether its strides all fit `u32`, so that one instruction multiplies by each.
+    pub short_strides: bool,
 }
 
 /// The points that a thread computes side by side: `rounds` runs of `width` neighbours along the last axis,
-/// whose extent is a multiple of the width. Both are powers of two.
+/// whose extent is a multiple of the width. Both are powers of two, but for the rounds of a whole row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Batch {
     pub width: u32,
@@ -77,8 +79,11 @@ pub(crate) enum Schedule {
     Persistent,
     /// The same, but a thread [suspends](super::suspend) its loops after a while, for the next launch to resume.
     Resumable,
-    /// Each thread folds some batches that adjoin.
-    Fold { reductions: SmallVec<[&'static Reduction; 4]>, neighbours: Neighbours },
+    /// Each thread folds some batches that adjoin. If the last axis `is_row`, it need not divide to find a point.
+    Fold { reductions: SmallVec<[&'static Reduction; 4]>, neighbours: Neighbours, is_row: bool },
+    /// A team of so many threads takes [a whole row](super::rows), each with one batch. The kernel's first outputs are
+    /// the terms of the `reductions`, and its first inputs are their results. None of those is an operand.
+    WholeRows { reductions: SmallVec<[&'static Reduction; 4]>, team: u32 },
 }
 
 /// What neighbouring threads of a reduction take, so that they read neighbouring memory.
@@ -111,7 +116,7 @@ pub(crate) enum OwnBuffer {
 /// A number that a launch gives to its kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Word {
-    /// The points to compute, or the threads that fold. Below 2^31.
+    /// The points to compute, the threads that fold, or the whole rows. Below 2^31.
     Count,
     /// The position at which one of the kernel's own buffers starts.
     Start(OwnBuffer),
@@ -163,12 +168,15 @@ impl GpuLayout {
         }
         let count = kernel.inputs().len() + kernel.outputs().len();
         let buffer = |operand: usize| if count <= MOST_BUFFERS { operand as u8 } else { 0 };
-        (0..count).map(|operand| Access { buffer: Some(buffer(operand)), axes: None, vector: true }).collect()
+        (0..count)
+            .map(|operand| Access { buffer: Some(buffer(operand)), axes: None, vector: true, short_strides: true })
+            .collect()
     }
 
     /// Whether a launch may be so short that the kernel should signal its end to the host.
     pub(crate) fn may_signal(&self, kernel: &ir::Kernel) -> bool {
-        !kernel.has_loop() && (self.batch == Batch::SINGLE || matches!(self.schedule, Schedule::Fold { .. }))
+        let reduces = matches!(self.schedule, Schedule::Fold { .. } | Schedule::WholeRows { .. });
+        !kernel.has_loop() && (self.batch == Batch::SINGLE || reduces)
     }
 
     /// The words that a launch gives, in order.
@@ -192,7 +200,7 @@ impl GpuLayout {
         }
         let own: &[Word] = match self.schedule {
             Schedule::Fixed | Schedule::Persistent | Schedule::Resumable => &[],
-            Schedule::Tiled { .. } => &[Word::RowLength],
+            Schedule::Tiled { .. } | Schedule::WholeRows { .. } => &[Word::RowLength],
             Schedule::Fold { .. } => {
                 &[Word::RowLength, Word::Skipped, Word::Leaves, Word::LeafLevels, Word::TeamLevels, Word::PartStride]
             }

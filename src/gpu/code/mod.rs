@@ -4,6 +4,7 @@ mod fold;
 pub(crate) mod layout;
 mod loops;
 mod operands;
+mod rows;
 mod schedule;
 mod suspend;
 mod tables;
@@ -22,7 +23,7 @@ use self::operands::Operands;
 pub(crate) use self::tables::Tables;
 use self::writer::Writer;
 #[cfg(feature = "gpu")]
-pub(crate) use self::{loops::count_of, suspend::saved_bytes};
+pub(crate) use self::{loops::count_of, rows::local_bytes, suspend::saved_bytes};
 use crate::{DType, ExecutionMode};
 
 /// The name of every kernel's entry point.
@@ -140,9 +141,10 @@ impl Code {
             Schedule::Fixed => schedule::fixed(&mut writer, &operands, mode),
             Schedule::Tiled { across } => schedule::tiled(&mut writer, &operands, across),
             Schedule::Persistent | Schedule::Resumable => schedule::persistent(&mut writer, &operands),
-            Schedule::Fold { ref reductions, neighbours } => {
-                fold::reduce(&mut writer, &operands, reductions, neighbours)
+            Schedule::Fold { ref reductions, neighbours, is_row } => {
+                fold::reduce(&mut writer, &operands, reductions, neighbours, is_row)
             }
+            Schedule::WholeRows { ref reductions, team } => rows::whole(&mut writer, &operands, reductions, team),
         };
         let write = |routine: &&'static ir::Routine| {
             let mut writer = Writer::new(&routines, &[], 0);

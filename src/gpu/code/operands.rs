@@ -2,7 +2,7 @@
 
 use pointfuse_dyn::ir::{Kernel, Op, Ty};
 
-use super::layout::{Access, GpuLayout, Word};
+use super::layout::{Access, GpuLayout, Schedule, Word};
 use super::writer::{Writer, long};
 use super::{Location, Term, Terms};
 use crate::DType;
@@ -12,6 +12,9 @@ pub(super) struct Operands<'a> {
     pub kernel: &'a Kernel,
     pub layout: &'a GpuLayout,
     accesses: Vec<Access>,
+    /// The types of the inputs and of the outputs that are operands.
+    pub inputs: &'a [DType],
+    outputs: &'a [DType],
 }
 
 /// A point of the launch.
@@ -22,9 +25,22 @@ pub(super) struct Point {
     coordinates: Vec<Term>,
 }
 
+impl Point {
+    /// The point of a nest of two axes, whose rows have this `length`. All three are `I64`s below 2^31.
+    pub fn in_row(w: &mut Writer, row: Term, column: Term, length: Term) -> Point {
+        let row_start = w.op(Op::MulWide, row, length);
+        Point { index: w.op(Op::Add, row_start, column), coordinates: vec![row, column] }
+    }
+}
+
 impl<'a> Operands<'a> {
     pub fn new(kernel: &'a Kernel, layout: &'a GpuLayout) -> Self {
-        Operands { kernel, layout, accesses: layout.accesses(kernel) }
+        let fields = match &layout.schedule {
+            Schedule::WholeRows { reductions, .. } => reductions.iter().map(|reduction| reduction.fields().len()).sum(),
+            _ => 0,
+        };
+        let (inputs, outputs) = (&kernel.inputs()[fields..], &kernel.outputs()[fields..]);
+        Operands { kernel, layout, accesses: layout.accesses(kernel), inputs, outputs }
     }
 
     /// How many buffers hold them.
@@ -48,9 +64,23 @@ impl<'a> Operands<'a> {
         Point { index: w.widen(index), coordinates }
     }
 
+    /// The same for a `column` of a `row` along the last axis, which has this `length`. All three are `I32`s.
+    pub fn point_in_row(&self, w: &mut Writer, row: Term, column: Term, length: Term) -> Point {
+        if self.layout.rank > 2 {
+            let index = w.mul_add(row, length, column);
+            return self.point(w, index);
+        }
+        let [row, column, length] = [row, column, length].map(|number| w.widen(number));
+        Point::in_row(w, row, column, length)
+    }
+
     fn dtype(&self, operand: usize) -> DType {
-        let inputs = self.kernel.inputs();
-        inputs.get(operand).copied().unwrap_or_else(|| self.kernel.outputs()[operand - inputs.len()])
+        self.inputs.get(operand).copied().unwrap_or_else(|| self.outputs[operand - self.inputs.len()])
+    }
+
+    /// Whether an operand has one element for all the points along the last axis.
+    pub fn stays(&self, operand: usize) -> bool {
+        self.accesses[operand].axes.is_some_and(|axes| axes >> (self.layout.rank - 1) & 1 == 0)
     }
 
     /// The distance between the elements of neighbouring points, unless they are the same element.
@@ -58,7 +88,7 @@ impl<'a> Operands<'a> {
         let (access, last) = (self.accesses[operand], self.layout.rank - 1);
         match access.axes {
             None => Some(long(access.buffer.map_or(1, |_| self.dtype(operand).size()))),
-            Some(axes) => (axes >> last & 1 == 1).then(|| w.word(Word::Stride(operand, last), Ty::I64)),
+            Some(_) => (!self.stays(operand)).then(|| w.word(Word::Stride(operand, last), Ty::I64)),
         }
     }
 
@@ -70,7 +100,8 @@ impl<'a> Operands<'a> {
         }
         access.strided_axes().fold(origin, |position, axis| {
             let stride = w.word(Word::Stride(operand, axis), Ty::I64);
-            w.mul_add(point.coordinates[axis], stride, position)
+            let along = w.op(if access.short_strides { Op::MulWide } else { Op::Mul }, point.coordinates[axis], stride);
+            w.op(Op::Add, along, position)
         })
     }
 
@@ -98,7 +129,7 @@ impl<'a> Operands<'a> {
 
     /// Writes the elements of an output at `point` and its neighbours, each `offset` bytes further on.
     pub fn store(&self, w: &mut Writer, output: usize, point: &Point, offset: Term, elements: &[Terms]) {
-        let operand = self.kernel.inputs().len() + output;
+        let operand = self.inputs.len() + output;
         let (access, dtype) = (self.accesses[operand], self.dtype(operand));
         let buffer = access.buffer.expect("an output is in memory");
         let position = self.position(w, operand, point);

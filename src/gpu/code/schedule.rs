@@ -22,12 +22,22 @@ pub(super) struct BatchElements<'a> {
 impl<'a> BatchElements<'a> {
     /// Runs that start `step` apart from the point `first`, which is real. The others are if they come before `end`.
     pub fn new(w: &mut Writer, operands: &'a Operands, first: Term, step: Term, end: Option<Term>) -> Self {
-        let (mut runs, mut index) = (vec![(operands.point(w, first), None)], first);
+        Self::found_by(w, operands, (first, step, end), &|w, index| operands.point(w, index))
+    }
+
+    /// The same for positions that `point` knows the meaning of.
+    pub fn found_by(
+        w: &mut Writer,
+        operands: &'a Operands,
+        (first, step, end): (Term, Term, Option<Term>),
+        point: &dyn Fn(&mut Writer, Term) -> Point,
+    ) -> Self {
+        let (mut runs, mut index) = (vec![(point(w, first), None)], first);
         for _ in 1..operands.layout.batch.rounds {
             index = w.op(Op::Add, index, step);
             let real = end.map(|end| w.op(Op::Below, index, end));
             let index = real.map_or(index, |real| w.compute(Op::Select, Ty::I32, &[real, index, first]));
-            runs.push((operands.point(w, index), real));
+            runs.push((point(w, index), real));
         }
         BatchElements { operands, runs }
     }
@@ -75,10 +85,20 @@ pub(super) fn tiled(w: &mut Writer, operands: &Operands, across: u32) -> usize {
     let (row, run) = (w.op(Op::Shr, thread, int(across.ilog2())), w.op(Op::And, thread, int(across - 1)));
     let (row, run) = (w.mul_add(band, int(down * rounds), row), w.mul_add(tile, int(across), run));
     let column = w.op(Op::Mul, run, int(width));
-    let (first, step) = (w.mul_add(row, row_length, column), w.op(Op::Mul, row_length, int(down)));
+    let first = w.mul_add(row, row_length, column);
     let (in_row, in_pass) = (w.op(Op::Below, column, row_length), w.op(Op::Below, first, count));
     let within = w.op(Op::And, in_row, in_pass);
-    w.when(within, |w| BatchElements::new(w, operands, first, step, Some(count)).compute(w));
+    w.when(within, |w| {
+        let mut runs = vec![(operands.point_in_row(w, row, column, row_length), None)];
+        for round in 1..rounds {
+            let later = w.op(Op::Add, row, int(round * down));
+            let index = w.mul_add(later, row_length, column);
+            let real = w.op(Op::Below, index, count);
+            let later = w.compute(Op::Select, Ty::I32, &[real, later, row]);
+            runs.push((operands.point_in_row(w, later, column, row_length), Some(real)));
+        }
+        BatchElements { operands, runs }.compute(w)
+    });
     0
 }
 

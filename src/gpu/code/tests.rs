@@ -81,7 +81,11 @@ fn batched(layout: GpuLayout) -> GpuLayout {
 }
 
 fn folded(fold: Fold, dtype: DType, neighbours: Neighbours) -> GpuLayout {
-    scheduled(Schedule::Fold { reductions: [fold.over(dtype)][..].into(), neighbours })
+    scheduled(Schedule::Fold {
+        reductions: [fold.over(dtype)][..].into(),
+        neighbours,
+        is_row: neighbours == Neighbours::Rows,
+    })
 }
 
 /// A contiguous array, a row that is broadcast, and a contiguous output, two points at a time.
@@ -90,6 +94,7 @@ fn broadcast() -> GpuLayout {
         buffer: Some(at),
         axes,
         vector: axes.is_none(),
+        short_strides: true,
     });
     GpuLayout { rank: 2, accesses: accesses.collect(), batch: Batch { width: 2, rounds: 1 }, ..GpuLayout::default() }
 }
@@ -111,6 +116,7 @@ fn ptxas_assembles_every_schedule() {
     let found = Command::new(&ptxas).arg("--version").output().map_err(|error| format!("ptxas does not run: {error}"));
     let Some(_) = available("ptxas", found) else { return };
     let escape = "z = c; for n in 0..100 while abs2(z) < 4 { z = z*z + c }; (n, z, exp(real(z)))";
+    let whole_rows = Schedule::WholeRows { reductions: [Fold::Sum.over(DType::F32)][..].into(), team: 64 };
     let many: Vec<String> = (0..100).map(|input| format!("x{input:02}")).collect();
     let mut cases: Vec<_> = NUMBERS.into_iter().map(|ty| (Arc::new(primitives(ty)), GpuLayout::default())).collect();
     cases.extend([
@@ -124,15 +130,19 @@ fn ptxas_assembles_every_schedule() {
         (kernel(escape, DType::C64), scheduled(Schedule::Resumable)),
         (kernel(NESTED, DType::I32), GpuLayout { guarded: true, ..scheduled(Schedule::Persistent) }),
         (kernel("a*b", DType::I64), broadcast()),
-        (kernel("amax(a*b)", DType::I64), folded(Fold::Max, DType::I64, Neighbours::Team)),
+        (kernel("a*b", DType::I64), folded(Fold::Max, DType::I64, Neighbours::Team)),
         (kernel(NESTED, DType::I32), scheduled(Schedule::Resumable)),
-        (kernel("prod(z)", DType::C128), folded(Fold::Prod, DType::C128, Neighbours::Team)),
-        (kernel("any(x)", DType::Bool), batched(folded(Fold::Any, DType::Bool, Neighbours::Team))),
+        (kernel("z", DType::C128), folded(Fold::Prod, DType::C128, Neighbours::Team)),
+        (kernel("x", DType::Bool), batched(folded(Fold::Any, DType::Bool, Neighbours::Team))),
         (kernel("a - b", DType::F32), batched(GpuLayout { schedule: Schedule::Tiled { across: 8 }, ..broadcast() })),
-        (kernel("amin(x)", DType::U64), folded(Fold::Min, DType::U64, Neighbours::Rows)),
+        (kernel("x", DType::U64), folded(Fold::Min, DType::U64, Neighbours::Rows)),
         (
-            kernel("sum(a*b)", DType::F32),
+            kernel("a*b", DType::F32),
             GpuLayout { schedule: folded(Fold::Sum, DType::F32, Neighbours::Lines).schedule, ..broadcast() },
+        ),
+        (
+            kernel("input total, a, b; (a*b, a/total)", DType::F32),
+            batched(GpuLayout { schedule: whole_rows, ..broadcast() }),
         ),
         (kernel(&many.join("+"), DType::I8), GpuLayout::default()),
     ]);

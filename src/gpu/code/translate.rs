@@ -150,6 +150,9 @@ impl<'a> Translator<'a> {
                 let elements = self.loaded[input as usize].get_or_insert_with(|| elements.load(w, input as usize));
                 elements[point][usize::from(inst.op == Op::LoadIm(input))]
             }
+            _ if point > 0 && inst.operands().iter().all(|&arg| self.value(arg, point) == self.value(arg, 0)) => {
+                self.values[at * self.points]
+            }
             Op::Gather { table, dtype, imaginary } => {
                 w.gather(table as usize, dtype, imaginary, self.value(inst.args[0], point))
             }

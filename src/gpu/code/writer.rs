@@ -24,7 +24,8 @@ pub(super) struct Writer<'a> {
     /// Reads of words, which go before all other statements so that they are plainly the same everywhere.
     preamble: Vec<Statement>,
     read: HashMap<usize, Term>,
-    /// In a kernel that can raise: one more than the number of the first fault that this thread has raised, or 0.
+    /// In a kernel that can raise: one more than the number of the first fault that this thread has raised, 0 if there
+    /// is none, and -1 once it is [silenced](Self::silence_unless).
     fault: Option<Term>,
     /// The detail of that fault, if the kernel's faults have any.
     detail: Option<Term>,
@@ -50,7 +51,7 @@ impl<'a> Writer<'a> {
 
     pub fn finish(mut self) -> Procedure {
         if let Some(fault) = self.fault {
-            let has_raised = self.op(Op::Ne, fault, int(0));
+            let has_raised = self.op(Op::Lt, int(0), fault);
             self.when(has_raised, |w| w.tell_host(fault));
         }
         self.procedure.statements.splice(..0, self.preamble);
@@ -277,6 +278,19 @@ impl<'a> Writer<'a> {
             let updated = self.compute(Op::Select, variable.ty(), &[raises, value, variable]);
             self.set(variable, updated);
         }
+    }
+
+    /// Whether this thread has no fault to tell the host, if the kernel can raise.
+    pub fn has_nothing_to_tell(&mut self) -> Option<Term> {
+        self.fault.map(|fault| self.op(Op::Le, fault, int(0)))
+    }
+
+    /// Unless `condition` holds, the thread's values mean nothing from here on: it raises no more, and stores nothing.
+    pub fn silence_unless(&mut self, condition: Term) {
+        let Some((fault, is_faultless)) = self.fault.zip(self.is_faultless()) else { return };
+        let otherwise = self.compute(Op::Select, Ty::I32, &[is_faultless, int(u32::MAX), fault]);
+        let updated = self.compute(Op::Select, Ty::I32, &[condition, fault, otherwise]);
+        self.set(fault, updated);
     }
 
     /// Whether both conditions hold. One that is absent always does.

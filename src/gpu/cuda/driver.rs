@@ -74,6 +74,8 @@ impl CudaDriver {
             memory,
             largest_buffer: memory,
             group: GROUP,
+            largest_group: 1024,
+            local_bytes: 48 << 10,
             staging: 2 << 20,
             threads: units * attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?,
             speed: (units * 128) as f64 * 1e3 * attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)? as f64,

@@ -129,9 +129,14 @@ impl Display for Module<'_> {
         // Told the size of a group, the driver's linker would take all the registers that one group may have.
         writeln!(
             f,
-            ".visible .entry {ENTRY}(.param .align 8 .b8 words[{}], .param .align 8 .b8 signal[16])\n{{",
+            ".visible .entry {ENTRY}(.param .align 8 .b8 words[{}], .param .align 8 .b8 signal[16])",
             8 * code.words
         )?;
+        if code.group > 256 {
+            // The 65,536 registers that a group may have must hold the largest one.
+            writeln!(f, ".maxnreg 64")?;
+        }
+        writeln!(f, "{{")?;
         if code.local_bytes > 0 {
             put!(f, ".shared .align 16 .b8 team[{}]", code.local_bytes)?;
         }

@@ -89,11 +89,15 @@ impl Driver for OpenClDriver {
             [CL_DEVICE_MAX_WORK_GROUP_SIZE, CL_DEVICE_MAX_WORK_ITEM_SIZES].map(ask).map(number);
         // OpenCL does not say how wide a unit is, or how slow in f64, so these are cautious guesses.
         let (lanes, double_cost) = if self.is_gpu { (64.0, 16.0) } else { (1.0, 1.0) };
+        let group = 1 << in_group.min(along_axis).clamp(1, GROUP).ilog2();
         Specs {
             version: [CL_DRIVER_VERSION, CL_DEVICE_VERSION].map(ask).map(text).join(" "),
             memory: memory as usize,
             largest_buffer: largest_buffer as usize,
-            group: 1 << in_group.min(along_axis).clamp(1, GROUP).ilog2(),
+            group,
+            largest_group: group,
+            // The least that the standard allows.
+            local_bytes: 32 << 10,
             // NVIDIA's OpenCL takes a lock around each call, so it needs larger pieces than CUDA.
             staging: if self.is_gpu { 8 << 20 } else { 2 << 20 },
             threads: 2048 * units.max(1) as usize,

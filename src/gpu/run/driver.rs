@@ -31,8 +31,11 @@ pub(crate) struct Specs {
     pub memory: usize,
     /// The most bytes that it promises in one buffer.
     pub largest_buffer: usize,
-    /// The threads in a group: a power of two.
+    /// The threads in a group, and the most that may share a long row: powers of two.
     pub group: u32,
+    pub largest_group: u32,
+    /// The bytes of local memory that a group may have.
+    pub local_bytes: usize,
     /// The most host bytes in one piece: enough to hide the cost of queuing it.
     pub staging: usize,
     /// The threads that it holds at once.

@@ -6,6 +6,7 @@
 
 mod array;
 mod catalog;
+mod chain;
 mod disk;
 mod driver;
 mod gpu;

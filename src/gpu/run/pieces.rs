@@ -165,6 +165,10 @@ impl<'a> Pieces<'a> {
         if pass.layout.reduced_axes == 0 {
             return self.take(most);
         }
+        if pass.kernel.is_chain {
+            let whole = Subtree { start: 0, skipped: 0, leaves: length, level: length.next_power_of_two().ilog2() };
+            return Some(Piece { subtree: Some(whole), ..self.take((most / length).max(1))? });
+        }
         if pass.precaution(2 * most) != Precaution::None {
             // The terms of its whole box may have to be kept in scratch memory.
             let bytes: usize = pass.layout.outputs().iter().map(|output| output.dtype.size()).sum();

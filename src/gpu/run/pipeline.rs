@@ -76,11 +76,13 @@ fn staged_points(pass: &GpuPass) -> Option<usize> {
     let most = specs.staging.min(specs.memory / STAGING_SHARE);
     // An operand that is small as a whole, such as a row that is broadcast, need not make the pieces small.
     let small = most.min(LEAST_STAGED_BYTES) / layout.nest.operands.len();
-    let bytes = |operands: &[Operand]| -> f64 {
-        let large = |operand: &&Operand| operand.space.is_host_memory() && operand.bytes(&layout.nest.shape) > small;
-        operands.iter().filter(large).map(|operand| operand.dtype.size() as f64).sum()
-    };
-    let each = bytes(layout.inputs()) + bytes(layout.outputs()) / layout.terms() as f64;
+    let large = |operand: &&Operand| operand.space.is_host_memory() && operand.bytes(&layout.nest.shape) > small;
+    // Many terms share an element of a reduction's output.
+    let shared_by = |output: &Operand| if output.strides.last() == Some(&0) { layout.terms() } else { 1 };
+    let inputs = layout.inputs().iter().filter(large).map(|input| input.dtype.size() as f64);
+    let outputs =
+        layout.outputs().iter().filter(large).map(|output| output.dtype.size() as f64 / shared_by(output) as f64);
+    let each: f64 = inputs.chain(outputs).sum();
     let share = (each * layout.points() as f64) as usize / (2 * MOST_THREADS);
     let room = share.max(LEAST_STAGED_BYTES).min(most) as f64;
     (each > 0.0).then(|| floor_power((room / each) as usize).max(LEAST_STAGED_POINTS))

@@ -6,11 +6,12 @@ use smallvec::SmallVec;
 
 use super::Specs;
 use super::pieces::rows_adjoin;
-use super::profile::Profile;
+use super::profile::{Profile, floor_power};
 use crate::array::Space;
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::Dims;
 use crate::gpu::code::layout::{Access, Batch, GpuLayout, LEAF_LEVELS, MOST_BUFFERS, Neighbours, Schedule, Word};
+use crate::gpu::code::local_bytes;
 use crate::run::PassLayout;
 use crate::{DType, ExecutionMode};
 
@@ -27,12 +28,23 @@ const MOST_BATCHED_OPERANDS: usize = 12;
 const MOST_BATCHED_FIELDS: usize = 4;
 /// The threads to a row of a tile, if each moves a vector: together, a cache line.
 const VECTORS_ACROSS: u32 = 8;
+/// The same for a stencil, whose tile need only be high enough for its rows to share some loads.
+const STENCIL_ACROSS: u32 = 128;
 /// Threads go across the lines of a transposed row only if each line has this many points to fold.
 const LEAST_LINE: usize = 64;
 /// A thread of a team takes up to two to this power leaves, if that saves a second launch.
 const FINISHING_LEVELS: u32 = 3;
 /// Across lines whose length no larger power of two divides, a thread takes two to this power leaves.
 const STRAYING_LEVELS: u32 = 4;
+
+/// A thread that holds a part of a whole row would like so many bytes of it: enough to keep memory busy.
+const HELD_BYTES: usize = 64;
+/// A larger team than this has a multiprocessor to itself, so that nothing is loaded while it computes.
+const LARGE_TEAM: usize = 512;
+/// The most bytes of a row that a thread, and that a group, may hold. That is half of their registers.
+const MOST_HELD_BYTES: [usize; 2] = [256, 128 << 10];
+/// The operations that such a thread would like for all its points, and the most that compile in reasonable time.
+const HELD_OPERATIONS: [usize; 2] = [2000, 8000];
 
 /// How one launch shares its points among threads.
 pub(super) struct LaunchPlan {
@@ -94,9 +106,15 @@ impl Planner<'_> {
     pub fn fixed(&self, nest: &Nest, (line, points): (usize, usize)) -> LaunchPlan {
         let (count, last) = (nest.points(), nest.shape.len() - 1);
         let (batch, length) = (self.batch(&nest.operands, &nest.shape, usize::MAX, line), nest.shape[last]);
-        let across = if batch.width > 1 { VECTORS_ACROSS } else { WARP as u32 };
-        let (wide, high) = ((across * batch.width) as usize, (self.group / across * batch.rounds) as usize);
-        if self.batches && last > 0 && length >= wide && (1..=count / length).contains(&high) && rows_adjoin(nest, last)
+        let across = match last {
+            0 => None,
+            _ if rows_adjoin(nest, last) => Some(if batch.width > 1 { VECTORS_ACROSS } else { WARP as u32 }),
+            _ => is_stencil(nest).then_some(self.group.min(STENCIL_ACROSS)),
+        };
+        if let Some(across) = across.filter(|_| self.batches)
+            && let (wide, high) = ((across * batch.width) as usize, (self.group / across * batch.rounds) as usize)
+            && length >= wide
+            && (1..=count / length).contains(&high)
         {
             let rows = Rows { divisor: length.div_ceil(wide), length, ..Rows::default() };
             return LaunchPlan { rows, ..self.plan(Schedule::Tiled { across }, batch, count) };
@@ -128,7 +146,11 @@ impl Planner<'_> {
         let is_short = levels <= if batch_levels > 1 { batch_levels + 1 } else { LEAF_LEVELS };
         let neighbours = if rows == 1 && line >= LEAST_LINE && length / line >= WARP && rows_adjoin(nest, last) {
             Neighbours::Lines
-        } else if is_short || group_levels == 0 || rows_adjoin(nest, kept) {
+        } else if is_short
+            || group_levels == 0
+            || rows_adjoin(nest, kept)
+            || nest.shape[kept - 1] >= WARP && are_pairs(inputs, kept)
+        {
             Neighbours::Rows
         } else {
             Neighbours::Team
@@ -158,10 +180,46 @@ impl Planner<'_> {
             Neighbours::Lines => (length / line, length / line * line.div_ceil(1 << leaf_levels)),
         };
         let rows = Rows { divisor, length, skipped, leaves, leaf_levels, team_levels, part_stride };
-        LaunchPlan {
-            rows,
-            ..self.plan(Schedule::Fold { reductions: pass.reductions().into(), neighbours }, batch, count)
+        let is_row = kept == last && inputs.iter().any(|input| !is_contiguous(input, &nest.shape));
+        let schedule = Schedule::Fold { reductions: pass.reductions().into(), neighbours, is_row };
+        LaunchPlan { rows, ..self.plan(schedule, batch, count) }
+    }
+
+    /// Gives each row of a chain's pass, or of a piece of it, to a team that holds all its points at once.
+    pub fn whole_rows(&self, pass: &PassLayout, nest: &Nest) -> LaunchPlan {
+        let (rows, length) = (nest.shape[0], nest.shape[1]);
+        let widest = pass.nest.operands.iter().filter_map(size_along_row).max().unwrap_or(1);
+        let width =
+            [4, 2].into_iter().find(|&width| width * widest <= VECTOR && length.is_multiple_of(width)).unwrap_or(1);
+        let wanted = (HELD_BYTES / held_bytes(pass)).min(HELD_OPERATIONS[0] / self.profile.cost.operations);
+        let (runs, wanted_rounds) = (length / width, floor_power(wanted / width));
+        // A kernel that needs smaller groups than others cannot have larger ones.
+        let largest = if self.group < self.specs.group { self.group } else { self.specs.largest_group };
+        let team = runs.div_ceil(wanted_rounds).next_power_of_two();
+        let team = if team > LARGE_TEAM { team / 2 } else { team }.min(largest as usize);
+        let batch = Batch { width: width as u32, rounds: runs.div_ceil(team) as u32 };
+        let schedule = Schedule::WholeRows { reductions: pass.reductions().into(), team: team as u32 };
+        let (group, plan) = (self.group.max(team as u32), self.plan(schedule, batch, rows));
+        LaunchPlan { group, rows: Rows { divisor: 1, length, ..Rows::default() }, ..plan }
+    }
+
+    /// Whether that is quicker than a pass for each link of the chain: a row must fit, and its reads must adjoin.
+    pub fn can_hold_rows(&self, pass: &PassLayout) -> bool {
+        if pass.terms() > MOST_HELD_BYTES[1] / held_bytes(pass) {
+            return false;
         }
+        let LaunchPlan { group, batch, schedule: Schedule::WholeRows { team, .. }, .. } =
+            self.whole_rows(pass, &pass.nest)
+        else {
+            unreachable!("that is the schedule that was asked for")
+        };
+        batch.points() * held_bytes(pass) <= MOST_HELD_BYTES[0]
+            && batch.points() * self.profile.cost.operations <= HELD_OPERATIONS[1]
+            && pass
+                .reductions()
+                .iter()
+                .all(|reduction| local_bytes(reduction, group, team, batch.rounds) <= self.specs.local_bytes)
+            && (team == 1 || !rows_adjoin(&pass.nest, 1))
     }
 
     fn plan(&self, schedule: Schedule, batch: Batch, count: usize) -> LaunchPlan {
@@ -199,7 +257,8 @@ impl LaunchPlan {
             };
             let axes = || operand.strides.iter().rev().fold(0, |axes, &stride| axes << 1 | u64::from(stride != 0));
             let vector = batch.width == 1 || is_vector(operand, &nest.shape, batch.width as usize);
-            Access { buffer, axes: (!is_contiguous(operand, &nest.shape)).then(axes), vector }
+            let short_strides = operand.strides.iter().all(|&stride| u32::try_from(stride).is_ok());
+            Access { buffer, axes: (!is_contiguous(operand, &nest.shape)).then(axes), vector, short_strides }
         };
         let accesses = nest.operands.iter().enumerate().map(access).collect();
         (
@@ -225,6 +284,7 @@ impl LaunchPlan {
                 (self.count / self.rows.length).div_ceil(high) * self.rows.divisor
             }
             Schedule::Fold { .. } => self.count.div_ceil(group),
+            Schedule::WholeRows { team, .. } => self.count.div_ceil(group / team as usize),
             Schedule::Persistent | Schedule::Resumable => {
                 let most = resident_threads.min(self.most_threads).min(self.count).div_ceil(group);
                 // Work is dealt in turn, and a prime number of groups cannot fall in step with an image's rows.
@@ -257,6 +317,33 @@ impl LaunchPlan {
             }
         }
     }
+}
+
+/// Whether two operands that follow one another are the same array, a row or more apart.
+fn is_stencil(nest: &Nest) -> bool {
+    nest.operands.array_windows().any(|[first, second]| {
+        let row = first.strides[nest.shape.len() - 2].unsigned_abs();
+        first.array == second.array && (1..=first.origin.abs_diff(second.origin)).contains(&row)
+    })
+}
+
+/// Whether each term of a reduction pairs what belongs to its row with what is the same in every row. Threads that
+/// take neighbouring rows then all read the same elements.
+fn are_pairs(inputs: &[Operand], kept: usize) -> bool {
+    let in_memory = inputs.iter().filter(|input| input.space != Space::Counter);
+    let mut along = in_memory.filter(|input| input.strides[kept..].iter().any(|&stride| stride != 0)).peekable();
+    along.peek().is_some() && along.all(|input| input.strides[kept - 1] == 0)
+}
+
+/// The size of an operand's elements, if a row has several in memory.
+fn size_along_row(operand: &Operand) -> Option<usize> {
+    (operand.strides[1] != 0 && operand.space != Space::Counter).then(|| operand.dtype.size())
+}
+
+/// The bytes of registers that a point of a chain takes between its reductions.
+fn held_bytes(pass: &PassLayout) -> usize {
+    let inputs = pass.inputs().iter().filter_map(size_along_row).map(|size| size.max(4)).sum();
+    pass.reductions().iter().map(|reduction| reduction.fields()[0].size()).fold(inputs, usize::max).max(4)
 }
 
 /// The order of axes that suits an element-wise pass, unless it has it: the one along which its last output adjoins

@@ -50,8 +50,8 @@ impl Partials {
         for (field, output) in self.arrays().zip(piece.outputs()) {
             assert!((&field.shape, field.dtype) == (&shape, output.dtype), "these are the piece's own results");
             match output.space {
-                // SAFETY: the field has an element for each of the piece's rows, and the pass vouches for its outputs.
                 Space::Host | Space::Bits { .. } => {
+                    // SAFETY: the field has an element for each row of the piece, and the pass vouches for its outputs.
                     all_of(&shape, |run| unsafe { copy::scatter(output, run, copy::address(field.origin)) })
                 }
                 _ => piece.pass().kernel.gpu.copy(View::wrap(field), ViewMut::wrap(output.over(&shape)))?,

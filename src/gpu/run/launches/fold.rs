@@ -50,6 +50,13 @@ impl QueuedPiece<'_> {
         }
     }
 
+    /// Queues the one launch of a chain's kernel.
+    pub(super) fn whole_rows(&mut self, awaited: bool) -> Result<()> {
+        let pass = self.pass();
+        let ready = self.compile(pass.kernel, |own, planner| Ok(planner.whole_rows(pass.layout, &own.nest)))?;
+        self.launch(&ready, awaited)
+    }
+
     /// Makes these arrays the outputs of the next launch, moving along only the first `axes` axes.
     fn aim_outputs(&mut self, targets: &[Operand], axes: usize) {
         let (first, rank) = (self.nest.operands.len() - targets.len(), self.nest.shape.len());

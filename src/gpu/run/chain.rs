@@ -1,0 +1,100 @@
+//! Runs a [`Chain`] of passes as one kernel, which keeps each row in registers.
+//!
+//! What one link writes goes straight to the links that read it, and work that several links repeat is done once.
+
+use std::sync::Arc;
+
+use pointfuse_dyn::ir::{Builder, Element};
+
+use super::planner::Planner;
+use super::{Gpu, GpuKernel};
+use crate::array::nest::{Nest, Operand};
+use crate::run::{Chain, ChainLaunch, Link, Pass, PassLayout};
+use crate::{DType, Result};
+
+/// An array with a stride along the rows and one along each, and its element in the kernel.
+type Known = (Operand, Element);
+
+impl Gpu {
+    /// How to run a chain here, unless its passes had better run one by one.
+    pub(crate) fn plan_chain(self, chain: &Chain) -> Result<Option<ChainLaunch>> {
+        let Some((kernel, layout)) = self.fuse(chain) else { return Ok(None) };
+        let (specs, profile) = (self.specs(), &kernel.profile);
+        if !(Planner { specs, profile, group: specs.group, batches: true }).can_hold_rows(&layout) {
+            return Ok(None);
+        }
+        let all_points: usize = chain.links.iter().map(|link| link.layout.points()).sum();
+        Ok(Some(Box::new(move |run| {
+            let params = run.params.concat();
+            // SAFETY: the layout has the operands and tables of the links, but for the inner arrays, and the run vouches
+            // for those. The kernel loads everything before it stores anything.
+            let pass = unsafe { Pass::new(&layout, run.starts, &params, run.control, run.faults) };
+            kernel.run(&pass, 0..layout.points(), false).map_err(|failure| failure.error)?;
+            pass.advance(all_points - layout.points())
+        })))
+    }
+
+    /// The kernel that does the work of all the links, and its pass, if each link is simple enough.
+    fn fuse(self, chain: &Chain) -> Option<(GpuKernel, PassLayout)> {
+        let length = chain.links.iter().find(|link| !link.layout.reductions.is_empty())?.layout.terms();
+        if length == 1 || !chain.links.iter().all(|link| is_simple(link, length)) {
+            return None;
+        }
+        let mut builder = Builder::default();
+        let reductions: Vec<_> = chain.links.iter().flat_map(|link| link.layout.reductions.clone()).collect();
+        let fields = reductions.iter().flat_map(|reduction| reduction.fields());
+        let mut results = fields.map(|&dtype| builder.input(dtype)).collect::<Vec<_>>().into_iter();
+        let (mut read, mut written, mut tables) = (Vec::<Known>::new(), Vec::<Known>::new(), Vec::new());
+        for Link { kernel, layout, .. } in &chain.links {
+            let mut inputs = Vec::new();
+            for input in layout.inputs().iter().map(along_rows) {
+                let is_written = written.iter().any(|(output, _)| output.array == input.array);
+                let known = if is_written { Some(find(&written, &input)?) } else { find(&read, &input) };
+                inputs.push(
+                    known.unwrap_or_else(|| read.push_mut((input.clone(), builder.load_new(input.dtype))).1.clone()),
+                );
+            }
+            let mut outputs = builder.append(kernel, &inputs, tables.len() as u32);
+            tables.extend(&layout.tables);
+            if !layout.reductions.is_empty() {
+                std::iter::zip(kernel.outputs(), &outputs).for_each(|(&dtype, term)| builder.store(dtype, term));
+                outputs = results.by_ref().take(outputs.len()).map(|result| builder.load_parts(result)).collect();
+            }
+            written.extend(layout.outputs().iter().map(along_rows).zip(outputs));
+        }
+        written.retain(|(output, _)| !chain.inner.contains(&output.array));
+        written.iter().for_each(|(output, element)| builder.store(output.dtype, element));
+
+        let (inputs, operands) = (read.len(), read.into_iter().chain(written).map(|(operand, _)| operand).collect());
+        let nest = Nest { shape: smallvec::smallvec![chain.rows, length], operands };
+        let in_place = chain.links.iter().any(|link| link.layout.in_place);
+        let layout =
+            PassLayout { reductions, reduced_axes: 1, in_place, tables, ..PassLayout::element_wise(nest, inputs) };
+        let mut kernel = GpuKernel::new(self, Arc::new(builder.finish()));
+        kernel.is_chain = true;
+        Some((kernel, layout))
+    }
+}
+
+/// Whether a link has no loop, and works on each of the `length` points of a row or, without reducing, once for a row.
+fn is_simple(Link { kernel, layout, .. }: &Link, length: usize) -> bool {
+    let within_row = &layout.nest.shape[1..];
+    let is_once = layout.reductions.is_empty() && within_row.iter().all(|&extent| extent == 1);
+    !kernel.has_loop()
+        && (is_once || within_row == [length] && layout.kept_axes() == 2 - layout.reductions.len().min(1))
+}
+
+/// An operand of a simple link, with just two strides.
+fn along_rows(operand: &Operand) -> Operand {
+    Operand {
+        strides: smallvec::smallvec![operand.strides[0], operand.strides.get(1).copied().unwrap_or(0)],
+        ..*operand
+    }
+}
+
+/// The element of an array that is the same as `wanted` at every point.
+fn find(known: &[Known], wanted: &Operand) -> Option<Element> {
+    let place = |operand: &Operand| -> (usize, isize, DType) { (operand.array, operand.origin, operand.dtype) };
+    let is_same = |operand: &Operand| place(operand) == place(wanted) && operand.strides == wanted.strides;
+    known.iter().rfind(|(operand, _)| is_same(operand)).map(|(_, element)| element.clone())
+}
