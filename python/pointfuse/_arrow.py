@@ -1,9 +1,9 @@
 """Columns that have Arrow's PyCapsule interface: those of Polars, pyarrow, DuckDB and others."""
 
+import functools
 import secrets
 import sys
 from collections.abc import Iterator
-import functools
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -65,9 +65,10 @@ def _cast(source: Any, name: str) -> str:
 
 
 def read(name: str, source: Any) -> Column:
-    if type(source) is Column:
+    if isinstance(source, Column):
         return source
-    return _native.read_column(source, name, _cast, _library_of_class(type(source)) is not None)
+    kind: type = type(source)
+    return _native.read_column(source, name, _cast, _library_of_class(kind) is not None)
 
 
 def read_table(source: Any, wanted: list[str]) -> dict[str, Any] | None:
@@ -98,8 +99,19 @@ def with_nan(column: Column, dtype: Any) -> Any:
     return np.asarray(array, dtype)
 
 
-def _flags(arguments: list[Any]) -> tuple[_missing.Flags, ...]:
-    return tuple(["validity" if type(x) is Column and x._has_nulls else None for x in arguments])
+def _flags(arguments: list[Any], always: bool = False) -> tuple[_missing.Flags, ...]:
+    return tuple(["validity" if type(x) is Column and (always or x._has_nulls) else None for x in arguments])
+
+
+def output_types(function: Function, arguments: list[Any]) -> list[np.dtype[Any]]:
+    """The types that `compute` would give, whatever the columns' lengths and values."""
+    flags = _flags(arguments, always=True)
+    stand_ins = [np.zeros(1, x.dtype) if type(x) is Column else x for x in arguments]
+    stand_ins = [np.asarray(x) if isinstance(x, np.generic) else x for x in stand_ins]
+    stand_ins += [True for has_flags in flags if has_flags]
+    return _missing.flagged(function, flags, "validity", False).function._output_types(stand_ins)[
+        : len(function.outputs)
+    ]
 
 
 def compute(function: Function, arguments: list[Any], settings: Settings, is_alone: bool = False) -> list[Any]:
@@ -107,7 +119,8 @@ def compute(function: Function, arguments: list[Any], settings: Settings, is_alo
 
     They are buffers for a column, and NumPy's scalars for a number. If Arrow cannot hold one result, all are NumPy's.
     """
-    flagged = _missing.flagged(function, _flags(arguments), "validity", settings.skips_nan)
+    flags = _flags(arguments, _missing.needs_flags(function))
+    flagged = _missing.flagged(function, flags, "validity", settings.skips_nan)
     chunks = [x._chunks if type(x) is Column else [(x, None)] for x in arguments]
     if max(map(len, chunks)) > 1:
         targets = _buffers_for_pieces(function, flagged, arguments, settings)
@@ -115,7 +128,8 @@ def compute(function: Function, arguments: list[Any], settings: Settings, is_alo
             _run_in_pieces(flagged.function, arguments, targets, settings.seed)
             return flagged.paired(targets)
         chunks = [own if len(own) == 1 else compute(_COPY, [x], Settings()) for x, own in zip(arguments, chunks)]
-    values = [values for [(values, _)] in chunks] + [validity for [(_, validity)] in chunks if validity is not None]
+    values = [values for [(values, _)] in chunks]
+    values += [True if validity is None else validity for [(_, validity)], has in zip(chunks, flags) if has]
     return flagged.paired(flagged.function._run_to_buffers(values, settings.seed, settings.shape, is_alone))
 
 

@@ -3,15 +3,18 @@
 The engine knows only positions. So every labelled array is given an axis for each dimension of the call, in one order,
 with length 1 where it lacks that dimension. A reduction keeps the axis that it reduces. Then broadcasting by position is
 broadcasting by name, and the whole function is one run.
+
+A slice, a reshape or a stack goes by position, so its result has no labels. Such a value is *positional*. So is an input
+without labels beside such moves, and a *table*: an input that is only ever looked up in, sliced or measured.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from . import _dims, _outline
-from ._native import Function, Node
-from ._outline import Step
+from ._native import Function, Node, Step
+from ._outline import MEASURES, Outline
 
 Dims = tuple[Hashable, ...]
 
@@ -22,24 +25,65 @@ class Argument(NamedTuple):
     dims: Dims
     is_ordered: bool = False
     """Whether it is xarray's. A result takes the order of its axes from those; any other axes follow in the call's."""
+    rank: int = 0
+    """The number of its axes, if it is positional."""
+    has_labels: bool = False
+    """Whether it is a table that has labels."""
 
 
 class Plan(NamedTuple):
     function: Function
     order: Dims
     """The dimension that each axis of its arguments stands for."""
-    results: list[Dims]
-    """The dimensions of each output, in the order that the user gets them in."""
+    results: list[Dims | None]
+    """The dimensions of each output, in the order that the user gets them in, unless it is positional."""
+    pairs: frozenset[tuple[int, int]] = frozenset()
+    """The tables whose elements meet by position, and which must therefore have the same labels."""
 
 
 class _Value(NamedTuple):
     dims: frozenset[Hashable] = frozenset()
     ordered: frozenset[int] = frozenset()
     """The xarray arguments that it comes from. Of those that have the same dimensions, the first stands for all."""
+    rank: int = 0
+    """The number of its axes, if it is positional."""
+    source: int | None = None
+    """The labelled argument that it is a view of, if it is positional."""
 
 
-def _meet(values: list[_Value]) -> _Value:
-    return _Value(frozenset().union(*(v.dims for v in values)), frozenset().union(*(v.ordered for v in values)))
+def _selects(outline: Outline, step: Step, ranks: list[int]) -> bool:
+    """Whether a step takes one position along some axes and all along the rest, as `x[0]` and `x[:, k]` may."""
+
+    def is_simple(item: int) -> bool:
+        part = outline.steps[item]
+        if part.name == "slice":
+            return all(outline.steps[bound].name == "None" for bound in part.operands)
+        return part.name == "..." or part.kind != "notation" and not ranks[item]
+
+    return step.name == "index" and all(map(is_simple, outline.items(step.operands[1])))
+
+
+def _takes_shape(outline: Outline, step: Step) -> bool:
+    """Whether a step gives its operand the shape of another value, as `roll` does at its end."""
+    return step.name in ("reshape", "broadcast_to") and outline.steps[step.operands[1]].name == "shape"
+
+
+def tables(function: Function, of_inputs: Sequence[int]) -> set[int]:
+    """The positions of the inputs whose labels, if they have any, reach no result. `of_inputs` are their ranks."""
+    outline = _outline.of(function)
+    ranks = outline.ranks(of_inputs)
+
+    def followed(at: int) -> Sequence[int]:
+        step = outline.steps[at]
+        if step.kind != "move" or step.name == "shift":
+            return step.operands
+        if _takes_shape(outline, step):
+            return step.operands[1:]
+        return step.operands[:1] if ranks[at] and _selects(outline, step, ranks) else outline.indices(step, ranks) or []
+
+    named = [at for at, step in enumerate(outline.steps) if step.axes and _dims.name_of(step.axes[0], function._dims)]
+    reached = (outline.steps[at] for at in outline.reached(outline.outputs + named, followed))
+    return set(range(len(of_inputs))) - {step.number for step in reached if step.name == "input"}
 
 
 _MOST_PLANS = 64
@@ -60,23 +104,28 @@ def plan(function: Function, dims: Dims, arguments: tuple[Argument, ...]) -> Pla
 class _Planner:
     def __init__(self, function: Function, dims: Dims, arguments: tuple[Argument, ...]) -> None:
         self._function, self._outline, self._dims, self._arguments = function, _outline.of(function), dims, arguments
-        self._inputs = [
-            _Value(frozenset(given.dims), frozenset([arguments.index(given)] if given.is_ordered else []))
-            for given in arguments
-        ]
-        self._whole = _meet(self._inputs)
+        self._ranks = self._outline.ranks([len(given.dims) or given.rank for given in arguments])
         self._order = dims
         if not function._is_random:
             # The largest array is reduced in its own order, which is quickest. Draws go by the order of the results.
             largest = max((given.dims for given in arguments), key=len)
             self._order = (*(dim for dim in dims if dim not in largest), *largest)
         self._replacements: _outline.Replacements = {}
+        self._pairs: set[tuple[int, int]] = set()
+        self._inputs = [self._input(position, given) for position, given in enumerate(arguments)]
+        self._whole = self._meet([value for value in self._inputs if value.dims])
 
     def plan(self) -> Plan:
-        values, outline = self._outline.propagate(self._special, _meet), self._outline
+        values, outline = self._outline.propagate(self._special, self._meet), self._outline
         results = [self._whole if spans else values[at] for at, spans in zip(outline.outputs, outline.spans_run)]
         function = _outline.rewritten(self._function, self._replacements)
-        return Plan(function, self._order, list(map(self._dims_of, results)))
+        dims = [None if result.rank else self._dims_of(result) for result in results]
+        return Plan(function, self._order, dims, frozenset(self._pairs))
+
+    def _input(self, position: int, given: Argument) -> _Value:
+        if given.rank:
+            return _Value(rank=given.rank, source=position if given.has_labels else None)
+        return _Value(frozenset(given.dims), frozenset([self._arguments.index(given)] if given.is_ordered else []))
 
     def _orders(self, value: _Value) -> list[Dims]:
         return [self._arguments[position].dims for position in sorted(value.ordered)]
@@ -85,41 +134,168 @@ class _Planner:
         candidates = (dim for order in [*self._orders(value), self._dims] for dim in order)
         return tuple(dict.fromkeys(dim for dim in candidates if dim in value.dims))
 
+    def _meet(self, values: list[_Value]) -> _Value:
+        """What an element-wise step makes of its operands."""
+        joint = _Value(frozenset().union(*(v.dims for v in values)), frozenset().union(*(v.ordered for v in values)))
+        rank, sources = max((v.rank for v in values), default=0), [v.source for v in values if v.source is not None]
+        if not rank:
+            return joint
+        if not joint.dims:
+            self._pairs.update((sources[0], source) for source in sources if source != sources[0])
+            return _Value(rank=rank, source=sources[0] if sources else None)
+        if sources:
+            raise ValueError(
+                f"a view of `{self._function.inputs[sources[0]]}` has lost its labels, so it cannot meet a value that has "
+                "some: write `shift`, or pass the arrays without labels"
+            )
+        # As in NumPy, it lies along the last axes, provided that there is no doubt which those are.
+        orders = [self._dims_of(joint), *(order for order in self._orders(joint) if set(order) >= joint.dims)]
+        if any(order[-rank:] != self._order[-rank:] for order in orders) or rank > len(joint.dims):
+            raise ValueError(
+                f"an array without labels cannot be lined up with the dimensions {orders[0]}: give it labels"
+            )
+        return joint
+
     def _special(self, at: int, known: list[_Value]) -> _Value | None:
         step = self._outline.steps[at]
-        if step.name == "input":
-            return self._inputs[step.number or 0]
-        if step.name == "draw":
-            return self._whole
-        return self._reduce(at, step, known[step.operands[0]]) if step.kind == "reduction" else None
+        if step.kind == "element-wise":
+            return (
+                self._inputs[step.number or 0] if step.name == "input" else self._whole if step.name == "draw" else None
+            )
+        if step.kind == "notation":
+            return _Value()
+        operand = known[step.operands[0]]
+        if step.kind == "reduction" or step.name == "shift":
+            if not operand.rank:
+                return self._reduce(at, step, operand) if step.kind == "reduction" else self._shift(at, step, known)
+            if step.axes and (name := _dims.name_of(step.axes[0], self._function._dims)):
+                raise ValueError(
+                    f"`{step.name}` has no dimension `{name}` to work along: its operand has lost its labels"
+                )
+            return None if step.name == "shift" else self._positional(at, operand.source)
+        return self._move(at, step, known)
+
+    def _positional(self, at: int, source: int | None) -> _Value:
+        return _Value(rank=self._ranks[at], source=source) if self._ranks[at] else _Value()
 
     def _reduce(self, at: int, step: Step, operand: _Value) -> _Value:
-        left = frozenset() if step.axis is None else operand.dims - {dim := self._dim_along(step, operand)}
-        axis = self._order.index(dim) if left else None
-
-        def reduced(nodes: list[Node]) -> Node:
-            return nodes[0].reduce(step.name, axis, bool(left))
-
-        self._replacements[at] = step.operands, reduced
+        reduced = operand.dims if step.axes is None else {self._dim_along(step, axis, operand) for axis in step.axes}
+        if step.axes and len(reduced) < len(step.axes):
+            raise ValueError(f"`{step.name}` names an axis twice")
+        left = operand.dims - reduced
+        axes = sorted(map(self._order.index, reduced)) if left else None
+        self._replacements[at] = step.operands, lambda nodes: _outline.remade(step, nodes, axes, bool(left))
         return operand._replace(dims=left)
 
-    def _dim_along(self, step: Step, operand: _Value) -> Hashable:
-        """The dimension that a step's axis stands for, among those of its operand."""
-        own, name = self._dims_of(operand), _dims.name_of(step.axis, self._function._dims)
+    def _shift(self, at: int, step: Step, known: list[_Value]) -> _Value:
+        axes = [self._order.index(self._dim_along(step, axis, known[step.operands[0]])) for axis in step.axes or ()]
+        self._replacements[at] = step.operands, lambda nodes: _outline.remade(step, nodes, axes)
+        return self._meet([known[operand] for operand in step.operands])
+
+    def _dim_along(self, step: Step, axis: int, operand: _Value) -> Hashable:
+        """The dimension that one of a step's axes stands for, among those of its operand."""
+        own, name = self._dims_of(operand), _dims.name_of(axis, self._function._dims)
         if name is not None:
             if name not in map(str, own):
                 raise ValueError(f"`{step.name}` has no dimension `{name}` to work along: its operand has {own}")
             return own[list(map(str, own)).index(name)]
-        assert step.axis is not None
-        if not -len(own) <= step.axis < len(own):
-            raise ValueError(f"there is no axis {step.axis} for `{step.name}` in an array of {len(own)} axes")
-        axis, orders = step.axis % len(own), self._orders(operand)
-        for order in orders:
-            # The number means one dimension, whichever array comes first, only if they all begin alike.
-            beginning = [dim for dim in order if dim in own][: axis + 1]
-            if tuple(beginning) != own[: len(beginning)]:
-                raise ValueError(
-                    f"`axis={step.axis}` is ambiguous for arrays with the dimensions {' and '.join(map(str, orders))}: "
-                    f'name the dimension, as in `dim="{max(orders, key=len)[0]}"`'
-                )
+        if not -len(own) <= axis < len(own):
+            raise ValueError(f"there is no axis {axis} for `{step.name}` in an array of {len(own)} axes")
+        if not self._begin_alike(operand, axis % len(own) + 1):
+            orders = self._orders(operand)
+            raise ValueError(
+                f"`axis={axis}` is ambiguous for arrays with the dimensions {' and '.join(map(str, orders))}: "
+                f'name the dimension, as in `dim="{max(orders, key=len)[0]}"`'
+            )
         return own[axis]
+
+    def _begin_alike(self, value: _Value, count: int) -> bool:
+        """Whether so many of a value's dimensions are the first, whichever of its arrays comes first."""
+        own = self._dims_of(value)
+        beginnings = ([dim for dim in order if dim in own][:count] for order in self._orders(value))
+        return all(tuple(beginning) == own[: len(beginning)] for beginning in beginnings)
+
+    def _move(self, at: int, step: Step, known: list[_Value]) -> _Value:
+        """A move other than a shift. It must see each labelled array with just the axes that the user sees."""
+        outline, first = self._outline, step.operands[0]
+        indices = outline.indices(step, self._ranks)
+        result: _Value | None = None
+        if step.name in MEASURES:
+            result = _Value()
+        elif indices is not None:
+            result = self._meet([known[index] for index in indices])._replace(source=None)
+        elif _takes_shape(outline, step):
+            result = known[outline.steps[step.operands[1]].operands[0]]
+        elif known[first].dims and _selects(outline, step, self._ranks):
+            result = known[first]._replace(dims=frozenset(self._selected(step, known[first])))
+        if result is None:
+            # The engine's axes must be the user's already for the items of a stack, and for indices that keep others.
+            others = [
+                item for operand in step.operands for item in outline.items(operand) or [operand] if item != first
+            ]
+            if not all(self._is_as_seen(known[item]) for item in others if known[item].dims):
+                raise ValueError(
+                    f"`{step.name}` goes by position, so its operands must have the same dimensions in order"
+                )
+            viewed = [known[item] for item in (others if step.name == "stack" else [first])]
+            source = self._meet([self._without_labels(value) for value in viewed]).source
+            result = self._positional(at, source)
+        if known[first].dims:
+            self._show_as_seen(
+                at, step, known[first], result if indices is None and not _takes_shape(outline, step) else _Value()
+            )
+        return result
+
+    def _is_as_seen(self, value: _Value) -> bool:
+        return self._dims_of(value) == self._order and self._begin_alike(value, len(self._order))
+
+    def _without_labels(self, value: _Value) -> _Value:
+        if not value.dims:
+            return value
+        source = next(position for position, given in enumerate(self._arguments) if value.dims & set(given.dims))
+        return _Value(rank=len(value.dims), source=source)
+
+    def _selected(self, step: Step, operand: _Value) -> list[Hashable]:
+        """The dimensions that a selection leaves."""
+        names = [self._outline.steps[item].name for item in self._outline.items(step.operands[1])]
+        gap = names.index("...") if "..." in names else len(names)
+        filled = names[:gap] + ["slice"] * (len(operand.dims) - len(names) + names.count("...")) + names[gap + 1 :]
+        return [dim for dim, name in zip(self._dims_of(operand), filled, strict=False) if name == "slice"]
+
+    def _show_as_seen(self, at: int, step: Step, operand: _Value, selection: _Value) -> None:
+        """Has a move read its first operand with the user's axes, and gives a `selection` of it the engine's again."""
+        own, order = self._dims_of(operand), self._order
+        if (
+            len(own) != self._ranks[step.operands[0]]
+            and step.name != "size"
+            or not self._begin_alike(operand, len(own))
+        ):
+            raise ValueError(f"`{step.name}` goes by position, and the order of the dimensions {own} is in doubt")
+        left = tuple(dim for dim in own if dim in selection.dims)
+
+        def moved(nodes: list[Node]) -> Node:
+            seen = nodes[0] if own == order else _without_gaps(nodes[0], order, own)
+            if step.name == "extent":
+                return seen.extent(self._outline.steps[step.operands[1]].number or 0)
+            result = _outline.remade(step, [seen, *nodes[1:]], step.axes)
+            return result if left in ((), order) else _with_gaps(result, left, order)
+
+        if step.name == "extent" and self._outline.steps[step.operands[1]].name != "literal":
+            raise ValueError("the axis of a labelled array's `shape` must be a literal")
+        self._replacements[at] = step.operands, moved
+
+
+def _transposed(node: Node, axes: list[int]) -> Node:
+    return Node.call_with("transpose", node, tuple(axes))
+
+
+def _without_gaps(node: Node, order: Dims, own: Dims) -> Node:
+    """A value that has an axis for each of `order`, with just the axes of its own dimensions."""
+    kept = [dim for dim in order if dim in own]
+    return _transposed(node.at(tuple(slice(None) if dim in own else 0 for dim in order)), list(map(kept.index, own)))
+
+
+def _with_gaps(node: Node, own: Dims, order: Dims) -> Node:
+    """The reverse of that."""
+    ordered = _transposed(node, [own.index(dim) for dim in order if dim in own])
+    return ordered.at(tuple(slice(None) if dim in own else None for dim in order))

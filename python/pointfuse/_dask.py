@@ -1,145 +1,250 @@
-"""Dask arrays: a task for each chunk, and a tree of tasks for each reduction."""
+"""Dask arrays: a task for each chunk of each part of a function, and a tree of tasks for each reduction."""
 
 import math
 import operator
-from dataclasses import dataclass
-from itertools import accumulate
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
-from . import _dispatch, _missing, _stages
+from . import _chunks, _dask_moves, _dispatch, _missing, _native, _outline, _stages
+from ._chunks import Halo, Work, is_chunked
 from ._compile import compile
-from ._dispatch import Outs, Settings, Shape, is_masked
-from ._native import Function
+from ._dispatch import Outs, Settings
+from ._native import Function, Node, Step
 
-Chunks = tuple[Shape, ...]
-
+_COPY = compile("x")
 _MEAN = compile("input total, count; where(count > 0, total / like(total, count), null)")
 
 
 def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
     if out is not None:
         raise TypeError("`out` cannot be used with Dask arrays: pass the result to `dask.array.store`")
-    values = list(map(_chunked, function.inputs, values))
-    _describe(function, values, settings)
-    if function._has_missing_words and not _has_masks(values):
-        # What a reduction passes on may be missing, although the results of such a call cannot be.
-        settings = settings._replace(gives_masks=False)
-    return _stages.run(function, values, None, settings, _reduce, _elementwise)
+    if function._is_random and function._has_moves:
+        raise ValueError(
+            "over Dask arrays, random draws cannot stand beside views, look-ups or shifts: draw in another call"
+        )
+    values = list(map(_argument, function.inputs, values))
+    if settings.skips_nan:
+        function = _missing.skipping_nan(function)
+    seed = secrets.randbits(64) if function._is_random and settings.seed is None else settings.seed
+    whole = Work(function, values, Settings(seed, settings.shape, gives_masks=settings.gives_masks))
+    if function._is_element_wise:
+        return _chunks.run(whole)
+    whole.describe()
+    return _Call(whole).results()
 
 
-def _chunked(name: str, value: Any) -> Any:
-    """A number as it is, and any array as a Dask array without empty chunks."""
-    if not isinstance(value, da.Array):
-        value = _dispatch.shaped(name, value)
-        return value if np.isscalar(value) else da.from_array(value, asarray=False)
+def _argument(name: str, value: Any) -> Any:
+    if not is_chunked(value):
+        return _dispatch.shaped(name, value)
     if math.isnan(value.size):
         raise ValueError(f"the sizes of the chunks of `{name}` are unknown: call its `compute_chunk_sizes` first")
-    return value.rechunk(tuple(tuple(filter(None, sizes)) or (0,) for sizes in value.chunks))
+    return _chunks.chunked(value)
 
 
-def _describe(function: Function, values: list[Any], settings: Settings) -> list[tuple[np.dtype[Any], Shape]]:
-    """Checks a call on stand-ins that take no memory, and gives the type and shape of each result."""
-    stand_ins = [np.broadcast_to(np.zeros((), v.dtype), v.shape) if isinstance(v, da.Array) else v for v in values]
-    return function._describe(stand_ins, settings.shape)
+class _Call:
+    """Works out the value of each cut in turn. One that reads no Dask array is computed at once."""
+
+    def __init__(self, whole: Work) -> None:
+        self._whole = whole
+        ranks = tuple(map(np.ndim, whole.values))
+        self._cuts = _stages.cuts_of(whole.function, ranks, tuple(map(is_chunked, whole.values)))
+        self._outline, self._known = self._cuts.outline, dict[int, Any]()
+
+    def results(self) -> list[Any]:
+        for at in sorted(self._cuts.cuts):
+            step = self._outline.steps[at]
+            self._known[at] = self._reduce(at, step) if step.kind == "reduction" else self._move(at)
+        return list(map(self._result, self._outline.outputs, self._outline.spans_run))
+
+    def _result(self, at: int, spans_run: bool) -> Any:
+        # What is passed from part to part may be missing, even where the call's results cannot be.
+        gives_masks = self._whole.settings.gives_masks or (None if self._whole.has_masks else False)
+        work = self._work(at, spans_run)
+        return _chunks.run(replace(work, settings=work.settings._replace(gives_masks=gives_masks)))[0]
+
+    def _value(self, at: int) -> Any:
+        """The value of any step that is outside the loops."""
+        step = self._outline.steps[at]
+        if step.name == "input":
+            return self._whole.values[step.number or 0]
+        if step.name == "literal" and step.number is not None:
+            return step.number
+        if at not in self._known:
+            work = _keeping_holes(self._work(at))
+            self._known[at] = _chunks.run(work)[0] if _is_lazy(work) else _at_once(work)
+        return self._known[at]
+
+    def _work(self, at: int, spans_run: bool = False) -> Work:
+        """The part that gives a step, with its arguments."""
+        part, settings = self._cuts.part(at), Settings(self._whole.settings.seed)
+        if spans_run or part.function._is_random:
+            shape = np.broadcast_shapes(self._whole.settings.shape, *map(np.shape, self._whole.values))
+            settings = settings._replace(shape=shape)
+        tables = [_dask_moves.whole(self._value(table)) for table in part.tables]
+        work = Work(part.function, list(map(self._value, part.reads)), settings, tables, self._halos(part))
+        return replace(work, function=_trimmed(part.function, list(work.halos))) if work.halos else work
+
+    def _halos(self, part: _stages.Part) -> dict[int, Halo]:
+        """What the shifts of a part need. One shift of another needs the sum of what they each do."""
+        steps, needs = self._outline.steps, dict[int, dict[int, Halo]]()
+        for at in part.steps:
+            step, needs[at] = steps[at], {}
+            for operand in step.operands:
+                for axis, halo in needs.get(operand, {}).items():
+                    needs[at][axis] = _joined(needs[at].get(axis), halo, max)
+            if step.name == "shift" and step.axes:
+                axis = step.axes[0] - (self._cuts.ranks[step.operands[0]] if step.axes[0] >= 0 else 0)
+                is_repeated = any(
+                    steps[read].name == "state" for read in self._outline.reached(step.operands, self._in_loops)
+                )
+                offsets = None if is_repeated else self._range(step.operands[1])
+                halo = Halo(offsets and max(map(abs, offsets)), step.word == "wrap")
+                needs[at][axis] = _joined(needs[at].get(axis), halo, operator.add)
+        halos: dict[int, Halo] = {}
+        for axis, halo in (need for own in needs.values() for need in own.items()):
+            halos[axis] = _joined(halos.get(axis), halo, max)
+        return halos
+
+    def _in_loops(self, at: int) -> list[int]:
+        step = self._outline.steps[at]
+        return [] if step.within is None else step.operands
+
+    def _range(self, at: int) -> tuple[int, int] | None:
+        """The least and the greatest value of an offset, if they follow from numbers and the indices of loops."""
+        step = self._outline.steps[at]
+        if step.within is None:
+            value = self._value(at)
+            return None if is_chunked(value) or _dispatch.is_masked(value) else (int(np.min(value)), int(np.max(value)))
+        if step.name != "for" and step.name not in _ON_RANGES:
+            return None
+        ranges = [self._range(operand) for operand in step.operands[-2:]]
+        known = [own for own in ranges if own is not None]
+        if len(known) < len(ranges):
+            return None
+        if step.name == "for":
+            return known[0][0], max(known[0][0], known[1][1] - 1)
+        ends = [_ON_RANGES[step.name](*ends) for ends in product(*known)]
+        return min(ends), max(ends)
+
+    def _move(self, at: int) -> Any:
+        function, reads = self._cuts.alone(at)
+        work = _keeping_holes(Work(function, list(map(self._value, reads)), Settings()))
+        step = self._outline.steps[at]
+        if _is_lazy(work) or step.name in ("arange", "broadcast_to"):
+            return _dask_moves.move(self._outline, step, self._value, work, reads)
+        result = _at_once(work)
+        # A size is a plain number, which takes the type of what is beside it.
+        return int(result) if step.name in _outline.MEASURES else result
+
+    def _reduce(self, at: int, step: Step) -> Any:
+        operand = self._work(step.operands[0])
+        along = {"axis": None if step.axes is None else tuple(step.axes)}
+
+        def then(finish: Callable[[Node], list[Node]]) -> Work:
+            return replace(operand, function=_stages.followed_by(operand.function, [], finish))
+
+        whole = _keeping_holes(then(lambda x: [Node.call_with(step.name, x, **along, keepdims=step.keepdims)]))
+        if not _is_lazy(whole):
+            return _at_once(whole)
+        [(_, shape)] = operand.describe()
+        shares = _keeping_holes(then(lambda x: _shares(step.name, x, along, operand.flagged().has_flags[0])))
+        axes = tuple(range(len(shape))) if step.axes is None else tuple(axis % len(shape) for axis in step.axes)
+        lists = _chunks.map_chunks(shares, shape)
+        chunks = tuple((1,) * len(sizes) if axis in axes else sizes for axis, sizes in enumerate(lists.chunks))
+        combiner = _Combiner.of(operand.function, "sum" if step.name == "mean" else step.name, along, shares.settings)
+        totals = []
+        for position, (dtype, _) in enumerate(shares.describe()):
+            own = _chunks.pick(lists, position, dtype, chunks)
+            totals.append(
+                da.reduction(own, combiner, combiner, axes, step.keepdims, dtype, name="pointfuse", meta=own._meta)
+            )
+        if step.name != "mean" and shares.settings.gives_masks == whole.settings.gives_masks:
+            return totals[0]
+        last = Settings(gives_masks=bool(whole.settings.gives_masks))
+        return _chunks.run(Work(_MEAN if step.name == "mean" else _COPY, totals, last))[0]
 
 
-@dataclass
-class _Task:
-    """Runs a function on one chunk of its arrays."""
-
-    function: Function
-    numbers: dict[int, Any]
-    """The arguments that are not arrays, by position."""
-    settings: Settings
-    bounds: Chunks
-    """Where the chunks along each axis start, and where the last one ends."""
-
-    def __call__(self, _grid: Any, *blocks: Any, block_id: Shape) -> list[Any]:
-        arrays = iter(blocks)
-        values = [self.numbers[at] if at in self.numbers else next(arrays) for at in range(len(self.function.inputs))]
-        places = list(zip(self.bounds, block_id, strict=True))
-        shape = tuple(bounds[at + 1] - bounds[at] for bounds, at in places)
-        shard = tuple(bounds[at] for bounds, at in places), tuple(bounds[-1] for bounds in self.bounds)
-        return _dispatch.run(self.function, values, None, self.settings._replace(shape=shape, shard=shard))
+_ON_RANGES: dict[str, Callable[..., int]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "negative": operator.neg,
+}
+"""The operations whose least and greatest results come from their operands' least and greatest values."""
 
 
-def _map(function: Function, values: list[Any], settings: Settings, shape: Shape) -> Any:
-    """An array with the chunks of the broadcast arguments, each of which really holds a list of results."""
-    arrays = [value for value in values if isinstance(value, da.Array)]
-    numbers = {at: value for at, value in enumerate(values) if not isinstance(value, da.Array)}
-    axes = tuple(range(len(shape)))
-    common, arrays = da.unify_chunks(*(part for array in arrays for part in (array, axes[len(axes) - array.ndim :])))
-    chunks = tuple(common[axis] if sum(common.get(axis, (-1,))) == shape[axis] else "auto" for axis in axes)
-    # Its chunks take no memory. It gives tasks to the axes that only `shape` has.
-    grid = da.empty(shape, chunks=chunks)
-    bounds = tuple((0, *accumulate(sizes)) for sizes in grid.chunks)
-    task = _Task(function, numbers, settings, bounds)
-    is_masked_result = _has_masks(arrays) if settings.gives_masks is None else settings.gives_masks
-    meta = _meta(len(shape), float, is_masked_result)
-    return da.map_blocks(task, grid, *arrays, chunks=grid.chunks, meta=meta, token="pointfuse")
+def _joined(known: Halo | None, other: Halo, join: Callable[[int, int], int]) -> Halo:
+    """What serves two shifts along one axis. No halo serves both one that wraps and one that does not."""
+    if known is None:
+        return other
+    if known.depth is None or other.depth is None or known.wraps != other.wraps:
+        return Halo(None, False)
+    return Halo(join(known.depth, other.depth), known.wraps)
 
 
-def _meta(ndim: int, dtype: Any, has_mask: bool) -> Any:
-    """What tells Dask the class and the type of an array's chunks."""
-    return (np.ma.zeros if has_mask else np.zeros)((0,) * ndim, dtype)
+def _trimmed(function: Function, axes: list[int]) -> Function:
+    """The function with two more inputs for each of these axes, which are the bounds of a slice of its result."""
+
+    def finish(result: Node, *bounds: Node) -> list[Node]:
+        slices = dict(zip(axes, map(slice, bounds[::2], bounds[1::2]), strict=True))
+        return [result.at((..., *(slices.get(axis, slice(None)) for axis in range(min(axes), 0))))]
+
+    return _stages.followed_by(function, [f"{end} {-axis}" for axis in axes for end in ("start", "stop")], finish)
 
 
-def _has_masks(values: list[Any]) -> bool:
-    return any(is_masked(getattr(value, "_meta", None)) for value in values)
+def _is_lazy(work: Work) -> bool:
+    return bool(work.settings.shape) or any(map(is_chunked, work.values + work.tables))
 
 
-def _pick(lists: Any, position: int, dtype: Any, chunks: Chunks) -> Any:
-    """One of the results of `_map`, which may have more axes in front."""
-    meta = _meta(len(chunks), dtype, is_masked(lists._meta))
-    front = list(range(len(chunks) - lists.ndim))
-    return da.map_blocks(operator.getitem, lists, position, chunks=chunks, new_axis=front, dtype=dtype, meta=meta)
+def _at_once(work: Work) -> Any:
+    return _dispatch.run(work.function, work.whole_arguments(), None, work.settings)[0]
 
 
-def _elementwise(function: Function, values: list[Any], _out: Outs, settings: Settings) -> list[Any]:
-    results, leading = _describe(function, values, settings), function._form[0]
-    lists = _map(function, values, settings, results[0][1][len(leading[0]) :])
-    return [
-        _pick(lists, position, dtype, tuple((extent,) for extent in leading[position]) + lists.chunks)
-        for position, (dtype, _) in enumerate(results)
-    ]
+def _keeping_holes(work: Work) -> Work:
+    """The work with masked results if they can be missing. Even a single number is then an array, and keeps its type."""
+    gives_masks = work.has_masks or any(work.flagged().has_flags) or None
+    return replace(work, settings=work.settings._replace(gives_masks=gives_masks))
+
+
+def _shares(reduction: str, x: Node, along: dict[str, Any], can_be_missing: bool) -> list[Node]:
+    """What one chunk adds to a reduction, with the reduced axes kept."""
+
+    def reduced(name: str, operand: Node) -> Node:
+        return Node.call_with(name, operand, **along, keepdims=True)
+
+    if reduction == "mean":
+        return [reduced("sum", Node.call("like", [x, x])), reduced("count", x)]
+    if reduction in ("amin", "amax") and can_be_missing:
+        # A chunk that has nothing to offer must be told from one whose extreme is NaN.
+        return [Node.call("valid_where", [reduced("count", x), reduced(reduction, x)])]
+    return [reduced(reduction, x)]
 
 
 @dataclass
 class _Combiner:
-    """Combines the results of several chunks, which Dask has laid side by side."""
+    """Combines the shares of several chunks, which Dask has laid side by side."""
 
     keeping: Function
     dropping: Function
     """The reduction with the reduced axes kept, and without them."""
     settings: Settings
 
+    @classmethod
+    def of(cls, model: Function, reduction: str, along: dict[str, Any], settings: Settings) -> "_Combiner":
+        """It runs on the back end of `model`."""
+
+        def function(keepdims: bool) -> Function:
+            return _native.derive(
+                model, ["shares"], lambda x: [Node.call_with(reduction, *x, **along, keepdims=keepdims)]
+            )
+
+        return cls(function(True), function(False), Settings(gives_masks=settings.gives_masks))
+
     def __call__(self, shares: Any, axis: Any, keepdims: bool) -> Any:
         return _dispatch.run(self.keeping if keepdims else self.dropping, [shares], None, self.settings)[0]
-
-
-def _reduce(stage: _stages.Stage, values: list[Any], settings: Settings) -> Any:
-    [(_, shape)] = _describe(stage.operand, values, settings)
-    # A single masked number would lose its type, so what is passed on stays a masked array if it can be missing.
-    can_be_missing = _has_masks(values) or _missing.flagged(stage.operand, (), "mask", False).has_flags[0]
-    settings = settings._replace(gives_masks=can_be_missing or None)
-    axes, lists = stage.axes(len(shape)), _map(stage.partial(), values, settings, shape)
-    chunks = tuple((1,) * len(sizes) if axis in axes else sizes for axis, sizes in enumerate(lists.chunks))
-    # The extreme of a chunk is NaN if there was nothing else. A sum that is NaN is a result, and must not be skipped.
-    skips_nan = settings.skips_nan and stage.operation in ("amin", "amax")
-    combiner = _Combiner(
-        stage.combining(True), stage.combining(False), Settings(skips_nan=skips_nan, gives_masks=settings.gives_masks)
-    )
-
-    def combine(position: int, dtype: Any) -> Any:
-        partials = _pick(lists, position, dtype, chunks)
-        return da.reduction(
-            partials, combiner, combiner, axes, stage.keepdims, dtype, name="pointfuse", meta=partials._meta
-        )
-
-    totals = [combine(at, dtype) for at, (dtype, _) in enumerate(_describe(stage.partial(), values, settings))]
-    if stage.operation != "mean":
-        return totals[0]
-    return _elementwise(_MEAN, totals, None, Settings(gives_masks=settings.gives_masks))[0]

@@ -76,6 +76,11 @@ def is_masked(value: Any) -> bool:
     return layer_of(value) == "pointfuse._masked"
 
 
+def ndim(value: Any) -> int:
+    """The number of an argument's axes. It converts no column to find that."""
+    return 1 if layer_of(value) == "pointfuse._arrow" else np.ndim(value)
+
+
 def is_lent(value: Any) -> bool:
     """Whether it is an array to be read through DLPack."""
     return layer_of(value) == "pointfuse._dlpack"
@@ -103,6 +108,8 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
     layer = next(filter(needed.__contains__, _LAYERS), None)
     if settings.skips_nan and layer in (None, "pointfuse._dlpack"):
         function = _missing.skipping_nan(function)
+    if function._has_moves and layer in ("pointfuse._xarray", "pointfuse._pandas", "pointfuse._dask"):
+        function = load("pointfuse._selections").resolved(function, values)
     if layer is not None:
         return cast(list[Any], load(layer).run(function, values, out, settings))
     arrays = None if out is None else [writable(array) for array in out]
@@ -126,11 +133,11 @@ def plain(name: str, value: Any) -> Any:
     return array
 
 
-def _nests_layers(items: Any, ndim: int) -> bool:
+def _nests_layers(items: Any, axes: int) -> bool:
     """Whether sequences that make an array of so many axes hold, at any depth, an array that is more than its numbers."""
-    if ndim == 1:
+    if axes == 1:
         return "pointfuse._masked" in map(layer_of_class, set(map(type, items)))
-    return any(layer_of(item) or isinstance(item, _SEQUENCES) and _nests_layers(item, ndim - 1) for item in items)
+    return any(layer_of(item) or isinstance(item, _SEQUENCES) and _nests_layers(item, axes - 1) for item in items)
 
 
 def array_like(name: str, value: Any) -> Any:

@@ -66,11 +66,7 @@ def name_of(value: Any) -> Hashable:
     return getattr(value, "name", None) if library == "xarray" or library == "pandas" and value.ndim == 1 else None
 
 
-def _ndim(value: Any) -> int:
-    return 1 if _dispatch.layer_of(value) == "pointfuse._arrow" else np.ndim(value)
-
-
-def _dtype_of(value: Any) -> np.dtype[Any]:
+def dtype_of(value: Any) -> np.dtype[Any]:
     """The type of its elements, or `float64` if that is no matter or not plain to see."""
     if library_of(value) == "pandas" and value.ndim == 2:
         dtypes = set(value.dtypes.tolist())
@@ -91,14 +87,15 @@ class Samples(NamedTuple):
         """Its dimensions, without those that `keepdims` left."""
         return [self.dims[length - 2] for length in kind.shape if length > 1]
 
-    def of_arguments(self, values: list[Any], own_dims: list[tuple[Hashable, ...]] | None) -> tuple[Kind, ...]:
+    def of_arguments(self, values: list[Any], own_dims: list[tuple[Hashable, ...] | None] | None) -> tuple[Kind, ...]:
         """The kinds of a call's arguments, given each one's dimensions if there are labels."""
         kinds, firsts = [], dict[Hashable, int]()
         for at, value in enumerate(values):
-            shape = [self.dims.index(dim) + 2 for dim in own_dims[at]] if own_dims else [1] * _ndim(value)
+            own = own_dims[at] if own_dims else None
+            shape = [1] * _dispatch.ndim(value) if own is None else [self.dims.index(dim) + 2 for dim in own]
             name = name_of(value)
             first = None if name is None else firsts.setdefault(name, at)
-            kinds.append(Kind(library_of(value), tuple(shape), _dtype_of(value), first))
+            kinds.append(Kind(library_of(value), tuple(shape), dtype_of(value), first))
         return tuple(kinds)
 
     def kind_of(self, sample: Any) -> Kind:
@@ -107,7 +104,7 @@ class Samples(NamedTuple):
         if max(shape, default=0) > len(self.dims) + 1 or len(set(shape) - {1}) < len(shape) - shape.count(1):
             raise ValueError("its operands' labels are joined, not matched")
         name = name_of(sample)
-        return Kind(library_of(sample), shape, _dtype_of(sample), name if isinstance(name, int) else None)
+        return Kind(library_of(sample), shape, dtype_of(sample), name if isinstance(name, int) else None)
 
     def make(self, kind: Kind) -> Any:
         ones = np.ones(kind.shape, kind.dtype)

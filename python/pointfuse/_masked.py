@@ -11,11 +11,12 @@ from ._native import Function
 
 
 def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
-    masks = [value.mask if is_masked(value) else np.ma.nomask for value in values]
+    unmasked = False if _missing.needs_flags(function) else None
+    masks = [(unmasked if x.mask is np.ma.nomask else x.mask) if is_masked(x) else None for x in values]
     arguments = [value.data if is_masked(value) else value for value in values]
-    arguments += [mask for mask in masks if mask is not np.ma.nomask]
+    arguments += [mask for mask in masks if mask is not None]
     gives_masks = settings.gives_masks is not False if out is None else _are_masked(out)
-    inputs: tuple[_missing.Flags, ...] = tuple(None if mask is np.ma.nomask else "mask" for mask in masks)
+    inputs: tuple[_missing.Flags, ...] = tuple(None if mask is None else "mask" for mask in masks)
     flagged = _missing.flagged(function, inputs, "mask" if gives_masks else None, settings.skips_nan)
     gives_scalars, settings = settings.gives_masks is None, settings._replace(skips_nan=False, gives_masks=None)
     if not gives_masks:

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
-from . import _native
+from . import _native, _outline
 from ._native import Function
 
 Flags = Literal["mask", "validity"] | None
@@ -37,6 +37,11 @@ def flagged(function: Function, inputs: tuple[Flags, ...], outputs: Flags, skips
             forms.clear()
         form = forms[key] = Flagged(*_native.with_flags(function, *key))
     return form
+
+
+def needs_flags(function: Function) -> bool:
+    """Whether an argument that could have missing values must have flags even if it has none."""
+    return function._has_moves and _outline.of(function).has_open_edges
 
 
 def skipping_nan(function: Function) -> Function:

@@ -34,7 +34,7 @@ def _parsed(text: str, count: int) -> Function:
 
 def formula(text: str, *operands: Any) -> Node:
     """The result of a formula whose inputs are `x`, `y` and `z`."""
-    return _parsed(text, len(operands))._apply(list(map(node, operands)), [])[0]
+    return _parsed(text, len(operands))._apply(list(map(node, operands)))[0]
 
 
 def broadcast(value: Any, like: Any) -> Node:
@@ -113,30 +113,46 @@ REDUCTIONS = {name: name for name in ["sum", "prod", "mean", "any", "all", "var"
 REDUCTIONS |= {"min": "amin", "max": "amax"}
 REDUCING_UFUNCS = {"add": "sum", "multiply": "prod", "minimum": "amin", "maximum": "amax"}
 REDUCING_UFUNCS |= {"logical_or": "any", "logical_and": "all"}
+_COMBINING = {"sum": "add", "prod": "multiply", "amin": "min", "amax": "max"}
 
 
 class Reducing(NamedTuple):
     """How to reduce: along which axis, and by whose conventions."""
 
-    axis: int | None
+    axis: int | tuple[int, ...] | None
     keepdims: bool
     skips_nan: bool
     ddof: float
 
-    def of(self, name: str, x: Node) -> Node:
-        terms = apply("skip_nan", x) if self.skips_nan else x
-        if name not in ("var", "std"):
-            return terms.reduce(name, self.axis, self.keepdims)
-        squares = formula("abs2(x - y)", x, terms.reduce("mean", self.axis, True))
-        if self.skips_nan:
-            squares = apply("only_where", formula("not isnan(x)", x), squares)
-        if self.ddof:
-            total, count = (
-                squares.reduce("sum", self.axis, self.keepdims),
-                terms.reduce("count", self.axis, self.keepdims),
+    def of(self, name: str, x: Node, where: Node | None, initial: Any) -> Node:
+        """The reduction of the elements of `x` that `where` chooses, and of `initial` unless that is None."""
+        if initial is not None and name in _COMBINING:
+            # In the place of those that are left out, `initial` changes no extreme.
+            is_extreme = name in ("amin", "amax") and where is not None
+            rest = (
+                self.of(name, apply("where", where, x, initial), None, None)
+                if is_extreme
+                else self.of(name, x, where, None)
             )
+            return apply(_COMBINING[name], rest, initial)
+        terms = self._counted(x, x, where)
+        if name not in ("var", "std"):
+            return self._plain(name, terms)
+        centre = self._replace(keepdims=True)._plain("mean", terms)
+        squares = self._counted(formula("abs2(x - y)", x, centre), x, where)
+        if self.ddof:
             few = "nan" if self.skips_nan else "x / like(x, 0)"
-            variance = formula(f"where(y > z, x / like(x, y - z), {few})", total, count, self.ddof)
+            operands = self._plain("sum", squares), self._plain("count", terms), self.ddof
+            variance = formula(f"where(y > z, x / like(x, y - z), {few})", *operands)
         else:
-            variance = squares.reduce("mean", self.axis, self.keepdims)
+            variance = self._plain("mean", squares)
         return apply("sqrt", variance) if name == "std" else variance
+
+    def _counted(self, terms: Node, x: Node, where: Node | None) -> Node:
+        """The terms, of which a reduction skips those for the elements of `x` that do not count."""
+        if self.skips_nan:
+            terms = apply("skip_nan", x) if terms is x else apply("only_where", formula("not isnan(x)", x), terms)
+        return terms if where is None else apply("only_where", where, terms)
+
+    def _plain(self, name: str, x: Node) -> Node:
+        return Node.call_with(name, x, axis=self.axis, keepdims=self.keepdims)

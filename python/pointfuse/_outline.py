@@ -1,37 +1,31 @@
 """A function's graph as a list of steps, and functions that are derived from it."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from . import _native
-from ._native import Function, Node
+from ._native import Function, Node, Step
 
 T = TypeVar("T")
 
 Replacements = dict[int, tuple[Sequence[int], Callable[[list[Node]], Node]]]
 """For some steps of a function, a list of earlier steps, and what makes the step's new value of theirs."""
 
-
-class Step(NamedTuple):
-    """`pointfuse::Step` says what the fields mean."""
-
-    kind: Literal["element-wise", "reduction", "move", "notation"]
-    name: str
-    operands: list[int]
-    number: int | None
-    axis: int | None
-    keepdims: bool
-    within: int | None
+MEASURES = ("extent", "size", "ndim")
+"""The moves that give a number."""
 
 
 class Outline:
     def __init__(self, function: Function) -> None:
-        fields, self.outputs = _native.outline(function)
-        self.steps = [Step(*step) for step in fields]
-        self.has_moves = any(step.kind == "move" for step in self.steps)
+        self.steps, self.outputs = _native.outline(function)
+        self.has_open_edges = any(
+            step.name == "shift" and step.word is None and self.steps[step.operands[2]].name == "None"
+            for step in self.steps
+        )
+        """Whether a shift has no `edge`, so that what it finds outside depends on whether its data can be missing."""
         reads_reduction = self.propagate(lambda at, _: self.steps[at].kind == "reduction" or None, any)
-        self.spans_run = [not self.has_moves and not reads_reduction[at] for at in self.outputs]
+        self.spans_run = [not function._has_moves and not reads_reduction[at] for at in self.outputs]
         """For each output, whether it has the shape of all the inputs, whichever of them it reads."""
 
     def propagate(self, special: Callable[[int, list[T]], T | None], meet: Callable[[list[T]], T]) -> list[T]:
@@ -63,22 +57,59 @@ class Outline:
             if step.name == "draw":
                 return max(of_inputs, default=0)
             if step.kind == "reduction" and not step.keepdims:
-                return 0 if step.axis is None else max(known[step.operands[0]] - 1, 0)
-            return None
+                return 0 if step.axes is None else max(known[step.operands[0]] - len(step.axes), 0)
+            return self._rank_of_move(step, known) if step.kind == "move" else None
 
         return self.propagate(special, lambda ranks: max(ranks, default=0))
+
+    def _rank_of_move(self, step: Step, ranks: list[int]) -> int | None:
+        """It is None where that is the most that an operand has."""
+        first, last = step.operands[0], step.operands[-1]
+        match step.name:
+            case "index":
+                items = self.items(last)
+                positions = [ranks[item] for item in items if self.steps[item].kind != "notation"]
+                new = sum(self.steps[item].name == "None" for item in items)
+                return max(ranks[first] - len(positions), 0) + new + max(positions, default=0)
+            case "take":
+                return max(ranks[first] - 1, 0) + ranks[last]
+            case "reshape" | "broadcast_to":
+                return ranks[last] if self.steps[last].name == "shape" else len(self.items(last))
+            case "stack":
+                return ranks[first] + 1
+            case "searchsorted":
+                return ranks[last]
+            case "arange":
+                return 1
+        return 0 if step.name in MEASURES else None
+
+    def items(self, at: int) -> list[int]:
+        """The items of a tuple."""
+        items = []
+        while self.steps[at].name == "tuple":
+            at, item = self.steps[at].operands
+            items.append(item)
+        return items[::-1]
+
+    def indices(self, step: Step, ranks: list[int]) -> list[int] | None:
+        """If the step finds one element of its first operand for each element of some other steps, those steps."""
+        if step.name == "searchsorted" or step.name == "take" and ranks[step.operands[0]] == 1:
+            return step.operands[1:]
+        items = self.items(step.operands[1]) if step.name == "index" else []
+        are_values = all(self.steps[item].kind != "notation" for item in items)
+        return items if items and are_values and len(items) == ranks[step.operands[0]] else None
 
     def output_ranks(self, of_inputs: Sequence[int]) -> list[int]:
         ranks = self.ranks(of_inputs)
         return [max(of_inputs, default=0) if spans else ranks[at] for at, spans in zip(self.outputs, self.spans_run)]
 
-    def reached(self, roots: Iterable[int], stops: Container[int] = ()) -> set[int]:
-        """These steps and all that they are computed from, but not what the `stops` are computed from."""
+    def reached(self, roots: Iterable[int], followed: Callable[[int], Iterable[int]] | None = None) -> set[int]:
+        """These steps and all that they are computed from. `followed` gives those of a step's operands that count."""
         found = set(roots)
         pending = list(found)
         while pending:
             at = pending.pop()
-            new = set() if at in stops else set(self.steps[at].operands) - found
+            new = set(self.steps[at].operands if followed is None else followed(at)) - found
             found |= new
             pending += new
         return found
@@ -93,10 +124,36 @@ def of(function: Function) -> Outline:
     return _OUTLINES[function]
 
 
-def rewritten(function: Function, replacements: Replacements) -> Function:
-    """The function with some steps replaced, and the same inputs and results."""
+def remade(step: Step, operands: Sequence[Node], axes: Sequence[int] | None, keepdims: bool = False) -> Node:
+    """The same reduction or move of other operands, along other axes."""
+    if step.name == "index":
+        return operands[0].at(operands[1])
+    options: dict[str, Any] = {}
+    if step.kind == "reduction":
+        options = {"axis": axes if axes is None else tuple(axes), "keepdims": keepdims}
+    elif step.name == "shift":
+        *operands, fill = operands
+        options = {"edge": step.word or fill}
+    elif step.name == "searchsorted":
+        options = {"side": step.word}
+    if step.kind == "move" and axes:
+        options["axis"] = axes[0]
+    return Node.call_with(step.name, *operands, **options)
+
+
+def with_axes(function: Function, change: Callable[[int], int]) -> Replacements:
+    """What changes the number of every axis that a function works along."""
+
+    def replacement(step: Step) -> Callable[[list[Node]], Node]:
+        return lambda operands: remade(step, operands, list(map(change, step.axes or ())), step.keepdims)
+
+    return {at: (step.operands, replacement(step)) for at, step in enumerate(of(function).steps) if step.axes}
+
+
+def rewritten(function: Function, replacements: Replacements, dims: Sequence[str] = ()) -> Function:
+    """The function with some steps replaced, and the same inputs and results. `dims` are the names that it still uses."""
 
     def body(arguments: list[Node]) -> list[Node]:
         return _native.apply_by_steps(function, arguments, replacements, of(function).outputs)
 
-    return _native.derive(function, function.inputs, body)._with_form(*function._form[:2])
+    return _native.derive(function, function.inputs, body)._with_form(*function._form[:2], dims=dims)

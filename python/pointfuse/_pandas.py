@@ -1,6 +1,6 @@
 """pandas' `Series` and `DataFrame`."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,13 @@ _EXACT = 2**53
 def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
     if any(map(_is_labelled, out or [])):
         raise TypeError("`out` cannot be a pandas object: assign the result instead")
-    dims = _joint_dims(values)
     labelled = {name: value for name, value in zip(function.inputs, values, strict=True) if _is_labelled(value)}
-    labels = _common_labels(labelled, dims)
+    tables = {function.inputs[at] for at in _labels.tables(function, values)}
+    aligned = {name: value for name, value in labelled.items() if name not in tables}
+    dims = _joint_dims(aligned.values())
+    labels = _common_labels(aligned, dims)
     dtypes = {name: [value.dtype] if value.ndim == 1 else value.dtypes.tolist() for name, value in labelled.items()}
-    groups = _columns_by_type([dtypes[name] for name, value in labelled.items() if value.ndim == 2])
+    groups = _columns_by_type([dtypes[name] for name, value in aligned.items() if value.ndim == 2])
     if len(groups) > 1 and not (out or not function._is_element_wise or function._is_random or any(function._form[0])):
         return _run_by_groups(function, values, settings, groups)
 
@@ -39,30 +41,38 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
         return pd.DataFrame(data, *axes, copy=False)
 
     def unwrap(name: str, value: Any) -> Any:
-        if len(dims) == 1 and _dispatch.layer_of(value.array):
+        if value.ndim == len(dims) == 1 and _dispatch.layer_of(value.array):
             return _nullable.unwrapped(value.array)
         return _to_numpy(name, value, set(dtypes[name]))
 
     unwrapped = [
-        Labelled(unwrap(name, value), dims[-value.ndim :]) if name in labelled else value
+        Labelled(unwrap(name, value), dims[-value.ndim :], is_table=name in tables) if name in labelled else value
         for name, value in zip(function.inputs, values, strict=True)
     ]
-    names = {key: value.name if value.ndim == 1 else None for key, value in labelled.items()}
-    return _labels.run(function, unwrapped, out, settings, dims, wrap, _labels.result_names(function, names))
+    names = {key: value.name if value.ndim == 1 else None for key, value in aligned.items()}
+
+    def match(a: int, b: int) -> bool:
+        first, second = values[a].axes, values[b].axes
+        return len(first) == len(second) and all(map(pd.Index.equals, first, second))
+
+    return _labels.run(function, unwrapped, out, settings, dims, wrap, _labels.result_names(function, names), match)
 
 
-def layout(function: Function, values: list[Any]) -> tuple[Dims, list[Dims]]:
+def layout(function: Function, values: list[Any]) -> tuple[Dims, list[Dims | None]]:
     """The dimensions of a call, and those of each argument."""
-    dims = _joint_dims(values)
-    outlines = [Labelled(None, dims[-value.ndim :]) if _is_labelled(value) else value for value in values]
-    return dims, [value.dims for value in _labels.label_all(function, outlines, dims)]
+    tables = _labels.tables(function, values)
+    dims = _joint_dims(value for at, value in enumerate(values) if at not in tables)
+    stand_ins = [
+        Labelled(None, dims[-x.ndim :], is_table=at in tables) if _is_labelled(x) else x for at, x in enumerate(values)
+    ]
+    return dims, _labels.layout(function, stand_ins, dims)
 
 
 def _is_labelled(value: Any) -> bool:
     return isinstance(value, (pd.Series, pd.DataFrame))
 
 
-def _joint_dims(values: list[Any]) -> Dims:
+def _joint_dims(values: Iterable[Any]) -> Dims:
     """As in pandas, a Series beside a DataFrame lies along its columns."""
     return ("index", "columns") if any(isinstance(value, pd.DataFrame) for value in values) else ("index",)
 

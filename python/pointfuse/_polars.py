@@ -101,9 +101,7 @@ class _Batch:
     def _samples(self, values: list[Any]) -> list[Any]:
         """A Series of each result's type."""
         try:
-            function, arguments = self._fitted(values)
-            stand_ins = [np.zeros(1, x.dtype) if isinstance(x, Column) else x for x in arguments]
-            dtypes = [dtype for dtype, _ in function._describe(stand_ins, ())]
+            dtypes = _arrow.output_types(*self._fitted(values))
         except (TypeError, ValueError):
             # Polars would hide this error behind one of its own. The real rows will meet it again.
             dtypes = [np.dtype(float)] * len(self.function.outputs)

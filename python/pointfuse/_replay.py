@@ -66,7 +66,7 @@ def fitted(function: Function, values: list[Any]) -> Function:
 
 
 def _variant(
-    function: Function, recording: Recording, values: list[Any], samples: Samples, own_dims: list[Dims] | None
+    function: Function, recording: Recording, values: list[Any], samples: Samples, own_dims: list[Dims | None] | None
 ) -> _Variant:
     pairs = combinations(range(len(values)), 2) if recording.level >= Replay.OVERLAPS else ()
     overlaps = tuple((a, b) for a, b in pairs if _share_memory(values[a], values[b]))

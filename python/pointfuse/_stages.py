@@ -1,71 +1,142 @@
-"""Runs a function one reduction at a time, for arrays that need reductions done their own way."""
+"""Cuts a function into parts that can each run on one chunk of their arguments at a time.
 
-import secrets
-from collections.abc import Callable
-from functools import cache
-from typing import Any
+A *cut* is a step whose value is worked out on its own and is then an input of later parts: a reduction, a view, or the
+table of a look-up. What is left in a part is element-wise work, shifts, and look-ups of single elements.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from weakref import WeakKeyDictionary
 
-from ._compile import compile
-from ._dispatch import Outs, Settings
-from ._native import Function, Reduction
+from . import _native, _outline
+from ._native import Function, Node, Step
 
 
-class Stage:
-    """A reduction, with the functions that are derived from it, each compiled once."""
+@dataclass
+class Part:
+    """The function that gives one step's value."""
 
-    def __init__(self, reduction: Reduction) -> None:
-        self.name, self.operation, self.operand = reduction.name, reduction.operation, reduction.operand
-        self.axis, self.keepdims = reduction.axis, reduction.keepdims
-        self.partial = cache(reduction.partial)
-        self.combining = cache(reduction.combining)
-
-    def axes(self, ndim: int) -> tuple[int, ...]:
-        """The axes that it reduces in an operand that has so many."""
-        if self.axis is None:
-            return tuple(range(ndim))
-        if not -ndim <= self.axis < ndim:
-            raise ValueError(f"there is no axis {self.axis} to reduce in an array of {ndim} axes")
-        return (self.axis % ndim,)
+    function: Function
+    """Its inputs are the values of `reads` and then those of `tables`."""
+    reads: list[int]
+    """The inputs and cuts that it reads element by element."""
+    tables: list[int]
+    """The steps that it looks up in, and needs the whole of."""
+    steps: list[int]
+    """The steps that it computes, in order."""
 
 
-_SPLITS: WeakKeyDictionary[Function, tuple[list[Stage], list[Function]]] = WeakKeyDictionary()
-_COPY = compile("x")
+class Cuts:
+    """The cuts of a function for arguments that have so many axes, and of which these are in chunks."""
+
+    def __init__(self, function: Function, ranks: Sequence[int], are_chunked: Sequence[bool]) -> None:
+        # A reference from here to the function would keep it in the cache for ever.
+        self._function = function._with_form(*function._form[:2])
+        self.outline = outline = _outline.of(function)
+        self.ranks = outline.ranks(ranks)
+        steps = outline.steps
+        is_chunked = outline.propagate(
+            lambda at, _: are_chunked[steps[at].number or 0] if steps[at].name == "input" else None, any
+        )
+        self._indices: dict[int, list[int]] = {}
+        """The indices of each look-up that stays in its part."""
+        for at, step in enumerate(steps):
+            indices = outline.indices(step, self.ranks) if step.kind == "move" else None
+            if indices is not None and (step.within is not None or any(is_chunked[index] for index in indices)):
+                self._indices[at] = indices
+        self.cuts = {at for at, step in enumerate(steps) if step.kind in ("reduction", "move")}
+        self.cuts -= {*self._indices, *(at for at, step in enumerate(steps) if step.name == "shift")}
+        for at in self.cuts | {steps[at].operands[0] for at in self._indices}:
+            if steps[at].within is not None:
+                what = f"`{steps[at].name}`" if at in self.cuts else "the table of a look-up"
+                raise ValueError(f"over Dask arrays, {what} cannot change inside a loop: move it out, or compute them")
+        self._parts: dict[int, Part] = {}
+        self._steps: dict[int, tuple[Function, list[int]]] = {}
+
+    def is_given(self, at: int) -> bool:
+        """Whether a step is an input of the parts that read it."""
+        return at in self.cuts or self.outline.steps[at].name == "input"
+
+    def part(self, root: int) -> Part:
+        if root not in self._parts:
+            self._parts[root] = self._cut_out(root)
+        return self._parts[root]
+
+    def _cut_out(self, root: int) -> Part:
+        steps = self.outline.steps
+        reached = sorted(
+            self.outline.reached(
+                [root], lambda at: [] if self.is_given(at) else self._indices.get(at, steps[at].operands)
+            )
+        )
+        reads = list(filter(self.is_given, reached))
+        look_ups = [at for at in reached if at in self._indices]
+        tables = sorted({steps[at].operands[0] for at in look_ups})
+
+        def body(nodes: list[Node]) -> list[Node]:
+            whole = dict(zip(tables, nodes[len(reads) :], strict=True))
+            looking_up: _outline.Replacements = {
+                at: (steps[at].operands[1:], partial(_look_up, steps[at], whole)) for at in look_ups
+            }
+            return self._apply(dict(zip(reads, nodes, strict=False)), looking_up, root)
+
+        function = _native.derive(self._function, [f"#{at}" for at in range(len(reads) + len(tables))], body)
+        return Part(function, reads, tables, [at for at in reached if not self.is_given(at)])
+
+    def alone(self, at: int) -> tuple[Function, list[int]]:
+        """The function that takes just one step, and the steps whose values are its inputs."""
+        if at not in self._steps:
+            steps = self.outline.steps
+
+            def is_written_out(operand: int) -> bool:
+                return steps[operand].kind == "notation" or steps[operand].name == "literal"
+
+            reached = self.outline.reached(
+                [at], lambda step: steps[step].operands if step == at or is_written_out(step) else []
+            )
+            reads = sorted(step for step in reached if step != at and not is_written_out(step))
+
+            def body(nodes: list[Node]) -> list[Node]:
+                return self._apply(dict(zip(reads, nodes, strict=True)), {}, at)
+
+            self._steps[at] = _native.derive(self._function, [f"#{read}" for read in reads], body), reads
+        return self._steps[at]
+
+    def _apply(self, given: dict[int, Node], replacements: _outline.Replacements, wanted: int) -> list[Node]:
+        """The value of a step, if these others have these values."""
+        steps, arguments = self.outline.steps, [Node(0)] * len(self._function.inputs)
+        for at, node in given.items():
+            if steps[at].name == "input":
+                arguments[steps[at].number or 0] = node
+            else:
+                replacements[at] = [], partial(_constant, node)
+        return _native.apply_by_steps(self._function, arguments, replacements, [wanted])
 
 
-def run(
-    function: Function,
-    values: list[Any],
-    out: Outs,
-    settings: Settings,
-    reduce: Callable[[Stage, list[Any], Settings], Any],
-    elementwise: Callable[[Function, list[Any], Outs, Settings], list[Any]],
-) -> list[Any]:
-    """The function's results, given a way to run a reduction and a way to run a function that has none."""
-    if function._is_random and settings.seed is None:
-        settings = settings._replace(seed=secrets.randbits(64))
-    if not function._has_reductions:
-        return elementwise(function, values, out, settings)
-    if function not in _SPLITS:
-        reductions, outputs = function._split()
-        _SPLITS[function] = [Stage(reduction) for reduction in reductions], outputs
-    stages, outputs = _SPLITS[function]
-    known = dict(zip(function.inputs, values, strict=True))
-    for stage in stages:
-        operand = stage.operand
-        own = settings if operand._is_random else settings._replace(shape=())
-        known[stage.name] = reduce(stage, [known[name] for name in operand.inputs], own)
+def _constant(node: Node, _operands: list[Node]) -> Node:
+    return node
 
-    def compute(part: Function, into: Outs) -> Any:
-        spans_run = part._is_random or part.inputs == function.inputs
-        return elementwise(
-            part, [known[name] for name in part.inputs], into, settings if spans_run else settings._replace(shape=())
-        )[0]
 
-    if len(outputs) == 1:
-        return [compute(outputs[0], out)]
-    results = [compute(part, None) for part in outputs]
-    if out is None:
-        return results
-    # Written only now, since one of them may overlap an input of the next.
-    return [elementwise(_COPY, [result], [array], Settings())[0] for result, array in zip(results, out, strict=True)]
+def _look_up(step: Step, tables: dict[int, Node], indices: list[Node]) -> Node:
+    return _outline.remade(step, [tables[step.operands[0]], *indices], step.axes)
+
+
+_CUTS: WeakKeyDictionary[Function, dict[tuple[tuple[int, ...], tuple[bool, ...]], Cuts]] = WeakKeyDictionary()
+
+
+def cuts_of(function: Function, ranks: tuple[int, ...], are_chunked: tuple[bool, ...]) -> Cuts:
+    known = _CUTS.setdefault(function, {})
+    if (ranks, are_chunked) not in known:
+        known[ranks, are_chunked] = Cuts(function, ranks, are_chunked)
+    return known[ranks, are_chunked]
+
+
+def followed_by(function: Function, more: Sequence[str], finish: Callable[..., list[Node]]) -> Function:
+    """The function that gives what `finish` makes of the output of `function`, and of these further inputs."""
+    count = len(function.inputs)
+
+    def body(nodes: list[Node]) -> list[Node]:
+        return finish(*function._apply(nodes[:count]), *nodes[count:])
+
+    return _native.derive(function, [*function.inputs, *more], body)

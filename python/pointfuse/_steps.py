@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from . import _dims, _missing, _numpy
+from . import _dims, _missing, _native, _numpy, _numpy_moves, _outline
 from ._kinds import Kind, Samples
 from ._native import Function, Node
 
@@ -92,6 +92,8 @@ def mapped(value: Any, kind: type | tuple[type, ...], change: Callable[[Any], An
     """The value with each object of this class changed, also within tuples and lists, which become tuples."""
     if isinstance(value, kind):
         return change(value)
+    if isinstance(value, slice):
+        return slice(*mapped((value.start, value.stop, value.step), kind, change))
     if not isinstance(value, (tuple, list)):
         return value
     return tuple([change(item) if isinstance(item, kind) else mapped(item, kind, change) for item in value])
@@ -155,6 +157,8 @@ class Builder:
         name = _OPERATORS[step.name] if step.form in ("operator", "in place") else step.name
         if step.form == "reduce" or step.form in ("function", "method") and name in _numpy.REDUCTIONS:
             return [self._reduce(step, *step.args, **step.options)]
+        if step.form in ("function", "method", "attribute") and name in _numpy_moves.MOVES:
+            return [self._move(step)]
         first, target = step.args[0], step.options.get("out")
         kind = self._outcome(step)[0]
         of_booleans = _are_booleans(step.args)
@@ -176,6 +180,32 @@ class Builder:
         if _is_view(step):
             result.share_with(first)
         return [result]
+
+    def _move(self, step: Step) -> Term:
+        def kinds(value: Any) -> Any:
+            return mapped(
+                value, Term, lambda term: term.kind._replace(dtype=np.dtype(bool)) if term.is_boolean else term.kind
+            )
+
+        first, kind = step.args[0], None
+        if self._samples is not None:
+            kind = _numpy_moves.kind_of(step.name, kinds(step.args), {key: kinds(x) for key, x in step.options.items()})
+        options = {key: self.read(value) for key, value in step.options.items()}
+        node = _numpy_moves.MOVES[step.name](*self.read(step.args), **options)
+        keeps_booleans = step.name not in ("extent", "size", "searchsorted", "interp") and _are_booleans(
+            tuple(_terms_in(first)) or (0,)
+        )
+        result = Term(node, kind, step.name == "isin" or keeps_booleans)
+        # An index that is an array gives a copy.
+        copies = step.name == "getitem" and any(term.kind and term.kind.shape for term in _terms_in(step.args[1:]))
+        if (
+            step.name in _numpy_moves.VIEWS
+            and isinstance(first, Term)
+            and (kind is None or kind.is_mutable)
+            and not copies
+        ):
+            result.share_with(first)
+        return result
 
     def _compute(self, step: Step, name: str, kind: Kind | None) -> Any:
         """The node, or the nodes, of an element-wise step."""
@@ -215,18 +245,30 @@ class Builder:
         ddof: float | None = None,
         skipna: bool | None = None,
         dtype: None = None,
+        where: Any = True,
+        initial: Any = None,
     ) -> Term:
         name = (_numpy.REDUCING_UFUNCS if step.form == "reduce" else _numpy.REDUCTIONS)[step.name]
         axis = axis if dim is None else dim
-        if dtype is not None or isinstance(axis, tuple) or not isinstance(a, Term):
-            raise TypeError(f"`{name}` can be traced over one axis or over all, and without `dtype`")
+        if dtype is not None or not isinstance(a, Term):
+            raise TypeError(f"`{name}` can be traced of a traced value, and without `dtype`")
         # Where the library would refuse the call, it keeps NumPy's meaning.
         [kind] = self._outcome(step, lambda shape: np.ones(shape).sum(axis, keepdims=keepdims).shape)
-        if self._samples and self._samples.dims and a.kind and kind:
+        if a.kind and not a.kind.shape and axis in (0, -1):
+            # NumPy lets a single number be reduced along these.
+            axis = None
+        elif self._samples and a.kind and kind and self._samples.dims_of(a.kind):
             own, kept = self._samples.dims_of(a.kind), self._samples.dims_of(kind)
-            if own and own == kept:
+            if own == kept:
                 raise TypeError(f"`{name}` cannot be traced along an axis that `keepdims` left on a labelled array")
-            axis = next(str(dim) for dim in own if dim not in kept) if kept else None
+            # One axis goes by its name. Several go by position, which the call checks to be beyond doubt.
+            gone = [at for at, dim in enumerate(own) if dim not in kept]
+            axis = None if not kept else str(own[gone[0]]) if len(gone) == 1 else tuple(gone)
+        if isinstance(axis, tuple) and any(isinstance(name, str) for name in axis):
+            # Only a call with labels can tell which axes these are, and this graph serves no other.
+            _dims.axis_of(next(name for name in axis if isinstance(name, str)), self.dims)
+            self.need(Replay.ALWAYS)
+            axis = None
         if isinstance(axis, str):
             axis = _dims.axis_of(axis, self.dims)
             self.need(Replay.ALWAYS)
@@ -236,7 +278,8 @@ class Builder:
         if skipna is None:
             skipna = step.form != "reduce" and _library(a) in _SKIPPING_NAN.get(name, ["pandas", "xarray"])
         reducing = _numpy.Reducing(axis, bool(keepdims), bool(skipna), (ddof or 0) if name in ("var", "std") else 0)
-        return Term(reducing.of(name, self._node(a)), kind, name in _TESTS)
+        counted = None if where is True else _numpy.node(self.read(where))
+        return Term(reducing.of(name, self._node(a), counted, self.read(initial)), kind, name in _TESTS)
 
     def _inline(self, step: Step) -> list[Term]:
         """The outputs of a compiled function, one for each entry of a matrix."""
@@ -255,13 +298,27 @@ class Builder:
             self.need(Replay.ALWAYS if recording.level >= Replay.OVERLAPS else recording.level)
         if function._dims:
             self.need(Replay.ALWAYS)
-        axes = [_dims.axis_of(name, self.dims) for name in function._dims]
+        axes = {_native.FIRST_NAMED_AXIS + at: _dims.axis_of(name, self.dims) for at, name in enumerate(function._dims)}
         is_labelled = any(_library(argument) in ("pandas", "xarray") for argument in arguments)
-        outputs = (_missing.skipping_nan(function) if is_labelled else function)._apply(nodes, axes)
+        inlined = _missing.skipping_nan(function) if is_labelled else function
+        if axes:
+            inlined = _outline.rewritten(inlined, _outline.with_axes(inlined, lambda axis: axes.get(axis, axis)))
+        outputs = inlined._apply(nodes)
+        if function._has_moves and self._samples is not None:
+            # It may not fit the samples.
+            ranks = _outline.of(function).output_ranks([len(self._kind(argument).shape) for argument in arguments])
+            if is_labelled:
+                raise TypeError(
+                    "a formula with views or look-ups cannot be traced on labelled arrays: call it directly"
+                )
+            return [
+                Term(node, Kind("numpy" if rank else "scalar", (1,) * rank, np.dtype(float)))
+                for node, rank in zip(outputs, ranks)
+            ]
         kinds = self._outcome(step)
         return [Term(node, kinds[at % len(kinds)]) for at, node in enumerate(outputs)]
 
-    def _kind(self, value: Any) -> Kind | None:
+    def _kind(self, value: Any) -> Any:
         assert self._samples is not None
         return value.kind if isinstance(value, Term) else self._samples.kind_of(value)
 

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -13,6 +14,7 @@ from ._chance import Chance
 from ._compile import Options
 from ._dispatch import Outs, Settings
 from ._native import FormulaError, Function, Node
+from ._numpy_moves import MOVES, SHAPE_OF
 from ._steps import ARITHMETIC, COMPARISONS, UNARY, Builder, Recording, Replay, Slot, Step, Term, mapped
 
 
@@ -83,13 +85,37 @@ class Value:
         if "out" in kwargs:
             raise TypeError(f"`numpy.{name}` cannot be traced with `out`")
         args = args or [kwargs.pop(next(iter(inspect.signature(function).parameters)))]
-        return self._step("function", name, *args, **kwargs)
+        options = {key: _with_shapes(value) for key, value in kwargs.items()}
+        return self._step("function", name, *_with_shapes(args), **options)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._step("method", "getitem", self, *(index if isinstance(index, tuple) else [index]))
+
+    def __setitem__(self, _index: Any, _value: Any) -> NoReturn:
+        raise TypeError("a traced function cannot assign to a part of an array: build the result with `numpy.where`")
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(
+            "a traced value has no length yet: index it, as in `x[0]`, or write `x.shape[0]` for its length"
+        )
+
+    @property
+    def shape(self) -> "_Shape":
+        return _Shape(self)
+
+    def reshape(self, *shape: Any) -> Any:
+        return self._step("method", "reshape", self, _with_shapes(shape[0] if len(shape) == 1 else shape))
+
+    def transpose(self, *axes: Any) -> Any:
+        return self._step("method", "transpose", self, axes[0] if len(axes) == 1 else axes or None)
 
     def __getattr__(self, name: str) -> Any:
         """An array's methods, such as `sum` and `clip`, are NumPy's functions of the same names."""
-        if name in ("real", "imag"):
-            return self._step("attribute", name, self)
-        if not hasattr(np.ndarray, name) or name not in _numpy.REDUCTIONS and name not in _numpy.ELEMENTWISE:
+        if name in ("real", "imag", "size", "T"):
+            return self._step("attribute", "transpose" if name == "T" else name, self)
+        if not hasattr(np.ndarray, name) or not any(
+            name in known for known in (_numpy.REDUCTIONS, _numpy.ELEMENTWISE, MOVES)
+        ):
             raise AttributeError(f"a traced value has no `{name}`: it stands for arrays of any shape and type")
 
         def method(*args: Any, **options: Any) -> Any:
@@ -116,13 +142,34 @@ class Value:
     def _refuse(self, *_args: Any, **_kwargs: Any) -> NoReturn:
         raise TypeError(
             "a traced value has no number yet: write `numpy.where` for `if`, `&` and `|` for `and` and `or`, "
-            "and NumPy's functions for those of `math` and for `min` and `max`"
+            "and NumPy's functions for those of `math` and for `min` and `max`. "
+            "If it is an index, make the array that it looks up in a parameter"
         )
 
     __bool__ = __float__ = __complex__ = __index__ = _refuse
 
     def __array__(self, *_args: Any, **_kwargs: Any) -> NoReturn:
-        raise TypeError("a traced value cannot go into an array: use it as it is, and return several as a tuple")
+        raise TypeError(
+            "a traced value cannot go into an array: use it as it is, and return several as a tuple. "
+            "If it is an index, make the array that it looks up in a parameter"
+        )
+
+
+class _Shape:
+    """The shape of a traced value, whose number of axes is not known."""
+
+    def __init__(self, of: Value) -> None:
+        self.of = of
+
+    def __getitem__(self, axis: int) -> Any:
+        return self.of._step("attribute", "extent", self.of, operator.index(axis))
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("a traced value stands for arrays with any number of axes: write `x.shape[0]` and so on")
+
+
+def _with_shapes(value: Any) -> Any:
+    return mapped(value, _Shape, lambda shape: (SHAPE_OF, shape.of))
 
 
 def _add_operators(name: str) -> None:

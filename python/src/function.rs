@@ -4,8 +4,10 @@ use std::borrow::Cow;
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 
+use numpy::PyArrayDescr;
+use pointfuse::plan::ArgType;
 use pointfuse::{
-    Axes, Backend, Call, DeviceBackend, DeviceInfo, DeviceProgram, Expr, Function, Limits, ParseOptions, Prepared,
+    Backend, Call, DeviceBackend, DeviceInfo, DeviceProgram, Expr, Function, Limits, ParseOptions, Prepared,
 };
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -13,14 +15,13 @@ use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use serde::de::DeserializeSeed;
 
 use crate::constants::{Constants, NULL};
-use crate::detour::{Detour, FIRST_NAMED_AXIS};
+use crate::detour::Detour;
 use crate::error::{FormulaError, Raised, Result, raise};
 use crate::evaluate::{look_up, rebound, with_columns_of};
-use crate::memory::Dims;
+use crate::memory::{self, Dims, NumpyArray};
 use crate::results::Results;
 use crate::run::{Request, not_native};
 use crate::signature::{Signature, Slots, unknown_keyword};
-use crate::stages::{self, Stages};
 use crate::trace::Node;
 use crate::{tables, threads};
 
@@ -68,6 +69,8 @@ pub struct Compiled {
     pub text: Option<Box<str>>,
     /// The constants that this text may read. Binding any other would not change what it means.
     pub constants: Constants,
+    /// The inputs that bound slices and the like, which the library takes only as plain integers.
+    pub shaping_inputs: Vec<usize>,
     /// The most operations that a point can take.
     pub work: usize,
     /// The seconds that a point is expected to take, as the bits of an `f32`.
@@ -88,6 +91,7 @@ impl Compiled {
             keys: function.inputs().iter().map(|name| PyString::new(py, name).unbind()).collect(),
             text: None,
             constants: Constants::default(),
+            shaping_inputs: if function.has_moves() { function.shaping_inputs() } else { Vec::new() },
             work,
             pace: AtomicU32::new((CAUTIOUS_PACE * work as f32).to_bits()),
             settings: options.max_steps.into_iter().fold(Call::new().contract(options.contract), Call::step_cap),
@@ -365,6 +369,12 @@ impl Compiled {
         self.function.has_reductions()
     }
 
+    /// Whether it has a view, a look-up or a shift, or asks about a shape.
+    #[getter]
+    fn _has_moves(&self) -> bool {
+        self.function.has_moves()
+    }
+
     /// Whether each element of its results comes from the elements at the same position alone.
     #[getter]
     fn _is_element_wise(&self) -> bool {
@@ -422,19 +432,23 @@ impl Compiled {
         self.describe(py, &mut self.request(values, shape)?)
     }
 
-    /// The outputs for these arguments, in the function that is being traced. `axes` has the axis that takes the
-    /// place of each of `_dims`.
-    fn _apply(&self, arguments: Vec<PyRef<Node>>, axes: Vec<Option<i32>>) -> Result<Vec<Node>> {
-        let arguments: Vec<Expr> = arguments.iter().map(|node| node.0).collect();
-        let outputs = self.function.apply_with(&arguments, |reduction, operand, own| {
-            let named = own.axis.and_then(|axis| axes.get(usize::try_from(axis.checked_sub(FIRST_NAMED_AXIS)?).ok()?));
-            reduction.reduce(operand, Axes { axis: *named.unwrap_or(&own.axis), ..own })
-        })?;
-        Ok(outputs.into_iter().map(Node).collect())
+    /// The type of each output for plain numbers and NumPy arrays, whatever the shapes of those.
+    fn _output_types<'py>(
+        &self,
+        py: Python<'py>,
+        values: Vec<Bound<'py, PyAny>>,
+    ) -> Result<Vec<Bound<'py, PyArrayDescr>>> {
+        let type_of = |(input, (value, name)): (usize, (&Bound<PyAny>, &String))| match NumpyArray::of(value) {
+            Some(array) => array.supported_dtype(name).map(ArgType::Array),
+            None => Ok(self.function.scalar_type(input, memory::scalar(value)?.ok_or_else(not_native)?)),
+        };
+        let types = values.iter().zip(self.function.inputs()).enumerate().map(type_of).collect::<PyResult<Vec<_>>>()?;
+        Ok(self.function.output_types(&types)?.into_iter().map(|dtype| memory::descriptor(py, dtype)).collect())
     }
 
-    /// Its reductions in order, and an element-wise function for each output.
-    fn _split(&self, py: Python) -> Result<Stages> {
-        stages::split(py, &self.function, &self.options)
+    /// The outputs for these arguments, in the function that is being traced.
+    fn _apply(&self, arguments: Vec<PyRef<Node>>) -> Result<Vec<Node>> {
+        let arguments: Vec<Expr> = arguments.iter().map(|node| node.0).collect();
+        Ok(self.function.apply(&arguments)?.into_iter().map(Node).collect())
     }
 }

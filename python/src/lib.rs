@@ -22,7 +22,6 @@ mod pool;
 mod results;
 mod run;
 mod signature;
-mod stages;
 mod sympy;
 mod tables;
 mod threads;
@@ -46,11 +45,10 @@ mod native {
         evaluate::evaluate,
         function::{Compiled, devices, load, parse},
         missing::with_flags,
-        outline::{apply_by_steps, derive, outline},
-        stages::Reduction,
+        outline::{Step, apply_by_steps, derive, outline},
         sympy::from_sympy,
         threads::{get_num_threads, set_num_threads},
-        trace::{Node, trace},
+        trace::{Node, ShapeOf, trace},
     };
 
     #[pymodule_export]

@@ -9,22 +9,33 @@ use crate::error::{Raised, Result};
 use crate::function::{Compiled, roomy};
 use crate::trace::Node;
 
-/// The fields of a `pointfuse._outline.Step`.
-type Fields = (&'static str, &'static str, Vec<usize>, Option<i128>, Option<i32>, bool, Option<usize>);
+/// `pointfuse::Step`, which says what the fields mean.
+#[pyclass(frozen, get_all, module = "pointfuse._native")]
+pub struct Step {
+    kind: &'static str,
+    name: &'static str,
+    operands: Vec<usize>,
+    number: Option<i128>,
+    axes: Option<Vec<i32>>,
+    keepdims: bool,
+    word: Option<&'static str>,
+    within: Option<usize>,
+}
 
 /// The steps of a function, and the step that gives each output.
 #[pyfunction]
-pub fn outline(compiled: &Compiled) -> (Vec<Fields>, Vec<usize>) {
+pub fn outline(compiled: &Compiled) -> (Vec<Step>, Vec<usize>) {
     let (steps, outputs) = compiled.function.outline();
-    let fields = |step: pointfuse::Step| {
-        let kind = match step.kind {
+    let converted = |pointfuse::Step { kind, name, operands, number, axes, keepdims, word, within, .. }| {
+        let kind = match kind {
             StepKind::ElementWise => "element-wise",
             StepKind::Reduction => "reduction",
-            _ => "other",
+            StepKind::Move => "move",
+            StepKind::Notation => "notation",
         };
-        (kind, step.name, step.operands, step.number, step.axes.axis, step.axes.keepdims, step.within)
+        Step { kind, name, operands, number, axes, keepdims, word, within }
     };
-    (steps.into_iter().map(fields).collect(), outputs)
+    (steps.into_iter().map(converted).collect(), outputs)
 }
 
 /// The values of the `wanted` steps for these arguments, in the function that is being traced.
@@ -52,8 +63,10 @@ pub fn apply_by_steps(
 }
 
 /// The same as `trace`, for a function that is derived from `compiled`, and so may be somewhat past its limits.
+///
+/// If it has as many outputs, they keep their names.
 #[pyfunction]
 pub fn derive(compiled: &Compiled, names: Vec<String>, body: &Bound<PyAny>) -> Result<Compiled> {
-    let function = crate::trace::build(&names, body, roomy(compiled.function.limits()))?;
+    let function = crate::trace::build(&names, compiled.function.outputs(), body, roomy(compiled.function.limits()))?;
     Compiled::new(body.py(), function, compiled.options.clone())
 }

@@ -82,6 +82,7 @@ impl Compiled {
     /// The arrays of results, or nothing if an argument is of another library's type.
     pub fn run<'py>(&self, py: Python<'py>, request: &mut Request<'py>) -> Result<Option<Objects<'py>>> {
         let Request { values, out, seed, shape, shard, gives_buffers, is_alone } = request;
+        self.unwrap_sizes(values)?;
         let (mut store, mut made) = (Store::default(), Objects::new());
         let (mut args, mut outs, mut types) = (Args::new(), Outs::new(), Types::new());
         let given = out.as_deref().unwrap_or_default();
@@ -144,6 +145,7 @@ impl Compiled {
 
     /// The type and shape of each array of results, without running.
     pub fn describe<'py>(&self, py: Python<'py>, request: &mut Request<'py>) -> Result<Bound<'py, PyList>> {
+        self.unwrap_sizes(&mut request.values)?;
         let (mut store, settings, mut held) =
             (Store::default(), self.settings.clone().shape(&request.shape), Default::default());
         let (mut args, mut outs) = (Args::new(), Outs::new());
@@ -156,6 +158,21 @@ impl Compiled {
             |(dtype, shape): (_, Dims<usize>)| Ok((memory::descriptor(py, dtype), PyTuple::new(py, shape)?));
         let arrays = self.results.describe(&job).map(described).collect::<PyResult<Vec<_>>>()?;
         Ok(PyList::new(py, arrays)?)
+    }
+
+    /// Makes a plain integer of each of NumPy's that a slice, a shape or a shift is computed from.
+    #[inline(always)]
+    fn unwrap_sizes(&self, values: &mut [Bound<PyAny>]) -> PyResult<()> {
+        for &input in &self.shaping_inputs {
+            let value = memory::scalar_as_array(&values[input])?.unwrap_or_else(|| values[input].clone());
+            let is_integer = |dtype: DType| dtype.is_signed() || dtype.is_unsigned();
+            if NumpyArray::of(&value)
+                .is_some_and(|array| array.shape().is_empty() && array.dtype().is_some_and(is_integer))
+            {
+                values[input] = value.call_method0("item")?;
+            }
+        }
+        Ok(())
     }
 
     /// The job for a call with these `values`. `held` keeps what it runs, if that is not the program's to keep.

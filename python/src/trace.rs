@@ -1,8 +1,9 @@
 //! Builds a function while Python code computes with its values.
 
-use pointfuse::{Axes, Expr, Function, Limits, Operation};
+use pointfuse::{Expr, Function, Limits, Operand, Operation, Outputs};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::types::{PyDict, PySlice, PyString, PyTuple};
 
 use crate::error::{Raised, Result};
 use crate::function::{Compiled, Options};
@@ -31,23 +32,86 @@ impl Node {
         Ok(Node(operation(name)?.call(&operands.iter().map(|node| node.0).collect::<Vec<_>>())?))
     }
 
-    /// The result of the reduction with this name.
-    fn reduce(&self, name: &str, axis: Option<i32>, keepdims: bool) -> Result<Node> {
-        Ok(Node(operation(name)?.reduce(self.0, Axes { axis, keepdims })?))
+    /// The result of any of the language's functions. Its arguments and options may have notation, such as tuples.
+    #[staticmethod]
+    #[pyo3(signature = (name, /, *arguments, **options))]
+    fn call_with(name: &str, arguments: &Bound<PyTuple>, options: Option<&Bound<PyDict>>) -> Result<Node> {
+        let arguments: Vec<Operand> = arguments.iter().map(|argument| operand(&argument)).collect::<Result<_>>()?;
+        let given: Vec<_> = options.into_iter().flatten().collect();
+        let options = given.iter().map(|(key, value)| Ok((key.extract::<&str>()?, operand(value)?)));
+        Ok(Node(Expr::call_with(name, &arguments, &options.collect::<Result<Vec<_>>>()?)?))
     }
+
+    /// `self[index]`.
+    fn at(&self, index: &Bound<PyAny>) -> Result<Node> {
+        Ok(Node(self.0.at(operand(index)?).check()?))
+    }
+
+    /// `self.shape[axis]`.
+    fn extent(&self, axis: i32) -> Result<Node> {
+        Ok(Node(self.0.extent(axis).check()?))
+    }
+}
+
+/// The shape of a value, as an argument of `Node.call_with`.
+#[pyclass(frozen, module = "pointfuse._native")]
+pub struct ShapeOf(Expr);
+
+#[pymethods]
+impl ShapeOf {
+    #[new]
+    fn new(value: &Node) -> ShapeOf {
+        ShapeOf(value.0)
+    }
+}
+
+/// A node, a number, or the notation that Python writes in the same way.
+fn operand(value: &Bound<PyAny>) -> Result<Operand> {
+    let expr = |value: &Bound<PyAny>| match value.cast::<Node>() {
+        Ok(node) => Ok(node.get().0),
+        Err(_) => Node::literal(value).map(|node| node.0),
+    };
+    Ok(if value.is_none() {
+        Operand::None
+    } else if value.is(value.py().Ellipsis()) {
+        Operand::Ellipsis
+    } else if value.is_instance_of::<PySlice>() {
+        let bound = |name| -> Result<_> {
+            Some(value.getattr(name)?).filter(|bound| !bound.is_none()).as_ref().map(expr).transpose()
+        };
+        Operand::Slice { start: bound("start")?, stop: bound("stop")?, step: bound("step")? }
+    } else if let Ok(items) = value.cast::<PyTuple>() {
+        Operand::Tuple(items.iter().map(|item| operand(&item)).collect::<Result<_>>()?)
+    } else if let Ok(word) = value.cast::<PyString>() {
+        Operand::Word(word.to_str()?.into())
+    } else if let Ok(shape) = value.cast::<ShapeOf>() {
+        Operand::ShapeOf(shape.get().0)
+    } else {
+        Operand::Value(expr(value)?)
+    })
 }
 
 /// Compiles what `body` computes. It takes a list of nodes, one for each name, and returns a list of outputs.
 #[pyfunction]
 pub fn trace(names: Vec<String>, body: &Bound<PyAny>, options: Options) -> Result<Compiled> {
-    Compiled::new(body.py(), build(&names, body, options.limits()?)?, options)
+    Compiled::new(body.py(), build(&names, &[], body, options.limits()?)?, options)
 }
 
-/// The graph of what such a `body` computes.
-pub fn build(names: &[String], body: &Bound<PyAny>, limits: Limits) -> Result<Function> {
+/// The graph of what such a `body` computes. Its outputs have the names `titles`, if there is one for each.
+pub fn build(names: &[String], titles: &[String], body: &Bound<PyAny>, limits: Limits) -> Result<Function> {
     Function::build_with(limits, || {
         let inputs: Vec<Node> = names.iter().map(|name| Node(Expr::input(name))).collect();
         let outputs: Vec<PyRef<Node>> = body.call1((inputs,))?.extract()?;
-        Ok::<_, Raised>(outputs.iter().map(|node| node.0).collect::<Vec<_>>())
+        let title = |at: usize| titles.get(at).filter(|_| titles.len() == outputs.len()).cloned();
+        Ok::<_, Raised>(outputs.iter().enumerate().map(|(at, node)| Titled(title(at), node.0)).collect::<Vec<_>>())
     })
+}
+
+/// An output, which may have a name.
+struct Titled(Option<String>, Expr);
+
+impl Outputs for Titled {
+    fn append_to(self, outputs: &mut Vec<(Option<String>, Expr)>) {
+        outputs.push((self.0, self.1));
+    }
 }

@@ -103,7 +103,7 @@ def test_a_column_of_one_row_broadcasts():
 def test_empty_columns_and_the_null_type():
     empty = pa.chunked_array([], pa.float32())
     same(pf.evaluate("empty * 2"), pa.array([], pa.float32()))
-    assert pf.evaluate("(sum(empty), count(empty), mean(empty))") == (0, 0, None)
+    assert pf.evaluate("(sum(empty), count(empty), mean(empty), amax(empty))") == (0, 0, None, None)
     x = pa.array([1, 2], pa.int8())
     for nothing in [pa.nulls(2), pl.Series([None, None])]:
         same(pa.chunked_array(ForeignStream(pl.Series(pf.evaluate("coalesce(nothing, x)")))), x)

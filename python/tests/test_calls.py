@@ -88,7 +88,9 @@ def test_an_error_points_at_its_place():
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
-@pytest.mark.parametrize("formula", ["open('{}', 'w')", "__import__('os').mkdir('{}')", "x.__class__", "[x]", ""])
+@pytest.mark.parametrize(
+    "formula", ["open('{}', 'w')", "__import__('os').mkdir('{}')", "x.__class__", "[x for x in x]", ""]
+)
 def test_text_is_never_python(formula, tmp_path):
     with pytest.raises(pf.FormulaError):
         pf.evaluate(formula.format(tmp_path / "made"), {"x": 1})

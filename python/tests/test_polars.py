@@ -81,7 +81,7 @@ def test_as_polars_own(check, frame, ours, theirs):
     check(lambda data, e: data.with_columns(r=e).filter(n > 0).head(50), ours, theirs)
 
 
-@pytest.mark.parametrize(("ours", "theirs"), ELEMENT_WISE + WHOLE[:2:2] + REDUCTIONS[:2])
+@pytest.mark.parametrize(("ours", "theirs"), ELEMENT_WISE + WHOLE + REDUCTIONS)
 def test_an_empty_frame(check, frame, ours, theirs):
     check(lambda data, e: data.select(r=e), ours, theirs, frame.clear())
 

@@ -40,6 +40,8 @@ struct Build {
     error: Option<FormulaError>,
     /// In a trace, the input whose type the constants take.
     precision: Option<Id>,
+    /// Whether a step of another function is being replaced. The loops around that step are not open.
+    is_replacing: bool,
 }
 
 thread_local! {
@@ -83,7 +85,7 @@ impl Build {
             let foreign = || FormulaError::new("a graph value is used outside the function that it was made for");
             return Err(self.error.clone().unwrap_or_else(foreign));
         }
-        if !self.graph.is_in_scope(value.id) {
+        if !self.is_replacing && !self.graph.is_in_scope(value.id) {
             let error = FormulaError::new("a value that changes inside a loop is used after the loop");
             return Err(error.with_hint("make it one of the loop's variables"));
         }
@@ -164,7 +166,8 @@ impl Function {
         let serial = BEGUN.fetch_add(1, Ordering::Relaxed) % u32::MAX + 1;
         let (graph, by_name) = (Graph::new(limits, 64), HashMap::default());
         let _ending = Ending(BUILDS.with_borrow(Vec::len));
-        let build = Build { serial, graph, inputs: Vec::new(), by_name, error: None, precision: None };
+        let build =
+            Build { serial, graph, inputs: Vec::new(), by_name, error: None, precision: None, is_replacing: false };
         BUILDS.with_borrow_mut(|builds| builds.push(build));
         let mut named = Vec::new();
         outputs()?.append_to(&mut named);

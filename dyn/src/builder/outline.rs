@@ -3,7 +3,7 @@
 use super::{Expr, make, with_build};
 use crate::Function;
 use crate::error::{FormulaError, Result};
-use crate::graph::{Axes, Axis, Id, Import, Node, header_of};
+use crate::graph::{Edge, Id, Import, Move, Node, Notation, header_of};
 
 /// One value in the [outline](Function::outline) of a function.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,28 +11,35 @@ use crate::graph::{Axes, Axis, Id, Import, Node, header_of};
 pub struct Step {
     /// What sort of thing it does.
     pub kind: StepKind,
-    /// The name of its operation, as the language has it. The other names are `input`, `literal`, `draw`, and for the
-    /// parts of a loop `for` (the index), `state` (a variable), `while` and `final` (a variable afterwards).
+    /// The name of its function in the language, or else one of these:
+    ///
+    /// - `input`, `literal` or `draw`.
+    /// - For the parts of a loop, `for` (the index), `state` (a variable), `while`, and `final` (a variable afterwards).
+    /// - `index` for `x[...]`, and `extent` for `x.shape[axis]`.
+    /// - For notation, `None`, `...`, `slice`, `shape`, `()`, and `tuple`, which adds an item to a shorter tuple.
     pub name: &'static str,
     /// The steps that it reads. All come before it, except the last of a `state`, which is its next value.
     pub operands: Vec<usize>,
     /// The position of an input, or the value of an integer literal.
     pub number: Option<i128>,
-    /// The axis that it works along, if it has one.
-    pub axes: Axes,
+    /// The axes that it works along, unless it has none, or is a reduction over all.
+    pub axes: Option<Vec<i32>>,
+    /// Whether it is a reduction whose axes stay, with length 1.
+    pub keepdims: bool,
+    /// The `edge` of a shift or the `side` of a search, if that is a word.
+    pub word: Option<&'static str>,
     /// The `for` step of the innermost loop that it changes in.
     pub within: Option<usize>,
 }
 
 /// The sorts of [`Step`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum StepKind {
     /// Each of its elements comes from those at the same position in its operands, if it has any.
     ElementWise,
-    /// It combines the elements along an axis, or all of them.
+    /// It combines the elements along some axes, or all of them.
     Reduction,
-    /// It is a view, a look-up, a shift or a size, or a reduction over a tuple of axes.
+    /// It is a view, a look-up, a shift or a size.
     Move,
     /// It is a part of an index or of an option, and has no value.
     Notation,
@@ -62,8 +69,9 @@ impl Function {
                 _ => operands.iter().filter_map(|&operand| steps.get(operand)?.within).max(),
             };
             let number = if let Node::Input(position) = node { Some(position.into()) } else { node.as_int() };
-            let (kind, name, axes) = described(node);
-            steps.push(Step { kind, name, operands, number, axes, within });
+            let ((kind, name), (axes, word)) = (kind_and_name(node), axes_and_word(node));
+            let keepdims = matches!(node, Node::Reduce { keepdims: true, .. });
+            steps.push(Step { kind, name, operands, number, axes, keepdims, word, within });
         }
         (steps, parts.results.iter().map(|result| result.index()).collect())
     }
@@ -86,10 +94,10 @@ impl Function {
         let mut values = Vec::with_capacity(parts.nodes.len());
         for (at, node) in parts.nodes.iter().enumerate() {
             let is_fixed = matches!(node, Node::Input(_) | Node::Loop { .. } | Node::State { .. } | Node::While { .. });
-            let replacement = if is_fixed { None } else { replace(at, &values)? };
+            let replacement = if is_fixed { None } else { replacing(|| replace(at, &values))? };
             values.push(make(|build| {
                 match replacement {
-                    Some(value) => import.replace(build.id(value)?),
+                    Some(value) => import.replace(value),
                     None => import.step(&mut build.graph)?,
                 }
                 Ok(import[Id(at as u32)])
@@ -103,26 +111,77 @@ impl Function {
     }
 }
 
-fn described(node: Node) -> (StepKind, &'static str, Axes) {
+/// The node that `replace` makes, if any. It may use values that change inside the loops that are being copied.
+fn replacing<E: From<FormulaError>>(replace: impl FnOnce() -> Result<Option<Expr>, E>) -> Result<Option<Id>, E> {
+    let was_replacing = with_build(|build| Ok(std::mem::replace(&mut build.is_replacing, true)))?;
+    let made = replace().and_then(|made| Ok(made.map(|value| with_build(|build| build.id(value))).transpose()?));
+    with_build(|build| {
+        build.is_replacing = was_replacing;
+        Ok(())
+    })?;
+    made
+}
+
+fn kind_and_name(node: Node) -> (StepKind, &'static str) {
     let name = match node {
-        Node::Reduce { op, axis, keepdims, .. } => {
-            let kind = if let Axis::Several(_) = axis { StepKind::Move } else { StepKind::Reduction };
-            return (
-                kind,
-                op.row().name(),
-                Axes { axis: if let Axis::One(axis) = axis { Some(axis) } else { None }, keepdims },
-            );
-        }
-        Node::Move(..) => return (StepKind::Move, "move", Axes::default()),
-        Node::Notation(..) => return (StepKind::Notation, "notation", Axes::default()),
+        Node::Reduce { op, .. } => return (StepKind::Reduction, op.row().name()),
+        Node::Move(kind, _) => return (StepKind::Move, name_of_move(kind)),
+        Node::Notation(notation, _) => return (StepKind::Notation, name_of_notation(notation)),
         Node::Apply(op, _) => op.row().name(),
         Node::Input(_) => "input",
+        Node::Bool(_) | Node::Int { .. } | Node::Float(_) => "literal",
         Node::Draw { .. } => "draw",
         Node::Loop { .. } => "for",
         Node::State { .. } => "state",
         Node::While { .. } => "while",
         Node::Final { .. } => "final",
-        _ => "literal",
+        Node::Variable(_) | Node::Planned(..) => unreachable!("no function has such a node"),
     };
-    (StepKind::ElementWise, name, Axes::default())
+    (StepKind::ElementWise, name)
+}
+
+fn name_of_move(kind: Move) -> &'static str {
+    match kind {
+        Move::Index => "index",
+        Move::Transpose => "transpose",
+        Move::Reshape => "reshape",
+        Move::Broadcast => "broadcast_to",
+        Move::Stack { .. } => "stack",
+        Move::Shift { .. } => "shift",
+        Move::Take { .. } => "take",
+        Move::TakeAlong { .. } => "take_along_axis",
+        Move::Search { .. } => "searchsorted",
+        Move::Arange => "arange",
+        Move::Extent => "extent",
+        Move::Size => "size",
+        Move::Rank => "ndim",
+        Move::AlongIndices => unreachable!("no function has such a node"),
+    }
+}
+
+fn name_of_notation(notation: Notation) -> &'static str {
+    match notation {
+        Notation::Nothing => "None",
+        Notation::Ellipsis => "...",
+        Notation::Slice => "slice",
+        Notation::EmptyTuple => "()",
+        Notation::Tuple => "tuple",
+        Notation::ShapeOf => "shape",
+        Notation::Word(word) => word.text(),
+    }
+}
+
+fn axes_and_word(node: Node) -> (Option<Vec<i32>>, Option<&'static str>) {
+    match node {
+        Node::Reduce { axis, .. } => (axis.listed(), None),
+        Node::Move(Move::Stack { axis } | Move::Take { axis } | Move::TakeAlong { axis }, _) => {
+            (Some(vec![axis.into()]), None)
+        }
+        Node::Move(Move::Shift { axis, edge }, _) => {
+            let word = Edge::NAMED.into_iter().find(|&(_, named)| named == edge).map(|(word, _)| word.text());
+            (Some(vec![axis.into()]), word)
+        }
+        Node::Move(Move::Search { after_equal }, _) => (None, Some(if after_equal { "right" } else { "left" })),
+        _ => (None, None),
+    }
 }

@@ -88,7 +88,9 @@ impl Arrays {
     fn next(&mut self, py: Python) -> PyResult<Option<Array>> {
         match self {
             Arrays::One(only) => Ok(only.take()),
-            Arrays::Many { stream, is_in_memory } => py.check_signals().and_then(|()| stream.ask(py, stream.get_next, *is_in_memory)),
+            Arrays::Many { stream, is_in_memory } => {
+                py.check_signals().and_then(|()| stream.ask(py, stream.get_next, *is_in_memory))
+            }
         }
     }
 }
@@ -123,7 +125,11 @@ struct ColumnReader {
 }
 
 impl ColumnReader {
-    fn new<'py>(schema: &Schema, name: &str, cast: impl FnOnce() -> PyResult<Bound<'py, PyAny>>) -> PyResult<ColumnReader> {
+    fn new<'py>(
+        schema: &Schema,
+        name: &str,
+        cast: impl FnOnce() -> PyResult<Bound<'py, PyAny>>,
+    ) -> PyResult<ColumnReader> {
         let is_all_null = schema.format() == NULL_TYPE;
         let stored = FORMATS.iter().find(|(format, _)| *format == schema.format()).map(|&(_, dtype)| dtype);
         // The numbers of these two would not mean what they seem to.

@@ -15,7 +15,6 @@ use crate::error::{Raised, Result};
 use crate::function::{Compiled, Options, with_inputs};
 use crate::kept::intern;
 use crate::memory;
-use crate::stages::inexact;
 
 struct Walk<'py> {
     /// Gives the name of the input that an object stands for.
@@ -176,7 +175,7 @@ pub fn from_sympy<'py>(
     let found = Function::build_with(options.limits()?, || {
         let output = |(expression, in_matrix)| {
             let value = walk.value(expression)?;
-            if in_matrix { inexact(value) } else { Ok::<_, Raised>(value) }
+            if in_matrix { term::inexact(value) } else { Ok::<_, Raised>(value) }
         };
         expressions.into_iter().map(output).collect::<Result<Vec<_>>>()
     })?;

@@ -4,7 +4,6 @@ use pointfuse::Expr;
 
 use super::class::above_cut;
 use crate::error::Result;
-use crate::stages::inexact;
 
 /// A coefficient's denominator may join other divisors up to this size. A larger one could make them overflow.
 const SMALL_DENOMINATOR: i64 = 1 << 10;
@@ -112,4 +111,9 @@ impl Term {
             _ => (1 / power).into(),
         })
     }
+}
+
+/// A value as a float, unless it is complex.
+pub fn inexact(value: Expr) -> Result<Expr> {
+    Ok(Expr::call("like", &[value, value])?)
 }

@@ -1,0 +1,154 @@
+"""Views and look-ups of Dask arrays, as Dask's own lazy operations."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from . import _chunks, _dispatch
+from ._chunks import Work, chunked, is_chunked
+from ._compile import compile
+from ._dispatch import Settings, Shape
+from ._native import Function, Step
+from ._outline import Outline
+
+_COPY = compile("x")
+
+
+def whole(table: Any) -> Any:
+    """The table of a look-up in one chunk, provided that it is no larger than Dask lets a chunk be."""
+    if not is_chunked(table) or table.npartitions == 1:
+        return table
+    if table.nbytes > dask.utils.parse_bytes(dask.config.get("array.chunk-size")):
+        raise ValueError(
+            f"over Dask arrays, a look-up needs its whole table in every task, and this one has {table.nbytes} bytes: "
+            "if that is meant, give it one chunk with `.rechunk(-1)`"
+        )
+    return table.rechunk(-1)
+
+
+def move(outline: Outline, step: Step, value: Callable[[int], Any], alone: Work, reads: list[int]) -> Any:
+    """The result of a step, given the value of any other. `alone` takes just this step, on the values of `reads`."""
+
+    def written(at: int) -> Any:
+        """An operand as Python would write it."""
+        part = outline.steps[at]
+        match part.name:
+            case "None" | "...":
+                return None if part.name == "None" else ...
+            case "slice":
+                return slice(*map(written, part.operands))
+            case "tuple" | "()":
+                return tuple(map(written, outline.items(at)))
+            case "shape":
+                return np.shape(value(part.operands[0]))
+        found = value(at)
+        return found.item() if isinstance(found, np.generic) or type(found) is np.ndarray and not found.ndim else found
+
+    [(dtype, shape)], first = alone.describe(), step.operands[0]
+    match step.name:
+        case "extent":
+            return value(first).shape[written(step.operands[1])]
+        case "size" | "ndim":
+            return getattr(value(first), step.name)
+        case "arange":
+            return da.arange(shape[0], dtype=dtype)
+        case "transpose":
+            return da.transpose(chunked(value(first)), written(step.operands[1]))
+        case "broadcast_to":
+            return _broadcast(chunked(value(first)), shape)
+        case "reshape":
+            return _reshape(chunked(value(first)), shape)
+        case "stack":
+            return _stack([value(item) for item in outline.items(first)], (step.axes or [0])[0], dtype, shape, alone)
+    return _look_up(step, value(first), written(step.operands[1]), alone, reads, dtype, shape, outline)
+
+
+def _broadcast(array: Any, shape: Shape) -> Any:
+    """Unlike Dask's own function, it keeps a mask."""
+    return array if array.shape == shape else _chunks.run(Work(_COPY, [array], Settings(shape=shape)))[0]
+
+
+def _reshape(array: Any, shape: Shape) -> Any:
+    try:
+        return array.reshape(shape)
+    except NotImplementedError:
+        # Dask can merge axes or split them, but not both in one step.
+        return array.ravel().reshape(shape)
+
+
+def _stack(items: list[Any], axis: int, dtype: np.dtype[Any], shape: Shape, alone: Work) -> Any:
+    each = shape[: axis % len(shape)] + shape[axis % len(shape) + 1 :]
+    settings = Settings(shape=each, gives_masks=alone.settings.gives_masks)
+    return da.stack([_chunks.run(Work(_cast(dtype.name), [item], settings))[0] for item in items], axis)
+
+
+@functools.cache
+def _cast(dtype: str) -> Function:
+    return compile(f"{dtype}(x)")
+
+
+def _look_up(
+    step: Step, table: Any, index: Any, alone: Work, reads: list[int], dtype: Any, shape: Shape, outline: Outline
+) -> Any:
+    """`x[index]`, `take`, `take_along_axis` or `searchsorted`."""
+    axis = (step.axes or [0])[0] % max(np.ndim(table), 1)
+    if step.name == "take":
+        index = (*[slice(None)] * axis, index)
+    items = index if isinstance(index, tuple) else (index,)
+    positions = [item for item in items if not isinstance(item, (slice, type(None), type(...)))]
+    arrays = [item for item in positions if not isinstance(item, int)]
+    is_list = len(positions) == 1 and all(type(item) is np.ndarray and item.ndim == 1 for item in arrays)
+    if step.name in ("index", "take") and (not arrays or is_list):
+        return chunked(table[index])
+
+    # Each task takes a chunk of the indices, and all of the table, or all of it along the axis.
+    result_axes = tuple(range(len(shape)))
+    if step.name == "take_along_axis":
+        last, table_axes = len(shape), tuple(-1 if own == axis else own for own in result_axes)
+    else:
+        last = (
+            len(shape)
+            if step.name == "searchsorted"
+            else _axes_before(items, np.ndim(table)) + max(map(np.ndim, arrays))
+        )
+        table, table_axes = whole(table), tuple(range(-np.ndim(table), 0))
+    arguments: list[Any] = []
+    for read, given in zip(reads, alone.values, strict=True):
+        if read == step.operands[0]:
+            arguments += [chunked(table), table_axes]
+        elif np.isscalar(given):
+            arguments += [given, None]
+        else:
+            arguments += [chunked(given), result_axes[last - np.ndim(given) : last]]
+    if any(read == step.operands[0] for read in outline.items(step.operands[1]) or step.operands[1:]):
+        raise ValueError("over Dask arrays, an array cannot be its own index here")
+    covered = {axis for axes in arguments[1::2] for axis in axes or ()}
+    new_axes = {axis: shape[axis] for axis in result_axes if axis not in covered}
+    meta = _chunks.meta(len(shape), dtype, bool(alone.settings.gives_masks))
+    task = _Task(alone.function, alone.settings)
+    return da.blockwise(
+        task, result_axes, *arguments, new_axes=new_axes, concatenate=True, meta=meta, token="pointfuse"
+    )
+
+
+def _axes_before(items: tuple[Any, ...], rank: int) -> int:
+    """How many axes of `x[items]` come before those of its arrays of positions. None do unless these are neighbours."""
+    places = [at for at, item in enumerate(items) if not isinstance(item, (slice, type(None), type(...)))]
+    if places[-1] - places[0] >= len(places):
+        return 0
+    in_ellipsis = rank - sum(item is not None and item is not ... for item in items)
+    return sum(in_ellipsis if item is ... else 1 for item in items[: places[0]])
+
+
+@dataclass
+class _Task:
+    function: Function
+    settings: Settings
+
+    def __call__(self, *values: Any) -> Any:
+        return _dispatch.run(self.function, list(values), None, self.settings)[0]

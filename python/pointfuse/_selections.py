@@ -1,0 +1,74 @@
+"""Rewrites `sum(x[mask])` as `sum(x, where=mask)`, for arrays whose labels or chunks must line up with the mask's.
+
+Only types tell a mask from an array of positions, so this comes before any other look at a function's steps.
+"""
+
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from . import _dispatch, _kinds, _native, _outline
+from ._lazy import load
+from ._native import Function, Node, Step
+
+_MOST_FORMS = 64
+_FORMS: WeakKeyDictionary[Function, dict[tuple[Any, ...], Function | None]] = WeakKeyDictionary()
+
+
+def resolved(function: Function, values: list[Any]) -> Function:
+    """The function without such selections, for these arguments."""
+    forms, key = _FORMS.setdefault(function, {}), tuple(map(_type_and_rank, function.inputs, values))
+    if key not in forms:
+        if len(forms) >= _MOST_FORMS:
+            forms.clear()
+        forms[key] = _without_masks(function, [np.zeros(1, dtype) for dtype, _ in key], [rank for _, rank in key])
+    return forms[key] or function
+
+
+def _type_and_rank(name: str, value: Any) -> tuple[np.dtype[Any], int]:
+    if _dispatch.layer_of(value) == "pointfuse._arrow":
+        return load("pointfuse._arrow").read(name, value).dtype, 1
+    value = _dispatch.array_like(name, value)
+    return _kinds.dtype_of(value), np.ndim(value)
+
+
+def _without_masks(function: Function, stand_ins: list[Any], of_inputs: list[int]) -> Function | None:
+    outline = _outline.of(function)
+    steps, ranks = outline.steps, outline.ranks(of_inputs)
+    items = {at: outline.items(step.operands[1]) for at, step in enumerate(steps) if step.name == "index"}
+    indices = {at: own[0] for at, own in items.items() if len(own) == 1 and steps[own[0]].kind != "notation"}
+    indices = {at: index for at, index in indices.items() if ranks[index] and steps[index].within is None}
+    if not indices:
+        return None
+
+    def body(nodes: list[Node]) -> list[Node]:
+        return _native.apply_by_steps(function, nodes, {}, list(indices.values()))
+
+    types = _native.derive(function, function.inputs, body)._output_types(stand_ins)
+    masks = {at: index for (at, index), dtype in zip(indices.items(), types, strict=True) if dtype.kind == "b"}
+    if not masks:
+        return None
+    # This refuses a selection anywhere but under a reduction.
+    function._output_types(stand_ins)
+    replacements: _outline.Replacements = {at: (steps[at].operands, lambda nodes: nodes[0]) for at in masks}
+
+    def mask_of(at: int, known: list[list[int]]) -> list[int] | None:
+        return [at] if at in masks else None if steps[at].kind == "element-wise" else []
+
+    selections: list[list[int]] = outline.propagate(mask_of, lambda found: max(found, default=[]))
+    for at, step in enumerate(steps):
+        for selection in selections[step.operands[0]] if step.kind == "reduction" else []:
+            mask = masks[selection]
+            if ranks[mask] != ranks[steps[selection].operands[0]] or ranks[mask] > 1 and step.axes is not None:
+                raise ValueError(
+                    "for labelled and Dask arrays, `x[mask]` needs a mask like `x`: write `where=` instead"
+                )
+            replacements[at] = [step.operands[0], mask], partial(_reduced_where, step)
+    return _outline.rewritten(function, replacements, function._dims)
+
+
+def _reduced_where(step: Step, nodes: list[Node]) -> Node:
+    terms, mask = nodes
+    return _outline.remade(step, [Node.call("only_where", [mask, terms])], step.axes, step.keepdims)
