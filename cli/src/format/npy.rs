@@ -86,14 +86,16 @@ impl Npy {
         self.header.fortran ^= true;
     }
 
-    /// Unmaps the pages of these elements, if the file is a row-major array of the shape `whole`, which a
-    /// run reads just once. They stay in the system's cache, but no longer count as this process's memory.
+    /// Unmaps the pages that these elements of a result of the shape `whole` have probably read: those that lie as far
+    /// into the file, if it is row-major. They stay in the system's cache, but no longer count as this process's memory.
     #[cfg_attr(not(unix), allow(unused_variables))]
     pub fn release(&self, whole: &[usize], elements: Range<usize>) {
         let Header { dtype, fortran, ref shape, start, .. } = self.header;
         #[cfg(unix)]
-        if !fortran && shape == whole {
-            let (offset, bytes) = (start + elements.start * dtype.size(), elements.len() * dtype.size());
+        if !fortran && shape.len() == whole.len() && shape.first() != Some(&1) {
+            let [own, all] = [&shape[..], whole].map(|shape| shape.iter().product::<usize>() as u128);
+            let place = |element: usize| start + (element as u128 * own / all.max(1)) as usize * dtype.size();
+            let (offset, bytes) = (place(elements.start), place(elements.end) - place(elements.start));
             // SAFETY: the map is of a file and never written to, so its pages read the same if they are needed again.
             let _ = unsafe { self.map.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, offset, bytes) };
         }

@@ -26,10 +26,18 @@ pub struct Cells {
 }
 
 impl Cells {
+    /// Adds a cell. The mask goes only as far as the last empty one, until [`complete_mask`](Self::complete_mask).
     #[inline(always)]
     pub fn push(&mut self, bits: Option<u64>) {
+        if bits.is_none() {
+            self.complete_mask();
+            self.mask.push(true);
+        }
         self.words.push(bits.unwrap_or_default());
-        self.mask.push(bits.is_none());
+    }
+
+    pub fn complete_mask(&mut self) {
+        self.mask.resize(self.words.len(), false);
     }
 
     pub fn clear(&mut self) {

@@ -117,6 +117,7 @@ impl Dialect {
                 });
             }
         }
+        columns.iter_mut().for_each(Cells::complete_mask);
         Ok(())
     }
 

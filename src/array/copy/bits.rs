@@ -45,16 +45,12 @@ impl Row {
     #[inline(always)]
     fn each(operand: &Operand, run: Run, mut visit: impl FnMut(Row)) {
         let [between_rows, stride] = last_strides(operand);
-        run.rows(
-            operand,
-            #[inline(always)]
-            |first, done, count, rows| {
-                for row in 0..rows {
-                    let (first, start) = ((first + row as isize * between_rows) as usize, done + row * count);
-                    visit(Row { first, stride, in_buffer: start..start + count });
-                }
-            },
-        );
+        run.rows(operand, |first, done, count, rows| {
+            for row in 0..rows {
+                let (first, start) = ((first + row as isize * between_rows) as usize, done + row * count);
+                visit(Row { first, stride, in_buffer: start..start + count });
+            }
+        });
     }
 
     /// The byte that holds the boolean at this place of the buffer, and its bit there.
@@ -77,42 +73,32 @@ impl Row {
 /// Reads a run of `operand`, which lies in `bitmap`, into `buffer`.
 #[inline(always)]
 pub(super) fn unpack(bitmap: &[AtomicU8], operand: &Operand, run: Run, buffer: &mut [MaybeUninit<u8>]) {
-    Row::each(
-        operand,
-        run,
-        #[inline(always)]
-        |row| {
-            let (whole, first_byte, others) = row.cut();
-            for (eight, byte) in buffer[whole].as_chunks_mut::<8>().0.iter_mut().zip(&bitmap[first_byte..]) {
-                eight.write_copy_of_slice(&SPREAD[usize::from(byte.load(Relaxed))]);
-            }
-            for place in others {
-                let (byte, bit) = row.bit(place);
-                buffer[place].write(u8::from(bitmap[byte].load(Relaxed) & bit != 0));
-            }
-        },
-    );
+    Row::each(operand, run, |row| {
+        let (whole, first_byte, others) = row.cut();
+        for (eight, byte) in buffer[whole].as_chunks_mut::<8>().0.iter_mut().zip(&bitmap[first_byte..]) {
+            eight.write_copy_of_slice(&SPREAD[usize::from(byte.load(Relaxed))]);
+        }
+        for place in others {
+            let (byte, bit) = row.bit(place);
+            buffer[place].write(u8::from(bitmap[byte].load(Relaxed) & bit != 0));
+        }
+    });
 }
 
 /// Writes `buffer`, which holds zeros and ones, to a run of `operand`. The other bits of `bitmap` stay as they are.
 #[inline(always)]
 pub(super) fn pack(buffer: &[u8], bitmap: &[AtomicU8], operand: &Operand, run: Run) {
-    Row::each(
-        operand,
-        run,
-        #[inline(always)]
-        |row| {
-            let (whole, first_byte, others) = row.cut();
-            for (&eight, byte) in buffer[whole].as_chunks::<8>().0.iter().zip(&bitmap[first_byte..]) {
-                byte.store(packed(eight), Relaxed);
+    Row::each(operand, run, |row| {
+        let (whole, first_byte, others) = row.cut();
+        for (&eight, byte) in buffer[whole].as_chunks::<8>().0.iter().zip(&bitmap[first_byte..]) {
+            byte.store(packed(eight), Relaxed);
+        }
+        for place in others {
+            let (byte, bit) = row.bit(place);
+            // Changing a byte atomically is slow, so a bit that is right already is left alone.
+            if (bitmap[byte].load(Relaxed) & bit != 0) != (buffer[place] != 0) {
+                bitmap[byte].fetch_xor(bit, Relaxed);
             }
-            for place in others {
-                let (byte, bit) = row.bit(place);
-                // Changing a byte atomically is slow, so a bit that is right already is left alone.
-                if (bitmap[byte].load(Relaxed) & bit != 0) != (buffer[place] != 0) {
-                    bitmap[byte].fetch_xor(bit, Relaxed);
-                }
-            }
-        },
-    );
+        }
+    });
 }

@@ -73,7 +73,7 @@ impl Function {
             return Err(error.with_hint("give it one in the formula, with `coalesce`"));
         }
         let mut graph = graph_for(parts);
-        let (inputs, arguments) = graph.marked_inputs(&parts.inputs, missing)?;
+        let MarkedInputs { inputs, arguments } = graph.marked_inputs(&parts.inputs, missing)?;
 
         let can_be = can_be_missing(parts, |input| missing.of_input(input) != Marker::Never)?;
         let mut import = Import::new(&mut graph, &parts.nodes, &arguments);
@@ -116,9 +116,16 @@ impl Function {
     }
 }
 
+struct MarkedInputs {
+    /// The name and the node of every input, markers last.
+    inputs: Vec<(String, Id)>,
+    /// The value that each of the original inputs stands for.
+    arguments: Vec<Id>,
+}
+
 impl Graph {
-    /// Adds the inputs with these names and their markers. Gives them all, and the value that each name stands for.
-    fn marked_inputs(&mut self, names: &[String], missing: &Missing) -> Result<(Vec<(String, Id)>, Vec<Id>)> {
+    /// Adds the inputs with these names and their markers.
+    fn marked_inputs(&mut self, names: &[String], missing: &Missing) -> Result<MarkedInputs> {
         let mut values = (0..names.len()).map(|earlier| self.input(earlier)).collect::<Result<Vec<_>>>()?;
         let mut inputs: Vec<_> = names.iter().cloned().zip(values.iter().copied()).collect();
         let mut marker_names = MarkerNames::beside(names);
@@ -133,7 +140,7 @@ impl Graph {
             inputs.push((marker_names.of(&names[position]), marker));
             *value = self.fill(marked, &[*value, marker])?;
         }
-        Ok((inputs, values))
+        Ok(MarkedInputs { inputs, arguments: values })
     }
 
     /// What an output holds, and its marker.
