@@ -3,7 +3,7 @@
 use crate::error::{FormulaError, Result};
 use crate::graph::{ArrayFunction, Axis, Graph, Id, Node, Over};
 use crate::message::quoted;
-use crate::operation::{Op, Operation};
+use crate::operation::Operation;
 
 /// A built-in function.
 #[derive(Clone, Copy)]
@@ -63,7 +63,7 @@ impl Callee {
                     let number = number.as_int().and_then(|number| number.try_into().ok());
                     return graph.draw(row.op, number.ok_or_else(|| wrong("a draw's number"))?, graph.scope());
                 }
-                ("where", _) => selected = Some([graph.apply(Op::OnlyWhere, &[graph.value(value)?, operands[0]])?]),
+                ("where", _) => selected = Some([graph.selected_terms(row.op, operands[0], graph.value(value)?)?]),
                 ("keepdims", Node::Bool(keepdims)) => axes.keepdims = keepdims,
                 ("keepdims", _) => return Err(wrong("`true` or `false`")),
                 _ if graph.is_nothing(value) => axes.axis = Axis::All,

@@ -7,7 +7,7 @@ use crate::function::Parts;
 use crate::graph::template::template;
 use crate::graph::{Axis, Import, Interface, Node, Over};
 use crate::plan::ArgType;
-use crate::types::{self, Extent};
+use crate::types::{self, Extent, Strength, Type};
 
 /// The same function without selections by masks, if it has any for arguments of these types.
 pub(crate) fn without_selections(parts: &Parts, args: &[ArgType]) -> Result<Option<Function>> {
@@ -15,7 +15,9 @@ pub(crate) fn without_selections(parts: &Parts, args: &[ArgType]) -> Result<Opti
     if !nodes.iter().any(|&node| types::only_index(nodes, node).is_some()) {
         return Ok(None);
     }
-    let Some(extents) = types::selections(parts, &types::infer(parts, args)?)? else { return Ok(None) };
+    let types = types::infer(parts, args)?;
+    let Some(extents) = types::selections(parts, &types)? else { return Ok(None) };
+    let takes_any_shape = made_of_draws_and_numbers(nodes, &types);
     let mut graph = graph_for(parts);
     let inputs = (0..parts.inputs.len()).map(|earlier| graph.input(earlier)).collect::<Result<Vec<_>>>()?;
     let mut import = Import::new(&mut graph, nodes, &inputs);
@@ -26,6 +28,7 @@ pub(crate) fn without_selections(parts: &Parts, args: &[ArgType]) -> Result<Opti
             Node::Reduce { op, operand, axis, keepdims } if let Extent::SelectedBy(mask) = extents[operand.index()] => {
                 // A mask lies along the first axes of its array. Transposing both lets it be broadcast.
                 let selected = match axis {
+                    _ if takes_any_shape[mask.index()] => template!("input x, mask; only_where(mask, x)"),
                     Axis::All => template!("input x, mask; only_where(broadcast_to(mask.T, x.T.shape).T, x)"),
                     // Several axes of a mask would become one, so there may be only one.
                     _ => {
@@ -43,4 +46,17 @@ pub(crate) fn without_selections(parts: &Parts, args: &[ArgType]) -> Result<Opti
         parts.outputs.iter().zip(&parts.results).map(|(name, &id)| (Some(name.clone()), import[id])).collect();
     let inputs = parts.inputs.iter().cloned().zip(inputs.iter().copied()).collect();
     graph.finish(Interface { inputs, ordered: true, outputs }).map(Some)
+}
+
+/// For each node, whether it has no shape but that of the values that it meets, as `uniform() < 0.5` has.
+fn made_of_draws_and_numbers(nodes: &[Node], types: &[Type]) -> Vec<bool> {
+    let mut answers: Vec<bool> = Vec::with_capacity(nodes.len());
+    for (node, ty) in nodes.iter().zip(types) {
+        answers.push(match node {
+            Node::Apply(..) => node.operands().iter().all(|operand| answers[operand.index()]),
+            Node::Draw { .. } | Node::Reduce { axis: Axis::All, keepdims: false, .. } => true,
+            _ => ty.strength == Strength::Weak,
+        });
+    }
+    answers
 }
