@@ -5,7 +5,7 @@
 
 use std::cell::RefCell;
 
-use pointfuse::{Call, DType, Function, Marker, Missing, Tier, View, ViewMut, prelude::*};
+use pointfuse::{Call, DType, Error, Function, Marker, Missing, Tier, View, ViewMut, prelude::*};
 use pointfuse_fuzz::guarded::guarded;
 
 const SHAPES: [[usize; 2]; 8] = [[1, 71], [1, 71], [1, 600], [200, 3], [66, 8], [17, 50], [5, 131], [2, 300]];
@@ -93,6 +93,9 @@ fn run(
     }
     let program = tier.create_program(function).unwrap();
     let job = program.prepare(&call, &[]).map_err(|error| error.to_string())?;
+    if job.points() * size_of::<u128>() > PAGE {
+        return Err("a view has made it too large".into());
+    }
     let mut rooms: Vec<_> = job
         .outputs()
         .zip(outputs)
@@ -106,7 +109,7 @@ fn run(
         .collect();
     // Of several faults, each tier reports the first that it meets.
     job.run_into(&mut views).map_err(|error| match error {
-        pointfuse::Error::Overflow(_) | pointfuse::Error::StepCap(_) | pointfuse::Error::Missing(_) => "a fault".into(),
+        Error::Overflow(_) | Error::StepCap(_) | Error::Missing(_) | Error::Index(_) => "a fault".into(),
         other => other.to_string(),
     })?;
     drop(views);
