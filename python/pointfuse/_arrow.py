@@ -50,7 +50,7 @@ def _library_of_class(kind: type) -> str | None:
     return next((library for library in _LIBRARIES if library in modules), None)
 
 
-def _cast(source: Any, name: str) -> str:
+def cast_in(source: Any, name: str) -> str:
     """What a user of the source's library writes to get numbers."""
     library = _library_of(source)
     if library and hasattr(source, "columns"):
@@ -68,12 +68,12 @@ def read(name: str, source: Any) -> Column:
     if isinstance(source, Column):
         return source
     kind: type = type(source)
-    return _native.read_column(source, name, _cast, _library_of_class(kind) is not None)
+    return _native.read_column(source, name, cast_in, _library_of_class(kind) is not None)
 
 
 def read_table(source: Any, wanted: list[str]) -> dict[str, Any] | None:
     """The `wanted` columns of a stream or a batch of rows, and None for each of the others, unless it is no table."""
-    table = _native.read_table(source, wanted, _cast)
+    table = _native.read_table(source, wanted, cast_in)
     if table is None:
         return None
     columns, names = table

@@ -1,20 +1,30 @@
-"""Calls whose arguments are Polars expressions, which give an expression too."""
+"""Calls whose arguments are Polars expressions, which give an expression too.
 
+The expression calls the compiled part as a plugin, and that calls a `Batch`.
+"""
+
+import functools
+import pickle
+import secrets
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
+from polars.plugins import register_plugin_function
 
 from . import _arrow, _dispatch, _labels, _native, _outline, _replay
-from ._compile import as_identifier
+from ._compile import as_identifier, compile
 from ._dispatch import Outs, Settings
 from ._native import Buffer, Column, Function
 
 # Polars streams about 100,000 rows at a time, on all of its threads at once. Ours would only get in their way.
 _LARGEST_MORSEL = 1 << 18
+# A pickled batch is larger only if it has been given arrays, which a cache should not keep alive.
+_LARGEST_CACHED = 1 << 20
+
+_COPY = compile("x", backend="cpu")
 
 
 def expr(function: Function, seed: int | None, inputs: dict[str, Any]) -> Any:
@@ -51,8 +61,17 @@ def call(function: Function, values: list[Any], out: Outs, settings: Settings) -
     streams = function._is_element_wise and not function._is_random and all(map(np.isscalar, given.values()))
     ranks = [1 if isinstance(x, (pl.Expr, pl.Series)) else np.ndim(x) for x in values]
     is_scalar = not function._is_element_wise and not any(_outline.of(function).output_ranks(ranks))
-    batch = _Batch(function, given, settings.seed)
-    expression = pl.map_batches(columns, batch, is_elementwise=streams, returns_scalar=is_scalar)
+    serial = secrets.randbits(64) if function._is_random and settings.seed is None else 0
+    expression = register_plugin_function(
+        plugin_path=_native.__file__,
+        function_name="pointfuse",
+        args=columns,
+        kwargs={"batch": Batch(function, given, settings.seed, serial)},
+        is_elementwise=streams,
+        changes_length=function._has_moves and not is_scalar,
+        returns_scalar=is_scalar,
+        use_abs_path=True,
+    )
     [name, *others] = _labels.result_names(function, {})
     return expression if name is None or others else expression.alias(str(name))
 
@@ -67,52 +86,74 @@ def _constant(name: str, value: Any) -> Any:
 
 
 @dataclass
-class _Batch:
-    """Runs a function on some rows of its columns."""
+class Batch:
+    """Runs a function on some rows of its columns. Polars holds it pickled, and the compiled part calls it.
+
+    Its two methods give a column for each output, and whether those make a struct.
+    """
 
     function: Function
     given: dict[int, Any]
     """The arguments that are not columns, by position."""
     seed: int | None
+    serial: int
+    """Tells apart expressions whose draws must differ. Polars computes equal ones only once."""
 
-    def __call__(self, batch: Sequence[Any], return_dtype: Any) -> Any:
-        """Polars first asks for the type, with rows that it has made up and None for `return_dtype`. Those do not run."""
-        columns = iter(batch)
-        values = [self.given[at] if at in self.given else next(columns) for at in range(len(self.function.inputs))]
-        results = self._samples(values) if return_dtype is None else self._results(values, len(batch[0]))
-        if not self.function._several:
-            return results[0]
-        # A number beside columns is repeated.
-        rows = next((len(result) for result in results if len(result) != 1), 1)
-        fields = [result if len(result) == rows else result.new_from_index(0, rows) for result in results]
-        return pl.DataFrame(dict(zip(self.function.outputs, fields, strict=True))).to_struct()
+    @functools.cached_property
+    def names(self) -> list[str]:
+        """The inputs that are columns."""
+        return [name for at, name in enumerate(self.function.inputs) if at not in self.given]
 
-    def _results(self, values: list[Any], rows: int) -> list[Any]:
-        function, arguments = self._fitted(values)
-        is_alone = rows <= _LARGEST_MORSEL and threading.get_ident() != threading.main_thread().ident
-        return [_series(*result) for result in _arrow.compute(function, arguments, Settings(self.seed), is_alone)]
+    def cast(self, name: str) -> str:
+        return _arrow.cast_in(pl.Series(), name)
 
-    def _fitted(self, values: list[Any]) -> tuple[Function, list[Any]]:
-        """The graph for these values, and the values as the compiled part takes them."""
-        names = self.function.inputs
-        arguments = [_arrow.read(name, x) if isinstance(x, pl.Series) else x for name, x in zip(names, values)]
-        return _replay.fitted(self.function, values), arguments
+    def empty_results(self, columns: list[Column]) -> tuple[list[Column], bool]:
+        dtypes = _arrow.output_types(*self._fitted(columns))
+        if any(dtype.kind == "c" for dtype in dtypes):
+            raise TypeError("a Polars expression cannot give complex numbers: give `real` and `imag` of them")
+        empty = [Column._of(name, Buffer(dtype, 0), None) for name, dtype in zip(self.function.outputs, dtypes)]
+        return empty, self.function._several
 
-    def _samples(self, values: list[Any]) -> list[Any]:
-        """A Series of each result's type."""
-        try:
-            dtypes = _arrow.output_types(*self._fitted(values))
-        except (TypeError, ValueError):
-            # Polars would hide this error behind one of its own. The real rows will meet it again.
-            dtypes = [np.dtype(float)] * len(self.function.outputs)
-        return [pl.Series(np.zeros(1, dtype).real) for dtype in dtypes]
+    def results(self, columns: list[Column]) -> tuple[list[Column], bool]:
+        function, arguments = self._fitted(columns)
+        is_alone = max(map(len, columns)) <= _LARGEST_MORSEL and threading.get_ident() != threading.main_thread().ident
+        results = _arrow.compute(function, arguments, Settings(self.seed), is_alone)
+        if any(isinstance(values, np.ndarray) for values, _ in results):
+            raise TypeError("a Polars expression gives columns, and this formula's result has more axes")
+        lengths = {len(values) for values, _ in results if isinstance(values, Buffer)} or {1}
+        if len(lengths) > 1:
+            raise ValueError(f"the fields of a struct must have one length, not {sorted(lengths)}")
+        named = zip(self.function.outputs, results, strict=True)
+        return [Column._of(name, *_as_buffers(*result, *lengths)) for name, result in named], self.function._several
+
+    def _fitted(self, columns: list[Column]) -> tuple[Function, list[Any]]:
+        """The graph for these columns, and all of its arguments."""
+        arguments: list[Any] = list(columns)
+        for at, value in self.given.items():
+            arguments.insert(
+                at, _arrow.read(self.function.inputs[at], value) if isinstance(value, pl.Series) else value
+            )
+        return _replay.fitted_to_polars(self.function, arguments), arguments
 
 
-def _series(values: Any, validity: Any) -> Any:
-    """A result as a Series, of one row if it is a number."""
+def _as_buffers(values: Any, validity: Any, rows: int) -> tuple[Buffer, Buffer | None]:
+    """A result as so many rows, if it is a single number."""
+
+    def repeated(number: Any) -> Any:
+        return _COPY._run_to_buffers([number], None, (rows,), True)[0]
+
     if isinstance(values, Buffer):
-        return pl.Series(Column._of("", values, validity))
-    if isinstance(values, np.ndarray) or values.dtype.kind == "c":
-        raise TypeError("a Polars expression gives columns, which cannot hold complex numbers or have more axes")
-    series = pl.Series(values.reshape(1))
-    return series if validity is None or validity else series.clear(1)
+        return values, validity
+    return repeated(values), None if validity is None else repeated(validity)
+
+
+def load_batch(keywords: bytes) -> Batch:
+    return (_load if len(keywords) > _LARGEST_CACHED else _load_once)(keywords)
+
+
+def _load(keywords: bytes) -> Batch:
+    batch: Batch = pickle.loads(keywords)["batch"]
+    return batch
+
+
+_load_once = functools.lru_cache(maxsize=64)(_load)

@@ -10,11 +10,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from . import _dispatch, _native, _numpy
-from ._axes import Dims
 from ._dispatch import Outs, Settings
 from ._kinds import Kind, Samples, library_of, name_of
 from ._lazy import load
-from ._native import Function, Node
+from ._native import Column, Function, Node
 from ._steps import Builder, Recording, Replay, Term
 
 _MOST_VARIANTS = 64
@@ -51,7 +50,7 @@ def run(function: Function, recording: Recording, values: list[Any], out: Outs, 
     if len(dims) > _MOST_DIMS:
         raise ValueError(f"a traced function takes at most {_MOST_DIMS} labelled dimensions: pass the arrays' `.data`")
     samples = Samples(dims)
-    variant = _variant(function, recording, values, samples, own_dims)
+    variant = _variant(function, recording, values, samples, samples.of_arguments(values, own_dims))
     # Each of its reductions says for itself whether it skips NaN.
     results = _dispatch.run(variant.function, values, out, settings._replace(skips_nan=False))
     if out is not None or labelling is None:
@@ -59,18 +58,21 @@ def run(function: Function, recording: Recording, values: list[Any], out: Outs, 
     return [_relabel(result, kind, samples, values) for result, kind in zip(results, variant.results, strict=True)]
 
 
-def fitted(function: Function, values: list[Any]) -> Function:
-    """The graph of any function for arguments that have no labels."""
-    recording = function._recording
-    return function if recording is None else _variant(function, recording, values, Samples(), None).function
+def fitted_to_polars(function: Function, values: list[Any]) -> Function:
+    """The graph of any function for arguments among which each `Column` stands for a Series of Polars."""
+    if function._recording is None:
+        return function
+    kinds = zip(Samples().of_arguments(values, None), values, strict=True)
+    as_polars = tuple(kind._replace(library="polars") if isinstance(x, Column) else kind for kind, x in kinds)
+    return _variant(function, function._recording, values, Samples(), as_polars).function
 
 
 def _variant(
-    function: Function, recording: Recording, values: list[Any], samples: Samples, own_dims: list[Dims | None] | None
+    function: Function, recording: Recording, values: list[Any], samples: Samples, kinds: tuple[Kind, ...]
 ) -> _Variant:
     pairs = combinations(range(len(values)), 2) if recording.level >= Replay.OVERLAPS else ()
     overlaps = tuple((a, b) for a, b in pairs if _share_memory(values[a], values[b]))
-    case = _Case(samples, samples.of_arguments(values, own_dims), overlaps)
+    case = _Case(samples, kinds, overlaps)
     variants = _VARIANTS.setdefault(function, {})
     variant = variants.get(case)
     if variant is None:

@@ -1,7 +1,7 @@
 //! Tables whose columns are a call's arguments. `pointfuse._tables` knows each library's.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PySet, PyTuple, PyType};
 
 use crate::constants::NULL;
 use crate::function::Compiled;
@@ -34,17 +34,32 @@ pub fn given_alone<'py>(
     args: &Bound<'py, PyTuple>,
     keywords: Option<&Bound<PyDict>>,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
-    static MAY_BE_TABLE: Kept<Py<PyAny>> = Kept::new();
     static GIVEN_ALONE: Kept<Py<PyAny>> = Kept::new();
     if args.len() != 1 {
         return Ok(None);
     }
     let (py, only) = (this.py(), args.get_borrowed_item(0)?);
-    let import = |kept: &'static Kept<_>, name| kept.import(py, "pointfuse._tables", name);
-    if is_plain(&only) || !import(&MAY_BE_TABLE, "may_be_table")?.call1((only.get_type(),))?.is_truthy()? {
+    if is_plain(&only) || !may_be_table(only.get_type())? {
         return Ok(None);
     }
     let (wanted, has_order) = (wanted(this.get(), keywords), this.get().function.check_positional().is_ok());
-    let table = import(&GIVEN_ALONE, "given_alone")?.call1((only, this, wanted, has_order))?;
+    let table = GIVEN_ALONE.import(py, "pointfuse._tables", "given_alone")?.call1((only, this, wanted, has_order))?;
     Ok(Some(table).filter(|table| !table.is_none()))
+}
+
+/// Asking Python would add a fifth to a call with one of NumPy's scalars, so the classes that are not are remembered.
+fn may_be_table(class: Bound<PyType>) -> PyResult<bool> {
+    const MOST_REMEMBERED: usize = 64;
+    static OTHERS: Kept<Py<PySet>> = Kept::new();
+    static MAY_BE_TABLE: Kept<Py<PyAny>> = Kept::new();
+    let py = class.py();
+    let others = OTHERS.get_or_try_init(py, || PySet::empty(py).map(Bound::unbind))?.bind(py);
+    if others.contains(&class)? {
+        return Ok(false);
+    }
+    let may_be = MAY_BE_TABLE.import(py, "pointfuse._tables", "may_be_table")?.call1((&class,))?.is_truthy()?;
+    if !may_be && others.len() < MOST_REMEMBERED {
+        others.add(class)?;
+    }
+    Ok(may_be)
 }

@@ -1,6 +1,8 @@
 """`pf.expr`, against Polars' own expressions."""
 
+import gc
 import io
+import weakref
 
 import numpy as np
 import polars as pl
@@ -101,7 +103,7 @@ def test_an_element_wise_formula_streams(rng):
     """A query that needs only its first rows never computes the one that would overflow."""
     frame = pl.LazyFrame({"n": [1] * 100 + [2**62]})
     assert frame.select(pf.expr("n*n")).head(2).collect(engine="streaming").rows() == [(1,), (1,)]
-    with pytest.raises(OverflowError):
+    with pytest.raises(pl.exceptions.ComputeError, match="OverflowError"):
         frame.select(pf.expr("n*n")).collect(engine="streaming")
 
 
@@ -113,6 +115,24 @@ def test_draws_and_arrays_go_by_the_number_of_the_row(frame, engine):
         result = ENGINES[engine](frame, lambda data: data.select(**columns))
     np.testing.assert_array_equal(result["u"], pf.evaluate("uniform()", shape=len(frame), seed=5))
     np.testing.assert_array_equal(result["v"], w)
+
+
+def test_two_equal_expressions_draw_different_numbers(frame):
+    draws = frame.lazy().select(u=pf.expr("uniform()") * 2, v=pf.expr("uniform()") * 2).collect()
+    assert (draws["u"] != draws["v"]).all()
+
+
+def test_the_columns_are_released():
+    values = np.ones(1000)
+    alive = weakref.ref(values)
+    frame = pl.DataFrame({"a": pl.Series(values)})
+    result = frame.select(pf.expr("(a + 1, sum(a))"))
+    with pytest.raises(pl.exceptions.ComputeError):
+        frame.select(pf.expr("a[5000]"))
+    del values, frame
+    gc.collect()
+    pl.Series([1]).sum()
+    assert alive() is None and result.item(0, 0) == {"result0": 2, "result1": 1000}
 
 
 def test_a_query_can_be_stored(frame):
@@ -127,7 +147,7 @@ def test_mistakes_are_named(frame):
         pf.expr("a", c=1)
     with pytest.raises(pl.exceptions.ColumnNotFoundError, match="nowhere"):
         frame.select(pf.expr("nowhere"))
-    with pytest.raises(Exception, match="`s` holds strings"):
+    with pytest.raises(pl.exceptions.ComputeError, match="`s` holds strings"):
         frame.select(pf.expr("s + 1", s=n.cast(str)))
-    with pytest.raises(Exception, match="complex"):
+    with pytest.raises(pl.exceptions.ComputeError, match="complex"):
         frame.select(pf.expr("a * 1j"))

@@ -87,7 +87,7 @@ impl Column {
     }
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        export::schema(self).into_capsule(py)
+        export::schema(&self.name, self.dtype).into_capsule(py)
     }
 
     /// It keeps its own type whatever is requested, as the protocol allows.

@@ -12,11 +12,10 @@ use pyo3::prelude::*;
 
 use super::abi::{Array, Schema, Stream, Structure};
 use super::column::{Chunk, Column};
-use super::{Buffer, FORMATS};
+use super::{Buffer, FORMATS, STRUCT};
 use crate::kept::intern;
 
 const NULL_TYPE: &CStr = c"n";
-const STRUCT: &CStr = c"+s";
 
 /// The column that `source` holds. `name` is what an error calls it, and `cast(source, name)` says how to convert it.
 ///
@@ -24,12 +23,18 @@ const STRUCT: &CStr = c"+s";
 #[pyfunction]
 pub fn read_column(source: &Bound<PyAny>, name: &str, cast: &Bound<PyAny>, is_in_memory: bool) -> PyResult<Column> {
     let (schema, mut arrays) = open(source, is_in_memory)?;
-    let mut reader = ColumnReader::new(&schema, name, || cast.call1((source, name)))?;
-    while let Some(array) = arrays.next(source.py())? {
-        let rows = 0..array.rows()?.len();
-        reader.add(array, rows)?;
-    }
-    reader.finish()
+    let chunks = std::iter::from_fn(|| arrays.next(source.py()).transpose());
+    ColumnReader::new(&schema, name, || cast.call1((source, name)))?.read(chunks)
+}
+
+/// The same for chunks that have been handed over already.
+pub(super) fn column_of<'py>(
+    schema: &Schema,
+    chunks: Vec<Array>,
+    name: &str,
+    cast: impl FnOnce() -> PyResult<Bound<'py, PyAny>>,
+) -> PyResult<Column> {
+    ColumnReader::new(schema, name, cast)?.read(chunks.into_iter().map(Ok))
 }
 
 /// Those columns of a table that are `wanted`, and the names of them all. Nothing is read if it is not a table.
@@ -143,6 +148,15 @@ impl ColumnReader {
         Ok(ColumnReader { column: Column { name: schema.name(), dtype, chunks: Vec::new() }, is_all_null })
     }
 
+    fn read(mut self, chunks: impl Iterator<Item = PyResult<Array>>) -> PyResult<Column> {
+        for array in chunks {
+            let array = array?;
+            let rows = 0..array.rows()?.len();
+            self.add(array, rows)?;
+        }
+        self.finish()
+    }
+
     /// Adds these rows of an array.
     fn add(&mut self, array: Array, rows: Range<usize>) -> PyResult<()> {
         let own = array.rows()?;
@@ -217,7 +231,7 @@ impl Schema {
         unsafe { CStr::from_ptr(self.format) }
     }
 
-    fn name(&self) -> String {
+    pub(super) fn name(&self) -> String {
         // SAFETY: the name is null or a string.
         unsafe { text(self.name) }.unwrap_or_default()
     }

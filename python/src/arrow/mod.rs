@@ -7,6 +7,7 @@ mod buffer;
 mod column;
 mod export;
 mod import;
+mod polars;
 mod results;
 
 use std::ffi::CStr;
@@ -17,6 +18,8 @@ pub use buffer::Buffer;
 pub use column::Column;
 pub use import::{read_column, read_table};
 pub use results::{can_hold, fill_new};
+
+const STRUCT: &CStr = c"+s";
 
 /// Arrow's format string for each type that both sides have.
 const FORMATS: [(&CStr, DType); 11] = [
