@@ -26,7 +26,8 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
         raise TypeError("`out` cannot be Arrow data, which is never changed: assign the result instead")
     arguments = [(read if is_arrow(x) else _dispatch.array_like)(name, x) for name, x in zip(function.inputs, values)]
     if out is not None or any(_dispatch.layer_of(x) for x in arguments if type(x) is not Column):
-        arrays = [to_numpy("", x) if type(x) is Column else x for x in arguments]
+        convert = np.ma.asarray if _missing.needs_flags(function) else np.asanyarray
+        arrays = [convert(to_numpy("", x)) if type(x) is Column else x for x in arguments]
         return _dispatch.run(function, arrays, out, settings)
     library = _library_of(*filter(is_arrow, values))
     given = {name: x.name or None for name, x in zip(function.inputs, arguments) if type(x) is Column}

@@ -114,13 +114,27 @@ class _Planner:
         self._pairs: set[tuple[int, int]] = set()
         self._inputs = [self._input(position, given) for position, given in enumerate(arguments)]
         self._whole = self._meet([value for value in self._inputs if value.dims])
+        self._draw = _Value() if function._has_moves else self._whole
 
     def plan(self) -> Plan:
         values, outline = self._outline.propagate(self._special, self._meet), self._outline
+        if self._function._has_moves and self._function._is_random:
+            # Beside moves, draws have the shape of all the values that they meet.
+            self._draw = self._meet([value for value, is_random in zip(values, self._are_random()) if is_random])
+            values = outline.propagate(self._special, self._meet)
         results = [self._whole if spans else values[at] for at, spans in zip(outline.outputs, outline.spans_run)]
         function = _outline.rewritten(self._function, self._replacements)
         dims = [None if result.rank else self._dims_of(result) for result in results]
         return Plan(function, self._order, dims, frozenset(self._pairs))
+
+    def _are_random(self) -> list[bool]:
+        """For each step, whether it is a draw or element-wise work on one."""
+
+        def special(at: int, _known: list[bool]) -> bool | None:
+            step = self._outline.steps[at]
+            return step.name == "draw" or (None if step.kind == "element-wise" else False)
+
+        return self._outline.propagate(special, any)
 
     def _input(self, position: int, given: Argument) -> _Value:
         if given.rank:
@@ -160,7 +174,7 @@ class _Planner:
         step = self._outline.steps[at]
         if step.kind == "element-wise":
             return (
-                self._inputs[step.number or 0] if step.name == "input" else self._whole if step.name == "draw" else None
+                self._inputs[step.number or 0] if step.name == "input" else self._draw if step.name == "draw" else None
             )
         if step.kind == "notation":
             return _Value()
@@ -218,6 +232,8 @@ class _Planner:
     def _move(self, at: int, step: Step, known: list[_Value]) -> _Value:
         """A move other than a shift. It must see each labelled array with just the axes that the user sees."""
         outline, first = self._outline, step.operands[0]
+        if step.axes and _dims.name_of(step.axes[0], self._function._dims):
+            raise ValueError(f"`{step.name}` goes by position, so it takes `axis` and not `dim`")
         indices = outline.indices(step, self._ranks)
         result: _Value | None = None
         if step.name in MEASURES:

@@ -149,7 +149,7 @@ def shaped(name: str, value: Any) -> Any:
     """The same as `array_like`, except that a column becomes a NumPy array, which can take more axes."""
     layer = layer_of(value)
     if layer == "pointfuse._nullable":
-        return shaped(name, load(layer).unwrapped(value))
+        return shaped(name, load(layer).unwrapped(name, value))
     return load(layer).to_numpy(name, value) if layer == "pointfuse._arrow" else array_like(name, value)
 
 

@@ -17,7 +17,7 @@ _MASKED_ARRAYS["u"] = pd.arrays.IntegerArray
 def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
     if any(map(_is_nullable, out or [])):
         raise TypeError("`out` cannot be a pandas object: assign the result instead")
-    values = [unwrapped(value) if _is_nullable(value) else value for value in values]
+    values = [unwrapped(name, x) if _is_nullable(x) else x for name, x in zip(function.inputs, values, strict=True)]
     results = _dispatch.run(function, values, out, settings.skipping_nan())
     return out or [wrapped(data, settings) if getattr(data, "ndim", 0) <= 1 else data for data in results]
 
@@ -26,11 +26,18 @@ def _is_nullable(value: Any) -> bool:
     return _dispatch.layer_of(value) == __name__
 
 
-def unwrapped(array: Any) -> Any:
+def unwrapped(name: str, array: Any) -> Any:
     """The masked array or the pyarrow column that has the memory of a nullable array, or of an Index of one."""
     array = getattr(array, "array", array)
     if isinstance(array, pd.arrays.ArrowExtensionArray):
-        return array.__arrow_array__()
+        column, types = array.__arrow_array__(), sys.modules["pyarrow"].types
+        if not any(
+            test(column.type) for test in (types.is_integer, types.is_floating, types.is_boolean, types.is_null)
+        ):
+            raise TypeError(
+                f'`{name}` holds {array.dtype}, and formulas need plain numbers: write `.astype("Float64")`'
+            )
+        return column
     # No public method gives these two without a copy.
     return np.ma.MaskedArray(array._data, array._mask)
 

@@ -42,7 +42,7 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
 
     def unwrap(name: str, value: Any) -> Any:
         if value.ndim == len(dims) == 1 and _dispatch.layer_of(value.array):
-            return _nullable.unwrapped(value.array)
+            return _nullable.unwrapped(name, value.array)
         return _to_numpy(name, value, set(dtypes[name]))
 
     unwrapped = [

@@ -249,7 +249,7 @@ class Builder:
         initial: Any = None,
     ) -> Term:
         name = (_numpy.REDUCING_UFUNCS if step.form == "reduce" else _numpy.REDUCTIONS)[step.name]
-        axis = axis if dim is None else dim
+        axis = mapped(axis if dim is None else dim, np.integer, int)
         if dtype is not None or not isinstance(a, Term):
             raise TypeError(f"`{name}` can be traced of a traced value, and without `dtype`")
         # Where the library would refuse the call, it keeps NumPy's meaning.

@@ -72,4 +72,6 @@ def _unwrap(values: list[Any], tables: set[int]) -> list[Any]:
 
 def _data(array: Any) -> Any:
     """What a DataArray holds, which may be one of pandas' nullable arrays."""
-    return _dispatch.shaped("", array.data) if _dispatch.layer_of(array.data) else array.data
+    return (
+        _dispatch.shaped(str(getattr(array, "name", "")), array.data) if _dispatch.layer_of(array.data) else array.data
+    )

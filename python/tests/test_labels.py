@@ -67,7 +67,7 @@ def test_nullable_columns_keep_their_gaps():
 
 
 def test_columns_that_are_not_numbers_are_refused():
-    for column in [["a"], pd.to_datetime(["2020-01-01"])]:
+    for column in [["a"], pd.to_datetime(["2020-01-01"]), pd.array(["a"], "string[pyarrow]")]:
         with pytest.raises(TypeError, match="`x` holds"):
             pf.evaluate("x + 1", pd.DataFrame({"x": column}))
 

@@ -195,6 +195,7 @@ def test_outside_a_shift_is_missing_for_data_that_can_be():
     for make in [np.ma.array, pd.array, pl.Series, lambda items: pa.chunked_array([items[:1], items[1:]])]:
         result = pf.evaluate("a - shift(a, 1)", a=make([2**53, 2**53 + 1, 5]))
         assert pa.array(result).to_pylist() == [None, 1, 4 - 2**53]
+    assert pf.evaluate("shift(a, 1) + m", a=pl.Series([1, 2]), m=np.ma.array([0, 0])).tolist() == [None, 1]
     assert_series_equal(pf.evaluate("shift(a, 1)", a=pd.Series([1, 2])), pd.Series([1, 2]).shift(1))
 
 
@@ -263,6 +264,11 @@ def test_xarray_keeps_labels_where_each_element_keeps_its_place():
             xr.testing.assert_allclose(pf.evaluate(formula), expected)
 
 
+def test_draws_beside_views_have_the_labels_of_what_they_meet():
+    expected = CUBE[0].drop_vars("time") + pf.evaluate("normal()", shape=(7, 6), seed=1)
+    xr.testing.assert_equal(pf.evaluate("cube[0] + normal()", cube=CUBE, seed=1), expected)
+
+
 def test_other_views_have_no_labels():
     s, cube = PRICE, CUBE
     for formula, expected in [
@@ -288,11 +294,12 @@ def test_other_views_have_no_labels():
         ("(a * b)[0]", CUBE[0, :6], CUBE[0, :6].T),
         ("a * b * arange(6)", CUBE[0, :6], CUBE[0, :6].T),
         ("sum(a[b > 2])", PRICE, PRICE[::-1]),
+        ('take(a, [0], dim="x") + b', CUBE, 1),
         ("interp(1, a, b)", CURVE.years, CURVE.rate[::-1]),
     ],
 )
 def test_what_would_mix_up_labels_is_refused(formula, a, b):
-    with pytest.raises(ValueError, match="label|order|ambiguous"):
+    with pytest.raises(ValueError, match="label|order|ambiguous|position"):
         pf.evaluate(formula)
 
 

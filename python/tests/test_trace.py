@@ -28,6 +28,7 @@ FUNCTIONS = [
     lambda x, y: np.where((x < y) & ~(x >= 0.5) | (y == 1) ^ (x != 2), np.arctan2(x, y), np.maximum(x, 0.3)),
     lambda x, y: (np.exp(1j * x) * y).real + np.conj(x + 1j).imag + np.angle(y + 2j),
     lambda x, y: x - x.mean(axis=0) + np.sum(y) + x.max() * np.min(x, 1, keepdims=True) + np.add.reduce(x),
+    lambda x, y: x.sum(axis=np.int64(0)) * y,
     lambda x, y: x.std() + np.var(x, axis=0) + np.logaddexp(x, y) + np.sinc(x) + np.heaviside(x - 0.5, y),
     lambda x, y: np.clip(x, 0.2, 0.6) + y.clip(None, 0.5) + np.round(x, 2) + np.select([x < 0.2, x < 0.7], [1, y], 5),
     lambda x, y: (x * 100).astype(np.int32) + np.zeros_like(y) + np.ones_like(x) + np.reciprocal(y) + divmod(x, y)[1],
