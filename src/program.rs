@@ -26,7 +26,8 @@ pub trait Backend<F, M = Dynamic> {
 /// A function with one output of type `O`, ready to run over the inputs `I`.
 ///
 /// The inputs are one argument, a tuple of arguments, or a [`Call`](crate::Call). They broadcast as
-/// in NumPy, except that slices must have equal lengths. Results are in row-major order.
+/// in NumPy, except that slices must have equal lengths unless the function has views or look-ups.
+/// Results are in row-major order.
 pub trait Program<I, O, M = Dynamic>: Send + Sync {
     /// The result at every point.
     fn map(&self, inputs: I) -> Result<Vec<O>>;

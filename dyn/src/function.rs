@@ -215,10 +215,9 @@ impl Function {
     /// Instead of checking each operation for overflow, it tests that the arguments are small enough for none to
     /// overflow. If they are not it raises an overflow, and the general plan must run. If they are, it gives the same bits.
     pub fn specialize_for_small_integers(&self, signature: &Signature, general: &Plan) -> Option<Plan> {
-        // The planner reads some arguments itself, and no kernel would test those.
         let quicker =
             |parts: &Parts| Ok::<_, FormulaError>(lower::specialize_for_small_integers(parts, signature, general));
-        if self.has_moves() { None } else { self.with_plain_parts(signature, quicker).ok()? }
+        self.with_plain_parts(signature, quicker).ok()?
     }
 
     /// The graph as text, one operation a line, each with its type for these arguments.

@@ -71,16 +71,6 @@ impl Limits {
         check(steps / 8, self.operations, "operations", "operations, counting an eighth for each step of repeated work")
     }
 
-    /// Bounds the passes of a plan, each of which takes as long to prepare as a few dozen operations.
-    pub(crate) fn check_passes(&self, count: usize) -> Result<()> {
-        check(
-            count.saturating_sub(64) * 64,
-            self.operations,
-            "operations",
-            "operations, counting 64 for each pass over the arrays",
-        )
-    }
-
     #[inline]
     pub(crate) fn check_nesting(&self, depth: usize) -> Result<()> {
         check(depth, self.nesting, "nesting", "levels of nesting")

@@ -68,13 +68,19 @@ impl<S: PartialEq> ValueLayout<S> {
 }
 
 /// Adds the value of each argument to `values`, in the order of the call. `outs` are the run's outputs, if they are known.
+/// If `slices_must_match`, they must have equal lengths.
 #[inline]
-pub(crate) fn in_given_order<'a>(call: &'a Call, outs: &'a [ViewMut], values: &mut Values<'a>) -> Result<()> {
+pub(crate) fn in_given_order<'a>(
+    call: &'a Call,
+    outs: &'a [ViewMut],
+    slices_must_match: bool,
+    values: &mut Values<'a>,
+) -> Result<()> {
     let mut slice_length = None;
     for (_, arg) in &call.args {
         values.push(ArgRef(match &arg.0 {
             Kind::Slice(view) => match (view.shape()[0], *slice_length.get_or_insert(view.shape()[0])) {
-                (own, first) if own != first => {
+                (own, first) if own != first && slices_must_match => {
                     return Err(Error::Shape(format!("the slices have different lengths: {first} and {own}")));
                 }
                 _ => Value::Array(view.0.borrowed()),
@@ -100,7 +106,7 @@ pub(super) fn in_input_order<'a>(
     outs: &'a [ViewMut],
     values: &mut Values<'a>,
 ) -> Result<()> {
-    in_given_order(call, outs, values)?;
+    in_given_order(call, outs, !function.has_moves(), values)?;
     let inputs = function.inputs();
     let positional = call.names().filter(Option::is_none).count();
     if positional > inputs.len() {

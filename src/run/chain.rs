@@ -41,7 +41,6 @@ pub(crate) type Params = SmallVec<[u64; 8]>;
 
 /// One run of a chain. Like a [`Pass`](super::Pass), it is proof that the elements of its links are valid, apart from
 /// those of the inner arrays.
-
 pub(crate) struct ChainRun<'a> {
     pub starts: &'a [Start],
     /// Those of each link.

@@ -2,7 +2,7 @@
 
 use pointfuse::plan::ArgType;
 use pointfuse::prelude::*;
-use pointfuse::{Call, Cpu, DType, Function, Operation, Scalar};
+use pointfuse::{ArrayFunction, Call, Cpu, DType, Function, Operation, Scalar};
 
 use crate::column::Column;
 use crate::subject::{Subject, parse};
@@ -64,6 +64,14 @@ fn the_functions_are_those_of_the_table() {
     let listed = table("Function");
     assert_eq!(listed.len(), Operation::all().len());
     listed.iter().zip(Operation::all()).for_each(|(listed, operation)| assert_eq!(*listed, row(operation)));
+}
+
+#[test]
+fn the_functions_of_arrays_are_those_of_their_table() {
+    let row = |function: &ArrayFunction| {
+        vec![format!("{}({})", function.name(), function.parameters().join(", ")), function.help().replace('`', "")]
+    };
+    assert_eq!(table("Function of arrays"), ArrayFunction::all().iter().map(row).collect::<Vec<_>>());
 }
 
 #[test]

@@ -165,7 +165,7 @@ pub const PAST: &[Excess] = &[
         format!("fn f0(t) = t * t + 1\n{}f99(x)", numbered(99, |k| format!("fn f{k}(t) = f{0}(f{0}(t))\n", k - 1)))
     }),
     ("past-diff", "operations", || format!("y = exp(sin(x) * x)\n{}", "y = diff(y, x)\n".repeat(10_000))),
-    ("past-passes", "operations", || "x = x - mean(x)\n".repeat(100_000)),
+    ("past-steps", "operations", || "for i in 0..10^6 { x = x + shift(x, 1) }; x".into()),
     ("past-instructions", "instructions", || {
         format!("z = c128(x)\n{}", "z = z ** 0xffffffffffffffffffff\n".repeat(200_000))
     }),

@@ -34,6 +34,7 @@ pub(super) struct Estimate {
     pub cost: f64,
     /// The operations on its longest path from memory.
     pub length: usize,
+    pub has_loop: bool,
     /// A short axis whose positions had better be computed together: they share dear work, or are stacked.
     pub unrolled: Option<usize>,
 }
@@ -47,7 +48,7 @@ pub(super) fn estimate(items: &Items) -> Vec<Estimate> {
             Kind::Node(Node::Input(_)) | Kind::Reduce { .. } | Kind::Position(_) => {
                 Estimate { cost: 1.0, ..Estimate::default() }
             }
-            Kind::Node(Node::Draw { .. }) => Estimate { cost: DRAW, length: 1, unrolled: None },
+            Kind::Node(Node::Draw { .. }) => Estimate { cost: DRAW, length: 1, ..Estimate::default() },
             Kind::Node(Node::Final { test, variable }) => {
                 let steps = items[test].facts.scope.header().map_or(1.0, |header| items.loops[&header].steps);
                 let next = items[variable]
@@ -55,7 +56,7 @@ pub(super) fn estimate(items: &Items) -> Vec<Estimate> {
                     .operands()
                     .into_iter()
                     .fold(of(test), |a, id| if of(id).cost > a.cost { of(id) } else { a });
-                Estimate { cost: (next.cost + 2.0) * steps, length: next.length + 1, unrolled: None }
+                Estimate { cost: (next.cost + 2.0) * steps, length: next.length + 1, has_loop: true, unrolled: None }
             }
             Kind::Node(Node::Apply(..) | Node::While { .. }) | Kind::Stack { .. } => {
                 operands.sort_unstable();
@@ -65,7 +66,9 @@ pub(super) fn estimate(items: &Items) -> Vec<Estimate> {
             Kind::View(_) => Estimate { unrolled: None, ..of(operands[0]) },
             Kind::Node(_) | Kind::Size(_) | Kind::Neighbour(_) => Estimate::default(),
         };
-        estimates.push(Estimate { cost: estimate.cost.min(1e15), ..estimate });
+        // The host does the work on single numbers once, unless it has a loop.
+        let is_hoisted = item.size() == 1 && item.facts.scope == Scope::TOP && !estimate.has_loop;
+        estimates.push(Estimate { cost: if is_hoisted { 0.0 } else { estimate.cost.min(1e15) }, ..estimate });
     }
     estimates
 }
@@ -73,17 +76,16 @@ pub(super) fn estimate(items: &Items) -> Vec<Estimate> {
 /// The estimate of an item that is computed from distinct `operands` at its own coordinates.
 fn combined(item: &Item, operands: &[Id], items: &Items, estimates: &[Estimate]) -> Estimate {
     let is_short = |&axis: &usize| (2..=SHORT_AXIS).contains(&extent(&item.shape, axis));
-    // The host does the work on single numbers, once.
-    let is_hoisted = item.size() == 1 && item.facts.scope == Scope::TOP;
-    let mut sum = Estimate { cost: if is_hoisted { 0.0 } else { own_cost(item, items) }, ..Estimate::default() };
+
+    let mut sum = Estimate { cost: own_cost(item, items), ..Estimate::default() };
     if let Kind::Stack { axis, .. } = item.kind {
         sum.unrolled = Some(axis).filter(is_short);
     }
     for &id in operands {
-        let (operand, Estimate { cost, length, unrolled }) = (&items[id], estimates[id.index()]);
+        let (operand, Estimate { cost, length, has_loop, unrolled }) = (&items[id], estimates[id.index()]);
         // If a smaller operand is dear, it is kept.
         sum.cost += cost * (operand.size() as f64 / item.size().max(1) as f64).min(1.0);
-        sum.length = sum.length.max(length + 1);
+        (sum.length, sum.has_loop) = (sum.length.max(length + 1), sum.has_loop || has_loop);
         let is_shared_along = |&axis: &usize| {
             operand.size() > 1
                 && operand.size() * extent(&item.shape, axis) == item.size()

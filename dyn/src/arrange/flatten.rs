@@ -401,6 +401,8 @@ impl Flattener<'_> {
             self.geometry.domains.push(domain);
         }
         self.geometry.can_work_in_place &= output_sweeps == 1;
+        let has_gather = ordered.nodes.iter().any(|node| matches!(node, Node::Planned(Planned::Gather, _)));
+        let reads_arguments_plainly = self.geometry.shaping_inputs.is_empty() && !has_gather;
         let labels = || ordered.old_ids.iter().map(|old| self.labels[old.index()]);
         let spans = labels().map(|label| label.span).collect();
         let structure = Structure {
@@ -418,6 +420,7 @@ impl Flattener<'_> {
             output_shapes,
             stages,
             most_terms,
+            reads_arguments_plainly,
         };
         (structure, self.geometry)
     }

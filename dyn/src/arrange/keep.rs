@@ -70,7 +70,6 @@ pub(super) fn choose<'a>(
     for item in (0..count as u32).rev().map(Id) {
         instances += chooser.visit(item, may_keep(&items[item]));
         limits.check_steps(instances)?;
-        limits.check_passes(chooser.contexts.stages.len())?;
     }
     Ok((chooser.contexts, chooser.choices))
 }

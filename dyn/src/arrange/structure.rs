@@ -51,6 +51,8 @@ pub struct Structure {
     pub(crate) stages: Vec<Vec<Write>>,
     /// The most values that a reduction has, as far as that decides how it is computed.
     pub(crate) most_terms: u64,
+    /// Whether every argument is read by a kernel, outside its loops, and none by the planner.
+    pub(crate) reads_arguments_plainly: bool,
 }
 
 /// A value that a stage writes at each point, or that it reduces.
@@ -72,8 +74,8 @@ pub(crate) enum Place {
 impl PartialEq for Structure {
     fn eq(&self, other: &Structure) -> bool {
         let (a, b) = (self, other);
-        (&a.stages, &a.numbers, &a.output_shapes, a.most_terms)
-            == (&b.stages, &b.numbers, &b.output_shapes, b.most_terms)
+        (&a.stages, &a.numbers, &a.output_shapes, a.most_terms, a.reads_arguments_plainly)
+            == (&b.stages, &b.numbers, &b.output_shapes, b.most_terms, b.reads_arguments_plainly)
             && (&a.parts.nodes, &a.parts.results, &a.parts.spans) == (&b.parts.nodes, &b.parts.results, &b.parts.spans)
             && (&a.types, &a.origins) == (&b.types, &b.origins)
     }

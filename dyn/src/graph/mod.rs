@@ -201,12 +201,7 @@ impl Graph {
 
     fn reduce(&mut self, op: Op, operand: Id, Over { axis, keepdims }: Over) -> Result<Id> {
         self.count_operation()?;
-        if self.scopes[operand.index()] != Scope::TOP {
-            let message = format!("`{}` cannot reduce a value that changes inside a loop", op.row().name());
-            return Err(FormulaError::new(message)
-                .with_hint("each element runs the loop on its own, so reduce before the loop or after it"));
-        }
-        Ok(self.intern(Node::Reduce { op, operand, axis, keepdims }, Scope::TOP))
+        Ok(self.intern(Node::Reduce { op, operand, axis, keepdims }, self.scopes[operand.index()]))
     }
 
     /// The random draw with this number.

@@ -11,6 +11,10 @@ use crate::types::{self, Range, Type};
 
 /// A plan that is quicker than the `general` one, if small enough arguments allow one.
 pub(crate) fn specialize_for_small_integers(parts: &Parts, signature: &Signature, general: &Plan) -> Option<Plan> {
+    // Kernels could not test the others.
+    if signature.structure.as_ref().is_some_and(|structure| !structure.reads_arguments_plainly) {
+        return None;
+    }
     let (bits, types) = types::for_small_integers(parts, signature)?;
     let quick = match &signature.structure {
         None => plan(parts, signature, types, Some(bits)),

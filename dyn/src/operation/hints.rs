@@ -96,8 +96,12 @@ fn is_slip(typed: &[u8], name: &[u8]) -> bool {
 }
 
 impl Operation {
-    /// The error for a function that does not exist, given the names of the user's own.
-    pub(crate) fn unknown<'a>(name: &str, defined: impl Iterator<Item = &'a str>) -> FormulaError {
+    /// The error for a function that does not exist, given the names of the other built-in ones and the user's own.
+    pub(crate) fn unknown<'a>(
+        name: &str,
+        others: impl Iterator<Item = &'static str> + Clone,
+        defined: impl Iterator<Item = &'a str>,
+    ) -> FormulaError {
         let error = FormulaError::new(format!("there is no function {}", quoted(name)));
         let lower_case = name.to_lowercase();
         if let Some(choice) = look_up(CHOICES, &lower_case) {
@@ -105,9 +109,9 @@ impl Operation {
         }
         let meant = look_up(EQUIVALENTS, &lower_case)
             .or_else(|| Self::by_name(&lower_case).filter(|row| row.means_the_same_everywhere()).map(Self::name))
-            .or_else(|| Self::names().find(|known| is_slip(name.as_bytes(), known.as_bytes())));
+            .or_else(|| Self::names().chain(others.clone()).find(|known| is_slip(name.as_bytes(), known.as_bytes())));
         match meant {
-            Some(function) if Self::by_name(function).is_some() => {
+            Some(function) if Self::names().chain(others).any(|known| known == function) => {
                 error.with_hint(format!("did you mean `{function}`?"))
             }
             Some(formula) => error.with_hint(format!("write `{formula}`")),

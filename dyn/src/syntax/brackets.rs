@@ -147,7 +147,9 @@ impl Parser<'_> {
                 (*start, *in_option) = (self.code.here(), false)
             }
             Bracket::Call { call, .. } if call.options > 0 => {
-                return Err(FormulaError::new("options such as `axis=0` come after the other arguments").at(*span));
+                let error = FormulaError::new("options such as `axis=0` come after the other arguments");
+                let (_, equals_sign) = self.open_options[self.open_options.len() - 1];
+                return Err(error.at(equals_sign).with_hint("to compare write `==`"));
             }
             Bracket::Call { call, start, .. } => {
                 let name = self.code.bare_name(*start..self.code.here());
@@ -167,7 +169,7 @@ impl Parser<'_> {
         let Bracket::Call { call, start, in_option: false } = bracket else { return Err(self.no_closer(bracket)) };
         let name = self.code.bare_name(start..self.code.here()).ok_or_else(|| self.no_closer(bracket))?;
         self.code.steps.pop();
-        self.open_options.push(name);
+        self.open_options.push((name, self.lexer.span));
         let call = Call { options: call.options + 1, ..call };
         *self.bracket().expect("a call is open") = Bracket::Call { call, start, in_option: true };
         Ok(())
@@ -183,7 +185,7 @@ impl Parser<'_> {
             Bracket::Index { items, .. } => self.code.push(Step::Index(items), span.to(self.lexer.span)),
             Bracket::Call { call, .. } => {
                 let options = self.open_options.drain(self.open_options.len() - call.options as usize..);
-                self.code.push_call(call, options, span);
+                self.code.push_call(call, options.map(|(name, _)| name), span);
             }
         }
         if !matches!((bracket, self.form), (Bracket::Group { .. }, Form::BitPattern)) {

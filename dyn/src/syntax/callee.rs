@@ -19,10 +19,9 @@ pub(super) fn no_option(function: &str, option: &str) -> FormulaError {
 impl Callee {
     /// The one with this name. `defined` are the user's own functions, for the hint if there is none.
     pub fn built_in<'a>(name: &str, defined: impl Iterator<Item = &'a str>) -> Result<Callee> {
-        let array_functions = ArrayFunction::all().iter().map(|row| -> &'a str { row.name() });
         (Operation::by_name(name).map(Callee::Operation))
             .or_else(|| ArrayFunction::by_name(name).map(Callee::Array))
-            .ok_or_else(|| Operation::unknown(name, defined.chain(array_functions)))
+            .ok_or_else(|| Operation::unknown(name, ArrayFunction::all().iter().map(ArrayFunction::name), defined))
     }
 
     /// Checks the form of a call that has so many arguments by position, and these options.

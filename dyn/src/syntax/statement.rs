@@ -17,8 +17,8 @@ pub(super) struct Parser<'a> {
     pub pending: Vec<(Pending, Span)>,
     /// How the last complete operand was written.
     pub form: Form,
-    /// The names of the options of the calls that are open.
-    pub open_options: Vec<Symbol>,
+    /// The name of each option of the calls that are open, and where its `=` is.
+    pub open_options: Vec<(Symbol, Span)>,
     /// The number of open brackets.
     pub brackets: usize,
     /// Whether the outermost of them holds a tuple.

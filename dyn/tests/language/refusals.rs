@@ -90,7 +90,7 @@ fn a_mistake_is_pointed_at() {
         ("y = 1; «input» x; x", "first statement"),
         ("«nan» = 1", "constant"),
         ("f(x) «=» x", "fn name(x)"),
-        ("where(«x» = 1, 2, 3)", "=="),
+        ("where(x «=» 1, 2, 3)", "=="),
         ("a, b «=» 1", "2 names"),
         ("«sin»((a, b))", "tuple"),
         ("«atan2»(x)", "takes 2 arguments, not 1"),
@@ -104,8 +104,6 @@ fn a_mistake_is_pointed_at() {
         ("for i in 0..3 { for «i» in 0..2 { } }; i", "index"),
         ("for i in 0..n { y = i }; «y»", "before the loop"),
         ("x = 0; for i in 0..3 while { «x» = 1; x } { }; x", "condition"),
-        ("for i in 0..3 { x = x - «mean»(x) }; x", "inside a loop"),
-        ("for i in 0..3 { x = «sum»(uniform()) }; x", "inside a loop"),
         ("«diff»(x*x, 2*x)", "must be a name"),
         ("y = x; for i in 0..3 { y = y + diff(y, x) «}»; y", "its own derivative"),
     ] {
@@ -127,6 +125,7 @@ fn operands_of_the_wrong_type_are_pointed_at() {
         ("«amax»(z)", "c128", "real numbers"),
         ("«polygamma»(n, x)", "1 f64", "literal"),
         ("for «i» in 0..n { }; i", "2.5", "i64("),
+        ("for i in 0..3 { x = sum(x + «uniform»()) }; x", "f64", "cannot draw"),
         ("u = uniform() + x; «diff»(sum(u * u), u)", "f64", "only by a scalar"),
     ] {
         refused(marked, arguments, words);

@@ -88,7 +88,7 @@ impl<F> CpuProgram<F> {
             return Err(Error::Argument(format!("the closure takes {} arguments, by position", Args::DTYPES.len())));
         }
         let mut values = Values::new();
-        bind::in_given_order(call, &[], &mut values)?;
+        bind::in_given_order(call, &[], true, &mut values)?;
         let planned = PlannedCall::new(self.plans(), call, &values, Args::DTYPES)?;
         let plan = planned.plan();
         let room = room(plan.points)?;

@@ -81,6 +81,8 @@ pub fn values_of_moves(subject: &Subject) {
             "diff(sum(shift(a*x, 1, edge=a) * x), a), diff(interp(a, [0, 2], [1, 9]), a), diff([a*a, 3][::-1], a)",
             "585; 4; 0 1",
         ),
+        ("u = x; for t in 0..9 while amax(u) > k { u = u / 2 + 0*sum(u) }; (u[-1], t)", "1.5625; 4"),
+        ("s = a; for t in 0..k { s = sum(s * x[t:t + 2]) }; (s, diff(s, a))", "32.5; 65"),
         (
             "u = x[1:]; r = u + uniform(); (diff(u*u, u), r[::-1][0] == r[-1], amax(r - u) > amin(r - u))",
             "8 18 32 50; true; true",

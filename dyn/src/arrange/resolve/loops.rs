@@ -21,6 +21,8 @@ use crate::types;
 const MOST_UNROLLED: usize = 1 << 14;
 /// The most steps of such a loop. Each may read an array in a place of its own.
 const MOST_UNROLLED_STEPS: i128 = 64;
+/// A step in lockstep is a pass as a rule, which takes about as long to prepare as this many operations.
+const OPERATIONS_PER_PASS: i128 = 64;
 /// A guess at the steps of a loop whose bounds are not known.
 const USUAL_STEPS: f64 = 100.0;
 
@@ -36,6 +38,8 @@ pub(super) struct Unrolling {
     state_shapes: HashMap<Id, Dims<usize>>,
     /// Whether one of those has grown since the outermost loop of the lanes began.
     has_grown: bool,
+    /// What the steps of the loops in lockstep count for against the limit.
+    operations: i128,
     /// The loop that has just ended.
     ended: Option<OpenLoop>,
 }
@@ -49,7 +53,7 @@ impl Unrolling {
             }
         }
         let (in_lockstep, for_speed, proposed, state_shapes) = Default::default();
-        Unrolling { ends, in_lockstep, for_speed, proposed, state_shapes, has_grown: false, ended: None }
+        Unrolling { ends, in_lockstep, for_speed, proposed, state_shapes, has_grown: false, operations: 0, ended: None }
     }
 }
 
@@ -112,7 +116,19 @@ impl Resolver<'_> {
             let error = FormulaError::new("a loop whose steps see other elements of its variables needs plain bounds");
             return Err(error.with_hint("give the bounds as plain integers or as sizes, not as arrays").into());
         };
-        self.parts.limits.check_operations((hi - lo).try_into().unwrap_or(0))?;
+        if self.unrolling.in_lockstep.contains(&header) {
+            let each_step = (self.unrolling.ends[&header].0 - header.0) as i128 + OPERATIONS_PER_PASS;
+            self.unrolling.operations += (hi - lo).max(0) * each_step;
+            let advice = |error: FormulaError| {
+                error.with_hint(
+                    "each step of this loop is compiled, so run fewer in each call, or raise `Limits::operations`",
+                )
+            };
+            self.parts
+                .limits
+                .check_operations(self.unrolling.operations.try_into().unwrap_or(usize::MAX))
+                .map_err(advice)?;
+        }
         for state in states.clone() {
             self.item_of[state as usize] = self.as_state(self.state_operand(state, 1), state)?;
         }

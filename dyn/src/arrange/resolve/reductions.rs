@@ -1,9 +1,9 @@
 //! Resolves reductions. One of a few terms is written out, so that it needs no pass of its own.
 
-use super::{Resolved, Resolver, axis_from_last, shape_error};
+use super::{Resolved, Resolver, Stop, axis_from_last, shape_error};
 use crate::arrange::items::{AxisBits, Kind, Reach, extent, long_axes};
 use crate::arrange::linear::{self, Linear};
-use crate::graph::{Axis, Id, Node};
+use crate::graph::{Axis, Id, Node, Scope};
 use crate::operation::Op;
 use crate::shape::{Dims, Shown};
 
@@ -39,6 +39,7 @@ impl Resolver<'_> {
             Some(combine) => {
                 self.written_out(op, combine, operand, (axes & long_axes(&whole)).trailing_zeros() as usize, &shape)?
             }
+            None if self[operand].facts.scope != Scope::TOP => return Err(Stop::NeedsLockstep),
             None => {
                 let item = self.add_own(Kind::Reduce { op, operand, axes }, shape.clone())?;
                 let facts = &mut self.items[item.index()].facts;
