@@ -19,6 +19,8 @@ Outs = list[Any] | None
 
 _DLPACK_CPU = 1
 _SEQUENCES = (list, tuple, deque)
+# These classes have no layer. Saying so first spares a small call several microseconds.
+_COMMONEST = frozenset([np.ndarray, float, int, list])
 
 
 class Settings(NamedTuple):
@@ -63,6 +65,8 @@ def layer_of_class(kind: type) -> str | None:
 
 def layer_of(value: Any) -> str | None:
     kind: type = type(value)
+    if kind in _COMMONEST:
+        return None
     layer = layer_of_class(kind)
     if layer is None and hasattr(kind, "array") and hasattr(getattr(value, "dtype", None), "numpy_dtype"):
         # One class of pandas' Index serves every type.
@@ -111,7 +115,7 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
     if function._has_moves and layer in ("pointfuse._xarray", "pointfuse._pandas", "pointfuse._dask"):
         function = load("pointfuse._selections").resolved(function, values)
     if layer is not None:
-        return cast(list[Any], load(layer).run(function, values, out, settings))
+        return cast("list[Any]", load(layer).run(function, values, out, settings))
     arrays = None if out is None else [writable(array) for array in out]
     arguments = list(map(plain, function.inputs, values))
     results = function._run(arguments, arrays, settings.seed, settings.shape, settings.shard)
@@ -120,7 +124,7 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
 
 def plain(name: str, value: Any) -> Any:
     """A plain number or a NumPy array with the same values, and the same memory if it can be shared."""
-    if isinstance(value, (int, np.generic)) or type(value) in (float, complex):
+    if isinstance(value, (int, np.generic)) or type(value) in (np.ndarray, float, complex):
         return value
     if isinstance(value, float):
         return float(value)

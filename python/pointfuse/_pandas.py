@@ -41,7 +41,11 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
         return pd.DataFrame(data, *axes, copy=False)
 
     def unwrap(name: str, value: Any) -> Any:
-        if value.ndim == len(dims) == 1 and _dispatch.layer_of(value.array):
+        if (
+            value.ndim == len(dims) == 1
+            and not isinstance(dtypes[name][0], np.dtype)
+            and _dispatch.layer_of(value.array)
+        ):
             return _nullable.unwrapped(name, value.array)
         return _to_numpy(name, value, set(dtypes[name]))
 
