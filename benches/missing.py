@@ -38,12 +38,12 @@ def collect(engine: str, query: Any) -> Any:
 
 
 def against_polars(name: str, frame: Any, ours: Any, theirs: Any, engine: str = "in-memory") -> None:
-    """Polars runs its own expression on both of its engines."""
+    """`engine` runs our expression. Polars' own runs on both."""
     query, own = frame.lazy().select(result=ours), frame.lazy().select(result=theirs)
     assert_frame_equal(query.collect(engine=engine), own.collect())
     runs: dict[str, Run] = {
         "ours": partial(collect, engine, query),
-        "Polars": partial(collect, "in-memory", own),
+        "Polars, in memory": partial(collect, "in-memory", own),
         "Polars, streaming": partial(collect, "streaming", own),
     }
     report("polars", name, in_turn(runs, SECONDS), LARGE)

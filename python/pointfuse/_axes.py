@@ -63,9 +63,15 @@ def _selects(outline: Outline, step: Step, ranks: list[int]) -> bool:
     return step.name == "index" and all(map(is_simple, outline.items(step.operands[1])))
 
 
-def _takes_shape(outline: Outline, step: Step) -> bool:
-    """Whether a step gives its operand the shape of another value, as `roll` does at its end."""
-    return step.name in ("reshape", "broadcast_to") and outline.steps[step.operands[1]].name == "shape"
+def _ends_roll(outline: Outline, step: Step) -> bool:
+    """Whether a step is the last of a `roll` without an axis, which flattens an array, shifts it and restores its shape."""
+    steps = outline.steps
+    if step.name != "reshape" or steps[step.operands[1]].name != "shape":
+        return False
+    inner = steps[step.operands[0]]
+    while inner.name == "shift":
+        inner = steps[inner.operands[0]]
+    return inner.name == "reshape" and inner.operands[0] == steps[step.operands[1]].operands[0]
 
 
 def tables(function: Function, of_inputs: Sequence[int]) -> set[int]:
@@ -77,7 +83,7 @@ def tables(function: Function, of_inputs: Sequence[int]) -> set[int]:
         step = outline.steps[at]
         if step.kind != "move" or step.name == "shift":
             return step.operands
-        if _takes_shape(outline, step):
+        if _ends_roll(outline, step):
             return step.operands[1:]
         return step.operands[:1] if ranks[at] and _selects(outline, step, ranks) else outline.indices(step, ranks) or []
 
@@ -234,33 +240,33 @@ class _Planner:
         outline, first = self._outline, step.operands[0]
         if step.axes and _dims.name_of(step.axes[0], self._function._dims):
             raise ValueError(f"`{step.name}` goes by position, so it takes `axis` and not `dim`")
-        indices = outline.indices(step, self._ranks)
-        result: _Value | None = None
+        indices, selection = outline.indices(step, self._ranks), _Value()
         if step.name in MEASURES:
             result = _Value()
         elif indices is not None:
             result = self._meet([known[index] for index in indices])._replace(source=None)
-        elif _takes_shape(outline, step):
-            result = known[outline.steps[step.operands[1]].operands[0]]
         elif known[first].dims and _selects(outline, step, self._ranks):
-            result = known[first]._replace(dims=frozenset(self._selected(step, known[first])))
-        if result is None:
-            # The engine's axes must be the user's already for the items of a stack, and for indices that keep others.
-            others = [
-                item for operand in step.operands for item in outline.items(operand) or [operand] if item != first
-            ]
-            if not all(self._is_as_seen(known[item]) for item in others if known[item].dims):
-                raise ValueError(
-                    f"`{step.name}` goes by position, so its operands must have the same dimensions in order"
-                )
-            viewed = [known[item] for item in (others if step.name == "stack" else [first])]
-            source = self._meet([self._without_labels(value) for value in viewed]).source
-            result = self._positional(at, source)
+            result = selection = known[first]._replace(dims=frozenset(self._selected(step, known[first])))
+        else:
+            result = self._by_position(at, step, known)
         if known[first].dims:
-            self._show_as_seen(
-                at, step, known[first], result if indices is None and not _takes_shape(outline, step) else _Value()
-            )
+            self._show_as_seen(at, step, known[first], selection)
         return result
+
+    def _by_position(self, at: int, step: Step, known: list[_Value]) -> _Value:
+        """A move that keeps no labels, unless it ends a roll."""
+        outline, last = self._outline, step.operands[-1]
+        listed = outline.steps[last].operands if outline.steps[last].name == "shape" else outline.items(last) or [last]
+        others = [known[item] for item in listed]
+        # Only the first operand can be rearranged for the move. In these, the engine's axes must be the user's already.
+        if not all(self._is_as_seen(value) for value in others if value.dims):
+            raise ValueError(
+                f"`{step.name}` goes by position, so its arrays must have all the dimensions, in one order"
+            )
+        if _ends_roll(outline, step):
+            return others[0]
+        viewed = others if step.name == "stack" else [known[step.operands[0]]]
+        return self._positional(at, self._meet(list(map(self._without_labels, viewed))).source)
 
     def _is_as_seen(self, value: _Value) -> bool:
         return self._dims_of(value) == self._order and self._begin_alike(value, len(self._order))

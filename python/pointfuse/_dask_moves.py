@@ -65,7 +65,29 @@ def move(outline: Outline, step: Step, value: Callable[[int], Any], alone: Work,
             return _reshape(chunked(value(first)), shape)
         case "stack":
             return _stack([value(item) for item in outline.items(first)], (step.axes or [0])[0], dtype, shape, alone)
-    return _look_up(step, value(first), written(step.operands[1]), alone, reads, dtype, shape, outline)
+    index = written(step.operands[1])
+    if step.name == "take":
+        index = (*[slice(None)] * _axis(step, value(first)), index)
+    if step.name in ("index", "take") and _suits_dask(index):
+        return chunked(value(first)[index])
+    if first in (outline.items(step.operands[1]) or step.operands[1:]):
+        raise ValueError("over Dask arrays, an array cannot be its own index here")
+    return _look_up(step, alone, reads.index(first), index)
+
+
+def _axis(step: Step, array: Any) -> int:
+    return (step.axes or [0])[0] % int(np.ndim(array))
+
+
+def _is_position(item: Any) -> bool:
+    return item is not None and item is not ... and not isinstance(item, slice)
+
+
+def _suits_dask(items: tuple[Any, ...]) -> bool:
+    """Whether Dask's own indexing means what NumPy's does: for integers and slices, or for one plain list among slices."""
+    positions = list(filter(_is_position, items))
+    is_list = len(positions) == 1 and type(positions[0]) is np.ndarray and positions[0].ndim == 1
+    return is_list or all(isinstance(position, int) for position in positions)
 
 
 def _broadcast(array: Any, shape: Shape) -> Any:
@@ -92,41 +114,27 @@ def _cast(dtype: str) -> Function:
     return compile(f"{dtype}(x)")
 
 
-def _look_up(
-    step: Step, table: Any, index: Any, alone: Work, reads: list[int], dtype: Any, shape: Shape, outline: Outline
-) -> Any:
-    """`x[index]`, `take`, `take_along_axis` or `searchsorted`."""
-    axis = (step.axes or [0])[0] % max(np.ndim(table), 1)
-    if step.name == "take":
-        index = (*[slice(None)] * axis, index)
-    items = index if isinstance(index, tuple) else (index,)
-    positions = [item for item in items if not isinstance(item, (slice, type(None), type(...)))]
-    arrays = [item for item in positions if not isinstance(item, int)]
-    is_list = len(positions) == 1 and all(type(item) is np.ndarray and item.ndim == 1 for item in arrays)
-    if step.name in ("index", "take") and (not arrays or is_list):
-        return chunked(table[index])
+def _look_up(step: Step, alone: Work, table_position: int, index: Any) -> Any:
+    """Gives each task a chunk of the indices and the whole table, or for `take_along_axis` all of it along the axis.
 
-    # Each task takes a chunk of the indices, and all of the table, or all of it along the axis.
-    result_axes = tuple(range(len(shape)))
+    The axes of the result are numbered from 0. The table's other axes have negative numbers, so Dask joins their chunks.
+    """
+    [(dtype, shape)], table = alone.describe(), alone.values[table_position]
+    result_axes, end_of_indices = tuple(range(len(shape))), len(shape)
     if step.name == "take_along_axis":
-        last, table_axes = len(shape), tuple(-1 if own == axis else own for own in result_axes)
+        table_axes = tuple(-1 if axis == _axis(step, table) else axis for axis in result_axes)
     else:
-        last = (
-            len(shape)
-            if step.name == "searchsorted"
-            else _axes_before(items, np.ndim(table)) + max(map(np.ndim, arrays))
-        )
         table, table_axes = whole(table), tuple(range(-np.ndim(table), 0))
+    if step.name in ("index", "take"):
+        end_of_indices = _axes_before(index, np.ndim(table)) + max(map(np.ndim, filter(_is_position, index)))
     arguments: list[Any] = []
-    for read, given in zip(reads, alone.values, strict=True):
-        if read == step.operands[0]:
+    for position, given in enumerate(alone.values):
+        if position == table_position:
             arguments += [chunked(table), table_axes]
         elif np.isscalar(given):
             arguments += [given, None]
         else:
-            arguments += [chunked(given), result_axes[last - np.ndim(given) : last]]
-    if any(read == step.operands[0] for read in outline.items(step.operands[1]) or step.operands[1:]):
-        raise ValueError("over Dask arrays, an array cannot be its own index here")
+            arguments += [chunked(given), result_axes[end_of_indices - np.ndim(given) : end_of_indices]]
     covered = {axis for axes in arguments[1::2] for axis in axes or ()}
     new_axes = {axis: shape[axis] for axis in result_axes if axis not in covered}
     meta = _chunks.meta(len(shape), dtype, bool(alone.settings.gives_masks))
@@ -138,7 +146,7 @@ def _look_up(
 
 def _axes_before(items: tuple[Any, ...], rank: int) -> int:
     """How many axes of `x[items]` come before those of its arrays of positions. None do unless these are neighbours."""
-    places = [at for at, item in enumerate(items) if not isinstance(item, (slice, type(None), type(...)))]
+    places = [at for at, item in enumerate(items) if _is_position(item)]
     if places[-1] - places[0] >= len(places):
         return 0
     in_ellipsis = rank - sum(item is not None and item is not ... for item in items)

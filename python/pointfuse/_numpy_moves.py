@@ -130,7 +130,7 @@ def kind_of(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> Kind:
         case "searchsorted":
             shape = _shape(rest[0]) or ()
         case "reshape" | "broadcast_to":
-            shape = rest[0][1].shape if _is_shape(rest[0]) else (1,) * (len(rest[0]) if type(rest[0]) is tuple else 1)
+            shape = (1,) * len(rest[0][1].shape if _is_shape(rest[0]) else rest[0] if type(rest[0]) is tuple else [0])
         case "roll" | "interp" | "isin":
             shape = own
         case _:

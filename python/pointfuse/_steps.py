@@ -305,12 +305,12 @@ class Builder:
             inlined = _outline.rewritten(inlined, _outline.with_axes(inlined, lambda axis: axes.get(axis, axis)))
         outputs = inlined._apply(nodes)
         if function._has_moves and self._samples is not None:
-            # It may not fit the samples.
-            ranks = _outline.of(function).output_ranks([len(self._kind(argument).shape) for argument in arguments])
             if is_labelled:
                 raise TypeError(
                     "a formula with views or look-ups cannot be traced on labelled arrays: call it directly"
                 )
+            # Its slices may not fit the samples, so it is not tried on them.
+            ranks = _outline.of(function).output_ranks([len(self._kind(argument).shape) for argument in arguments])
             return [
                 Term(node, Kind("numpy" if rank else "scalar", (1,) * rank, np.dtype(float)))
                 for node, rank in zip(outputs, ranks)

@@ -113,6 +113,7 @@ impl Compiled {
     }
 
     /// Runs with these arguments, and with the columns of `table` for the inputs that they leave out.
+    #[inline(always)]
     fn bind_and_call<'py>(
         this: &Bound<'py, Self>,
         args: &Bound<'py, PyTuple>,
@@ -126,7 +127,7 @@ impl Compiled {
             && args.len() > keys.len()
             && let Some(other) = rebound(py, compiled, NULL)?
         {
-            return Self::bind_and_call(&other, args, kwargs, table);
+            return Self::call_instead(&other, args, kwargs, table);
         }
         let (mut slots, mut request) = (Slots::new(), Request::default());
         signature.by_position(function, args, &mut slots)?;
@@ -139,7 +140,7 @@ impl Compiled {
                 }
             } else if !request.set(compiled, name, &value)? {
                 return match rebound(py, compiled, name)? {
-                    Some(other) if args.is_empty() || name == NULL => Self::bind_and_call(&other, args, kwargs, table),
+                    Some(other) if args.is_empty() || name == NULL => Self::call_instead(&other, args, kwargs, table),
                     _ => Err(unknown_keyword(function, name).into()),
                 };
             }
@@ -153,6 +154,18 @@ impl Compiled {
             request.values.push(value.ok_or_else(|| PyTypeError::new_err(format!("{lack} `{name}`")))?);
         }
         Compiled::call(this, &mut request)
+    }
+
+    /// The same, for a function that takes the place of the one that was called. It keeps the usual call's code short.
+    #[cold]
+    #[inline(never)]
+    fn call_instead<'py>(
+        other: &Bound<'py, Self>,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+        table: Option<&Bound<'py, PyAny>>,
+    ) -> Result<Bound<'py, PyAny>> {
+        Self::bind_and_call(other, args, kwargs, table)
     }
 
     fn request<'py>(&self, values: Vec<Bound<'py, PyAny>>, shape: Vec<usize>) -> PyResult<Request<'py>> {
@@ -254,7 +267,7 @@ impl Compiled {
             None => Compiled::bind_and_call(this, args, kwargs, None),
             Some(table) => {
                 let this = with_columns_of(this.clone(), &table)?;
-                Compiled::bind_and_call(&this, &PyTuple::empty(this.py()), kwargs, Some(&table))
+                Compiled::call_instead(&this, &PyTuple::empty(this.py()), kwargs, Some(&table))
             }
         }
     }

@@ -35,7 +35,7 @@ pub struct Request<'py> {
     pub shard: Option<(Vec<usize>, Vec<usize>)>,
     /// Whether new results are Arrow's buffers, provided that Arrow can hold them all.
     pub gives_buffers: bool,
-    /// Whether the run stays on the calling thread, because the caller keeps the other CPUs busy.
+    /// Whether a run into such buffers stays on the calling thread, because the caller keeps the other CPUs busy.
     pub is_alone: bool,
 }
 
@@ -119,8 +119,8 @@ impl Compiled {
 
         let mut held = Default::default();
         let job = self.prepare(py, (&args, settings), values, &types, &mut held)?;
-        let job = if *is_alone { job.alone() } else { job };
         if *gives_buffers && arrow::can_hold(&self.results, &job) {
+            let job = if *is_alone { job.alone() } else { job };
             return arrow::fill_new(py, job, |job, outs| self.execute(py, job, outs)).map(Some);
         }
         if let Some(arrays) = out {

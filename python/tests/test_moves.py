@@ -295,6 +295,9 @@ def test_other_views_have_no_labels():
         ("a * b * arange(6)", CUBE[0, :6], CUBE[0, :6].T),
         ("sum(a[b > 2])", PRICE, PRICE[::-1]),
         ('take(a, [0], dim="x") + b', CUBE, 1),
+        ("a + roll(b, 1)", CUBE[0, :6], CUBE[0, :6].T),
+        ("a + broadcast_to(b, a.shape)", CUBE[0, :6], CUBE[0, :6, 0]),
+        ("a + reshape(b, a.shape)", PRICE, PRICE[::-1]),
         ("interp(1, a, b)", CURVE.years, CURVE.rate[::-1]),
     ],
 )

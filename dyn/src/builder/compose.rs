@@ -2,7 +2,7 @@
 
 use super::{Expr, deferred, make, with_build};
 use crate::error::{FormulaError, Result};
-use crate::graph::{Axes, Axis, Import, Node, Over};
+use crate::graph::{Axes, Axis, Id, Import, Node, Over};
 use crate::message::counted;
 use crate::operation::Op;
 use crate::{Function, Operation};
@@ -89,16 +89,20 @@ impl Function {
         })
     }
 
+    /// The node of each argument, of which there must be one for each input.
+    pub(super) fn nodes_of(&self, arguments: &[Expr]) -> Result<smallvec::SmallVec<[Id; 4]>> {
+        if arguments.len() != self.inputs().len() {
+            return Err(self.parts().wrong_count(arguments.len()));
+        }
+        with_build(|build| build.ids(arguments))
+    }
+
     fn apply_reducing<E: From<FormulaError>>(
         &self,
         arguments: &[Expr],
         mut reduce: impl FnMut(Op, Expr, Over) -> Result<Expr, E>,
     ) -> Result<Vec<Expr>, E> {
-        let parts = self.parts();
-        if arguments.len() != parts.inputs.len() {
-            return Err(parts.wrong_count(arguments.len()).into());
-        }
-        let arguments = with_build(|build| build.ids(arguments))?;
+        let (parts, arguments) = (self.parts(), self.nodes_of(arguments)?);
         let mut import = with_build(|build| Ok(Import::new(&mut build.graph, &parts.nodes, &arguments)))?;
         for &node in &parts.nodes {
             if let Node::Reduce { op, operand, axis, keepdims } = node {

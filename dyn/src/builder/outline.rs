@@ -85,11 +85,7 @@ impl Function {
         arguments: &[Expr],
         mut replace: impl FnMut(usize, &[Expr]) -> Result<Option<Expr>, E>,
     ) -> Result<Vec<Expr>, E> {
-        let parts = self.parts();
-        if arguments.len() != parts.inputs.len() {
-            return Err(parts.wrong_count(arguments.len()).into());
-        }
-        let arguments = with_build(|build| build.ids(arguments))?;
+        let (parts, arguments) = (self.parts(), self.nodes_of(arguments)?);
         let mut import = with_build(|build| Ok(Import::new(&mut build.graph, &parts.nodes, &arguments)))?;
         let mut values = Vec::with_capacity(parts.nodes.len());
         for (at, node) in parts.nodes.iter().enumerate() {

@@ -10,11 +10,13 @@ use crate::operands::Outs;
 use crate::results::{Objects, Results, returned};
 
 /// Whether each result is a column or a single number, and of a type that Arrow has.
+#[inline(never)]
 pub fn can_hold(results: &Results, job: &Job) -> bool {
     !results.has_matrix() && job.outputs().all(|(dtype, shape)| shape.len() <= 1 && !dtype.is_complex())
 }
 
 /// Has `execute` write such results. Gives a buffer for each column, and a NumPy scalar for each number.
+#[inline(never)]
 pub fn fill_new<'py>(
     py: Python<'py>,
     job: Job,
