@@ -100,9 +100,13 @@ def standardised(x: Any) -> Any:
 
 
 def gravity(p: Any, m: Any) -> Any:
-    d = p[None] - p[:, None]
-    r2 = (d * d).sum(-1) + 0.01
-    return (d * (m / (r2 * r2.sqrt()))[..., None]).sum(1)
+    """Each coordinate is apart, since PyTorch is several times slower with an axis of 3."""
+    import torch
+
+    x, y, z = (along[None] - along[:, None] for along in p.T.contiguous())
+    r2 = x * x + y * y + z * z + 0.01
+    pull = m / (r2 * r2.sqrt())
+    return torch.stack([(d * pull).sum(1) for d in (x, y, z)], 1)
 
 
 def softmax(length: int) -> Job:

@@ -72,7 +72,6 @@ pub(super) fn reduce(
     operands: &Operands,
     reductions: &[&'static Reduction],
     neighbours: Neighbours,
-    is_row: bool,
 ) -> usize {
     let accumulators: Vec<_> = reductions.iter().map(|reduction| Accumulator::new(w, reduction)).collect();
     let [count, row_length, skipped, leaves, leaf_levels, team_levels] =
@@ -84,7 +83,7 @@ pub(super) fn reduce(
     let (mut real, full) = (w.op(Op::Below, number, count), w.op(Op::Shl, int(1), leaf_levels));
     let (row, run) = match neighbours {
         Neighbours::Team => (quotient, remainder),
-        Neighbours::Rows => (remainder, quotient),
+        Neighbours::Rows | Neighbours::Pairs => (remainder, quotient),
         Neighbours::Lines => {
             let length = w.word(Word::Extent(operands.layout.rank - 1), Ty::I32);
             let before = w.op(Op::Mul, remainder, length);
@@ -107,11 +106,16 @@ pub(super) fn reduce(
 
     let row_start = w.op(Op::Mul, row, row_length);
     let (column, own) = (w.op(Op::Add, skipped, first), w.op(Op::Min, left, full));
-    if is_row {
-        fold_run(w, operands, &accumulators, (column, own), &|w, at| operands.point_in_row(w, row, at, row_length));
+    if neighbours == Neighbours::Pairs {
+        let point = |w: &mut Writer, column| operands.point_in_row(w, row, column, row_length);
+        // Even a thread that has no work has a real row.
+        let first = point(w, int(0));
+        let hold = |input| operands.stays(input).then(|| operands.load(w, input, &first, 1).remove(0));
+        let held: Vec<_> = (0..operands.inputs.len()).map(hold).collect();
+        fold_run(w, operands, &accumulators, Run { start: column, count: own, point: &point, held: &held });
     } else {
-        let start = w.op(Op::Add, row_start, column);
-        fold_run(w, operands, &accumulators, (start, own), &|w, at| operands.point(w, at));
+        let (start, point) = (w.op(Op::Add, row_start, column), |w: &mut Writer, index| operands.point(w, index));
+        fold_run(w, operands, &accumulators, Run { start, count: own, point: &point, held: &[] });
     }
 
     let team = w.op(Op::Shl, int(1), team_levels);
@@ -154,15 +158,19 @@ fn in_whole_group(w: &mut Writer, condition: Term) -> Term {
     w.op(Op::Ne, held, int(0))
 }
 
-/// Folds the `count` points from `start`, a batch at a time. Finished subtrees wait for their right siblings,
+/// The points that one thread folds.
+struct Run<'a> {
+    start: Term,
+    count: Term,
+    /// Finds the point at a position.
+    point: &'a dyn Fn(&mut Writer, Term) -> Point,
+    /// The element of each input that is the same for all of them, if it is loaded already.
+    held: &'a [Option<Terms>],
+}
+
+/// Folds a run, a batch at a time. Finished subtrees wait for their right siblings,
 /// one to a level, like the digits of a binary counter; the last batch gathers all that still wait.
-fn fold_run(
-    w: &mut Writer,
-    operands: &Operands,
-    accumulators: &[Accumulator],
-    (start, count): (Term, Term),
-    point: &dyn Fn(&mut Writer, Term) -> Point,
-) {
+fn fold_run(w: &mut Writer, operands: &Operands, accumulators: &[Accumulator], Run { start, count, point, held }: Run) {
     let level = |_| accumulators.iter().map(|own| Accumulator::new(w, own.reduction).value).collect();
     let waiting: Vec<Vec<Partial>> = (0..LEAF_LEVELS).map(level).collect();
     let (batch, leaf, end) = (operands.layout.batch, w.copy(int(0)), w.op(Op::Add, start, count));
@@ -171,7 +179,10 @@ fn fold_run(
         w.go_on_if(leaf, Op::Lt, count);
         let first = w.op(Op::Add, start, leaf);
         let mut runs = BatchElements::found_by(w, operands, (first, int(batch.width), Some(end)), point);
-        let outputs = translate::outputs_of(w, operands.kernel, batch.points(), |w, input| runs.load(w, input));
+        let outputs = translate::outputs_of(w, operands.kernel, batch.points(), |w, input| match held.get(input) {
+            Some(Some(element)) => vec![element.clone(); batch.points()],
+            _ => runs.load(w, input),
+        });
         let real =
             |point: u32| runs.runs[(point / batch.width) as usize].1.filter(|_| point.is_multiple_of(batch.width));
         let mut outputs = &outputs[..];

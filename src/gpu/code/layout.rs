@@ -79,8 +79,8 @@ pub(crate) enum Schedule {
     Persistent,
     /// The same, but a thread [suspends](super::suspend) its loops after a while, for the next launch to resume.
     Resumable,
-    /// Each thread folds some batches that adjoin. If the last axis `is_row`, it need not divide to find a point.
-    Fold { reductions: SmallVec<[&'static Reduction; 4]>, neighbours: Neighbours, is_row: bool },
+    /// Each thread folds some batches that adjoin.
+    Fold { reductions: SmallVec<[&'static Reduction; 4]>, neighbours: Neighbours },
     /// A team of so many threads takes [a whole row](super::rows), each with one batch. The kernel's first outputs are
     /// the terms of the `reductions`, and its first inputs are their results. None of those is an operand.
     WholeRows { reductions: SmallVec<[&'static Reduction; 4]>, team: u32 },
@@ -94,6 +94,9 @@ pub(crate) enum Neighbours {
     Team,
     /// Neighbouring rows.
     Rows,
+    /// The same, where a row is the last axis, and each input either belongs to a row or is shared by all of them.
+    /// A thread loads what belongs to its row once.
+    Pairs,
     /// Parts of the only row that start in neighbouring lines, which run along the last axis.
     Lines,
 }

@@ -141,8 +141,8 @@ impl Code {
             Schedule::Fixed => schedule::fixed(&mut writer, &operands, mode),
             Schedule::Tiled { across } => schedule::tiled(&mut writer, &operands, across),
             Schedule::Persistent | Schedule::Resumable => schedule::persistent(&mut writer, &operands),
-            Schedule::Fold { ref reductions, neighbours, is_row } => {
-                fold::reduce(&mut writer, &operands, reductions, neighbours, is_row)
+            Schedule::Fold { ref reductions, neighbours } => {
+                fold::reduce(&mut writer, &operands, reductions, neighbours)
             }
             Schedule::WholeRows { ref reductions, team } => rows::whole(&mut writer, &operands, reductions, team),
         };

@@ -81,11 +81,7 @@ fn batched(layout: GpuLayout) -> GpuLayout {
 }
 
 fn folded(fold: Fold, dtype: DType, neighbours: Neighbours) -> GpuLayout {
-    scheduled(Schedule::Fold {
-        reductions: [fold.over(dtype)][..].into(),
-        neighbours,
-        is_row: neighbours == Neighbours::Rows,
-    })
+    scheduled(Schedule::Fold { reductions: [fold.over(dtype)][..].into(), neighbours })
 }
 
 /// A contiguous array, a row that is broadcast, and a contiguous output, two points at a time.
@@ -143,6 +139,10 @@ fn ptxas_assembles_every_schedule() {
         (
             kernel("input total, a, b; (a*b, a/total)", DType::F32),
             batched(GpuLayout { schedule: whole_rows, ..broadcast() }),
+        ),
+        (
+            kernel("a*b", DType::F64),
+            GpuLayout { schedule: folded(Fold::Sum, DType::F64, Neighbours::Pairs).schedule, ..broadcast() },
         ),
         (kernel(&many.join("+"), DType::I8), GpuLayout::default()),
     ]);

@@ -146,11 +146,9 @@ impl Planner<'_> {
         let is_short = levels <= if batch_levels > 1 { batch_levels + 1 } else { LEAF_LEVELS };
         let neighbours = if rows == 1 && line >= LEAST_LINE && length / line >= WARP && rows_adjoin(nest, last) {
             Neighbours::Lines
-        } else if is_short
-            || group_levels == 0
-            || rows_adjoin(nest, kept)
-            || nest.shape[kept - 1] >= WARP && are_pairs(inputs, kept)
-        {
+        } else if kept == last && nest.shape[kept - 1] >= WARP && are_pairs(inputs, kept) {
+            Neighbours::Pairs
+        } else if is_short || group_levels == 0 || rows_adjoin(nest, kept) {
             Neighbours::Rows
         } else {
             Neighbours::Team
@@ -168,20 +166,20 @@ impl Planner<'_> {
                 let own = filling.min(sector.unwrap_or(LEAF_LEVELS)).max(batch_levels).max(finishing.unwrap_or(0));
                 (own, levels.saturating_sub(own).min(group_levels))
             }
-            Neighbours::Rows => (alone(if rows >= WARP { 1 } else { 2 }), 0),
+            Neighbours::Rows | Neighbours::Pairs => (alone(if rows >= WARP { 1 } else { 2 }), 0),
             // Threads keep step only if their parts divide a line. Otherwise short parts stray less.
             Neighbours::Lines => (alone(2).min(line.trailing_zeros().max(STRAYING_LEVELS)), 0),
         };
         let threads_in_row = leaves.div_ceil(1 << (leaf_levels + team_levels)) << team_levels;
-        let part_stride = if neighbours == Neighbours::Rows && rows >= WARP { rows } else { 1 };
+        let part_stride =
+            if matches!(neighbours, Neighbours::Rows | Neighbours::Pairs) && rows >= WARP { rows } else { 1 };
         let (divisor, count) = match neighbours {
             Neighbours::Team => (threads_in_row, rows * threads_in_row),
-            Neighbours::Rows => (rows, rows * threads_in_row),
+            Neighbours::Rows | Neighbours::Pairs => (rows, rows * threads_in_row),
             Neighbours::Lines => (length / line, length / line * line.div_ceil(1 << leaf_levels)),
         };
         let rows = Rows { divisor, length, skipped, leaves, leaf_levels, team_levels, part_stride };
-        let is_row = kept == last && inputs.iter().any(|input| !is_contiguous(input, &nest.shape));
-        let schedule = Schedule::Fold { reductions: pass.reductions().into(), neighbours, is_row };
+        let schedule = Schedule::Fold { reductions: pass.reductions().into(), neighbours };
         LaunchPlan { rows, ..self.plan(schedule, batch, count) }
     }
 
@@ -331,7 +329,7 @@ fn is_stencil(nest: &Nest) -> bool {
 /// take neighbouring rows then all read the same elements.
 fn are_pairs(inputs: &[Operand], kept: usize) -> bool {
     let in_memory = inputs.iter().filter(|input| input.space != Space::Counter);
-    let mut along = in_memory.filter(|input| input.strides[kept..].iter().any(|&stride| stride != 0)).peekable();
+    let mut along = in_memory.filter(|input| input.strides[kept] != 0).peekable();
     along.peek().is_some() && along.all(|input| input.strides[kept - 1] == 0)
 }
 
