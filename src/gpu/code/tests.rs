@@ -72,6 +72,17 @@ fn kernel(text: &str, dtype: DType) -> Arc<Kernel> {
     function.specialize(&signature).unwrap().stages[0].kernel.clone()
 }
 
+/// A kernel for whole rows, which stores a term before it loads the result.
+fn sum_of_each_row() -> Kernel {
+    let mut builder = Builder::default();
+    let (sum, term) = (builder.input(DType::F32), builder.load_new(DType::F32));
+    builder.input(DType::F32);
+    builder.store(DType::F32, &term);
+    let sum = builder.load_parts(sum);
+    builder.store(DType::F32, &sum);
+    builder.finish()
+}
+
 fn scheduled(schedule: Schedule) -> GpuLayout {
     GpuLayout { schedule, ..GpuLayout::default() }
 }
@@ -128,7 +139,7 @@ fn ptxas_assembles_every_schedule() {
         (kernel("a*b", DType::I64), broadcast()),
         (kernel("a*b", DType::I64), folded(Fold::Max, DType::I64, Neighbours::Team)),
         (kernel(NESTED, DType::I32), scheduled(Schedule::Resumable)),
-        (kernel("z", DType::C128), folded(Fold::Prod, DType::C128, Neighbours::Team)),
+        (kernel("(z, real(z))", DType::C128), folded(Fold::Prod, DType::C128, Neighbours::Team)),
         (kernel("x", DType::Bool), batched(folded(Fold::Any, DType::Bool, Neighbours::Team))),
         (kernel("a - b", DType::F32), batched(GpuLayout { schedule: Schedule::Tiled { across: 8 }, ..broadcast() })),
         (kernel("x", DType::U64), folded(Fold::Min, DType::U64, Neighbours::Rows)),
@@ -136,10 +147,7 @@ fn ptxas_assembles_every_schedule() {
             kernel("a*b", DType::F32),
             GpuLayout { schedule: folded(Fold::Sum, DType::F32, Neighbours::Lines).schedule, ..broadcast() },
         ),
-        (
-            kernel("input total, a, b; (a*b, a/total)", DType::F32),
-            batched(GpuLayout { schedule: whole_rows, ..broadcast() }),
-        ),
+        (Arc::new(sum_of_each_row()), batched(GpuLayout { schedule: whole_rows, ..broadcast() })),
         (
             kernel("a*b", DType::F64),
             GpuLayout { schedule: folded(Fold::Sum, DType::F64, Neighbours::Pairs).schedule, ..broadcast() },
