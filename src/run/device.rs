@@ -105,6 +105,7 @@ impl PassLayout {
     }
 
     /// Where each of its operands and tables is.
+    #[cfg(feature = "gpu")]
     pub(crate) fn spaces(&self) -> impl Iterator<Item = Space> {
         self.nest.operands.iter().map(|operand| operand.space).chain(self.tables.iter().map(|table| table.space))
     }
