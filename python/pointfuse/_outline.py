@@ -32,19 +32,22 @@ class Outline:
         """Works out a property of each step, such as its number of axes.
 
         `special` is given a step and the properties of those before it. Where it returns None, the step has what `meet`
-        makes of its operands'. What comes out of a loop has what `meet` makes of everything in the loop.
+        makes of its operands'. A loop's variable depends on its own next value, so the steps are gone through again
+        until no such value changes.
         """
-        known: list[T] = []
-        loops: dict[int, T] = {}
-        for at, step in enumerate(self.steps):
-            own = special(at, known)
-            if own is None and step.name == "final":
-                own = loops[self.steps[step.operands[0]].operands[0]]
-            elif own is None:
-                own = meet([known[operand] for operand in step.operands if operand < at])
-            if step.within is not None:
-                loops[step.within] = meet([loops.get(step.within, own), own])
-            known.append(own)
+        nexts = [step.operands[-1] for step in self.steps if step.name == "state"]
+        earlier: dict[int, T] = {}
+        for _ in range(len(nexts) + 2):
+            known: list[T] = []
+            for at, step in enumerate(self.steps):
+                own = special(at, known)
+                if own is None:
+                    own = meet([known[x] if x < at else earlier[x] for x in step.operands if x < at or x in earlier])
+                known.append(own)
+            latest = {at: known[at] for at in nexts}
+            if latest == earlier:
+                break
+            earlier = latest
         return known
 
     def ranks(self, of_inputs: Sequence[int]) -> list[int]:

@@ -130,6 +130,17 @@ def test_the_order_of_operands_decides_no_axis(rng):
         pf.evaluate("land*Y*k", k=[1, 2, 3])
 
 
+def test_reductions_inside_loops(cube):
+    row, total, y = cube[0, :, 0].drop_vars("y"), 0, cube[0, :, 0].drop_vars("y")
+    for _ in range(3):
+        y = cube + y - y.mean("x")
+        total += y.sum()
+    formula = 'y = row; total = 0; for i in 0..3 { y = cube + y - mean(y, dim="x"); total += sum(y) }; (y, total)'
+    actual, actual_total = pf.evaluate(formula)
+    assert_allclose(actual.transpose(*y.dims), y)
+    assert_allclose(actual_total, total)
+
+
 def test_results_have_the_names_of_their_variables(cube):
     for px in [pd.Series([1.0, 2], name="price"), cube.rename("price")]:
         results = pf.evaluate("a = px*2; b = px*3; (a, b, px, px + 1)")

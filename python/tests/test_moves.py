@@ -154,6 +154,7 @@ def test_over_dask_nothing_runs_and_no_task_takes_the_whole():
     [
         ("x[1:] + normal()", "random draws"),
         ("s = 0; for k in 0..3 { s += x[k] }; s", "`index` cannot change inside a loop"),
+        ("s = 0; for k in 0..3 { s += sum(x*k) }; s", "`sum` cannot change inside a loop"),
         ("shift(x, i)", "how far a `shift`"),
         ('shift(x, 1) + shift(x, 1, edge="wrap")', "how far a `shift`"),
         ("sum(x[x[:, 0] > 0])", "a mask like"),

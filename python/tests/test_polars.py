@@ -69,6 +69,7 @@ WHOLE = [
 ]
 REDUCTIONS = [
     (pf.expr("mean(a*b)"), (a * b).mean()),
+    (pf.expr("s = 0; for i in 1..3 { s += sum(n*i) }; s"), 3 * n.sum()),
     (pf.expr("sum(n) + count(p)"), n.sum() + p.count()),
     (pf.expr("lo = amin(a); hi = amax(n); (lo, hi)"), pl.struct(lo=a.min(), hi=n.max())),
 ]
