@@ -173,6 +173,8 @@ pub enum Fault {
     Missing(FormulaError),
     /// An index was out of range. The [detail](crate::ir::Raised::detail) is that index.
     Index(BadIndex),
+    /// The level of a quantile was out of range.
+    Level(FormulaError),
 }
 
 /// An index that may be out of range.

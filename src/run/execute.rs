@@ -216,6 +216,7 @@ pub(crate) fn fault_error(faults: &[Fault], raised: Raised, given: impl FnOnce(S
         Fault::StepCap => Error::StepCap(given(Source::StepCap)),
         Fault::Overflow(overflow) => Error::Overflow(overflow.error()),
         Fault::Missing(error) => Error::Missing(error.clone()),
+        Fault::Level(error) => Error::Formula(error.clone()),
         Fault::Index(index) => Error::Index(index.error(raised.detail, given)),
     }
 }

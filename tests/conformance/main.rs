@@ -18,6 +18,7 @@ mod operations;
 mod plain;
 mod reductions;
 mod render;
+mod statistics;
 mod subject;
 mod traced;
 
@@ -67,6 +68,9 @@ macro_rules! conformance {
             reductions::every_type,
             reductions::empty_and_nan,
             reductions::inside_formulas,
+            statistics::known_statistics,
+            statistics::against_sorting,
+            statistics::variances_do_not_cancel,
             derivatives::at_flats_tails_and_corners,
             derivatives::of_reductions_at_zeros_and_ties,
             derivatives::through_choices_and_loops,

@@ -42,9 +42,13 @@ pub fn with_holes(text: &str) -> (Column, Vec<bool>) {
     (Column::parse(&text.replace("--", beneath)), present)
 }
 
-/// Each line of the file is a formula, its arguments in order, and its result.
 pub fn known_values(subject: &Subject) {
-    let lines = include_str!("missing.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    check_lines(subject, include_str!("missing.txt"));
+}
+
+/// Each line is a formula, its arguments in order, and its result.
+pub fn check_lines(subject: &Subject, text: &str) {
+    let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
     for line in lines.step_by(if subject.compiles_slowly { 9 } else { 1 }) {
         let parts: Vec<&str> = line.split(" @ ").collect();
         let [formula, arguments @ .., expected] = &parts[..] else { panic!("{line} has no result") };

@@ -83,7 +83,11 @@ methods! {
     nan_to_num() NanToNum, zeros_like() ZerosLike, ones_like() OnesLike,
     complex(imaginary) Complex, real() Re, imag() Im, conj() Conj, abs2() Abs2, arg() Arg,
     sum() Sum, prod() Prod, mean() Mean, amin() Amin, amax() Amax, any() Any, all() All,
-    count() Count, logsumexp() LogSumExp,
+    count() Count, logsumexp() LogSumExp, count_nonzero() CountNonzero, argmin() Argmin, argmax() Argmax,
+    var() Var, std() Std, median() Median, quantile(level) Quantile, percentile(level) Percentile,
+    nansum() NanSum, nanprod() NanProd, nanmean() NanMean, nanmin() NanMin, nanmax() NanMax,
+    nanargmin() NanArgmin, nanargmax() NanArgmax, nanvar() NanVar, nanstd() NanStd, nanmedian() NanMedian,
+    nanquantile(level) NanQuantile, nanpercentile(level) NanPercentile,
 }
 
 macro_rules! maths_methods {

@@ -28,6 +28,7 @@ impl Graph {
 pub(super) fn reduction(op: Op) -> Option<&'static Function> {
     match op {
         Op::Count => Some(template!("sum(not isnull(x))")),
+        Op::CountNonzero => Some(template!("sum(bool(x))")),
         Op::LogSumExp => Some(template!(LOG_SUM_EXP)),
         _ => None,
     }

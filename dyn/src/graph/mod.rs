@@ -12,6 +12,7 @@ mod node;
 mod order;
 mod round;
 mod settle;
+mod statistics;
 mod template;
 
 pub use axes::Axes;
@@ -194,7 +195,10 @@ impl Graph {
             Op::Copy => Ok(operands[0]),
             Op::Diff => self.diff(operands[0], operands[1]),
             _ if op.row().is_random() => self.draw(op, self.draws, self.scope()),
-            _ if op.row().is_reduction() => self.reduce(op, operands[0], axes),
+            _ if op.row().is_reduction() => match self.statistic(op, operands, axes)? {
+                Some(statistic) => Ok(statistic),
+                None => self.reduce(op, operands[0], axes),
+            },
             _ => self.apply(op, operands),
         }
     }

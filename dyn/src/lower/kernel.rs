@@ -153,6 +153,7 @@ impl<'a> Lowering<'a> {
         let (node, result) = (self.program.parts.nodes[id.index()], self.ty(id));
         let lowered = match node {
             Node::Apply(Op::CheckedIndex, [index, size, _]) => self.checked_index(id, index, size),
+            Node::Apply(Op::CheckedLevel, [level, ..]) => self.checked_level(id, level),
             Node::Apply(op, args) => {
                 let operands = [self.operand(args[0]), self.operand(args[1]), self.operand(args[2])];
                 if op == crate::operation::Op::Required {

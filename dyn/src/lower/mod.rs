@@ -13,6 +13,7 @@ pub(crate) mod kept;
 mod kernel;
 pub(crate) mod logic;
 mod loops;
+pub(crate) mod ordering;
 mod overflow;
 pub(crate) mod power;
 mod random;

@@ -29,7 +29,7 @@ pub(super) struct Use {
     pub as_integer: bool,
     /// Whether it may overflow although its operands have not.
     pub can_overflow: bool,
-    /// Its own flaw, if it checks an index that may be out of range.
+    /// Its own flaw, if it checks an index or a level that may be out of range.
     pub bad_index: Option<Carries>,
     /// For a loop, the flaw of its condition, if that may have failed.
     pub flawed_condition: Option<Carries>,
@@ -115,6 +115,7 @@ impl Uses {
                     Carries::WideIndex
                 })
             }
+            Node::Apply(Op::CheckedLevel, _) => Some(Carries::NarrowIndex),
             _ => None,
         };
         let own =

@@ -73,8 +73,8 @@ const CHOICES: &[(&str, &str)] = &[
     ("int", "to round down write `floor(x)`, and towards zero `trunc(x)`"),
     ("round nint anint", "to round halves away from zero write `trunc(x) + trunc(2 * fmod(x, 1))`"),
     ("select", "to choose between values write `where(condition, if_true, if_false)`"),
-    ("var", "a population's variance is `mean(abs2(x - mean(x)))`; a sample's is n / (n - 1) times that"),
-    ("std", "a population's is `sqrt(mean(abs2(x - mean(x))))`; a sample's is sqrt(n / (n - 1)) times that"),
+    ("var variance", "a population's is `var(x)`, and a sample's is `var(x, ddof=1)`"),
+    ("std stddev", "a population's is `std(x)`, and a sample's is `std(x, ddof=1)`"),
 ];
 
 fn look_up(table: &[(&str, &'static str)], name: &str) -> Option<&'static str> {

@@ -69,6 +69,8 @@ pub(crate) enum Rule {
     /// That of the last operand in every respect, since only its validity changes.
     Marked,
     Cast(DType),
+    /// For a float, the signed integer of its width, and the other way round.
+    Recast,
     /// A position along an axis, which is `i64`.
     Position,
     /// A reduction.
@@ -142,7 +144,7 @@ impl Operation {
             Op::Atan if count == 2 => error.with_hint("for the angle of a point write `atan2(y, x)`"),
             Op::Uniform => error.with_hint("scale and shift the draw: `low + (high - low) * uniform()`"),
             Op::Normal => error.with_hint("scale and shift the draw: `mu + sigma * normal()`"),
-            _ if self.is_reduction() && count > 1 => error.with_hint(
+            _ if self.is_reduction() && count > self.arity => error.with_hint(
                 "it reduces one array: name an axis, as in `axis=0` for the first, or join values with operators",
             ),
             _ => error,
@@ -165,6 +167,11 @@ impl Op {
     #[inline]
     pub fn row(self) -> &'static Operation {
         &table::TABLE[self as usize]
+    }
+
+    /// The cast to a type.
+    pub fn cast_to(dtype: DType) -> Op {
+        Op::by_name(dtype.name()).expect("each type names a cast")
     }
 
     /// For "and" and "or" in any spelling, the truth value with which one operand makes the other pointless.

@@ -7,7 +7,7 @@ use super::Operation;
 use super::Rule::*;
 use crate::DType;
 use crate::lower::call::{Call, Lowered, any, real};
-use crate::lower::{arithmetic, cast, choice, division, kept, logic, power};
+use crate::lower::{arithmetic, cast, choice, division, kept, logic, ordering, power};
 use crate::plan::Fold;
 
 /// Each row is: `Op [names] (arity, Domain) -> Rule, lowering, [derivative], help;`
@@ -201,6 +201,26 @@ with_maths!(operations! {{
     All ["all"] (1, Any) -> Folded(Fold::All), elsewhere, [], "Whether no element is zero";
     Count ["count"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "The number of elements that are not missing";
     LogSumExp ["logsumexp"] (1, Real) -> Folded(Fold::Sum), elsewhere, [], "`log(sum(exp(x)))`, without overflow";
+    CountNonzero ["count_nonzero"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "The number of elements that are not zero";
+    Argmin ["argmin"] (1, Real) -> Folded(Fold::Min), elsewhere, [], "The position of the first NaN, or else of the first smallest element";
+    Argmax ["argmax"] (1, Real) -> Folded(Fold::Max), elsewhere, [], "The position of the first NaN, or else of the first largest element";
+    Var ["var"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "The variance; `ddof=1` gives that of a sample";
+    Std ["std"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "The standard deviation; `ddof=1` gives that of a sample";
+    Median ["median"] (1, Real) -> Folded(Fold::Min), elsewhere, [], "The middle element, or the mean of the two; NaN if any is";
+    Quantile ["quantile"] (2, Real) -> Folded(Fold::Min), elsewhere, [], "The value that is the fraction `y` of the way through the sorted elements";
+    Percentile ["percentile"] (2, Real) -> Folded(Fold::Min), elsewhere, [], "`quantile(x, y / 100)`";
+    NanSum ["nansum"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "`sum`, skipping NaN";
+    NanProd ["nanprod"] (1, Any) -> Folded(Fold::Prod), elsewhere, [], "`prod`, skipping NaN";
+    NanMean ["nanmean"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "`mean`, skipping NaN";
+    NanMin ["nanmin"] (1, Real) -> Folded(Fold::Min), elsewhere, [], "`amin`, skipping NaN";
+    NanMax ["nanmax"] (1, Real) -> Folded(Fold::Max), elsewhere, [], "`amax`, skipping NaN";
+    NanArgmin ["nanargmin"] (1, Real) -> Folded(Fold::Min), elsewhere, [], "`argmin`, skipping NaN";
+    NanArgmax ["nanargmax"] (1, Real) -> Folded(Fold::Max), elsewhere, [], "`argmax`, skipping NaN";
+    NanVar ["nanvar"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "`var`, skipping NaN";
+    NanStd ["nanstd"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "`std`, skipping NaN";
+    NanMedian ["nanmedian"] (1, Real) -> Folded(Fold::Min), elsewhere, [], "`median`, skipping NaN";
+    NanQuantile ["nanquantile"] (2, Real) -> Folded(Fold::Min), elsewhere, [], "`quantile`, skipping NaN";
+    NanPercentile ["nanpercentile"] (2, Real) -> Folded(Fold::Min), elsewhere, [], "`percentile`, skipping NaN";
 
     Diff ["diff"] (2, Any) -> Like, elsewhere, [], "The exact derivative of `x` by the variable `y`";
     Uniform ["uniform"] (0, Any) -> Drawn, elsewhere, [], "A random `f64` from 0 up to, but not including, 1";
@@ -216,10 +236,18 @@ with_maths!(operations! {{
     ValidWhere ["valid_where"] (2, Any) -> Marked, elsewhere, ["", "d"], "`y`, but missing where `x` is false";
     OnlyWhere ["only_where"] (2, Any) -> Marked, elsewhere, ["", "d"], "`y`, which a reduction skips where `x` is false";
     SkipNan ["skip_nan"] (1, Any) -> Marked, elsewhere, ["d"], "`x`, which a reduction skips where it is NaN";
+    WithRank ["with_rank"] (2, Any) -> Marked, elsewhere, ["", "d"], "`y`, of which `order_statistic` finds element number `x`";
+    OrderStatistic ["order_statistic"] (1, Real) -> Folded(Fold::Min), elsewhere,
+        ["at = x == order_statistic(x, keepdims=true); sum(where(at, d, 0)) / like(r, sum(at))"],
+        "The element that has the given rank among the sorted ones; NaN if any is";
+    CheckedLevel ["checked_level"] (1, Real) -> Cast(DType::F64), elsewhere, ["d"], "`x`, which must be one number from 0 to 1";
 
     // No formula can call the rows from here on: they appear when missing values are split, just before lowering.
     TruthLike ["truth_like"] (2, Any) -> Truth, cast::second, [], "The boolean `y`, as weak as `x` and broadcast against it";
     AminOfAny ["amin_of_any"] (1, Real) -> Folded(Fold::Min), elsewhere, [], "`amin`, which of no elements gives any value";
     AmaxOfAny ["amax_of_any"] (1, Real) -> Folded(Fold::Max), elsewhere, [], "`amax`, which of no elements gives any value";
+    FirstTrue ["first_true"] (1, Any) -> Folded(Fold::Max), elsewhere, [], "The position of the first true element, if there is one";
+    FloatKey ["float_key"] (1, Real) -> Recast, ordering::float_key, [], "An integer of the same width that sorts as the float `x` does";
+    KeyFloat ["key_float"] (1, Whole) -> Recast, ordering::key_float, [], "The float whose key is `x`";
     Required ["required"] (2, Any) -> Second, cast::second, [], "The output `y`, which fails the run where `x` is false";
 }});

@@ -1,5 +1,7 @@
 //! Finds the built-in function that a name stands for, and calls it with its options.
 
+use smallvec::SmallVec;
+
 use crate::error::{FormulaError, Result};
 use crate::graph::{ArrayFunction, Axis, Graph, Id, Node, Over};
 use crate::message::quoted;
@@ -32,6 +34,7 @@ impl Callee {
         };
         row.check_arity(count)?;
         let allowed: &[&str] = match () {
+            () if row.op.is_spread() => &["axis", "keepdims", "where", "ddof"],
             () if row.is_reduction() => &["axis", "keepdims", "where"],
             () if row.is_random() => &["call"],
             () => &[],
@@ -54,7 +57,7 @@ impl Callee {
         if !options.is_empty() {
             self.check(operands.len(), options.iter().map(|&(name, _)| name))?;
         }
-        let (mut axes, mut selected) = (Over::default(), None);
+        let (mut axes, mut operands, mut ddof) = (Over::default(), SmallVec::<[Id; 3]>::from(operands), None);
         for &(name, value) in options {
             let wrong = |wanted: &str| FormulaError::new(format!("`{name}` must be {wanted}"));
             match (name, graph[value]) {
@@ -62,7 +65,8 @@ impl Callee {
                     let number = number.as_int().and_then(|number| number.try_into().ok());
                     return graph.draw(row.op, number.ok_or_else(|| wrong("a draw's number"))?, graph.scope());
                 }
-                ("where", _) => selected = Some([graph.selected_terms(row.op, operands[0], graph.value(value)?)?]),
+                ("where", _) => operands[0] = graph.selected_terms(row.op, operands[0], graph.value(value)?)?,
+                ("ddof", _) => ddof = Some(graph.value(value)?),
                 ("keepdims", Node::Bool(keepdims)) => axes.keepdims = keepdims,
                 ("keepdims", _) => return Err(wrong("`true` or `false`")),
                 _ if graph.is_nothing(value) => axes.axis = Axis::All,
@@ -74,6 +78,9 @@ impl Callee {
                 }
             }
         }
-        graph.call(row.op, selected.as_ref().map_or(operands, |selected| selected), axes)
+        match ddof {
+            Some(ddof) => Ok(graph.statistic(row.op, &[operands[0], ddof], axes)?.expect("it is a variance")),
+            None => graph.call(row.op, &operands, axes),
+        }
     }
 }

@@ -14,7 +14,7 @@ use std::fmt;
 
 pub(crate) use range::Range;
 pub(crate) use reading::Reading;
-pub(crate) use rules::{index_type, promoted};
+pub(crate) use rules::{index_type, is_count, promoted, reduce};
 pub(crate) use scalars::{inputs_that_size_results, integer_class};
 pub(crate) use selection::{Extent, only_index, selections};
 pub(crate) use small::for_small_integers;
@@ -286,7 +286,7 @@ impl Inference<'_> {
                 let (types, nodes) = (args.map(of), args.map(|arg| &self.nodes[arg.index()]));
                 rules::apply(op, &types[..op.arity()], &nodes[..op.arity()])
             }
-            Node::Reduce { op, operand, .. } => rules::reduce(op, of(operand)),
+            Node::Reduce { op, operand, .. } => rules::reduce(op, of(operand), self.largest_size),
             Node::Move(kind, operands) => moves::result(kind, operands, self.nodes, &self.types, self.largest_size),
             // Nothing reads this type.
             Node::Notation(..) => Type::new(DType::Bool, Strength::Weak),

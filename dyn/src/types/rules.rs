@@ -177,6 +177,11 @@ pub(super) fn apply(op: Op, types: &[&Type], nodes: &[&Node]) -> Type {
             strength = Strength::Strong;
             dtype
         }
+        Rule::Recast => {
+            let pairs = [(DType::F32, DType::I32), (DType::F64, DType::I64), (DType::I32, DType::F32)];
+            let recast = pairs.into_iter().find(|&(from, _)| from == x.dtype).map_or(DType::F64, |(_, to)| to);
+            return Type::new(recast, Strength::Strong);
+        }
         Rule::Folded(_) | Rule::Drawn => unreachable!("{op:?} is not element-wise"),
     };
     let mut result = Type::new(dtype, strength);
@@ -257,9 +262,14 @@ fn is_imaginary(op: Op, types: &[&Type], nodes: &[&Node]) -> bool {
     }
 }
 
-/// The type of a reduction's result.
-pub(super) fn reduce(op: Op, operand: &Type) -> Type {
+/// The type of the result of a reduction that has no more than `most_terms`.
+pub(crate) fn reduce(op: Op, operand: &Type, most_terms: u64) -> Type {
     match op.row().rule {
+        _ if is_count(op, operand) => {
+            Type { range: Range { lo: 0, hi: most_terms.into() }, ..Type::new(DType::I64, Strength::Strong) }
+        }
+        // Integers that have overflowed are in order only as floats.
+        _ if op == Op::OrderStatistic && operand.overflow.is_possible() => Type::new(DType::F64, Strength::Strong),
         _ if op == Op::Mean => Type::new(inexact(&[operand]), Strength::Strong),
         Rule::Folded(Fold::Min | Fold::Max) => {
             // The lanes of an element that has overflowed do not order as its true value does.
@@ -279,6 +289,11 @@ pub(super) fn reduce(op: Op, operand: &Type) -> Type {
             total
         }
     }
+}
+
+/// Whether the result of a reduction counts some of its terms, or is a position among them.
+pub(crate) fn is_count(op: Op, operand: &Type) -> bool {
+    matches!(op, Op::Argmin | Op::Argmax | Op::FirstTrue) || op == Op::Sum && operand.dtype == DType::Bool
 }
 
 /// The type of a loop's index, in its steps or `after` them.

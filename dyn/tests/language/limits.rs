@@ -66,8 +66,9 @@ fn work_that_grows_faster_than_the_text_is_refused() {
 fn a_million_of_any_operation_fit_the_default_limit_on_instructions() {
     const USES: usize = 20;
     let ballast = format!("b = real(y)\n{}", "b = polygamma(170, b)\n".repeat(2000));
-    // `logsumexp` counts as all the operations that it is written with.
-    let single = Operation::all().iter().filter(|row| row.name() != "logsumexp");
+    // Most reductions count as all the operations that they are written with.
+    let is_single = |name| ["sum", "prod", "mean", "amin", "amax", "any", "all", "argmax"].contains(&name);
+    let single = Operation::all().iter().filter(|row| !row.is_reduction() || is_single(row.name()));
     let calls = single.map(|row| format!("{}({})", row.name(), ["X", "y", "y"][..row.arity()].join(", ")));
     for call in calls.chain(["X**127", "X**-127", "polygamma(170, X)"].map(Into::into)) {
         let uses = numbered(USES, |k| call.replace('X', &format!("x{k}")) + ", ");

@@ -329,6 +329,7 @@ impl Resolver<'_> {
         self.items.truncate(open.earlier_items);
         self.relied_on.clear();
         self.neighbours.clear();
+        self.shared = Default::default();
         open.header
     }
 

@@ -2,6 +2,7 @@
 
 mod lookups;
 mod loops;
+mod ordering;
 mod reductions;
 mod shifts;
 mod views;
@@ -29,10 +30,13 @@ pub(super) fn resolve(parts: &Parts, signature: &Signature, request: &Request) -
     let mut width = Width::Narrow;
     loop {
         let types = types::infer_for_sizes(parts, &signature.args, width.largest())?;
+        let is_count = |node: &Node| matches!(*node, Node::Reduce { op, operand, .. }
+            if op == Op::OrderStatistic || types::is_count(op, &types[operand.index()]));
+        let has_sizes = has_moves || parts.nodes.iter().any(is_count);
         let mut resolver = Resolver::new(parts, signature, request, &types, width, run.clone());
         resolver.walk()?;
         let items = resolver.finish(has_moves)?;
-        if has_moves && width == Width::Narrow && largest_size(&items, request) > width.largest() {
+        if has_sizes && width == Width::Narrow && largest_size(&items, request) > width.largest() {
             width = Width::Wide;
             continue;
         }
@@ -105,6 +109,8 @@ struct Resolver<'a> {
     axes_after_indices: HashMap<Id, usize>,
     /// The items that shifts have made, which others may share.
     neighbours: HashMap<shifts::Key, shifts::Sight>,
+    shared: reductions::Shared,
+    has_order_statistics: bool,
     loops: HashMap<Id, super::items::Loop>,
     open: Vec<OpenLoop>,
     unrolling: Unrolling,
@@ -138,6 +144,8 @@ impl<'a> Resolver<'a> {
             shaping_inputs: Vec::new(),
             axes_after_indices: HashMap::default(),
             neighbours: HashMap::default(),
+            shared: Default::default(),
+            has_order_statistics: parts.nodes.iter().any(|node| matches!(node, Node::Apply(Op::WithRank, _))),
             loops: HashMap::default(),
             open: Vec::new(),
             unrolling: Unrolling::new(&parts.nodes),
@@ -327,6 +335,10 @@ impl<'a> Resolver<'a> {
         let first = args[0];
         if op == Op::ByScalar && self[first].size() != 1 {
             return Err(FormulaError::by_array(&self.name_of(first)).into());
+        }
+        if op == Op::CheckedLevel && !self[first].shape.is_empty() {
+            let error = FormulaError::new("a quantile's level must be one number, or a list of them, not an array");
+            return Err(error.with_hint("write the list in the formula, as in `quantile(x, [q[0], q[1]])`").into());
         }
         let shape = ignores_first(node).then(|| self.broadcast(&args)).transpose()?;
         if shape.is_some() {

@@ -1,14 +1,31 @@
 //! Resolves reductions. One of a few terms is written out, so that it needs no pass of its own.
 
+use foldhash::HashMap;
+
 use super::{Resolved, Resolver, Stop, axis_from_last, shape_error};
+use crate::DType;
 use crate::arrange::items::{AxisBits, Kind, Reach, extent, long_axes};
 use crate::arrange::linear::{self, Linear};
 use crate::graph::{Axis, Id, Node, Scope};
 use crate::operation::Op;
 use crate::shape::{Dims, Shown};
+use crate::types::{self, Type};
 
 /// The most terms that are written out: the channels of a colour, or the components of a vector.
 pub(in crate::arrange) const SHORT_AXIS: usize = 4;
+
+/// The items that reductions have made, which others may share. They go by their operand and their axes.
+#[derive(Default)]
+pub(super) struct Shared {
+    /// The results, with the reduced axes kept.
+    results: HashMap<(Op, Id, AxisBits), Id>,
+    /// The terms in order, where a network has sorted them.
+    pub sorted: HashMap<(Id, AxisBits), Vec<Id>>,
+}
+
+fn is_among(axes: AxisBits, axis: usize) -> bool {
+    axes >> axis & 1 == 1
+}
 
 impl Resolver<'_> {
     pub(super) fn reduce(&mut self, op: Op, operand: Id, axis: Axis, keepdims: bool) -> Resolved {
@@ -21,50 +38,92 @@ impl Resolver<'_> {
             }
             axes |= bit;
         }
-        let is_reduced = |axis: usize| axes >> axis & 1 == 1;
-        let shape: Dims<usize> =
-            (0..whole.len()).rev().map(|axis| if is_reduced(axis) { 1 } else { extent(&whole, axis) }).collect();
-        let has_no_terms = (0..whole.len()).any(|axis| is_reduced(axis) && extent(&whole, axis) == 0);
-        let (op, needs_terms) = match op {
-            Op::AminOfAny => (Op::Amin, false),
-            Op::AmaxOfAny => (Op::Amax, false),
-            _ => (op, true),
+        let reduced = match self.shared.results.get(&(op, operand, axes)) {
+            Some(&known) => known,
+            None => self.own_reduction(op, operand, axes)?,
         };
-        let reduced = match self.combiner(op, operand, axes) {
-            _ if has_no_terms && !needs_terms => {
-                let zero = self.literal(Node::Bool(false))?;
-                let zero = self.promote(zero, self.current)?;
-                self.spread(zero, &shape)?
-            }
-            Some(combine) => {
-                self.written_out(op, combine, operand, (axes & long_axes(&whole)).trailing_zeros() as usize, &shape)?
-            }
-            None if self[operand].facts.scope != Scope::TOP => return Err(Stop::NeedsLockstep),
-            None => {
-                let item = self.add_own(Kind::Reduce { op, operand, axes }, shape.clone())?;
-                let facts = &mut self.items[item.index()].facts;
-                (facts.depth, facts.has_neighbours) = (facts.depth + 1, false);
-                item
-            }
-        };
-
+        self.shared.results.insert((op, operand, axes), reduced);
         if keepdims || axes == 0 {
             return Ok(reduced);
         }
-        let kept: Vec<usize> = (0..shape.len()).filter(|&axis| !is_reduced(axis)).collect();
-        let mut map = vec![Linear::default(); shape.len()];
+        let kept: Vec<usize> = (0..whole.len()).filter(|&axis| !is_among(axes, axis)).collect();
+        let mut map = vec![Linear::default(); whole.len()];
         kept.iter().enumerate().for_each(|(new, &old)| map[old] = Linear::axis(new));
-        self.view(reduced, kept.iter().rev().map(|&axis| extent(&shape, axis)).collect(), map, Reach::Whole)
+        self.view(reduced, kept.iter().rev().map(|&axis| extent(&whole, axis)).collect(), map, Reach::Whole)
+    }
+
+    /// The result of the current node, with the reduced axes kept.
+    fn own_reduction(&mut self, op: Op, operand: Id, axes: AxisBits) -> Resolved {
+        let (terms, shape) = (self.count_terms(operand, axes), self.reduced_shape(operand, axes));
+        let op = match op {
+            Op::AminOfAny | Op::AmaxOfAny | Op::FirstTrue | Op::OrderStatistic if terms == 0 => {
+                let zero = self.literal(Node::Bool(false))?;
+                let zero = self.promote(zero, self.current)?;
+                return self.spread(zero, &shape);
+            }
+            Op::Argmin | Op::Argmax if terms == 0 => {
+                return shape_error(format!("`{}` of no elements has no value", op.row().name()));
+            }
+            Op::Argmin | Op::Argmax | Op::FirstTrue => return self.place_of_extreme(op, operand, axes),
+            Op::OrderStatistic => return self.order_statistic(operand, axes),
+            // This is `count` where nothing is missing.
+            Op::Sum if self.constant_truth(operand) == Some(true) => {
+                let count = self.own_size(terms as i64)?;
+                return self.spread(count, &shape);
+            }
+            Op::AminOfAny => Op::Amin,
+            Op::AmaxOfAny => Op::Amax,
+            _ => op,
+        };
+        let ty = self.types[self.current.index()];
+        // A result that is only stored is no quicker if it is written out.
+        let result = match self.is_read[self.current.index()] {
+            true => self.reduced(op, operand, axes, ty)?,
+            false => self.pass(op, operand, axes, ty)?,
+        };
+        self.items[result.index()].origin = Some(self.current);
+        Ok(result)
+    }
+
+    /// A reduction whose result has the type `ty`. It is written out if that is quicker.
+    pub(super) fn reduced(&mut self, op: Op, operand: Id, axes: AxisBits, ty: Type) -> Resolved {
+        let Some(combine) = self.combiner(op, operand, axes) else { return self.pass(op, operand, axes, ty) };
+        let mut level = self.terms(operand, axes)?;
+        let count = level.len();
+        // This is the order of a reduction's tree.
+        while level.len() > 1 {
+            let combined = |pair: &[Id]| if pair.len() == 2 { self.apply(combine, pair, ty) } else { Ok(pair[0]) };
+            level = level.chunks(2).map(combined).collect::<Resolved<_>>()?;
+        }
+        if op != Op::Mean {
+            return Ok(level[0]);
+        }
+        // A quotient of `f32`s has the same bits as one that is rounded to `f64` first.
+        let count = self.literal(Node::float(count as f64))?;
+        self.apply(Op::Div, &[level[0], count], ty)
+    }
+
+    /// The same, computed by a pass.
+    pub(super) fn pass(&mut self, op: Op, operand: Id, axes: AxisBits, ty: Type) -> Resolved {
+        if self[operand].facts.scope != Scope::TOP {
+            return Err(Stop::NeedsLockstep);
+        }
+        let item = self.add(Kind::Reduce { op, operand, axes }, self.reduced_shape(operand, axes), ty, None)?;
+        let facts = &mut self.items[item.index()].facts;
+        (facts.depth, facts.has_neighbours) = (facts.depth + 1, false);
+        Ok(item)
     }
 
     /// The operation that combines two terms, if the reduction is to be written out.
     fn combiner(&self, op: Op, operand: Id, axes: AxisBits) -> Option<Op> {
-        let (shape, ty) = (&self[operand].shape, &self[operand].ty);
-        let reduced = axes & long_axes(shape);
-        let terms = extent(shape, reduced.trailing_zeros() as usize);
-        // A result that is only stored, or is one number, is no quicker so.
-        let pays = self.is_read[self.current.index()] && self[operand].size() > terms;
-        if !pays || reduced.count_ones() != 1 || !(2..=SHORT_AXIS).contains(&terms) {
+        let (ty, terms) = (&self[operand].ty, self.count_terms(operand, axes));
+        // The counts and the tests for NaN that go with a network join it in one pass.
+        if self.has_order_statistics && ty.dtype == DType::Bool && terms > 1 && self.suits_network(operand, axes) {
+            return [(Op::Sum, Op::Add), (Op::Any, Op::Or)].into_iter().find(|pair| pair.0 == op).map(|pair| pair.1);
+        }
+        // A result that is one number is no quicker so.
+        let pays = self[operand].size() > terms && (2..=SHORT_AXIS).contains(&terms);
+        if !pays || (axes & long_axes(&self[operand].shape)).count_ones() != 1 {
             return None;
         }
         match op {
@@ -77,29 +136,52 @@ impl Resolver<'_> {
         }
     }
 
-    /// The reduction along `axis`, in the order of its tree.
-    fn written_out(&mut self, op: Op, combine: Op, operand: Id, axis: usize, shape: &[usize]) -> Resolved {
-        let count = extent(&self[operand].shape, axis);
-        let term = |position: usize| {
-            let mut map = linear::identity(shape.len());
-            map[axis] = Linear::constant(position as i64);
-            self.view(operand, shape.into(), map, Reach::Whole)
-        };
-        let mut level = (0..count).map(term).collect::<Resolved<Vec<_>>>()?;
-        while level.len() > 1 {
-            let combined = |pair: &[Id]| if pair.len() == 2 { self.apply_own(combine, pair) } else { Ok(pair[0]) };
-            level = level.chunks(2).map(combined).collect::<Resolved<_>>()?;
-        }
-        if op != Op::Mean {
-            return Ok(level[0]);
-        }
-        // A quotient of `f32`s has the same bits as one that is rounded to `f64` first.
-        let count = self.literal(Node::float(count as f64))?;
-        self.apply_own(Op::Div, &[level[0], count])
+    /// How many terms go into each result.
+    pub(super) fn count_terms(&self, operand: Id, axes: AxisBits) -> usize {
+        let extents = self[operand].shape.iter().rev().enumerate();
+        extents.filter(|&(axis, _)| is_among(axes, axis)).map(|(_, &extent)| extent).product()
     }
 
-    fn apply_own(&mut self, op: Op, operands: &[Id]) -> Resolved {
-        let item = self.apply(op, operands, self.types[self.current.index()])?;
-        Ok(self.retype(item, self.current))
+    fn reduced_shape(&self, operand: Id, axes: AxisBits) -> Dims<usize> {
+        let extents = self[operand].shape.iter().rev().enumerate();
+        extents.map(|(axis, &extent)| if is_among(axes, axis) { 1 } else { extent }).rev().collect()
+    }
+
+    /// A view for each of the terms, in row-major order.
+    pub(super) fn terms(&mut self, operand: Id, axes: AxisBits) -> Resolved<Vec<Id>> {
+        let (whole, shape) = (self[operand].shape.clone(), self.reduced_shape(operand, axes));
+        let count = self.count_terms(operand, axes);
+        let term = |mut number: usize| {
+            let mut map = linear::identity(shape.len());
+            for axis in (0..whole.len()).filter(|&axis| is_among(axes, axis)) {
+                map[axis] = Linear::constant((number % extent(&whole, axis)) as i64);
+                number /= extent(&whole, axis);
+            }
+            self.view(operand, shape.clone(), map, Reach::Whole)
+        };
+        (0..count).map(term).collect()
+    }
+
+    /// The value of a boolean that has the same one everywhere, because it is made of a literal.
+    fn constant_truth(&self, mut item: Id) -> Option<bool> {
+        let mut is_negated = false;
+        loop {
+            match self[item].kind {
+                Kind::Node(Node::Bool(value)) => return Some(value != is_negated),
+                Kind::Node(Node::Apply(Op::Not, [operand, ..])) => (item, is_negated) = (operand, !is_negated),
+                Kind::Node(Node::Apply(Op::TruthLike, [_, operand, _])) => item = operand,
+                _ => return None,
+            }
+        }
+    }
+
+    pub(super) fn type_of_reduction(&self, op: Op, operand: Id) -> Type {
+        types::reduce(op, &self[operand].ty, self.width.largest())
+    }
+
+    /// `value` in the type of the current node.
+    pub(super) fn choose_own(&mut self, value: Id) -> Resolved {
+        let always = self.literal(Node::Bool(true))?;
+        self.choose(always, value, value, self.current)
     }
 }

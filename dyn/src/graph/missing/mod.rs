@@ -11,10 +11,12 @@
 //! | `validity` | The booleans that it makes, as few as it can |
 //! | `moves` | Views, look-ups and shifts, which move a validity with its value |
 //! | `reductions` | Reductions that skip what is missing |
+//! | `ordering` | The same for order statistics, `argmin` and `argmax` |
 //! | `selection` | Makes `x[mask]` under a reduction a case of that |
 
 mod marks;
 mod moves;
+mod ordering;
 mod reductions;
 mod selection;
 mod split;
@@ -42,7 +44,8 @@ impl Node {
     /// Whether it makes missing values or asks about them, so that its function must be [split].
     pub fn is_about_missing(self) -> bool {
         use Op::*;
-        matches!(self, Node::Apply(ValidWhere | OnlyWhere | SkipNan | IsNull | Coalesce, _))
+        matches!(self, Node::Apply(ValidWhere | OnlyWhere | SkipNan | WithRank | IsNull | Coalesce, _))
+            || matches!(self, Node::Reduce { op: OrderStatistic, .. })
     }
 }
 
@@ -57,8 +60,9 @@ fn can_be_missing(parts: &Parts, input_can_be: impl Fn(usize) -> bool) -> Result
             Node::Apply(ValidWhere | OnlyWhere | SkipNan, _) => true,
             Node::Apply(IsNull | IsNan, _) => false,
             Node::Apply(Coalesce | Fmin | Fmax, [x, y, _]) => of(x) && of(y),
-            Node::Reduce { op: Mean, operand, .. } => of(unselected(nodes, operand)),
-            Node::Reduce { op, operand, .. } => matches!(op, Amin | Amax) && of(operand),
+            Node::Apply(WithRank, [_, terms, _]) => of(terms),
+            Node::Reduce { op: Mean | OrderStatistic, operand, .. } => of(unselected(nodes, operand)),
+            Node::Reduce { op, operand, .. } => matches!(op, Amin | Amax | Argmin | Argmax) && of(operand),
             // A step is run only between bounds that are present, so they count at the loop's test instead.
             Node::Loop { .. } | Node::Draw { .. } => false,
             Node::Move(Move::Extent | Move::Size | Move::Rank, _) | Node::Notation(Notation::ShapeOf, _) => false,
@@ -72,12 +76,20 @@ fn can_be_missing(parts: &Parts, input_can_be: impl Fn(usize) -> bool) -> Result
 
 /// A reduction's operand without the `only_where` and `skip_nan` around it. Those leave elements out as if they were
 /// missing, but do not make plain data into data that has missing values.
-fn unselected(nodes: &[Node], mut operand: Id) -> Id {
-    while let Node::Apply(Op::OnlyWhere, [_, inner, _]) | Node::Apply(Op::SkipNan, [inner, ..]) = nodes[operand.index()]
-    {
-        operand = inner;
-    }
-    operand
+fn unselected(nodes: &[Node], operand: Id) -> Id {
+    std::iter::successors(Some(operand), |id| Some(mark(nodes[id.index()])?.1[2])).last().unwrap_or(operand)
+}
+
+/// The operation and the operands of a node that tells a reduction something about its last operand.
+fn mark(node: Node) -> Option<(Op, [Id; 3])> {
+    let Node::Apply(op @ (Op::OnlyWhere | Op::SkipNan | Op::WithRank), operands) = node else { return None };
+    Some((op, operands))
+}
+
+/// The [marks](mark) around a reduction's operand, outermost first, each with its first operand.
+fn marks_of(nodes: &[Node], operand: Id) -> impl Iterator<Item = (Op, Id)> {
+    let marks = std::iter::successors(mark(nodes[operand.index()]), |(_, [.., inner])| mark(nodes[inner.index()]));
+    marks.map(|(op, [first, ..])| (op, first))
 }
 
 /// A graph for a copy of `parts` that has more nodes and inputs, which do not count against the user's limits.

@@ -16,6 +16,9 @@ use crate::types::Range;
 impl Splitter<'_> {
     /// The ordinary value of the reduction `id`, and its validity.
     pub(super) fn reduction(&mut self, id: Id, op: Op, operand: Id, axes: Over) -> Result<(Id, Validity)> {
+        if op == Op::OrderStatistic {
+            return self.order_statistic(id, operand, axes);
+        }
         let (terms, of_terms) = self.get(operand);
         if of_terms.is_always() {
             return Ok((self.graph.reduce(op, terms, axes)?, Validity::ALWAYS));
@@ -23,6 +26,7 @@ impl Splitter<'_> {
         let (value, has_terms) = match op {
             Op::Mean => self.mean(id, operand, axes)?,
             Op::Amin | Op::Amax => self.extreme(op, operand, axes)?,
+            Op::Argmin | Op::Argmax => self.place_of_extreme(op, operand, axes)?,
             _ => {
                 let identity = self.graph.literal(Node::Bool(matches!(op, Op::Prod | Op::All)));
                 let terms = self.graph.filled(terms, &of_terms, identity)?;
@@ -51,12 +55,12 @@ impl Splitter<'_> {
         let zero = graph.literal(Node::Bool(false));
         let terms = graph.filled(terms, &of_terms, zero)?;
         let quotient = graph.fill_over(quotient, &[terms, count], axes)?;
-        let cast = Op::by_name(self.types[id.index()].dtype.name()).expect("each type names a cast");
+        let cast = Op::cast_to(self.types[id.index()].dtype);
         Ok((graph.apply(cast, &[quotient])?, graph.apply(Op::Bool, &[count])?))
     }
 
     /// The `amin` or `amax` of the terms that are present, and whether there are any.
-    fn extreme(&mut self, op: Op, operand: Id, axes: Over) -> Result<(Id, Id)> {
+    pub(super) fn extreme(&mut self, op: Op, operand: Id, axes: Over) -> Result<(Id, Id)> {
         let ((terms, of_terms), graph, ty) = (self.get(operand), &mut self.graph, &self.types[operand.index()]);
         let mut filler = graph.literal(identity(op, ty.dtype));
         if ty.overflow.is_possible() {

@@ -5,7 +5,8 @@ use crate::Function;
 use crate::error::Result;
 use crate::function::Parts;
 use crate::graph::template::template;
-use crate::graph::{Axis, Import, Interface, Node, Over};
+use crate::graph::{Axis, Graph, Id, Import, Interface, Node, Over};
+use crate::operation::Op;
 use crate::plan::ArgType;
 use crate::types::{self, Extent, Strength, Type};
 
@@ -36,7 +37,11 @@ pub(crate) fn without_selections(parts: &Parts, args: &[ArgType]) -> Result<Opti
                     }
                 };
                 let terms = graph.fill(selected, &[import[operand], import[mask]])?;
-                import.replace(graph.reduce(op, terms, Over { axis, keepdims })?);
+                let mut result = graph.reduce(op, terms, Over { axis, keepdims })?;
+                if matches!(op, Op::Argmin | Op::Argmax) {
+                    result = graph.place_among_selected(result, terms, Over { axis, keepdims })?;
+                }
+                import.replace(result);
             }
             _ => import.step(&mut graph)?,
         }
@@ -46,6 +51,21 @@ pub(crate) fn without_selections(parts: &Parts, args: &[ArgType]) -> Result<Opti
         parts.outputs.iter().zip(&parts.results).map(|(name, &id)| (Some(name.clone()), import[id])).collect();
     let inputs = parts.inputs.iter().cloned().zip(inputs.iter().copied()).collect();
     graph.finish(Interface { inputs, ordered: true, outputs }).map(Some)
+}
+
+impl Graph {
+    /// Turns a `place` among all the terms, which are `only_where(mask, x)`, into one among those that are selected.
+    fn place_among_selected(&mut self, place: Id, terms: Id, Over { axis, keepdims }: Over) -> Result<Id> {
+        let Node::Apply(Op::OnlyWhere, [mask, x, _]) = self[terms] else { unreachable!("they are selected") };
+        let positions = match axis {
+            Axis::All => template!("reshape(arange(x.size), x.shape)"),
+            _ => template!("broadcast_to(arange(len(x)), x.T.shape).T"),
+        };
+        let positions = self.fill(positions, &[x])?;
+        let count_before =
+            template!("input place, mask, positions; valid_where(not isnull(place), sum(mask and positions < place))");
+        self.fill_over(count_before, &[place, mask, positions], Over { axis, keepdims })
+    }
 }
 
 /// For each node, whether it has no shape but that of the values that it meets, as `uniform() < 0.5` has.

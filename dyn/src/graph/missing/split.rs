@@ -140,6 +140,7 @@ impl Splitter<'_> {
                 let of_both = graph.both_valid(&of_x, &of_y)?;
                 (y, graph.both_valid(&of_both, &Validity::only_if(condition))?)
             }
+            Op::WithRank => (y, of_y),
             Op::SkipNan if first_type.is_whole() => (x, of_x),
             Op::SkipNan => {
                 let is_number = graph.apply(Op::Equal, &[x, x])?;

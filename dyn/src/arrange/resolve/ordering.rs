@@ -1,0 +1,190 @@
+//! Resolves the reductions that order their terms: order statistics, `argmin` and `argmax`.
+//!
+//! The terms of an order statistic are integers, called *keys*. Every way of finding one gives the same key, so the
+//! planner may choose:
+//!
+//! | Way | For | How |
+//! |---|---|---|
+//! | Network | Few terms | A sorting network of `min` and `max` is written out, and runs across lanes |
+//! | Counting | Any others | Each pass counts the keys below a few candidates, which settles the next bits of the answer |
+
+use super::{Resolved, Resolver, shape_error};
+use crate::DType;
+use crate::arrange::items::{AxisBits, Kind, Reach, TRUTH, extent, long_axes};
+use crate::arrange::linear::Linear;
+use crate::graph::{Id, Node};
+use crate::operation::Op;
+use crate::shape::Dims;
+use crate::types::{Range, Strength, Type};
+
+/// The most terms that a network sorts. This one has 543 comparisons.
+const LONGEST_NETWORK: usize = 64;
+/// The bits of an order statistic that one pass of counting settles. It has a count for each of their values but 0.
+const BITS_PER_PASS: u32 = 2;
+/// The bits that a position takes when it is packed below a key.
+const POSITION_BITS: u32 = 31;
+
+const NARROW: Type = Type::new(DType::I32, Strength::Strong);
+const WIDE: Type = Type::new(DType::I64, Strength::Strong);
+
+impl Resolver<'_> {
+    /// Whether an order statistic of `operand` along these axes would be found by a network.
+    pub(super) fn suits_network(&self, operand: Id, axes: AxisBits) -> bool {
+        self.count_terms(operand, axes) <= LONGEST_NETWORK
+    }
+
+    /// The order statistic of an operand that has terms, and is `with_rank(rank, keys)`.
+    pub(super) fn order_statistic(&mut self, operand: Id, axes: AxisBits) -> Resolved {
+        let Kind::Node(Node::Apply(Op::WithRank, [rank, keys, _])) = self[operand].kind else {
+            unreachable!("splitting leaves the rank outermost")
+        };
+        if long_axes(&self[rank].shape) & axes != 0 {
+            return shape_error("the rank of an order statistic cannot change along the axes that it reduces".into());
+        }
+        let keys = self.spread(keys, &self[operand].shape.clone())?;
+        let key = match self.suits_network(keys, axes) {
+            true => self.by_network(keys, rank, axes)?,
+            false => self.by_counting(keys, rank, axes)?,
+        };
+        self.choose_own(key)
+    }
+
+    fn by_network(&mut self, keys: Id, rank: Id, axes: AxisBits) -> Resolved {
+        let (sorted, ty) = (self.sorted(keys, axes)?, self[keys].ty.copied());
+        let within = |rank: i128| rank.clamp(0, sorted.len() as i128 - 1) as usize;
+        // What no rank can reach is never computed.
+        let Range { lo, hi } = self[rank].range;
+        let (lowest, highest) = (within(lo), within(hi));
+        (lowest + 1..=highest).try_fold(sorted[lowest], |key, place| {
+            let place_item = self.literal(Node::int(place as i128))?;
+            let is_before = self.apply(Op::Less, &[rank, place_item], TRUTH)?;
+            self.apply(Op::Where, &[is_before, key, sorted[place]], ty)
+        })
+    }
+
+    /// An item for each of the keys along the axes, from the smallest to the largest.
+    fn sorted(&mut self, keys: Id, axes: AxisBits) -> Resolved<Vec<Id>> {
+        if let Some(sorted) = self.shared.sorted.get(&(keys, axes)) {
+            return Ok(sorted.clone());
+        }
+        let (mut wires, ty) = (self.terms(keys, axes)?, self[keys].ty.copied());
+        for (low, high) in sorting_network(wires.len()) {
+            let pair = [wires[low], wires[high]];
+            (wires[low], wires[high]) = (self.apply(Op::Min, &pair, ty)?, self.apply(Op::Max, &pair, ty)?);
+        }
+        self.shared.sorted.insert((keys, axes), wires.clone());
+        Ok(wires)
+    }
+
+    /// The answer is the largest integer that has no more than `rank` keys below it. Its bits are found from the top.
+    fn by_counting(&mut self, keys: Id, rank: Id, axes: AxisBits) -> Resolved {
+        let range = self[keys].ty.range;
+        let ty = if range.fits(DType::I32) { NARROW } else { WIDE };
+        let bits = (i128::BITS - (range.hi - range.lo).leading_zeros()).max(1).next_multiple_of(BITS_PER_PASS);
+        // Every candidate must fit the type.
+        let mut answer = self.size(range.lo.min(ty.range.hi + 1 - (1 << bits)) as i64, ty)?;
+        for shift in (0..bits).step_by(BITS_PER_PASS as usize).rev() {
+            let start = answer;
+            for digit in 1_i64..1 << BITS_PER_PASS {
+                // As parameters, the steps let all the passes share a kernel. A step may wrap, and its sum wraps back.
+                let step = if ty == NARROW { i64::from((digit << shift) as i32) } else { digit << shift };
+                let step = self.size(step, ty)?;
+                let candidate = self.apply(Op::Add, &[start, step], ty)?;
+                let is_below = self.apply(Op::Less, &[keys, candidate], TRUTH)?;
+                let below = self.pass(Op::Sum, is_below, axes, self.width.count())?;
+                let is_reached = self.apply(Op::LessEqual, &[below, rank], TRUTH)?;
+                answer = self.apply(Op::Where, &[is_reached, candidate, answer], ty)?;
+            }
+            // A reduction over no axes stores it. Otherwise each pass would work it out from all the earlier counts.
+            answer = self.pass(Op::Amax, answer, 0, ty)?;
+        }
+        Ok(answer)
+    }
+
+    /// `argmin`, `argmax` or `first_true` of an operand that has terms.
+    pub(super) fn place_of_extreme(&mut self, op: Op, operand: Id, axes: AxisBits) -> Resolved {
+        let (ty, terms) = (self[operand].ty, self.count_terms(operand, axes));
+        let positions = self.positions(operand, axes)?;
+        let has_narrow_keys = ty.dtype == DType::F32 || ty.is_whole() && ty.range.is_within(u32::MAX.into());
+        let place = if op != Op::FirstTrue && has_narrow_keys && terms <= 1 << POSITION_BITS {
+            self.by_packing(op, operand, positions, axes)?
+        } else {
+            let mut is_extreme = operand;
+            if op != Op::FirstTrue {
+                let kind = if op == Op::Argmin { Op::Amin } else { Op::Amax };
+                let extreme = self.reduced(kind, operand, axes, self.type_of_reduction(kind, operand))?;
+                let is_equal = self.apply(Op::Equal, &[operand, extreme], TRUTH)?;
+                let is_nan = self.apply(Op::IsNan, &[operand], TRUTH)?;
+                is_extreme = self.apply(Op::Or, &[is_equal, is_nan], TRUTH)?;
+            }
+            let last = self.size(terms as i64 - 1, self.width.count())?;
+            let places = self.apply(Op::Where, &[is_extreme, positions, last], self.width.count())?;
+            self.reduced(Op::Amin, places, axes, self.width.count())?
+        };
+        self.choose_own(place)
+    }
+
+    /// One pass finds the least of the keys, each of which has its position in its low bits.
+    fn by_packing(&mut self, op: Op, operand: Id, positions: Id, axes: AxisBits) -> Resolved {
+        let is_float = !self[operand].ty.is_whole();
+        let mut keys = operand;
+        if is_float {
+            // Adding 0 makes the two zeros tie, and a NaN comes before all else.
+            let (ty, zero) = (self[operand].ty, self.literal(Node::float(0.0))?);
+            let terms = self.apply(if op == Op::Argmax { Op::Sub } else { Op::Add }, &[zero, operand], ty)?;
+            let numbers = self.apply(Op::FloatKey, &[terms], NARROW)?;
+            let (is_nan, least) =
+                (self.apply(Op::IsNan, &[operand], TRUTH)?, self.literal(Node::int(NARROW.range.lo))?);
+            keys = self.apply(Op::Where, &[is_nan, least, numbers], NARROW)?;
+        } else if op == Op::Argmax {
+            let zero = self.literal(Node::int(0))?;
+            keys = self.apply(Op::Sub, &[zero, operand], WIDE)?;
+        }
+        let (bits, mask) = (Node::int(POSITION_BITS.into()), Node::int((1 << POSITION_BITS) - 1));
+        let (bits, mask) = (self.literal(bits)?, self.literal(mask)?);
+        let shifted = self.apply(Op::Shl, &[keys, bits], WIDE)?;
+        let packed = self.apply(Op::BitOr, &[shifted, positions], WIDE)?;
+        let least = self.reduced(Op::Amin, packed, axes, WIDE)?;
+        self.apply(Op::BitAnd, &[least, mask], self.width.count())
+    }
+
+    /// The row-major position of each element of `operand` among the terms along these axes.
+    fn positions(&mut self, operand: Id, axes: AxisBits) -> Resolved {
+        let whole = self[operand].shape.clone();
+        let (mut shape, mut position, mut count) = (Dims::from_elem(1, whole.len()), Linear::default(), 1);
+        for axis in (0..whole.len()).filter(|axis| (axes & long_axes(&whole)) >> axis & 1 == 1) {
+            shape[whole.len() - 1 - axis] = extent(&whole, axis);
+            position = position.plus(count as i64, &Linear::axis(axis));
+            count *= extent(&whole, axis);
+        }
+        let naturals = self.add(Kind::Position(0), smallvec::smallvec![count], self.width.count(), None)?;
+        self.view(naturals, shape, vec![position], Reach::Whole)
+    }
+}
+
+/// The pairs of places whose values are put in order, one pair after another, to sort so many. It is Batcher's
+/// odd-even merge sort, without the places that are past the end.
+fn sorting_network(count: usize) -> Vec<(usize, usize)> {
+    /// Merges two sorted halves of the `length` places from `first` on, of which it looks at every `step`th.
+    fn merge(first: usize, length: usize, step: usize, pairs: &mut Vec<(usize, usize)>) {
+        if 2 * step >= length {
+            return pairs.push((first, first + step));
+        }
+        merge(first, length, 2 * step, pairs);
+        merge(first + step, length, 2 * step, pairs);
+        pairs.extend((first + step..first + length - step).step_by(2 * step).map(|low| (low, low + step)));
+    }
+
+    fn sort(first: usize, length: usize, pairs: &mut Vec<(usize, usize)>) {
+        if length > 1 {
+            sort(first, length / 2, pairs);
+            sort(first + length / 2, length / 2, pairs);
+            merge(first, length, 1, pairs);
+        }
+    }
+
+    let mut pairs = Vec::new();
+    sort(0, count.next_power_of_two(), &mut pairs);
+    pairs.retain(|&(_, high)| high < count);
+    pairs
+}

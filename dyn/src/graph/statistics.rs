@@ -1,0 +1,101 @@
+//! Variances, medians and quantiles, and the `nan` forms of reductions. All are written over other reductions.
+//!
+//! A median or a quantile is made of *order statistics*: `order_statistic(with_rank(r, x))` is the element that would
+//! be at position `r` if `x` were sorted.
+
+use super::template::template;
+use super::{Graph, Id, Node, Over};
+use crate::error::{FormulaError, Result};
+use crate::operation::Op;
+
+/// The mean is taken first, so that nothing cancels. The deviations from it would add up to 0 if it were exact, and
+/// what they do add up to takes its rounding out of their squares.
+const VARIANCE: &str = "
+    input x, ddof, if_too_few
+    deviations = x - mean(x, keepdims=true); n = count(x)
+    squares = sum(abs2(deviations)); excess = abs2(sum(deviations) / n) * n
+    corrected = where(isinf(squares), squares, where(squares < excess, 0, squares - excess))
+    like(squares, where(isfinite(mean(x)), corrected / where(n > ddof, n - ddof, if_too_few), nan))";
+
+/// It rounds as `numpy.median` does, but the sum of the two middle elements cannot overflow.
+const MEDIAN: &str = "
+    n = count(x, keepdims=true)
+    low = order_statistic(with_rank((n - 1) >> 1, x)); low = like(low, low)
+    high = order_statistic(with_rank(n >> 1, x)); high = like(high, high)
+    middle = where(isinf(low + high), low/2 + high/2, (low + high)/2)
+    like(low, where(count(x), middle, nan))";
+
+/// It rounds as `numpy.quantile` does. Where that would subtract infinities or overflow, it weighs the two elements.
+const QUANTILE: &str = "
+    input x, level
+    last = count(x, keepdims=true) - 1; rank = min(max(i64(last * f64(level)), 0), last)
+    low = order_statistic(with_rank(rank, x)); high = order_statistic(with_rank(min(rank + 1, last), x))
+    place = (count(x) - 1) * checked_level(f64(level)); onward = place - floor(place)
+    to_high = like(low, onward); to_low = like(low, 1 - onward); gap = like(low, high - low)
+    between = where(onward < 0.5, low + gap*to_high, high - gap*to_low)
+    beside_infinity = where(onward == 0, low, low*to_low + high*to_high)
+    like(low, where(count(x), where(isfinite(gap), between, beside_infinity), nan))";
+
+impl Op {
+    /// If it is the `nan` form of a reduction, that reduction.
+    pub fn without_nan(self) -> Option<Op> {
+        Op::by_name(match self {
+            Op::NanMin => "amin",
+            Op::NanMax => "amax",
+            _ if self.row().is_reduction() => self.row().name().strip_prefix("nan")?,
+            _ => return None,
+        })
+    }
+
+    /// Whether it takes the option `ddof`.
+    pub fn is_spread(self) -> bool {
+        matches!(self.without_nan().unwrap_or(self), Op::Var | Op::Std)
+    }
+}
+
+impl Graph {
+    /// The result of the reduction `op`, if it is one of this module's. A variance may have `ddof` as a second operand.
+    pub(crate) fn statistic(&mut self, op: Op, operands: &[Id], axes: Over) -> Result<Option<Id>> {
+        let (plain, x) = match op.without_nan() {
+            Some(plain) => (plain, self.apply(Op::SkipNan, &operands[..1])?),
+            None => (op, operands[0]),
+        };
+        let skips_nan = plain != op;
+        Ok(Some(match plain {
+            Op::Var | Op::Std => {
+                let ddof = operands.get(1).copied().unwrap_or_else(|| self.literal(Node::int(0)));
+                // Without degrees of freedom NumPy's `var` divides by 0, and its `nanvar` is NaN.
+                let if_too_few = self.literal(Node::float(if skips_nan { f64::NAN } else { 0.0 }));
+                let variance = self.fill_over(template!(VARIANCE), &[x, ddof, if_too_few], axes)?;
+                if plain == Op::Std { self.apply(Op::Sqrt, &[variance])? } else { variance }
+            }
+            Op::Median => self.fill_over(template!(MEDIAN), &[x], axes)?,
+            Op::Quantile | Op::Percentile => match self.listed_items(operands[1])? {
+                Some(levels) => {
+                    let each = levels.into_iter().map(|level| self.quantile(plain, x, level, axes));
+                    let each = each.collect::<Result<Vec<_>>>()?;
+                    self.stack(&each, 0)?
+                }
+                None => self.quantile(plain, x, operands[1], axes)?,
+            },
+            _ if skips_nan => self.call(plain, &[x], axes)?,
+            _ => return Ok(None),
+        }))
+    }
+
+    /// One quantile or percentile.
+    fn quantile(&mut self, op: Op, x: Id, level: Id, axes: Over) -> Result<Id> {
+        let highest = if op == Op::Percentile { 100.0 } else { 1.0 };
+        if self[self.value(level)?].as_float().is_some_and(|level| !(0.0..=highest).contains(&level)) {
+            return Err(FormulaError::level_out_of_range());
+        }
+        let level = if op == Op::Percentile { self.fill(template!("f64(x) / 100"), &[level])? } else { level };
+        self.fill_over(template!(QUANTILE), &[x, level], axes)
+    }
+}
+
+impl FormulaError {
+    pub(crate) fn level_out_of_range() -> FormulaError {
+        FormulaError::new("a quantile must be from 0 to 1, and a percentile from 0 to 100")
+    }
+}
