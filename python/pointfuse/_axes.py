@@ -202,6 +202,9 @@ class _Planner:
         reduced = operand.dims if step.axes is None else {self._dim_along(step, axis, operand) for axis in step.axes}
         if step.axes and len(reduced) < len(step.axes):
             raise ValueError(f"`{step.name}` names an axis twice")
+        as_seen = [dim for dim in self._dims_of(operand) if dim in reduced]
+        if step.name in _outline.PLACES and as_seen != sorted(reduced, key=self._order.index):
+            raise ValueError(f"`{step.name}` over {as_seen} is ambiguous here: give the arrays one order of dimensions")
         left = operand.dims - reduced
         axes = sorted(map(self._order.index, reduced)) if left else None
         self._replacements[at] = step.operands, lambda nodes: _outline.remade(step, nodes, axes, bool(left))
@@ -258,8 +261,18 @@ class _Planner:
         outline, last = self._outline, step.operands[-1]
         listed = outline.steps[last].operands if outline.steps[last].name == "shape" else outline.items(last) or [last]
         others = [known[item] for item in listed]
-        # Only the first operand can be rearranged for the move. In these, the engine's axes must be the user's already.
-        if not all(self._is_as_seen(value) for value in others if value.dims):
+        own = self._dims_of(others[0])
+        if step.name == "stack" and own and all(value == others[0] for value in others):
+            if not self._begin_alike(others[0], len(own)):
+                raise ValueError(f"`stack` goes by position, and the order of the dimensions {own} is in doubt")
+
+            def stacked(items: list[Node]) -> Node:
+                seen = tuple(item if own == self._order else _without_gaps(item, self._order, own) for item in items)
+                return Node.call_with("stack", seen, axis=(step.axes or [0])[0])
+
+            self._replacements[at] = listed, stacked
+        # Otherwise only the first operand can be rearranged, and in these the engine's axes must be the user's already.
+        elif not all(self._is_as_seen(value) for value in others if value.dims):
             raise ValueError(
                 f"`{step.name}` goes by position, so its arrays must have all the dimensions, in one order"
             )

@@ -1,5 +1,6 @@
 """Runs a function on each chunk of some Dask arrays."""
 
+import math
 import operator
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -15,6 +16,9 @@ from ._dispatch import Settings, Shape, is_masked
 from ._native import Function
 
 Chunks = tuple[Shape, ...]
+
+_ELEMENT_BYTES = 8
+"""What an element is taken to need, where the size of a chunk is chosen."""
 
 
 class Halo(NamedTuple):
@@ -116,13 +120,19 @@ class _Task:
         return _dispatch.run(self.function, values, None, settings)
 
 
-def map_chunks(work: Work, shape: Shape) -> Any:
-    """An array of this shape with the chunks of the broadcast arguments, each of which really holds a list of results."""
+def map_chunks(work: Work, shape: Shape, whole_axes: Shape = ()) -> Any:
+    """An array of this shape with the chunks of the broadcast arguments, each of which really holds a list of results.
+
+    Along `whole_axes` it has one chunk.
+    """
     given = work.values + work.tables
     numbers = {at: value for at, value in enumerate(given) if np.isscalar(value)}
     arrays, axes = [chunked(value) for value in work.values if not np.isscalar(value)], tuple(range(len(shape)))
     common, arrays = da.unify_chunks(*(part for array in arrays for part in (array, axes[len(axes) - array.ndim :])))
     chunks = [common[axis] if sum(common.get(axis, (-1,))) == shape[axis] else "auto" for axis in axes]
+    if any(chunks[axis] != (shape[axis],) for axis in whole_axes):
+        chunks = _with_whole_axes(chunks, shape, whole_axes)
+        arrays = [_rechunked(array, chunks, shape) for array in arrays]
     halos = dict(work.halos)
     for axis, halo in work.halos.items():
         chunks[axis], halos[axis] = _room_for(halo, axis, chunks[axis], shape[axis])
@@ -141,6 +151,28 @@ def map_chunks(work: Work, shape: Shape) -> Any:
     return da.map_blocks(
         task, grid, *arrays, *tables, chunks=grid.chunks, meta=meta(len(shape), float, gives_masks), token="pointfuse"
     )
+
+
+def _with_whole_axes(chunks: list[Any], shape: Shape, whole_axes: Shape) -> list[Any]:
+    """Chunks that hold all of these axes, and so little of the others that they are not too large for Dask."""
+    most = dask.utils.parse_bytes(dask.config.get("array.chunk-size")) // _ELEMENT_BYTES
+    terms = math.prod(shape[axis] for axis in whole_axes)
+    if terms > most:
+        raise ValueError(
+            f"over Dask arrays, a median or a quantile needs all its {terms} elements in one task: "
+            f"if that is meant, give those axes one chunk, with `.rechunk({dict.fromkeys(whole_axes, -1)})`"
+        )
+    joined = [(shape[axis],) if axis in whole_axes else sizes for axis, sizes in enumerate(chunks)]
+    if "auto" not in joined and math.prod(map(max, joined)) <= most:
+        return joined
+    wanted = tuple(-1 if axis in whole_axes else "auto" for axis in range(len(shape)))
+    return list(da.core.normalize_chunks(wanted, shape, dtype=np.dtype(f"V{_ELEMENT_BYTES}")))
+
+
+def _rechunked(array: Any, chunks: list[Any], shape: Shape) -> Any:
+    """The array in these chunks of a shape, but for the axes along which it is broadcast."""
+    own = [axis for axis in range(-array.ndim, 0) if array.shape[axis] == shape[axis]]
+    return array.rechunk({array.ndim + axis: chunks[axis] for axis in own})
 
 
 def _room_for(halo: Halo, axis: int, sizes: Any, length: int) -> tuple[Shape, Halo]:

@@ -18,6 +18,10 @@ from ._dispatch import Outs, Settings
 from ._native import Function, Node, Step
 
 _COPY = compile("x")
+_NEXT_AXIS = compile(
+    "input place, within, size, start, stride; (place + (start + within % size)*stride, within // size)"
+)
+_IS_BEST = compile("input x, best; x == best or x != x")
 _MEAN = compile("input total, count; where(count > 0, total / like(total, count), null)")
 
 
@@ -155,15 +159,19 @@ class _Call:
         [(_, shape)] = operand.describe()
         shares = _keeping_holes(then(lambda x: _shares(step.name, x, along, operand.flagged().has_flags[0])))
         axes = tuple(range(len(shape))) if step.axes is None else tuple(axis % len(shape) for axis in step.axes)
-        lists = _chunks.map_chunks(shares, shape)
+        # An order statistic cannot be put together from those of parts.
+        lists = _chunks.map_chunks(shares, shape, axes if step.name == "order_statistic" else ())
         chunks = tuple((1,) * len(sizes) if axis in axes else sizes for axis, sizes in enumerate(lists.chunks))
+        parts = [_chunks.pick(lists, position, dtype, chunks) for position, (dtype, _) in enumerate(shares.describe())]
+        if step.name == "order_statistic":
+            return parts[0] if step.keepdims else parts[0].squeeze(axes)
+        if step.name in _outline.PLACES:
+            return _place(step, parts, lists.chunks, axes, bool(whole.settings.gives_masks))
         combiner = _Combiner.of(operand.function, "sum" if step.name == "mean" else step.name, along, shares.settings)
-        totals = []
-        for position, (dtype, _) in enumerate(shares.describe()):
-            own = _chunks.pick(lists, position, dtype, chunks)
-            totals.append(
-                da.reduction(own, combiner, combiner, axes, step.keepdims, dtype, name="pointfuse", meta=own._meta)
-            )
+        totals = [
+            da.reduction(own, combiner, combiner, axes, step.keepdims, own.dtype, name="pointfuse", meta=own._meta)
+            for own in parts
+        ]
         if step.name != "mean" and shares.settings.gives_masks == whole.settings.gives_masks:
             return totals[0]
         last = Settings(gives_masks=bool(whole.settings.gives_masks))
@@ -220,10 +228,36 @@ def _shares(reduction: str, x: Node, along: dict[str, Any], can_be_missing: bool
 
     if reduction == "mean":
         return [reduced("sum", Node.call("like", [x, x])), reduced("count", x)]
+    if reduction in _outline.PLACES:
+        return [*_shares(reduction.replace("arg", "a"), x, along, can_be_missing), reduced(reduction, x)]
     if reduction in ("amin", "amax") and can_be_missing:
         # A chunk that has nothing to offer must be told from one whose extreme is NaN.
         return [Node.call("valid_where", [reduced("count", x), reduced(reduction, x)])]
     return [reduced(reduction, x)]
+
+
+def _place(step: Step, parts: list[Any], chunks: _chunks.Chunks, axes: tuple[int, ...], gives_masks: bool) -> Any:
+    """An `argmin` or an `argmax` along some axes of an array that has these chunks.
+
+    Its `parts` are the extreme of each chunk, and its position within that chunk.
+    """
+    extremes, within = parts
+    # Each reduced axis, from the last, takes its share of that position and adds it to one in the whole array.
+    place, stride = 0, 1
+    for axis in sorted(axes, reverse=True):
+        sizes = np.reshape(chunks[axis], (-1,) + (1,) * (len(chunks) - 1 - axis))
+        starts = np.cumsum(sizes, axis=0) - sizes
+        values = [place, within, da.from_array(sizes, 1), da.from_array(starts, 1), stride]
+        place, within = _chunks.run(Work(_NEXT_AXIS, values, Settings()))
+        stride *= sum(chunks[axis])
+
+    def first(nodes: list[Node]) -> list[Node]:
+        best = Node.call_with(step.name.replace("arg", "a"), nodes[0], axis=axes, keepdims=True)
+        [is_best] = _IS_BEST._apply([nodes[0], best])
+        return [Node.call_with("amin", nodes[1], axis=axes, keepdims=step.keepdims, where=is_best)]
+
+    function = _native.derive(_COPY, ["extremes", "places"], first)
+    return run(function, [extremes, place], None, Settings(gives_masks=gives_masks))[0]
 
 
 @dataclass

@@ -135,24 +135,9 @@ class Reducing(NamedTuple):
                 else self.of(name, x, where, None)
             )
             return apply(_COMBINING[name], rest, initial)
-        terms = self._counted(x, x, where)
-        if name not in ("var", "std"):
-            return self._plain(name, terms)
-        centre = self._replace(keepdims=True)._plain("mean", terms)
-        squares = self._counted(formula("abs2(x - y)", x, centre), x, where)
-        if self.ddof:
-            few = "nan" if self.skips_nan else "x / like(x, 0)"
-            operands = self._plain("sum", squares), self._plain("count", terms), self.ddof
-            variance = formula(f"where(y > z, x / like(x, y - z), {few})", *operands)
-        else:
-            variance = self._plain("mean", squares)
-        return apply("sqrt", variance) if name == "std" else variance
-
-    def _counted(self, terms: Node, x: Node, where: Node | None) -> Node:
-        """The terms, of which a reduction skips those for the elements of `x` that do not count."""
-        if self.skips_nan:
-            terms = apply("skip_nan", x) if terms is x else apply("only_where", formula("not isnan(x)", x), terms)
-        return terms if where is None else apply("only_where", where, terms)
-
-    def _plain(self, name: str, x: Node) -> Node:
-        return Node.call_with(name, x, axis=self.axis, keepdims=self.keepdims)
+        options: dict[str, Any] = {"axis": self.axis, "keepdims": self.keepdims}
+        if where is not None:
+            options["where"] = where
+        if name in ("var", "std"):
+            return Node.call_with("nan" + name if self.skips_nan else name, x, **options, ddof=node(self.ddof))
+        return Node.call_with(name, apply("skip_nan", x) if self.skips_nan else x, **options)

@@ -14,6 +14,8 @@ Replacements = dict[int, tuple[Sequence[int], Callable[[list[Node]], Node]]]
 
 MEASURES = ("extent", "size", "ndim")
 """The moves that give a number."""
+PLACES = ("argmin", "argmax")
+"""The reductions that give a position."""
 
 
 class Outline:

@@ -65,6 +65,11 @@ def _without_masks(function: Function, stand_ins: list[Any], of_inputs: list[int
                 raise ValueError(
                     "for labelled and Dask arrays, `x[mask]` needs a mask like `x`: write `where=` instead"
                 )
+            if step.name in _outline.PLACES:
+                raise ValueError(
+                    f"for labelled and Dask arrays, `{step.name}` cannot take `x[mask]`: "
+                    "write `where=mask`, which gives a position in `x`"
+                )
             replacements[at] = [step.operands[0], mask], partial(_reduced_where, step)
     return _outline.rewritten(function, replacements, function._dims)
 
