@@ -11,6 +11,7 @@ use crate::format::colour::Palette;
 const EXAMPLES: &str = "Examples:
   pointfuse eval '(N - R)/(N + R)' N=nir.npy R=red.npy -o ndvi.npy
   pointfuse eval @price.pf --table quotes.csv r=0.02 -o priced.csv
+  pointfuse eval 'ret = price/shift(price, 1) - 1' --table prices.csv --where 'ret > 0.02'
   pointfuse eval 'sin(x*y)' x=-3:3:800 y=-2:2:600 -o wave.png
   pointfuse eval '4*mean(uniform()^2 + uniform()^2 < 1)' --count 1e9 --seed 1";
 
@@ -126,6 +127,9 @@ pub struct TableOptions {
     /// Take inputs from the columns of a CSV or TSV file, which may be gzipped (- for standard input), and append the results
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub table: Option<PathBuf>,
+    /// Keep only the rows for which this formula is true; it may read columns and results
+    #[arg(long = "where", value_name = "FORMULA", allow_hyphen_values = true, requires = "table")]
+    pub condition: Option<String>,
     /// The line that the header is on [default: the first, unless it is a title]
     #[arg(long, value_name = "LINE", value_parser = clap::value_parser!(u32).range(1..), requires = "table")]
     pub header: Option<u32>,

@@ -9,6 +9,7 @@ use crate::args::Eval;
 use crate::binding::{self, Binding, Value};
 use crate::engine::Engine;
 use crate::failure::{Result, fail, quoted};
+use crate::filter::KEPT;
 use crate::format::npy::Npy;
 use crate::format::{Format, arrays, picture, text};
 use crate::formula::{Formula, unbound};
@@ -29,7 +30,7 @@ pub fn run(args: &Eval, formula: &Formula) -> Result<()> {
     }
     let types: &[DType] = if args.table.table.is_some() { &[DType::F64, DType::I64, DType::U64] } else { &[] };
     let mut bindings = binding::parse(&args.source.bindings, types)?;
-    let function = formula.parse(&bindings)?;
+    let function = formula.parse_where(&bindings, args.table.condition.as_deref())?;
     let typed: Vec<Binding> = bindings.extract_if(.., |binding| matches!(binding.value, Value::Type(_))).collect();
     let columns = unbound(&function, &bindings);
     if let (Some(name), None) = (columns.first(), &args.table.table) {
@@ -111,6 +112,9 @@ fn over_table(
     if format == Format::Png {
         fail!(Call, "a picture needs a result with two axes, and a table's columns have one");
     }
+    if format.is_binary() && args.table.condition.is_some() {
+        fail!(Call, "`--where` writes a table, with the rows that it keeps: name a .csv or .tsv file");
+    }
     let only_numbers = bindings.iter().all(|binding| matches!(binding.value, Value::Number(_)));
     let margin = function.margin().filter(|&rows| rows <= WIDEST_MARGIN && only_numbers && !format.is_binary());
     let usage = Usage {
@@ -126,7 +130,13 @@ fn over_table(
     bindings.extend(columns);
     let shape = [rows];
     let mut results = Results::of(engine, bindings, &shape)?;
-    if format.is_binary() || results.layouts.iter().all(|layout| layout.shape.is_empty()) {
+    if format.is_binary() || results.layouts.iter().all(|layout| layout.shape.is_empty() || layout.name == KEPT) {
+        if args.table.condition.is_some() {
+            fail!(
+                Call,
+                "`--where` keeps rows, and single numbers have none: to reduce some rows, write `where=` in the call"
+            );
+        }
         if usage.in_place {
             fail!(
                 Call,
@@ -137,7 +147,8 @@ fn over_table(
         return write(args, engine, results, format, false, output);
     }
     if let Some(odd) = results.layouts.iter().find(|layout| layout.points() != 1 && layout.shape != shape) {
-        fail!(Job, "{} has the shape {:?}, which does not fit a table of {rows} rows", quoted(&odd.name), odd.shape);
+        let name = quoted(if odd.name == KEPT { "--where" } else { &odd.name });
+        fail!(Job, "{name} has the shape {:?}, which does not fit a table of {rows} rows", odd.shape);
     }
     watch(true, || engine.monitor.progress(), || results.hold().map(drop))?;
     table.append_held(&function.outputs()[..engine.masks.results()], &results.hold()?, format, output)

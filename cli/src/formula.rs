@@ -44,8 +44,16 @@ impl Formula {
 
     /// Parses the formula, and refuses a binding that it does not use.
     pub fn parse(&self, bindings: &[Binding]) -> Result<Function> {
+        self.parse_where(bindings, None)
+    }
+
+    /// The same, with [one more output](crate::filter) if `--where` gives a condition.
+    pub fn parse_where(&self, bindings: &[Binding], condition: Option<&str>) -> Result<Function> {
         let names = || bindings.iter().map(|binding| binding.name.clone());
-        let function = self.parse_with(names().collect())?;
+        let mut function = self.parse_with(names().collect())?;
+        if let Some(condition) = condition {
+            function = crate::filter::with_condition(&function, condition, names().collect())?;
+        }
         if let Some(unused) = names().find(|name| !function.inputs().contains(name)) {
             let unbound = unbound(&function, bindings);
             let message = format!("{} is given a value, but the formula has no such input", quoted(&unused));

@@ -6,6 +6,7 @@ mod engine;
 mod eval;
 mod explain;
 mod failure;
+mod filter;
 mod format;
 mod formula;
 mod listing;

@@ -116,7 +116,9 @@ impl Table {
         let (written, Header { syntax, names, line, end, .. }) = (text[header.place.clone()].to_vec(), header);
         reader.take(end, &mut Vec::new());
         let TableOptions { totals, empty_rows, quotes, .. } = *options;
-        let mut dialect = Dialect { name, syntax, line_end, notation, names, inputs, totals, empty_rows, quotes };
+        let filters = options.condition.is_some();
+        let mut dialect =
+            Dialect { name, syntax, line_end, notation, names, inputs, totals, empty_rows, quotes, filters };
         let mut scanner = Scanner::new(&written, syntax);
         if let Some(doubt) = scanner.row().ok().and_then(|()| dialect.doubt_quotes(&scanner, true)) {
             fail!(Job, "{}, line {line}: {doubt}", dialect.name);
@@ -255,7 +257,7 @@ impl Table {
         let mut header = if self.bom && output.regular_file().is_some() { BOM.to_vec() } else { Vec::new() };
         header.extend_from_slice(&self.title);
         dialect.copy_row(&self.header, style, &mut header);
-        for name in names {
+        for name in &names[..names.len() - usize::from(dialect.filters)] {
             header.push(delimiter);
             style.name(name, &mut header);
         }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use pointfuse::Scalar;
+
 use super::cells::{Cells, Input};
 use super::doubt::{LITERAL_QUOTES, is_totals};
 use super::number::Notation;
@@ -26,6 +28,8 @@ pub struct Dialect {
     pub totals: Option<RowChoice>,
     pub empty_rows: Option<RowChoice>,
     pub quotes: Option<Quotes>,
+    /// Whether the last result is not written, but says which rows are.
+    pub filters: bool,
 }
 
 /// Some whole rows, and what a worker makes of them.
@@ -125,7 +129,9 @@ impl Dialect {
     pub fn append(&self, chunk: &mut Chunk, results: &[Column], style: Style) {
         let out = &mut chunk.written;
         out.clear();
-        for (row, (place, lacking)) in chunk.rows.iter().enumerate() {
+        let (results, conditions) = results.split_at(results.len() - usize::from(self.filters));
+        let is_kept = |&(row, _): &(usize, _)| conditions.iter().all(|kept| kept.get(row) == Some(Scalar::Bool(true)));
+        for (row, (place, lacking)) in chunk.rows.iter().enumerate().filter(is_kept) {
             self.copy_row(&chunk.text[place.clone()], style, out);
             out.extend(std::iter::repeat_n(style.delimiter, *lacking));
             for column in results {

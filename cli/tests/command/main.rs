@@ -4,6 +4,7 @@ mod arrays;
 mod calls;
 #[cfg(unix)]
 mod changes;
+mod filters;
 #[cfg(target_os = "linux")]
 mod limits;
 #[cfg(unix)]
