@@ -30,8 +30,10 @@ pub(super) fn resolve(parts: &Parts, signature: &Signature, request: &Request) -
     let mut width = Width::Narrow;
     loop {
         let types = types::infer_for_sizes(parts, &signature.args, width.largest())?;
-        let is_count = |node: &Node| matches!(*node, Node::Reduce { op, operand, .. }
-            if op == Op::OrderStatistic || types::is_count(op, &types[operand.index()]));
+        let is_count = |node: &Node| {
+            matches!(*node, Node::Reduce { op, operand, .. }
+            if op == Op::OrderStatistic || types::is_count(op, &types[operand.index()]))
+        };
         let has_sizes = has_moves || parts.nodes.iter().any(is_count);
         let mut resolver = Resolver::new(parts, signature, request, &types, width, run.clone());
         resolver.walk()?;
