@@ -5,6 +5,9 @@ pub mod guarded;
 
 use pointfuse::plan::{ArgType, Signature};
 use pointfuse::{DType, Function, ParseOptions};
+use pointfuse_dyn::arrange::{Argument, Arrangement, Request};
+
+const SHAPES: [&[usize]; 8] = [&[], &[0], &[3], &[3], &[70], &[70, 3], &[70, 1], &[2, 70, 3]];
 
 /// Parses under limits that keep each attempt short. An error must point within the text.
 pub fn parse(text: &str) -> Option<Function> {
@@ -24,10 +27,18 @@ pub fn dtype(text: &[u8], input: usize) -> DType {
     DType::ALL.get(choice(text, input, 18)).copied().unwrap_or(DType::F64)
 }
 
-/// A function must print as text that parses back to it, and specialise or be refused.
+/// A function must print as text that parses back to it, and be planned or refused.
 pub fn exercise(function: &Function, text: &[u8]) {
     let printed = function.to_string();
     assert!(printed.parse::<Function>().is_ok_and(|again| again == *function), "{printed}");
     let args = (0..function.inputs().len()).map(|input| ArgType::Array(dtype(text, input))).collect();
-    drop(function.specialize(&Signature { args, ..Signature::default() }));
+    let signature = Signature { args, ..Signature::default() };
+    let argument = |input: usize| {
+        let shape = SHAPES[choice(text, 100 + input, SHAPES.len())];
+        Argument { shape, strides: None, integer: shape.is_empty().then_some(3) }
+    };
+    let request = Request { arguments: (0..function.inputs().len()).map(argument).collect(), ..Request::default() };
+    if let Ok(Arrangement { structure, .. }) = function.arrange(&signature, &request) {
+        drop(function.specialize(&Signature { structure, ..signature }));
+    }
 }
