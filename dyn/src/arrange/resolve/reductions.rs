@@ -11,8 +11,10 @@ use crate::operation::Op;
 use crate::shape::{Dims, Shown};
 use crate::types::{self, Type};
 
-/// The most terms that are written out: the channels of a colour, or the components of a vector.
+/// The most terms along one axis that are written out: the channels of a colour, or the components of a vector.
 pub(in crate::arrange) const SHORT_AXIS: usize = 4;
+/// The most along several such axes together, as in the mean of each block of a picture.
+const SMALL_BLOCK: usize = 16;
 
 /// The items that reductions have made, which others may share. They go by their operand and their axes.
 #[derive(Default)]
@@ -76,8 +78,9 @@ impl Resolver<'_> {
             _ => op,
         };
         let ty = self.types[self.current.index()];
-        // A result that is only stored is no quicker if it is written out.
-        let result = match self.is_read[self.current.index()] {
+        // A result along one axis that is only stored is no quicker if it is written out.
+        let has_several_axes = (axes & long_axes(&self[operand].shape)).count_ones() > 1;
+        let result = match self.is_read[self.current.index()] || has_several_axes {
             true => self.reduced(op, operand, axes, ty)?,
             false => self.pass(op, operand, axes, ty)?,
         };
@@ -122,8 +125,9 @@ impl Resolver<'_> {
             return [(Op::Sum, Op::Add), (Op::Any, Op::Or)].into_iter().find(|pair| pair.0 == op).map(|pair| pair.1);
         }
         // A result that is one number is no quicker so.
-        let pays = self[operand].size() > terms && (2..=SHORT_AXIS).contains(&terms);
-        if !pays || (axes & long_axes(&self[operand].shape)).count_ones() != 1 {
+        let pays = self[operand].size() > terms && (2..=SMALL_BLOCK).contains(&terms);
+        let mut extents = self[operand].shape.iter().rev().enumerate();
+        if !pays || extents.any(|(axis, &extent)| is_among(axes, axis) && extent > SHORT_AXIS) {
             return None;
         }
         match op {
