@@ -15,6 +15,8 @@ pub(crate) enum Access {
     Every(isize),
     /// Side by side, each serving so many points.
     Repeated(usize),
+    /// One element serves them all.
+    Single,
 }
 
 impl Access {
@@ -23,6 +25,7 @@ impl Access {
         let has_long_rows = last == 0 || shape[last] >= LONG_RUN;
         match (shape[last], operand.strides[last]) {
             _ if !operand.is_native() || operand.dtype.is_complex() => Access::Packed,
+            _ if has_long_rows && Access::can_be_single(operand) => Access::Single,
             (times @ 2..=128, 0) if last > 0 && operand.packed_from(&shape[..last]) == 0 => Access::Repeated(times),
             (_, stride) if has_long_rows && stride % size == 0 && matches!(stride / size, -1 | 2..=4) => {
                 Access::Every(stride / size)
@@ -31,12 +34,19 @@ impl Access {
         }
     }
 
+    /// Whether an input stays the same along the last axis, and has a type that code can broadcast from memory.
+    pub fn can_be_single(input: &Operand) -> bool {
+        let is_one_lane = !input.dtype.is_complex() && input.dtype.size() >= size_of::<f32>();
+        input.is_native() && is_one_lane && input.strides.last() == Some(&0)
+    }
+
     /// The element of a point, counted from that of a point that begins a period.
     pub fn element(self, point: usize) -> isize {
         match self {
             Access::Packed => point as isize,
             Access::Every(apart) => point as isize * apart,
             Access::Repeated(times) => (point / times) as isize,
+            Access::Single => 0,
         }
     }
 

@@ -17,6 +17,8 @@ pub(crate) struct BatchLayout {
     /// The tables that are indexed by an input of bytes, and have an element for every byte. Code need not clamp those
     /// offsets, so it can take them straight from the input.
     pub byte_tables: Vec<u32>,
+    /// If it is given, a batch has several short *rows*, and a step is no longer than this unless one vector is.
+    pub longest_step: Option<usize>,
 }
 
 /// The points come as *groups* of `length` rows of `width`, and the outputs get each group combined into one row.
@@ -37,9 +39,9 @@ impl Groups {
 }
 
 impl BatchLayout {
-    /// That of packed inputs whose terms are combined in these groups.
-    pub fn grouped(groups: Groups) -> BatchLayout {
-        BatchLayout { groups: Some(groups), ..BatchLayout::default() }
+    /// That of inputs with these accesses, whose terms are combined in these groups.
+    pub fn grouped(inputs: Vec<Access>, groups: Groups) -> BatchLayout {
+        BatchLayout { inputs, groups: Some(groups), ..BatchLayout::default() }
     }
 
     pub fn access(&self, input: usize) -> Access {

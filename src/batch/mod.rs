@@ -46,9 +46,15 @@ pub(crate) fn cancel_flag(control: Control<'_>) -> &AtomicBool {
 pub(crate) struct Batch<'a> {
     /// The first element of each input, then of each output.
     pub arrays: &'a [*mut u8],
+    /// For code that [takes rows](BatchLayout::longest_step), how many there are, and the bytes from one to the next in
+    /// each array. For other code there is one, and no strides.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    pub rows: usize,
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    pub row_strides: &'a [isize],
     pub params: &'a [u64],
     pub tables: &'a [HostTable],
-    /// A multiple of the code's step.
+    /// A multiple of the code's step. Code that takes rows needs only a step or more in each: it lets the last overlap.
     pub points: usize,
     /// As many bytes as the code asks for, aligned to a cache line. Only a routine's may be uninitialised.
     pub scratch: *mut u8,
@@ -66,7 +72,18 @@ impl<'a> Batch<'a> {
     #[inline]
     pub fn plain(arrays: &'a [*mut u8], params: &'a [u64], points: usize, scratch: *mut u8) -> Batch<'a> {
         let cancelled = &NEVER_CANCELLED;
-        Batch { arrays, params, tables: &[], points, scratch, streaming: false, lookahead: 0, cancelled }
+        Batch {
+            arrays,
+            rows: 1,
+            row_strides: &[],
+            params,
+            tables: &[],
+            points,
+            scratch,
+            streaming: false,
+            lookahead: 0,
+            cancelled,
+        }
     }
 }
 

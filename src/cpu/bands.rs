@@ -6,13 +6,14 @@ use smallvec::SmallVec;
 
 use super::threads::{Cost, Work};
 use crate::Result;
+use crate::array::copy::stream;
 use crate::array::nest::Operand;
 use crate::array::{CACHE_LINE, Scratch, Start};
 use crate::monitor::Control;
-use crate::run::{Chain, ChainLaunch, ChainRun, Launch, Link, Pass, PassLayout};
+use crate::run::{Band, Chain, ChainLaunch, ChainRun, Launch, Link, Pass, PassLayout};
 
-/// The bytes of all the arrays in a band.
-const BAND_BYTES: usize = 128 << 10;
+/// The bytes of all the arrays in a band. With half as many softmax takes 3% longer, and with a quarter 30%.
+const BAND_BYTES: usize = 256 << 10;
 /// A row of more bytes than this leaves the second-level cache anyway.
 const LONGEST_ROW: usize = 1 << 20;
 /// With fewer bands than this, threads would be uneven.
@@ -75,11 +76,14 @@ pub(crate) fn plan_bands(chain: &Chain) -> Result<Option<ChainLaunch>> {
         offsets.push((inner.array, scratch_bytes));
         scratch_bytes += (band_rows * inner.strides[0].unsigned_abs()).next_multiple_of(CACHE_LINE);
     }
+    let bands = uses_of_the_cache(chain, band_rows, row_bytes);
     let passes = |rows: usize| {
-        chain.links.iter().filter(|_| rows > 0).map(|link| BandPass::new(link, rows, &offsets)).collect::<Result<_>>()
+        let links = chain.links.iter().zip(&bands).filter(|_| rows > 0);
+        links.map(|(link, &band)| BandPass::new(link, rows, band, &offsets)).collect::<Result<_>>()
     };
-    let work = |link: &Link| (link.kernel.cost().vector_work() * link.layout.points()) as f64;
-    let nanoseconds = PACE * chain.links.iter().map(work).sum::<f64>() * band_rows as f64 / chain.rows as f64;
+
+    let nanoseconds =
+        PACE * chain.links.iter().map(|link| work(link) as f64).sum::<f64>() * band_rows as f64 / chain.rows as f64;
     let cost = Cost { nanoseconds, is_guess: chain.links.iter().any(|link| link.kernel.has_loop()) };
     let bands = Bands {
         rows: chain.rows,
@@ -92,10 +96,36 @@ pub(crate) fn plan_bands(chain: &Chain) -> Result<Option<ChainLaunch>> {
     Ok(Some(Box::new(move |run| bands.run(run))))
 }
 
+/// Results that no later link reads bypass the cache. Memory is to be busy all the time, so of the other links, the one
+/// that works longest on an array from outside the chain prefetches the next band of it.
+fn uses_of_the_cache(chain: &Chain, band_rows: usize, row_bytes: usize) -> Vec<Band> {
+    let is_large = stream::pays(chain.rows.saturating_mul(row_bytes));
+    let streams = |at: usize| {
+        let mut read_later = chain.links[at + 1..].iter().flat_map(|later| later.layout.inputs());
+        is_large
+            && !read_later
+                .any(|input| chain.links[at].layout.outputs().iter().any(|output| output.array == input.array))
+    };
+    let row_from_outside = |at: usize| {
+        let outer = chain.links[at].layout.inputs().iter().filter(|input| !chain.inner.contains(&input.array));
+        outer.map(|input| input.strides[0].max(0) as usize).max().unwrap_or(0)
+    };
+    let links = 0..chain.links.len();
+    let candidates = links.clone().filter(|&at| !streams(at) && row_from_outside(at) > 0);
+    let prefetcher = candidates.max_by_key(|&at| work(&chain.links[at]));
+    let lookahead = |at: usize| if prefetcher == Some(at) { band_rows * row_from_outside(at) } else { 0 };
+    links.map(|at| Band { streams: streams(at), lookahead: lookahead(at) }).collect()
+}
+
+/// The operations of a link, over all its rows.
+fn work(link: &Link) -> usize {
+    link.kernel.cost().vector_work().saturating_mul(link.layout.points())
+}
+
 impl BandPass {
     /// `offsets` gives the place of each inner array in scratch memory.
-    fn new(link: &Link, rows: usize, offsets: &[(usize, usize)]) -> Result<BandPass> {
-        let (mut layout, mut anchors) = (link.layout.clone(), Vec::new());
+    fn new(link: &Link, rows: usize, band: Band, offsets: &[(usize, usize)]) -> Result<BandPass> {
+        let (mut layout, mut anchors) = (PassLayout { band: Some(band), ..link.layout.clone() }, Vec::new());
         for operand in &mut layout.nest.operands {
             let inner = offsets.iter().find(|&&(array, _)| array == operand.array);
             anchors.push(

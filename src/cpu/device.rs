@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use pointfuse_dyn::ir;
 
-use super::map::{Map, Small};
+use super::map::{Map, Rows, Small};
 use super::reduce::Reduce;
 use super::tables::Tabulated;
 use super::tiering::{CodePicker, CpuKernel, Policy};
@@ -114,6 +114,7 @@ impl DeviceKernel for CpuKernel {
 pub(super) enum Plan {
     Small(Small),
     Map(Map),
+    Rows(Rows),
     Reduce(Box<Reduce>),
     Tabulated(Box<Tabulated>),
 }
@@ -122,11 +123,12 @@ impl Plan {
     pub fn new(kernel: &CpuKernel, layout: &Arc<PassLayout>, picker: &mut CodePicker) -> Result<Plan> {
         Ok(match Tabulated::new(kernel, layout, picker)? {
             Some(tabulated) => Plan::Tabulated(Box::new(tabulated)),
-            None if layout.reductions.is_empty() => {
+            None if !layout.reductions.is_empty() => Plan::Reduce(Box::new(Reduce::new(kernel, layout, picker)?)),
+            None if let Some(rows) = Rows::new(kernel, layout, picker)? => Plan::Rows(rows),
+            None => {
                 let map = Map::new(kernel, layout, picker)?;
                 map.as_small().map_or(Plan::Map(map), Plan::Small)
             }
-            None => Plan::Reduce(Box::new(Reduce::new(kernel, layout, picker)?)),
         })
     }
 
@@ -135,6 +137,7 @@ impl Plan {
         match self {
             Plan::Small(small) => small.run(pass),
             Plan::Map(map) => map.run(pass),
+            Plan::Rows(rows) => rows.run(pass),
             Plan::Reduce(reduce) => reduce.run(pass),
             Plan::Tabulated(tabulated) => tabulated.run(pass),
         }

@@ -18,12 +18,18 @@ use crate::run::{Pass, PassLayout};
 
 /// The most bytes of tables that a pass gets, so that they stay in the cache.
 const MOST_BYTES: usize = 512 << 10;
+/// Or else it gets a byte for each so many of its points.
+const POINTS_FOR_A_BYTE: usize = 16;
 /// A pass of fewer points than this is over before a second one would be under way.
-const LEAST_POINTS: usize = 1 << 14;
+const LEAST_POINTS: usize = 1 << 11;
+/// A second pass takes about as long as so many operations.
+const SECOND_PASS: usize = 1 << 14;
 /// Work that repeats fewer times than this is not worth a table.
 const LEAST_REPEATS: usize = 4;
 /// Reading a table's entry costs about as much as so many operations.
 const READING: usize = 3;
+/// Reading an element that is not next to the one before it costs about so many.
+const PICKING: usize = 8;
 
 /// A pass in two parts: one that fills tables, and one that reads them.
 pub(super) struct Tabulated {
@@ -69,7 +75,12 @@ impl Tabulated {
         let filler = derived.tables.as_ref().expect("this rewrite gives tables");
         let (cost, dtypes) = (filler.kernel.cost(), filler.kernel.outputs());
         let entry_bytes: usize = dtypes.iter().map(|dtype| dtype.size()).sum();
-        if cost.operations - cost.accesses <= READING * dtypes.len() || entry_bytes > MOST_BYTES / entries {
+        let is_scattered =
+            |input: &&Operand| input.strides[shape.len() - 1] != 0 && input.packed_from(shape) == shape.len();
+        let repeated_work = cost.operations - cost.accesses + PICKING * repeated.iter().filter(is_scattered).count();
+        let saved = repeated_work.saturating_sub(READING * dtypes.len());
+        let most_bytes = MOST_BYTES.max(layout.points() / POINTS_FOR_A_BYTE);
+        if saved.saturating_mul(layout.points()) < SECOND_PASS || entry_bytes > most_bytes / entries {
             return Ok(None);
         }
 
@@ -83,7 +94,8 @@ impl Tabulated {
         }
         let mut nest = Nest { shape: table_shape, operands: repeated.iter().chain(&tables).cloned().collect() };
         nest.merge(0..shape.len());
-        let filling = Arc::new(PassLayout { tables: layout.tables.clone(), ..PassLayout::element_wise(nest, repeated.len()) });
+        let filling =
+            Arc::new(PassLayout { tables: layout.tables.clone(), ..PassLayout::element_wise(nest, repeated.len()) });
         let operands = others.iter().chain(&tables).chain(layout.outputs()).cloned().collect();
         let (nest, inputs) = (Nest { shape: shape.clone(), operands }, others.len() + tables.len());
         let reading = Arc::new(PassLayout { nest, inputs, ..(**layout).clone() });

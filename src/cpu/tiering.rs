@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use pointfuse_dyn::ir::{self, Hoisted};
+use pointfuse_dyn::ir;
 use pointfuse_dyn::plan::Reduction;
 
 use super::refill::Refilling;
@@ -91,9 +91,7 @@ struct Compiled {
 /// A way of making another kernel from one.
 #[derive(Clone, PartialEq)]
 pub(super) enum Rewrite {
-    /// The work on the inputs that are marked is done once for each row, and gives parameters.
-    ByRow(Vec<bool>),
-    /// It is done first, and gives tables that are read as further inputs.
+    /// The work on the inputs that are marked is done first, and gives tables that are read as further inputs.
     Tabulated(Vec<bool>),
     /// So many terms of these reductions are computed and combined at each point.
     Combining(usize, Vec<&'static Reduction>),
@@ -104,8 +102,7 @@ pub(super) struct Derived {
     rewrite: Rewrite,
     /// What runs at each point.
     pub main: CpuKernel,
-    /// What is done once for each row.
-    pub by_row: Option<Hoisted>,
+
     /// What fills the tables.
     pub tables: Option<CpuKernel>,
 }
@@ -117,9 +114,8 @@ impl CpuKernel {
 
     pub fn derived(&self, rewrite: Rewrite) -> Result<Arc<Derived>> {
         let make = || {
-            let (mut by_row, mut tables) = (None, None);
+            let mut tables = None;
             let main = match &rewrite {
-                Rewrite::ByRow(marked) => by_row.insert(self.kernel.hoist(marked)).body.clone(),
                 Rewrite::Tabulated(marked) => {
                     let [setup, main] = self.kernel.tabulate(marked).map(Arc::new);
                     tables = Some(CpuKernel::new(setup, self.policy));
@@ -127,7 +123,7 @@ impl CpuKernel {
                 }
                 Rewrite::Combining(terms, reductions) => Arc::new(self.kernel.combining(*terms, reductions)),
             };
-            Ok(Derived { rewrite: rewrite.clone(), main: CpuKernel::new(main, self.policy), by_row, tables })
+            Ok(Derived { rewrite: rewrite.clone(), main: CpuKernel::new(main, self.policy), tables })
         };
         Ok(self.derived.find_or_make(|known| known.rewrite == rewrite, make)?.into_owned())
     }
@@ -136,6 +132,11 @@ impl CpuKernel {
     pub fn room_for_copies(&self) -> usize {
         // Each copy comes with a few instructions that move its values.
         MOST_SHAPED_INSTRUCTIONS / (self.kernel.insts().len() + 4)
+    }
+
+    /// What one point costs in machine code.
+    pub fn compiled_cost(&self) -> Cost {
+        self.cost(self.policy.tier)
     }
 
     /// What one point costs on a tier.
@@ -177,7 +178,7 @@ impl CodePicker {
             false => interpreting.nanoseconds * points as f64 + DISPATCH * kernel.kernel.insts().len() as f64,
         };
         let (code, cost) = match self.compiled(kernel, options, &BatchLayout::default(), lost, 1)? {
-            Some(code) => (code, kernel.cost(kernel.policy.tier)),
+            Some(code) => (code, kernel.compiled_cost()),
             None => {
                 let interpret = || Arc::new(Tape::new(&kernel.kernel, &CpuOptions::Arrays)) as Arc<dyn BatchCode>;
                 (fork::once(&kernel.interpreted, interpret).clone(), interpreting)
@@ -201,7 +202,8 @@ impl CodePicker {
         }
         // Plain code is written out for about four vectors too.
         let code = self.compiled(kernel, CpuOptions::Arrays, layout, BUFFERING * points as f64, copies.div_ceil(4))?;
-        let purpose = if layout.groups.is_some() { "groups of terms" } else { "strided arrays, or bytes as offsets" };
+        let purpose =
+            if layout.groups.is_some() { "groups of terms" } else { "arrays that are not packed, or bytes as offsets" };
         code.iter().for_each(|code| self.list(purpose, &**code));
         Ok(code)
     }

@@ -80,12 +80,16 @@ impl TargetCompiler {
         let shape = vectorise(kernel, layout, self.unit(), options);
         let code = allocate(select(kernel, layout, shape), shape.unit);
 
-        let read =
-            |(slot, dtype): (usize, &DType)| layout.access(slot).element(shape.step) as i32 * dtype.size() as i32;
-        let written = |dtype: &DType| (layout.results(shape.step) * dtype.size()) as i32;
+        // Code that takes rows counts points, and other code counts steps.
+        let counted = if layout.longest_step.is_some() { 1 } else { shape.step };
+        let read = |(slot, dtype): (usize, &DType)| layout.access(slot).element(counted) as i32 * dtype.size() as i32;
+        let written = |dtype: &DType| (layout.results(counted) * dtype.size()) as i32;
         let pitches = kernel.inputs().iter().enumerate().map(read).chain(kernel.outputs().iter().map(written));
         let pitches = if options == CpuOptions::OnePoint { Vec::new() } else { pitches.collect() };
-        let bytes = target::encode(&code.insts, shape.unit, &pitches, mode);
-        Ok(MachineCode { bytes, pool: code.pool, patches: code.patches, frame_bytes: code.frame_bytes, shape })
+        // Code that takes rows keeps the address of each array's current one at the end of its frame.
+        let row_starts = layout.longest_step.map(|_| code.frame_bytes);
+        let frame_bytes = code.frame_bytes + row_starts.map_or(0, |_| size_of::<usize>() * pitches.len());
+        let bytes = target::encode(&code.insts, shape, &pitches, row_starts, mode);
+        Ok(MachineCode { bytes, pool: code.pool, patches: code.patches, frame_bytes, shape })
     }
 }

@@ -101,7 +101,7 @@ pub enum Action {
         operation: Operation,
         addend: u8,
     },
-    /// Reads a table at offsets that lie within it. 
+    /// Reads a table at offsets that lie within it.
     Gather(Gather),
     /// Reads a vector's worth of elements, `offset` bytes past where the current step begins in an array.
     Load {
@@ -109,7 +109,12 @@ pub enum Action {
         offset: i32,
         dtype: DType,
     },
-    /// Writes so many bytes from `FIRST` likewise.
+    /// Reads the first element of an array into every lane.
+    Splat {
+        array: u32,
+        wide: bool,
+    },
+    /// Writes so many bytes from `FIRST`, where a load would read them.
     Store {
         operation: Operation,
         array: u32,
@@ -213,7 +218,10 @@ pub struct Patch {
 #[derive(Debug)]
 pub enum Task {
     /// Calls a routine, of which these outputs are used.
-    Call { routine: &'static Routine, outputs: Vec<u8> },
+    Call {
+        routine: &'static Routine,
+        outputs: Vec<u8>,
+    },
     Report(Report),
 }
 
@@ -228,5 +236,7 @@ pub struct Report {
 pub enum Reported {
     Constant(i64),
     /// It is the next argument.
-    Passed { wide: bool },
+    Passed {
+        wide: bool,
+    },
 }

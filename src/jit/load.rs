@@ -67,18 +67,25 @@ pub const REPORTED: u32 = u32::MAX;
 #[repr(C)]
 pub struct Context {
     pub arrays: *const *mut u8,
+
     pub params: *const u64,
     pub tables: *const HostTable,
     pub pool: *const u8,
     pub frame: *mut u8,
     pub steps: usize,
+
     /// Not zero if whole vectors are to be stored past the cache.
     pub streaming: usize,
     pub lookahead: usize,
     pub cancelled: *const AtomicBool,
     /// Called with the number of a patch whose mask is not empty, and with every register in its save slot.
     pub run_patch: target::Callback,
+    /// For code that takes rows, the batch's, and the point at which the last step of each begins.
+    pub rows: usize,
+    pub row_strides: *const isize,
+    pub last_step: usize,
     loaded: *const Loaded,
+
     reported: Cell<Raised>,
 }
 
@@ -108,11 +115,14 @@ impl Loaded {
     fn context(&self, batch: &Batch) -> Context {
         Context {
             arrays: batch.arrays.as_ptr(),
+            rows: batch.rows,
+            row_strides: batch.row_strides.as_ptr(),
             params: batch.params.as_ptr(),
             tables: batch.tables.as_ptr(),
             pool: self.pages[self.instruction_bytes.next_multiple_of(CACHE_LINE)..].as_ptr(),
             frame: batch.scratch,
             steps: batch.points / self.shape.step,
+            last_step: batch.points.wrapping_sub(self.shape.step),
             streaming: batch.streaming.into(),
             lookahead: batch.lookahead,
             cancelled: batch.cancelled,
@@ -213,7 +223,11 @@ impl Context {
                             let lanes = unit.bytes() / (4 << usize::from(wide));
                             let (part, lane) = (vector(next_slot + point / lanes), point % lanes);
                             next_slot += interleaved / lanes;
-                            if wide { part.cast::<i64>().add(lane).read() } else { part.cast::<i32>().add(lane).read().into() }
+                            if wide {
+                                part.cast::<i64>().add(lane).read()
+                            } else {
+                                part.cast::<i32>().add(lane).read().into()
+                            }
                         }
                     });
                     self.reported.set(Raised { fault: fault as u32, detail });

@@ -2,7 +2,10 @@
 
 use pointfuse_dyn::ir::Kernel;
 
-use super::inst::{Action, Allocated, FIRST_MASK, Gather, Inst, Memory, NO_REGISTER, NONE, Offsets, Operand, TableAt, VectorUnit, Virtual};
+use super::inst::{
+    Action, Allocated, FIRST_MASK, Gather, Inst, Memory, NO_REGISTER, NONE, Offsets, Operand, TableAt, VectorUnit,
+    Virtual,
+};
 use super::select::Selected;
 use super::target::mnemonic;
 use super::vectorise::Vectorised;
@@ -51,6 +54,7 @@ fn memory(memory: Memory) -> String {
 fn line(result: Option<String>, action: Action, sources: &[Option<String>], unit: VectorUnit) -> String {
     let action = match action {
         Action::Compute(_) | Action::MultiplyAdd { .. } => mnemonic(action, unit),
+        Action::Splat { array, .. } => format!("splat array{array}"),
         Action::Load { array, offset, dtype } => format!("load.{dtype} array{array}[{offset}]"),
         Action::Gather(Gather { table, dtype, imaginary, offsets, first_lane, lanes }) => {
             let table = match table {

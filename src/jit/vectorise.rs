@@ -17,6 +17,7 @@ pub struct Vectorised {
 
 pub fn vectorise(kernel: &Kernel, layout: &BatchLayout, unit: VectorUnit, options: CpuOptions) -> Vectorised {
     let (least, best) = interleaving(kernel, unit, options);
+
     let shortest = layout.unit(least);
     if options == CpuOptions::OnePoint {
         return Vectorised { unit, step: 1, interleaved: least };
@@ -24,6 +25,10 @@ pub fn vectorise(kernel: &Kernel, layout: &BatchLayout, unit: VectorUnit, option
     if layout.groups.as_ref().is_some_and(|groups| groups.row.is_some()) {
         // The last part overlaps the one before it, so smaller parts waste less.
         return Vectorised { unit, step: shortest, interleaved: least * (shortest / least / 8).clamp(1, best / least) };
+    }
+    if let Some(longest) = layout.longest_step {
+        let step = (1 << best.ilog2()).min(longest).max(least);
+        return Vectorised { unit, step, interleaved: step };
     }
     let step = shortest * (best / shortest).max(1);
     let candidates = (1..=(3 * best / 2).min(LONGEST_STEP) / least).map(|vectors| vectors * least);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use pointfuse_dyn::ir::{self, Raised};
 use pointfuse_dyn::plan::Reduction;
 
-use crate::array::copy::{Run, gather, scatter};
+use crate::array::copy::{Run, gather, scatter, stream};
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::index_of;
 use crate::array::{Space, Start, zeroed};
@@ -54,6 +54,17 @@ pub struct PassLayout {
     pub(crate) in_place: bool,
     /// What the kernel [gathers](ir::Op::Gather) from. No output shares memory with one.
     pub(crate) tables: Vec<PassTable>,
+    /// What it must know of the rest, if it is only a few of the rows of a chain.
+    pub(crate) band: Option<Band>,
+}
+
+/// How a pass over a few rows is to use the cache, for the sake of the whole chain.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Band {
+    /// Whether its outputs had better bypass the cache.
+    pub streams: bool,
+    /// How many bytes past its inputs lie the rows that it is to prefetch, or 0.
+    pub lookahead: usize,
 }
 
 /// Elements that lie side by side in the host's byte order, any of which a point may read.
@@ -81,7 +92,15 @@ impl PassTable {
 impl PassLayout {
     /// That of element-wise work whose outputs overwrite none of the `inputs`, which are the nest's first operands.
     pub(crate) fn element_wise(nest: Nest, inputs: usize) -> PassLayout {
-        PassLayout { nest, inputs, reductions: Vec::new(), reduced_axes: 0, in_place: false, tables: Vec::new() }
+        PassLayout {
+            nest,
+            inputs,
+            reductions: Vec::new(),
+            reduced_axes: 0,
+            in_place: false,
+            tables: Vec::new(),
+            band: None,
+        }
     }
 
     /// The number of points.
@@ -114,6 +133,11 @@ impl PassLayout {
     #[cfg(feature = "gpu")]
     pub(crate) fn table_bytes(&self) -> usize {
         self.tables().map(|(dtype, count)| dtype.size() * count).sum()
+    }
+
+    /// Whether its outputs had better bypass the cache.
+    pub(crate) fn streams(&self) -> bool {
+        !self.in_place && self.band.map_or(stream::pays(self.nest.bytes()), |band| band.streams)
     }
 
     /// How many of the first axes are not reduced.

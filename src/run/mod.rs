@@ -34,7 +34,7 @@ cfg_select! {
         mod schedule;
         mod specialise;
 
-        pub(crate) use device::{Faults, PassTable};
+        pub(crate) use device::{Band, Faults, PassTable};
         pub use device::{Device, DeviceKernel, Launch, Pass, PassLayout};
         #[cfg(feature = "gpu")]
         pub(crate) use evaluate::Resident;

@@ -124,3 +124,41 @@ fn terms_whose_order_does_not_matter_stay_in_their_rows() {
         }
     }
 }
+
+/// Rows with gaps between them, beside a column, where both end at a page that may not be read.
+#[cfg(target_os = "linux")]
+#[test]
+fn rows_with_gaps_beside_a_column() {
+    let (differences, sums) = (programs("a - c"), programs("sum(a - c, axis=1)"));
+    for columns in [16, 17, 31, 32, 45, 62, 64, 100, 254, 256, 300, 2048, 2100] {
+        let (rows, pitch) = (9000 / columns, columns + 3);
+        let [data, column] = [rows * pitch - 3, rows].map(|count| {
+            let memory: &mut [f32] = bytemuck::cast_slice_mut(crate::guarded::guarded(4 * count, true));
+            memory.iter_mut().zip(numbers(count)).for_each(|(slot, x)| *slot = x as f32);
+            &*memory
+        });
+        let a = View::strided(data, 0, &[rows, columns], &[pitch as isize, 1]).unwrap();
+        let arguments = (a, View::new(column, &[rows, 1]).unwrap());
+        let difference = |point: usize| data[point / columns * pitch + point % columns] - column[point / columns];
+        let expected: Vec<f32> = (0..rows * columns).map(difference).collect();
+        let totals: Vec<f32> = expected.chunks(columns).map(|row| pairwise(row.into(), |a, b| a + b)).collect();
+        for (programs, expected) in [(&differences, expected), (&sums, totals)] {
+            for program in programs {
+                let actual: Vec<f32> = program.map(arguments.clone()).unwrap();
+                assert!(actual == expected, "rows of {columns}");
+            }
+        }
+    }
+}
+
+#[test]
+fn sums_over_pairs_of_strided_points() {
+    let (count, points) = (517, numbers(3 * 517));
+    let term = |i: usize, j: usize| (points[3 * j] - points[3 * i]) * points[3 * j + 2];
+    let expected: Vec<f64> =
+        (0..count).map(|i| pairwise((0..count).map(|j| term(i, j)).collect(), |a, b| a + b)).collect();
+    for program in programs("sum((p[:, 0] - p[:, :1]) * p[:, 2], axis=1)") {
+        let actual: Vec<f64> = program.map(View::new(&points, &[count, 3]).unwrap()).unwrap();
+        assert!(actual == expected);
+    }
+}

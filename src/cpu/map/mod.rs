@@ -7,7 +7,7 @@ mod tiles;
 use std::ops::Range;
 use std::sync::Arc;
 
-use self::rows::RowWork;
+pub(super) use self::rows::Rows;
 pub(super) use self::small::Small;
 use super::device::SharedPass;
 use super::threads::{Claims, Cost, Work};
@@ -16,7 +16,7 @@ use super::walk::{Edges, Fed, Route, RouteOptions, Walker};
 use crate::Result;
 use crate::array::access::Access;
 use crate::array::copy::stream::{self, Fence};
-use crate::array::nest::{Nest, Operand};
+use crate::array::nest::Nest;
 use crate::array::{CACHE_LINE, Scratch};
 use crate::batch::{Batch, BatchLayout, HostTable, byte_tables};
 use crate::run::{Pass, PassLayout};
@@ -36,9 +36,7 @@ impl Map {
     /// The quicker plan of the same pass, if it is small and its arrays are packed.
     pub fn as_small(&self) -> Option<Small> {
         match &self.sweeps[..] {
-            [sweep] if sweep.cost.is_small(sweep.points) && sweep.by_row.is_none() => {
-                Small::new(&sweep.plain.code, &self.layout)
-            }
+            [sweep] if sweep.cost.is_small(sweep.points) => Small::new(&sweep.plain.code, &self.layout),
             _ => None,
         }
     }
@@ -59,7 +57,7 @@ struct Sweep {
     plain: Fed,
     /// Code that reads strided inputs, or bytes that index a table, where they are. It computes all but the ends of each run.
     shaped: Option<Fed>,
-    by_row: Option<RowWork>,
+
     edges: Edges,
     /// The operands that bypass the cache.
     streamed: Vec<usize>,
@@ -74,27 +72,34 @@ impl Sweep {
     const LONGEST_TILE: f64 = 200_000.0;
     const FEWEST_TILES: usize = 32;
 
-    fn new(kernel: &CpuKernel, mut nest: Nest, pass: &PassLayout, picker: &mut CodePicker) -> Result<Sweep> {
-        let (points, is_large) = (nest.points(), !pass.in_place && stream::pays(nest.bytes()));
-        let by_row = RowWork::take_from(&mut nest, kernel)?;
-        let kernel = by_row.as_ref().map_or(kernel, RowWork::rest);
+    fn new(kernel: &CpuKernel, nest: Nest, pass: &PassLayout, picker: &mut CodePicker) -> Result<Sweep> {
+        let points = nest.points();
         let inputs = kernel.kernel.inputs().len();
         let is_streamable = |&output: &usize| stream::takes(nest.operands[output].dtype);
         let streamable: Vec<usize> = (inputs..nest.operands.len()).filter(is_streamable).collect();
         let streams_only_some = (1..nest.operands.len() - inputs).contains(&streamable.len());
-        let (code, cost) = picker.plain(kernel, points)?;
 
         let accesses: Vec<_> = nest.operands[..inputs].iter().map(|input| Access::of(input, &nest.shape)).collect();
-        let layout = BatchLayout { inputs: accesses, groups: None, byte_tables: byte_tables(&kernel.kernel, &pass.tables) };
-        let is_special = !layout.byte_tables.is_empty() || layout.inputs.iter().any(|&access| access != Access::Packed);
-        let shaped = if is_special { picker.shaped(kernel, &layout, points)? } else { None }.map(|code| {
+        let single = |&access: &Access| if access == Access::Single { access } else { Access::Packed };
+        let mut singles = BatchLayout { inputs: accesses.iter().map(single).collect(), ..BatchLayout::default() };
+        let byte_tables = byte_tables(&kernel.kernel, &pass.tables);
+        let layout = BatchLayout { inputs: accesses, byte_tables, ..BatchLayout::default() };
+        let shaped = if layout != singles { picker.shaped(kernel, &layout, points)? } else { None }.map(|code| {
             let options = RouteOptions { accesses: &layout.inputs, ..RouteOptions::default() };
             (Route::new(nest.clone(), inputs, code.step(), options), code)
         });
-        let route =
-            Route::new(nest, inputs, code.step(), RouteOptions { panels: shaped.is_none(), ..RouteOptions::default() });
+        let reads_singles = shaped.is_none() && singles.inputs.contains(&Access::Single);
+        let (code, cost) = match if reads_singles { picker.shaped(kernel, &singles, points)? } else { None } {
+            Some(code) => (code, kernel.compiled_cost()),
+            None => {
+                singles.inputs.clear();
+                picker.plain(kernel, points)?
+            }
+        };
+        let options = RouteOptions { accesses: &singles.inputs, panels: shaped.is_none(), ..RouteOptions::default() };
+        let route = Route::new(nest, inputs, code.step(), options);
 
-        let streams = is_large && streamable.iter().all(|&output| route.is_direct(output));
+        let streams = pass.streams() && streamable.iter().all(|&output| route.is_direct(output));
         // Where streaming is all that a pass waits for, more than a little help hinders the hardware's own prefetching.
         let furthest = match streams {
             // With masks, `a*b + 1` takes a tenth less time at this distance than at the next.
@@ -103,13 +108,17 @@ impl Sweep {
             true => 4096,
             false => usize::MAX,
         };
-        let fed = |(route, code): (Route, _)| Fed { code, lookahead: route.lookahead().min(furthest), route };
+        let fed = |(route, code): (Route, _)| {
+            let lookahead = pass.band.map_or(route.lookahead().min(furthest), |band| band.lookahead);
+            Fed { code, lookahead, route }
+        };
         let tile = route.tile();
         Ok(Sweep {
             points,
             cost,
-            by_row,
-            edges: Edges { align: route.can_align(), overlap: !pass.in_place },
+
+            // A step that overlapped streamed ones would fetch their cache lines back. A large stencil loses a tenth so.
+            edges: Edges { align: route.can_align(), overlap: !pass.in_place && !streams },
             streamed: if streams { streamable } else { Vec::new() },
             claims_tiles: cost.nanoseconds * (tile as f64) < Self::LONGEST_TILE && points / tile >= Self::FEWEST_TILES,
             code_bytes: shaped.iter().map(|(_, code)| code.scratch()).fold(code.scratch(), usize::max),
@@ -144,43 +153,30 @@ impl Sweep {
         let mut shaped = self.shaped.as_ref().map(|fed| (fed, fed.route.walker(run.starts, shaped_buffers)));
 
         let scratch = scratch.as_mut_ptr();
-        let walk = |fed: &Fed, walker: &mut Walker, points: Range<usize>, edges: Edges, params: &[u64]| {
+        let walk = |fed: &Fed, walker: &mut Walker, points: Range<usize>, edges: Edges| {
             // SAFETY: the nest is a part of the pass, which vouches for it, and only this thread has claimed these
             // points. The walker gives an array of `padded` points for each of the kernel's inputs and outputs.
             unsafe {
                 walker.walk(points, edges, |arrays, batch| {
                     let is_aligned = |&output: &usize| arrays[output].addr().is_multiple_of(CACHE_LINE);
                     let streaming = streams && batch.is_direct && self.streamed.iter().all(is_aligned);
-                    let batch = Batch {
-                        params,
-                        streaming,
-                        lookahead: fed.lookahead,
-                        ..run.batch(arrays, batch.padded, scratch)
-                    };
+                    let batch =
+                        Batch { streaming, lookahead: fed.lookahead, ..run.batch(arrays, batch.padded, scratch) };
                     fed.code.run(&batch).map_err(|stop| stop.into_error(run.faults))
                 })
             }
         };
-        let mut compute = |mut points: Range<usize>, params: &[u64]| {
+        let mut compute = |mut points: Range<usize>| {
             while let Some((fed, walker)) = shaped.as_mut().filter(|_| !points.is_empty()) {
                 let bulk = fed.route.bulk(run.starts, points.clone(), self.edges.align);
-                walk(&self.plain, &mut plain, points.start..bulk.start, self.edges, params)?;
+                walk(&self.plain, &mut plain, points.start..bulk.start, self.edges)?;
                 points.start = bulk.end;
-                walk(fed, walker, bulk, Edges::default(), params)?;
+                walk(fed, walker, bulk, Edges::default())?;
             }
-            walk(&self.plain, &mut plain, points, self.edges, params)
+            walk(&self.plain, &mut plain, points, self.edges)
         };
         for claim in claims {
-            match &self.by_row {
-                None => compute(claim.clone(), run.params)?,
-                Some(by_row) => {
-                    // SAFETY: the index is that of a point of the nest, which the pass vouches for.
-                    let read = |input: &Operand, index: &[usize]| unsafe { input.placed(run.starts).lane_bits(index) };
-                    for points in by_row.rows(claim.clone()) {
-                        compute(points.clone(), &by_row.params(run.params, points.start, read))?;
-                    }
-                }
-            }
+            compute(claim.clone())?;
             run.control.advance(claim.len());
         }
         Ok(())

@@ -1,62 +1,106 @@
-//! Does once for each row the work on inputs that stay the same along it, such as a column that is broadcast.
+//! A pass over short rows whose ends do not meet, as in a stencil on a small grid.
+//!
+//! A sweep would copy such rows through buffers, or set up two batches for each. Here one batch takes many rows where
+//! they are.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use crate::Result;
-use crate::array::nest::{Nest, Operand};
-use crate::array::shape::{Dims, index_of};
-use crate::cpu::tiering::{CpuKernel, Derived, Rewrite};
+use crate::array::Scratch;
+use crate::array::access::Access;
+use crate::array::copy::address;
+use crate::array::nest::Operand;
+use crate::array::shape::{filled, index_of};
+use crate::batch::{Batch, BatchCode, BatchLayout, HostTable, LONGEST_STEP};
+use crate::cpu::device::SharedPass;
+use crate::cpu::threads::{Cost, Work};
+use crate::cpu::tiering::{CodePicker, CpuKernel};
+use crate::run::{Pass, PassLayout};
 
-/// One point costs the plain evaluator about as much as this many cost machine code.
-const LEAST_ROW: usize = 512;
+/// The points of a row. A shorter one does not fill the widest vector, and a longer one repays batches of its own.
+const ROW: RangeInclusive<usize> = 16..=2048;
+/// Beside rows that are shorter than this, shaped code reads a column with less work.
+const SHORTEST_BESIDE_COLUMN: usize = 32;
 
-pub(super) struct RowWork {
-    derived: Arc<Derived>,
-    shape: Dims<usize>,
-    /// The inputs that stay the same along a row.
-    inputs: Vec<Operand>,
+pub(in crate::cpu) struct Rows {
+    layout: Arc<PassLayout>,
+    code: Arc<dyn BatchCode>,
+    /// What a row costs.
+    cost: Cost,
+
+    row_strides: Vec<isize>,
 }
 
-impl RowWork {
-    /// Takes such inputs out of `nest`, if it has any and its rows are long.
-    pub fn take_from(nest: &mut Nest, kernel: &CpuKernel) -> Result<Option<RowWork>> {
-        let last = nest.shape.len() - 1;
-        let (inputs, stays) =
-            (&nest.operands[..kernel.kernel.inputs().len()], |input: &Operand| input.strides[last] == 0);
-        if nest.shape[last] < LEAST_ROW || !inputs.iter().any(stays) {
+impl Rows {
+    /// The plan, if the pass has such rows and there is code for them.
+    pub fn new(kernel: &CpuKernel, layout: &Arc<PassLayout>, picker: &mut CodePicker) -> Result<Option<Rows>> {
+        let (shape, operands) = (&layout.nest.shape, &layout.nest.operands);
+        let &[.., _, row] = &shape[..] else { return Ok(None) };
+        let last = shape.len() - 1;
+        let is_packed = |operand: &Operand| operand.is_native() && operand.packed_from(shape) <= last;
+        let has_gaps = |operand: &Operand| match operand.strides[last] {
+            0 => row >= SHORTEST_BESIDE_COLUMN,
+            _ => operand.packed_from(shape) == last && operand.strides[last - 1] != 0,
+        };
+        if !ROW.contains(&row)
+            || layout.streams()
+            || !layout.inputs().iter().all(|input| is_packed(input) || Access::can_be_single(input))
+            || !layout.outputs().iter().all(is_packed)
+            || !operands.iter().any(has_gaps)
+        {
             return Ok(None);
         }
-        let derived = kernel.derived(Rewrite::ByRow(inputs.iter().map(stays).collect()))?;
-        let inputs = inputs.iter().filter(|input| stays(input)).cloned().collect();
-        nest.operands.retain(|operand| !stays(operand));
-        Ok(Some(RowWork { derived, shape: nest.shape.clone(), inputs }))
+
+        // The longest step that computes few points twice, or none where that is not allowed.
+        let is_thrifty = |&step: &usize| row.next_multiple_of(step) - row <= if layout.in_place { 0 } else { row / 8 };
+        let longest_step = (0..=LONGEST_STEP.ilog2()).map(|power| 1 << power).rfind(is_thrifty);
+        let access = |input: &Operand| if is_packed(input) { Access::Packed } else { Access::Single };
+        let inputs = layout.inputs().iter().map(access).collect();
+        let code =
+            picker.shaped(kernel, &BatchLayout { inputs, longest_step, ..Default::default() }, layout.points())?;
+        let fits = |step: usize| step <= row && (row.is_multiple_of(step) || !layout.in_place);
+        Ok(code.filter(|code| fits(code.step())).map(|code| Rows {
+            layout: layout.clone(),
+            code,
+            cost: Cost { nanoseconds: kernel.compiled_cost().nanoseconds * row as f64, is_guess: false },
+
+            row_strides: operands.iter().map(|operand| operand.strides[last - 1]).collect(),
+        }))
     }
 
-    /// The kernel that does the rest of the work.
-    pub fn rest(&self) -> &CpuKernel {
-        &self.derived.main
+    pub fn run(&self, pass: &Pass) -> Result<()> {
+        pass.assert_layout(&self.layout);
+        let tables = HostTable::all_of(pass);
+        let (run, shape) = (SharedPass::new(pass, &tables), &self.layout.nest.shape);
+        let (rows_in_plane, row) = (shape[shape.len() - 2], shape[shape.len() - 1]);
+        Work::new(self.layout.points() / row, self.cost, run.control).share(|claims| {
+            let (_floats, mut memory) = (claims.standard_floats(), Scratch::take(self.code.scratch()));
+            for mut claim in claims {
+                run.control.advance(claim.len() * row);
+                while !claim.is_empty() {
+                    let left_in_plane = rows_in_plane - claim.start % rows_in_plane;
+                    let end = claim.end.min(claim.start + left_in_plane);
+                    self.compute(&run, claim.start..end, memory.bytes())?;
+                    claim.start = end;
+                }
+            }
+            Ok(())
+        })
     }
 
-    /// These points, cut where each row ends.
-    pub fn rows(&self, points: Range<usize>) -> impl Iterator<Item = Range<usize>> + use<> {
-        let length = self.shape[self.shape.len() - 1];
-        let starts = (points.start / length * length..points.end).step_by(length);
-        starts.map(move |start| start.max(points.start)..points.end.min(start + length))
-    }
-
-    /// The parameters of [`rest`](Self::rest) for the row of this point, given those of the whole kernel. `read` gives
-    /// an input's element at an index.
-    pub fn params(
-        &self,
-        params: &[u64],
-        point: usize,
-        read: impl Fn(&Operand, &[usize]) -> [u64; 2],
-    ) -> SmallVec<[u64; 8]> {
-        let index = index_of(&self.shape, point);
-        let hoisted = self.derived.by_row.as_ref().expect("this rewrite hoists");
-        hoisted.params(&self.inputs.iter().map(|input| read(input, &index)).collect::<SmallVec<[_; 4]>>(), params)
+    /// Computes rows that only this thread has claimed, and that differ along the last axis but one alone.
+    fn compute(&self, run: &SharedPass, rows: Range<usize>, scratch: &mut [u8]) -> Result<()> {
+        let nest = &self.layout.nest;
+        let row = nest.shape[nest.shape.len() - 1];
+        let index = index_of(&nest.shape, rows.start * row);
+        let mut arrays = filled::<_, 8>(scratch.as_mut_ptr(), nest.operands.len());
+        for (array, operand) in arrays.iter_mut().zip(&nest.operands) {
+            *array = address(run.starts[operand.array].position.wrapping_add(operand.position(&index)));
+        }
+        let batch =
+            Batch { rows: rows.len(), row_strides: &self.row_strides, ..run.batch(&arrays, row, scratch.as_mut_ptr()) };
+        // SAFETY: the pass vouches for its operands, and these are some of their rows, each of at least a step.
+        unsafe { self.code.run(&batch) }.map_err(|stop| stop.into_error(run.faults))
     }
 }

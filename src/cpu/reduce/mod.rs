@@ -57,7 +57,7 @@ impl Reduce {
             layout: layout.clone(),
             tree: TreePlan::new(layout, &tiling, values.room(&tiling), kernel.policy, picker)?,
             outputs: layout.outputs().iter().map(kept).collect(),
-            streams: tiling.results() >= Self::LEAST_STREAMED && stream::pays(layout.nest.bytes()),
+            streams: tiling.results() >= Self::LEAST_STREAMED && layout.streams(),
             values,
             tiling,
         })

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::values::ValuePlan;
+use crate::array::access::LONG_RUN;
 use crate::array::nest::Nest;
 use crate::array::shape::Dims;
 use crate::run::PassLayout;
@@ -24,7 +25,13 @@ impl Sizes {
         let distance = |axis: usize| -> u128 {
             layout.inputs().iter().map(|input| input.strides[axis].unsigned_abs() as u128).sum()
         };
-        let is_outer = |&axis: &usize| terms > 1 && distance(axis) >= distance(shape.len() - 1);
+        let last = shape.len() - 1;
+        // In a sum over pairs no input moves along both axes, so memory does not mind, and long rows of terms are quickest.
+        let is_over_pairs = |axis: usize| {
+            shape[last] >= LONG_RUN
+                && layout.inputs().iter().all(|input| input.strides[axis] == 0 || input.strides[last] == 0)
+        };
+        let is_outer = |&axis: &usize| terms > 1 && (distance(axis) >= distance(last) || is_over_pairs(axis));
         let outer_axes = (0..kept).rfind(is_outer).map_or(0, |axis| axis + 1);
         let [outer, inner] = [0..outer_axes, outer_axes..kept].map(|axes| shape[axes].iter().product());
         Sizes { outer, terms, inner, outer_axes }

@@ -68,7 +68,7 @@ impl Combiner {
             Some(picker.plain(&stacked.main, all_values / radix)?.0)
         } else {
             let groups = Groups { reductions, length: radix, width, row: None, share_results: false };
-            picker.shaped(&kernels.identity, &BatchLayout::grouped(groups), tiling.points())?
+            picker.shaped(&kernels.identity, &BatchLayout::grouped(Vec::new(), groups), tiling.points())?
         };
         Ok(Combiner { reduction, pairs: picker.plain(&kernels.combine, all_values)?.0, by_radix })
     }

@@ -14,7 +14,7 @@ use super::tiling::{Sizes, Tile, Tiling};
 use super::tree::{Room, Tree};
 use crate::Result;
 use crate::array::CACHE_LINE;
-use crate::array::access::steps_for_whole_rows;
+use crate::array::access::{Access, steps_for_whole_rows};
 use crate::array::nest::{Nest, Operand};
 use crate::batch::{Batch, BatchLayout, Groups};
 use crate::cpu::device::SharedPass;
@@ -79,11 +79,16 @@ impl ValuePlan {
             combining = Some((Method::Stacked, Fed::reading(code, sizes.arrange(stack(&inputs, rows), kept), options)));
         } else if let Some(groups) = groups {
             let (length, method) = (groups.length, groups.row.map_or(Method::Grouped, |_| Method::GroupedRows));
-            if let Some(code) =
-                picker.shaped(kernel, &BatchLayout::grouped(groups), points)?
-            {
+            let nest = sizes.arrange(inputs.clone(), kept);
+            let access = |input: &Operand| match Access::of(input, &nest.shape) {
+                Access::Repeated(_) => Access::Packed,
+                access => access,
+            };
+            let grouped = BatchLayout::grouped(nest.operands.iter().map(access).collect(), groups);
+            if let Some(code) = picker.shaped(kernel, &grouped, points)? {
+                let options = RouteOptions { accesses: &grouped.inputs, ..into_tree };
                 group = length;
-                combining = Some((method, Fed::reading(code, sizes.arrange(inputs.clone(), kept), into_tree)));
+                combining = Some((method, Fed::reading(code, nest, options)));
             }
         }
         let options = RouteOptions { panels: combining.is_none(), ..into_tree };
@@ -107,8 +112,10 @@ impl ValuePlan {
     /// Where a tile leaps from each row of terms to the next, has the code prefetch the row that it will leap to.
     pub fn prefetch_for(&mut self, layout: &PassLayout, tiling: &Tiling) {
         let leaps = tiling.values > 1 && (tiling.width < self.sizes.inner || self.method() == Some(Method::Stacked));
-        if let Some(&stride) = layout.inputs().first().and_then(|input| input.strides.last()).filter(|_| leaps) {
-            let fed = self.combining.as_mut().map_or(&mut self.plain, |(_, fed)| fed);
+        let fed = self.combining.as_mut().map_or(&mut self.plain, |(_, fed)| fed);
+        if let Some(band) = layout.band {
+            fed.lookahead = band.lookahead;
+        } else if let Some(&stride) = layout.inputs().first().and_then(|input| input.strides.last()).filter(|_| leaps) {
             fed.lookahead = (stride as usize).wrapping_mul(self.group);
         }
     }

@@ -52,7 +52,7 @@ pub(crate) struct Route {
     pub(super) feeds: Vec<Feed>,
     /// The operand whose batches had best begin cache lines: the last output that can be streamed, or else the last.
     pub(super) aligned: usize,
-    /// Whether every operand is direct.
+    /// Whether every operand is used where it is.
     pub(super) is_all_direct: bool,
     buffer_bytes: usize,
 }
@@ -68,6 +68,8 @@ pub(super) struct Feed {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Supply {
     Direct,
+    /// One element serves a whole run. It is read where it is, even by a batch that is padded.
+    Single,
     /// It is copied for each batch.
     Copied,
     /// It is the same in each row of a run, so what was copied for one batch may serve the next.
@@ -78,7 +80,8 @@ pub(super) enum Supply {
 
 #[derive(Clone, Copy)]
 pub(crate) struct RouteOptions<'a> {
-    /// How the code reads each input, unless they are all packed. Only a [`bulk`](Route::bulk) may then be walked.
+    /// How the code reads each input, unless they are all packed. If any is strided or repeated, only a
+    /// [`bulk`](Route::bulk) may be walked.
     pub accesses: &'a [Access],
     /// Whether there may be panels. A few points here and there would not repay one.
     pub panels: bool,
@@ -104,6 +107,7 @@ impl Route {
             let supply = move |(at, operand): (usize, &Operand)| match options.accesses.get(at) {
                 Some(Access::Every(_)) if axis == last => Supply::Direct,
                 Some(Access::Repeated(_)) => Supply::Direct,
+                Some(Access::Single) if operand.strides[axis..].iter().all(|&stride| stride == 0) => Supply::Single,
                 None | Some(Access::Packed) if operand.is_native() && operand.packed_from(shape) <= axis => {
                     Supply::Direct
                 }
@@ -124,7 +128,7 @@ impl Route {
             period: options.accesses.iter().map(|access| access.period()).max().unwrap_or(1),
             longest: usize::MAX,
             feeds: supplies(axis).map(|supply| Feed { supply, buffer: 0 }).collect(),
-            is_all_direct: supplies(axis).all(|supply| supply == Supply::Direct),
+            is_all_direct: supplies(axis).all(|supply| matches!(supply, Supply::Direct | Supply::Single)),
             aligned: (inputs..nest.operands.len())
                 .rfind(|&output| stream::takes(nest.operands[output].dtype))
                 .unwrap_or(nest.operands.len().saturating_sub(1)),
@@ -174,6 +178,7 @@ impl Route {
         for (feed, operand) in self.feeds.iter_mut().zip(&self.nest.operands) {
             let elements = match feed.supply {
                 Supply::Direct => self.step,
+                Supply::Single => 0,
                 Supply::Panels => self.tile + self.step,
                 Supply::Copied | Supply::Repeating => self.longest,
             };

@@ -162,7 +162,7 @@ impl Walker<'_> {
         let Route { ref nest, ref feeds, inputs, step, tile, .. } = *self.route;
         let (last, row) = (nest.shape.len() - 1, nest.shape[nest.shape.len() - 1]);
         for (at, (operand, feed)) in nest.operands.iter().zip(feeds).enumerate() {
-            if feed.supply == Supply::Direct && run.count == padded {
+            if feed.supply == Supply::Single || feed.supply == Supply::Direct && run.count == padded {
                 continue;
             }
             let (buffer, size) = (self.buffers.wrapping_add(feed.buffer), operand.dtype.size());
@@ -172,6 +172,7 @@ impl Walker<'_> {
             unsafe {
                 match feed.supply {
                     _ if at >= inputs => {}
+                    Supply::Single => {}
                     Supply::Direct => {
                         buffer.copy_from_nonoverlapping(first, run.count * size);
                         repeat_last(std::slice::from_raw_parts_mut(buffer, padded * size), size, run.count);

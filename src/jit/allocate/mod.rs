@@ -94,7 +94,7 @@ impl Allocator {
                 self.result(inst, uses, Some(result));
                 self.emit(action, result, first, Operand::Register(last));
             }
-            Action::Load { .. } => {
+            Action::Load { .. } | Action::Splat { .. } => {
                 let result = self.result(inst, uses, None);
                 self.emit(action, result, NO_REGISTER, NOTHING);
             }

@@ -163,11 +163,12 @@ impl Selector<'_> {
     fn report(&mut self, [condition, fault, detail]: [Value; 3]) {
         let mask = self.mask(condition, self.is_wide_mask(condition));
         let mut passed = vec![mask];
-        let fault_and_detail = [fault, detail].map(|value| match (self.kernel.constant(value), self.kernel[value].ty) {
-            (Some(bits), Ty::I32) => Reported::Constant((bits as i32).into()),
-            (Some(bits), _) => Reported::Constant(bits as i64),
-            (None, _) => Reported::Passed { wide: passed.push_mut(self.passable(value)).wide },
-        });
+        let fault_and_detail =
+            [fault, detail].map(|value| match (self.kernel.constant(value), self.kernel[value].ty) {
+                (Some(bits), Ty::I32) => Reported::Constant((bits as i32).into()),
+                (Some(bits), _) => Reported::Constant(bits as i64),
+                (None, _) => Reported::Passed { wide: passed.push_mut(self.passable(value)).wide },
+            });
         let number = self.out.patches.len() as u32;
         self.branch(Action::Report(number), mask);
         passed.iter().for_each(|&value| self.for_each_part(value, |_| Action::Pass(number)));

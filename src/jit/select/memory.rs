@@ -28,6 +28,9 @@ impl Selector<'_> {
                 self.unzip(low, high, imaginary)
             }
             Access::Packed => vectors(self, 1, 0),
+            Access::Single => {
+                Vectors::uniform(self.one(false, Inst::new(Action::Splat { array: slot, wide }, NONE, NONE)), wide)
+            }
             _ => {
                 let picked: Vec<Virtual> = (0..self.parts(wide)).map(|part| self.spaced(slot, access, part)).collect();
                 self.each(wide, false, |_, i| Inst::copy(Action::Copy, picked[i as usize]))

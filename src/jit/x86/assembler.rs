@@ -177,7 +177,11 @@ impl Assembler {
         }
     }
 
-    instructions! { add [0x03], sub [0x2b], xor [0x33], cmp [0x3b], test [0x85], mov [0x8b], lea [0x8d], cmovz [0x0f, 0x44] }
+    instructions! { add [0x03], sub [0x2b], xor [0x33], cmp [0x3b], test [0x85], mov [0x8b], lea [0x8d], cmovz [0x0f, 0x44], cmova [0x0f, 0x47] }
+
+    pub fn store(&mut self, to: Address, from: Gpr) {
+        self.general(true, &[0x89], from, to.into());
+    }
 
     /// Copies the low 32 bits, extended with zeros.
     pub fn mov_low(&mut self, to: Gpr, from: impl Into<Rm>) {

@@ -8,9 +8,10 @@ use super::opcodes::*;
 use crate::batch::HostTable;
 use crate::jit::inst::{
     Action, Allocated, FIRST_MASK, Gather, Memory, NO_REGISTER, Offsets, Operand, REGISTERS, Register, TableAt,
-    VectorUnit, save_slot,
+    save_slot,
 };
 use crate::jit::load::{Context, REPORTED};
+use crate::jit::vectorise::Vectorised;
 use crate::{DType, ExecutionMode};
 
 // These survive a call.
@@ -18,11 +19,15 @@ const POOL: Gpr = RBX;
 const FRAME: Gpr = RBP;
 const CONTEXT: Gpr = 12;
 const PARAMS: Gpr = 13;
+/// In code that takes rows, the points done.
 const STEPS_DONE: Gpr = 14;
 const ARRAYS: Gpr = 15;
 const SAVED: [Gpr; 6] = [POOL, FRAME, CONTEXT, PARAMS, STEPS_DONE, ARRAYS];
 /// The rounds that idle lanes have missed in a loop that may be suspended. It is saved around a call.
 const MISSED: Gpr = 9;
+/// Code that takes rows has no loop, so it can count them there.
+const ROWS_DONE: Gpr = MISSED;
+
 // These are loaded again after one.
 const LOOKAHEAD: Gpr = 8;
 const STREAMING: Gpr = 10;
@@ -66,10 +71,18 @@ struct Encoder<'a> {
     has_tables: bool,
     /// The array and the cache line of the last prefetch.
     prefetched: Option<(u32, i32)>,
+    takes_rows: bool,
 }
 
-/// `pitches` are the bytes that a step moves on in each array. Without them, the code runs one step.
-pub fn encode(insts: &[Allocated], unit: VectorUnit, pitches: &[i32], mode: ExecutionMode) -> Vec<u8> {
+/// `pitches` are the bytes that a step moves on in each array. Without them, the code runs one step. Code that takes
+/// rows has their addresses at the offset `row_starts` in its frame, and its pitches are those of one point.
+pub fn encode(
+    insts: &[Allocated],
+    Vectorised { unit, step, .. }: Vectorised,
+    pitches: &[i32],
+    row_starts: Option<usize>,
+    mode: ExecutionMode,
+) -> Vec<u8> {
     let mut encoder = Encoder {
         asm: Assembler { bytes: Vec::with_capacity(8 * insts.len() + 1024), unit },
         pitches,
@@ -83,11 +96,19 @@ pub fn encode(insts: &[Allocated], unit: VectorUnit, pitches: &[i32], mode: Exec
             .iter()
             .any(|inst| matches!(inst.action, Action::Gather(Gather { table: TableAt::Batch(_), .. }))),
         prefetched: None,
+        takes_rows: row_starts.is_some(),
     };
     encoder.prologue(mode);
+    row_starts.into_iter().for_each(|offset| encoder.first_row(offset));
+
     let top = encoder.asm.here();
     insts.iter().for_each(|inst| encoder.instruction(inst));
-    encoder.epilogue(top);
+    if encoder.takes_rows {
+        encoder.next_in_rows(top, step);
+    } else if !pitches.is_empty() {
+        encoder.next_step(top);
+    }
+    encoder.epilogue();
     encoder.asm.bytes
 }
 
@@ -110,6 +131,17 @@ impl Encoder<'_> {
         }
     }
 
+    /// Moves `ARRAYS` to a copy at this offset in the frame, which can then go on from row to row.
+    fn first_row(&mut self, offset: usize) {
+        let (asm, copy) = (&mut self.asm, offset as i32 - self.frame_bias);
+        for at in (0..self.pitches.len() as i32).map(|array| 8 * array) {
+            asm.mov(RAX, Address::word(ARRAYS, at));
+            asm.store(Address::word(FRAME, copy + at), RAX);
+        }
+        asm.lea(ARRAYS, Address::word(FRAME, copy));
+        asm.xor(ROWS_DONE, ROWS_DONE);
+    }
+
     fn load_volatile(&mut self) {
         if !self.pitches.is_empty() {
             self.asm.mov(LOOKAHEAD, field!(CONTEXT, lookahead));
@@ -121,13 +153,37 @@ impl Encoder<'_> {
         }
     }
 
-    fn epilogue(&mut self, top: usize) {
+    /// Goes back to `top` for the next step of a row, and then for the first of the next row.
+    fn next_in_rows(&mut self, top: usize, step: usize) {
         let asm = &mut self.asm;
-        if !self.pitches.is_empty() {
-            asm.lea(STEPS_DONE, Address::word(STEPS_DONE, 1));
-            asm.cmp(STEPS_DONE, field!(CONTEXT, steps));
-            asm.jump_back_if(When::Below, top);
+        asm.mov(RCX, field!(CONTEXT, last_step));
+        asm.mov(RDX, STEPS_DONE);
+        asm.lea(STEPS_DONE, Address::word(STEPS_DONE, step as i32));
+        asm.cmp(STEPS_DONE, RCX);
+        asm.cmova(STEPS_DONE, RCX);
+        asm.cmp(RDX, RCX);
+        asm.jump_back_if(When::Below, top);
+
+        asm.mov(RDX, field!(CONTEXT, row_strides));
+        for at in (0..self.pitches.len() as i32).map(|array| 8 * array) {
+            asm.mov(RAX, Address::word(ARRAYS, at));
+            asm.add(RAX, Address::word(RDX, at));
+            asm.store(Address::word(ARRAYS, at), RAX);
         }
+        asm.xor(STEPS_DONE, STEPS_DONE);
+        asm.lea(ROWS_DONE, Address::word(ROWS_DONE, 1));
+        asm.cmp(ROWS_DONE, field!(CONTEXT, rows));
+        asm.jump_back_if(When::Below, top);
+    }
+
+    fn next_step(&mut self, top: usize) {
+        self.asm.lea(STEPS_DONE, Address::word(STEPS_DONE, 1));
+        self.asm.cmp(STEPS_DONE, field!(CONTEXT, steps));
+        self.asm.jump_back_if(When::Below, top);
+    }
+
+    fn epilogue(&mut self) {
+        let asm = &mut self.asm;
         self.returns.iter().for_each(|&jump| asm.land(jump));
         asm.xor(RAX, RAX);
         let exit = asm.here();
@@ -195,6 +251,10 @@ impl Encoder<'_> {
             }
             Action::Gather(gather) => self.gather(gather, inst),
             Action::Load { array, offset, dtype } => self.load(result, array, offset, dtype),
+            Action::Splat { array, wide } => {
+                let address = self.element(array, 0, 4 << u8::from(wide));
+                self.asm.vector(BROADCAST[usize::from(wide)], result, 0, address);
+            }
             Action::Store { operation, array, offset, bytes } => {
                 let address = self.element(array, offset, bytes);
                 self.store(operation, first, address);
@@ -358,11 +418,11 @@ impl Encoder<'_> {
         let start = Address::word(ARRAYS, 8 * array as i32);
         match self.pitches.get(array as usize) {
             _ if self.addressed.replace(array) == Some(array) => {}
-            Some(&pitch) => {
+            Some(&pitch) if pitch != 0 => {
                 self.asm.imul(RAX, STEPS_DONE, pitch);
                 self.asm.add(RAX, start);
             }
-            None => self.asm.mov(RAX, start),
+            _ => self.asm.mov(RAX, start),
         }
         Address::new(RAX, offset, bytes)
     }
@@ -377,7 +437,8 @@ impl Encoder<'_> {
         };
         let address = self.element(array, offset, self.asm.unit.bytes_of(dtype) as u8);
         self.asm.vector(op, to, 0, address);
-        if self.prefetched.replace((array, offset >> 6)) != Some((array, offset >> 6)) {
+        // Short rows are in the cache, and loads are what their code waits for.
+        if !self.takes_rows && self.prefetched.replace((array, offset >> 6)) != Some((array, offset >> 6)) {
             self.asm.prefetch(Address { index: Some((LOOKAHEAD, 0)), ..address });
         }
     }
