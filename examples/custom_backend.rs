@@ -1,5 +1,5 @@
 //! A back end of your own. This one computes a point at a time with the IR's plain evaluator, where a real one would
-//! compile each kernel. Broadcasting, types, reductions, derivatives and rendering all come with it.
+//! compile each kernel. Broadcasting, types, reductions, groups, derivatives and rendering all come with it.
 
 use std::convert::Infallible;
 use std::ops::Range;
@@ -45,6 +45,9 @@ impl PlainKernel {
         for (table, (dtype, _)) in pass.layout().tables().enumerate() {
             tables.push(pass.read_table(table)?.chunks(dtype.size()).map(|bytes| load_lanes(dtype, bytes)).collect());
         }
+        if pass.layout().tallies().len() > 0 {
+            return self.tally(pass, tables);
+        }
         // Element-wise work has one term for each result.
         let terms = pass.layout().terms();
         for result in 0..pass.layout().points() / terms {
@@ -57,6 +60,24 @@ impl PlainKernel {
             pass.advance(terms)?;
         }
         Ok(())
+    }
+
+    /// Combines each point's amounts with the entries in its slots. Any order will do.
+    fn tally(&self, pass: &Pass, mut tables: Vec<Vec<Lanes>>) -> Result<()> {
+        for point in 0..pass.layout().points() {
+            let mut outputs = self.at_point(pass, &tables, point)?.into_iter();
+            for (table, tally) in pass.layout().tallies() {
+                let own: Vec<Lanes> = outputs.by_ref().take(tally.outputs()).collect();
+                if let Some(entry) = tables[table].get_mut(own[0][0] as usize) {
+                    *entry = tally.combine(*entry, own.get(1).copied().unwrap_or_default());
+                }
+            }
+            pass.advance(1)?;
+        }
+        pass.layout().tallies().try_for_each(|(table, tally)| {
+            let words = tables[table].iter().flat_map(|entry| &entry[..tally.dtype().parts()]);
+            pass.write_table(table, &words.flat_map(|word| word.to_ne_bytes()).collect::<Vec<u8>>())
+        })
     }
 
     /// The outputs at these points, combined in the order that gives every back end the same bits.
@@ -92,7 +113,8 @@ fn combine(reductions: &[&Reduction], left: &[Lanes], right: &[Lanes]) -> Vec<La
 }
 
 fn main() -> Result<()> {
-    let standardise: Function = "d = x - mean(x, axis=0); (d / sqrt(mean(d^2, axis=0)), amax(x))".parse()?;
+    let standardise: Function =
+        "d = x - mean(x, axis=0); (d / sqrt(mean(d^2, axis=0)), amax(x), mean(x, by=x > 0))".parse()?;
     let samples: Vec<f64> = (0..60).map(|at| f64::from(at).sin()).collect();
     let call = Call::new().arg(View::new(&samples, &[20, 3])?);
     let ours = Plain.create_program(&standardise)?.run(&call)?;

@@ -44,9 +44,9 @@ impl Function {
     pub fn shaping_inputs(&self) -> Vec<usize> {
         self.inputs_reaching(|node| match node {
             Node::Notation(Notation::Slice, bounds) => bounds.into(),
-            Node::Move(Move::Arange, [count, ..]) => vec![count],
+            Node::Move(Move::Arange | Move::BinCount, [count, ..]) => vec![count],
             Node::Move(
-                Move::Transpose | Move::Reshape | Move::Broadcast | Move::Shift { .. } | Move::Extent,
+                Move::Transpose | Move::Reshape | Move::Broadcast | Move::Shift { .. } | Move::Extent | Move::Keys,
                 [_, second, _],
             ) => vec![second],
             Node::Loop { lo, hi, .. } if self.has_moves() => vec![lo, hi],

@@ -8,7 +8,7 @@ use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::error::{FormulaError, Result, Span};
-use crate::graph::{self, Id, Node};
+use crate::graph::{self, Id, Move, Node};
 use crate::message::{counted, quoted};
 use crate::plan::{ArgType, Plan, Signature};
 use crate::{DType, Limits, Scalar, lower, syntax, types};
@@ -35,6 +35,7 @@ struct Shared {
     positional: bool,
     has_reductions: bool,
     has_moves: bool,
+    measures_its_data: bool,
     has_loops: bool,
     is_random: bool,
     has_missing_words: bool,
@@ -81,6 +82,7 @@ impl Function {
             positional: ordered || parts.inputs.is_sorted_by(|a, b| alphabetical(a, b).then(a.cmp(b)).is_lt()),
             has_reductions: parts.nodes.iter().any(|node| matches!(node, Node::Reduce { .. })),
             has_moves: parts.nodes.iter().any(|node| matches!(node, Node::Move(..))),
+            measures_its_data: parts.nodes.iter().any(|node| matches!(node, Node::Move(Move::GroupCount, _))),
             has_loops: parts.nodes.iter().any(|node| matches!(node, Node::Loop { .. })),
             is_random: parts.nodes.iter().any(|node| matches!(node, Node::Draw { .. })),
             has_missing_words: parts.nodes.iter().any(|node| node.is_about_missing()),
@@ -141,6 +143,13 @@ impl Function {
     /// Whether each element of its results depends only on the same element of its broadcast arguments.
     pub fn is_element_wise(&self) -> bool {
         !self.has_reductions() && !self.has_moves()
+    }
+
+    /// Whether a shape in it depends on the values of its arguments, as the number of groups does if it is not given.
+    /// Preparing a call then reads them.
+    #[inline]
+    pub fn measures_its_data(&self) -> bool {
+        self.0.measures_its_data
     }
 
     pub(crate) fn has_loops(&self) -> bool {

@@ -44,6 +44,8 @@ mod reduction;
 #[cfg(feature = "function")]
 mod syntax;
 #[cfg(feature = "function")]
+mod tally;
+#[cfg(feature = "function")]
 mod types;
 
 #[cfg(feature = "function")]

@@ -8,7 +8,9 @@ use crate::DType;
 use crate::arrange::Structure;
 use crate::error::{FormulaError, Span};
 use crate::ir::Kernel;
+use crate::message::counted;
 pub use crate::reduction::{Fold, Reduction};
+pub use crate::tally::Tally;
 
 /// All that a plan depends on besides the function.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -140,6 +142,8 @@ pub enum Sink {
     Store(Vec<Destination>),
     /// Into temporaries, by these reductions. Each takes as many of the kernel's outputs as it has fields.
     Fold(Vec<Folded>),
+    /// Into tables, by these tallies. Each takes [some](Tally::outputs) of the kernel's outputs. The kernel has no loop.
+    Tally(Vec<Tallied>),
 }
 
 /// Where one output of a kernel is stored.
@@ -162,6 +166,15 @@ pub struct Folded {
     pub view: u32,
 }
 
+/// One tally of a stage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tallied {
+    /// How its amounts are combined.
+    pub tally: Tally,
+    /// The temporary that is its table.
+    pub temporary: usize,
+}
+
 /// Why a point may fail a run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -173,8 +186,8 @@ pub enum Fault {
     Missing(FormulaError),
     /// An index was out of range. The [detail](crate::ir::Raised::detail) is that index.
     Index(BadIndex),
-    /// The level of a quantile was out of range.
-    Level(FormulaError),
+    /// A function was given a value that it does not take, such as a quantile's level beyond 1.
+    Invalid(FormulaError),
 }
 
 /// An index that may be out of range.
@@ -183,6 +196,8 @@ pub struct BadIndex {
     pub(crate) span: Span,
     /// Whether its bits are those of a `u64`.
     pub(crate) is_unsigned: bool,
+    /// Whether it is the key of a group, in which case the size is the number of groups.
+    pub(crate) is_key: bool,
     pub(crate) size: Option<AxisSize>,
 }
 
@@ -197,11 +212,16 @@ impl BadIndex {
     /// What went wrong and where, given the detail that was reported and the value of each uniform source.
     pub fn error(&self, detail: i64, given: impl FnOnce(Source) -> u64) -> FormulaError {
         let index = if self.is_unsigned { i128::from(detail as u64) } else { detail.into() };
-        let axis = match self.size {
-            Some(AxisSize::Constant(size)) => format!(" for an axis of size {size}"),
-            Some(AxisSize::Given(source)) => format!(" for an axis of size {}", given(source)),
-            None => String::new(),
-        };
+        let size = self.size.map(|size| match size {
+            AxisSize::Constant(size) => size,
+            AxisSize::Given(source) => given(source),
+        });
+        if self.is_key {
+            let groups = size.filter(|_| index >= 0).map(|size| format!(" for {}", counted(size as usize, "group")));
+            let error = FormulaError::new(format!("key {index} is out of range{}", groups.unwrap_or_default()));
+            return error.with_hint("groups are numbered from 0; leave other keys out with `where=`").at(self.span);
+        }
+        let axis = size.map(|size| format!(" for an axis of size {size}")).unwrap_or_default();
         FormulaError::new(format!("index {index} is out of range{axis}")).at(self.span)
     }
 }

@@ -8,6 +8,7 @@ use pointfuse_dyn::ir;
 use super::map::{Map, Rows, Small};
 use super::reduce::Reduce;
 use super::tables::Tabulated;
+use super::tally::Tallies;
 use super::tiering::{CodePicker, CpuKernel, Policy};
 use super::{Cpu, CpuProgram, Kept};
 use crate::array::Start;
@@ -116,6 +117,7 @@ pub(super) enum Plan {
     Map(Map),
     Rows(Rows),
     Reduce(Box<Reduce>),
+    Tallies(Box<Tallies>),
     Tabulated(Box<Tabulated>),
 }
 
@@ -123,6 +125,7 @@ impl Plan {
     pub fn new(kernel: &CpuKernel, layout: &Arc<PassLayout>, picker: &mut CodePicker) -> Result<Plan> {
         Ok(match Tabulated::new(kernel, layout, picker)? {
             Some(tabulated) => Plan::Tabulated(Box::new(tabulated)),
+            None if !layout.tallies.is_empty() => Plan::Tallies(Box::new(Tallies::new(kernel, layout, picker)?)),
             None if !layout.reductions.is_empty() => Plan::Reduce(Box::new(Reduce::new(kernel, layout, picker)?)),
             None if let Some(rows) = Rows::new(kernel, layout, picker)? => Plan::Rows(rows),
             None => {
@@ -139,6 +142,7 @@ impl Plan {
             Plan::Map(map) => map.run(pass),
             Plan::Rows(rows) => rows.run(pass),
             Plan::Reduce(reduce) => reduce.run(pass),
+            Plan::Tallies(tallies) => tallies.run(pass),
             Plan::Tabulated(tabulated) => tabulated.run(pass),
         }
     }

@@ -9,6 +9,7 @@
 //! | `tiering` | Chooses between interpreting and compiling |
 //! | `tables` | Does first, and once, the work that repeats along an axis |
 //! | `map`, `reduce` | Cut element-wise work and reductions into parts |
+//! | `tally` | Combines a kernel's outputs with tables, for reductions by groups |
 //! | `threads` | Shares the parts among threads |
 //! | `walk` | Presents a part as batches of packed arrays |
 
@@ -29,6 +30,7 @@ cfg_select! {
         mod reduce;
         mod refill;
         mod tables;
+        mod tally;
         mod tiering;
 
         pub(crate) use bands::plan_bands;

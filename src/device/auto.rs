@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use pointfuse_dyn::ir::{self, Cost};
 
-use crate::array::Space;
+use crate::array::{Space, zeroed};
 use crate::gpu::CATALOGS;
 use crate::gpu::run::GpuKernel;
 use crate::memo::{Found, Memo};
@@ -227,6 +227,10 @@ impl AutoKernel {
             return Err(failure.error);
         }
         pass.control().fell_back(failure.error);
+        // A GPU that fails while it sends its tables home may have sent some, and the CPU starts again.
+        for (table, tally) in pass.layout().tallies() {
+            pass.write_table(table, &zeroed(pass.layout().tables[table].count * tally.dtype().size())?)?;
+        }
         if pass.layout().reductions().is_empty() {
             return failure.undone.into_iter().try_for_each(|points| pass.run_part(&self.cpu, points));
         }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use pointfuse_dyn::ir::{self, Raised};
-use pointfuse_dyn::plan::Reduction;
+use pointfuse_dyn::plan::{Reduction, Tally};
 
 use crate::array::copy::{Run, gather, scatter, stream};
 use crate::array::nest::{Nest, Operand};
@@ -54,6 +54,8 @@ pub struct PassLayout {
     pub(crate) in_place: bool,
     /// What the kernel [gathers](ir::Op::Gather) from. No output shares memory with one.
     pub(crate) tables: Vec<PassTable>,
+    /// If there are any, the kernel's outputs go through these to the last of the tables, and the nest has only inputs.
+    pub(crate) tallies: Vec<Tally>,
     /// What it must know of the rest, if it is only a few of the rows of a chain.
     pub(crate) band: Option<Band>,
 }
@@ -99,6 +101,7 @@ impl PassLayout {
             reduced_axes: 0,
             in_place: false,
             tables: Vec::new(),
+            tallies: Vec::new(),
             band: None,
         }
     }
@@ -111,6 +114,12 @@ impl PassLayout {
     /// The reductions, each of which takes as many of the kernel's outputs as it has fields. Element-wise work has none.
     pub fn reductions(&self) -> &[&'static Reduction] {
         &self.reductions
+    }
+
+    /// The tallies, each with the number of its [table](Self::tables). If there are any, the pass has no arrays for its
+    /// outputs. Each tally takes [some](Tally::outputs) of them, and combines them with what its table holds.
+    pub fn tallies(&self) -> impl ExactSizeIterator<Item = (usize, Tally)> {
+        (self.tables.len() - self.tallies.len()..self.tables.len()).zip(self.tallies.iter().copied())
     }
 
     /// How many points go into each element of an output.
@@ -182,7 +191,7 @@ impl<'a> Pass<'a> {
     /// # Safety
     ///
     /// With these `starts`, every element of the layout's inputs and tables must be readable for `'a`, and every
-    /// element of its outputs writable and used by nothing else. An output may share memory with an input only if the
+    /// element of its outputs and tallied tables writable and used by nothing else. An output may share memory with an input only if the
     /// layout is in place, and then only as that describes.
     #[inline]
     pub(crate) unsafe fn new(
@@ -243,7 +252,19 @@ impl<'a> Pass<'a> {
 
     /// Writes packed elements to one of the kernel's outputs, from its element number `first` on.
     pub fn write(&self, output: usize, first: usize, elements: &[u8]) -> Result<()> {
-        let (shape, operand) = (&self.layout.nest.shape[..self.layout.kept_axes()], self.layout.outputs().get(output));
+        let shape = &self.layout.nest.shape[..self.layout.kept_axes()];
+        self.write_to(self.layout.outputs().get(output), shape, first, elements)
+    }
+
+    /// Writes all the elements of the table of one of the layout's [tallies](PassLayout::tallies), likewise.
+    pub fn write_table(&self, table: usize, elements: &[u8]) -> Result<()> {
+        let table = self.layout.tallies().find(|&(own, _)| own == table).map(|_| self.layout.tables[table]);
+        let count = table.map_or(0, |table| table.count);
+        self.write_to(table.as_ref().map(PassTable::operand).as_ref(), &[count], 0, elements)
+    }
+
+    /// `operand` must be one that the pass may write over `shape`.
+    fn write_to(&self, operand: Option<&Operand>, shape: &[usize], first: usize, elements: &[u8]) -> Result<()> {
         let count = operand.map_or(0, |operand| elements.len() / operand.dtype.size());
         let mut operand = self.reach(operand, shape, &(first..first.saturating_add(count)))?;
         operand.strides.truncate(shape.len());

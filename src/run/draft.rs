@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use pointfuse_dyn::arrange::Domain;
 use pointfuse_dyn::ir::{self, Op, Ty};
-use pointfuse_dyn::plan::{Array, Destination, Folded, Reduction, Sink, Source, Stage};
+use pointfuse_dyn::plan::{Array, Destination, Folded, Reduction, Sink, Source, Stage, Tallied};
 use smallvec::SmallVec;
 
 use super::alias::Aliasing;
@@ -61,7 +61,8 @@ impl Draft {
     /// first `fixed` axes stay as they are.
     pub fn simplified(mut layout: PassLayout, reduced: &[bool], fixed: usize) -> PassLayout {
         let (nest, rank) = (&mut layout.nest, reduced.len());
-        let kept = reduced.iter().filter(|&&is_reduced| !is_reduced).count();
+        // Tallies take the points in any order, as element-wise work does.
+        let kept = reduced.iter().filter(|&&is_reduced| !is_reduced || !layout.tallies.is_empty()).count();
         if !layout.reductions.is_empty() {
             // Where no order changes the result, memory's own is the quickest.
             if kept == 0 && !layout.reductions.iter().any(|reduction| reduction.order_matters()) {
@@ -197,7 +198,8 @@ impl Drafter<'_> {
             is_uniform.push(uniform.is_some());
             uniforms.extend(uniform);
         }
-        let (inputs, mut reductions) = (operands.len(), Vec::new());
+        let (inputs, mut reductions, mut tallies, mut tables) =
+            (operands.len(), Vec::new(), Vec::new(), stage.tables.clone());
         match &stage.sink {
             Sink::Store(destinations) => {
                 for &Destination { array, view } in destinations {
@@ -210,11 +212,19 @@ impl Drafter<'_> {
                     self.add_results(folded, domain, &mut operands)?;
                 }
             }
+            Sink::Tally(all) => {
+                for &Tallied { tally, temporary } in all {
+                    let table = self.add_temporary(temporary, true);
+                    self.add_extra_pass(constant(tally.dtype(), [0; 2]), &[&table])?;
+                    tallies.push(tally);
+                    tables.push(Array::Temporary(temporary));
+                }
+            }
         }
         if domain.shape.contains(&0) {
             return Ok(());
         }
-        let tables = stage.tables.iter().map(|&array| self.table(array)).collect::<Result<_>>()?;
+        let tables = tables.into_iter().map(|array| self.table(array)).collect::<Result<_>>()?;
         let nest = Nest { shape: domain.shape.clone(), operands };
         let stores_outputs = matches!(&stage.sink, Sink::Store(all) if matches!(all[0].array, Array::Output(_)));
         let in_place = self.in_place && stores_outputs;
@@ -227,7 +237,7 @@ impl Drafter<'_> {
             stores_last: in_place && stage.kernel.outputs().len() > 1,
         };
         let kernel = self.prepared.specialised.kernel(number, form, &*self.prepared.target.device)?;
-        let whole = PassLayout { reductions, in_place, tables, ..PassLayout::element_wise(nest, inputs) };
+        let whole = PassLayout { reductions, in_place, tables, tallies, ..PassLayout::element_wise(nest, inputs) };
         for region in &domain.regions {
             let mut layout = whole.clone();
             layout.nest.narrow(0, &region.corner, &region.extents);
@@ -443,8 +453,13 @@ fn stays_put(operand: &Operand, shape: &[usize]) -> bool {
 /// The kernel that stores the result of a reduction of no elements.
 fn result_of_nothing(reduction: &Reduction) -> Result<ir::Kernel> {
     let no_value = || Error::Shape(format!("`{}` of no elements has no value", reduction.name()));
-    let (dtype, mut builder) = (reduction.fields()[0], ir::Builder::with_capacity(4));
-    let parts = reduction.of_nothing().ok_or_else(no_value)?.map(|bits| builder.constant(Ty::of(dtype), bits));
+    Ok(constant(reduction.fields()[0], reduction.of_nothing().ok_or_else(no_value)?))
+}
+
+/// The kernel that stores an element with these lanes.
+fn constant(dtype: DType, lanes: [u64; 2]) -> ir::Kernel {
+    let mut builder = ir::Builder::with_capacity(4);
+    let parts = lanes.map(|bits| builder.constant(Ty::of(dtype), bits));
     builder.store(dtype, &parts[..dtype.parts()]);
-    Ok(builder.finish())
+    builder.finish()
 }

@@ -16,7 +16,7 @@ use super::{Job, OutRef, Pass};
 use crate::array::shape::{self, Shown};
 use crate::array::{Space, Start, Strided, StridedRef, reserve, scalar_lanes};
 use crate::program::check_room;
-use crate::{Array, DType, Element, Error, Result, ViewMut};
+use crate::{Array, Call, DType, Element, Error, Function, Result, ViewMut};
 
 impl Job<'_> {
     /// Runs the passes. `outs` must be what the schedule fits, and the caller's alone.
@@ -33,8 +33,7 @@ impl Job<'_> {
         of_outs.iter_mut().zip(outs).for_each(|(start, out)| *start = out.array.start());
         let _memory = if own.is_empty() { None } else { Some(self.allocate(schedule, own)?) };
 
-        let fresh_seed = || if self.prepared().function.is_random() { RandomState::new().hash_one(0) } else { 0 };
-        let seed = self.call.seed.unwrap_or_else(fresh_seed);
+        let seed = self.seed.unwrap_or_else(|| seed_of(&self.prepared().function, self.call));
         let faults = |raised| {
             fault_error(&self.prepared().specialised.plan.faults, raised, |source| self.given(source, seed)[0])
         };
@@ -210,13 +209,19 @@ impl Job<'_> {
     }
 }
 
+/// The seed that a call gives, or else a fresh one.
+#[inline]
+pub(super) fn seed_of(function: &Function, call: &Call) -> u64 {
+    call.seed.unwrap_or_else(|| if function.is_random() { RandomState::new().hash_one(0) } else { 0 })
+}
+
 /// The error of a run in which a point has `raised` one of these faults. `given` has the values that the call gives.
 pub(crate) fn fault_error(faults: &[Fault], raised: Raised, given: impl FnOnce(Source) -> u64) -> Error {
     match &faults[raised.fault as usize] {
         Fault::StepCap => Error::StepCap(given(Source::StepCap)),
         Fault::Overflow(overflow) => Error::Overflow(overflow.error()),
         Fault::Missing(error) => Error::Missing(error.clone()),
-        Fault::Level(error) => Error::Formula(error.clone()),
+        Fault::Invalid(error) => Error::Formula(error.clone()),
         Fault::Index(index) => Error::Index(index.error(raised.detail, given)),
     }
 }

@@ -6,6 +6,7 @@
 //! |---|---|---|
 //! | `bind` | Puts the arguments in the order of the function's inputs | Call |
 //! | `prepared` | Has the planner arrange the call | Layout of the arguments |
+//! | `measure` | Runs a part of it first, if a shape depends on the data | Call |
 //! | `specialise` | Gets the plan, and loads its kernels on the device | Set of types and stages |
 //! | `alias` | Finds the arguments that an output would overwrite | Call |
 //! | `draft`, `chain`, `memory`, `schedule` | Lay out each pass, and have the device plan it | Layout of the outputs |
@@ -28,6 +29,7 @@ cfg_select! {
         mod draft;
         mod evaluate;
         mod execute;
+        mod measure;
         mod memory;
         mod nullable;
         mod prepared;

@@ -12,6 +12,8 @@ use smallvec::SmallVec;
 
 use super::alias::Aliasing;
 use super::bind::{self, Value, ValueLayout, Values};
+use super::execute::seed_of;
+use super::measure::Measurement;
 use super::schedule::Schedule;
 use super::specialise::Specialised;
 use super::{ArgRef, Evaluate, Evaluator, OutRef, Target};
@@ -27,7 +29,8 @@ const LEAST_POINTS_FOR_SMALL_INTEGERS: usize = 1 << 15;
 
 /// A call with all worked out that follows from its types and its layout: the outputs' types and shapes, the passes,
 /// and their code. It runs any call that differs from the first only in its values, seed, monitor and threads.
-/// Plain integers that decide a shape, such as the bounds of a slice, count as a part of the layout.
+/// Plain integers that decide a shape, such as the bounds of a slice, count as a part of the layout. So does the
+/// largest key of a reduction that is not told its number of groups.
 ///
 /// Every call of a program makes one of these or finds one, and a program keeps a few dozen. So there is seldom
 /// need to hold one, except to be sure that a loop never plans again.
@@ -59,6 +62,8 @@ pub struct Prepared {
     pub(super) geometry: Geometry,
     /// The value of each of the geometry's shaping inputs.
     shaping_values: Vec<Option<i128>>,
+    /// The numbers that its shapes depend on, and that only its data could give.
+    pub(super) measurements: Vec<Measurement>,
     /// The points of the largest pass.
     points: usize,
     /// A schedule for each way that the outputs have been laid out.
@@ -102,10 +107,18 @@ impl Prepared {
         if inputs != given {
             return Err(Error::Argument(format!("the function has {inputs} inputs, not {given}")));
         }
-        fork::postpone(|| Prepared::plan(evaluator, args, settings, types))
+        Prepared::with_measurements((args, settings, seed_of(&evaluator.function, settings)), |measurements| {
+            fork::postpone(|| Prepared::plan(evaluator, args, settings, types, measurements))
+        })
     }
 
-    fn plan(evaluator: &Evaluator, values: &[ArgRef], call: &Call, types: &[DType]) -> Result<Prepared> {
+    pub(super) fn plan(
+        evaluator: &Evaluator,
+        values: &[ArgRef],
+        call: &Call,
+        types: &[DType],
+        measurements: &[Measurement],
+    ) -> Result<Prepared> {
         let _floats = StandardFloats::enter();
         let function = &evaluator.function;
         if !types.is_empty() {
@@ -129,9 +142,13 @@ impl Prepared {
             integer: integer(value),
         });
         let is_on_gpu = evaluator.target.is_gpu || arrays.iter().flatten().any(|array| array.space.device().is_some());
-        let request = Request { arguments: arguments.collect(), least_shape: &call.shape, is_on_gpu };
+        let measured = &Vec::from_iter(measurements.iter().map(|measurement| measurement.value));
+        let request = Request { arguments: arguments.collect(), least_shape: &call.shape, is_on_gpu, measured };
         let Arrangement { structure, geometry } = function.arrange(&signature, &request)?;
         signature.structure = structure;
+        if geometry.is_measuring {
+            signature.outputs.clear();
+        }
         Ok(Prepared {
             function: function.clone(),
             target: evaluator.target.clone(),
@@ -141,6 +158,7 @@ impl Prepared {
             whole_shape: call.shard.map(|(_, whole)| dims(whole)),
             arrays,
             shaping_values: geometry.shaping_inputs.iter().map(|&input| integer(&values[input])).collect(),
+            measurements: measurements.into(),
             points: geometry.domains.iter().map(|domain| domain.shape.iter().product()).max().unwrap_or(0),
             geometry,
             schedules: Memo::default(),
@@ -166,6 +184,7 @@ impl Prepared {
             arrays: self.arrays.clone(),
             geometry: self.geometry.clone(),
             shaping_values: Vec::new(),
+            measurements: Vec::new(),
             schedules: Memo::default(),
             for_small_integers: OnceLock::from(None),
             has_met_large_integers: AtomicBool::new(false),
@@ -183,7 +202,8 @@ impl Prepared {
     /// Whether it was prepared for a call like this one, with these types of output.
     #[inline]
     pub(super) fn fits(&self, call: &Call, values: &[ArgRef], types: &[DType]) -> bool {
-        shape::same(&self.specialised.signature.outputs, types) && self.fits_call(call, values)
+        (shape::same(&self.specialised.signature.outputs, types) || self.geometry.is_measuring)
+            && self.fits_call(call, values)
     }
 
     #[inline(always)]
@@ -216,6 +236,7 @@ impl Prepared {
             return Err(Error::Argument(differs.into()));
         }
         Ok(Job {
+            seed: if self.measurements.is_empty() { None } else { Some(self.check_measurements(args, settings)?) },
             prepared: Held::Borrowed(self),
             call: settings,
             args: Held::Borrowed(args),
@@ -254,10 +275,12 @@ impl std::fmt::Debug for Prepared {
 
 /// A [`Prepared`] call with the values for one run. It knows its outputs' types and shapes, and has not run yet.
 pub struct Job<'a> {
-    prepared: Held<'a, Prepared>,
+    pub(super) prepared: Held<'a, Prepared>,
     pub(super) call: &'a Call<'a>,
     pub(super) args: Held<'a, [ArgRef<'a>]>,
     pub(super) control: Control<'a>,
+    /// The seed, if a part of the call has run with it already.
+    pub(super) seed: Option<u64>,
 }
 
 /// Something that a job borrows, or else keeps alive.
@@ -287,6 +310,9 @@ impl<'a> Job<'a> {
         call: &'a Call,
         types: &[DType],
     ) -> Result<Self> {
+        if evaluator.function.measures_its_data() {
+            return Job::measured(evaluator, args, call, types);
+        }
         let found: Found<Prepared> = evaluator.prepared.find_or_make(
             |prepared| prepared.fits(call, &args, types),
             || Prepared::for_args(evaluator, &args, call, types),
@@ -295,7 +321,7 @@ impl<'a> Job<'a> {
             Cow::Borrowed(prepared) => Held::Borrowed(&**prepared),
             Cow::Owned(prepared) => Held::Shared(prepared),
         };
-        Ok(Job { prepared, call, args, control: call.control })
+        Ok(Job { prepared, call, args, control: call.control, seed: None })
     }
 
     #[inline]

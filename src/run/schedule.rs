@@ -119,7 +119,7 @@ impl Schedule {
                 let Some(kernel) = kernel.as_ref().filter(is_new) else { continue };
                 let setup = kernel.hoisted.as_ref().map(|hoisted| &hoisted.setup);
                 passes.push(ExplainedPass {
-                    reduces: !layout.reductions.is_empty(),
+                    reduces: !layout.reductions.is_empty() || !layout.tallies.is_empty(),
                     gives_results: layout.outputs().iter().any(|out| out.array < first_own),
                     is_chained: link > 0,
                     setup: setup.filter(|setup| !setup.outputs().is_empty()).map(ir::Kernel::to_string),

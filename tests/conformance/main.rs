@@ -7,6 +7,7 @@ mod column;
 mod derivatives;
 mod draws;
 mod formulas;
+mod groups;
 mod holes;
 mod indices;
 mod integers;
@@ -45,6 +46,12 @@ macro_rules! conformance {
             operations::called_instead_of_inlined,
             formulas::random_formulas,
             formulas::contracted_formulas,
+            groups::known_groups,
+            groups::refusals_of_groups,
+            groups::floats_against_exact_arithmetic,
+            groups::integers_against_exact_arithmetic,
+            groups::histograms_follow_their_edges,
+            groups::a_prepared_call_keeps_its_groups,
             indices::indices_of_every_type,
             indices::bytes_as_indices,
             indices::a_table_passes_32_bits,

@@ -64,6 +64,9 @@ impl Order {
 }
 
 impl Stage {
+    /// What a stage of tallies reduces: more axes than any other stage can, which keeps them apart.
+    pub const TALLIED: Option<AxisBits> = Some(AxisBits::MAX);
+
     /// The shape that its kernel runs over.
     pub fn domain(&self) -> Dims<usize> {
         let mut domain = self.shape.clone();
@@ -224,7 +227,9 @@ impl<'a> Contexts<'a> {
             Kind::Neighbour(neighbour) if self.in_interior(neighbour, item, context).is_none() => {
                 smallvec::smallvec![self.instance(neighbour.general, context)]
             }
-            Kind::Neighbour(_) | Kind::Size(_) | Kind::Position(_) | Kind::Reduce { .. } => SmallVec::new(),
+            Kind::Neighbour(_) | Kind::Size(_) | Kind::Position(_) | Kind::Reduce { .. } | Kind::Tally { .. } => {
+                SmallVec::new()
+            }
         }
     }
 

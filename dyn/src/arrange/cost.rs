@@ -45,7 +45,7 @@ pub(super) fn estimate(items: &Items) -> Vec<Estimate> {
         let of = |id: Id| estimates[id.index()];
         let mut operands = item.kind.operands();
         let estimate = match item.kind {
-            Kind::Node(Node::Input(_)) | Kind::Reduce { .. } | Kind::Position(_) => {
+            Kind::Node(Node::Input(_)) | Kind::Reduce { .. } | Kind::Tally { .. } | Kind::Position(_) => {
                 Estimate { cost: 1.0, ..Estimate::default() }
             }
             Kind::Node(Node::Draw { .. }) => Estimate { cost: DRAW, length: 1, ..Estimate::default() },

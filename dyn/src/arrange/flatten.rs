@@ -65,6 +65,7 @@ pub(super) fn flatten(
         run: items.run.clone(),
         shaping_inputs: items.shaping_inputs.clone(),
         can_work_in_place: true,
+        is_measuring: items.is_measuring,
         ..Geometry::default()
     };
     let mut flattener = Flattener {
@@ -121,7 +122,10 @@ impl Flattener<'_> {
 
     /// The roots that fill the array of an item, if it is kept or is a reduction.
     fn roots_of_source(&mut self, item: Id) -> Option<Roots> {
-        let computed = if let Kind::Reduce { operand, .. } = self.items[item].kind { operand } else { item };
+        let computed = match self.items[item].kind {
+            Kind::Reduce { operand, .. } | Kind::Tally { entry: operand, .. } => operand,
+            _ => item,
+        };
         Some(self.roots(computed, self.choices.homes[item.index()]?))
     }
 
@@ -248,7 +252,7 @@ impl Flattener<'_> {
             Kind::View(_) | Kind::Stack { .. } | Kind::Neighbour(_) => {
                 self.unless_literal(self.node_of[&needs[0]], label)
             }
-            Kind::Reduce { .. } => unreachable!("a reduction is stored"),
+            Kind::Reduce { .. } | Kind::Tally { .. } => unreachable!("a reduction is stored"),
         }
     }
 
@@ -316,6 +320,11 @@ impl Flattener<'_> {
         let label = Label { number, ..self.label(item) };
         let source = match self.items[item].kind {
             Kind::Reduce { op, .. } => self.push(Node::Reduce { op, operand, axis: Axis::All, keepdims: false }, label),
+            Kind::Tally { tally, .. } => {
+                self.geometry.shapes.push(self.items[item].shape.clone());
+                let number = self.geometry.shapes.len() as u32 - 1;
+                self.planned(Planned::Tally(tally), &[operand], Label { number, ..label })
+            }
             _ => self.planned(Planned::Keep, &[operand], Label { ty: label.ty.copied(), ..label }),
         };
         self.write(&roots, Place::Source(source));

@@ -24,6 +24,9 @@ pub struct Geometry {
     /// Whether each argument is read only where broadcasting puts it, and each output is written by one pass.
     /// An output may then overwrite an argument.
     pub can_work_in_place: bool,
+    /// Whether the only output is an `i64` that some shape depends on, in place of the function's own outputs. Once it
+    /// is [known](super::Request::measured), the call must be arranged again.
+    pub is_measuring: bool,
 }
 
 impl Geometry {

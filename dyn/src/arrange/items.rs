@@ -5,6 +5,7 @@ use crate::DType;
 use crate::error::Span;
 use crate::graph::{Id, Node, Scope};
 use crate::operation::Op;
+use crate::plan::Tally;
 use crate::shape::Dims;
 use crate::types::{Range, Strength, Type};
 
@@ -36,6 +37,11 @@ pub(super) enum Kind {
         op: Op,
         operand: Id,
         axes: AxisBits,
+    },
+    /// A table along one axis. `entry` is the pair of a slot and an amount, at each point that is tallied.
+    Tally {
+        tally: Tally,
+        entry: Id,
     },
     /// The items have its shape, but for the extent 1 along `axis`.
     Stack {
@@ -136,7 +142,9 @@ impl Kind {
                 let indices = map.iter().flat_map(|coordinate| coordinate.values().map(|(index, _)| index.item));
                 std::iter::once(*of).chain(indices).collect()
             }
-            &Kind::Reduce { operand: only, .. } | &Kind::Neighbour(Neighbour { general: only, .. }) => {
+            &Kind::Reduce { operand: only, .. }
+            | &Kind::Tally { entry: only, .. }
+            | &Kind::Neighbour(Neighbour { general: only, .. }) => {
                 smallvec::smallvec![only]
             }
             Kind::Stack { items, .. } => items[..].into(),
@@ -166,6 +174,8 @@ pub(super) struct Items {
     /// The plain arguments whose values the shapes depend on.
     pub shaping_inputs: Vec<usize>,
     pub width: Width,
+    /// See [`Geometry::is_measuring`](super::Geometry::is_measuring).
+    pub is_measuring: bool,
 }
 
 impl std::ops::Index<Id> for Items {

@@ -118,6 +118,10 @@ impl Chooser<'_> {
             }
             let stage = Stage { order, shape: terms.shape.clone(), reduced: Some(axes), unrolled: None };
             self.choices.homes[id.index()] = Some(self.add_stage(operand, stage));
+        } else if let Kind::Tally { entry, .. } = item.kind {
+            let (order, shape) = (Order::of_reductions(item.facts.depth), self.items[entry].shape.clone());
+            let stage = Stage { order, shape, reduced: Stage::TALLIED, unrolled: None };
+            self.choices.homes[id.index()] = Some(self.add_stage(entry, stage));
         } else if self.must_keep(id, &demands) || may_keep && self.pays(id, &demands) {
             let stage =
                 Stage { order: first_needed.just_before(), shape: item.shape.clone(), reduced: None, unrolled: None };
@@ -177,9 +181,12 @@ impl Chooser<'_> {
     /// Whether some of the `demands` can be met only from memory.
     fn must_keep(&self, id: Id, demands: &[Context]) -> bool {
         let mut maps = demands.iter().map(|&context| &self.contexts[context].map);
+        let is_tallied = demands.iter().any(|&context| self.stage_of(context).reduced == Stage::TALLIED);
         self.required.contains(&id)
             || match self.items[id].kind {
                 Kind::Node(Node::Input(input)) if self.request.arguments[input as usize].strides.is_some() => false,
+                // A GPU may run a loop twice, and must not tally its points twice.
+                Kind::Node(Node::Final { .. }) if self.items[id].facts.scope == Scope::TOP && is_tallied => true,
                 Kind::Node(Node::Input(_) | Node::Draw { .. } | Node::Final { .. }) => {
                     maps.any(|map| linear::has_values(map))
                 }

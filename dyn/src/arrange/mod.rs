@@ -56,6 +56,8 @@ pub struct Request<'a> {
     pub least_shape: &'a [usize],
     /// Whether it runs on a GPU, where computing is cheap beside a trip to memory.
     pub is_on_gpu: bool,
+    /// The results of the earlier arrangements of this call, all of which were [measuring](Geometry::is_measuring).
+    pub measured: &'a [i64],
 }
 
 /// How a call is to be computed.

@@ -4,11 +4,12 @@ use std::fmt;
 
 use crate::function::Parts;
 use crate::graph::Id;
+use crate::plan::Tally;
 use crate::types::Type;
 
 /// The nodes that only the planner makes, each with its operands. Some have a [number](Structure::numbers).
 ///
-/// A *source* is an input, a `Keep` or a reduction. It stands for an array in memory, and only a `Read` or a `Gather`
+/// A *source* is an input, a `Keep`, a `Tally` or a reduction. It stands for an array in memory, and only a `Read` or a `Gather`
 /// has one as its operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Planned {
@@ -22,6 +23,8 @@ pub(crate) enum Planned {
     Gather,
     /// The array that holds its operand.
     Keep,
+    /// The table into which its operand, an `entry`, is tallied.
+    Tally(Tally),
     /// One of two values that are written to different parts of one array. It is never computed.
     Either,
 }
@@ -30,7 +33,7 @@ impl Planned {
     pub fn arity(self) -> usize {
         match self {
             Planned::Size | Planned::Position => 0,
-            Planned::Read { .. } | Planned::Keep => 1,
+            Planned::Read { .. } | Planned::Keep | Planned::Tally(_) => 1,
             Planned::Gather | Planned::Either => 2,
         }
     }
@@ -67,7 +70,7 @@ pub(crate) struct Write {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
     Output(usize),
-    /// The temporaries of this `Keep` or reduction.
+    /// The temporaries of this `Keep`, `Tally` or reduction.
     Source(Id),
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
-use super::{Build, Expr, deferred, make};
+use super::{Build, Expr, deferred, make, with_build};
 use crate::error::Result;
 use crate::graph::{Id, Notation, Word};
 use crate::syntax::Callee;
@@ -112,6 +112,13 @@ impl Build {
     fn operands(&mut self, operands: &[Operand]) -> Result<Vec<Id>> {
         operands.iter().map(|operand| self.operand(operand)).collect()
     }
+
+    fn call(&mut self, name: &str, operands: &[Operand], options: &[(&str, Operand)]) -> Result<Id> {
+        let (callee, operands) = (Callee::built_in(name, std::iter::empty())?, self.operands(operands)?);
+        let options = options.iter().map(|(name, value)| Ok((*name, self.operand(value)?)));
+        let options = options.collect::<Result<Vec<_>>>()?;
+        callee.call(&mut self.graph, &operands, &options)
+    }
 }
 
 impl Expr {
@@ -127,14 +134,38 @@ impl Expr {
     /// # Ok::<(), pointfuse_dyn::FormulaError>(())
     /// ```
     pub fn call_with(name: &str, operands: &[Operand], options: &[(&str, Operand)]) -> Result<Expr> {
-        let callee = Callee::built_in(name, std::iter::empty())?;
-        make(|build| {
-            let operands = build.operands(operands)?;
-            let options = options.iter().map(|(name, value)| Ok((*name, build.operand(value)?)));
-            let options = options.collect::<Result<Vec<_>>>()?;
-            let result = callee.call(&mut build.graph, &operands, &options)?;
-            build.graph.value(result)
-        })
+        make(|build| build.call(name, operands, options).and_then(|result| build.graph.value(result)))
+    }
+
+    /// The reduction with this name, such as `"mean"`, of each group of elements that have one key. `groups` is their
+    /// number, or [`Operand::None`] for as many as the keys have. [`call_with`](Self::call_with) takes other options.
+    ///
+    /// ```
+    /// # use pointfuse_dyn::{Expr, Function};
+    /// let built = Function::build(|| {
+    ///     let (k, x) = (Expr::input("k"), Expr::input("x"));
+    ///     x - x.reduce_by("mean", k, 12).at(k)
+    /// })?;
+    /// assert_eq!(built, "input k, x; x - mean(x, by=k, groups=12)[k]".parse()?);
+    /// # Ok::<(), pointfuse_dyn::FormulaError>(())
+    /// ```
+    pub fn reduce_by(self, reduction: &str, keys: Expr, groups: impl Into<Operand>) -> Expr {
+        deferred(Expr::call_with(reduction, &[self.into()], &[("by", keys.into()), ("groups", groups.into())]))
+    }
+
+    /// The counts and the edges of the language's `histogram`, given its options.
+    ///
+    /// ```
+    /// # use pointfuse_dyn::{Expr, Function};
+    /// let built = Function::build(|| Expr::input("x").histogram(&[("bins", 4.into()), ("range", [0, 1].into())]))?;
+    /// assert_eq!(built, "histogram(x, 4, range=(0, 1))".parse()?);
+    /// # Ok::<(), pointfuse_dyn::FormulaError>(())
+    /// ```
+    pub fn histogram(self, options: &[(&str, Operand)]) -> [Expr; 2] {
+        let pair = with_build(|build| {
+            build.call("histogram", &[self.into()], options).and_then(|pair| build.graph.unpack(pair, 2))
+        });
+        [0, 1].map(|item| deferred(make(|_| pair.clone().map(|pair| pair[item]))))
     }
 
     /// `x[index]`: a view or a look-up. Several indices are a tuple.

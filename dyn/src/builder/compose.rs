@@ -83,6 +83,7 @@ impl Function {
         self.apply_reducing(arguments, |op, operand, Over { axis, keepdims }| match axis {
             Axis::All => reduce(op.row(), operand, Axes { axis: None, keepdims }),
             Axis::One(axis) => reduce(op.row(), operand, Axes { axis: Some(axis), keepdims }),
+            Axis::By(_) => Err(FormulaError::new("a reduction by groups cannot be taken apart").into()),
             Axis::Several(_) => Err(FormulaError::new("a reduction over a tuple of axes cannot be taken apart")
                 .with_hint("reduce one axis at a time")
                 .into()),

@@ -3,7 +3,7 @@
 use super::{Expr, make, with_build};
 use crate::Function;
 use crate::error::{FormulaError, Result};
-use crate::graph::{Edge, Id, Import, Move, Node, Notation, header_of};
+use crate::graph::{Axis, Edge, Id, Import, Move, Node, Notation, axes_of_keys, header_of};
 
 /// One value in the [outline](Function::outline) of a function.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +16,8 @@ pub struct Step {
     /// - `input`, `literal` or `draw`.
     /// - For the parts of a loop, `for` (the index), `state` (a variable), `while`, and `final` (a variable afterwards).
     /// - `index` for `x[...]`, and `extent` for `x.shape[axis]`.
+    /// - `keys`, whose operands are the keys, the number of groups, and a tuple of axes or `None`. It is the second
+    ///   operand of a reduction by groups, and may be given as the option `by` of another.
     /// - For notation, `None`, `...`, `slice`, `shape`, `()`, and `tuple`, which adds an item to a shorter tuple.
     pub name: &'static str,
     /// The steps that it reads. All come before it, except the last of a `state`, which is its next value.
@@ -69,7 +71,7 @@ impl Function {
                 _ => operands.iter().filter_map(|&operand| steps.get(operand)?.within).max(),
             };
             let number = if let Node::Input(position) = node { Some(position.into()) } else { node.as_int() };
-            let ((kind, name), (axes, word)) = (kind_and_name(node), axes_and_word(node));
+            let ((kind, name), (axes, word)) = (kind_and_name(node), axes_and_word(&parts.nodes, node));
             let keepdims = matches!(node, Node::Reduce { keepdims: true, .. });
             steps.push(Step { kind, name, operands, number, axes, keepdims, word, within });
         }
@@ -151,7 +153,10 @@ fn name_of_move(kind: Move) -> &'static str {
         Move::Extent => "extent",
         Move::Size => "size",
         Move::Rank => "ndim",
-        Move::AlongIndices => unreachable!("no function has such a node"),
+        Move::Keys => "keys",
+        Move::BinCount => "bin_count",
+        Move::GroupCount => "group_count",
+        Move::AlongIndices | Move::Measured => unreachable!("no function has such a node"),
     }
 }
 
@@ -167,8 +172,9 @@ fn name_of_notation(notation: Notation) -> &'static str {
     }
 }
 
-fn axes_and_word(node: Node) -> (Option<Vec<i32>>, Option<&'static str>) {
+fn axes_and_word(nodes: &[Node], node: Node) -> (Option<Vec<i32>>, Option<&'static str>) {
     match node {
+        Node::Reduce { axis: Axis::By(keys), .. } => (axes_of_keys(nodes, keys), None),
         Node::Reduce { axis, .. } => (axis.listed(), None),
         Node::Move(Move::Stack { axis } | Move::Take { axis } | Move::TakeAlong { axis }, _) => {
             (Some(vec![axis.into()]), None)

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Id;
 use crate::error::{FormulaError, Result};
 
 /// Which elements a reduction combines.
@@ -28,6 +29,8 @@ pub(crate) enum Axis {
     One(i32),
     /// A bit for each axis from [`Axis::LOWEST`] on.
     Several(u32),
+    /// The elements are reduced by groups. This is the `Keys` node, which has the axes.
+    By(Id),
 }
 
 impl From<Axes> for Over {
@@ -51,10 +54,15 @@ impl Axis {
         axes.iter().try_fold(0, add).map(Axis::Several)
     }
 
-    /// The axes that it names, unless it stands for all.
+    /// The same with any keys replaced.
+    pub fn map(self, replace: impl FnOnce(Id) -> Id) -> Axis {
+        if let Axis::By(keys) = self { Axis::By(replace(keys)) } else { self }
+    }
+
+    /// The axes that it names, unless it stands for all or has keys.
     pub fn listed(self) -> Option<Vec<i32>> {
         match self {
-            Axis::All => None,
+            Axis::All | Axis::By(_) => None,
             Axis::One(axis) => Some(vec![axis]),
             Axis::Several(bits) => {
                 Some((0..32).filter(|bit| bits >> bit & 1 == 1).map(|bit| bit + Axis::LOWEST).collect())

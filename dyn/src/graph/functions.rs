@@ -1,5 +1,6 @@
 //! The functions of whole arrays, such as `reshape` and `interp`. Each is a row, and a definition in terms of moves.
 
+use super::histogram::Histogram;
 use super::template::template;
 use super::{Edge, Graph, Id, Move, Node, Notation, Word};
 use crate::error::{FormulaError, Result};
@@ -43,6 +44,10 @@ static TABLE: &[ArrayFunction] = rows! {
     isin("x", "values") "Whether each element is among the values; also `x in values`";
     shift("x", "offset", "axis=None", "edge=None") "At position `i`, the element of `x` at `i - offset`";
     roll("x", "shift", "axis=None") "`x` shifted, with what leaves one end coming back at the other";
+    bincount("keys", "weights=None", "minlength=0") "How many times each key occurs, or the sum of its weights as `f64`";
+    group_count("keys") "The number of groups that the keys have: one more than the largest";
+    histogram("x", "bins=10", "range=None", "density=false", "weights=None") "A pair: how many elements each bin has, and the edges of the bins";
+    bin_count("bins") "How many bins a histogram has: `bins` itself, or one less than its edges";
 };
 
 fn name_of(parameter: &'static str) -> &'static str {
@@ -177,6 +182,22 @@ impl Graph {
             self.moved(Move::Shift { axis, edge }, &[x, offset, fill])
         })
     }
+}
+
+fn bincount(graph: &mut Graph, [keys, weights, least_count, ..]: Arguments) -> Result<Id> {
+    graph.bincount(keys, weights, least_count)
+}
+
+fn group_count(graph: &mut Graph, [keys, ..]: Arguments) -> Result<Id> {
+    graph.group_count(keys)
+}
+
+fn histogram(graph: &mut Graph, [x, bins, range, density, weights]: Arguments) -> Result<Id> {
+    graph.histogram(Histogram { x, bins, range, density, weights })
+}
+
+fn bin_count(graph: &mut Graph, [bins, ..]: Arguments) -> Result<Id> {
+    graph.moved(Move::BinCount, &[bins])
 }
 
 fn transpose(graph: &mut Graph, [x, axes, ..]: Arguments) -> Result<Id> {

@@ -5,6 +5,8 @@ mod composite;
 mod diff;
 mod fold;
 mod functions;
+mod groups;
+mod histogram;
 mod import;
 mod missing;
 mod moves;
@@ -19,6 +21,7 @@ pub use axes::Axes;
 pub(crate) use axes::{Axis, Over};
 pub(crate) use fold::fold;
 pub use functions::ArrayFunction;
+pub(crate) use groups::axes_of_keys;
 pub(crate) use import::Import;
 pub use missing::{Marker, Missing};
 pub(crate) use missing::{split, without_selections};
@@ -205,7 +208,8 @@ impl Graph {
 
     fn reduce(&mut self, op: Op, operand: Id, Over { axis, keepdims }: Over) -> Result<Id> {
         self.count_operation()?;
-        Ok(self.intern(Node::Reduce { op, operand, axis, keepdims }, self.scopes[operand.index()]))
+        let node = Node::Reduce { op, operand, axis, keepdims };
+        Ok(self.intern(node, node.operands().iter().fold(Scope::TOP, |scope, id| scope.max(self.scopes[id.index()]))))
     }
 
     /// The random draw with this number.

@@ -39,6 +39,14 @@ pub(crate) enum Move {
     /// A look-up, and a value that broadcasts with its indices. It gives that value with the axes of the look-up's
     /// result. Only the splitting of missing values makes it.
     AlongIndices,
+    /// Keys, the number of groups, and a tuple of the axes that are reduced or `None`. Only reductions read it.
+    Keys,
+    /// One more than the largest of some keys.
+    GroupCount,
+    /// What splitting makes of that: the largest key, and the keys.
+    Measured,
+    /// The number of a histogram's bins, given that number or their edges.
+    BinCount,
 }
 
 /// What a shift finds outside its array. All but the first are modes of `numpy.pad`.
@@ -64,8 +72,8 @@ impl Edge {
 impl Move {
     pub fn arity(self) -> usize {
         match self {
-            Move::Stack { .. } | Move::Arange | Move::Size | Move::Rank => 1,
-            Move::Shift { .. } => 3,
+            Move::Stack { .. } | Move::Arange | Move::Size | Move::Rank | Move::GroupCount | Move::BinCount => 1,
+            Move::Shift { .. } | Move::Keys => 3,
             _ => 2,
         }
     }
@@ -78,6 +86,7 @@ impl Move {
             Move::Search { .. } | Move::Arange | Move::Extent | Move::Size | Move::Rank | Move::AlongIndices => {
                 Vec::new()
             }
+            Move::Keys | Move::GroupCount | Move::Measured | Move::BinCount => Vec::new(),
             _ => vec![first],
         }
     }

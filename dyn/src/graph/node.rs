@@ -158,7 +158,7 @@ impl Node {
             Node::Input(_) | Node::Bool(_) | Node::Int { .. } | Node::Float(_) => self,
             Node::Apply(op, [a, b, c]) => Node::Apply(op, [replace(a), replace(b), replace(c)]),
             Node::Reduce { op, operand, axis, keepdims } => {
-                Node::Reduce { op, operand: replace(operand), axis, keepdims }
+                Node::Reduce { op, operand: replace(operand), axis: axis.map(replace), keepdims }
             }
             Node::Move(kind, operands) => Node::Move(kind, map_first(kind.arity(), operands, replace)),
             Node::Notation(kind, operands) => Node::Notation(kind, map_first(kind.arity(), operands, replace)),

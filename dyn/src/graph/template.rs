@@ -1,5 +1,7 @@
 //! Pieces of graph that are written as formulas, such as the rules of `diff`.
 
+use smallvec::SmallVec;
+
 use super::{Axis, Graph, Id, Import, Node, Over};
 use crate::Function;
 use crate::error::Result;
@@ -25,6 +27,11 @@ impl Graph {
     /// The result of a template whose reductions run over `axes`. One that the template writes with `keepdims`
     /// can be broadcast against its operand.
     pub(super) fn fill_over(&mut self, template: &Function, arguments: &[Id], axes: Over) -> Result<Id> {
+        Ok(self.fill_all(template, arguments, axes)?[0])
+    }
+
+    /// The same for a template that has several results.
+    pub(super) fn fill_all(&mut self, template: &Function, arguments: &[Id], axes: Over) -> Result<SmallVec<[Id; 4]>> {
         let template = template.parts();
         let mut import = Import::new(self, &template.nodes, arguments);
         for &node in &template.nodes {
@@ -43,6 +50,6 @@ impl Graph {
             }
         }
         import.link(self);
-        Ok(import[template.results[0]])
+        Ok(template.results.iter().map(|&result| import[result]).collect())
     }
 }

@@ -152,7 +152,11 @@ impl<'a> Lowering<'a> {
     fn node(&mut self, id: Id, later: &[Id]) {
         let (node, result) = (self.program.parts.nodes[id.index()], self.ty(id));
         let lowered = match node {
-            Node::Apply(Op::CheckedIndex, [index, size, _]) => self.checked_index(id, index, size),
+            Node::Apply(op @ (Op::CheckedIndex | Op::CheckedKey), [index, size, _]) => {
+                self.checked_index(id, op, index, size)
+            }
+            Node::Apply(Op::CheckedEdges, [are_sound, ..]) => self.checked_edges(id, are_sound),
+            Node::Apply(Op::Narrowed, [wide, ..]) => self.narrowed(id, wide),
             Node::Apply(Op::CheckedLevel, [level, ..]) => self.checked_level(id, level),
             Node::Apply(op, args) => {
                 let operands = [self.operand(args[0]), self.operand(args[1]), self.operand(args[2])];

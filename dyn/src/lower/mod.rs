@@ -8,6 +8,7 @@ mod cost;
 pub(crate) mod division;
 mod emit;
 mod flaws;
+pub(crate) mod float_sums;
 mod index;
 pub(crate) mod kept;
 mod kernel;
@@ -22,7 +23,9 @@ mod reductions;
 
 mod small;
 mod stages;
+pub(crate) mod tallies;
 mod uses;
+mod wide;
 
 use call::Style;
 use foldhash::HashMap;

@@ -11,7 +11,7 @@ use crate::plan::Fault;
 
 /// The bits of a negative float sort backwards as an integer, until all but the sign are flipped. Doing that twice
 /// gives the bits back.
-fn flip_negative(bits: Value) -> Value {
+pub(super) fn flip_negative(bits: Value) -> Value {
     let ty = emit::ty(bits);
     let (magnitude, zero) = (emit::int(ty, (ty.sign_bit() - 1).into()), emit::int(ty, 0));
     emit::op(Op::Xor, [bits, emit::select(emit::compare(Op::Lt, bits, zero), magnitude, zero)])
@@ -32,13 +32,18 @@ impl Lowering<'_> {
         let value = self.operand(level).real(Ty::F64);
         let [zero, one] = [0.0, 1.0].map(|end| emit::float(Ty::F64, end));
         let is_within = emit::op(Op::And, [emit::compare(Op::Le, zero, value), emit::compare(Op::Le, value, one)]);
-        let fault = Fault::Level(FormulaError::level_out_of_range().at(self.program.parts.spans[id.index()]));
+        self.fail_unless(id, is_within, FormulaError::level_out_of_range());
+        value.into()
+    }
+
+    /// Gives a node the flaws of its operands, and one with this `error` where it is not valid.
+    pub fn fail_unless(&mut self, id: Id, is_valid: Value, error: FormulaError) {
+        let fault = Fault::Invalid(error.at(self.program.parts.spans[id.index()]));
         // Only a flaw that has an index keeps its own fault through a reduction.
         let index = Some(emit::int(Ty::I32, 0));
-        let own = Flaw { index, ..self.flaw_where(emit::op(Op::Not, [is_within]), fault) };
+        let own = Flaw { index, ..self.flaw_where(emit::op(Op::Not, [is_valid]), fault) };
         let mut flaws = self.flaws_read_by(id).into_iter().fold(Flaws::default(), Flaws::join);
         flaws.failed = join(flaws.failed, Some(own));
         self.set_flaws(id, flaws);
-        value.into()
     }
 }

@@ -49,7 +49,7 @@ impl Lowering<'_> {
             Planned::Position => return self.load(Source::Viewed(Array::Naturals(lane.dtype()), number), lane.dtype()),
             Planned::Read { .. } => At::View(number),
             Planned::Gather => At::Offset(self.operand(offset).lowered.value),
-            Planned::Keep | Planned::Either => unreachable!("no stage computes {kind:?}"),
+            Planned::Keep | Planned::Tally(_) | Planned::Either => unreachable!("no stage computes {kind:?}"),
         };
         let lowered = match self.program.parts.nodes[source.index()] {
             Node::Input(position) => self.input(source, position as usize, at),

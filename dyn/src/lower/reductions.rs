@@ -27,6 +27,9 @@ pub(super) enum Part {
     /// Whether it has this flaw or, for one with an index, the flaw itself as [`Fold::Flaw`] takes it.
     Failed,
     Overflowed,
+    /// The operands of a tally's `entry`.
+    Slot,
+    Amount,
     /// One of the lanes in which the `kept` value has its flaws.
     FlawLane {
         kept: Id,
@@ -80,6 +83,7 @@ impl Lowering<'_> {
     pub fn part(&self, id: Id, part: Part, dtype: DType) -> Lowered {
         match part {
             Part::Value | Part::Estimate => self.operand(id).stored(dtype, Ty::of(dtype)),
+            Part::Slot | Part::Amount => self.part_of_entry(id, usize::from(part == Part::Amount), dtype),
             Part::Failed if dtype == DType::C128 => {
                 let lanes = Carries::WideIndex.lanes(self.flaws_of(id).failed);
                 [0, 1].map(|at| emit::to(ir::Op::Bitcast, Ty::F64, &[emit::convert(lanes[at], Ty::I64)])).into()

@@ -6,7 +6,7 @@ use super::{Program, ignores_first};
 use crate::DType;
 use crate::arrange::{Place, Planned, Structure, Write};
 use crate::graph::{Id, Node};
-use crate::plan::{Array, Buffer, Destination, Folded, Plan, Sink};
+use crate::plan::{Array, Buffer, Destination, Folded, Plan, Sink, Tallied};
 
 /// A stage that is yet to be lowered.
 pub(super) struct Pass {
@@ -40,7 +40,7 @@ pub(super) fn passes(program: &mut Program, structure: &Structure, dtypes: &[DTy
     let nodes = &structure.parts.nodes;
     let mut reached = vec![false; nodes.len()];
     let pass = |writes: &Vec<Write>| {
-        let (mut targets, mut destinations, mut folds) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut targets, mut destinations, mut folds, mut tallies) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for &Write { node, place, view } in writes {
             let source = match place {
                 Place::Source(source) => source,
@@ -51,6 +51,15 @@ pub(super) fn passes(program: &mut Program, structure: &Structure, dtypes: &[DTy
                 }
             };
             let shape = structure.numbers[source.index()] as usize;
+            if let Node::Planned(Planned::Tally(tally), _) = nodes[source.index()] {
+                let (temporary, dtype) = (plan.temporaries.len(), tally.dtype());
+                plan.temporaries.push(Buffer { dtype, shape });
+                program.temporaries.insert((source, Part::Value), (temporary, dtype));
+                let outputs = [(Part::Slot, DType::I32), (Part::Amount, dtype)].into_iter().take(tally.outputs());
+                targets.extend(outputs.map(|(part, dtype)| Target { node, part, dtype }));
+                tallies.push(Tallied { tally, temporary });
+                continue;
+            }
             let parts = match nodes[source.index()] {
                 Node::Reduce { .. } => program
                     .folds(source)
@@ -73,7 +82,11 @@ pub(super) fn passes(program: &mut Program, structure: &Structure, dtypes: &[DTy
                 }
             }
         }
-        let sink = if folds.is_empty() { Sink::Store(destinations) } else { Sink::Fold(folds) };
+        let sink = match () {
+            () if !tallies.is_empty() => Sink::Tally(tallies),
+            () if !folds.is_empty() => Sink::Fold(folds),
+            () => Sink::Store(destinations),
+        };
         Pass { nodes: needed(nodes, &targets, &mut reached), targets, sink }
     };
     structure.stages.iter().map(pass).collect()

@@ -108,14 +108,16 @@ impl Uses {
             _ => false,
         };
         let bad_index = |node: &Node| match *node {
-            Node::Apply(Op::CheckedIndex, [index, size, _]) if !is_surely_within(nodes, types, index, size) => {
+            Node::Apply(op @ (Op::CheckedIndex | Op::CheckedKey), [index, size, _])
+                if !is_surely_within(nodes, types, op, index, size) =>
+            {
                 Some(if types[index.index()].range.fits(DType::I32) {
                     Carries::NarrowIndex
                 } else {
                     Carries::WideIndex
                 })
             }
-            Node::Apply(Op::CheckedLevel, _) => Some(Carries::NarrowIndex),
+            Node::Apply(Op::CheckedLevel | Op::CheckedEdges, _) => Some(Carries::NarrowIndex),
             _ => None,
         };
         let own =
@@ -129,6 +131,10 @@ impl Uses {
             let reading = if dtype < DType::F32 { Reading::Exact } else { Reading::Float };
             let output = Use { is_certain: true, ..Use::default() };
             uses.note_reader(&output, Edge { operand: *result, reading, is_certain: true }, types);
+        }
+        // A table has no room for flaws, so those of what is tallied fail the run at once.
+        for (own, node) in uses.0.iter_mut().zip(nodes) {
+            own.is_certain |= matches!(node, Node::Apply(Op::Entry, _));
         }
         uses.spread_backwards(nodes, types);
         settle(parts, |id| Ok(uses.update_flaws(nodes, types, id)))?;

@@ -7,7 +7,7 @@ use super::Operation;
 use super::Rule::*;
 use crate::DType;
 use crate::lower::call::{Call, Lowered, any, real};
-use crate::lower::{arithmetic, cast, choice, division, kept, logic, ordering, power};
+use crate::lower::{arithmetic, cast, choice, division, float_sums, kept, logic, ordering, power, tallies};
 use crate::plan::Fold;
 
 /// Each row is: `Op [names] (arity, Domain) -> Rule, lowering, [derivative], help;`
@@ -241,6 +241,7 @@ with_maths!(operations! {{
         ["at = x == order_statistic(x, keepdims=true); sum(where(at, d, 0)) / like(r, sum(at))"],
         "The element that has the given rank among the sorted ones; NaN if any is";
     CheckedLevel ["checked_level"] (1, Real) -> Cast(DType::F64), elsewhere, ["d"], "`x`, which must be one number from 0 to 1";
+    CheckedEdges ["checked_edges"] (1, Any) -> Truth, elsewhere, [], "`x`, which must be true: whether a histogram's edges are sound";
 
     // No formula can call the rows from here on: they appear when missing values are split, just before lowering.
     TruthLike ["truth_like"] (2, Any) -> Truth, cast::second, [], "The boolean `y`, as weak as `x` and broadcast against it";
@@ -249,5 +250,19 @@ with_maths!(operations! {{
     FirstTrue ["first_true"] (1, Any) -> Folded(Fold::Max), elsewhere, [], "The position of the first true element, if there is one";
     FloatKey ["float_key"] (1, Real) -> Recast, ordering::float_key, [], "An integer of the same width that sorts as the float `x` does";
     KeyFloat ["key_float"] (1, Whole) -> Recast, ordering::key_float, [], "The float whose key is `x`";
+    CheckedKey ["checked_key"] (2, Whole) -> Position, elsewhere, [], "The key `x`, which must be that of one of `y` groups";
     Required ["required"] (2, Any) -> Second, cast::second, [], "The output `y`, which fails the run where `x` is false";
+
+    // The planner makes the rows from here on of reductions by groups, and gives their types. `Inexact` marks the dear ones.
+    Entry ["entry"] (2, Any) -> Same, tallies::entry, [], "The slot `x` and the amount `y` of a tally";
+    Rank ["rank"] (2, Real) -> Same, tallies::rank, [], "An unsigned integer that grows with `x`, or shrinks if `y`";
+    OfRank ["of_rank"] (2, Whole) -> Same, tallies::of_rank, [], "The number whose rank is `x`";
+    Widened ["widened"] (1, Whole) -> Same, tallies::widen, [], "`x` with 128 bits";
+    Narrowed ["sum by groups"] (1, Any) -> Same, elsewhere, [], "`x`, which has 128 bits, with 64";
+    FloatClass ["float_class"] (1, Real) -> Same, float_sums::class, [], "The class of a float";
+    FloatMagnitude ["float_magnitude"] (1, Real) -> Same, float_sums::magnitude, [], "The magnitude of a float";
+    ClassIfUsed ["class_if_used"] (2, Any) -> Same, float_sums::class_if_used, [], "The class `y`, unless the magnitude `x` is 0";
+    HighPart ["high_part"] (3, Any) -> Inexact, float_sums::high_part, [], "The high part of a magnitude of a class under a top";
+    LowPart ["low_part"] (3, Any) -> Inexact, float_sums::low_part, [], "Its low part";
+    RoundedParts ["rounded_parts"] (3, Any) -> Inexact, float_sums::rounded, [], "The float of a high part, a low part and a top";
 }});

@@ -34,16 +34,16 @@ impl Callee {
         };
         row.check_arity(count)?;
         let allowed: &[&str] = match () {
-            () if row.op.is_spread() => &["axis", "keepdims", "where", "ddof"],
+            () if row.op.is_spread() => &["axis", "keepdims", "where", "by", "groups", "ddof"],
+            () if row.op.takes_keys() => &["axis", "keepdims", "where", "by", "groups"],
             () if row.is_reduction() => &["axis", "keepdims", "where"],
             () if row.is_random() => &["call"],
             () => &[],
         };
         options.find(|option| !allowed.contains(option)).map_or(Ok(()), |option| {
-            let hint = if row.is_reduction() {
-                "reductions take `axis`, `keepdims` and `where`"
-            } else {
-                "to compare write `==`"
+            let hint = match allowed {
+                [others @ .., last] if row.is_reduction() => format!("it takes `{}` and `{last}`", others.join("`, `")),
+                _ => "to compare write `==`".into(),
             };
             Err(no_option(row.name(), option).with_hint(hint))
         })
@@ -58,6 +58,7 @@ impl Callee {
             self.check(operands.len(), options.iter().map(|&(name, _)| name))?;
         }
         let (mut axes, mut operands, mut ddof) = (Over::default(), SmallVec::<[Id; 3]>::from(operands), None);
+        let (mut mask, mut keys, mut groups) = (None, None, None);
         for &(name, value) in options {
             let wrong = |wanted: &str| FormulaError::new(format!("`{name}` must be {wanted}"));
             match (name, graph[value]) {
@@ -65,7 +66,11 @@ impl Callee {
                     let number = number.as_int().and_then(|number| number.try_into().ok());
                     return graph.draw(row.op, number.ok_or_else(|| wrong("a draw's number"))?, graph.scope());
                 }
-                ("where", _) => operands[0] = graph.selected_terms(row.op, operands[0], graph.value(value)?)?,
+                ("where", _) => {
+                    operands[0] = graph.selected_terms(row.op, operands[0], *mask.insert(graph.value(value)?))?
+                }
+                ("by", _) => keys = Some(value).filter(|&keys| !graph.is_nothing(keys)),
+                ("groups", _) => groups = Some(value).filter(|&count| !graph.is_nothing(count)),
                 ("ddof", _) => ddof = Some(graph.value(value)?),
                 ("keepdims", Node::Bool(keepdims)) => axes.keepdims = keepdims,
                 ("keepdims", _) => return Err(wrong("`true` or `false`")),
@@ -77,6 +82,11 @@ impl Callee {
                     axes.axis = Axis::of(&numbers.ok_or_else(|| wrong("an axis's number"))?)?;
                 }
             }
+        }
+        match keys {
+            Some(keys) => axes.axis = graph.by_keys(keys, groups, mask, axes.axis)?,
+            None if groups.is_some() => return Err(FormulaError::new("`groups` needs keys: give them with `by=`")),
+            None => {}
         }
         match ddof {
             Some(ddof) => Ok(graph.statistic(row.op, &[operands[0], ddof], axes)?.expect("it is a variance")),

@@ -142,14 +142,20 @@ impl Printer<'_> {
             literal @ (Node::Bool(_) | Node::Int { .. } | Node::Float(_)) => return Ok(literal_text(literal)),
             Node::Apply(op, args) => self.apply(op, &args[..op.arity()]),
             Node::Reduce { op, operand, axis, keepdims } => {
-                let options = (axis != Axis::All).then(|| format!("axis={axis}")).into_iter();
-                let options = options.chain(keepdims.then(|| "keepdims=true".into()));
+                let options = match axis {
+                    Axis::All => None,
+                    Axis::By(keys) => Some(self.operand(keys, 0)),
+                    _ => Some(format!("axis={axis}")),
+                };
+                let options = options.into_iter().chain(keepdims.then(|| "keepdims=true".into()));
                 Text::atom(format!(
                     "{}({})",
                     op.row().name(),
                     join([self.operand(operand, 0)].into_iter().chain(options))
                 ))
             }
+            // They are the options of each reduction that reads them.
+            Node::Move(kind @ Move::Keys, operands) => return Ok(Text::atom(self.moved(kind, operands))),
             Node::Move(kind, operands) => Text::atom(self.moved(kind, operands)),
             // It is written out wherever it is used.
             Node::Notation(..) => return Ok(Text::default()),
@@ -233,7 +239,18 @@ impl Printer<'_> {
             Move::Extent => format!("{subject}.shape[{}]", y()),
             Move::Size => format!("{subject}.size"),
             Move::Rank => format!("{subject}.ndim"),
-            Move::AlongIndices => unreachable!("a function has no such move"),
+            Move::BinCount => format!("bin_count({x})"),
+            Move::GroupCount => format!("group_count({x})"),
+            Move::Keys => {
+                let is_default = matches!(self.function.nodes[second.index()], Node::Move(Move::GroupCount, [keys, ..]) if keys == first);
+                let groups = (!is_default).then(|| format!("groups={}", y()));
+                let axes = items_of(&self.function.nodes, third).map(|axes| match axes[..] {
+                    [only] => format!("axis={}", self.notation(only)),
+                    _ => format!("axis={}", self.notation(third)),
+                });
+                join([format!("by={x}")].into_iter().chain(groups).chain(axes))
+            }
+            Move::AlongIndices | Move::Measured => unreachable!("a function has no such move"),
         }
     }
 

@@ -11,7 +11,9 @@ pub(super) fn result(kind: Move, [first, second, fill]: [Id; 3], nodes: &[Node],
     let count = |strength| Type { range: Range { lo: 0, hi: largest.into() }, ..Type::new(DType::I64, strength) };
     let own = &types[first.index()];
     match kind {
-        Move::Extent | Move::Size | Move::Rank => count(Strength::Counting),
+        Move::Extent | Move::Size | Move::Rank | Move::GroupCount | Move::Measured | Move::BinCount => {
+            count(Strength::Counting)
+        }
         Move::Arange | Move::Search { .. } => count(Strength::Strong),
         Move::Stack { .. } => {
             let items = items_of(nodes, first).expect("a stack has a tuple");
@@ -66,6 +68,9 @@ pub(super) fn check(kind: Move, [first, second, _]: [Id; 3], nodes: &[Node], typ
         Move::Reshape | Move::Broadcast => items().try_for_each(|extent| integer("an extent", extent)),
         Move::Shift { .. } => integer("the offset of a shift", second),
         Move::Take { .. } | Move::TakeAlong { .. } => integer("each index", second),
+        Move::Keys | Move::GroupCount if !types[first.index()].is_whole() => integer("each key", first),
+        Move::Keys => integer("the number of groups", second),
+        Move::GroupCount | Move::Measured | Move::BinCount => Ok(()),
         Move::Extent => integer("an axis", second),
         Move::Arange => integer("each argument of `arange`", first),
         Move::Search { .. } if [first, second].iter().any(|id| types[id.index()].dtype.is_complex()) => {

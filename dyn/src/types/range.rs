@@ -148,7 +148,9 @@ impl Range {
             Op::Shl => x * Range::only(2).powers(y).union(zero),
             Op::Shr if y.lo >= 0 => x.corners(y, |value, count| value >> count.min(127)),
             Op::Shr => x.union(zero),
-            Op::CheckedIndex => Range { lo: 0, hi: if x.lo < 0 { y.hi - 1 } else { x.hi.min(y.hi - 1) }.max(0) },
+            Op::CheckedIndex | Op::CheckedKey => {
+                Range { lo: 0, hi: if x.lo < 0 { y.hi - 1 } else { x.hi.min(y.hi - 1) }.max(0) }
+            }
             Op::Im => zero,
             Op::Floor | Op::Ceil | Op::Trunc | Op::Round | Op::RoundScaled | Op::NanToNum | Op::Re | Op::Conj => x,
             _ => match op.row().rule {

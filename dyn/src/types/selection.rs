@@ -6,7 +6,7 @@ use super::{Strength, Type};
 use crate::DType;
 use crate::error::{FormulaError, Result};
 use crate::function::Parts;
-use crate::graph::{Axis, Id, Move, Node, items_of};
+use crate::graph::{Axis, Id, Move, Node, axes_of_keys, items_of};
 use crate::operation::Op;
 
 /// What the shape of a value comes from.
@@ -42,6 +42,15 @@ pub(crate) fn selections(parts: &Parts, types: &[Type]) -> Result<Option<Vec<Ext
     for (index, &node) in nodes.iter().enumerate() {
         let extent = match node {
             Node::Apply(..) => element_wise(node, &extents),
+            Node::Reduce { operand, axis: Axis::By(keys), keepdims, .. } => {
+                let has_axes = axes_of_keys(nodes, keys).is_some();
+                grouped([operand, keys].map(|id| extents[id.index()]), has_axes, keepdims)
+            }
+            Node::Move(Move::Keys, [values, ..]) | Node::Move(Move::Search { .. }, [_, values, _])
+                if matches!(extents[values.index()], Extent::SelectedBy(_)) =>
+            {
+                Ok(extents[values.index()])
+            }
             Node::Reduce { operand, axis, keepdims, .. } => reduced(extents[operand.index()], axis, keepdims),
             _ if let Some(mask) = mask_of(node) => Ok(Extent::SelectedBy(mask)),
             _ if types[index].strength == Strength::Strong => Ok(Extent::Array),
@@ -49,11 +58,19 @@ pub(crate) fn selections(parts: &Parts, types: &[Type]) -> Result<Option<Vec<Ext
         };
         extents.push(extent.map_err(|error| error.at(parts.spans[index]))?);
     }
-    let others = nodes.iter().filter(|node| !matches!(node, Node::Apply(..) | Node::Reduce { .. }));
-    let mut read_whole = others.flat_map(|node| node.operands()).chain(parts.results.iter().copied());
+    let mut read_whole = nodes.iter().flat_map(|&node| operands_read_whole(node)).chain(parts.results.iter().copied());
     match read_whole.find(|id| matches!(extents[id.index()], Extent::SelectedBy(_))) {
         Some(id) => Err(size_depends_on_data().at(parts.spans[id.index()])),
         None => Ok(Some(extents)),
+    }
+}
+
+/// The operands that cannot be selections.
+fn operands_read_whole(node: Node) -> Vec<Id> {
+    match node {
+        Node::Apply(..) | Node::Reduce { .. } | Node::Move(Move::GroupCount, _) => Vec::new(),
+        Node::Move(Move::Keys, [_, only, _]) | Node::Move(Move::Search { .. }, [only, ..]) => vec![only],
+        _ => node.operands().to_vec(),
     }
 }
 
@@ -69,6 +86,15 @@ fn element_wise(node: Node, extents: &[Extent]) -> Result<Extent> {
             }
         }
     })
+}
+
+fn grouped([terms, keys]: [Extent; 2], has_axes: bool, keepdims: bool) -> Result<Extent> {
+    match (terms, keys) {
+        (Extent::Free | Extent::Array, Extent::Free | Extent::Array) => Ok(Extent::Array),
+        _ if (terms == keys || terms == Extent::Free) && !has_axes => Ok(if keepdims { keys } else { Extent::Array }),
+        _ => Err(FormulaError::new("`x[mask]` can be grouped only as a whole, by keys that the same mask selects")
+            .with_hint("give the reduction of `x` the option `where=mask` instead")),
+    }
 }
 
 fn reduced(operand: Extent, axis: Axis, keepdims: bool) -> Result<Extent> {

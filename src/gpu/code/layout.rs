@@ -1,7 +1,7 @@
 //! What a GPU kernel is specialised for besides its IR, and the numbers that each launch gives it.
 
 use pointfuse_dyn::ir;
-use pointfuse_dyn::plan::Reduction;
+use pointfuse_dyn::plan::{Reduction, Tally};
 use smallvec::SmallVec;
 
 /// The most buffers that a kernel's operands lie in, and its tables. With its other buffers and [`INLINE_WORDS`], they
@@ -84,6 +84,29 @@ pub(crate) enum Schedule {
     /// A team of so many threads takes [a whole row](super::rows), each with one batch. The kernel's first outputs are
     /// the terms of the `reductions`, and its first inputs are their results. None of those is an operand.
     WholeRows { reductions: SmallVec<[&'static Reduction; 4]>, team: u32 },
+    /// The groups stay resident, and [tally](super::tally) the kernel's outputs, none of which is an operand. Each
+    /// tally has a cache, and one of the tables from `first_table` on.
+    Tally { first_table: usize, caches: Vec<Cache> },
+}
+
+/// What a group of threads keeps in local memory of the table of a [tally](super::tally).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Cache {
+    pub tally: Tally,
+    /// How many of an entry's low 32-bit digits it holds.
+    pub digits: u32,
+    /// One for each slot, unless there are tags. Then it is a power of two, or 0 if there is no room.
+    pub lines: u32,
+    /// How many entries each line has, for different threads: a power of two, which is 1 if there are tags.
+    pub copies: u32,
+    /// Whether the table has more slots than that has lines.
+    pub is_tagged: bool,
+}
+
+impl Cache {
+    pub fn bytes(self) -> usize {
+        (4 * self.lines * (self.digits * self.copies + u32::from(self.is_tagged))).next_multiple_of(8) as usize
+    }
 }
 
 /// What neighbouring threads of a reduction take, so that they read neighbouring memory.
@@ -169,7 +192,8 @@ impl GpuLayout {
         if !self.accesses.is_empty() {
             return self.accesses.to_vec();
         }
-        let count = kernel.inputs().len() + kernel.outputs().len();
+        let outputs = if matches!(self.schedule, Schedule::Tally { .. }) { &[] } else { kernel.outputs() };
+        let count = kernel.inputs().len() + outputs.len();
         let buffer = |operand: usize| if count <= MOST_BUFFERS { operand as u8 } else { 0 };
         (0..count)
             .map(|operand| Access { buffer: Some(buffer(operand)), axes: None, vector: true, short_strides: true })
@@ -193,16 +217,18 @@ impl GpuLayout {
             words.extend([Word::Start(OwnBuffer::Saved), Word::Resumes, Word::Fuel]);
         }
         words.extend((0..kernel.params().len()).map(Word::Param));
-        words.extend(
-            (0..kernel.tables()).flat_map(|table| [Word::Start(OwnBuffer::Table(table)), Word::LastOffset(table)]),
-        );
+        let tables = match &self.schedule {
+            Schedule::Tally { first_table, caches } => first_table + caches.len(),
+            _ => kernel.tables(),
+        };
+        words.extend((0..tables).flat_map(|table| [Word::Start(OwnBuffer::Table(table)), Word::LastOffset(table)]));
         let accesses = self.accesses(kernel);
         for (operand, access) in accesses.iter().enumerate() {
             words.push(Word::Origin(operand));
             words.extend(access.strided_axes().map(|axis| Word::Stride(operand, axis)));
         }
         let own: &[Word] = match self.schedule {
-            Schedule::Fixed | Schedule::Persistent | Schedule::Resumable => &[],
+            Schedule::Fixed | Schedule::Persistent | Schedule::Resumable | Schedule::Tally { .. } => &[],
             Schedule::Tiled { .. } | Schedule::WholeRows { .. } => &[Word::RowLength],
             Schedule::Fold { .. } => {
                 &[Word::RowLength, Word::Skipped, Word::Leaves, Word::LeafLevels, Word::TeamLevels, Word::PartStride]

@@ -8,6 +8,7 @@ mod rows;
 mod schedule;
 mod suspend;
 mod tables;
+mod tally;
 #[cfg(test)]
 pub(crate) mod tests;
 mod translate;
@@ -69,6 +70,15 @@ pub(crate) enum Id {
     Threads,
 }
 
+/// How an integer is combined with one in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Atomic {
+    Add,
+    Max,
+    /// It is stored if the one there is 0.
+    Claim,
+}
+
 /// One line of a kernel. A variable that it assigns comes first.
 #[derive(Clone, Debug)]
 pub(crate) enum Statement {
@@ -83,6 +93,8 @@ pub(crate) enum Statement {
     Store(Location, DType, Terms),
     /// Atomically increments an `I32`, and gives its value before.
     Draw(Term, Location),
+    /// Atomically combines an unsigned integer with the one in memory, and gives the value before.
+    Atomic(Term, Atomic, Location, Term),
     /// Calls the routine with this number.
     Call(Vec<Term>, usize, Terms),
     If(Term),
@@ -144,6 +156,7 @@ impl Code {
             Schedule::Fold { ref reductions, neighbours } => {
                 fold::reduce(&mut writer, &operands, reductions, neighbours)
             }
+            Schedule::Tally { first_table, ref caches } => tally::tally(&mut writer, &operands, first_table, caches),
             Schedule::WholeRows { ref reductions, team } => rows::whole(&mut writer, &operands, reductions, team),
         };
         let write = |routine: &&'static ir::Routine| {

@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use pointfuse_dyn::ir::{Builder, Kernel, Op, Ty};
 use pointfuse_dyn::math::lane::{Table, Words};
-use pointfuse_dyn::plan::{ArgType, Fold, Signature};
+use pointfuse_dyn::plan::{ArgType, Fold, Signature, Tally};
 pub(crate) use require::available;
 
-use super::layout::{Access, Batch, Neighbours, Schedule};
+use super::layout::{Access, Batch, Cache, Neighbours, Schedule};
 use crate::{Compiler, DType, ExecutionMode, Function, GpuLayout, KernelTask, OpenClCompiler, PtxCompiler, VectorAdd};
 
 pub(crate) const NUMBERS: [Ty; 4] = [Ty::I32, Ty::I64, Ty::F32, Ty::F64];
@@ -95,6 +95,20 @@ fn folded(fold: Fold, dtype: DType, neighbours: Neighbours) -> GpuLayout {
     scheduled(Schedule::Fold { reductions: [fold.over(dtype)][..].into(), neighbours })
 }
 
+/// A kernel and a layout with every kind of tally, each with tags, with copies and without a cache.
+fn tallied() -> (Arc<Kernel>, GpuLayout) {
+    let (mut outputs, mut caches) = (Vec::new(), Vec::new());
+    for (tally, digits) in
+        [(Tally::Count, 1), (Tally::Add, 2), (Tally::WideAdd, 2), (Tally::WideAdd, 4), (Tally::Max, 2)]
+    {
+        for (lines, copies, is_tagged) in [(64, 1, true), (8, 4, false), (0, 1, true)] {
+            outputs.extend(&[DType::I32, tally.dtype()][..tally.outputs()]);
+            caches.push(Cache { tally, digits, lines, copies, is_tagged });
+        }
+    }
+    (Arc::new(Kernel::identity(&outputs)), scheduled(Schedule::Tally { first_table: 0, caches }))
+}
+
 /// A contiguous array, a row that is broadcast, and a contiguous output, two points at a time.
 fn broadcast() -> GpuLayout {
     let accesses = [None, Some(0b10), None].into_iter().zip(0..).map(|(axes, at)| Access {
@@ -152,6 +166,7 @@ fn ptxas_assembles_every_schedule() {
             kernel("a*b", DType::F64),
             GpuLayout { schedule: folded(Fold::Sum, DType::F64, Neighbours::Pairs).schedule, ..broadcast() },
         ),
+        tallied(),
         (kernel(&many.join("+"), DType::I8), GpuLayout::default()),
     ]);
     let folder = tempfile::tempdir().unwrap();

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use pointfuse_dyn::ir::{Op, Routine, Ty};
 
 use super::layout::{DETAIL, OwnBuffer, RAISED, Word, own_buffers};
-use super::{Id, Location, Procedure, Statement, Term, Terms};
+use super::{Atomic, Id, Location, Procedure, Statement, Term, Terms};
 use crate::DType;
 
 pub(super) const fn int(value: u32) -> Term {
@@ -222,6 +222,13 @@ impl<'a> Writer<'a> {
     pub fn draw(&mut self, counter: Location) -> Term {
         let before = self.var(Ty::I32);
         self.push(Statement::Draw(before, counter));
+        before
+    }
+
+    /// Atomically combines an unsigned integer with the one at `place`, and gives the value before.
+    pub fn atomic(&mut self, how: Atomic, place: Location, operand: Term) -> Term {
+        let before = self.var(operand.ty());
+        self.push(Statement::Atomic(before, how, place, operand));
         before
     }
 

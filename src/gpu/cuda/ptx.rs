@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use pointfuse_dyn::ir::{self, Op, Ty};
 
-use crate::gpu::code::{Code, ENTRY, Id, List, Location, Procedure, Statement, TYPES, Term};
+use crate::gpu::code::{Atomic, Code, ENTRY, Id, List, Location, Procedure, Statement, TYPES, Term};
 use crate::{Compiler, ExecutionMode, GpuLayout, Result};
 
 /// Translates kernels to PTX, which NVIDIA's driver compiles. The default is for compute capability 8.0 and up.
@@ -198,6 +198,15 @@ impl Module<'_> {
                 Statement::Draw(to, place) => {
                     let (space, address) = address(f, place)?;
                     put!(f, "atom.{space}.inc.u32 {}, [{address}], 0x7fffffff", P(to))
+                }
+                Statement::Atomic(to, how, place, operand) => {
+                    let ((space, address), bits) = (address(f, place)?, width(to.ty()));
+                    let (to, operand) = (P(to), P(operand));
+                    match how {
+                        Atomic::Add => put!(f, "atom.{space}.add.u{bits} {to}, [{address}], {operand}"),
+                        Atomic::Max => put!(f, "atom.{space}.max.u{bits} {to}, [{address}], {operand}"),
+                        Atomic::Claim => put!(f, "atom.{space}.cas.b{bits} {to}, [{address}], 0, {operand}"),
+                    }
                 }
                 Statement::Call(ref to, routine, ref args) => call(f, to, routine, args),
                 Statement::Barrier => put!(f, "bar.sync 0"),

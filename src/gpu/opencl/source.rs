@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use pointfuse_dyn::ir::{self, Op, Ty};
 
-use crate::gpu::code::{Code, ENTRY, Id, List, Location, Procedure, Statement, TYPES, Term};
+use crate::gpu::code::{Atomic, Code, ENTRY, Id, List, Location, Procedure, Statement, TYPES, Term};
 use crate::{Compiler, DType, Error, ExecutionMode, GpuLayout, Result};
 
 /// Translates kernels to OpenCL C. The default is for a device with all of IEEE 754 arithmetic.
@@ -120,6 +120,10 @@ impl Display for Source<'_> {
         if self.doubles {
             writeln!(f, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable")?;
         }
+        if code.entry.statements.iter().any(|step| matches!(step, Statement::Atomic(..))) {
+            writeln!(f, "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable")?;
+            writeln!(f, "#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable")?;
+        }
         let tables = "global const char *restrict tables";
         for (number, (name, routine)) in code.routines.iter().enumerate() {
             let (ty, count) = (lane(routine.inputs[0].ty()), routine.outputs.len());
@@ -193,6 +197,15 @@ impl Source<'_> {
                 write!(f, "*{} = ({ty})({});", pointer(place, &ty), List(from.iter().copied().map(C)))
             }
             Statement::Draw(to, place) => write!(f, "{} = atomic_inc({});", C(to), pointer(place, "volatile uint")),
+            Statement::Atomic(to, how, place, operand) => {
+                let prefix = if to.ty().is_wide() { "atom" } else { "atomic" };
+                let (place, to, operand) = (pointer(place, &format!("volatile {}", lane(to.ty()))), C(to), C(operand));
+                match how {
+                    Atomic::Add => write!(f, "{to} = {prefix}_add({place}, {operand});"),
+                    Atomic::Max => write!(f, "{to} = {prefix}_max({place}, {operand});"),
+                    Atomic::Claim => write!(f, "{to} = {prefix}_cmpxchg({place}, 0u, {operand});"),
+                }
+            }
             Statement::Call(ref to, routine, ref args) => {
                 write!(
                     f,

@@ -5,6 +5,7 @@
 //! points among threads, gets the code from `kernel`, and queues it. `tree` combines the pieces of a reduction.
 
 mod array;
+mod caches;
 mod catalog;
 mod chain;
 mod disk;

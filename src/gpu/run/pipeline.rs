@@ -58,13 +58,19 @@ impl GpuKernel {
     pub fn run(&self, pass: &Pass, points: Range<usize>, spares_compiling: bool) -> Result<(), Failure> {
         let untouched = |error| Failure { error, undone: vec![points.clone()], done: 0 };
         let pass = &GpuPass::new(self, pass, !spares_compiling).map_err(untouched)?;
-        let (limit, pieces) = (self.profile.first_limit(pass.params, pass.nest()), Pieces::new(pass, points));
+        let (limit, pieces) = (self.profile.first_limit(pass.params, pass.nest()), Pieces::new(pass, points.clone()));
         let progress = Progress { pieces, limit, done: 0, tree: Tree::default(), error: None, lost: Vec::new() };
         let pipeline = Pipeline { pass, staged: staged_points(pass), progress: Mutex::new(progress) };
         pipeline.run();
         self.profile.record_run(pass.nest());
         let mut progress = lock(&pipeline.progress);
         pass.control.ran_on(self.gpu.backend(), Some(self.gpu.name()), progress.done);
+        if !pass.layout.tallies.is_empty() {
+            // Until they are sent home, the host's tables have none of the points.
+            let send_home = || pass.layout.tallies().try_for_each(|(table, _)| pass.tables.send_home(self.gpu, table));
+            let failure = progress.error.take().map_or_else(send_home, Err);
+            return failure.map_err(|error| Failure { done: progress.done, ..untouched(error) });
+        }
         let Some(error) = progress.error.take() else { return Ok(()) };
         let undone = progress.lost.iter().cloned().chain([progress.pieces.left()]).collect();
         Err(Failure { error, undone, done: progress.done })
@@ -75,7 +81,7 @@ fn staged_points(pass: &GpuPass) -> Option<usize> {
     let (layout, specs) = (pass.layout, pass.specs());
     let most = specs.staging.min(specs.memory / STAGING_SHARE);
     // An operand that is small as a whole, such as a row that is broadcast, need not make the pieces small.
-    let small = most.min(LEAST_STAGED_BYTES) / layout.nest.operands.len();
+    let small = most.min(LEAST_STAGED_BYTES) / layout.nest.operands.len().max(1);
     let large = |operand: &&Operand| operand.space.is_host_memory() && operand.bytes(&layout.nest.shape) > small;
     // Many terms share an element of a reduction's output.
     let shared_by = |output: &Operand| if output.strides.last() == Some(&0) { layout.terms() } else { 1 };

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
+use pointfuse_dyn::ir::Kernel;
 use smallvec::SmallVec;
 
-use super::Specs;
 use super::pieces::rows_adjoin;
 use super::profile::{Profile, floor_power};
+use super::{Specs, caches};
 use crate::array::Space;
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::Dims;
@@ -46,6 +47,11 @@ const MOST_HELD_BYTES: [usize; 2] = [256, 128 << 10];
 /// The operations that such a thread would like for all its points, and the most that compile in reasonable time.
 const HELD_OPERATIONS: [usize; 2] = [2000, 8000];
 
+/// A thread that tallies takes at least so many points, to repay its share of emptying the caches.
+const LEAST_TALLIED: usize = 8;
+/// With no more operands than this, it has two rounds of loads in flight.
+const FEW_OPERANDS: usize = 3;
+
 /// How one launch shares its points among threads.
 pub(super) struct LaunchPlan {
     pub group: u32,
@@ -54,7 +60,7 @@ pub(super) struct LaunchPlan {
     batch: Batch,
     /// The value of [`Word::Count`].
     count: usize,
-    /// The most threads of a persistent schedule.
+    /// The most threads of a schedule whose groups stay resident.
     most_threads: usize,
     rows: Rows,
 }
@@ -133,6 +139,24 @@ impl Planner<'_> {
         LaunchPlan { most_threads, ..self.plan(Schedule::Resumable, Batch::SINGLE, nest.points()) }
     }
 
+    /// A piece of a pass of tallies. Each group fills and empties its caches once, so the groups are few and large.
+    pub fn tally(&self, kernel: &Kernel, pass: &PassLayout, nest: &Nest) -> LaunchPlan {
+        let line = pass.nest.shape[pass.nest.shape.len() - 1];
+        let mut batch = self.batch(&nest.operands, &nest.shape, usize::MAX, line);
+        if batch != Batch::SINGLE && nest.operands.len() <= FEW_OPERANDS {
+            batch.rounds = batch.rounds.max(2);
+        }
+        let (first_table, caches) =
+            (pass.tables.len() - pass.tallies.len(), caches::plan(kernel, pass, self.specs.local_bytes));
+        let plan = self.plan(Schedule::Tally { first_table, caches }, batch, nest.points());
+        LaunchPlan { group: self.largest_group(), most_threads: self.specs.threads, ..plan }
+    }
+
+    /// The most threads in a group. A kernel that needs smaller groups than others cannot have larger ones.
+    fn largest_group(&self) -> u32 {
+        if self.group < self.specs.group { self.group } else { self.specs.largest_group }
+    }
+
     /// Folds these `terms` of each row. The last axis of the whole pass has the extent `whole_line`.
     pub fn fold(&self, pass: &PassLayout, nest: &Nest, terms: Range<usize>, whole_line: usize) -> LaunchPlan {
         let (kept, fields, last) = (pass.kept_axes(), pass.outputs().len(), nest.shape.len() - 1);
@@ -191,10 +215,8 @@ impl Planner<'_> {
             [4, 2].into_iter().find(|&width| width * widest <= VECTOR && length.is_multiple_of(width)).unwrap_or(1);
         let wanted = (HELD_BYTES / held_bytes(pass)).min(HELD_OPERATIONS[0] / self.profile.cost.operations);
         let (runs, wanted_rounds) = (length / width, floor_power(wanted / width));
-        // A kernel that needs smaller groups than others cannot have larger ones.
-        let largest = if self.group < self.specs.group { self.group } else { self.specs.largest_group };
         let team = runs.div_ceil(wanted_rounds).next_power_of_two();
-        let team = if team > LARGE_TEAM { team / 2 } else { team }.min(largest as usize);
+        let team = if team > LARGE_TEAM { team / 2 } else { team }.min(self.largest_group() as usize);
         let batch = Batch { width: width as u32, rounds: runs.div_ceil(team) as u32 };
         let schedule = Schedule::WholeRows { reductions: pass.reductions().into(), team: team as u32 };
         let (group, plan) = (self.group.max(team as u32), self.plan(schedule, batch, rows));
@@ -283,6 +305,7 @@ impl LaunchPlan {
             }
             Schedule::Fold { .. } => self.count.div_ceil(group),
             Schedule::WholeRows { team, .. } => self.count.div_ceil(group / team as usize),
+            Schedule::Tally { .. } => self.count.div_ceil(LEAST_TALLIED).min(self.most_threads).div_ceil(group),
             Schedule::Persistent | Schedule::Resumable => {
                 let most = resident_threads.min(self.most_threads).min(self.count).div_ceil(group);
                 // Work is dealt in turn, and a prime number of groups cannot fall in step with an image's rows.

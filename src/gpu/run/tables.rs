@@ -12,6 +12,8 @@ pub(super) struct DeviceTables {
     /// Where each has its first element.
     pub starts: Vec<Address>,
     copies: Vec<Memory>,
+    /// Each table where the pass has it.
+    homes: Vec<Strided>,
 }
 
 impl DeviceTables {
@@ -19,9 +21,19 @@ impl DeviceTables {
         let placed = |table: &PassTable| table.operand().placed(pass.starts()).over(&[table.count]);
         let tables: Vec<Strided> = pass.layout().tables.iter().map(placed).collect();
         let (apart, together) = tables.split_at(tables.len().min(MOST_TABLE_BUFFERS - 1));
-        let mut own = DeviceTables { starts: Vec::new(), copies: Vec::new() };
+        let mut own = DeviceTables { starts: Vec::new(), copies: Vec::new(), homes: Vec::new() };
         apart.chunks(1).chain([together]).try_for_each(|tables| own.add_buffer(gpu, tables))?;
-        Ok(own)
+        Ok(DeviceTables { homes: tables, ..own })
+    }
+
+    /// Copies a table that launches have changed to where the pass has it, unless they used it there.
+    pub fn send_home(&self, gpu: Gpu, table: usize) -> Result<()> {
+        let (home, Address { buffer, offset }) = (&self.homes[table], self.starts[table]);
+        let copy = Strided { space: gpu.space(buffer), origin: offset, ..home.clone() };
+        if (copy.space, copy.origin) == (home.space, home.origin) {
+            return Ok(());
+        }
+        gpu.copy(View::wrap(copy), ViewMut::wrap(home.clone()))
     }
 
     /// Adds tables that must lie in one buffer of the device, and copies them to one if they do not.

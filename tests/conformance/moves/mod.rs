@@ -1,7 +1,7 @@
 //! Views, look-ups and neighbours.
 
 mod script;
-mod table;
+pub mod table;
 
 use pointfuse::prelude::*;
 use pointfuse::{Arg, Array, Call, Error, View, ViewMut};
@@ -11,7 +11,7 @@ use script::Script;
 use crate::subject::{Subject, parse};
 
 /// The elements of an array of `f64`, `i64` or `bool`, as text.
-fn shown(array: &Array) -> String {
+pub fn shown(array: &Array) -> String {
     let words: Vec<String> = match (array.as_slice::<f64>(), array.as_slice::<i64>()) {
         (Ok(floats), _) => floats.iter().map(|value| (value + 0.0).to_string()).collect(),
         (_, Ok(integers)) => integers.iter().map(i64::to_string).collect(),

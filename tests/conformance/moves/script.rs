@@ -1,11 +1,11 @@
-//! Random formulas of views, look-ups, shifts, reductions and loops, each with the values that it must give.
+//! Random formulas of views, look-ups, shifts, reductions, groups and loops, each with the values that it must give.
 //!
 //! The fuzzer shares this file. Its dice are its input.
 
 use pointfuse::prelude::*;
 use pointfuse::{Call, DType, View, math};
 
-use super::table::{Table, broadcast, indices, tree_sum};
+use super::table::{Table, broadcast, exact_sum, indices, tree_sum};
 
 const EXTENTS: [usize; 12] = [1, 2, 3, 3, 4, 5, 7, 8, 19, 33, 70, 300];
 const EDGES: [&str; 5] = ["edge", "reflect", "symmetric", "wrap", "fill"];
@@ -124,7 +124,7 @@ impl<'a> Script<'a> {
         let (rank, axis) = (table.shape.len(), self.roll(table.shape.len()));
         let length = table.shape.get(axis).copied().unwrap_or(0);
         let named_axis = axis as i64 - if self.roll(2) == 0 { rank as i64 } else { 0 };
-        Some(match self.roll(17) {
+        Some(match self.roll(19) {
             0 => (format!("sin({x})"), table.map(math::sin)),
             1..=3 => {
                 let (y, other) = self.partner(&table);
@@ -149,6 +149,7 @@ impl<'a> Script<'a> {
             9 | 10 => self.shifted(&x, &table, axis, named_axis),
             11 | 12 => self.looked_up(&x, &table, axis, named_axis),
             13 | 14 => self.reduced(&x, &table, axis, named_axis)?,
+            16 | 17 => self.grouped(&x, &table, axis, named_axis)?,
             15 => self.looped(&x, &table, axis),
             _ => {
                 let count = self.pick(&EXTENTS);
@@ -299,6 +300,41 @@ impl<'a> Script<'a> {
         reduced.shape =
             (0..table.shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| table.shape[axis]).collect();
         Some((format!("{name}({x}, axis={named})"), reduced))
+    }
+
+    fn grouped(&mut self, x: &str, table: &Table, axis: usize, named_axis: i64) -> Option<(String, Table)> {
+        let (is_pooled, is_wild, most) = (self.roll(2) == 0, self.roll(2) == 0, self.pick(&EXTENTS));
+        let shape: Vec<usize> = table.shape.iter().map(|&extent| if self.roll(3) == 0 { 1 } else { extent }).collect();
+        let (k, keys) = self.positions(&shape, most, is_wild);
+        let is_taken = |key: f64| (0.0..most as f64).contains(&key);
+        let (count, groups) = match keys.values.iter().fold(0.0, |count, key| f64::max(count, key + 1.0)) as usize {
+            found if found <= self.most_elements && self.roll(2) == 0 => (found, String::new()),
+            _ => (most, format!(", groups={most}")),
+        };
+        let (name, combine): (_, fn(&[f64]) -> f64) = match self.roll(4) {
+            0 => ("sum", exact_sum),
+            1 => ("mean", |terms| if terms.is_empty() { -1.0 } else { exact_sum(terms) / terms.len() as f64 }),
+            2 => ("count", |terms| terms.len() as f64),
+            _ => ("amin", |terms| terms.iter().copied().reduce(f64::min).unwrap_or(-1.0)),
+        };
+        let mut result = if is_pooled { vec![0] } else { table.shape.clone() };
+        result[if is_pooled { 0 } else { axis }] = count;
+        if result.iter().product::<usize>() > self.most_elements {
+            return None;
+        }
+        let mut members = std::collections::HashMap::<Vec<usize>, Vec<f64>>::new();
+        for (mut index, &value) in
+            indices(&table.shape).zip(&table.values).filter(|(index, _)| is_taken(keys.at(index)))
+        {
+            index[axis] = keys.at(&index) as usize;
+            members.entry(if is_pooled { vec![index[axis]] } else { index }).or_default().push(value);
+        }
+        let along = if is_pooled { String::new() } else { format!(", axis={named_axis}") };
+        self.text += &format!("g = f64({name}({x}, by={k}, where=0 <= {k} < {most}{groups}{along}))\n");
+        Some((
+            "where(isnan(g), -1, g)".into(),
+            Table::new(&result, |index| combine(members.get(&index).map_or(&[], |terms| terms))),
+        ))
     }
 
     fn looped(&mut self, x: &str, table: &Table, axis: usize) -> (String, Table) {

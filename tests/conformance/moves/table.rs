@@ -40,6 +40,32 @@ pub fn tree_sum(terms: &[f64]) -> f64 {
     }
 }
 
+/// The sum of finite terms, rounded once. It is added up one binary digit at a time.
+pub fn exact_sum(terms: &[f64]) -> f64 {
+    // Each term is an integer times the unit of the least subnormal number, doubled so many times.
+    let parts = |term: &f64| {
+        let (exponent, fraction) = ((term.to_bits() >> 52 & 0x7ff) as usize, term.to_bits() as i128 & ((1 << 52) - 1));
+        (exponent.max(1) - 1, (fraction | i128::from(exponent > 0) << 52) * term.signum() as i128)
+    };
+    let parts: Vec<(usize, i128)> = terms.iter().filter(|&&term| term != 0.0).map(parts).collect();
+    let Some(lowest) = parts.iter().map(|part| part.0).min() else { return 0.0 };
+    let mut digits = vec![0; parts.iter().map(|part| part.0 - lowest + 100).max().unwrap()];
+    parts.iter().for_each(|&(place, integer)| digits[place - lowest] += integer);
+    let mut carry = 0;
+    for digit in &mut digits {
+        (*digit, carry) = ((*digit + carry) & 1, (*digit + carry) >> 1);
+    }
+    if carry < 0 {
+        return -exact_sum(&terms.iter().map(|term| -term).collect::<Vec<_>>());
+    }
+    // The last of the digits that are kept also tells whether any are not.
+    let dropped = digits.iter().rposition(|&digit| digit == 1).unwrap_or(0).saturating_sub(100);
+    let kept = digits[dropped..].iter().rev().fold(0, |kept, digit| kept << 1 | digit);
+    let (rounded, exponent) =
+        ((kept | i128::from(digits[..dropped].contains(&1))) as f64, (lowest + dropped) as i32 - 1074);
+    rounded * 2_f64.powi(exponent / 2) * 2_f64.powi(exponent - exponent / 2)
+}
+
 /// The position that `numpy.pad` reads for one that may be outside `0..length`, unless the mode is a constant.
 pub fn padded(mut position: i64, length: usize, mode: &str) -> Option<usize> {
     let last = length as i64 - 1;

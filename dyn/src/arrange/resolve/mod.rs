@@ -1,5 +1,6 @@
 //! Works out the shape of every value, and turns a function's nodes into items.
 
+mod groups;
 mod lookups;
 mod loops;
 mod ordering;
@@ -68,6 +69,8 @@ enum Stop {
     Refused(Refusal),
     /// It can be had only if all the lanes of the open loops take each step together.
     NeedsLockstep,
+    /// It can be had only once a run has found the value of this item.
+    NeedsValue(Id),
 }
 
 impl<E: Into<Refusal>> From<E> for Stop {
@@ -113,6 +116,9 @@ struct Resolver<'a> {
     neighbours: HashMap<shifts::Key, shifts::Sight>,
     shared: reductions::Shared,
     has_order_statistics: bool,
+    /// How many of the request's measured values have been used, and the item that is to be measured next, if one is.
+    measured: usize,
+    to_measure: Option<Id>,
     loops: HashMap<Id, super::items::Loop>,
     open: Vec<OpenLoop>,
     unrolling: Unrolling,
@@ -147,6 +153,8 @@ impl<'a> Resolver<'a> {
             axes_after_indices: HashMap::default(),
             neighbours: HashMap::default(),
             shared: Default::default(),
+            measured: 0,
+            to_measure: None,
             has_order_statistics: parts.nodes.iter().any(|node| matches!(node, Node::Apply(Op::WithRank, _))),
             loops: HashMap::default(),
             open: Vec::new(),
@@ -161,6 +169,10 @@ impl<'a> Resolver<'a> {
             self.current = match self.step() {
                 Ok(next) => next,
                 Err(Stop::NeedsLockstep) => self.begin_again_in_lockstep(),
+                Err(Stop::NeedsValue(item)) => {
+                    self.to_measure = Some(item);
+                    break;
+                }
                 Err(Stop::Refused(Refusal::Formula(error))) => return Err(error.at(span).into()),
                 Err(Stop::Refused(refusal)) => return Err(refusal),
             };
@@ -223,12 +235,25 @@ impl<'a> Resolver<'a> {
                 let shape = &self[x].shape;
                 self.own_size(super::items::extent(shape, axis_from_last(shape, axis, "measure")?) as i64)
             }
+            Move::Keys => self.groups_as_slots(x),
+            Move::Measured => self.measured_count(x, self.of(second)),
+            Move::BinCount => self.bin_count(x),
+            Move::GroupCount => unreachable!("splitting has replaced it"),
             Move::Size => self.own_size(self[x].size() as i64),
             Move::Rank => self.own_size(self[x].shape.len() as i64),
         }
     }
 
     fn finish(mut self, has_moves: bool) -> Result<Items> {
+        let outputs = self.to_measure.map_or_else(|| self.outputs(has_moves), |item| Ok(vec![(item, Dims::new())]))?;
+        self.shaping_inputs.sort_unstable();
+        self.shaping_inputs.dedup();
+        let Resolver { items, loops, run, shaping_inputs, width, to_measure, .. } = self;
+        Ok(Items { items, outputs, loops, run, shaping_inputs, width, is_measuring: to_measure.is_some() })
+    }
+
+    /// The item and the shape of each of the function's outputs.
+    fn outputs(&self, has_moves: bool) -> Result<Vec<(Id, Dims<usize>)>> {
         // An output that neither a move nor a reduction has a part in takes the shape of the whole run.
         let mut has_own_shape = vec![has_moves; self.parts.nodes.len()];
         settle(self.parts, |id| {
@@ -250,10 +275,7 @@ impl<'a> Resolver<'a> {
             check_rank(shape)?;
             outputs.push((item, shape.clone()));
         }
-        self.shaping_inputs.sort_unstable();
-        self.shaping_inputs.dedup();
-        let Resolver { items, loops, run, shaping_inputs, width, .. } = self;
-        Ok(Items { items, outputs, loops, run, shaping_inputs, width })
+        Ok(outputs)
     }
 
     fn of(&self, node: Id) -> Id {
@@ -342,8 +364,11 @@ impl<'a> Resolver<'a> {
             let error = FormulaError::new("a quantile's level must be one number, or a list of them, not an array");
             return Err(error.with_hint("write the list in the formula, as in `quantile(x, [q[0], q[1]])`").into());
         }
-        let shape = ignores_first(node).then(|| self.broadcast(&args)).transpose()?;
-        if shape.is_some() {
+        let taken = self.branch_taken(node);
+        let shape = (ignores_first(node) || taken.is_some()).then(|| self.broadcast(&args)).transpose()?;
+        if let Some(taken) = taken {
+            args = [self.literal(Node::Bool(true))?, taken, taken];
+        } else if shape.is_some() {
             args[0] = args[1];
         }
         let id = self.apply(op, &args[..op.arity()], self.types[self.current.index()])?;
@@ -355,6 +380,14 @@ impl<'a> Resolver<'a> {
             item.shape = shape;
         }
         Ok(id)
+    }
+
+    /// The item that a `where` chooses, if its condition is a number of axes or a literal. The other is not computed.
+    fn branch_taken(&self, node: Node) -> Option<Id> {
+        let Node::Apply(Op::Where, [condition, yes, no]) = node else { return None };
+        let is_fixed = matches!(self.parts.nodes[condition.index()], Node::Move(Move::Rank, _) | Node::Int { .. });
+        let value = self[self.of(condition)].known.filter(|_| is_fixed)?;
+        Some(self.of(if value != 0 { yes } else { no }))
     }
 
     fn name_of(&self, item: Id) -> String {

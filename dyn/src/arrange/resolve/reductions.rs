@@ -23,6 +23,8 @@ pub(super) struct Shared {
     results: HashMap<(Op, Id, AxisBits), Id>,
     /// The terms in order, where a network has sorted them.
     pub sorted: HashMap<(Id, AxisBits), Vec<Id>>,
+    /// The tables of reductions by groups. Those go by their operand and the item of their keys.
+    pub tables: HashMap<(Op, Id, Id), Id>,
 }
 
 fn is_among(axes: AxisBits, axis: usize) -> bool {
@@ -31,6 +33,9 @@ fn is_among(axes: AxisBits, axis: usize) -> bool {
 
 impl Resolver<'_> {
     pub(super) fn reduce(&mut self, op: Op, operand: Id, axis: Axis, keepdims: bool) -> Resolved {
+        if let Axis::By(keys) = axis {
+            return self.reduce_by_groups(op, operand, keys, keepdims);
+        }
         let whole = self[operand].shape.clone();
         let mut axes: AxisBits = 0;
         for axis in axis.listed().unwrap_or_else(|| (0..whole.len() as i32).collect()) {

@@ -82,7 +82,11 @@ impl Function {
             match node {
                 Node::Reduce { op, operand, axis, keepdims } if missing.skips_nan => {
                     let operand = graph.terms_without_nan(import[operand])?;
-                    import.replace(graph.reduce(op, operand, Over { axis, keepdims })?);
+                    import.replace(graph.reduce(
+                        op,
+                        operand,
+                        Over { axis: axis.map(|keys| import[keys]), keepdims },
+                    )?);
                 }
                 Node::Apply(op @ (Op::IsNull | Op::Coalesce), [x, y, _]) if missing.skips_nan => {
                     let operands = [graph.apply(Op::SkipNan, &[import[x]])?, import[y]];

@@ -12,8 +12,10 @@
 //! | `moves` | Views, look-ups and shifts, which move a validity with its value |
 //! | `reductions` | Reductions that skip what is missing |
 //! | `ordering` | The same for order statistics, `argmin` and `argmax` |
+//! | `groups` | Keys, which are skipped if they are missing |
 //! | `selection` | Makes `x[mask]` under a reduction a case of that |
 
+mod groups;
 mod marks;
 mod moves;
 mod ordering;
@@ -26,7 +28,7 @@ pub use marks::{Marker, Missing};
 pub(crate) use selection::without_selections;
 pub(crate) use split::split;
 
-use super::{Graph, Id, Move, Node, Notation, settle};
+use super::{Axis, Graph, Id, Move, Node, Notation, settle};
 use crate::Limits;
 use crate::error::Result;
 use crate::function::Parts;
@@ -45,7 +47,7 @@ impl Node {
     pub fn is_about_missing(self) -> bool {
         use Op::*;
         matches!(self, Node::Apply(ValidWhere | OnlyWhere | SkipNan | WithRank | IsNull | Coalesce, _))
-            || matches!(self, Node::Reduce { op: OrderStatistic, .. })
+            || matches!(self, Node::Reduce { op: OrderStatistic, .. } | Node::Move(Move::Keys | Move::GroupCount, _))
     }
 }
 
@@ -61,11 +63,15 @@ fn can_be_missing(parts: &Parts, input_can_be: impl Fn(usize) -> bool) -> Result
             Node::Apply(IsNull | IsNan, _) => false,
             Node::Apply(Coalesce | Fmin | Fmax, [x, y, _]) => of(x) && of(y),
             Node::Apply(WithRank, [_, terms, _]) => of(terms),
+            Node::Reduce { axis: Axis::By(keys), keepdims: true, .. } if of(keys) => true,
+            // A group may be empty.
+            Node::Reduce { op: Amin | Amax, axis: Axis::By(_), .. } => true,
             Node::Reduce { op: Mean | OrderStatistic, operand, .. } => of(unselected(nodes, operand)),
             Node::Reduce { op, operand, .. } => matches!(op, Amin | Amax | Argmin | Argmax) && of(operand),
             // A step is run only between bounds that are present, so they count at the loop's test instead.
             Node::Loop { .. } | Node::Draw { .. } => false,
-            Node::Move(Move::Extent | Move::Size | Move::Rank, _) | Node::Notation(Notation::ShapeOf, _) => false,
+            Node::Move(Move::Extent | Move::Size | Move::Rank | Move::GroupCount | Move::BinCount, _)
+            | Node::Notation(Notation::ShapeOf, _) => false,
             Node::While { header, condition } => of(condition) || nodes[header.index()].operands().into_iter().any(of),
             _ => node.operands().into_iter().any(of),
         };

@@ -18,7 +18,8 @@ impl Splitter<'_> {
             }
             Move::Transpose | Move::Reshape | Move::Broadcast | Move::Extent => (Vec::new(), items),
             Move::Arange => (Vec::new(), vec![first]),
-            Move::Stack { .. } | Move::Size | Move::Rank | Move::AlongIndices => Default::default(),
+            Move::Stack { .. } | Move::Size | Move::Rank | Move::BinCount | Move::AlongIndices => Default::default(),
+            Move::Keys | Move::GroupCount | Move::Measured => unreachable!("keys are split on their own"),
         };
         let parts = |size: Id| match self.nodes[size.index()] {
             Node::Notation(Notation::Slice, bounds) => bounds.to_vec(),

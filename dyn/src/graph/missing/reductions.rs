@@ -9,7 +9,7 @@ use super::validity::Validity;
 use crate::DType;
 use crate::error::Result;
 use crate::graph::template::template;
-use crate::graph::{Id, Node, Over};
+use crate::graph::{Axis, Id, Node, Over};
 use crate::operation::Op;
 use crate::types::Range;
 
@@ -20,7 +20,8 @@ impl Splitter<'_> {
             return self.order_statistic(id, operand, axes);
         }
         let (terms, of_terms) = self.get(operand);
-        if of_terms.is_always() {
+        let may_lack_terms = matches!((op, axes.axis), (Op::Mean | Op::Amin | Op::Amax, Axis::By(_)));
+        if of_terms.is_always() && !may_lack_terms {
             return Ok((self.graph.reduce(op, terms, axes)?, Validity::ALWAYS));
         }
         let (value, has_terms) = match op {

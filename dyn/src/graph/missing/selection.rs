@@ -5,7 +5,7 @@ use crate::Function;
 use crate::error::Result;
 use crate::function::Parts;
 use crate::graph::template::template;
-use crate::graph::{Axis, Graph, Id, Import, Interface, Node, Over};
+use crate::graph::{Axis, Graph, Id, Import, Interface, Move, Node, Over};
 use crate::operation::Op;
 use crate::plan::ArgType;
 use crate::types::{self, Extent, Strength, Type};
@@ -19,24 +19,32 @@ pub(crate) fn without_selections(parts: &Parts, args: &[ArgType]) -> Result<Opti
     let types = types::infer(parts, args)?;
     let Some(extents) = types::selections(parts, &types)? else { return Ok(None) };
     let takes_any_shape = made_of_draws_and_numbers(nodes, &types);
+    // A mask lies along the first axes of its array. Transposing both lets it be broadcast.
+    let selecting = |mask: Id, axis: Axis| match axis {
+        _ if takes_any_shape[mask.index()] => template!("input x, mask; only_where(mask, x)"),
+        Axis::All | Axis::By(_) => template!("input x, mask; only_where(broadcast_to(mask.T, x.T.shape).T, x)"),
+        // Several axes of a mask would become one, so there may be only one.
+        _ => template!("input x, mask; only_where(broadcast_to(broadcast_to(mask, len(x)), x.T.shape).T, x)"),
+    };
     let mut graph = graph_for(parts);
     let inputs = (0..parts.inputs.len()).map(|earlier| graph.input(earlier)).collect::<Result<Vec<_>>>()?;
     let mut import = Import::new(&mut graph, nodes, &inputs);
     for ((&node, &span), extent) in nodes.iter().zip(&parts.spans).zip(&extents) {
         graph.span = span;
         match node {
-            Node::Move(_, [array, ..]) if matches!(extent, Extent::SelectedBy(_)) => import.replace(import[array]),
+            Node::Move(Move::Index, [array, ..]) if matches!(extent, Extent::SelectedBy(_)) => {
+                import.replace(import[array])
+            }
+            Node::Move(kind @ (Move::Keys | Move::GroupCount), [keys, ..])
+                if let Extent::SelectedBy(mask) = extents[keys.index()] =>
+            {
+                let mut operands = node.map(|operand| import[operand]).operands();
+                operands[0] = graph.fill(selecting(mask, Axis::All), &[import[keys], import[mask]])?;
+                import.replace(graph.moved(kind, &operands)?);
+            }
             Node::Reduce { op, operand, axis, keepdims } if let Extent::SelectedBy(mask) = extents[operand.index()] => {
-                // A mask lies along the first axes of its array. Transposing both lets it be broadcast.
-                let selected = match axis {
-                    _ if takes_any_shape[mask.index()] => template!("input x, mask; only_where(mask, x)"),
-                    Axis::All => template!("input x, mask; only_where(broadcast_to(mask.T, x.T.shape).T, x)"),
-                    // Several axes of a mask would become one, so there may be only one.
-                    _ => {
-                        template!("input x, mask; only_where(broadcast_to(broadcast_to(mask, len(x)), x.T.shape).T, x)")
-                    }
-                };
-                let terms = graph.fill(selected, &[import[operand], import[mask]])?;
+                let axis = axis.map(|keys| import[keys]);
+                let terms = graph.fill(selecting(mask, axis), &[import[operand], import[mask]])?;
                 let mut result = graph.reduce(op, terms, Over { axis, keepdims })?;
                 if matches!(op, Op::Argmin | Op::Argmax) {
                     result = graph.place_among_selected(result, terms, Over { axis, keepdims })?;

@@ -9,7 +9,7 @@ use super::validity::Validity;
 use super::{can_be_missing, graph_for};
 use crate::error::Result;
 use crate::function::Parts;
-use crate::graph::{Graph, Id, Import, Interface, Node, Over, Scope};
+use crate::graph::{Axis, Graph, Id, Import, Interface, Move, Node, Over, Scope};
 use crate::operation::Op;
 use crate::plan::Signature;
 use crate::types::{self, Type};
@@ -99,9 +99,23 @@ impl Splitter<'_> {
                 Ok(validity)
             }
             Node::Reduce { op, operand, axis, keepdims } => {
-                let (value, validity) = self.reduction(id, op, operand, Over { axis, keepdims })?;
+                let axes = Over { axis: axis.map(|keys| self.values[keys]), keepdims };
+                let (value, validity) = self.reduction(id, op, operand, axes)?;
+                self.values.replace(value);
+                match axis {
+                    Axis::By(keys) if keepdims => self.graph.both_valid(&validity, &self.validities[keys.index()]),
+                    _ => Ok(validity),
+                }
+            }
+            Node::Move(Move::Keys, operands) => {
+                let (value, validity) = self.keys(operands)?;
                 self.values.replace(value);
                 Ok(validity)
+            }
+            Node::Move(Move::GroupCount, [keys, ..]) => {
+                let count = self.group_count(keys)?;
+                self.values.replace(count);
+                Ok(Validity::ALWAYS)
             }
             Node::Move(kind, operands) => {
                 self.values.step(&mut self.graph)?;

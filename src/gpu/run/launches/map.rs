@@ -1,4 +1,4 @@
-//! The launches of an element-wise piece.
+//! The launches of a piece whose points may be taken in any order: element-wise work, or tallies.
 
 use std::time::{Duration, Instant};
 
@@ -51,6 +51,14 @@ impl QueuedPiece<'_> {
         };
         launch(self, persistent)?;
         if self.gave_up()? { self.run_resumable() } else { Ok(()) }
+    }
+
+    /// Queues the one launch of a kernel whose outputs are tallied.
+    pub(super) fn tally(&mut self, awaited: bool) -> Result<()> {
+        let pass = self.pass();
+        let ready =
+            self.compile(pass.kernel, |own, planner| Ok(planner.tally(&pass.kernel.ir, pass.layout, &own.nest)))?;
+        self.launch(&ready, awaited)
     }
 
     /// Runs an element-wise kernel to its end, in launches that each stop after a while and resume the one before.

@@ -86,6 +86,7 @@ impl<'a> QueuedPiece<'a> {
         let awaited = is_alone && !is_crowded && download.is_empty();
         match own.piece.subtree() {
             _ if pass.kernel.is_chain => own.whole_rows(awaited)?,
+            _ if !pass.layout.tallies.is_empty() => own.tally(awaited)?,
             Some(subtree) => own.fold(subtree, awaited)?,
             None => own.map(is_alone, awaited)?,
         }

@@ -1,0 +1,112 @@
+//! Runs a pass of [tallies](pointfuse_dyn::plan::Tally).
+//!
+//! The kernel fills short buffers with slots and amounts, and plain loops then combine those with the tables.
+
+mod table;
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use self::table::{SharedTable, Sharing};
+use super::device::SharedPass;
+use super::threads::{Claims, Cost, Work, threads_for};
+use super::tiering::{CodePicker, CpuKernel};
+use super::walk::{Edges, Fed, RouteOptions};
+use crate::Result;
+use crate::array::copy::address;
+use crate::array::{CACHE_LINE, Scratch};
+use crate::batch::{Batch, HostTable};
+use crate::run::{Pass, PassLayout};
+
+/// The points that fill the buffers. With few, the inputs that the kernel has prefetched arrive while they are emptied.
+const BUFFERED_POINTS: usize = 256;
+/// The nanoseconds that it takes to combine an amount with an entry that is in the cache.
+const COMBINING: f64 = 0.6;
+
+/// The plan of a pass of tallies.
+pub(super) struct Tallies {
+    layout: Arc<PassLayout>,
+    fed: Fed,
+    cost: Cost,
+    /// The points in a buffer: a whole number of the code's steps.
+    buffered: usize,
+    /// The bytes of an element of each of the kernel's outputs.
+    output_sizes: Vec<usize>,
+}
+
+impl Tallies {
+    pub fn new(kernel: &CpuKernel, layout: &Arc<PassLayout>, picker: &mut CodePicker) -> Result<Tallies> {
+        let (code, cost) = picker.plain(kernel, layout.points())?;
+        let output_sizes: Vec<usize> = kernel.kernel.outputs().iter().map(|dtype| dtype.size()).collect();
+        let options = RouteOptions { spare_arrays: output_sizes.len(), ..RouteOptions::default() };
+        Ok(Tallies {
+            layout: layout.clone(),
+            cost: Cost { nanoseconds: cost.nanoseconds + COMBINING * layout.tallies.len() as f64, ..cost },
+            buffered: BUFFERED_POINTS.next_multiple_of(code.step()).next_multiple_of(CACHE_LINE),
+            fed: Fed::reading(code, layout.nest.clone(), options),
+            output_sizes,
+        })
+    }
+
+    pub fn run(&self, pass: &Pass) -> Result<()> {
+        pass.assert_layout(&self.layout);
+        let (points, host_tables) = (self.layout.points(), HostTable::all_of(pass));
+        let threads = threads_for(self.cost.nanoseconds * points as f64, pass.control());
+        let mut tables = Vec::with_capacity(self.layout.tallies.len());
+        for (number, tally) in self.layout.tallies() {
+            let HostTable { first, last, .. } = host_tables[number];
+            let words = (last as usize + 1) * table::words_of(tally);
+            // SAFETY: the pass vouches that these entries are its alone. The run has made them, aligned, and cleared them.
+            let words = unsafe { std::slice::from_raw_parts_mut(address::<u64>(first as isize), words) };
+            tables.push(SharedTable::new(tally, words, Sharing::choose(words.len(), points, threads)));
+        }
+        let shared = SharedPass::new(pass, &host_tables);
+        let work = Work::new(points, self.cost, pass.control()).in_grains(self.buffered, 0);
+        work.share(|claims| self.tally_claims(shared, &tables, claims))
+    }
+
+    /// Does one thread's claims.
+    fn tally_claims(&self, pass: SharedPass, tables: &[SharedTable], claims: &mut Claims) -> Result<()> {
+        let (_floats, Fed { code, route, lookahead }) = (claims.standard_floats(), &self.fed);
+        let output_bytes = self.buffered * self.output_sizes.iter().sum::<usize>();
+        let mut memory = Scratch::take(route.buffer_bytes() + output_bytes + code.scratch());
+        let (for_route, rest) = memory.bytes().split_at_mut(route.buffer_bytes());
+        let (mut rest, scratch) = rest.split_at_mut(output_bytes);
+        let buffer = |&size: &usize| rest.split_off_mut(..size * self.buffered).expect("they were counted");
+        let mut buffers: SmallVec<[&mut [u8]; 4]> = self.output_sizes.iter().map(buffer).collect();
+
+        let mut walker = route.walker(pass.starts, for_route);
+        let mut writers = tables.iter().map(SharedTable::writer).collect::<Result<Vec<_>>>()?;
+        for claim in claims {
+            for start in claim.clone().step_by(self.buffered) {
+                let end = claim.end.min(start + self.buffered);
+                // SAFETY: the route has only inputs of the pass, and the walker gives an array of `padded` points for
+                // each. That is at most `buffered`, for which each output's buffer has room.
+                unsafe {
+                    walker.walk(start..end, Edges::default(), |arrays, batch| {
+                        let outputs = arrays[route.inputs()..].iter_mut().zip(&mut buffers);
+                        outputs.for_each(|(array, buffer)| *array = buffer.as_mut_ptr());
+                        let run =
+                            Batch { lookahead: *lookahead, ..pass.batch(arrays, batch.padded, scratch.as_mut_ptr()) };
+                        code.run(&run).map_err(|stop| stop.into_error(pass.faults))?;
+                        let (real, mut buffers) =
+                            (route.unbroken(&(batch.first..end)).min(batch.padded), buffers.iter());
+                        for writer in &mut writers {
+                            let mut outputs = buffers.by_ref().take(writer.tally().outputs());
+                            let slots = bytemuck::cast_slice(outputs.next().expect("a tally has slots"));
+                            writer.add(
+                                &slots[..real],
+                                outputs.next().map_or(&[], |amounts| bytemuck::cast_slice(amounts)),
+                            );
+                        }
+                        Ok(())
+                    })?;
+                }
+            }
+            pass.control.advance(claim.len());
+        }
+        writers.into_iter().for_each(table::Writer::finish);
+        Ok(())
+    }
+}
