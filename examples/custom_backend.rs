@@ -48,7 +48,7 @@ impl PlainKernel {
         if pass.layout().tallies().len() > 0 {
             return self.tally(pass, tables);
         }
-        // Element-wise work has one term for each result.
+        // Element-wise work has one term for each result. A scan needs nothing more than that its points come in order.
         let terms = pass.layout().terms();
         for result in 0..pass.layout().points() / terms {
             let values = self.subtree(pass, &tables, result * terms..(result + 1) * terms)?;
@@ -114,7 +114,7 @@ fn combine(reductions: &[&Reduction], left: &[Lanes], right: &[Lanes]) -> Vec<La
 
 fn main() -> Result<()> {
     let standardise: Function =
-        "d = x - mean(x, axis=0); (d / sqrt(mean(d^2, axis=0)), amax(x), mean(x, by=x > 0))".parse()?;
+        "d = x - mean(x, axis=0); (d / sqrt(mean(d^2, axis=0)), cumsum(x), mean(x, by=x > 0))".parse()?;
     let samples: Vec<f64> = (0..60).map(|at| f64::from(at).sin()).collect();
     let call = Call::new().arg(View::new(&samples, &[20, 3])?);
     let ours = Plain.create_program(&standardise)?.run(&call)?;

@@ -30,6 +30,11 @@ pub struct Signature {
 /// With no more values than this, a sum of 32-bit integers needs no check for overflow.
 pub(crate) const SHORT_REDUCTION: u64 = 1 << 31;
 
+/// A cumulative function runs through blocks of so many elements, each on its own. So it does through the totals of
+/// those blocks, and so on for this many levels in all, of which the last is one block of any length.
+pub(crate) const CUMULATIVE_BLOCK: usize = 512;
+pub(crate) const CUMULATIVE_LEVELS: usize = 3;
+
 impl Signature {
     /// The most values in any reduction.
     pub(crate) fn most_terms(&self) -> u64 {
@@ -113,6 +118,9 @@ pub enum Source {
     Input(usize),
     /// An array, through the view with this number.
     Viewed(Array, u32),
+    /// A variable of a scan, which lies in this temporary. Such inputs come first. As many of the first outputs give
+    /// their values for the next step, and go to the same temporaries.
+    State(usize),
     /// The size with this number, as `i64`.
     Size(u32),
     /// The first value of this range argument, as `f64`.

@@ -7,6 +7,7 @@ use pointfuse_dyn::ir;
 
 use super::map::{Map, Rows, Small};
 use super::reduce::Reduce;
+use super::scan::Scan;
 use super::tables::Tabulated;
 use super::tally::Tallies;
 use super::tiering::{CodePicker, CpuKernel, Policy};
@@ -118,11 +119,15 @@ pub(super) enum Plan {
     Rows(Rows),
     Reduce(Box<Reduce>),
     Tallies(Box<Tallies>),
+    Scan(Box<Scan>),
     Tabulated(Box<Tabulated>),
 }
 
 impl Plan {
     pub fn new(kernel: &CpuKernel, layout: &Arc<PassLayout>, picker: &mut CodePicker) -> Result<Plan> {
+        if layout.states > 0 {
+            return Ok(Plan::Scan(Box::new(Scan::new(kernel, layout, picker)?)));
+        }
         Ok(match Tabulated::new(kernel, layout, picker)? {
             Some(tabulated) => Plan::Tabulated(Box::new(tabulated)),
             None if !layout.tallies.is_empty() => Plan::Tallies(Box::new(Tallies::new(kernel, layout, picker)?)),
@@ -143,6 +148,7 @@ impl Plan {
             Plan::Rows(rows) => rows.run(pass),
             Plan::Reduce(reduce) => reduce.run(pass),
             Plan::Tallies(tallies) => tallies.run(pass),
+            Plan::Scan(scan) => scan.run(pass),
             Plan::Tabulated(tabulated) => tabulated.run(pass),
         }
     }

@@ -10,6 +10,7 @@
 //! | `tables` | Does first, and once, the work that repeats along an axis |
 //! | `map`, `reduce` | Cut element-wise work and reductions into parts |
 //! | `tally` | Combines a kernel's outputs with tables, for reductions by groups |
+//! | `scan` | Takes the series of a scan in groups, and each group through its steps |
 //! | `threads` | Shares the parts among threads |
 //! | `walk` | Presents a part as batches of packed arrays |
 
@@ -29,6 +30,7 @@ cfg_select! {
         mod random_kernels;
         mod reduce;
         mod refill;
+        mod scan;
         mod tables;
         mod tally;
         mod tiering;

@@ -93,7 +93,8 @@ impl DeviceKernel for AutoKernel {
             return on_gpu(self.fleet.wake().map_or_else(|| first.open(None), Ok)?);
         }
         let (on_cpu, points) = (self.cpu.clone().plan(layout)?, layout.points());
-        if points < LEAST_POINTS {
+        // A scan that a GPU gave up on could not be finished, since it overwrites its states.
+        if points < LEAST_POINTS || layout.states > 0 {
             return Ok(on_cpu);
         }
         let estimate = Estimate::new(self.kernel.cost(), layout);

@@ -87,7 +87,7 @@ pub(super) fn find(drafts: &[Draft], overwritten: usize) -> Option<Chain> {
 fn longest(drafts: &[Draft], rows: usize, overwritten: usize) -> Chain {
     let mut links: Vec<Link> = Vec::new();
     // The copy of an argument must be whole before an output overwrites any of it.
-    for draft in drafts.iter().take(MOST_LINKS).take_while(|draft| draft.kernel.is_some()) {
+    for draft in drafts.iter().take(MOST_LINKS).take_while(|draft| draft.kernel.is_some() && draft.layout.states == 0) {
         let Some(layout) = in_rows(draft, rows) else { break };
         let written = || links.iter().flat_map(|link| link.layout.outputs());
         let keeps_to_its_row =

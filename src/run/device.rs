@@ -38,7 +38,8 @@ pub type Launch = Box<dyn Fn(&Pass) -> Result<()> + Send + Sync>;
 /// All that is known of a pass before its addresses are.
 ///
 /// Its points are numbered in row-major order. In a reduction, each run of [`terms`](Self::terms) points gives one
-/// element of each output; otherwise each point does.
+/// element of each output; otherwise each point does. In a scan, each point reads what the one before it along the last
+/// axis has written: see [`states`](Self::states).
 #[derive(Clone, Debug)]
 pub struct PassLayout {
     /// The kernel's inputs, then its outputs. It has at least one point.
@@ -49,6 +50,8 @@ pub struct PassLayout {
     /// How many of the last axes are reduced. Outputs have no stride along them. A reduction has at least one
     /// reduced axis and one other.
     pub(crate) reduced_axes: usize,
+    /// How many of the first inputs, and of the first outputs, are the states of a scan. A scan has at least two axes.
+    pub(crate) states: usize,
     /// Whether an output overwrites an input, so that no point may be computed twice. The two then have the same
     /// element at every point, and the kernel loads everything before it stores anything.
     pub(crate) in_place: bool,
@@ -99,6 +102,7 @@ impl PassLayout {
             inputs,
             reductions: Vec::new(),
             reduced_axes: 0,
+            states: 0,
             in_place: false,
             tables: Vec::new(),
             tallies: Vec::new(),
@@ -120,6 +124,24 @@ impl PassLayout {
     /// outputs. Each tally takes [some](Tally::outputs) of them, and combines them with what its table holds.
     pub fn tallies(&self) -> impl ExactSizeIterator<Item = (usize, Tally)> {
         (self.tables.len() - self.tallies.len()..self.tables.len()).zip(self.tallies.iter().copied())
+    }
+
+    /// How many of the kernel's first inputs are the *states* of a scan. Any other pass has none.
+    ///
+    /// As many of its first outputs are the same arrays. They have one element for each *series*, which is a run of
+    /// [`steps`](Self::steps) points. So each point of a series must be written before the next is read.
+    pub fn states(&self) -> usize {
+        self.states
+    }
+
+    /// How many points each series of a scan has. In any other pass it is 1.
+    pub fn steps(&self) -> usize {
+        if self.states > 0 { self.nest.shape[self.nest.shape.len() - 1] } else { 1 }
+    }
+
+    /// Whether the operand with this number is a state, as an input or as an output.
+    pub(crate) fn is_state(&self, operand: usize) -> bool {
+        operand.checked_sub(self.inputs).unwrap_or(operand) < self.states
     }
 
     /// How many points go into each element of an output.

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use pointfuse_dyn::arrange::Domain;
+use pointfuse_dyn::arrange::{Domain, Region};
 use pointfuse_dyn::ir::{self, Op, Ty};
 use pointfuse_dyn::plan::{Array, Destination, Folded, Reduction, Sink, Source, Stage, Tallied};
 use smallvec::SmallVec;
@@ -13,7 +13,7 @@ use super::alias::Aliasing;
 use super::memory::OwnArray;
 use super::prepared::check_count;
 use super::specialise::{Form, StageKernel};
-use super::{DeviceKernel, PassLayout, PassTable, Prepared};
+use super::{DeviceKernel, PassLayout, PassTable, Prepared, scan};
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::{self, Dims, Shown, dims};
 use crate::array::{Space, Strided};
@@ -63,6 +63,8 @@ impl Draft {
         let (nest, rank) = (&mut layout.nest, reduced.len());
         // Tallies take the points in any order, as element-wise work does.
         let kept = reduced.iter().filter(|&&is_reduced| !is_reduced || !layout.tallies.is_empty()).count();
+        // The last axis of a scan stays as it is.
+        let kept = kept - usize::from(layout.states > 0);
         if !layout.reductions.is_empty() {
             // Where no order changes the result, memory's own is the quickest.
             if kept == 0 && !layout.reductions.iter().any(|reduction| reduction.order_matters()) {
@@ -187,7 +189,9 @@ impl Drafter<'_> {
             (SmallVec::<[Operand; 4]>::new(), Vec::new(), SmallVec::new());
         for &source in &stage.reads {
             let uniform = match self.read(source, domain)? {
-                Some(operand) if operand.space.device().is_some() || !stays_put(&operand, &domain.shape) => {
+                Some(operand)
+                    if is_state(&source) || operand.space.device().is_some() || !stays_put(&operand, &domain.shape) =>
+                {
                     operands.push(operand);
                     None
                 }
@@ -226,7 +230,8 @@ impl Drafter<'_> {
         }
         let tables = tables.into_iter().map(|array| self.table(array)).collect::<Result<_>>()?;
         let nest = Nest { shape: domain.shape.clone(), operands };
-        let stores_outputs = matches!(&stage.sink, Sink::Store(all) if matches!(all[0].array, Array::Output(_)));
+        let stores_outputs =
+            matches!(&stage.sink, Sink::Store(all) if matches!(all[all.len() - 1].array, Array::Output(_)));
         let in_place = self.in_place && stores_outputs;
         // At a lone point all the work is uniform, and compiled code does it sooner than the host's plain evaluator.
         let is_lone_point =
@@ -238,12 +243,19 @@ impl Drafter<'_> {
         };
         let kernel = self.prepared.specialised.kernel(number, form, &*self.prepared.target.device)?;
         let whole = PassLayout { reductions, in_place, tables, tallies, ..PassLayout::element_wise(nest, inputs) };
-        for region in &domain.regions {
+        let in_region = |region: &Region| {
             let mut layout = whole.clone();
             layout.nest.narrow(0, &region.corner, &region.extents);
+            layout
+        };
+        let layouts = match (domain.walk, stage.reads.iter().take_while(|source| is_state(source)).count()) {
+            (Some(walk), states @ 1..) => scan::passes(PassLayout { states, in_place: true, ..whole }, walk),
+            _ => domain.regions.iter().map(in_region).collect(),
+        };
+        for layout in layouts {
             self.drafts.push(Draft {
+                reduced: (0..layout.nest.shape.len()).map(|axis| layout.states == 0 && domain.reduces(axis)).collect(),
                 layout,
-                reduced: (0..domain.shape.len()).map(|axis| domain.reduces(axis)).collect(),
                 body: kernel.body.clone(),
                 loaded: kernel.loaded.clone(),
                 uniforms: uniforms.clone(),
@@ -271,6 +283,7 @@ impl Drafter<'_> {
     fn read(&mut self, source: Source, domain: &Domain) -> Result<Option<Operand>> {
         match source {
             Source::Input(input) if self.arguments[input].is_some() => self.seen(Array::Input(input), None, domain),
+            Source::State(index) => self.seen(Array::Temporary(index), None, domain),
             Source::Element => self.seen(Array::Elements, None, domain),
             Source::Viewed(array, view) => self.seen(array, Some(view), domain),
             _ => return Ok(None),
@@ -443,6 +456,10 @@ impl Drafter<'_> {
         }
         Ok(self.positions.clone().expect("it was just made"))
     }
+}
+
+fn is_state(source: &Source) -> bool {
+    matches!(source, Source::State(_))
 }
 
 /// Whether an operand has one element for all the points of a shape.

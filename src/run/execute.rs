@@ -132,7 +132,7 @@ impl Job<'_> {
             Source::Size(number) => self.prepared().geometry.sizes[number as usize] as u64,
             Source::Seed => seed,
             Source::StepCap => self.call.step_cap.unwrap_or_default().min(i64::MAX as u64),
-            Source::Input(_) | Source::Viewed(..) | Source::Count(_) | Source::Element => {
+            Source::Input(_) | Source::Viewed(..) | Source::State(_) | Source::Count(_) | Source::Element => {
                 unreachable!("the schedule finds {source:?} itself")
             }
         };

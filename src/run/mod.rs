@@ -9,7 +9,7 @@
 //! | `measure` | Runs a part of it first, if a shape depends on the data | Call |
 //! | `specialise` | Gets the plan, and loads its kernels on the device | Set of types and stages |
 //! | `alias` | Finds the arguments that an output would overwrite | Call |
-//! | `draft`, `chain`, `memory`, `schedule` | Lay out each pass, and have the device plan it | Layout of the outputs |
+//! | `draft`, `scan`, `chain`, `memory`, `schedule` | Lay out each pass, and have the device plan it | Layout of the outputs |
 //! | `execute` | Gives the passes their addresses, and launches them | Call |
 //!
 //! `evaluate` has the calls that users make, and `device` what a back end implements. Closures share `call`, `refs` and `bind`.
@@ -33,6 +33,7 @@ cfg_select! {
         mod memory;
         mod nullable;
         mod prepared;
+        mod scan;
         mod schedule;
         mod specialise;
 

@@ -19,6 +19,7 @@ mod operations;
 mod plain;
 mod reductions;
 mod render;
+mod scans;
 mod statistics;
 mod subject;
 mod traced;
@@ -70,6 +71,10 @@ macro_rules! conformance {
             moves::random_scripts,
             moves::outputs_over_their_inputs,
             moves::rows_in_one_trip,
+            scans::values_of_scans,
+            scans::scans_in_every_layout,
+            scans::cumulative_sums_have_one_order,
+            scans::long_runs_of_integers,
             reductions::fixed_order,
             reductions::each_axis,
             reductions::every_type,

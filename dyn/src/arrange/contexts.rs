@@ -9,7 +9,8 @@ use std::ops::Range;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::items::{AxisBits, Items, Kind, Neighbour, View, extent};
+use super::geometry::Walk;
+use super::items::{AxisBits, Items, Kind, Neighbour, ScanPart, View, extent};
 use super::linear::{self, Linear, Map, Term};
 use crate::graph::{Id, Node, Scope};
 use crate::shape::Dims;
@@ -40,6 +41,8 @@ pub(super) struct Stage {
     pub reduced: Option<AxisBits>,
     /// A short axis, all of whose positions are computed at one point.
     pub unrolled: Option<usize>,
+    /// How it walks along an axis, if it runs scans.
+    pub walk: Option<Walk>,
 }
 
 /// When a stage runs. Those with the same order do not need each other.
@@ -66,6 +69,16 @@ impl Order {
 impl Stage {
     /// What a stage of tallies reduces: more axes than any other stage can, which keeps them apart.
     pub const TALLIED: Option<AxisBits> = Some(AxisBits::MAX);
+
+    /// One that stores an element for each point of `shape`.
+    pub fn plain(order: Order, shape: Dims<usize>) -> Stage {
+        Stage { order, shape, reduced: None, unrolled: None, walk: None }
+    }
+
+    /// Whether its points can be computed in parts. A reduction is one tree over them all, and a scan has an order.
+    fn can_be_cut(&self) -> bool {
+        self.reduced.is_none() && self.walk.is_none()
+    }
 
     /// The shape that its kernel runs over.
     pub fn domain(&self) -> Dims<usize> {
@@ -227,6 +240,8 @@ impl<'a> Contexts<'a> {
             Kind::Neighbour(neighbour) if self.in_interior(neighbour, item, context).is_none() => {
                 smallvec::smallvec![self.instance(neighbour.general, context)]
             }
+            Kind::Scan(ScanPart::Each { value }) => smallvec::smallvec![self.instance(value, context)],
+            Kind::Scan(_) => SmallVec::new(),
             Kind::Neighbour(_) | Kind::Size(_) | Kind::Position(_) | Kind::Reduce { .. } | Kind::Tally { .. } => {
                 SmallVec::new()
             }
@@ -268,8 +283,7 @@ impl<'a> Contexts<'a> {
         let shifted = linear::coordinate(map, axis).plus(-1, &Linear::constant(offset));
         match shifted.terms[..] {
             [] if (0..length).contains(&shifted.constant) => {}
-            // A reduction is one tree over all its points, so it cannot be cut into parts.
-            [(Term::Axis(along), step)] if !sweep.is_rim && self.stages[sweep.stage].reduced.is_none() => {
+            [(Term::Axis(along), step)] if !sweep.is_rim && self.stages[sweep.stage].can_be_cut() => {
                 let start = if step > 0 { shifted.constant } else { length - 1 - shifted.constant };
                 let first_reaching = |position: i64| (position - start + step.abs() - 1).div_euclid(step.abs());
                 let interior = &mut self.interiors[sweep.stage][along];

@@ -45,9 +45,11 @@ pub(super) fn estimate(items: &Items) -> Vec<Estimate> {
         let of = |id: Id| estimates[id.index()];
         let mut operands = item.kind.operands();
         let estimate = match item.kind {
-            Kind::Node(Node::Input(_)) | Kind::Reduce { .. } | Kind::Tally { .. } | Kind::Position(_) => {
-                Estimate { cost: 1.0, ..Estimate::default() }
-            }
+            Kind::Node(Node::Input(_))
+            | Kind::Reduce { .. }
+            | Kind::Tally { .. }
+            | Kind::Position(_)
+            | Kind::Scan(_) => Estimate { cost: 1.0, ..Estimate::default() },
             Kind::Node(Node::Draw { .. }) => Estimate { cost: DRAW, length: 1, ..Estimate::default() },
             Kind::Node(Node::Final { test, variable }) => {
                 let steps = items[test].facts.scope.header().map_or(1.0, |header| items.loops[&header].steps);

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::contexts::{Context, Contexts, Instance, Order, Stage, Sweep};
 use super::geometry::{Domain, Geometry, Region, View};
-use super::items::{Items, Kind, extent};
+use super::items::{Items, Kind, ScanPart, extent};
 use super::keep::Choices;
 use super::linear::{self, Linear, Map};
 use super::structure::{Place, Planned, Structure, Write};
@@ -46,6 +46,8 @@ struct Flattener<'a> {
     view_numbers: HashMap<Context, u32>,
     /// The number of the shape that each stage writes.
     shape_numbers: HashMap<usize, u32>,
+    /// The node of each state of a scan.
+    scan_states: HashMap<Id, Id>,
     /// The states that lack their next values.
     unlinked: Vec<Instance>,
     writes: BTreeMap<(Order, Sweep), Vec<Write>>,
@@ -82,6 +84,7 @@ pub(super) fn flatten(
         plain_offsets,
         view_numbers,
         shape_numbers,
+        scan_states: HashMap::default(),
         unlinked,
         writes,
         geometry,
@@ -124,6 +127,7 @@ impl Flattener<'_> {
     fn roots_of_source(&mut self, item: Id) -> Option<Roots> {
         let computed = match self.items[item].kind {
             Kind::Reduce { operand, .. } | Kind::Tally { entry: operand, .. } => operand,
+            Kind::Scan(ScanPart::Last { state }) => state,
             _ => item,
         };
         Some(self.roots(computed, self.choices.homes[item.index()]?))
@@ -136,6 +140,9 @@ impl Flattener<'_> {
 
     /// The instances that must have nodes before this one can.
     fn needs(&mut self, instance: Instance) -> SmallVec<[Instance; 3]> {
+        if let Kind::Scan(ScanPart::State { first, .. }) = self.items[instance.item].kind {
+            return self.roots_of_source(first).into_iter().flatten().map(|(root, _)| root).collect();
+        }
         let is_stored = self.is_stored(instance);
         if !is_stored && !matches!(self.items[instance.item].kind, Kind::Node(Node::Input(_)) | Kind::Position(_)) {
             let mut operands = self.contexts.operands(instance);
@@ -174,6 +181,12 @@ impl Flattener<'_> {
     }
 
     fn link(&mut self, state: Instance) -> Result<()> {
+        if let Kind::Scan(ScanPart::State { next, .. }) = self.items[state.item].kind {
+            let roots = self.roots(next, self.contexts[state.context].sweep.stage);
+            self.build(roots[0].0)?;
+            self.write(&roots, Place::State(self.node_of[&state]));
+            return Ok(());
+        }
         let Kind::Node(Node::State { next, .. }) = self.items[state.item].kind else { unreachable!("it is a state") };
         let next = self.contexts.instance(next, state.context);
         self.build(next)?;
@@ -252,8 +265,21 @@ impl Flattener<'_> {
             Kind::View(_) | Kind::Stack { .. } | Kind::Neighbour(_) => {
                 self.unless_literal(self.node_of[&needs[0]], label)
             }
+            Kind::Scan(ScanPart::State { first, .. }) => self.scan_state(instance, first),
+            Kind::Scan(_) => self.node_of[&needs[0]],
             Kind::Reduce { .. } | Kind::Tally { .. } => unreachable!("a reduction is stored"),
         }
+    }
+
+    /// The one node of a scan's state, whose `first` value has its nodes.
+    fn scan_state(&mut self, state: Instance, first: Id) -> Id {
+        if let Some(&known) = self.scan_states.get(&state.item) {
+            return known;
+        }
+        let source = self.source(first);
+        let node = self.planned(Planned::State, &[source], self.label(state.item));
+        self.unlinked.push(state);
+        *self.scan_states.entry(state.item).or_insert(node)
     }
 
     /// A node with the same value. An element of an array is not a literal, and must not be lowered as one.
@@ -314,6 +340,10 @@ impl Flattener<'_> {
     fn source(&mut self, item: Id) -> Id {
         if let Some(&source) = self.source_of.get(&item) {
             return source;
+        }
+        if let Kind::Scan(ScanPart::Last { state }) = self.items[item].kind {
+            // The scan leaves it in the array that the state began in.
+            return self.nodes[self.scan_states[&state].index()].operands()[0];
         }
         let roots = self.roots_of_source(item).expect("the item is stored");
         let (operand, number) = (self.either(&roots), self.shape_number(self.contexts[roots[0].1].sweep.stage));
@@ -389,12 +419,20 @@ impl Flattener<'_> {
     }
 
     fn finish(mut self, mut results: Vec<Id>, output_shapes: Vec<usize>) -> (Structure, Geometry) {
+        // Only a later step needs what a scan hands on.
+        let outputs = results.len();
+        for write in self.writes.values().flatten() {
+            if let Place::State(state) = write.place {
+                results.extend([state, write.node]);
+            }
+        }
         let ordered = canonical(&self.nodes, &self.scopes, &mut results);
+        results.truncate(outputs);
         let (mut stages, mut most_terms, mut output_sweeps) = (Vec::new(), SHORT_REDUCTION, 0);
         for ((order, sweep), mut writes) in std::mem::take(&mut self.writes) {
             for write in &mut writes {
                 write.node = ordered.new_ids[write.node.index()];
-                if let Place::Source(source) = &mut write.place {
+                if let Place::Source(source) | Place::State(source) = &mut write.place {
                     *source = ordered.new_ids[source.index()];
                 }
             }
@@ -402,7 +440,8 @@ impl Flattener<'_> {
             stages.push(writes);
             let stage = &self.contexts.stages[sweep.stage];
             let (_, regions) = self.sweeps(sweep.stage).find(|&(known, _)| known == sweep).expect("it has points");
-            let domain = Domain { shape: stage.domain(), reduced: stage.reduced.unwrap_or(0), regions: regions.into() };
+            let reduced = stage.reduced.unwrap_or(0);
+            let domain = Domain { shape: stage.domain(), reduced, walk: stage.walk, regions: regions.into() };
             let terms =
                 (0..domain.shape.len()).filter(|&axis| domain.reduces(axis)).map(|axis| domain.shape[axis] as u64);
             most_terms = if terms.product::<u64>() > SHORT_REDUCTION { u64::MAX } else { most_terms };

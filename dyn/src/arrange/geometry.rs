@@ -32,7 +32,8 @@ pub struct Geometry {
 impl Geometry {
     /// That of one pass over a shape.
     pub(super) fn plain(run: Dims<usize>) -> Geometry {
-        let whole = Domain { shape: run.clone(), reduced: 0, regions: smallvec::smallvec![Region::whole(&run)] };
+        let whole =
+            Domain { shape: run.clone(), reduced: 0, walk: None, regions: smallvec::smallvec![Region::whole(&run)] };
         Geometry {
             shapes: vec![run.clone()],
             domains: vec![whole],
@@ -49,6 +50,8 @@ pub struct Domain {
     /// The shape that they lie in.
     pub shape: Dims<usize>,
     pub(super) reduced: AxisBits,
+    /// How it walks along an axis, if it is a scan.
+    pub walk: Option<Walk>,
     /// The parts of it that they fill. A stage of reductions has all of it.
     pub regions: smallvec::SmallVec<[Region; 1]>,
 }
@@ -57,6 +60,27 @@ impl Domain {
     /// Whether the stage reduces an axis, counted from the first.
     pub fn reduces(&self, axis: usize) -> bool {
         self.reduced >> (self.shape.len() - 1 - axis).min(63) & 1 == 1
+    }
+}
+
+/// The order in which a scan takes its points.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Walk {
+    /// The axis of its steps, counted from the last.
+    pub axis: usize,
+    /// Whether it starts at the end of that axis.
+    pub reverse: bool,
+    /// If it is given, the axis is cut into *blocks* of so many steps, and each has states of its own.
+    pub block: Option<usize>,
+}
+
+impl Walk {
+    /// The shape of the arrays that hold the states of a scan over `shape`.
+    pub(super) fn shape_of_states(self, shape: &[usize]) -> Dims<usize> {
+        let mut states = Dims::from_slice(shape);
+        let steps = &mut states[shape.len() - 1 - self.axis];
+        *steps = self.block.map_or(1, |block| steps.div_ceil(block));
+        states
     }
 }
 

@@ -1,5 +1,6 @@
 //! A function's graph once its shapes are known. Its nodes are called *items*.
 
+use super::geometry::Walk;
 use super::linear::Map;
 use crate::DType;
 use crate::error::Span;
@@ -49,6 +50,20 @@ pub(super) enum Kind {
         axis: usize,
     },
     Neighbour(Neighbour),
+    Scan(ScanPart),
+}
+
+/// The items that a scan adds to those of its steps.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum ScanPart {
+    /// A variable before a step. Both its values come after it. The first is an array that the scan overwrites.
+    State { first: Id, next: Id },
+    /// A result: the array of what a step's item is at each step.
+    Each { value: Id },
+    /// A result: what a state is once each block has ended.
+    Last { state: Id },
+    /// It follows the scan's `results`, and has the scan's shape. The scan's items begin at `start`.
+    End { walk: Walk, start: Id, results: u32 },
 }
 
 /// The elements of another item at other coordinates.
@@ -105,7 +120,8 @@ pub(super) struct Facts {
     pub axes: AxisBits,
     /// How many passes of reductions it waits for, one after another.
     pub depth: u32,
-
+    /// A bit for each open scan whose states it depends on, from the outermost.
+    pub in_scans: u8,
     /// Whether a draw reaches it through element-wise work alone.
     pub is_random: bool,
     /// Whether a [`Neighbour`] reaches it other than through a reduction.
@@ -119,7 +135,7 @@ impl Facts {
             private_to: self.private_to.max(other.private_to),
             axes: self.axes | other.axes,
             depth: self.depth.max(other.depth),
-
+            in_scans: self.in_scans | other.in_scans,
             is_random: self.is_random | other.is_random,
             has_neighbours: self.has_neighbours | other.has_neighbours,
         }
@@ -148,6 +164,8 @@ impl Kind {
                 smallvec::smallvec![only]
             }
             Kind::Stack { items, .. } => items[..].into(),
+            // The planner follows these by itself.
+            Kind::Scan(_) => Default::default(),
         }
     }
 }

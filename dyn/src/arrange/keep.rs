@@ -2,12 +2,14 @@
 //!
 //! Items are visited from the outputs down, so all the contexts that need one are known when its turn comes.
 
+mod scans;
+
 use foldhash::HashSet;
 use smallvec::SmallVec;
 
 use super::contexts::{Context, Contexts, Instance, Order, Stage, Sweep};
 use super::cost::{self, Estimate};
-use super::items::{Item, Items, Kind, Reach, View, long_axes};
+use super::items::{Item, Items, Kind, Reach, ScanPart, View, long_axes};
 use super::linear::{self, Linear};
 use super::{Request, Result};
 use crate::Limits;
@@ -40,6 +42,8 @@ struct Chooser<'a> {
     required: HashSet<Id>,
     /// The copies of loops whose next values have been asked for.
     closed: HashSet<Instance>,
+    /// The stages that may have a rim.
+    with_rims: HashSet<usize>,
     choices: Choices,
 }
 
@@ -59,11 +63,11 @@ pub(super) fn choose<'a>(
         demands: vec![SmallVec::new(); count],
         required: HashSet::default(),
         closed: HashSet::default(),
+        with_rims: HashSet::default(),
         choices: Choices { homes: vec![None; count], output_stages: Vec::new(), is_partly_read: vec![false; count] },
     };
     for (item, shape) in &items.outputs {
-        let stage = chooser
-            .add_stage(*item, Stage { order: Order::OUTPUTS, shape: shape.clone(), reduced: None, unrolled: None });
+        let stage = chooser.add_stage(*item, Stage::plain(Order::OUTPUTS, shape.clone()));
         chooser.choices.output_stages.push(stage);
     }
     let mut instances = 0;
@@ -98,6 +102,7 @@ impl Chooser<'_> {
         };
         let has_rim = self.items[item].facts.has_neighbours && stage.reduced.is_none();
         let stage = self.contexts.stage(Stage { unrolled, ..stage });
+        self.with_rims.extend(has_rim.then_some(stage));
         for is_rim in [false, true].into_iter().take(1 + usize::from(has_rim)) {
             for root in self.contexts.roots(Sweep { stage, is_rim }) {
                 let instance = self.contexts.instance(item, root);
@@ -109,6 +114,9 @@ impl Chooser<'_> {
 
     /// Chooses for an item, passes the demands on to its operands, and gives how many instances it has.
     fn visit(&mut self, id: Id, may_keep: bool) -> usize {
+        if let Kind::Scan(ScanPart::End { walk, start, results }) = self.items[id].kind {
+            self.place_scan(id, walk, start, results);
+        }
         let (item, mut demands) = (&self.items[id], self.take_demands(id));
         let Some(first_needed) = demands.iter().map(|&context| self.stage_of(context).order).min() else { return 0 };
         if let Kind::Reduce { operand, axes, .. } = item.kind {
@@ -116,15 +124,14 @@ impl Chooser<'_> {
             if terms.facts.has_neighbours && terms.size() >= LEAST_KEPT_FOR_NEIGHBOURS && cost::is_affordable(terms) {
                 self.required.insert(operand);
             }
-            let stage = Stage { order, shape: terms.shape.clone(), reduced: Some(axes), unrolled: None };
+            let stage = Stage { reduced: Some(axes), ..Stage::plain(order, terms.shape.clone()) };
             self.choices.homes[id.index()] = Some(self.add_stage(operand, stage));
         } else if let Kind::Tally { entry, .. } = item.kind {
             let (order, shape) = (Order::of_reductions(item.facts.depth), self.items[entry].shape.clone());
-            let stage = Stage { order, shape, reduced: Stage::TALLIED, unrolled: None };
+            let stage = Stage { reduced: Stage::TALLIED, ..Stage::plain(order, shape) };
             self.choices.homes[id.index()] = Some(self.add_stage(entry, stage));
         } else if self.must_keep(id, &demands) || may_keep && self.pays(id, &demands) {
-            let stage =
-                Stage { order: first_needed.just_before(), shape: item.shape.clone(), reduced: None, unrolled: None };
+            let stage = Stage::plain(first_needed.just_before(), item.shape.clone());
             self.choices.homes[id.index()] = Some(self.add_stage(id, stage));
             demands = self.take_demands(id);
         }

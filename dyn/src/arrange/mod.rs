@@ -23,7 +23,7 @@ mod structure;
 
 use std::sync::Arc;
 
-pub use geometry::{Domain, Geometry, Region, View};
+pub use geometry::{Domain, Geometry, Region, View, Walk};
 use items::{Item, Kind};
 pub use structure::Structure;
 pub(crate) use structure::{Place, Planned, Write};
@@ -131,6 +131,7 @@ fn arrange(
 ) -> Result<Option<Arrangement>> {
     let items = resolve::resolve(parts, signature, request)?;
     let may_keep = |item: &Item| match item.kind {
+        _ if item.facts.in_scans != 0 => false,
         // In one pass, a device does the other work on broadcast operands once by itself.
         Kind::Node(Node::Final { .. }) => true,
         _ if is_element_wise => false,

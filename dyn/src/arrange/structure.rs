@@ -27,13 +27,17 @@ pub(crate) enum Planned {
     Tally(Tally),
     /// One of two values that are written to different parts of one array. It is never computed.
     Either,
+    /// Its operand in its own type, as a scan hands it on. If that has any flaw, the run fails.
+    Settled,
+    /// A variable of a scan before a step. It lies in the source that is its operand.
+    State,
 }
 
 impl Planned {
     pub fn arity(self) -> usize {
         match self {
             Planned::Size | Planned::Position => 0,
-            Planned::Read { .. } | Planned::Keep | Planned::Tally(_) => 1,
+            Planned::Read { .. } | Planned::Keep | Planned::Tally(_) | Planned::Settled | Planned::State => 1,
             Planned::Gather | Planned::Either => 2,
         }
     }
@@ -72,6 +76,8 @@ pub(crate) enum Place {
     Output(usize),
     /// The temporaries of this `Keep`, `Tally` or reduction.
     Source(Id),
+    /// This `State` of a scan, for the next step.
+    State(Id),
 }
 
 impl PartialEq for Structure {

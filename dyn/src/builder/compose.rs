@@ -2,7 +2,7 @@
 
 use super::{Expr, deferred, make, with_build};
 use crate::error::{FormulaError, Result};
-use crate::graph::{Axes, Axis, Id, Import, Node, Over};
+use crate::graph::{Axes, Axis, Course, Id, Import, Node, Over};
 use crate::message::counted;
 use crate::operation::Op;
 use crate::{Function, Operation};
@@ -31,16 +31,46 @@ impl Expr {
         condition: impl FnOnce(Expr, S) -> Expr,
         step: impl FnOnce(Expr, S) -> S,
     ) -> (Expr, S) {
-        let (lo, hi, mut variables) = (lo.into(), hi.into(), first);
+        let (lo, hi) = (lo.into(), hi.into());
         let index = deferred(make(|build| build.graph.begin_loop(build.id(lo)?, build.id(hi)?)));
+        index.close_loop(first, |variables| (condition(index, variables.clone()), step(index, variables)))
+    }
+
+    /// The block `scan(axis, reverse) { variables = step }`.
+    ///
+    /// `first` is an array or a vector of the variables' first values. In `step`, any other array stands for its
+    /// element at that step. Gives the array of each variable's values after each step.
+    ///
+    /// ```
+    /// # use pointfuse_dyn::{Expr, Function};
+    /// let built = Function::build(|| {
+    ///     let x = Expr::input("x");
+    ///     let [level] = Expr::scan(-1, false, [0.into()], |[level]| [0.9 * level + 0.1 * x]);
+    ///     ("level", level)
+    /// })?;
+    /// assert_eq!(built, "level = 0; scan { level = 0.9*level + 0.1*x }; level".parse()?);
+    /// # Ok::<(), pointfuse_dyn::FormulaError>(())
+    /// ```
+    pub fn scan<S: AsMut<[Expr]> + Clone>(axis: i8, reverse: bool, first: S, step: impl FnOnce(S) -> S) -> S {
+        let header = deferred(make(|build| build.graph.begin_scan(Course { axis, reverse })));
+        let condition_and_step = |variables| {
+            let mut next = step(variables);
+            (deferred(make(|build| build.graph.needing(&build.ids(next.as_mut())?))), next)
+        };
+        header.close_loop(first, condition_and_step).1
+    }
+
+    /// Gives the open loop that has this header its variables, and ends it. `body` gets the variables, and gives the
+    /// loop's condition and their next values.
+    fn close_loop<S: AsMut<[Expr]> + Clone>(self, mut variables: S, body: impl FnOnce(S) -> (Expr, S)) -> (Expr, S) {
+        let index = self;
         for variable in variables.as_mut() {
             *variable = deferred(make(|build| {
                 let first = build.graph.variable(build.id(*variable)?);
                 build.graph.state(build.id(index)?, first)
             }));
         }
-        let condition = condition(index, variables.clone());
-        let mut next = step(index, variables.clone());
+        let (condition, mut next) = body(variables.clone());
         let (states, next) = (variables.as_mut(), next.as_mut());
         let test = deferred(make(|build| {
             if states.len() != next.len() {

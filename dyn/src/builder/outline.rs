@@ -3,7 +3,7 @@
 use super::{Expr, make, with_build};
 use crate::Function;
 use crate::error::{FormulaError, Result};
-use crate::graph::{Axis, Edge, Id, Import, Move, Node, Notation, axes_of_keys, header_of};
+use crate::graph::{Axis, Course, Edge, Id, Import, Move, Node, Notation, axes_of_keys, header_of};
 
 /// One value in the [outline](Function::outline) of a function.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +15,7 @@ pub struct Step {
     ///
     /// - `input`, `literal` or `draw`.
     /// - For the parts of a loop, `for` (the index), `state` (a variable), `while`, and `final` (a variable afterwards).
+    /// - A scan is a loop whose upper bound is the step `scan`, and whose condition is made of `truth_like` steps.
     /// - `index` for `x[...]`, and `extent` for `x.shape[axis]`.
     /// - `keys`, whose operands are the keys, the number of groups, and a tuple of axes or `None`. It is the second
     ///   operand of a reduction by groups, and may be given as the option `by` of another.
@@ -28,7 +29,7 @@ pub struct Step {
     pub axes: Option<Vec<i32>>,
     /// Whether it is a reduction whose axes stay, with length 1.
     pub keepdims: bool,
-    /// The `edge` of a shift or the `side` of a search, if that is a word.
+    /// The `edge` of a shift or the `side` of a search, if that is a word, or `reverse` for such a scan.
     pub word: Option<&'static str>,
     /// The `for` step of the innermost loop that it changes in.
     pub within: Option<usize>,
@@ -80,8 +81,8 @@ impl Function {
 
     /// [`apply`](Self::apply), giving the value of every step of the [outline](Self::outline).
     ///
-    /// `replace` is called with the number of each step that is neither an input nor a part of a loop, and with the
-    /// values of all the steps before it. If it gives a value, that stands for the step.
+    /// `replace` is called with the number of each step that is not an input, a `for` or a `while`, and with the
+    /// values of all the steps before it. If it gives a value, that stands for the step, or for a `state` its first value.
     pub fn apply_by_steps<E: From<FormulaError>>(
         &self,
         arguments: &[Expr],
@@ -91,12 +92,15 @@ impl Function {
         let mut import = with_build(|build| Ok(Import::new(&mut build.graph, &parts.nodes, &arguments)))?;
         let mut values = Vec::with_capacity(parts.nodes.len());
         for (at, node) in parts.nodes.iter().enumerate() {
-            let is_fixed = matches!(node, Node::Input(_) | Node::Loop { .. } | Node::State { .. } | Node::While { .. });
+            let is_fixed = matches!(node, Node::Input(_) | Node::Loop { .. } | Node::While { .. });
             let replacement = if is_fixed { None } else { replacing(|| replace(at, &values))? };
             values.push(make(|build| {
-                match replacement {
-                    Some(value) => import.replace(value),
-                    None => import.step(&mut build.graph)?,
+                match (replacement, *node) {
+                    (Some(first), Node::State { header, .. }) => {
+                        import.replace(build.graph.state(import[header], first)?)
+                    }
+                    (Some(value), _) => import.replace(value),
+                    (None, _) => import.step(&mut build.graph)?,
                 }
                 Ok(import[Id(at as u32)])
             })?);
@@ -106,6 +110,13 @@ impl Function {
             Ok(())
         })?;
         Ok(values)
+    }
+}
+
+impl Expr {
+    /// What may stand for a `scan` step in [`Function::apply_by_steps`], so that the scan takes another way.
+    pub fn scan_step(axis: i8, reverse: bool) -> Result<Expr> {
+        make(|build| build.graph.moved(Move::Steps(Course { axis, reverse }), &[]))
     }
 }
 
@@ -153,6 +164,8 @@ fn name_of_move(kind: Move) -> &'static str {
         Move::Extent => "extent",
         Move::Size => "size",
         Move::Rank => "ndim",
+        Move::Steps(_) => "scan",
+        Move::Cumulate { function, .. } => function.name(),
         Move::Keys => "keys",
         Move::BinCount => "bin_count",
         Move::GroupCount => "group_count",
@@ -183,6 +196,8 @@ fn axes_and_word(nodes: &[Node], node: Node) -> (Option<Vec<i32>>, Option<&'stat
             let word = Edge::NAMED.into_iter().find(|&(_, named)| named == edge).map(|(word, _)| word.text());
             (Some(vec![axis.into()]), word)
         }
+        Node::Move(Move::Steps(course), _) => (Some(vec![course.axis.into()]), course.reverse.then_some("reverse")),
+        Node::Move(Move::Cumulate { axis, .. }, _) => (axis.map(|axis| vec![axis.into()]), None),
         Node::Move(Move::Search { after_equal }, _) => (None, Some(if after_equal { "right" } else { "left" })),
         _ => (None, None),
     }

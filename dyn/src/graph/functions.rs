@@ -2,7 +2,7 @@
 
 use super::histogram::Histogram;
 use super::template::template;
-use super::{Edge, Graph, Id, Move, Node, Notation, Word};
+use super::{Cumulative, Edge, Graph, Id, Move, Node, Notation, Word};
 use crate::error::{FormulaError, Result};
 use crate::message::{counted, quoted};
 use crate::operation::Op;
@@ -44,6 +44,12 @@ static TABLE: &[ArrayFunction] = rows! {
     isin("x", "values") "Whether each element is among the values; also `x in values`";
     shift("x", "offset", "axis=None", "edge=None") "At position `i`, the element of `x` at `i - offset`";
     roll("x", "shift", "axis=None") "`x` shifted, with what leaves one end coming back at the other";
+    cumsum("x", "axis=None") "At each position, the sum of the elements up to it";
+    cumprod("x", "axis=None") "At each position, the product of the elements up to it";
+    cummin("x", "axis=None") "At each position, the smallest element up to it; NaN if any is";
+    cummax("x", "axis=None") "At each position, the largest element up to it; NaN if any is";
+    nancumsum("x", "axis=None") "`cumsum`, with 0 for each NaN or missing element";
+    nancumprod("x", "axis=None") "`cumprod`, with 1 for each NaN or missing element";
     bincount("keys", "weights=None", "minlength=0") "How many times each key occurs, or the sum of its weights as `f64`";
     group_count("keys") "The number of groups that the keys have: one more than the largest";
     histogram("x", "bins=10", "range=None", "density=false", "weights=None") "A pair: how many elements each bin has, and the edges of the bins";
@@ -153,6 +159,16 @@ impl Graph {
         self.moved(kind, &[x, shape])
     }
 
+    /// The elements of `x` along one axis.
+    pub(super) fn ravel(&mut self, x: Id) -> Result<Id> {
+        let all = self.integer(-1);
+        self.with_shape(Move::Reshape, x, all)
+    }
+
+    fn cumulate(&mut self, function: Cumulative, [x, axis, ..]: Arguments) -> Result<Id> {
+        self.moved(Move::Cumulate { function, axis: self.axis(axis)? }, &[x])
+    }
+
     /// Which of the `allowed` words an option is. The first is the default.
     fn word(&self, option: &str, id: Id, allowed: &[Word]) -> Result<Word> {
         match self[id] {
@@ -213,8 +229,7 @@ fn reshape(graph: &mut Graph, [x, shape, ..]: Arguments) -> Result<Id> {
 }
 
 fn ravel(graph: &mut Graph, [x, ..]: Arguments) -> Result<Id> {
-    let all = graph.integer(-1);
-    graph.with_shape(Move::Reshape, x, all)
+    graph.ravel(x)
 }
 
 fn broadcast_to(graph: &mut Graph, [x, shape, ..]: Arguments) -> Result<Id> {
@@ -346,4 +361,30 @@ fn roll(graph: &mut Graph, arguments @ [x, offsets, axes, no_fill, ..]: Argument
         .try_fold(flat, |flat, offset| graph.shifted(flat, offset, only_axis, Edge::Wrap, no_fill))?;
     let own_shape = shape(graph, arguments)?;
     graph.with_shape(Move::Reshape, rolled, own_shape)
+}
+
+fn cumsum(graph: &mut Graph, arguments: Arguments) -> Result<Id> {
+    graph.cumulate(Cumulative::Sum, arguments)
+}
+
+fn cumprod(graph: &mut Graph, arguments: Arguments) -> Result<Id> {
+    graph.cumulate(Cumulative::Prod, arguments)
+}
+
+fn cummin(graph: &mut Graph, arguments: Arguments) -> Result<Id> {
+    graph.cumulate(Cumulative::Min, arguments)
+}
+
+fn cummax(graph: &mut Graph, arguments: Arguments) -> Result<Id> {
+    graph.cumulate(Cumulative::Max, arguments)
+}
+
+fn nancumsum(graph: &mut Graph, mut arguments: Arguments) -> Result<Id> {
+    arguments[0] = graph.fill(template!("where(isnan(x), false, x)"), &arguments[..1])?;
+    cumsum(graph, arguments)
+}
+
+fn nancumprod(graph: &mut Graph, mut arguments: Arguments) -> Result<Id> {
+    arguments[0] = graph.fill(template!("where(isnan(x), true, x)"), &arguments[..1])?;
+    cumprod(graph, arguments)
 }

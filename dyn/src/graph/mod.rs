@@ -12,7 +12,9 @@ mod missing;
 mod moves;
 mod node;
 mod order;
+mod pieces;
 mod round;
+mod scans;
 mod settle;
 mod statistics;
 mod template;
@@ -29,6 +31,7 @@ pub(crate) use moves::{Edge, Move, Notation, Word, items_of, padded};
 
 pub(crate) use node::{Id, Node, Scope, header_of};
 pub(crate) use order::canonical;
+pub(crate) use scans::{Course, Cumulative, course_of, needed_values};
 pub(crate) use settle::settle;
 
 use crate::error::{FormulaError, Result, Span};

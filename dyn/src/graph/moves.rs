@@ -3,7 +3,7 @@
 //! A *move* computes nothing. It chooses which elements of an array are seen, and where: a slice, a look-up or a
 //! shift. The few operations that ask about a shape are among them, since they too need shapes to be known.
 
-use super::{Graph, Id, Node, Scope};
+use super::{Course, Cumulative, Graph, Id, Node, Scope};
 use crate::error::{FormulaError, Result};
 use crate::message::quoted;
 
@@ -36,6 +36,10 @@ pub(crate) enum Move {
     Size,
     /// The number of its axes.
     Rank,
+    /// The number of a [scan](super::scans)'s steps. It has no operand.
+    Steps(Course),
+    /// An array. It is the one move that computes, and is among them since it too keeps a place for each element.
+    Cumulate { function: Cumulative, axis: Option<i8> },
     /// A look-up, and a value that broadcasts with its indices. It gives that value with the axes of the look-up's
     /// result. Only the splitting of missing values makes it.
     AlongIndices,
@@ -72,6 +76,8 @@ impl Edge {
 impl Move {
     pub fn arity(self) -> usize {
         match self {
+            Move::Steps(_) => 0,
+            Move::Cumulate { .. } => 1,
             Move::Stack { .. } | Move::Arange | Move::Size | Move::Rank | Move::GroupCount | Move::BinCount => 1,
             Move::Shift { .. } | Move::Keys => 3,
             _ => 2,
@@ -86,7 +92,7 @@ impl Move {
             Move::Search { .. } | Move::Arange | Move::Extent | Move::Size | Move::Rank | Move::AlongIndices => {
                 Vec::new()
             }
-            Move::Keys | Move::GroupCount | Move::Measured | Move::BinCount => Vec::new(),
+            Move::Keys | Move::GroupCount | Move::Measured | Move::BinCount | Move::Steps(_) => Vec::new(),
             _ => vec![first],
         }
     }
@@ -184,7 +190,9 @@ impl Graph {
         self.count_operation()?;
         self.has_notation = true;
         let scope = node.operands().iter().fold(Scope::TOP, |scope, id| scope.max(self.scopes[id.index()]));
-        Ok(self.intern(node, scope))
+        // Each scan has its own, so that a front end can give each another axis.
+        let is_distinct = matches!(node, Node::Move(Move::Steps(_), _));
+        Ok(if is_distinct { self.push(node, scope) } else { self.intern(node, scope) })
     }
 
     pub fn notation(&mut self, notation: Notation, operands: &[Id]) -> Result<Id> {

@@ -57,7 +57,7 @@ pub(super) struct Lowering<'a> {
 
 /// The stage that a pass becomes. The size of its kernel is added to `instructions`.
 pub(super) fn lower(program: &Program, pass: Pass, instructions: &mut usize, faults: &mut Vec<Fault>) -> Result<Stage> {
-    let Pass { nodes, targets, sink } = pass;
+    let Pass { nodes, targets, sink, states } = pass;
     let all = program.parts.nodes.len();
     let values = if all <= 8 * nodes.len() {
         Values::Dense(vec![Lowered::default(); all])
@@ -78,7 +78,10 @@ pub(super) fn lower(program: &Program, pass: Pass, instructions: &mut usize, fau
         untested: [None; 2],
     };
     let (builder, outcome) = record(Builder::with_capacity(nodes.len() + 200), || {
-        let mut targets = targets.iter().peekable();
+        states.iter().for_each(|&state| lowering.load_state(state));
+        // A scan overwrites its states, so it stores nothing until it has done all else.
+        let (early, late) = targets.split_at(if states.is_empty() { targets.len() } else { 0 });
+        let mut targets = early.iter().peekable();
         let mut folds = if let Sink::Fold(folds) = &sink { folds.iter() } else { Default::default() };
         for (position, &id) in nodes.iter().enumerate() {
             lowering.node(id, &nodes[position + 1..]);
@@ -95,6 +98,7 @@ pub(super) fn lower(program: &Program, pass: Pass, instructions: &mut usize, fau
         }
         lowering.test_arguments();
         lowering.raise_failures();
+        late.iter().for_each(|&Target { node, part, dtype }| store(dtype, lowering.part(node, part, dtype)));
         Ok(())
     });
     *instructions += builder.size();

@@ -47,6 +47,11 @@ impl Lowering<'_> {
         let at = match kind {
             Planned::Size => return emit::convert(self.load(Source::Size(number), DType::I64).value, lane).into(),
             Planned::Position => return self.load(Source::Viewed(Array::Naturals(lane.dtype()), number), lane.dtype()),
+            Planned::State => return self.operand(id).lowered,
+            Planned::Settled => {
+                self.set_flaws(id, self.flaws_read_by(id)[0]);
+                return self.operand(source).promoted(self.ty(id));
+            }
             Planned::Read { .. } => At::View(number),
             Planned::Gather => At::Offset(self.operand(offset).lowered.value),
             Planned::Keep | Planned::Tally(_) | Planned::Either => unreachable!("no stage computes {kind:?}"),
@@ -60,6 +65,14 @@ impl Lowering<'_> {
             self.set_flaws(id, self.flaws_read_by(id).into_iter().fold(Flaws::default(), Flaws::join));
         }
         lowered
+    }
+
+    /// Makes a scan's state the kernel's next input.
+    pub fn load_state(&mut self, state: Id) {
+        let source = self.program.parts.nodes[state.index()].operands()[0];
+        let (temporary, dtype) = self.program.temporaries[&(source, Part::Value)];
+        let lowered = self.load(Source::State(temporary), dtype);
+        self.set(state, lowered);
     }
 
     /// An element of an array.

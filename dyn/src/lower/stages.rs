@@ -14,6 +14,8 @@ pub(super) struct Pass {
     /// What it stores, in the order of the nodes.
     pub targets: Vec<Target>,
     pub sink: Sink,
+    /// If it is a scan, the nodes of its states. The first targets are their next values.
+    pub states: Vec<Id>,
 }
 
 /// The one pass of an element-wise function, whose outputs are stored in these types.
@@ -28,9 +30,10 @@ pub(super) fn only_pass(program: &Program, dtypes: &[DType], plan: &mut Plan) ->
         .collect();
     let sink =
         Sink::Store(order.into_iter().map(|output| Destination { array: Array::Output(output), view: None }).collect());
+    let states = Vec::new();
     match nodes.iter().copied().any(ignores_first) {
-        true => Pass { nodes: needed(nodes, &targets, &mut vec![false; nodes.len()]), targets, sink },
-        false => Pass { nodes: (0..nodes.len() as u32).map(Id).collect(), targets, sink },
+        true => Pass { nodes: needed(nodes, &targets, &mut vec![false; nodes.len()]), targets, sink, states },
+        false => Pass { nodes: (0..nodes.len() as u32).map(Id).collect(), targets, sink, states },
     }
 }
 
@@ -41,8 +44,17 @@ pub(super) fn passes(program: &mut Program, structure: &Structure, dtypes: &[DTy
     let mut reached = vec![false; nodes.len()];
     let pass = |writes: &Vec<Write>| {
         let (mut targets, mut destinations, mut folds, mut tallies) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut states = Vec::new();
+        for &Write { node, place, .. } in writes {
+            let Place::State(state) = place else { continue };
+            let (temporary, dtype) = program.temporaries[&(nodes[state.index()].operands()[0], Part::Value)];
+            states.push(state);
+            targets.push(Target { node, part: Part::Value, dtype });
+            destinations.push(Destination { array: Array::Temporary(temporary), view: None });
+        }
         for &Write { node, place, view } in writes {
             let source = match place {
+                Place::State(_) => continue,
                 Place::Source(source) => source,
                 Place::Output(output) => {
                     targets.push(Target { node, part: Part::Value, dtype: dtypes[output] });
@@ -87,7 +99,7 @@ pub(super) fn passes(program: &mut Program, structure: &Structure, dtypes: &[DTy
             () if !folds.is_empty() => Sink::Fold(folds),
             () => Sink::Store(destinations),
         };
-        Pass { nodes: needed(nodes, &targets, &mut reached), targets, sink }
+        Pass { nodes: needed(nodes, &targets, &mut reached), targets, sink, states }
     };
     structure.stages.iter().map(pass).collect()
 }
@@ -99,7 +111,8 @@ fn needed(nodes: &[Node], targets: &[Target], reached: &mut [bool]) -> Vec<Id> {
         if !std::mem::replace(&mut reached[id.index()], true) {
             found.push(id);
             let node = nodes[id.index()];
-            let reads_source = matches!(node, Node::Planned(Planned::Read { .. } | Planned::Gather, _));
+            let reads_source =
+                matches!(node, Node::Planned(Planned::Read { .. } | Planned::Gather | Planned::State, _));
             pending.extend(&node.operands()[usize::from(reads_source || ignores_first(node))..]);
         }
     }

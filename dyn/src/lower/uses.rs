@@ -68,10 +68,14 @@ pub(super) fn edges(nodes: &[Node], types: &[Type], id: Id) -> ArrayVec<Edge, 3>
             edges.push(Edge { operand, reading, is_certain: true });
         }
         Node::Planned(kind, operands) => {
-            let is_certain = matches!(kind, Planned::Read { reads_all: true } | Planned::Keep | Planned::Either);
+            let is_certain =
+                matches!(kind, Planned::Read { reads_all: true } | Planned::Keep | Planned::Either | Planned::Settled);
             let copied = |&operand: &Id| Edge { operand, reading: Reading::by_arithmetic(ty), is_certain };
             match kind {
                 Planned::Gather => edges.extend([copied(&operands[0]), uncertain(operands[1], Reading::Exact)]),
+                Planned::Settled if ty.is_whole() => {
+                    edges.push(Edge { operand: operands[0], reading: Reading::Exact, is_certain: true });
+                }
                 _ => edges.extend(operands[..kind.arity()].iter().map(copied)),
             }
         }
@@ -127,6 +131,9 @@ impl Uses {
         }
         let mut uses = Uses(nodes.iter().zip(types).map(own).collect());
         uses.spare_counters(nodes, types);
+        for (own, node) in uses.0.iter_mut().zip(nodes) {
+            own.is_certain = matches!(node, Node::Planned(Planned::Settled, _));
+        }
         for (result, &dtype) in parts.results.iter().zip(outputs) {
             let reading = if dtype < DType::F32 { Reading::Exact } else { Reading::Float };
             let output = Use { is_certain: true, ..Use::default() };

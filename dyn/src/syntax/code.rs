@@ -8,7 +8,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use crate::error::Span;
-use crate::graph::{Node, Notation};
+use crate::graph::{Course, Node, Notation};
 use crate::operation::Op;
 
 /// The position of a name in [`Code::names`].
@@ -43,6 +43,10 @@ pub(super) enum Step {
     Loop(u32),
     /// Pops the condition of the innermost loop.
     While,
+    /// Opens the loop at this position in [`Code::loops`] as a scan.
+    Scan(u32, Course),
+    /// Pops so many values, which the steps of the innermost scan need.
+    Needs(u32),
     EndLoop,
     /// Skips the body of a function.
     Jump(u32),
@@ -86,7 +90,8 @@ impl Call {
 }
 
 pub(super) struct Loop {
-    pub index: Symbol,
+    /// A scan has none.
+    pub index: Option<Symbol>,
     /// The steps of its condition and body.
     pub steps: Range<u32>,
 }

@@ -108,6 +108,14 @@ impl Machine<'_> {
                 let condition = self.pop();
                 self.variables.set_condition(condition);
             }
+            Step::Scan(position, course) => {
+                self.variables.begin_scan(&self.code.loops[position as usize], course, &mut self.graph)?;
+            }
+            Step::Needs(count) => {
+                self.combine(count as usize, Graph::needing)?;
+                let condition = self.pop();
+                self.variables.set_condition(condition);
+            }
             Step::EndLoop => self.variables.end_loop(&mut self.graph)?,
             Step::Jump(to) => return Ok(to as usize),
             Step::Return => {

@@ -10,6 +10,7 @@ mod habits;
 mod lex;
 mod postfix;
 mod print;
+mod scans;
 mod statement;
 mod variables;
 

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use super::lex::is_plain_name;
 use super::{COMPARISON, POWER, PREFIX, infix, is_reserved};
 use crate::function::Parts;
-use crate::graph::{Axis, Edge, Id, Move, Node, Notation, header_of, items_of};
+use crate::graph::{Axis, Course, Edge, Id, Move, Node, Notation, course_of, header_of, items_of, needed_values};
 use crate::operation::Op;
 
 /// The precedence of a name, a call or anything in brackets.
@@ -140,6 +140,8 @@ impl Printer<'_> {
                 name => return Ok(Text::atom(name)),
             },
             literal @ (Node::Bool(_) | Node::Int { .. } | Node::Float(_)) => return Ok(literal_text(literal)),
+            // These are written as parts of their scans.
+            Node::Apply(Op::TruthLike, _) | Node::Move(Move::Steps(_), _) => return Ok(Text::default()),
             Node::Apply(op, args) => self.apply(op, &args[..op.arity()]),
             Node::Reduce { op, operand, axis, keepdims } => {
                 let options = match axis {
@@ -169,6 +171,11 @@ impl Printer<'_> {
                 let open = self.loops.last().expect("a state follows its loop");
                 let offset = id.index() - open.header.index();
                 return Ok(Text::atom(format!("{}{}", self.prefix, self.names - open.states.len() + offset - 1)));
+            }
+            Node::While { header, condition } if course_of(&self.function.nodes, header).is_some() => {
+                let needed = needed_values(&self.function.nodes, condition).into_iter();
+                self.statement(&format!("needs {}", join(needed.map(|value| self.operand(value, ATOM)))))?;
+                return Ok(Text::default());
             }
             Node::While { condition, .. } => return self.test(condition).map(|()| Text::default()),
             Node::Final { test, variable } => {
@@ -239,6 +246,9 @@ impl Printer<'_> {
             Move::Extent => format!("{subject}.shape[{}]", y()),
             Move::Size => format!("{subject}.size"),
             Move::Rank => format!("{subject}.ndim"),
+            Move::Cumulate { function, axis: None } => format!("{}({x})", function.name()),
+            Move::Cumulate { function, axis: Some(axis) } => format!("{}({x}, axis={axis})", function.name()),
+            Move::Steps(_) => unreachable!("it is written with its scan"),
             Move::BinCount => format!("bin_count({x})"),
             Move::GroupCount => format!("group_count({x})"),
             Move::Keys => {
@@ -297,6 +307,11 @@ impl Printer<'_> {
             self.statement("# The condition has a loop of its own.")?;
         }
         let index = self.fresh_name();
+        if let Some(Course { axis, reverse }) = course_of(&self.function.nodes, header) {
+            self.statement(&format!("scan(axis={axis}{}) {{", if reverse { ", reverse=true" } else { "" }))?;
+            self.loops.push(OpenLoop { header, states, head: None });
+            return Ok(Text::default());
+        }
         let head = format!("for {index} in {}..{}", self.operand(lo, ATOM), self.operand(hi, ATOM));
         self.loops.push(OpenLoop { header, states, head: Some(head) });
         Ok(Text::atom(index))

@@ -3,7 +3,7 @@
 use super::code::{Code, Definition, Loop, Step, Symbol};
 use super::expression::{Form, Pending};
 use super::lex::{Kind, Lexer, MIDDLE_DOT};
-use super::{habits, is_reserved, unequal_sides};
+use super::{habits, is_reserved, scans, unequal_sides};
 use crate::error::{FormulaError, Result, Span};
 use crate::graph::Node;
 use crate::message::quoted;
@@ -129,6 +129,12 @@ impl Parser<'_> {
                     _ => self.for_loop().map(|()| true),
                 };
             }
+        }
+        if self.lexer.is_word("scan") && scans::starts_scan(self.lexer) {
+            return self.scan().map(|()| true);
+        }
+        if self.lexer.is_word("needs") && self.is_in_scan() && scans::starts_needs(self.lexer) {
+            return self.needs().map(|()| false);
         }
         if self.has_middle_dots {
             self.note_targets();
@@ -311,7 +317,7 @@ impl Parser<'_> {
         self.note_assignment(index);
         let position = self.code.loops.len() as u32;
         self.code.push(Step::Loop(position), span);
-        self.code.loops.push(Loop { index, steps: self.code.here()..0 });
+        self.code.loops.push(Loop { index: Some(index), steps: self.code.here()..0 });
         self.lexer.skip_newlines()?;
         if self.lexer.is_word("while") {
             self.lexer.advance()?;
@@ -323,6 +329,28 @@ impl Parser<'_> {
             self.code.push_literal(Node::Bool(true), span);
         }
         self.open_body(position)
+    }
+
+    fn scan(&mut self) -> Result<()> {
+        let (position, span) = (self.code.loops.len() as u32, self.lexer.span);
+        let course = scans::course(&mut self.lexer)?;
+        self.code.push(Step::Scan(position, course), span);
+        self.code.loops.push(Loop { index: None, steps: self.code.here()..0 });
+        self.open_block(Block::Body(position), "`{`")
+    }
+
+    /// Whether the innermost block is a scan's.
+    fn is_in_scan(&self) -> bool {
+        matches!(self.blocks.last(), Some(&(Block::Body(at), _)) if self.code.loops[at as usize].index.is_none())
+    }
+
+    fn needs(&mut self) -> Result<()> {
+        let span = self.lexer.span;
+        self.lexer.advance()?;
+        self.list(true)?;
+        self.code.push(Step::Needs(self.items.len() as u32 - 1), span);
+        self.last = Last::Assignment;
+        Ok(())
     }
 
     fn open_body(&mut self, position: u32) -> Result<()> {

@@ -6,7 +6,7 @@
 use super::code::{Code, Loop, Symbol};
 use super::{constant, is_reserved};
 use crate::error::{FormulaError, Result};
-use crate::graph::{Graph, Id, Node, Scope};
+use crate::graph::{Course, Graph, Id, Node, Scope};
 use crate::message::quoted;
 
 #[derive(Clone, Copy)]
@@ -26,9 +26,15 @@ struct OpenLoop<'a> {
     condition: Option<Id>,
     /// The names that it carries from step to step, with their states, which are in order.
     carried: Vec<(Symbol, Id)>,
+    /// In a scan, the names that have been bound directly inside it, each time.
+    bound: Vec<Symbol>,
 }
 
 impl OpenLoop<'_> {
+    fn is_in_condition(&self) -> bool {
+        self.code.index.is_some() && self.condition.is_none()
+    }
+
     fn is_state_of(&self, symbol: Symbol, value: Id) -> bool {
         self.carried.binary_search_by_key(&value, |&(_, state)| state).is_ok_and(|at| self.carried[at].0 == symbol)
     }
@@ -118,6 +124,11 @@ impl<'a> Variables<'a> {
     #[inline(always)]
     fn bind(&mut self, frame: u32, symbol: Symbol, value: Id, depth: usize) -> Binding {
         let binding = Binding { value, frame, depth: depth as u32, scope: self.scope(depth) };
+        if let Some(open) =
+            self.loops[..depth].last_mut().filter(|open| open.code.index.is_none() && open.frame == frame)
+        {
+            open.bound.push(symbol);
+        }
         if frame == 0 {
             self.globals[symbol as usize] = Some(binding);
         } else {
@@ -223,7 +234,9 @@ impl<'a> Variables<'a> {
         let frame = self.frame();
         let Some(old) = self.binding(frame, symbol).filter(|old| self.is_current(old)) else { return Ok(()) };
         let name = || quoted(self.code.text(symbol));
-        if self.loops[..old.depth as usize].last().is_some_and(|open| open.frame == frame && open.code.index == symbol)
+        if self.loops[..old.depth as usize]
+            .last()
+            .is_some_and(|open| open.frame == frame && open.code.index == Some(symbol))
         {
             return Err(FormulaError::new(format!(
                 "{} is the index of a loop, and cannot be assigned inside it",
@@ -232,7 +245,7 @@ impl<'a> Variables<'a> {
         }
         let value = self.carry(symbol, old, graph)?;
         match (self.loops.last(), graph[value]) {
-            (Some(open), Node::State { .. }) if open.condition.is_none() && open.is_state_of(symbol, value) => {
+            (Some(open), Node::State { .. }) if open.is_in_condition() && open.is_state_of(symbol, value) => {
                 Err(FormulaError::new(format!("a loop's condition cannot change {}", name())))
             }
             _ => Ok(()),
@@ -252,11 +265,22 @@ impl<'a> Variables<'a> {
     }
 
     pub fn begin_loop(&mut self, code: &'a Loop, lo: Id, hi: Id, graph: &mut Graph) -> Result<()> {
-        self.prepare_assignment(code.index, graph)?;
-        let (header, frame) = (graph.begin_loop(lo, hi)?, self.frame());
-        self.loops.push(OpenLoop { code, header, frame, condition: None, carried: Vec::new() });
-        self.bind(frame, code.index, header, self.loops.len());
+        let index = code.index.expect("a loop has an index");
+        self.prepare_assignment(index, graph)?;
+        let header = graph.begin_loop(lo, hi)?;
+        self.open(code, header);
+        self.bind(self.frame(), index, header, self.loops.len());
         Ok(())
+    }
+
+    pub fn begin_scan(&mut self, code: &'a Loop, course: Course, graph: &mut Graph) -> Result<()> {
+        self.open(code, graph.begin_scan(course)?);
+        Ok(())
+    }
+
+    fn open(&mut self, code: &'a Loop, header: Id) {
+        let frame = self.frame();
+        self.loops.push(OpenLoop { code, header, frame, condition: None, carried: Vec::new(), bound: Vec::new() });
     }
 
     pub fn set_condition(&mut self, condition: Id) {
@@ -264,12 +288,22 @@ impl<'a> Variables<'a> {
     }
 
     pub fn end_loop(&mut self, graph: &mut Graph) -> Result<()> {
-        let OpenLoop { code, header, frame, condition, carried } = self.loops.pop().expect("a loop is open");
-        for &(symbol, state) in &carried {
-            graph.set_next(state, self.binding(frame, symbol).expect("a carried name is bound").value);
+        let OpenLoop { code, header, frame, condition, mut carried, bound } = self.loops.pop().expect("a loop is open");
+        let value_of = |symbol: Symbol| self.binding(frame, symbol).expect("the name is bound").value;
+        carried.iter().for_each(|&(symbol, state)| graph.set_next(state, value_of(symbol)));
+        // After a scan, every name that it assigned is an array, whether or not it had a value before.
+        let mut known: foldhash::HashSet<Symbol> = carried.iter().map(|&(symbol, _)| symbol).collect();
+        for symbol in bound.into_iter().filter(|&symbol| known.insert(symbol)) {
+            if graph.value(value_of(symbol)).is_ok() {
+                carried.push((symbol, graph.record(header, value_of(symbol))?));
+            }
         }
-        let test = graph.end_loop(condition.expect("the condition precedes the body"))?;
-        for (symbol, variable) in carried.into_iter().chain([(code.index, header)]) {
+        let condition = match condition {
+            Some(condition) => condition,
+            None => graph.needing(&Vec::from_iter(carried.iter().map(|&(symbol, _)| value_of(symbol))))?,
+        };
+        let test = graph.end_loop(condition)?;
+        for (symbol, variable) in carried.into_iter().chain(code.index.map(|index| (index, header))) {
             self.bind(frame, symbol, graph.last(test, variable), self.loops.len());
         }
         Ok(())

@@ -6,6 +6,7 @@ mod range;
 mod reading;
 mod rules;
 mod scalars;
+mod scans;
 mod selection;
 mod small;
 mod totals;
@@ -16,13 +17,14 @@ pub(crate) use range::Range;
 pub(crate) use reading::Reading;
 pub(crate) use rules::{index_type, is_count, promoted, reduce};
 pub(crate) use scalars::{inputs_that_size_results, integer_class};
+pub(crate) use scans::may_overflow;
 pub(crate) use selection::{Extent, only_index, selections};
 pub(crate) use small::for_small_integers;
 
 use crate::DType;
 use crate::error::{FormulaError, Result};
 use crate::function::Parts;
-use crate::graph::{Id, Node, header_of, settle};
+use crate::graph::{Id, Node, course_of, header_of, settle};
 use crate::plan::ArgType;
 
 /// How much a value's type counts beside another's.
@@ -307,7 +309,7 @@ impl Inference<'_> {
 
     /// The widest type that a state is known to take so far.
     fn state(&mut self, id: Id) -> Type {
-        let Node::State { first, next, .. } = self.nodes[id.index()] else { unreachable!("this is a state") };
+        let Node::State { header, first, next } = self.nodes[id.index()] else { unreachable!("this is a state") };
         let (first, Some(&old)) = (self.types[first.index()], self.types.get(id.index())) else {
             return self.types[first.index()];
         };
@@ -318,6 +320,10 @@ impl Inference<'_> {
             (next_type.range, next_type.overflow.below, next_type.overflow.above) = (total, false, false);
         }
         let mut new = rules::widest(&rules::widest(&old, &first), &next_type);
+        if course_of(self.nodes, header).is_some() {
+            // A variable of a scan that overflows fails the run at once.
+            new.overflow = Overflow::NEVER;
+        }
         if new.is_whole() && new.range != old.range {
             let growths = self.growths.entry(id).or_default();
             if *growths >= 3 {

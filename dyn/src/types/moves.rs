@@ -3,7 +3,7 @@
 use super::{Overflow, Range, Strength, Type, rules};
 use crate::DType;
 use crate::error::{FormulaError, Result};
-use crate::graph::{Edge, Id, Move, Node, Notation, items_of};
+use crate::graph::{Cumulative, Edge, Id, Move, Node, Notation, items_of};
 use crate::operation::Op;
 
 /// The type of a move's result, if no extent or size is more than `largest`.
@@ -14,6 +14,8 @@ pub(super) fn result(kind: Move, [first, second, fill]: [Id; 3], nodes: &[Node],
         Move::Extent | Move::Size | Move::Rank | Move::GroupCount | Move::Measured | Move::BinCount => {
             count(Strength::Counting)
         }
+        Move::Steps(_) => count(Strength::Counting),
+        Move::Cumulate { function, .. } => super::scans::cumulative(function, own, largest),
         Move::Arange | Move::Search { .. } => count(Strength::Strong),
         Move::Stack { .. } => {
             let items = items_of(nodes, first).expect("a stack has a tuple");
@@ -76,6 +78,12 @@ pub(super) fn check(kind: Move, [first, second, _]: [Id; 3], nodes: &[Node], typ
         Move::Search { .. } if [first, second].iter().any(|id| types[id.index()].dtype.is_complex()) => {
             Err(FormulaError::new("`searchsorted` takes real numbers"))
         }
+        Move::Cumulate { function: function @ (Cumulative::Min | Cumulative::Max), .. }
+            if types[first.index()].dtype.is_complex() =>
+        {
+            Err(FormulaError::new(format!("`{}` takes real numbers", function.name())))
+        }
+        Move::Steps(_) | Move::Cumulate { .. } => Ok(()),
         Move::Search { .. } | Move::Stack { .. } | Move::Size | Move::Rank | Move::AlongIndices => Ok(()),
     }
 }

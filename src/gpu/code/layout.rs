@@ -84,6 +84,8 @@ pub(crate) enum Schedule {
     /// A team of so many threads takes [a whole row](super::rows), each with one batch. The kernel's first outputs are
     /// the terms of the `reductions`, and its first inputs are their results. None of those is an operand.
     WholeRows { reductions: SmallVec<[&'static Reduction; 4]>, team: u32 },
+    /// Each thread takes the steps of one series along the last axis, a batch at a time.
+    Scan { states: usize },
     /// The groups stay resident, and [tally](super::tally) the kernel's outputs, none of which is an operand. Each
     /// tally has a cache, and one of the tables from `first_table` on.
     Tally { first_table: usize, caches: Vec<Cache> },
@@ -142,7 +144,7 @@ pub(crate) enum OwnBuffer {
 /// A number that a launch gives to its kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Word {
-    /// The points to compute, the threads that fold, or the whole rows. Below 2^31.
+    /// The points to compute, the threads that fold, the whole rows, or the series of a scan. Below 2^31.
     Count,
     /// The position at which one of the kernel's own buffers starts.
     Start(OwnBuffer),
@@ -165,7 +167,7 @@ pub(crate) enum Word {
     Multiplier(usize),
     /// and shifting right by this.
     Shift(usize),
-    /// The points in each row of a reduction, or of a tiled pass.
+    /// The points in each row of a reduction, of a tiled pass or of a scan.
     RowLength,
     /// How many of them come before the first to fold.
     Skipped,
@@ -229,7 +231,7 @@ impl GpuLayout {
         }
         let own: &[Word] = match self.schedule {
             Schedule::Fixed | Schedule::Persistent | Schedule::Resumable | Schedule::Tally { .. } => &[],
-            Schedule::Tiled { .. } | Schedule::WholeRows { .. } => &[Word::RowLength],
+            Schedule::Tiled { .. } | Schedule::WholeRows { .. } | Schedule::Scan { .. } => &[Word::RowLength],
             Schedule::Fold { .. } => {
                 &[Word::RowLength, Word::Skipped, Word::Leaves, Word::LeafLevels, Word::TeamLevels, Word::PartStride]
             }

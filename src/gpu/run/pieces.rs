@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::profile::Looping;
+use super::profile::{LAUNCH_TIME, Looping};
 use super::tables::DeviceTables;
 use super::{GpuKernel, Specs};
 use crate::Result;
@@ -16,6 +16,11 @@ use crate::run::{Faults, Pass, PassLayout};
 const LONGEST_LAUNCH: f64 = 0.5;
 /// Where neighbouring rows of a reduction are neighbours in memory, so many are taken together, for whole cache lines.
 const ROWS_TOGETHER: usize = 256;
+
+/// The seconds that a thread of a scan takes for an operation, which waits for the one before.
+const LATENCY: f64 = 1e-8;
+/// A piece of a scan is cut along its series only as far as that leaves each so many steps, and then at a multiple of it.
+const STEPS_TOGETHER: usize = 64;
 
 /// How a launch is kept from running for too long.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,6 +65,14 @@ impl<'a> GpuPass<'a> {
 
     pub fn specs(&self) -> &'static Specs {
         self.kernel.gpu.specs()
+    }
+
+    /// The most steps of a scan that one launch may take. With a loop of unknown length, that is one.
+    pub fn most_steps(&self) -> usize {
+        let Looping::AtMost(in_loops) = self.looping else { return 1 };
+        let cost = self.kernel.ir.cost();
+        let operations = cost.operations as f64 * (1.0 + in_loops / self.specs().seconds(cost));
+        ((LAUNCH_TIME.as_secs_f64() / (LATENCY * operations)) as usize).max(1)
     }
 
     /// What keeps a launch of so many points short. Fewer than fill the device may take as long as those.
@@ -118,7 +131,7 @@ impl<'a> Piece<'a> {
         shape
     }
 
-    /// Its points in row-major order; for a reduction, its rows.
+    /// Its points in row-major order; for a reduction, its rows, and for a scan, its series.
     pub fn span(&self) -> Range<usize> {
         self.span.clone()
     }
@@ -130,23 +143,23 @@ impl<'a> Piece<'a> {
 
     /// The points that it computes.
     pub fn points(&self) -> usize {
-        self.span.len() * self.subtree.map_or(1, |subtree| subtree.leaves)
+        self.subtree.map_or(self.nest.points(), |subtree| self.span.len() * subtree.leaves)
     }
 }
 
 /// The part of a pass that has not been handed out yet.
 pub(super) struct Pieces<'a> {
     pass: &'a GpuPass<'a>,
-    /// The points, or the rows of a reduction, that are left.
+    /// The points, the rows of a reduction or the series of a scan that are left.
     left: Range<usize>,
-    /// Rows that are being folded a subtree at a time, and where the next one starts.
+    /// Rows that are being folded a subtree at a time or scanned in parts, and where the next one starts.
     open: Option<(Box<Piece<'a>>, usize)>,
 }
 
 impl<'a> Pieces<'a> {
-    /// These points of an element-wise pass, or all of a reduction.
+    /// These points of an element-wise pass, or all of a reduction or a scan.
     pub fn new(pass: &'a GpuPass<'a>, points: Range<usize>) -> Self {
-        let rows = pass.layout.points() / pass.layout.terms();
+        let rows = pass.layout.points() / pass.layout.terms() / pass.layout.steps();
         let left = if pass.layout.reduced_axes == 0 { points.start..points.end.min(rows) } else { 0..rows };
         Pieces { pass, left, open: None }
     }
@@ -162,6 +175,9 @@ impl<'a> Pieces<'a> {
     /// The next piece, of at most `most` points. The box around a reduction's subtrees may hold twice that.
     pub fn next(&mut self, mut most: usize) -> Option<Piece<'a>> {
         let (pass, kept, length) = (self.pass, self.pass.layout.kept_axes(), self.pass.layout.terms());
+        if pass.layout.states > 0 {
+            return self.next_of_scan(most);
+        }
         if pass.layout.reduced_axes == 0 {
             return self.take(most);
         }
@@ -197,10 +213,28 @@ impl<'a> Pieces<'a> {
         Some(Piece { subtree: Some(Subtree { start, skipped: cover.skipped, leaves, level }), ..piece })
     }
 
+    /// The next steps of some series. They must not start until the piece before has ended.
+    fn next_of_scan(&mut self, most: usize) -> Option<Piece<'a>> {
+        let (pass, length) = (self.pass, self.pass.layout.steps());
+        let filling = (most / STEPS_TOGETHER.min(pass.most_steps())).min(pass.specs().threads);
+        let (mut piece, start) = match self.open.take() {
+            Some((series, start)) => (*series, start),
+            None => (self.take((most / length).max(filling).max(1))?, 0),
+        };
+        let mut steps = (most / piece.span.len()).min(pass.most_steps()).clamp(1, length - start);
+        if start + steps < length {
+            steps -= if steps > STEPS_TOGETHER { steps % STEPS_TOGETHER } else { 0 };
+            self.open = Some((Box::new(piece.clone()), start + steps));
+        }
+        piece.nest.narrow(piece.nest.shape.len() - 1, &[start], &[steps]);
+        Some(piece)
+    }
+
     /// The largest box of the kept axes that starts where the last ended and has at most `most` places.
     fn take(&mut self, most: usize) -> Option<Piece<'a>> {
         let (pass, first) = (self.pass, self.left.clone().next()?);
-        let slab = Slab::new(&pass.nest.shape[..pass.layout.kept_axes()], first, most.min(self.left.len()));
+        let axes = pass.layout.kept_axes() - usize::from(pass.layout.states > 0);
+        let slab = Slab::new(&pass.nest.shape[..axes], first, most.min(self.left.len()));
         let mut nest = pass.nest.clone();
         nest.narrow(0, slab.corner(), slab.extents());
         self.left.start += slab.points();

@@ -102,7 +102,9 @@ impl<'a> Pipeline<'a> {
             let Some(staged) = self.staged else { continue };
             let progress = lock(&self.progress);
             let is_quick = !self.pass.kernel.profile.cost.has_loop || progress.limit / PIECES_PER_LAUNCH >= staged;
-            if is_quick && !progress.pieces.is_empty() && !is_crowded(self.pass.nest()) {
+            // A piece of a scan goes on from where the one before it ended.
+            let is_in_order = self.pass.layout.states > 0;
+            if is_quick && !is_in_order && !progress.pieces.is_empty() && !is_crowded(self.pass.nest()) {
                 let pieces = (self.pass.layout.points() - progress.done) / staged;
                 drop(progress);
                 return self.spread(pieces.div_ceil(2).min(MOST_THREADS));

@@ -52,6 +52,12 @@ const LEAST_TALLIED: usize = 8;
 /// With no more operands than this, it has two rounds of loads in flight.
 const FEW_OPERANDS: usize = 3;
 
+/// A thread of a scan loads so many bytes of all its inputs at once, which for one input is a cache line. It takes at
+/// most so many steps together, with at most so many operations.
+const SCANNED_BYTES: usize = 128;
+const SCANNED_STEPS: usize = 32;
+const SCANNED_OPERATIONS: usize = 1000;
+
 /// How one launch shares its points among threads.
 pub(super) struct LaunchPlan {
     pub group: u32,
@@ -242,6 +248,22 @@ impl Planner<'_> {
             && (team == 1 || !rows_adjoin(&pass.nest, 1))
     }
 
+    /// Gives each series of a piece of a scan to a thread.
+    pub fn scan(&self, pass: &PassLayout, nest: &Nest) -> LaunchPlan {
+        let length = nest.shape[nest.shape.len() - 1];
+        let arrays = || (0..nest.operands.len()).filter(|&at| !pass.is_state(at)).map(|at| &nest.operands[at]);
+        let loaded: usize = pass.inputs()[pass.states..].iter().map(|input| input.dtype.size().max(4)).sum();
+        let cost = self.profile.cost;
+        let most = if cost.has_loop { 1 } else { (SCANNED_OPERATIONS / cost.operations.max(1)).min(SCANNED_STEPS) };
+        let steps = floor_power((SCANNED_BYTES / loaded.max(1)).min(most).min(length));
+        let widest = arrays().map(|array| array.dtype.size()).max().unwrap_or(1);
+        let fits = |&width: &usize| width <= steps && width * widest <= VECTOR && length.is_multiple_of(width);
+        let width = [4, 2].into_iter().find(fits).unwrap_or(1);
+        let batch = Batch { width: width as u32, rounds: (steps / width) as u32 };
+        let plan = self.plan(Schedule::Scan { states: pass.states }, batch, nest.points() / length);
+        LaunchPlan { rows: Rows { divisor: 1, length, ..Rows::default() }, ..plan }
+    }
+
     fn plan(&self, schedule: Schedule, batch: Batch, count: usize) -> LaunchPlan {
         let (group, mode, rows) = (self.group, ExecutionMode::Checked, Rows::default());
         LaunchPlan { group, mode, schedule, batch, count, most_threads: usize::MAX, rows }
@@ -303,7 +325,7 @@ impl LaunchPlan {
                 let high = group / across as usize * self.batch.rounds as usize;
                 (self.count / self.rows.length).div_ceil(high) * self.rows.divisor
             }
-            Schedule::Fold { .. } => self.count.div_ceil(group),
+            Schedule::Fold { .. } | Schedule::Scan { .. } => self.count.div_ceil(group),
             Schedule::WholeRows { team, .. } => self.count.div_ceil(group / team as usize),
             Schedule::Tally { .. } => self.count.div_ceil(LEAST_TALLIED).min(self.most_threads).div_ceil(group),
             Schedule::Persistent | Schedule::Resumable => {

@@ -1,11 +1,11 @@
-//! Random formulas of views, look-ups, shifts, reductions, groups and loops, each with the values that it must give.
+//! Random formulas of views, look-ups, shifts, reductions, groups, scans and loops, each with the values that it must give.
 //!
 //! The fuzzer shares this file. Its dice are its input.
 
 use pointfuse::prelude::*;
 use pointfuse::{Call, DType, View, math};
 
-use super::table::{Table, broadcast, exact_sum, indices, tree_sum};
+use super::table::{Table, broadcast, exact_sum, indices, running_sums, tree_sum};
 
 const EXTENTS: [usize; 12] = [1, 2, 3, 3, 4, 5, 7, 8, 19, 33, 70, 300];
 const EDGES: [&str; 5] = ["edge", "reflect", "symmetric", "wrap", "fill"];
@@ -124,7 +124,7 @@ impl<'a> Script<'a> {
         let (rank, axis) = (table.shape.len(), self.roll(table.shape.len()));
         let length = table.shape.get(axis).copied().unwrap_or(0);
         let named_axis = axis as i64 - if self.roll(2) == 0 { rank as i64 } else { 0 };
-        Some(match self.roll(19) {
+        Some(match self.roll(22) {
             0 => (format!("sin({x})"), table.map(math::sin)),
             1..=3 => {
                 let (y, other) = self.partner(&table);
@@ -151,6 +151,8 @@ impl<'a> Script<'a> {
             13 | 14 => self.reduced(&x, &table, axis, named_axis)?,
             16 | 17 => self.grouped(&x, &table, axis, named_axis)?,
             15 => self.looped(&x, &table, axis),
+            20 => self.accumulated(&x, table, axis, named_axis),
+            18 | 19 => self.scanned(&x, &table, axis),
             _ => {
                 let count = self.pick(&EXTENTS);
                 let knots = Table::new(&[count], |index| (index[0] / 2 * 7) as f64);
@@ -335,6 +337,45 @@ impl<'a> Script<'a> {
             "where(isnan(g), -1, g)".into(),
             Table::new(&result, |index| combine(members.get(&index).map_or(&[], |terms| terms))),
         ))
+    }
+
+    fn accumulated(&mut self, x: &str, mut table: Table, mut axis: usize, named_axis: i64) -> (String, Table) {
+        let mut named = named_axis.to_string();
+        if self.roll(3) == 0 {
+            (table.shape, axis, named) = (vec![table.values.len()], 0, "None".into());
+        }
+        if self.roll(3) > 0 {
+            return (format!("cumsum({x}, axis={named})"), table.along(axis, |_, run| running_sums(&run)));
+        }
+        let lowest = |_: &[usize], mut run: Vec<f64>| {
+            (1..run.len()).for_each(|at| run[at] = run[at].min(run[at - 1]));
+            run
+        };
+        (format!("cummin({x}, axis={named})"), table.along(axis, lowest))
+    }
+
+    /// Two variables that feed each other. One starts from a slice, and the other is also seen before its step.
+    fn scanned(&mut self, x: &str, table: &Table, axis: usize) -> (String, Table) {
+        let (number, reverse, form) = (self.variables.len(), self.roll(3) == 0, self.roll(3));
+        let part = self.part_of(&table.shape);
+        let (y, other) = self.numbers(&part);
+        let [a, b, before] = ["a", "b", "before"].map(|name| format!("{name}{number}"));
+        self.text += &format!(
+            "{a} = {x}[{}0]; {b} = 1
+            scan(axis={axis}, reverse={reverse}) {{ {before} = {b}; {a}, {b} = 0.5*{b} + {x}, max(0.25*{a}, {y}) }}\n",
+            ":, ".repeat(axis)
+        );
+        let walk = |index: &[usize], mut run: Vec<f64>| {
+            let (mut a, mut b, mut index) = (run[0], 1.0, index.to_vec());
+            for step in 0..run.len() {
+                index[axis] = if reverse { run.len() - 1 - step } else { step };
+                let (before, x) = (b, run[index[axis]]);
+                (a, b) = (0.5 * b + x, f64::max(0.25 * a, other.at(&index)));
+                run[index[axis]] = [a, before, a - b][form];
+            }
+            run
+        };
+        ([a.clone(), before, format!("{a} - {b}")][form].clone(), table.along(axis, walk))
     }
 
     fn looped(&mut self, x: &str, table: &Table, axis: usize) -> (String, Table) {

@@ -66,6 +66,22 @@ pub fn exact_sum(terms: &[f64]) -> f64 {
     rounded * 2_f64.powi(exponent / 2) * 2_f64.powi(exponent - exponent / 2)
 }
 
+/// Each running sum: that within a block of 512, added to that of the blocks before it among 512 such, added to the rest.
+pub fn running_sums(terms: &[f64]) -> Vec<f64> {
+    let (mut own, mut near, mut far) = (0.0, 0.0, 0.0);
+    let sum = |(at, term): (usize, &f64)| {
+        if at % 512 == 0 {
+            (near, own) = (near + own, 0.0);
+        }
+        if at % (512 * 512) == 0 {
+            (far, near) = (far + near, 0.0);
+        }
+        own += term;
+        far + (near + own)
+    };
+    terms.iter().enumerate().map(sum).collect()
+}
+
 /// The position that `numpy.pad` reads for one that may be outside `0..length`, unless the mode is a constant.
 pub fn padded(mut position: i64, length: usize, mode: &str) -> Option<usize> {
     let last = length as i64 - 1;
@@ -135,6 +151,16 @@ impl Table {
             let position = padded(index[axis] as i64 - offset.at(&index) as i64, self.shape[axis], mode);
             position.map_or(fill, |position| self.beside(&index, axis, position))
         })
+    }
+
+    /// Each run of elements along an axis, replaced by what `change` makes of it and of its first index.
+    pub fn along(&self, axis: usize, change: impl Fn(&[usize], Vec<f64>) -> Vec<f64>) -> Table {
+        let (mut changed, stride) = (self.clone(), self.shape[axis + 1..].iter().product::<usize>());
+        for (start, index) in indices(&self.shape).enumerate().filter(|(_, index)| index[axis] == 0) {
+            let run = change(&index, (0..self.shape[axis]).map(|at| self.values[start + at * stride]).collect());
+            run.into_iter().enumerate().for_each(|(at, value)| changed.values[start + at * stride] = value);
+        }
+        changed
     }
 
     /// `combine` of the elements along some axes, which stay with the extent 1.

@@ -92,6 +92,11 @@ impl Resolver<'_> {
         let mut together = Dims::new();
         choices.iter().filter_map(positions).try_for_each(|item| shape::broadcast(&mut together, &self[item].shape))?;
         let is_positions = |choice: &Choice| positions(choice).is_some();
+        if choices.iter().filter_map(positions).any(|item| self[item].facts.in_scans != 0)
+            && choices.iter().any(|choice| matches!(choice, Choice::Slice { .. } | Choice::New))
+        {
+            return shape_error("a look-up by a variable of a scan must give an index for every axis".into());
+        }
         let (first, last) = (choices.iter().position(is_positions), choices.iter().rposition(is_positions));
         let place = first
             .zip(last)

@@ -12,7 +12,7 @@ use foldhash::{HashMap, HashSet};
 use super::{Resolved, Resolver};
 use crate::arrange::items::{Facts, Kind, Loop, long_axes};
 use crate::error::FormulaError;
-use crate::graph::{Id, Node, Scope, header_of};
+use crate::graph::{Id, Node, Scope, course_of, header_of};
 use crate::operation::Op;
 use crate::shape::{self, Dims};
 use crate::types;
@@ -89,12 +89,12 @@ enum Run {
 }
 
 impl Resolver<'_> {
-    fn scope(&self) -> Scope {
+    pub(super) fn scope(&self) -> Scope {
         self.open.last().map_or(Scope::TOP, |open| open.scope)
     }
 
     /// A state's first value if `position` is 1, and its next if 2.
-    fn state_operand(&self, state: u32, position: usize) -> Id {
+    pub(super) fn state_operand(&self, state: u32, position: usize) -> Id {
         self.of(self.parts.nodes[state as usize].operands()[position])
     }
 
@@ -226,7 +226,9 @@ impl Resolver<'_> {
                 }
             }
         }
-        let within = within.header().map_or(Scope::TOP, |header| Scope::of(self.of(header)));
+        // Each step of a scan has an element of its own, and so its own draws.
+        let within = within.header().filter(|&header| course_of(&self.parts.nodes, header).is_none());
+        let within = within.map_or(Scope::TOP, |header| Scope::of(self.of(header)));
         let item = self.add_own(Kind::Node(Node::Draw { op, call, within }), self.run.clone())?;
         let facts = &mut self.items[item.index()].facts;
         (facts.is_random, facts.private_to) = (true, within);
@@ -327,6 +329,7 @@ impl Resolver<'_> {
     fn take_back(&mut self, open: &OpenLoop) -> Id {
         self.steps += self.items.len() - open.earlier_items;
         self.items.truncate(open.earlier_items);
+        self.scans.retain(|scan| scan.node < open.header);
         self.relied_on.clear();
         self.neighbours.clear();
         self.shared = Default::default();

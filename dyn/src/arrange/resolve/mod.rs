@@ -5,6 +5,7 @@ mod lookups;
 mod loops;
 mod ordering;
 mod reductions;
+mod scans;
 mod shifts;
 mod views;
 
@@ -17,7 +18,7 @@ use super::linear::{self, Map};
 use super::{Refusal, Request, Result};
 use crate::error::{FormulaError, Span};
 use crate::function::Parts;
-use crate::graph::{Id, Move, Node, Scope, fold, settle};
+use crate::graph::{Id, Move, Node, Scope, course_of, fold, header_of, settle};
 use crate::lower::ignores_first;
 use crate::operation::{Op, Rule};
 use crate::plan::Signature;
@@ -122,6 +123,7 @@ struct Resolver<'a> {
     loops: HashMap<Id, super::items::Loop>,
     open: Vec<OpenLoop>,
     unrolling: Unrolling,
+    scans: Vec<scans::OpenScan>,
     /// How many items have been made, including those that were taken back.
     steps: usize,
 }
@@ -159,6 +161,7 @@ impl<'a> Resolver<'a> {
             loops: HashMap::default(),
             open: Vec::new(),
             unrolling: Unrolling::new(&parts.nodes),
+            scans: Vec::new(),
             steps: 0,
         }
     }
@@ -182,7 +185,7 @@ impl<'a> Resolver<'a> {
 
     /// Resolves the current node, and gives the one to go on with.
     fn step(&mut self) -> Resolved<Id> {
-        let id = self.current;
+        let (id, nodes) = (self.current, &self.parts.nodes[..]);
         self.steps += 1;
         self.parts.limits.check_steps(self.steps)?;
         self.parts.limits.check_operations(self.items.len() / 4)?;
@@ -206,6 +209,11 @@ impl<'a> Resolver<'a> {
             Node::Move(kind, operands) => self.moved(kind, operands)?,
             Node::Notation(..) => Id::default(),
             Node::Draw { op, call, .. } => self.draw(op, call)?,
+            Node::Loop { .. } if course_of(nodes, id).is_some() => return self.begin_scan(),
+            Node::While { header, condition } if course_of(nodes, header).is_some() => self.of(condition),
+            Node::Final { test, variable } if let Some(course) = course_of(nodes, header_of(nodes, test)) => {
+                self.scanned(header_of(nodes, test), course, test, variable)?
+            }
             Node::Loop { lo, hi, .. } => return self.begin_loop(self.of(lo), self.of(hi)),
             Node::While { condition, .. } => self.test(self.of(condition))?,
             Node::Final { test, variable } => self.last(test, variable)?,
@@ -227,6 +235,9 @@ impl<'a> Resolver<'a> {
             Move::TakeAlong { axis } => self.take_along(x, self.of(second), axis),
             Move::Search { after_equal } => self.search(x, self.of(second), after_equal),
             Move::Arange => self.arange(x),
+            // The scan finds its own length.
+            Move::Steps(_) => Ok(Id::default()),
+            Move::Cumulate { function, axis } => self.cumulate(function, x, axis),
             Move::AlongIndices => {
                 self.with_new_axes(self.of(second), 0, self.axes_after_indices.get(&first).copied().unwrap_or(0))
             }
@@ -291,7 +302,11 @@ impl<'a> Resolver<'a> {
         check_rank(&shape)?;
         let operands = kind.operands().into_iter().filter(|&operand| operand != Node::UNSET);
         let mut facts = operands.fold(Facts::default(), |facts, operand| facts.union(self[operand].facts));
+        let moved = if let Kind::View(View { of, .. }) = kind { self[of].facts } else { facts };
         if !matches!(kind, Kind::Node(_)) {
+            if moved.in_scans != 0 {
+                return Err(scans::sees_other_elements());
+            }
             (facts.axes, facts.is_random) = (0, false);
         }
         facts.axes |= long_axes(&shape);

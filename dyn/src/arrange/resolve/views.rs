@@ -55,8 +55,12 @@ impl Resolver<'_> {
     }
 
     pub(super) fn reshape(&mut self, x: Id, shape: Id) -> Resolved {
+        let shape = self.new_shape(shape, Some(self[x].size()))?;
+        self.reshaped(x, shape)
+    }
+
+    pub(super) fn reshaped(&mut self, x: Id, shape: Dims<usize>) -> Resolved {
         let (own, size) = (self[x].shape.clone(), self[x].size());
-        let shape = self.new_shape(shape, Some(size))?;
         if shape.iter().product::<usize>() != size {
             return shape_error(format!("an array of shape {} cannot take the shape {}", Shown(&own), Shown(&shape)));
         }

@@ -120,6 +120,7 @@ impl Graph {
                 }
             }
             let next = self.slope_or_zero(next);
+            let next = self.handed_on(next, header, direction.variable)?;
             self.set_next(tangent.slope, next);
             self.tangents.vanishing.push((tangent.slope, [self[tangent.slope].operands()[FIRST], next]));
         }

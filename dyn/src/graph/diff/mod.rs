@@ -10,7 +10,7 @@
 //! | `shares` | Applying the rules without early overflow |
 //! | `guards` | Seeing that `0 * inf` is 0 where the function is flat, and NaN elsewhere |
 //! | `ties` | The corners of `abs`, `min` and their like |
-//! | `loops`, `moves`, `reductions` | Values that are not element-wise operations |
+//! | `loops`, `moves`, `reductions`, `scans` | Values that are not element-wise operations |
 //! | `stale` | Refusing a variable that is newer than the value |
 
 mod edges;
@@ -19,6 +19,7 @@ mod guards;
 mod loops;
 mod moves;
 mod reductions;
+mod scans;
 mod shares;
 mod stale;
 mod ties;
@@ -31,7 +32,7 @@ use foldhash::{HashMap, HashSet};
 use guards::TailGuard;
 use ties::Approach;
 
-use super::{Graph, Id, Node, Over};
+use super::{Graph, Id, Move, Node, Over};
 use crate::Function;
 use crate::error::{FormulaError, Result};
 use crate::operation::Op;
@@ -265,6 +266,9 @@ impl Graph {
             Node::Apply(op, operands) => self.differentiate_operation(id, op, operands, direction),
             Node::Reduce { op, operand, axis, keepdims } => {
                 self.differentiate_reduction(id, op, operand, Over { axis, keepdims }, direction)
+            }
+            Node::Move(Move::Cumulate { function, axis }, [x, ..]) => {
+                self.differentiate_cumulative(function, axis, x, direction)
             }
             Node::Move(kind, operands) => self.differentiate_move(kind, operands, direction),
             Node::State { header, .. } => self.differentiate_state(id, header, direction, in_loops).map(Some),

@@ -92,6 +92,9 @@ impl Function {
                     let operands = [graph.apply(Op::SkipNan, &[import[x]])?, import[y]];
                     import.replace(graph.apply(op, &operands[..op.arity()])?);
                 }
+                Node::Move(Move::Cumulate { function, axis }, [x, ..]) if missing.skips_nan => {
+                    import.replace(graph.cumulative_without_nan(function, axis, import[x])?);
+                }
                 // Outside an array that can have holes there is one more.
                 Node::Move(kind @ Move::Shift { edge: Edge::Filled, .. }, [x, offset, fill])
                     if can_be[x.index()] && graph.is_nothing(import[fill]) =>

@@ -13,6 +13,7 @@
 //! | `reductions` | Reductions that skip what is missing |
 //! | `ordering` | The same for order statistics, `argmin` and `argmax` |
 //! | `groups` | Keys, which are skipped if they are missing |
+//! | `scans` | Scans that skip steps, and the cumulative functions |
 //! | `selection` | Makes `x[mask]` under a reduction a case of that |
 
 mod groups;
@@ -20,11 +21,13 @@ mod marks;
 mod moves;
 mod ordering;
 mod reductions;
+mod scans;
 mod selection;
 mod split;
 mod validity;
 
 pub use marks::{Marker, Missing};
+pub(super) use reductions::identity;
 pub(crate) use selection::without_selections;
 pub(crate) use split::split;
 
@@ -99,7 +102,7 @@ fn marks_of(nodes: &[Node], operand: Id) -> impl Iterator<Item = (Op, Id)> {
 }
 
 /// A graph for a copy of `parts` that has more nodes and inputs, which do not count against the user's limits.
-fn graph_for(parts: &Parts) -> Graph {
+pub(super) fn graph_for(parts: &Parts) -> Graph {
     let Limits { operations, inputs, .. } = parts.limits;
     let limits = Limits { operations: operations.saturating_mul(16), inputs: inputs.saturating_mul(2), ..parts.limits };
     Graph::new(limits, 2 * parts.nodes.len())

@@ -18,6 +18,7 @@ impl Splitter<'_> {
             }
             Move::Transpose | Move::Reshape | Move::Broadcast | Move::Extent => (Vec::new(), items),
             Move::Arange => (Vec::new(), vec![first]),
+            Move::Steps(_) | Move::Cumulate { .. } => Default::default(),
             Move::Stack { .. } | Move::Size | Move::Rank | Move::BinCount | Move::AlongIndices => Default::default(),
             Move::Keys | Move::GroupCount | Move::Measured => unreachable!("keys are split on their own"),
         };

@@ -82,7 +82,7 @@ fn of_any(op: Op) -> Op {
 }
 
 /// The value of `dtype` that does not change an `amin` or an `amax`.
-fn identity(op: Op, dtype: DType) -> Node {
+pub(in crate::graph) fn identity(op: Op, dtype: DType) -> Node {
     let (is_highest, range) = (op == Op::Amin, Range::of(dtype));
     match dtype {
         DType::Bool => Node::Bool(is_highest),

@@ -5,11 +5,12 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::scans::states_that_stay_present;
 use super::validity::Validity;
 use super::{can_be_missing, graph_for};
 use crate::error::Result;
 use crate::function::Parts;
-use crate::graph::{Axis, Graph, Id, Import, Interface, Move, Node, Over, Scope};
+use crate::graph::{Axis, Graph, Id, Import, Interface, Move, Node, Over, Scope, course_of};
 use crate::operation::Op;
 use crate::plan::Signature;
 use crate::types::{self, Type};
@@ -42,9 +43,14 @@ struct Loop {
 pub(crate) fn split(parts: &Parts, signature: &Signature) -> Result<Function> {
     let mut graph = graph_for(parts);
     let inputs = (0..parts.inputs.len()).map(|earlier| graph.input(earlier)).collect::<Result<Vec<_>>>()?;
-    let can_be_missing = can_be_missing(parts, |_| false)?;
+    let mut can_be_missing = can_be_missing(parts, |_| false)?;
+    for state in states_that_stay_present(&parts.nodes, &can_be_missing) {
+        can_be_missing[state.index()] = false;
+    }
     let missing_condition = |node: &Node| match *node {
-        Node::While { header, condition } if can_be_missing[condition.index()] => Some(header),
+        Node::While { header, condition } if can_be_missing[condition.index()] => {
+            course_of(&parts.nodes, header).is_none().then_some(header)
+        }
         _ => None,
     };
     let mut splitter = Splitter {
@@ -63,6 +69,7 @@ pub(crate) fn split(parts: &Parts, signature: &Signature) -> Result<Function> {
         splitter.validities.push(validity);
     }
     splitter.link_states()?;
+    splitter.skip_steps()?;
 
     let mut outputs = Vec::new();
     for (position, (name, &result)) in parts.outputs.iter().zip(&parts.results).enumerate() {
@@ -117,6 +124,11 @@ impl Splitter<'_> {
                 self.values.replace(count);
                 Ok(Validity::ALWAYS)
             }
+            Node::Move(Move::Cumulate { function, axis }, [x, ..]) => {
+                let (value, validity) = self.cumulative(function, axis, x)?;
+                self.values.replace(value);
+                Ok(validity)
+            }
             Node::Move(kind, operands) => {
                 self.values.step(&mut self.graph)?;
                 self.moved(id, kind, operands)
@@ -127,12 +139,18 @@ impl Splitter<'_> {
                 Ok(Validity::ALWAYS)
             }
             Node::State { header, first, .. } => {
-                self.values.step(&mut self.graph)?;
+                match course_of(self.nodes, header) {
+                    Some(_) => self.state_of_scan(header, first)?,
+                    None => self.values.step(&mut self.graph)?,
+                }
                 if !self.can_be_missing[id.index()] {
                     return Ok(Validity::ALWAYS);
                 }
                 let first = self.graph.is_valid(&self.validities[first.index()])?;
                 self.graph.state(self.values[header], first).map(Validity::only_if)
+            }
+            Node::While { header, condition } if course_of(self.nodes, header).is_some() => {
+                self.test_of_scan(header, condition)
             }
             Node::While { header, condition } => self.test(header, condition),
             Node::Final { test, variable } => {

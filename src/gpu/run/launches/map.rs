@@ -1,4 +1,4 @@
-//! The launches of a piece whose points may be taken in any order: element-wise work, or tallies.
+//! The launches of a piece that has no reduction: element-wise work, tallies or a scan.
 
 use std::time::{Duration, Instant};
 
@@ -58,6 +58,16 @@ impl QueuedPiece<'_> {
         let pass = self.pass();
         let ready =
             self.compile(pass.kernel, |own, planner| Ok(planner.tally(&pass.kernel.ir, pass.layout, &own.nest)))?;
+        self.launch(&ready, awaited)
+    }
+
+    /// Queues a piece of a scan. If it is one step, that is element-wise work, whose loops can be suspended.
+    pub(super) fn scan(&mut self, awaited: bool) -> Result<()> {
+        let pass = self.pass();
+        if pass.most_steps() == 1 {
+            return self.map(false, awaited);
+        }
+        let ready = self.compile(pass.kernel, |own, planner| Ok(planner.scan(pass.layout, &own.nest)))?;
         self.launch(&ready, awaited)
     }
 

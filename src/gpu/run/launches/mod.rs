@@ -87,6 +87,7 @@ impl<'a> QueuedPiece<'a> {
         match own.piece.subtree() {
             _ if pass.kernel.is_chain => own.whole_rows(awaited)?,
             _ if !pass.layout.tallies.is_empty() => own.tally(awaited)?,
+            _ if pass.layout.states > 0 => own.scan(awaited)?,
             Some(subtree) => own.fold(subtree, awaited)?,
             None => own.map(is_alone, awaited)?,
         }

@@ -1,0 +1,240 @@
+//! Rewrites a function of columns so that it can be run on one piece of them after another.
+//!
+//! All that looks back along a column is first written as a scan. Then each variable of a scan is *carried*: its last
+//! value in one piece is an output, which the caller gives back as an argument for the next.
+
+use super::missing::graph_for;
+use super::template::template;
+use super::{Cumulative, Edge, Graph, Id, Import, Interface, Move, Node, Notation, course_of, items_of, settle};
+use crate::Function;
+use crate::error::Result;
+use crate::function::Parts;
+use crate::operation::Op;
+use crate::plan::{ArgType, CUMULATIVE_BLOCK, CUMULATIVE_LEVELS, Signature};
+use crate::types::{self, Strength, Type};
+
+/// The furthest shift that is carried. It takes a variable for each place.
+const FURTHEST_SHIFT: i128 = 64;
+
+/// What a move does to a column, if it can be done in pieces.
+enum Piecewise {
+    Nothing,
+    Steps,
+    FirstElement,
+    Cumulate(Cumulative),
+    Delay { places: i128, fill: Option<Id> },
+}
+
+fn piecewise(nodes: &[Node], kind: Move, [_, second, fill]: [Id; 3]) -> Option<Piecewise> {
+    let integers = || -> Option<Vec<i128>> {
+        let is_item = |item: &Id| !matches!(nodes[item.index()], Node::Notation(Notation::Ellipsis, _));
+        items_of(nodes, second)?.into_iter().filter(is_item).map(|item| nodes[item.index()].as_int()).collect()
+    };
+    Some(match kind {
+        Move::Steps(course) if !course.reverse && matches!(course.axis, -1 | 0) => Piecewise::Steps,
+        Move::Cumulate { function, axis: None | Some(-1 | 0) } => Piecewise::Cumulate(function),
+        Move::Reshape if integers()? == [-1] => Piecewise::Nothing,
+        Move::Index if integers()? == [0] => Piecewise::FirstElement,
+        Move::Shift { axis: -1 | 0, edge: Edge::Filled } => Piecewise::Delay {
+            places: nodes[second.index()].as_int().filter(|places| (1..=FURTHEST_SHIFT).contains(places))?,
+            fill: (!matches!(nodes[fill.index()], Node::Notation(..))).then_some(fill),
+        },
+        _ => return None,
+    })
+}
+
+impl Function {
+    /// Whether it has a scan or a cumulative function, and [`in_pieces`](Self::in_pieces) can rewrite it. The inputs for
+    /// which `is_column` holds have one axis, and the others are plain numbers.
+    ///
+    /// Its scans must run forwards, outside any loop. Besides those it may have only element-wise work, short shifts
+    /// that look back, and `x[0]`.
+    pub fn scans_in_pieces(&self, is_column: impl Fn(usize) -> bool) -> bool {
+        let (parts, nodes) = (self.parts(), &self.parts().nodes[..]);
+        let (mut are_columns, mut has_scan) = (vec![false; nodes.len()], false);
+        let settled = settle(parts, |id| {
+            let new = match nodes[id.index()] {
+                Node::Input(position) => is_column(position as usize),
+                Node::Draw { .. } => true,
+                Node::Move(Move::Index, _) => false,
+                node => node.operands().iter().any(|operand| are_columns[operand.index()]),
+            };
+            Ok(std::mem::replace(&mut are_columns[id.index()], new) != new)
+        });
+        let (mut open_loops, is_column) = (Vec::new(), |id: Id| are_columns[id.index()]);
+        for (id, &node) in (0..).map(Id).zip(nodes) {
+            let is_allowed = match node {
+                Node::Loop { .. } => {
+                    open_loops.push(id);
+                    course_of(nodes, id).is_none() || open_loops.len() == 1
+                }
+                Node::State { header, first, .. } => course_of(nodes, header).is_none() || !is_column(first),
+                Node::Final { test, .. } => {
+                    open_loops.pop_if(|header| *header == super::header_of(nodes, test));
+                    true
+                }
+                Node::Move(kind, operands) => match piecewise(nodes, kind, operands) {
+                    Some(Piecewise::Steps) => true,
+                    Some(Piecewise::Delay { fill: Some(fill), .. }) if is_column(fill) => false,
+                    Some(_) => open_loops.is_empty() && is_column(operands[0]),
+                    None => false,
+                },
+                _ => !matches!(node, Node::Reduce { .. }),
+            };
+            if !is_allowed {
+                return false;
+            }
+            has_scan |= matches!(node, Node::Move(Move::Steps(_) | Move::Cumulate { .. }, _));
+        }
+        settled.is_ok() && has_scan && parts.results.iter().any(|&result| is_column(result))
+    }
+
+    /// For arguments of these types, the function that gives the same results a piece at a time. It must be one that
+    /// [`scans_in_pieces`](Self::scans_in_pieces), and no piece may be empty.
+    ///
+    /// After the inputs of this function, it takes whether the piece is the first, and then some plain numbers. After
+    /// the outputs it gives as many single numbers, which are those for the next piece. For the first, any will do.
+    /// It is only for running, and does not print as text that parses.
+    pub fn in_pieces(&self, args: &[ArgType]) -> Result<Function> {
+        if !self.scans_in_pieces(|input| matches!(args.get(input), Some(ArgType::Array(_) | ArgType::Range(_)))) {
+            return Err(crate::FormulaError::new("the function cannot be run in pieces"));
+        }
+        let signature = Signature { args: args.into(), ..Signature::default() };
+        let scans = self.with_plain_parts(&signature, |parts| with_only_scans(parts, args))?;
+        with_carries(scans.parts(), args)
+    }
+}
+
+/// A graph for a copy of `parts`, and the inputs that it begins with.
+fn begin_copy(parts: &Parts) -> Result<(Graph, Vec<Id>)> {
+    let mut graph = graph_for(parts);
+    let inputs = (0..parts.inputs.len()).map(|earlier| graph.input(earlier)).collect::<Result<_>>()?;
+    Ok((graph, inputs))
+}
+
+/// The interface of a copy of `parts` that has these `inputs`.
+fn interface_of(parts: &Parts, inputs: &[Id], import: &Import) -> Interface {
+    Interface {
+        inputs: parts.inputs.iter().cloned().zip(inputs.iter().copied()).collect(),
+        ordered: true,
+        outputs: parts.outputs.iter().zip(&parts.results).map(|(name, &id)| (Some(name.clone()), import[id])).collect(),
+    }
+}
+
+/// The same function, with a scan for each shift and each cumulative function.
+fn with_only_scans(parts: &Parts, args: &[ArgType]) -> Result<Function> {
+    let (types, (mut graph, inputs)) = (types::infer(parts, args)?, begin_copy(parts)?);
+    let mut import = Import::new(&mut graph, &parts.nodes, &inputs);
+    for ((&node, &span), ty) in parts.nodes.iter().zip(&parts.spans).zip(&types) {
+        graph.span = span;
+        let Node::Move(kind, operands @ [x, ..]) = node else {
+            import.step(&mut graph)?;
+            continue;
+        };
+        match piecewise(&parts.nodes, kind, operands) {
+            Some(Piecewise::Nothing) => import.replace(import[x]),
+            Some(Piecewise::Cumulate(function)) => import.replace(graph.one_by_one(function, import[x], ty)?),
+            Some(Piecewise::Delay { places, fill }) => {
+                let fill = fill.map_or_else(|| graph.literal(Node::float(f64::NAN)), |fill| import[fill]);
+                let delay = template!("input x, last; scan { delayed = last; last = x }; delayed");
+                import.replace((0..places).try_fold(import[x], |x, _| graph.fill(delay, &[x, fill]))?);
+            }
+            _ => import.step(&mut graph)?,
+        }
+    }
+    import.link(&mut graph);
+    graph.finish(interface_of(parts, &inputs, &import))
+}
+
+/// The same function, with the further inputs and outputs that [`Function::in_pieces`] describes.
+fn with_carries(parts: &Parts, args: &[ArgType]) -> Result<Function> {
+    let (nodes, types, (mut graph, inputs)) = (&parts.nodes[..], types::infer(parts, args)?, begin_copy(parts)?);
+    let (is_first, mut carried) = (graph.input(inputs.len())?, Vec::new());
+    // Gives the value to use for one that is `fresh` in the first piece. Its output comes from the node `id`.
+    let mut carry = |graph: &mut Graph, id: Id, fresh: Id| {
+        let given = graph.input(inputs.len() + 1 + carried.len())?;
+        carried.push((given, id));
+        let given = graph.in_type_of(given, &types[id.index()])?;
+        graph.apply(Op::Where, &[is_first, fresh, given])
+    };
+    let mut import = Import::new(&mut graph, nodes, &inputs);
+    let mut tests = foldhash::HashMap::default();
+    for ((id, &node), &span) in (0..).map(Id).zip(nodes).zip(&parts.spans) {
+        graph.span = span;
+        match node {
+            Node::State { header, first, .. } if course_of(nodes, header).is_some() => {
+                let first = carry(&mut graph, id, import[first])?;
+                import.replace(graph.state(import[header], first)?);
+            }
+            Node::Move(kind @ Move::Index, [x, index, _]) => {
+                let fresh = graph.moved(kind, &[import[x], import[index]])?;
+                import.replace(carry(&mut graph, id, fresh)?);
+            }
+            _ => import.step(&mut graph)?,
+        }
+        if let Node::While { header, .. } = node {
+            tests.insert(header, import[id]);
+        }
+    }
+    import.link(&mut graph);
+
+    // No name that a user can write has a zero byte.
+    let mut interface = interface_of(parts, &inputs, &import);
+    interface.inputs.push(("\0first".into(), is_first));
+    for (number, (given, id)) in carried.into_iter().enumerate() {
+        let mut last = import[id];
+        if let Node::State { header, .. } = nodes[id.index()] {
+            let (values, end) = (graph.last(tests[&header], last), graph.literal(Node::int(-1)));
+            last = graph.index(values, &[end])?;
+        }
+        interface.inputs.push((format!("\0carried {number}"), given));
+        interface.outputs.push((Some(format!("\0carried {number}")), last));
+    }
+    graph.finish(interface)
+}
+
+impl Graph {
+    /// A plain number in the type `ty`. If that is weak, the number is so already.
+    fn in_type_of(&mut self, number: Id, ty: &Type) -> Result<Id> {
+        match Op::by_name(ty.dtype.name()).filter(|_| ty.strength == Strength::Strong) {
+            Some(cast) => self.apply(cast, &[number]),
+            None => Ok(number),
+        }
+    }
+
+    /// A cumulative function of the column `x`, whose result has the type `ty`, as a scan that gives the same bits.
+    fn one_by_one(&mut self, function: Cumulative, x: Id, ty: &Type) -> Result<Id> {
+        const { assert!(CUMULATIVE_LEVELS == 3, "the formulas below have a variable for each level") };
+        macro_rules! in_blocks {
+            ($op:literal) => {
+                template!(concat!(
+                    "input x, none, block; at = 0; own = none; near = none; far = none
+                    scan {
+                        near, own = where(at % block == 0, near",
+                    $op,
+                    "own, near), where(at % block == 0, none, own)
+                        is_far = at % (block * block) == 0
+                        far, near = where(is_far, far",
+                    $op,
+                    "near, far), where(is_far, none, near)
+                        at += 1; own = own",
+                    $op,
+                    "x; total = far",
+                    $op,
+                    "(near",
+                    $op,
+                    "own)
+                    }
+                    total"
+                ))
+            };
+        }
+        let identity = self.literal(function.identity(ty.dtype));
+        let none = self.in_type_of(identity, ty)?;
+        if !function.rounds_in_blocks(ty.dtype) {
+            return self.as_scan(function, x, -1, none);
+        }
+        let block = self.literal(Node::int(CUMULATIVE_BLOCK as i128));
+        self.fill(if function == Cumulative::Sum { in_blocks!("+") } else { in_blocks!("*") }, &[x, none, block])
+    }
+}
