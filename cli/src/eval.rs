@@ -117,14 +117,19 @@ fn over_table(
     }
     let only_numbers = bindings.iter().all(|binding| matches!(binding.value, Value::Number(_)));
     let margin = function.margin().filter(|&rows| rows <= WIDEST_MARGIN && only_numbers && !format.is_binary());
+    let is_column = |input: usize| bindings.iter().all(|binding| binding.name != function.inputs()[input]);
+    let scans = only_numbers && !format.is_binary() && function.scans_in_pieces(is_column);
     let usage = Usage {
-        rereads: margin.is_none() && !format.is_binary(),
+        rereads: margin.is_none() && !scans && !format.is_binary(),
         in_place: output.overwrites(path),
         by_position: format.is_binary(),
     };
     let mut table = Table::open(path, &args.table, formula, wanted, usage)?;
     if let Some(margin) = margin {
         return table.append_computed(engine, bindings, margin, format, output);
+    }
+    if scans {
+        return table.append_scanned(engine, bindings, format, output);
     }
     let (rows, columns) = table.read_columns(&engine.masks)?;
     bindings.extend(columns);

@@ -1,5 +1,6 @@
 //! CSV and TSV tables: their columns are inputs, and the results are appended to their rows.
 
+mod carried;
 pub mod cells;
 mod columns;
 mod doubt;
@@ -16,8 +17,10 @@ use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use pointfuse::{DType, Evaluate};
+use pointfuse::plan::ArgType;
+use pointfuse::{Call, DType, Evaluate};
 
+use self::carried::{InPieces, handovers};
 use self::cells::Cells;
 pub use self::columns::Wanted;
 use self::doubt::ALIGNED_COLUMNS;
@@ -143,8 +146,9 @@ impl Table {
         let Table { reader, dialect, margins, .. } = self;
         let (dialect, size, done, mut rows) = (&*dialect, reader.size, AtomicU64::new(0), 0);
         let workers = if reader.ended { 1 } else { rayon::current_num_threads() };
+        let mut handovers = handovers();
         let take = |chunk: &mut Chunk| {
-            chunk.first_row = rows;
+            (chunk.first_row, chunk.handover) = (rows, handovers.next());
             done.store(reader.position, Relaxed);
             let found = margins.next(reader, dialect, chunk)?;
             rows += if numbered { dialect.count_rows(&chunk.text) } else { 0 };
@@ -185,16 +189,8 @@ impl Table {
         format: Format,
         output: &mut Output,
     ) -> Result<()> {
-        /// The length of a run that any table is the start of. Draws depend only on a row's index in it.
-        const ENDLESS: [usize; 1] = [usize::MAX >> 6];
         let compute = |dialect: &Dialect, chunk: &Chunk| {
-            let (origin, rows) =
-                ([chunk.first_row], chunk.columns.first().map_or(chunk.rows.len(), |all| all.words.len()));
-            let mut call = bind(engine.call().shape(&[rows]).shard(&origin, &ENDLESS), numbers, None)?;
-            for ((input, mask_name), cells) in dialect.inputs.iter().zip(&engine.masks.inputs).zip(&chunk.columns) {
-                call = call.bind(&input.name, cells::view(input.dtype, &cells.words)).bind(mask_name, &cells.mask);
-            }
-            Ok::<_, Failure>(engine.program.run(&call)?)
+            with_call(engine, numbers, dialect, chunk, |call| Ok(engine.program.run(&call)?))
         };
         // A formula that does not fit its types is refused even if the table has no rows.
         compute(
@@ -210,6 +206,38 @@ impl Table {
             let (results, own_rows) = (compute(dialect, chunk)?, first..first + chunk.rows.len());
             let columns = engine.masks.columns(&results).into_iter().map(|column| column.part(own_rows.clone()));
             dialect.append(chunk, &columns.collect::<Vec<_>>(), style);
+            Ok(())
+        })
+    }
+
+    /// Writes the table with the results of a function that [scans in pieces](pointfuse::Function::scans_in_pieces).
+    pub fn append_scanned(
+        &mut self,
+        engine: &Engine,
+        numbers: &[Binding],
+        format: Format,
+        output: &mut Output,
+    ) -> Result<()> {
+        let function = engine.program.function();
+        let type_of = |(position, name): (usize, &String)| {
+            let column = self.dialect.inputs.iter().find(|input| input.name == *name);
+            match numbers.iter().find(|number| number.name == *name) {
+                Some(&Binding { value: Value::Number(number), .. }) => function.scalar_type(position, number),
+                _ => ArgType::Array(column.map_or(DType::Bool, |column| column.dtype)),
+            }
+        };
+        let types: Vec<ArgType> = function.inputs().iter().enumerate().map(type_of).collect();
+        let pieces = InPieces::new(engine.program.evaluator(), &types)?;
+        let names = &function.outputs()[..engine.masks.results()];
+        self.append(names, function.is_random(), format, output, |dialect, chunk, style| {
+            let handover = chunk.handover.take().expect("each chunk has one");
+            dialect.parse(chunk, true)?;
+            let has_rows = !chunk.rows.is_empty();
+            let results =
+                with_call(engine, numbers, dialect, chunk, |call| pieces.run(has_rows.then_some(call), handover))?;
+            let columns = if has_rows { engine.masks.columns(&results) } else { Vec::new() };
+            let columns: Vec<_> = columns.into_iter().map(|column| column.part(0..chunk.rows.len())).collect();
+            dialect.append(chunk, &columns, style);
             Ok(())
         })
     }
@@ -269,6 +297,24 @@ impl Table {
         self.each_chunk(shows_progress, numbered, |dialect, chunk| work(dialect, chunk, style), give)?;
         output.put(&header)
     }
+}
+
+/// Does `work` with the call whose arguments are the cells of a chunk, and these plain `numbers`.
+fn with_call<T>(
+    engine: &Engine,
+    numbers: &[Binding],
+    dialect: &Dialect,
+    chunk: &Chunk,
+    work: impl FnOnce(Call) -> Result<T>,
+) -> Result<T> {
+    /// The length of a run that any table is the start of. Draws depend only on a row's index in it.
+    const ENDLESS: [usize; 1] = [usize::MAX >> 6];
+    let (origin, rows) = ([chunk.first_row], chunk.columns.first().map_or(chunk.rows.len(), |all| all.words.len()));
+    let mut call = bind(engine.call().shape(&[rows]).shard(&origin, &ENDLESS), numbers, None)?;
+    for ((input, mask_name), cells) in dialect.inputs.iter().zip(&engine.masks.inputs).zip(&chunk.columns) {
+        call = call.bind(&input.name, cells::view(input.dtype, &cells.words)).bind(mask_name, &cells.mask);
+    }
+    work(call)
 }
 
 /// Chooses the types of the inputs by the first of these rows, and mentions those that are not `f64`.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use pointfuse::Scalar;
 
+use super::carried::Handover;
 use super::cells::{Cells, Input};
 use super::doubt::{LITERAL_QUOTES, is_totals};
 use super::number::Notation;
@@ -42,6 +43,8 @@ pub struct Chunk {
     /// The number of its first line in the file, and the index of its first row.
     pub line: usize,
     pub first_row: usize,
+    /// Its link with its neighbours, for a formula that has a scan.
+    pub handover: Option<Handover>,
     /// Each row's text, and how many cells it lacks.
     pub rows: Vec<(Range<usize>, usize)>,
     /// The rows that are left out, and that the user is to be told of.

@@ -14,6 +14,7 @@ mod pictures;
 mod rows;
 #[cfg(unix)]
 mod safety;
+mod scans;
 mod tables;
 
 use std::fs;

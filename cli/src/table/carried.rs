@@ -1,0 +1,78 @@
+//! Runs a scan down a table a chunk at a time. Each chunk hands the scan's variables on to the next.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use pointfuse::backend::load_lanes;
+use pointfuse::plan::ArgType;
+use pointfuse::{Array, Call, Complex64, DType, Evaluate, Evaluator, Scalar};
+
+use crate::failure::{Result, fail};
+
+/// What one chunk hands to the next. The first is handed no numbers.
+type Carried = Vec<Scalar>;
+
+/// A chunk's link with its neighbours. If it is dropped unused, the next chunk fails instead of waiting.
+pub struct Handover {
+    from_earlier: Receiver<Carried>,
+    to_later: Sender<Carried>,
+}
+
+/// The handovers of a table's chunks, in order.
+pub fn handovers() -> impl Iterator<Item = Handover> {
+    let (start, mut waiting) = channel();
+    start.send(Carried::new()).expect("the receiver is at hand");
+    std::iter::repeat_with(move || {
+        let (to_later, next) = channel();
+        Handover { from_earlier: std::mem::replace(&mut waiting, next), to_later }
+    })
+}
+
+/// A program that has been rewritten by [`pointfuse::Function::in_pieces`].
+pub struct InPieces {
+    program: Arc<Evaluator>,
+    /// How many inputs and outputs it had before.
+    inputs: usize,
+    outputs: usize,
+}
+
+impl InPieces {
+    pub fn new(whole: &Evaluator, types: &[ArgType]) -> Result<InPieces> {
+        let program = whole.derived("pieces", |function| Ok(function.in_pieces(types)?))?;
+        Ok(InPieces { program, inputs: types.len(), outputs: whole.function().outputs().len() })
+    }
+
+    /// Waits for the chunk before, and then gives the outputs of `call`. A chunk without rows has no call.
+    pub fn run(&self, call: Option<Call>, handover: Handover) -> Result<Vec<Array>> {
+        let Ok(mut carried) = handover.from_earlier.recv() else { fail!(Job, "an earlier part of the table failed") };
+        let mut outputs = Vec::new();
+        if let Some(call) = call {
+            let (is_first, names) =
+                self.program.function().inputs()[self.inputs..].split_first().expect("it has a flag");
+            let numbers = carried.iter().copied().chain(std::iter::repeat(Scalar::Bool(false)));
+            let call = call.bind(is_first, carried.is_empty());
+            outputs = self
+                .program
+                .run(&names.iter().zip(numbers).fold(call, |call, (name, number)| call.bind(name, number)))?;
+            carried = outputs.drain(self.outputs..).map(|single| number(&single)).collect();
+        }
+        // There may be no later chunk.
+        handover.to_later.send(carried).ok();
+        Ok(outputs)
+    }
+}
+
+/// The one element of an array.
+fn number(single: &Array) -> Scalar {
+    let (dtype, [first, second]) = (single.dtype(), load_lanes(single.dtype(), single.bytes()));
+    let float =
+        |bits: u64| if dtype.part() == DType::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) };
+    match dtype {
+        DType::Bool => Scalar::Bool(first != 0),
+        DType::F32 | DType::F64 => Scalar::Float(float(first)),
+        DType::C64 | DType::C128 => Complex64::new(float(first), float(second)).into(),
+        DType::I8 | DType::I16 | DType::I32 => Scalar::Int((first as i32).into()),
+        DType::I64 => Scalar::Int(first as i64),
+        _ => Scalar::UInt(first),
+    }
+}
