@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 
 from . import _dims, _outline
 from ._native import Function, Node, Step
-from ._outline import MEASURES, Outline
+from ._outline import CUMULATIVE, MEASURES, Outline
 
 Dims = tuple[Hashable, ...]
 
@@ -74,6 +74,11 @@ def _ends_roll(outline: Outline, step: Step) -> bool:
     return inner.name == "reshape" and inner.operands[0] == steps[step.operands[1]].operands[0]
 
 
+def _keeps_places(step: Step, ranks: list[int]) -> bool:
+    """Whether a step works along an axis, and gives an element for each of its operand's."""
+    return step.name == "shift" or step.name in CUMULATIVE and (bool(step.axes) or ranks[step.operands[0]] == 1)
+
+
 def tables(function: Function, of_inputs: Sequence[int]) -> set[int]:
     """The positions of the inputs whose labels, if they have any, reach no result. `of_inputs` are their ranks."""
     outline = _outline.of(function)
@@ -81,7 +86,7 @@ def tables(function: Function, of_inputs: Sequence[int]) -> set[int]:
 
     def followed(at: int) -> Sequence[int]:
         step = outline.steps[at]
-        if step.kind != "move" or step.name == "shift":
+        if step.kind != "move" or step.name == "scan" or _keeps_places(step, ranks):
             return step.operands
         if _ends_roll(outline, step):
             return step.operands[1:]
@@ -178,21 +183,23 @@ class _Planner:
 
     def _special(self, at: int, known: list[_Value]) -> _Value | None:
         step = self._outline.steps[at]
+        if (scan := self._outline.scan_of(step)) is not None:
+            return self._in_scan(scan, step, known)
         if step.kind == "element-wise":
             return (
                 self._inputs[step.number or 0] if step.name == "input" else self._draw if step.name == "draw" else None
             )
-        if step.kind == "notation":
+        if step.kind == "notation" or step.name == "scan":
             return _Value()
         operand = known[step.operands[0]]
-        if step.kind == "reduction" or step.name == "shift":
+        if step.kind == "reduction" or _keeps_places(step, self._ranks):
             if not operand.rank:
                 return self._reduce(at, step, operand) if step.kind == "reduction" else self._shift(at, step, known)
             if step.axes and (name := _dims.name_of(step.axes[0], self._function._dims)):
                 raise ValueError(
                     f"`{step.name}` has no dimension `{name}` to work along: its operand has lost its labels"
                 )
-            return None if step.name == "shift" else self._positional(at, operand.source)
+            return None if step.kind == "move" else self._positional(at, operand.source)
         return self._move(at, step, known)
 
     def _positional(self, at: int, source: int | None) -> _Value:
@@ -211,9 +218,18 @@ class _Planner:
         return operand._replace(dims=left)
 
     def _shift(self, at: int, step: Step, known: list[_Value]) -> _Value:
-        axes = [self._order.index(self._dim_along(step, axis, known[step.operands[0]])) for axis in step.axes or ()]
+        """A shift or a cumulative function."""
+        axes = [self._order.index(self._dim_along(step, axis, known[step.operands[0]])) for axis in step.axes or [0]]
         self._replacements[at] = step.operands, lambda nodes: _outline.remade(step, nodes, axes)
         return self._meet([known[operand] for operand in step.operands])
+
+    def _in_scan(self, at: int, part: Step, known: list[_Value]) -> _Value | None:
+        """A `state` or the `while` of the scan whose `scan` step is `at`. The latter has all that the scan reads."""
+        scan, value = self._outline.steps[at], known[part.operands[1]]
+        if part.name == "while" and value.dims:
+            axes = [self._order.index(self._dim_along(scan, axis, value)) for axis in scan.axes or ()]
+            self._replacements[at] = [], lambda _: _outline.remade(scan, [], axes)
+        return None
 
     def _dim_along(self, step: Step, axis: int, operand: _Value) -> Hashable:
         """The dimension that one of a step's axes stands for, among those of its operand."""

@@ -11,7 +11,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from . import _chunks, _dask_moves, _dispatch, _missing, _native, _outline, _stages
+from . import _chunks, _dask_moves, _dask_scans, _dispatch, _missing, _native, _outline, _stages
 from ._chunks import Halo, Work, is_chunked
 from ._compile import compile
 from ._dispatch import Outs, Settings
@@ -30,7 +30,7 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
         raise TypeError("`out` cannot be used with Dask arrays: pass the result to `dask.array.store`")
     if function._is_random and function._has_moves:
         raise ValueError(
-            "over Dask arrays, random draws cannot stand beside views, look-ups or shifts: draw in another call"
+            "over Dask arrays, random draws cannot stand beside views, look-ups, shifts or scans: draw in another call"
         )
     values = list(map(_argument, function.inputs, values))
     if settings.skips_nan:
@@ -40,7 +40,7 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
     if function._is_element_wise:
         return _chunks.run(whole)
     whole.describe()
-    return _Call(whole).results()
+    return _Call(replace(whole, function=_dask_scans.aligned(function, tuple(map(np.ndim, values))))).results()
 
 
 def _argument(name: str, value: Any) -> Any:
@@ -91,7 +91,8 @@ class _Call:
             shape = np.broadcast_shapes(self._whole.settings.shape, *map(np.shape, self._whole.values))
             settings = settings._replace(shape=shape)
         tables = [_dask_moves.whole(self._value(table)) for table in part.tables]
-        work = Work(part.function, list(map(self._value, part.reads)), settings, tables, self._halos(part))
+        values = _dask_scans.in_whole_series(list(map(self._value, part.reads)), self._cuts, part)
+        work = Work(part.function, values, settings, tables, self._halos(part))
         return replace(work, function=_trimmed(part.function, list(work.halos))) if work.halos else work
 
     def _halos(self, part: _stages.Part) -> dict[int, Halo]:

@@ -10,7 +10,7 @@ from ._native import FIRST_NAMED_AXIS, FormulaError
 
 # Comments and names in backticks are matched only to be passed over.
 _PASSED_OVER = r"#[^\n]*|`[^`]*`"
-_DIM = re.compile(_PASSED_OVER + r"""|,\s*dim\s*=\s*(?:"([^"\n]+)"|'([^'\n]+)')(?=\s*[,)])""")
+_DIM = re.compile(_PASSED_OVER + r"""|[,(]\s*dim\s*=\s*(?:"([^"\n]+)"|'([^'\n]+)')(?=\s*[,)])""")
 _AXIS = re.compile(_PASSED_OVER + r"|\baxis=(\d+)")
 
 
@@ -36,7 +36,7 @@ def with_numbers(text: str) -> tuple[str, list[str]]:
         axis = axis_of(found[found.lastindex], names)
         if axis > 99:
             raise FormulaError(f"a formula can name at most {100 - FIRST_NAMED_AXIS} dimensions")
-        return f",axis={axis}".ljust(len(found[0].encode()))
+        return f"{found[0][0]}axis={axis}".ljust(len(found[0].encode()))
 
     return _DIM.sub(numbered, text), names
 

@@ -46,5 +46,5 @@ def needs_flags(function: Function) -> bool:
 
 def skipping_nan(function: Function) -> Function:
     """The function for data in which NaN alone stands for a missing value."""
-    is_affected = function._has_reductions or function._has_missing_words
+    is_affected = not function._is_element_wise or function._has_missing_words
     return flagged(function, (), None, True).function if is_affected else function

@@ -14,6 +14,8 @@ Replacements = dict[int, tuple[Sequence[int], Callable[[list[Node]], Node]]]
 
 MEASURES = ("extent", "size", "ndim")
 """The moves that give a number."""
+
+CUMULATIVE = ("cumsum", "cumprod", "cummin", "cummax")
 PLACES = ("argmin", "argmax")
 """The reductions that give a position."""
 
@@ -69,6 +71,8 @@ class Outline:
 
     def _rank_of_move(self, step: Step, ranks: list[int]) -> int | None:
         """It is None where that is the most that an operand has."""
+        if step.name == "scan" or step.name in CUMULATIVE:
+            return None if step.axes else 1
         first, last = step.operands[0], step.operands[-1]
         match step.name:
             case "index":
@@ -87,6 +91,13 @@ class Outline:
             case "arange":
                 return 1
         return 0 if step.name in MEASURES else None
+
+    def scan_of(self, step: Step) -> int | None:
+        """The `scan` step of the scan that a `state` or a `while` belongs to, unless it belongs to a loop."""
+        if step.name not in ("state", "while"):
+            return None
+        bound = self.steps[step.operands[0]].operands[-1]
+        return bound if self.steps[bound].name == "scan" else None
 
     def items(self, at: int) -> list[int]:
         """The items of a tuple."""
@@ -133,6 +144,8 @@ def remade(step: Step, operands: Sequence[Node], axes: Sequence[int] | None, kee
     """The same reduction or move of other operands, along other axes."""
     if step.name == "index":
         return operands[0].at(operands[1])
+    if step.name == "scan" and axes:
+        return Node.scan_step(axes[0], step.word == "reverse")
     options: dict[str, Any] = {}
     if step.kind == "reduction":
         options = {"axis": axes if axes is None else tuple(axes), "keepdims": keepdims}

@@ -1,7 +1,7 @@
 """Cuts a function into parts that can each run on one chunk of their arguments at a time.
 
 A *cut* is a step whose value is worked out on its own and is then an input of later parts: a reduction, a view, or the
-table of a look-up. What is left in a part is element-wise work, shifts, and look-ups of single elements.
+table of a look-up. What is left in a part is element-wise work, shifts, scans, and look-ups of single elements.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,6 +11,8 @@ from weakref import WeakKeyDictionary
 
 from . import _native, _outline
 from ._native import Function, Node, Step
+
+_IN_PARTS = ("shift", "scan", *_outline.CUMULATIVE)
 
 
 @dataclass
@@ -46,7 +48,7 @@ class Cuts:
             if indices is not None and (step.within is not None or any(is_chunked[index] for index in indices)):
                 self._indices[at] = indices
         self.cuts = {at for at, step in enumerate(steps) if step.kind in ("reduction", "move")}
-        self.cuts -= {*self._indices, *(at for at, step in enumerate(steps) if step.name == "shift")}
+        self.cuts -= {*self._indices, *(at for at, step in enumerate(steps) if step.name in _IN_PARTS)}
         for at in self.cuts | {steps[at].operands[0] for at in self._indices}:
             if steps[at].within is not None:
                 what = f"`{steps[at].name}`" if at in self.cuts else "the table of a look-up"

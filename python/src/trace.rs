@@ -42,6 +42,12 @@ impl Node {
         Ok(Node(Expr::call_with(name, &arguments, &options.collect::<Result<Vec<_>>>()?)?))
     }
 
+    /// What stands for the `scan` step of an outline.
+    #[staticmethod]
+    fn scan_step(axis: i8, reverse: bool) -> Result<Node> {
+        Ok(Node(Expr::scan_step(axis, reverse)?))
+    }
+
     /// `self[index]`.
     fn at(&self, index: &Bound<PyAny>) -> Result<Node> {
         Ok(Node(self.0.at(operand(index)?).check()?))
