@@ -28,7 +28,6 @@ pub(in crate::cpu) struct Rows {
     code: Arc<dyn BatchCode>,
     /// What a row costs.
     cost: Cost,
-
     row_strides: Vec<isize>,
 }
 
@@ -54,7 +53,7 @@ impl Rows {
 
         // The longest step that computes few points twice, or none where that is not allowed.
         let is_thrifty = |&step: &usize| row.next_multiple_of(step) - row <= if layout.in_place { 0 } else { row / 8 };
-        let longest_step = (0..=LONGEST_STEP.ilog2()).map(|power| 1 << power).rfind(is_thrifty);
+        let longest_step = (0..=LONGEST_STEP.min(row).ilog2()).map(|power| 1 << power).rfind(is_thrifty);
         let access = |input: &Operand| if is_packed(input) { Access::Packed } else { Access::Single };
         let inputs = layout.inputs().iter().map(access).collect();
         let code =
@@ -64,7 +63,6 @@ impl Rows {
             layout: layout.clone(),
             code,
             cost: Cost { nanoseconds: kernel.compiled_cost().nanoseconds * row as f64, is_guess: false },
-
             row_strides: operands.iter().map(|operand| operand.strides[last - 1]).collect(),
         }))
     }
