@@ -10,7 +10,7 @@ use crate::DType;
 use crate::ir::{Builder, Kernel, Op, Ty, Value};
 
 /// The kinds of reduction. Sums, products and extrema are over `i64`, `u64`, `f32` and `f64`, sums and products
-/// also over complex numbers, and `Any` and `All` over `bool`.
+/// also over complex numbers, sums also over `i32`, and `Any` and `All` over `bool`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Fold {
@@ -18,6 +18,13 @@ pub enum Fold {
     Prod,
     Min,
     Max,
+    /// The position of the first NaN, or else of the first least or greatest value. That value is the second field,
+    /// and the position is an integer of its width.
+    Argmin,
+    Argmax,
+    /// The `i32` or `i64` that would be at some position if all were sorted. That *rank* is the second field.
+    /// See [`Reduction::selects`].
+    Select,
     /// Carries a fault and its detail through another reduction. They are two `u64`s, which have the place of the
     /// parts of a `c128`, and the greatest pair wins.
     Flaw,
@@ -28,12 +35,10 @@ pub enum Fold {
 /// The definition of a reduction over one type.
 struct Row {
     name: &'static str,
-    /// The first field of the identity. An infinity stands for an integer type's extreme.
-    identity: f64,
+    /// The type of each field, and its value in the identity. An infinity stands for an integer type's extreme.
+    fields: Vec<(DType, f64)>,
     /// The answer for no elements, if there is one.
     of_nothing: Option<f64>,
-    /// Whether a field that is 1 for real values and 0 for the identity follows the answer.
-    marks_identity: bool,
     /// Whether combining in another order could change the bits of the answer.
     order_matters: bool,
     combine: Combine,
@@ -49,26 +54,37 @@ impl Fold {
         let rounds = dtype.part().is_float();
         let row = |name, identity, of_nothing, order_matters, combine| Row {
             name,
-            identity,
+            fields: vec![(dtype, identity)],
             of_nothing,
-            marks_identity: false,
             order_matters,
             combine,
         };
+        let pair = |name, fields: [_; 2], combine| Row { fields: fields.into(), ..row(name, 0.0, None, true, combine) };
+        let position = (if dtype.size() == 4 { DType::I32 } else { DType::I64 }, 0.0);
+        let [lowest, highest] = [f64::NEG_INFINITY, f64::INFINITY].map(|extreme| [position, (dtype, extreme)]);
         match self {
             // Adding +0 would turn -0 into +0, so the identity is -0.
             Fold::Sum => row("sum", -0.0, Some(0.0), rounds, |b, x, y| each_part(b, Op::Add, x, y)),
-            // Multiplying by 1 + 0i would turn an infinity into NaN, so the identity is marked and passed over.
+            // Multiplying by 1 + 0i would turn an infinity into NaN, so the identity is passed over. A second field is 0
+            // for it, and 1 for real values.
             Fold::Prod if dtype.is_complex() => {
-                Row { marks_identity: true, ..row("prod", 1.0, Some(1.0), rounds, complex_product) }
+                let fields = vec![(dtype, 1.0), (dtype.part(), 0.0)];
+                Row { fields, ..row("prod", 1.0, Some(1.0), rounds, complex_product) }
             }
             Fold::Prod => row("prod", 1.0, Some(1.0), rounds, |b, x, y| each_part(b, Op::Mul, x, y)),
             Fold::Min if dtype == DType::U64 => {
-                row("amin", f64::INFINITY, None, false, |b, x, y| if_below(b, x, y, x, y))
+                row("amin", f64::INFINITY, None, false, |b, x, y| if_below(b, [x[0], y[0]], x, y))
             }
-            Fold::Max if dtype == DType::U64 => row("amax", 0.0, None, false, |b, x, y| if_below(b, x, y, y, x)),
+            Fold::Max if dtype == DType::U64 => {
+                row("amax", 0.0, None, false, |b, x, y| if_below(b, [x[0], y[0]], y, x))
+            }
             Fold::Min => row("amin", f64::INFINITY, None, false, |b, x, y| each_part(b, Op::Min, x, y)),
             Fold::Max => row("amax", f64::NEG_INFINITY, None, false, |b, x, y| each_part(b, Op::Max, x, y)),
+            Fold::Argmin if dtype == DType::U64 => pair("argmin", highest, |b, x, y| if_below(b, [y[1], x[1]], y, x)),
+            Fold::Argmax if dtype == DType::U64 => pair("argmax", lowest, |b, x, y| if_below(b, [x[1], y[1]], y, x)),
+            Fold::Argmin => pair("argmin", highest, |b, x, y| left_if_in_order(b, [x[1], y[1]], x, y)),
+            Fold::Argmax => pair("argmax", lowest, |b, x, y| left_if_in_order(b, [y[1], x[1]], x, y)),
+            Fold::Select => pair("order_statistic", [(dtype, 0.0), (DType::I64, 0.0)], |_, x, _| x.into()),
             Fold::Flaw => row("flaw", 0.0, Some(0.0), false, greater_pair),
             Fold::Any => row("any", 0.0, Some(0.0), false, |b, x, y| each_part(b, Op::Or, x, y)),
             Fold::All => row("all", 1.0, Some(1.0), false, |b, x, y| each_part(b, Op::And, x, y)),
@@ -87,10 +103,25 @@ fn each_part(builder: &mut Builder, op: Op, left: &[Value], right: &[Value]) -> 
     std::iter::zip(left, right).map(|(&a, &b)| builder.emit(op, builder.inst(a).ty, &[a, b])).collect()
 }
 
-/// `then` where `left` is below `right` as an unsigned number, and `otherwise` elsewhere.
-fn if_below(builder: &mut Builder, left: &[Value], right: &[Value], then: &[Value], otherwise: &[Value]) -> Vec<Value> {
-    let is_below = builder.emit(Op::Below, Ty::Bool, &[left[0], right[0]]);
-    vec![builder.emit(Op::Select, Ty::I64, &[is_below, then[0], otherwise[0]])]
+fn choose(builder: &mut Builder, condition: Value, then: &[Value], otherwise: &[Value]) -> Vec<Value> {
+    let choose = |(&a, &b)| builder.emit(Op::Select, builder.inst(a).ty, &[condition, a, b]);
+    std::iter::zip(then, otherwise).map(choose).collect()
+}
+
+/// `then` where the first of a `pair` is below the second as an unsigned number, and `otherwise` elsewhere.
+fn if_below(builder: &mut Builder, pair: [Value; 2], then: &[Value], otherwise: &[Value]) -> Vec<Value> {
+    let is_below = builder.emit(Op::Below, Ty::Bool, &pair);
+    choose(builder, is_below, then, otherwise)
+}
+
+/// `left` where the first of a `pair` is at most the second, or where its own second field is NaN. Elsewhere `right`.
+fn left_if_in_order(builder: &mut Builder, pair: [Value; 2], left: &[Value], right: &[Value]) -> Vec<Value> {
+    let mut left_wins = builder.emit(Op::Le, Ty::Bool, &pair);
+    if builder.inst(left[1]).ty.is_float() {
+        let is_nan = builder.emit(Op::Ne, Ty::Bool, &[left[1], left[1]]);
+        left_wins = builder.emit(Op::Or, Ty::Bool, &[left_wins, is_nan]);
+    }
+    choose(builder, left_wins, left, right)
 }
 
 fn greater_pair(builder: &mut Builder, left: &[Value], right: &[Value]) -> Vec<Value> {
@@ -125,21 +156,23 @@ pub struct Reduction {
     identity: Vec<[u64; 2]>,
     of_nothing: Option<[u64; 2]>,
     order_matters: bool,
+    selects: bool,
     combine: Arc<Kernel>,
 }
 
 impl Reduction {
     fn new(fold: Fold, dtype: DType) -> Reduction {
         let row = fold.row(dtype);
-        let bits = |value: f64| if dtype == DType::U64 { value as u64 } else { Ty::of(dtype).bits_of(value) };
-        let mut fields = vec![dtype];
+        let bits = |dtype: DType, value: f64| match dtype {
+            DType::I32 => u64::from(value as i32 as u32),
+            DType::U64 => value as u64,
+            _ => Ty::of(dtype).bits_of(value),
+        };
         // The imaginary part of the identity is a zero of the same sign as the real part.
-        let imaginary = if dtype.is_complex() { bits(0.0_f64.copysign(row.identity)) } else { 0 };
-        let mut identity = vec![[bits(row.identity), imaginary]];
-        if row.marks_identity {
-            fields.push(dtype.part());
-            identity.push([0, 0]);
-        }
+        let lanes = |&(dtype, value): &(DType, f64)| {
+            [bits(dtype, value), if dtype.is_complex() { bits(dtype, 0.0_f64.copysign(value)) } else { 0 }]
+        };
+        let fields: Vec<DType> = row.fields.iter().map(|&(dtype, _)| dtype).collect();
 
         let mut builder = Builder::with_capacity(32);
         let [left, right]: [Vec<Value>; 2] =
@@ -151,8 +184,9 @@ impl Reduction {
         }
         Reduction {
             name: row.name,
-            identity,
-            of_nothing: row.of_nothing.map(|value| [bits(value), 0]),
+            identity: row.fields.iter().map(lanes).collect(),
+            of_nothing: row.of_nothing.map(|value| [bits(dtype, value), 0]),
+            selects: fold == Fold::Select,
             order_matters: row.order_matters,
             combine: Arc::new(builder.finish()),
         }
@@ -190,12 +224,10 @@ impl Reduction {
         self.order_matters
     }
 
-    /// Stores the fields after the first, for the partial result of one value that has just been stored.
-    pub(crate) fn store_other_fields(&self, builder: &mut Builder) {
-        for &mark in &self.fields()[1..] {
-            let one = builder.constant(Ty::of(mark), Ty::of(mark).bits_of(1.0));
-            builder.store(mark, &[one]);
-        }
+    /// Whether it is a [`Fold::Select`], which no tree can compute: its kernel and its identity mean nothing. A plan
+    /// has one only if its [request](crate::arrange::Request::can_select) allows that.
+    pub fn selects(&self) -> bool {
+        self.selects
     }
 }
 
@@ -219,7 +251,8 @@ mod tests {
 
     fn every_reduction() -> Vec<&'static Reduction> {
         let numbers = [DType::I64, DType::U64, DType::F32, DType::F64];
-        let ordered = [Fold::Sum, Fold::Prod, Fold::Min, Fold::Max].map(|fold| numbers.map(|dtype| fold.over(dtype)));
+        let ordered = [Fold::Sum, Fold::Prod, Fold::Min, Fold::Max, Fold::Argmin, Fold::Argmax]
+            .map(|fold| numbers.map(|dtype| fold.over(dtype)));
         let complex = [Fold::Sum, Fold::Prod].map(|fold| [DType::C64, DType::C128].map(|dtype| fold.over(dtype)));
         let logical = [Fold::Any, Fold::All].map(|fold| fold.over(DType::Bool));
         [ordered.as_flattened(), complex.as_flattened(), &logical, &[Fold::Flaw.over(DType::C128)]].concat()
@@ -228,12 +261,13 @@ mod tests {
     #[test]
     fn the_identity_changes_no_bit() {
         for reduction in every_reduction() {
-            let dtype = reduction.fields()[0];
+            let field = usize::from(reduction.name().starts_with("arg"));
+            let dtype = reduction.fields()[field];
             let ty = Ty::of(dtype);
             let numbers = [0.0, -0.0, 1.0, -1.0, 2.5, f64::INFINITY, f64::NEG_INFINITY].map(|value| ty.bits_of(value));
             for (re, im) in numbers.into_iter().flat_map(|re| numbers.map(|im| (re, im))) {
                 let mut left = vec![[ty.bits_of(1.0), 0]; reduction.fields().len()];
-                left[0] = [re, if dtype.is_complex() { im } else { 0 }];
+                left[field] = [re, if dtype.is_complex() { im } else { 0 }];
                 let mut combined = vec![[0; 2]; left.len()];
                 reduction.combine().eval(&[&left, reduction.identity()].concat(), &[], &mut combined);
                 assert_eq!(combined, left, "{} over {dtype}", reduction.name());

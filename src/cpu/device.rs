@@ -8,6 +8,7 @@ use pointfuse_dyn::ir;
 use super::map::{Map, Rows, Small};
 use super::reduce::Reduce;
 use super::scan::Scan;
+use super::select::Select;
 use super::tables::Tabulated;
 use super::tally::Tallies;
 use super::tiering::{CodePicker, CpuKernel, Policy};
@@ -38,7 +39,7 @@ impl CpuDevice {
     fn program(self, function: &Function) -> CpuProgram<Function> {
         let evaluator = Box::new(Evaluator::on(
             function,
-            Target { plan_chain: Some(Arc::new(super::plan_bands)), ..Target::built_in(self) },
+            Target { plan_chain: Some(Arc::new(super::plan_bands)), can_select: true, ..Target::built_in(self) },
         ));
         CpuProgram { function: function.clone(), kept: Kept::Function(evaluator, self) }
     }
@@ -120,6 +121,7 @@ pub(super) enum Plan {
     Reduce(Box<Reduce>),
     Tallies(Box<Tallies>),
     Scan(Box<Scan>),
+    Select(Box<Select>),
     Tabulated(Box<Tabulated>),
 }
 
@@ -127,6 +129,9 @@ impl Plan {
     pub fn new(kernel: &CpuKernel, layout: &Arc<PassLayout>, picker: &mut CodePicker) -> Result<Plan> {
         if layout.states > 0 {
             return Ok(Plan::Scan(Box::new(Scan::new(kernel, layout, picker)?)));
+        }
+        if layout.selects() {
+            return Ok(Plan::Select(Box::new(Select::new(kernel, layout, picker)?)));
         }
         Ok(match Tabulated::new(kernel, layout, picker)? {
             Some(tabulated) => Plan::Tabulated(Box::new(tabulated)),
@@ -149,6 +154,7 @@ impl Plan {
             Plan::Reduce(reduce) => reduce.run(pass),
             Plan::Tallies(tallies) => tallies.run(pass),
             Plan::Scan(scan) => scan.run(pass),
+            Plan::Select(select) => select.run(pass),
             Plan::Tabulated(tabulated) => tabulated.run(pass),
         }
     }
@@ -159,7 +165,7 @@ impl Plan {
 pub(super) struct SharedPass<'a> {
     pub starts: &'a [Start],
     pub params: &'a [u64],
-    tables: &'a [HostTable],
+    pub tables: &'a [HostTable],
     pub control: Control<'a>,
     pub faults: &'a Faults<'a>,
 }

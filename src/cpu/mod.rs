@@ -11,6 +11,7 @@
 //! | `map`, `reduce` | Cut element-wise work and reductions into parts |
 //! | `tally` | Combines a kernel's outputs with tables, for reductions by groups |
 //! | `scan` | Takes the series of a scan in groups, and each group through its steps |
+//! | `select` | Finds the order statistics that medians and quantiles are made of |
 //! | `threads` | Shares the parts among threads |
 //! | `walk` | Presents a part as batches of packed arrays |
 
@@ -31,6 +32,7 @@ cfg_select! {
         mod reduce;
         mod refill;
         mod scan;
+        mod select;
         mod tables;
         mod tally;
         mod tiering;

@@ -95,6 +95,8 @@ pub(super) enum Rewrite {
     Tabulated(Vec<bool>),
     /// So many terms of these reductions are computed and combined at each point.
     Combining(usize, Vec<&'static Reduction>),
+    /// Only these outputs are computed.
+    Keeping(Vec<usize>),
 }
 
 /// The result of a [`Rewrite`].
@@ -105,6 +107,8 @@ pub(super) struct Derived {
 
     /// What fills the tables.
     pub tables: Option<CpuKernel>,
+    /// The inputs that are left, if only some outputs are.
+    pub kept_inputs: Vec<usize>,
 }
 
 impl CpuKernel {
@@ -114,7 +118,7 @@ impl CpuKernel {
 
     pub fn derived(&self, rewrite: Rewrite) -> Result<Arc<Derived>> {
         let make = || {
-            let mut tables = None;
+            let (mut tables, mut kept_inputs) = (None, Vec::new());
             let main = match &rewrite {
                 Rewrite::Tabulated(marked) => {
                     let [setup, main] = self.kernel.tabulate(marked).map(Arc::new);
@@ -122,8 +126,13 @@ impl CpuKernel {
                     main
                 }
                 Rewrite::Combining(terms, reductions) => Arc::new(self.kernel.combining(*terms, reductions)),
+                Rewrite::Keeping(outputs) => {
+                    let main;
+                    (main, kept_inputs) = self.kernel.keeping(outputs);
+                    Arc::new(main)
+                }
             };
-            Ok(Derived { rewrite: rewrite.clone(), main: CpuKernel::new(main, self.policy), tables })
+            Ok(Derived { rewrite: rewrite.clone(), main: CpuKernel::new(main, self.policy), tables, kept_inputs })
         };
         Ok(self.derived.find_or_make(|known| known.rewrite == rewrite, make)?.into_owned())
     }

@@ -94,7 +94,7 @@ impl DeviceKernel for AutoKernel {
         }
         let (on_cpu, points) = (self.cpu.clone().plan(layout)?, layout.points());
         // A scan that a GPU gave up on could not be finished, since it overwrites its states.
-        if points < LEAST_POINTS || layout.states > 0 {
+        if points < LEAST_POINTS || layout.states > 0 || layout.selects() {
             return Ok(on_cpu);
         }
         let estimate = Estimate::new(self.kernel.cost(), layout);

@@ -123,7 +123,7 @@ impl Host {
         feature = "dyn_cpu_backend" => Some(Arc::new(crate::cpu::plan_bands) as crate::run::PlanChain),
         _ => None,
         };
-        Target { plan_chain, ..Target::built_in(self) }
+        Target { plan_chain, can_select: true, ..Target::built_in(self) }
     }
 
     fn name(self) -> &'static str {
@@ -183,6 +183,7 @@ impl Choice {
             Choice::Auto => Target {
                 allocate_resident: Some(allocate_resident),
                 plan_chain: Some(Arc::new(auto::plan_chain)),
+                can_select: cfg!(feature = "dyn_cpu_backend"),
                 ..Target::built_in(auto::Auto { cpu: Arc::new(Host::Best), fleet: Arc::new(auto::Installed) })
             },
             #[cfg(not(feature = "gpu"))]

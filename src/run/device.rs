@@ -171,6 +171,12 @@ impl PassLayout {
         !self.in_place && self.band.map_or(stream::pays(self.nest.bytes()), |band| band.streams)
     }
 
+    /// Whether it has a reduction that only the CPU can run.
+    #[cfg(any(feature = "dyn_cpu_backend", feature = "gpu"))]
+    pub(crate) fn selects(&self) -> bool {
+        self.reductions.iter().any(|reduction| reduction.selects())
+    }
+
     /// How many of the first axes are not reduced.
     pub(crate) fn kept_axes(&self) -> usize {
         self.nest.shape.len() - self.reduced_axes

@@ -40,6 +40,8 @@ pub(crate) struct Target {
     pub allocate_resident: Option<AllocateResident>,
     /// Whether every pass runs on a GPU, even one over the host's arrays.
     pub is_gpu: bool,
+    /// Whether it runs the reductions that [select](pointfuse_dyn::plan::Reduction::selects), over the host's arrays.
+    pub can_select: bool,
     pub plan_chain: Option<PlanChain>,
 }
 
@@ -59,6 +61,7 @@ impl Target {
             writes_every_element: true,
             allocate_resident: None,
             is_gpu: false,
+            can_select: false,
             plan_chain: None,
         }
     }

@@ -143,7 +143,9 @@ impl Prepared {
         });
         let is_on_gpu = evaluator.target.is_gpu || arrays.iter().flatten().any(|array| array.space.device().is_some());
         let measured = &Vec::from_iter(measurements.iter().map(|measurement| measurement.value));
-        let request = Request { arguments: arguments.collect(), least_shape: &call.shape, is_on_gpu, measured };
+        let can_select = evaluator.target.can_select && !is_on_gpu;
+        let request =
+            Request { arguments: arguments.collect(), least_shape: &call.shape, is_on_gpu, measured, can_select };
         let Arrangement { structure, geometry } = function.arrange(&signature, &request)?;
         signature.structure = structure;
         if geometry.is_measuring {

@@ -14,6 +14,7 @@ use super::linear::{self, Linear};
 use super::{Request, Result};
 use crate::Limits;
 use crate::graph::{Id, Node, Scope};
+use crate::operation::Op;
 
 /// What has been chosen.
 pub(super) struct Choices {
@@ -78,6 +79,10 @@ pub(super) fn choose<'a>(
     Ok((chooser.contexts, chooser.choices))
 }
 
+fn is_kept_for_neighbours(terms: &Item) -> bool {
+    terms.facts.has_neighbours && terms.size() >= LEAST_KEPT_FOR_NEIGHBOURS && cost::is_affordable(terms)
+}
+
 impl Chooser<'_> {
     fn demand(&mut self, Instance { item, context }: Instance) {
         let demands = &mut self.demands[item.index()];
@@ -121,9 +126,12 @@ impl Chooser<'_> {
         let Some(first_needed) = demands.iter().map(|&context| self.stage_of(context).order).min() else { return 0 };
         if let Kind::Reduce { operand, axes, .. } = item.kind {
             let (order, terms) = (Order::of_reductions(item.facts.depth), &self.items[operand]);
-            if terms.facts.has_neighbours && terms.size() >= LEAST_KEPT_FOR_NEIGHBOURS && cost::is_affordable(terms) {
-                self.required.insert(operand);
-            }
+            // Each field of the terms is kept on its own.
+            let fields = match terms.kind {
+                Kind::Node(Node::Apply(Op::WithField, [second, first, _])) => [first, second],
+                _ => [operand; 2],
+            };
+            self.required.extend(fields.into_iter().filter(|&field| is_kept_for_neighbours(&self.items[field])));
             let stage = Stage { reduced: Some(axes), ..Stage::plain(order, terms.shape.clone()) };
             self.choices.homes[id.index()] = Some(self.add_stage(operand, stage));
         } else if let Kind::Tally { entry, .. } = item.kind {

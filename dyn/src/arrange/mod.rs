@@ -58,6 +58,8 @@ pub struct Request<'a> {
     pub is_on_gpu: bool,
     /// The results of the earlier arrangements of this call, all of which were [measuring](Geometry::is_measuring).
     pub measured: &'a [i64],
+    /// Whether the device runs the reductions that [select](crate::plan::Reduction::selects).
+    pub can_select: bool,
 }
 
 /// How a call is to be computed.

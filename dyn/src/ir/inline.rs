@@ -63,6 +63,29 @@ impl Kernel {
         builder.finish_storing(&self.outputs, &outputs)
     }
 
+    /// The kernel that has just these of the outputs, in this order, and just the inputs that are listed with it: those
+    /// that it still reads. It has the same parameters, and raises the same faults.
+    pub fn keeping(&self, outputs: &[usize]) -> (Kernel, Vec<usize>) {
+        let with_inputs = |is_kept: &[bool]| {
+            let mut builder = Builder::with_capacity(self.insts.len());
+            let input = |(&dtype, &is_kept): (&DType, &bool)| match is_kept {
+                true => builder.load_new(dtype),
+                false => [builder.constant(Ty::of(dtype), 0); 2].into(),
+            };
+            let inputs: Vec<Element> = self.inputs.iter().zip(is_kept).map(input).collect();
+            let all = builder.append(self, &inputs, 0);
+            outputs.iter().for_each(|&output| builder.store(self.outputs[output], &all[output]));
+            builder.finish()
+        };
+        let mut is_read = vec![false; self.inputs.len()];
+        for inst in with_inputs(&vec![true; self.inputs.len()]).insts {
+            if let Op::Load(input) | Op::LoadIm(input) = inst.op {
+                is_read[input as usize] = true;
+            }
+        }
+        (with_inputs(&is_read), (0..is_read.len()).filter(|&input| is_read[input]).collect())
+    }
+
     /// The kernel that computes `count` neighbouring terms of `reductions` and combines them, in the order of their
     /// tree. Its inputs are this kernel's for the first term, then for the second, and so on.
     pub fn combining(&self, count: usize, reductions: &[&Reduction]) -> Kernel {

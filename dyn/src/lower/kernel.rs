@@ -88,8 +88,8 @@ pub(super) fn lower(program: &Program, pass: Pass, instructions: &mut usize, fau
             while let Some(&Target { part, dtype, .. }) = targets.next_if(|target| target.node == id) {
                 lowering.raise_failures();
                 store(dtype, lowering.part(id, part, dtype));
-                if let Some(folded) = folds.next() {
-                    recorder(|builder| folded.reduction.store_other_fields(builder));
+                if let Some(&[_, second]) = folds.next().map(|folded| folded.reduction.fields()) {
+                    store(second, lowering.second_field(id, second));
                 }
             }
             if position % 64 == 0 {

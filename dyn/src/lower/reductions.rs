@@ -12,6 +12,7 @@ use super::reads::At;
 use super::uses::edges;
 use super::{Program, emit, overflow};
 use crate::DType;
+use crate::arrange::Planned;
 use crate::graph::{Id, Node};
 use crate::ir::{self, Ty};
 use crate::operation::{Op, Rule};
@@ -49,6 +50,12 @@ impl Program<'_> {
         let dtype = match fold {
             _ if is_exact_mean(op, values) => TOTAL.dtype,
             Fold::Min | Fold::Max if result.dtype < DType::U64 => DType::I64,
+            Fold::Sum | Fold::Select if lane(result) == Ty::I32 => DType::I32,
+            Fold::Select => DType::I64,
+            Fold::Argmin | Fold::Argmax => {
+                let compared = self.second_field(operand).expect("the planner pairs the values with their positions");
+                compared_as(&self.types[compared.index()], lane(result))
+            }
             _ => result.dtype,
         };
         let is_checked = is_exact_mean(op, values) || result.overflow.is_possible();
@@ -70,6 +77,29 @@ impl Program<'_> {
             folds.extend(flaws.overflowed.map(|_| (Part::Overflowed, Fold::Any, DType::Bool)));
         }
         folds
+    }
+
+    /// The node that gives the second field of a fold of `terms`, if the planner has named one.
+    fn second_field(&self, mut terms: Id) -> Option<Id> {
+        loop {
+            match self.parts.nodes[terms.index()] {
+                Node::Apply(Op::WithField, [field, ..]) => return Some(field),
+                // The parts of an array all have the same types.
+                Node::Planned(Planned::Either, [_, part, _]) => terms = part,
+                _ => return None,
+            }
+        }
+    }
+}
+
+/// The type in which `values` are compared. It is as wide as they are, and as the lanes of their `positions`.
+fn compared_as(values: &Type, positions: Ty) -> DType {
+    match lane(values).is_wide() || positions.is_wide() {
+        _ if values.dtype == DType::U64 => DType::U64,
+        true if values.is_whole() => DType::I64,
+        false if values.is_whole() => DType::I32,
+        true => DType::F64,
+        false => DType::F32,
     }
 }
 
@@ -96,6 +126,14 @@ impl Lowering<'_> {
             }
             Part::Failed => is_present(self.flaws_of(id).failed).into(),
             Part::Overflowed => is_present(self.flaws_of(id).overflowed).into(),
+        }
+    }
+
+    /// The second field of a fold of `terms`. Unless the planner has named one, it is the 1 that marks a real term.
+    pub fn second_field(&self, terms: Id, dtype: DType) -> Lowered {
+        match self.program.second_field(terms) {
+            Some(field) => self.part(field, Part::Value, dtype),
+            None => emit::float(Ty::of(dtype), 1.0).into(),
         }
     }
 

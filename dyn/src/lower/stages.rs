@@ -76,7 +76,7 @@ pub(super) fn passes(program: &mut Program, structure: &Structure, dtypes: &[DTy
                 Node::Reduce { .. } => program
                     .folds(source)
                     .into_iter()
-                    .map(|(part, fold, dtype)| (part, Some(fold.over(dtype)), dtype))
+                    .map(|(part, fold, dtype)| (part, Some(fold.over(dtype)), fold.over(dtype).fields()[0]))
                     .collect(),
                 _ => Vec::from_iter(program.kept_parts(source).into_iter().map(|(part, dtype)| (part, None, dtype))),
             };

@@ -202,8 +202,8 @@ with_maths!(operations! {{
     Count ["count"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "The number of elements that are not missing";
     LogSumExp ["logsumexp"] (1, Real) -> Folded(Fold::Sum), elsewhere, [], "`log(sum(exp(x)))`, without overflow";
     CountNonzero ["count_nonzero"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "The number of elements that are not zero";
-    Argmin ["argmin"] (1, Real) -> Folded(Fold::Min), elsewhere, [], "The position of the first NaN, or else of the first smallest element";
-    Argmax ["argmax"] (1, Real) -> Folded(Fold::Max), elsewhere, [], "The position of the first NaN, or else of the first largest element";
+    Argmin ["argmin"] (1, Real) -> Folded(Fold::Argmin), elsewhere, [], "The position of the first NaN, or else of the first smallest element";
+    Argmax ["argmax"] (1, Real) -> Folded(Fold::Argmax), elsewhere, [], "The position of the first NaN, or else of the first largest element";
     Var ["var"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "The variance; `ddof=1` gives that of a sample";
     Std ["std"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "The standard deviation; `ddof=1` gives that of a sample";
     Median ["median"] (1, Real) -> Folded(Fold::Min), elsewhere, [], "The middle element, or the mean of the two; NaN if any is";
@@ -237,7 +237,7 @@ with_maths!(operations! {{
     OnlyWhere ["only_where"] (2, Any) -> Marked, elsewhere, ["", "d"], "`y`, which a reduction skips where `x` is false";
     SkipNan ["skip_nan"] (1, Any) -> Marked, elsewhere, ["d"], "`x`, which a reduction skips where it is NaN";
     WithRank ["with_rank"] (2, Any) -> Marked, elsewhere, ["", "d"], "`y`, of which `order_statistic` finds element number `x`";
-    OrderStatistic ["order_statistic"] (1, Real) -> Folded(Fold::Min), elsewhere,
+    OrderStatistic ["order_statistic"] (1, Real) -> Folded(Fold::Select), elsewhere,
         ["at = x == order_statistic(x, keepdims=true); sum(where(at, d, 0)) / like(r, sum(at))"],
         "The element that has the given rank among the sorted ones; NaN if any is";
     CheckedLevel ["checked_level"] (1, Real) -> Cast(DType::F64), elsewhere, ["d"], "`x`, which must be one number from 0 to 1";
@@ -247,7 +247,8 @@ with_maths!(operations! {{
     TruthLike ["truth_like"] (2, Any) -> Truth, cast::second, [], "The boolean `y`, as weak as `x` and broadcast against it";
     AminOfAny ["amin_of_any"] (1, Real) -> Folded(Fold::Min), elsewhere, [], "`amin`, which of no elements gives any value";
     AmaxOfAny ["amax_of_any"] (1, Real) -> Folded(Fold::Max), elsewhere, [], "`amax`, which of no elements gives any value";
-    FirstTrue ["first_true"] (1, Any) -> Folded(Fold::Max), elsewhere, [], "The position of the first true element, if there is one";
+    FirstTrue ["first_true"] (1, Any) -> Folded(Fold::Argmax), elsewhere, [], "The position of the first true element, if there is one";
+    WithField ["with_field"] (2, Any) -> Second, cast::second, [], "`y`, with `x` as the second field of the fold around it";
     FloatKey ["float_key"] (1, Real) -> Recast, ordering::float_key, [], "An integer of the same width that sorts as the float `x` does";
     KeyFloat ["key_float"] (1, Whole) -> Recast, ordering::key_float, [], "The float whose key is `x`";
     CheckedKey ["checked_key"] (2, Whole) -> Position, elsewhere, [], "The key `x`, which must be that of one of `y` groups";

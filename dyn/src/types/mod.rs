@@ -15,7 +15,7 @@ use std::fmt;
 
 pub(crate) use range::Range;
 pub(crate) use reading::Reading;
-pub(crate) use rules::{index_type, is_count, promoted, reduce};
+pub(crate) use rules::{index_type, is_count, promoted};
 pub(crate) use scalars::{inputs_that_size_results, integer_class};
 pub(crate) use scans::may_overflow;
 pub(crate) use selection::{Extent, only_index, selections};

@@ -263,7 +263,7 @@ fn is_imaginary(op: Op, types: &[&Type], nodes: &[&Node]) -> bool {
 }
 
 /// The type of the result of a reduction that has no more than `most_terms`.
-pub(crate) fn reduce(op: Op, operand: &Type, most_terms: u64) -> Type {
+pub(super) fn reduce(op: Op, operand: &Type, most_terms: u64) -> Type {
     match op.row().rule {
         _ if is_count(op, operand) => {
             Type { range: Range { lo: 0, hi: most_terms.into() }, ..Type::new(DType::I64, Strength::Strong) }
@@ -271,7 +271,7 @@ pub(crate) fn reduce(op: Op, operand: &Type, most_terms: u64) -> Type {
         // Integers that have overflowed are in order only as floats.
         _ if op == Op::OrderStatistic && operand.overflow.is_possible() => Type::new(DType::F64, Strength::Strong),
         _ if op == Op::Mean => Type::new(inexact(&[operand]), Strength::Strong),
-        Rule::Folded(Fold::Min | Fold::Max) => {
+        Rule::Folded(Fold::Min | Fold::Max | Fold::Select) => {
             // The lanes of an element that has overflowed do not order as its true value does.
             let overflow =
                 Overflow { loses_bits: operand.overflow.is_possible(), starts_here: false, ..operand.overflow };

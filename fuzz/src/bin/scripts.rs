@@ -5,6 +5,8 @@
 
 #[path = "../../../tests/conformance/moves/script.rs"]
 mod script;
+#[path = "../../../tests/conformance/moves/statistics.rs"]
+mod statistics;
 #[path = "../../../tests/conformance/moves/table.rs"]
 mod table;
 

@@ -1,6 +1,7 @@
 //! Views, look-ups and neighbours.
 
 mod script;
+mod statistics;
 pub mod table;
 
 use pointfuse::prelude::*;

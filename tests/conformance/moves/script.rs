@@ -5,6 +5,7 @@
 use pointfuse::prelude::*;
 use pointfuse::{Call, DType, View, math};
 
+use super::statistics::{median, place_of_least, quantile, variance};
 use super::table::{Table, broadcast, exact_sum, indices, running_sums, tree_sum};
 
 const EXTENTS: [usize; 12] = [1, 2, 3, 3, 4, 5, 7, 8, 19, 33, 70, 300];
@@ -286,22 +287,48 @@ impl<'a> Script<'a> {
             }
             _ => (vec![axis], named_axis.to_string()),
         };
+        if !table.values.is_empty() && self.roll(2) == 0 {
+            return Some(self.statistic(x, table, &axes, &named));
+        }
         let (name, combine): (_, fn(&[f64]) -> f64) = match self.roll(3) {
             _ if table.values.is_empty() => return None,
             0 => ("sum", tree_sum),
             1 => ("mean", |terms| tree_sum(terms) / terms.len() as f64),
             _ => ("amax", |terms| terms.iter().copied().fold(f64::MIN, f64::max)),
         };
-        let mut reduced = table.reduce(&axes, combine);
+        let reduced = table.reduce(&axes, combine);
         if self.roll(2) == 0 {
             return Some((
                 format!("{x} - {name}({x}, axis={named}, keepdims=true)"),
                 table.zip(&reduced, |x, y| x - y),
             ));
         }
-        reduced.shape =
-            (0..table.shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| table.shape[axis]).collect();
-        Some((format!("{name}({x}, axis={named})"), reduced))
+        Some((format!("{name}({x}, axis={named})"), reduced.without(&axes)))
+    }
+
+    /// A median or one of its like, which may skip the elements up to some limit. NaN and missing results become -999.
+    fn statistic(&mut self, x: &str, table: &Table, axes: &[usize], named: &str) -> (String, Table) {
+        let (name, level) =
+            (self.pick(&["median", "quantile", "argmin", "argmax", "var"]), self.roll(11) as f64 / 10.0);
+        let (form, limit) = (self.roll(4), self.pick(&[0.0, 60.0, 180.0]));
+        let counted = if form < 2 { table.map(|x| if x > limit { x } else { f64::NAN }) } else { table.clone() };
+        let statistic = |terms: &[f64]| match name {
+            "median" => median(terms),
+            "quantile" => quantile(terms, level),
+            "var" => variance(terms),
+            _ => place_of_least(terms, if name == "argmin" { 1.0 } else { -1.0 }),
+        };
+        let reduced = counted.reduce(axes, |terms| statistic(terms).max(-999.0));
+        let options = format!("{}axis={named}", listed((name == "quantile").then_some(level)));
+        let call = match form {
+            0 => format!("{name}({x}, {options}, where={x} > {limit}"),
+            1 => format!("nan{name}(where({x} > {limit}, {x}, nan), {options}"),
+            _ => format!("{name}({x}, {options}"),
+        };
+        match self.roll(2) {
+            0 => (format!("{x} - fmax(f64({call}, keepdims=true)), -999)"), table.zip(&reduced, |x, y| x - y)),
+            _ => (format!("fmax(f64({call})), -999)"), reduced.without(axes)),
+        }
     }
 
     fn grouped(&mut self, x: &str, table: &Table, axis: usize, named_axis: i64) -> Option<(String, Table)> {

@@ -135,6 +135,12 @@ impl Table {
         Table::new(&broadcast(&self.shape, &other.shape).unwrap(), |index| function(self.at(&index), other.at(&index)))
     }
 
+    /// The same elements without some axes, which have the extent 1.
+    pub fn without(self, axes: &[usize]) -> Table {
+        let shape = (0..self.shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| self.shape[axis]).collect();
+        Table { shape, ..self }
+    }
+
     /// The elements at these positions along an axis, whose place the axes of `positions` take.
     pub fn take(&self, axis: usize, positions: &Table) -> Table {
         let (rank, shape) =

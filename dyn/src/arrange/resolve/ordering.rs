@@ -6,23 +6,26 @@
 //! | Way | For | How |
 //! |---|---|---|
 //! | Network | Few terms | A sorting network of `min` and `max` is written out, and runs across lanes |
+//! | Selection | The CPU | One pass hands the keys and the rank to the device, which has an algorithm of its own |
 //! | Counting | Any others | Each pass counts the keys below a few candidates, which settles the next bits of the answer |
 
-use super::{Resolved, Resolver, shape_error};
+use super::{Resolved, Resolver, SHORT_AXIS, shape_error};
 use crate::DType;
 use crate::arrange::items::{AxisBits, Kind, Reach, TRUTH, extent, long_axes};
 use crate::arrange::linear::Linear;
-use crate::graph::{Id, Node};
+use crate::graph::{Id, Node, Scope};
 use crate::operation::Op;
 use crate::shape::Dims;
 use crate::types::{Range, Strength, Type};
 
-/// The most terms that a network sorts. This one has 543 comparisons.
+/// The most terms that a network sorts on a GPU, or along the last axis. This one has 543 comparisons.
 const LONGEST_NETWORK: usize = 64;
+/// The most on the CPU if the lanes lie side by side, as in a stack of pictures.
+const LONGEST_NETWORK_IN_STACKS: usize = 256;
+/// Where it competes with selection, a network repays its compiling with so many results for each of its terms.
+const RESULTS_PER_TERM: usize = 64;
 /// The bits of an order statistic that one pass of counting settles. It has a count for each of their values but 0.
 const BITS_PER_PASS: u32 = 2;
-/// The bits that a position takes when it is packed below a key.
-const POSITION_BITS: u32 = 31;
 
 const NARROW: Type = Type::new(DType::I32, Strength::Strong);
 const WIDE: Type = Type::new(DType::I64, Strength::Strong);
@@ -30,7 +33,14 @@ const WIDE: Type = Type::new(DType::I64, Strength::Strong);
 impl Resolver<'_> {
     /// Whether an order statistic of `operand` along these axes would be found by a network.
     pub(super) fn suits_network(&self, operand: Id, axes: AxisBits) -> bool {
-        self.count_terms(operand, axes) <= LONGEST_NETWORK
+        let (terms, item) = (self.count_terms(operand, axes), &self[operand]);
+        if terms <= SHORT_AXIS || !self.request.can_select || item.facts.scope != Scope::TOP {
+            return terms <= LONGEST_NETWORK;
+        }
+        let is_stack =
+            (long_axes(&item.shape) & !axes).trailing_zeros() < (long_axes(&item.shape) & axes).trailing_zeros();
+        terms <= if is_stack { LONGEST_NETWORK_IN_STACKS } else { LONGEST_NETWORK }
+            && item.size() / terms >= RESULTS_PER_TERM * terms
     }
 
     /// The order statistic of an operand that has terms, and is `with_rank(rank, keys)`.
@@ -44,6 +54,7 @@ impl Resolver<'_> {
         let keys = self.spread(keys, &self[operand].shape.clone())?;
         let key = match self.suits_network(keys, axes) {
             true => self.by_network(keys, rank, axes)?,
+            false if self.request.can_select => self.with_field(Op::OrderStatistic, keys, rank, axes)?,
             false => self.by_counting(keys, rank, axes)?,
         };
         self.choose_own(key)
@@ -103,49 +114,37 @@ impl Resolver<'_> {
 
     /// `argmin`, `argmax` or `first_true` of an operand that has terms.
     pub(super) fn place_of_extreme(&mut self, op: Op, operand: Id, axes: AxisBits) -> Resolved {
-        let (ty, terms) = (self[operand].ty, self.count_terms(operand, axes));
-        let positions = self.positions(operand, axes)?;
-        let has_narrow_keys = ty.dtype == DType::F32 || ty.is_whole() && ty.range.is_within(u32::MAX.into());
-        let place = if op != Op::FirstTrue && has_narrow_keys && terms <= 1 << POSITION_BITS {
-            self.by_packing(op, operand, positions, axes)?
+        let op = if op == Op::Argmin { op } else { Op::Argmax };
+        let place = if self.count_terms(operand, axes) <= SHORT_AXIS {
+            self.by_comparing(op, operand, axes)?
         } else {
-            let mut is_extreme = operand;
-            if op != Op::FirstTrue {
-                let kind = if op == Op::Argmin { Op::Amin } else { Op::Amax };
-                let extreme = self.reduced(kind, operand, axes, self.type_of_reduction(kind, operand))?;
-                let is_equal = self.apply(Op::Equal, &[operand, extreme], TRUTH)?;
-                let is_nan = self.apply(Op::IsNan, &[operand], TRUTH)?;
-                is_extreme = self.apply(Op::Or, &[is_equal, is_nan], TRUTH)?;
-            }
-            let last = self.size(terms as i64 - 1, self.width.count())?;
-            let places = self.apply(Op::Where, &[is_extreme, positions, last], self.width.count())?;
-            self.reduced(Op::Amin, places, axes, self.width.count())?
+            let positions = self.positions(operand, axes)?;
+            self.with_field(op, positions, operand, axes)?
         };
         self.choose_own(place)
     }
 
-    /// One pass finds the least of the keys, each of which has its position in its low bits.
-    fn by_packing(&mut self, op: Op, operand: Id, positions: Id, axes: AxisBits) -> Resolved {
-        let is_float = !self[operand].ty.is_whole();
-        let mut keys = operand;
-        if is_float {
-            // Adding 0 makes the two zeros tie, and a NaN comes before all else.
-            let (ty, zero) = (self[operand].ty, self.literal(Node::float(0.0))?);
-            let terms = self.apply(if op == Op::Argmax { Op::Sub } else { Op::Add }, &[zero, operand], ty)?;
-            let numbers = self.apply(Op::FloatKey, &[terms], NARROW)?;
-            let (is_nan, least) =
-                (self.apply(Op::IsNan, &[operand], TRUTH)?, self.literal(Node::int(NARROW.range.lo))?);
-            keys = self.apply(Op::Where, &[is_nan, least, numbers], NARROW)?;
-        } else if op == Op::Argmax {
-            let zero = self.literal(Node::int(0))?;
-            keys = self.apply(Op::Sub, &[zero, operand], WIDE)?;
+    /// The same for a few terms, written out.
+    fn by_comparing(&mut self, op: Op, operand: Id, axes: AxisBits) -> Resolved {
+        let (terms, ty) = (self.terms(operand, axes)?, self[operand].ty.copied());
+        let is_no_better = if op == Op::Argmin { Op::GreaterEqual } else { Op::LessEqual };
+        let (mut best, mut place) = (terms[0], self.literal(Node::int(0))?);
+        for (position, &term) in (0..).zip(&terms) {
+            let loses = self.apply(is_no_better, &[term, best], TRUTH)?;
+            let follows_nan = self.apply(Op::IsNan, &[best], TRUTH)?;
+            let loses = self.apply(Op::Or, &[loses, follows_nan], TRUTH)?;
+            let position = self.literal(Node::int(position))?;
+            best = self.apply(Op::Where, &[loses, best, term], ty)?;
+            place = self.apply(Op::Where, &[loses, place, position], self.width.count())?;
         }
-        let (bits, mask) = (Node::int(POSITION_BITS.into()), Node::int((1 << POSITION_BITS) - 1));
-        let (bits, mask) = (self.literal(bits)?, self.literal(mask)?);
-        let shifted = self.apply(Op::Shl, &[keys, bits], WIDE)?;
-        let packed = self.apply(Op::BitOr, &[shifted, positions], WIDE)?;
-        let least = self.reduced(Op::Amin, packed, axes, WIDE)?;
-        self.apply(Op::BitAnd, &[least, mask], self.width.count())
+        Ok(place)
+    }
+
+    /// The pass of a reduction that has two fields. Its result is one of the values of the `first`.
+    fn with_field(&mut self, op: Op, first: Id, second: Id, axes: AxisBits) -> Resolved {
+        let ty = self[first].ty.copied();
+        let terms = self.apply(Op::WithField, &[second, first], ty)?;
+        self.pass(op, terms, axes, ty)
     }
 
     /// The row-major position of each element of `operand` among the terms along these axes.

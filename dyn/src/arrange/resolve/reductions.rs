@@ -9,7 +9,7 @@ use crate::arrange::linear::{self, Linear};
 use crate::graph::{Axis, Id, Node, Scope};
 use crate::operation::Op;
 use crate::shape::{Dims, Shown};
-use crate::types::{self, Type};
+use crate::types::Type;
 
 /// The most terms along one axis that are written out: the channels of a colour, or the components of a vector.
 pub(in crate::arrange) const SHORT_AXIS: usize = 4;
@@ -94,7 +94,7 @@ impl Resolver<'_> {
     }
 
     /// A reduction whose result has the type `ty`. It is written out if that is quicker.
-    pub(super) fn reduced(&mut self, op: Op, operand: Id, axes: AxisBits, ty: Type) -> Resolved {
+    fn reduced(&mut self, op: Op, operand: Id, axes: AxisBits, ty: Type) -> Resolved {
         let Some(combine) = self.combiner(op, operand, axes) else { return self.pass(op, operand, axes, ty) };
         let mut level = self.terms(operand, axes)?;
         let count = level.len();
@@ -182,10 +182,6 @@ impl Resolver<'_> {
                 _ => return None,
             }
         }
-    }
-
-    pub(super) fn type_of_reduction(&self, op: Op, operand: Id) -> Type {
-        types::reduce(op, &self[operand].ty, self.width.largest())
     }
 
     /// `value` in the type of the current node.
