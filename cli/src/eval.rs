@@ -16,7 +16,8 @@ use crate::formula::{Formula, unbound};
 use crate::masks::Masks;
 use crate::output::Output;
 use crate::progress::watch;
-use crate::results::Results;
+use crate::results::{Layout, Results};
+use crate::table::groups::{self, Each};
 use crate::table::{Table, Usage, Wanted};
 
 /// The furthest that a formula may shift the columns of a table that is streamed. Each chunk reads so many rows again.
@@ -131,15 +132,21 @@ fn over_table(
     if scans {
         return table.append_scanned(engine, bindings, format, output);
     }
+    let names: Vec<&str> = wanted.columns.iter().map(|&(name, _)| name).collect();
+    let each = groups::results(function, &names);
     let (rows, columns) = table.read_columns(&engine.masks)?;
     bindings.extend(columns);
     let shape = [rows];
     let mut results = Results::of(engine, bindings, &shape)?;
-    if format.is_binary() || results.layouts.iter().all(|layout| layout.shape.is_empty() || layout.name == KEPT) {
+    let is_for = |at: usize, what: Each| each.as_ref().map(|each| each[at] == what);
+    let stands_alone = |(at, layout): (usize, &Layout)| {
+        layout.shape.is_empty() || layout.name == KEPT || is_for(at, Each::Row) == Some(false)
+    };
+    if format.is_binary() || results.layouts.iter().enumerate().all(stands_alone) {
         if args.table.condition.is_some() {
             fail!(
                 Call,
-                "`--where` keeps rows, and single numbers have none: to reduce some rows, write `where=` in the call"
+                "`--where` keeps rows, and single numbers and groups have none: to reduce some rows, write `where=` in the call"
             );
         }
         if usage.in_place {
@@ -150,6 +157,11 @@ fn over_table(
             );
         }
         return write(args, engine, results, format, false, output);
+    }
+    let mut arrays = results.layouts.iter().enumerate().filter(|(_, layout)| !layout.shape.is_empty());
+    if let Some((_, odd)) = arrays.find(|&(at, _)| is_for(at, Each::Group) == Some(true)) {
+        let name = quoted(if odd.name == KEPT { "--where" } else { &odd.name });
+        fail!(Call, "{name} has a value for each group, and others one for each row: give it `keepdims=true`");
     }
     if let Some(odd) = results.layouts.iter().find(|layout| layout.points() != 1 && layout.shape != shape) {
         let name = quoted(if odd.name == KEPT { "--where" } else { &odd.name });

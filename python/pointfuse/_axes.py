@@ -86,14 +86,16 @@ def tables(function: Function, of_inputs: Sequence[int]) -> set[int]:
 
     def followed(at: int) -> Sequence[int]:
         step = outline.steps[at]
-        if step.kind != "move" or step.name == "scan" or _keeps_places(step, ranks):
+        if step.kind != "move" or step.name in ("scan", "keys") or _keeps_places(step, ranks):
             return step.operands
         if _ends_roll(outline, step):
             return step.operands[1:]
         return step.operands[:1] if ranks[at] and _selects(outline, step, ranks) else outline.indices(step, ranks) or []
 
     named = [at for at, step in enumerate(outline.steps) if step.axes and _dims.name_of(step.axes[0], function._dims)]
-    reached = (outline.steps[at] for at in outline.reached(outline.outputs + named, followed))
+    # Terms meet their keys by label, wherever the result goes.
+    grouped = [at for at, step in enumerate(outline.steps) if _outline.has_keys(step)]
+    reached = (outline.steps[at] for at in outline.reached(outline.outputs + named + grouped, followed))
     return set(range(len(of_inputs))) - {step.number for step in reached if step.name == "input"}
 
 
@@ -192,6 +194,14 @@ class _Planner:
         if step.kind == "notation" or step.name == "scan":
             return _Value()
         operand = known[step.operands[0]]
+        if step.name in ("keys", "group_count"):
+            return operand if step.name == "keys" else _Value()
+        if _outline.has_keys(step):
+            operand = self._meet([operand, known[step.operands[1]]])
+            if operand.dims:
+                return self._group(at, step, operand, known)
+            if not any(_dims.name_of(axis, self._function._dims) for axis in step.axes or ()):
+                return self._positional(at, operand.source if step.keepdims else None)
         if step.kind == "reduction" or _keeps_places(step, self._ranks):
             if not operand.rank:
                 return self._reduce(at, step, operand) if step.kind == "reduction" else self._shift(at, step, known)
@@ -216,6 +226,28 @@ class _Planner:
         axes = sorted(map(self._order.index, reduced)) if left else None
         self._replacements[at] = step.operands, lambda nodes: _outline.remade(step, nodes, axes, bool(left))
         return operand._replace(dims=left)
+
+    def _group(self, at: int, step: Step, joint: _Value, known: list[_Value]) -> _Value:
+        """A reduction by groups, whose terms and keys are `joint` together. Groups have no labels."""
+        # The order of the axes is that of the terms, unless the keys add some.
+        terms = known[step.operands[0]]
+        leader = terms if terms.dims == joint.dims else joint
+        reduced = joint.dims if step.axes is None else {self._dim_along(step, axis, leader) for axis in step.axes}
+        if step.keepdims or reduced == joint.dims:
+            axes = None if reduced == joint.dims else sorted(map(self._order.index, reduced))
+            self._replacements[at] = step.operands, lambda nodes: _outline.remade(step, nodes, axes, step.keepdims)
+            return joint if step.keepdims else _Value(rank=1)
+        own, reads = self._dims_of(leader), [step.operands[0], *self._outline.steps[step.operands[1]].operands[:2]]
+        if not self._begin_alike(leader, len(own)):
+            raise ValueError(f"the result by groups has no labels, and the order of the dimensions {own} is in doubt")
+        have_dims = [bool(known[read].dims) for read in reads]
+
+        def grouped(nodes: list[Node]) -> Node:
+            terms, keys, count = (_without_gaps(x, self._order, own) if has else x for x, has in zip(nodes, have_dims))
+            return Node.call_with(step.name, terms, by=keys, groups=count, axis=tuple(sorted(map(own.index, reduced))))
+
+        self._replacements[at] = reads, grouped
+        return _Value(rank=len(own) - len(reduced) + 1)
 
     def _shift(self, at: int, step: Step, known: list[_Value]) -> _Value:
         """A shift or a cumulative function."""

@@ -11,7 +11,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from . import _chunks, _dask_moves, _dask_scans, _dispatch, _missing, _native, _outline, _stages
+from . import _chunks, _dask_groups, _dask_moves, _dask_scans, _dispatch, _missing, _native, _outline, _stages
 from ._chunks import Halo, Work, is_chunked
 from ._compile import compile
 from ._dispatch import Outs, Settings
@@ -35,6 +35,8 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
     values = list(map(_argument, function.inputs, values))
     if settings.skips_nan:
         function = _missing.skipping_nan(function)
+    if function._has_moves:
+        function = _dask_groups.with_known_counts(function, values)
     seed = secrets.randbits(64) if function._is_random and settings.seed is None else settings.seed
     whole = Work(function, values, Settings(seed, settings.shape, gives_masks=settings.gives_masks))
     if function._is_element_wise:
@@ -63,7 +65,10 @@ class _Call:
     def results(self) -> list[Any]:
         for at in sorted(self._cuts.cuts):
             step = self._outline.steps[at]
-            self._known[at] = self._reduce(at, step) if step.kind == "reduction" else self._move(at)
+            if step.kind != "reduction":
+                self._known[at] = self._move(at)
+            else:
+                self._known[at] = self._group(at, step) if _outline.has_keys(step) else self._reduce(at, step)
         return list(map(self._result, self._outline.outputs, self._outline.spans_run))
 
     def _result(self, at: int, spans_run: bool) -> Any:
@@ -147,6 +152,28 @@ class _Call:
         # A size is a plain number, which takes the type of what is beside it.
         return int(result) if step.name in _outline.MEASURES else result
 
+    def _group(self, at: int, step: Step) -> Any:
+        function, reads = self._cuts.alone(at)
+        whole = _keeping_holes(Work(function, list(map(self._value, reads)), Settings()))
+        if not _is_lazy(whole):
+            return _at_once(whole)
+        terms, keys, count = map(self._value, [step.operands[0], *self._outline.steps[step.operands[1]].operands[:2]])
+        shape = np.broadcast_shapes(np.shape(terms), np.shape(keys))
+        axes = sorted(axis % len(shape) for axis in step.axes or range(len(shape)))
+        if not shape:
+            raise ValueError(f"over Dask arrays, `{step.name}` by groups needs an axis")
+        grouping = _dask_groups.Grouping(function, terms, keys, int(count), shape, tuple(axes), _run_keeping_holes)
+        table = grouping.table(step.name)
+        if table.dtype.kind in "fc" and not self._has_holes(step.operands[0]):
+            table = _chunks.run(Work(_COPY, [table], Settings(gives_masks=False)))[0]
+        return grouping.for_each_element(table) if step.keepdims else grouping.for_each_group(table)
+
+    def _has_holes(self, terms: int) -> bool:
+        """Whether terms can be missing, apart from those that a reduction is told to skip. If not, it gives NaN for none."""
+        while self._outline.steps[terms].name in ("only_where", "skip_nan"):
+            terms = self._outline.steps[terms].operands[-1]
+        return self._work(terms).flagged().has_flags[0]
+
     def _reduce(self, at: int, step: Step) -> Any:
         operand = self._work(step.operands[0])
         along = {"axis": None if step.axes is None else tuple(step.axes)}
@@ -219,6 +246,11 @@ def _keeping_holes(work: Work) -> Work:
     """The work with masked results if they can be missing. Even a single number is then an array, and keeps its type."""
     gives_masks = work.has_masks or any(work.flagged().has_flags) or None
     return replace(work, settings=work.settings._replace(gives_masks=gives_masks))
+
+
+def _run_keeping_holes(function: Function, values: list[Any]) -> Any:
+    settings = _keeping_holes(Work(function, values, Settings())).settings
+    return run(function, values, None, settings)[0]
 
 
 def _shares(reduction: str, x: Node, along: dict[str, Any], can_be_missing: bool) -> list[Node]:

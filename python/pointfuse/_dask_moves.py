@@ -55,12 +55,14 @@ def move(outline: Outline, step: Step, value: Callable[[int], Any], alone: Work,
             return value(first).shape[written(step.operands[1])]
         case "size" | "ndim":
             return getattr(value(first), step.name)
+        case "bin_count":
+            return len(value(first)) - 1
         case "arange":
             return da.arange(shape[0], dtype=dtype)
         case "transpose":
             return da.transpose(chunked(value(first)), written(step.operands[1]))
         case "broadcast_to":
-            return _broadcast(chunked(value(first)), shape)
+            return broadcast(chunked(value(first)), shape)
         case "reshape":
             return _reshape(chunked(value(first)), shape)
         case "stack":
@@ -90,7 +92,7 @@ def _suits_dask(items: tuple[Any, ...]) -> bool:
     return is_list or all(isinstance(position, int) for position in positions)
 
 
-def _broadcast(array: Any, shape: Shape) -> Any:
+def broadcast(array: Any, shape: Shape) -> Any:
     """Unlike Dask's own function, it keeps a mask."""
     return array if array.shape == shape else _chunks.run(Work(_COPY, [array], Settings(shape=shape)))[0]
 

@@ -12,12 +12,17 @@ T = TypeVar("T")
 Replacements = dict[int, tuple[Sequence[int], Callable[[list[Node]], Node]]]
 """For some steps of a function, a list of earlier steps, and what makes the step's new value of theirs."""
 
-MEASURES = ("extent", "size", "ndim")
+MEASURES = ("extent", "size", "ndim", "group_count", "bin_count")
 """The moves that give a number."""
 
 CUMULATIVE = ("cumsum", "cumprod", "cummin", "cummax")
 PLACES = ("argmin", "argmax")
 """The reductions that give a position."""
+
+
+def has_keys(step: Step) -> bool:
+    """Whether it is a reduction by groups, whose second operand is the step `keys`."""
+    return step.kind == "reduction" and len(step.operands) == 2
 
 
 class Outline:
@@ -54,6 +59,13 @@ class Outline:
             earlier = latest
         return known
 
+    def reading(self, are_chosen: Sequence[bool]) -> list[bool]:
+        """For each step, whether it is computed from any of the chosen inputs."""
+        steps = self.steps
+        return self.propagate(
+            lambda at, _: are_chosen[steps[at].number or 0] if steps[at].name == "input" else None, any
+        )
+
     def ranks(self, of_inputs: Sequence[int]) -> list[int]:
         """The number of axes of each step."""
 
@@ -63,6 +75,8 @@ class Outline:
                 return of_inputs[step.number or 0]
             if step.name == "draw":
                 return max(of_inputs, default=0)
+            if has_keys(step) and not step.keepdims:
+                return 1 if step.axes is None else max(known[x] for x in step.operands) - len(step.axes) + 1
             if step.kind == "reduction" and not step.keepdims:
                 return 0 if step.axes is None else max(known[step.operands[0]] - len(step.axes), 0)
             return self._rank_of_move(step, known) if step.kind == "move" else None
@@ -149,6 +163,8 @@ def remade(step: Step, operands: Sequence[Node], axes: Sequence[int] | None, kee
     options: dict[str, Any] = {}
     if step.kind == "reduction":
         options = {"axis": axes if axes is None else tuple(axes), "keepdims": keepdims}
+        if has_keys(step):
+            *operands, options["by"] = operands
     elif step.name == "shift":
         *operands, fill = operands
         options = {"edge": step.word or fill}

@@ -13,6 +13,7 @@ from . import _dispatch, _kinds, _native, _outline
 from ._lazy import load
 from ._native import Function, Node, Step
 
+_UNLIKE = "for labelled and Dask arrays, `x[mask]` needs a mask like `x`: write `where=` instead"
 _MOST_FORMS = 64
 _FORMS: WeakKeyDictionary[Function, dict[tuple[Any, ...], Function | None]] = WeakKeyDictionary()
 
@@ -58,22 +59,25 @@ def _without_masks(function: Function, stand_ins: list[Any], of_inputs: list[int
         return [at] if at in masks else None if steps[at].kind == "element-wise" else []
 
     selections: list[list[int]] = outline.propagate(mask_of, lambda found: max(found, default=[]))
+    in_keys = outline.reached(step.operands[0] for step in steps if step.name in ("keys", "group_count"))
+    for at in in_keys & masks.keys():
+        if ranks[masks[at]] != ranks[steps[at].operands[0]]:
+            raise ValueError(_UNLIKE)
+        replacements[at] = [masks[at], steps[at].operands[0]], partial(Node.call, "only_where")
     for at, step in enumerate(steps):
         for selection in selections[step.operands[0]] if step.kind == "reduction" else []:
             mask = masks[selection]
             if ranks[mask] != ranks[steps[selection].operands[0]] or ranks[mask] > 1 and step.axes is not None:
-                raise ValueError(
-                    "for labelled and Dask arrays, `x[mask]` needs a mask like `x`: write `where=` instead"
-                )
+                raise ValueError(_UNLIKE)
             if step.name in _outline.PLACES:
                 raise ValueError(
                     f"for labelled and Dask arrays, `{step.name}` cannot take `x[mask]`: "
                     "write `where=mask`, which gives a position in `x`"
                 )
-            replacements[at] = [step.operands[0], mask], partial(_reduced_where, step)
+            replacements[at] = [mask, *step.operands], partial(_reduced_where, step)
     return _outline.rewritten(function, replacements, function._dims)
 
 
 def _reduced_where(step: Step, nodes: list[Node]) -> Node:
-    terms, mask = nodes
-    return _outline.remade(step, [Node.call("only_where", [mask, terms])], step.axes, step.keepdims)
+    mask, terms, *keys = nodes
+    return _outline.remade(step, [Node.call("only_where", [mask, terms]), *keys], step.axes, step.keepdims)

@@ -38,9 +38,7 @@ class Cuts:
         self.outline = outline = _outline.of(function)
         self.ranks = outline.ranks(ranks)
         steps = outline.steps
-        is_chunked = outline.propagate(
-            lambda at, _: are_chunked[steps[at].number or 0] if steps[at].name == "input" else None, any
-        )
+        is_chunked = outline.reading(are_chunked)
         self._indices: dict[int, list[int]] = {}
         """The indices of each look-up that stays in its part."""
         for at, step in enumerate(steps):
@@ -48,7 +46,7 @@ class Cuts:
             if indices is not None and (step.within is not None or any(is_chunked[index] for index in indices)):
                 self._indices[at] = indices
         self.cuts = {at for at, step in enumerate(steps) if step.kind in ("reduction", "move")}
-        self.cuts -= {*self._indices, *(at for at, step in enumerate(steps) if step.name in _IN_PARTS)}
+        self.cuts -= {*self._indices, *(at for at, step in enumerate(steps) if step.name in (*_IN_PARTS, "keys"))}
         for at in self.cuts | {steps[at].operands[0] for at in self._indices}:
             if steps[at].within is not None:
                 what = f"`{steps[at].name}`" if at in self.cuts else "the table of a look-up"
@@ -72,7 +70,9 @@ class Cuts:
                 [root], lambda at: [] if self.is_given(at) else self._indices.get(at, steps[at].operands)
             )
         )
-        reads = list(filter(self.is_given, reached))
+        # As a literal, a number of axes spares the branch of a `where` that it rules out.
+        ranks = {at: self.ranks[steps[at].operands[0]] for at in reached if steps[at].name == "ndim"}
+        reads = [at for at in reached if self.is_given(at) and at not in ranks]
         look_ups = [at for at in reached if at in self._indices]
         tables = sorted({steps[at].operands[0] for at in look_ups})
 
@@ -81,7 +81,8 @@ class Cuts:
             looking_up: _outline.Replacements = {
                 at: (steps[at].operands[1:], partial(_look_up, steps[at], whole)) for at in look_ups
             }
-            return self._apply(dict(zip(reads, nodes, strict=False)), looking_up, root)
+            given = dict(zip(reads, nodes, strict=False)) | {at: Node(rank) for at, rank in ranks.items()}
+            return self._apply(given, looking_up, root)
 
         function = _native.derive(self._function, [f"#{at}" for at in range(len(reads) + len(tables))], body)
         return Part(function, reads, tables, [at for at in reached if not self.is_given(at)])
@@ -92,7 +93,7 @@ class Cuts:
             steps = self.outline.steps
 
             def is_written_out(operand: int) -> bool:
-                return steps[operand].kind == "notation" or steps[operand].name == "literal"
+                return steps[operand].kind == "notation" or steps[operand].name in ("literal", "keys")
 
             reached = self.outline.reached(
                 [at], lambda step: steps[step].operands if step == at or is_written_out(step) else []

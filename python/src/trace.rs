@@ -37,9 +37,14 @@ impl Node {
     #[pyo3(signature = (name, /, *arguments, **options))]
     fn call_with(name: &str, arguments: &Bound<PyTuple>, options: Option<&Bound<PyDict>>) -> Result<Node> {
         let arguments: Vec<Operand> = arguments.iter().map(|argument| operand(&argument)).collect::<Result<_>>()?;
-        let given: Vec<_> = options.into_iter().flatten().collect();
-        let options = given.iter().map(|(key, value)| Ok((key.extract::<&str>()?, operand(value)?)));
-        Ok(Node(Expr::call_with(name, &arguments, &options.collect::<Result<Vec<_>>>()?)?))
+        with_options(options, |options| Ok(Node(Expr::call_with(name, &arguments, options)?)))
+    }
+
+    /// The counts and the edges of the language's `histogram`.
+    #[pyo3(signature = (**options))]
+    fn histogram(&self, options: Option<&Bound<PyDict>>) -> Result<(Node, Node)> {
+        let [counts, edges] = with_options(options, |options| Ok(self.0.histogram(options)))?;
+        Ok((Node(counts.check()?), Node(edges.check()?)))
     }
 
     /// What stands for the `scan` step of an outline.
@@ -69,6 +74,13 @@ impl ShapeOf {
     fn new(value: &Node) -> ShapeOf {
         ShapeOf(value.0)
     }
+}
+
+/// Gives `call` these keyword arguments as the options of a function.
+fn with_options<T>(keywords: Option<&Bound<PyDict>>, call: impl FnOnce(&[(&str, Operand)]) -> Result<T>) -> Result<T> {
+    let given: Vec<_> = keywords.into_iter().flatten().collect();
+    let options = given.iter().map(|(key, value)| Ok((key.extract::<&str>()?, operand(value)?)));
+    call(&options.collect::<Result<Vec<_>>>()?)
 }
 
 /// A node, a number, or the notation that Python writes in the same way.

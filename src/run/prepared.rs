@@ -151,6 +151,8 @@ impl Prepared {
         if geometry.is_measuring {
             signature.outputs.clear();
         }
+        // The table of a tally has a pass that clears it, and may be larger than any domain.
+        let passes = geometry.domains.iter().map(|domain| &domain.shape).chain(&geometry.shapes);
         Ok(Prepared {
             function: function.clone(),
             target: evaluator.target.clone(),
@@ -161,7 +163,7 @@ impl Prepared {
             arrays,
             shaping_values: geometry.shaping_inputs.iter().map(|&input| integer(&values[input])).collect(),
             measurements: measurements.into(),
-            points: geometry.domains.iter().map(|domain| domain.shape.iter().product()).max().unwrap_or(0),
+            points: passes.map(|shape| shape.iter().product()).max().unwrap_or(0),
             geometry,
             schedules: Memo::default(),
             for_small_integers: OnceLock::new(),

@@ -4,6 +4,7 @@ use pointfuse::{DType, Function};
 
 use super::cells::Input;
 use super::doubt::ALIGNED_COLUMNS;
+use super::groups;
 use super::header::{Header, SEARCHED_LINES};
 use crate::binding::{Binding, Value};
 use crate::failure::{Failure, Result, fail, listed, quoted};
@@ -15,6 +16,8 @@ pub struct Wanted<'a> {
     pub columns: Vec<(&'a str, Option<DType>)>,
     /// The names of all inputs, with a value or without.
     pub inputs: &'a [String],
+    /// Those that are the keys of groups, and so must be integers.
+    pub keys: Vec<&'a str>,
 }
 
 pub fn same_but_for_case(a: &str, b: &str) -> bool {
@@ -29,7 +32,11 @@ impl<'a> Wanted<'a> {
             Some(&Binding { value: Value::Type(dtype), .. }) => (name, Some(dtype)),
             _ => (name, None),
         };
-        Wanted { columns: columns.iter().map(column).collect(), inputs: function.inputs() }
+        Wanted {
+            columns: columns.iter().map(column).collect(),
+            inputs: function.inputs(),
+            keys: groups::keys(function),
+        }
     }
 
     /// The positions of the `names` that equal `input`. If there are none, case is ignored, unless the
