@@ -12,6 +12,11 @@ from typing import Any
 
 from ._native import Function
 
+DRAWS = (
+    "the function draws random numbers or changes from call to call, and a trace would freeze one call: "
+    "make the draws a parameter, or write `normal()` or `uniform()` in a formula"
+)
+
 # Names that suggest a generator made on the spot, or a clock. A false alarm costs only a second trace.
 _SUSPECT = re.compile(r"(^|[._])u?rand|Random|rng|^rvs$|^secrets$|^uuid|^(date)?time$|_counter|^evaluate$")
 # The search gives up on what is further away than so many objects, or so many items into a container.
@@ -56,7 +61,7 @@ class Chance:
             self.is_possible |= bool(_SUSPECT.search(str(getattr(value, "__name__", ""))))
         if _state(value) is not None:
             self._generators.append(value)
-        elif isinstance(value, Function):
+        elif type(value) is Function:
             self.is_possible |= value._is_random
         elif isinstance(value, FunctionType):
             return self._visit_function(value)

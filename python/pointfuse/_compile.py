@@ -1,12 +1,16 @@
 """Makes a `Function` from each kind of source."""
 
 import functools
+import inspect
+import keyword
 import operator
 import pickle
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict, cast, overload
+
+import numpy as np
 
 from . import _native
 from ._lazy import load
@@ -75,9 +79,10 @@ def compile(
         raise TypeError(f"text, SymPy expressions or a function can be compiled, not {type(source).__name__}")
     if inputs is not None:
         raise TypeError("a function's parameters are its inputs, so `inputs` cannot be given")
-    if isinstance(source, Function):
+    if type(source) is Function:
         return source._with_form(*source._form, options=options)
-    return cast(Function, load("pointfuse._trace").compile_function(source, options))
+    source = getattr(source, "__wrapped__", source) if isinstance(source, Function) else source
+    return cast(Function, load("pointfuse._tracing").TracedFunction(source, options))
 
 
 def expr(formula: Any, /, *, backend: str = "auto", seed: int | None = None, **inputs: Any) -> Any:
@@ -91,6 +96,7 @@ def expr(formula: Any, /, *, backend: str = "auto", seed: int | None = None, **i
         function = _native.parse(formula, options, list(inputs))
     else:
         function = formula if isinstance(formula, Function) and backend == "auto" else for_backend(formula, backend)
+        function = function if type(function) is Function else function._formula()  # type: ignore[attr-defined]
     return load("pointfuse._polars").expr(function, seed, inputs)
 
 
@@ -102,6 +108,61 @@ def _is_symbolic(source: object) -> bool:
 def as_identifier(name: str) -> str:
     """The spelling that Python gives a name in its own code, where the micro sign becomes the Greek letter."""
     return unicodedata.normalize("NFKC", name) if name.isidentifier() else name
+
+
+def signature_of(source: Callable[..., Any]) -> inspect.Signature:
+    if not isinstance(source, np.ufunc):
+        return inspect.signature(source)
+    return inspect.Signature([inspect.Parameter(x, inspect.Parameter.POSITIONAL_ONLY) for x in "xyzuvw"[: source.nin]])
+
+
+def parameters(source: Callable[..., Any]) -> tuple[list[str], dict[str, Any], list[str]]:
+    """The parameters that are inputs, their defaults, and those of them to pass by name.
+
+    A parameter whose default is not a number is an option of the function, and no input.
+    """
+    names, defaults, keywords = [], {}, []
+    skipped = False
+    for name, parameter in signature_of(source).parameters.items():
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
+        if parameter.default is not parameter.empty:
+            if not isinstance(parameter.default, (int, float, complex, np.number)):
+                skipped = True
+                continue
+            defaults[name] = parameter.default
+        names.append(name)
+        if skipped or parameter.kind == parameter.KEYWORD_ONLY:
+            keywords.append(name)
+    return names, defaults, keywords
+
+
+def attribute(function: Function, name: str) -> Any:
+    """A `__signature__` or a `__name__` for a function that has none, which libraries for fitting ask a model for."""
+    if name == "__name__":
+        return "formula"
+    if name != "__signature__":
+        raise AttributeError(f"'Function' object has no attribute '{name}'")
+    if "__wrapped__" in vars(function):
+        return signature_of(vars(function)["__wrapped__"])
+    inputs, groups, defaults = iter(function.inputs), iter(function._form[2]), function._form[3] or {}
+    names: list[str] = []
+    by_position = 0
+    for own in inputs:
+        # An argument that holds several inputs, or whose name Python cannot spell, is given by position.
+        count, own = next(groups, None), as_identifier(own)
+        if count is not None or not own.isidentifier() or keyword.iskeyword(own):
+            own, by_position = f"argument{len(names) + 1}", len(names) + 1
+            list(zip(range((count or 1) - 1), inputs))
+        names.append(own)
+    optional = next((at for at in range(len(names)) if all(own in defaults for own in names[at:])), len(names))
+    kinds = [inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.POSITIONAL_ONLY]
+    return inspect.Signature(
+        [
+            inspect.Parameter(own, kinds[at < by_position], **({"default": defaults[own]} if at >= optional else {}))
+            for at, own in enumerate(names)
+        ]
+    )
 
 
 def for_backend(source: Any, backend: str) -> Function:

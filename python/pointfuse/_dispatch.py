@@ -41,6 +41,7 @@ class Settings(NamedTuple):
 _NULLABLE_KINDS = ["Integer", "Floating", "Boolean", "ArrowExtension"]
 # Outermost first: each layer's module, and the module and names of the classes that it unwraps.
 _LAYERS = {
+    "pointfuse._tracing.inlining": [("pointfuse._tracing.values", "TracedValue")],
     "pointfuse._trace": [("pointfuse._trace", "Value")],
     "pointfuse._polars": [("polars", "Expr")],
     "pointfuse._xarray": [("xarray", "DataArray"), ("xarray", "Variable")],
@@ -95,7 +96,7 @@ def call(function: Function, values: list[Any], out: Outs, seed: int | None, sha
     layers, settings = set(map(layer_of, values)), Settings(seed, shape)
     if "pointfuse._polars" in layers:
         return load("pointfuse._polars").call(function, values, out, settings)
-    if function._recording is None or "pointfuse._trace" in layers:
+    if function._recording is None or layers & {"pointfuse._trace", "pointfuse._tracing.inlining"}:
         results = run(function, values, out, settings)
     else:
         results = load("pointfuse._replay").run(function, function._recording, values, out, settings)

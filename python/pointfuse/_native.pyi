@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias, final
+from typing import Any, Literal, Self, TypeAlias, final
 
 import numpy as np
 
@@ -40,7 +40,6 @@ class Column:
     @property
     def _chunks(self) -> list[tuple[Buffer, Buffer | None]]: ...
 
-@final
 class Function:
     @property
     def inputs(self) -> tuple[str, ...]: ...
@@ -94,6 +93,31 @@ class Function:
     def _describe(self, values: Sequence[Any], shape: _Shape) -> list[tuple[np.dtype[Any], _Shape]]: ...
     def _output_types(self, values: Sequence[Any]) -> list[np.dtype[Any]]: ...
     def _apply(self, arguments: Sequence[Node]) -> list[Node]: ...
+
+class Traced(Function):
+    def __new__(cls, inputs: list[str], defaults: dict[str, Any], options: Options) -> Self: ...
+    @property
+    def _variants(self) -> list[Variant]: ...
+
+@final
+class Plan:
+    def __new__(
+        cls, found: list[Any], sources: list[Any], routines: list[Any], runs: list[Any], returned: tuple[Any, ...]
+    ) -> Plan: ...
+    def run(self, found: list[Any]) -> Any: ...
+
+@final
+class Variant:
+    def __new__(
+        cls,
+        counts: tuple[int, int],
+        guards: list[Any],
+        spacings: list[Any],
+        decisions: list[tuple[Plan, bytes]],
+        work: Plan | tuple[Function, list[int]],
+    ) -> Variant: ...
+    def is_current(self) -> bool: ...
+    def run(self, found: list[Any]) -> Any: ...
 
 @final
 class Node:

@@ -105,6 +105,10 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "heaviside": lambda x, y: formula("where(x == 0, y, max(sign(x), 0.0))", x, y),
     "sinc": lambda x: formula("where(x == 0, 1, sin(pi*x) / (pi*x))", x),
     "logaddexp": lambda x, y: formula("max(x, y) + log1p(exp(where(x == y, 0, -abs(x - y))))", x, y),
+    "xlogy": lambda x, y: formula("where(x == 0 and not isnan(y), 0, x * log(y))", x, y),
+    "xlog1py": lambda x, y: formula("where(x == 0 and not isnan(y), 0, x * log1p(y))", x, y),
+    "psi": lambda x: formula("polygamma(0, x)", x),
+    "erfcinv": lambda x: formula("-ndtri(x / 2) * sqrt(0.5)", x),
     "expit": lambda x: formula("1 / (1 + exp(-x))", x),
 }
 """The element-wise functions, apart from ufuncs that have the name of one of the language's operations."""

@@ -67,6 +67,7 @@ class Recording(NamedTuple):
     steps: list[Step]
     outputs: tuple[Any, ...]
     level: Replay
+    changes_arguments: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -118,6 +119,10 @@ class Builder:
         self.level = Replay.LABELS
         self.dims: list[str] = []
         """The names of the dimensions that reductions run along."""
+
+    @property
+    def changes_arguments(self) -> bool:
+        return bool(self._changed_arguments)
 
     def need(self, level: Replay) -> None:
         self.level = max(self.level, level)

@@ -1,6 +1,8 @@
-"""Compiles a Python function by calling it with values that record what is done to them."""
+"""Makes one formula of a Python function, for the arrays of other libraries than NumPy.
 
-import functools
+It calls the function with values that have no shape or type, and that record what is done to them.
+"""
+
 import inspect
 import operator
 import sys
@@ -10,8 +12,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from . import _native, _numpy
-from ._chance import Chance
-from ._compile import Options
+from ._chance import DRAWS, Chance
+from ._compile import Options, parameters
 from ._dispatch import Outs, Settings
 from ._native import FormulaError, Function, Node
 from ._numpy_moves import MOVES, SHAPE_OF
@@ -191,23 +193,20 @@ def _name_of(function: Any) -> str:
     return name
 
 
-def compile_function(source: Callable[..., Any], options: Options) -> Function:
-    compiled = _trace(source, options)
+def compile_function(source: Callable[..., Any], copy: Callable[..., Any], options: Options) -> Function:
+    """The formula of a function. `copy` is what to call in its place."""
+    compiled = _trace(source, copy, options)
     # Looked for only now, since the first call may have imported or made a generator.
     chance = Chance(source)
     if chance.is_possible:
         states = chance.states()
-        if str(_trace(source, options)) != str(compiled) or chance.states() != states:
-            raise TypeError(
-                "the function draws random numbers or changes from call to call, and a trace would freeze one call: "
-                "make the draws a parameter, or write `normal()` or `uniform()` in a formula"
-            )
-    functools.update_wrapper(compiled, source, updated=())
+        if str(_trace(source, copy, options)) != str(compiled) or chance.states() != states:
+            raise TypeError(DRAWS)
     return compiled
 
 
-def _trace(source: Callable[..., Any], options: Options) -> Function:
-    names, defaults, keywords = _parameters(source)
+def _trace(source: Callable[..., Any], copy: Callable[..., Any], options: Options) -> Function:
+    names, defaults, keywords = parameters(source)
     recorder, outputs, several = _Recorder(), (), False
 
     def body(nodes: list[Node]) -> list[Node]:
@@ -215,38 +214,15 @@ def _trace(source: Callable[..., Any], options: Options) -> Function:
         arguments = [recorder.value(Term(node, None, is_argument=True)) for node in nodes]
         values = dict(zip(names, arguments, strict=True))
         named = {name: values.pop(name) for name in keywords}
-        result = source(*values.values(), **named)
+        result = copy(*values.values(), **named)
         several = isinstance(result, (tuple, list))
         results = result if several else [result]
         outputs = _stored(results)
         return list(map(_numpy.node, recorder.builder.read(mapped(results, Value, recorder.term))))
 
     traced = _native.trace(names, body, options)
-    recording = Recording(recorder.steps, outputs, recorder.builder.level)
+    recording = Recording(recorder.steps, outputs, recorder.builder.level, recorder.builder.changes_arguments)
     return traced._with_form([()] * len(outputs), several, [], defaults, recorder.builder.dims, recording)
-
-
-def _parameters(source: Callable[..., Any]) -> tuple[list[str], dict[str, Any], list[str]]:
-    """The parameters that are inputs, their defaults, and those of them to pass by name.
-
-    A parameter whose default is not a number is an option of the function, and keeps that default.
-    """
-    if isinstance(source, np.ufunc):
-        return list("xyz"[: source.nin]), {}, []
-    names, defaults, keywords = [], {}, []
-    skipped = False
-    for name, parameter in inspect.signature(source).parameters.items():
-        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            raise TypeError(f"a traced function must name each of its inputs, and this one takes `{parameter}`")
-        if parameter.default is not parameter.empty:
-            if not isinstance(parameter.default, (int, float, complex, np.number)):
-                skipped = True
-                continue
-            defaults[name] = parameter.default
-        names.append(name)
-        if skipped or parameter.kind == parameter.KEYWORD_ONLY:
-            keywords.append(name)
-    return names, defaults, keywords
 
 
 def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:

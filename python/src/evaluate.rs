@@ -219,9 +219,6 @@ pub fn evaluate<'py>(
     }
     let compiled = this.get();
     let mut request = Request::default();
-    for (name, value) in [("out", out), ("seed", seed), ("shape", shape)] {
-        value.map(|value| request.set(compiled, name, value)).transpose()?;
-    }
     for (key, _) in bindings.into_iter().flatten() {
         let name: &str = key.extract()?;
         if compiled.position(name).is_none() {
@@ -253,5 +250,13 @@ pub fn evaluate<'py>(
         request.values.push(value.ok_or_else(|| FormulaError::new_err(format!("there is no `{name}` {place}")))?);
     }
     caller.map(Caller::release).transpose()?;
+    if !this.is_exact_instance_of::<Compiled>() {
+        // It is a traced function, whose own graph only names its inputs.
+        let values = PyTuple::new(py, request.values)?;
+        return Ok(this.call_method1("_evaluate", (values, out, seed, shape))?);
+    }
+    for (name, value) in [("out", out), ("seed", seed), ("shape", shape)] {
+        value.map(|value| request.set(compiled, name, value)).transpose()?;
+    }
     Compiled::call(&this, &mut request)
 }

@@ -55,7 +55,7 @@ impl Options {
 ///
 /// Call it with a value for each of its `inputs`, by name or by position, or with a table that has them as columns.
 /// It also takes `out`, `seed` and `shape`. It can be shared among threads and pickled.
-#[pyclass(frozen, dict, weakref, module = "pointfuse", name = "Function")]
+#[pyclass(frozen, dict, weakref, subclass, module = "pointfuse", name = "Function")]
 pub struct Compiled {
     pub function: Function,
     pub options: Options,
@@ -282,6 +282,11 @@ impl Compiled {
     #[getter]
     fn outputs<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         PyTuple::new(py, self.function.outputs())
+    }
+
+    /// Gives it the `__signature__` and `__name__` that libraries for fitting ask a model for. The class has neither.
+    fn __getattr__<'py>(this: &Bound<'py, Self>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+        this.py().import("pointfuse._compile")?.call_method1("attribute", (this, name))
     }
 
     /// The back end that it was compiled for.

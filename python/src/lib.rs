@@ -26,6 +26,7 @@ mod sympy;
 mod tables;
 mod threads;
 mod trace;
+mod traced;
 
 use pyo3::prelude::*;
 
@@ -49,6 +50,7 @@ mod native {
         sympy::from_sympy,
         threads::{get_num_threads, set_num_threads},
         trace::{Node, ShapeOf, trace},
+        traced::{Plan, Traced, Variant},
     };
 
     #[pymodule_export]

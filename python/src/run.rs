@@ -227,7 +227,7 @@ impl Compiled {
 
     /// Runs a job: at once if it is tiny, and otherwise with the pool and a monitor.
     #[inline(always)]
-    fn execute(&self, py: Python, job: Job, outs: &mut [OutRef]) -> Result<()> {
+    pub fn execute(&self, py: Python, job: Job, outs: &mut [OutRef]) -> Result<()> {
         if job.points().saturating_mul(self.work) < WORTH_DETACHING {
             return job.alone().write(outs).map_err(|error| self.raise(error));
         }

@@ -122,7 +122,7 @@ def test_pickles_keep_everything():
 def test_limits_can_be_lowered_and_raised():
     for source in ["x*x + x*x*x + 1", lambda x: x * x + x * x * x + 1]:
         with pytest.raises(pf.FormulaError, match="(?s)limit of 2 operations.*`limits`"):
-            pf.compile(source, limits={"operations": 2})
+            pf.compile(source, limits={"operations": 2})(1.0)
     with pytest.raises(ValueError, match="the limits are"):
         pf.compile("x", limits={"depth": 2})
     text = "+".join(f"x{i}" for i in range(5000))

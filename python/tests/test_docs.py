@@ -4,13 +4,16 @@ import doctest
 import inspect
 from pathlib import Path
 
+import pytest
+
 import pointfuse as pf
 
 MANUAL = Path(__file__).parents[2] / "docs" / "python.md"
 
 
-def test_the_examples_run():
-    failed, attempted = doctest.testfile(str(MANUAL), module_relative=False, encoding="utf-8")
+@pytest.mark.parametrize("page", [MANUAL, MANUAL.with_name("numpy.md")], ids=lambda page: page.name)
+def test_the_examples_run(page):
+    failed, attempted = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
     assert attempted and not failed
 
 

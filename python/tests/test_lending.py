@@ -184,4 +184,4 @@ def test_a_traced_function_has_pytorchs_defaults_and_freezes_none_of_its_draws(t
     x = torch.tensor([1.0, 2, 3])
     assert pf.compile(lambda x: x.std())(x) == x.std() == 1
     with pytest.raises(TypeError, match="draws random numbers"):
-        pf.compile(lambda x: x + int(torch.rand(()) > 0.999))
+        pf.compile(lambda x: x + int(torch.rand(()) > 0.999))(x)

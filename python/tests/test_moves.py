@@ -200,24 +200,19 @@ def test_outside_a_shift_is_missing_for_data_that_can_be():
     assert_series_equal(pf.evaluate("shift(a, 1)", a=pd.Series([1, 2])), pd.Series([1, 2]).shift(1))
 
 
-def test_tracing_refuses_what_it_cannot_follow():
+def test_tracing_on_chunks_refuses_what_it_cannot_follow():
     def assigns(x):
         x[0] = 1
-
-    def changes_a_view(x):
-        part = x[1:]
-        part += 1
-        return x
 
     def accumulates(x):
         total = x[0]
         total += x[1]
         return total * x
 
-    for function, message in [(assigns, "assign"), (lambda x: sum(x), "no length"), (changes_a_view, "shares its")]:
+    for function, message in [(assigns, "assign"), (lambda x: sum(x), "no length")]:
         with pytest.raises(TypeError, match=message):
-            pf.compile(function)(np.ones(3))
-    assert pf.compile(accumulates)(np.array([1, 2])).tolist() == [3, 6]
+            pf.compile(function)(da.ones(3))
+    assert pf.compile(accumulates)(da.from_array([1, 2])).compute().tolist() == [3, 6]
 
 
 def test_a_traced_function_may_capture_a_small_table():

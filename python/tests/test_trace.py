@@ -1,13 +1,16 @@
 """Traced functions, against the same functions run by NumPy."""
 
+import collections
 import inspect
 import math
 import pickle
 import random
 import secrets
+import threading
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.special
 import scipy.stats
@@ -43,7 +46,9 @@ FUNCTIONS = [
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_a_trace_computes_what_numpy_does(function, rng):
     x, y = rng.random((6, 5)), rng.random(5) + 0.1
-    np.testing.assert_allclose(pf.compile(function)(x, y), function(x, y), rtol=1e-13, strict=True)
+    compiled = pf.compile(function)
+    for f in [compiled, pf.compile(str(compiled))]:
+        np.testing.assert_allclose(f(x=x, y=y), function(x, y), rtol=1e-13, strict=True)
 
 
 def test_constants_promote_as_in_numpy():
@@ -80,29 +85,27 @@ def test_compiled_functions_are_inlined():
     [
         (lambda x: x if x > 0 else -x, "numpy.where"),
         (lambda x: math.sin(x), "no number"),
-        (lambda x: np.cumsum(x), "cumsum"),
         (lambda x: x @ x, "matmul"),
         (lambda x: x * np.ones(3), "make it a parameter"),
         (lambda x: np.add(x, 1, where=True), "plain call"),
         (lambda x: np.array([x, x]), "as a tuple"),
         (lambda x: np.emath.sqrt(x), "not in `numpy`"),
-        (lambda x: np.linalg.cross(x, x), "not in `numpy`"),
-        (lambda x: x * np.ma.masked, "make it a parameter"),
         (lambda x: None, "NoneType"),
-        (lambda *x: x, "must name each"),
-        (3.5, "not float"),
     ],
 )
-def test_what_cannot_be_traced_is_refused(function, message):
-    with pytest.raises(TypeError, match=message):
-        pf.compile(function)
+def test_what_has_no_formula_is_refused_for_other_libraries(function, message):
+    with pytest.raises(TypeError, match=f"(?s){message}.*NumPy's arrays.*lambda x"):
+        pf.compile(function)(pd.Series([1.0, 2, 3]))
 
 
 def test_a_value_is_of_no_use_after_its_trace():
-    leaked = []
-    pf.compile(lambda x: leaked.append(x) or x)
-    with pytest.raises(pf.FormulaError, match="outside"):
-        pf.compile(lambda y: y + leaked[0])
+    leaked = collections.deque()
+    pf.compile(lambda x: leaked.append(x) or x)(2.0)
+    assert list(leaked) == [2.0]
+    for x in [np.ones(2), pd.Series([1.0])]:
+        pf.compile(lambda x: setattr(threading.current_thread(), "leaked", x) or x)(x)
+        with pytest.raises(pf.FormulaError, match="outside"):
+            pf.compile(lambda y: y + threading.current_thread().leaked)(x)
 
 
 GENERATOR, LEGACY = np.random.default_rng(0), np.random.RandomState(0)
@@ -145,8 +148,9 @@ def imports_by_itself(x):
     ],
 )
 def test_a_draw_is_not_frozen(function):
-    with pytest.raises(TypeError, match="draws random numbers"):
-        pf.compile(function)
+    for x in [np.ones(2), pd.Series([1.0])]:
+        with pytest.raises(TypeError, match="draws random numbers"):
+            pf.compile(function)(x)
 
 
 def test_draws_that_are_always_the_same_and_those_of_formulas_are_traced():

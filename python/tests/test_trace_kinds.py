@@ -37,7 +37,7 @@ def assert_same(actual, expected):
 
 
 def check(function, *arguments):
-    assert_same(pf.compile(function)(*arguments), function(*fresh(arguments)))
+    assert_same(pf.compile(function)(*fresh(arguments)), function(*fresh(arguments)))
 
 
 def newton(a):
@@ -112,20 +112,18 @@ def test_a_change_to_memory_that_is_read_under_another_name_is_refused():
         w *= 2
         return w * z
 
-    a, f = np.arange(4.0), pf.compile(bump)
-    assert f(a[::2], a[1::2]).tolist() == [1, 9]
-    assert f(2.0, 2.0) == 6
-    check(through_a_view, 2 + 1j)
-    check(conjugated, a + 1j)
-    for call in [lambda: f(a, a), lambda: f(a[1:], a[:-1]), lambda: pf.compile(lambda x: f(x, x))(a)]:
-        with pytest.raises(TypeError, match="shares its memory"):
-            call()
+    s, f = pd.Series(np.arange(4.0)), pf.compile(bump)
+    assert f(s, s * 2).tolist() == [0, 4, 12, 24]
+    check(conjugated, xr.DataArray(s + 1j))
+    assert pf.compile(lambda x: f(x, x))(s).tolist() == [1, 4, 9, 16]
+    with pytest.raises(TypeError, match="shares its memory"):
+        f(s, s)
     for function in [through_a_view, conjugated]:
         with pytest.raises(TypeError, match="shares its memory"):
-            pf.compile(function)(a)
+            pf.compile(function)(xr.DataArray(s))
 
 
-def test_the_function_is_called_once_whatever_the_arguments():
+def test_the_formula_is_made_again_only_if_what_it_captured_changes():
     calls, gain = [], 2
 
     @pf.compile
@@ -133,8 +131,9 @@ def test_the_function_is_called_once_whatever_the_arguments():
         calls.append(1)
         return gain * x.std()
 
+    assert (spread(pd.Series([1, 2, 3])), spread(xr.DataArray([1, 3])), len(calls)) == (2, 2, 1)
     gain = 100
-    assert (spread(pd.Series([1, 2, 3])), spread([1, 3]), len(calls)) == (2, 2, 1)
+    assert (spread(pd.Series([1, 2, 3])), len(calls)) == (100, 2)
 
 
 SERIES = pd.Series([1.0, NAN, 3, 8], name="s")

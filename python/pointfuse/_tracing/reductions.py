@@ -1,0 +1,243 @@
+"""Reductions, running totals and products of matrices."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import builders
+from .elementwise import as_node, call_ufunc, deliver, must_apply, with_trailing_axes
+from .graph import Node, broadcast_shapes
+from .places import DType
+from .real import real, run_at_each_call
+from .values import (
+    BOOL,
+    F64,
+    I64,
+    TracedArray,
+    TracedSelection,
+    active,
+    array,
+    cast,
+    node_of,
+    refuse_selection,
+    result,
+    shape_of,
+)
+
+# Each of NumPy's reductions, and the parameters that it takes by position after the array.
+_TOTAL, _EXTREME = "axis dtype out keepdims initial where", "axis out keepdims initial where"
+_SPREAD, _ORDER = "axis dtype out ddof keepdims", "axis out overwrite_input"
+PARAMETERS = {"sum": _TOTAL, "prod": _TOTAL, "mean": "axis dtype out keepdims", "var": _SPREAD, "std": _SPREAD}
+PARAMETERS |= {"min": _EXTREME, "max": _EXTREME, "argmin": "axis out", "argmax": "axis out"}
+PARAMETERS |= {"median": f"{_ORDER} keepdims", "quantile": f"q {_ORDER} method keepdims"}
+PARAMETERS |= {"percentile": PARAMETERS["quantile"]}
+PARAMETERS |= {f"nan{name}": parameters for name, parameters in PARAMETERS.items()}
+PARAMETERS |= {"amin": _EXTREME, "amax": _EXTREME, "any": "axis out keepdims", "all": "axis out keepdims"}
+PARAMETERS |= {"count_nonzero": "axis"}
+
+_IN_LANGUAGE = {"min": "amin", "max": "amax"}
+_COMBINING = {"sum": np.add, "prod": np.multiply, "amin": np.minimum, "amax": np.maximum}
+_COMBINING |= {"nansum": np.add, "nanprod": np.multiply, "nanmin": np.fmin, "nanmax": np.fmax}
+_NEEDING_ELEMENTS = {"amin", "amax", "nanmin", "nanmax", "argmin", "argmax", "nanargmin", "nanargmax"}
+_FOR_COMPLEX = {"sum", "prod", "mean", "var", "std", "any", "all", "count_nonzero"}
+_ABSENT: Any = np._NoValue
+
+# A product of matrices whose sums have more terms than this, and that has more terms in all, is left to NumPy's BLAS.
+_MOST_TERMS = 4
+_MOST_PRODUCTS = 512
+
+
+def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
+    """Axes counted from the first, or NumPy's error."""
+    axes = []
+    for own in map(operator.index, axis if isinstance(axis, (tuple, list)) else [axis]):
+        if not -rank <= own < rank:
+            raise np.exceptions.AxisError(own, rank)
+        axes.append(own % rank)
+    if len(set(axes)) < len(axes):
+        raise ValueError("duplicate value in 'axis'")
+    return tuple(axes)
+
+
+@functools.cache
+def _type_of(name: str, own: DType, dtype: DType | None, level: type | None = None) -> DType:
+    options = {} if dtype is None else {"dtype": dtype}
+    levels = [] if level is None else [[0.5] if level is list else level(0.5)]
+    made: DType = np.asarray(getattr(np, name)(np.ones(2, own), *levels, **options)).dtype
+    return made
+
+
+def call(name: str, a: Any, *args: Any, **options: Any) -> Any:
+    """NumPy's reduction with this name."""
+    options |= zip(PARAMETERS[name].split(), args)
+    options = {key: value for key, value in options.items() if value is not _ABSENT and value is not None}
+    options.pop("overwrite_input", None)
+    if "correction" in options:
+        options["ddof"] = options.pop("correction")
+    out, name = options.pop("out", None), _IN_LANGUAGE.get(name, name)
+    is_complex = (a.dtype if type(a) is TracedSelection else node_of(a).dtype).kind == "c"
+    is_unusual = options.keys() - {"q", "axis", "dtype", "keepdims", "initial", "where", "ddof"}
+    if is_unusual and options.get("method") == "linear" and len(is_unusual) == 1:
+        del options["method"]
+    elif is_unusual or is_complex and name not in _FOR_COMPLEX:
+        return _into(out, run_at_each_call(getattr(np, name), [a], _with_real_settings(options)))
+    return _into(out, reduce(name, a, **options))
+
+
+def _with_real_settings(options: dict[str, Any]) -> dict[str, Any]:
+    return {key: value if key in ("where", "weights", "mean") else real(value) for key, value in options.items()}
+
+
+def _into(out: Any, value: Any) -> Any:
+    if out is not None and shape_of(out) != shape_of(value):
+        raise ValueError(f"`out` has the shape {shape_of(out)}, and the result has {shape_of(value)}")
+    return value if out is None else deliver(node_of(value), out, value.dtype, "unsafe")
+
+
+def reduce(
+    name: str,
+    a: Any,
+    axis: Any = None,
+    *,
+    dtype: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
+    ddof: Any = 0,
+    q: Any = None,
+) -> Any:
+    """The language's reduction with this name, with NumPy's types."""
+    selection = a if type(a) is TracedSelection else None
+    node = selection.node if selection is not None else node_of(a)
+    rank = selection.ndim if selection is not None else len(node.shape)
+    axes = tuple(range(rank)) if axis is None or not rank and axis in (0, -1) else axes_of(axis, rank)
+    keepdims, mask = bool(keepdims), None if where is True else cast(node_of(where), BOOL)
+    if selection is not None:
+        joined, is_across = len(selection.mask.shape), 0 in axes
+        if mask or is_across and (keepdims or "arg" in name):
+            refuse_selection(f"this `{name}` of a selection")
+        axes = (*range(joined * is_across), *[own + joined - 1 for own in axes if own])
+        mask = with_trailing_axes(selection.mask, len(node.shape)) if is_across else None
+    needs_elements = name in _NEEDING_ELEMENTS and initial is None
+    if needs_elements and (any(not node.shape[own] for own in axes) or mask and not reduce("any", array(mask))):
+        raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
+    options: dict[str, Any] = {"axis": axes[0] if len(axes) == 1 else axes, "keepdims": keepdims}
+    shape = tuple(1 if own in axes else n for own, n in enumerate(node.shape) if keepdims or own not in axes)
+    level: Any = None
+    if q is not None:
+        q = real(q)
+        level = type(q) if np.isscalar(q) else list
+        if np.ndim(q) > 1 or not np.all((np.asarray(q) >= 0) & (np.asarray(q) <= (100 if "cent" in name else 1))):
+            return run_at_each_call(getattr(np, name), [a, q], {"axis": real(axis), "keepdims": keepdims})
+        options[""], shape = tuple(map(float, q)) if np.ndim(q) else float(q), np.shape(q) + shape
+    wanted = None if dtype is None else np.dtype(dtype)
+    dtype = node.dtype if name == "logsumexp" else _type_of(name, node.dtype, wanted, level)
+    if q is not None and node.dtype.kind == "f":
+        node = cast(node, dtype)
+    if wanted is not None:
+        node, dtype = cast(node, wanted), I64 if wanted.kind in "iu" and wanted.itemsize < 8 else dtype
+    if not axes:
+        node, options = with_trailing_axes(node, len(node.shape) + 1), options | {"axis": -1, "keepdims": False}
+        mask = mask and with_trailing_axes(mask, len(mask.shape) + 1)
+    if name.endswith(("var", "std")):
+        options["ddof"] = real(ddof)
+    if initial is not None and name not in ("sum", "prod", "nansum", "nanprod"):
+        if 0 in node.shape:
+            return result(active().broadcast(cast(node_of(initial), dtype), shape))
+        if mask:
+            node, mask = must_apply("where", [mask, node, node_of(initial)], [BOOL, dtype, dtype], dtype), None
+    operands = (node, active().broadcast(mask, node.shape)) if mask else (node,)
+    builder = (builders.function, name, dtype, tuple((options | {"where": ...} if mask else options).items()))
+    node = active().add("reduction", builder, operands, shape, dtype)
+    if initial is not None:
+        node = node_of(call_ufunc(_COMBINING[name], [result(node), result(cast(node_of(initial), dtype))]))
+    return TracedSelection(node, selection.mask) if selection is not None and not is_across else result(node)
+
+
+_REDUCING = {"add": "sum", "multiply": "prod", "minimum": "amin", "maximum": "amax", "fmin": "nanmin", "fmax": "nanmax"}
+_REDUCING |= {"logical_or": "any", "logical_and": "all"}
+_RUNNING = {"add": "cumsum", "multiply": "cumprod", "minimum": "cummin", "maximum": "cummax"}
+
+
+def reduce_by(ufunc: Any, a: Any, axis: Any = 0, dtype: Any = None, out: Any = None, *args: Any, **options: Any) -> Any:
+    """`ufunc.reduce`."""
+    options |= zip(["keepdims", "initial", "where"], args)
+    out = out[0] if type(out) is tuple else out
+    if ufunc.__name__ in _REDUCING and (dtype is None or ufunc in (np.add, np.multiply)):
+        return call(_REDUCING[ufunc.__name__], a, axis=axis, dtype=dtype, out=out, **options)
+    return _into(out, run_at_each_call(ufunc.reduce, [a, real(axis), dtype], _with_real_settings(options)))
+
+
+def accumulate(ufunc: Any, a: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+    node, name = node_of(a), _RUNNING.get(ufunc.__name__)
+    [axis], out = axes_of(axis, len(node.shape)), out[0] if type(out) is tuple else out
+    made = ufunc.accumulate(np.ones(2, node.dtype), dtype=dtype).dtype
+    builder = (builders.function, name, made, (("axis", 0),))
+    if made == BOOL or not name or builders.type_given(builder, (made,)) is None:
+        like = np.broadcast_to(np.zeros((), made), node.shape)
+        return _into(out, run_at_each_call(ufunc.accumulate, [a, axis, dtype], {}, like))
+    builder = (builders.function, name, made, (("axis", axis),))
+    node = active().add("reduction", builder, (cast(node, made),), node.shape, made)
+    return _into(out, result(node, a.place.order() if type(a) is TracedArray else None))
+
+
+def matmul(a: Any, b: Any, out: Any = None) -> Any:
+    if TracedSelection in (type(a), type(b)) and a.ndim == b.ndim == 1:
+        return reduce("sum", call_ufunc(np.multiply, [a, b]))
+    x, y = node_of(a), node_of(b)
+    if not x.shape or not y.shape:
+        raise ValueError("matmul: an operand does not have enough dimensions")
+    terms, other = x.shape[-1], y.shape[-2:][0]
+    if terms != other:
+        raise ValueError(f"shapes {x.shape} and {y.shape} not aligned: {terms} != {other}")
+    active().has_seen_sizes = True
+    dtype, out = np.result_type(x.dtype, y.dtype), out[0] if type(out) is tuple else out
+    left, right, axis = array(x), array(y), -1
+    if len(y.shape) > 1:
+        shape = (*broadcast_shapes([x.shape[:-2], y.shape[:-2]]), *x.shape[-2:-1], y.shape[-1])
+        if (
+            len(x.shape) > 1
+            and terms > _MOST_TERMS
+            and math.prod(shape) * terms > _MOST_PRODUCTS
+            and dtype.kind in "fc"
+        ):
+            return _into(
+                out, run_at_each_call(np.matmul, [left, right], {}, np.broadcast_to(np.zeros((), dtype), shape))
+            )
+        left, axis = array(with_trailing_axes(x, len(x.shape) + 1)), -2
+        right = _getitem(right, (..., None, slice(None), slice(None))) if len(x.shape) > 1 else right
+    return _into(out, reduce("any" if dtype == BOOL else "sum", call_ufunc(np.multiply, [left, right]), axis))
+
+
+_getitem: Callable[[Any, Any], Any] = operator.getitem
+
+
+def dot(a: Any, b: Any, out: Any = None) -> Any:
+    ranks = [value.ndim if type(value) is TracedSelection else len(shape_of(value)) for value in (a, b)]
+    if 0 in ranks:
+        return _into(out, call_ufunc(np.multiply, [result(node_of(a)), result(node_of(b))]))
+    return matmul(a, b, out) if ranks[1] <= 2 else _into(out, run_at_each_call(np.dot, [a, b], {}))
+
+
+def inexact(a: Any) -> Node:
+    node = node_of(a)
+    return node if node.dtype.kind in "fc" else as_node(node, F64)
+
+
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x, ord = x if type(x) is TracedSelection else result(inexact(x)), real(ord)
+    count = x.ndim if axis is None else len(axes_of(axis, x.ndim))
+    if ord is None or (ord, count) in ((2, 1), ("fro", 2)):
+        squares = x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
+        return call_ufunc(np.sqrt, [reduce("sum", squares, axis, keepdims=keepdims)])
+    if count != 1 or isinstance(ord, str):
+        return run_at_each_call(np.linalg.norm, [x, ord, real(axis), keepdims], {})
+    if abs(ord) == math.inf:
+        return reduce("amax" if ord > 0 else "amin", abs(x), axis, keepdims=keepdims, initial=0 if ord > 0 else None)
+    terms = (x != 0).astype(abs(x).dtype) if ord == 0 else abs(x) if ord == 1 else abs(x) ** ord
+    total = reduce("sum", terms, axis, keepdims=keepdims)
+    return total if ord in (0, 1) else total ** (1 / float(ord))
