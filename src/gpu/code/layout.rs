@@ -85,7 +85,7 @@ pub(crate) enum Schedule {
     /// the terms of the `reductions`, and its first inputs are their results. None of those is an operand.
     WholeRows { reductions: SmallVec<[&'static Reduction; 4]>, team: u32 },
     /// Each thread takes the steps of one series along the last axis, a batch at a time.
-    Scan { states: usize },
+    Scan { states: usize, staging: Option<Staging> },
     /// The groups stay resident, and [tally](super::tally) the kernel's outputs, none of which is an operand. Each
     /// tally has a cache, and one of the tables from `first_table` on.
     Tally { first_table: usize, caches: Vec<Cache> },
@@ -108,6 +108,23 @@ pub(crate) struct Cache {
 impl Cache {
     pub fn bytes(self) -> usize {
         (4 * self.lines * (self.digits * self.copies + u32::from(self.is_tagged))).next_multiple_of(8) as usize
+    }
+}
+
+/// How the arrays of a scan go [through local memory](super::scan).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Staging {
+    /// A bit for each operand that does.
+    pub operands: u32,
+    /// The series that a group takes, and the steps of each that it holds at once. Both are powers of two, and together
+    /// they give each thread a whole number of runs.
+    pub series: u32,
+    pub steps: u32,
+}
+
+impl Staging {
+    pub fn has(self, operand: usize) -> bool {
+        self.operands.checked_shr(operand as u32).is_some_and(|bits| bits & 1 == 1)
     }
 }
 

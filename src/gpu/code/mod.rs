@@ -158,7 +158,7 @@ impl Code {
                 fold::reduce(&mut writer, &operands, reductions, neighbours)
             }
             Schedule::Tally { first_table, ref caches } => tally::tally(&mut writer, &operands, first_table, caches),
-            Schedule::Scan { states } => scan::walk(&mut writer, &operands, states),
+            Schedule::Scan { states, staging } => scan::walk(&mut writer, &operands, states, staging),
             Schedule::WholeRows { ref reductions, team } => rows::whole(&mut writer, &operands, reductions, team),
         };
         let write = |routine: &&'static ir::Routine| {

@@ -74,7 +74,7 @@ impl<'a> Operands<'a> {
         Point::in_row(w, row, column, length)
     }
 
-    fn dtype(&self, operand: usize) -> DType {
+    pub fn dtype(&self, operand: usize) -> DType {
         self.inputs.get(operand).copied().unwrap_or_else(|| self.outputs[operand - self.inputs.len()])
     }
 

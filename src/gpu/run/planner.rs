@@ -11,7 +11,9 @@ use super::{Specs, caches};
 use crate::array::Space;
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::Dims;
-use crate::gpu::code::layout::{Access, Batch, GpuLayout, LEAF_LEVELS, MOST_BUFFERS, Neighbours, Schedule, Word};
+use crate::gpu::code::layout::{
+    Access, Batch, GpuLayout, LEAF_LEVELS, MOST_BUFFERS, Neighbours, Schedule, Staging, Word,
+};
 use crate::gpu::code::local_bytes;
 use crate::run::PassLayout;
 use crate::{DType, ExecutionMode};
@@ -57,6 +59,13 @@ const FEW_OPERANDS: usize = 3;
 const SCANNED_BYTES: usize = 128;
 const SCANNED_STEPS: usize = 32;
 const SCANNED_OPERATIONS: usize = 1000;
+/// A group that stages the arrays of a scan holds so many bytes of them. Each series would like so many steps of that,
+/// for a light kernel and for any other: long runs are read faster, but leave fewer threads to compute.
+const STAGED_BYTES: usize = 16 << 10;
+const STAGED_STEPS: [usize; 2] = [256, 64];
+/// Such a group has at most so many rows of all its arrays, each with a gap after it, and so many threads.
+const STAGED_ROWS: usize = 256;
+const STAGING_GROUP: u32 = 128;
 
 /// How one launch shares its points among threads.
 pub(super) struct LaunchPlan {
@@ -260,8 +269,48 @@ impl Planner<'_> {
         let fits = |&width: &usize| width <= steps && width * widest <= VECTOR && length.is_multiple_of(width);
         let width = [4, 2].into_iter().find(fits).unwrap_or(1);
         let batch = Batch { width: width as u32, rounds: (steps / width) as u32 };
-        let plan = self.plan(Schedule::Scan { states: pass.states }, batch, nest.points() / length);
-        LaunchPlan { rows: Rows { divisor: 1, length, ..Rows::default() }, ..plan }
+        let few = self.group.min(STAGING_GROUP);
+        let staging = Planner { group: few, ..*self }.staging(pass, nest, width);
+        let plan = self.plan(Schedule::Scan { states: pass.states, staging }, batch, nest.points() / length);
+        let group = if staging.is_some() { few } else { self.group };
+        LaunchPlan { group, rows: Rows { divisor: 1, length, ..Rows::default() }, ..plan }
+    }
+
+    /// How to stage the arrays of a scan whose steps adjoin, in runs of `width`, unless that does not pay.
+    fn staging(&self, pass: &PassLayout, nest: &Nest, width: usize) -> Option<Staging> {
+        let (length, group) = (nest.shape[nest.shape.len() - 1], self.group as usize);
+        let has_steps_together = |operand: &Operand| match operand.strides[..] {
+            [.., series, step] => step != 0 && step.unsigned_abs() < SECTOR && series.unsigned_abs() > SECTOR,
+            _ => false,
+        };
+        let is_staged =
+            |&(_, operand): &(usize, &Operand)| operand.space != Space::Counter && has_steps_together(operand);
+        let staged = || nest.operands.iter().enumerate().filter(is_staged);
+        if staged().count() == 0 || nest.operands.len() > MOST_BATCHED_OPERANDS || self.profile.cost.has_loop {
+            return None;
+        }
+        // An output takes the place of an input of its size.
+        let bytes_of_size = |size: usize| {
+            let count = |is_input: bool| {
+                staged().filter(|&(at, array)| (at < pass.inputs) == is_input && array.dtype.size() == size).count()
+            };
+            size * count(true).max(count(false))
+        };
+        let point_bytes: usize = [1, 2, 4, 8, 16].map(bytes_of_size).iter().sum();
+        let points = floor_power(STAGED_BYTES / point_bytes.max(4));
+        let wanted = STAGED_STEPS[usize::from(!self.profile.is_light())];
+        let most_series = group.min(STAGED_ROWS / staged().count());
+        // With few series, each group takes fewer, so that the groups have an eighth of the threads that the device holds.
+        let filling = (nest.points() / length * group * 8 / self.specs.threads).max(1);
+        let series = floor_power((points / wanted.min(length.next_power_of_two())).min(filling).min(most_series));
+        let steps = (points / series).min(length.next_power_of_two());
+        let series = series.max((group * width).div_ceil(steps));
+        let operands = staged().map(|(at, _)| 1 << at).sum();
+        (series <= most_series && series * steps <= points).then_some(Staging {
+            operands,
+            series: series as u32,
+            steps: steps as u32,
+        })
     }
 
     fn plan(&self, schedule: Schedule, batch: Batch, count: usize) -> LaunchPlan {
@@ -325,6 +374,7 @@ impl LaunchPlan {
                 let high = group / across as usize * self.batch.rounds as usize;
                 (self.count / self.rows.length).div_ceil(high) * self.rows.divisor
             }
+            Schedule::Scan { staging: Some(staging), .. } => self.count.div_ceil(staging.series as usize),
             Schedule::Fold { .. } | Schedule::Scan { .. } => self.count.div_ceil(group),
             Schedule::WholeRows { team, .. } => self.count.div_ceil(group / team as usize),
             Schedule::Tally { .. } => self.count.div_ceil(LEAST_TALLIED).min(self.most_threads).div_ceil(group),
