@@ -19,6 +19,37 @@ pub(crate) struct BatchLayout {
     pub byte_tables: Vec<u32>,
     /// If it is given, a batch has several short *rows*, and a step is no longer than this unless one vector is.
     pub longest_step: Option<usize>,
+    /// If it is given, the points are the steps of a scan, one after another, each of a few series.
+    pub scanning: Option<Scanning>,
+}
+
+/// The first inputs, and as many of the first outputs, are the `states` of a scan. Their arrays hold one step: the
+/// inputs are read before the first, and the outputs are written after the last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Scanning {
+    pub states: usize,
+    /// The code takes no more series than this power of two, unless that is above 1 and one vector has more lanes.
+    pub most_series: usize,
+    /// A bit for each input, and then for each output, that has a *row* for each series. The batch gives those as
+    /// further arrays. With any, a step of the code is several steps of the scan, and otherwise it is one.
+    pub rows: u64,
+    /// Whether the rows run backwards. Each is then given by its lowest element for the code's first step.
+    pub reverse: bool,
+}
+
+impl Scanning {
+    /// The most steps of the scan in one step of code for rows.
+    pub const LONGEST_ROUND: usize = 16;
+
+    pub fn has_rows(self, operand: usize) -> bool {
+        self.rows.checked_shr(operand as u32).is_some_and(|bits| bits & 1 == 1)
+    }
+
+    /// The number of the array that is an operand's first row, if it has rows, in code that takes so many series.
+    pub fn first_row(self, kernel: &Kernel, operand: usize, series: usize) -> Option<usize> {
+        let earlier = || (self.rows & ((1 << operand) - 1)).count_ones() as usize;
+        self.has_rows(operand).then(|| kernel.inputs().len() + kernel.outputs().len() + earlier() * series)
+    }
 }
 
 /// The points come as *groups* of `length` rows of `width`, and the outputs get each group combined into one row.
@@ -46,6 +77,11 @@ impl BatchLayout {
 
     pub fn access(&self, input: usize) -> Access {
         self.inputs.get(input).copied().unwrap_or_default()
+    }
+
+    /// Whether an input or an output with this number is a state of a scan.
+    pub fn is_state(&self, number: usize) -> bool {
+        self.scanning.is_some_and(|scanning| number < scanning.states)
     }
 
     /// The elements of each output for a step of so many points.

@@ -10,7 +10,7 @@ mod table;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-pub(crate) use layout::{BatchLayout, Groups, byte_input, byte_tables};
+pub(crate) use layout::{BatchLayout, Groups, Scanning, byte_input, byte_tables};
 use pointfuse_dyn::ir::Raised;
 pub(crate) use routine::{Lanes, RoutineCall};
 pub(crate) use table::HostTable;
@@ -58,7 +58,7 @@ pub(crate) struct Batch<'a> {
     pub points: usize,
     /// As many bytes as the code asks for, aligned to a cache line. Only a routine's may be uninitialised.
     pub scratch: *mut u8,
-    /// Lets stores bypass the cache. Every output must then be aligned to a cache line, and a `Fence` must follow.
+    /// Lets stores bypass the cache. Every output must then be aligned to the code's vectors, and a `Fence` must follow.
     pub streaming: bool,
     /// How many bytes ahead of its loads the code may prefetch.
     #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]

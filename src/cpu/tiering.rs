@@ -12,7 +12,7 @@ use pointfuse_dyn::plan::Reduction;
 
 use super::refill::Refilling;
 use super::threads::Cost;
-use crate::batch::{BatchCode, BatchLayout, CpuOptions};
+use crate::batch::{BatchCode, BatchLayout, CpuOptions, Scanning};
 use crate::interpreter::Tape;
 use crate::memo::Memo;
 use crate::{Result, Tier, fork, jit};
@@ -29,6 +29,8 @@ const DISPATCH: f64 = 5.0;
 const TRAFFIC: f64 = 0.008;
 /// What one point loses by going through a buffer instead of shaped code.
 const BUFFERING: f64 = 0.1;
+/// The same where the buffer transposes it.
+const TRANSPOSING: f64 = 1.0;
 
 /// A guess at how often a loop repeats. Runs with loops are timed, so it only decides how they begin.
 const LOOP_ROUNDS: f64 = 100.0;
@@ -62,7 +64,8 @@ impl Policy {
         options: CpuOptions,
         layout: &BatchLayout,
     ) -> Result<Option<Arc<dyn BatchCode>>> {
-        let refilling = if options == CpuOptions::Arrays { Refilling::compile(kernel, self.tier) } else { None };
+        let may_refill = options == CpuOptions::Arrays && layout.scanning.is_none();
+        let refilling = if may_refill { Refilling::compile(kernel, self.tier) } else { None };
         match refilling.unwrap_or_else(|| jit::compile(kernel, self.tier, options, layout)) {
             Err(_) if self.may_interpret => Ok(None),
             compiled => compiled.map(Some),
@@ -213,6 +216,29 @@ impl CodePicker {
         let code = self.compiled(kernel, CpuOptions::Arrays, layout, BUFFERING * points as f64, copies.div_ceil(4))?;
         let purpose =
             if layout.groups.is_some() { "groups of terms" } else { "arrays that are not packed, or bytes as offsets" };
+        code.iter().for_each(|code| self.list(purpose, &**code));
+        Ok(code)
+    }
+
+    /// Code that takes many steps of a scan of so many points, if there is such code and it pays.
+    pub fn scanning(
+        &mut self,
+        kernel: &CpuKernel,
+        scanning: Scanning,
+        points: usize,
+    ) -> Result<Option<Arc<dyn BatchCode>>> {
+        let (lost, copies) = match (scanning.rows, kernel.kernel.has_loop()) {
+            // Without it, each step is a call of the interpreter.
+            (0, false) => ((points / scanning.most_series * kernel.kernel.insts().len()) as f64 * DISPATCH, 1),
+            (0, true) => (f64::INFINITY, 1),
+            (_, false) if Scanning::LONGEST_ROUND <= kernel.room_for_copies() => {
+                (TRANSPOSING * points as f64, Scanning::LONGEST_ROUND)
+            }
+            _ => return Ok(None),
+        };
+        let layout = BatchLayout { scanning: Some(scanning), ..BatchLayout::default() };
+        let code = self.compiled(kernel, CpuOptions::Arrays, &layout, lost, copies)?;
+        let purpose = if scanning.rows == 0 { "the steps of a scan" } else { "the steps of a scan along rows" };
         code.iter().for_each(|code| self.list(purpose, &**code));
         Ok(code)
     }

@@ -84,8 +84,17 @@ impl TargetCompiler {
         let counted = if layout.longest_step.is_some() { 1 } else { shape.step };
         let read = |(slot, dtype): (usize, &DType)| layout.access(slot).element(counted) as i32 * dtype.size() as i32;
         let written = |dtype: &DType| (layout.results(counted) * dtype.size()) as i32;
-        let pitches = kernel.inputs().iter().enumerate().map(read).chain(kernel.outputs().iter().map(written));
-        let pitches = if options == CpuOptions::OnePoint { Vec::new() } else { pitches.collect() };
+        let unless_state = |(number, pitch): (usize, i32)| if layout.is_state(number) { 0 } else { pitch };
+        let inputs = kernel.inputs().iter().enumerate().map(read).enumerate();
+        let pitches = inputs.chain(kernel.outputs().iter().map(written).enumerate()).map(unless_state);
+        let mut pitches = if options == CpuOptions::OnePoint { Vec::new() } else { pitches.collect() };
+        if let Some(scanning) = layout.scanning {
+            let along_row = (shape.step / shape.interleaved) as i32 * if scanning.reverse { -1 } else { 1 };
+            let dtypes = kernel.inputs().iter().chain(kernel.outputs()).enumerate();
+            for (_, dtype) in dtypes.filter(|&(operand, _)| scanning.has_rows(operand)) {
+                pitches.extend(std::iter::repeat_n(along_row * dtype.size() as i32, shape.interleaved));
+            }
+        }
         // Code that takes rows keeps the address of each array's current one at the end of its frame.
         let row_starts = layout.longest_step.map(|_| code.frame_bytes);
         let frame_bytes = code.frame_bytes + row_starts.map_or(0, |_| size_of::<usize>() * pitches.len());

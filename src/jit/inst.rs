@@ -109,10 +109,11 @@ pub enum Action {
         offset: i32,
         dtype: DType,
     },
-    /// Reads the first element of an array into every lane.
+    /// Fills a vector with copies of so many bytes of an array, which are likewise `offset` bytes on.
     Splat {
         array: u32,
-        wide: bool,
+        offset: u8,
+        bytes: u8,
     },
     /// Writes so many bytes from `FIRST`, where a load would read them.
     Store {
@@ -132,6 +133,9 @@ pub enum Action {
     Begin,
     /// Leaves the loop if the masks `FIRST` and `LAST` are both empty.
     Exit,
+    /// Leaves it if the batch has no step left. Such a loop has a `NextStep` before its `End`.
+    ExitAfterLastStep,
+    NextStep,
     /// Adds the lanes of the mask `FIRST` to a tally.
     Tally {
         wide: bool,

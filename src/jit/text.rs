@@ -54,7 +54,7 @@ fn memory(memory: Memory) -> String {
 fn line(result: Option<String>, action: Action, sources: &[Option<String>], unit: VectorUnit) -> String {
     let action = match action {
         Action::Compute(_) | Action::MultiplyAdd { .. } => mnemonic(action, unit),
-        Action::Splat { array, .. } => format!("splat array{array}"),
+        Action::Splat { array, offset, .. } => format!("splat array{array}[{offset}]"),
         Action::Load { array, offset, dtype } => format!("load.{dtype} array{array}[{offset}]"),
         Action::Gather(Gather { table, dtype, imaginary, offsets, first_lane, lanes }) => {
             let table = match table {

@@ -3,7 +3,7 @@
 use pointfuse_dyn::ir::{Inst, Kernel, Op, Ty};
 
 use super::inst::VectorUnit;
-use crate::batch::{BatchLayout, CpuOptions, LONGEST_STEP};
+use crate::batch::{BatchLayout, CpuOptions, LONGEST_STEP, Scanning};
 
 /// How a kernel's points are spread over vectors.
 #[derive(Clone, Copy, Debug)]
@@ -21,6 +21,13 @@ pub fn vectorise(kernel: &Kernel, layout: &BatchLayout, unit: VectorUnit, option
     let shortest = layout.unit(least);
     if options == CpuOptions::OnePoint {
         return Vectorised { unit, step: 1, interleaved: least };
+    }
+    if let Some(Scanning { most_series, rows, .. }) = layout.scanning {
+        // A step waits for the one before it, so only more series fill the pipes.
+        let interleaved = (2 * best).min(most_series).min(LONGEST_STEP).max(least) / least * least;
+        // A round of rows fills whole vectors, and whole cache lines with wide numbers.
+        let steps = if rows == 0 { 1 } else { least.max(8) };
+        return Vectorised { unit, step: if most_series == 1 { 1 } else { steps * interleaved }, interleaved };
     }
     if layout.groups.as_ref().is_some_and(|groups| groups.row.is_some()) {
         // The last part overlaps the one before it, so smaller parts waste less.

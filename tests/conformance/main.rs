@@ -73,6 +73,8 @@ macro_rules! conformance {
             moves::rows_in_one_trip,
             scans::values_of_scans,
             scans::scans_in_every_layout,
+            scans::states_of_every_type,
+            scans::scans_past_the_cache,
             scans::cumulative_sums_have_one_order,
             scans::long_runs_of_integers,
             reductions::fixed_order,

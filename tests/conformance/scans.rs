@@ -1,7 +1,7 @@
 //! Scans and the cumulative functions, against plain loops.
 
 use pointfuse::prelude::*;
-use pointfuse::{Arg, Call, Error, View, ViewMut, math};
+use pointfuse::{Arg, Call, Cpu, Error, View, ViewMut, math};
 
 use crate::moves::table::running_sums;
 use crate::subject::{Subject, parse};
@@ -66,6 +66,42 @@ pub fn scans_in_every_layout(subject: &Subject) {
                 .unwrap();
             assert!(in_place == expected, "{text} on {shape:?}, in place");
         }
+    }
+}
+
+/// Two variables change places at each step, so the result is the input two steps late.
+pub fn states_of_every_type(subject: &Subject) {
+    let casts = ["f32", "u8", "c64", "bool", "i8", "i16", "u16", "i32", "u32", "i64", "c128"];
+    for cast in &casts[..if subject.compiles_slowly { 2 } else { casts.len() }] {
+        let value = if cast.starts_with('c') { "complex(x, -x)" } else { "floor(x*x)*(x - 1)*9000" };
+        let convert = Cpu.create_program(&parse(&format!("{cast}({value})"))).unwrap();
+        for (shape, axis, reverse) in
+            [([1, 300], 1, false), ([37, 132], 1, true), ([37, 132], 1, false), ([70, 19], 0, false)]
+        {
+            let x = samples(shape[0] * shape[1]);
+            let typed = convert.run(&Call::new().arg(View::new(&x, &shape).unwrap())).unwrap();
+            let (call, offset) = (Call::new().arg(&typed[0]), if reverse { -2 } else { 2 });
+            let scan =
+                format!("a = {cast}(1); b = a; scan(axis={axis}, reverse={reverse}) {{ late = a; a, b = b, x }}; late");
+            let shift = parse(&format!("shift(x, {offset}, axis={axis}, edge={cast}(1))"));
+            let expected = Cpu.create_program(&shift).unwrap().run(&call).unwrap();
+            assert!(
+                subject.program(&scan).run(&call).unwrap()[0].bytes() == expected[0].bytes(),
+                "{scan} on {shape:?}"
+            );
+        }
+    }
+}
+
+/// Outputs this large are streamed, whether or not their rows begin on a cache line.
+pub fn scans_past_the_cache(subject: &Subject) {
+    let (shape, x) = ([1, 200, 8200], samples(200 * 8200));
+    let mut room = vec![0.0; x.len() + 3];
+    for (axis, reverse, start) in [(2, false, 1), (2, true, 3), (1, false, 2)] {
+        let program = subject.program(&format!("s = 0; scan(axis={axis}, reverse={reverse}) {{ s = 0.5*s + x }}; s"));
+        let (call, out) = (Call::new().arg(View::new(&x, &shape).unwrap()), &mut room[start..][..x.len()]);
+        program.run_into(&call, &mut [ViewMut::new(out, &shape).unwrap()]).unwrap();
+        assert!(*out == walked(&x, shape, axis, reverse, 0.0, |s, x| 0.5 * s + x), "axis {axis}, {reverse}");
     }
 }
 

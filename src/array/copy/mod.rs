@@ -8,6 +8,8 @@ pub(crate) mod stream;
 use std::mem::MaybeUninit;
 
 use self::rows::copy_rows;
+#[cfg(feature = "dyn_cpu_backend")]
+pub(crate) use self::rows::prefetch;
 use crate::DType;
 use crate::array::Space;
 use crate::array::nest::Operand;

@@ -147,7 +147,7 @@ unsafe fn in_pieces<T: Copy, const N: usize>(
 }
 
 #[inline(always)]
-fn prefetch<T>(_place: *const T) {
+pub(crate) fn prefetch<T>(_place: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has it, and it reads nothing.
     unsafe {

@@ -64,6 +64,11 @@ pub(crate) unsafe fn lines(from: *const u8, to: *mut u8, bytes: usize) {
             )
         };
     }
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512f") {
+        // SAFETY: the CPU has the instructions, and the caller vouches for the lines.
+        return unsafe { whole_lines(from, to, bytes) };
+    }
     for line in (0..bytes).step_by(64) {
         // SAFETY: the line is within `bytes`, and aligned as streaming needs.
         unsafe {
@@ -76,6 +81,31 @@ pub(crate) unsafe fn lines(from: *const u8, to: *mut u8, bytes: usize) {
             } else {
                 stream!("", from.add(line), to.add(line));
             }
+        }
+    }
+}
+
+/// The same with one store for each line, which leaves more room for others in the processor's queue.
+///
+/// # Safety
+///
+/// As for [`copy`].
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f")]
+#[inline]
+unsafe fn whole_lines(from: *const u8, to: *mut u8, bytes: usize) {
+    for line in (0..bytes).step_by(64) {
+        // SAFETY: the line is within `bytes`, and aligned as streaming needs. This register is out of reach of the older
+        // encodings, so using it stalls none.
+        unsafe {
+            std::arch::asm!(
+                "vmovups zmm16, [{from}]",
+                "vmovntps [{to}], zmm16",
+                from = in(reg) from.add(line),
+                to = in(reg) to.add(line),
+                out("zmm16") _,
+                options(nostack, preserves_flags),
+            );
         }
     }
 }

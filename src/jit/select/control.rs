@@ -29,6 +29,11 @@ impl Selector<'_> {
             Op::While => self.test(inst.args[0]),
             _ => self.end(),
         }
+        self.put_fence();
+    }
+
+    /// Notes that an edge of a loop is here.
+    pub(super) fn put_fence(&mut self) {
         self.fence = self.out.insts.len();
         self.derived = foldhash::HashMap::default();
     }

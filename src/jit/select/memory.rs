@@ -16,27 +16,35 @@ impl Selector<'_> {
     }
 
     pub(super) fn load(&mut self, slot: u32, imaginary: bool) -> Vectors {
+        let value = self.held.input(slot, imaginary).unwrap_or_else(|| self.numbers(slot, imaginary));
+        if self.kernel.inputs()[slot as usize] == DType::Bool { self.positive(value) } else { value }
+    }
+
+    /// The elements of an input as its array holds them, so with truth values as numbers.
+    pub(super) fn numbers(&mut self, slot: u32, imaginary: bool) -> Vectors {
         let (dtype, access) = (self.kernel.inputs()[slot as usize], self.layout.access(slot as usize));
         let (wide, bytes) = (Ty::of(dtype).is_wide(), self.shape.unit.bytes_of(dtype));
         let start = access.element(self.done) * dtype.size() as isize;
         let vectors = |this: &mut Self, every: usize, first: usize| {
             this.each(wide, false, |this, i| this.read(slot, start + ((first + every * i as usize) * bytes) as isize))
         };
-        let value = match access {
+        match access {
+            _ if access == Access::Single || self.shape.step == 1 => {
+                let bytes = dtype.part().size() as u8;
+                let splat = Action::Splat { array: slot, offset: u8::from(imaginary) * bytes, bytes };
+                let copies = Vectors::uniform(self.one(false, Inst::new(splat, NONE, NONE)), wide);
+                if bytes < 4 { self.top_of_lanes(copies, dtype) } else { copies }
+            }
             Access::Packed if dtype.is_complex() => {
                 let (low, high) = (vectors(self, 2, 0), vectors(self, 2, 1));
                 self.unzip(low, high, imaginary)
             }
             Access::Packed => vectors(self, 1, 0),
-            Access::Single => {
-                Vectors::uniform(self.one(false, Inst::new(Action::Splat { array: slot, wide }, NONE, NONE)), wide)
-            }
             _ => {
                 let picked: Vec<Virtual> = (0..self.parts(wide)).map(|part| self.spaced(slot, access, part)).collect();
                 self.each(wide, false, |_, i| Inst::copy(Action::Copy, picked[i as usize]))
             }
-        };
-        if dtype == DType::Bool { self.positive(value) } else { value }
+        }
     }
 
     /// The element, or a part of it, that one of the batch's tables has at `offset`.
@@ -79,6 +87,7 @@ impl Selector<'_> {
             parts[0] = self.blend(mask, one, zero);
         }
         match &self.layout.groups {
+            _ if self.held.takes(output, parts) => {}
             Some(groups) => self.fold(groups, output, parts),
             None => self.write_output(output, self.done, parts),
         }

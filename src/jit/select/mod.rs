@@ -5,13 +5,14 @@
 //!
 //! The target adds these methods to [`Selector`]:
 //!
-//! - for numbers, `compute`, `gather`, `gather_by_bytes` and `write`;
+//! - for numbers, `compute`, `gather`, `gather_by_bytes`, `top_of_lanes` and `write`;
 //! - for masks, `nonzero`, `positive`, `resized`, `both`, `recompared`, `blend`, `blend_masks` and `branch`;
-//! - to move lanes, `pick`, `quickest_order` and `unzip`.
+//! - to move lanes, `pick`, `quickest_order`, `zip` and `unzip`.
 
 mod control;
 mod fold;
 mod memory;
+mod scan;
 mod uniform;
 
 use std::cell::OnceCell;
@@ -98,6 +99,7 @@ pub struct Selector<'a> {
     pub derived: HashMap<(Virtual, usize), Vectors>,
     loops: Vec<control::OpenLoop<'a>>,
     trees: Vec<fold::Tree>,
+    held: scan::Held,
 }
 
 pub fn select(kernel: &Kernel, layout: &BatchLayout, shape: Vectorised) -> Selected {
@@ -122,7 +124,12 @@ pub fn select(kernel: &Kernel, layout: &BatchLayout, shape: Vectorised) -> Selec
         derived: HashMap::default(),
         loops: Vec::new(),
         trees: fold::trees(layout),
+        held: scan::Held::default(),
     };
+    if let Some(scanning) = layout.scanning {
+        selector.scan(scanning);
+        return selector.out;
+    }
     loop {
         kernel.values().for_each(|(value, inst)| selector.primitive(value, inst));
         if selector.done + shape.interleaved >= shape.step {

@@ -251,13 +251,14 @@ impl Encoder<'_> {
             }
             Action::Gather(gather) => self.gather(gather, inst),
             Action::Load { array, offset, dtype } => self.load(result, array, offset, dtype),
-            Action::Splat { array, wide } => {
-                let address = self.element(array, 0, 4 << u8::from(wide));
-                self.asm.vector(BROADCAST[usize::from(wide)], result, 0, address);
+            Action::Splat { array, offset, bytes } => {
+                let address = self.element(array, offset.into(), bytes);
+                self.asm.vector(SPLAT[bytes.ilog2() as usize], result, 0, address);
             }
             Action::Store { operation, array, offset, bytes } => {
                 let address = self.element(array, offset, bytes);
-                self.store(operation, first, address);
+                let moves_on = self.pitches.get(array as usize).is_some_and(|&pitch| pitch != 0);
+                self.store(operation, first, address, moves_on);
             }
             Action::Copy => self.copy(result, last),
             Action::Spill => self.spill(first, last),
@@ -269,6 +270,11 @@ impl Encoder<'_> {
                 (self.addressed, self.addressed_table) = (None, None);
             }
             Action::Exit => self.loops.last_mut().expect("a loop has begun").1 = self.jump_on_masks(inst, When::Zero),
+            Action::ExitAfterLastStep => {
+                self.asm.cmp(STEPS_DONE, field!(CONTEXT, steps));
+                self.loops.last_mut().expect("a loop has begun").1 = self.asm.jump_if(When::Zero);
+            }
+            Action::NextStep => self.asm.lea(STEPS_DONE, Address::word(STEPS_DONE, 1)),
             Action::Tally { wide, is_first } => {
                 let (ops, bits) =
                     (if first >= FIRST_MASK { KMOV_TO_GPR } else { MOVMSK }, if is_first { RDX } else { RCX });
@@ -443,9 +449,9 @@ impl Encoder<'_> {
         }
     }
 
-    fn store(&mut self, op: Opcode, source: Register, address: Address) {
+    fn store(&mut self, op: Opcode, source: Register, address: Address, may_stream: bool) {
         let asm = &mut self.asm;
-        let streaming = (op == STORE && !self.pitches.is_empty()).then(|| {
+        let streaming = (op == STORE && may_stream).then(|| {
             asm.test(STREAMING, STREAMING);
             asm.jump_if(When::NotZero)
         });

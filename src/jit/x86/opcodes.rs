@@ -213,6 +213,8 @@ pub const STORE_LOW: [Opcode; 5] = [
 pub const STREAM: Opcode = op(0, 1, 0x2b, 0);
 pub const MOVE: Opcode = op(0, 1, 0x28, 0);
 pub const BROADCAST: Pair = packed(2, [0x18, 0x19], 0);
+/// Broadcasts of 1, 2, 4 and 8 bytes.
+pub const SPLAT: [Opcode; 4] = [op(1, 2, 0x78, 0), op(1, 2, 0x79, 0), BROADCAST[0], BROADCAST[1]];
 pub const MOVMSK: Pair = mask(0x50, 0);
 pub const TESTPS: Opcode = op(1, 2, 0x0e, 0);
 

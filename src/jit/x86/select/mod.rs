@@ -73,6 +73,12 @@ impl Selector<'_> {
         (0..parts).for_each(|i| store(self, op, i, value.part(i)));
     }
 
+    /// Narrow lanes that are each full of copies of one integer of `dtype`, as that integer.
+    pub fn top_of_lanes(&mut self, copies: Vectors, dtype: DType) -> Vectors {
+        let shift = if matches!(dtype, DType::I8 | DType::I16) { PSRA } else { PSRL };
+        self.unary(shift[0].imm(32 - 8 * dtype.size() as u8), copies)
+    }
+
     fn evex(&self) -> bool {
         has_evex(self.shape.unit)
     }
