@@ -47,7 +47,7 @@ class Work:
 
     @property
     def has_masks(self) -> bool:
-        return any(map(_has_mask, self.values + self.tables))
+        return any(map(has_mask, self.values + self.tables))
 
     def whole_arguments(self) -> list[Any]:
         """The arguments that would do all the work in one call."""
@@ -70,7 +70,7 @@ class Work:
         return flagged.function._describe(stand_ins, self.settings.shape)[: len(flagged.has_flags)]
 
     def flagged(self) -> _missing.Flagged:
-        masks: list[_missing.Flags] = ["mask" if _has_mask(value) else None for value in self.whole_arguments()]
+        masks: list[_missing.Flags] = ["mask" if has_mask(value) else None for value in self.whole_arguments()]
         return _missing.flagged(self.function, tuple(masks), "mask", False)
 
 
@@ -85,7 +85,7 @@ def chunked(value: Any) -> Any:
     return value.rechunk(tuple(tuple(filter(None, sizes)) or (0,) for sizes in value.chunks))
 
 
-def _has_mask(value: Any) -> bool:
+def has_mask(value: Any) -> bool:
     return is_masked(value._meta if is_chunked(value) else value)
 
 

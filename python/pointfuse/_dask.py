@@ -96,9 +96,10 @@ class _Call:
             shape = np.broadcast_shapes(self._whole.settings.shape, *map(np.shape, self._whole.values))
             settings = settings._replace(shape=shape)
         tables = [_dask_moves.whole(self._value(table)) for table in part.tables]
-        values = _dask_scans.in_whole_series(list(map(self._value, part.reads)), self._cuts, part)
-        work = Work(part.function, values, settings, tables, self._halos(part))
-        return replace(work, function=_trimmed(part.function, list(work.halos))) if work.halos else work
+        work = Work(part.function, list(map(self._value, part.reads)), settings, tables)
+        work = _dask_scans.prepared(work, self._cuts, part, _COPY)
+        halos = self._halos(part) if work.function is part.function else {}
+        return replace(work, function=_trimmed(part.function, list(halos)), halos=halos) if halos else work
 
     def _halos(self, part: _stages.Part) -> dict[int, Halo]:
         """What the shifts of a part need. One shift of another needs the sum of what they each do."""

@@ -1,13 +1,24 @@
-"""Scans and cumulative functions of Dask arrays. Each task takes some series whole, so the values are those of one call."""
+"""Scans and cumulative functions of Dask arrays, with the values of one call.
 
+Each task takes some series whole. One series that is too long for that goes through a chain of tasks, each of which hands
+the scan's variables to the next.
+"""
+
+import math
+import operator
+import uuid
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import dask
+import dask.array as da
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
 
-from . import _outline
-from ._chunks import chunked, is_chunked
+from . import _chunks, _dispatch, _outline
+from ._chunks import Work, chunked, is_chunked
+from ._dispatch import Settings
 from ._native import Function, Node, Step
 from ._stages import Cuts, Part
 
@@ -47,22 +58,73 @@ def _axis(outline: _outline.Outline, at: int, ranks: list[int]) -> int | None:
     return axis if axis < 0 else axis - ranks[at]
 
 
-def in_whole_series(values: list[Any], cuts: Cuts, part: Part) -> list[Any]:
-    """The arguments of a part, with one chunk along each axis that it scans."""
+def prepared(work: Work, cuts: Cuts, part: Part, copy: Function) -> Work:
+    """Work that gives the same result as that of a part, and that can run a chunk at a time. `copy` gives its argument."""
     axes = {axis for at in part.steps if (axis := _axis(cuts.outline, at, cuts.ranks))}
-    if not axes or not any(map(is_chunked, values)):
-        return values
-    return [_rechunked(chunked(value), axes) if np.ndim(value) else value for value in values]
+    if not axes or not any(map(is_chunked, work.values)):
+        return work
+    most = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
+    values = [chunked(value) if np.ndim(value) else value for value in work.values]
+    for position, array in enumerate(values):
+        own = [axis for axis in range(np.ndim(array)) if axis - array.ndim in axes]
+        if all(array.numblocks[axis] == 1 for axis in own):
+            continue
+        if (series := array.itemsize * math.prod(array.shape[axis] for axis in own)) <= most:
+            values[position] = array.rechunk({axis: -1 if axis in own else "auto" for axis in range(array.ndim)})
+        elif (result := _in_turn(work)) is not None:
+            return Work(copy, [result], work.settings)
+        else:
+            raise ValueError(
+                f"over Dask arrays, this scan or cumulative function needs each series in one task, and one has {series} "
+                f"bytes: if that is meant, give it one chunk with `.rechunk({dict.fromkeys(own, -1)})`"
+            )
+    return replace(work, values=values)
 
 
-def _rechunked(array: Any, axes: set[int]) -> Any:
-    own = {axis for axis in range(array.ndim) if axis - array.ndim in axes}
-    if all(array.numblocks[axis] == 1 for axis in own):
-        return array
-    series = array.itemsize * int(np.prod([array.shape[axis] for axis in own]))
-    if series > dask.utils.parse_bytes(dask.config.get("array.chunk-size")):
-        raise ValueError(
-            f"over Dask arrays, a scan or a cumulative function needs each series in one task, and one has {series} bytes: "
-            f"if that is meant, give it one chunk with `.rechunk({dict.fromkeys(own, -1)})`"
-        )
-    return array.rechunk({axis: -1 if axis in own else "auto" for axis in range(array.ndim)})
+@dataclass
+class _Piece:
+    """Scans one chunk of a series, and gives its result and the numbers for the next."""
+
+    function: Function
+    numbers: dict[int, Any]
+    """The arguments that are not Dask arrays, by position."""
+    has_masks: list[bool]
+    """For each argument, whether the function takes its mask."""
+    gives_mask: bool
+
+    def __call__(self, carried: list[Any], *blocks: Any) -> tuple[Any, list[Any]]:
+        arrays = iter(blocks)
+        values = [self.numbers[at] if at in self.numbers else next(arrays) for at in range(len(self.has_masks))]
+        arguments = [value.data if has else value for value, has in zip(values, self.has_masks, strict=True)]
+        arguments += [np.ma.getmaskarray(value) for value, has in zip(values, self.has_masks, strict=True) if has]
+        arguments += [not carried, *(carried or [False] * (len(self.function.inputs) - len(arguments) - 1))]
+        result, *rest = _dispatch.run(self.function, arguments, None, Settings())
+        if self.gives_mask:
+            result = np.ma.MaskedArray(result, np.broadcast_to(rest.pop(0), result.shape).copy())
+        return result, [number.item() for number in rest]
+
+
+def _in_turn(work: Work) -> Any:
+    """The result of work on one series, as a chain of tasks, or None if it cannot be done in pieces."""
+    [(dtype, shape)] = work.describe()
+    if work.tables or len(shape) != 1 or any(np.shape(value) not in ((), shape) for value in work.values):
+        return None
+    flagged, has_masks = work.flagged(), list(map(_chunks.has_mask, work.values))
+    samples = [np.zeros((), x.dtype) if isinstance(x, (da.Array, np.ndarray, np.generic)) else x for x in work.values]
+    are_columns = [bool(np.ndim(value)) for value in work.values]
+    of_masks = [is_column for is_column, has in zip(are_columns, has_masks, strict=True) if has]
+    function = flagged.function._in_pieces(samples + [np.zeros((), bool)] * len(of_masks), are_columns + of_masks)
+    if function is None:
+        return None
+
+    numbers = {at: value for at, value in enumerate(work.values) if not is_chunked(value) and not np.ndim(value)}
+    arrays = [chunked(value) for at, value in enumerate(work.values) if at not in numbers]
+    common, arrays = da.unify_chunks(*(part for array in arrays for part in (array, (0,) * array.ndim)))
+    piece, name = _Piece(function, numbers, has_masks, flagged.has_flags[0]), f"pointfuse-{uuid.uuid4().hex}"
+    tasks: dict[Any, Any] = {(f"carried-{name}", 0): []}
+    for at in range(len(common[0])):
+        both = (f"scan-{name}", at)
+        tasks[both] = (piece, (f"carried-{name}", at), *((array.name, *[at] * array.ndim) for array in arrays))
+        tasks[name, at], tasks[f"carried-{name}", at + 1] = (operator.getitem, both, 0), (operator.getitem, both, 1)
+    graph = HighLevelGraph.from_collections(name, tasks, arrays)
+    return da.Array(graph, name, (common[0],), meta=_chunks.meta(1, dtype, piece.gives_mask))

@@ -82,6 +82,15 @@ pub struct Compiled {
 }
 
 impl Compiled {
+    /// The types of arguments that are plain numbers and NumPy arrays.
+    fn types_of(&self, values: &[Bound<PyAny>]) -> PyResult<Vec<ArgType>> {
+        let type_of = |(input, (value, name)): (usize, (&Bound<PyAny>, &String))| match NumpyArray::of(value) {
+            Some(array) => array.supported_dtype(name).map(ArgType::Array),
+            None => Ok(self.function.scalar_type(input, memory::scalar(value)?.ok_or_else(not_native)?)),
+        };
+        values.iter().zip(self.function.inputs()).enumerate().map(type_of).collect()
+    }
+
     pub fn new(py: Python, function: Function, options: Options) -> Result<Compiled> {
         let (outputs, work) = (function.outputs().len(), function.size().saturating_mul(function.most_repeats()));
         Ok(Compiled {
@@ -456,12 +465,18 @@ impl Compiled {
         py: Python<'py>,
         values: Vec<Bound<'py, PyAny>>,
     ) -> Result<Vec<Bound<'py, PyArrayDescr>>> {
-        let type_of = |(input, (value, name)): (usize, (&Bound<PyAny>, &String))| match NumpyArray::of(value) {
-            Some(array) => array.supported_dtype(name).map(ArgType::Array),
-            None => Ok(self.function.scalar_type(input, memory::scalar(value)?.ok_or_else(not_native)?)),
-        };
-        let types = values.iter().zip(self.function.inputs()).enumerate().map(type_of).collect::<PyResult<Vec<_>>>()?;
+        let types = self.types_of(&values)?;
         Ok(self.function.output_types(&types)?.into_iter().map(|dtype| memory::descriptor(py, dtype)).collect())
+    }
+
+    /// The function that takes one piece after another of the arguments that are `columns`, if there is one.
+    fn _in_pieces(&self, py: Python, values: Vec<Bound<PyAny>>, columns: Vec<bool>) -> Result<Option<Compiled>> {
+        let is_column = |input: usize| columns.get(input) == Some(&true);
+        if !self.function.scans_in_pieces(is_column) {
+            return Ok(None);
+        }
+        let function = self.function.in_pieces(&self.types_of(&values)?, is_column)?;
+        Ok(Some(Compiled { text: self.text.clone(), ..Compiled::new(py, function, self.options.clone())? }))
     }
 
     /// The outputs for these arguments, in the function that is being traced.

@@ -127,6 +127,27 @@ def test_dask_gives_the_same_values_lazily(text, rng):
         assert_allclose(np.ma.filled(computed, 0), np.ma.filled(expected, 0), rtol=1e-14)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cumsum(x)",
+        "amax(1 - x / cummax(x + k))",
+        "cumsum(int(9*x) - shift(int(k*x), 2, edge=0))",
+        smoothing("x[1] + mean(floor(x))", ""),
+    ],
+)
+def test_dask_hands_a_long_series_from_chunk_to_chunk(text, rng):
+    x = rng.random(3000).astype("f4") * 4
+    for data in (x, np.ma.masked_where(np.arange(3000) % 7 == 6, x)):
+        arguments = {"k": 3} if "k" in pf.compile(text).inputs else {}
+        with dask.config.set({"array.chunk-size": "4KiB"}, scheduler=lambda *_, **__: pytest.fail("it was computed")):
+            lazy = pf.evaluate(text, x=da.from_array(data, 700, asarray=False), **arguments)
+        computed, expected = lazy.compute(), pf.evaluate(text, x=data, **arguments)
+        assert lazy.npartitions == (5 if lazy.ndim else 1)
+        assert_array_equal(np.ma.getmaskarray(computed), np.ma.getmaskarray(expected))
+        assert_array_equal(np.ma.filled(computed, 0), np.ma.filled(expected, 0), strict=True)
+
+
 def test_dask_refuses_a_series_that_no_chunk_holds():
     with pytest.raises(ValueError, match="needs each series in one task"):
         pf.evaluate("cumsum(x, axis=1)", x=da.zeros((2, 10**9), chunks=(1, 10**7)))

@@ -38,7 +38,8 @@ pub struct InPieces {
 
 impl InPieces {
     pub fn new(whole: &Evaluator, types: &[ArgType]) -> Result<InPieces> {
-        let program = whole.derived("pieces", |function| Ok(function.in_pieces(types)?))?;
+        let is_column = |input: usize| matches!(types[input], ArgType::Array(_));
+        let program = whole.derived("pieces", |function| Ok(function.in_pieces(types, is_column)?))?;
         Ok(InPieces { program, inputs: types.len(), outputs: whole.function().outputs().len() })
     }
 

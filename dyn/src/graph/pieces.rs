@@ -45,7 +45,7 @@ fn piecewise(nodes: &[Node], kind: Move, [_, second, fill]: [Id; 3]) -> Option<P
 
 impl Function {
     /// Whether it has a scan or a cumulative function, and [`in_pieces`](Self::in_pieces) can rewrite it. The inputs for
-    /// which `is_column` holds have one axis, and the others are plain numbers.
+    /// which `is_column` holds have one axis, and the others are single numbers.
     ///
     /// Its scans must run forwards, outside any loop. Besides those it may have only element-wise work, short shifts
     /// that look back, and `x[0]`.
@@ -95,8 +95,8 @@ impl Function {
     /// After the inputs of this function, it takes whether the piece is the first, and then some plain numbers. After
     /// the outputs it gives as many single numbers, which are those for the next piece. For the first, any will do.
     /// It is only for running, and does not print as text that parses.
-    pub fn in_pieces(&self, args: &[ArgType]) -> Result<Function> {
-        if !self.scans_in_pieces(|input| matches!(args.get(input), Some(ArgType::Array(_) | ArgType::Range(_)))) {
+    pub fn in_pieces(&self, args: &[ArgType], is_column: impl Fn(usize) -> bool) -> Result<Function> {
+        if !self.scans_in_pieces(is_column) {
             return Err(crate::FormulaError::new("the function cannot be run in pieces"));
         }
         let signature = Signature { args: args.into(), ..Signature::default() };
