@@ -43,6 +43,11 @@ pub(super) unsafe fn copy_rows<T: Copy>(
                     _ => in_pieces::<T, 16>(from, to, strides, rows, bytes, stride == 0),
                 };
             }
+            ([stride, far], _)
+                if stride == size && to_strides[1] == size && far.abs() > 128 && rows > 1 && count >= 256 =>
+            {
+                return transpose(from, far, to, to_strides[0], rows, count);
+            }
             _ => {}
         }
     }
@@ -87,6 +92,40 @@ pub(super) unsafe fn copy_rows<T: Copy>(
         stride if stride == 3 * size => stepping!(3 * size, size),
         stride if stride == 4 * size => stepping!(4 * size, size),
         stride => stepping!(stride, size),
+    }
+}
+
+/// Copies packed columns to long packed rows, a few columns at a time. One at a time, each store would go to another
+/// cache line, and the lines of rows that lie a power of two apart would evict each other.
+///
+/// # Safety
+///
+/// As for [`copy_rows`], with at least 8 columns that lie `from_stride` apart, and rows that lie `to_stride` apart.
+#[inline(always)]
+unsafe fn transpose<T: Copy>(
+    from: *const T,
+    from_stride: isize,
+    to: *mut T,
+    to_stride: isize,
+    rows: usize,
+    count: usize,
+) {
+    const COLUMNS: usize = 8;
+    // The last few overlap those before them.
+    for first in (0..count).step_by(COLUMNS).map(|first| first.min(count - COLUMNS)) {
+        let column = |number: usize| from.wrapping_byte_offset((first + number) as isize * from_stride);
+        for ahead in 4 * COLUMNS..5 * COLUMNS {
+            (0..rows * size_of::<T>() + 63)
+                .step_by(64)
+                .for_each(|line| prefetch(column(ahead).wrapping_byte_add(line)));
+        }
+        for row in 0..rows {
+            // SAFETY: every access is to one of the elements.
+            unsafe {
+                let to = to.byte_offset(row as isize * to_stride).add(first);
+                (0..COLUMNS).for_each(|at| to.add(at).write_unaligned(column(at).add(row).read_unaligned()));
+            }
+        }
     }
 }
 
