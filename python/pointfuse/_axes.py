@@ -216,8 +216,9 @@ class _Planner:
         return _Value(rank=self._ranks[at], source=source) if self._ranks[at] else _Value()
 
     def _reduce(self, at: int, step: Step, operand: _Value) -> _Value:
-        reduced = operand.dims if step.axes is None else {self._dim_along(step, axis, operand) for axis in step.axes}
-        if step.axes and len(reduced) < len(step.axes):
+        named = [dim for axis in step.axes or () for dim in self._dims_along(step, axis, operand)]
+        reduced = operand.dims if step.axes is None else set(named)
+        if len(reduced) < len(named):
             raise ValueError(f"`{step.name}` names an axis twice")
         as_seen = [dim for dim in self._dims_of(operand) if dim in reduced]
         if step.name in _outline.PLACES and as_seen != sorted(reduced, key=self._order.index):
@@ -263,13 +264,23 @@ class _Planner:
             self._replacements[at] = [], lambda _: _outline.remade(scan, [], axes)
         return None
 
+    def _dims_along(self, step: Step, axis: int, operand: _Value) -> list[Hashable]:
+        """The same as `_dim_along` for a reduction, one of whose axes may stand for several dimensions."""
+        if (name := _dims.name_of(axis, self._function._dims)) is None:
+            return [self._dim_along(step, axis, operand)]
+        return [self._dim_named(step, each, operand) for each in _dims.each_of(name)]
+
+    def _dim_named(self, step: Step, name: str, operand: _Value) -> Hashable:
+        own = self._dims_of(operand)
+        if name not in map(str, own):
+            raise ValueError(f"`{step.name}` has no dimension `{name}` to work along: its operand has {own}")
+        return own[list(map(str, own)).index(name)]
+
     def _dim_along(self, step: Step, axis: int, operand: _Value) -> Hashable:
         """The dimension that one of a step's axes stands for, among those of its operand."""
         own, name = self._dims_of(operand), _dims.name_of(axis, self._function._dims)
         if name is not None:
-            if name not in map(str, own):
-                raise ValueError(f"`{step.name}` has no dimension `{name}` to work along: its operand has {own}")
-            return own[list(map(str, own)).index(name)]
+            return self._dim_named(step, name, operand)
         if not -len(own) <= axis < len(own):
             raise ValueError(f"there is no axis {axis} for `{step.name}` in an array of {len(own)} axes")
         if not self._begin_alike(operand, axis % len(own) + 1):
