@@ -35,7 +35,7 @@ pub fn exercise(function: &Function, text: &[u8]) {
     let signature = Signature { args, ..Signature::default() };
     let argument = |input: usize| {
         let shape = SHAPES[choice(text, 100 + input, SHAPES.len())];
-        Argument { shape, strides: None, integer: shape.is_empty().then_some(3) }
+        Argument { shape, integer: shape.is_empty().then_some(3), ..Argument::default() }
     };
     let request = Request { arguments: (0..function.inputs().len()).map(argument).collect(), ..Request::default() };
     if let Ok(Arrangement { structure, .. }) = function.arrange(&signature, &request) {

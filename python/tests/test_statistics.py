@@ -76,6 +76,7 @@ def test_options(rng):
         ("quantile(x, 1.5)", "from 0 to 1"),
         ("percentile(x, k)", "from 0 to 100"),
         ("quantile(x, x)", "one number"),
+        ("quantile(x[:, None] + x[1:], x, axis=0)", "one number"),
         ("quantile(x)", "takes 2 arguments"),
         ("median(x, ddof=1)", "no option `ddof`"),
         ("var(x, 1)", "axis=0"),
@@ -121,6 +122,18 @@ def test_pandas_and_xarray_skip_nan(rng):
     assert pf.evaluate("argmax(a)", a=a.T) == np.nanargmax(x.T)
     with pytest.raises(ValueError, match="write `where=mask`"):
         pf.evaluate("argmax(a[a < 1])", a=a)
+
+
+def test_several_dimensions(rng):
+    a = xr.DataArray(rng.normal(size=(5, 6, 7)), dims=["y", "time", "x"], coords={"time": np.arange(6) * 2})
+    f = pf.compile("""(median(a, dim=("x", "y")), a / std(a, dim=['y', "x",]), var(a, dim=["x"]))""")
+    expected = a.median(["x", "y"]), a / a.std(["x", "y"]), a.var("x")
+    for copy in (f, pf.compile(str(f)), pickle.loads(pickle.dumps(f))):
+        for actual, wanted in zip(copy(a), expected, strict=True):
+            xr.testing.assert_allclose(actual, wanted)
+    for dims, words in [('("x", "z")', "no dimension `z`"), ('("x", "x")', "twice")]:
+        with pytest.raises(ValueError, match=words):
+            pf.evaluate(f"var(a, dim={dims})", a=a)
 
 
 def test_polars_groups():

@@ -139,6 +139,7 @@ impl Prepared {
         let arguments = arrays.iter().zip(values).map(|(array, value)| Argument {
             shape: array.as_ref().map_or(&[], |array| &array.shape),
             strides: array.as_ref().filter(|_| function.has_moves()).and_then(Strided::element_strides),
+            is_turned: array.as_ref().is_some_and(is_turned),
             integer: integer(value),
         });
         let is_on_gpu = evaluator.target.is_gpu || arrays.iter().flatten().any(|array| array.space.device().is_some());
@@ -421,6 +422,11 @@ fn arg_type(layout: &ValueLayout<ArgType>) -> ArgType {
         ValueLayout::Range(range) => ArgType::Array(range.dtype),
         ValueLayout::Scalar(class) => *class,
     }
+}
+
+fn is_turned(array: &Strided) -> bool {
+    let last_long_axis = std::iter::zip(&array.shape, &array.strides).rfind(|&(&extent, _)| extent > 1);
+    last_long_axis.is_some_and(|(_, stride)| stride.unsigned_abs() > array.dtype.size())
 }
 
 /// The value of an argument, if it is a plain integer.

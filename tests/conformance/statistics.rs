@@ -120,6 +120,7 @@ fn random_column(rng: &mut SmallRng, dtype: DType, count: usize) -> Column {
 const LAYOUTS: &[(&[usize], &[usize])] = &[
     (&[16, 2100], &[0]),
     (&[5, 300], &[1]),
+    (&[6, 33_000], &[0]),
     (&[7000, 3], &[1]),
     (&[1], &[0]),
     (&[9, 2, 700], &[0]),
@@ -195,13 +196,16 @@ pub fn against_sorting(subject: &Subject) {
 /// Small whole numbers far from 0 have a variance that integers give exactly.
 pub fn variances_do_not_cancel(subject: &Subject) {
     let mut rng = SmallRng::seed_from_u64(3);
-    for (rows, length) in [(1, 100_003), (300, 1000), (5000, 3)] {
+    for (rows, length, axis) in [(1, 100_003, 1), (300, 1000, 1), (5000, 3, 1), (33_000, 7, 0)] {
         let offsets = Vec::from_iter((0..rows * length).map(|_| rng.random_range(0..10_i64)));
-        let singles = Vec::from_iter(offsets.iter().map(|&offset| (offset + 50_000) as f32));
-        let doubles = Vec::from_iter(offsets.iter().map(|&offset| offset as f64 + 1e13));
-        let shape = [rows, length];
+        let shape = if axis == 1 { [rows, length] } else { [length, rows] };
+        let laid_out =
+            || (0..rows * length).map(|at| offsets[if axis == 1 { at } else { at % rows * length + at / rows }]);
+        let singles = Vec::from_iter(laid_out().map(|offset| (offset + 50_000) as f32));
+        let doubles = Vec::from_iter(laid_out().map(|offset| offset as f64 + 1e13));
         let call = Call::new().arg(View::new(&singles, &shape).unwrap()).arg(View::new(&doubles, &shape).unwrap());
-        let outputs = subject.run("input x, y; (f64(var(x, axis=1, ddof=1)), std(y, axis=1, ddof=1)^2)", call);
+        let text = format!("input x, y; (f64(var(x, axis={axis}, ddof=1)), std(y, axis={axis}, ddof=1)^2)");
+        let outputs = subject.run(&text, call);
         let exact = |row: &[i64]| {
             let (count, sum) = (length as i64, row.iter().sum::<i64>());
             (count * row.iter().map(|offset| offset * offset).sum::<i64>() - sum * sum) as f64

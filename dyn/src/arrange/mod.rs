@@ -43,6 +43,8 @@ pub struct Argument<'a> {
     pub shape: &'a [usize],
     /// Its strides in elements, if it can be looked up where it is.
     pub strides: Option<Dims<isize>>,
+    /// Whether its elements do not lie side by side along its last axis, as those of a transposed array do not.
+    pub is_turned: bool,
     /// Its value, if it is a plain integer.
     pub integer: Option<i128>,
 }

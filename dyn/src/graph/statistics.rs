@@ -26,11 +26,13 @@ const MEDIAN: &str = "
     like(low, where(count(x), middle, nan))";
 
 /// It rounds as `numpy.quantile` does. Where that would subtract infinities or overflow, it weighs the two elements.
+/// The first line refuses an array of levels, before its shape can meet another.
 const QUANTILE: &str = "
     input x, level
-    last = count(x, keepdims=true) - 1; rank = min(max(i64(last * f64(level)), 0), last)
+    level = like(checked_level(f64(level)), f64(level))
+    last = count(x, keepdims=true) - 1; rank = min(max(i64(last * level), 0), last)
     low = order_statistic(with_rank(rank, x)); high = order_statistic(with_rank(min(rank + 1, last), x))
-    place = (count(x) - 1) * checked_level(f64(level)); onward = place - floor(place)
+    place = (count(x) - 1) * checked_level(level); onward = place - floor(place)
     to_high = like(low, onward); to_low = like(low, 1 - onward); gap = like(low, high - low)
     between = where(onward < 0.5, low + gap*to_high, high - gap*to_low)
     beside_infinity = where(onward == 0, low, low*to_low + high*to_high)

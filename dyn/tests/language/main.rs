@@ -52,8 +52,10 @@ fn row_major(shape: &[usize]) -> Dims<isize> {
 
 /// The signature with the structure for arguments of these shapes.
 fn arranged(function: &Function, signature: Signature, shapes: &[&[usize]]) -> Result<Signature, FormulaError> {
-    let arguments =
-        shapes.iter().map(|&shape| Argument { shape, strides: Some(row_major(shape)), integer: None }).collect();
+    let arguments = shapes
+        .iter()
+        .map(|&shape| Argument { shape, strides: Some(row_major(shape)), ..Argument::default() })
+        .collect();
     match function.arrange(&signature, &Request { arguments, ..Request::default() }) {
         Ok(arrangement) => Ok(Signature { structure: arrangement.structure, ..signature }),
         Err(Refusal::Formula(error)) => Err(error),

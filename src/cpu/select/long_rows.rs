@@ -22,7 +22,7 @@ const SAMPLED_BLOCK: usize = 256;
 const SAMPLING: f64 = 30.0;
 const SIFTING: f64 = 0.015;
 /// The fences are so many standard deviations from where a wanted key is expected in the sample.
-const DEVIATIONS: f64 = 4.0;
+const DEVIATIONS: f64 = 3.5;
 
 pub(super) struct LongRow<'a> {
     tier: Tier,
@@ -47,7 +47,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// The keys to sample of so many. More would cost more time than the closer fences save.
 fn sample_size(length: usize) -> usize {
-    (((length as f64).powf(2.0 / 3.0) / 8.0) as usize).next_multiple_of(SAMPLED_BLOCK)
+    (((length as f64).powf(0.75) / 10.0) as usize).next_multiple_of(SAMPLED_BLOCK)
 }
 
 impl<K> Statistics<K> {

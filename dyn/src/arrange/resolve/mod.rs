@@ -117,6 +117,8 @@ struct Resolver<'a> {
     neighbours: HashMap<shifts::Key, shifts::Sight>,
     shared: reductions::Shared,
     has_order_statistics: bool,
+    /// Whether the last axis of a value may not be the one that lies side by side in memory.
+    may_be_turned: bool,
     /// How many of the request's measured values have been used, and the item that is to be measured next, if one is.
     measured: usize,
     to_measure: Option<Id>,
@@ -157,6 +159,8 @@ impl<'a> Resolver<'a> {
             shared: Default::default(),
             measured: 0,
             to_measure: None,
+            may_be_turned: request.arguments.iter().any(|argument| argument.is_turned)
+                || parts.nodes.iter().any(|node| matches!(node, Node::Move(Move::Transpose, _))),
             has_order_statistics: parts.nodes.iter().any(|node| matches!(node, Node::Apply(Op::WithRank, _))),
             loops: HashMap::default(),
             open: Vec::new(),

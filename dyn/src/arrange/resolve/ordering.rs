@@ -18,9 +18,9 @@ use crate::operation::Op;
 use crate::shape::Dims;
 use crate::types::{Range, Strength, Type};
 
-/// The most terms that a network sorts on a GPU, or along the last axis. This one has 543 comparisons.
+/// The most terms that a network sorts. This one has 543 comparisons.
 const LONGEST_NETWORK: usize = 64;
-/// The most on the CPU if the lanes lie side by side, as in a stack of pictures.
+/// The same for a [stack](Resolver::is_stack), which a network can read where it is and a selection cannot.
 const LONGEST_NETWORK_IN_STACKS: usize = 256;
 /// Where it competes with selection, a network repays its compiling with so many results for each of its terms.
 const RESULTS_PER_TERM: usize = 64;
@@ -37,9 +37,7 @@ impl Resolver<'_> {
         if terms <= SHORT_AXIS || !self.request.can_select || item.facts.scope != Scope::TOP {
             return terms <= LONGEST_NETWORK;
         }
-        let is_stack =
-            (long_axes(&item.shape) & !axes).trailing_zeros() < (long_axes(&item.shape) & axes).trailing_zeros();
-        terms <= if is_stack { LONGEST_NETWORK_IN_STACKS } else { LONGEST_NETWORK }
+        terms <= if self.is_stack(operand, axes) { LONGEST_NETWORK_IN_STACKS } else { LONGEST_NETWORK }
             && item.size() / terms >= RESULTS_PER_TERM * terms
     }
 
@@ -115,7 +113,7 @@ impl Resolver<'_> {
     /// `argmin`, `argmax` or `first_true` of an operand that has terms.
     pub(super) fn place_of_extreme(&mut self, op: Op, operand: Id, axes: AxisBits) -> Resolved {
         let op = if op == Op::Argmin { op } else { Op::Argmax };
-        let place = if self.count_terms(operand, axes) <= SHORT_AXIS {
+        let place = if self.count_terms(operand, axes) <= SHORT_AXIS || self.is_shallow_stack(operand, axes) {
             self.by_comparing(op, operand, axes)?
         } else {
             let positions = self.positions(operand, axes)?;

@@ -15,6 +15,15 @@ use crate::types::Type;
 pub(in crate::arrange) const SHORT_AXIS: usize = 4;
 /// The most along several such axes together, as in the mean of each block of a picture.
 const SMALL_BLOCK: usize = 16;
+/// The most layers of a [stack](Resolver::is_stack) that are written out, and the most that they may be times the
+/// operations of the function.
+const SHALLOW_STACK: usize = 32;
+const MOST_STACKED_OPERATIONS: usize = 4096;
+/// The sizes of the layers for which that is done. Smaller ones do not repay the compiling, and the results of larger
+/// ones might be computed again for each layer, for want of room to keep them.
+const STACKED_LAYER: std::ops::RangeInclusive<usize> = 1 << 15..=1 << 24;
+/// A last axis this long fills the vectors of code that reads it where it is.
+const LONG_AXIS: usize = 256;
 
 /// The items that reductions have made, which others may share. They go by their operand and their axes.
 #[derive(Default)]
@@ -125,14 +134,17 @@ impl Resolver<'_> {
     /// The operation that combines two terms, if the reduction is to be written out.
     fn combiner(&self, op: Op, operand: Id, axes: AxisBits) -> Option<Op> {
         let (ty, terms) = (&self[operand].ty, self.count_terms(operand, axes));
+        let is_shallow_stack = self.is_shallow_stack(operand, axes);
         // The counts and the tests for NaN that go with a network join it in one pass.
-        if self.has_order_statistics && ty.dtype == DType::Bool && terms > 1 && self.suits_network(operand, axes) {
+        let joins_network = self.has_order_statistics && terms > 1 && self.suits_network(operand, axes);
+        if ty.dtype == DType::Bool && (joins_network || is_shallow_stack) {
             return [(Op::Sum, Op::Add), (Op::Any, Op::Or)].into_iter().find(|pair| pair.0 == op).map(|pair| pair.1);
         }
-        // A result that is one number is no quicker so.
-        let pays = self[operand].size() > terms && (2..=SMALL_BLOCK).contains(&terms);
         let mut extents = self[operand].shape.iter().rev().enumerate();
-        if !pays || extents.any(|(axis, &extent)| is_among(axes, axis) && extent > SHORT_AXIS) {
+        let is_small_block = (2..=SMALL_BLOCK).contains(&terms)
+            && extents.all(|(axis, &extent)| !is_among(axes, axis) || extent <= SHORT_AXIS);
+        // A result that is one number is no quicker so.
+        if !(is_small_block && self[operand].size() > terms || is_shallow_stack) {
             return None;
         }
         match op {
@@ -143,6 +155,21 @@ impl Resolver<'_> {
             Op::Amax if !ty.overflow.is_possible() => Some(Op::Max),
             _ => None,
         }
+    }
+
+    /// Whether the terms of a reduction on the CPU are *layers* that can be read where they are, as pictures can.
+    pub(super) fn is_stack(&self, operand: Id, axes: AxisBits) -> bool {
+        let after_reduced = self[operand].shape.iter().rev().take(axes.trailing_zeros() as usize);
+        after_reduced.product::<usize>() >= LONG_AXIS && !self.may_be_turned && !self.request.is_on_gpu
+    }
+
+    /// Whether it is a stack that had better be written out. Several reductions of it then read it once.
+    pub(super) fn is_shallow_stack(&self, operand: Id, axes: AxisBits) -> bool {
+        let layers = self.count_terms(operand, axes);
+        (2..=SHALLOW_STACK).contains(&layers)
+            && layers * self.parts.nodes.len() <= MOST_STACKED_OPERATIONS
+            && STACKED_LAYER.contains(&(self[operand].size() / layers))
+            && self.is_stack(operand, axes)
     }
 
     /// How many terms go into each result.
