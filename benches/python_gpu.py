@@ -76,8 +76,16 @@ def layouts(dtype: str) -> None:
         compare(f"a + b, {name}", "a + b", lambda a, b: a + b, *operands)
 
 
+def summaries() -> None:
+    row("\n2^27 f32, ms", "pointfuse", "CuPy", "PyTorch", "torch.compile", "ratio")
+    a = cupy.random.random((1 << 15, 4096), "f4")
+    compare("argmax of rows of 4,096", "argmax(a, axis=1)", lambda a: a.argmax(1), a)
+    compare("argmax of the whole", "argmax(a)", lambda a: a.argmax(), a)
+
+
 if __name__ == "__main__":
     print(torch.cuda.get_device_name())
     small_calls()
     layouts("f4")
     layouts("f8")
+    summaries()

@@ -47,6 +47,7 @@ pub fn rows_with_every_kind_of_work(gpu: Gpu) {
         "z = complex(1 + x/999, w/999); z / prod(z, axis=1, keepdims=true) + any(x > 15 + c, axis=1, keepdims=true)",
         "k = i32(x*c); f64(k - amin(k, axis=1, keepdims=true)) / sum(k*k + (w > 0), axis=1, keepdims=true)",
         "y = w[i32(abs(x))]; y - sum(y * c, axis=1, keepdims=true) * c[i32(abs(x)), 0]",
+        "(argmax(round(x * w + c), axis=1), argmin(f64(x) * w, axis=1), count_nonzero(x > c, axis=1))",
     ];
     for (formula, length) in formulas.into_iter().flat_map(|formula| [(formula, 44), (formula, 777)]) {
         let (text, rows) = (format!("input x, w, c; {formula}"), rows_of(length));
