@@ -7,9 +7,12 @@ use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use pointfuse::Limits;
 
 use crate::format::colour::Palette;
+use crate::format::tiff::Compression;
 
 const EXAMPLES: &str = "Examples:
   pointfuse eval '(N - R)/(N + R)' N=nir.npy R=red.npy -o ndvi.npy
+  pointfuse eval '(N - R)/(N + R)' N=scene.tif:4 R=scene.tif:3 -o ndvi.tif
+  pointfuse eval 'u8(255 * (p/255)^0.8)' p=photo.jpg -o brighter.png
   pointfuse eval @price.pf --table quotes.csv r=0.02 -o priced.csv
   pointfuse eval 'ret = price/shift(price, 1) - 1' --table prices.csv --where 'ret > 0.02'
   pointfuse eval 'sin(x*y)' x=-3:3:800 y=-2:2:600 -o wave.png
@@ -33,7 +36,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Evaluate a formula over .npy files, a table, ranges and numbers
+    /// Evaluate a formula over arrays, rasters, pictures, a table, ranges and numbers
     #[command(after_help = EXAMPLES)]
     Eval(Eval),
     /// Draw the escape-time fractal of a map of `z`
@@ -58,7 +61,7 @@ pub struct Source {
     /// The formula, or @FILE to read it from a file
     #[arg(allow_hyphen_values = true)]
     pub formula: OsString,
-    /// The value of an input: a .npy file, a number, or the range LO:HI:COUNT; for a table's column, its type
+    /// The value of an input: a file (.npy, .npz:NAME, .tif, .tif:BAND, .png, .jpg), a number, or the range LO:HI:COUNT; for a table's column, its type
     #[arg(value_name = "NAME=VALUE")]
     pub bindings: Vec<OsString>,
     /// Let a product that feeds a sum be fused with it, which rounds once instead of twice
@@ -103,7 +106,7 @@ pub struct Running {
 pub struct Eval {
     #[command(flatten)]
     pub source: Source,
-    /// Write to a .npy, .npz, .csv, .tsv, .txt or .png file [default: standard output]
+    /// Write to a .npy, .npz, .csv, .tsv, .txt, .tif or .png file [default: standard output]
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub output: Option<PathBuf>,
     /// Run at this many points, for random draws that have no input array
@@ -111,6 +114,8 @@ pub struct Eval {
     pub count: Option<usize>,
     #[command(flatten)]
     pub table: TableOptions,
+    #[command(flatten)]
+    pub raster: RasterOptions,
     /// The colours of a picture of real values
     #[arg(long, value_enum, default_value = "viridis", help_heading = "Pictures")]
     pub palette: Palette,
@@ -153,6 +158,26 @@ pub struct TableOptions {
     pub quotes: Option<Quotes>,
 }
 
+#[derive(Args, Default)]
+#[command(next_help_heading = "Rasters")]
+pub struct RasterOptions {
+    /// Write this value for missing pixels; a result that equals it is an error [default: NaN, or an integer that no result can be]
+    #[arg(long, value_name = "NUMBER", allow_hyphen_values = true)]
+    pub nodata: Option<String>,
+    /// none, lzw, deflate or zstd; the last two may have a level, as in zstd:9 [default: deflate]
+    #[arg(long, value_name = "CODEC[:LEVEL]")]
+    pub compress: Option<Compression>,
+    /// Write a BigTIFF, even if the file is smaller than 4 GiB
+    #[arg(long)]
+    pub bigtiff: bool,
+    /// Compare no grids, and put the result on that of this input, or with `none` on none
+    #[arg(long, value_name = "NAME")]
+    pub grid: Option<String>,
+    /// Read the numbers that are stored, without the file's scale and offset
+    #[arg(long)]
+    pub raw: bool,
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Quotes {
     /// It encloses the cell, which may then hold delimiters and line breaks
@@ -174,7 +199,7 @@ pub enum RowChoice {
 pub struct Render {
     #[command(flatten)]
     pub source: Source,
-    /// Write a picture to a .png file, or the counts to a .npy, .npz, .csv or .txt file [default: standard output]
+    /// Write a picture to a .png file, or the counts to a .npy, .npz, .tif, .csv or .txt file [default: standard output]
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub output: Option<PathBuf>,
     /// The size in pixels

@@ -2,14 +2,20 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
+use std::sync::Arc;
 
+use pointfuse::plan::ArgType;
 use pointfuse::prelude::*;
-use pointfuse::{Arg, Call, Cpu, DType, Function, Range, Scalar, View};
+use pointfuse::{Arg, Array, Call, Cpu, DType, Function, Range, Scalar, Slab, View};
 
 use crate::args::count;
 use crate::failure::{Failure, Result, fail, quoted};
-use crate::format::Column;
 use crate::format::npy::Npy;
+use crate::format::tiff::GeoTiff;
+use crate::format::{ArrayFormat, Column, npz, photo};
+use crate::input::Input;
+use crate::raster::{self, Raster};
+use crate::sources::{Window, window_of};
 use crate::table::cells;
 
 pub struct Binding {
@@ -22,6 +28,9 @@ pub enum Value {
     /// A range and its axis, counted from the last.
     Range(Range, u8),
     File(Npy),
+    Raster(Raster),
+    /// The result of a reduction, which has been worked out beforehand.
+    Array(Array),
     /// A whole column of a table, as the bits of its values.
     Column(DType, Vec<u64>),
     /// Which cells of such a column are empty.
@@ -30,13 +39,35 @@ pub enum Value {
     Type(DType),
 }
 
-/// A box of consecutive points within a larger shape.
+/// A box within a larger shape.
 #[derive(Default)]
 pub struct Piece {
     pub origin: Vec<usize>,
     pub shape: Vec<usize>,
-    /// The row-major positions of its points.
+    /// The row-major positions of its points, or none if they are not consecutive.
     pub points: std::ops::Range<usize>,
+    /// Whether the thread that asks for it is to compute it alone.
+    pub has_one_thread: bool,
+}
+
+impl Piece {
+    /// The largest box of at most `most` consecutive points that starts at the point `first`.
+    pub fn at(whole: &[usize], first: usize, most: usize) -> Piece {
+        let slab = Slab::new(whole, first, most);
+        let (origin, shape) = (slab.corner().into(), slab.extents().into());
+        Piece { origin, shape, points: first..first + slab.points(), has_one_thread: false }
+    }
+
+    /// The second such box if it is as large as the first, and otherwise the first.
+    pub fn typical(whole: &[usize], most: usize) -> Piece {
+        let first = Piece::at(whole, 0, most);
+        let second = (first.points.end < whole.iter().product()).then(|| Piece::at(whole, first.points.end, most));
+        second.filter(|second| second.shape == first.shape).unwrap_or(first)
+    }
+
+    pub fn is_consecutive(&self) -> bool {
+        !self.points.is_empty()
+    }
 }
 
 /// As many axes as NumPy allows.
@@ -50,15 +81,14 @@ pub fn parse(arguments: &[OsString], types: &[DType]) -> Result<Vec<Binding>> {
         if bindings.iter().any(|earlier| earlier.name == name) {
             fail!(Call, "{} is given twice", quoted(&name));
         }
-        let (text, path) = (given.to_string_lossy(), Path::new(given));
+        let text = given.to_string_lossy();
         let wrong = |why: &str| Failure::Call(format!("{}: {why}", quoted(&argument.to_string_lossy())));
-        let is_npy = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
         let value = if let Some(dtype) = DType::from_name(&text).filter(|dtype| types.contains(dtype)) {
             Value::Type(dtype)
         } else if let Some(number) = number(&text) {
             Value::Number(number)
-        } else if is_npy || path.exists() {
-            Value::File(Npy::open(path)?)
+        } else if let Some((path, part)) = file_and_part(given) {
+            open(path, part, &bindings)?
         } else if text.contains(':') {
             let axis = axes.next().ok_or_else(|| wrong(&format!("at most {MOST_AXES} ranges can be given")))?;
             Value::Range(range(&text).map_err(wrong)?.along(axis), axis)
@@ -74,6 +104,44 @@ pub fn parse(arguments: &[OsString], types: &[DType]) -> Result<Vec<Binding>> {
         bindings.push(Binding { name, value });
     }
     Ok(bindings)
+}
+
+/// The file that a value names, if any, and the band or the array that follows a colon.
+fn file_and_part(value: &OsStr) -> Option<(&Path, Option<&str>)> {
+    let has_extension = |path: &Path| {
+        path.extension().is_some_and(|own| ArrayFormat::EXTENSIONS.iter().any(|known| own.eq_ignore_ascii_case(known)))
+    };
+    let (whole, text) = (Path::new(value), value.to_str().unwrap_or_default());
+    let splits = text.rmatch_indices(':').map(|(at, _)| (Path::new(&text[..at]), Some(&text[at + 1..])));
+    // A range stays one even if a file has the name of its first number.
+    let mut readings = std::iter::once((whole, None)).chain(splits.filter(|_| range(text).is_err()));
+    readings.clone().find(|(path, _)| path.exists()).or_else(|| readings.find(|(path, _)| has_extension(path)))
+}
+
+/// The array in a file. Bands of one raster share what is decoded, so it looks among the `earlier` bindings first.
+fn open(path: &Path, part: Option<&str>, earlier: &[Binding]) -> Result<Value> {
+    if let Some((_, known)) = raster::among(earlier).find(|(_, raster)| raster.image.input.path == path) {
+        return Raster::new(known.file.clone(), part).map(Value::Raster);
+    }
+    let failure = |error| Failure::reading(path.display(), error);
+    let input = Input::open(path).map_err(failure)?;
+    let array = match (ArrayFormat::of(&input.start().map_err(failure)?), part) {
+        (Some(ArrayFormat::Tiff), _) => {
+            return Raster::new(Arc::new(GeoTiff::open(input).map_err(failure)?), part).map(Value::Raster);
+        }
+        (Some(ArrayFormat::Npz), _) => {
+            let (input, bytes) = npz::member(input, part).map_err(failure)?;
+            return Npy::within(input, bytes).map(Value::File);
+        }
+        (Some(_), Some(part)) => {
+            let (path, part) = (path.display(), quoted(&format!(":{part}")));
+            fail!(Call, "{path} holds one array, so it takes no {part}: index it in the formula, as in `p[..., 0]`")
+        }
+        (Some(ArrayFormat::Png), None) => input.converted(|file| photo::png_to_npy(&input, file)).map_err(failure)?,
+        (Some(ArrayFormat::Jpeg), None) => input.converted(|file| photo::jpeg_to_npy(&input, file)).map_err(failure)?,
+        (Some(ArrayFormat::Npy) | None, _) => input,
+    };
+    Npy::new(array).map(Value::File)
 }
 
 /// The name, which may be in backticks, and the value.
@@ -117,30 +185,75 @@ fn range(text: &str) -> Result<Range, &'static str> {
 }
 
 impl Value {
-    /// The value as an argument: all of it, or what a piece of the run reads.
-    pub fn arg(&self, piece: Option<&Piece>) -> Result<Arg<'_>> {
-        // The positions in the piece, along an axis that is counted from the last and has this extent.
-        let along = |axis: usize, extent: usize| match piece {
-            Some(Piece { origin, shape, .. }) if extent != 1 => {
-                let at = shape.len() - 1 - axis;
-                origin[at]..origin[at] + shape[at]
-            }
-            _ => 0..extent,
-        };
+    pub fn raster(&self) -> Option<&Raster> {
+        if let Value::Raster(raster) = self { Some(raster) } else { None }
+    }
+
+    /// The file that it is read from.
+    pub fn input(&self) -> Option<&Input> {
+        match self {
+            Value::File(file) => Some(&file.input),
+            Value::Raster(raster) => Some(&raster.image.input),
+            _ => None,
+        }
+    }
+
+    pub fn shape(&self) -> Vec<usize> {
+        match self {
+            Value::Number(_) | Value::Type(_) => Vec::new(),
+            Value::Range(range, axis) => [vec![range.len()], vec![1; usize::from(*axis)]].concat(),
+            Value::File(file) => file.shape().into(),
+            Value::Raster(raster) => raster.shape(),
+            Value::Array(array) => array.shape().into(),
+            Value::Column(_, words) => vec![words.len()],
+            Value::Mask(mask) => vec![mask.len()],
+        }
+    }
+
+    /// The window that is all of it.
+    pub fn whole(&self) -> Window {
+        self.shape().into_iter().map(|extent| 0..extent).collect()
+    }
+
+    /// A window of it as an argument. A raster gives only a stand-in, since [`Sources`](crate::sources::Sources) reads those.
+    pub fn arg(&self, window: &[std::ops::Range<usize>]) -> Result<Arg<'_>> {
         Ok(match self {
             Value::Number(number) => (*number).into(),
-            Value::Range(range, axis) => range.slice(along((*axis).into(), range.len())).into(),
-            Value::File(file) => file.view(along)?.into(),
-            Value::Column(dtype, words) => cells::view(*dtype, &words[along(0, words.len())]).into(),
-            Value::Mask(mask) => View::from(&mask[along(0, mask.len())]).into(),
+            Value::Range(range, _) => range.slice(window[0].clone()).into(),
+            Value::File(file) => file.view(window)?.into(),
+            Value::Raster(raster) => raster.stand_in(window)?.into(),
+            Value::Array(array) => window_of(array.bytes(), array.dtype(), array.shape(), window)?.into(),
+            Value::Column(dtype, words) => cells::view(*dtype, &words[window[0].clone()]).into(),
+            Value::Mask(mask) => View::from(&mask[window[0].clone()]).into(),
             Value::Type(_) => unreachable!("`explain` runs nothing, and a table gives its columns values"),
         })
     }
 }
 
-/// Adds the bindings to a call: all of each, or what a piece of the run reads.
-pub fn bind<'a>(call: Call<'a>, bindings: &'a [Binding], piece: Option<&Piece>) -> Result<Call<'a>> {
-    bindings.iter().try_fold(call, |call, Binding { name, value }| Ok(call.bind(name, value.arg(piece)?)))
+/// What an input is bound to. Without a binding, it is an array of `f64`.
+pub fn value_of<'a>(bindings: &'a [Binding], name: &str) -> &'a Value {
+    bindings.iter().find(|binding| binding.name == name).map_or(&Value::Type(DType::F64), |binding| &binding.value)
+}
+
+/// The type of each of a function's inputs.
+pub fn types(function: &Function, bindings: &[Binding]) -> Vec<ArgType> {
+    let arg_type = |(index, name): (usize, &String)| match value_of(bindings, name) {
+        &Value::Number(number) => function.scalar_type(index, number),
+        Value::Range(..) => ArgType::Range(DType::F64),
+        Value::File(file) => ArgType::Array(file.dtype()),
+        Value::Raster(raster) => ArgType::Array(raster.image.dtype),
+        Value::Array(array) => ArgType::Array(array.dtype()),
+        &(Value::Type(dtype) | Value::Column(dtype, _)) => ArgType::Array(dtype),
+        Value::Mask(_) => ArgType::Array(DType::Bool),
+    };
+    function.inputs().iter().enumerate().map(arg_type).collect()
+}
+
+/// Adds the bindings to a call: a window of each, or without any all of each.
+pub fn bind<'a>(call: Call<'a>, bindings: &'a [Binding], windows: Option<&[Window]>) -> Result<Call<'a>> {
+    bindings.iter().enumerate().try_fold(call, |call, (at, Binding { name, value })| {
+        Ok(call.bind(name, windows.map_or_else(|| value.arg(&value.whole()), |windows| value.arg(&windows[at]))?))
+    })
 }
 
 /// The files among the bindings.

@@ -1,9 +1,9 @@
 //! A function on the back end that the options ask for, and the settings of its runs.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Once;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use pointfuse::{Backend, Call, DeviceBackend, DeviceProgram, Function, Monitor, Tier};
@@ -20,7 +20,7 @@ const LARGE_PIECE: usize = 32 << 20;
 pub struct Engine {
     pub program: DeviceProgram,
     pub masks: Masks,
-    pub monitor: Monitor,
+    pub monitor: Arc<Monitor>,
     /// One seed serves every piece of the job.
     seed: u64,
     contract: bool,
@@ -50,7 +50,7 @@ impl Engine {
         Ok(Engine {
             program: backend.create_program(function)?,
             masks,
-            monitor: Monitor::new(),
+            monitor: Monitor::new().into(),
             seed: running.seed.unwrap_or_else(|| RandomState::new().hash_one(0)),
             contract: source.contract,
             step_cap: running.step_cap,
@@ -60,6 +60,12 @@ impl Engine {
             ready: Instant::now(),
             timing: running.timing,
         })
+    }
+
+    /// Another function, with the same back end and settings.
+    pub fn with_function(&self, function: &Function, masks: Masks) -> Result<Engine> {
+        let (program, piece_bytes) = (self.program.backend().create_program(function)?, self.piece_bytes().into());
+        Ok(Engine { program, masks, monitor: self.monitor.clone(), piece_bytes, woken: Once::new(), ..*self })
     }
 
     /// A call with the settings, and no arguments yet.

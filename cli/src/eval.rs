@@ -5,17 +5,17 @@ use std::time::Instant;
 
 use pointfuse::{DType, Evaluate, Function};
 
-use crate::args::Eval;
+use crate::args::{Eval, RasterOptions};
 use crate::binding::{self, Binding, Value};
 use crate::engine::Engine;
 use crate::failure::{Result, fail, quoted};
 use crate::filter::KEPT;
-use crate::format::npy::Npy;
-use crate::format::{Format, arrays, picture, text};
+use crate::format::{Format, arrays, picture, text, tiff};
 use crate::formula::{Formula, unbound};
 use crate::masks::Masks;
 use crate::output::Output;
 use crate::progress::watch;
+use crate::raster::{self, grid};
 use crate::results::{Layout, Results};
 use crate::table::groups::{self, Each};
 use crate::table::{Table, Usage, Wanted};
@@ -29,6 +29,10 @@ pub fn run(args: &Eval, formula: &Formula) -> Result<()> {
     if args.range.is_some() && format != Format::Png {
         fail!(Call, "`--range` is for pictures: add `-o FILE.png`");
     }
+    let RasterOptions { nodata, compress, bigtiff, grid, raw } = &args.raster;
+    if (nodata.is_some() || compress.is_some() || *bigtiff) && format != Format::Tiff {
+        fail!(Call, "`--nodata`, `--compress` and `--bigtiff` are for a raster that is written: add `-o FILE.tif`");
+    }
     let types: &[DType] = if args.table.table.is_some() { &[DType::F64, DType::I64, DType::U64] } else { &[] };
     let mut bindings = binding::parse(&args.source.bindings, types)?;
     let function = formula.parse_where(&bindings, args.table.condition.as_deref())?;
@@ -40,19 +44,22 @@ pub fn run(args: &Eval, formula: &Formula) -> Result<()> {
         let known = bindings.iter().map(|binding| binding.name.as_str()).chain(["pi", "inf", "nan"]);
         return Err(formula.missing(name, known, advice));
     }
-    let (masked, masks) = Masks::add_to(&function, &columns, format)?;
-    let engine = Engine::new(&masked, masks, &args.source, &args.running, began)?;
-    let inputs = binding::files(&bindings).map(Npy::path);
+    grid::check(&bindings, grid.as_deref())?;
+    let scaled = if *raw { function.clone() } else { raster::with_scalings(&function, &bindings)? };
+    let (masked, masks) = Masks::add_to(&scaled, &columns, &mut bindings, format)?;
+    let mut engine = Engine::new(&masked, masks, &args.source, &args.running, began)?;
+    let inputs = bindings.iter().filter_map(|binding| Some(binding.value.input()?.path.as_path()));
     let mut output = Output::create(args.output.as_deref(), inputs.chain(args.table.table.as_deref()))?;
     if let Some(path) = &args.table.table {
         let wanted = Wanted::new(&function, &columns, &typed);
         over_table(path, args, formula, &wanted, &engine, &mut bindings, &mut output)?;
     } else {
+        engine = raster::totals::take_out(engine, &mut bindings);
         let transposed = format.is_binary() && args.count.is_none() && transpose(&function, &mut bindings);
-        let results = Results::of(&engine, &bindings, args.count.as_slice())?;
+        let results = Results::of(&engine, &bindings, args.count.as_slice(), format)?;
         write(args, &engine, results, format, transposed, &mut output)?;
     }
-    binding::files(&bindings).try_for_each(Npy::check_unchanged)?;
+    bindings.iter().filter_map(|binding| binding.value.input()).try_for_each(|input| input.check_unchanged())?;
     output.commit()?;
     engine.finish();
     Ok(())
@@ -95,6 +102,12 @@ fn write(
         || match format {
             Format::Npy | Format::Npz => arrays::write(&mut results, format, fortran, output),
             Format::Png => picture::write(&mut results, args.palette, args.range, output),
+            Format::Tiff => {
+                let strips = results.formula().expect("the results are those of a formula");
+                let (bindings, dependence) = (strips.sources.bindings, strips.dependence.as_ref());
+                let heritage = grid::heritage(bindings, dependence, results.shape(), args.raster.grid.as_deref());
+                tiff::write::write(&mut results, &args.raster, heritage, output)
+            }
             Format::Csv | Format::Tsv | Format::Text => text::write(&mut results, format, output),
         },
     )
@@ -110,7 +123,7 @@ fn over_table(
     output: &mut Output,
 ) -> Result<()> {
     let (function, format) = (engine.program.function(), Format::of(args.output.as_deref())?);
-    if format == Format::Png {
+    if matches!(format, Format::Png | Format::Tiff) {
         fail!(Call, "a picture needs a result with two axes, and a table's columns have one");
     }
     if format.is_binary() && args.table.condition.is_some() {
@@ -137,7 +150,7 @@ fn over_table(
     let (rows, columns) = table.read_columns(&engine.masks)?;
     bindings.extend(columns);
     let shape = [rows];
-    let mut results = Results::of(engine, bindings, &shape)?;
+    let mut results = Results::of(engine, bindings, &shape, format)?;
     let is_for = |at: usize, what: Each| each.as_ref().map(|each| each[at] == what);
     let stands_alone = |(at, layout): (usize, &Layout)| {
         layout.shape.is_empty() || layout.name == KEPT || is_for(at, Each::Row) == Some(false)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pointfuse::ir::Kernel;
-use pointfuse::plan::{ArgType, Signature};
+use pointfuse::plan::Signature;
 use pointfuse::prelude::*;
 use pointfuse::{
     Array, Call, Compiler, Cpu, DType, Error, ExecutionMode, Function, KernelTask, OpenClCompiler, Prepared,
@@ -11,7 +11,7 @@ use pointfuse::{
 };
 
 use crate::args::{Explain, Stage};
-use crate::binding::{self, Binding, Value};
+use crate::binding::{self, Binding, Value, value_of};
 use crate::failure::{Failure, Result};
 use crate::formula::Formula;
 
@@ -22,14 +22,7 @@ const MOST_AXES: usize = 8;
 pub fn text(args: &Explain, formula: &Formula) -> Result<String> {
     let bindings = binding::parse(&args.source.bindings, &DType::ALL)?;
     let function = formula.parse(&bindings)?;
-    let arg_type = |(index, name): (usize, &String)| match value_of(&bindings, name) {
-        &Value::Number(number) => function.scalar_type(index, number),
-        Value::Range(..) => ArgType::Range(DType::F64),
-        Value::File(file) => ArgType::Array(file.dtype()),
-        &(Value::Type(dtype) | Value::Column(dtype, _)) => ArgType::Array(dtype),
-        Value::Mask(_) => ArgType::Array(DType::Bool),
-    };
-    let types = function.inputs().iter().enumerate().map(arg_type).collect();
+    let types = binding::types(&function, &bindings);
     let signature = Signature { args: types, contract: args.source.contract, ..Signature::default() };
     if args.emit == Stage::Graph {
         return Ok(lines(function.explain(&signature)?));
@@ -59,11 +52,6 @@ pub fn text(args: &Explain, formula: &Formula) -> Result<String> {
     Ok(text)
 }
 
-/// What an input is bound to. Without a binding, it is an array of `f64`.
-fn value_of<'a>(bindings: &'a [Binding], name: &str) -> &'a Value {
-    bindings.iter().find(|binding| binding.name == name).map_or(&Value::Type(DType::F64), |binding| &binding.value)
-}
-
 /// The call that `eval` would make, with a stand-in for each array that is given only by its type.
 ///
 /// Stand-ins have the shape of the files and ranges, after as few more axes as the formula's reductions need.
@@ -79,14 +67,15 @@ fn prepare(function: &Function, bindings: &[Binding], signature: &Signature) -> 
         let stand_ins: Vec<_> = function.inputs().iter().enumerate().map(stand_in).collect::<Result<_, _>>()?;
         let mut call = Call::new().contract(signature.contract).shape(shape);
         for (name, stand_in) in function.inputs().iter().zip(&stand_ins) {
+            let value = value_of(bindings, name);
             call.push(
                 Some(name),
-                stand_in.as_ref().map_or_else(|| value_of(bindings, name).arg(None), |array| Ok(array.into()))?,
+                stand_in.as_ref().map_or_else(|| value.arg(&value.whole()), |array| Ok(array.into()))?,
             );
         }
         Ok(Prepared::new(&program, &call, &[]))
     };
-    let known = shape_of_given(bindings)?;
+    let known = shape_of_given(bindings);
     let mut refusal = None;
     for more in usize::from(known.is_empty())..=MOST_AXES {
         let extent = if known.is_empty() { 1 << (STAND_IN_BITS / more) } else { 2 };
@@ -99,19 +88,15 @@ fn prepare(function: &Function, bindings: &[Binding], signature: &Signature) -> 
 }
 
 /// The shape that the files and ranges among the bindings broadcast to, if they do.
-fn shape_of_given(bindings: &[Binding]) -> Result<Vec<usize>> {
+fn shape_of_given(bindings: &[Binding]) -> Vec<usize> {
     // From the last axis to the first.
     let mut extents: Vec<usize> = Vec::new();
     for Binding { value, .. } in bindings {
-        let own: Vec<usize> = match value {
-            Value::File(file) => file.view(|_, extent| 0..extent)?.shape().iter().rev().copied().collect(),
-            Value::Range(range, axis) => std::iter::repeat_n(1, usize::from(*axis)).chain([range.len()]).collect(),
-            _ => continue,
-        };
+        let own: Vec<usize> = value.shape().into_iter().rev().collect();
         extents.resize(extents.len().max(own.len()), 1);
         extents.iter_mut().zip(own).filter(|(_, own)| *own != 1).for_each(|(extent, own)| *extent = own);
     }
-    Ok(extents.into_iter().rev().collect())
+    extents.into_iter().rev().collect()
 }
 
 /// What this CPU's JIT makes of a kernel on packed arrays.

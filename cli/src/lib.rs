@@ -9,18 +9,23 @@ mod failure;
 mod filter;
 mod format;
 mod formula;
+mod input;
 mod listing;
+mod mapping;
 mod masks;
 mod output;
 mod pipeline;
 mod progress;
+mod raster;
 mod render;
 mod results;
 #[cfg(unix)]
 mod signals;
+mod sources;
 mod stamp;
 mod strips;
 mod table;
+mod tour;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

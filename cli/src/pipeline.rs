@@ -2,24 +2,30 @@
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use crate::failure::Result;
+/// The memory that all the workers of a job on rasters may take together.
+const WORKERS_BYTES: usize = 64 << 20;
 
-struct Exit<G> {
+/// One worker for each thread, or as many as have room for so many bytes each, but two at least.
+pub fn workers_within_memory(bytes: usize) -> usize {
+    (WORKERS_BYTES / bytes.max(1)).max(2).min(rayon::current_num_threads())
+}
+
+struct Exit<G, E> {
     give: G,
     /// The number of the piece whose turn it is.
     turn: usize,
-    outcome: Result<()>,
+    outcome: Result<(), E>,
     stopped: bool,
 }
 
 /// Runs `take`, `work` and `give` on each piece until `take` finds none. Each worker has one `S` to hold
 /// its piece in. `take` and `give` see one piece at a time, in order; so the first error is the one returned.
-pub fn in_order<S: Default>(
+pub fn in_order<S: Default, E: Send>(
     workers: usize,
-    take: impl FnMut(&mut S) -> Result<bool> + Send,
-    work: impl Fn(&mut S) -> Result<()> + Sync,
-    give: impl FnMut(&mut S) -> Result<()> + Send,
-) -> Result<()> {
+    take: impl FnMut(&mut S) -> Result<bool, E> + Send,
+    work: impl Fn(&mut S) -> Result<(), E> + Sync,
+    give: impl FnMut(&mut S) -> Result<(), E> + Send,
+) -> Result<(), E> {
     let entrance = Mutex::new((take, 0));
     let (exit, turned) = (Mutex::new(Exit { give, turn: 0, outcome: Ok(()), stopped: false }), Condvar::new());
     let step = |piece: &mut S| {

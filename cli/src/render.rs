@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use png::ColorType;
+use png::{BitDepth, ColorType};
 use pointfuse::{Call, DType, Params, Render as _, ViewMut};
 use rayon::prelude::*;
 
@@ -11,7 +11,7 @@ use crate::binding::{self, Piece, Value, bind};
 use crate::engine::Engine;
 use crate::failure::{Failure, Result, fail, quoted};
 use crate::format::colour::{Gradient, Light};
-use crate::format::{Format, arrays, picture, text};
+use crate::format::{Format, arrays, picture, text, tiff};
 use crate::formula::{Formula, unbound};
 use crate::masks::Masks;
 use crate::output::Output;
@@ -91,11 +91,11 @@ fn count(args: &Render, engine: &Engine, call: &Call, format: Format, output: &m
         Ok(engine.program.render_into(&params, call, outs.remove(0))?)
     };
     let layout = Layout { name: "count".into(), dtype: DType::U32, shape: params.shape().into() };
-    let mut results = Results::new(engine, vec![layout], Box::new(compute));
-    if format.is_binary() {
-        arrays::write(&mut results, format, false, output)
-    } else {
-        text::write(&mut results, format, output)
+    let mut results = Results::new(engine, layout, Box::new(compute));
+    match format {
+        Format::Npy | Format::Npz => arrays::write(&mut results, format, false, output),
+        Format::Tiff => tiff::write::write(&mut results, &Default::default(), Ok(Default::default()), output),
+        _ => text::write(&mut results, format, output),
     }
 }
 
@@ -109,7 +109,7 @@ struct Strip {
 
 fn draw(args: &Render, engine: &Engine, call: &Call, output: &mut Output) -> Result<()> {
     let ([width, height], factor) = (args.size, args.supersample.unwrap_or(1));
-    picture::encode(args.size.map(|side| side as usize), ColorType::Rgb, output, |put| {
+    picture::encode(args.size.map(|side| side as usize), (ColorType::Rgb, BitDepth::Eight), output, |put| {
         let params = view(args, [width * factor, height * factor]);
         check(&params, engine, call)?;
         let painter = Painter::new(args, engine, call, params.precision())?;

@@ -1,13 +1,20 @@
 //! The results of a job, computed a piece at a time where the formula allows.
 
-use pointfuse::{Array, Call, DType, Evaluate, Slab, ViewMut};
+use pointfuse::{Array, DType, ViewMut};
 
-use crate::binding::{Binding, Piece, bind, files};
+use crate::binding::{Binding, Piece};
 use crate::engine::Engine;
-use crate::failure::Result;
-use crate::format::Column;
+use crate::failure::{Failure, Result};
+use crate::format::{Column, Format};
+use crate::input::in_temporary_folder;
+use crate::mapping::Scratch;
+use crate::masks::Masks;
 use crate::pipeline::in_order;
 use crate::strips::Strips;
+use crate::tour::Tour;
+
+/// Larger results of rasters are held in temporary files, if they must be computed whole.
+const HELD_IN_MEMORY: usize = 64 << 20;
 
 /// The name, type and shape of one result.
 #[derive(Clone)]
@@ -47,86 +54,145 @@ pub struct Results<'a> {
     pub layouts: Vec<Layout>,
     /// Those of the results' masks, which are computed after them.
     mask_layouts: Vec<Layout>,
-    compute: Compute<'a>,
-    engine: &'a Engine,
-    in_pieces: bool,
-    /// The whole results, once they are in memory.
-    held: Option<Vec<Array>>,
+    maker: Maker<'a>,
+    pub engine: &'a Engine,
+    /// The whole results and their masks, once they have been computed.
+    held: Option<Vec<Buffer>>,
+}
+
+enum Maker<'a> {
+    Formula(Strips<'a>),
+    Other(Compute<'a>),
+}
+
+/// The elements of one output, or of a piece of it.
+enum Buffer {
+    Array(Array),
+    Scratch(Scratch),
+    Copy(Vec<u8>),
+}
+
+impl Buffer {
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Buffer::Array(array) => array.bytes(),
+            Buffer::Scratch(scratch) => scratch.bytes(),
+            Buffer::Copy(bytes) => bytes,
+        }
+    }
 }
 
 /// What a worker keeps from one piece to the next.
 #[derive(Default)]
-struct Batch {
+struct Batch<S> {
     piece: Piece,
-    arrays: Vec<Array>,
-    encoded: Vec<u8>,
+    buffers: Vec<Buffer>,
+    /// The shape that the buffers have.
+    shape: Option<Vec<usize>>,
+    made: S,
 }
 
 impl<'a> Results<'a> {
-    /// `compute` fills outputs that have these `layouts`: the results, and then any masks.
-    pub fn new(engine: &'a Engine, mut layouts: Vec<Layout>, compute: Compute<'a>) -> Results<'a> {
-        let mask_layouts = layouts.split_off(engine.masks.results());
-        let in_pieces = engine.program.function().is_element_wise();
-        Results { layouts, mask_layouts, compute, engine, in_pieces, held: None }
+    /// The result that `compute` fills any piece of.
+    pub fn new(engine: &'a Engine, layout: Layout, compute: Compute<'a>) -> Results<'a> {
+        Results { layouts: vec![layout], mask_layouts: Vec::new(), maker: Maker::Other(compute), engine, held: None }
     }
 
-    /// The outputs of the engine's function, for a run that is broadcast to `shape` too.
-    pub fn of(engine: &'a Engine, bindings: &'a [Binding], shape: &'a [usize]) -> Result<Results<'a>> {
-        let (program, call) = (&engine.program, bind(engine.call().shape(shape), bindings, None)?);
-        let layout = |((dtype, shape), name): ((DType, &[usize]), &String)| Layout {
-            name: name.clone(),
-            dtype,
-            shape: shape.into(),
-        };
-        let layouts: Vec<Layout> =
-            program.prepare(&call, &[])?.outputs().zip(program.function().outputs()).map(layout).collect();
-        let whole = layouts[0].shape.clone();
-        let strips = strips(engine, &call, &layouts);
-        let has_strips = strips.is_some();
-        let compute = move |piece: Option<&Piece>, mut outs: Vec<ViewMut>| {
-            let Some(piece @ Piece { origin, shape, points }) = piece else {
-                return Ok(program.prepare(&call, &[])?.run_into(&mut outs)?);
-            };
-            if let Some(strips) = &strips {
-                strips.run(&call, piece, &mut outs)?;
-            } else {
-                let call = bind(engine.call().shape(shape).shard(origin, &whole), bindings, Some(piece))?;
-                program.prepare(&call, &[])?.run_into(&mut outs)?;
-            }
-            files(bindings).for_each(|file| file.release(&whole, points.clone()));
-            Ok(())
-        };
-        let results = Results::new(engine, layouts, Box::new(compute));
-        Ok(Results { in_pieces: results.in_pieces || has_strips, ..results })
+    /// The outputs of the engine's function, for a run that is broadcast to `shape` too, and is written in `format`.
+    pub fn of(engine: &'a Engine, bindings: &'a [Binding], shape: &'a [usize], format: Format) -> Result<Results<'a>> {
+        let (strips, mut layouts) = Strips::new(engine, bindings, shape, format)?;
+        let mask_layouts = layouts.split_off(engine.masks.results());
+        Ok(Results { layouts, mask_layouts, maker: Maker::Formula(strips), engine, held: None })
+    }
+
+    pub fn masks(&self) -> &Masks {
+        &self.engine.masks
+    }
+
+    /// The formula's strips, whether or not they have pieces.
+    pub fn formula(&self) -> Option<&Strips<'a>> {
+        if let Maker::Formula(strips) = &self.maker { Some(strips) } else { None }
+    }
+
+    /// The same, if they are what pieces will come from.
+    pub fn strips(&self) -> Option<&Strips<'a>> {
+        self.formula().filter(|strips| strips.has_pieces() && self.held.is_none())
     }
 
     /// Whether the results have one shape, and each piece of it can be computed alone.
     pub fn comes_in_pieces(&self) -> bool {
-        self.in_pieces
+        self.formula().is_none_or(Strips::has_pieces)
+    }
+
+    /// The shape of the results, where they have one, or a single element that repeats.
+    pub fn shape(&self) -> &[usize] {
+        &self.layouts.iter().find(|layout| layout.points() != 1).unwrap_or(&self.layouts[0]).shape
+    }
+
+    /// The bytes of one element of every result.
+    pub fn point_bytes(&self) -> usize {
+        self.layouts.iter().map(|layout| layout.dtype.size()).sum()
     }
 
     pub fn bytes(&self) -> usize {
         self.layouts.iter().map(Layout::bytes).fold(0, usize::saturating_add)
     }
 
-    /// Computes every result whole.
-    pub fn compute_into(&self, outs: Vec<ViewMut>) -> Result<()> {
-        (self.compute)(None, outs)
+    pub fn reads_rasters(&self) -> bool {
+        self.formula().is_some_and(|strips| !strips.sources.readers.is_empty())
     }
 
-    /// Computes every result whole and keeps it in memory, unless that has been done.
-    pub fn hold(&mut self) -> Result<Vec<Column<'_>>> {
-        if self.held.is_none() {
-            let mut arrays = self.zeros(None)?;
-            self.compute_into(views(&mut arrays))?;
-            self.held = Some(arrays);
+    fn outputs(&self) -> impl Iterator<Item = &Layout> {
+        self.layouts.iter().chain(&self.mask_layouts)
+    }
+
+    /// Computes a piece of every result, or without a piece all of them.
+    pub fn compute_into(&self, piece: Option<&Piece>, mut outs: Vec<ViewMut>) -> Result<()> {
+        match &self.maker {
+            Maker::Formula(strips) => strips.run(piece, &mut outs),
+            Maker::Other(compute) => compute(piece, outs),
         }
-        Ok(self.engine.masks.columns(self.held.as_deref().unwrap_or_default()))
     }
 
-    fn zeros(&self, shape: Option<&[usize]>) -> Result<Vec<Array>> {
-        let layouts = self.layouts.iter().chain(&self.mask_layouts);
-        layouts.map(|layout| Ok(Array::zeros(layout.dtype, shape.unwrap_or(&layout.shape))?)).collect()
+    fn fill(&self, piece: Option<&Piece>, buffers: &mut [Buffer]) -> Result<()> {
+        let views = buffers.iter_mut().zip(self.outputs()).map(|(buffer, layout)| match buffer {
+            Buffer::Array(array) => Ok(array.view_mut()),
+            Buffer::Scratch(scratch) => layout.view_mut(scratch.bytes_mut()),
+            Buffer::Copy(_) => unreachable!("a copy is of results that have been computed"),
+        });
+        self.compute_into(piece, views.collect::<Result<_>>()?)
+    }
+
+    /// Computes every result whole and keeps it, unless that has been done.
+    pub fn hold(&mut self) -> Result<Vec<Column<'_>>> {
+        if self.held.is_none() && self.reads_rasters() && self.comes_in_pieces() {
+            // In pieces, the rasters need not be unpacked.
+            let mut gathered = vec![Vec::new(); self.outputs().count()];
+            self.stream(None, |columns, _| {
+                let outputs =
+                    columns.iter().map(|column| column.bytes).chain(columns.iter().filter_map(|column| column.mask));
+                gathered.iter_mut().zip(outputs).for_each(|(all, piece)| all.extend_from_slice(piece));
+                Ok(())
+            })?;
+            self.held = Some(gathered.into_iter().map(Buffer::Copy).collect());
+        } else if self.held.is_none() {
+            let no_room =
+                |error| Failure::Job(format!("the result is computed whole, and {}", in_temporary_folder(error)));
+            let room = |layout: &Layout| match self.reads_rasters() && self.bytes() > HELD_IN_MEMORY {
+                true => Scratch::new(layout.bytes()).map(Buffer::Scratch).map_err(no_room),
+                false => Ok(Buffer::Array(Array::zeros(layout.dtype, &layout.shape)?)),
+            };
+            let mut buffers = self.outputs().map(room).collect::<Result<Vec<_>>>()?;
+            self.fill(None, &mut buffers)?;
+            self.held = Some(buffers);
+        }
+        Ok(self.columns(self.held.as_deref().unwrap_or_default()))
+    }
+
+    fn columns<'s>(&self, buffers: &'s [Buffer]) -> Vec<Column<'s>> {
+        let column =
+            |(buffer, layout): (&'s Buffer, &Layout)| Column { dtype: layout.dtype, bytes: buffer.bytes(), mask: None };
+        self.masks().paired(&buffers.iter().zip(self.outputs()).map(column).collect::<Vec<_>>())
     }
 
     /// Passes the results on in row-major pieces: to `encode`, several at once, and then in order to
@@ -136,69 +202,66 @@ impl<'a> Results<'a> {
         encode: Option<&Encode>,
         mut write: impl FnMut(&[Column], &[u8]) -> Result<()> + Send,
     ) -> Result<()> {
-        /// Text takes many times the bytes of the values that it shows.
-        const EXPANSION: usize = 8;
+        let work = |_: &Piece, columns: &[Column], encoded: &mut Vec<u8>| {
+            encoded.clear();
+            encode.inspect(|encode| encode(columns, encoded));
+            Ok(())
+        };
+        self.visit(Tour::by_rows(self, encode.is_some())?, work, |columns, encoded| write(columns, encoded))
+    }
+
+    /// Passes each piece of a tour to `work`, several at once, and then in order to `give`, with what `work` made of it.
+    pub fn visit<S: Default>(
+        &mut self,
+        Tour { mut pieces, workers }: Tour,
+        work: impl Fn(&Piece, &[Column], &mut S) -> Result<()> + Sync,
+        mut give: impl FnMut(&[Column], &mut S) -> Result<()> + Send,
+    ) -> Result<()> {
         if !self.comes_in_pieces() {
             self.hold()?;
         }
-        let whole = &self.layouts.iter().find(|layout| layout.points() != 1).unwrap_or(&self.layouts[0]).shape;
-        let point_bytes: usize = self.layouts.iter().map(|layout| layout.dtype.size()).sum();
-        let most = || (self.engine.piece_bytes() / if encode.is_some() { EXPANSION } else { 1 } / point_bytes).max(1);
-        let (points, mut next) = (whole.iter().product::<usize>(), 0);
-        // The library shares each piece among the threads; a second worker only keeps the writing busy.
-        let wanted = points.div_ceil(most()).min(if encode.is_some() { 16 } else { 2 });
-        let workers = if wanted > 1 { wanted.min(rayon::current_num_threads()) } else { 1 };
-        let take = |batch: &mut Batch| {
-            if next == points {
-                return Ok(false);
-            }
-            batch.piece = piece_at(whole, next, most());
-            next = batch.piece.points.end;
-            Ok(true)
-        };
-        let work = |batch: &mut Batch| {
-            if self.held.is_none() {
-                if batch.arrays.first().is_none_or(|array| array.shape() != batch.piece.shape) {
-                    batch.arrays = self.zeros(Some(&batch.piece.shape))?;
+        let take = |batch: &mut Batch<S>| Ok(pieces.next().map(|piece| batch.piece = piece).is_some());
+        let work = |Batch { piece, buffers, shape, made }: &mut Batch<S>| {
+            match &self.held {
+                Some(_) if piece.is_consecutive() => {}
+                Some(held) => {
+                    *buffers = held.iter().zip(self.outputs()).map(|(all, layout)| copy(all, layout, piece)).collect()
                 }
-                let compute = || (self.compute)(Some(&batch.piece), views(&mut batch.arrays));
-                self.engine.paced(batch.piece.points.len() * point_bytes, compute)?;
+                None => {
+                    if shape.replace(piece.shape.clone()).as_ref() != Some(&piece.shape) {
+                        let zeros = |layout: &Layout| Ok(Buffer::Array(Array::zeros(layout.dtype, &piece.shape)?));
+                        *buffers = self.outputs().map(zeros).collect::<Result<_>>()?;
+                    }
+                    // Decoding is slow too, and a GPU would not help with it.
+                    match self.reads_rasters() || !piece.is_consecutive() {
+                        true => self.fill(Some(piece), buffers)?,
+                        false => self
+                            .engine
+                            .paced(piece.points.len() * self.point_bytes(), || self.fill(Some(piece), buffers))?,
+                    }
+                }
             }
-            batch.encoded.clear();
-            encode.inspect(|encode| encode(&self.columns(&batch.arrays, &batch.piece.points), &mut batch.encoded));
-            Ok(())
+            work(piece, &self.columns_of(piece, buffers), made)
         };
-        in_order(workers, take, work, |batch| write(&self.columns(&batch.arrays, &batch.piece.points), &batch.encoded))
+        in_order(workers, take, work, |batch| give(&self.columns_of(&batch.piece, &batch.buffers), &mut batch.made))
     }
 
-    fn columns<'s>(&'s self, computed: &'s [Array], points: &std::ops::Range<usize>) -> Vec<Column<'s>> {
-        match &self.held {
-            Some(held) => self.engine.masks.columns(held).into_iter().map(|all| all.part(points.clone())).collect(),
-            None => self.engine.masks.columns(computed),
+    fn columns_of<'s>(&'s self, piece: &Piece, buffers: &'s [Buffer]) -> Vec<Column<'s>> {
+        match self.held.as_ref().filter(|_| piece.is_consecutive()) {
+            Some(held) => self.columns(held).into_iter().map(|all| all.part(piece.points.clone())).collect(),
+            None => self.columns(buffers),
         }
     }
 }
 
-/// The strips of a call that has views, look-ups or shifts, if its outputs are large and can be cut up alike.
-fn strips(engine: &Engine, call: &Call, layouts: &[Layout]) -> Option<Strips> {
-    /// Smaller results are computed whole.
-    const LEAST_BYTES: usize = 16 << 20;
-    let (function, whole) = (engine.program.function(), &layouts[0]);
-    let bytes = layouts.iter().map(Layout::bytes).fold(0, usize::saturating_add);
-    let have_one_shape = layouts.iter().all(|layout| layout.shape == whole.shape);
-    if !function.has_moves() || function.is_random() || bytes < LEAST_BYTES || !have_one_shape {
-        return None;
+/// A block of a whole output: some rows and columns of its last two axes, and all of any other.
+fn copy(whole: &Buffer, layout: &Layout, block: &Piece) -> Buffer {
+    let [[height, width], [top, left], [rows, columns]] = [&layout.shape, &block.origin, &block.shape]
+        .map(|sizes| *sizes.last_chunk().expect("a block has rows and columns"));
+    let (size, mut bytes) = (layout.dtype.size(), Vec::new());
+    for band in whole.bytes().chunks(height * width * size) {
+        (top..top + rows)
+            .for_each(|row| bytes.extend_from_slice(&band[(row * width + left) * size..][..columns * size]));
     }
-    let sample = piece_at(&whole.shape, 0, whole.points() / (bytes / LEAST_BYTES * 8));
-    Strips::new(engine.program.evaluator(), call, &sample)
-}
-
-fn views(arrays: &mut [Array]) -> Vec<ViewMut<'_>> {
-    arrays.iter_mut().map(Array::view_mut).collect()
-}
-
-/// The largest box of at most `most` consecutive points that starts at the point `first`.
-fn piece_at(whole: &[usize], first: usize, most: usize) -> Piece {
-    let slab = Slab::new(whole, first, most);
-    Piece { origin: slab.corner().into(), shape: slab.extents().into(), points: first..first + slab.points() }
+    Buffer::Copy(bytes)
 }

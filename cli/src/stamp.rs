@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 /// An open file, with the size and the time of change that it had at first.
 pub struct Stamp {
-    file: File,
+    pub file: File,
     pub size: u64,
     modified: Option<SystemTime>,
 }

@@ -202,6 +202,14 @@ impl Function {
         Ok(self.parts().results.iter().map(|result| types[result.index()].dtype).collect())
     }
 
+    /// The least and the greatest value that each output can have, for arguments of these types, if it is an integer or
+    /// a boolean.
+    pub fn output_ranges(&self, args: &[ArgType]) -> Result<Vec<Option<std::ops::RangeInclusive<i128>>>> {
+        let types = types::infer(self.parts(), args)?;
+        let range = |ty: &types::Type| ty.is_whole().then_some(ty.range.lo..=ty.range.hi);
+        Ok(self.parts().results.iter().map(|result| range(&types[result.index()])).collect())
+    }
+
     /// The kernels that compute the function for arguments of these types. Unless it is element-wise, the signature
     /// needs the structure that [`arrange`](Self::arrange) gives.
     ///

@@ -79,8 +79,8 @@ pub fn write(results: &mut Results, format: Format, fortran: bool, output: &mut 
     for slot in &mut slots {
         output.put_at(slot.advance(&slot.header.clone()), &slot.header)?;
     }
-    if let Some(file) = output.regular_file().filter(|_| !results.comes_in_pieces() && results.bytes() >= MAPPED_BYTES)
-    {
+    let is_mapped = !results.comes_in_pieces() && results.bytes() >= MAPPED_BYTES && !results.reads_rasters();
+    if let Some(file) = output.regular_file().filter(|_| is_mapped) {
         // SAFETY: the file is a temporary one that this process made and no other knows of.
         let mut map = unsafe { MmapMut::map_mut(file) }.map_err(|error| output.failure(error))?;
         #[cfg(unix)]
@@ -119,7 +119,7 @@ fn compute_in_place(results: &Results, slots: &mut [Slot], file: &mut [u8]) -> R
         parts.push(part);
     }
     let views = parts.iter_mut().zip(&results.layouts).map(|(part, layout)| layout.view_mut(part));
-    results.compute_into(views.collect::<Result<_>>()?)?;
+    results.compute_into(None, views.collect::<Result<_>>()?)?;
     for (slot, part) in slots.iter_mut().zip(parts) {
         slot.advance(part);
     }

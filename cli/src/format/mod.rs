@@ -3,9 +3,12 @@
 pub mod arrays;
 pub mod colour;
 pub mod npy;
+pub mod npz;
+pub mod photo;
 pub mod picture;
 pub mod signature;
 pub mod text;
+pub mod tiff;
 mod zip;
 
 use std::ops::Range;
@@ -15,11 +18,35 @@ use pointfuse::{Array, Complex32, Complex64, DType, Scalar};
 
 use crate::failure::{Result, fail};
 
+/// The formats that an array is read from.
+#[derive(Clone, Copy)]
+pub enum ArrayFormat {
+    Npy,
+    Npz,
+    Tiff,
+    Png,
+    Jpeg,
+}
+
+impl ArrayFormat {
+    pub const EXTENSIONS: [&str; 7] = ["npy", "npz", "tif", "tiff", "png", "jpg", "jpeg"];
+
+    /// That of a file which starts with these bytes.
+    pub fn of(start: &[u8]) -> Option<ArrayFormat> {
+        use ArrayFormat::*;
+        let others = [(npy::MAGIC, Npy), (b"PK", Npz), (b"\x89PNG", Png), (b"\xff\xd8\xff", Jpeg)];
+        let mut signatures = tiff::SIGNATURES.into_iter().map(|signature| (signature, Tiff)).chain(others);
+        signatures.find(|(signature, _)| start.starts_with(signature)).map(|(_, format)| format)
+    }
+}
+
+/// The formats that results are written in.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Npy,
     Npz,
     Png,
+    Tiff,
     Csv,
     Tsv,
     /// As on standard output.
@@ -34,10 +61,11 @@ impl Format {
             "npy" => Format::Npy,
             "npz" => Format::Npz,
             "png" => Format::Png,
+            "tif" | "tiff" => Format::Tiff,
             "csv" => Format::Csv,
             "tsv" | "tab" => Format::Tsv,
             "txt" | "" => Format::Text,
-            _ => fail!(Call, "cannot write a .{extension} file: use .npy, .npz, .csv, .tsv, .txt or .png"),
+            _ => fail!(Call, "cannot write a .{extension} file: use .npy, .npz, .csv, .tsv, .txt, .tif or .png"),
         })
     }
 

@@ -1,32 +1,25 @@
 //! NumPy's .npy format: a header that is a Python dictionary, then the elements.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 
-use memmap2::Mmap;
 use pointfuse::{DType, View};
 
 use super::signature;
 use crate::binding::MOST_AXES;
 use crate::failure::{Failure, Result, quoted};
+use crate::input::Input;
+use crate::mapping::Mapping;
 use crate::results::row_major;
-#[cfg(unix)]
-use crate::signals::MappingGuard;
-use crate::stamp::Stamp;
+use crate::sources::strided_window;
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// No header of a plain array comes near this many bytes.
 const LONGEST_HEADER: usize = 1 << 16;
 
 /// An array in a file, mapped into memory.
 pub struct Npy {
-    path: PathBuf,
-    #[cfg(unix)]
-    _guard: MappingGuard,
-    map: Mmap,
-    stamp: Stamp,
+    pub input: Input,
+    mapping: Mapping,
     header: Header,
 }
 
@@ -40,32 +33,23 @@ struct Header {
 }
 
 impl Npy {
-    pub fn open(path: &Path) -> Result<Npy> {
-        let name = path.display();
-        let (map, stamp) = map(path).map_err(|error| Failure::reading(&name, error))?;
-        #[cfg(unix)]
-        let _guard = MappingGuard::new(
-            &map,
-            &format!("cannot read {name}: it was cut short during the run, or its disk failed"),
-        );
-        let header = Header::read(&map).map_err(|why| Failure::Job(format!("{name} {why}")))?;
-        Ok(Npy {
-            path: path.into(),
-            #[cfg(unix)]
-            _guard,
-            map,
-            stamp,
-            header,
-        })
+    /// The array that fills a file.
+    pub fn new(input: Input) -> Result<Npy> {
+        let size = input.size() as usize;
+        Npy::within(input, 0..size)
     }
 
-    /// Fails if the file has changed since it was opened, because the results may then mix old and new values.
-    pub fn check_unchanged(&self) -> Result<()> {
-        self.stamp.check(false).map_err(|error| Failure::reading(self.path.display(), error))
+    /// The array that fills these bytes of a file.
+    pub fn within(input: Input, bytes: Range<usize>) -> Result<Npy> {
+        let mapping = Mapping::of(&input).map_err(|error| input.failure(error))?;
+        let mut header = Header::read(mapping.bytes().get(bytes.clone()).unwrap_or_default())
+            .map_err(|why| Failure::Job(format!("{} {why}", input.path.display())))?;
+        header.start += bytes.start;
+        Ok(Npy { input, mapping, header })
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
+    pub fn shape(&self) -> &[usize] {
+        &self.header.shape
     }
 
     pub fn dtype(&self) -> DType {
@@ -86,52 +70,32 @@ impl Npy {
         self.header.fortran ^= true;
     }
 
-    /// Unmaps the pages that these elements of a result of the shape `whole` have probably read: those that lie as far
-    /// into the file, if it is row-major. They stay in the system's cache, but no longer count as this process's memory.
-    #[cfg_attr(not(unix), allow(unused_variables))]
+    /// Releases the pages that these elements of a result of the shape `whole` have probably read: those that lie as far
+    /// into the file, if it is row-major.
     pub fn release(&self, whole: &[usize], elements: Range<usize>) {
         let Header { dtype, fortran, ref shape, start, .. } = self.header;
-        #[cfg(unix)]
         if !fortran && shape.len() == whole.len() && shape.first() != Some(&1) {
             let [own, all] = [&shape[..], whole].map(|shape| shape.iter().product::<usize>() as u128);
             let place = |element: usize| start + (element as u128 * own / all.max(1)) as usize * dtype.size();
-            let (offset, bytes) = (place(elements.start), place(elements.end) - place(elements.start));
-            // SAFETY: the map is of a file and never written to, so its pages read the same if they are needed again.
-            let _ = unsafe { self.map.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, offset, bytes) };
+            self.mapping.release(place(elements.start)..place(elements.end));
         }
     }
 
-    /// The part that `positions` picks, given each axis, counted from the last, and its extent.
-    pub fn view(&self, positions: impl Fn(usize, usize) -> Range<usize>) -> Result<View<'_>> {
-        let Header { dtype, swapped, fortran, ref shape, mut start } = self.header;
-        let mut shape = shape.clone();
+    /// See [`Mapping::keep_releasing`].
+    pub fn keep_releasing(&self) {
+        self.mapping.keep_releasing();
+    }
+
+    /// The part that has these positions along each axis.
+    pub fn view(&self, window: &[Range<usize>]) -> Result<View<'_>> {
+        let Header { dtype, swapped, fortran, ref shape, start } = self.header;
         let strides = match fortran {
             true => row_major(&shape.iter().rev().copied().collect::<Vec<_>>(), dtype).into_iter().rev().collect(),
-            false => row_major(&shape, dtype),
+            false => row_major(shape, dtype),
         };
-        for (axis, (extent, &stride)) in shape.iter_mut().zip(&strides).rev().enumerate() {
-            let picked = positions(axis, *extent);
-            start += picked.start * stride as usize;
-            *extent = picked.len();
-        }
-        let view = View::from_bytes(&self.map, dtype, start, &shape, &strides)?;
+        let view = strided_window(&self.mapping.bytes()[start..], dtype, &strides, window)?;
         Ok(if swapped { view.byte_swapped() } else { view })
     }
-}
-
-/// Maps a file. What comes from a pipe is first copied to a temporary file.
-fn map(path: &Path) -> io::Result<(Mmap, Stamp)> {
-    let mut file = File::open(path)?;
-    if !file.metadata()?.is_file() {
-        let (mut copy, mut start) = (tempfile::tempfile()?, Vec::new());
-        file.by_ref().take(MAGIC.len() as u64).read_to_end(&mut start)?;
-        io::copy(&mut start.as_slice().chain(file.take(if start == MAGIC { u64::MAX } else { 0 })), &mut copy)?;
-        file = copy;
-    }
-    // SAFETY: this process never writes to the file: an output of the same name replaces it by rename.
-    // If another process does, the stamp or the guard on the mapping makes the job fail.
-    let map = unsafe { Mmap::map(&file) }?;
-    Ok((map, Stamp::new(file)?))
 }
 
 impl Header {
@@ -143,11 +107,16 @@ impl Header {
             Some(&[2 | 3, _, a, b, c, d, ref rest @ ..]) => (u32::from_le_bytes([a, b, c, d]) as usize, rest),
             Some([] | [1..=3, ..]) => return Err(cut()),
             Some([version, ..]) => return Err(format!("is in version {version} of the .npy format, which is unknown")),
-            None if file.starts_with(b"PK") => return Err("is an archive, not a .npy file: unzip it first".into()),
             None if let Some(kind) = signature::describe(file) => {
-                return Err(format!("is {kind}; an array is read from a plain .npy file, and a table with `--table`"));
+                return Err(format!(
+                    "is {kind}; an array is read from a .npy, .npz, GeoTIFF, PNG or JPEG file, and a table with `--table`"
+                ));
             }
-            None => return Err("is not a .npy file; a CSV or TSV file is read with `--table`".into()),
+            None => {
+                return Err(
+                    "is not a .npy file, a GeoTIFF or a picture; a CSV or TSV file is read with `--table`".into()
+                );
+            }
         };
         if length > LONGEST_HEADER {
             return Err(format!("claims a header of {length} bytes, and the limit is {LONGEST_HEADER}"));

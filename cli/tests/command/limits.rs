@@ -48,7 +48,7 @@ fn a_refusal_names_the_option_that_lifts_it() {
 fn shapes_too_large_are_errors() {
     let folder = Folder::new();
     for (arguments, status, cause) in [
-        ("eval 'x*y - mean(x)' x=0:1:1e5 y=0:1:1e5 -o out.png", 1, "out of memory"),
+        ("eval 'x*y - mean(x*y)' x=0:1:1e5 y=0:1:1e5 -o out.png", 1, "out of memory"),
         ("eval 'sum(sum(x*y*w, axis=0))' x=0:1:1e5 y=0:1:1e5 w=0:1:20", 1, "out of memory"),
         ("eval 'u = uniform(); u - mean(u)' --count 1e12", 1, "out of memory"),
         ("eval 'x*y*w' x=0:1:1e7 y=0:1:1e7 w=0:1:1e7", 1, "too many elements"),

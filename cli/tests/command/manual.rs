@@ -5,6 +5,7 @@ use crate::{Folder, text};
 #[test]
 fn examples_print_what_the_manual_shows() {
     check_page(include_str!("../../../docs/command.md"));
+    check_page(include_str!("../../../docs/rasters.md"));
     check_page(include_str!("../../../docs/limits.md"));
     check_page(include_str!("../../../docs/architecture.md"));
 }

@@ -92,6 +92,8 @@ pub(super) struct Neighbour {
     pub general: Id,
     pub axis: usize,
     pub offset: i64,
+    /// Whether what lies beyond one end is the other end.
+    pub wraps: bool,
 }
 
 #[derive(Clone, Debug)]

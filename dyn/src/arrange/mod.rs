@@ -13,6 +13,7 @@
 
 mod contexts;
 mod cost;
+mod dependence;
 mod flatten;
 mod geometry;
 mod items;
@@ -23,6 +24,7 @@ mod structure;
 
 use std::sync::Arc;
 
+pub use dependence::{Dependence, Follows, Reading};
 pub use geometry::{Domain, Geometry, Region, View, Walk};
 use items::{Item, Kind};
 pub use structure::Structure;

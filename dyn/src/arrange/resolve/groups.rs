@@ -21,7 +21,7 @@ use crate::types::{Range, Strength, Type};
 /// The most groups, times columns. A sum of floats then takes 13 GB.
 const MOST_ENTRIES: i128 = 1 << 28;
 /// Each number of groups that is found from the data runs all the work before it again, so there may be only so many.
-const MOST_MEASURED: usize = 64;
+pub(in crate::arrange) const MOST_MEASURED: usize = 64;
 /// Floats are added in one pass if their table, with an entry for each class, has at most so many entries,
 const MOST_CLASS_ENTRIES: usize = 1 << 18;
 /// and there are so many terms for each. Clearing and searching a larger table costs more than a second pass.

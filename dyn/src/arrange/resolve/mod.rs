@@ -10,6 +10,7 @@ mod shifts;
 mod views;
 
 use foldhash::{HashMap, HashSet};
+pub(super) use groups::MOST_MEASURED;
 use loops::{OpenLoop, Unrolling};
 pub(super) use reductions::SHORT_AXIS;
 

@@ -87,7 +87,7 @@ impl Resolver<'_> {
             self.size(period(edge, length).map_or(offset, |period| offset.rem_euclid(period)), self.width.offset())?;
         let general = self.sight(axis, length, reduced, edge)?;
         let mut simplified = |general: Id| -> Resolved {
-            let kind = Kind::Neighbour(Neighbour { general, axis, offset });
+            let kind = Kind::Neighbour(Neighbour { general, axis, offset, wraps: edge == Edge::Wrap });
             let item = self.add(kind, self[general].shape.clone(), self[general].ty, None)?;
             self.items[item.index()].facts.has_neighbours = true;
             Ok(item)
