@@ -177,6 +177,7 @@ def trace(names: Sequence[str], body: Callable[[list[Node]], list[Node]], option
 def from_sympy(
     expressions: Sequence[tuple[Any, bool]],
     namer: Callable[[Any], str],
+    listed: set[Any],
     order: Callable[[list[str]], list[str]],
     options: Options,
 ) -> Function: ...

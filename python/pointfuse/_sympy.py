@@ -24,15 +24,17 @@ def compile_expressions(source: Any, inputs: Any, options: Options) -> Function:
     expressions = [(entry, shape != ()) for shape, entries in results for entry in entries]
     if isinstance(inputs, (set, frozenset)):
         raise TypeError("`inputs` must be in an order, which a set is not")
-    is_single = isinstance(inputs, (str, sympy.Symbol))
-    arguments = [_entries(argument) for argument in ([] if inputs is None else [inputs] if is_single else inputs)]
-    names = _Names([entry for _, entries in arguments for entry in entries])
+    is_single = isinstance(inputs, (str, sympy.Symbol, sympy.IndexedBase, sympy.MatrixSymbol))
+    given = [] if inputs is None else [inputs] if is_single else inputs
+    arguments = [((), [own]) if isinstance(own, sympy.MatrixSymbol) else _entries(own) for own in given]
+    listed = [entry for _, entries in arguments for entry in entries]
+    names = _Names(listed)
 
     def order(found: list[str]) -> list[str]:
         return sorted(found, key=_natural) if inputs is None else names.listed
 
     groups = [None if shape == () else len(entries) for shape, entries in arguments]
-    compiled = _native.from_sympy(expressions, names.of, order, options)
+    compiled = _native.from_sympy(expressions, names.of, set(listed), order, options)
     return compiled._with_form([shape for shape, _ in results], several, groups)
 
 
@@ -59,6 +61,31 @@ def value_of(constant: Any) -> complex | None:
     except (TypeError, ValueError, ArithmeticError):
         return None
     return value if cmath.isfinite(value) else None
+
+
+def equivalent(value: Any) -> Any:
+    """Something to compile in the place of an object: its number if it is a constant, or its entries written out."""
+    if isinstance(value, (sympy.Trace, sympy.Determinant)):
+        return value.func(value.arg.as_explicit()).doit()
+    number = value_of(value) if isinstance(value, sympy.Expr) and not value.free_symbols else None
+    return number if number is None or number.imag else number.real
+
+
+def array_and_indices(element: Any) -> tuple[Any, bool, list[Any]]:
+    """The array that an element is of, whether that is a matrix of one row or column, and the indices within it."""
+    array, *indices = element.args
+    if not isinstance(array, (sympy.IndexedBase, sympy.MatrixSymbol)):
+        raise TypeError(f"`{element}` cannot be compiled: work it out with `.doit()`")
+    if isinstance(array, sympy.MatrixSymbol) and 1 in array.shape:
+        return array, True, [indices[0] + indices[1]]
+    return array, False, indices
+
+
+def limits_of(series: Any) -> list[tuple[Any, ...]]:
+    """The variable and the two ends of each loop of a `Sum` or a `Product`."""
+    if any(end.is_infinite for _, *ends in series.limits for end in ends):
+        raise TypeError(f"`{series}` cannot be compiled: give it a last term, or work it out with `.doit()`")
+    return list(map(tuple, series.limits))
 
 
 def _natural(name: str) -> list[Any]:

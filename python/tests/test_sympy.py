@@ -109,6 +109,7 @@ def test_depth_needs_no_recursion_and_sharing_no_time():
         (sp.binomial(x, y), "`binomial` cannot be compiled: formulas have nothing like it$"),
         (sp.Integral(x, x), "doit"),
         (sp.Derivative(x**2, x), "doit"),
+        (sp.Sum(x**y, (y, 0, sp.oo)), "last term"),
         (sp.Function("sin")(x), "list it among"),
         ([x, "y + 1"], "`str`"),
     ],
@@ -184,7 +185,7 @@ def test_symbols_of_one_name_are_not_merged():
         (x - positive, [x]),
         (x - positive, ["x"]),
         (sp.Symbol("x", real=True), [x, positive]),
-        (sp.Symbol("A[0]") - sp.IndexedBase("A")[0], None),
+        (sp.Symbol("A") - sp.IndexedBase("A")[0], None),
     ]:
         with pytest.raises(TypeError, match="two different symbols"):
             pf.compile(expression, inputs)
@@ -214,3 +215,43 @@ def test_random_expressions():
                 assert_allclose(actual, expected, rtol=1e-9, atol=1e-13, err_msg=f"{expression} at {point}")
                 compared += 1
     assert compared > 600
+
+
+def test_sums_and_products_are_loops():
+    i, j, n = sp.symbols("i j n", integer=True)
+    for expression in [
+        sp.Sum(x**i / sp.factorial(i), (i, 0, n + 9)) + sp.Sum(i * x, (i, 1, n)),
+        sp.Product(1 + x / (i + 9), (i, 1, n)),
+        sp.Sum(x * i + j**2, (j, 0, i), (i, 1, n)) * sp.Sum(sp.Product(x + j + 9, (j, 1, i)), (i, 0, 2)),
+    ]:
+        f = pf.compile(expression, [x, n])
+        for count in [-3, 0, 1, 6]:
+            expected = [float(expression.subs(n, count).doit().subs(x, value)) for value in (0.5, 2)]
+            assert_allclose(f(np.array([0.5, 2]), count), expected, rtol=1e-13)
+    assert pf.compile(i + sp.Sum(i, (i, 1, i)))(4) == 14
+
+
+def test_indexed_and_matrix_symbols_are_arrays(rng):
+    a, n, k = sp.IndexedBase("a"), sp.Symbol("n", integer=True), sp.Idx("k")
+    m, v = sp.MatrixSymbol("m", 2, 2), sp.MatrixSymbol("v", 2, 1)
+    series, matrix, vector, points = rng.random(4), rng.random((2, 2)), rng.random(2), rng.random(5)
+    polynomial = pf.compile(sp.Sum(a[k] * x**k, (k, 0, n - 1)), [a, x, n])
+    assert_allclose(polynomial(series, points, 4), np.polyval(series[::-1], points))
+    with pytest.raises(IndexError):
+        polynomial(series, points, 5)
+    assert_allclose(pf.compile(a[0, 1] - a[1, n])(matrix, 0), matrix[0, 1] - matrix[1, 0])
+    f = pf.compile([m * v, sp.Trace(m) + sp.Determinant(m)], [m, v])
+    for column in [vector, vector[:, None]]:
+        product, number = f(matrix, column)
+        assert_allclose([*product[:, 0], number], [*matrix @ vector, np.trace(matrix) + np.linalg.det(matrix)])
+    assert_allclose(
+        pf.compile(sp.Matrix([a[0] * x, 1]), [a, x])(series, points)[:, 0], [series[0] * points, np.ones(5)]
+    )
+    assert pf.compile(a[0] - a[1], [a[1], a[0]])(1, 5) == 4
+
+
+def test_any_constant_that_evalf_knows():
+    k = sp.Symbol("k", integer=True)
+    constants = [sp.zeta(3), sp.besselj(0, 1), sp.Sum(1 / k**2, (k, 1, sp.oo)), sp.Integral(sp.exp(-y), (y, 0, 1))]
+    for constant in [*constants, sp.LambertW(-1), sp.sqrt(sp.elliptic_k(sp.S.Half)), sp.CRootOf(y**5 - y - 1, 0)]:
+        assert pf.compile(constant * x)(2.0) == pytest.approx(2 * complex(constant.evalf(30)), rel=1e-15)

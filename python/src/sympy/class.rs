@@ -83,6 +83,10 @@ const CHAINS: &[(&str, &str)] =
 #[derive(Clone)]
 pub enum Class {
     Input,
+    /// An element of an array, such as `A[i, j]`.
+    Element,
+    Sum,
+    Product,
     Integer,
     Rational,
     Real,
@@ -124,7 +128,10 @@ pub fn classify(class: &Bound<PyType>) -> Result<Class> {
         let chain = CHAINS.iter().find(|row| row.0 == name).and_then(|row| Operation::by_name(row.1));
         let namesake = Operation::by_name(name).filter(|_| ancestor.is(class));
         return Ok(match name {
-            "Symbol" | "AppliedUndef" | "Derivative" | "Indexed" | "MatrixElement" => Class::Input,
+            "Symbol" | "AppliedUndef" | "Derivative" | "Idx" => Class::Input,
+            "Indexed" | "MatrixElement" => Class::Element,
+            "Sum" => Class::Sum,
+            "Product" => Class::Product,
             "Integer" => Class::Integer,
             "Rational" => Class::Rational,
             "Number" | "NumberSymbol" => Class::Real,

@@ -1,5 +1,6 @@
 //! Walks SymPy expressions as objects, with a stack of its own.
 
+mod arrays;
 mod class;
 mod term;
 
@@ -24,6 +25,11 @@ struct Walk<'py> {
     terms: HashMap<usize, (Term, Bound<'py, PyAny>)>,
     /// The addresses of those among `terms` that read no input.
     constants: HashSet<usize>,
+    /// The variable of each sum or product that the walk is inside, the innermost last.
+    indices: Vec<(Bound<'py, PyAny>, Expr)>,
+    /// The inputs that are listed. An element of an array may be one itself.
+    listed: Bound<'py, PyAny>,
+    has_arrays: bool,
 }
 
 impl<'py> Walk<'py> {
@@ -51,10 +57,19 @@ impl<'py> Walk<'py> {
             if self.terms.contains_key(&object.as_ptr().addr()) {
                 continue;
             }
-            let class = self.class(&object)?;
+            let class = match self.class(&object) {
+                Ok(class) => class,
+                Err(refusal) => {
+                    let term = self.equivalent(&object)?.ok_or(refusal)?;
+                    self.terms.insert(object.as_ptr().addr(), (term, object));
+                    continue;
+                }
+            };
             let term = match (self.leaf(&object, &class)?, arguments) {
                 (Some(term), _) => {
-                    self.constants.extend((!matches!(class, Class::Input)).then(|| object.as_ptr().addr()));
+                    let is_number =
+                        matches!(class, Class::Integer | Class::Rational | Class::Real | Class::Constant(_));
+                    self.constants.extend(is_number.then(|| object.as_ptr().addr()));
                     term
                 }
                 (None, Some(arguments)) => match self.constant(&object, &arguments)? {
@@ -77,10 +92,34 @@ impl<'py> Walk<'py> {
         Ok(self.term(&root).value().check()?)
     }
 
-    fn leaf(&self, object: &Bound<PyAny>, class: &Class) -> PyResult<Option<Term>> {
+    /// The value of an object that `pointfuse._sympy` can write in other terms: a constant, or a function of a matrix.
+    fn equivalent(&mut self, object: &Bound<'py, PyAny>) -> Result<Option<Term>> {
+        let other = object.py().import("pointfuse._sympy")?.call_method1("equivalent", (object,))?;
+        if memory::is_scalar(&other) {
+            self.constants.insert(object.as_ptr().addr());
+        }
+        Ok(if other.is_none() { None } else { Some(self.value(other)?.into()) })
+    }
+
+    fn input(&self, object: &Bound<PyAny>) -> PyResult<Expr> {
+        for (variable, index) in self.indices.iter().rev() {
+            if variable.eq(object)? {
+                return Ok(*index);
+            }
+        }
+        Ok(Expr::input(self.namer.call1((object,))?.cast::<PyString>()?.to_str()?))
+    }
+
+    /// The value of an object that is not made from its arguments' values alone.
+    fn leaf(&mut self, object: &Bound<'py, PyAny>, class: &Class) -> Result<Option<Term>> {
         let py = object.py();
         Ok(Some(match class {
-            Class::Input => Expr::input(self.namer.call1((object,))?.cast::<PyString>()?.to_str()?).into(),
+            Class::Input => self.input(object)?.into(),
+            Class::Element => self.element(object)?.into(),
+            Class::Sum | Class::Product => match self.equivalent(object)? {
+                Some(constant) => constant,
+                None => self.series(object, matches!(class, Class::Product))?.into(),
+            },
             Class::Integer | Class::Rational => {
                 let (p, q) = (object.getattr(intern!(py, "p"))?, object.getattr(intern!(py, "q"))?);
                 let small =
@@ -167,17 +206,19 @@ fn terms_of(walk: &Walk, arguments: &Bound<PyTuple>) -> Vec<Expr> {
 pub fn from_sympy<'py>(
     expressions: Vec<(Bound<'py, PyAny>, bool)>,
     namer: Bound<'py, PyAny>,
+    listed: Bound<'py, PyAny>,
     order: &Bound<'py, PyAny>,
     options: Options,
 ) -> Result<Compiled> {
-    let mut walk =
-        Walk { namer, classes: HashMap::default(), terms: HashMap::default(), constants: HashSet::default() };
+    let (classes, terms, constants) = Default::default();
+    let mut walk = Walk { namer, classes, terms, constants, indices: Vec::new(), listed, has_arrays: false };
     let found = Function::build_with(options.limits()?, || {
         let output = |(expression, in_matrix)| {
             let value = walk.value(expression)?;
             if in_matrix { term::inexact(value) } else { Ok::<_, Raised>(value) }
         };
-        expressions.into_iter().map(output).collect::<Result<Vec<_>>>()
+        let outputs = expressions.into_iter().map(output).collect::<Result<Vec<_>>>()?;
+        if walk.has_arrays { arrays::broadcast_together(outputs) } else { Ok(outputs) }
     })?;
     let names: Vec<String> = order.call1((found.inputs(),))?.extract()?;
     Compiled::new(order.py(), with_inputs(&found, &names)?, options)
