@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import gc
 import inspect
+import logging
 import math
 import pickle
 import sys
@@ -81,6 +82,8 @@ np.add.reduce(x), np.subtract.reduce(x), np.logical_and.reduce([m, m]), np.subtr
 x @ v, x.T @ x, x[:, :4] @ x, v @ x.T, np.dot(t, v), np.inner(x, x), i @ i, np.linalg.norm(x, 1, axis=0), np.linalg.norm(x, 2)
 np.interp(x, [0, 1], [2, 3]), np.searchsorted([0, 1], v), np.take(v, i + 9, mode="wrap"), np.take_along_axis(x, x.argsort(1), 1)
 np.bincount(i, minlength=9), np.histogram(x, 3, (-1, 1)), np.histogram(v), np.histogram(i, [0, 1, 5], density=True), np.digitize(v, [0, 1])
+np.convolve(v, x[0, :4]), np.convolve(v, x[0, :4], "same"), np.convolve(v, v[:3], "valid"), np.convolve(v, [1, 2], "same")
+np.convolve(v[:2], v), np.convolve(i, i), np.convolve(v, v, "same"), np.convolve(v, [2.0]), x[:, :3] @ x[:3, :2], v[:2] @ x[:2, :3]
 np.linalg.inv(x[:, :4]), np.linalg.det(x[:, :4]), np.fft.rfft(x), scipy.ndimage.uniform_filter(x, 3), scipy.stats.gamma.pdf(x, n)
 scipy.special.erf(v), scipy.special.expit(x), scipy.special.log_softmax(x), scipy.special.polygamma(1, abs(x)), scipy.special.erf(z)
 isinstance(x, np.ndarray), isinstance(t, float), type(n) is int, np.isscalar(s), hasattr(t, "shape"), v.dtype == float, np.ndim(t)
@@ -138,6 +141,14 @@ def counted(function):
     return traces_after
 
 
+@pytest.mark.parametrize("function", [lambda x: x.max(initial=-1), lambda x: (x.sum(), x * 2), lambda x: x[:3] + 1])
+def test_one_size_does_not_stand_for_another(function):
+    for sizes in ([0, 1, 3, 5], [3, 5, 1, 0]):
+        compiled = pf.compile(function)
+        for size in sizes:
+            check(function, np.arange(size, dtype=float), compiled=compiled)
+
+
 def test_it_is_traced_again_only_for_what_it_looked_at():
     x = np.arange(6.0)
     traces = counted(lambda x, t, n: np.exp(x * t).sum() + n * math.cos(t))
@@ -185,6 +196,8 @@ def test_what_it_captures_may_change(monkeypatch):
     def f(x, bound=[0.0]):  # noqa: B006
         from numpy import asarray
 
+        log.debug("called")
+        x = x + f.extra + ("raised" in modes)
         total = helper(asarray(x)) ** power + model(x) + Derived(3.0)(x) + sum(SETTINGS["steps"]) + bound[0]
         return (
             total
@@ -195,6 +208,7 @@ def test_what_it_captures_may_change(monkeypatch):
         )
 
     monkeypatch.setattr(this, "TABLE", TABLE.copy())
+    f.extra, modes, log = 0.0, {"plain"}, logging.getLogger(__name__)
     compiled = check(f, x)
     for change in [
         lambda: monkeypatch.setattr(this, "GAIN", -3.0),
@@ -209,6 +223,8 @@ def test_what_it_captures_may_change(monkeypatch):
         lambda: setattr(model, "shift", np.arange(3.0)),
         lambda: setattr(model, "extra", 8),
         lambda: options.update(bias=-4.0),
+        lambda: setattr(f, "extra", 0.5),
+        lambda: modes.add("raised"),
         lambda: f.__defaults__[0].insert(0, 7.0),
     ]:
         before = f(x)
@@ -217,6 +233,7 @@ def test_what_it_captures_may_change(monkeypatch):
         check(f, x, compiled=compiled)
     power = 3
     check(f, x, compiled=compiled)
+    assert compiled._traces <= 17
 
 
 def test_a_captured_number_that_keeps_changing_costs_one_more_trace():
@@ -325,7 +342,7 @@ def keeps(x, state=SimpleNamespace()):  # noqa: B008
 
 def over_time(u, steps=10**9):
     for _ in range(steps):
-        u[1:-1] += 0.1 * (u[2:] + u[:-2])
+        u = u + 0.1 * u * u
 
 
 @pytest.mark.parametrize(
@@ -342,7 +359,7 @@ def over_time(u, steps=10**9):
         (swallows, "`numpy.unique`", "return np.unique(x)"),
         (until_small, "one step", "while x.max()"),
         (keeps, "return the result", "state.last = "),
-        (over_time, "50,000 operations.*one time step", "u[1:-1] +="),
+        (over_time, "50,000 operations.*one time step", "u = u + 0.1"),
     ],
 )
 def test_a_refusal_gives_the_line_and_what_to_write(function, advice, line):

@@ -40,7 +40,7 @@ _BY_SOURCE = """allclose append array_equal array_split atleast_1d atleast_2d at
 
 # These are not compiled: NumPy runs them at each call. Each is given with the number of its arguments that are data.
 _AT_EACH_CALL = dict.fromkeys(["sort", "argsort", "partition", "argpartition", "unwrap", "i0", "vander", "ediff1d"], 1)
-_AT_EACH_CALL |= dict.fromkeys(["convolve", "correlate", "cov", "corrcoef", "tensordot", "linalg.solve", "digitize"], 2)
+_AT_EACH_CALL |= dict.fromkeys(["correlate", "cov", "corrcoef", "tensordot", "linalg.solve", "digitize"], 2)
 _AT_EACH_CALL |= dict.fromkeys(
     [f"linalg.{name}" for name in ["inv", "det", "slogdet", "cholesky", "eigh", "eigvalsh"]], 1
 )

@@ -514,6 +514,28 @@ FOLLOWED["ptp"] = lambda a, axis=None, *, keepdims=False: (
 FOLLOWED["flatnonzero"] = lambda a: indexing.nonzero(ravel(a))[0]
 
 
+# A longer kernel is left to NumPy, whose work on each element is then worth its overhead.
+_MOST_TAPS = 32
+
+
+@follows("convolve")
+def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    series, kernel = _whole(a), _whole(v)
+    is_short = series.ndim == kernel.ndim == 1 and 0 < len(kernel) <= min(len(series), _MOST_TAPS)
+    if not is_short or mode not in ("full", "same", "valid") or np.result_type(series.dtype, kernel.dtype).kind != "f":
+        return run_at_each_call(np.convolve, [series, kernel, mode], {})
+    taps, length = len(kernel), len(series)
+    # Each position is a sum over the taps that lie on the series. Only near the ends are those not all of them.
+    first = {"full": 0, "same": (taps - 1) // 2, "valid": taps - 1}[mode]
+    stop = {"full": length + taps - 1, "same": first + length, "valid": length}[mode]
+    inside = sum(kernel[tap] * series[taps - 1 - tap : length - tap] for tap in range(taps))
+    if mode == "valid" or taps == 1:
+        return inside
+    head = run_at_each_call(np.convolve, [series[: taps - 1], kernel], {})[first : taps - 1]
+    tail = run_at_each_call(np.convolve, [series[1 - taps :], kernel], {})[taps - 1 :][: stop - length]
+    return concatenate([head, inside, tail])
+
+
 @follows("angle")
 def _angle(z: Any, deg: Any = False) -> Any:
     z = asarray(z)

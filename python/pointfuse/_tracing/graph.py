@@ -261,7 +261,7 @@ class Trace:
         self.count()
         if buffer.is_frozen:
             refuse("this changes an array that shares its memory with another in a way that is not followed", OUTSIDE)
-        if (buffer.source or not place.region) and place.may_repeat():
+        if buffer.repeats or not place.region and place.may_repeat():
             refuse("this changes an array whose elements share their memory", "change a `.copy()` of it")
         if buffer.source:
             self.written.add(buffer)

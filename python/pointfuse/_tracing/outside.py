@@ -186,6 +186,13 @@ class Outside:
             return self._array(path, value, name, is_argument)
         if kind in (tuple, list, dict) or isinstance(value, tuple) and hasattr(value, "_make"):
             return self._container(path, value, name, is_argument)
+        if kind is set:
+            self.note(path, value, "equals", seen := set(value))
+            own: Any = set(value)
+            self._watched.append(
+                lambda: None if own == seen else self.change(lambda: value.symmetric_difference_update(own ^ seen))
+            )
+            return own
         if hasattr(kind, "__array__") and not isinstance(value, type):
             refuse(f"`{name}` is a {kind.__name__}, which cannot be compiled here", "use the NumPy array that it holds")
         position = self.note(
@@ -229,7 +236,7 @@ class Outside:
         buffer = Buffer(value.dtype, ("found", position), ARGUMENT if is_argument else CAPTURED)
         buffer.address = value.__array_interface__["data"][0]
         place = Place.of(buffer, value.shape, value.strides)
-        low, high = place.span()
+        (low, high), buffer.repeats = place.span(), place.may_repeat()
         for other in self.arrays.values():
             if low < other.span()[1] and other.span()[0] < high:
                 buffer.sharers += (other.buffer,)
@@ -330,12 +337,14 @@ class Outside:
         own = FunctionType(
             code, self._namespaces[id(function.__globals__)], closure=tuple(self._cells[id(x)] for x in cells)
         )
-        own.__dict__, own.__name__ = function.__dict__, function.__name__
+        own.__name__ = function.__name__
         if position is not None:
             self._known[id(function)] = position, own
             self.note(("attribute", position, "__code__"), code, "is", code)
             if is_argument:
                 self.note(("attribute", position, "__globals__"), function.__globals__, "is", function.__globals__)
+        if vars(function).keys() - {"__wrapped__", "__signature__"}:
+            own.__dict__ = attribute("__dict__")
         own.__defaults__, own.__kwdefaults__ = attribute("__defaults__"), attribute("__kwdefaults__")
         closure = self.note(("attribute", position, "__closure__"), cells, "class", tuple) if new and is_users else None
         for at, cell in new:
@@ -417,8 +426,12 @@ class Outside:
 
 
 def _is_kept(value: Any) -> bool:
-    """Whether it is a class that the function must have itself, since its objects are not plain ones."""
-    return isinstance(value, type) and (issubclass(value, (BaseException, tuple, enum.Enum, Mapping, list)))
+    """Whether the function must have the object itself: a logger, or a class whose objects are not plain ones."""
+    return (
+        type(value).__module__ == "logging"
+        or isinstance(value, type)
+        and (issubclass(value, (BaseException, tuple, enum.Enum, Mapping, list)))
+    )
 
 
 def _holds_numbers(value: Any) -> bool:

@@ -1,5 +1,6 @@
 """Where the elements of traced arrays lie: buffers, and views of them."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -54,7 +55,8 @@ class Region(NamedTuple):
         moves = [(self.axes[axis][0], self.axes[axis][1] * step) if step else REPEATED for axis, step in inner.axes]
         return Region(tuple(starts), tuple(moves), inner.shape)
 
-    def ranges(self) -> list[range]:
+    @functools.lru_cache(maxsize=1024)  # noqa: B019 (it holds only small tuples)
+    def ranges(self) -> Sequence[range]:
         """The positions that it has along each axis of the source, in increasing order."""
         ranges = [range(start, start + 1) for start in self.starts]
         for (axis, step), extent in zip(self.axes, self.shape):
@@ -84,17 +86,19 @@ def _contains(outer: range, inner: range) -> bool:
 
 
 def _may_meet(a: range, b: range) -> bool:
-    step = math.gcd(a.step if len(a) > 1 else 0, b.step if len(b) > 1 else 0)
-    return a[0] <= b[-1] and b[0] <= a[-1] and (not step or (a[0] - b[0]) % step == 0)
+    if a.start >= b.stop or b.start >= a.stop:
+        return False
+    return a.step == b.step == 1 or a[0] <= b[-1] and b[0] <= a[-1] and (a[0] - b[0]) % math.gcd(a.step, b.step) == 0
 
 
-def without(ranges: list[range], hole: list[range]) -> list[list[range]]:
+def without(ranges: Sequence[range], hole: Sequence[range]) -> list[Sequence[range]]:
     """Boxes that have all of a box that is outside a hole. Each has a range for each axis."""
     if not all(map(_may_meet, ranges, hole)):
         return [ranges]
     if any(gap.step != 1 and not _contains(gap, own) for own, gap in zip(ranges, hole)):
         return [ranges]
-    boxes, rest = [], list(ranges)
+    boxes: list[Sequence[range]] = []
+    rest = list(ranges)
     for axis, (own, gap) in enumerate(zip(ranges, hole)):
         before, through = (len(range(own.start, stop, own.step)) for stop in (gap[0], gap[-1] + 1))
         boxes += [[*rest[:axis], side, *rest[axis + 1 :]] for side in (own[:before], own[through:]) if side]
@@ -116,7 +120,18 @@ def packed(shape: Shape, itemsize: int, order: Sequence[int] | None = None) -> S
 class Buffer:
     """The memory of one array: an argument, a captured array, a constant table, or one that the function made."""
 
-    __slots__ = ("address", "dtype", "is_frozen", "is_stored", "origin", "pieces", "sharers", "source", "version")
+    __slots__ = (
+        "address",
+        "dtype",
+        "is_frozen",
+        "is_stored",
+        "origin",
+        "pieces",
+        "repeats",
+        "sharers",
+        "source",
+        "version",
+    )
 
     def __init__(self, dtype: DType, source: tuple[str, Any] | None = None, origin: int = 0) -> None:
         self.dtype = dtype
@@ -134,6 +149,8 @@ class Buffer:
         """Whether its elements are in memory. Otherwise its only piece says how to compute them all."""
         self.is_frozen = False
         """Whether it has a view that the trace does not know of, so that it must not change."""
+        self.repeats = False
+        """Whether two of its elements may have the same bytes."""
         self.version = 0
 
 
@@ -222,13 +239,16 @@ class Place(NamedTuple):
         return low < other_high and other_low < high
 
     def may_overlap(self, other: "Place") -> bool:
-        if self.buffer is other.buffer and not self.shape and not other.shape:
+        # Different positions in an argument may be the same bytes, but then it cannot be written.
+        if self.buffer is not other.buffer or not self.region or not other.region:
+            return self.interleaves(other)
+        if not self.shape and not other.shape:
             return self.offset == other.offset
-        if not self.interleaves(other):
-            return False
-        if self.buffer is other.buffer and self.region and other.region:
-            return all(map(_may_meet, self.region.ranges(), other.region.ranges()))
-        return True
+        return (
+            0 not in self.shape
+            and 0 not in other.shape
+            and all(map(_may_meet, self.region.ranges(), other.region.ranges()))
+        )
 
     def is_same(self, other: "Place") -> bool:
         return self[:4] == other[:4]

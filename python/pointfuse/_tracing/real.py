@@ -124,12 +124,14 @@ def run_at_each_call(
     results = replaced(like, (np.ndarray, np.generic), room_for)
     takes_out = isinstance(function, np.ufunc) and len(places) == 1
 
-    def run(*arrays: Any) -> None:
-        if takes_out:
-            call(arrays, out=arrays[-1])
-        else:
-            outs = iter(arrays[len(nodes) :])
-            replaced(call(arrays), (np.ndarray, np.generic), lambda own: np.copyto(next(outs), own, casting="no"))
+    def run(*arrays: Any) -> Any:
+        made = call(arrays, out=arrays[-1]) if takes_out else call(arrays)
+        if type(made) is np.ndarray and (takes_out or made.shape == arrays[-1].shape):
+            # The plan takes this array in the place of its own, which saves a copy.
+            return None if takes_out else made
+        outs = iter(arrays[len(nodes) :])
+        replaced(made, (np.ndarray, np.generic), lambda own: np.copyto(next(outs), own, casting="no"))
+        return None
 
     trace = active()
     trace.has_seen_sizes = True

@@ -3,7 +3,6 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,7 @@ from .values import (
     refuse_selection,
     result,
     shape_of,
+    stacked,
 )
 
 # Each of NumPy's reductions, and the parameters that it takes by position after the array.
@@ -49,6 +49,8 @@ _ABSENT: Any = np._NoValue
 # A product of matrices whose sums have more terms than this, and that has more terms in all, is left to NumPy's BLAS.
 _MOST_TERMS = 4
 _MOST_PRODUCTS = 512
+# So is a matrix that is in memory times a vector, if the sums have more terms than this.
+_MOST_TERMS_IN_ROWS = 128
 
 
 def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
@@ -122,6 +124,7 @@ def reduce(
             refuse_selection(f"this `{name}` of a selection")
         axes = (*range(joined * is_across), *[own + joined - 1 for own in axes if own])
         mask = with_trailing_axes(selection.mask, len(node.shape)) if is_across else None
+    active().has_seen_sizes |= initial is not None
     needs_elements = name in _NEEDING_ELEMENTS and initial is None
     if needs_elements and (any(not node.shape[own] for own in axes) or mask and not reduce("any", array(mask))):
         raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
@@ -196,24 +199,26 @@ def matmul(a: Any, b: Any, out: Any = None) -> Any:
         raise ValueError(f"shapes {x.shape} and {y.shape} not aligned: {terms} != {other}")
     active().has_seen_sizes = True
     dtype, out = np.result_type(x.dtype, y.dtype), out[0] if type(out) is tuple else out
-    left, right, axis = array(x), array(y), -1
-    if len(y.shape) > 1:
-        shape = (*broadcast_shapes([x.shape[:-2], y.shape[:-2]]), *x.shape[-2:-1], y.shape[-1])
-        if (
-            len(x.shape) > 1
-            and terms > _MOST_TERMS
-            and math.prod(shape) * terms > _MOST_PRODUCTS
-            and dtype.kind in "fc"
-        ):
+    shape = (*broadcast_shapes([x.shape[:-2], y.shape[:-2]]), *x.shape[-2:-1], *y.shape[1:][-1:])
+    left, right = array(x), array(y)
+    if dtype.kind in "fc" and terms > _MOST_TERMS and math.prod(shape) * terms > _MOST_PRODUCTS:
+        # With a vector, the work that makes the matrix can be fused with the sums, which is worth more than BLAS.
+        matrices = [own for own in (x, y) if len(own.shape) > 1 and math.prod(own.shape) > terms]
+        if len(matrices) == 2 or terms > _MOST_TERMS_IN_ROWS and any(own.viewed.kind == "load" for own in matrices):
             return _into(
                 out, run_at_each_call(np.matmul, [left, right], {}, np.broadcast_to(np.zeros((), dtype), shape))
             )
-        left, axis = array(with_trailing_axes(x, len(x.shape) + 1)), -2
-        right = _getitem(right, (..., None, slice(None), slice(None))) if len(x.shape) > 1 else right
-    return _into(out, reduce("any" if dtype == BOOL else "sum", call_ufunc(np.multiply, [left, right]), axis))
 
+    def total(a: Any, b: Any, axis: int) -> Any:
+        return reduce("any" if dtype == BOOL else "sum", call_ufunc(np.multiply, [a, b]), axis)
 
-_getitem: Callable[[Any, Any], Any] = operator.getitem
+    if len(y.shape) == 1:
+        return _into(out, total(left, right, -1))
+    if len(y.shape) == 2 and 1 < y.shape[1] <= _MOST_TERMS and terms <= _MOST_TERMS:
+        # A small matrix, as in a change of colours or of axes, is written out column by column.
+        columns = [node_of(total(left, right[:, at], -1)) for at in range(y.shape[1])]
+        return _into(out, array(stacked(columns, len(shape) - 1)))
+    return _into(out, total(left[..., None], right[..., None, :, :] if len(x.shape) > 1 else right, -2))
 
 
 def dot(a: Any, b: Any, out: Any = None) -> Any:

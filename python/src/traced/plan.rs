@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use numpy::npyffi::{NPY_ARRAY_WRITEABLE, PY_ARRAY_API};
+use numpy::npyffi::{NPY_ARRAY_OWNDATA, NPY_ARRAY_WRITEABLE, PY_ARRAY_API};
 use pointfuse::{ArgRef, DType, Evaluate, OutRef, Prepared, View};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -61,6 +61,18 @@ impl Layout {
 
     fn bytes(&self) -> usize {
         self.0.dtype.size() * self.1.iter().product::<usize>()
+    }
+
+    /// Whether an array has this layout, and memory of its own that can be written.
+    fn can_be(&self, array: NumpyArray) -> bool {
+        (array.dtype(), array.is_swapped()) == (Some(self.0.dtype), self.0.is_swapped)
+            && (array.shape(), array.strides()) == (&self.1[..], &self.2[..])
+            && array.has(NPY_ARRAY_WRITEABLE | NPY_ARRAY_OWNDATA)
+    }
+
+    /// Whether it has all the bytes of an array.
+    fn fills(&self, array: NumpyArray) -> bool {
+        array.dtype().is_some_and(|dtype| View::reach(dtype, array.shape(), array.strides()) == self.reach())
     }
 
     /// A NumPy array that keeps the array in its slot alive. It can be written only if that one can.
@@ -148,7 +160,8 @@ struct Routine(Callee, Vec<Option<Layout>>, Vec<Layout>);
 #[derive(FromPyObject)]
 enum Callee {
     Compiled(Py<Compiled>),
-    /// It takes the inputs and then the outputs, as NumPy arrays.
+    /// It takes the inputs and then the outputs, as NumPy arrays. If it has one output, which is a new array, it may
+    /// return an array to take the place of that.
     Python(Py<PyAny>),
 }
 
@@ -276,7 +289,7 @@ impl Plan {
             let (routine, prepared) = &self.routines[*routine];
             match &routine.0 {
                 Callee::Compiled(function) => routine.run_compiled(py, function.get(), prepared, starts, &slots)?,
-                Callee::Python(function) => routine.run_python(function.bind(py), starts, &slots)?,
+                Callee::Python(function) => routine.run_python(function.bind(py), starts, &mut slots)?,
             }
         }
         Ok(self.returned.make(py, &slots)?)
@@ -333,7 +346,7 @@ impl Routine {
         compiled.execute(py, job, &mut outs)
     }
 
-    fn run_python<'py>(&self, function: &Bound<'py, PyAny>, starts: &[Start], slots: &Slots<'py>) -> PyResult<()> {
+    fn run_python<'py>(&self, function: &Bound<'py, PyAny>, starts: &[Start], slots: &mut Slots<'py>) -> PyResult<()> {
         let Routine(_, inputs, outputs) = self;
         let layouts = inputs.iter().map(Option::as_ref).chain(outputs.iter().map(Some));
         let argument = |(at, (layout, &start)): (usize, (Option<&Layout>, &Start))| match layout {
@@ -341,6 +354,15 @@ impl Routine {
             None => Ok(slots[start.0].clone()),
         };
         let arguments = layouts.zip(starts).enumerate().map(argument).collect::<PyResult<Slots>>()?;
-        function.call1(PyTuple::new(function.py(), arguments)?).map(drop)
+        let made = function.call1(PyTuple::new(function.py(), arguments)?)?;
+        let (Some(array), [layout], Some(&start)) = (NumpyArray::of(&made), &outputs[..], starts.last()) else {
+            return Ok(());
+        };
+        if layout.can_be(array) && start.1 == 0 && NumpyArray::of(&slots[start.0]).is_some_and(|old| layout.fills(old))
+        {
+            slots[start.0] = made;
+            return Ok(());
+        }
+        layout.view(start, slots, true)?.set_item(made.py().Ellipsis(), made)
     }
 }
