@@ -84,6 +84,7 @@ np.interp(x, [0, 1], [2, 3]), np.searchsorted([0, 1], v), np.take(v, i + 9, mode
 np.bincount(i, minlength=9), np.histogram(x, 3, (-1, 1)), np.histogram(v), np.histogram(i, [0, 1, 5], density=True), np.digitize(v, [0, 1])
 np.convolve(v, x[0, :4]), np.convolve(v, x[0, :4], "same"), np.convolve(v, v[:3], "valid"), np.convolve(v, [1, 2], "same")
 np.convolve(v[:2], v), np.convolve(i, i), np.convolve(v, v, "same"), np.convolve(v, [2.0]), x[:, :3] @ x[:3, :2], v[:2] @ x[:2, :3]
+np.diag(v, -1), np.diag(x), np.insert(v, 0, t), np.delete(x, n, 1), np.block([[x, x]]), scipy.special.factorial(i)
 np.linalg.inv(x[:, :4]), np.linalg.det(x[:, :4]), np.fft.rfft(x), scipy.ndimage.uniform_filter(x, 3), scipy.stats.gamma.pdf(x, n)
 scipy.special.erf(v), scipy.special.expit(x), scipy.special.log_softmax(x), scipy.special.polygamma(1, abs(x)), scipy.special.erf(z)
 isinstance(x, np.ndarray), isinstance(t, float), type(n) is int, np.isscalar(s), hasattr(t, "shape"), v.dtype == float, np.ndim(t)
@@ -356,6 +357,7 @@ def over_time(u, steps=10**9):
         (lambda x: scipy.optimize.brentq(lambda t: t - x[1], x[0], x[2]), "brentq.*outside", "brentq"),
         (lambda x: memoryview(x), "outside", "memoryview"),
         (lambda x: (own for own in x), "return arrays", "for own in x"),
+        (lambda x: np.einsum("i->i", x).fill(0), "shares its memory", "einsum"),
         (swallows, "`numpy.unique`", "return np.unique(x)"),
         (until_small, "one step", "while x.max()"),
         (keeps, "return the result", "state.last = "),

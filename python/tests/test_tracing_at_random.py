@@ -27,7 +27,7 @@ np.zeros_like({a})
 np.full({a}.shape, k)
 np.stack([{a}, {b}])[1]
 np.concatenate([{a}[1:], {b}[:1]])
-{a}[({b}.ravel()[: len({a})] > 0.5) * 1]
+{a}[({b}.ravel()[: len({a})] > 0.5) * -1]
 {a}
 {a}""".splitlines()
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from . import builders, functions, reductions
+from . import builders, decisions, functions, reductions
 from .elementwise import as_python, call_ufunc, must_apply
 from .functions import FOLLOWED, MAKERS, asarray
 from .real import can_be_real, changed_at_each_call, has_traced, real, run_at_each_call, settled
@@ -34,22 +34,23 @@ from .values import (
 
 # NumPy writes these in Python, over functions that are followed, so its own code is traced.
 _BY_SOURCE = """allclose append array_equal array_split atleast_1d atleast_2d atleast_3d average column_stack cross diff
-    dsplit dstack expand_dims fix flip fliplr flipud gradient hsplit hstack isclose iscomplex isneginf isposinf
-    isreal kron matrix_transpose meshgrid moveaxis outer pad piecewise polyval rollaxis rot90 sinc split tile trapezoid trapz tril
-    triu unstack vsplit vstack"""
+    dsplit dstack expand_dims fix flip fliplr flipud gradient hsplit hstack isclose iscomplex isneginf isposinf isreal kron
+    matrix_transpose meshgrid moveaxis outer pad piecewise polyval rollaxis rot90 sinc split tile trapezoid trapz tril triu
+    unstack vsplit vstack"""
 
-# These are not compiled: NumPy runs them at each call. Each is given with the number of its arguments that are data.
-_AT_EACH_CALL = dict.fromkeys(["sort", "argsort", "partition", "argpartition", "unwrap", "i0", "vander", "ediff1d"], 1)
-_AT_EACH_CALL |= dict.fromkeys(["correlate", "cov", "corrcoef", "tensordot", "linalg.solve", "digitize"], 2)
-_AT_EACH_CALL |= dict.fromkeys(
-    [f"linalg.{name}" for name in ["inv", "det", "slogdet", "cholesky", "eigh", "eigvalsh"]], 1
-)
-_AT_EACH_CALL |= {f"fft.{way}{kind}fft{rank}": 1 for way in ("", "i") for kind in ("", "r") for rank in ("", "2", "n")}
-_AT_EACH_CALL |= {"fft.fftshift": 1, "fft.ifftshift": 1, "einsum": 64}
-_AT_EACH_CALL |= dict.fromkeys(
-    [f"scipy.signal.{name}" for name in ["convolve", "convolve2d", "fftconvolve", "lfilter"]], 3
-)
-_AT_EACH_CALL |= {"scipy.spatial.distance.cdist": 2, "scipy.spatial.distance.pdist": 1, "polyfit": 2}
+# These are not compiled: their library runs them at each call. They are listed by how many of their arguments are data.
+# The others must be known in the trace, since the shape of the result may follow from them.
+_BY_DATA_ARGUMENTS = {
+    1: """sort argsort partition argpartition unwrap i0 vander ediff1d delete block linalg.inv linalg.det linalg.slogdet
+        linalg.cholesky linalg.eigh linalg.eigvalsh fft.fft fft.ifft fft.rfft fft.irfft fft.fft2 fft.ifft2 fft.rfft2
+        fft.irfft2 fft.fftn fft.ifftn fft.rfftn fft.irfftn fft.fftshift fft.ifftshift scipy.special.factorial
+        scipy.spatial.distance.pdist""",
+    2: """correlate cov corrcoef tensordot digitize polyfit choose linalg.solve scipy.special.comb scipy.signal.convolve
+        scipy.signal.convolve2d scipy.signal.fftconvolve scipy.spatial.distance.cdist""",
+    3: "scipy.signal.lfilter",
+    64: "einsum",
+}
+_AT_EACH_CALL = {name: count for count, names in _BY_DATA_ARGUMENTS.items() for name in names.split()}
 # So are SciPy's filters of pictures, and the methods of its distributions that give a number for each element.
 _FILTER = re.compile(r"scipy\.ndimage\.(\w+_filter(1d)?|(convolve|correlate)(1d)?|laplace|sobel|prewitt)")
 _DISTRIBUTION = re.compile(r"scipy\.stats\.\w+\.((log)?(pdf|pmf|cdf|sf)|ppf|isf)")
@@ -104,11 +105,12 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     is_helper = active().library_call and name.rpartition(".")[2].startswith("_")
     if name not in _AT_EACH_CALL and isinstance(source, FunctionType) and (is_helper or name in _BY_SOURCE.split()):
         return _follow_source(source, name, args, kwargs)
-    if "out" not in kwargs and all(map(can_be_real, traced)):
+    count = _AT_EACH_CALL.get(name) or (2 if _FILTER.fullmatch(name) else 0)
+    may_change = any(not decisions.is_constant(active(), own.node) and own.ndim for own in traced_in(args[:count]))
+    if "out" not in kwargs and not may_change and all(map(can_be_real, traced)):
         return _call_now(function, name, args, kwargs, traced)
     if _DISTRIBUTION.fullmatch(name):
         return run_at_each_call(function, args, kwargs)
-    count = _AT_EACH_CALL.get(name) or (2 if _FILTER.fullmatch(name) else 0)
     if count and not kwargs.keys() & {"out", "output"}:
         return run_at_each_call(function, [*args[:count], *real(args[count:])], real(kwargs))
     if not isinstance(source, FunctionType) or name in FOLLOWED:

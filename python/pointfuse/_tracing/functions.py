@@ -261,6 +261,21 @@ def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     return _read_only(a, a.place.restrided((*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:]))))
 
 
+@follows("diag")
+def _diag(v: Any, k: Any = 0) -> Any:
+    v, k = _whole(v), operator.index(k)
+    if v.ndim != 1:
+        return _diagonal(v, k) if v.ndim == 2 else run_at_each_call(np.diag, [v, k], {})
+    square = _full([len(v) + abs(k)] * 2, 0, v.dtype)
+    indexing.assign_all(square.at(_diagonal(square, k).place), v)
+    return square
+
+
+@follows("insert")
+def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    return run_at_each_call(np.insert, [arr, real(obj), values, real(axis)], {})
+
+
 @follows("trace")
 def _trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None) -> Any:
     return reductions.call("sum", _diagonal(a, offset, axis1, axis2), -1, dtype, out)

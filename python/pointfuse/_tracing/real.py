@@ -109,16 +109,21 @@ def run_at_each_call(
         values = filled(arrays)
         return function(*values[:count], **dict(zip(names, values[count:])), **more)
 
-    if like is None:
+    is_sampled = like is None
+    if is_sampled:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             like = call([_sample(node) for node in nodes])
     places: list[Place] = []
+    views: list[Place] = []
 
     def room_for(model: Any) -> Any:
         if not is_supported(model.dtype):
             refuse(f"{model.dtype.name} values cannot be compiled", "use float32 or float64")
         places.append(Place.new(model.shape, model.dtype))
+        if is_sampled and isinstance(model, np.ndarray) and not model.flags.writeable:
+            # It is a view of a sample, as `einsum` may give.
+            views.append(places[-1])
         return TracedArray(places[-1]) if isinstance(model, np.ndarray) else _Hole(len(places) - 1, None)  # type: ignore[arg-type]
 
     results = replaced(like, (np.ndarray, np.generic), room_for)
@@ -136,6 +141,9 @@ def run_at_each_call(
     trace = active()
     trace.has_seen_sizes = True
     trace.update(run, nodes, places)
+    if views:
+        for place in views + [own.place for own in traced_in((args, kwargs)) if type(own) is TracedArray]:
+            place.buffer.is_frozen = True
     return replaced(results, _Hole, lambda hole: scalar(trace.read(places[hole.position])))
 
 
