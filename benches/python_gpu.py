@@ -81,6 +81,17 @@ def summaries() -> None:
     a = cupy.random.random((1 << 15, 4096), "f4")
     compare("argmax of rows of 4,096", "argmax(a, axis=1)", lambda a: a.argmax(1), a)
     compare("argmax of the whole", "argmax(a)", lambda a: a.argmax(), a)
+    # PyTorch has a sample's variance and the lower middle element, so its results are not compared.
+    for text, array, peer in [
+        ("std(a, axis=1)", a, partial(torch.std, dim=1)),
+        ("var(a)", a, torch.var),
+        ("nanmean(a)", a, torch.nanmean),
+        ("median(a, axis=1)", a, partial(torch.median, dim=1)),
+        ("median(a)", a, torch.median),
+        ("nanmedian(a, axis=0)", a.reshape(16, -1), partial(torch.nanmedian, dim=0)),
+    ]:
+        mine, theirs = median(partial(pf.compile(text), array), 5), waited(partial(peer, torch.from_dlpack(array)), 5)
+        row(text, 1e3 * mine, "", 1e3 * theirs, "", theirs / mine)
 
 
 if __name__ == "__main__":

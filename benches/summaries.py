@@ -40,7 +40,7 @@ class Job:
         return f"{self.name}, {self.dtype}" + ("" if self.axis is None else f", axis {self.axis} of {whole}")
 
     def data(self) -> Any:
-        x = RANDOM.standard_normal(self.shape, {"f32": np.float32, "f64": np.float64}[self.dtype])
+        x = RANDOM.standard_normal(self.shape).astype(self.dtype.replace("f", "float"))
         if self.name.startswith("nan"):
             x[RANDOM.random(self.shape) < 0.05] = np.nan
         return x
@@ -82,7 +82,7 @@ def peers(job: Job, x: Any) -> Iterator[tuple[str, Run]]:
 def runs_of(job: Job) -> dict[str, Run]:
     x, operands = job.data(), ", ".join(["x", *map(str, job.level)])
     ours = partial(pf.compile(f"{job.name}({operands}, axis={job.axis})", backend="cpu"), x)
-    runs = {"ours": ours, **dict(peers(job, x))}
+    runs: dict[str, Run] = {"ours": ours, **dict(peers(job, x))}
     for library, run in runs.items():
         assert np.allclose(np.asarray(run()), ours(), 1e-4, 1e-6), f"{library} disagrees on {job.title()}"
     return runs
