@@ -50,7 +50,8 @@ impl Sizes {
 const BLOCK_BYTES: usize = 8 << 10;
 /// The fewest and the most values in such a block.
 const BLOCK: std::ops::RangeInclusive<usize> = 64..=2048;
-/// A block of groups has at most this many terms, so that threads can still share a job of middling size.
+/// A block of groups has at most this many terms, so that threads can still share a job of middling size. A band of a
+/// chain has one thread anyway.
 const BLOCK_TERMS: usize = 8192;
 /// So many tiles for each thread keep them level.
 const TILES_EACH: usize = 16;
@@ -76,7 +77,7 @@ impl Tiling {
         if plan.cost.is_guess {
             // Even a few points of a loop may be worth sharing.
             block = block.min((layout.points() / 64).next_power_of_two());
-        } else if sizes.inner == 1 {
+        } else if sizes.inner == 1 && layout.band.is_none() {
             block = block.min(BLOCK_TERMS / plan.group);
         }
         let block = 1 << block.clamp(*BLOCK.start(), *BLOCK.end()).ilog2();
