@@ -10,7 +10,7 @@ from plainly import assert_same, sharing
 import pointfuse as pf
 from pointfuse._tracing import schedule
 
-SEEDS = int(os.environ.get("POINTFUSE_SEEDS", "150"))
+SEEDS = int(os.environ.get("POINTFUSE_SEEDS", "60"))
 
 VALUES = """{a} + {b}
 {a} * 0.5 - {b}

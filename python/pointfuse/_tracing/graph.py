@@ -14,7 +14,7 @@ from .places import REPEATED, Buffer, DType, Place, Region, Shape
 from .refusals import OUTSIDE, refuse
 
 MOST_OPERATIONS = 50_000
-"""A trace that is longer is refused, unless `limits` allows more operations. Making one of this length takes under a second."""
+"""A trace that is longer is refused, unless `limits` allows more operations. Making one of this length takes about two seconds."""
 
 # Only so many writes to an array are remembered. A read of what older ones wrote goes to memory.
 _MOST_PIECES = 8
