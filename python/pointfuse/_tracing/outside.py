@@ -194,6 +194,10 @@ class Outside:
             )
             return own
         if hasattr(kind, "__array__") and not isinstance(value, type):
+            if self.trace is None:
+                # A formula cannot hold it, but may hold a number that is taken from it. So it is never taken to be the same.
+                self.note(path, value, "absent")
+                return value
             refuse(f"`{name}` is a {kind.__name__}, which cannot be compiled here", "use the NumPy array that it holds")
         position = self.note(
             path, value, *(["is", value] if isinstance(value, (type, ModuleType)) else ["class", kind])
