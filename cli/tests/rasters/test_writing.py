@@ -87,7 +87,7 @@ def test_several_results_are_named_bands(folder):
 @pytest.mark.parametrize("transform", [Affine(10, 0, 5e5, 0, -20, 4e6), Affine(8, 3, 5e5, 2, -9, 4e6)])
 def test_each_result_lies_where_its_pixels_do(folder, transform, area_or_point):
     rows, columns = np.mgrid[:24, :36] + 0.5
-    folder.write("xy.tif", np.stack(transform * (columns, rows)), transform=transform)
+    folder.write("xy.tif", np.stack(transform @ (columns, rows)), transform=transform)
     with rasterio.open("xy.tif", "r+") as file:
         file.update_tags(AREA_OR_POINT=area_or_point)
     for formula in [
@@ -103,7 +103,7 @@ def test_each_result_lies_where_its_pixels_do(folder, transform, area_or_point):
     ]:
         found, profile = folder.raster(formula, "v=xy.tif")
         rows, columns = np.indices(found.shape[1:]) + 0.5
-        assert np.allclose(found, profile["transform"] * (columns, rows), rtol=0, atol=1e-6), formula
+        assert np.allclose(found, profile["transform"] @ (columns, rows), rtol=0, atol=1e-6), formula
         assert profile["crs"] == folder.place["crs"]
 
 
@@ -136,13 +136,13 @@ def test_inputs_must_share_a_grid(folder):
     folder.write("a.tif", pixels)
     for other, options, cause in [
         (pixels, {"crs": "EPSG:32634"}, "coordinate systems: EPSG:32633, and EPSG:32634"),
-        (pixels, {"transform": transform * Affine.translation(0.5, 0)}, "from (500005, 4600000)"),
-        (pixels, {"transform": transform * Affine.scale(1.01)}, "grids"),
+        (pixels, {"transform": transform @ Affine.translation(0.5, 0)}, "from (500005, 4600000)"),
+        (pixels, {"transform": transform @ Affine.scale(1.01)}, "grids"),
         (pixels[:1], {}, "10 rows of 10, and 1 rows of 10"),
     ]:
         folder.write("b.tif", other, **options)
         folder.refuses("a + b", "a=a.tif b=b.tif", "a.tif and b.tif have different", cause)
-    for options in [{"transform": transform * Affine.translation(1e-7, 0)}, {"geotiff_version": "1.1"}]:
+    for options in [{"transform": transform @ Affine.translation(1e-7, 0)}, {"geotiff_version": "1.1"}]:
         folder.write("b.tif", pixels, **options)
         folder.raster("a + b", "a=a.tif b=b.tif")
     folder.write("a.tif", pixels, crs=ALBERS.format(45))
