@@ -94,9 +94,31 @@ def summaries() -> None:
         row(text, 1e3 * mine, "", 1e3 * theirs, "", theirs / mine)
 
 
+def groups() -> None:
+    """Sums by groups and histograms. The peers add floats atomically, so their last bits change from run to run."""
+    row("\n2^27 elements, ms", "pointfuse", "CuPy", "PyTorch", "ratio")
+    points, sums = 1 << 27, pf.compile("input x, k, n; sum(x, by=k, groups=n)")
+
+    def times(name: str, ours: Callable[[], Any], *peers: Callable[[], Any]) -> None:
+        assert all(cupy.allclose(ours(), cupy.from_dlpack(peer()), 1e-2, 10) for peer in peers), name
+        mine, theirs = median(ours, 8), [waited(peer, 2) for peer in peers]
+        row(name, *(1e3 * time for time in (mine, *theirs)), min(theirs) / mine)
+
+    for dtype, count in [("f4", 1000), ("f8", 1000), ("f4", 10), ("f4", 1_000_000)]:
+        x, keys = cupy.random.standard_normal(points, dtype), cupy.random.randint(0, count, points, "i8")
+        weights, indices = torch.from_dlpack(x), torch.from_dlpack(keys)
+        peers = partial(cupy.bincount, keys, x, count), partial(torch.bincount, indices, weights, count)
+        times(f"sums of {count:,} groups, {x.dtype}", partial(sums, x, keys, count), *peers)
+    counts = partial(pf.compile("histogram(x, 256, range=(-4, 4))[0]"), x)
+    times(
+        "histogram of 256 bins", counts, lambda: cupy.histogram(x, 256, (-4, 4))[0], partial(weights.histc, 256, -4, 4)
+    )
+
+
 if __name__ == "__main__":
     print(torch.cuda.get_device_name())
     small_calls()
     layouts("f4")
     layouts("f8")
     summaries()
+    groups()

@@ -1,4 +1,4 @@
-//! What each tally is. Sums by groups, histograms and their kin are all made of these four.
+//! What each tally is. Sums by groups, histograms and their kin are all made of these five.
 //!
 //! A *tally* combines an *amount* from each point into one entry of a table. The kernel gives the *slot*, which is the
 //! position of that entry. Amounts and entries are unsigned integers, so the order of the points cannot matter.
@@ -14,6 +14,12 @@ pub enum Tally {
     Add,
     /// Adds integers of 128 bits, modulo 2^128. Each has the place of a `c128`, with its low half first.
     WideAdd,
+    /// Adds to such an entry an amount that is given as two digits, the low one first. Each is less than 2^`bits`, so a
+    /// device may add up many of them before it carries.
+    SplitAdd {
+        /// From 32 to 48.
+        bits: u8,
+    },
     /// Keeps the larger.
     Max,
 }
@@ -21,7 +27,7 @@ pub enum Tally {
 impl Tally {
     /// The type that its entries and amounts are stored in.
     pub fn dtype(self) -> DType {
-        if self == Tally::WideAdd { DType::C128 } else { DType::U64 }
+        if matches!(self, Tally::WideAdd | Tally::SplitAdd { .. }) { DType::C128 } else { DType::U64 }
     }
 
     /// How many of the kernel's outputs it takes: the slot, which is an `i32`, and then any amount.
@@ -41,12 +47,11 @@ impl Tally {
                 let sum = wide(low, high).wrapping_add(wide(amount[0], amount[1]));
                 [sum as u64, (sum >> 64) as u64]
             }
+            Tally::SplitAdd { bits } => {
+                let with_low = Tally::WideAdd.combine([low, high], [amount[0], 0]);
+                Tally::WideAdd.combine(with_low, [amount[1] << bits, amount[1] >> (64 - bits)])
+            }
             Tally::Max => [low.max(amount[0]), 0],
         }
-    }
-
-    /// The tally that takes the entries of one of this tally's tables as its amounts, and so joins two tables.
-    pub fn of_totals(self) -> Tally {
-        if self == Tally::Count { Tally::Add } else { self }
     }
 }

@@ -68,9 +68,9 @@ pub struct Prepared {
     points: usize,
     /// A schedule for each way that the outputs have been laid out.
     schedules: Memo<Schedule>,
-    /// The same call with a plan that assumes small integers, and whether a run has found that they are not.
-    for_small_integers: OnceLock<Option<Box<Prepared>>>,
-    has_met_large_integers: AtomicBool,
+    /// The same call with a plan that assumes small integers or everyday floats, and whether a run has found others.
+    quicker: OnceLock<Option<Box<Prepared>>>,
+    has_met_others: AtomicBool,
 }
 
 /// One pass of a [`Prepared`] call, for people to read.
@@ -129,7 +129,7 @@ impl Prepared {
         };
         let layouts: Vec<_> = values.iter().enumerate().map(layout).collect::<Result<_>>()?;
         let arrays: Vec<_> = values.iter().map(|value| value.0.array()).collect::<Result<_>>()?;
-        let mut signature = Signature {
+        let signature = Signature {
             args: layouts.iter().map(arg_type).collect(),
             outputs: types.into(),
             contract: call.contract,
@@ -145,37 +145,51 @@ impl Prepared {
         let is_on_gpu = evaluator.target.is_gpu || arrays.iter().flatten().any(|array| array.space.device().is_some());
         let measured = &Vec::from_iter(measurements.iter().map(|measurement| measurement.value));
         let can_select = evaluator.target.can_select && !is_on_gpu;
-        let request =
-            Request { arguments: arguments.collect(), least_shape: &call.shape, is_on_gpu, measured, can_select };
-        let Arrangement { structure, geometry } = function.arrange(&signature, &request)?;
-        signature.structure = structure;
-        if geometry.is_measuring {
-            signature.outputs.clear();
+        let request = Request {
+            arguments: arguments.collect(),
+            least_shape: &call.shape,
+            is_on_gpu,
+            measured,
+            can_select,
+            ..Request::default()
+        };
+        let arranged = |request: &Request| -> Result<Prepared> {
+            let mut signature = signature.clone();
+            let Arrangement { structure, geometry } = function.arrange(&signature, request)?;
+            signature.structure = structure;
+            if geometry.is_measuring {
+                signature.outputs.clear();
+            }
+            // The table of a tally has a pass that clears it, and may be larger than any domain.
+            let passes = geometry.domains.iter().map(|domain| &domain.shape).chain(&geometry.shapes);
+            Ok(Prepared {
+                function: function.clone(),
+                target: evaluator.target.clone(),
+                specialised: evaluator.specialised(signature)?,
+                layouts: Vec::new(),
+                least_shape: dims(&call.shape),
+                whole_shape: call.shard.map(|(_, whole)| dims(whole)),
+                arrays: arrays.clone(),
+                shaping_values: geometry.shaping_inputs.iter().map(|&input| integer(&values[input])).collect(),
+                measurements: measurements.into(),
+                points: passes.map(|shape| shape.iter().product()).max().unwrap_or(0),
+                geometry,
+                schedules: Memo::default(),
+                quicker: OnceLock::new(),
+                has_met_others: AtomicBool::new(false),
+            })
+        };
+        let mut general = Prepared { layouts, ..arranged(&request)? };
+        if general.geometry.could_assume_everyday_floats && !general.geometry.is_measuring {
+            general.quicker = Some(Box::new(arranged(&Request { assumes_everyday_floats: true, ..request })?)).into();
         }
-        // The table of a tally has a pass that clears it, and may be larger than any domain.
-        let passes = geometry.domains.iter().map(|domain| &domain.shape).chain(&geometry.shapes);
-        Ok(Prepared {
-            function: function.clone(),
-            target: evaluator.target.clone(),
-            specialised: evaluator.specialised(signature)?,
-            layouts,
-            least_shape: dims(&call.shape),
-            whole_shape: call.shard.map(|(_, whole)| dims(whole)),
-            arrays,
-            shaping_values: geometry.shaping_inputs.iter().map(|&input| integer(&values[input])).collect(),
-            measurements: measurements.into(),
-            points: passes.map(|shape| shape.iter().product()).max().unwrap_or(0),
-            geometry,
-            schedules: Memo::default(),
-            for_small_integers: OnceLock::new(),
-            has_met_large_integers: AtomicBool::new(false),
-        })
+        Ok(general)
     }
 
-    /// The call to try first: one that assumes small integers, and so needs no checks for overflow.
+    /// The call to try first: one that assumes everyday floats, or else small integers, which need no checks for overflow.
     #[inline]
     fn quicker(&self) -> Option<&Prepared> {
-        if self.points < LEAST_POINTS_FOR_SMALL_INTEGERS || self.has_met_large_integers.load(Relaxed) {
+        if self.points < LEAST_POINTS_FOR_SMALL_INTEGERS || self.has_met_others.load(Relaxed) {
             return None;
         }
         // The two plans have the same shapes and outputs.
@@ -191,12 +205,12 @@ impl Prepared {
             shaping_values: Vec::new(),
             measurements: Vec::new(),
             schedules: Memo::default(),
-            for_small_integers: OnceLock::from(None),
-            has_met_large_integers: AtomicBool::new(false),
+            quicker: OnceLock::from(None),
+            has_met_others: AtomicBool::new(false),
             ..*self
         };
         let make = || self.specialised.for_small_integers(&self.function).map(with_plan).map(Box::new);
-        fork::once(&self.for_small_integers, make).as_deref()
+        fork::once(&self.quicker, make).as_deref()
     }
 
     /// The shape of the whole that the run is a shard of, if it is one.
@@ -396,7 +410,7 @@ impl<'a> Job<'a> {
         if let Some(quicker) = prepared.quicker().filter(|_| !aliasing.in_place && aliasing.copied.is_empty()) {
             let job = Job { prepared: Held::Borrowed(quicker), args: Held::Borrowed(&self.args), ..*self };
             match self.control.attempt(|| job.write_as_planned(outs, &aliasing)) {
-                Err(Error::Overflow(_)) => prepared.has_met_large_integers.store(true, Relaxed),
+                Err(Error::Overflow(_)) => prepared.has_met_others.store(true, Relaxed),
                 outcome => return outcome,
             }
         }

@@ -70,6 +70,7 @@ pub fn known_groups(subject: &Subject) {
         ("var(x[k != 1], by=(k > 0)[k != 1])[0], histogram(x[k > 0], [0, 5, 40])[0]", "49; 2 2"),
         ("histogram(x, 2)", "5 1; 1 16.5 32"),
         ("histogram(m, n - 1, range=(0, 16))", "2 1 1 1; 0 4 8 12 16"),
+        ("histogram(x, 1, m[1])[0], histogram(-0.0 * x, 2, (0, 1))[0]", "2; 6 0"),
         ("histogram(x, (2, 4, 4, 16), weights=k)", "0 0 4; 2 4 4 16"),
         ("histogram(k, x[:3], density=true)", "0.25 0.375; 1 2 4"),
         ("histogram(none, 2)", "0 0; 0 0.5 1"),
@@ -207,6 +208,34 @@ pub fn floats_against_exact_arithmetic(subject: &Subject) {
     }
 }
 
+/// A long sum first assumes floats that are neither huge nor tiny, and must notice each one that is.
+pub fn everyday_floats_and_the_others(subject: &Subject) {
+    let mut random = SmallRng::seed_from_u64(1);
+    for (is_single, least) in affordable(subject, [(false, -144), (true, -112)]) {
+        let round = |value: f64| if is_single { f64::from(value as f32) } else { value };
+        let [lo, hi] = [least, 112].map(|exponent| 2_f64.powi(exponent));
+        let (keys, groups) = (keys(&mut random, 40_000, 300), 301);
+        let mut value = |key: &i64| {
+            let exponent = (least + *key as i32 + random.random_range(-150..3)).clamp(least, 110);
+            round(
+                [0.0, 1.0, -1.0, 1.0][random.random_range(0..4)] * random.random_range(1.0..2.0) * 2_f64.powi(exponent),
+            )
+        };
+        let mut x = Vec::from_iter(keys.iter().map(&mut value));
+        for odd in affordable(subject, [lo, lo * 0.75, -hi, hi * 0.75, f64::INFINITY, f64::NAN, -0.0]) {
+            x[12_345] = odd;
+            // A program that has met such a float assumes no more.
+            let text = format!("input x, k; f64(sum({}(x), by=k, groups=301))", if is_single { "f32" } else { "f64" });
+            let sums = dealt(&x, &keys, groups).into_iter().map(|terms| round(promised_sum(&terms, 0.0)));
+            assert_holds(&subject.run(&text, (&x, &keys))[0], &[groups], &Vec::from_iter(sums));
+        }
+    }
+    // One thread must carry before the sums of its digits overflow.
+    let (pool, term) = (rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap(), 65536_f64.next_down());
+    let sums = subject.run("sum(broadcast_to(x, 2^22), by=0, groups=1)", Call::new().arg(term).pool(&pool));
+    assert_holds(&sums[0], &[1], &[term * f64::from(1 << 22)]);
+}
+
 pub fn integers_against_exact_arithmetic(subject: &Subject) {
     let text = "input x, k; (count(x, by=k), sum(i32(x >> 32), by=k), f64(sum(x, by=k)), coalesce(amin(x, by=k), 0))";
     let (program, pool) = (subject.program(text), rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap());
@@ -231,12 +260,12 @@ pub fn integers_against_exact_arithmetic(subject: &Subject) {
 pub fn histograms_follow_their_edges(subject: &Subject) {
     let text = "input lo, hi, n
         edges = histogram(CAST(0), n, (lo, hi))[1]
-        x = [edges, nextafter(edges, inf), nextafter(edges, -inf)]
+        x = nextafter(edges, edges + CAST([0, inf, -inf])[:, None])
         (histogram(x, n, (lo, hi))[0], histogram(x, edges)[0])";
     for cast in affordable(subject, ["f64", "f32"]) {
         let (program, mut random) = (subject.program(&text.replace("CAST", cast)), SmallRng::seed_from_u64(1));
-        for bins in [1, 7, 7, 7, 256, 256, 256] {
-            let (lo, width) = (random.random_range(-9.0..9.0), 10_f64.powf(random.random_range(-2.0..9.0)));
+        for bins in affordable(subject, [1, 256, 1000, 7]).flat_map(|bins| [bins; 3]) {
+            let (lo, width) = (random.random_range(-9.0..9.0), 10_f64.powf(random.random_range(-1.0..9.0)));
             let mut expected = vec![3_i64; bins];
             expected[bins - 1] += 1;
             for counts in program.run(&Call::new().arg(lo).arg(lo + width).arg(bins as i64)).unwrap() {

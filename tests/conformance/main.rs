@@ -50,6 +50,7 @@ macro_rules! conformance {
             groups::known_groups,
             groups::refusals_of_groups,
             groups::floats_against_exact_arithmetic,
+            groups::everyday_floats_and_the_others,
             groups::integers_against_exact_arithmetic,
             groups::histograms_follow_their_edges,
             groups::a_prepared_call_keeps_its_groups,

@@ -62,6 +62,9 @@ pub struct Request<'a> {
     pub is_on_gpu: bool,
     /// The results of the earlier arrangements of this call, all of which were [measuring](Geometry::is_measuring).
     pub measured: &'a [i64],
+    /// Whether long sums by groups may assume floats that are finite, and neither huge nor tiny. Any other fails the run
+    /// with an overflow. See [`Geometry::could_assume_everyday_floats`].
+    pub assumes_everyday_floats: bool,
     /// Whether the device runs the reductions that [select](crate::plan::Reduction::selects).
     pub can_select: bool,
 }

@@ -49,6 +49,13 @@ fn work(plan: &Plan) -> usize {
     plan.stages.iter().map(of_stage).sum::<usize>() + 2 * EMULATED * plan.temporaries.len()
 }
 
+impl Fault {
+    /// What a plan raises for values that are not as it assumes. The run then starts again with the general plan.
+    pub(crate) fn broken_assumption() -> Fault {
+        Fault::Overflow(Overflow { operation: "", cause: OverflowCause::LargeArgument, span: Default::default() })
+    }
+}
+
 impl Lowering<'_> {
     /// Notes an argument that is assumed to have no more than `bits` bits, sign apart.
     pub fn assume_small(&mut self, value: Value, bits: u32) {
@@ -63,8 +70,7 @@ impl Lowering<'_> {
     pub fn test_arguments(&mut self) {
         let Some(bits) = self.program.assumed_bits else { return };
         for joined in std::mem::take(&mut self.untested).into_iter().flatten() {
-            let overflow = Overflow { operation: "", cause: OverflowCause::LargeArgument, span: Default::default() };
-            self.raise(Fault::Overflow(overflow), is_outside(joined, Range { lo: 0, hi: (2 << bits) - 1 }));
+            self.raise(Fault::broken_assumption(), is_outside(joined, Range { lo: 0, hi: (2 << bits) - 1 }));
         }
     }
 }

@@ -50,6 +50,17 @@ pub(crate) fn of_rank(call: &Call) -> Lowered {
     emit::to(Op::Bitcast, call.lane, &[flip_negative(emit::op(Op::Xor, [rank, sign_bit(ty)]))]).into()
 }
 
+pub(crate) fn key_or_last(call: &Call) -> Lowered {
+    let [x, count] = call.operands().each_ref().map(|operand| operand.real(Ty::F64));
+    let [one, most] = [1, i32::MAX].map(|bound| emit::float(Ty::F64, bound.into()));
+    // A run fails long before it has a count that is out of this range.
+    let count = emit::select(emit::compare(Op::Le, one, count), emit::op(Op::Min, [count, most]), one);
+    // As unsigned integers, NaNs and all floats with a minus sign are beyond every count.
+    let [own_bits, count_bits] = [x, count].map(|float| emit::to(Op::Bitcast, Ty::I64, &[float]));
+    let is_key = emit::compare(Op::Below, own_bits, count_bits);
+    call.integer(emit::convert(emit::select(is_key, x, emit::op(Op::Sub, [count, one])), Ty::I32))
+}
+
 /// An integer with 128 bits.
 pub(crate) fn widen(call: &Call) -> Lowered {
     let (x, low) = (&call.operands[0], call.operands[0].int(Ty::I64));

@@ -241,6 +241,7 @@ with_maths!(operations! {{
         ["at = x == order_statistic(x, keepdims=true); sum(where(at, d, 0)) / like(r, sum(at))"],
         "The element that has the given rank among the sorted ones; NaN if any is";
     CheckedLevel ["checked_level"] (1, Real) -> Cast(DType::F64), elsewhere, ["d"], "`x`, which must be one number from 0 to 1";
+    KeyOrLast ["key_or_last"] (2, Real) -> Position, tallies::key_or_last, [], "`i32(x)` if `x` is from +0 to below `y`, and otherwise the last of `y` keys";
     CheckedEdges ["checked_edges"] (1, Any) -> Truth, elsewhere, [], "`x`, which must be true: whether a histogram's edges are sound";
 
     // No formula can call the rows from here on: they appear when missing values are split, just before lowering.
@@ -262,6 +263,8 @@ with_maths!(operations! {{
     Narrowed ["sum by groups"] (1, Any) -> Same, elsewhere, [], "`x`, which has 128 bits, with 64";
     FloatClass ["float_class"] (1, Real) -> Same, float_sums::class, [], "The class of a float";
     FloatMagnitude ["float_magnitude"] (1, Real) -> Same, float_sums::magnitude, [], "The magnitude of a float";
+    EverydayClass ["everyday_class"] (1, Real) -> Same, elsewhere, [], "The class of a float that is assumed to be an everyday one";
+    EverydayMagnitude ["everyday_magnitude"] (1, Real) -> Same, float_sums::everyday_magnitude, [], "Its magnitude, as two digits";
     ClassIfUsed ["class_if_used"] (2, Any) -> Same, float_sums::class_if_used, [], "The class `y`, unless the magnitude `x` is 0";
     HighPart ["high_part"] (3, Any) -> Inexact, float_sums::high_part, [], "The high part of a magnitude of a class under a top";
     LowPart ["low_part"] (3, Any) -> Inexact, float_sums::low_part, [], "Its low part";

@@ -211,6 +211,7 @@ fn narrow(op: Op, types: &[&Type], nodes: &[&Node], result: &mut Type) {
     let range = match op {
         Op::Invert if is_strong(x) && x.dtype.is_unsigned() => Some(Range::only(result.range.hi) - x.range),
         Op::Invert => Some(Range::only(-1) - x.range),
+        Op::KeyOrLast => Some(Range { lo: 0, hi: i32::MAX.into() }),
         _ if !x.is_whole() && op != Op::Where => None,
         _ => Range::apply(op, ranges),
     };

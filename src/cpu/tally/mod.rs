@@ -2,13 +2,14 @@
 //!
 //! The kernel fills short buffers with slots and amounts, and plain loops then combine those with the tables.
 
+mod scatter;
 mod table;
 
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use self::table::{SharedTable, Sharing};
+use self::table::SharedTable;
 use super::device::SharedPass;
 use super::threads::{Claims, Cost, Work, threads_for};
 use super::tiering::{CodePicker, CpuKernel};
@@ -19,8 +20,8 @@ use crate::array::{CACHE_LINE, Scratch};
 use crate::batch::{Batch, HostTable};
 use crate::run::{Pass, PassLayout};
 
-/// The points that fill the buffers. With few, the inputs that the kernel has prefetched arrive while they are emptied.
-const BUFFERED_POINTS: usize = 256;
+/// The points that fill the buffers. With 128 a histogram takes a fifth longer, and more would crowd the first-level cache.
+const BUFFERED_POINTS: usize = 512;
 /// The nanoseconds that it takes to combine an amount with an entry that is in the cache.
 const COMBINING: f64 = 0.6;
 
@@ -56,10 +57,10 @@ impl Tallies {
         let mut tables = Vec::with_capacity(self.layout.tallies.len());
         for (number, tally) in self.layout.tallies() {
             let HostTable { first, last, .. } = host_tables[number];
-            let words = (last as usize + 1) * table::words_of(tally);
+            let words = (last as usize + 1) * scatter::words_of(tally);
             // SAFETY: the pass vouches that these entries are its alone. The run has made them, aligned, and cleared them.
             let words = unsafe { std::slice::from_raw_parts_mut(address::<u64>(first as isize), words) };
-            tables.push(SharedTable::new(tally, words, Sharing::choose(words.len(), points, threads)));
+            tables.push(SharedTable::new(tally, words, points, threads));
         }
         let shared = SharedPass::new(pass, &host_tables);
         let work = Work::new(points, self.cost, pass.control()).in_grains(self.buffered, 0);

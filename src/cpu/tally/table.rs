@@ -4,41 +4,30 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pointfuse_dyn::plan::Tally;
 
+use super::scatter::{scatter, update, words_of};
 use crate::Result;
 use crate::array::zeroed;
 
 /// The most bytes of a table that each thread may have a copy of.
 const MOST_COPIED: usize = 4 << 20;
+/// A thread has so many copies of a table of at most so many bytes, so that it seldom waits for an entry that it has
+/// just updated. That takes a sixth off a histogram.
+const SMALL_COPIES: usize = 4;
+const MOST_SMALL: usize = 4 << 10;
 /// A table that threads share is cut into at most so many *shards*, each with a lock, of at least so many entries.
 const MOST_SHARDS: usize = 64;
 const LEAST_SHARD: usize = 1 << 10;
 /// How many amounts wait for a shard before a thread takes its lock.
 const QUEUED: usize = 256;
 
-/// The 64-bit words in an entry.
-pub(super) fn words_of(tally: Tally) -> usize {
-    tally.dtype().size() / size_of::<u64>()
-}
-
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Sharing {
+enum Sharing {
     /// One thread uses the table as it is.
     Alone,
-    /// Each thread fills a copy, and adds it to the table at the end.
-    Copies,
+    /// Each thread fills so many copies, and adds them to the table at the end.
+    Copies(usize),
     /// Each thread sorts its amounts into a queue for each shard.
     Queues,
-}
-
-impl Sharing {
-    /// The way for a table of so many words, and so many points and threads.
-    pub fn choose(words: usize, points: usize, threads: usize) -> Sharing {
-        match threads {
-            1 => Sharing::Alone,
-            _ if words * size_of::<u64>() <= MOST_COPIED && words * threads <= 8 * points => Sharing::Copies,
-            _ => Sharing::Queues,
-        }
-    }
 }
 
 pub(super) struct SharedTable<'a> {
@@ -53,7 +42,9 @@ pub(super) struct SharedTable<'a> {
 /// One thread's way to a table.
 pub(super) struct Writer<'a, 'b> {
     table: &'b SharedTable<'a>,
-    copy: Vec<u64>,
+    copies: Vec<u64>,
+    /// How many amounts the copies hold.
+    held: u64,
     queues: Vec<Queue>,
 }
 
@@ -65,28 +56,54 @@ struct Queue {
 }
 
 impl<'a> SharedTable<'a> {
-    pub fn new(tally: Tally, words: &'a mut [u64], sharing: Sharing) -> Self {
-        let entries = words.len() / words_of(tally);
+    /// The table that has these `words`, for a pass of so many points and threads.
+    pub fn new(tally: Tally, words: &'a mut [u64], points: usize, threads: usize) -> Self {
+        let (count, bytes) = (words.len(), size_of_val(words));
+        let sharing = match tally {
+            _ if bytes <= MOST_SMALL && bytes * SMALL_COPIES <= points => Sharing::Copies(SMALL_COPIES),
+            // Digits are added up in a copy, and the planner keeps such a table small enough.
+            Tally::SplitAdd { .. } => Sharing::Copies(1),
+            _ if threads == 1 => Sharing::Alone,
+            _ if bytes <= MOST_COPIED && count * threads <= 8 * points => Sharing::Copies(1),
+            _ => Sharing::Queues,
+        };
+        let entries = count / words_of(tally);
         let shard = if sharing == Sharing::Alone { entries } else { entries.div_ceil(MOST_SHARDS).max(LEAST_SHARD) };
         let shard_bits = shard.next_power_of_two().ilog2();
-        let (count, shards) = (words.len(), words.chunks_mut(words_of(tally) << shard_bits));
-        SharedTable { tally, sharing, words: count, shard_bits, shards: shards.map(Mutex::new).collect() }
+        let shards = words.chunks_mut(words_of(tally) << shard_bits).map(Mutex::new).collect();
+        SharedTable { tally, sharing, words: count, shard_bits, shards }
     }
 
     pub fn writer(&self) -> Result<Writer<'a, '_>> {
-        let copy = zeroed(if self.sharing == Sharing::Copies { self.words } else { 0 })?;
+        let copies = zeroed(if let Sharing::Copies(copies) = self.sharing { copies * self.words } else { 0 })?;
         let queues = vec![Queue::default(); if self.sharing == Sharing::Queues { self.shards.len() } else { 0 }];
-        Ok(Writer { table: self, copy, queues })
+        Ok(Writer { table: self, copies, held: 0, queues })
     }
 
     fn shard(&self, number: usize) -> MutexGuard<'_, &'a mut [u64]> {
         self.shards[number].lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// The tally whose amounts are the totals of a copy or a queue.
+    fn of_totals(&self) -> Tally {
+        if self.tally == Tally::Count { Tally::Add } else { self.tally }
+    }
+
     fn empty(&self, shard: usize, queue: &mut Queue) {
-        combine(self.tally.of_totals(), &mut self.shard(shard), &queue.slots, &queue.amounts);
+        scatter::<1>(self.of_totals(), &mut self.shard(shard), &queue.slots, &queue.amounts);
         queue.slots.clear();
         queue.amounts.clear();
+    }
+
+    /// Combines each entry with that of a copy.
+    fn join<const N: usize>(&self, copy: &[u64]) {
+        for (shard, totals) in copy.as_chunks::<N>().0.chunks(1 << self.shard_bits).enumerate() {
+            if totals.as_flattened().iter().fold(0, |any, word| any | word) != 0 {
+                let mut entries = self.shard(shard);
+                let pairs = entries.as_chunks_mut().0.iter_mut().zip(totals);
+                pairs.for_each(|(entry, total)| update(self.of_totals(), entry, total));
+            }
+        }
     }
 }
 
@@ -96,14 +113,24 @@ impl Writer<'_, '_> {
     }
 
     /// Tallies an amount for each of these slots. There may be more `amounts` than that.
+    #[inline]
     pub fn add(&mut self, slots: &[u32], amounts: &[u64]) {
+        if let Tally::SplitAdd { bits } = self.table.tally {
+            if self.held + slots.len() as u64 > 1 << (64 - bits) {
+                self.join_copies();
+                self.copies.fill(0);
+                self.held = 0;
+            }
+            self.held += slots.len() as u64;
+        }
         match (self.table.sharing, self.table.tally) {
-            (Sharing::Alone, tally) => combine(tally, &mut self.table.shard(0), slots, amounts),
-            (Sharing::Copies, tally) => combine(tally, &mut self.copy, slots, amounts),
+            (Sharing::Alone, tally) => scatter::<1>(tally, &mut self.table.shard(0), slots, amounts),
+            (Sharing::Copies(1), tally) => scatter::<1>(tally, &mut self.copies, slots, amounts),
+            (Sharing::Copies(_), tally) => scatter::<SMALL_COPIES>(tally, &mut self.copies, slots, amounts),
             (Sharing::Queues, Tally::Count) => self.queue(Tally::Add, slots, std::iter::repeat(&[1])),
             (Sharing::Queues, Tally::Add) => self.queue(Tally::Add, slots, amounts.as_chunks::<1>().0),
             (Sharing::Queues, Tally::Max) => self.queue(Tally::Max, slots, amounts.as_chunks::<1>().0),
-            (Sharing::Queues, Tally::WideAdd) => self.queue(Tally::WideAdd, slots, amounts.as_chunks::<2>().0),
+            (Sharing::Queues, _) => self.queue(Tally::WideAdd, slots, amounts.as_chunks::<2>().0),
         }
     }
 
@@ -131,57 +158,14 @@ impl Writer<'_, '_> {
         }
     }
 
+    fn join_copies(&self) {
+        let join = if words_of(self.table.tally) == 1 { SharedTable::join::<1> } else { SharedTable::join::<2> };
+        self.copies.chunks(self.table.words).for_each(|copy| join(self.table, copy));
+    }
+
     /// Brings the table up to date.
     pub fn finish(mut self) {
-        let (table, tally) = (self.table, self.table.tally.of_totals());
-        self.queues.iter_mut().enumerate().for_each(|(shard, queue)| table.empty(shard, queue));
-        for (shard, totals) in self.copy.chunks(words_of(tally) << table.shard_bits).enumerate() {
-            if totals.iter().fold(0, |any, word| any | word) == 0 {
-                continue;
-            }
-            match words_of(tally) {
-                1 => join::<1>(tally, &mut table.shard(shard), totals),
-                _ => join::<2>(tally, &mut table.shard(shard), totals),
-            }
-        }
-    }
-}
-
-#[inline(always)]
-fn update<const N: usize>(tally: Tally, entry: &mut [u64; N], amount: &[u64; N]) {
-    let lanes = |words: &[u64; N]| std::array::from_fn(|at| words.get(at).copied().unwrap_or(0));
-    let combined = tally.combine(lanes(entry), lanes(amount));
-    entry.copy_from_slice(&combined[..N]);
-}
-
-/// Combines each entry of a table with the total at the same place.
-fn join<const N: usize>(tally: Tally, table: &mut [u64], totals: &[u64]) {
-    let pairs = table.as_chunks_mut::<N>().0.iter_mut().zip(totals.as_chunks().0);
-    pairs.for_each(|(entry, total)| update(tally, entry, total));
-}
-
-/// Combines an amount with the entry in each of these slots.
-fn combine(tally: Tally, table: &mut [u64], slots: &[u32], amounts: &[u64]) {
-    match tally {
-        Tally::Count => scatter(Tally::Count, table, slots, std::iter::repeat(&[0])),
-        Tally::Add => scatter(Tally::Add, table, slots, amounts.as_chunks::<1>().0),
-        Tally::Max => scatter(Tally::Max, table, slots, amounts.as_chunks::<1>().0),
-        Tally::WideAdd => scatter(Tally::WideAdd, table, slots, amounts.as_chunks::<2>().0),
-    }
-}
-
-/// The same for a tally that is known where this is inlined.
-#[inline(always)]
-fn scatter<'a, const N: usize>(
-    tally: Tally,
-    table: &mut [u64],
-    slots: &[u32],
-    amounts: impl IntoIterator<Item = &'a [u64; N]>,
-) {
-    let entries = table.as_chunks_mut::<N>().0;
-    for (&slot, amount) in slots.iter().zip(amounts) {
-        if let Some(entry) = entries.get_mut(slot as usize) {
-            update(tally, entry, amount);
-        }
+        self.queues.iter_mut().enumerate().for_each(|(shard, queue)| self.table.empty(shard, queue));
+        self.join_copies();
     }
 }

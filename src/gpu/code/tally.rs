@@ -60,7 +60,8 @@ pub(super) fn tally(w: &mut Writer, operands: &Operands, first_table: usize, cac
                 for target in &targets {
                     let mut own = outputs.by_ref().take(target.cache.tally.outputs());
                     let slot = own.next().expect("a tally has slots")[0];
-                    let amount = own.next().map_or_else(|| vec![long(1)], |lanes| as_integers(w, lanes));
+                    let amount =
+                        own.next().map_or_else(|| vec![long(1)], |lanes| amount_of(w, target.cache.tally, lanes));
                     target.add(w, thread, slot, &amount);
                 }
             });
@@ -88,13 +89,18 @@ fn share(w: &mut Writer, size: u32, count: u32, work: impl FnOnce(&mut Writer, T
     }
 }
 
-fn as_integers(w: &mut Writer, lanes: &[Term]) -> Amount {
+/// The amount that a kernel gives in these lanes, with any digits joined.
+fn amount_of(w: &mut Writer, tally: Tally, lanes: &[Term]) -> Amount {
     let bits = |&lane: &Term| match lane {
         Term::Const(_, bits) => Term::Const(Ty::I64, bits),
         Term::Var(Ty::F64, _) => w.compute(Op::Bitcast, Ty::I64, &[lane]),
         Term::Var(..) => lane,
     };
-    lanes.iter().map(bits).collect()
+    let words: Amount = lanes.iter().map(bits).collect();
+    let Tally::SplitAdd { bits } = tally else { return words };
+    let shifted = w.op(Op::Shl, words[1], long(bits.into()));
+    let high = if bits > 32 { w.op(Op::Shr, words[1], long(64 - usize::from(bits))) } else { long(0) };
+    vec![w.op(Op::Or, words[0], shifted), high]
 }
 
 fn is_not_zero(w: &mut Writer, amount: &[Term]) -> Term {
@@ -180,7 +186,7 @@ impl Target {
                 let (place, count) = (self.digit(w, entry, 0), w.compute(Op::Convert, Ty::I32, &[amount[0]]));
                 w.atomic(Atomic::Add, place, count);
             }
-            Tally::Add | Tally::WideAdd => {
+            Tally::Add | Tally::WideAdd | Tally::SplitAdd { .. } => {
                 let (cached, rest) = amount.split_at(self.cache.digits as usize / 2);
                 let mut digits = Vec::new();
                 for &word in cached {

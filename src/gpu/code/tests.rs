@@ -99,7 +99,7 @@ fn folded(fold: Fold, dtype: DType, neighbours: Neighbours) -> GpuLayout {
 fn tallied() -> (Arc<Kernel>, GpuLayout) {
     let (mut outputs, mut caches) = (Vec::new(), Vec::new());
     for (tally, digits) in
-        [(Tally::Count, 1), (Tally::Add, 2), (Tally::WideAdd, 2), (Tally::WideAdd, 4), (Tally::Max, 2)]
+        [(Tally::Count, 1), (Tally::Add, 2), (Tally::SplitAdd { bits: 32 }, 2), (Tally::WideAdd, 4), (Tally::Max, 2)]
     {
         for (lines, copies, is_tagged) in [(64, 1, true), (8, 4, false), (0, 1, true)] {
             outputs.extend(&[DType::I32, tally.dtype()][..tally.outputs()]);

@@ -1,6 +1,5 @@
 //! Shares a group's local memory among the [caches](crate::gpu::code::layout::Cache) of a pass's tallies.
 
-use pointfuse_dyn::ir::{Kernel, Op};
 use pointfuse_dyn::plan::Tally;
 
 use crate::gpu::code::layout::Cache;
@@ -12,14 +11,12 @@ const MOST_COPIES: u32 = 32;
 const MOST_LINES: usize = 1 << 16;
 
 /// A cache for each tally of a pass, in at most `room` bytes.
-pub(super) fn plan(kernel: &Kernel, layout: &PassLayout, room: usize) -> Vec<Cache> {
-    let mut outputs = 0;
+pub(super) fn plan(layout: &PassLayout, room: usize) -> Vec<Cache> {
     let whole = |(table, tally): (usize, Tally)| {
-        outputs += tally.outputs();
         let digits = match tally {
             Tally::Count => 1,
-            Tally::WideAdd if !has_no_high_half(kernel, outputs - 1) => 4,
-            _ => 2,
+            Tally::Add | Tally::Max | Tally::SplitAdd { bits: ..=32 } => 2,
+            Tally::WideAdd | Tally::SplitAdd { .. } => 4,
         };
         let slots = layout.tables[table].count;
         Cache { tally, digits, lines: slots.min(MOST_LINES) as u32, copies: 1, is_tagged: slots > MOST_LINES }
@@ -39,10 +36,4 @@ pub(super) fn plan(kernel: &Kernel, layout: &PassLayout, room: usize) -> Vec<Cac
         };
         smallest.copies *= 2;
     }
-}
-
-/// Whether the amounts of 128 bits that go to this output are sure to fit 64.
-fn has_no_high_half(kernel: &Kernel, output: usize) -> bool {
-    let store = kernel.insts().iter().find(|inst| inst.op == Op::StorePair(output as u32));
-    store.is_some_and(|store| kernel.constant(store.args[1]) == Some(0))
 }

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use pointfuse_dyn::ir::Kernel;
 use smallvec::SmallVec;
 
 use super::pieces::rows_adjoin;
@@ -155,14 +154,14 @@ impl Planner<'_> {
     }
 
     /// A piece of a pass of tallies. Each group fills and empties its caches once, so the groups are few and large.
-    pub fn tally(&self, kernel: &Kernel, pass: &PassLayout, nest: &Nest) -> LaunchPlan {
+    pub fn tally(&self, pass: &PassLayout, nest: &Nest) -> LaunchPlan {
         let line = pass.nest.shape[pass.nest.shape.len() - 1];
         let mut batch = self.batch(&nest.operands, &nest.shape, usize::MAX, line);
         if batch != Batch::SINGLE && nest.operands.len() <= FEW_OPERANDS {
             batch.rounds = batch.rounds.max(2);
         }
         let (first_table, caches) =
-            (pass.tables.len() - pass.tallies.len(), caches::plan(kernel, pass, self.specs.local_bytes));
+            (pass.tables.len() - pass.tallies.len(), caches::plan(pass, self.specs.local_bytes));
         let plan = self.plan(Schedule::Tally { first_table, caches }, batch, nest.points());
         LaunchPlan { group: self.largest_group(), most_threads: self.specs.threads, ..plan }
     }

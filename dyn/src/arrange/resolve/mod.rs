@@ -123,6 +123,7 @@ struct Resolver<'a> {
     /// How many of the request's measured values have been used, and the item that is to be measured next, if one is.
     measured: usize,
     to_measure: Option<Id>,
+    could_assume_everyday_floats: bool,
     loops: HashMap<Id, super::items::Loop>,
     open: Vec<OpenLoop>,
     unrolling: Unrolling,
@@ -162,6 +163,7 @@ impl<'a> Resolver<'a> {
             to_measure: None,
             may_be_turned: request.arguments.iter().any(|argument| argument.is_turned)
                 || parts.nodes.iter().any(|node| matches!(node, Node::Move(Move::Transpose, _))),
+            could_assume_everyday_floats: false,
             has_order_statistics: parts.nodes.iter().any(|node| matches!(node, Node::Apply(Op::WithRank, _))),
             loops: HashMap::default(),
             open: Vec::new(),
@@ -264,8 +266,17 @@ impl<'a> Resolver<'a> {
         let outputs = self.to_measure.map_or_else(|| self.outputs(has_moves), |item| Ok(vec![(item, Dims::new())]))?;
         self.shaping_inputs.sort_unstable();
         self.shaping_inputs.dedup();
-        let Resolver { items, loops, run, shaping_inputs, width, to_measure, .. } = self;
-        Ok(Items { items, outputs, loops, run, shaping_inputs, width, is_measuring: to_measure.is_some() })
+        let Resolver { items, loops, run, shaping_inputs, width, to_measure, could_assume_everyday_floats, .. } = self;
+        Ok(Items {
+            items,
+            outputs,
+            loops,
+            run,
+            shaping_inputs,
+            width,
+            is_measuring: to_measure.is_some(),
+            could_assume_everyday_floats,
+        })
     }
 
     /// The item and the shape of each of the function's outputs.

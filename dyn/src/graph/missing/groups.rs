@@ -9,11 +9,12 @@ use crate::operation::Op;
 impl Splitter<'_> {
     /// The ordinary value of a `Keys` node, and where its keys are present.
     pub(super) fn keys(&mut self, [keys, count, axes]: [Id; 3]) -> Result<(Id, Validity)> {
+        let are_in_range = matches!(self.nodes[keys.index()], Node::Apply(Op::KeyOrLast, [_, own, _]) if own == count);
         let ((keys, of_keys), (count, of_count), graph) = (self.get(keys), self.get(count), &mut self.graph);
         if !of_count.is_always() {
             return Err(FormulaError::new("the number of groups cannot be missing"));
         }
-        let mut groups = graph.apply(Op::CheckedKey, &[keys, count])?;
+        let mut groups = if are_in_range { keys } else { graph.apply(Op::CheckedKey, &[keys, count])? };
         if !of_keys.is_always() {
             groups = graph.filled(groups, &of_keys, count)?;
         }

@@ -56,8 +56,7 @@ impl QueuedPiece<'_> {
     /// Queues the one launch of a kernel whose outputs are tallied.
     pub(super) fn tally(&mut self, awaited: bool) -> Result<()> {
         let pass = self.pass();
-        let ready =
-            self.compile(pass.kernel, |own, planner| Ok(planner.tally(&pass.kernel.ir, pass.layout, &own.nest)))?;
+        let ready = self.compile(pass.kernel, |own, planner| Ok(planner.tally(pass.layout, &own.nest)))?;
         self.launch(&ready, awaited)
     }
 
