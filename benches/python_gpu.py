@@ -115,6 +115,17 @@ def groups() -> None:
     )
 
 
+def scans() -> None:
+    row("\n2^27 f32 with `out`, ms", "pointfuse", "PyTorch", "ratio")
+    x, out = torch.rand(2, 1 << 27, device="cuda")
+    for shape, axis in [((-1,), 0), ((-1, 4096), 1), ((-1, 4096), 0), ((-1, 512), 1), ((-1, 32), 1)]:
+        a, b, ours = x.view(shape), out.view(shape), pf.compile(f"cumsum(x, axis={axis})")
+        mine = median(partial(ours, a, out=b), 25)
+        assert torch.allclose(b, a.cumsum(axis), rtol=1e-3)
+        peer = waited(partial(torch.cumsum, a, axis, out=b), 10)
+        row(f"cumsum of {tuple(a.shape)}, axis {axis}", 1e3 * mine, 1e3 * peer, peer / mine)
+
+
 if __name__ == "__main__":
     print(torch.cuda.get_device_name())
     small_calls()
@@ -122,3 +133,4 @@ if __name__ == "__main__":
     layouts("f8")
     summaries()
     groups()
+    scans()

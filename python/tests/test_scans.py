@@ -61,6 +61,15 @@ def test_a_scan_is_pickled_and_may_overwrite_its_input(rng):
     assert_array_equal(function(x, out=x), expected)
 
 
+def test_numpy_code_is_traced(rng):
+    def drawdown(returns):
+        wealth = np.cumprod(1 + returns, axis=1)
+        return 1 - wealth / np.maximum.accumulate(wealth, axis=1) + returns.cumsum(0) + np.nancumsum(returns)[-1]
+
+    x = rng.normal(0, 0.01, (6, 50))
+    assert_array_equal(pf.compile(drawdown)(x), drawdown(x))
+
+
 def test_masked_steps_are_skipped(rng):
     x = np.ma.masked_greater(rng.normal(size=(5, 30)), 1)
     result = pf.evaluate("cumsum(x, axis=1)", x=x)

@@ -60,6 +60,13 @@ fn a_stored_function_of_the_first_version_opens() {
 }
 
 #[test]
+fn a_scan_is_stored() {
+    let function =
+        parse("input x, a; s = x[0]; scan(axis=0, reverse=true) { y = a*s; s = y + x }; (cumsum(y), diff(s, a))");
+    assert_eq!(serde_json::from_str::<Function>(&serde_json::to_string(&function).unwrap()).unwrap(), function);
+}
+
+#[test]
 fn names_and_remainders_that_the_first_release_printed_keep_their_meaning() {
     let json = r#"{"version": 1, "formula": "input π, a, b, a·b\nb·a, r = π * 20 % -b + a·b, a"}"#;
     let function: Function = serde_json::from_str(json).unwrap();

@@ -7,7 +7,7 @@ pub(crate) mod stream;
 
 use std::mem::MaybeUninit;
 
-use self::rows::copy_rows;
+pub(crate) use self::rows::copy_rows;
 #[cfg(feature = "dyn_cpu_backend")]
 pub(crate) use self::rows::prefetch;
 use crate::DType;

@@ -9,7 +9,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 ///
 /// The elements must be readable at `from` and writable at `to`, and not overlap.
 #[inline(always)]
-pub(super) unsafe fn copy_rows<T: Copy>(
+pub(crate) unsafe fn copy_rows<T: Copy>(
     from: *const T,
     from_strides: [isize; 2],
     to: *mut T,

@@ -17,8 +17,9 @@ use crate::cpu::device::SharedPass;
 const STREAMED_LANES: usize = 256;
 /// Rows of fewer steps than this are not worth a first tile that ends where a cache line does.
 const LEAST_ALIGNED: usize = 128;
-/// How many bytes ahead code prefetches an array that it goes straight through.
-const LOOKAHEAD: isize = 512;
+/// How many bytes ahead code prefetches an array that it goes straight through, and each of several rows.
+const PACKED_LOOKAHEAD: isize = 2048;
+const ROW_LOOKAHEAD: isize = 512;
 /// The most bytes of a group's rows that it prefetches during the group before.
 const SMALL_GROUP: isize = 64 << 10;
 
@@ -31,6 +32,8 @@ pub(super) struct Group<'a> {
     _borrowed: PhantomData<&'a mut [u8]>,
     /// The operands over the shape `[steps, series]`, from the next step on.
     operands: Vec<Operand>,
+    /// Whether the group's states are in their buffers.
+    buffers_states: bool,
     /// The arrays of a batch.
     arrays: Vec<*mut u8>,
     /// The points that it has computed since it last reported any.
@@ -46,7 +49,16 @@ impl<'a> Group<'a> {
         };
         let (operands, memory) =
             (plan.nest.operands.iter().map(in_tiles).collect(), memory[..plan.scratch[1]].as_mut_ptr());
-        Group { plan, run, memory, _borrowed: PhantomData, operands, arrays: Vec::new(), unreported: 0 }
+        Group {
+            plan,
+            run,
+            memory,
+            _borrowed: PhantomData,
+            operands,
+            buffers_states: true,
+            arrays: Vec::new(),
+            unreported: 0,
+        }
     }
 
     /// Reports its progress. That waits for all streamed stores, so it is not done after every tile.
@@ -65,11 +77,14 @@ impl<'a> Group<'a> {
         let series = plan.width.min(plan.nest.shape[along] - corner[along]);
         let (Code::ByStep(code) | Code::ByTile { packed: code, .. }) = &plan.code;
         let one_step = Tile { steps: 1, series, lanes: series.next_multiple_of(code.step()) };
+        // Code that touches the states only at the ends of a tile can do so where they lie.
+        let states = &self.operands[..plan.layout.states];
+        self.buffers_states =
+            matches!(plan.code, Code::ByStep(_)) || !states.iter().all(|state| one_step.needs_no_buffer(state));
+        let buffered_states = |group: &Group| 0..if group.buffers_states { plan.layout.states } else { 0 };
         // SAFETY: the pass vouches for the group's elements. Each buffer is aligned, and has room for a tile.
         unsafe {
-            for state in 0..plan.layout.states {
-                one_step.read(&self.operands[state], self.buffer(state));
-            }
+            buffered_states(self).for_each(|state| one_step.read(&self.operands[state], self.buffer(state)));
             let mut left = plan.layout.steps();
             while left > 0 {
                 let steps = self.next_tile(Tile { steps: left, ..one_step })?;
@@ -82,9 +97,7 @@ impl<'a> Group<'a> {
                 }
                 left -= steps;
             }
-            for state in 0..plan.layout.states {
-                one_step.write(&self.operands[plan.layout.inputs + state], self.buffer(state));
-            }
+            buffered_states(self).for_each(|state| one_step.write(&self.operands[state], self.buffer(state)));
         }
         Ok(())
     }
@@ -93,7 +106,7 @@ impl<'a> Group<'a> {
     ///
     /// # Safety
     ///
-    /// The `rest` must be all that is left of the group, whose states must be in their buffers.
+    /// The `rest` must be all that is left of the group, whose states must be where it says.
     unsafe fn next_tile(&mut self, rest: Tile) -> Result<usize> {
         let plan = self.plan;
         let at_most = |steps: usize| Tile { steps: rest.steps.min(steps), ..rest };
@@ -145,7 +158,7 @@ impl<'a> Group<'a> {
         let inputs = (0..self.plan.layout.inputs).filter(|&at| rows.has_rows(at));
         let between_rows = inputs.map(|at| self.operands[at].strides[1]).max().unwrap_or(0);
         let to_next_group = Some(between_rows.saturating_mul(self.plan.width as isize));
-        let along_row = if rows.reverse { -LOOKAHEAD } else { LOOKAHEAD };
+        let along_row = if rows.reverse { -ROW_LOOKAHEAD } else { ROW_LOOKAHEAD };
         along_row + to_next_group.filter(|bytes| (0..=SMALL_GROUP).contains(bytes)).unwrap_or(0)
     }
 
@@ -173,7 +186,7 @@ impl<'a> Group<'a> {
             };
             self.arrays.extend((0..if has_rows(at) { tile.lanes } else { 0 }).map(row));
         }
-        let lookahead = rows.map_or(LOOKAHEAD, |rows| self.lookahead(rows)) as usize;
+        let lookahead = rows.map_or(PACKED_LOOKAHEAD, |rows| self.lookahead(rows)) as usize;
         let scratch = self.memory.wrapping_add(self.plan.scratch[0]);
         let batch = Batch { streaming, lookahead, ..self.run.batch(&self.arrays, tile.steps * tile.lanes, scratch) };
         // SAFETY: each array has the tile's elements, and only whole vectors that are aligned are streamed.
@@ -228,7 +241,11 @@ impl<'a> Group<'a> {
         for at in 0..self.operands.len() {
             let (buffer, is_state) = (self.buffer(at), self.plan.layout.is_state(at));
             let is_buffered = !is_state && is_buffered(at, &self.operands[at]);
-            self.arrays.push(if is_state || is_buffered { buffer } else { address(self.operands[at].origin) });
+            self.arrays.push(if is_buffered || is_state && self.buffers_states {
+                buffer
+            } else {
+                address(self.operands[at].origin)
+            });
             if is_buffered && at < self.plan.layout.inputs {
                 // SAFETY: as the caller promises.
                 unsafe { tile.read(&self.operands[at], buffer) };

@@ -33,7 +33,7 @@ const SHORT_SERIES: usize = 32;
 const LIGHT: usize = 16;
 /// So many series of a light kernel, or fewer, are quicker one by one than through buffers.
 const FEW_SERIES: usize = 3;
-/// The most series that a light kernel takes at once, and any other. More hide the wait for the step before, but memory
+/// The most series that a light kernel takes at once along rows, and any other. More hide the wait for the step before, but memory
 /// is read faster in fewer streams.
 const NARROW_GROUP: [usize; 2] = [8, 32];
 /// The least nanoseconds that a step takes for each operation, since it waits for the one before.
@@ -147,6 +147,9 @@ impl Code {
         let is_light = kernel.kernel.cost().operations <= LIGHT;
         let most_series = match is_light {
             true if series <= FEW_SERIES => 1,
+            true if nest.operands.iter().all(has_series_side_by_side) => {
+                series.next_power_of_two().min(NARROW_GROUP[1])
+            }
             true => NARROW_GROUP[0],
             // Two threads should have a group each.
             false => series.div_ceil(2).next_power_of_two().min(NARROW_GROUP[1]),

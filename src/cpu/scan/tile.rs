@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::slice::from_raw_parts_mut;
 
 use crate::array::CACHE_LINE;
-use crate::array::copy::{Run, address, gather, scatter, sized, stream};
+use crate::array::copy::{Run, address, copy_rows, gather, scatter, sized, stream};
 use crate::array::nest::Operand;
 
 /// Some steps of some neighbouring series. Its operands have a stride between steps, and then one between series.
@@ -31,10 +31,25 @@ impl Tile {
     ///
     /// The tile must lie within the input. The buffer must be aligned and initialised, and have room for it.
     pub unsafe fn read(self, input: &Operand, buffer: *mut u8) {
+        let size = input.dtype.size();
         // SAFETY: as the caller promises.
         unsafe {
-            gather(input, whole(&[self.steps, self.series]), buffer, self.steps * self.series);
-            sized!(input.dtype.size(), T => self.pad::<T>(from_raw_parts_mut(buffer.cast(), self.steps * self.lanes)));
+            if self.lanes == self.series {
+                return gather(input, whole(&[self.steps, self.series]), buffer, self.steps * self.series);
+            }
+            if input.is_native() {
+                let (from, strides) = (address::<u8>(input.origin), [input.strides[0], input.strides[1]]);
+                sized!(size, T => copy_rows::<T>(from.cast(), strides, buffer.cast(), self.strides(size), self.steps, self.series));
+            } else {
+                for step in 0..self.steps {
+                    let run = Run { shape: &[self.steps, self.series], index: &[step, 0], count: self.series };
+                    gather(input, run, buffer.add(step * self.lanes * size), self.series);
+                }
+            }
+            sized!(size, T => for step in from_raw_parts_mut(buffer.cast::<T>(), self.steps * self.lanes).chunks_exact_mut(self.lanes) {
+                let last = step[self.series - 1];
+                step[self.series..].fill(last);
+            });
         }
     }
 
@@ -42,10 +57,20 @@ impl Tile {
     ///
     /// Likewise, and no other thread may use those elements of the output.
     pub unsafe fn write(self, output: &Operand, buffer: *mut u8) {
+        let (size, shape) = (output.dtype.size(), [self.steps, self.series]);
         // SAFETY: as the caller promises.
         unsafe {
-            sized!(output.dtype.size(), T => self.unpad::<T>(from_raw_parts_mut(buffer.cast(), self.steps * self.lanes)));
-            scatter(output, whole(&[self.steps, self.series]), buffer);
+            if self.lanes == self.series {
+                scatter(output, whole(&shape), buffer);
+            } else if output.is_native() {
+                let (to, strides) = (address::<u8>(output.origin), [output.strides[0], output.strides[1]]);
+                sized!(size, T => copy_rows::<T>(buffer.cast(), self.strides(size), to.cast(), strides, self.steps, self.series));
+            } else {
+                for step in 0..self.steps {
+                    let run = Run { shape: &shape, index: &[step, 0], count: self.series };
+                    scatter(output, run, buffer.add(step * self.lanes * size));
+                }
+            }
         }
     }
 
@@ -65,20 +90,9 @@ impl Tile {
         unsafe { stream::copy(buffer.add(start), first.add(start), end - start) };
     }
 
-    /// Spreads out packed steps until each fills its lanes.
-    fn pad<T: Copy>(self, buffer: &mut [T]) {
-        for step in (0..self.steps).rev().take_while(|_| self.series < self.lanes) {
-            for lane in (if step == 0 { self.series } else { 0 }..self.lanes).rev() {
-                buffer[step * self.lanes + lane] = buffer[step * self.series + lane.min(self.series - 1)];
-            }
-        }
-    }
-
-    /// Undoes [`pad`](Self::pad).
-    fn unpad<T: Copy>(self, buffer: &mut [T]) {
-        for step in (1..self.steps).take_while(|_| self.series < self.lanes) {
-            (0..self.series).for_each(|lane| buffer[step * self.series + lane] = buffer[step * self.lanes + lane]);
-        }
+    /// Those of a buffer whose elements have this size.
+    fn strides(self, size: usize) -> [isize; 2] {
+        [self.lanes * size, size].map(|bytes| bytes as isize)
     }
 }
 

@@ -221,8 +221,9 @@ impl GpuLayout {
 
     /// Whether a launch may be so short that the kernel should signal its end to the host.
     pub(crate) fn may_signal(&self, kernel: &ir::Kernel) -> bool {
-        let reduces = matches!(self.schedule, Schedule::Fold { .. } | Schedule::WholeRows { .. });
-        !kernel.has_loop() && (self.batch == Batch::SINGLE || reduces)
+        let always_batches =
+            matches!(self.schedule, Schedule::Fold { .. } | Schedule::WholeRows { .. } | Schedule::Scan { .. });
+        !kernel.has_loop() && (self.batch == Batch::SINGLE || always_batches)
     }
 
     /// The words that a launch gives, in order.
