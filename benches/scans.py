@@ -41,12 +41,10 @@ def cumulative_sum() -> Job:
     return Job("cumsum(x)", (POINTS,), loops, {"NumPy": lambda x, out: np.cumsum(x, out=out)})
 
 
-@nb.njit(inline="always")
 def average(level: float, x: float) -> float:
     return 0.9 * level + 0.1 * x
 
 
-@nb.njit(inline="always")
 def recurrence(level: float, x: float) -> float:
     return 0.5 * level + math.exp(-x * level)
 
@@ -59,27 +57,31 @@ def scan(step: Any, axis: int) -> str:
 
 
 def one_series() -> Job:
+    inlined = nb.njit(average, inline="always")
+
     def loops(x: Any, out: Any) -> None:
         level = 0.0
         for i in range(len(x)):
-            out[i] = level = average(level, x[i])
+            out[i] = level = inlined(level, x[i])
 
     others = {"Polars": lambda x, _: pl.Series(x).ewm_mean(alpha=0.1, adjust=False)}
     return Job(scan(average, 0), (POINTS,), loops, others)
 
 
 def along_rows(step: Any) -> Job:
+    inlined = nb.njit(step, inline="always")
+
     def loops(x: Any, out: Any) -> None:
         for i in nb.prange(len(x)):
             level = 0.0
             for j in range(x.shape[1]):
-                out[i, j] = level = step(level, x[i, j])
+                out[i, j] = level = inlined(level, x[i, j])
 
     return Job(scan(step, 1), (SERIES, POINTS // SERIES), loops)
 
 
 def down_columns(step: Any) -> Job:
-    parts = nb.get_num_threads()
+    parts, inlined = nb.get_num_threads(), nb.njit(step, inline="always")
 
     def loops(x: Any, out: Any) -> None:
         for part in nb.prange(parts):
@@ -88,7 +90,7 @@ def down_columns(step: Any) -> Job:
             for i in range(len(x)):
                 row, results = x[i, start:stop], out[i, start:stop]
                 for j in range(len(levels)):
-                    results[j] = levels[j] = step(levels[j], row[j])
+                    results[j] = levels[j] = inlined(levels[j], row[j])
 
     return Job(scan(step, 0), (POINTS // SERIES, SERIES), loops)
 

@@ -391,11 +391,6 @@ impl Compiled {
         self.function.is_random()
     }
 
-    #[getter]
-    fn _has_reductions(&self) -> bool {
-        self.function.has_reductions()
-    }
-
     /// Whether it has a view, a look-up or a shift, or asks about a shape.
     #[getter]
     fn _has_moves(&self) -> bool {
