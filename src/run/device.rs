@@ -8,7 +8,7 @@ use std::sync::Arc;
 use pointfuse_dyn::ir::{self, Raised};
 use pointfuse_dyn::plan::{Reduction, Tally};
 
-use crate::array::copy::{Run, gather, scatter, stream};
+use crate::array::copy::{Run, gather, scatter};
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::index_of;
 use crate::array::{Space, Start, zeroed};
@@ -167,8 +167,10 @@ impl PassLayout {
     }
 
     /// Whether its outputs had better bypass the cache.
+    #[cfg(feature = "dyn_cpu_backend")]
     pub(crate) fn streams(&self) -> bool {
-        !self.in_place && self.band.map_or(stream::pays(self.nest.bytes()), |band| band.streams)
+        let is_large = crate::array::copy::stream::pays(self.nest.bytes());
+        !self.in_place && self.band.map_or(is_large, |band| band.streams)
     }
 
     /// Whether it has a reduction that only the CPU can run.
