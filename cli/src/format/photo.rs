@@ -10,7 +10,7 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::npy;
-use super::tiff::refuse;
+use super::tiff::{self, refuse};
 use crate::input::{Input, zeros};
 
 /// Neither format fits more pixels than this into a byte.
@@ -77,10 +77,54 @@ fn open_jpeg(bytes: &[u8], wants_rgb: bool) -> io::Result<(Jpeg<'_>, [usize; 3])
 pub fn jpeg_to_npy(input: &Input, mut out: &File) -> io::Result<()> {
     let bytes = input.read(0, input.size())?;
     let (mut decoder, shape) = open_jpeg(&bytes, true)?;
-    begin(input, shape, DType::U8, &mut out)?;
+    let exif = decoder.exif().map(|exif| input.converted(|mut file| file.write_all(exif))).transpose()?;
+    // Viewers show a picture whose Exif data is damaged as it is stored.
+    let turn = Turn::of(exif.and_then(|exif| tiff::orientation(exif).ok()));
+    begin(input, turn.upright_shape(shape), DType::U8, &mut out)?;
     let mut samples = zeros(shape.iter().product())?;
     decoder.decode_into(&mut samples).map_err(damaged_jpeg)?;
-    out.write_all(&samples)
+    turn.write_upright(&samples, shape, out)
+}
+
+/// What puts a photograph upright: its rows and columns may be reversed, and it may then be transposed.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Turn {
+    reverses_rows: bool,
+    reverses_columns: bool,
+    transposes: bool,
+}
+
+impl Turn {
+    /// The turn that an Exif orientation asks for.
+    fn of(orientation: Option<u64>) -> Turn {
+        Turn {
+            reverses_rows: matches!(orientation, Some(3 | 4 | 6 | 7)),
+            reverses_columns: matches!(orientation, Some(2 | 3 | 7 | 8)),
+            transposes: matches!(orientation, Some(5..=8)),
+        }
+    }
+
+    fn upright_shape(self, [rows, columns, channels]: [usize; 3]) -> [usize; 3] {
+        if self.transposes { [columns, rows, channels] } else { [rows, columns, channels] }
+    }
+
+    fn write_upright(self, samples: &[u8], stored: [usize; 3], mut out: &File) -> io::Result<()> {
+        if self == Turn::default() {
+            return out.write_all(samples);
+        }
+        let ([rows, columns, channels], [height, width, _]) = (stored, self.upright_shape(stored));
+        let mut line = zeros(width * channels)?;
+        for down in 0..height {
+            for (across, pixel) in line.chunks_exact_mut(channels).enumerate() {
+                let (row, column) = if self.transposes { (across, down) } else { (down, across) };
+                let row = if self.reverses_rows { rows - 1 - row } else { row };
+                let column = if self.reverses_columns { columns - 1 - column } else { column };
+                pixel.copy_from_slice(&samples[(row * columns + column) * channels..][..channels]);
+            }
+            out.write_all(&line)?;
+        }
+        Ok(())
+    }
 }
 
 /// Decodes a strip or tile of a TIFF file, which is to have so many columns and channels. Gives its bytes.

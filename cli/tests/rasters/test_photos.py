@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
-from PIL import Image
+from PIL import Image, ImageOps
 
 
 def read_png(name):
@@ -40,6 +40,16 @@ def test_jpeg(folder, mode, options):
     )
     expected, found = np.asarray(Image.open("a.jpg").convert(mode.replace("CMYK", "RGB"))), folder.array("p", "p=a.jpg")
     assert found.dtype == "uint8" and found.shape == expected.shape and np.abs(found - expected.astype(int)).max() <= 3
+
+
+@pytest.mark.parametrize("orientation", range(1, 10))
+def test_a_photograph_is_turned_upright(folder, orientation):
+    rows, columns = np.mgrid[:21, :34]
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(np.dstack([rows * 9, columns * 7, rows + columns]).astype("uint8")).save("a.jpg", exif=exif)
+    expected, found = np.asarray(ImageOps.exif_transpose(Image.open("a.jpg"))), folder.array("p", "p=a.jpg")
+    assert found.shape == expected.shape and np.abs(found - expected.astype(int)).max() <= 5
 
 
 def test_missing_pixels_are_transparent(folder):

@@ -17,6 +17,7 @@ pub mod tag {
     pub const PHOTOMETRIC: u16 = 262;
     pub const FILL_ORDER: u16 = 266;
     pub const STRIP_OFFSETS: u16 = 273;
+    pub const ORIENTATION: u16 = 274;
     pub const BANDS: u16 = 277;
     pub const STRIP_HEIGHT: u16 = 278;
     pub const STRIP_BYTES: u16 = 279;

@@ -99,6 +99,11 @@ impl GeoTiff {
     }
 }
 
+/// The orientation in a photograph's Exif data, which has the form of a TIFF file. 1 is upright.
+pub fn orientation(exif: Input) -> io::Result<u64> {
+    Directory::first(&Arc::new(exif))?.integer(tag::ORIENTATION, 1)
+}
+
 /// The mask among the directories that follow the first.
 fn inner_mask(first: &Directory, path: &Path) -> io::Result<Option<Image>> {
     let mut next = first.next()?;
