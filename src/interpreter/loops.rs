@@ -90,6 +90,8 @@ impl<'a> Operands<'a> {
     fn each_chunk<A, B, C, R>(&self, f: impl Fn([A; CHUNK], [B; CHUNK], [C; CHUNK]) -> [R; CHUNK], streams: bool) {
         let [dst, a, b, c] = self.operands;
         for at in 0..self.chunks {
+            // Without this barrier, link-time optimisation vectorises across the chunks, with a gather for each lane.
+            std::hint::black_box(());
             // SAFETY: `execute` picks the types of the action that `new` was given.
             unsafe {
                 let chunk = f(a.chunk(at).read_unaligned(), b.chunk(at).read_unaligned(), c.chunk(at).read_unaligned());
