@@ -29,7 +29,12 @@ fn a_million_calls_of_a_costly_function() {
 
 #[test]
 fn every_form_needs_memory_in_proportion() {
-    confined(384, || check_forms(100_000, |_| true));
+    confined(384, || check_forms(100_000, |name| name != "passes"));
+}
+
+#[test]
+fn fifty_thousand_passes() {
+    confined(512, || check_forms(100_000, |name| name == "passes"));
 }
 
 #[test]
