@@ -77,6 +77,7 @@ macro_rules! conformance {
             scans::states_of_every_type,
             scans::scans_past_the_cache,
             scans::cumulative_sums_have_one_order,
+            scans::products_stay_in_range,
             scans::long_runs_of_integers,
             reductions::fixed_order,
             reductions::each_axis,

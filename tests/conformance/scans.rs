@@ -125,6 +125,19 @@ pub fn cumulative_sums_have_one_order(subject: &Subject) {
     assert!(column(&columns.unwrap()) == running_sums(&column(&x)));
 }
 
+/// The product of 512 of these factors overflows, and no running product does.
+pub fn products_stay_in_range(subject: &Subject) {
+    let program = subject.program("cumprod(x)");
+    for first in [0.0, 1e-37] {
+        let mut x = [1.0_f32; 1400];
+        x[600..1000].fill(1.4);
+        x[3] = first;
+        let mut expected = x;
+        (1..x.len()).for_each(|at| expected[at] *= expected[at - 1]);
+        assert!(expected[1399].is_finite() && Program::<_, f32>::map(&*program, &x[..]).unwrap() == expected);
+    }
+}
+
 /// A block's own total may overflow where no running total does.
 pub fn long_runs_of_integers(subject: &Subject) {
     let mut x: Vec<i64> = (0..300_000).map(|at| at * 7919 % 1013 - 500).collect();

@@ -204,37 +204,23 @@ impl Graph {
 
     /// A cumulative function of the column `x`, whose result has the type `ty`, as a scan that gives the same bits.
     fn one_by_one(&mut self, function: Cumulative, x: Id, ty: &Type) -> Result<Id> {
-        const { assert!(CUMULATIVE_LEVELS == 3, "the formulas below have a variable for each level") };
-        macro_rules! in_blocks {
-            ($op:literal) => {
-                template!(concat!(
-                    "input x, none, block; at = 0; own = none; near = none; far = none
-                    scan {
-                        near, own = where(at % block == 0, near",
-                    $op,
-                    "own, near), where(at % block == 0, none, own)
-                        is_far = at % (block * block) == 0
-                        far, near = where(is_far, far",
-                    $op,
-                    "near, far), where(is_far, none, near)
-                        at += 1; own = own",
-                    $op,
-                    "x; total = far",
-                    $op,
-                    "(near",
-                    $op,
-                    "own)
-                    }
-                    total"
-                ))
-            };
-        }
+        const { assert!(CUMULATIVE_LEVELS == 3, "the formula below has a variable for each level") };
         let identity = self.literal(function.identity(ty.dtype));
         let none = self.in_type_of(identity, ty)?;
         if !function.rounds_in_blocks(ty.dtype) {
             return self.as_scan(function, x, -1, none);
         }
         let block = self.literal(Node::int(CUMULATIVE_BLOCK as i128));
-        self.fill(if function == Cumulative::Sum { in_blocks!("+") } else { in_blocks!("*") }, &[x, none, block])
+        let sums_in_blocks = template!(
+            "input x, none, block; at = 0; own = none; near = none; far = none
+            scan {
+                near, own = where(at % block == 0, near + own, near), where(at % block == 0, none, own)
+                is_far = at % (block * block) == 0
+                far, near = where(is_far, far + near, far), where(is_far, none, near)
+                at += 1; own = own + x; total = far + (near + own)
+            }
+            total"
+        );
+        self.fill(sums_in_blocks, &[x, none, block])
     }
 }

@@ -48,12 +48,13 @@ impl Cumulative {
 
     /// Whether its result of type `dtype` is rounded in [blocks](crate::plan::CUMULATIVE_BLOCK), so that their order matters.
     pub fn rounds_in_blocks(self, dtype: DType) -> bool {
-        matches!(self, Cumulative::Sum | Cumulative::Prod) && dtype.part().is_float() && self.has_blocks(dtype)
+        self == Cumulative::Sum && dtype.part().is_float()
     }
 
-    /// Whether it can be cut into blocks at all. A factor of 1 + 0i between them would turn an infinity into NaN.
+    /// Whether it can be cut into blocks at all. A block's own product of floats may overflow or vanish where the running
+    /// one does not, as after a zero.
     pub fn has_blocks(self, dtype: DType) -> bool {
-        self != Cumulative::Prod || !dtype.is_complex()
+        self != Cumulative::Prod || !dtype.part().is_float()
     }
 
     /// The literal that leaves every value of `dtype` as it is.
