@@ -14,6 +14,8 @@ use std::time::{Duration, Instant};
 
 use rayon::ThreadPool;
 
+use crate::lock::lock;
+
 /// How long a thread spins for another before it leaves or sleeps: about what waking it would take.
 pub(crate) const LINGERING: Duration = Duration::from_micros(60);
 
@@ -79,7 +81,7 @@ pub(crate) fn share(pool: Option<&ThreadPool>, threads: usize, work: &(dyn Fn(us
 impl Job<'_> {
     fn guarded(&self, part: impl FnOnce()) {
         if let Err(panic) = catch_unwind(AssertUnwindSafe(part)) {
-            self.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(panic);
+            lock(&self.panic).get_or_insert(panic);
         }
     }
 }

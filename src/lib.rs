@@ -24,6 +24,7 @@ mod isa;
 mod jit;
 #[cfg(feature = "function")]
 mod kernel;
+mod lock;
 mod memo;
 mod monitor;
 mod program;

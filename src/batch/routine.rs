@@ -1,7 +1,7 @@
 //! Runs a routine on just the lanes that need it, packed together into vectors.
 
 use std::mem::MaybeUninit;
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use arrayvec::ArrayVec;
 use pointfuse_dyn::ir::{Kernel, Routine};
@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::{Batch, BatchCode, CpuOptions, LONGEST_STEP};
 use crate::Tier;
 use crate::array::{CACHE_LINE, Line, Scratch};
+use crate::lock::lock;
 
 /// The lanes of one call.
 pub(crate) type Lanes = ArrayVec<u16, LONGEST_STEP>;
@@ -36,7 +37,7 @@ impl RoutineCall {
         // A formula may call one routine in a million places, so they all share its code.
         type Shared = foldhash::HashMap<(&'static Routine, Tier), Arc<dyn BatchCode>>;
         static SHARED: LazyLock<Mutex<Shared>> = LazyLock::new(Mutex::default);
-        let shared = || SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+        let shared = || lock(&SHARED);
         &**crate::fork::once(&self.code, || {
             let known = shared().get(&(self.routine, self.tier)).cloned();
             known.unwrap_or_else(|| {

@@ -1,11 +1,12 @@
 //! Compiled kernels that programs share.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
 use super::KernelId;
 use crate::Result;
+use crate::lock::lock;
 
 /// A bounded map from identity to loaded code. What was not used for longest goes first.
 pub(crate) struct Cache<V> {
@@ -29,9 +30,8 @@ impl<V> Cache<V> {
 
     /// The entry for `id`. If there is none, `make` gives it and its weight, with no lock held.
     pub fn get_or_make(&self, id: KernelId, make: impl FnOnce() -> Result<(V, usize)>) -> Result<Arc<V>> {
-        let lock = || self.generations.lock().unwrap_or_else(PoisonError::into_inner);
         let aged = {
-            let mut generations = lock();
+            let mut generations = lock(&self.generations);
             if let Some((value, _)) = generations.young.get(&id) {
                 return Ok(value.clone());
             }
@@ -43,7 +43,7 @@ impl<V> Cache<V> {
         };
         // Declared first, so that it is dropped after the lock is released.
         let mut _evicted = HashMap::default();
-        let mut generations = lock();
+        let mut generations = lock(&self.generations);
         if generations.young_weight + weight > self.budget / 2 {
             let young = std::mem::take(&mut generations.young);
             _evicted = std::mem::replace(&mut generations.old, young);

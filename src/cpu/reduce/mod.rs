@@ -29,6 +29,7 @@ use crate::array::copy::{Run, address, scatter};
 use crate::array::nest::Operand;
 use crate::array::shape::{dims, index_of};
 use crate::batch::HostTable;
+use crate::lock::lock;
 use crate::run::{Pass, PassLayout};
 
 /// The plan of a pass that reduces.
@@ -103,7 +104,7 @@ impl Reduce {
                 let tile = tiles.get(number);
                 let root = tree.reduce(&tile, |tree, values| source.compute(&tile, values, tree))?;
                 if tiles.chunks > 1 {
-                    let mut partials = partials.lock().unwrap_or_else(PoisonError::into_inner);
+                    let mut partials = lock(&partials);
                     tree.save(root, tile.results.len(), &mut partials.bytes()[number * partial_bytes..]);
                 } else {
                     deliver(&mut tree, root, tile.results);

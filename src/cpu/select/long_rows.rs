@@ -4,7 +4,7 @@
 //! the few per cent that lie between. In the rare case that a wanted key is outside, a second trip keeps that whole side.
 
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use super::Statistics;
 use super::search::{Unsettled, find, room_for, sampled_place};
@@ -13,6 +13,7 @@ use super::vectors::{Counts, Fences, Key, Wanted, sift};
 use crate::array::{Scratch, reserve, zeroed};
 use crate::cpu::device::SharedPass;
 use crate::cpu::threads::{Cost, Work};
+use crate::lock::lock;
 use crate::{Error, Result, Tier};
 
 /// The keys that a thread computes at once: of the row, and of the sample.
@@ -39,10 +40,6 @@ struct Interval<K> {
     wanted: Vec<Wanted<K>>,
     /// What the threads have counted and kept so far.
     sifted: Mutex<(Counts, Vec<K>)>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The keys to sample of so many. More would cost more time than the closer fences save.

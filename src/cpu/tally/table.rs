@@ -1,12 +1,13 @@
 //! How threads share the table of a tally, in memory that does not grow with both the threads and the table.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use pointfuse_dyn::plan::Tally;
 
 use super::scatter::{scatter, update, words_of};
 use crate::Result;
 use crate::array::zeroed;
+use crate::lock::lock;
 
 /// The most bytes of a table that each thread may have a copy of.
 const MOST_COPIED: usize = 4 << 20;
@@ -81,7 +82,7 @@ impl<'a> SharedTable<'a> {
     }
 
     fn shard(&self, number: usize) -> MutexGuard<'_, &'a mut [u64]> {
-        self.shards[number].lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.shards[number])
     }
 
     /// The tally whose amounts are the totals of a copy or a queue.

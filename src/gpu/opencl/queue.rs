@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::ptr::{null, null_mut};
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use ocl::core::DeviceId;
 use ocl::ffi::*;
@@ -11,6 +11,7 @@ use super::api::{Object, cl, raw};
 use super::driver::OpenClModule;
 use crate::Result;
 use crate::gpu::run::{Address, Command, Owned, Pinned, RawQueue};
+use crate::lock::lock;
 
 pub(super) struct OpenClQueue {
     queue: Arc<Object>,
@@ -74,7 +75,7 @@ impl RawQueue for OpenClQueue {
                 Command::Launch { module, grid, words, buffers } => {
                     let module: &OpenClModule =
                         (module as &dyn Any).downcast_ref().expect("the module is this driver's");
-                    let locked = module.kernel.lock().unwrap_or_else(PoisonError::into_inner);
+                    let locked = lock(&module.kernel);
                     let (kernel, group) = (raw(**locked), grid.group as usize);
                     cl!(clSetKernelArg(kernel, 0, size_of_val(words), words.as_ptr().cast()))?;
                     for (index, buffer) in (1..).zip([*module.tables].iter().chain(buffers)) {

@@ -7,10 +7,11 @@ use pointfuse_dyn::ir;
 
 use super::memory::{Memory, release_spares};
 use super::queue::Queue;
-use super::{Gpu, GpuKernel, lock};
+use super::{Gpu, GpuKernel};
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::{self, Shown};
 use crate::array::{Strided, reserve};
+use crate::lock::lock;
 use crate::monitor::Control;
 use crate::run::{Pass, PassLayout, PassTable, Resident};
 use crate::{Arg, Array, DType, Element, Error, Job, Result, View, ViewMut, fork};

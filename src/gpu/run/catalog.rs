@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, OnceLock};
 
 use super::disk::Disk;
-use super::{Driver, Gpu, lock};
+use super::{Driver, Gpu};
+use crate::lock::lock;
 use crate::{Error, Result};
 
 type Open = Box<dyn Fn() -> Result<Box<dyn Driver>> + Send + Sync>;

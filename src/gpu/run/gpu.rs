@@ -8,9 +8,10 @@ use super::disk::Disk;
 use super::kernel::Loaded;
 use super::memory::Spares;
 use super::queue::Queue;
-use super::{Driver, GpuKernel, Specs, lock};
+use super::{Driver, GpuKernel, Specs};
 use crate::array::Space;
 use crate::kernel::Cache;
+use crate::lock::lock;
 use crate::run::PassLayout;
 use crate::{DType, Error, Result, fork};
 

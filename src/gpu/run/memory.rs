@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use super::gpu::GpuState;
-use super::{Address, Owned, lock};
+use super::{Address, Owned};
+use crate::lock::lock;
 use crate::{Error, Result};
 
 /// The most spare blocks, which are searched one by one.

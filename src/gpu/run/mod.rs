@@ -33,8 +33,3 @@ pub(crate) use driver::{ALIGNMENT, Address, Command, Driver, Emit, Grid, Image, 
 pub use gpu::{Gpu, LoopSchedule};
 pub(crate) use kernel::GpuKernel;
 pub(crate) use owned::{Owned, Pinned};
-
-/// Locks state that no panic can leave half changed.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

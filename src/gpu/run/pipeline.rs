@@ -4,12 +4,13 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
+use super::GpuKernel;
 use super::launches::{QueuedPiece, is_crowded};
 use super::pieces::{GpuPass, Pieces};
 use super::profile::floor_power;
 use super::tree::Tree;
-use super::{GpuKernel, lock};
 use crate::array::nest::Operand;
+use crate::lock::lock;
 use crate::run::Pass;
 use crate::{Error, Result, helpers};
 

@@ -9,9 +9,10 @@ use std::time::Duration;
 use foldhash::fast::FixedState;
 use pointfuse_dyn::ir::{self, Cost, Op};
 
-use super::{Specs, lock};
+use super::Specs;
 use crate::array::nest::Nest;
 use crate::gpu::code::count_of;
+use crate::lock::lock;
 
 /// How long one launch should take: far less than a display's watchdog allows, or a user waits for a cancel.
 pub(super) const LAUNCH_TIME: Duration = Duration::from_millis(25);

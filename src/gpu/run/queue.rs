@@ -10,9 +10,10 @@ use smallvec::SmallVec;
 use super::gpu::GpuState;
 use super::kernel::Loaded;
 use super::memory::Memory;
-use super::{ALIGNMENT, Address, Command, Grid, Pinned, RawQueue, lock};
+use super::{ALIGNMENT, Address, Command, Grid, Pinned, RawQueue};
 use crate::Result;
 use crate::gpu::code::layout::{DETAIL, INLINE_WORDS, RAISED, TOO_LONG, UNFINISHED};
+use crate::lock::lock;
 
 /// The most queues that a device keeps when they are not in use: two for each thread that may feed it.
 const MOST_IDLE: usize = 32;
