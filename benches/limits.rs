@@ -58,10 +58,10 @@ fn measure(name: &str, size: usize) {
         "instructions" => assert_eq!(work(&powers(), &call), 0.0),
         "elements" => assert_eq!(work("exp(x)", &range), 1.0),
         "elements-summed" => assert!((work("mean((x - mean(x))^2)", &range) - 1.0 / 12.0).abs() < 1e-6),
-        _ if let Some(form) = FORMS.iter().find(|form| form.name == name) => {
-            assert_eq!(work(&form.text(size), &call), form.value(size, 0.75));
-        }
-        _ => PAST.iter().filter(|case| case.0 == name).for_each(|(_, _, text)| refuse(name, &text(), &call)),
+        _ => match FORMS.iter().find(|form| form.name == name) {
+            Some(form) => assert_eq!(work(&form.text(size), &call), form.value(size, 0.75)),
+            None => PAST.iter().filter(|case| case.0 == name).for_each(|(_, _, text)| refuse(name, &text(), &call)),
+        },
     }
 }
 

@@ -122,14 +122,14 @@ macro_rules! on_device {
         /// The elements must stay valid on that device for `'a`.
         #[cfg_attr(not(feature = "cuda_backend"), allow(unused_variables))]
         pub unsafe fn $name<'a>(device: usize, memory: &Memory) -> Result<$view<'a>> {
-            cfg_select! {
-                feature = "cuda_backend" => {
-                    let cuda = open(device)?;
-                    // SAFETY: CuPy and PyTorch allocate in the primary context, and the caller keeps the memory.
-                    Ok(unsafe { cuda.$name(memory.first.addr() as u64, memory.dtype, &memory.shape, &memory.strides) }?)
-                }
-                _ => Err(pyo3::exceptions::PyRuntimeError::new_err("the module was built without `cuda_backend`").into()),
+            #[cfg(feature = "cuda_backend")]
+            {
+                let cuda = open(device)?;
+                // SAFETY: CuPy and PyTorch allocate in the primary context, and the caller keeps the memory.
+                Ok(unsafe { cuda.$name(memory.first.addr() as u64, memory.dtype, &memory.shape, &memory.strides) }?)
             }
+            #[cfg(not(feature = "cuda_backend"))]
+            Err(pyo3::exceptions::PyRuntimeError::new_err("the module was built without `cuda_backend`").into())
         }
     };
 }

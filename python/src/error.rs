@@ -42,11 +42,12 @@ impl From<pointfuse::Error> for Raised {
 /// The exception for an error of the formula with this text, if it has one.
 pub fn raise(error: pointfuse::Error, text: Option<&str>) -> Raised {
     use pointfuse::Error::*;
-    let message = match &error {
-        Formula(error) if let Some(name) = error.limit() => {
-            format!("{}; split it up, or raise the entry of `limits` for `{name}`", error.message())
-        }
-        other => other.to_string(),
+    let message = if let Formula(error) = &error
+        && let Some(name) = error.limit()
+    {
+        format!("{}; split it up, or raise the entry of `limits` for `{name}`", error.message())
+    } else {
+        error.to_string()
     };
     let with_excerpt =
         |error: &pointfuse::FormulaError| match text.zip(error.span()).and_then(|(text, span)| excerpt(text, span)) {

@@ -237,10 +237,10 @@ pub fn evaluate<'py>(
             (value, _) => Ok(value),
         };
         let mut value = bindings.map_or(Ok(None), |bindings| in_either_spelling(bindings.as_any()))?;
-        value = match (value, variables, &caller) {
-            (None, ..) if let Some(table) = &table => look_up(table, key)?,
-            (None, Some(variables), _) => in_either_spelling(variables)?,
-            (None, _, Some(caller)) => caller.get(in_code)?,
+        value = match (value, &table, variables, &caller) {
+            (None, Some(table), ..) => look_up(table, key)?,
+            (None, _, Some(variables), _) => in_either_spelling(variables)?,
+            (None, .., Some(caller)) => caller.get(in_code)?,
             (value, ..) => value,
         };
         if value.is_none() {

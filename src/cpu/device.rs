@@ -137,11 +137,13 @@ impl Plan {
             Some(tabulated) => Plan::Tabulated(Box::new(tabulated)),
             None if !layout.tallies.is_empty() => Plan::Tallies(Box::new(Tallies::new(kernel, layout, picker)?)),
             None if !layout.reductions.is_empty() => Plan::Reduce(Box::new(Reduce::new(kernel, layout, picker)?)),
-            None if let Some(rows) = Rows::new(kernel, layout, picker)? => Plan::Rows(rows),
-            None => {
-                let map = Map::new(kernel, layout, picker)?;
-                map.as_small().map_or(Plan::Map(map), Plan::Small)
-            }
+            None => match Rows::new(kernel, layout, picker)? {
+                Some(rows) => Plan::Rows(rows),
+                None => {
+                    let map = Map::new(kernel, layout, picker)?;
+                    map.as_small().map_or(Plan::Map(map), Plan::Small)
+                }
+            },
         })
     }
 

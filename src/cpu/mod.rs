@@ -21,8 +21,8 @@ mod walk;
 
 pub use closure::{Elements, Inputs};
 
-cfg_select! {
-    feature = "dyn_cpu_backend" => {
+cfg_if::cfg_if! {
+    if #[cfg(feature = "dyn_cpu_backend")] {
         mod bands;
         mod device;
         mod map;
@@ -41,7 +41,6 @@ cfg_select! {
         pub(crate) use device::CpuDevice;
         pub use point::Point;
     }
-    _ => {}
 }
 
 /// The CPU, with the threads of the current rayon pool and the best vector instructions that it has.

@@ -126,10 +126,10 @@ pub(super) fn plan_chain(chain: &Chain) -> Result<Option<ChainLaunch>> {
     if Installed.may_have_gpu() && chain.links.iter().any(suits_gpu) {
         return Ok(None);
     }
-    cfg_select! {
-        feature = "dyn_cpu_backend" => crate::cpu::plan_bands(chain),
-        _ => Ok(None),
-    }
+    #[cfg(feature = "dyn_cpu_backend")]
+    return crate::cpu::plan_bands(chain);
+    #[cfg(not(feature = "dyn_cpu_backend"))]
+    Ok(None)
 }
 
 /// The estimates for one pass over host arrays.

@@ -119,10 +119,10 @@ impl fmt::Display for DeviceBackend {
 
 impl Host {
     fn target(self) -> Target {
-        let plan_chain = cfg_select! {
-        feature = "dyn_cpu_backend" => Some(Arc::new(crate::cpu::plan_bands) as crate::run::PlanChain),
-        _ => None,
-        };
+        #[cfg(feature = "dyn_cpu_backend")]
+        let plan_chain = Some(Arc::new(crate::cpu::plan_bands) as crate::run::PlanChain);
+        #[cfg(not(feature = "dyn_cpu_backend"))]
+        let plan_chain = None;
         Target { plan_chain, can_select: true, ..Target::built_in(self) }
     }
 
@@ -134,13 +134,13 @@ impl Host {
 impl Device for Host {
     #[cfg_attr(not(feature = "dyn_cpu_backend"), expect(unused_variables))]
     fn load(&self, kernel: &Arc<ir::Kernel>) -> Result<Arc<dyn DeviceKernel>> {
-        let cpu = cfg_select! {
-            feature = "dyn_cpu_backend" => Some(match self {
-                Host::Best => CpuDevice::Best.load(kernel)?,
-                Host::Interpreter => CpuDevice::Named(Tier::Interpreter).load(kernel)?,
-            }),
-            _ => None,
-        };
+        #[cfg(feature = "dyn_cpu_backend")]
+        let cpu = Some(match self {
+            Host::Best => CpuDevice::Best.load(kernel)?,
+            Host::Interpreter => CpuDevice::Named(Tier::Interpreter).load(kernel)?,
+        });
+        #[cfg(not(feature = "dyn_cpu_backend"))]
+        let cpu = None;
         Ok(Arc::new(HostKernel { name: self.name(), cpu }))
     }
 }

@@ -174,7 +174,6 @@ impl Writer<'_> {
             Op::Pack | Op::Next => return Location::None,
             // A variable's block changes under its readers.
             Op::Bitcast if self.kernel[a].op != Op::State => self.shared(src[0]),
-            Op::Fma if let Some(dst) = self.continued([a, b], src, inst.ty) => dst,
             Op::Bitcast | Op::State | Op::Final => {
                 let dst = self.copied(a, inst.op == Op::State);
                 if let (Op::State, Some(inner)) = (inst.op, self.loops.last_mut()) {
@@ -222,7 +221,10 @@ impl Writer<'_> {
             Op::End => self.end(),
             Op::Raise(fault) => self.push(Action::Raise(fault), Location::None, src),
             Op::Report => self.push(Action::Report([b, c].map(|arg| self.kernel[arg].ty)), Location::None, src),
-            op => self.fresh(Action::Compute(op, inst.ty, self.kernel[a].ty), src),
+            op => {
+                let continued = if op == Op::Fma { self.continued([a, b], src, inst.ty) } else { None };
+                continued.unwrap_or_else(|| self.fresh(Action::Compute(op, inst.ty, self.kernel[a].ty), src))
+            }
         };
         inst.operands().iter().for_each(|&arg| self.used(arg));
         dst

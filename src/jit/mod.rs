@@ -24,9 +24,9 @@ use pointfuse_dyn::ir::Kernel;
 use crate::batch::{BatchCode, BatchLayout, CpuOptions};
 use crate::{Error, Result, Tier, interpreter};
 
-cfg_select! {
+cfg_if::cfg_if! {
     // The architectures that have a target.
-    target_arch = "x86_64" => {
+    if #[cfg(target_arch = "x86_64")] {
         mod allocate;
         mod code;
         mod inst;
@@ -41,8 +41,7 @@ cfg_select! {
         use load::load;
         pub(crate) use select::supports;
         pub use target::X86Compiler;
-    }
-    _ => {
+    } else {
         pub(crate) fn supports(_: &Kernel, _: &BatchLayout) -> bool {
             false
         }

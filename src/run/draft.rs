@@ -196,8 +196,10 @@ impl Drafter<'_> {
                     None
                 }
                 Some(operand) => Some(Uniform::Element(operand)),
-                None if let Source::Count(index) = source => Some(Uniform::Count(self.terms[index])),
-                None => Some(Uniform::Given(source)),
+                None => Some(match source {
+                    Source::Count(index) => Uniform::Count(self.terms[index]),
+                    _ => Uniform::Given(source),
+                }),
             };
             is_uniform.push(uniform.is_some());
             uniforms.extend(uniform);

@@ -93,7 +93,10 @@ impl Job<'_> {
                 OwnArray::Host { offset } => Start::on_host(block.wrapping_add(offset)),
                 OwnArray::Resident { device, bytes } => {
                     let allocate = self.prepared().target.allocate_resident.expect("the schedule has checked");
-                    resident.push_mut(allocate(device, DType::U8, &[bytes])?).start
+                    let array = allocate(device, DType::U8, &[bytes])?;
+                    let start = array.start;
+                    resident.push(array);
+                    start
                 }
                 OwnArray::Reusing(earlier) => starts[earlier],
                 OwnArray::Zero => Start::on_host(&raw const ZERO),
@@ -122,8 +125,12 @@ impl Job<'_> {
             Value::Range(range) => range,
             _ => unreachable!("the plan reads a range only where the signature has one"),
         };
+        if let Source::Input(input) = source
+            && let Value::Scalar(number) = self.args[input].0
+        {
+            return scalar_lanes(number);
+        }
         let bits = match source {
-            Source::Input(input) if let Value::Scalar(number) = self.args[input].0 => return scalar_lanes(number),
             Source::RangeStart(input) => range(input).start.to_bits(),
             Source::RangeStep(input) => range(input).step.to_bits(),
             Source::RangeScale(input) => range(input).scale.to_bits(),
@@ -154,10 +161,11 @@ impl Job<'_> {
         let (mut rooms, mut views) = (Vec::new(), SmallVec::<[ViewMut; 2]>::new());
         for (dtype, shape) in self.outputs() {
             let count = Array::words_for(dtype, shape);
-            let words: &mut Vec<u64> = rooms.push_mut(self.room_for(count)?);
+            let mut words: Vec<u64> = self.room_for(count)?;
             // The elements may not fill the last word.
             words.spare_capacity_mut()[count.saturating_sub(1)..count].fill(MaybeUninit::new(0));
             views.push(ViewMut::wrap(Strided::host(words.as_mut_ptr(), dtype, shape)));
+            rooms.push(words);
         }
         self.write_views(&views)?;
         let finish = |(mut words, (dtype, shape)): (Vec<u64>, _)| {

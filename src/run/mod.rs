@@ -21,8 +21,8 @@ mod refs;
 pub use call::{Arg, Call};
 pub use refs::{ArgRef, OutRef};
 
-cfg_select! {
-    feature = "function" => {
+cfg_if::cfg_if! {
+    if #[cfg(feature = "function")] {
         mod alias;
         mod chain;
         mod device;
@@ -48,5 +48,4 @@ cfg_select! {
         pub use nullable::NullableArray;
         pub use prepared::{ExplainedPass, Job, Prepared};
     }
-    _ => {}
 }

@@ -107,15 +107,15 @@ impl Header {
             Some(&[2 | 3, _, a, b, c, d, ref rest @ ..]) => (u32::from_le_bytes([a, b, c, d]) as usize, rest),
             Some([] | [1..=3, ..]) => return Err(cut()),
             Some([version, ..]) => return Err(format!("is in version {version} of the .npy format, which is unknown")),
-            None if let Some(kind) = signature::describe(file) => {
-                return Err(format!(
-                    "is {kind}; an array is read from a .npy, .npz, GeoTIFF, PNG or JPEG file, and a table with `--table`"
-                ));
-            }
             None => {
-                return Err(
-                    "is not a .npy file, a GeoTIFF or a picture; a CSV or TSV file is read with `--table`".into()
-                );
+                return Err(match signature::describe(file) {
+                    Some(kind) => format!(
+                        "is {kind}; an array is read from a .npy, .npz, GeoTIFF, PNG or JPEG file, and a table with `--table`"
+                    ),
+                    None => {
+                        "is not a .npy file, a GeoTIFF or a picture; a CSV or TSV file is read with `--table`".into()
+                    }
+                });
             }
         };
         if length > LONGEST_HEADER {

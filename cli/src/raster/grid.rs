@@ -37,8 +37,10 @@ pub fn check(bindings: &[Binding], chosen: Option<&str>) -> Result<()> {
         let (what, [first, second]) = match place.other_system(other_place) {
             Some(systems) => ("coordinate systems", systems),
             None if image.shape != other.shape => ("grids", sizes()),
-            None if let Some(grids) = place.other_grid(other_place, image.shape) => ("grids", grids),
-            None => continue,
+            None => match place.other_grid(other_place, image.shape) {
+                Some(grids) => ("grids", grids),
+                None => continue,
+            },
         };
         let [a, b] = [image, other].map(|image| image.input.path.display());
         fail!(

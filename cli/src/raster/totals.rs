@@ -353,7 +353,9 @@ impl Total {
         };
         // No argument of a command can hold a zero byte, so these are the names of no other inputs.
         let names = [value, Value::Array(count)].map(|value| {
-            bindings.push_mut(Binding { name: format!("\0total {}", bindings.len()), value }).name.clone()
+            let name = format!("\0total {}", bindings.len());
+            bindings.push(Binding { name: name.clone(), value });
+            name
         });
         let Total { step, dtype, has_holes, .. } = self;
         Ok(Finished { step, names, dtype, has_holes, rank: self.shape.len(), is_ever_empty })

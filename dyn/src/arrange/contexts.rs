@@ -254,18 +254,17 @@ impl<'a> Contexts<'a> {
             coordinate.terms.iter().fold(Linear::constant(coordinate.constant), |sum, &(term, factor)| {
                 let part = match term {
                     Term::Axis(axis) => linear::coordinate(&self[context].map, axis),
-                    Term::Value(Instance { item, .. }) => match self.items[item].kind {
-                        Kind::Neighbour(neighbour)
-                            if let Some(shifted) = self.in_interior(neighbour, item, context) =>
+                    Term::Value(Instance { item, .. }) => {
+                        if let Kind::Neighbour(neighbour) = self.items[item].kind
+                            && let Some(shifted) = self.in_interior(neighbour, item, context)
                         {
                             shifted
-                        }
-                        _ => {
+                        } else {
                             let index = self.instance(item, context);
                             operands.push(index);
                             Linear::of(Term::Value(index))
                         }
-                    },
+                    }
                 };
                 sum.plus(factor, &part)
             })

@@ -110,8 +110,9 @@ impl Region {
         for (axis, positions) in positions.iter().rev().enumerate() {
             let (start, end) = (positions.start as usize, positions.end as usize);
             for part in [0..start, end..shape[axis]].into_iter().filter(|part| !part.is_empty()) {
-                let region = rest.push_mut(inner.clone());
+                let mut region = inner.clone();
                 (region.corner[axis], region.extents[axis]) = (part.start, part.len());
+                rest.push(region);
             }
             (inner.corner[axis], inner.extents[axis]) = (start, end - start);
         }

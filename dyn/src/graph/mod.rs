@@ -189,6 +189,9 @@ impl Graph {
     /// The result of any operation, as a call in a formula gives it.
     pub fn call(&mut self, op: Op, operands: &[Id], axes: Over) -> Result<Id> {
         op.row().check_arity(operands.len())?;
+        if let Some(definition) = composite::reduction(op) {
+            return self.fill_over(definition, operands, axes);
+        }
         match op {
             Op::Min | Op::Max if operands.len() > 2 => {
                 let extreme = operands[1..].iter().try_fold(operands[0], |a, &b| self.apply(op, &[a, b]))?;
@@ -197,7 +200,6 @@ impl Graph {
             }
             Op::Round if operands.len() == 2 => self.round_to_digits(operands[0], operands[1]),
             Op::Coalesce => operands[1..].iter().try_fold(operands[0], |a, &b| self.apply(op, &[a, b])),
-            _ if let Some(definition) = composite::reduction(op) => self.fill_over(definition, operands, axes),
             Op::Copy => Ok(operands[0]),
             Op::Diff => self.diff(operands[0], operands[1]),
             _ if op.row().is_random() => self.draw(op, self.draws, self.scope()),

@@ -202,8 +202,11 @@ impl Builder {
         match first_users.get_mut(newest.index()).filter(|_| inst.op.arity() > 0) {
             Some(first @ &mut Value(0)) => *first = new,
             Some(first) if same(first) => return *first,
-            _ if let Some(equal) = known.find_or_add(inst, |at| insts[at] == inst, insts.len()) => return Value(equal),
-            _ => {}
+            _ => {
+                if let Some(equal) = known.find_or_add(inst, |at| insts[at] == inst, insts.len()) {
+                    return Value(equal);
+                }
+            }
         }
         let depth = match self.open.len() {
             1 => 0,

@@ -115,8 +115,10 @@ impl Operand<'_> {
 
     fn converted(&self, ty: Ty) -> Value {
         let Lowered { value, second } = self.lowered;
+        if let Node::Float(bits) = *self.node {
+            return emit::float(ty, f64::from_bits(bits));
+        }
         match second {
-            _ if let Node::Float(bits) = *self.node => emit::float(ty, f64::from_bits(bits)),
             _ if !self.ty.is_whole() => emit::convert(value, ty),
             Some(double) if ty == Ty::F64 || self.ty.range.is_within(EXACT) => emit::convert(double, ty),
             // An integer that fits its lanes is rounded once, not by way of `f64`.

@@ -47,18 +47,24 @@ fn signed_overflows(op: Op, call: &Call, result: Value) -> Option<Value> {
         }
         (Op::Sub, [a, b]) => emit::op(ir::Op::Xor, [less(int(a), result), b.is_negative()]),
         (Op::Neg | Op::Abs, [a]) => emit::compare(ir::Op::Eq, int(a), emit::int(Ty::I64, i64::MIN.into())),
-        (Op::Mul, [a, b] | [b, a]) if let Some(factor) = b.node.as_int() => is_outside(int(a), safe_factors(factor)),
-        (Op::Mul, [a, b]) if int(a) == int(b) => is_outside(int(a), safe_bases(2)),
-        (Op::Mul, [a, b]) => {
-            integer::product_overflows::<Double>(Sym::new(result), a.sym(Ty::F64), b.sym(Ty::F64)).value()
-        }
+        (Op::Mul, [a, b]) => match (a.node.as_int(), b.node.as_int()) {
+            (_, Some(factor)) => is_outside(int(a), safe_factors(factor)),
+            (Some(factor), _) => is_outside(int(b), safe_factors(factor)),
+            _ if int(a) == int(b) => is_outside(int(a), safe_bases(2)),
+            _ => integer::product_overflows::<Double>(Sym::new(result), a.sym(Ty::F64), b.sym(Ty::F64)).value(),
+        },
         (Op::Square | Op::Abs2, [a]) => is_outside(int(a), safe_bases(2)),
-        (Op::Pow, [a, b]) if let Some(exponent) = b.node.as_int() => is_outside(int(a), safe_bases(exponent)),
-        (Op::Shl, [a, b]) if let Some(count) = b.node.as_int() => is_outside(int(a), safe_factors(1 << count.min(64))),
-        (Op::Shl, [a, b]) => {
-            let lost_bits = emit::compare(ir::Op::Ne, emit::op(ir::Op::Sar, [result, int(b)]), int(a));
-            emit::op(ir::Op::And, [lost_bits, emit::op(ir::Op::Not, [b.is_negative()])])
+        (Op::Pow, [a, b]) => {
+            let exponent = b.node.as_int()?;
+            is_outside(int(a), safe_bases(exponent))
         }
+        (Op::Shl, [a, b]) => match b.node.as_int() {
+            Some(count) => is_outside(int(a), safe_factors(1 << count.min(64))),
+            None => {
+                let lost_bits = emit::compare(ir::Op::Ne, emit::op(ir::Op::Sar, [result, int(b)]), int(a));
+                emit::op(ir::Op::And, [lost_bits, emit::op(ir::Op::Not, [b.is_negative()])])
+            }
+        },
         // Only the most negative number over -1 makes a negative quotient of two negative numbers.
         (Op::FloorDiv, [a, b]) => {
             let signs = emit::op(ir::Op::And, [emit::op(ir::Op::And, [int(a), int(b)]), result]);

@@ -47,11 +47,12 @@ pub(super) fn expand(code: &Code, options: &ParseOptions) -> Result<(Graph, Inte
         at = machine.run(step, at).map_err(|error| error.at(span))?;
     }
     let name = |symbol: &Option<Symbol>| symbol.map(|symbol| code.text(symbol).to_owned());
-    let outputs = match machine.stack[..] {
-        [only] if let Some(items) = machine.graph.tuple_items(only)? => {
-            items.into_iter().map(|item| (None, item)).collect()
-        }
-        _ => code.outputs.iter().map(name).zip(machine.stack).collect(),
+    let outputs = if let [only] = machine.stack[..]
+        && let Some(items) = machine.graph.tuple_items(only)?
+    {
+        items.into_iter().map(|item| (None, item)).collect()
+    } else {
+        code.outputs.iter().map(name).zip(machine.stack).collect()
     };
     let inputs = machine.variables.into_inputs();
     Ok((machine.graph, Interface { inputs, ordered: code.declared.is_some(), outputs }))

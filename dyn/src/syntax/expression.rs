@@ -117,11 +117,15 @@ impl Parser<'_> {
         let (span, quoted) = (self.lexer.span, self.lexer.kind == Kind::QuotedName);
         let symbol = self.code.intern(self.lexer.name());
         self.lexer.advance()?;
-        match self.lexer.kind {
-            Kind::Open => return self.open_call(symbol, None, 0, span),
-            Kind::Dot if let Some(module) = Module::named(self.code.text(symbol)) => return self.member(module, span),
-            _ => self.code.push(Step::Read { symbol, quoted }, span),
+        if self.lexer.kind == Kind::Open {
+            return self.open_call(symbol, None, 0, span);
         }
+        if self.lexer.kind == Kind::Dot
+            && let Some(module) = Module::named(self.code.text(symbol))
+        {
+            return self.member(module, span);
+        }
+        self.code.push(Step::Read { symbol, quoted }, span);
         Ok(Want::Operator)
     }
 
@@ -150,8 +154,12 @@ impl Parser<'_> {
     }
 
     fn operator(&mut self, tuple: bool) -> Result<Want> {
+        if let Kind::Operator(op) = self.lexer.kind
+            && let Some((_, precedence)) = infix(op)
+        {
+            return self.infix(op, precedence);
+        }
         match self.lexer.kind {
-            Kind::Operator(op) if let Some((_, precedence)) = infix(op) => return self.infix(op, precedence),
             Kind::Dot => return self.attribute(),
             Kind::OpenSquare => return self.open(Bracket::Index { items: 0, colons: 0 }, self.lexer.span),
             Kind::Name if self.lexer.is_word("in") => return self.among(),

@@ -181,6 +181,7 @@ impl<'a> Lexer<'a> {
         at += usize::from(self.byte(at) == b' ');
         let (kind, length) = loop {
             let next = self.byte(at + 1);
+            let end_of_word = |lexer: &Self| lexer.skip(at + 1, |byte| byte.is_ascii_alphabetic());
             break match self.byte(at) {
                 b' ' | b'\t' => {
                     at += 1;
@@ -208,12 +209,7 @@ impl<'a> Lexer<'a> {
                 b'}' => (CloseBrace, 1),
                 b'[' => (OpenSquare, 1),
                 b']' => (CloseSquare, 1),
-                quote @ (b'"' | b'\'')
-                    if let end = self.skip(at + 1, |byte| byte.is_ascii_alphabetic())
-                        && self.byte(end) == quote =>
-                {
-                    (Word, end + 1 - at)
-                }
+                quote @ (b'"' | b'\'') if self.byte(end_of_word(self)) == quote => (Word, end_of_word(self) + 1 - at),
                 b',' => (Comma, 1),
                 b';' => (Semicolon, 1),
                 b'~' => (Operator(Op::Invert), 1),

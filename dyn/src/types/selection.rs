@@ -52,9 +52,11 @@ pub(crate) fn selections(parts: &Parts, types: &[Type]) -> Result<Option<Vec<Ext
                 Ok(extents[values.index()])
             }
             Node::Reduce { operand, axis, keepdims, .. } => reduced(extents[operand.index()], axis, keepdims),
-            _ if let Some(mask) = mask_of(node) => Ok(Extent::SelectedBy(mask)),
-            _ if types[index].strength == Strength::Strong => Ok(Extent::Array),
-            _ => Ok(Extent::Free),
+            _ => Ok(match mask_of(node) {
+                Some(mask) => Extent::SelectedBy(mask),
+                None if types[index].strength == Strength::Strong => Extent::Array,
+                None => Extent::Free,
+            }),
         };
         extents.push(extent.map_err(|error| error.at(parts.spans[index]))?);
     }

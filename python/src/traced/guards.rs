@@ -83,13 +83,17 @@ impl<'py> FromPyObject<'_, 'py> for Test {
             "integer" => Test::Integer,
             "length" => Test::Length(item(1)?.unbind(), item(2)?.extract()?),
             "keys" => Test::Keys(item(1)?.extract()?),
-            "array" if let Some(array) = NumpyArray::of(&item(1)?) => Test::Array {
-                dtype: array.supported_dtype("an argument")?,
-                is_swapped: array.is_swapped(),
-                is_written: item(2)?.extract()?,
-                rank: array.shape().len(),
-                geometry: item(3)?.is_truthy()?.then(|| (array.shape().into(), array.strides().into())),
-            },
+            "array" => {
+                let example = item(1)?;
+                let array = NumpyArray::of(&example).ok_or_else(|| PyValueError::new_err("the test needs an array"))?;
+                Test::Array {
+                    dtype: array.supported_dtype("an argument")?,
+                    is_swapped: array.is_swapped(),
+                    is_written: item(2)?.extract()?,
+                    rank: array.shape().len(),
+                    geometry: item(3)?.is_truthy()?.then(|| (array.shape().into(), array.strides().into())),
+                }
+            }
             "passes" => Test::Passes(item(1)?.unbind()),
             other => return Err(PyValueError::new_err(format!("`{other}` is no test"))),
         })

@@ -20,7 +20,9 @@ pub(super) fn cut(layout: &PassLayout) -> Vec<Nest> {
         for (axis, side) in sides {
             let left_over = shape[axis] % side;
             if left_over > 0 {
-                nests.push_mut(tiled.clone()).narrow(axis, &[shape[axis] - left_over], &[left_over]);
+                let mut edge = tiled.clone();
+                edge.narrow(axis, &[shape[axis] - left_over], &[left_over]);
+                nests.push(edge);
                 tiled.shape[axis] -= left_over;
             }
         }

@@ -120,13 +120,14 @@ impl<T> Reader<'_, T> {
         let indices = Vec::from_iter(padded_points.map(|&point| index_of(&inputs.shape, point)));
         let (mut buffers, mut arrays) = (Vec::new(), Vec::new());
         for input in inputs.operands.iter().map(|input| input.placed(pass.starts)) {
-            let buffer = buffers.push_mut(Scratch::fresh(padded * input.dtype.size())).bytes();
+            let mut buffer = Scratch::fresh(padded * input.dtype.size());
             // Apart from the stores, the loads can all wait for memory at once.
             // SAFETY: the pass vouches for the element at each of its points.
             let elements = Vec::from_iter(indices.iter().map(|index| unsafe { input.lane_bits(index) }));
-            for (bytes, lanes) in buffer.chunks_mut(input.dtype.size()).zip(elements) {
+            for (bytes, lanes) in buffer.bytes().chunks_mut(input.dtype.size()).zip(elements) {
                 store_lanes(input.dtype, lanes, bytes);
             }
+            buffers.push(buffer);
         }
         arrays.extend(buffers.iter_mut().map(|buffer| buffer.bytes().as_mut_ptr()));
         arrays.resize(arrays.len() + source.outputs, std::ptr::null_mut());

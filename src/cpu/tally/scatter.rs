@@ -68,7 +68,7 @@ fn each<const R: usize, const N: usize, T: Default + PartialEq>(
     }
     let mut one = |turn: usize, slot: u32, amount: &T| match tables[turn % R].get_mut(slot as usize) {
         Some(entry) => combine(entry, amount),
-        None => std::hint::cold_path(),
+        None => seldom(),
     };
     let ((slots, last_slots), (amounts, last_amounts)) =
         (slots.as_chunks::<UNROLLED>(), amounts.as_chunks::<UNROLLED>());
@@ -79,3 +79,7 @@ fn each<const R: usize, const N: usize, T: Default + PartialEq>(
     }
     last_slots.iter().zip(last_amounts).for_each(|(&slot, amount)| one(0, slot, amount));
 }
+
+/// Tells the compiler that a branch is seldom taken.
+#[cold]
+fn seldom() {}

@@ -164,20 +164,25 @@ impl<'a> Translator<'a> {
                 let magnitude = w.op(Op::And, bits, Term::Const(word, word.sign_bit() - 1));
                 w.compute(Op::Bitcast, inst.ty, &[magnitude])
             }
-            Op::Add if let Some(half) = self.doubled(inst) => {
-                let two = Term::Const(inst.ty, inst.ty.bits_of(2.0));
-                w.compute(Op::Fma, inst.ty, &[self.value(half, point), two, self.value(inst.args[1], point)])
-            }
-            op => {
-                let args: Terms = inst.operands().iter().map(|&arg| self.value(arg, point)).collect();
-                w.compute(op, inst.ty, &args)
-            }
+            op => match self.doubled(inst) {
+                Some(half) => {
+                    let two = Term::Const(inst.ty, inst.ty.bits_of(2.0));
+                    w.compute(Op::Fma, inst.ty, &[self.value(half, point), two, self.value(inst.args[1], point)])
+                }
+                None => {
+                    let args: Terms = inst.operands().iter().map(|&arg| self.value(arg, point)).collect();
+                    w.compute(op, inst.ty, &args)
+                }
+            },
         };
     }
 
     /// The `x` of a float sum `2*x + c`, if fusing it keeps the bits. Doubling is exact unless it overflows,
     /// and a constant below 2^100 is too small to undo that.
     fn doubled(&self, sum: &Inst) -> Option<Value> {
+        if sum.op != Op::Add {
+            return None;
+        }
         let (ty, Inst { op, args: [x, other, _], .. }) = (sum.ty, self.kernel[sum.args[0]]);
         let doubles =
             op == Op::Add && x == other || op == Op::Mul && self.kernel.constant(other) == Some(ty.bits_of(2.0));

@@ -93,10 +93,12 @@ impl CudaModule {
                     cu!(cuGraphExecKernelNodeSetParams_v2(*graph.executable, graph.node, &launch))?;
                     return cu!(cuGraphLaunch(*graph.executable, stream));
                 }
-                Some(Replay { launches: LAUNCHES_BEFORE_GRAPH, graph }) if let Ok(made) = make_graph() => {
-                    *graph = Some(made)
+                Some(Replay { launches, graph }) => {
+                    if *launches == LAUNCHES_BEFORE_GRAPH {
+                        *graph = make_graph().ok();
+                    }
+                    *launches = launches.saturating_add(1);
                 }
-                Some(Replay { launches, .. }) => *launches = launches.saturating_add(1),
                 None => {}
             }
             cu!(cuLaunchKernel(function, groups, 1, 1, grid.group, 1, 1, 0, stream, arguments, null_mut()))

@@ -50,9 +50,11 @@ impl Gpu {
             for input in layout.inputs().iter().map(along_rows) {
                 let is_written = written.iter().any(|(output, _)| output.array == input.array);
                 let known = if is_written { Some(find(&written, &input)?) } else { find(&read, &input) };
-                inputs.push(
-                    known.unwrap_or_else(|| read.push_mut((input.clone(), builder.load_new(input.dtype))).1.clone()),
-                );
+                inputs.push(known.unwrap_or_else(|| {
+                    let loaded = builder.load_new(input.dtype);
+                    read.push((input.clone(), loaded.clone()));
+                    loaded
+                }));
             }
             let mut outputs = builder.append(kernel, &inputs, tables.len() as u32);
             tables.extend(&layout.tables);

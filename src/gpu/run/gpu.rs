@@ -79,7 +79,9 @@ impl Gpu {
                 idle,
                 copies,
             };
-            Gpu { state: open.push_mut(Box::leak(Box::new(state))), loops: LoopSchedule::default() }
+            let state = &*Box::leak(Box::new(state));
+            open.push(state);
+            Gpu { state, loops: LoopSchedule::default() }
         })
     }
 

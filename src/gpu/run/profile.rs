@@ -157,7 +157,8 @@ impl Looping {
             let steps = known(bound).zip(known(first)).map(|(bound, first)| (bound - first).max(0) as f64);
             varies |= steps.is_none();
             runs.truncate(frame.depth);
-            let own = *runs.push_mut(runs.last().unwrap_or(&1.0) * (steps.unwrap_or(0.0) + 1.0));
+            let own = runs.last().unwrap_or(&1.0) * (steps.unwrap_or(0.0) + 1.0);
+            runs.push(own);
             seconds += own * specs.seconds(Cost::of(&kernel.insts()[frame.states.end..frame.updates.start]));
         }
         if varies { Looping::Varies } else { Looping::AtMost(seconds) }

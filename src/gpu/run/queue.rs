@@ -166,7 +166,10 @@ impl Queue {
 
     /// Device memory that lasts until the queue is released.
     pub fn scratch(&mut self, bytes: usize) -> Result<Address> {
-        Ok(self.scratch.push_mut(Memory::new(self.gpu, bytes)?).address())
+        let memory = Memory::new(self.gpu, bytes)?;
+        let address = memory.address();
+        self.scratch.push(memory);
+        Ok(address)
     }
 
     /// Fills a block with zeros, and gives it back when that is done.
@@ -206,7 +209,9 @@ impl Queue {
             if words.len() <= INLINE_WORDS {
                 self.raw.submit(Command::Launch { module, grid, words, buffers })?;
             } else {
-                let (bytes, from) = (size_of_val(words), self.words.push_mut(words.to_vec()).as_ptr().cast());
+                let kept = words.to_vec();
+                let (bytes, from) = (size_of_val(words), kept.as_ptr().cast());
+                self.words.push(kept);
                 let to = self.scratch(bytes)?;
                 let (words, buffers) = (&[to.offset as u64], &[buffers, &[to.buffer]].concat());
                 self.raw.submit(Command::Upload { from, to, bytes })?;

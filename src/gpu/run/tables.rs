@@ -44,7 +44,9 @@ impl DeviceTables {
             return Ok(());
         }
         let bytes = |table: &Strided| (table.shape[0] * table.dtype.size()).next_multiple_of(ALIGNMENT);
-        let mut next = self.copies.push_mut(Memory::new(gpu.state, tables.iter().map(bytes).sum())?).address();
+        let memory = Memory::new(gpu.state, tables.iter().map(bytes).sum())?;
+        let mut next = memory.address();
+        self.copies.push(memory);
         for table in tables {
             let copy = Strided { space: gpu.space(next.buffer), origin: next.offset, ..table.clone() };
             gpu.copy(View::wrap(table.clone()), ViewMut::wrap(copy))?;

@@ -172,7 +172,10 @@ impl Selector<'_> {
             [fault, detail].map(|value| match (self.kernel.constant(value), self.kernel[value].ty) {
                 (Some(bits), Ty::I32) => Reported::Constant((bits as i32).into()),
                 (Some(bits), _) => Reported::Constant(bits as i64),
-                (None, _) => Reported::Passed { wide: passed.push_mut(self.passable(value)).wide },
+                (None, _) => {
+                    passed.push(self.passable(value));
+                    Reported::Passed { wide: self.kernel[value].ty.is_wide() }
+                }
             });
         let number = self.out.patches.len() as u32;
         self.branch(Action::Report(number), mask);

@@ -216,7 +216,8 @@ impl<'a> Script<'a> {
         for _ in 0..self.roll(3) {
             let extent = self.pick(&[&table.shape[..], &[1, 2, 3]].concat());
             if extent > 0 && left.is_multiple_of(extent) {
-                left /= *shape.push_mut(extent);
+                shape.push(extent);
+                left /= extent;
             }
         }
         let text = format!("{x}.reshape({}-1)", listed(&shape));

@@ -25,8 +25,10 @@ impl Codec {
     pub fn of(number: u64) -> io::Result<Codec> {
         const OLD_DEFLATE: u64 = 32946;
         let known = [Codec::None, Codec::Lzw, Codec::Jpeg, Codec::Deflate, Codec::PackBits, Codec::Zstd];
+        if let Some(codec) = known.into_iter().find(|&codec| codec as u64 == number) {
+            return Ok(codec);
+        }
         let name = match number {
-            _ if let Some(codec) = known.into_iter().find(|&codec| codec as u64 == number) => return Ok(codec),
             OLD_DEFLATE => return Ok(Codec::Deflate),
             2..=4 => "a fax codec".into(),
             6 => "old-style JPEG".into(),

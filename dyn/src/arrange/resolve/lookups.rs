@@ -157,7 +157,9 @@ impl Resolver<'_> {
             let length = self.size(length as i64, self.width.count())?;
             checked = self.apply(Op::CheckedIndex, &[index, length], self.width.count())?;
         }
-        Ok(by_value(*indices.push_mut(self.with_new_axes(checked, 0, axes_after)?)))
+        let index = self.with_new_axes(checked, 0, axes_after)?;
+        indices.push(index);
+        Ok(by_value(index))
     }
 
     /// `value`, but failing wherever one of the `indices` does. An array that is the same all along an axis never

@@ -160,7 +160,8 @@ impl Resolver<'_> {
             let kind = Kind::Node(Node::State { header, first, next: Node::UNSET });
             let item = self.add(kind, shape, self.types[state as usize], Some(Id(state)))?;
             self.items[item.index()].facts.private_to = scope;
-            self.item_of[state as usize] = *new.states.push_mut(item);
+            self.item_of[state as usize] = item;
+            new.states.push(item);
         }
         self.loops.insert(header, new);
         Ok(scope)

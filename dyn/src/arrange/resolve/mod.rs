@@ -218,12 +218,12 @@ impl<'a> Resolver<'a> {
             Node::Draw { op, call, .. } => self.draw(op, call)?,
             Node::Loop { .. } if course_of(nodes, id).is_some() => return self.begin_scan(),
             Node::While { header, condition } if course_of(nodes, header).is_some() => self.of(condition),
-            Node::Final { test, variable } if let Some(course) = course_of(nodes, header_of(nodes, test)) => {
-                self.scanned(header_of(nodes, test), course, test, variable)?
-            }
             Node::Loop { lo, hi, .. } => return self.begin_loop(self.of(lo), self.of(hi)),
             Node::While { condition, .. } => self.test(self.of(condition))?,
-            Node::Final { test, variable } => self.last(test, variable)?,
+            Node::Final { test, variable } => match course_of(nodes, header_of(nodes, test)) {
+                Some(course) => self.scanned(header_of(nodes, test), course, test, variable)?,
+                None => self.last(test, variable)?,
+            },
             Node::State { .. } | Node::Variable(_) | Node::Planned(..) => unreachable!("the walk meets no such node"),
         };
         Ok(Id(id.0 + 1))

@@ -93,7 +93,8 @@ impl Resolver<'_> {
             };
             let facts = Facts { depth: all.depth, axes: long_axes(&shape), ..Facts::default() };
             let result = self.add(Kind::Scan(part), shape, self[like].ty.copied(), self[like].origin)?;
-            self.items[results.push_mut(result).index()].facts = facts;
+            self.items[result.index()].facts = facts;
+            results.push(result);
         }
         let end = ScanPart::End { walk, start, results: wanted.len() as u32 };
         self.add(Kind::Scan(end), shape.into(), super::TRUTH, None)?;
@@ -137,7 +138,8 @@ impl Resolver<'_> {
         for given in states.clone().map(|state| self.state_operand(state, 1)).collect::<Vec<_>>() {
             // It may have the axis of the steps already, with the extent 1.
             let lacks_axis = (walk.axis + 1..read.len()).contains(&self[given].shape.len());
-            let first = *firsts.push_mut(if lacks_axis { self.with_new_axes(given, walk.axis, 1)? } else { given });
+            let first = if lacks_axis { self.with_new_axes(given, walk.axis, 1)? } else { given };
+            firsts.push(first);
             let own = &self[first].shape;
             if own.len() > read.len() || extent(own, walk.axis) != 1 || shape::broadcast(&mut shape, own).is_err() {
                 let (given, read) = (Shown(&self[given].shape), Shown(&read));

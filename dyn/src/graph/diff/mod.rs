@@ -259,10 +259,12 @@ impl Graph {
 
     /// The tangent of a node whose sources have theirs.
     fn differentiate(&mut self, id: Id, direction: Direction, in_loops: Hazards) -> Result<Option<Tangent>> {
+        if let Node::Apply(Op::Like, _) = self[id]
+            && let Some(&[value, variable]) = self.tangents.cornered.get(&id)
+        {
+            return self.differentiate_derivative(value, variable, direction);
+        }
         match self[id] {
-            Node::Apply(Op::Like, _) if let Some(&[value, variable]) = self.tangents.cornered.get(&id) => {
-                self.differentiate_derivative(value, variable, direction)
-            }
             Node::Apply(op, operands) => self.differentiate_operation(id, op, operands, direction),
             Node::Reduce { op, operand, axis, keepdims } => {
                 self.differentiate_reduction(id, op, operand, Over { axis, keepdims }, direction)

@@ -30,8 +30,9 @@ impl Graph {
     /// The value that the name of `variable` had before. With `of_copies`, a parameter's is its argument.
     fn predecessor(&self, variable: Id, of_copies: bool) -> Option<Id> {
         match self[variable] {
-            Node::Variable(_) if let Some(&previous) = self.tangents.assigned.get(&variable) => previous,
-            Node::Variable(original) => of_copies.then_some(original),
+            Node::Variable(original) => {
+                self.tangents.assigned.get(&variable).copied().unwrap_or(of_copies.then_some(original))
+            }
             Node::State { first, .. } => Some(first),
             Node::Final { variable, .. } => Some(variable),
             _ => None,

@@ -31,18 +31,22 @@ pub(crate) fn without_selections(parts: &Parts, args: &[ArgType]) -> Result<Opti
     let mut import = Import::new(&mut graph, nodes, &inputs);
     for ((&node, &span), extent) in nodes.iter().zip(&parts.spans).zip(&extents) {
         graph.span = span;
-        match node {
-            Node::Move(Move::Index, [array, ..]) if matches!(extent, Extent::SelectedBy(_)) => {
+        let extent_read = match node {
+            Node::Move(Move::Keys | Move::GroupCount, [read, ..]) | Node::Reduce { operand: read, .. } => {
+                Some(extents[read.index()])
+            }
+            _ => None,
+        };
+        match (node, extent_read) {
+            (Node::Move(Move::Index, [array, ..]), _) if matches!(extent, Extent::SelectedBy(_)) => {
                 import.replace(import[array])
             }
-            Node::Move(kind @ (Move::Keys | Move::GroupCount), [keys, ..])
-                if let Extent::SelectedBy(mask) = extents[keys.index()] =>
-            {
+            (Node::Move(kind, [keys, ..]), Some(Extent::SelectedBy(mask))) => {
                 let mut operands = node.map(|operand| import[operand]).operands();
                 operands[0] = graph.fill(selecting(mask, Axis::All), &[import[keys], import[mask]])?;
                 import.replace(graph.moved(kind, &operands)?);
             }
-            Node::Reduce { op, operand, axis, keepdims } if let Extent::SelectedBy(mask) = extents[operand.index()] => {
+            (Node::Reduce { op, operand, axis, keepdims }, Some(Extent::SelectedBy(mask))) => {
                 let axis = axis.map(|keys| import[keys]);
                 let terms = graph.fill(selecting(mask, axis), &[import[operand], import[mask]])?;
                 let mut result = graph.reduce(op, terms, Over { axis, keepdims })?;

@@ -25,11 +25,10 @@ impl Selector<'_> {
             Op::Lookup(table) => self.lookup(table, self.vectors(a)),
             Op::And | Op::Or | Op::Xor | Op::Not => self.logic(inst),
             Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Below => self.compare(inst, false),
-            Op::Select if let Some(bounded) = self.bounded(inst) => bounded,
-            Op::Select => {
+            Op::Select => self.bounded(inst).unwrap_or_else(|| {
                 let mask = self.mask(a, inst.ty.is_wide());
                 self.blend(mask, self.vectors(b), self.vectors(c))
-            }
+            }),
             _ if inst.ty.is_float() => self.float(inst),
             op => self.integer(op, self.vectors(a), self.vectors(b), self.kernel.constant(b)),
         }
