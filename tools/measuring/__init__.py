@@ -1,0 +1,5 @@
+"""What tools/accuracy.py measures. A module for a family of functions has `ROWS`."""
+
+from . import special
+
+ROWS = [*special.ROWS]
