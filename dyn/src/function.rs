@@ -4,9 +4,6 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 
-use serde::de::DeserializeSeed;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-
 use crate::error::{FormulaError, Result, Span};
 use crate::graph::{self, Id, Move, Node};
 use crate::message::{counted, quoted};
@@ -285,44 +282,5 @@ impl Function {
     fn identity(&self) -> (&[Node], &[Id], &[String], &[String]) {
         let Parts { nodes, results, inputs, outputs, .. } = self.parts();
         (nodes, results, inputs, outputs)
-    }
-}
-
-/// The serialised form. The graph is kept as its printed text, which is flat however deep the graph
-/// is and names every operation, and loading it passes every check and limit that parsing does.
-#[derive(Serialize, Deserialize)]
-#[serde(rename = "Function", deny_unknown_fields)]
-struct Stored {
-    version: u32,
-    formula: String,
-}
-
-/// The version of the language that stored functions are written in.
-const VERSION: u32 = 1;
-
-impl Serialize for Function {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Stored { version: VERSION, formula: self.to_string() }.serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Function {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Limits::default().deserialize(deserializer)
-    }
-}
-
-/// Loads a stored function within these limits, instead of the default ones.
-impl<'de> DeserializeSeed<'de> for Limits {
-    type Value = Function;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Function, D::Error> {
-        let options = ParseOptions { limits: self, ..ParseOptions::default() };
-        match Stored::deserialize(deserializer)? {
-            Stored { version: VERSION, formula } => Function::parse_with(&formula, &options).map_err(de::Error::custom),
-            Stored { version, .. } => Err(de::Error::custom(format_args!(
-                "the function is stored in version {version} of the format, and this release reads version {VERSION}"
-            ))),
-        }
     }
 }

@@ -42,6 +42,8 @@ pub mod plan;
 #[cfg(feature = "function")]
 mod reduction;
 #[cfg(feature = "function")]
+mod stored;
+#[cfg(feature = "function")]
 mod syntax;
 #[cfg(feature = "function")]
 mod tally;

@@ -8,9 +8,14 @@ use bytemuck::{Pod, Zeroable};
 pub(crate) const CACHE_LINE: usize = 64;
 
 /// One cache line.
-#[derive(Clone, Copy, Pod, Zeroable)]
+#[derive(Clone, Copy)]
 #[repr(C, align(64))]
 pub(crate) struct Line([u8; CACHE_LINE]);
+
+// SAFETY: it is bytes alone, and as many as its alignment, so it has no padding.
+unsafe impl Pod for Line {}
+// SAFETY: likewise.
+unsafe impl Zeroable for Line {}
 
 thread_local! {
     static SPARE: Cell<Box<[Line]>> = Cell::default();

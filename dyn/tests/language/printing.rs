@@ -89,6 +89,14 @@ fn the_words_for_missing_values_take_no_name() {
 }
 
 #[test]
+fn a_plain_string_or_number_is_a_function() {
+    let loaded: Vec<Function> = serde_json::from_str(r#"["x + 1", 2, -3, 1e-7, [1, "x"]]"#).unwrap();
+    assert_eq!(loaded, ["x + 1", "2", "-3", "1e-7", "x"].map(parse));
+    assert!(serde_json::from_str::<Function>(r#""x +""#).is_err());
+    assert!(serde_json::from_str::<Function>(r#"{"version": 1, "formula": "x", "formula": "y"}"#).is_err());
+}
+
+#[test]
 fn a_stored_function_is_checked_when_it_is_loaded() {
     for (json, words) in [
         (r#"{"version": 2, "formula": "x"}"#, "version 2"),

@@ -15,9 +15,14 @@ pub(in crate::cpu) mod sealed {
     use crate::DType;
 
     /// A number at any address.
-    #[derive(Clone, Copy, Pod, Zeroable)]
+    #[derive(Clone, Copy)]
     #[repr(C, packed)]
     pub struct Unaligned<T>(pub T);
+
+    // SAFETY: it has the bytes of a `T`, and no others.
+    unsafe impl<T: Pod> Pod for Unaligned<T> {}
+    // SAFETY: likewise.
+    unsafe impl<T: Zeroable> Zeroable for Unaligned<T> {}
 
     pub trait Tuple: Sized {
         const DTYPES: &[DType];

@@ -2,6 +2,7 @@
 
 mod assembler;
 mod encode;
+#[cfg_attr(not(any(test, feature = "disassembly")), path = "plain_listing.rs")]
 mod listing;
 mod opcodes;
 mod select;
