@@ -60,7 +60,7 @@ pub use num_complex::{Complex32, Complex64};
 #[cfg(feature = "function")]
 pub use pointfuse_dyn::{
     ArrayFunction, Axes, Expr, FormulaError, FormulaErrorKind, Function, Limits, Marker, Missing, Operand, Operation,
-    Outputs, ParseOptions, Step, StepKind, arrange, ir, plan,
+    Outputs, ParseOptions, Step, StepKind, TupleFunction, arrange, ir, plan,
 };
 pub use pointfuse_dyn::{DType, Number, RealNumber, Scalar, math};
 pub use program::{Backend, ComputePoint, Dynamic, Program, Static};

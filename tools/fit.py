@@ -17,6 +17,7 @@ HEADER = "// Written by tools/fit.py. Do not edit.\n\nuse super::*;\n"
 
 FAMILIES = [
     "special",
+    "airy",
     "circular",
     "exponentials",
     "logarithms",

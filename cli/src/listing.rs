@@ -1,6 +1,6 @@
 //! `pointfuse functions` and `pointfuse devices`.
 
-use pointfuse::{ArrayFunction, DeviceInfo, Error, Operation};
+use pointfuse::{ArrayFunction, DeviceInfo, Error, Operation, TupleFunction};
 
 /// A line for each function: how it is called, what it computes, and its other names.
 pub fn functions() -> String {
@@ -15,10 +15,16 @@ pub fn functions() -> String {
         }
         format!("{call:<21} {help}\n")
     };
+    let of_tuples = |function: &TupleFunction| {
+        let call = format!("{}({})", function.name(), ["x", "y", "z"][..function.arity()].join(", "));
+        let results: Vec<_> = function.results().map(Operation::name).collect();
+        format!("{call:<21} {}, as the tuple ({})\n", function.help(), results.join(", "))
+    };
     let of_arrays = |function: &ArrayFunction| {
         format!("{:<21} {}\n", format!("{}({})", function.name(), function.parameters().join(", ")), function.help())
     };
-    Operation::all().iter().map(line).chain(ArrayFunction::all().iter().map(of_arrays)).collect()
+    let element_wise = Operation::all().iter().map(line).chain(TupleFunction::all().iter().map(of_tuples));
+    element_wise.chain(ArrayFunction::all().iter().map(of_arrays)).collect()
 }
 
 /// A line for each device, or back end without one: the hello kernel's answer on it, or why it is of no use.

@@ -57,5 +57,5 @@ pub use {
     function::{Function, ParseOptions},
     graph::{ArrayFunction, Axes, Marker, Missing},
     limits::Limits,
-    operation::Operation,
+    operation::{Operation, TupleFunction},
 };

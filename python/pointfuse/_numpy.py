@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._compile import compile
-from ._native import Function, Node
+from ._native import Function, Node, tuple_functions
 
 
 def node(value: Any) -> Node:
@@ -86,10 +86,18 @@ def _like(name: str) -> Callable[..., Node]:
     return lambda a, dtype=None: apply(name, a if dtype is None else apply(np.dtype(dtype).name, a))
 
 
+def _each_result(name: str, *operands: Any) -> tuple[Node, ...]:
+    return tuple(apply(result, *operands) for result in SEVERAL_RESULTS[name])
+
+
+SEVERAL_RESULTS = dict(tuple_functions(), divmod=["floor_divide", "mod"])
+"""For each ufunc that has several results, the operations that give them."""
+
 _NAMESAKES = ["where", "real", "imag", "angle", "fix", "conj", "conjugate", "copy", "nan_to_num"]
 
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(apply, name) for name in _NAMESAKES},
+    **{name: functools.partial(_each_result, name) for name in SEVERAL_RESULTS},
     "astype": lambda x, dtype: apply(np.dtype(dtype).name, x),
     "clip": _clip,
     "round": _round,
@@ -99,7 +107,6 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "zeros_like": _like("zeros_like"),
     "ones_like": _like("ones_like"),
     "positive": node,
-    "divmod": lambda x, y: (apply("floor_divide", x, y), apply("mod", x, y)),
     "reciprocal": lambda x: formula("1 / x", x),
     "float_power": lambda x, y: formula("like(f64(0), x) ** y", x, y),
     "heaviside": lambda x, y: formula("where(x == 0, y, max(sign(x), 0.0))", x, y),

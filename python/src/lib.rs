@@ -49,7 +49,7 @@ mod native {
         outline::{Step, apply_by_steps, derive, outline},
         sympy::from_sympy,
         threads::{get_num_threads, set_num_threads},
-        trace::{Node, ShapeOf, trace},
+        trace::{Node, ShapeOf, trace, tuple_functions},
         traced::{Plan, Traced, Variant},
     };
 

@@ -1,6 +1,6 @@
 //! Builds a function while Python code computes with its values.
 
-use pointfuse::{Expr, Function, Limits, Operand, Operation, Outputs};
+use pointfuse::{Expr, Function, Limits, Operand, Operation, Outputs, TupleFunction};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PySlice, PyString, PyTuple};
@@ -15,6 +15,12 @@ pub struct Node(pub Expr);
 
 fn operation(name: &str) -> PyResult<&'static Operation> {
     Operation::by_name(name).ok_or_else(|| PyTypeError::new_err(format!("`{name}` cannot be traced: formulas lack it")))
+}
+
+/// For each function of several results, its name and those of the operations that give them.
+#[pyfunction]
+pub fn tuple_functions() -> Vec<(&'static str, Vec<&'static str>)> {
+    TupleFunction::all().iter().map(|row| (row.name(), row.results().map(Operation::name).collect())).collect()
 }
 
 #[pymethods]

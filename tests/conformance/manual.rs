@@ -2,7 +2,7 @@
 
 use pointfuse::plan::ArgType;
 use pointfuse::prelude::*;
-use pointfuse::{ArrayFunction, Call, Cpu, DType, Function, Operation, Scalar};
+use pointfuse::{ArrayFunction, Call, Cpu, DType, Function, Operation, Scalar, TupleFunction};
 
 use crate::column::Column;
 use crate::subject::{Subject, parse};
@@ -64,6 +64,18 @@ fn the_functions_are_those_of_the_table() {
     let listed = table("Function");
     assert_eq!(listed.len(), Operation::all().len());
     listed.iter().zip(Operation::all()).for_each(|(listed, operation)| assert_eq!(*listed, row(operation)));
+}
+
+#[test]
+fn the_functions_of_several_results_are_those_of_their_table() {
+    let row = |function: &TupleFunction| {
+        let operands = ["x", "y", "z"][..function.arity()].join(", ");
+        let results: Vec<_> = function.results().map(|result| format!("{}({operands})", result.name())).collect();
+        let row = vec![format!("{}({operands})", function.name()), format!("({})", results.join(", "))];
+        assert_eq!(parse(&row[0]), parse(&row[1]));
+        row
+    };
+    assert_eq!(table("Function of several results"), TupleFunction::all().iter().map(row).collect::<Vec<_>>());
 }
 
 #[test]

@@ -102,6 +102,10 @@ def double_table(name: str, about: str, words: Sequence[int]) -> str:
     return f"/// {about}\npub const {name}: &Table = &{table(name, F64, words, 0)};\n"
 
 
+def double_polynomial(name: str, about: str, coefficients: Sequence[mpf]) -> str:
+    return f"/// {about}\npub const {name}: &[f64] = &{numbers(coefficients, 0)};\n"
+
+
 def fitted(name: str, about: str, make: Callable[[Format], Fit]) -> str:
     fits = [make(form) for form in FORMATS]
     about = f"{about} {errors([each.error for each in fits])}"

@@ -115,7 +115,8 @@ fn explain_shows_every_stage_without_a_device() {
 fn listings() {
     let listing = |args: &[&str]| text(&Command::new(BINARY).args(args).output().unwrap().stdout);
     let functions = listing(&["functions"]);
-    assert_eq!(functions.lines().count(), pointfuse::Operation::all().len() + pointfuse::ArrayFunction::all().len());
+    let others = pointfuse::TupleFunction::all().len() + pointfuse::ArrayFunction::all().len();
+    assert_eq!(functions.lines().count(), pointfuse::Operation::all().len() + others);
     assert!(functions.lines().any(|line| line.starts_with("asin(x)") && line.contains("arcsin")));
     let devices = listing(&["devices"]);
     assert!(

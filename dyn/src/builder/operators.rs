@@ -98,6 +98,20 @@ macro_rules! maths_methods {
 
 with_maths!(maths_methods! {});
 
+macro_rules! tuple_methods {
+    ($($name:ident($x:ident $(, $operand:ident)*) -> [$($op:ident),*], $help:literal;)*) => {
+        impl Expr {$(
+            #[doc = concat!($help, ".")]
+            pub fn $name(self $(, $operand: impl Into<Expr>)*) -> [Expr; [$(Op::$op),*].len()] {
+                let operands = [self $(, $operand.into())*];
+                [$(Op::$op),*].map(|op| Expr::apply(op, &operands))
+            }
+        )*}
+    };
+}
+
+with_tuples!(tuple_methods);
+
 impl Expr {
     /// `yes` where this value is true, and `no` elsewhere: the language's `where`.
     pub fn select(self, yes: impl Into<Expr>, no: impl Into<Expr>) -> Expr {

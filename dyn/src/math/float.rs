@@ -12,6 +12,12 @@ pub fn lit<R: Real>(value: f64) -> R {
     R::lit(value)
 }
 
+/// The result of a function that is written for `f64` alone. In `f32` it is rounded once more.
+#[inline(always)]
+pub fn in_double<R: Real>(x: R, function: impl Fn(R::F64) -> R::F64) -> R {
+    R::from_f64(function(x.to_f64()))
+}
+
 /// 2^`n`, for the exponent of a normal `f64`.
 #[inline(always)]
 pub const fn two_to(n: i32) -> f64 {

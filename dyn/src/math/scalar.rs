@@ -91,6 +91,17 @@ macro_rules! for_real_numbers {
     )*};
 }
 
+macro_rules! with_several_results {
+    ($($name:ident($($arg:ident),*) -> [$($result:ident),*], $help:literal;)*) => {$(
+        #[doc = concat!($help, ".")]
+        #[inline(always)]
+        pub fn $name<T: Floating>($($arg: T),*) -> [T; [$(stringify!($result)),*].len()] {
+            real::$name($($arg.parts().re),*).map(T::from_real)
+        }
+    )*};
+}
+
+with_tuples!(with_several_results);
 with_domain!(Any, for_all_numbers);
 with_domain!(Real, for_real_numbers);
 

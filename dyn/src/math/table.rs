@@ -49,7 +49,22 @@ macro_rules! with_maths {
         Ndtri ndtri(x): Real, ["exp(r * r * 0.5) * 2.5066282746310007 * d"], "The inverse of `ndtr`";
         Gamma gamma(x) "tgamma": Real, ["r * polygamma(0, x) * d"], "The gamma function";
         Lgamma lgamma(x) "gammaln": Real, ["polygamma(0, x) * d"], "`log(abs(gamma(x)))`";
+        Airyai airyai(x): Real, ["airyaiprime(x) * d"], "The Airy function Ai";
+        Airyaiprime airyaiprime(x): Real, ["x * airyai(x) * d"], "The derivative of Ai";
+        Airybi airybi(x): Real, ["airybiprime(x) * d"], "The Airy function Bi";
+        Airybiprime airybiprime(x): Real, ["x * airybi(x) * d"], "The derivative of Bi";
     }};
+}
+
+/// Invokes a macro with each function of several results, as `name(operands) -> [Op, ...], help;`.
+///
+/// Each result is a row above. The function of that name in `math::real` gives them all, as an array.
+macro_rules! with_tuples {
+    ($macro:ident) => {
+        $macro! {
+            airy(x) -> [Airyai, Airyaiprime, Airybi, Airybiprime], "The Airy functions Ai, Ai', Bi and Bi'";
+        }
+    };
 }
 
 /// Invokes a macro with `name(operands) help;` for each function of this domain.

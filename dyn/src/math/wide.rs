@@ -2,6 +2,7 @@
 
 use std::ops::{Add, Mul, Neg};
 
+use super::fitted::HALF_PI;
 use super::float::{Float, lit};
 use super::lane::Real;
 
@@ -33,6 +34,13 @@ impl<R: Real> Wide<R> {
     pub fn product(a: R, b: R) -> Self {
         let hi = a * b;
         Wide { hi, lo: a.fma(b, -hi) }
+    }
+
+    /// pi times `count`.
+    #[inline(always)]
+    pub fn half_turns(count: R) -> Self {
+        let [hi, lo, _] = R::of(HALF_PI);
+        Wide { hi: lit::<R>(2.0 * hi), lo: lit(2.0 * lo) }.times(count)
     }
 
     /// The sum with a plain number.
@@ -70,6 +78,14 @@ impl<R: Real> Wide<R> {
         residual.fma(inverse, guess)
     }
 
+    /// The quotient by a plain number.
+    #[inline(always)]
+    pub fn divided_by(self, divisor: R) -> Self {
+        let inverse = lit::<R>(1.0) / divisor;
+        let hi = self.hi * inverse;
+        Wide { hi, lo: ((-hi).fma(divisor, self.hi) + self.lo) * inverse }
+    }
+
     /// The square root of a positive number.
     #[inline(always)]
     pub fn sqrt(self) -> Self {
@@ -81,6 +97,13 @@ impl<R: Real> Wide<R> {
     #[inline(always)]
     pub fn abs(self) -> Self {
         Wide { hi: self.hi.abs(), lo: self.lo.flipped(self.hi.to_bits()) }
+    }
+}
+
+impl<R: Real> From<R> for Wide<R> {
+    #[inline(always)]
+    fn from(hi: R) -> Self {
+        Wide { hi, lo: lit(0.0) }
     }
 }
 

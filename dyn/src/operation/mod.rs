@@ -2,8 +2,10 @@
 
 mod hints;
 mod table;
+mod tuples;
 
 pub(crate) use table::Op;
+pub use tuples::TupleFunction;
 
 use crate::DType;
 use crate::error::{FormulaError, Result};
@@ -23,6 +25,7 @@ pub struct Operation {
     pub(crate) lower: fn(&Call) -> Lowered,
     /// For each operand, the formula of its share of the derivative, or nothing if it has none. The
     /// operands are `x`, `y` and `z`, the result is `r`, and the operand's own derivative is `d`.
+    /// Where the formula is the word `unknown`, `diff` refuses an operand that changes.
     pub(crate) derivative: &'static [&'static str],
     help: &'static str,
 }

@@ -5,12 +5,13 @@ use smallvec::SmallVec;
 use crate::error::{FormulaError, Result};
 use crate::graph::{ArrayFunction, Axis, Graph, Id, Node, Over};
 use crate::message::quoted;
-use crate::operation::Operation;
+use crate::operation::{Operation, TupleFunction, wrong_count};
 
 /// A built-in function.
 #[derive(Clone, Copy)]
 pub(crate) enum Callee {
     Operation(&'static Operation),
+    Tuple(&'static TupleFunction),
     Array(&'static ArrayFunction),
 }
 
@@ -21,15 +22,25 @@ pub(super) fn no_option(function: &str, option: &str) -> FormulaError {
 impl Callee {
     /// The one with this name. `defined` are the user's own functions, for the hint if there is none.
     pub fn built_in<'a>(name: &str, defined: impl Iterator<Item = &'a str>) -> Result<Callee> {
+        let of_arrays = ArrayFunction::all().iter().map(ArrayFunction::name);
+        let others = of_arrays.chain(TupleFunction::all().iter().map(TupleFunction::name));
         (Operation::by_name(name).map(Callee::Operation))
+            .or_else(|| TupleFunction::by_name(name).map(Callee::Tuple))
             .or_else(|| ArrayFunction::by_name(name).map(Callee::Array))
-            .ok_or_else(|| Operation::unknown(name, ArrayFunction::all().iter().map(ArrayFunction::name), defined))
+            .ok_or_else(|| Operation::unknown(name, others, defined))
     }
 
     /// Checks the form of a call that has so many arguments by position, and these options.
     pub fn check<'a>(self, count: usize, mut options: impl Iterator<Item = &'a str>) -> Result<()> {
         let row = match self {
             Callee::Operation(row) => row,
+            Callee::Tuple(function) => {
+                return match options.next() {
+                    Some(option) => Err(no_option(function.name(), option)),
+                    None if count != function.arity() => Err(wrong_count(function.name(), function.arity(), count)),
+                    None => Ok(()),
+                };
+            }
             Callee::Array(function) => return function.positions(count, options).map(drop),
         };
         row.check_arity(count)?;
@@ -52,6 +63,11 @@ impl Callee {
     pub fn call(self, graph: &mut Graph, operands: &[Id], options: &[(&str, Id)]) -> Result<Id> {
         let row = match self {
             Callee::Operation(row) => row,
+            Callee::Tuple(function) => {
+                self.check(operands.len(), options.iter().map(|&(name, _)| name))?;
+                let results: Result<Vec<Id>> = function.results().map(|row| graph.apply(row.op, operands)).collect();
+                return graph.tuple(&results?);
+            }
             Callee::Array(function) => return function.call(graph, operands, options),
         };
         if !options.is_empty() {

@@ -1,6 +1,6 @@
 //! A hint for a function that does not exist never leads to another value.
 
-use pointfuse_dyn::{ArrayFunction, Function, Operation};
+use pointfuse_dyn::{ArrayFunction, Function, Operation, TupleFunction};
 
 use crate::{parse, value};
 
@@ -50,6 +50,7 @@ fn advice(name: &str) -> Vec<String> {
 #[test]
 fn no_function_is_suggested_for_being_near() {
     let names = OTHER_FUNCTIONS.iter().flat_map(|names| names.split_whitespace());
+    let names = names.filter(|name| TupleFunction::by_name(name).is_none());
     for name in names.filter(|name| Operation::by_name(name).is_none() && ArrayFunction::by_name(name).is_none()) {
         assert_eq!(hint(name), None, "{name}");
     }

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._numpy import SEVERAL_RESULTS
 from . import builders
 from .graph import Node, broadcast_shapes
 from .places import DType, Region
@@ -198,8 +199,9 @@ def call_ufunc(
 def _compute(name: str, operands: Operands, loop: tuple[DType, ...], count: int, is_stored: bool) -> list[Node] | None:
     items, dtype = operands.items, loop[count]
     dtypes: list[DType | None] = list(loop[:count])
-    if name == "divmod":
-        return [must_apply(part, items, dtypes, dtype) for part in ("floor_divide", "remainder")]
+    if name in SEVERAL_RESULTS:
+        results = [apply(part, items, dtypes, dtype) for part in SEVERAL_RESULTS[name]]
+        return None if results[0] is None else [node for node in results if node is not None]
     if len(loop) > count + 1:
         return None
     if name in _COMPARISONS and loop[0].kind == "O":

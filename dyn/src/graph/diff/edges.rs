@@ -114,6 +114,7 @@ impl Partial {
             (Atan | Arg, _) => (Rise::Power, both(rule!("isinf(x)"))),
             (Atan2, _) => (Rise::Power, both(rule!("isinf(x) != isinf(y)"))),
             (Exp | Exp2, _) => (Rise::Logarithm, both(rule!("r == 0"))),
+            (Airyai | Airyaiprime, _) => (Rise::Logarithm, both(rule!("r == 0 and x > 0"))),
             (Expm1, _) => (Rise::Logarithm, (rule!("exp(x) == 0"), rule!("r == -1"))),
             (Tanh, _) => (Rise::Logarithm, (rule!("1 / cosh(x) == 0"), rule!("r * r == 1"))),
             (Erf, _) => (Rise::Slower, (bell(), rule!("r * r == 1"))),
@@ -156,7 +157,7 @@ impl Partial {
     /// The hazards of the result, given those of this operand.
     pub fn hazards(self, operand: Hazards) -> Hazards {
         use Op::*;
-        let is_exponential = matches!(self.op, Exp | Exp2 | Expm1 | Sinh | Cosh);
+        let is_exponential = matches!(self.op, Exp | Exp2 | Expm1 | Sinh | Cosh | Airybi | Airybiprime);
         let is_logarithmic = matches!(self.op, Log | Log2 | Log10 | Log1p | Asinh | Acosh);
         let is_root = matches!(self.op, Sqrt | Cbrt) || self.is_power(|y| y.abs() < 1.0);
         let pole = operand.pole.map(|rise| match rise {

@@ -4,7 +4,7 @@ use super::edges::{Hazards, Partial};
 use super::flat::Mask;
 use super::{Direction, Tangent, has_rule, rule, rule_of};
 use crate::Function;
-use crate::error::Result;
+use crate::error::{FormulaError, Result};
 use crate::graph::template::template;
 use crate::graph::{Graph, Id, Node};
 use crate::operation::Op;
@@ -89,6 +89,11 @@ impl Graph {
 
     fn share(&mut self, site: &Site, partial: Partial, tangent: Tangent) -> Result<Id> {
         use Op::*;
+        if site.op.row().derivative[partial.position] == "unknown" {
+            let (name, position) = (site.op.row().name(), ["first", "second", "third"][partial.position]);
+            let error = FormulaError::new(format!("`diff` cannot differentiate `{name}` by its {position} argument"));
+            return Err(error.with_hint("take the difference of two nearby values instead"));
+        }
         let rule = match (site.op, site.literal) {
             (Pow, Some(..0.0)) => rule!("y * r * (d / x)"),
             (Pow, Some(_)) => rule!("y * like(r, x)**(y - 1) * d"),

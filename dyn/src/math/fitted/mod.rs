@@ -5,6 +5,8 @@
 #![allow(clippy::approx_constant)]
 
 #[rustfmt::skip]
+mod airy;
+#[rustfmt::skip]
 mod circular;
 #[rustfmt::skip]
 mod exponentials;
@@ -13,6 +15,7 @@ mod logarithms;
 #[rustfmt::skip]
 mod special;
 
+pub use airy::*;
 pub use circular::*;
 pub use exponentials::*;
 pub use logarithms::*;

@@ -3,6 +3,7 @@
 //! Errors in comments are true errors, in units in the last place. A result is within one ULP of the
 //! correctly rounded one if its true error is under 1.5, and within two if under 2.5.
 
+mod airy;
 mod erf;
 mod exact;
 pub(super) mod exp;
@@ -14,4 +15,5 @@ mod power;
 mod reduce;
 pub(super) mod trig;
 
+pub use self::airy::*;
 pub use self::{erf::*, exact::*, exp::*, gamma::*, hyperbolic::*, inverse_trig::*, log::*, power::*, trig::*};

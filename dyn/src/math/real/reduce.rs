@@ -46,6 +46,13 @@ impl<R: Real> Angle<R> {
         Angle { quarters, r: r.hi, tail: r.lo }.or_far(x)
     }
 
+    /// Reduces an angle of up to 2^45 (2^16 in `f32`) that has twice the precision, with no tail.
+    #[inline(always)]
+    pub fn of_wide(x: Wide<R>) -> Self {
+        let ((k, quarters), [first, second, _]) = (x.rounded().nearest_multiple(FRAC_2_PI, 0), R::of(HALF_PI));
+        Angle { quarters, r: k.fma(lit(-first), x.hi) + k.fma(lit(-second), x.lo), tail: lit(0.0) }
+    }
+
     #[inline(always)]
     fn or_far(self, x: R) -> Self {
         let [quarters, r, tail] = patch!(x.abs().over(Self::NEAR), self.numbers(), [x], |[x]| Self::far(x).numbers());
