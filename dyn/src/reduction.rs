@@ -8,13 +8,16 @@ use std::sync::{Arc, OnceLock};
 
 use crate::DType;
 use crate::ir::{Builder, Kernel, Op, Ty, Value};
+use crate::math::float::two_to;
 
 /// The kinds of reduction. Sums, products and extrema are over `i64`, `u64`, `f32` and `f64`, sums and products
-/// also over complex numbers, sums also over `i32`, and `Any` and `All` over `bool`.
+/// also over complex numbers, sums and extrema also over `i32`, and `Any` and `All` over `bool`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Fold {
     Sum,
+    /// A product of floats or complex numbers is a *fraction* times a power of two, whose exponent is the second
+    /// field. So no partial product overflows or vanishes, and a zero beside huge factors gives zero.
     Prod,
     Min,
     Max,
@@ -65,11 +68,14 @@ impl Fold {
         match self {
             // Adding +0 would turn -0 into +0, so the identity is -0.
             Fold::Sum => row("sum", -0.0, Some(0.0), rounds, |b, x, y| each_part(b, Op::Add, x, y)),
-            // Multiplying by 1 + 0i would turn an infinity into NaN, so the identity is passed over. A second field is 0
-            // for it, and 1 for real values.
-            Fold::Prod if dtype.is_complex() => {
-                let fields = vec![(dtype, 1.0), (dtype.part(), 0.0)];
-                Row { fields, ..row("prod", 1.0, Some(1.0), rounds, complex_product) }
+            // Multiplying by 1 + 0i would turn an infinity into NaN, so that identity is passed over. Its mark is an
+            // exponent of NaN.
+            Fold::Prod if dtype.is_complex() => Row {
+                fields: vec![(dtype, 1.0), (dtype.part(), f64::NAN)],
+                ..row("prod", 1.0, Some(1.0), rounds, complex_product)
+            },
+            Fold::Prod if rounds => {
+                Row { fields: vec![(dtype, 1.0), (dtype, 0.0)], ..row("prod", 1.0, Some(1.0), rounds, real_product) }
             }
             Fold::Prod => row("prod", 1.0, Some(1.0), rounds, |b, x, y| each_part(b, Op::Mul, x, y)),
             Fold::Min if dtype == DType::U64 => {
@@ -133,16 +139,45 @@ fn greater_pair(builder: &mut Builder, left: &[Value], right: &[Value]) -> Vec<V
     (0..2).map(|part| builder.emit(Op::Select, Ty::F64, &[right_wins, right[part], left[part]])).collect()
 }
 
+/// The parts of a number as the fields of a product: those of a fraction, and then an exponent. The product of two such
+/// fractions neither overflows nor underflows. Everyday numbers are their own fractions.
+pub(crate) fn as_factor(builder: &mut Builder, parts: &[Value]) -> Vec<Value> {
+    let ty = builder.inst(parts[0]).ty;
+    // One step brings any finite number, however large or small, to within the reach of 1.
+    let (reach, step) = if ty == Ty::F32 { (56, 96) } else { (448, 768) };
+    let sizes = Vec::from_iter(parts.iter().map(|&part| builder.emit(Op::Abs, ty, &[part])));
+    let size = sizes.into_iter().reduce(|re, im| builder.emit(Op::Max, ty, &[re, im])).expect("a number has a part");
+    let [least, most] = [-reach, reach].map(|exponent| builder.constant(ty, ty.bits_of(two_to(exponent))));
+    let [is_small, is_large] = [[size, least], [most, size]].map(|pair| builder.emit(Op::Lt, Ty::Bool, &pair));
+    let [scale, exponent] = [[two_to(step), 1.0, two_to(-step)], [-step, 0, step].map(f64::from)].map(|choices| {
+        let [if_small, usual, if_large] = choices.map(|choice| builder.constant(ty, ty.bits_of(choice)));
+        let unless_large = builder.emit(Op::Select, ty, &[is_small, if_small, usual]);
+        builder.emit(Op::Select, ty, &[is_large, if_large, unless_large])
+    });
+    parts.iter().map(|&part| builder.emit(Op::Mul, ty, &[part, scale])).chain([exponent]).collect()
+}
+
+/// The fields of a product, given the product of two fractions and their exponents.
+fn joined_factors(builder: &mut Builder, product: &[Value], exponents: [Value; 2]) -> Vec<Value> {
+    let (mut fields, ty) = (as_factor(builder, product), builder.inst(product[0]).ty);
+    let given = builder.emit(Op::Add, ty, &exponents);
+    fields[product.len()] = builder.emit(Op::Add, ty, &[given, fields[product.len()]]);
+    fields
+}
+
+fn real_product(builder: &mut Builder, left: &[Value], right: &[Value]) -> Vec<Value> {
+    let product = each_part(builder, Op::Mul, &left[..1], &right[..1]);
+    joined_factors(builder, &product, [left[1], right[1]])
+}
+
 fn complex_product(builder: &mut Builder, left: &[Value], right: &[Value]) -> Vec<Value> {
-    let (&[a, b, left_mark], &[c, d, right_mark]) = (left, right) else { unreachable!("a number and its mark") };
+    let (&[a, b, left_exponent], &[c, d, right_exponent]) = (left, right) else { unreachable!("it has two fields") };
     let ty = builder.inst(a).ty;
     let [ac, bd, ad, bc] = [[a, c], [b, d], [a, d], [b, c]].map(|factors| builder.emit(Op::Mul, ty, &factors));
-    let (re, im) = (builder.emit(Op::Sub, ty, &[ac, bd]), builder.emit(Op::Add, ty, &[ad, bc]));
-    let zero = builder.constant(ty, 0);
-    let right_is_identity = builder.emit(Op::Eq, Ty::Bool, &[right_mark, zero]);
-    let [re, im] =
-        [[a, re], [b, im]].map(|[alone, both]| builder.emit(Op::Select, ty, &[right_is_identity, alone, both]));
-    vec![re, im, left_mark]
+    let product = [builder.emit(Op::Sub, ty, &[ac, bd]), builder.emit(Op::Add, ty, &[ad, bc])];
+    let both = joined_factors(builder, &product, [left_exponent, right_exponent]);
+    let right_is_identity = builder.emit(Op::Ne, Ty::Bool, &[right_exponent, right_exponent]);
+    choose(builder, right_is_identity, left, &both)
 }
 
 /// A reduction over one type.
@@ -208,13 +243,13 @@ impl Reduction {
         &self.combine
     }
 
-    /// The partial result that, as the right operand, leaves every bit of the left one as it is. A back end may pad
-    /// the end of a row with it. Each field is given as [`Kernel::eval`] takes it.
+    /// The partial result that, as the right operand, leaves every bit of the left one's answer as it is. A back end may
+    /// pad the end of a row with it. Each field is given as [`Kernel::eval`] takes it.
     pub fn identity(&self) -> &[[u64; 2]] {
         &self.identity
     }
 
-    /// The answer for no elements, if there is one.
+    /// The answer for no elements, if there is one. Any other field is then zero.
     pub fn of_nothing(&self) -> Option<[u64; 2]> {
         self.of_nothing
     }
@@ -270,7 +305,9 @@ mod tests {
                 left[field] = [re, if dtype.is_complex() { im } else { 0 }];
                 let mut combined = vec![[0; 2]; left.len()];
                 reduction.combine().eval(&[&left, reduction.identity()].concat(), &[], &mut combined);
-                assert_eq!(combined, left, "{} over {dtype}", reduction.name());
+                // The exponent of a product that is zero or infinite means nothing.
+                let counting = if reduction.name() == "prod" { 1 } else { left.len() };
+                assert_eq!(combined[..counting], left[..counting], "{} over {dtype}", reduction.name());
             }
         }
     }

@@ -5,6 +5,7 @@ import operator
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -22,6 +23,7 @@ _NEXT_AXIS = compile(
     "input place, within, size, start, stride; (place + (start + within % size)*stride, within // size)"
 )
 _IS_BEST = compile("input x, best; x == best or x != x")
+_SCALED = compile("input x, exponent; times_power_of_two(x, exponent)")
 _MEAN = compile("input total, count; where(count > 0, total / like(total, count), null)")
 
 
@@ -185,8 +187,9 @@ class _Call:
         whole = _keeping_holes(then(lambda x: [Node.call_with(step.name, x, **along, keepdims=step.keepdims)]))
         if not _is_lazy(whole):
             return _at_once(whole)
-        [(_, shape)] = operand.describe()
-        shares = _keeping_holes(then(lambda x: _shares(step.name, x, along, operand.flagged().has_flags[0])))
+        [(terms, shape)] = operand.describe()
+        name = "prod_fraction" if step.name == "prod" and terms.kind in "fc" else step.name
+        shares = _keeping_holes(then(lambda x: _shares(name, x, along, operand.flagged().has_flags[0])))
         axes = tuple(range(len(shape))) if step.axes is None else tuple(axis % len(shape) for axis in step.axes)
         # An order statistic cannot be put together from those of parts.
         lists = _chunks.map_chunks(shares, shape, axes if step.name == "order_statistic" else ())
@@ -196,6 +199,8 @@ class _Call:
             return parts[0] if step.keepdims else parts[0].squeeze(axes)
         if step.name in _outline.PLACES:
             return _place(step, parts, lists.chunks, axes, bool(whole.settings.gives_masks))
+        if name == "prod_fraction":
+            return _product(operand.function, parts, axes, step.keepdims, bool(whole.settings.gives_masks))
         combiner = _Combiner.of(operand.function, "sum" if step.name == "mean" else step.name, along, shares.settings)
         totals = [
             da.reduction(own, combiner, combiner, axes, step.keepdims, own.dtype, name="pointfuse", meta=own._meta)
@@ -262,12 +267,32 @@ def _shares(reduction: str, x: Node, along: dict[str, Any], can_be_missing: bool
 
     if reduction == "mean":
         return [reduced("sum", Node.call("like", [x, x])), reduced("count", x)]
+    if reduction == "prod_fraction":
+        return [reduced(reduction, x), reduced("prod_exponent", x)]
     if reduction in _outline.PLACES:
         return [*_shares(reduction.replace("arg", "a"), x, along, can_be_missing), reduced(reduction, x)]
     if reduction in ("amin", "amax") and can_be_missing:
         # A chunk that has nothing to offer must be told from one whose extreme is NaN.
         return [Node.call("valid_where", [reduced("count", x), reduced(reduction, x)])]
     return [reduced(reduction, x)]
+
+
+def _product(model: Function, parts: list[Any], axes: tuple[int, ...], keepdims: bool, gives_masks: bool) -> Any:
+    """A product of floats, on the back end of `model`. Its `parts` are the fraction and the exponent of each chunk."""
+
+    def join(nodes: list[Node]) -> list[Node]:
+        fraction, exponent = _shares("prod_fraction", nodes[0], {"axis": axes}, False)
+        return [fraction, Node.call("add", [exponent, Node.call_with("sum", nodes[1], axis=axes, keepdims=True)])]
+
+    joiner = partial(_join_factors, _native.derive(model, ["fractions", "exponents"], join))
+    pairs = da.stack(parts).rechunk({0: 2})
+    pair = da.reduction(pairs, joiner, joiner, [axis + 1 for axis in axes], True, pairs.dtype, meta=pairs._meta)
+    total = _chunks.run(Work(_SCALED, [pair[0], pair[1]], Settings(gives_masks=gives_masks)))[0]
+    return total if keepdims else total.squeeze(axes)
+
+
+def _join_factors(function: Function, pairs: Any, axis: Any, keepdims: bool) -> Any:
+    return np.stack(_dispatch.run(function, list(np.ma.getdata(pairs)), None, Settings()))
 
 
 def _place(step: Step, parts: list[Any], chunks: _chunks.Chunks, axes: tuple[int, ...], gives_masks: bool) -> Any:

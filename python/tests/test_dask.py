@@ -124,3 +124,12 @@ def test_partial_sums_and_products_of_integers_do_not_wrap():
     for formula in ("sum(a)", "sum(a, axis=1)", "prod(a, axis=0)"):
         with pytest.raises(OverflowError):
             pf.evaluate(formula, a=a).compute()
+
+
+def test_partial_products_of_floats_stay_in_range():
+    x = np.repeat([2.0**900, 3.0, 2.0**-900], [40, 2, 40])
+    table = np.stack([x, np.arange(82.0) ** 40], axis=1)
+    assert pf.evaluate("prod(x)", x=da.from_array(x, 3)).compute() == 9
+    assert pf.evaluate("prod(x * 1j)", x=da.from_array(x, 3)).compute() == -9
+    assert_array_equal(pf.evaluate("prod(x, axis=0)", x=da.from_array(table, (5, 1))).compute(), [9, 0])
+    assert pf.evaluate("prod(x)", x=da.from_array(np.ma.masked_equal(x, 3.0), 7)).compute() == 1

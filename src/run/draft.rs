@@ -359,8 +359,8 @@ impl Drafter<'_> {
         let terms = reduced.map(|axis| domain.shape[axis]).product();
         for index in temporary..temporary + reduction.fields().len() {
             let part = self.temporaries[index].clone().unwrap_or_else(|| self.add_temporary(index, terms > 0));
-            if terms == 0 && index == temporary {
-                self.add_extra_pass(result_of_nothing(reduction)?, &[&part])?;
+            if terms == 0 {
+                self.add_extra_pass(field_of_nothing(reduction, index - temporary)?, &[&part])?;
             }
             operands.push(self.seen(Array::Temporary(index), Some(view), domain)?);
             self.terms[index] = terms;
@@ -469,10 +469,11 @@ fn stays_put(operand: &Operand, shape: &[usize]) -> bool {
     std::iter::zip(&operand.strides, shape).all(|(&stride, &extent)| stride == 0 || extent == 1)
 }
 
-/// The kernel that stores the result of a reduction of no elements.
-fn result_of_nothing(reduction: &Reduction) -> Result<ir::Kernel> {
+/// The kernel that stores one field of a reduction of no elements.
+fn field_of_nothing(reduction: &Reduction, field: usize) -> Result<ir::Kernel> {
     let no_value = || Error::Shape(format!("`{}` of no elements has no value", reduction.name()));
-    Ok(constant(reduction.fields()[0], reduction.of_nothing().ok_or_else(no_value)?))
+    let answer = reduction.of_nothing().ok_or_else(no_value)?;
+    Ok(constant(reduction.fields()[field], if field == 0 { answer } else { [0; 2] }))
 }
 
 /// The kernel that stores an element with these lanes.

@@ -422,3 +422,46 @@ pub fn sums_against_exact_arithmetic(subject: &Subject) {
         }
     }
 }
+
+/// Each range of dividends and each kind of divisor has a way of its own.
+pub fn division_by_plain_numbers(subject: &Subject) {
+    fn check<T: pointfuse::Element + TryFrom<i128> + Into<i128> + Copy>(subject: &Subject, bits: u32) {
+        let mut rng = SmallRng::seed_from_u64(bits.into());
+        let huge = [(1 << 36) - 1, -(1 << 36), (1 << 36) + 1, (1 << 53) + 1, i64::MAX, i64::MIN];
+        let divisors = [0, 1, -2, 3, 7, -7, 10, 255, 641, 65_535, 1_000_003, i32::MAX.into(), i32::MIN.into()];
+        let by_number = subject.program("input a, d; (a // d, a % d)");
+        for (number, divisor) in divisors.into_iter().chain(huge).enumerate() {
+            let d = i128::from(divisor);
+            let anywhere =
+                (0..600).map(|_| i128::from(rng.random::<i64>() as u64) >> (64 - bits) >> rng.random_range(0..3));
+            let ends = [0, 1 << (bits - 1), 1 << bits];
+            let near_multiples =
+                |a: i128| [a, a - a.checked_rem(d).unwrap_or(0)].map(|a| [a - 1, a, a + 1, -a - 1, -a, 1 - a]);
+            let all = anywhere.chain(ends).flat_map(near_multiples).flatten();
+            let a: Vec<T> = all.filter_map(|a| T::try_from(a).ok()).collect();
+            let floored = |a: i128| if d == 0 { 0 } else { a / d - i128::from(a % d != 0 && (a < 0) != (d < 0)) };
+            let mut outcomes = vec![by_number.run(&(&a, divisor).into())];
+            if !subject.compiles_slowly || number % 7 == 4 {
+                outcomes.push(subject.program(&format!("(a // ({d}), a % ({d}))")).run(&(&a).into()));
+            }
+            for outputs in outcomes.into_iter().map(Result::unwrap) {
+                // The results of a `u64` wrap, so only the low bits are compared.
+                let low_bits = |output: &Array| match output.as_slice::<u64>() {
+                    Ok(unsigned) => unsigned.to_vec(),
+                    Err(_) => output.as_slice::<i64>().unwrap().iter().map(|&value| value as u64).collect(),
+                };
+                let results = std::iter::zip(low_bits(&outputs[0]), low_bits(&outputs[1]));
+                for (a, actual) in a.iter().map(|&a| a.into()).zip(results) {
+                    let rest = if d == 0 { 0 } else { a - floored(a) * d };
+                    assert_eq!(actual, (floored(a) as u64, rest as u64), "{a} by {d}");
+                }
+            }
+        }
+    }
+    check::<u8>(subject, 8);
+    check::<i16>(subject, 16);
+    check::<u16>(subject, 16);
+    check::<i32>(subject, 32);
+    check::<i64>(subject, 64);
+    check::<u64>(subject, 64);
+}

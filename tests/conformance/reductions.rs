@@ -132,3 +132,25 @@ pub fn inside_formulas(subject: &Subject) {
         assert_holds(&outputs[2], &[2, length], &[vec![2.0; length], vec![3.0; length]].concat());
     }
 }
+
+/// Neighbouring factors overflow or vanish together, and the whole product does not.
+pub fn products_leave_no_range(subject: &Subject) {
+    let program = subject.program("(prod(x), prod(f32(sqrt(sqrt(sqrt(x))))), prod(x * 1i))");
+    for length in [2, 20, 4100] {
+        let (huge, tiny) = (vec![2_f64.powi(1000); length], vec![2_f64.powi(-1000); length]);
+        let outputs = program.run(&(&[&huge[..], &[256.0; 4], &tiny].concat()).into()).unwrap();
+        assert_holds(&outputs[0], &[], &[2_f64.powi(32)]);
+        assert_holds(&outputs[1], &[], &[16_f32]);
+        assert_eq!(outputs[2].as_slice::<Complex64>().unwrap(), [Complex64::from(2_f64.powi(32))]);
+        for (factors, last, expected) in
+            [(&huge, 0.0, 0.0), (&huge, 1.0, f64::INFINITY), (&tiny, f64::INFINITY, f64::INFINITY)]
+        {
+            let outputs = program.run(&(&[factors, &[last][..]].concat()).into()).unwrap();
+            assert_holds(&outputs[0], &[], &[expected]);
+            assert_holds(&outputs[1], &[], &[expected as f32]);
+        }
+    }
+    let rows = [1e300, 1e300, 0.0, 5e-324, 0.5, 4.0];
+    let outputs = subject.run("2 * prod(x, axis=1)", View::new(&rows, &[2, 3]).unwrap());
+    assert_holds(&outputs[0], &[2], &[0.0, 2e-323]);
+}

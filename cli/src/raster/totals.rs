@@ -32,10 +32,9 @@ struct Method {
 }
 
 const LARGER: &str = "where(m == 0, b, where(n == 0, a, max(a, b)))";
-const METHODS: [Method; 8] = [
+const METHODS: [Method; 7] = [
     Method { name: "sum", share: "sum", merge: "a + b" },
     Method { name: "mean", share: "sum", merge: "a + b" },
-    Method { name: "prod", share: "prod", merge: "a * b" },
     Method { name: "any", share: "any", merge: "a or b" },
     Method { name: "all", share: "all", merge: "a and b" },
     Method { name: "amin", share: "amin", merge: "where(m == 0, b, where(n == 0, a, min(a, b)))" },

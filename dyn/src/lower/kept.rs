@@ -1,8 +1,9 @@
 //! Lowers the operations that keep their operand's type, and treat each part of a complex number on its own.
 
-use super::call::{Call, Lowered};
+use super::call::{Call, Lowered, for_lane};
 use super::emit;
-use crate::ir::{Op, Ty, Value};
+use crate::ir::{Op, Sym, Ty, Value};
+use crate::math::float::Float;
 
 /// The result of `change` on each part of the first operand. An integer stays as it is.
 fn each_float_part(call: &Call, change: impl Fn(Value) -> Value) -> Lowered {
@@ -50,4 +51,13 @@ pub(crate) fn zero_where(call: &Call) -> Lowered {
     let [x, condition] = call.operands();
     let zeroed = |part| emit::select(condition.truth(), emit::int(call.lane, 0), part);
     call.assemble(x.parts(call.lane).map(|part| part.map(zeroed)))
+}
+
+pub(crate) fn times_power_of_two(call: &Call) -> Lowered {
+    each_float_part(call, |part| scaled(part, emit::op(Op::Trunc, [call.operands[1].real(call.lane)])))
+}
+
+/// A float times 2 to the power of a whole float.
+pub(super) fn scaled(value: Value, exponent: Value) -> Value {
+    for_lane!(emit::ty(value), T => Sym::<T>::new(value).scaled(Sym::new(exponent))).value
 }

@@ -87,9 +87,12 @@ pub(super) fn lower(program: &Program, pass: Pass, instructions: &mut usize, fau
             lowering.node(id, &nodes[position + 1..]);
             while let Some(&Target { part, dtype, .. }) = targets.next_if(|target| target.node == id) {
                 lowering.raise_failures();
-                store(dtype, lowering.part(id, part, dtype));
-                if let Some(&[_, second]) = folds.next().map(|folded| folded.reduction.fields()) {
-                    store(second, lowering.second_field(id, second));
+                match folds.next().map(|folded| folded.reduction.fields()) {
+                    Some(&[_, second]) => {
+                        let fields = lowering.two_fields(id, part, [dtype, second]);
+                        std::iter::zip([dtype, second], fields).for_each(|(dtype, field)| store(dtype, field));
+                    }
+                    _ => store(dtype, lowering.part(id, part, dtype)),
                 }
             }
             if position % 64 == 0 {

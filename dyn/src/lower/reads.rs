@@ -76,7 +76,7 @@ impl Lowering<'_> {
     }
 
     /// An element of an array.
-    fn element(&mut self, array: Array, at: At, dtype: DType) -> Lowered {
+    pub fn element(&mut self, array: Array, at: At, dtype: DType) -> Lowered {
         let offset = match (array, at) {
             (Array::Input(position), At::Broadcast) => return self.load(Source::Input(position), dtype),
             (_, At::Broadcast) => unreachable!("only arguments are read without a view"),

@@ -5,8 +5,9 @@
 
 use arrayvec::ArrayVec;
 
-use super::call::{Lowered, Operand, lane};
+use super::call::{Lowered, Operand, integer_lane, lane};
 use super::flaws::{Carries, Flaw, Flaws, is_present};
+use super::kept::scaled;
 use super::kernel::Lowering;
 use super::reads::At;
 use super::uses::edges;
@@ -16,7 +17,8 @@ use crate::arrange::Planned;
 use crate::graph::{Id, Node};
 use crate::ir::{self, Ty};
 use crate::operation::{Op, Rule};
-use crate::plan::{Fold, Source};
+use crate::plan::{Array, Fold, Source};
+use crate::reduction::as_factor;
 use crate::types::{Range, Reading, Strength, Type};
 
 /// What a kernel stores of a node.
@@ -49,7 +51,7 @@ impl Program<'_> {
         let (values, result) = (&self.types[operand.index()], &self.types[id.index()]);
         let dtype = match fold {
             _ if is_exact_mean(op, values) => TOTAL.dtype,
-            Fold::Min | Fold::Max if result.dtype < DType::U64 => DType::I64,
+            Fold::Min | Fold::Max if result.dtype < DType::U64 => integer_lane(result.range).dtype(),
             Fold::Sum | Fold::Select if lane(result) == Ty::I32 => DType::I32,
             Fold::Select => DType::I64,
             Fold::Argmin | Fold::Argmax => {
@@ -129,18 +131,37 @@ impl Lowering<'_> {
         }
     }
 
-    /// The second field of a fold of `terms`. Unless the planner has named one, it is the 1 that marks a real term.
-    pub fn second_field(&self, terms: Id, dtype: DType) -> Lowered {
-        match self.program.second_field(terms) {
-            Some(field) => self.part(field, Part::Value, dtype),
-            None => emit::float(Ty::of(dtype), 1.0).into(),
+    /// A term of a fold that has two fields. Unless the planner has named the second, it is a factor of a product.
+    pub fn two_fields(&self, terms: Id, part: Part, [first, second]: [DType; 2]) -> [Lowered; 2] {
+        let term = self.part(terms, part, first);
+        if let Some(field) = self.program.second_field(terms) {
+            return [term, self.part(field, Part::Value, second)];
         }
+        let parts = Vec::from_iter([term.value].into_iter().chain(term.second));
+        let fields = ir::recorder(|builder| as_factor(builder, &parts));
+        [Lowered { value: fields[0], second: term.second.map(|_| fields[1]) }, fields[parts.len()].into()]
+    }
+
+    /// What the fold of one part of a reduction has given, if it has such a fold.
+    fn folded(&mut self, id: Id, op: Op, part: Part, at: At) -> Option<Lowered> {
+        let &(temporary, dtype) = self.program.temporaries.get(&(id, part))?;
+        let first = self.element(Array::Temporary(temporary), at, dtype);
+        if !matches!(op, Op::Prod | Op::ProdExponent) || !dtype.part().is_float() {
+            return Some(first);
+        }
+        let exponent = self.element(Array::Temporary(temporary + 1), at, dtype.part()).value;
+        Some(match op {
+            Op::Prod => {
+                Lowered { value: scaled(first.value, exponent), second: first.second.map(|im| scaled(im, exponent)) }
+            }
+            _ => Lowered { value: exponent, second: first.second.map(emit::zero_like) },
+        })
     }
 
     /// The result of a reduction whose folds an earlier stage ran.
     pub fn reduced(&mut self, id: Id, op: Op, operand: Id, at: At) -> Lowered {
-        let total = self.stored_part(id, Part::Value, at).expect("every reduction folds its values");
-        let estimate = self.stored_part(id, Part::Estimate, at).map(|estimate| estimate.value);
+        let total = self.folded(id, op, Part::Value, at).expect("every reduction folds its values");
+        let estimate = self.folded(id, op, Part::Estimate, at).map(|estimate| estimate.value);
         let (flaws, style) = (self.folded_flaws(id, at), self.program.style);
         let mut result = Operand { lowered: total, ..self.operand(id) };
         if op == Op::Mean {
@@ -157,7 +178,7 @@ impl Lowering<'_> {
             return result.lowered;
         };
         if op == Op::Prod && !self.ty(operand).overflow.loses_bits {
-            // Factors whose product is infinite in `f64` give NaN beside a zero.
+            // A factor that is infinite in `f64` gives NaN beside a zero.
             let is_number = emit::compare(ir::Op::Eq, estimate, estimate);
             estimate = emit::select(is_number, estimate, emit::zero_like(estimate));
         }

@@ -29,6 +29,36 @@ pub fn div_mod_unsigned<D: Real>(a: D::Int, b: D::Int) -> (D::Int, D::Int) {
     unless_zero(b, patch!(large, divide_small::<D>(a, b), [a, b], |[a, b]| divide_large::<D>(a, b)))
 }
 
+/// `a / b` rounded down, for whole numbers, or 0 if `b` is. Only `b` is divided by, so that is done once if it is the
+/// same everywhere. `a` must have three bits fewer than the significand.
+///
+/// Adding half of `1 / |b|` moves the quotient that far from a whole number, which is further than its rounding errors.
+#[inline(always)]
+pub fn floor_by_inverse<R: Real>(a: R, b: R) -> R {
+    let inverse = inverse_or_zero(b);
+    a.fma(inverse, inverse.abs() * 0.5).floor()
+}
+
+/// The most bits, sign apart, of a divisor that [`div_mod_by_inverse`] takes.
+pub const INVERTED_BITS: u32 = 36;
+
+/// The low bits of the floored quotient and the remainder of any 64-bit `a`, likewise. `b` must not be zero.
+#[inline(always)]
+pub fn div_mod_by_inverse<D: Real>(a: D::Int, is_signed: bool, b: D::Int) -> [D::Int; 2] {
+    let (bias, shifter, divisor) = (if is_signed { 1 << 51 } else { 0 }, D::pattern(D::SHIFTER), from_small::<D>(b));
+    // The top 52 bits give the quotient to the nearest multiple of 2^14, which leaves a rest of about 2^13 divisors.
+    let top = D::from_bits((a >> 12) ^ Int::lit(D::pattern(two_to(52)) | bias)) - (two_to(52) + bias as f64);
+    let coarse = top.fma(inverse_or_zero(divisor) * 0.25, lit(D::SHIFTER)).to_bits() << 14;
+    let rest = from_small::<D>(a - coarse * b);
+    let fine = floor_by_inverse(rest, divisor);
+    [coarse + ((fine + D::SHIFTER).to_bits() - shifter), ((-fine).fma(divisor, rest) + D::SHIFTER).to_bits() - shifter]
+}
+
+#[inline(always)]
+fn inverse_or_zero<R: Real>(value: R) -> R {
+    R::select(value.is(0.0), lit(0.0), lit::<R>(1.0) / value)
+}
+
 /// The low 64 bits of `base` to the power of an unsigned `exponent`, given that power as `pow` computes it.
 #[inline(always)]
 pub fn power<D: Real>(base: D::Int, exponent: D::Int, estimate: D) -> D::Int {
@@ -121,9 +151,10 @@ fn divide_small<D: Real>(a: D::Int, b: D::Int) -> [D::Int; 2] {
     [(quotient + D::SHIFTER).to_bits() - shifter, ((-quotient).fma(b, a) + D::SHIFTER).to_bits() - shifter]
 }
 
-/// Unsigned division. Two estimates that are never too high leave less than twice the divisor.
+/// Unsigned division by the inverse of `b`, which must not be zero. Two estimates that are never too high leave less than
+/// twice the divisor.
 #[inline(always)]
-fn divide_large<D: Real>(a: D::Int, b: D::Int) -> [D::Int; 2] {
+pub fn divide_large<D: Real>(a: D::Int, b: D::Int) -> [D::Int; 2] {
     let inverse = lit::<D>(1.0 - two_to(-50)) / widen::<D>(b);
     let coarse = ((widen::<D>(a) * inverse * two_to(-14)).floor() + two_to(52)).to_bits() << 14;
     let fine = ((widen::<D>(a - coarse * b) * inverse).floor() + two_to(52)).to_bits() & D::FRACTION_MASK;

@@ -240,6 +240,9 @@ with_maths!(operations! {{
     OrderStatistic ["order_statistic"] (1, Real) -> Folded(Fold::Select), elsewhere,
         ["at = x == order_statistic(x, keepdims=true); sum(where(at, d, 0)) / like(r, sum(at))"],
         "The element that has the given rank among the sorted ones; NaN if any is";
+    ProdFraction ["prod_fraction"] (1, Any) -> Folded(Fold::Prod), elsewhere, [], "A product of floats, but for a power of two";
+    ProdExponent ["prod_exponent"] (1, Any) -> Folded(Fold::Prod), elsewhere, [], "The exponent of that power";
+    TimesPowerOfTwo ["times_power_of_two"] (2, Any) -> Like, kept::times_power_of_two, [], "`x * 2**trunc(y)`, rounded once";
     CheckedLevel ["checked_level"] (1, Real) -> Cast(DType::F64), elsewhere, ["d"], "`x`, which must be one number from 0 to 1";
     KeyOrLast ["key_or_last"] (2, Real) -> Position, tallies::key_or_last, [], "`i32(x)` if `x` is from +0 to below `y`, and otherwise the last of `y` keys";
     CheckedEdges ["checked_edges"] (1, Any) -> Truth, elsewhere, [], "`x`, which must be true: whether a histogram's edges are sound";

@@ -150,7 +150,6 @@ impl Resolver<'_> {
         match op {
             // With `contract`, a product would be fused with the written sum, and round otherwise.
             Op::Sum | Op::Mean if ty.dtype.is_float() && !self.signature.contract => Some(Op::Add),
-            Op::Prod if ty.dtype.is_float() => Some(Op::Mul),
             Op::Amin if !ty.overflow.is_possible() => Some(Op::Min),
             Op::Amax if !ty.overflow.is_possible() => Some(Op::Max),
             _ => None,

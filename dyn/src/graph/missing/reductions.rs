@@ -10,7 +10,8 @@ use crate::DType;
 use crate::error::Result;
 use crate::graph::template::template;
 use crate::graph::{Axis, Id, Node, Over};
-use crate::operation::Op;
+use crate::operation::{Op, Rule};
+use crate::plan::Fold;
 use crate::types::Range;
 
 impl Splitter<'_> {
@@ -29,7 +30,8 @@ impl Splitter<'_> {
             Op::Amin | Op::Amax => self.extreme(op, operand, axes)?,
             Op::Argmin | Op::Argmax => self.place_of_extreme(op, operand, axes)?,
             _ => {
-                let identity = self.graph.literal(Node::Bool(matches!(op, Op::Prod | Op::All)));
+                let identity =
+                    self.graph.literal(Node::Bool(matches!(op.row().rule, Rule::Folded(Fold::Prod | Fold::All))));
                 let terms = self.graph.filled(terms, &of_terms, identity)?;
                 return Ok((self.graph.reduce(op, terms, axes)?, Validity::ALWAYS));
             }
