@@ -21,7 +21,7 @@ static HARDWARE: LazyLock<Tier> = LazyLock::new(|| {
     #[cfg(target_arch = "x86_64")]
     {
         use std::arch::is_x86_feature_detected as has;
-        if has!("avx2") && has!("fma") && has!("popcnt") {
+        if has!("avx2") && has!("fma") && has!("f16c") && has!("popcnt") {
             let avx512 = has!("avx512f") && has!("avx512dq") && has!("avx512bw") && has!("avx512vl");
             return if avx512 { Tier::Avx512 } else { Tier::Avx2 };
         }

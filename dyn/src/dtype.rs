@@ -24,18 +24,23 @@ pub enum DType {
     C64,
     /// A real and an imaginary `f64`, interleaved.
     C128,
+    /// IEEE 754's float of 16 bits. Formulas read it as an `f32`, and round results to it.
+    F16,
+    /// The high 16 bits of an `f32`, likewise.
+    BF16,
 }
 
 impl DType {
     /// Every type.
-    pub const ALL: [DType; 13] = {
+    pub const ALL: [DType; 15] = {
         use DType::*;
-        [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F32, F64, C64, C128]
+        [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F32, F64, C64, C128, F16, BF16]
     };
 
     /// The name that formulas use for the type, such as `u16`.
     pub const fn name(self) -> &'static str {
-        ["bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64", "c64", "c128"][self as usize]
+        ["bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64", "c64", "c128", "f16", "bf16"]
+            [self as usize]
     }
 
     /// The type with this [`name`](Self::name).
@@ -46,7 +51,7 @@ impl DType {
     /// Bytes in one element.
     #[inline]
     pub const fn size(self) -> usize {
-        [1, 1, 2, 4, 8, 1, 2, 4, 8, 4, 8, 8, 16][self as usize]
+        [1, 1, 2, 4, 8, 1, 2, 4, 8, 4, 8, 8, 16, 2, 2][self as usize]
     }
 
     /// Whether this is `i8` to `i64`.
@@ -59,10 +64,22 @@ impl DType {
         matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
     }
 
-    /// Whether this is `f32` or `f64`.
+    /// Whether this is `f16`, `bf16`, `f32` or `f64`.
     #[inline]
     pub const fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64)
+        matches!(self, Self::F32 | Self::F64) || self.is_half()
+    }
+
+    /// Whether this is a *half*: `f16` or `bf16`.
+    #[inline]
+    pub const fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
+    }
+
+    /// The type that kernels and back ends see. For a half that is `u16`, whose bits the kernel itself converts.
+    #[inline]
+    pub const fn in_kernels(self) -> DType {
+        if self.is_half() { Self::U16 } else { self }
     }
 
     /// Whether this is `c64` or `c128`.

@@ -195,8 +195,8 @@ impl Function {
 
     /// The type of each output, for arguments of these types.
     pub fn output_types(&self, args: &[ArgType]) -> Result<Vec<DType>> {
-        let types = types::infer(self.parts(), args)?;
-        Ok(self.parts().results.iter().map(|result| types[result.index()].dtype).collect())
+        let parts = self.parts();
+        Ok(types::of_outputs(parts, &types::infer(parts, args)?, &types::halves_of_outputs(parts, args)?))
     }
 
     /// The least and the greatest value that each output can have, for arguments of these types, if it is an integer or
@@ -213,10 +213,11 @@ impl Function {
     /// It refuses operands of the wrong type, and an output type that could lose values, except a
     /// narrower float.
     pub fn specialize(&self, signature: &Signature) -> Result<Plan> {
+        let halves = types::halves_of_outputs(self.parts(), &signature.args)?;
         match &signature.structure {
-            Some(structure) => lower::plan(&structure.parts, signature, structure.types.clone(), None),
+            Some(structure) => lower::plan(&structure.parts, signature, structure.types.clone(), &halves),
             None if self.is_element_wise() => self.with_plain_parts(signature, |parts| {
-                lower::plan(parts, signature, types::infer(parts, &signature.args)?, None)
+                lower::plan(parts, signature, types::infer(parts, &signature.args)?, &halves)
             }),
             None => Err(FormulaError::new(
                 "the function is not element-wise, so its kernels depend on the shapes of a call",

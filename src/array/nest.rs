@@ -44,7 +44,7 @@ impl Operand {
             array: 0,
             space: array.space,
             origin: array.origin,
-            dtype: array.dtype,
+            dtype: array.dtype.in_kernels(),
             swapped: array.swapped,
             strides,
         }

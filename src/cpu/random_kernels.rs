@@ -134,10 +134,14 @@ impl Generator {
             0..12 => self.any_of(&[Eq, Ne, Lt, Le], ty, Ty::Bool),
             12..18 => self.any_of(&[And, Or, Xor, Not], Ty::Bool, Ty::Bool),
             18..30 => emit(Select, ty, &[self.pick(Ty::Bool), self.pick(ty), self.pick(ty)]),
+            30..33 if (from, ty) == (Ty::F32, Ty::I32) => emit(ToHalf, ty, &[self.tame(from, f64::INFINITY)]),
             30..36 if from.is_float() && ty.is_int() => {
                 emit(Convert, ty, &[self.tame(from, if ty.is_wide() { 9e18 } else { 2e9 })])
             }
             30..33 if (from, ty) == (Ty::I32, Ty::I64) => self.any_of(&[Widen], from, ty),
+            30..33 if (from, ty) == (Ty::I32, Ty::F32) => {
+                emit(FromHalf, ty, &[emit(And, from, &[self.pick(from), self.constant(from, 65535.0)])])
+            }
             30..36 => self.any_of(&[Convert], from, ty),
             36..42 if from.is_wide() == ty.is_wide() && from != ty => {
                 let value = if from.is_float() { self.tame(from, f64::INFINITY) } else { self.pick(from) };

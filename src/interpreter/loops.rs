@@ -3,8 +3,8 @@
 use std::mem::MaybeUninit;
 
 use pointfuse_dyn::ir::{Op, Ty};
-use pointfuse_dyn::math::Native;
 use pointfuse_dyn::math::lane::{Int, Lane, Real, Words};
+use pointfuse_dyn::math::{Native, half};
 
 use super::tape::Action;
 use super::{CHUNK, UniformChunk};
@@ -159,6 +159,8 @@ impl<'a> Operands<'a> {
             (Op::Xor, Ty::Bool) => self.binary(|a: u8, b| a ^ b),
             (_, Ty::Bool) => self.unary(|a: u8| a ^ 1),
             (Op::Widen, _) => self.unary(|a: u32| u64::from(a)),
+            (Op::FromHalf, _) => self.unary(half::from_half),
+            (Op::ToHalf, _) => self.unary(half::to_half),
             (Op::Convert, _) => self.convert(from, ty),
             (Op::Lookup(table), _) => match table.words {
                 Words::U32(words) => self.look_up_constant(words),
@@ -190,7 +192,7 @@ impl<'a> Operands<'a> {
             DType::I8 => self.look_up(at(first), clamped, |a: i8| i32::from(a)),
             DType::I16 => self.look_up(at(first), clamped, |a: i16| i32::from(a)),
             DType::U8 => self.look_up(at(first), clamped, |a: u8| i32::from(a)),
-            DType::U16 => self.look_up(at(first), clamped, |a: u16| i32::from(a)),
+            DType::U16 | DType::F16 | DType::BF16 => self.look_up(at(first), clamped, |a: u16| i32::from(a)),
             DType::I32 | DType::U32 | DType::F32 => self.look_up(at(first), clamped, |a: u32| a),
             DType::I64 | DType::U64 | DType::F64 => self.look_up(at(first), clamped, |a: u64| a),
             DType::C64 => self.look_up(at(first), clamped, |a: [u32; 2]| a[part]),

@@ -328,6 +328,7 @@ impl Drafter<'_> {
     /// An array as a table to look up.
     fn table(&mut self, array: Array) -> Result<PassTable> {
         let Part { array, layout: Strided { space, origin, dtype, shape, strides, .. } } = self.part(array)?;
+        let dtype = dtype.in_kernels();
         if shape.contains(&0) {
             // Every index of it is an error, but lanes read before they raise one.
             let array = self.zero.unwrap_or_else(|| self.own(OwnArray::Zero));

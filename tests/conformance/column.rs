@@ -4,6 +4,8 @@ use std::fmt;
 
 use pointfuse::{Arg, Array, Complex64, DType, Element, Scalar, View};
 
+use crate::halves;
+
 /// A list of elements, or one plain number.
 #[derive(Clone, PartialEq)]
 pub struct Column {
@@ -25,6 +27,7 @@ impl Column {
         let bits = |word: &str| match dtype.part() {
             DType::F32 => word.parse::<f32>().unwrap().to_bits().into(),
             DType::F64 => word.parse::<f64>().unwrap().to_bits(),
+            half if half.is_half() => halves::nearest(half, word.parse().unwrap()).into(),
             _ => word.parse::<i128>().unwrap() as u64,
         };
         let parts = words.flat_map(|word| word.split(',')).map(bits);
@@ -50,7 +53,7 @@ impl Column {
         let ([first, second], unused) = (self.bits(at), 64 - 8 * self.dtype.part().size());
         match self.dtype {
             DType::Bool => Scalar::Bool(first != 0),
-            DType::F32 | DType::F64 => Scalar::Float(float(self.dtype, first)),
+            _ if self.dtype.is_float() => Scalar::Float(float(self.dtype, first)),
             DType::C64 | DType::C128 => Complex64::new(float(self.dtype, first), float(self.dtype, second)).into(),
             _ if self.dtype.is_signed() => Scalar::Int((first << unused) as i64 >> unused),
             _ => Scalar::UInt(first),
@@ -118,7 +121,11 @@ fn bits(dtype: DType, bytes: &[u8], at: usize) -> [u64; 2] {
 }
 
 fn float(dtype: DType, bits: u64) -> f64 {
-    if dtype.part() == DType::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
+    match dtype.part() {
+        DType::F32 => f32::from_bits(bits as u32).into(),
+        DType::F64 => f64::from_bits(bits),
+        half => halves::value(half, bits as u16),
+    }
 }
 
 impl From<&Array> for Column {

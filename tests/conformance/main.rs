@@ -8,6 +8,7 @@ mod derivatives;
 mod draws;
 mod formulas;
 mod groups;
+mod halves;
 mod holes;
 mod indices;
 mod integers;
@@ -54,6 +55,8 @@ macro_rules! conformance {
             groups::integers_against_exact_arithmetic,
             groups::histograms_follow_their_edges,
             groups::a_prepared_call_keeps_its_groups,
+            halves::every_half_converts,
+            halves::results_of_halves,
             indices::indices_of_every_type,
             indices::bytes_as_indices,
             indices::a_table_passes_32_bits,

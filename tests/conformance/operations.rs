@@ -9,7 +9,12 @@ use crate::subject::{Subject, Task, parse};
 
 /// Values at the edges of a type, and of the maths functions' cases.
 pub fn special_values(dtype: DType) -> Column {
-    let (large, tiny) = if dtype.part() == DType::F32 { ("3.4e38", "1e-45") } else { ("1.7e308", "5e-324") };
+    let (large, tiny) = match dtype.part() {
+        DType::F16 => ("65504", "6e-8"),
+        DType::BF16 => ("3.38e38", "1e-40"),
+        DType::F32 => ("3.4e38", "1e-45"),
+        _ => ("1.7e308", "5e-324"),
+    };
     if dtype.is_float() {
         let ordinary = "0.3 0.5 -0.99 2 2.5 -3 -7.5 35.25 -104 300.7 710 2147483648 -1e10 1e19 1e22 1e-20";
         return Column::parse(&format!("{dtype} 0 -0 1 -1 inf -inf nan {large} -{large} {tiny} -{tiny} {ordinary}"));
@@ -56,7 +61,7 @@ fn tasks(calls: impl Iterator<Item = String>, columns: &[Column; 3]) -> Vec<Task
     calls.map(|call| (parse(&format!("input x, y, z; {call}")), columns.to_vec())).collect()
 }
 
-/// Whether a call of integers only converts them, and then does what it does for `f64`.
+/// Whether a call of integers or halves only converts them, and then does what it does for `f64` or `f32`.
 fn is_maths(call: &str) -> bool {
     let function = parse(&format!("input x, y, z; {call}"));
     let signature = Signature { args: vec![ArgType::Array(DType::U8); 3], ..Default::default() };
@@ -66,8 +71,8 @@ fn is_maths(call: &str) -> bool {
 pub fn every_operation_in_every_type(subject: &Subject) {
     for dtype in DType::ALL {
         let columns = combinations([dtype; 3]);
-        let repeats_f64 = |call: &String| subject.compiles_slowly && dtype < DType::F32 && is_maths(call);
-        let tasks = tasks(calls().filter(|call| !repeats_f64(call)), &columns);
+        let only_converts = subject.compiles_slowly && dtype < DType::F32 || dtype.is_half();
+        let tasks = tasks(calls().filter(|call| !(only_converts && is_maths(call))), &columns);
         assert!(plain::compare(subject, tasks, &[columns[0].len() + 67], false) > 50, "{dtype}");
     }
 }

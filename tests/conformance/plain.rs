@@ -44,7 +44,8 @@ fn evaluate_past_faults(
         false => ArgType::Array(column.dtype),
     };
     let args = arguments.iter().enumerate().map(arg_type).collect();
-    let stage = function.specialize(&Signature { args, contract, ..Signature::default() })?.stages.remove(0);
+    let plan = function.specialize(&Signature { args, contract, ..Signature::default() })?;
+    let stage = &plan.stages[0];
     let (kernel, Sink::Store(order)) = (&stage.kernel, &stage.sink) else { panic!("{function} has a reduction") };
     let mut parts = vec![Vec::new(); order.len()];
     let mut results = vec![[0; 2]; order.len()];
@@ -65,11 +66,18 @@ fn evaluate_past_faults(
             parts.extend(&result[..1 + usize::from(dtype.is_complex())]);
         }
     }
-    let mut outputs: Vec<_> = order.iter().zip(kernel.outputs().iter().zip(parts)).collect();
+    let mut outputs: Vec<_> = order.iter().zip(parts).collect();
     outputs.sort_by_key(
         |(destination, _)| if let Array::Output(position) = destination.array { position } else { unreachable!() },
     );
-    Ok((outputs.into_iter().map(|(_, (&dtype, parts))| Column::from_parts(dtype, parts)).collect(), fails))
+    Ok((
+        outputs
+            .into_iter()
+            .zip(&plan.outputs)
+            .map(|((_, parts), output)| Column::from_parts(output.dtype, parts))
+            .collect(),
+        fails,
+    ))
 }
 
 /// Checks tasks against plain evaluation, leaving out refused types and points that overflow, and says how many

@@ -15,6 +15,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use pointfuse::{Array, Complex32, Complex64, DType, Scalar};
+use pointfuse_dyn::math::half::from_half;
 
 use crate::failure::{Result, fail};
 
@@ -115,6 +116,8 @@ impl Column<'_> {
             ($($dtype:ident $type:ty),*) => {
                 Some(match self.dtype {
                     DType::Bool => Scalar::Bool(self.read::<u8>(position) != 0),
+                    DType::F16 => from_half(self.read::<u16>(position).into()).into(),
+                    DType::BF16 => f32::from_bits(u32::from(self.read::<u16>(position)) << 16).into(),
                     $(DType::$dtype => self.read::<$type>(position).into(),)*
                 })
             };

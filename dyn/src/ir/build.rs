@@ -60,7 +60,7 @@ impl Builder {
 
     /// Declares the next input, and gives the number that `Load` names it by.
     pub fn input(&mut self, dtype: DType) -> u32 {
-        self.inputs.push(dtype);
+        self.inputs.push(dtype.in_kernels());
         self.inputs.len() as u32 - 1
     }
 
@@ -84,6 +84,7 @@ impl Builder {
 
     /// The element at `offset` in a table: one value or, if it is complex, two.
     pub fn gather(&mut self, table: u32, dtype: DType, offset: Value) -> ArrayVec<Value, 2> {
+        let dtype = dtype.in_kernels();
         let part = |part| self.emit(Op::Gather { table, dtype, imaginary: part == 1 }, Ty::of(dtype), &[offset]);
         (0..dtype.parts()).map(part).collect()
     }
@@ -97,7 +98,7 @@ impl Builder {
     /// Declares the next output and writes it, from one value or, if it is complex, from two.
     pub fn store(&mut self, dtype: DType, parts: &[Value]) {
         let slot = self.outputs.len() as u32;
-        self.outputs.push(dtype);
+        self.outputs.push(dtype.in_kernels());
         let op = if dtype.is_complex() { Op::StorePair(slot) } else { Op::Store(slot) };
         self.pin(Inst::new(op, Ty::Unit, parts));
     }

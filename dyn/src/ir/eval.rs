@@ -1,8 +1,8 @@
 //! Runs a kernel at one point, plainly. It folds constants and computes hoisted parameters.
 
 use super::{Kernel, Op, Raised, Routine, Ty};
-use crate::math::Native;
 use crate::math::lane::{Int, Lane, Real};
+use crate::math::{Native, half};
 
 /// A host number that can be given by its bits.
 trait Bits: Lane<Bool = bool> {
@@ -31,6 +31,8 @@ pub(super) fn compute(op: Op, ty: Ty, from: Ty, args: [u64; 3]) -> u64 {
     match (op, from) {
         (Op::Select, _) => [c, b][a as usize],
         (Op::Bitcast | Op::Widen, _) => a,
+        (Op::FromHalf, _) => half::from_half(a as u32).to_bits().into(),
+        (Op::ToHalf, _) => half::to_half(f32::from_bits(a as u32)).into(),
         (Op::And, _) => a & b,
         (Op::Or, _) => a | b,
         (Op::Xor, _) => a ^ b,

@@ -178,6 +178,10 @@ pub enum Op {
     Widen,
     /// The same bits as a number of the other kind.
     Bitcast,
+    /// The `F32` that has the value of an `f16`, whose bits are the operand: an `I32` below 2^16.
+    FromHalf,
+    /// Those bits for the `f16` that is nearest to an `F32`, with ties to even.
+    ToHalf,
 
     /// A list of arguments for `Patch`: the earlier ones (one value or a `Pack`), then the last.
     Pack,
@@ -223,6 +227,8 @@ impl Op {
             | Convert
             | Widen
             | Bitcast
+            | FromHalf
+            | ToHalf
             | State
             | While
             | Final

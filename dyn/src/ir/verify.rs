@@ -124,6 +124,8 @@ impl Kernel {
             Select => a == Ty::Bool && number(ty) && b == ty && c == ty,
             Convert => number(ty) && number(a) && a != ty,
             Widen => a == Ty::I32 && ty == Ty::I64,
+            FromHalf => a == Ty::I32 && ty == Ty::F32,
+            ToHalf => a == Ty::F32 && ty == Ty::I32,
             Bitcast => number(ty) && number(a) && a != ty && a.is_wide() == ty.is_wide(),
             Pack => ty == Ty::Unit && number(b),
             Patch(..) => {

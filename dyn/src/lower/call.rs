@@ -1,6 +1,6 @@
 //! What the lowering of one operation is given, and what it gives back.
 
-use super::emit;
+use super::{emit, halves};
 use crate::DType;
 use crate::graph::Node;
 use crate::ir::{self, Op, Sym, Ty, Typed, Value};
@@ -183,6 +183,7 @@ impl Operand<'_> {
             DType::Bool => self.truth().into(),
             DType::C64 | DType::C128 => self.complex(ty).into(),
             DType::F32 | DType::F64 => self.real(ty).into(),
+            DType::F16 | DType::BF16 => halves::narrowed(self, dtype).into(),
             _ => self.int(ty).into(),
         }
     }

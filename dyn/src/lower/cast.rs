@@ -2,13 +2,16 @@
 
 use super::call::{Call, Lowered, Operand, lane};
 use super::choice::integer_extreme;
-use super::emit;
+use super::{emit, halves};
 use crate::DType;
 use crate::ir::{Op, Ty, Value};
-use crate::types::Range;
+use crate::types::{Origin, Range};
 
 pub(crate) fn cast(call: &Call) -> Lowered {
     let ([x], dtype) = (call.operands(), call.result.dtype);
+    if let Origin::Half(half) = call.result.origin {
+        return halves::rounded(x, half).into();
+    }
     match dtype {
         _ if dtype == DType::Bool || !call.result.is_whole() => x.promoted(call.result),
         _ if x.ty.is_whole() => call.integer(saturate(x, Range::of(dtype))),

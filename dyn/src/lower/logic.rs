@@ -1,11 +1,11 @@
 //! Lowers comparisons, truth values and operations on bits.
 
 use super::call::{Call, Lowered, Operand, for_lane, lane};
-use super::emit;
+use super::{emit, halves};
 use crate::DType;
 use crate::ir::{Op, Sym, Ty, Value};
 use crate::math::real;
-use crate::types::{Range, promoted};
+use crate::types::{Origin, Range, Strength, promoted};
 
 fn negated(mask: Value) -> Value {
     emit::op(Op::Not, [mask])
@@ -23,7 +23,12 @@ pub(super) fn compare(op: Op, a: &Operand, b: &Operand) -> Value {
     if let Some(dtype) = promoted(&[a.ty, b.ty]) {
         let ty = Ty::of(dtype);
         if !dtype.is_complex() {
-            return emit::compare(op, a.real(ty), b.real(ty));
+            // A plain number takes the type of the array beside it, so `x == 0.1` finds the halves that were 0.1.
+            let beside = |own: &Operand, other: &Operand| match other.ty.origin {
+                Origin::Half(half) if own.ty.strength == Strength::Weak => halves::rounded(own, half),
+                _ => own.real(ty),
+            };
+            return emit::compare(op, beside(a, b), beside(b, a));
         }
         let (a, b) = (a.complex(ty), b.complex(ty));
         let both = if op == Op::Eq { Op::And } else { Op::Or };

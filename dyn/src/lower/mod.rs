@@ -9,6 +9,7 @@ pub(crate) mod division;
 mod emit;
 mod flaws;
 pub(crate) mod float_sums;
+mod halves;
 mod index;
 pub(crate) mod kept;
 mod kernel;
@@ -40,7 +41,7 @@ use crate::graph::{Id, Node};
 use crate::message::counted;
 use crate::operation::Op;
 use crate::plan::{Plan, Signature};
-use crate::types::Type;
+use crate::types::{self, Type};
 
 /// What every kernel of a plan is lowered from.
 struct Program<'a> {
@@ -62,16 +63,28 @@ impl Program<'_> {
     }
 }
 
-/// The plan of a graph that has these types. If the signature has a structure, the graph is that one's.
-pub(crate) fn plan(parts: &Parts, signature: &Signature, types: Vec<Type>, assumed_bits: Option<u32>) -> Result<Plan> {
-    let dtypes = output_types(parts, signature, &types)?;
+/// The plan of a graph that has these types. If the signature has a structure, the graph is that one's. Unless it says
+/// otherwise, each `f32` output is stored as the half that `halves` has for it, if any.
+pub(crate) fn plan(parts: &Parts, signature: &Signature, types: Vec<Type>, halves: &[Option<DType>]) -> Result<Plan> {
+    let dtypes = output_types(parts, signature, &types, halves)?;
+    plan_assuming(parts, signature, types, &dtypes, None)
+}
+
+/// The same for outputs that are stored as `dtypes`, and `types` that assume integers of so many bits.
+fn plan_assuming(
+    parts: &Parts,
+    signature: &Signature,
+    types: Vec<Type>,
+    dtypes: &[DType],
+    assumed_bits: Option<u32>,
+) -> Result<Plan> {
     let style = Style { contract: signature.contract, outlined: false };
-    let uses = Uses::infer(parts, &types, &dtypes)?;
+    let uses = Uses::infer(parts, &types, dtypes)?;
     let mut program = Program { parts, signature, style, types, assumed_bits, uses, temporaries: HashMap::default() };
     let mut plan = Plan::default();
     let passes = match &signature.structure {
-        Some(structure) => stages::passes(&mut program, structure, &dtypes, &mut plan),
-        None => vec![stages::only_pass(&program, &dtypes, &mut plan)],
+        Some(structure) => stages::passes(&mut program, structure, dtypes, &mut plan),
+        None => vec![stages::only_pass(&program, dtypes, &mut plan)],
     };
     program.style.outlined = cost::outlines(&program, passes.iter().flat_map(|pass| pass.nodes.iter().copied()))?;
     let mut instructions = 0;
@@ -82,9 +95,9 @@ pub(crate) fn plan(parts: &Parts, signature: &Signature, types: Vec<Type>, assum
 }
 
 /// The type that each output is stored in.
-fn output_types(parts: &Parts, signature: &Signature, types: &[Type]) -> Result<Vec<DType>> {
+fn output_types(parts: &Parts, signature: &Signature, types: &[Type], halves: &[Option<DType>]) -> Result<Vec<DType>> {
     if signature.outputs.is_empty() {
-        return Ok(parts.results.iter().map(|id| types[id.index()].dtype).collect());
+        return Ok(types::of_outputs(parts, types, halves));
     }
     if signature.outputs.len() != parts.results.len() {
         let (wanted, given) = (counted(parts.results.len(), "output"), signature.outputs.len());

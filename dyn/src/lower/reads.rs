@@ -4,7 +4,7 @@ use super::call::{DOUBLE, Lowered, Operand, lane};
 use super::flaws::{Carries, Flaws};
 use super::kernel::Lowering;
 use super::reductions::Part;
-use super::{Program, emit};
+use super::{Program, emit, halves};
 use crate::DType;
 use crate::arrange::Planned;
 use crate::graph::{Id, Node};
@@ -112,6 +112,7 @@ impl Lowering<'_> {
         let argument = self.program.signature.args[position];
         let (general, array) = (Type::of_argument(argument), Array::Input(position));
         let lowered = match argument {
+            ArgType::Array(half) if half.is_half() => halves::widened(self.element(array, at, half).value, half).into(),
             ArgType::Array(dtype) => self.element(array, at, dtype),
             ArgType::Weak(DType::U64) => self.load(Source::Input(position), DType::U64),
             // They come in the widest type of their kind.

@@ -2,7 +2,7 @@
 
 use super::kernel::Lowering;
 use super::overflow::is_outside;
-use super::{emit, plan};
+use super::{emit, plan_assuming};
 use crate::function::Parts;
 use crate::graph::Id;
 use crate::ir::{Inst, Op, Ty, Value};
@@ -16,14 +16,16 @@ pub(crate) fn specialize_for_small_integers(parts: &Parts, signature: &Signature
         return None;
     }
     let (bits, types) = types::for_small_integers(parts, signature)?;
+    let dtypes = Vec::from_iter(general.outputs.iter().map(|output| output.dtype));
     let quick = match &signature.structure {
-        None => plan(parts, signature, types, Some(bits)),
+        None => plan_assuming(parts, signature, types, &dtypes, Some(bits)),
         Some(structure) => {
             let narrowed = |(origin, own): (&Option<Id>, &Type)| origin.map_or(*own, |origin| types[origin.index()]);
-            plan(
+            plan_assuming(
                 &structure.parts,
                 signature,
                 structure.origins.iter().zip(&structure.types).map(narrowed).collect(),
+                &dtypes,
                 Some(bits),
             )
         }

@@ -39,7 +39,8 @@ mod table;
 
 pub mod complex;
 mod fitted;
-mod float;
+pub(crate) mod float;
+pub mod half;
 pub mod integer;
 pub mod lane;
 mod native;

@@ -183,6 +183,8 @@ with_maths!(operations! {{
     U16 ["u16", "uint16"] (1, Real) -> Cast(DType::U16), cast::cast, [], "Truncates and saturates to `u16`";
     U32 ["u32", "uint32"] (1, Real) -> Cast(DType::U32), cast::cast, [], "Truncates and saturates to `u32`";
     U64 ["u64", "uint64"] (1, Real) -> Cast(DType::U64), cast::cast, [], "Truncates and saturates to `u64`";
+    F16 ["f16", "float16"] (1, Real) -> Cast(DType::F16), cast::cast, ["f16(d)"], "Rounds to `f16`";
+    BF16 ["bf16", "bfloat16"] (1, Real) -> Cast(DType::BF16), cast::cast, ["bf16(d)"], "Rounds to `bf16`";
     F32 ["f32", "float32", "single"] (1, Real) -> Cast(DType::F32), cast::cast, ["f32(d)"], "Rounds to `f32`";
     F64 ["f64", "float64", "float", "double"] (1, Real) -> Cast(DType::F64), cast::cast, ["f64(d)"], "Rounds to `f64`";
     C64 ["c64", "complex64"] (1, Any) -> Cast(DType::C64), cast::cast, ["c64(d)"], "Rounds to `c64`";

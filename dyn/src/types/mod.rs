@@ -1,6 +1,7 @@
 //! Gives each node of a function its type, for arguments of given types.
 
 mod check;
+mod halves;
 mod moves;
 mod range;
 mod reading;
@@ -13,6 +14,7 @@ mod totals;
 
 use std::fmt;
 
+pub(crate) use halves::{halves_of_outputs, of_outputs};
 pub(crate) use range::Range;
 pub(crate) use reading::Reading;
 pub(crate) use rules::{index_type, is_count, promoted};
@@ -50,6 +52,8 @@ pub(crate) enum Origin {
     /// Made of integers alone, but a `u64` or a float because `i64` cannot hold one of them.
     /// Nobody asked for such a `u64`, so it does not wrap.
     LargeIntegers,
+    /// An `f32` that is an element of an array of this half, or has been cast to it.
+    Half(DType),
 }
 
 /// How the true value of an integer may differ from what its lanes hold.
@@ -103,6 +107,15 @@ impl Type {
     pub const fn new(dtype: DType, strength: Strength) -> Type {
         let (origin, overflow) = (Origin::Ordinary, Overflow::NEVER);
         Type { dtype, strength, imaginary: false, origin, range: Range::of(dtype), overflow }
+    }
+
+    /// That of the elements of an array.
+    #[inline]
+    pub const fn of_elements(dtype: DType) -> Type {
+        match dtype.is_half() {
+            true => Type { origin: Origin::Half(dtype), ..Type::new(DType::F32, Strength::Strong) },
+            false => Type::new(dtype, Strength::Strong),
+        }
     }
 
     /// Whether this is a boolean or an integer.
@@ -159,12 +172,12 @@ impl Type {
 
     pub fn of_argument(argument: ArgType) -> Type {
         match argument {
-            ArgType::Array(dtype) | ArgType::Range(dtype) => Type::new(dtype, Strength::Strong),
+            ArgType::Array(dtype) | ArgType::Range(dtype) => Type::of_elements(dtype),
             ArgType::Natural(dtype) => Type::weak_integer(Range { lo: 0, ..Range::of(dtype) }),
             ArgType::Negative(dtype) => Type::weak_integer(Range { hi: -1, ..Range::of(dtype) }),
             ArgType::Rounded => Type { origin: Origin::LargeIntegers, ..Type::new(DType::F64, Strength::Weak) },
             ArgType::Weak(DType::Bool) => Type::new(DType::Bool, Strength::Weak),
-            ArgType::Weak(DType::F32 | DType::F64) => Type::new(DType::F64, Strength::Weak),
+            ArgType::Weak(float) if float.is_float() => Type::new(DType::F64, Strength::Weak),
             ArgType::Weak(DType::C64 | DType::C128) => Type::new(DType::C128, Strength::Weak),
             ArgType::Weak(integer) => Type::weak_integer(Range::of(integer)),
         }
@@ -176,6 +189,8 @@ impl Type {
             _ if self.dtype.is_complex() => dtype.is_complex(),
             DType::F64 => true,
             DType::F32 => !self.is_whole() || self.range.is_within(1 << f32::MANTISSA_DIGITS),
+            DType::F16 => !self.is_whole() || self.range.is_within(1 << 11),
+            DType::BF16 => !self.is_whole() || self.range.is_within(1 << 8),
             DType::Bool => self.dtype == DType::Bool,
             _ => self.is_whole() && self.range.fits(dtype),
         };

@@ -173,6 +173,7 @@ pub(super) fn apply(op: Op, types: &[&Type], nodes: &[&Node]) -> Type {
         }
         Rule::Second => return Type { overflow: Overflow::NEVER, ..*types[1] },
         Rule::Marked => return *types[types.len() - 1],
+        Rule::Cast(half) if half.is_half() => return Type::of_elements(half),
         Rule::Cast(dtype) => {
             strength = Strength::Strong;
             dtype

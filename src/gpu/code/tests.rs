@@ -34,6 +34,11 @@ pub(crate) fn primitives(ty: Ty) -> Kernel {
     steps.extend(NUMBERS.into_iter().filter(|&to| to != ty && (ty.is_int() || to.is_float())).map(|to| (Convert, to)));
     steps
         .extend([(Ty::I32, Widen), (Ty::I64, MulWide)].into_iter().filter(|step| step.0 == ty).map(|s| (s.1, Ty::I64)));
+    if ty == Ty::F32 {
+        let bits = builder.emit(ToHalf, Ty::I32, &[a]);
+        let rounded = builder.emit(FromHalf, ty, &[bits]);
+        builder.store(DType::F32, &[rounded]);
+    }
     for (op, to) in steps {
         let value = builder.emit(op, to, &[a, b, a][..op.arity()]);
         builder.store(to.dtype(), &[value]);

@@ -294,6 +294,8 @@ impl Module<'_> {
                 put!(f, "cvt{rounding}.{t}.{s} {to}, {a}")
             }
             Op::Widen => put!(f, "cvt.u64.u32 {to}, {a}"),
+            Op::FromHalf => writeln!(f, "    {{ .reg .b16 %half; cvt.u16.u32 %half, {a}; cvt.f32.f16 {to}, %half; }}"),
+            Op::ToHalf => writeln!(f, "    {{ .reg .b16 %half; cvt.rn.f16.f32 %half, {a}; cvt.u32.u16 {to}, %half; }}"),
             Op::Bitcast => put!(f, "mov.{raw} {to}, {a}"),
             _ => unreachable!("{op:?} computes nothing"),
         }

@@ -63,6 +63,12 @@ impl Compiler for OpenClCompiler {
     }
 }
 
+/// Without an extension, a `half` can only be loaded and stored.
+const HALVES: &str = "
+float from_half(ushort bits) { return vload_half(0, (const half *)&bits); }
+uint to_half(float value) { ushort bits; vstore_half_rte(value, 0, (half *)&bits); return bits; }
+";
+
 struct Source<'a> {
     code: &'a Code,
     doubles: bool,
@@ -123,6 +129,10 @@ impl Display for Source<'_> {
         if code.entry.statements.iter().any(|step| matches!(step, Statement::Atomic(..))) {
             writeln!(f, "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable")?;
             writeln!(f, "#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable")?;
+        }
+        let converts_half = |step: &Statement| matches!(step, Statement::Compute(_, Op::FromHalf | Op::ToHalf, _));
+        if code.entry.statements.iter().any(converts_half) {
+            f.write_str(HALVES)?;
         }
         let tables = "global const char *restrict tables";
         for (number, (name, routine)) in code.routines.iter().enumerate() {
@@ -279,6 +289,8 @@ impl Source<'_> {
             Op::Convert if from.is_float() && ty.is_int() => write!(f, "convert_{}_sat({a})", signed(ty)),
             Op::Convert => write!(f, "({name}){sign}{a}"),
             Op::Widen => write!(f, "{a}"),
+            Op::FromHalf => write!(f, "from_half({a})"),
+            Op::ToHalf => write!(f, "to_half({a})"),
             Op::Bitcast => write!(f, "as_{name}({a})"),
             _ => unreachable!("{op:?} computes nothing"),
         }

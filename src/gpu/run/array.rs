@@ -73,7 +73,8 @@ impl GpuKernel {
     pub(super) fn run_over(&self, inputs: &[View], tables: &[View], outputs: &[ViewMut]) -> Result<()> {
         let arrays = || inputs.iter().map(|input| &input.0).chain(outputs.iter().map(|output| &output.0));
         let (shape, dtypes) = (&outputs[0].0.shape, self.ir.inputs().iter().chain(self.ir.outputs()));
-        let fits = inputs.len() == self.ir.inputs().len() && arrays().map(|array| &array.dtype).eq(dtypes);
+        let fits = inputs.len() == self.ir.inputs().len()
+            && arrays().map(|array| array.dtype.in_kernels()).eq(dtypes.copied());
         assert!(fits && arrays().all(|array| array.shape == *shape), "the arrays fit the kernel and one another");
         if shape.contains(&0) {
             return Ok(());
@@ -85,7 +86,13 @@ impl GpuKernel {
         let mut starts: Vec<_> = arrays().map(Strided::start).collect();
         for table @ &Strided { space, dtype, ref shape, .. } in tables.iter().map(|table| &table.0) {
             assert!(table.strides[..] == [dtype.size() as isize] && shape[0] > 0, "a table is packed, and not empty");
-            layout.tables.push(PassTable { array: starts.len(), space, origin: 0, dtype, count: shape[0] });
+            layout.tables.push(PassTable {
+                array: starts.len(),
+                space,
+                origin: 0,
+                dtype: dtype.in_kernels(),
+                count: shape[0],
+            });
             starts.push(table.start());
         }
         // SAFETY: the layout has just the elements of the views, which borrow them to read and to write.

@@ -177,6 +177,12 @@ impl Selector<'_> {
         self.out.virtuals[register as usize].position as usize
     }
 
+    /// The instruction that defines a register, unless that is a constant or lies beyond a loop's edge.
+    pub fn definition(&self, register: Virtual) -> Option<Inst> {
+        let is_computed = self.out.virtuals[register as usize].memory.is_none();
+        (is_computed && self.position(register) >= self.fence).then(|| self.out.insts[self.position(register)])
+    }
+
     /// Whether the instructions that compute a value may move here, to its only use.
     pub fn is_local(&self, value: Vectors) -> bool {
         value.has_one_use && !value.is_uniform() && self.position(value.first) >= self.fence

@@ -439,6 +439,7 @@ impl Encoder<'_> {
             DType::I16 => PMOVSXWD,
             DType::U8 | DType::Bool => PMOVZXBD,
             DType::U16 => PMOVZXWD,
+            DType::F16 => CVTPH2PS,
             _ => LOAD,
         };
         let address = self.element(array, offset, self.asm.unit.bytes_of(dtype) as u8);

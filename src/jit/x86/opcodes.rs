@@ -184,6 +184,10 @@ pub const CVTTPS2QQ: Opcode = op(1, 1, 0x7a, 0);
 pub const CVTPD2PS: Opcode = op(1, 1, 0x5a, W);
 pub const CVTTPD2DQ: Opcode = op(1, 1, 0xe6, W);
 pub const CVTQQ2PS: Opcode = op(0, 1, 0x5b, W);
+pub const CVTPH2PS: Opcode = op(1, 2, 0x13, 0);
+/// It rounds to the nearest, ties to even.
+pub const CVTPS2PH: Opcode = op(1, 3, 0x1d, 0).imm(0);
+pub const PACKUSDW: Opcode = op(1, 2, 0x2b, 0);
 pub const PMOVSXDQ: Opcode = op(1, 2, 0x25, 0);
 pub const PMOVZXDQ: Opcode = op(1, 2, 0x35, 0);
 pub const PMOVSXBD: Opcode = op(1, 2, 0x21, 0);

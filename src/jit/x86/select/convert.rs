@@ -3,7 +3,8 @@
 use pointfuse_dyn::ir::{self, Op, Ty};
 
 use super::super::opcodes::*;
-use crate::jit::inst::{Inst, NONE};
+use crate::DType;
+use crate::jit::inst::{Action, Inst, LAST, NONE, Virtual};
 use crate::jit::select::{Selector, Vectors};
 
 impl Selector<'_> {
@@ -30,6 +31,39 @@ impl Selector<'_> {
             (_, _, true) => self.unary(CVTTPD2QQ, a),
             (_, _, false) => self.f64_to_i64(a),
         }
+    }
+
+    /// The `f32`s that have the values of the `f16`s in these lanes.
+    pub fn widen_halves(&mut self, bits: Vectors) -> Vectors {
+        let just_loaded = |this: &Self, part| match this.definition(bits.part(part))?.action {
+            Action::Load { array, offset, dtype: DType::U16 } => {
+                Some(Action::Load { array, offset, dtype: DType::F16 })
+            }
+            _ => None,
+        };
+        // A later load could find that an output has overwritten the elements.
+        let is_last = self.position(bits.part(self.parts(false) - 1)) + 1 == self.out.insts.len();
+        if is_last && just_loaded(self, 0).is_some() {
+            return self.each(false, false, |this, i| {
+                Inst::new(just_loaded(this, i).expect("all parts are alike"), NONE, NONE)
+            });
+        }
+        let packed = if self.evex() {
+            self.unary(PMOVDW.form(Form::Extract), bits)
+        } else {
+            let in_each_half = self.apply(PACKUSDW, bits, bits);
+            self.unary(PERMQ.imm(0x08), in_each_half)
+        };
+        self.unary(CVTPH2PS, packed)
+    }
+
+    /// The `f32`s that have been rounded to the `f16`s in this register, if they are near enough to be used again.
+    pub fn before_narrowing(&self, bits: Virtual) -> Option<Virtual> {
+        let source = |register, expected: Opcode| match self.definition(register)? {
+            Inst { action: Action::Compute(op), sources, .. } if op == expected => Some(sources[LAST]),
+            _ => None,
+        };
+        source(source(bits, PMOVZXWD)?, CVTPS2PH.form(Form::Extract))
     }
 
     /// Applies an instruction that makes a whole vector from half of one.

@@ -22,6 +22,11 @@ impl Selector<'_> {
         let [a, b, c] = inst.args;
         match inst.op {
             Op::Convert | Op::Widen => self.convert(inst),
+            Op::FromHalf => self.widen_halves(self.vectors(a)),
+            Op::ToHalf => {
+                let packed = self.unary(CVTPS2PH.form(Form::Extract), self.vectors(a));
+                self.unary(PMOVZXWD, packed)
+            }
             Op::Lookup(table) => self.lookup(table, self.vectors(a)),
             Op::And | Op::Or | Op::Xor | Op::Not => self.logic(inst),
             Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Below => self.compare(inst, false),
@@ -54,6 +59,12 @@ impl Selector<'_> {
         if dtype.is_complex() {
             let halves = self.zip(real, imaginary);
             return (0..2 * parts).for_each(|i| store(self, STORE, i, halves[i as usize % 2].part(i / 2)));
+        }
+        if size == 2 && self.before_narrowing(real.first).is_some() {
+            return (0..parts).for_each(|i| {
+                let single = self.before_narrowing(real.part(i)).expect("all parts are alike");
+                store(self, CVTPS2PH, i, single);
+            });
         }
         let (op, value) = match (size, self.evex()) {
             (1, true) => (PMOVDB, real),
