@@ -11,8 +11,25 @@ use cudarc::driver::sys::*;
 use crate::gpu::run::Owned;
 use crate::{Error, Result, fork};
 
-/// The names of the driver's library, in the order to try them.
-const NAMES: &[&str] = if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so.1", "libcuda.so"] };
+/// The driver's library. Windows is told where it is, or it would try the current folder if there is no driver.
+///
+/// # Safety
+///
+/// This runs the library's initialisers.
+unsafe fn open_driver() -> Option<libloading::Library> {
+    // SAFETY: the caller allows it.
+    unsafe {
+        #[cfg(windows)]
+        {
+            use libloading::os::windows::{LOAD_LIBRARY_SEARCH_SYSTEM32, Library};
+            Library::load_with_flags("nvcuda.dll", LOAD_LIBRARY_SEARCH_SYSTEM32).ok().map(Into::into)
+        }
+        // dyld tries the current folder too, and macOS has no such driver.
+        #[cfg(not(windows))]
+        (["libcuda.so.1", "libcuda.so"].into_iter().filter(|_| cfg!(not(target_os = "macos"))))
+            .find_map(|name| libloading::Library::new(name).ok())
+    }
+}
 
 /// An object of the driver, such as a stream. It has the size of a pointer, and any thread may use it.
 pub(super) type Handle = usize;
@@ -31,7 +48,7 @@ macro_rules! library {
         fn load() -> Option<Library> {
             // SAFETY: the driver's initialisers are sound to run, it is never unloaded, and the types are those of cuda.h.
             unsafe {
-                let file = Box::leak(Box::new(NAMES.iter().find_map(|&name| libloading::Library::new(name).ok())?));
+                let file = Box::leak(Box::new(open_driver()?));
                 Some(Library {
                     $($sound: file.get(stringify!($sound)).ok().map(|symbol| *symbol),)*
                     $($function: file.get(stringify!($function)).ok().map(|symbol| *symbol),)*

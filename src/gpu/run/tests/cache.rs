@@ -50,16 +50,32 @@ fn it_is_bounded() {
     assert!(disk.write(&key(0), &[0; 3000]).is_err());
 }
 
-#[cfg(unix)]
 #[test]
 fn it_is_private() {
-    use std::os::unix::fs::PermissionsExt;
     let root = tempfile::tempdir().unwrap();
     let folder = root.path().join("kernels");
     let disk = Disk::new(folder.clone(), 1 << 20);
     disk.write(&[1; 32], b"code").unwrap();
-    assert_eq!(fs::metadata(&folder).unwrap().permissions().mode() & 0o777, 0o700);
-    fs::set_permissions(&folder, fs::Permissions::from_mode(0o777)).unwrap();
+    assert_eq!(disk.read(&[1; 32]), Some(b"code".into()));
+    open_to_all(&folder);
     assert_eq!(disk.read(&[1; 32]), None);
     assert!(disk.write(&[2; 32], b"code").is_err());
+}
+
+#[cfg(unix)]
+fn open_to_all(folder: &Path) {
+    fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
+}
+
+#[cfg(windows)]
+fn open_to_all(folder: &Path) {
+    use std::os::windows::ffi::OsStrExt;
+
+    use windows_sys::Win32::Security::*;
+
+    let name = Vec::from_iter(folder.as_os_str().encode_wide().chain([0]));
+    // An access list that is present and null lets everybody in.
+    let mut descriptor = SECURITY_DESCRIPTOR { Revision: 1, Control: SE_DACL_PRESENT, ..Default::default() };
+    // SAFETY: the name ends with a zero, and the descriptor is complete.
+    assert_ne!(unsafe { SetFileSecurityW(name.as_ptr(), DACL_SECURITY_INFORMATION, (&raw mut descriptor).cast()) }, 0);
 }

@@ -1,6 +1,10 @@
 //! Compiled kernels that outlive the process. Any trouble here costs only a recompilation.
 
-use std::fs::{self, DirBuilder, File};
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
+
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -22,12 +26,9 @@ impl Disk {
 
     /// The cache in `POINTFUSE_CACHE_DIR`, or else in the user's cache folder. An empty variable turns it off.
     pub fn of_user() -> Option<Disk> {
-        let variable = |name| std::env::var_os(name).map(PathBuf::from);
-        let folder = match variable("POINTFUSE_CACHE_DIR") {
+        let folder = match std::env::var_os("POINTFUSE_CACHE_DIR").map(PathBuf::from) {
             Some(chosen) => Some(chosen).filter(|path| !path.as_os_str().is_empty())?,
-            None => (variable("XDG_CACHE_HOME").filter(|path| path.is_absolute()))
-                .or_else(|| Some(std::env::home_dir()?.join(".cache")))?
-                .join("pointfuse"),
+            None => system::caches()?.join("pointfuse"),
         };
         Some(Disk::new(folder.join("kernels"), TOTAL_BYTES))
     }
@@ -51,11 +52,9 @@ impl Disk {
         let room = self.shard_bytes.checked_sub(32 + binary.len() as u64).ok_or(io::ErrorKind::FileTooLarge)?;
         let path = self.path(key);
         let shard = path.parent().expect("an entry is in a subfolder");
-        let mut builder = DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(shard)?;
+        system::create_private(&self.folder)?;
         check_private(&self.folder)?;
+        system::create_private(shard)?;
         evict(shard, room)?;
         let mut file = tempfile::NamedTempFile::new_in(shard)?;
         file.write_all(blake3::keyed_hash(key, binary).as_bytes())?;
@@ -86,15 +85,5 @@ fn evict(shard: &Path, room: u64) -> io::Result<()> {
 
 /// Refuses a folder in which another user could have put code.
 fn check_private(folder: &Path) -> io::Result<()> {
-    #[cfg_attr(not(unix), allow(unused_variables))]
-    let metadata = fs::metadata(folder)?;
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::MetadataExt;
-        // SAFETY: it takes nothing and cannot fail.
-        if metadata.mode() & 0o077 != 0 || metadata.uid() != unsafe { libc::geteuid() } {
-            return Err(io::ErrorKind::PermissionDenied.into());
-        }
-    }
-    Ok(())
+    if system::is_private(folder)? { Ok(()) } else { Err(io::ErrorKind::PermissionDenied.into()) }
 }
