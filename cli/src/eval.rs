@@ -60,6 +60,7 @@ pub fn run(args: &Eval, formula: &Formula) -> Result<()> {
         write(args, &engine, results, format, transposed, &mut output)?;
     }
     bindings.iter().filter_map(|binding| binding.value.input()).try_for_each(|input| input.check_unchanged())?;
+    drop(bindings);
     output.commit()?;
     engine.finish();
     Ok(())

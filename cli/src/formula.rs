@@ -117,7 +117,9 @@ impl Formula {
             group = group.element(snippet.annotation(AnnotationKind::Primary.span(place)));
         }
         group = group.elements(hint.iter().map(|hint| Level::HELP.message(hint)));
-        let coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
+        let coloured = io::stderr().is_terminal()
+            && !anstyle_query::no_color()
+            && anstyle_query::windows::enable_ansi_colors() != Some(false);
         tell(if coloured { Renderer::styled() } else { Renderer::plain() }.render(&[group]));
     }
 }

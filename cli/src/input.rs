@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::failure::{Failure, Result};
 use crate::format::ArrayFormat;
 use crate::stamp::Stamp;
+use crate::system;
 
 /// Enough of a file's first bytes to tell its format.
 const START_BYTES: u64 = 16;
@@ -21,7 +22,7 @@ impl Input {
     /// What comes from a pipe is first copied to a temporary file, unless it starts as no array does.
     pub fn open(path: &Path) -> io::Result<Input> {
         let mut file = File::open(path)?;
-        if !file.metadata()?.is_file() {
+        if system::regular(&file)?.is_none() {
             let (mut copy, mut start) = (tempfile::tempfile()?, Vec::new());
             file.by_ref().take(START_BYTES).read_to_end(&mut start)?;
             let rest = file.take(if ArrayFormat::of(&start).is_some() { u64::MAX } else { 0 });

@@ -19,11 +19,10 @@ mod progress;
 mod raster;
 mod render;
 mod results;
-#[cfg(unix)]
-mod signals;
 mod sources;
 mod stamp;
 mod strips;
+mod system;
 mod table;
 mod tour;
 

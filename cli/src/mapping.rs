@@ -1,7 +1,8 @@
 //! A file that is mapped into memory.
 //!
 //! Its pages can be *released* at any time. They then stay in the system's cache, from which they come back if they are
-//! needed again, but no longer count as this process's memory.
+//! needed again, but no longer count as this process's memory. Windows never counts them as a process's own, so
+//! nothing is done there.
 
 use std::io;
 use std::ops::Range;
@@ -11,8 +12,7 @@ use std::time::Duration;
 use memmap2::{MmapOptions, MmapRaw};
 
 use crate::input::Input;
-#[cfg(unix)]
-use crate::signals::MappingGuard;
+use crate::system::MappingGuard;
 
 /// A file of up to this size may be in memory whole.
 const SMALL_FILE: usize = 16 << 20;
@@ -20,7 +20,6 @@ const SMALL_FILE: usize = 16 << 20;
 const RELEASE_INTERVAL: Duration = Duration::from_millis(1);
 
 pub struct Mapping {
-    #[cfg(unix)]
     _guard: MappingGuard,
     map: Arc<MmapRaw>,
 }
@@ -32,13 +31,8 @@ impl Mapping {
         Ok(Mapping::new(MmapOptions::new().map_raw_read_only(input.file())?, &message))
     }
 
-    #[cfg_attr(not(unix), expect(unused_variables))]
     fn new(map: MmapRaw, lost_page: &str) -> Mapping {
-        Mapping {
-            #[cfg(unix)]
-            _guard: MappingGuard::new(bytes_of(&map), lost_page),
-            map: map.into(),
-        }
+        Mapping { _guard: MappingGuard::new(bytes_of(&map), lost_page), map: map.into() }
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io;
 use std::time::SystemTime;
 
+use crate::system;
+
 /// An open file, with the size and the time of change that it had at first.
 pub struct Stamp {
     pub file: File,
@@ -13,8 +15,8 @@ pub struct Stamp {
 
 impl Stamp {
     pub fn new(file: File) -> io::Result<Stamp> {
-        let about = file.metadata()?;
-        Ok(Stamp { file, size: if about.is_file() { about.len() } else { 0 }, modified: about.modified().ok() })
+        let (size, modified) = system::regular(&file)?.map_or((0, None), |about| (about.len(), about.modified().ok()));
+        Ok(Stamp { file, size, modified })
     }
 
     /// Fails if the file has changed. `may_grow` allows additions at its end, as to a log.

@@ -1,7 +1,6 @@
 //! Writes results as a .npy file or a .npz archive.
 
 use crc32fast::Hasher;
-use memmap2::MmapMut;
 
 use super::zip::{self, Member};
 use super::{Column, Format, npy};
@@ -80,15 +79,8 @@ pub fn write(results: &mut Results, format: Format, fortran: bool, output: &mut 
         output.put_at(slot.advance(&slot.header.clone()), &slot.header)?;
     }
     let is_mapped = !results.comes_in_pieces() && results.bytes() >= MAPPED_BYTES && !results.reads_rasters();
-    if let Some(file) = output.regular_file().filter(|_| is_mapped) {
-        // SAFETY: the file is a temporary one that this process made and no other knows of.
-        let mut map = unsafe { MmapMut::map_mut(file) }.map_err(|error| output.failure(error))?;
-        #[cfg(unix)]
-        let _guard = crate::signals::MappingGuard::new(
-            &map,
-            &format!("cannot write {}: the disk is full, or failed", output.name()),
-        );
-        compute_in_place(results, &mut slots, &mut map)?;
+    if is_mapped && output.regular_file().is_some() {
+        output.fill_mapped(|file| compute_in_place(results, &mut slots, file))?;
     } else {
         let mut put = |columns: &[Column], _: &[u8]| {
             slots

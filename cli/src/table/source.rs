@@ -8,6 +8,7 @@ use flate2::read::MultiGzDecoder;
 
 use crate::format::signature::GZIP;
 use crate::stamp::Stamp;
+use crate::system;
 
 /// Where the text comes from.
 pub struct Source {
@@ -29,7 +30,7 @@ impl Source {
         let file = (path != "-").then(|| File::open(path)).transpose()?;
         let (mut stream, stamp): (Box<dyn Read + Send>, _) = match &file {
             Some(file) => (Box::new(file.try_clone()?), Some(Stamp::new(file.try_clone()?)?)),
-            None => (Box::new(io::stdin()), standard_input().map(Stamp::new).transpose()?),
+            None => (Box::new(io::stdin()), system::standard_input().ok().map(Stamp::new).transpose()?),
         };
         let mut start = Vec::new();
         stream.by_ref().take(GZIP.len() as u64).read_to_end(&mut start)?;
@@ -73,12 +74,4 @@ impl Source {
         let Text::File(file) = &mut self.text else { unreachable!("a table that is read twice is a file") };
         file.seek(SeekFrom::Start(position)).map(drop)
     }
-}
-
-/// Standard input as a file, where the system has that.
-fn standard_input() -> Option<File> {
-    #[cfg(unix)]
-    return std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned().ok().map(File::from);
-    #[cfg(not(unix))]
-    None
 }

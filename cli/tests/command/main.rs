@@ -11,16 +11,20 @@ mod limits;
 #[cfg(unix)]
 mod manual;
 mod neighbours;
+mod outputs;
 mod pictures;
 mod rows;
 #[cfg(unix)]
 mod safety;
 mod scans;
 mod tables;
+#[cfg(windows)]
+mod windows;
 
 use std::fs;
 use std::io::Write;
-use std::process::{Command, Output};
+use std::process::{Child, Command, Output};
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
@@ -62,6 +66,16 @@ impl Folder {
         let folder = std::path::Path::new(BINARY).parent().unwrap().display();
         let path = format!("{folder}:{}", std::env::var("PATH").unwrap());
         Command::new("sh").current_dir(&self.0).env("PATH", path).args(["-c", line]).output().unwrap()
+    }
+
+    /// Starts an endless job, and waits until it has made the temporary file for this output.
+    fn start_writing(&self, name: &str) -> Child {
+        let (before, began) = (self.names(), Instant::now());
+        let child = self.command("render", "-z", &format!("--iterations 2000000000 --threads 1 -o {name}")).spawn();
+        while self.names() == before && began.elapsed() < Duration::from_secs(60) {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        child.unwrap()
     }
 
     /// The standard output of a run that succeeds.

@@ -1,6 +1,6 @@
 //! Views, look-ups and shifts through the command: in pieces where they can be, and always with the same values.
 
-use crate::{Folder, check_failure, doubles, npy, text};
+use crate::{Folder, check_failure, doubles, npy};
 
 #[test]
 fn a_shift_down_a_table_is_empty_outside_it() {
@@ -79,6 +79,7 @@ fn large_results_have_the_same_values_in_strips() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_result_larger_than_memory_is_written() {
+    use crate::text;
     let line = "ulimit -v 400000; MALLOC_ARENA_MAX=1 RAYON_NUM_THREADS=2 \
         pointfuse eval 'z = x*y; z - shift(z, (1, 1), edge=0)' x=0:1:8192 y=0:1:8192 --backend cpu -o out.npy & \
         wc -c < out.npy";

@@ -1,27 +1,10 @@
-//! Nothing is lost: not to errors, signals, full disks or closed pipes.
+//! Nothing is lost on Unix: not to errors, signals, full disks or closed pipes.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::os::unix::process::ExitStatusExt;
-use std::time::{Duration, Instant};
 
 use crate::{Folder, check_failure, doubles, text};
-
-#[test]
-fn an_output_may_be_an_input() {
-    let folder = Folder::new();
-    folder.put("x.npy", doubles("(600000,)", (0..600_000).map(f64::from)));
-    folder.eval("x + 1", "x=x.npy -o x.npy");
-    assert!(folder.get("x.npy") == doubles("(600000,)", (1..=600_000).map(f64::from)));
-    folder.put("t.csv", "x\n1\n3\n");
-    folder.eval("d = x - mean(x)", "--table t.csv -o t.csv");
-    assert_eq!(folder.get("t.csv"), b"x,d\n1,-1.0\n3,1.0\n");
-
-    let table = format!("x\n{}oops\n", "1\n".repeat(900_000));
-    folder.put("t.csv", &table);
-    folder.refuses("eval", "x + 1", "--table t.csv -o t.csv", 1, "line 900002");
-    assert!(folder.get("t.csv") == table.as_bytes());
-}
 
 #[test]
 fn a_file_keeps_its_permissions_and_links() {
@@ -82,15 +65,6 @@ fn the_name_of_a_descriptor_writes_to_its_stream() {
     assert_eq!(folder.get("log"), b"old");
 }
 
-#[test]
-fn a_table_does_not_feed_on_its_own_output() {
-    let folder = Folder::new();
-    folder.put("t.csv", "x\n1\n");
-    check_failure(&folder.shell("pointfuse eval 'y = x' --table t.csv >> t.csv"), 2, "leads into the input t.csv");
-    check_failure(&folder.shell("pointfuse eval 'sum(x)' --table - -o t.csv < t.csv"), 2, "would replace the table");
-    assert_eq!(folder.get("t.csv"), b"x\n1\n");
-}
-
 #[cfg(target_os = "linux")]
 #[test]
 fn an_error_that_comes_after_the_last_write_leaves_the_old_file() {
@@ -146,11 +120,7 @@ fn running_out_of_room_leaves_the_old_file() {
 fn a_signal_leaves_the_old_file_and_no_other() {
     let folder = Folder::new();
     folder.put("out.npy", "old");
-    let mut child = folder.command("render", "-z", "--iterations 2000000000 --threads 1 -o out.npy").spawn().unwrap();
-    let began = Instant::now();
-    while folder.names().len() < 2 && began.elapsed() < Duration::from_secs(60) {
-        std::thread::sleep(Duration::from_millis(2));
-    }
+    let mut child = folder.start_writing("out.npy");
     // Not SIGINT, which a test that runs in the background inherits as ignored.
     folder.shell(&format!("kill -TERM {}", child.id()));
     assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));

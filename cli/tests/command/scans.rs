@@ -1,6 +1,6 @@
 //! Scans down a table: streamed where they look only back, and always with the same values.
 
-use crate::{Folder, check_failure, text};
+use crate::{Folder, check_failure};
 
 #[test]
 fn a_scan_passes_over_empty_cells() {
@@ -45,5 +45,5 @@ fn a_streamed_scan_has_the_values_of_a_whole_one() {
 fn a_scan_reads_an_endless_pipe() {
     let output =
         Folder::new().shell("(echo x; yes 2) | pointfuse eval 'cumsum(int(x))' --table - | head -n 300001 | tail -n 1");
-    assert_eq!(text(&output.stdout), "2,600000\n");
+    assert_eq!(crate::text(&output.stdout), "2,600000\n");
 }

@@ -1,16 +1,14 @@
 //! Where results go. A file appears by rename when it is complete, so a failure leaves the old one as it was.
 
-#[cfg_attr(unix, path = "unix.rs")]
-#[cfg_attr(not(unix), path = "portable.rs")]
-mod system;
-
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io::{self, IsTerminal, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use memmap2::MmapMut;
 use tempfile::TempPath;
 
 use crate::failure::{Failure, Result, fail};
+use crate::system::{self, Identity, MappingGuard};
 
 /// As many symbolic links as Linux follows.
 const MOST_LINKS: usize = 40;
@@ -22,7 +20,7 @@ pub struct Output {
     file: Option<File>,
     ending: Ending,
     /// The regular file that it replaces or adds to, if there is one.
-    existing: Option<Metadata>,
+    existing: Option<Identity>,
     position: u64,
 }
 
@@ -53,10 +51,7 @@ impl Output {
         let mut output = Output { name, file: None, ending: Ending::Close, existing: None, position: 0 };
         let opened = match path {
             Some(path) => output.open(path),
-            #[cfg(unix)]
-            None => system::inherited(libc::STDOUT_FILENO).and_then(|stream| output.open_stream(stream)),
-            #[cfg(not(unix))]
-            None => Ok(()),
+            None => system::standard_output().and_then(|file| file.map_or(Ok(()), |file| output.open_stream(file))),
         };
         opened.map_err(|error| output.failure(error))?;
         if output.regular_file().is_none()
@@ -76,17 +71,17 @@ impl Output {
         // one points to is a file that the caller has open, perhaps to append to it, and must not be replaced.
         let mut target = std::path::absolute(path)?;
         for _ in 0..MOST_LINKS {
-            let (folder, name) = target.parent().zip(target.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
-            target = fs::canonicalize(folder)?.join(name);
-            if let Some(stream) = system::open_descriptor(&target) {
+            if let Some(stream) = system::open_stream(&target) {
                 return self.open_stream(stream?);
             }
+            let (folder, name) = target.parent().zip(target.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
+            target = fs::canonicalize(folder)?.join(name);
             let Ok(link) = fs::read_link(&target) else { break };
             target = target.with_file_name(link);
         }
         // Opening the old file changes nothing, and refuses one that is protected.
         match File::options().write(true).open(path) {
-            Ok(old) if old.metadata()?.is_file() => self.open_beside(target, Some(old)),
+            Ok(old) if system::regular(&old)?.is_some() => self.open_beside(target, Some(old)),
             Ok(device) => self.open_stream(device),
             Err(error) if error.kind() == io::ErrorKind::NotFound => self.open_beside(target, None),
             Err(error) => Err(error),
@@ -94,38 +89,25 @@ impl Output {
     }
 
     fn open_stream(&mut self, stream: File) -> io::Result<()> {
-        self.existing = Some(stream.metadata()?).filter(Metadata::is_file);
+        self.existing = system::regular(&stream)?.map(|_| Identity::of(&stream)).transpose()?;
         self.file = Some(stream);
         Ok(())
     }
 
     /// Starts a temporary file in the folder of `target`, which is to take the place of `old`.
     fn open_beside(&mut self, target: PathBuf, old: Option<File>) -> io::Result<()> {
-        let create = |path: &Path| {
-            let mut options = File::options();
-            #[cfg(unix)]
-            {
-                crate::signals::remove_when_killed(path);
-                // The old file may be private, so nobody may open this one until it has the same permissions.
-                std::os::unix::fs::OpenOptionsExt::mode(&mut options, if old.is_some() { 0o600 } else { 0o666 });
-            }
-            options.read(true).write(true).create_new(true).open(path)
-        };
+        self.existing = old.as_ref().map(Identity::of).transpose()?;
+        let create = |path: &Path| system::create_unfinished(path, old.as_ref());
         let folder = target.parent().unwrap_or(&target);
         let (file, temporary) = tempfile::Builder::new().prefix(".pointfuse-").make_in(folder, create)?.into_parts();
-        if let Some(old) = old {
-            system::copy_access(&old, &file)?;
-            self.existing = Some(old.metadata()?);
-        }
         (self.file, self.ending) = (Some(file), Ending::Rename { temporary, target });
         Ok(())
     }
 
     /// Whether it replaces, or adds to, the file at this path. `-` is standard input.
     pub fn overwrites(&self, input: &Path) -> bool {
-        let input = if input == "-" { Path::new("/dev/stdin") } else { input };
-        let is_input = |existing| fs::metadata(input).is_ok_and(|input| system::is_same_file(existing, &input));
-        self.existing.as_ref().is_some_and(is_input)
+        let identity = || if input == "-" { Identity::of(&system::standard_input()?) } else { Identity::at(input) };
+        self.existing.as_ref().is_some_and(|existing| identity().is_ok_and(|input| input == *existing))
     }
 
     /// Allows [`put_at`](Self::put_at) to take any position. A stream then gets nothing until the output is complete.
@@ -171,6 +153,17 @@ impl Output {
         file.set_len(bytes).map_err(|error| self.failure(error))
     }
 
+    /// Has `fill` write to all of a [regular file](Self::regular_file), which is mapped into memory meanwhile.
+    pub fn fill_mapped(&self, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<()> {
+        let file = self.regular_file().expect("only a regular file is mapped");
+        // SAFETY: the file is a temporary one that this process made and no other knows of.
+        let mut map = unsafe { MmapMut::map_mut(file) }.map_err(|error| self.failure(error))?;
+        let _guard = MappingGuard::new(&map, &format!("cannot write {}: the disk is full, or failed", self.name));
+        fill(&mut map)?;
+        // Only Linux promises that waiting for a file's disk covers what was written through a map.
+        self.existing.iter().try_for_each(|_| map.flush_async()).map_err(|error| self.failure(error))
+    }
+
     pub fn put(&mut self, bytes: &[u8]) -> Result<()> {
         self.write_all(bytes).map_err(|error| self.failure(error))
     }
@@ -183,7 +176,7 @@ impl Output {
         self.put(bytes)
     }
 
-    /// Makes the output appear.
+    /// Makes the output appear. The inputs must have been closed, because Windows replaces no file that is mapped.
     pub fn commit(mut self) -> Result<()> {
         self.finish().map_err(|error| self.failure(error))
     }
@@ -197,23 +190,18 @@ impl Output {
                 io::copy(&mut file, &mut stream)?;
                 system::close(stream)
             }
-            Ending::Rename { temporary, target } => {
+            Ending::Rename { mut temporary, target } => {
                 // Waiting for the disk is slow, so it is done only where an old file is at stake.
                 if self.existing.is_some() {
-                    wait_for_disk(&file)?;
+                    system::wait_for_disk(&file)?;
                 }
-                system::close(file)?;
-                Ok(temporary.persist(target)?)
+                system::keep(file)?;
+                // Unlike `persist`, this keeps the file's attributes on Windows, and lets others go on reading the old one.
+                fs::rename(&temporary, target)?;
+                temporary.disable_cleanup(true);
+                Ok(())
             }
         }
-    }
-}
-
-/// Returns once the file is on its disk, or at once if its file system has no way to tell.
-fn wait_for_disk(file: &File) -> io::Result<()> {
-    match file.sync_all() {
-        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => Ok(()),
-        outcome => outcome,
     }
 }
 

@@ -1,0 +1,6 @@
+//! Linux, macOS and their kin.
+
+pub mod files;
+mod signals;
+
+pub use signals::catch_lost_pages;
