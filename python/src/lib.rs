@@ -33,10 +33,12 @@ use pyo3::prelude::*;
 // The module relies on the GIL: it keeps arrays from changing shape during a call, and forks out of `kept` and `threads`.
 #[pymodule(name = "_native", gil_used = true)]
 mod native {
-    #[cfg(unix)]
     #[pymodule_init]
+    #[cfg_attr(not(unix), expect(unused_variables))]
     fn init(module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
-        crate::fork::watch(module)
+        #[cfg(unix)]
+        crate::fork::watch(module)?;
+        Ok(())
     }
 
     #[pymodule_export]

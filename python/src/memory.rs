@@ -84,10 +84,10 @@ const NUMBERS: [(NPY_TYPES, DType); 15] = {
     [
         (NPY_DOUBLE, F64),
         (NPY_FLOAT, F32),
-        (NPY_INT, I32),
-        (NPY_UINT, U32),
         (NPY_LONG, if wide { I64 } else { I32 }),
         (NPY_ULONG, if wide { U64 } else { U32 }),
+        (NPY_INT, I32),
+        (NPY_UINT, U32),
         (NPY_LONGLONG, I64),
         (NPY_ULONGLONG, U64),
         (NPY_BOOL, Bool),

@@ -63,6 +63,7 @@ pub fn set_num_threads(py: Python, n: i64) -> PyResult<usize> {
 }
 
 /// Forgets the threads that a forked child has not inherited.
+#[cfg(unix)]
 pub fn forget_threads(py: Python) {
     // Dropping a pool would signal its threads, under locks that they may have held.
     std::mem::forget((lock(py, &POOL).take(), std::mem::take(&mut *lock(py, &STAND_INS))));
