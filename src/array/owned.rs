@@ -92,7 +92,7 @@ fn no_room(bytes: usize) -> Error {
 }
 
 /// Page faults can cost more than the formula that fills a fresh array; huge pages need few.
-#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables, clippy::ptr_arg))]
 fn prefer_huge_pages<T>(vector: &Vec<T>) {
     #[cfg(target_os = "linux")]
     {

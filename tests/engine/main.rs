@@ -5,7 +5,6 @@
 mod bitmaps;
 mod calls;
 mod closures;
-#[cfg(target_os = "linux")]
 mod guarded;
 mod layouts;
 mod points;

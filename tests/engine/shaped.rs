@@ -78,7 +78,6 @@ fn a_sum_of_negative_zeros_keeps_its_sign() {
 }
 
 /// Compares spaced, reversed and repeated elements that begin or end at a page that may not be read.
-#[cfg(target_os = "linux")]
 fn check_spaced<T: Element + bytemuck::Pod + Into<f64>>(element: impl Fn(f64) -> T) {
     let (programs, other) = (programs("f64(a) - b"), numbers(4000));
     let layouts = [-1, 2, 3, 4].map(|stride| (1, stride)).into_iter().chain([2, 3, 5, 8].map(|times| (times, 1_isize)));
@@ -101,7 +100,6 @@ fn check_spaced<T: Element + bytemuck::Pod + Into<f64>>(element: impl Fn(f64) ->
     }
 }
 
-#[cfg(target_os = "linux")]
 #[test]
 fn spaced_and_repeated_elements() {
     check_spaced(|x| x);
@@ -126,7 +124,6 @@ fn terms_whose_order_does_not_matter_stay_in_their_rows() {
 }
 
 /// Rows with gaps between them, beside a column, where both end at a page that may not be read.
-#[cfg(target_os = "linux")]
 #[test]
 fn rows_with_gaps_beside_a_column() {
     let (differences, sums) = (programs("a - c"), programs("sum(a - c, axis=1)"));
