@@ -10,6 +10,8 @@ use crate::{Error, Result};
 pub enum Tier {
     /// The block interpreter, which runs anywhere.
     Interpreter,
+    /// Machine code for NEON, on 64-bit Arm.
+    Neon,
     /// Machine code for AVX2 with FMA.
     Avx2,
     /// Machine code for AVX-512.
@@ -31,17 +33,17 @@ static HARDWARE: LazyLock<Tier> = LazyLock::new(|| {
 
 static BEST: LazyLock<Result<Tier>> = LazyLock::new(|| {
     let cap = std::env::var_os("POINTFUSE_ISA").unwrap_or_default();
-    Ok(Tier::min(
-        *HARDWARE,
-        match cap.to_string_lossy().to_lowercase().as_str() {
-            "" | "avx512" => Tier::Avx512,
-            "avx2" => Tier::Avx2,
-            "portable" => Tier::Interpreter,
-            other => {
-                return Err(Error::Argument(format!("POINTFUSE_ISA is `{other}`: set it to avx512, avx2 or portable")));
-            }
-        },
-    ))
+    let cap = match cap.to_string_lossy().to_lowercase().as_str() {
+        "" | "avx512" => Tier::Avx512,
+        "avx2" => Tier::Avx2,
+        "neon" => Tier::Neon,
+        "portable" => Tier::Interpreter,
+        other => {
+            let choices = "avx512, avx2, neon or portable";
+            return Err(Error::Argument(format!("POINTFUSE_ISA is `{other}`: set it to {choices}")));
+        }
+    };
+    Ok(Tier::supported().take_while(|&tier| tier <= cap).last().unwrap_or(Tier::Interpreter))
 });
 
 impl Tier {
@@ -52,13 +54,19 @@ impl Tier {
 
     /// Whether this CPU has the tier.
     pub fn is_supported(self) -> bool {
-        self <= *HARDWARE
+        self == Tier::Interpreter || self == *HARDWARE || (self, *HARDWARE) == (Tier::Avx2, Tier::Avx512)
     }
 
-    /// `interpreter`, `avx2` or `avx512`.
+    /// The tiers that this CPU has, from the interpreter to the best.
+    pub fn supported() -> impl Iterator<Item = Tier> {
+        [Tier::Interpreter, Tier::Neon, Tier::Avx2, Tier::Avx512].into_iter().filter(|tier| tier.is_supported())
+    }
+
+    /// `interpreter`, `neon`, `avx2` or `avx512`.
     pub fn name(self) -> &'static str {
         match self {
             Tier::Interpreter => "interpreter",
+            Tier::Neon => "neon",
             Tier::Avx2 => "avx2",
             Tier::Avx512 => "avx512",
         }

@@ -156,6 +156,8 @@ impl CpuKernel {
         let (cost, dtypes) = (self.kernel.cost(), self.kernel.inputs().iter().chain(self.kernel.outputs()));
         let pace = match tier {
             Tier::Interpreter => 0.035,
+            // This one is not measured: its vectors are half as wide as the next one's.
+            Tier::Neon => 0.032,
             Tier::Avx2 => 0.016,
             Tier::Avx512 => 0.008,
         };

@@ -74,8 +74,9 @@ impl TargetCompiler {
         layout: &BatchLayout,
         mode: ExecutionMode,
     ) -> Result<MachineCode> {
+        let too_large = || Error::Unavailable { backend: "the JIT", reason: "the kernel is too large for it".into() };
         if kernel.insts().len() > MOST_INSTRUCTIONS {
-            return Err(Error::Unavailable { backend: "the JIT", reason: "the kernel is too large for it".into() });
+            return Err(too_large());
         }
         let shape = vectorise(kernel, layout, self.unit(), options);
         let code = allocate(select(kernel, layout, shape), shape.unit);
@@ -99,6 +100,9 @@ impl TargetCompiler {
         let row_starts = layout.longest_step.map(|_| code.frame_bytes);
         let frame_bytes = code.frame_bytes + row_starts.map_or(0, |_| size_of::<usize>() * pitches.len());
         let bytes = target::encode(&code.insts, shape, &pitches, row_starts, mode);
+        if bytes.len() >= target::LONGEST_CODE {
+            return Err(too_large());
+        }
         Ok(MachineCode { bytes, pool: code.pool, patches: code.patches, frame_bytes, shape })
     }
 }

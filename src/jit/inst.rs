@@ -12,6 +12,8 @@ pub struct VectorUnit {
     pub vector_registers: usize,
     /// A bit for each mask register that may be used. With none, a mask is a vector whose lanes are all ones or zeros.
     pub mask_registers: u8,
+    /// Whether an instruction that computes may have an operand in memory.
+    pub reads_memory: bool,
     /// Whether an operand in memory may be one element that goes to every lane.
     pub has_splats: bool,
 }
@@ -65,7 +67,7 @@ pub enum Memory {
     LastOffset { table: u32, wide: bool },
 }
 
-/// Fills the first lanes of a vector from a table, one at a time. The bits of a narrower number end its lane.
+/// Fills the first lanes of a vector from a table, one at a time. The target extends narrower numbers afterwards.
 #[derive(Clone, Copy, Debug)]
 pub struct Gather {
     pub table: TableAt,
@@ -126,6 +128,8 @@ pub enum Action {
     Copy,
     /// Writes `FIRST` to the frame. Only allocation makes these.
     Spill,
+    /// Loads a constant or a parameter that keeps its register. Allocation puts these first, and they run only once.
+    Resident,
 
     // A loop is its `Variable`s, `Begin`, instructions, `Exit`, its `Keep`s, instructions, `Next`s, `End`.
     /// A variable of the loop, which starts as `TIED`.

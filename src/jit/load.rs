@@ -5,11 +5,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
-use memmap2::{Mmap, MmapMut};
 use pointfuse_dyn::ir::{Kernel, Raised};
 
 use super::code::MachineCode;
 use super::inst::{Patch, Report, Reported, Task};
+use super::pages::Pages;
 use super::target::{self, TargetCompiler};
 use super::vectorise::Vectorised;
 use crate::array::CACHE_LINE;
@@ -42,11 +42,10 @@ pub fn load(
     Some(loaded.map(|loaded| loaded as _))
 }
 
-/// A kernel that can be called. Its pages are never writable and executable at once, and are
-/// unmapped when it is dropped.
+/// A kernel that can be called.
 struct Loaded {
     /// The instructions, then from the next cache line the pool.
-    pages: Mmap,
+    pages: Pages,
     instruction_bytes: usize,
     /// For each [`Patch`], its task and its slots.
     patches: Vec<(LoadedTask, Vec<u32>)>,
@@ -94,22 +93,24 @@ impl Loaded {
         let denied =
             |error| Error::Unavailable { backend: "the JIT", reason: format!("no executable memory: {error}") };
         let pool_start = bytes.len().next_multiple_of(CACHE_LINE);
-        let mut pages = MmapMut::map_anon(pool_start + pool.len()).map_err(denied)?;
-        pages[..bytes.len()].copy_from_slice(&bytes);
-        pages[pool_start..].copy_from_slice(&pool);
+        let fill = |pages: &mut [u8]| {
+            pages[..bytes.len()].copy_from_slice(&bytes);
+            pages[pool_start..].copy_from_slice(&pool);
+        };
+        let pages = Pages::new(pool_start + pool.len(), fill).map_err(denied)?;
         let load = |Patch { task, slots }| match task {
             Task::Call { routine, outputs } => {
                 (LoadedTask::Call(RoutineCall::new(routine, outputs, tier, super::compile_or_interpret)), slots)
             }
             Task::Report(report) => (LoadedTask::Report(report), slots),
         };
-        let (pages, patches) = (pages.make_exec().map_err(denied)?, patches.into_iter().map(load).collect());
+        let patches = patches.into_iter().map(load).collect();
         Ok(Loaded { pages, instruction_bytes: bytes.len(), patches, frame_bytes, shape })
     }
 
     fn entry(&self) -> target::Entry {
         // SAFETY: the pages start with a function of this type, for a tier that this CPU was checked to have.
-        unsafe { std::mem::transmute(self.pages.as_ptr()) }
+        unsafe { std::mem::transmute(self.pages.entry()) }
     }
 
     fn context(&self, batch: &Batch) -> Context {

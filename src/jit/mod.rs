@@ -11,7 +11,7 @@
 //!
 //! - `TargetCompiler`, with the `VectorUnit` of each tier, and `Operation`, the type of its instructions;
 //! - the methods of `Selector` that `select` lists;
-//! - `encode`, `disassemble` and `mnemonic`, and its calling convention as `Entry`, `Callback` and `run_patch`.
+//! - `encode`, `disassemble`, `mnemonic` and `LONGEST_CODE`, and its calling convention as `Entry`, `Callback` and `run_patch`.
 
 #[cfg(target_arch = "x86_64")]
 #[path = "x86/mod.rs"]
@@ -31,6 +31,7 @@ cfg_if::cfg_if! {
         mod code;
         mod inst;
         mod load;
+        mod pages;
         mod select;
         #[cfg(test)]
         mod tests;

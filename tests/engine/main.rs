@@ -22,9 +22,9 @@ use pointfuse::{CpuProgram, Function, Tier};
 /// A program of the formula for each tier that this CPU has.
 fn programs(text: &str) -> Vec<CpuProgram<Function>> {
     let function: Function = text.parse().unwrap();
-    let tiers = [Tier::Interpreter, Tier::Avx2, Tier::Avx512];
+    let compiled: &[Tier] = if cfg!(target_arch = "aarch64") { &[Tier::Neon] } else { &[Tier::Avx2, Tier::Avx512] };
     let made = |tier: Tier| require::available(tier.name(), tier.create_program(&function));
-    tiers.into_iter().filter_map(made).collect()
+    [Tier::Interpreter].iter().chain(compiled).copied().filter_map(made).collect()
 }
 
 /// Numbers between 0.5 and 2 that do not repeat soon.

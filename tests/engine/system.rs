@@ -55,7 +55,8 @@ fn the_interpreter_takes_over_where_executable_memory_is_denied() {
         let function: Function = "for n in 0..9 while n < x { y = 0 }; sin(x) + n".parse().unwrap();
         assert!(Cpu.create_program(&function).unwrap().map(&data).ok().as_ref() == Some(&expected));
         // A tier that is asked for by name does not hand over.
-        if let Ok(program) = pointfuse::Tier::Avx2.create_program(&function) {
+        if let Some(tier) = Tier::supported().find(|&tier| tier != Tier::Interpreter) {
+            let program = tier.create_program(&function).unwrap();
             assert!(program.run(&(&data).into()).unwrap_err().to_string().contains("no executable memory"));
         }
     }

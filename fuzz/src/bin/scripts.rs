@@ -32,7 +32,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     };
     let mut script = script::Script::new(&mut dice, MOST_ELEMENTS);
     let function: Function = script.text.parse().unwrap_or_else(|error| panic!("{}\n{error}", script.text));
-    for tier in [Tier::Interpreter, Tier::Avx2, Tier::Avx512].into_iter().filter(|tier| tier.is_supported()) {
+    for tier in Tier::supported() {
         let at_end = pointfuse_fuzz::choice(data, tier as usize, 2) == 0;
         PAGES.with_borrow_mut(|pages| {
             let mut pages = pages.iter_mut();

@@ -125,7 +125,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     if function.inputs().len() + function.outputs().len() <= MOST_ARRAYS {
         PAGES.with_borrow_mut(|pages| {
             let expected = run(Tier::Interpreter, &function, &missing, data, pages);
-            for tier in [Tier::Avx2, Tier::Avx512].into_iter().filter(|tier| tier.is_supported()) {
+            for tier in Tier::supported().filter(|&tier| tier != Tier::Interpreter) {
                 assert!(run(tier, &function, &missing, data, pages) == expected, "{tier:?} differs");
             }
         });

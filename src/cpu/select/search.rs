@@ -128,7 +128,7 @@ mod tests {
         expected.sort();
         let mut ranks = Vec::from_iter((0..rng.random_range(1..6)).map(|_| rng.random_range(0..keys.len())));
         ranks.sort();
-        for tier in [Tier::Interpreter, Tier::Avx2, Tier::Avx512].into_iter().filter(|tier| tier.is_supported()) {
+        for tier in Tier::supported() {
             for room in [room_for(keys.len()), keys.len(), 0] {
                 let mut wanted = Vec::from_iter(ranks.iter().map(|&rank| Wanted { rank, number: rank, key: K::MIN }));
                 find(tier, &mut keys.clone(), &mut wanted, &mut vec![K::MIN; room]);

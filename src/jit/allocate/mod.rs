@@ -15,6 +15,7 @@
 mod liveness;
 mod loops;
 mod registers;
+mod residents;
 
 use self::liveness::{NEVER, NextUses, Span};
 use self::registers::Status;
@@ -52,7 +53,7 @@ struct Allocator {
 }
 
 pub fn allocate(selected: Selected, unit: VectorUnit) -> Allocation {
-    let liveness = liveness::analyse(&selected);
+    let mut liveness = liveness::analyse(&selected);
     let Selected { insts, virtuals, pool, patches } = selected;
     let frame_bytes = save_slot(REGISTERS as Register) as usize;
     let mut allocator = Allocator {
@@ -65,10 +66,13 @@ pub fn allocate(selected: Selected, unit: VectorUnit) -> Allocation {
         locked: 0,
         at: 0,
         free_slots: Vec::new(),
-        spans: liveness.spans,
+        spans: std::mem::take(&mut liveness.spans),
         declared: Vec::new(),
         loops: Vec::new(),
     };
+    if !unit.reads_memory {
+        allocator.settle_residents(&insts, &mut liveness);
+    }
     for (at, (inst, uses)) in insts.iter().zip(&liveness.uses).enumerate() {
         if let Some(uses) = uses {
             (allocator.at, allocator.locked) = (at as u32, 0);

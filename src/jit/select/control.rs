@@ -39,7 +39,7 @@ impl Selector<'_> {
     }
 
     /// Adds an action with no result for each part of a value.
-    fn for_each_part(&mut self, value: Vectors, action: impl Fn(u32) -> Action) {
+    pub fn for_each_part(&mut self, value: Vectors, action: impl Fn(u32) -> Action) {
         (0..self.parts(value.wide)).for_each(|i| self.out.insts.push(Inst::new(action(i), value.part(i), NONE)));
     }
 
@@ -98,7 +98,7 @@ impl Selector<'_> {
 
     /// An exit that also leaves when the lanes that are left had better go on among others.
     fn suspend(&mut self, extent: &LoopExtent, running: Vectors) {
-        self.for_each_part(running, |part| Action::Tally { wide: running.wide, is_first: part == 0 });
+        self.tally(running);
         // A lane that is moved also repeats all that follows the loop.
         let (round, after) = self.kernel.insts()[extent.header..].split_at(extent.finals.start - extent.header);
         let moving = MOVING_PER_BIT * (self.kernel.outputs().len() * self.shape.unit.bits) as f64;

@@ -1,6 +1,7 @@
 //! Inputs, outputs, parameters and constants.
 
 use pointfuse_dyn::ir::{Ty, Value};
+use pointfuse_dyn::math::lane::{Table, Words};
 
 use super::{Definition, Picks, Selector, Vectors, uniform};
 use crate::DType;
@@ -140,8 +141,21 @@ impl Selector<'_> {
         Vectors::uniform(constant, wide)
     }
 
+    /// The offset of a table in the pool, where it is put if it is not there yet.
+    pub fn pooled_table(&mut self, table: &'static Table) -> u32 {
+        if let Some(&(_, offset)) = self.tables.iter().find(|(known, _)| *known == table) {
+            return offset;
+        }
+        let offset = self.pooled(match table.words {
+            Words::U32(words) => bytemuck::cast_slice(words),
+            Words::U64(words) => bytemuck::cast_slice(words),
+        });
+        self.tables.push((table, offset));
+        offset
+    }
+
     /// Adds bytes to the pool, aligned to their length or to a vector, and gives their offset.
-    pub fn pooled(&mut self, bytes: &[u8]) -> u32 {
+    fn pooled(&mut self, bytes: &[u8]) -> u32 {
         let offset = self.out.pool.len().next_multiple_of(bytes.len().min(64));
         self.out.pool.resize(offset, 0);
         self.out.pool.extend_from_slice(bytes);

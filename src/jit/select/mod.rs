@@ -6,7 +6,7 @@
 //! The target adds these methods to [`Selector`]:
 //!
 //! - for numbers, `compute`, `gather`, `gather_by_bytes`, `top_of_lanes` and `write`;
-//! - for masks, `nonzero`, `positive`, `resized`, `both`, `recompared`, `blend`, `blend_masks` and `branch`;
+//! - for masks, `nonzero`, `positive`, `resized`, `both`, `recompared`, `blend`, `blend_masks`, `branch` and `tally`;
 //! - to move lanes, `pick`, `quickest_order`, `zip` and `unzip`.
 
 mod control;
@@ -92,11 +92,11 @@ pub struct Selector<'a> {
     pub constants: HashMap<(u64, bool), Virtual>,
     constant_vectors: HashMap<[u8; 64], Virtual>,
     /// The tables in the pool, with their offsets.
-    pub tables: Vec<(&'static Table, u32)>,
+    tables: Vec<(&'static Table, u32)>,
     /// Instructions before this position lie beyond a loop's edge, and are neither moved here nor shared.
     fence: usize,
     /// What the target has made of a register since the fence, by that register and by purpose.
-    pub derived: HashMap<(Virtual, usize), Vectors>,
+    derived: HashMap<(Virtual, usize), Vectors>,
     loops: Vec<control::OpenLoop<'a>>,
     trees: Vec<fold::Tree>,
     held: scan::Held,
@@ -247,6 +247,16 @@ impl Selector<'_> {
     fn copy(&mut self, action: Action, value: Vectors) -> Vectors {
         let is_mask = self.out.virtuals[value.first as usize].is_mask;
         self.each(value.wide, is_mask, |_, i| Inst::copy(action, value.part(i)))
+    }
+
+    /// What `make` derives from a value, such as an index that the look-ups in several tables share.
+    pub fn derive(&mut self, index: Vectors, purpose: usize, make: impl FnOnce(&mut Self) -> Vectors) -> Vectors {
+        if let Some(&known) = self.derived.get(&(index.first, purpose)) {
+            return known;
+        }
+        let made = make(self);
+        self.derived.insert((index.first, purpose), made);
+        made
     }
 
     /// A truth value as a mask over lanes of the given width.

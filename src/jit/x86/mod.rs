@@ -27,6 +27,9 @@ pub enum X86Compiler {
     Avx512,
 }
 
+/// The most bytes that a jump can cross.
+pub const LONGEST_CODE: usize = 1 << 31;
+
 pub type TargetCompiler = X86Compiler;
 pub type Entry = unsafe extern "sysv64" fn(&Context) -> u32;
 pub type Callback = extern "sysv64" fn(&Context, u32);
@@ -36,20 +39,24 @@ pub extern "sysv64" fn run_patch(context: &Context, patch: u32) {
 }
 
 impl X86Compiler {
-    /// The compiler of a tier, unless that is the interpreter.
+    /// The compiler of a tier, if that is one of x86-64's.
     pub fn of(tier: Tier) -> Option<X86Compiler> {
         match tier {
-            Tier::Interpreter => None,
+            Tier::Interpreter | Tier::Neon => None,
             Tier::Avx2 => Some(X86Compiler::Avx2),
             Tier::Avx512 => Some(X86Compiler::Avx512),
         }
     }
 
     pub(super) fn unit(self) -> VectorUnit {
+        let avx2 =
+            VectorUnit { bits: 256, vector_registers: 16, mask_registers: 0, reads_memory: true, has_splats: false };
         match self {
-            X86Compiler::Avx2 => VectorUnit { bits: 256, vector_registers: 16, mask_registers: 0, has_splats: false },
+            X86Compiler::Avx2 => avx2,
             // `k0` cannot be a write mask.
-            X86Compiler::Avx512 => VectorUnit { bits: 512, vector_registers: 32, mask_registers: !1, has_splats: true },
+            X86Compiler::Avx512 => {
+                VectorUnit { bits: 512, vector_registers: 32, mask_registers: !1, has_splats: true, ..avx2 }
+            }
         }
     }
 }

@@ -10,7 +10,7 @@ use super::sign_bit;
 use crate::jit::inst::{Action, Inst, MASK, NONE, TIED, Virtual};
 use crate::jit::select::{Selector, Vectors};
 
-/// The purpose, among [`Selector::derived`], of a mask's copy in wide lanes.
+/// The purpose, among those of [`Selector::derive`], of a mask's copy in wide lanes.
 const WIDENED: usize = usize::MAX;
 
 impl Selector<'_> {
@@ -153,6 +153,11 @@ impl Selector<'_> {
             left.push(either);
         }
         self.out.insts.push(Inst::new(action, left[0], left[left.len() - 1]));
+    }
+
+    /// Counts the lanes of a mask.
+    pub fn tally(&mut self, mask: Vectors) {
+        self.for_each_part(mask, |part| Action::Tally { wide: mask.wide, is_first: part == 0 });
     }
 
     /// A part of a mask, compared just here if possible, since there are only seven mask registers.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use pointfuse_dyn::ir::{Op, Ty};
-use pointfuse_dyn::math::lane::{Table, Words};
+use pointfuse_dyn::math::lane::Table;
 
 use super::super::opcodes::*;
 use crate::DType;
@@ -35,21 +35,6 @@ impl Selector<'_> {
         })
     }
 
-    /// What `make` derives from a value, such as an index that the look-ups in several tables share.
-    pub(super) fn derive(
-        &mut self,
-        index: Vectors,
-        purpose: usize,
-        make: impl FnOnce(&mut Self) -> Vectors,
-    ) -> Vectors {
-        if let Some(&known) = self.derived.get(&(index.first, purpose)) {
-            return known;
-        }
-        let made = make(self);
-        self.derived.insert((index.first, purpose), made);
-        made
-    }
-
     /// Picks from a run of entries by permuting, or else by choosing between its halves.
     fn permute(&mut self, entry: &dyn Fn(u64) -> u64, run: Range<usize>, index: Vectors) -> Vectors {
         let (wide, lanes, half) = (index.wide, self.lanes(index.wide), run.len() / 2);
@@ -77,17 +62,7 @@ impl Selector<'_> {
     }
 
     fn gather_constant(&mut self, table: &'static Table, index: Vectors) -> Vectors {
-        let offset = match self.tables.iter().find(|(known, _)| *known == table) {
-            Some(&(_, offset)) => offset,
-            None => {
-                let offset = self.pooled(match table.words {
-                    Words::U32(words) => bytemuck::cast_slice(words),
-                    Words::U64(words) => bytemuck::cast_slice(words),
-                });
-                self.tables.push((table, offset));
-                offset
-            }
-        };
+        let offset = self.pooled_table(table);
         let index = self.with_constant(PAND, index, table.entries() as u64 - 1);
         self.read_table(TableAt::Pool(offset), if index.wide { DType::U64 } else { DType::U32 }, false, index)
     }
