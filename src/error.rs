@@ -1,7 +1,6 @@
 //! The one error type.
 
 use std::convert::Infallible;
-use std::fmt;
 
 use pointfuse_dyn::shape::ShapeError;
 
@@ -12,63 +11,48 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// Outputs are untouched if the call was refused. If it was cancelled, met an overflow, a bad index, a missing integer
 /// or the step cap, or a device failed midway, each of their elements holds its old value or its result.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The formula is wrong, does not fit its arguments' types, or exceeds a limit.
     #[cfg(feature = "function")]
-    Formula(pointfuse_dyn::FormulaError),
+    #[error(transparent)]
+    Formula(#[from] pointfuse_dyn::FormulaError),
     /// An argument or an output is missing, unknown, or of a kind that cannot be used.
+    #[error("{0}")]
     Argument(String),
     /// Lengths, shapes or axes do not fit together.
+    #[error("{0}")]
     Shape(String),
     /// The job needs more memory than there is.
+    #[error("out of memory: {0}")]
     OutOfMemory(String),
     /// The run's [`Monitor`](crate::Monitor) stopped it.
+    #[error("the run was cancelled")]
     Cancelled,
     /// An element needed more loop steps than the caller allowed.
+    #[error("an element needed more than the {0} loop steps allowed")]
     StepCap(u64),
     /// An integer went beyond 64 bits. The error names the operation and gives its place in the formula.
     #[cfg(feature = "function")]
+    #[error(transparent)]
     Overflow(pointfuse_dyn::FormulaError),
     /// An integer or a boolean was missing, and its output has no [`Marker`](crate::Marker) to say so.
     #[cfg(feature = "function")]
+    #[error(transparent)]
     Missing(pointfuse_dyn::FormulaError),
     /// An index was out of range. The error gives it and the size of its axis, and its place in the formula.
     #[cfg(feature = "function")]
+    #[error(transparent)]
     Index(pointfuse_dyn::FormulaError),
     /// A back end or device cannot be used here, or lacks what the kernel needs.
+    #[error("{backend} is not available: {reason}")]
     #[allow(missing_docs)]
     Unavailable { backend: &'static str, reason: String },
     /// A device or its compiler failed.
+    #[error("{backend} failed: {message}")]
     #[allow(missing_docs)]
     Device { backend: &'static str, message: String },
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            #[cfg(feature = "function")]
-            Error::Formula(error) | Error::Overflow(error) | Error::Missing(error) | Error::Index(error) => {
-                error.fmt(f)
-            }
-            Error::Argument(message) | Error::Shape(message) => f.write_str(message),
-            Error::OutOfMemory(what) => write!(f, "out of memory: {what}"),
-            Error::Cancelled => f.write_str("the run was cancelled"),
-            Error::StepCap(steps) => write!(f, "an element needed more than the {steps} loop steps allowed"),
-            Error::Unavailable { backend, reason } => write!(f, "{backend} is not available: {reason}"),
-            Error::Device { backend, message } => write!(f, "{backend} failed: {message}"),
-        }
-    }
-}
-
-impl std::error::Error for Error {}
-
-#[cfg(feature = "function")]
-impl From<pointfuse_dyn::FormulaError> for Error {
-    fn from(error: pointfuse_dyn::FormulaError) -> Self {
-        Error::Formula(error)
-    }
 }
 
 impl From<ShapeError> for Error {

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use rayon_core::ThreadPool;
+use rayon::ThreadPool;
 
 use crate::lock::lock;
 
@@ -65,7 +65,7 @@ pub(crate) fn share(pool: Option<&ThreadPool>, threads: usize, work: &(dyn Fn(us
             let (helpers, number) = (helpers.clone(), helpers.spawned.fetch_add(1, SeqCst) + 1);
             match pool {
                 Some(pool) => pool.spawn(move || helpers.help(number)),
-                None => rayon_core::spawn(move || helpers.help(number)),
+                None => rayon::spawn(move || helpers.help(number)),
             }
         }
         work(0);
@@ -94,7 +94,7 @@ impl Helpers {
             spawned: AtomicUsize::new(0),
             caller: std::thread::current(),
             pool,
-            lingers: rayon_core::current_thread_index().is_none(),
+            lingers: rayon::current_thread_index().is_none(),
         }
     }
 
@@ -145,7 +145,7 @@ impl Helpers {
 mod tests {
     use std::sync::Barrier;
 
-    use rayon_core::ThreadPoolBuilder;
+    use rayon::ThreadPoolBuilder;
 
     use super::*;
 

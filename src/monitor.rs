@@ -83,7 +83,7 @@ impl Monitor {
 pub(crate) struct Control<'a> {
     pub monitor: Option<&'a Monitor>,
     #[cfg(any(feature = "cpu_backend", feature = "gpu"))]
-    pub pool: Option<&'a rayon_core::ThreadPool>,
+    pub pool: Option<&'a rayon::ThreadPool>,
     /// Whether the run stays on the calling thread.
     pub is_alone: bool,
 }
@@ -95,7 +95,7 @@ impl Control<'_> {
         if self.is_alone {
             return 1;
         }
-        self.pool.map_or_else(rayon_core::current_num_threads, rayon_core::ThreadPool::current_num_threads)
+        self.pool.map_or_else(rayon::current_num_threads, rayon::ThreadPool::current_num_threads)
     }
 
     /// Announces work that is to come.

@@ -8,7 +8,7 @@ use crate::message::{nearest, quoted};
 pub(crate) type Result<T, E = FormulaError> = std::result::Result<T, E>;
 
 /// A formula was refused: for its syntax, its types or its size.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct FormulaError(Box<Details>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -121,5 +121,3 @@ impl fmt::Display for FormulaError {
         self.hint().map_or(Ok(()), |hint| write!(f, "; {hint}"))
     }
 }
-
-impl std::error::Error for FormulaError {}

@@ -8,16 +8,9 @@ use smallvec::SmallVec;
 pub type Dims<T> = SmallVec<[T; 4]>;
 
 /// Shapes or axes do not fit together.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
 pub struct ShapeError(pub String);
-
-impl fmt::Display for ShapeError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for ShapeError {}
 
 /// Prints a shape as NumPy does.
 #[derive(Clone, Copy, Debug)]

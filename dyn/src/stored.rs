@@ -6,9 +6,9 @@
 
 use std::fmt;
 
-use serde_core::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
-use serde_core::ser::SerializeStruct;
-use serde_core::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::ser::SerializeStruct;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Function, Limits, ParseOptions};
 

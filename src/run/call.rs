@@ -136,7 +136,7 @@ impl<'a> Call<'a> {
     /// Uses the threads of `pool` instead of the current rayon pool's. Unlike `ThreadPool::install`,
     /// it leaves a small job on the calling thread.
     #[cfg(any(feature = "cpu_backend", feature = "gpu"))]
-    pub fn pool(mut self, pool: &'a rayon_core::ThreadPool) -> Self {
+    pub fn pool(mut self, pool: &'a rayon::ThreadPool) -> Self {
         self.control.pool = Some(pool);
         self
     }

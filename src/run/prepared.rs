@@ -377,7 +377,7 @@ impl<'a> Job<'a> {
     /// The same as [`Call::pool`].
     #[cfg(any(feature = "cpu_backend", feature = "gpu"))]
     #[must_use]
-    pub fn pool(mut self, pool: &'a rayon_core::ThreadPool) -> Self {
+    pub fn pool(mut self, pool: &'a rayon::ThreadPool) -> Self {
         self.control.pool = Some(pool);
         self
     }

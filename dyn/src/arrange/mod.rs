@@ -79,35 +79,14 @@ pub struct Arrangement {
 }
 
 /// Why a call cannot be arranged.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum Refusal {
-    Formula(FormulaError),
-    Shape(ShapeError),
+    #[error(transparent)]
+    Formula(#[from] FormulaError),
+    #[error(transparent)]
+    Shape(#[from] ShapeError),
 }
-
-impl From<FormulaError> for Refusal {
-    fn from(error: FormulaError) -> Self {
-        Refusal::Formula(error)
-    }
-}
-
-impl From<ShapeError> for Refusal {
-    fn from(error: ShapeError) -> Self {
-        Refusal::Shape(error)
-    }
-}
-
-impl std::fmt::Display for Refusal {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Refusal::Formula(error) => error.fmt(f),
-            Refusal::Shape(error) => error.fmt(f),
-        }
-    }
-}
-
-impl std::error::Error for Refusal {}
 
 type Result<T, E = Refusal> = std::result::Result<T, E>;
 

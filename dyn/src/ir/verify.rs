@@ -7,25 +7,16 @@
 //!    every loop. Nothing raises inside a loop either.
 //! 4. A loop has the form that [`Op`] documents, and each of its states has one `Next`.
 
-use std::fmt;
-
 use super::{Inst, Kernel, Op, Ty, Value};
 use crate::math::lane::Words;
 
 /// A kernel breaks an invariant. This is a fault in pointfuse, never in a formula.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("malformed kernel at v{at}: {problem}")]
 pub struct Malformed {
     at: usize,
     problem: &'static str,
 }
-
-impl fmt::Display for Malformed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "malformed kernel at v{}: {}", self.at, self.problem)
-    }
-}
-
-impl std::error::Error for Malformed {}
 
 /// A loop that has begun and not ended.
 struct Open {

@@ -1,7 +1,7 @@
 //! Each limit is exact and adjustable. Formulas at the default ones are in `pointfuse`'s tests.
 
 use pointfuse_dyn::{Expr, FormulaError, FormulaErrorKind, Function, Limits, Operation, ParseOptions};
-use serde_core::de::DeserializeSeed;
+use serde::de::DeserializeSeed;
 
 use crate::{parse, signature};
 
