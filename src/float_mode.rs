@@ -67,8 +67,8 @@ mod arch {
     use std::arch::asm;
 
     pub type Word = u64;
-    /// The bits of FPCR for flushing and rounding.
-    pub const CONTROL: u64 = 0x1c0_0003;
+    /// The bits of FPCR for flushing, rounding, trapping, and other rules for NaN and for `f16`.
+    pub const CONTROL: u64 = 0x7c8_9f07;
     pub const DEFAULT: u64 = 0;
 
     #[inline]

@@ -28,7 +28,8 @@ static HARDWARE: LazyLock<Tier> = LazyLock::new(|| {
             return if avx512 { Tier::Avx512 } else { Tier::Avx2 };
         }
     }
-    Tier::Interpreter
+    let has_neon = cfg!(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"));
+    if has_neon { Tier::Neon } else { Tier::Interpreter }
 });
 
 static BEST: LazyLock<Result<Tier>> = LazyLock::new(|| {

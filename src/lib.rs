@@ -88,8 +88,12 @@ pub mod compilers {
     pub use crate::gpu::opencl::OpenClCompiler;
     #[cfg(feature = "dyn_cpu_backend")]
     pub use crate::interpreter::{Tape, TapeCompiler};
+    #[cfg(all(feature = "dyn_cpu_backend", target_arch = "aarch64"))]
+    pub use crate::jit::NeonCompiler;
     #[cfg(all(feature = "dyn_cpu_backend", target_arch = "x86_64"))]
-    pub use crate::jit::{JitStages, MachineCode, X86Compiler};
+    pub use crate::jit::X86Compiler;
+    #[cfg(all(feature = "dyn_cpu_backend", any(target_arch = "x86_64", target_arch = "aarch64")))]
+    pub use crate::jit::{JitStages, MachineCode};
 }
 
 /// The traits whose methods programs are made and run with.

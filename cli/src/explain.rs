@@ -100,10 +100,15 @@ fn shape_of_given(bindings: &[Binding]) -> Vec<usize> {
 }
 
 /// What this CPU's JIT makes of a kernel on packed arrays.
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(unused_variables))]
 fn jit_stage(stage: Stage, kernel: &Kernel) -> Result<String> {
+    #[cfg(target_arch = "aarch64")]
+    use pointfuse::compilers::NeonCompiler as JitCompiler;
     #[cfg(target_arch = "x86_64")]
-    if let Some(compiler) = pointfuse::compilers::X86Compiler::of(pointfuse::Tier::best()?) {
+    use pointfuse::compilers::X86Compiler as JitCompiler;
+
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    if let Some(compiler) = JitCompiler::of(pointfuse::Tier::best()?) {
         let stages = compiler.stages(kernel, Default::default());
         return Ok(match stage {
             Stage::Vectorised => stages.vectorised,

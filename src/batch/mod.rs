@@ -48,9 +48,9 @@ pub(crate) struct Batch<'a> {
     pub arrays: &'a [*mut u8],
     /// For code that [takes rows](BatchLayout::longest_step), how many there are, and the bytes from one to the next in
     /// each array. For other code there is one, and no strides.
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(dead_code))]
     pub rows: usize,
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(dead_code))]
     pub row_strides: &'a [isize],
     pub params: &'a [u64],
     pub tables: &'a [HostTable],
@@ -61,7 +61,7 @@ pub(crate) struct Batch<'a> {
     /// Lets stores bypass the cache. Every output must then be aligned to the code's vectors, and a `Fence` must follow.
     pub streaming: bool,
     /// How many bytes ahead of its loads the code may prefetch.
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(dead_code))]
     pub lookahead: usize,
     /// Once it is set, the code may stop.
     pub cancelled: &'a AtomicBool,

@@ -334,6 +334,12 @@ fn interpreter() {
     check(Tier::Interpreter);
 }
 
+#[cfg(target_arch = "aarch64")]
+#[test]
+fn neon() {
+    check(Tier::Neon);
+}
+
 #[test]
 fn avx2() {
     check(Tier::Avx2);

@@ -87,7 +87,7 @@ pub enum Offsets {
     Bytes { array: u32, offset: u16 },
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TableAt {
     /// At this offset in the pool.
     Pool(u32),
@@ -96,6 +96,7 @@ pub enum TableAt {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "NEON needs only some of the actions and fields"))]
 pub enum Action {
     Compute(Operation),
     /// The product of two sources plus the one at the position `addend`. Allocation may reorder the three.

@@ -13,8 +13,9 @@
 //! - the methods of `Selector` that `select` lists;
 //! - `encode`, `disassemble`, `mnemonic` and `LONGEST_CODE`, and its calling convention as `Entry`, `Callback` and `run_patch`.
 
-#[cfg(target_arch = "x86_64")]
-#[path = "x86/mod.rs"]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[cfg_attr(target_arch = "x86_64", path = "x86/mod.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
 mod target;
 
 use std::sync::Arc;
@@ -26,7 +27,7 @@ use crate::{Error, Result, Tier, interpreter};
 
 cfg_if::cfg_if! {
     // The architectures that have a target.
-    if #[cfg(target_arch = "x86_64")] {
+    if #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))] {
         mod allocate;
         mod code;
         mod inst;
@@ -41,6 +42,9 @@ cfg_if::cfg_if! {
         pub use code::{JitStages, MachineCode};
         use load::load;
         pub(crate) use select::supports;
+        #[cfg(target_arch = "aarch64")]
+        pub use target::NeonCompiler;
+        #[cfg(target_arch = "x86_64")]
         pub use target::X86Compiler;
     } else {
         pub(crate) fn supports(_: &Kernel, _: &BatchLayout) -> bool {

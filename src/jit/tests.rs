@@ -1,11 +1,11 @@
-//! What each stage makes of a few small kernels, for both widths. No such CPU is needed.
+//! What each stage makes of a few small kernels, for each width of the target. No such CPU is needed.
 
 use pointfuse_dyn::ir::{Builder, Op, Sym, Ty, Value, record, recorder};
 use pointfuse_dyn::math::lane::Lane;
 
-use super::X86Compiler;
+use super::target::TargetCompiler;
 use crate::batch::{BatchLayout, CpuOptions, Groups};
-use crate::{DType, ExecutionMode};
+use crate::{DType, ExecutionMode, Tier};
 
 fn emit(op: Op, ty: Ty, operands: &[Value]) -> Value {
     recorder(|builder| builder.emit(op, ty, operands))
@@ -19,7 +19,7 @@ fn pin(name: &str, groups: Option<Groups>, body: fn(Sym<f32>, Sym<f32>) -> Sym<f
         recorder(|builder| builder.store(DType::F32, &[result]));
     });
     let (kernel, layout) = (builder.finish(), BatchLayout { groups, ..BatchLayout::default() });
-    for compiler in [X86Compiler::Avx2, X86Compiler::Avx512] {
+    for compiler in [Tier::Neon, Tier::Avx2, Tier::Avx512].into_iter().filter_map(TargetCompiler::of) {
         let stages = compiler.stages_for(&kernel, CpuOptions::FewPoints, &layout);
         let code = compiler.compile(&kernel, CpuOptions::FewPoints, &layout, ExecutionMode::Checked).unwrap();
         let text = [stages.vectorised, stages.selected, stages.allocated, code.to_string()].join("\n");

@@ -125,6 +125,8 @@ macro_rules! conformance {
 }
 
 conformance!(interpreter, Subject::tier(Tier::Interpreter));
+#[cfg(target_arch = "aarch64")]
+conformance!(neon, Subject::tier(Tier::Neon));
 conformance!(avx2, Subject::tier(Tier::Avx2));
 conformance!(avx512, Subject::tier(Tier::Avx512));
 #[cfg(feature = "opencl_backend")]

@@ -97,14 +97,20 @@ fn a_run_that_stops_leaves_old_or_right_values() {
     }
 }
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #[test]
 fn a_callers_flush_to_zero_changes_nothing() {
     fn set_mode(mode: u32) {
         // SAFETY: only pointfuse computes with floats while the mode is not the default.
-        unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &raw const mode) };
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("ldmxcsr [{}]", in(reg) &raw const mode);
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("msr fpcr, {}", in(reg) u64::from(mode));
+        }
     }
-    const FLUSHING: u32 = 0x9fc0;
+    const DEFAULT: u32 = if cfg!(target_arch = "x86_64") { 0x1f80 } else { 0 };
+    const FLUSHING: u32 = if cfg!(target_arch = "x86_64") { 0x9fc0 } else { 1 << 24 };
     let pool = ThreadPoolBuilder::new().num_threads(2).start_handler(|_| set_mode(FLUSHING)).build().unwrap();
     let tiny = vec![f64::from_bits(4); 1_000_000];
     set_mode(FLUSHING);
@@ -115,7 +121,7 @@ fn a_callers_flush_to_zero_changes_nothing() {
             let mut result = [0.0];
             point.call_slice(&tiny[..2], &mut result).map(|()| result[0])
         });
-        set_mode(0x1f80);
+        set_mode(DEFAULT);
         assert_eq!(alone.unwrap().to_bits(), 25);
         assert!(out.unwrap().iter().all(|y| y.to_bits() == 25));
     }

@@ -192,4 +192,9 @@ pub(crate) fn prefetch<T>(_place: *const T) {
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_place.cast())
     };
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: it reads nothing, and no address makes it fault.
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) _place, options(nostack, readonly, preserves_flags))
+    };
 }
