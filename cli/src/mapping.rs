@@ -58,10 +58,18 @@ impl Mapping {
     }
 }
 
-/// Room for results that are too large to hold in memory: a temporary file, which starts as zeros.
+/// Room for arrays that are too large to hold in memory: a temporary file, which starts as zeros.
 pub struct Scratch(Mapping);
 
 impl Scratch {
+    /// A job on rasters holds arrays of more bytes than this in temporary files.
+    pub const LEAST_BYTES: usize = 64 << 20;
+
+    /// Room for the arrays that a run keeps between its passes, if they are large and there is a temporary folder.
+    pub fn workspace(bytes: usize) -> Option<Box<dyn AsMut<[u8]>>> {
+        (bytes > Scratch::LEAST_BYTES).then(|| Some(Box::new(Scratch::new(bytes).ok()?) as _))?
+    }
+
     pub fn new(bytes: usize) -> io::Result<Scratch> {
         let file = tempfile::tempfile()?;
         file.set_len(bytes as u64)?;
@@ -75,8 +83,10 @@ impl Scratch {
     pub fn bytes(&self) -> &[u8] {
         self.0.bytes()
     }
+}
 
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
+impl AsMut<[u8]> for Scratch {
+    fn as_mut(&mut self) -> &mut [u8] {
         // SAFETY: the map is writable, no other process knows of its file, and only `self` lends its bytes.
         unsafe { std::slice::from_raw_parts_mut(self.0.map.as_mut_ptr(), self.0.map.len()) }
     }

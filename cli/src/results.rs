@@ -13,9 +13,6 @@ use crate::pipeline::in_order;
 use crate::strips::Strips;
 use crate::tour::Tour;
 
-/// Larger results of rasters are held in temporary files, if they must be computed whole.
-const HELD_IN_MEMORY: usize = 64 << 20;
-
 /// The name, type and shape of one result.
 #[derive(Clone)]
 pub struct Layout {
@@ -157,7 +154,7 @@ impl<'a> Results<'a> {
     fn fill(&self, piece: Option<&Piece>, buffers: &mut [Buffer]) -> Result<()> {
         let views = buffers.iter_mut().zip(self.outputs()).map(|(buffer, layout)| match buffer {
             Buffer::Array(array) => Ok(array.view_mut()),
-            Buffer::Scratch(scratch) => layout.view_mut(scratch.bytes_mut()),
+            Buffer::Scratch(scratch) => layout.view_mut(scratch.as_mut()),
             Buffer::Copy(_) => unreachable!("a copy is of results that have been computed"),
         });
         self.compute_into(piece, views.collect::<Result<_>>()?)
@@ -178,7 +175,7 @@ impl<'a> Results<'a> {
         } else if self.held.is_none() {
             let no_room =
                 |error| Failure::Job(format!("the result is computed whole, and {}", in_temporary_folder(error)));
-            let room = |layout: &Layout| match self.reads_rasters() && self.bytes() > HELD_IN_MEMORY {
+            let room = |layout: &Layout| match self.reads_rasters() && self.bytes() > Scratch::LEAST_BYTES {
                 true => Scratch::new(layout.bytes()).map(Buffer::Scratch).map_err(no_room),
                 false => Ok(Buffer::Array(Array::zeros(layout.dtype, &layout.shape)?)),
             };

@@ -10,6 +10,7 @@ use pointfuse::{Call, DType, View};
 use crate::binding::Binding;
 use crate::failure::Result;
 use crate::format::tiff::image::Image;
+use crate::mapping::Scratch;
 use crate::raster::Raster;
 use crate::raster::reader::Reader;
 use crate::results::row_major;
@@ -147,7 +148,7 @@ impl<'a> Sources<'a> {
             None => Ok(Vec::new()),
         };
         let copies = self.bindings.iter().zip(&*windows).map(read).collect::<Result<Vec<_>>>()?;
-        let mut call = call;
+        let mut call = if is_mapped && !self.readers.is_empty() { call.workspace(Scratch::workspace) } else { call };
         for ((binding, window), copy) in self.bindings.iter().zip(&*windows).zip(&copies) {
             let arg = match self.read_raster(binding) {
                 None => binding.value.arg(window)?,

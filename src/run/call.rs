@@ -54,6 +54,9 @@ arg_from! {
 #[cfg(feature = "ndarray")]
 arg_from!([T: Element, D: ndarray::Dimension] ndarray::ArrayView<'a, T, D> => |array| Kind::View(array.into()););
 
+/// See [`Call::workspace`].
+type Workspace = fn(bytes: usize) -> Option<Box<dyn AsMut<[u8]>>>;
+
 /// The arguments of a run, by position or by name, and its settings.
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -64,6 +67,7 @@ pub struct Call<'a> {
     pub(crate) seed: Option<u64>,
     pub(crate) step_cap: Option<u64>,
     pub(crate) contract: bool,
+    pub(crate) workspace: Option<Workspace>,
     pub(crate) control: Control<'a>,
 }
 
@@ -124,6 +128,13 @@ impl<'a> Call<'a> {
     /// Lets a product that feeds a sum be fused with it, in the same way on every back end.
     pub fn contract(mut self, contract: bool) -> Self {
         self.contract = contract;
+        self
+    }
+
+    /// Has `provide` give the memory for the arrays that the run keeps between its passes, such as a mapped file. It
+    /// gets the number of bytes, which must start at a multiple of 16. If it gives none, the run takes them from the heap.
+    pub fn workspace(mut self, provide: Workspace) -> Self {
+        self.workspace = Some(provide);
         self
     }
 

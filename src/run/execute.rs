@@ -86,8 +86,21 @@ impl Job<'_> {
     /// Makes the run's own arrays and notes where they start. They live as long as the result.
     fn allocate(&self, schedule: &Schedule, starts: &mut [Start]) -> Result<impl Sized + use<>> {
         static ZERO: u128 = 0;
-        let mut host: Vec<u128> = self.room_for(schedule.host_bytes.div_ceil(size_of::<u128>()))?;
-        let (block, mut resident) = (host.as_mut_ptr().cast::<u8>(), Vec::new());
+        let bytes = schedule.host_bytes;
+        // A vector can move while its element is borrowed, as a box cannot.
+        let mut provided = Vec::from_iter(self.call.workspace.and_then(|provide| provide(bytes)));
+        let mut host: Vec<u128> =
+            self.room_for(if provided.is_empty() { bytes.div_ceil(size_of::<u128>()) } else { 0 })?;
+        let block = match provided.first_mut().map(|memory| (**memory).as_mut()) {
+            None => host.as_mut_ptr().cast::<u8>(),
+            Some(memory) if memory.len() >= bytes && memory.as_ptr().addr().is_multiple_of(size_of::<u128>()) => {
+                memory.as_mut_ptr()
+            }
+            Some(_) => {
+                return Err(Error::Argument(format!("the workspace must have {bytes} bytes, from a multiple of 16")));
+            }
+        };
+        let mut resident = Vec::new();
         for (position, array) in schedule.own_arrays.iter().enumerate() {
             starts[position] = match *array {
                 OwnArray::Host { offset } => Start::on_host(block.wrapping_add(offset)),
@@ -104,7 +117,7 @@ impl Job<'_> {
                 OwnArray::Positions(ref positions) => Start { buffer: 0, position: self.first_position(positions)? },
             };
         }
-        Ok((host, resident))
+        Ok((host, provided, resident))
     }
 
     /// The row-major position of the run's first point in the whole that it is a shard of.

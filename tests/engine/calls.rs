@@ -93,3 +93,22 @@ fn the_result_does_not_change_when_the_jit_takes_over() {
     let expected: Vec<f64> = data.iter().map(|&x| pointfuse::math::sin(x) / x).collect();
     assert!((0..500).all(|_| program.map(&data).ok().as_ref() == Some(&expected)));
 }
+
+#[test]
+fn a_workspace_holds_the_arrays_between_passes() {
+    /// Memory that starts at a multiple of 16.
+    struct Words(Vec<u128>);
+    impl AsMut<[u8]> for Words {
+        fn as_mut(&mut self) -> &mut [u8] {
+            bytemuck::cast_slice_mut(&mut self.0)
+        }
+    }
+    let (program, call) = (program("cumsum(x)[::-1]"), Call::new().arg(&[1.0, 2.0, 3.0]));
+    let enough = call.clone().workspace(|bytes| Some(Box::new(Words(vec![u128::MAX; bytes.div_ceil(16)]))));
+    for call in [enough, call.clone().workspace(|_| None)] {
+        let out: Vec<f64> = program.map(call).unwrap();
+        assert_eq!(out, [6.0, 3.0, 1.0]);
+    }
+    let refusal = program.run(&call.workspace(|_| Some(Box::new(Words(Vec::new()))))).unwrap_err();
+    assert!(refusal.to_string().contains("the workspace must have"), "{refusal}");
+}

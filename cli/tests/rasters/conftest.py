@@ -31,15 +31,16 @@ class Folder:
             if mask is not None:
                 file.write_mask(mask)
 
-    def start(self, formula, rest, memory=None):
-        """`memory` caps the address space, in MiB."""
-        cap = [] if memory is None else ["sh", "-c", f'ulimit -v {memory << 10}; exec "$@"', "sh"]
+    def start(self, formula, rest, memory=None, counts_files=True):
+        """`memory` caps the address space, in MiB, with or without the files that are mapped."""
+        kind = "-v" if counts_files else "-d"
+        cap = [] if memory is None else ["sh", "-c", f'ulimit {kind} {memory << 10}; exec "$@"', "sh"]
         command = [*cap, COMMAND, "eval", formula, *rest.split(), "--threads=2"]
         settings = {**os.environ, "MALLOC_ARENA_MAX": "1"} if memory else None
         return subprocess.run(command, capture_output=True, text=True, timeout=60, env=settings, check=False)
 
-    def run(self, formula, rest, memory=None):
-        done = self.start(formula, rest, memory)
+    def run(self, formula, rest, **cap):
+        done = self.start(formula, rest, **cap)
         assert done.returncode == 0, f"{formula} {rest}: {done.stderr}"
         return done
 

@@ -134,3 +134,11 @@ def test_memory_is_less_than_the_raster(folder, shape, layout):
     folder.run("u8(a + shift(a, (1, 1), edge=0))", "a=a.tif -o out.tif --compress zstd", memory=200)
     expected = shape[0] * int(pixels[0].sum()) + (shape[0] - 1) * int(pixels[0, :-1].sum())
     assert int(folder.run("sum(a)", "a=out.tif", memory=200).stdout) == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")
+def test_the_arrays_between_passes_are_kept_in_files(folder):
+    pixels = np.broadcast_to(np.arange(4000, dtype="float64") % 7, (3000, 4000))
+    folder.write("a.tif", pixels, compress="zstd", zstd_level=1)
+    folder.run("cumsum(cumsum(a, axis=0), axis=1)", "a=a.tif -o out.npy", memory=80, counts_files=False)
+    assert np.array_equal(np.load("out.npy", mmap_mode="r"), np.outer(np.arange(1, 3001), pixels[0].cumsum()))
