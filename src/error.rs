@@ -71,6 +71,12 @@ impl From<pointfuse_dyn::arrange::Refusal> for Error {
     }
 }
 
+impl From<std::sync::Arc<Error>> for Error {
+    fn from(shared: std::sync::Arc<Error>) -> Self {
+        std::sync::Arc::unwrap_or_clone(shared)
+    }
+}
+
 impl From<Infallible> for Error {
     fn from(never: Infallible) -> Self {
         match never {}

@@ -36,7 +36,7 @@ pub use array::{Array, Element, Range, Slab, View, ViewMut};
 #[doc(no_inline)]
 pub use compilers::{GpuLayout, OpenClCompiler, PtxCompiler};
 #[cfg(feature = "dyn_cpu_backend")]
-pub use cpu::Point;
+pub use cpu::{Block, Point};
 #[cfg(feature = "cpu_backend")]
 pub use cpu::{Cpu, CpuProgram, Elements, Inputs};
 #[cfg(feature = "function")]
@@ -59,8 +59,8 @@ pub use monitor::{Monitor, Place};
 pub use num_complex::{Complex32, Complex64};
 #[cfg(feature = "function")]
 pub use pointfuse_dyn::{
-    ArrayFunction, Axes, Expr, FormulaError, FormulaErrorKind, Function, Limits, Marker, Missing, Operand, Operation,
-    Outputs, ParseOptions, Step, StepKind, TupleFunction, arrange, ir, plan,
+    ArrayFunction, Axes, Definitions, Expr, FormulaError, FormulaErrorKind, Function, Limits, Marker, Missing, Operand,
+    Operation, Outputs, ParseOptions, Step, StepKind, TupleFunction, arrange, ir, plan,
 };
 pub use pointfuse_dyn::{DType, Number, RealNumber, Scalar, math};
 pub use program::{Backend, ComputePoint, Dynamic, Program, Static};

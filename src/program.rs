@@ -23,6 +23,24 @@ pub trait Backend<F, M = Dynamic> {
     fn create_program(&self, function: F) -> Result<Self::Program, Self::Error>;
 }
 
+/// Lets a back end that takes a `&Function` take a `Function` too.
+#[cfg(feature = "function")]
+macro_rules! takes_function_by_value {
+    ($backend:ty) => {
+        impl Backend<Function> for $backend {
+            type Error = <Self as Backend<&'static Function>>::Error;
+            type Program = <Self as Backend<&'static Function>>::Program;
+
+            fn create_program(&self, function: Function) -> Result<Self::Program, Self::Error> {
+                self.create_program(&function)
+            }
+        }
+    };
+}
+
+#[cfg(feature = "function")]
+pub(crate) use takes_function_by_value;
+
 /// A function with one output of type `O`, ready to run over the inputs `I`.
 ///
 /// The inputs are one argument, a tuple of arguments, or a [`Call`](crate::Call). They broadcast as

@@ -12,8 +12,9 @@ pub const KEPT: &str = "\0kept";
 /// `bound` are the names that have been given values.
 pub fn with_condition(formula: &Function, condition: &str, mut bound: Vec<String>) -> Result<Function> {
     bound.extend(formula.inputs().iter().chain(formula.outputs()).cloned());
-    let condition = Function::parse_with(condition, &ParseOptions { bound, limits: formula.limits() })
-        .map_err(|error| Failure::Call(format!("`--where` is not a formula: {error}")))?;
+    let condition =
+        Function::parse_with(condition, &ParseOptions { bound, limits: formula.limits(), ..ParseOptions::default() })
+            .map_err(|error| Failure::Call(format!("`--where` is not a formula: {error}")))?;
     match condition.outputs() {
         [name] if name == "result" || condition.inputs().contains(name) => {}
         [name] => fail!(Call, "`--where` assigns to {}; to compare write `==`", quoted(name)),

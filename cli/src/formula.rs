@@ -68,7 +68,7 @@ impl Formula {
     }
 
     fn parse_with(&self, bound: Vec<String>) -> Result<Function> {
-        Ok(Function::parse_with(&self.text, &ParseOptions { bound, limits: self.limits })?)
+        Ok(Function::parse_with(&self.text, &ParseOptions { bound, limits: self.limits, ..ParseOptions::default() })?)
     }
 
     /// Whether it reads the constant of this name, which a value would replace.

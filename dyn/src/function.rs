@@ -6,9 +6,10 @@ use std::sync::{Arc, OnceLock};
 
 use crate::error::{FormulaError, Result, Span};
 use crate::graph::{self, Id, Move, Node};
+use crate::ir::Closure;
 use crate::message::{counted, quoted};
 use crate::plan::{ArgType, Plan, Signature};
-use crate::{DType, Limits, Scalar, lower, syntax, types};
+use crate::{DType, Limits, ParseOptions, Scalar, lower, syntax, types};
 
 /// A formula, generic over the types and shapes of its arguments. Cloning it is cheap.
 ///
@@ -36,6 +37,8 @@ struct Shared {
     has_loops: bool,
     is_random: bool,
     has_missing_words: bool,
+    /// The closure of each call of one, which this keeps alive, and the place of that call.
+    closures: Vec<(Arc<Closure>, Span)>,
     /// For each input, whether its value as a plain integer can decide a result's type.
     sizing_inputs: OnceLock<Vec<bool>>,
 }
@@ -58,16 +61,6 @@ impl Parts {
     }
 }
 
-/// How to read a formula.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct ParseOptions {
-    /// How large it may be.
-    pub limits: Limits,
-    /// Names that the caller gives values to. If `pi`, `π`, `e` or `null` is among them it is an input, not the
-    /// constant, and one like `N·m` is not a product. A name that the formula does not read is ignored.
-    pub bound: Vec<String>,
-}
-
 impl Function {
     pub(crate) fn new(parts: Parts, ordered: bool) -> Function {
         let letters = |name: &'_ String| name.chars().flat_map(char::to_lowercase).collect::<String>();
@@ -83,6 +76,9 @@ impl Function {
             has_loops: parts.nodes.iter().any(|node| matches!(node, Node::Loop { .. })),
             is_random: parts.nodes.iter().any(|node| matches!(node, Node::Draw { .. })),
             has_missing_words: parts.nodes.iter().any(|node| node.is_about_missing()),
+            closures: (parts.nodes.iter().zip(&parts.spans))
+                .filter_map(|(&node, &span)| Some((graph::closure_of(&parts.nodes, node)?, span)))
+                .collect(),
             sizing_inputs: OnceLock::new(),
             parts,
         }))
@@ -125,6 +121,11 @@ impl Function {
                 "bind them by name, or start the formula with a statement such as {}",
                 quoted(&statement)
             )))
+    }
+
+    /// Checks that it calls no [closure](ParseOptions::with_closure), so that any back end can run it and it can be stored.
+    pub fn check_portable(&self) -> Result<()> {
+        self.0.closures.first().map_or(Ok(()), |(closure, span)| Err(closure.not_portable().at(*span)))
     }
 
     /// Whether it has a reduction, such as `sum`.

@@ -38,6 +38,8 @@ pub mod message;
 #[cfg(feature = "function")]
 mod operation;
 #[cfg(feature = "function")]
+mod options;
+#[cfg(feature = "function")]
 pub mod plan;
 #[cfg(feature = "function")]
 mod reduction;
@@ -54,8 +56,9 @@ mod types;
 pub use {
     builder::{Expr, Operand, Outputs, Step, StepKind},
     error::{FormulaError, FormulaErrorKind},
-    function::{Function, ParseOptions},
+    function::Function,
     graph::{ArrayFunction, Axes, Marker, Missing},
     limits::Limits,
     operation::{Operation, TupleFunction},
+    options::{Definitions, ParseOptions},
 };

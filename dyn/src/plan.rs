@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crate::DType;
 use crate::arrange::Structure;
 use crate::error::{FormulaError, Span};
+pub use crate::graph::Stepwise;
 use crate::ir::Kernel;
 use crate::message::counted;
 pub use crate::reduction::{Fold, Reduction};
@@ -23,6 +24,8 @@ pub struct Signature {
     pub contract: bool,
     /// Whether each element's loop steps are counted against [`Source::StepCap`].
     pub capped: bool,
+    /// Whether maths functions are called instead of inlined, however few they are. The plan is then quicker to make.
+    pub outlined: bool,
     /// The stages that the planner has chosen, unless there is just one, over the broadcast arguments.
     pub structure: Option<Arc<Structure>>,
 }
@@ -72,6 +75,19 @@ pub struct Plan {
     pub stages: Vec<Stage>,
     /// What it means when a kernel [raises](crate::ir::Op::Raise) each number.
     pub faults: Vec<Fault>,
+}
+
+impl Plan {
+    /// For a plan without a structure, the output of its one kernel that gives each output of the function.
+    pub fn kernel_outputs(&self) -> Vec<usize> {
+        let Sink::Store(destinations) = &self.stages[0].sink else { unreachable!("one pass stores the outputs") };
+        let mut outputs = vec![0; destinations.len()];
+        for (of_kernel, destination) in destinations.iter().enumerate() {
+            let Array::Output(of_function) = destination.array else { unreachable!("nothing is kept") };
+            outputs[of_function] = of_kernel;
+        }
+        outputs
+    }
 }
 
 /// An array that a plan produces.

@@ -7,7 +7,7 @@
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
-use serde::ser::SerializeStruct;
+use serde::ser::{self, SerializeStruct};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Function, Limits, ParseOptions};
@@ -18,6 +18,9 @@ const FIELDS: &[&str] = &["version", "formula"];
 
 impl Serialize for Function {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.check_portable().map_err(|error| {
+            ser::Error::custom(format_args!("{}, so the function cannot be stored: store its text", error.message()))
+        })?;
         let mut stored = serializer.serialize_struct("Function", FIELDS.len())?;
         stored.serialize_field("version", &VERSION)?;
         stored.serialize_field("formula", &self.to_string())?;

@@ -235,7 +235,8 @@ pub fn parse(
         }
         false => (text.into(), Vec::new()),
     };
-    let parsed = Function::parse_with(&numbered, &ParseOptions { bound, limits: options.limits()? });
+    let parsed =
+        Function::parse_with(&numbered, &ParseOptions { bound, limits: options.limits()?, ..ParseOptions::default() });
     let function = parsed.map_err(|error| raise(error.into(), Some(text)))?;
     let compiled = match inputs {
         Some(names) => Compiled::new(py, with_inputs(&function, &names)?, options)?,

@@ -1,5 +1,7 @@
 //! The Rust types that arrays hold.
 
+use std::any::TypeId;
+
 use num_complex::{Complex32, Complex64};
 
 use crate::{DType, Scalar};
@@ -12,11 +14,16 @@ pub trait Element: Copy + Send + Sync + Into<Scalar> + bytemuck::NoUninit + seal
 
 pub(crate) mod sealed {
     /// How an element lies in memory that others may have written.
-    pub trait Stored {
+    pub trait Stored: Sized {
         /// A type of the same size for which every bit pattern is valid.
         type Raw: bytemuck::Pod;
 
         fn from_raw(raw: Self::Raw) -> Self;
+
+        #[inline(always)]
+        fn zero() -> Self {
+            Self::from_raw(bytemuck::Zeroable::zeroed())
+        }
     }
 }
 
@@ -52,6 +59,15 @@ macro_rules! elements {
 
 elements!(i8: I8, i16: I16, i32: I32, i64: I64, u8: U8, u16: U16, u32: U32, u64: U64);
 elements!(f32: F32, f64: F64, Complex32: C64, Complex64: C128);
+
+/// The name of `T` at run time, if it is an [`Element`].
+#[inline(always)]
+pub(crate) fn dtype_of<T: 'static>() -> Option<DType> {
+    macro_rules! among {
+        ($($t:ty),*) => { None$(.or((TypeId::of::<T>() == TypeId::of::<$t>()).then_some(<$t>::DTYPE)))* };
+    }
+    among!(bool, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64, Complex32, Complex64)
+}
 
 /// An element's bytes as the IR's lanes: the bits of its value, and of its imaginary part if it has one.
 #[cfg(feature = "function")]

@@ -19,12 +19,12 @@ pub use boxes::Slab;
 pub(crate) use element::lane_bits;
 #[cfg(feature = "function")]
 pub use element::load_lanes;
-pub(crate) use element::scalar_lanes;
 pub use element::{Element, store_lanes};
+pub(crate) use element::{dtype_of, scalar_lanes};
 pub use owned::Array;
 pub(crate) use owned::{reserve, zeroed};
 pub use range::Range;
 #[cfg(feature = "cpu_backend")]
-pub(crate) use scratch::{CACHE_LINE, Line, Scratch};
+pub(crate) use scratch::{CACHE_LINE, Line, Scratch, with_memory};
 pub(crate) use strided::{Space, Start, Strided, StridedRef};
 pub use view::{View, ViewMut};

@@ -1,6 +1,7 @@
 //! Working memory that each thread keeps from one run to the next.
 
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -25,7 +26,7 @@ thread_local! {
 const MOST_KEPT: usize = 1 << 20;
 
 /// Bytes that start on a cache line. They hold zeros, or whatever their last user left.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Scratch(Box<[Line]>);
 
 impl Scratch {
@@ -61,4 +62,31 @@ impl Drop for Scratch {
             });
         }
     }
+}
+
+/// The most cache lines that [`with_memory`] takes from the stack.
+const MOST_ON_STACK: usize = 1024;
+
+/// Does `work` with so many bytes, which start on a cache line and are not initialised. Up to 64 KiB they are on the
+/// stack, so that nothing is allocated. Up to `LINES` they are in the caller's own frame, which is quickest.
+#[inline(always)]
+pub(crate) fn with_memory<const LINES: usize, R>(bytes: usize, work: impl FnOnce(*mut u8) -> R) -> R {
+    #[inline(never)]
+    fn in_large_frame<R>(work: impl FnOnce(*mut u8) -> R) -> R {
+        let mut in_frame = MaybeUninit::<[Line; MOST_ON_STACK]>::uninit();
+        work(in_frame.as_mut_ptr().cast())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn elsewhere<R>(bytes: usize, work: impl FnOnce(*mut u8) -> R) -> R {
+        if bytes <= MOST_ON_STACK * CACHE_LINE {
+            in_large_frame(work)
+        } else {
+            work(Scratch::take(bytes).bytes().as_mut_ptr())
+        }
+    }
+
+    let mut in_frame = MaybeUninit::<[Line; LINES]>::uninit();
+    if bytes <= LINES * CACHE_LINE { work(in_frame.as_mut_ptr().cast()) } else { elsewhere(bytes, work) }
 }

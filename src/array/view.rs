@@ -1,10 +1,11 @@
 //! Borrowed n-dimensional arrays of any layout.
 
 use std::marker::PhantomData;
+use std::ptr;
 
 use super::shape::Dims;
 use super::{Element, Strided};
-use crate::{DType, Result};
+use crate::{DType, Error, Result};
 
 /// An array that a program reads: any shape, strides, alignment and byte order.
 #[derive(Clone, Debug)]
@@ -51,6 +52,12 @@ impl<'a> View<'a> {
     pub fn strided<T: Element>(data: &'a [T], offset: usize, shape: &[usize], strides: &[isize]) -> Result<Self> {
         let (offset, strides) = in_bytes::<T>(offset, strides);
         Self::from_bytes(bytemuck::cast_slice(data), T::DTYPE, offset, shape, &strides)
+    }
+
+    /// A view of the same field of each of `items`, such as `View::field(&particles, |p| &p.mass)`.
+    pub fn field<S, T: Element>(items: &'a [S], field: impl Fn(&S) -> &T) -> Result<Self> {
+        let offset = offset_of_field(items.iter().map(|item| (ptr::from_ref(item), ptr::from_ref(field(item)))))?;
+        field_of(items, offset, T::DTYPE).map(Self::wrap)
     }
 
     /// A view of untyped memory, with the offset and strides counted in bytes.
@@ -106,8 +113,14 @@ impl<'a> ViewMut<'a> {
     pub fn strided<T: Element>(data: &'a mut [T], offset: usize, shape: &[usize], strides: &[isize]) -> Result<Self> {
         let (offset, strides) = in_bytes::<T>(offset, strides);
         let size = size_of_val(data);
-        let bytes = std::ptr::slice_from_raw_parts_mut(data.as_mut_ptr().cast(), size);
+        let bytes = ptr::slice_from_raw_parts_mut(data.as_mut_ptr().cast(), size);
         Strided::within(bytes, T::DTYPE, offset, shape, &strides)?.writable().map(Self::wrap)
+    }
+
+    /// A view of the same field of each of `items`, such as `ViewMut::field(&mut particles, |p| &mut p.mass)`.
+    pub fn field<S, T: Element>(items: &'a mut [S], field: impl Fn(&mut S) -> &mut T) -> Result<Self> {
+        let offset = offset_of_field(items.iter_mut().map(|item| (ptr::from_ref(item), ptr::from_ref(field(item)))))?;
+        field_of(items as *mut [S], offset, T::DTYPE).map(Self::wrap)
     }
 
     /// A view of untyped memory, with the offset and strides counted in bytes.
@@ -150,6 +163,22 @@ impl<'a> ViewMut<'a> {
     shared_methods!();
 }
 
+/// The one offset of a field in its item, given the address of each item and of its field. All are checked, since an
+/// `enum` may have other bytes there. For a plain field, the optimiser sees that the check always passes.
+fn offset_of_field<S, T>(addresses: impl Iterator<Item = (*const S, *const T)>) -> Result<usize> {
+    let mut offsets = addresses.map(|(item, field)| field.addr().wrapping_sub(item.addr()));
+    let Some(offset) = offsets.next() else { return Ok(0) };
+    if offset.saturating_add(size_of::<T>()) <= size_of::<S>() && offsets.all(|other| other == offset) {
+        return Ok(offset);
+    }
+    Err(Error::Argument("a field must lie inside each item, and at the same place in all".into()))
+}
+
+/// The array of the elements that lie so many bytes into each of `items`.
+fn field_of<S>(items: *const [S], offset: usize, dtype: DType) -> Result<Strided> {
+    Strided::raw(items.cast::<u8>().wrapping_add(offset), dtype, &[items.len()], &[size_of::<S>() as isize])
+}
+
 /// An offset and strides in bytes. One that overflows becomes a whole count of elements that is
 /// too large for any slice.
 fn in_bytes<T>(offset: usize, strides: &[isize]) -> (usize, Dims<isize>) {
@@ -172,7 +201,7 @@ impl<'a, T: Element> From<&'a mut [T]> for ViewMut<'a> {
 
 #[cfg(feature = "ndarray")]
 mod from_ndarray {
-    use ndarray::{ArrayView, ArrayViewMut, Dimension};
+    use ndarray::{ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Data, DataMut, Dimension};
 
     use super::*;
     use crate::array::Space;
@@ -191,6 +220,30 @@ mod from_ndarray {
     impl<'a, T: Element, D: Dimension> From<ArrayViewMut<'a, T, D>> for ViewMut<'a> {
         fn from(mut array: ArrayViewMut<'a, T, D>) -> Self {
             ViewMut::wrap(strided(array.as_mut_ptr(), array.shape(), array.strides()))
+        }
+    }
+
+    impl<'a, T: Element, D: Dimension> From<&'a ArrayRef<T, D>> for View<'a> {
+        fn from(array: &'a ArrayRef<T, D>) -> Self {
+            array.view().into()
+        }
+    }
+
+    impl<'a, T: Element, S: Data<Elem = T>, D: Dimension> From<&'a ArrayBase<S, D>> for View<'a> {
+        fn from(array: &'a ArrayBase<S, D>) -> Self {
+            array.view().into()
+        }
+    }
+
+    impl<'a, T: Element, D: Dimension> From<&'a mut ArrayRef<T, D>> for ViewMut<'a> {
+        fn from(array: &'a mut ArrayRef<T, D>) -> Self {
+            array.view_mut().into()
+        }
+    }
+
+    impl<'a, T: Element, S: DataMut<Elem = T>, D: Dimension> From<&'a mut ArrayBase<S, D>> for ViewMut<'a> {
+        fn from(array: &'a mut ArrayBase<S, D>) -> Self {
+            array.view_mut().into()
         }
     }
 }

@@ -7,7 +7,6 @@ mod layout;
 mod routine;
 mod table;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 pub(crate) use layout::{BatchLayout, Groups, Scanning, byte_input, byte_tables};
@@ -56,7 +55,7 @@ pub(crate) struct Batch<'a> {
     pub tables: &'a [HostTable],
     /// A multiple of the code's step. Code that takes rows needs only a step or more in each: it lets the last overlap.
     pub points: usize,
-    /// As many bytes as the code asks for, aligned to a cache line. Only a routine's may be uninitialised.
+    /// As many bytes as the code asks for, aligned to a cache line. Only a routine's or a point's may be uninitialised.
     pub scratch: *mut u8,
     /// Lets stores bypass the cache. Every output must then be aligned to the code's vectors, and a `Fence` must follow.
     pub streaming: bool,
@@ -94,9 +93,6 @@ pub(crate) enum Stop {
     Raised(Raised),
 }
 
-/// One step of some code, with its arguments already in place.
-pub(crate) type BoundStep = Box<dyn Fn() -> Result<(), Stop>>;
-
 /// A kernel that is ready to run on batches.
 pub(crate) trait BatchCode: Send + Sync + 'static {
     /// The points that it computes at once.
@@ -120,13 +116,13 @@ pub(crate) trait BatchCode: Send + Sync + 'static {
     /// each that it gathers from. Arrays and tables need no alignment.
     unsafe fn run(&self, batch: &Batch) -> Result<(), Stop>;
 
-    /// A call that runs one step of a kernel without tables, with as little as possible left to do each time.
+    /// Runs code for [one point](CpuOptions::OnePoint) that has no tables, with as little else to do as possible.
     ///
     /// # Safety
     ///
-    /// The memory must be fit to [`run`](Self::run) on, now and whenever the call is made.
-    unsafe fn bind(self: Arc<Self>, arrays: Vec<*mut u8>, params: *const [u64], scratch: *mut u8) -> BoundStep {
+    /// The memory must be fit to [`run`](Self::run) one step on.
+    unsafe fn run_point(&self, arrays: &[*mut u8], params: &[u64], scratch: *mut u8) -> Result<(), Stop> {
         // SAFETY: as the caller promises.
-        Box::new(move || unsafe { self.run(&Batch::plain(&arrays, &*params, self.step(), scratch)) })
+        unsafe { self.run(&Batch::plain(arrays, params, self.step(), scratch)) }
     }
 }

@@ -1,15 +1,14 @@
 //! Runs a routine on just the lanes that need it, packed together into vectors.
 
-use std::mem::MaybeUninit;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use arrayvec::ArrayVec;
-use pointfuse_dyn::ir::{Kernel, Routine};
+use pointfuse_dyn::ir::{Closure, Kernel, Routine};
 use smallvec::SmallVec;
 
 use super::{Batch, BatchCode, CpuOptions, LONGEST_STEP};
 use crate::Tier;
-use crate::array::{CACHE_LINE, Line, Scratch};
+use crate::array::{CACHE_LINE, with_memory};
 use crate::lock::lock;
 
 /// The lanes of one call.
@@ -26,11 +25,13 @@ pub(crate) struct RoutineCall {
     tier: Tier,
     compile: Compile,
     code: OnceLock<Arc<dyn BatchCode>>,
+    /// What is called instead of any code, if the routine is the embedder's.
+    closure: Option<Arc<Closure>>,
 }
 
 impl RoutineCall {
     pub fn new(routine: &'static Routine, outputs: Vec<u8>, tier: Tier, compile: Compile) -> RoutineCall {
-        RoutineCall { routine, outputs, tier, compile, code: OnceLock::new() }
+        RoutineCall { routine, outputs, tier, compile, code: OnceLock::new(), closure: routine.closure() }
     }
 
     fn code(&self) -> &dyn BatchCode {
@@ -48,7 +49,11 @@ impl RoutineCall {
     }
 
     pub fn prepare(&self) {
-        self.code().prepare_rare_cases();
+        // A run reads the routine's kernel too, which is recorded at its first use.
+        self.routine.kernel();
+        if self.closure.is_none() {
+            self.code().prepare_rare_cases();
+        }
     }
 
     /// The bytes in each argument and result.
@@ -65,18 +70,17 @@ impl RoutineCall {
     #[inline]
     pub unsafe fn run(&self, lanes: &[u16], element: impl Fn(usize, usize) -> *mut u8) {
         let Some(&first) = lanes.first() else { return };
+        if let Some(closure) = &self.closure {
+            // SAFETY: as the caller promises.
+            return unsafe { call_for_each(closure, lanes, element) };
+        }
         let (code, kernel, size) = (self.code(), self.routine.kernel(), self.size());
         let (args, points) = (kernel.inputs().len(), lanes.len().next_multiple_of(code.step()));
         let (columns, column) = (args + kernel.outputs().len(), (points * size).next_multiple_of(CACHE_LINE));
-        let bytes = columns * column + code.scratch();
-        // It is left uninitialised, because clearing it would take as long as a short routine does.
-        let mut on_stack = MaybeUninit::<[Line; 256]>::uninit();
-        let mut on_heap = (bytes > size_of_val(&on_stack)).then(|| Scratch::take(bytes));
-        let memory: *mut u8 = on_heap.as_mut().map_or(on_stack.as_mut_ptr().cast(), |heap| heap.bytes().as_mut_ptr());
-        let arrays: SmallVec<[*mut u8; 12]> = (0..columns).map(|k| memory.wrapping_add(k * column)).collect();
         // SAFETY: the columns hold `points` elements each and the scratch follows them, all within
-        // `bytes`; the caller vouches for `element`.
-        unsafe {
+        // the memory; the caller vouches for `element`.
+        with_memory::<256, _>(columns * column + code.scratch(), |memory| unsafe {
+            let arrays: SmallVec<[*mut u8; 12]> = (0..columns).map(|k| memory.add(k * column)).collect();
             let copy = |from: *mut u8, to: *mut u8| match size {
                 4 => to.copy_from_nonoverlapping(from, 4),
                 _ => to.copy_from_nonoverlapping(from, 8),
@@ -93,6 +97,22 @@ impl RoutineCall {
                     copy(arrays[args + usize::from(output)].add(at * size), element(args + k, lane.into()));
                 }
             }
+        });
+    }
+}
+
+/// # Safety
+///
+/// As for [`RoutineCall::run`], whose arguments and one result are then `f64`.
+unsafe fn call_for_each(closure: &Closure, lanes: &[u16], element: impl Fn(usize, usize) -> *mut u8) {
+    let mut arguments = [0.0; Closure::MOST_ARGUMENTS];
+    let arguments = &mut arguments[..closure.arity()];
+    for &lane in lanes {
+        let number = |k: usize| element(k, lane.into()).cast::<f64>();
+        // SAFETY: as the caller promises.
+        unsafe {
+            arguments.iter_mut().enumerate().for_each(|(k, argument)| *argument = number(k).read_unaligned());
+            number(arguments.len()).write_unaligned(closure.call(arguments));
         }
     }
 }

@@ -16,6 +16,7 @@ use super::{Cpu, CpuProgram, Kept};
 use crate::array::Start;
 use crate::batch::{Batch, HostTable, Stop, cancel_flag};
 use crate::monitor::Control;
+use crate::program::takes_function_by_value;
 use crate::run::{Device, DeviceKernel, Faults, Launch, Pass, PassLayout, Target};
 use crate::{Backend, Error, Evaluate, Evaluator, Function, Result, Tier, fork};
 
@@ -37,9 +38,14 @@ impl CpuDevice {
     }
 
     fn program(self, function: &Function) -> CpuProgram<Function> {
-        let evaluator = Box::new(Evaluator::on(
+        let evaluator = Arc::new(Evaluator::on(
             function,
-            Target { plan_chain: Some(Arc::new(super::plan_bands)), can_select: true, ..Target::built_in(self) },
+            Target {
+                plan_chain: Some(Arc::new(super::plan_bands)),
+                can_select: true,
+                calls_closures: true,
+                ..Target::built_in(self)
+            },
         ));
         CpuProgram { function: function.clone(), kept: Kept::Function(evaluator, self) }
     }
@@ -68,6 +74,9 @@ impl Backend<&Function> for Tier {
         Ok(CpuDevice::Named(*self).program(function))
     }
 }
+
+takes_function_by_value!(Cpu);
+takes_function_by_value!(Tier);
 
 impl CpuProgram<Function> {
     pub(super) fn parts(&self) -> (&Evaluator, CpuDevice) {

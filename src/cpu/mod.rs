@@ -14,18 +14,24 @@
 //! | `select` | Finds the order statistics that medians and quantiles are made of |
 //! | `threads` | Shares the parts among threads |
 //! | `walk` | Presents a part as batches of packed arrays |
+//!
+//! Three ways of calling a function need no pass: `point`, `block` and `once`.
 
 mod closure;
 mod threads;
 mod walk;
+
+use std::sync::Arc;
 
 pub use closure::{Elements, Inputs};
 
 cfg_if::cfg_if! {
     if #[cfg(feature = "dyn_cpu_backend")] {
         mod bands;
+        mod block;
         mod device;
         mod map;
+        mod once;
         mod point;
         #[cfg(test)]
         mod random_kernels;
@@ -39,6 +45,7 @@ cfg_if::cfg_if! {
 
         pub(crate) use bands::plan_bands;
         pub(crate) use device::CpuDevice;
+        pub use block::Block;
         pub use point::Point;
     }
 }
@@ -47,17 +54,18 @@ cfg_if::cfg_if! {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cpu;
 
-/// A closure, a [`ComputePoint`](crate::ComputePoint) or a `Function`, ready to run on the CPU.
-#[derive(Debug)]
+/// A closure, a [`ComputePoint`](crate::ComputePoint) or a `Function`, ready to run on the CPU. Its clones share what
+/// it plans and compiles.
+#[derive(Clone, Debug)]
 pub struct CpuProgram<F> {
     function: F,
     kept: Kept,
 }
 
 /// What a program keeps from one call to the next.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Kept {
-    Closure(crate::memo::Memo<closure::Plan>),
+    Closure(Arc<crate::memo::Memo<closure::Plan>>),
     #[cfg(feature = "dyn_cpu_backend")]
-    Function(Box<crate::Evaluator>, CpuDevice),
+    Function(Arc<crate::Evaluator>, CpuDevice),
 }

@@ -1,39 +1,101 @@
 //! A function called at one point at a time.
 
-use std::cell::Cell;
+use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use pointfuse_dyn::plan::{ArgType, Array, Destination, Fault, Signature, Sink, Source};
+use arrayvec::ArrayVec;
+use pointfuse_dyn::ir::Kernel;
+use pointfuse_dyn::plan::{ArgType, Fault, Signature, Source};
 
+use super::tiering::Policy;
 use super::{CpuProgram, Elements};
-use crate::array::{Scratch, load_lanes};
-use crate::batch::{BoundStep, CpuOptions, Stop};
+use crate::array::{CACHE_LINE, load_lanes, with_memory};
+use crate::batch::{BatchCode, CpuOptions, Stop};
 use crate::float_mode::StandardFloats;
 use crate::run::fault_error;
-use crate::{DType, Element, Error, Function, Result, fork};
+use crate::{DType, Element, Error, Function, Result, Tier, fork};
 
-/// A function compiled for single points, from `Args` to `O`. A call neither allocates nor locks.
+/// The cache lines of working memory that a call has in its own frame. They are less than a page, so that the stack
+/// need not be probed, and enough for machine code that spills a dozen values.
+const FRAME_LINES: usize = 56;
+
+/// A function compiled for single points, from `Args` to `O`. Any number of threads may call it at once.
 ///
-/// `Args` is a tuple of [`Element`]s, or for [`call_slice`](Point::call_slice) a slice of one. `O` is an element, or
-/// for [`try_point`](CpuProgram::try_point) a `Result` of one.
+/// `Args` is a tuple of [`Element`]s, or a slice of one. `O` is an element, or for
+/// [`try_point`](CpuProgram::try_point) a `Result` of one.
+///
+/// A call that succeeds neither allocates, locks nor compiles. It works on the stack, and takes up to 64 KiB of that. A
+/// formula with hundreds of values alive at once needs more, and then uses memory that the calling thread keeps.
 pub struct Point<Args: ?Sized, O> {
-    step: BoundStep,
-    faults: Vec<Fault>,
-    /// The kernel's parameters: a pair for each input that it reads, and a spare pair that the others share.
-    params: Vec<[Cell<u64>; 2]>,
-    /// The position of each input's pair.
-    slots: Box<[usize]>,
+    code: PointCode,
+    inputs: usize,
     outputs: usize,
-    /// The outputs' arrays, and how many of these words each one takes.
-    results: Vec<Cell<u128>>,
-    output_words: usize,
-    _scratch: Scratch,
+    function: Function,
+    faults: Arc<[Fault]>,
     types: PhantomData<fn(&Args) -> O>,
 }
 
-// SAFETY: its step holds only code, which is `Send`, and the addresses of memory that the point owns.
-unsafe impl<Args: ?Sized, O> Send for Point<Args, O> {}
+/// The code of a kernel for one point, and how it uses its working memory. That has room for a step of each output,
+/// then the addresses of those, and then the code's scratch memory.
+#[derive(Clone)]
+pub(super) struct PointCode {
+    code: Arc<dyn BatchCode>,
+    output_bytes: usize,
+    addresses_at: usize,
+    scratch_at: usize,
+    bytes: usize,
+}
+
+impl PointCode {
+    /// Compiles a kernel that has no parameters and no tables, with all its rare cases.
+    pub fn new(kernel: &Kernel, policy: Policy) -> Result<PointCode> {
+        let code = policy.code(&Arc::new(kernel.with_parts_as_params()), CpuOptions::OnePoint)?;
+        prepare_for_real_time(&*code);
+        let (outputs, largest) = (kernel.outputs().len(), kernel.outputs().iter().map(|dtype| dtype.size()).max());
+        let output_bytes = (code.step() * largest.unwrap_or(0)).next_multiple_of(size_of::<u64>());
+        let addresses_at = outputs * output_bytes;
+        let scratch_at = (addresses_at + outputs * size_of::<usize>()).next_multiple_of(CACHE_LINE);
+        Ok(PointCode { bytes: scratch_at + code.scratch(), code, output_bytes, addresses_at, scratch_at })
+    }
+
+    /// The bytes of working memory that it needs.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Runs the kernel, and gives `take` the number and the address of each of its outputs.
+    ///
+    /// # Safety
+    ///
+    /// `lanes` must have a word for each part of each input, and `outputs` must be the number of those. `memory` must be
+    /// [`bytes`](Self::bytes) long and start on a cache line.
+    #[inline(always)]
+    pub unsafe fn run(
+        &self,
+        lanes: &[u64],
+        outputs: usize,
+        memory: *mut u8,
+        mut take: impl FnMut(usize, *const u8),
+    ) -> Result<(), Stop> {
+        // SAFETY: all these places are within the memory, and aligned.
+        unsafe {
+            let addresses = memory.add(self.addresses_at).cast::<*mut u8>();
+            let place = |output: usize| memory.add(output * self.output_bytes);
+            (0..outputs).for_each(|output| addresses.add(output).write(place(output)));
+            self.code.run_point(std::slice::from_raw_parts(addresses, outputs), lanes, memory.add(self.scratch_at))?;
+            (0..outputs).for_each(|output| take(output, place(output)));
+        }
+        Ok(())
+    }
+}
+
+/// Does now all that a run of `code` would otherwise do the first time that it is needed.
+pub(super) fn prepare_for_real_time(code: &dyn BatchCode) {
+    code.prepare_rare_cases();
+    // The interpreter asks for this even when it was chosen by name.
+    drop(Tier::best());
+}
 
 impl CpuProgram<Function> {
     /// Compiles the function for single points of these types, with arguments in the order of its inputs.
@@ -45,7 +107,7 @@ impl CpuProgram<Function> {
     /// use pointfuse::{Cpu, Function, prelude::*};
     ///
     /// let function: Function = "hypot(x, y)".parse()?;
-    /// let mut point = Cpu.create_program(&function)?.point::<(f64, f64), f64>()?;
+    /// let point = Cpu.create_program(function)?.point::<(f64, f64), f64>()?;
     /// assert_eq!(point.call((3.0, 4.0)), 5.0);
     /// # Ok::<(), pointfuse::Error>(())
     /// ```
@@ -74,7 +136,7 @@ impl CpuProgram<Function> {
         stored: DType,
         wanted: Option<usize>,
     ) -> Result<Point<Args, O>> {
-        let (_floats, function) = (StandardFloats::enter(), &self.function);
+        let (_floats, function) = (StandardFloats::enter(), self.function.clone());
         let (inputs, outputs) = (function.inputs().len(), function.outputs().len());
         function.check_positional()?;
         if wanted.is_some_and(|wanted| wanted != outputs) {
@@ -89,70 +151,49 @@ impl CpuProgram<Function> {
             ));
         }
         let args = dtypes.iter().copied().map(ArgType::Array).collect();
-        let (plan, code) = fork::postpone(|| {
+        fork::postpone(|| {
             let plan =
                 function.specialize(&Signature { args, outputs: vec![stored; outputs], ..Signature::default() })?;
-            let kernel = Arc::new(plan.stages[0].kernel.with_inputs_as_params());
-            if kernel.tables() > 0 {
+            let stage = &plan.stages[0];
+            if stage.kernel.tables() > 0 {
                 return Err(Error::Argument("a function with look-ups runs over arrays: use `map`".into()));
             }
-            let code = self.parts().1.policy()?.code(&kernel, CpuOptions::OnePoint)?;
-            code.prepare_rare_cases();
-            Ok((plan, code))
-        })?;
-        let (reads, Sink::Store(order)) = (&plan.stages[0].reads, &plan.stages[0].sink) else {
-            unreachable!("element-wise outputs share one stage")
-        };
-
-        let output_words = (code.step() * stored.size()).div_ceil(size_of::<u128>());
-        let (results, mut scratch) = (vec![Cell::new(0); outputs * output_words], Scratch::fresh(code.scratch()));
-        let params = vec![<[Cell<u64>; 2]>::default(); reads.len() + 1];
-        let mut slots: Box<[_]> = vec![reads.len(); inputs].into();
-        for (slot, &source) in reads.iter().enumerate() {
-            let Source::Input(input) = source else { unreachable!("the arguments are all arrays") };
-            slots[input] = slot;
-        }
-        let place = |destination: &Destination| {
-            let Array::Output(output) = destination.array else { unreachable!("nothing is kept") };
-            results[output * output_words..].as_ptr().cast_mut().cast()
-        };
-        let arrays = order.iter().map(place).collect();
-        let words = std::ptr::slice_from_raw_parts(params.as_ptr().cast(), 2 * reads.len());
-        // SAFETY: the code has two parameters for each read, each output has cells for a step, and the memory lives as
-        // long as the point.
-        let step = unsafe { code.bind(arrays, words, scratch.bytes().as_mut_ptr()) };
-        Ok(Point {
-            step,
-            faults: plan.faults,
-            params,
-            slots,
-            outputs,
-            results,
-            output_words,
-            _scratch: scratch,
-            types: PhantomData,
+            let position = |source: &Source| match *source {
+                Source::Input(position) => position,
+                _ => unreachable!("the arguments are all arrays"),
+            };
+            let reads: Vec<usize> = stage.reads.iter().map(position).collect();
+            let kernel = stage.kernel.rewired(dtypes, &reads, &plan.kernel_outputs());
+            let code = PointCode::new(&kernel, self.parts().1.policy()?)?;
+            Ok(Point { code, inputs, outputs, function, faults: plan.faults.into(), types: PhantomData })
         })
     }
 }
 
 impl<Args: ?Sized, O> Point<Args, O> {
-    #[inline(always)]
-    fn set(&mut self, input: usize, dtype: DType, bytes: &[u8]) {
-        let cells = &self.params[self.slots[input]][..dtype.parts()];
-        cells.iter().zip(load_lanes(dtype, bytes)).for_each(|(cell, bits)| cell.set(bits));
+    /// The function that it computes.
+    pub fn function(&self) -> &Function {
+        &self.function
     }
 
+    /// Writes the results, unless the point raises a fault.
+    ///
+    /// # Safety
+    ///
+    /// `lanes` must have a word for each part of each input, and `results` an element of the right type for each output.
     #[inline(always)]
-    fn run(&mut self) -> Result<(), Stop> {
+    unsafe fn run<T: Element>(&self, lanes: &[u64], results: &mut [T]) -> Result<(), Stop> {
         let _floats = StandardFloats::enter_briefly();
-        (self.step)()
-    }
-
-    /// The value of an output, whose type is `T`.
-    #[inline(always)]
-    fn get<T: Element>(&self, output: usize) -> T {
-        let bytes = self.results[output * self.output_words].get().to_ne_bytes();
-        T::from_raw(bytemuck::pod_read_unaligned(&bytes[..size_of::<T>()]))
+        with_memory::<FRAME_LINES, _>(
+            self.code.bytes,
+            #[inline(always)]
+            // SAFETY: as the caller promises.
+            move |memory| unsafe {
+                self.code.run(lanes, results.len(), memory, |at, output| {
+                    results[at] = T::from_raw(output.cast::<T::Raw>().read())
+                })
+            },
+        )
     }
 
     #[cold]
@@ -163,43 +204,84 @@ impl<Args: ?Sized, O> Point<Args, O> {
 }
 
 impl<Args: Elements, O> Point<Args, O> {
+    /// # Safety
+    ///
+    /// `T` must be the type of its one output.
     #[inline(always)]
-    fn run_on(&mut self, args: Args) -> Result<(), Stop> {
-        let mut inputs = 0..;
-        args.visit(|dtype, bytes| self.set(inputs.next().unwrap_or_default(), dtype, bytes));
-        self.run()
+    unsafe fn run_on<T: Element>(&self, args: Args) -> Result<T, Stop> {
+        let (mut lanes, mut result) = (ArrayVec::<u64, 24>::new(), [T::zero()]);
+        args.visit(|dtype, bytes| load_lanes(dtype, bytes)[..dtype.parts()].iter().for_each(|&lane| lanes.push(lane)));
+        // SAFETY: the code was compiled for the types of `Args`.
+        unsafe { self.run(&lanes, &mut result) }.map(|()| result[0])
     }
 }
 
 impl<Args: Elements, O: Element> Point<Args, O> {
     /// The result at one point.
     #[inline]
-    pub fn call(&mut self, args: Args) -> O {
-        let outcome = self.run_on(args);
-        debug_assert_eq!(outcome, Ok(()), "a function that can fail was refused");
-        self.get(0)
+    pub fn call(&self, args: Args) -> O {
+        // SAFETY: `point` compiled it for one output of this type.
+        unsafe { self.run_on(args) }.unwrap_or_else(|_| unreachable!("a function that can fail was refused"))
     }
 }
 
 impl<Args: Elements, O: Element> Point<Args, Result<O>> {
     /// The result at one point, or why there is none.
     #[inline]
-    pub fn call(&mut self, args: Args) -> Result<O> {
-        self.run_on(args).map(|()| self.get(0)).map_err(|stop| self.error(stop))
+    pub fn call(&self, args: Args) -> Result<O> {
+        // SAFETY: `try_point` compiled it for one output of this type.
+        unsafe { self.run_on(args) }.map_err(|stop| self.error(stop))
     }
 }
 
 impl<T: Element, O: Element> Point<[T], O> {
+    /// The result at one point, of a function that has one output. There must be a value for each input.
+    #[inline(always)]
+    pub fn call(&self, args: &[T]) -> Result<O> {
+        let mut result = [O::zero()];
+        self.call_slice(args, &mut result).map(|()| result[0])
+    }
+
     /// Writes the results at one point. There must be a value for each input and room for each output.
-    #[inline]
-    pub fn call_slice(&mut self, args: &[T], results: &mut [O]) -> Result<()> {
-        let (inputs, outputs) = (self.slots.len(), self.outputs);
-        if (args.len(), results.len()) != (inputs, outputs) {
-            return Err(Error::Argument(format!("the function has {inputs} inputs and {outputs} outputs")));
+    #[inline(always)]
+    pub fn call_slice(&self, args: &[T], results: &mut [O]) -> Result<()> {
+        if args.len() != self.inputs || results.len() != self.outputs {
+            return Err(self.wrong_counts(args.len(), results.len()));
         }
-        args.iter().enumerate().for_each(|(input, arg)| self.set(input, T::DTYPE, bytemuck::bytes_of(arg)));
-        self.run().map_err(|stop| self.error(stop))?;
-        results.iter_mut().enumerate().for_each(|(output, result)| *result = self.get(output));
-        Ok(())
+        let (parts, words) = (T::DTYPE.parts(), args.len() * T::DTYPE.parts());
+        // SAFETY: the counts were checked, and the types are those that it was compiled for. The lanes of numbers
+        // with 64 bits are those numbers as they lie, and any others are all written before they are read.
+        let outcome = unsafe {
+            if size_of::<T>() == parts * size_of::<u64>() && align_of::<T>() >= align_of::<u64>() {
+                self.run(std::slice::from_raw_parts(args.as_ptr().cast(), words), results)
+            } else {
+                with_memory::<4, _>(words * size_of::<u64>(), |memory| {
+                    let lanes = memory.cast::<u64>();
+                    for (at, arg) in args.iter().enumerate() {
+                        lanes.add(at * parts).copy_from(load_lanes(T::DTYPE, bytemuck::bytes_of(arg)).as_ptr(), parts);
+                    }
+                    self.run(std::slice::from_raw_parts(lanes, words), results)
+                })
+            }
+        };
+        outcome.map_err(|stop| self.error(stop))
+    }
+
+    #[cold]
+    fn wrong_counts(&self, args: usize, results: usize) -> Error {
+        let Point { inputs, outputs, .. } = self;
+        Error::Argument(format!("the function has {inputs} inputs and {outputs} outputs, not {args} and {results}"))
+    }
+}
+
+impl<Args: ?Sized, O> Clone for Point<Args, O> {
+    fn clone(&self) -> Self {
+        Point { code: self.code.clone(), function: self.function.clone(), faults: self.faults.clone(), ..*self }
+    }
+}
+
+impl<Args: ?Sized, O> fmt::Debug for Point<Args, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Point").field("function", &self.function).finish_non_exhaustive()
     }
 }

@@ -50,20 +50,20 @@ pub(super) struct Policy {
 impl Policy {
     /// Code for packed arrays, made now.
     pub fn code(self, kernel: &Arc<ir::Kernel>, options: CpuOptions) -> Result<Arc<dyn BatchCode>> {
-        let compiled = match self.tier {
-            Tier::Interpreter => None,
-            _ => self.compile(kernel, options, &BatchLayout::default())?,
-        };
+        let compiled = self.compile(kernel, options, &BatchLayout::default())?;
         Ok(compiled.unwrap_or_else(|| Arc::new(Tape::new(kernel, &options))))
     }
 
     /// Machine code, or nothing if that cannot be had and the interpreter may stand in.
-    fn compile(
+    pub fn compile(
         self,
         kernel: &Arc<ir::Kernel>,
         options: CpuOptions,
         layout: &BatchLayout,
     ) -> Result<Option<Arc<dyn BatchCode>>> {
+        if self.tier == Tier::Interpreter {
+            return Ok(None);
+        }
         let may_refill = options == CpuOptions::Arrays && layout.scanning.is_none();
         let refilling = if may_refill { Refilling::compile(kernel, self.tier) } else { None };
         match refilling.unwrap_or_else(|| jit::compile(kernel, self.tier, options, layout)) {

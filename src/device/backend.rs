@@ -8,6 +8,7 @@ use pointfuse_dyn::ir;
 
 use super::{gpu_feature, not_built};
 use crate::gpu::BACKENDS;
+use crate::program::takes_function_by_value;
 use crate::run::{Device, DeviceKernel, Launch, PassLayout, Target};
 use crate::{Backend, Error, Evaluate, Evaluator, Function, Result};
 #[cfg(feature = "gpu")]
@@ -123,7 +124,7 @@ impl Host {
         let plan_chain = Some(Arc::new(crate::cpu::plan_bands) as crate::run::PlanChain);
         #[cfg(not(feature = "dyn_cpu_backend"))]
         let plan_chain = None;
-        Target { plan_chain, can_select: true, ..Target::built_in(self) }
+        Target { plan_chain, can_select: true, calls_closures: true, ..Target::built_in(self) }
     }
 
     fn name(self) -> &'static str {
@@ -192,10 +193,10 @@ impl Choice {
     }
 }
 
-/// A [`Function`], ready to run on a [`DeviceBackend`] or a GPU.
-#[derive(Debug)]
+/// A [`Function`], ready to run on a [`DeviceBackend`] or a GPU. Its clones share what it compiles.
+#[derive(Clone, Debug)]
 pub struct DeviceProgram {
-    evaluator: Evaluator,
+    evaluator: Arc<Evaluator>,
     backend: DeviceBackend,
 }
 
@@ -217,9 +218,16 @@ impl Backend<&Function> for DeviceBackend {
     type Program = DeviceProgram;
 
     fn create_program(&self, function: &Function) -> Result<DeviceProgram> {
-        Ok(DeviceProgram { evaluator: Evaluator::on(function, self.0.target()), backend: *self })
+        let choice = match (self.0, function.check_portable()) {
+            (Choice::Auto, Err(_)) => Choice::Host(Host::Best),
+            (_, Err(error)) if self.is_gpu() => return Err(error.into()),
+            (choice, _) => choice,
+        };
+        Ok(DeviceProgram { evaluator: Arc::new(Evaluator::on(function, choice.target())), backend: *self })
     }
 }
+
+takes_function_by_value!(DeviceBackend);
 
 /// Makes a back end of each type that is a [`Gpu`] or dereferences to one.
 macro_rules! gpu_backends {
@@ -241,6 +249,9 @@ macro_rules! gpu_backends {
                 DeviceBackend::from(*self).create_program(function)
             }
         }
+
+        #[cfg(feature = $feature)]
+        takes_function_by_value!(crate::$backend);
     )*};
 }
 

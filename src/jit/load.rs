@@ -1,6 +1,8 @@
 //! Machine code in executable memory, and how it and the Rust around it call each other.
 
-use std::cell::Cell;
+use std::any::Any;
+use std::cell::{Cell, OnceCell};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
@@ -13,7 +15,7 @@ use super::pages::Pages;
 use super::target::{self, TargetCompiler};
 use super::vectorise::Vectorised;
 use crate::array::CACHE_LINE;
-use crate::batch::{Batch, BatchCode, BatchLayout, BoundStep, CpuOptions, HostTable, Lanes, RoutineCall, Stop};
+use crate::batch::{Batch, BatchCode, BatchLayout, CpuOptions, HostTable, Lanes, RoutineCall, Stop};
 use crate::kernel::Cache;
 use crate::{Error, ExecutionMode, KernelTask, Result, Tier};
 
@@ -33,7 +35,8 @@ pub fn load(
         let weight = loaded.pages.len().next_multiple_of(4096);
         Ok((loaded, weight))
     };
-    let loaded = match *layout == BatchLayout::default() {
+    // The cache would keep the embedder's closures alive.
+    let loaded = match *layout == BatchLayout::default() && kernel.closures().is_empty() {
         true => {
             KernelTask::new(kernel.clone()).id(&compiler, &options, mode).and_then(|id| CACHE.get_or_make(id, weighed))
         }
@@ -86,6 +89,8 @@ pub struct Context {
     loaded: *const Loaded,
 
     reported: Cell<Raised>,
+    /// The first panic of the embedder's closures. It cannot unwind through compiled code, so it waits until that returns.
+    panic: OnceCell<Box<dyn Any + Send>>,
 }
 
 impl Loaded {
@@ -113,7 +118,8 @@ impl Loaded {
         unsafe { std::mem::transmute(self.pages.entry()) }
     }
 
-    fn context(&self, batch: &Batch) -> Context {
+    #[inline(always)]
+    fn context(&self, batch: &Batch, step: usize) -> Context {
         Context {
             arrays: batch.arrays.as_ptr(),
             rows: batch.rows,
@@ -122,14 +128,15 @@ impl Loaded {
             tables: batch.tables.as_ptr(),
             pool: self.pages[self.instruction_bytes.next_multiple_of(CACHE_LINE)..].as_ptr(),
             frame: batch.scratch,
-            steps: batch.points / self.shape.step,
-            last_step: batch.points.wrapping_sub(self.shape.step),
+            steps: batch.points / step,
+            last_step: batch.points.wrapping_sub(step),
             streaming: batch.streaming.into(),
             lookahead: batch.lookahead,
             cancelled: batch.cancelled,
             run_patch: target::run_patch,
             loaded: self,
             reported: Cell::default(),
+            panic: OnceCell::new(),
         }
     }
 }
@@ -156,27 +163,28 @@ impl BatchCode for Loaded {
     }
 
     unsafe fn run(&self, batch: &Batch) -> Result<(), Stop> {
-        let context = self.context(batch);
+        let context = self.context(batch, self.shape.step);
         // SAFETY: the code touches only the pool and what the caller vouches for.
-        context.outcome(unsafe { self.entry()(&context) })?;
+        let returned = unsafe { self.entry()(&context) };
+        context.outcome(returned)?;
         if batch.cancelled.load(Relaxed) { Err(Stop::Cancelled) } else { Ok(()) }
     }
 
-    unsafe fn bind(self: Arc<Self>, arrays: Vec<*mut u8>, params: *const [u64], scratch: *mut u8) -> BoundStep {
-        let batch = Batch::plain(&arrays, &[], self.step(), scratch);
-        let (entry, context) = (self.entry(), Context { params: params.cast(), ..self.context(&batch) });
-        Box::new(move || {
-            let _alive = (&self, &arrays);
-            // SAFETY: likewise.
-            context.outcome(unsafe { entry(&context) })
-        })
+    unsafe fn run_point(&self, arrays: &[*mut u8], params: &[u64], scratch: *mut u8) -> Result<(), Stop> {
+        let context = self.context(&Batch::plain(arrays, params, 1, scratch), 1);
+        // SAFETY: likewise.
+        let returned = unsafe { self.entry()(&context) };
+        context.outcome(returned)
     }
 }
 
 impl Context {
     /// What the value that compiled code has returned means.
     #[inline]
-    fn outcome(&self, returned: u32) -> Result<(), Stop> {
+    fn outcome(self, returned: u32) -> Result<(), Stop> {
+        if let Some(panic) = self.panic.into_inner() {
+            resume_unwind(panic);
+        }
         match returned {
             0 => Ok(()),
             REPORTED => Err(Stop::Raised(self.reported.get())),
@@ -212,9 +220,15 @@ impl Context {
                 }
             }
             match task {
-                LoadedTask::Call(call) => call.run(&rare, |value, lane| {
-                    vector((1 + value) * parts + lane / MOST_LANES).add(lane % MOST_LANES * size)
-                }),
+                LoadedTask::Call(_) if self.panic.get().is_some() => {}
+                LoadedTask::Call(call) => {
+                    let element = |value: usize, lane: usize| {
+                        vector((1 + value) * parts + lane / MOST_LANES).add(lane % MOST_LANES * size)
+                    };
+                    if let Err(panic) = catch_unwind(AssertUnwindSafe(|| call.run(&rare, element))) {
+                        self.panic.get_or_init(|| panic);
+                    }
+                }
                 LoadedTask::Report(report) => {
                     let (lane, mut next_slot) = (usize::from(rare[0]), parts);
                     let point = lane / MOST_LANES * lanes + lane % MOST_LANES;

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::call::Kind;
-use super::{ArgRef, Call};
+use super::{Arg, ArgRef, Call};
 use crate::array::{Start, Strided, StridedRef};
 use crate::{Error, Range, Result, Scalar, ViewMut};
 
@@ -67,17 +67,17 @@ impl<S: PartialEq> ValueLayout<S> {
     }
 }
 
-/// Adds the value of each argument to `values`, in the order of the call. `outs` are the run's outputs, if they are known.
+/// Adds the value of each of `args` to `values`, in their order. `outs` are the run's outputs, if they are known.
 /// If `slices_must_match`, they must have equal lengths.
 #[inline]
 pub(crate) fn in_given_order<'a>(
-    call: &'a Call,
+    args: impl Iterator<Item = &'a (Option<&'a str>, Arg<'a>)>,
     outs: &'a [ViewMut],
     slices_must_match: bool,
     values: &mut Values<'a>,
 ) -> Result<()> {
     let mut slice_length = None;
-    for (_, arg) in &call.args {
+    for (_, arg) in args {
         values.push(ArgRef(match &arg.0 {
             Kind::Slice(view) => match (view.shape()[0], *slice_length.get_or_insert(view.shape()[0])) {
                 (own, first) if own != first && slices_must_match => {
@@ -100,15 +100,18 @@ pub(crate) fn in_given_order<'a>(
 /// The same, in the order of the inputs of `function`.
 #[cfg(feature = "function")]
 #[inline]
-pub(super) fn in_input_order<'a>(
+pub(crate) fn in_input_order<'a>(
     function: &crate::Function,
     call: &'a Call,
     outs: &'a [ViewMut],
     values: &mut Values<'a>,
 ) -> Result<()> {
-    in_given_order(call, outs, !function.has_moves(), values)?;
     let inputs = function.inputs();
-    let positional = call.names().filter(Option::is_none).count();
+    let is_spare = |name: &str| call.has_spare_names && !inputs.iter().any(|input| input == name);
+    let args = || call.args.iter().filter(|(name, _)| !name.is_some_and(is_spare));
+    let names = || args().map(|&(name, _)| name);
+    in_given_order(args(), outs, !function.has_moves(), values)?;
+    let positional = names().filter(Option::is_none).count();
     if positional > inputs.len() {
         return Err(Error::Argument(format!("too many arguments: {positional} given, but {}", list(inputs))));
     }
@@ -116,17 +119,21 @@ pub(super) fn in_input_order<'a>(
         function.check_positional()?;
     }
     let is_in_place = |(name, input): (Option<&str>, &String)| name == Some(input);
-    if values.len() != inputs.len() || !call.names().zip(inputs).skip(positional).all(is_in_place) {
-        *values = reordered(inputs, call, values)?;
+    if values.len() != inputs.len() || !names().zip(inputs).skip(positional).all(is_in_place) {
+        *values = reordered(inputs, names(), values)?;
     }
     Ok(())
 }
 
 #[cfg(feature = "function")]
-fn reordered<'a>(inputs: &[String], call: &Call, given: &[ArgRef<'a>]) -> Result<Values<'a>> {
+fn reordered<'a>(
+    inputs: &[String],
+    names: impl Iterator<Item = Option<&'a str>>,
+    given: &[ArgRef<'a>],
+) -> Result<Values<'a>> {
     let mut ordered: SmallVec<[Option<ArgRef>; 8]> = smallvec::smallvec![None; inputs.len()];
     let mut next_position = 0..;
-    for (name, &value) in call.names().zip(given) {
+    for (name, &value) in names.zip(given) {
         let index = match name {
             None => next_position.next().unwrap_or_default(),
             Some(name) => (inputs.iter().position(|input| input == name))

@@ -1,5 +1,7 @@
 //! The arguments and settings of one run.
 
+use std::collections::{BTreeMap, HashMap};
+
 use num_complex::{Complex32, Complex64};
 
 use crate::array::shape::{Dims, dims};
@@ -37,7 +39,10 @@ macro_rules! arg_from {
             }
         }
     )*};
-    ($($number:ty),*) => { arg_from!($([] $number => |value| Kind::Scalar(value.into());)*); };
+    ($($number:ty),*) => {
+        arg_from!($([] $number => |value| Kind::Scalar(value.into());)*);
+        arg_from!($([] &'a $number => |value| Kind::Scalar((*value).into());)*);
+    };
 }
 
 arg_from!(Scalar, bool, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64, Complex32, Complex64);
@@ -45,14 +50,21 @@ arg_from! {
     [T: Element] &'a [T] => |data| Kind::Slice(data.into());
     [T: Element] &'a Vec<T> => |data| Kind::Slice(data[..].into());
     [T: Element, const N: usize] &'a [T; N] => |data| Kind::Slice(data[..].into());
+    [T: Element] &'a &[T] => |data| Kind::Slice((*data).into());
     [] View<'a> => |view| Kind::View(view);
+    [] &'a View<'_> => |view| Kind::View(view.clone());
+    [] &'a Arg<'_> => |arg| arg.0.clone();
     [] &'a Array => |array| Kind::View(array.view());
     [] Range => |range| Kind::Range(range);
     [] std::ops::Range<i32> => |range| Kind::Range(range.into());
     [] std::ops::Range<i64> => |range| Kind::Range(range.into());
 }
 #[cfg(feature = "ndarray")]
-arg_from!([T: Element, D: ndarray::Dimension] ndarray::ArrayView<'a, T, D> => |array| Kind::View(array.into()););
+arg_from! {
+    [T: Element, D: ndarray::Dimension] ndarray::ArrayView<'a, T, D> => |array| Kind::View(array.into());
+    [T: Element, D: ndarray::Dimension] &'a ndarray::ArrayRef<T, D> => |array| Kind::View(array.into());
+    [T: Element, S: ndarray::Data<Elem = T>, D: ndarray::Dimension] &'a ndarray::ArrayBase<S, D> => |array| Kind::View(array.into());
+}
 
 /// See [`Call::workspace`].
 type Workspace = fn(bytes: usize) -> Option<Box<dyn AsMut<[u8]>>>;
@@ -62,6 +74,8 @@ type Workspace = fn(bytes: usize) -> Option<Box<dyn AsMut<[u8]>>>;
 #[must_use]
 pub struct Call<'a> {
     pub(crate) args: Vec<(Option<&'a str>, Arg<'a>)>,
+    /// Whether a name that is not an input is ignored, instead of refused.
+    pub(crate) has_spare_names: bool,
     pub(crate) shape: Dims<usize>,
     pub(crate) shard: Option<(&'a [usize], &'a [usize])>,
     pub(crate) seed: Option<u64>,
@@ -87,6 +101,17 @@ impl<'a> Call<'a> {
     /// Adds an argument by name.
     pub fn bind(mut self, name: &'a str, value: impl Into<Arg<'a>>) -> Self {
         self.push(Some(name), value.into());
+        self
+    }
+
+    /// Adds a table of arguments by name. The call then ignores any name that is not an input of the function, so one
+    /// table can serve many formulas. A reference to a `HashMap` or a `BTreeMap` converts to such a call by itself.
+    pub fn bind_all<K: AsRef<str> + ?Sized + 'a>(
+        mut self,
+        table: impl IntoIterator<Item = (&'a K, impl Into<Arg<'a>>)>,
+    ) -> Self {
+        table.into_iter().for_each(|(name, value)| self.push(Some(name.as_ref()), value.into()));
+        self.has_spare_names = true;
         self
     }
 
@@ -156,6 +181,24 @@ impl<'a> Call<'a> {
 impl<'a, A: Into<Arg<'a>>> From<A> for Call<'a> {
     fn from(only: A) -> Self {
         Call::new().arg(only)
+    }
+}
+
+impl<'a, K: AsRef<str>, V, S> From<&'a HashMap<K, V, S>> for Call<'a>
+where
+    &'a V: Into<Arg<'a>>,
+{
+    fn from(table: &'a HashMap<K, V, S>) -> Self {
+        Call::new().bind_all(table)
+    }
+}
+
+impl<'a, K: AsRef<str>, V> From<&'a BTreeMap<K, V>> for Call<'a>
+where
+    &'a V: Into<Arg<'a>>,
+{
+    fn from(table: &'a BTreeMap<K, V>) -> Self {
+        Call::new().bind_all(table)
     }
 }
 

@@ -42,6 +42,8 @@ pub(crate) struct Target {
     pub is_gpu: bool,
     /// Whether it runs the reductions that [select](pointfuse_dyn::plan::Reduction::selects), over the host's arrays.
     pub can_select: bool,
+    /// Whether it runs the embedder's closures.
+    pub calls_closures: bool,
     pub plan_chain: Option<PlanChain>,
 }
 
@@ -62,6 +64,7 @@ impl Target {
             allocate_resident: None,
             is_gpu: false,
             can_select: false,
+            calls_closures: false,
             plan_chain: None,
         }
     }
@@ -89,6 +92,9 @@ impl Evaluator {
     }
 
     pub(super) fn specialised(&self, signature: Signature) -> Result<Arc<Specialised>> {
+        if !self.target.calls_closures {
+            self.function.check_portable()?;
+        }
         let make = || Specialised::new(&self.function, signature.clone());
         Ok(self.specialised.find_or_make(|known| known.signature == signature, make)?.into_owned())
     }

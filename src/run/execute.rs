@@ -232,7 +232,7 @@ impl Job<'_> {
 
 /// The seed that a call gives, or else a fresh one.
 #[inline]
-pub(super) fn seed_of(function: &Function, call: &Call) -> u64 {
+pub(crate) fn seed_of(function: &Function, call: &Call) -> u64 {
     call.seed.unwrap_or_else(|| if function.is_random() { RandomState::new().hash_one(0) } else { 0 })
 }
 

@@ -18,6 +18,7 @@ pub(crate) mod bind;
 mod call;
 mod refs;
 
+pub(crate) use call::Kind;
 pub use call::{Arg, Call};
 pub use refs::{ArgRef, OutRef};
 
@@ -44,7 +45,7 @@ cfg_if::cfg_if! {
         pub(crate) use evaluate::Target;
         pub(crate) use chain::{Chain, ChainLaunch, ChainRun, Link, PlanChain};
         pub use evaluate::{Evaluate, Evaluator};
-        pub(crate) use execute::fault_error;
+        pub(crate) use execute::{fault_error, seed_of};
         pub use nullable::NullableArray;
         pub use prepared::{ExplainedPass, Job, Prepared};
     }

@@ -134,6 +134,7 @@ impl Prepared {
             outputs: types.into(),
             contract: call.contract,
             capped: call.step_cap.is_some(),
+            outlined: false,
             structure: None,
         };
         let arguments = arrays.iter().zip(values).map(|(array, value)| Argument {

@@ -1,49 +1,79 @@
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+use std::collections::BTreeMap;
 
-use pointfuse::{Complex64, math};
+use pointfuse::prelude::*;
+use pointfuse::{Call, Complex64, Cpu, Error, Function, Point, math};
 
-use crate::programs;
-
-thread_local! {
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: it passes every call on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: as the caller promises.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: as the caller promises.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static COUNTING: Counting = Counting;
+use crate::counting::without_allocating;
+use crate::{HARD_VALUES, maths_calls, programs};
 
 #[test]
 fn a_call_does_not_allocate_even_in_a_rare_case() {
     for program in programs("input unused, x, n; sin(x) + n") {
-        let mut point = program.point::<(bool, f64, i8), f64>().unwrap();
-        let before = ALLOCATIONS.get();
+        let point = program.point::<(bool, f64, i8), f64>().unwrap();
         for x in [0.5, 1e22, -3.0] {
-            assert_eq!(point.call((true, x, -2)), math::sin(x) - 2.0);
+            assert_eq!(without_allocating("a point", || point.call((true, x, -2))), math::sin(x) - 2.0);
         }
-        assert_eq!(ALLOCATIONS.get(), before);
     }
+}
+
+#[test]
+fn threads_share_a_point() {
+    fn shareable<T: Send + Sync + Clone + std::fmt::Debug>(point: T) -> T {
+        assert!(format!("{point:?}").contains("sin(x * y)"));
+        point.clone()
+    }
+    for program in programs("sin(x*y)") {
+        let of_tuple: Point<(f64, f64), f64> = shareable(program.point().unwrap());
+        let of_slice: Point<[f32], f32> = shareable(program.slice_point().unwrap());
+        drop(program);
+        let check = |y: f32| {
+            for x in (0..300).map(|power| 1.3_f32.powi(power)) {
+                assert_eq!(of_tuple.call((x.into(), y.into())), math::sin(f64::from(x) * f64::from(y)));
+                assert_eq!(of_slice.call(&[x, y]).unwrap(), math::sin(x * y));
+            }
+        };
+        std::thread::scope(|scope| [1.0, 2.0, 3.0, 4.0].into_iter().for_each(|y| drop(scope.spawn(move || check(y)))));
+    }
+}
+
+#[test]
+fn a_point_may_need_more_memory_than_the_stack_gives() {
+    let list = |item: fn(usize) -> String| (0..3000).map(item).collect::<Vec<_>>().join(", ");
+    let text = format!("input {}; ({})", list(|k| format!("x{k}")), list(|k| format!("x{} + {k}", 2999 - k)));
+    let args: Vec<i16> = (0..3000).map(|k| 2 * k).collect();
+    for program in programs(&text) {
+        let mut results = vec![0_i64; 3000];
+        program.slice_point().unwrap().call_slice(&args, &mut results).unwrap();
+        assert!(results.into_iter().eq((0..3000).map(|k| 5998 - k)));
+    }
+}
+
+#[test]
+fn evaluating_once_gives_what_a_program_does() {
+    for text in maths_calls() {
+        let function: Function = text.parse().unwrap();
+        let point = Cpu.create_program(&function).unwrap().slice_point::<f64, f64>().unwrap();
+        for (&x, &y) in HARD_VALUES.iter().zip(HARD_VALUES.iter().cycle().skip(5)) {
+            let (once, compiled) = (Cpu.eval::<f64>(&function, (x, y)).unwrap(), point.call(&[x, y]).unwrap());
+            assert!(once.to_bits() == compiled.to_bits() || once.is_nan() && compiled.is_nan(), "{text} at {x}, {y}");
+        }
+    }
+    let parse = |text: &str| text.parse::<Function>().unwrap();
+    assert_eq!(Cpu.eval::<i64>(&parse("n**2 % 7"), 12).unwrap(), 4);
+    assert_eq!(Cpu.eval::<Complex64>(&parse("z * 1i"), 2.0).unwrap(), Complex64::new(0.0, 2.0));
+    assert!(Cpu.eval::<bool>(&parse("a < b"), &BTreeMap::from([("b", 2), ("c", 0), ("a", 1)])).unwrap());
+    assert_eq!(Cpu.eval::<f64>(&parse("sum(x)"), &[1.0, 2.0]).unwrap(), 3.0);
+    assert!(matches!(Cpu.eval::<i64>(&parse("n*n"), 1_i64 << 40), Err(Error::Overflow(_))));
+    assert!(matches!(Cpu.eval::<f64>(&parse("x"), &[1.0, 2.0]), Err(Error::Shape(_))));
+    let counting = parse("s = 0.0; for i in 0..n { s += i }; s");
+    assert_eq!(Cpu.eval::<f64>(&counting, 100).unwrap(), 4950.0);
+    assert!(matches!(Cpu.eval::<f64>(&counting, Call::from(100).step_cap(10)), Err(Error::StepCap(10))));
 }
 
 #[test]
 fn slices_of_inputs_and_outputs() {
     for program in programs("(a * b, a - b, 2)") {
-        let mut point = program.slice_point::<Complex64, Complex64>().unwrap();
+        let point = program.slice_point::<Complex64, Complex64>().unwrap();
         let (a, b, mut results) = (Complex64::new(1.0, 2.0), Complex64::new(3.0, -1.0), [Complex64::ZERO; 3]);
         point.call_slice(&[a, b], &mut results).unwrap();
         assert_eq!(results, [a * b, a - b, 2.0.into()]);
@@ -66,7 +96,7 @@ fn a_point_that_overflows_is_an_error() {
     for program in programs("a*a") {
         assert!(program.point::<(i64,), i64>().is_err_and(|error| error.to_string().contains("try_point")));
         assert_eq!(program.point::<(i32,), i64>().unwrap().call((-2_000_000_000,)), 4_000_000_000_000_000_000);
-        let mut point = program.try_point::<(i64,), i64>().unwrap();
+        let point = program.try_point::<(i64,), i64>().unwrap();
         assert!(matches!(point.call((4_000_000_000,)), Err(pointfuse::Error::Overflow(_))));
         assert_eq!(point.call((3_000_000_000,)).unwrap(), 9_000_000_000_000_000_000);
         let mut results = [7_i64];

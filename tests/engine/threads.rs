@@ -117,7 +117,7 @@ fn a_callers_flush_to_zero_changes_nothing() {
     for program in programs("input x, s; x * 2 + s * 3 + 5e-324 * 5") {
         set_mode(FLUSHING);
         let out: Result<Vec<f64>, _> = program.map(Call::new().bind("x", &tiny).bind("s", tiny[0]).pool(&pool));
-        let alone = program.slice_point::<f64, f64>().and_then(|mut point| {
+        let alone = program.slice_point::<f64, f64>().and_then(|point| {
             let mut result = [0.0];
             point.call_slice(&tiny[..2], &mut result).map(|()| result[0])
         });

@@ -108,6 +108,7 @@ fn own_cost(item: &Item, items: &Items) -> f64 {
             Kind::Node(literal) if [2.0, 3.0, 4.0].map(Some).contains(&literal.as_float()) => 2.0,
             _ => POWER,
         },
+        Op::Closure => crate::ir::Cost::CLOSURE as f64,
         _ if matches!(op.row().rule, Rule::Inexact | Rule::Angle) => MATHS_FUNCTION,
         _ => 1.0,
     };

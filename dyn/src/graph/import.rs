@@ -3,6 +3,7 @@
 use std::ops::Index;
 
 use super::{Graph, Id, Node, Over, Scope};
+use crate::Function;
 use crate::error::Result;
 
 /// A copy in progress. The copy lies in the loop that was open at its start, and has draws of its own.
@@ -57,6 +58,21 @@ impl<'a> Import<'a> {
             if let Node::State { next, .. } = *node {
                 graph.set_next(copy, self[next]);
             }
+        }
+    }
+}
+
+impl Graph {
+    /// The result of `function` for these arguments, or a tuple of its results. Its nodes all take the current span.
+    pub fn call_function(&mut self, function: &Function, arguments: &[Id]) -> Result<Id> {
+        arguments.iter().try_for_each(|&argument| self.value(argument).map(drop))?;
+        let parts = function.parts();
+        let mut import = Import::new(self, &parts.nodes, arguments);
+        parts.nodes.iter().try_for_each(|_| import.step(self))?;
+        import.link(self);
+        match parts.results[..] {
+            [only] => Ok(import[only]),
+            _ => self.tuple(&Vec::from_iter(parts.results.iter().map(|&result| import[result]))),
         }
     }
 }

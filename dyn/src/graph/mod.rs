@@ -1,6 +1,7 @@
 //! A function's graph while it is being built, by the parser or by the builder.
 
 mod axes;
+mod closures;
 mod composite;
 mod diff;
 mod fold;
@@ -17,10 +18,12 @@ mod round;
 mod scans;
 mod settle;
 mod statistics;
+mod steps;
 mod template;
 
 pub use axes::Axes;
 pub(crate) use axes::{Axis, Over};
+pub(crate) use closures::{closure_arguments, closure_of};
 pub(crate) use fold::fold;
 pub use functions::ArrayFunction;
 pub(crate) use groups::axes_of_keys;
@@ -33,6 +36,7 @@ pub(crate) use node::{Id, Node, Scope, header_of};
 pub(crate) use order::canonical;
 pub(crate) use scans::{Course, Cumulative, course_of, needed_values};
 pub(crate) use settle::settle;
+pub use steps::Stepwise;
 
 use crate::error::{FormulaError, Result, Span};
 use crate::function::{Function, Parts};
@@ -52,6 +56,8 @@ pub(crate) struct Graph {
     /// The `Loop` of each loop that has begun and not ended, outermost first.
     open: Vec<Id>,
     tangents: diff::Tangents,
+    /// The closures that it calls, which must live until its function is made.
+    closures: Vec<std::sync::Arc<crate::ir::Closure>>,
     has_variables: bool,
     /// Whether there is any move or notation.
     has_notation: bool,
@@ -84,6 +90,7 @@ impl Graph {
             known: Index::with_capacity(capacity / 2),
             open: Vec::new(),
             tangents: diff::Tangents::default(),
+            closures: Vec::new(),
             has_variables: false,
             has_notation: false,
             draws: 0,
@@ -176,6 +183,9 @@ impl Graph {
         let args: [Id; 3] = std::array::from_fn(|i| operands[i.min(operands.len() - 1)]);
         let scope = args.iter().fold(Scope::TOP, |scope, id| scope.max(self.scopes[id.index()]));
         let (node, newest) = (Node::Apply(op, args), args[0].max(args[1]).max(args[2]).index());
+        if let Some(closure) = closure_of(&self.nodes, node) {
+            self.closures.push(closure);
+        }
         Ok(match self.first_users[newest] {
             Node::UNSET => {
                 self.first_users[newest] = self.push(node, scope);

@@ -50,9 +50,16 @@ impl Function {
     /// Its scans must run forwards, outside any loop. Besides those it may have only element-wise work, short shifts
     /// that look back, and `x[0]`.
     pub fn scans_in_pieces(&self, is_column: impl Fn(usize) -> bool) -> bool {
+        let Parts { nodes, results, .. } = self.parts();
+        let has_scan = nodes.iter().any(|node| matches!(node, Node::Move(Move::Steps(_) | Move::Cumulate { .. }, _)));
+        has_scan && self.columns(is_column).is_ok_and(|are_columns| results.iter().any(|id| are_columns[id.index()]))
+    }
+
+    /// For each node, whether it is a column. It is an error if one of them cannot be computed in pieces.
+    pub(super) fn columns(&self, is_column: impl Fn(usize) -> bool) -> Result<Vec<bool>> {
         let (parts, nodes) = (self.parts(), &self.parts().nodes[..]);
-        let (mut are_columns, mut has_scan) = (vec![false; nodes.len()], false);
-        let settled = settle(parts, |id| {
+        let mut are_columns = vec![false; nodes.len()];
+        settle(parts, |id| {
             let new = match nodes[id.index()] {
                 Node::Input(position) => is_column(position as usize),
                 Node::Draw { .. } => true,
@@ -60,7 +67,7 @@ impl Function {
                 node => node.operands().iter().any(|operand| are_columns[operand.index()]),
             };
             Ok(std::mem::replace(&mut are_columns[id.index()], new) != new)
-        });
+        })?;
         let (mut open_loops, is_column) = (Vec::new(), |id: Id| are_columns[id.index()]);
         for (id, &node) in (0..).map(Id).zip(nodes) {
             let is_allowed = match node {
@@ -82,11 +89,15 @@ impl Function {
                 _ => !matches!(node, Node::Reduce { .. }),
             };
             if !is_allowed {
-                return false;
+                let hint = format!(
+                    "only element-wise work, forward scans that start from single numbers, cumulative functions, \
+                     `x[0]` and shifts by 1 to {FURTHEST_SHIFT} places can"
+                );
+                let error = crate::FormulaError::new("this cannot be computed a few elements at a time");
+                return Err(error.with_hint(hint).at(parts.spans[id.index()]));
             }
-            has_scan |= matches!(node, Node::Move(Move::Steps(_) | Move::Cumulate { .. }, _));
         }
-        settled.is_ok() && has_scan && parts.results.iter().any(|&result| is_column(result))
+        Ok(are_columns)
     }
 
     /// For arguments of these types, the function that gives the same results a piece at a time. It must be one that
@@ -106,14 +117,14 @@ impl Function {
 }
 
 /// A graph for a copy of `parts`, and the inputs that it begins with.
-fn begin_copy(parts: &Parts) -> Result<(Graph, Vec<Id>)> {
+pub(super) fn begin_copy(parts: &Parts) -> Result<(Graph, Vec<Id>)> {
     let mut graph = graph_for(parts);
     let inputs = (0..parts.inputs.len()).map(|earlier| graph.input(earlier)).collect::<Result<_>>()?;
     Ok((graph, inputs))
 }
 
 /// The interface of a copy of `parts` that has these `inputs`.
-fn interface_of(parts: &Parts, inputs: &[Id], import: &Import) -> Interface {
+pub(super) fn interface_of(parts: &Parts, inputs: &[Id], import: &Import) -> Interface {
     Interface {
         inputs: parts.inputs.iter().cloned().zip(inputs.iter().copied()).collect(),
         ordered: true,
@@ -122,7 +133,7 @@ fn interface_of(parts: &Parts, inputs: &[Id], import: &Import) -> Interface {
 }
 
 /// The same function, with a scan for each shift and each cumulative function.
-fn with_only_scans(parts: &Parts, args: &[ArgType]) -> Result<Function> {
+pub(super) fn with_only_scans(parts: &Parts, args: &[ArgType]) -> Result<Function> {
     let (types, (mut graph, inputs)) = (types::infer(parts, args)?, begin_copy(parts)?);
     let mut import = Import::new(&mut graph, &parts.nodes, &inputs);
     for ((&node, &span), ty) in parts.nodes.iter().zip(&parts.spans).zip(&types) {

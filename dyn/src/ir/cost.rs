@@ -24,6 +24,8 @@ impl Cost {
     const DIVISION: usize = 8;
     /// Reading a table takes a load for each lane, and so about as long as this many.
     const GATHER: usize = 6;
+    /// A closure is called for one lane at a time. This is a guess that makes it some nanoseconds.
+    pub(crate) const CLOSURE: usize = 400;
 
     /// The cost of these instructions.
     pub fn of(insts: &[Inst]) -> Cost {
@@ -33,6 +35,7 @@ impl Cost {
                 Op::Const(_) | Op::Param(_) | Op::Pack | Op::Bitcast => 0,
                 Op::Div | Op::Sqrt => Cost::DIVISION,
                 Op::Gather { .. } => Cost::GATHER,
+                Op::Patch(routine, _) if routine.closure.is_some() => Cost::CLOSURE,
                 _ => 1,
             };
             cost.operations += operations;

@@ -1,5 +1,7 @@
 //! Runs a kernel at one point, plainly. It folds constants and computes hoisted parameters.
 
+use smallvec::{SmallVec, smallvec};
+
 use super::{Kernel, Op, Raised, Routine, Ty};
 use crate::math::lane::{Int, Lane, Real};
 use crate::math::{Native, half};
@@ -101,9 +103,12 @@ fn number<N: Bits>(op: Op, a: N, b: N) -> u64 {
 }
 
 pub(super) fn run_routine(routine: &Routine, args: &[u64], output: u8) -> u64 {
+    if let Some(closure) = routine.closure() {
+        return closure.call(&SmallVec::<[_; 4]>::from_iter(args.iter().copied().map(f64::from_bits))).to_bits();
+    }
     let kernel = routine.kernel();
-    let inputs: Vec<[u64; 2]> = args.iter().map(|&bits| [bits, 0]).collect();
-    let mut outputs = vec![[0; 2]; kernel.outputs().len()];
+    let inputs: SmallVec<[_; 4]> = args.iter().map(|&bits| [bits, 0]).collect();
+    let mut outputs: SmallVec<[_; 4]> = smallvec![[0; 2]; kernel.outputs().len()];
     kernel.eval(&inputs, &[], &mut outputs);
     outputs[usize::from(output)][0]
 }
@@ -125,7 +130,7 @@ impl Kernel {
         tables: &[Vec<[u64; 2]>],
         outputs: &mut [[u64; 2]],
     ) -> Option<Raised> {
-        let mut values: smallvec::SmallVec<[u64; 64]> = smallvec::smallvec![0; self.insts.len()];
+        let mut values: SmallVec<[u64; 64]> = smallvec![0; self.insts.len()];
         let mut loops = Vec::new();
         let mut updates = Vec::new();
         let mut at = 0;
@@ -151,7 +156,7 @@ impl Kernel {
                 Op::Patch(..) if args[0] == 0 => values[at] = args[1],
                 Op::Patch(routine, output) => {
                     let list = self.unpack(inst.args[2]);
-                    let list: Vec<u64> = list.iter().map(|arg| values[arg.index()]).collect();
+                    let list: SmallVec<[u64; 4]> = list.iter().map(|arg| values[arg.index()]).collect();
                     values[at] = run_routine(routine, &list, output);
                 }
                 Op::Loop => loops.push(self.loop_at(at)),

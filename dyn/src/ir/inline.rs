@@ -56,11 +56,30 @@ impl Kernel {
     /// The same work with no inputs. Each becomes two parameters, which hold its element as [`eval`](Self::eval)
     /// takes it. The kernel must have no parameters of its own.
     pub fn with_inputs_as_params(&self) -> Kernel {
+        self.with_params_for_inputs(|_| 2)
+    }
+
+    /// The same with one parameter for each real input, and two for each complex one.
+    pub fn with_parts_as_params(&self) -> Kernel {
+        self.with_params_for_inputs(DType::parts)
+    }
+
+    fn with_params_for_inputs(&self, count: fn(DType) -> usize) -> Kernel {
         let mut builder = Builder::with_capacity(self.insts.len() + 2 * self.inputs.len());
-        let pair = |&dtype: &DType| [(); 2].map(|()| builder.param(Ty::of(dtype))).into();
-        let inputs: Vec<Element> = self.inputs.iter().map(pair).collect();
+        let params = |&dtype: &DType| (0..count(dtype)).map(|_| builder.param(Ty::of(dtype))).collect();
+        let inputs: Vec<Element> = self.inputs.iter().map(params).collect();
         let outputs = builder.append(self, &inputs, 0);
         builder.finish_storing(&self.outputs, &outputs)
+    }
+
+    /// The same work with other `inputs`, of which this kernel's read those that `reads` lists. Its outputs are this
+    /// kernel's in the given `order`, and are stored last.
+    pub fn rewired(&self, inputs: &[DType], reads: &[usize], order: &[usize]) -> Kernel {
+        let mut builder = Builder::with_capacity(self.insts.len() + inputs.len());
+        let inputs: Vec<Element> = inputs.iter().map(|&dtype| builder.load_new(dtype)).collect();
+        let outputs = builder.append(self, &Vec::from_iter(reads.iter().map(|&input| inputs[input].clone())), 0);
+        order.iter().for_each(|&output| builder.store(self.outputs[output], &outputs[output]));
+        builder.finish()
     }
 
     /// The kernel that has just these of the outputs, in this order, and just the inputs that are listed with it: those

@@ -2,11 +2,11 @@
 
 use std::hash::{Hash, Hasher};
 use std::ops::Index;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use arrayvec::ArrayVec;
 
-use super::{Cost, Inst, LoopExtent, Op, Ty, Value};
+use super::{Closure, Cost, Inst, LoopExtent, Op, Ty, Value};
 use crate::DType;
 use crate::math::lane::Table;
 
@@ -17,6 +17,7 @@ pub struct Kernel {
     pub(super) inputs: Vec<DType>,
     pub(super) params: Vec<Ty>,
     pub(super) outputs: Vec<DType>,
+    closures: Vec<Arc<Closure>>,
     digest: OnceLock<[u8; 32]>,
     cost: OnceLock<Cost>,
     pub(super) loops: OnceLock<Vec<LoopExtent>>,
@@ -24,7 +25,9 @@ pub struct Kernel {
 
 impl Kernel {
     pub(super) fn new(insts: Vec<Inst>, inputs: Vec<DType>, params: Vec<Ty>, outputs: Vec<DType>) -> Kernel {
+        let closure = |inst: &Inst| if let Op::Patch(routine, _) = inst.op { routine.closure() } else { None };
         Kernel {
+            closures: insts.iter().filter_map(closure).collect(),
             insts,
             inputs,
             params,
@@ -107,6 +110,11 @@ impl Kernel {
     pub fn tables(&self) -> usize {
         let needed = |inst: &Inst| if let Op::Gather { table, .. } = inst.op { table as usize + 1 } else { 0 };
         self.insts.iter().map(needed).max().unwrap_or(0)
+    }
+
+    /// The closure of each of its patches that calls one. A compiler that cannot call those must refuse the kernel.
+    pub fn closures(&self) -> &[Arc<Closure>] {
+        &self.closures
     }
 
     /// Every routine that the kernel can reach, each after those that it calls.
@@ -231,12 +239,19 @@ pub struct Routine {
     pub(super) name: String,
     pub(super) record: Box<dyn Fn() -> Kernel + Send + Sync>,
     pub(super) kernel: OnceLock<Arc<Kernel>>,
+    pub(super) closure: Option<Weak<Closure>>,
 }
 
 impl Routine {
     /// The function that it belongs to and its type, such as `sin.f64`. Two routines may share a name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The embedder's closure that it stands for, if any. Its kernel then gives only its types.
+    #[inline]
+    pub fn closure(&self) -> Option<Arc<Closure>> {
+        self.closure.as_ref()?.upgrade()
     }
 
     /// What it computes.

@@ -4,6 +4,7 @@
 //! one point. Back ends run it on many points at once, each in its own lane.
 
 mod build;
+mod closure;
 mod cost;
 mod eval;
 mod hoist;
@@ -17,6 +18,7 @@ mod simplify;
 mod text;
 mod verify;
 
+pub use closure::Closure;
 pub use cost::Cost;
 pub use kernel::{Kernel, Routine};
 pub use loops::LoopExtent;

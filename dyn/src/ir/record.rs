@@ -79,7 +79,7 @@ pub(crate) fn outlined<T: Typed, const N: usize, const K: usize>(
     patches(routine(name, variant, body), Mask::lit(true), [emit(Op::Const(0), &[]); K], &args)
 }
 
-fn patches<T: Typed, const K: usize>(
+pub(super) fn patches<T: Typed, const K: usize>(
     routine: &'static Routine,
     rare: Sym<bool>,
     usual: [Sym<T>; K],
@@ -115,7 +115,9 @@ fn registered(key: Key, path: &str, ty: Ty, record: Box<dyn Fn() -> Kernel + Sen
     let function = path.split('<').next().and_then(|path| path.rsplit("::").find(|part| !part.starts_with('{')));
     let name = format!("{}.{}", function.unwrap_or(path), ty.dtype());
     let mut routines = ROUTINES.write().unwrap_or_else(PoisonError::into_inner);
-    routines.entry(key).or_insert_with(|| Box::leak(Box::new(Routine { name, record, kernel: OnceLock::new() })))
+    routines
+        .entry(key)
+        .or_insert_with(|| Box::leak(Box::new(Routine { name, record, kernel: OnceLock::new(), closure: None })))
 }
 
 /// The routine of a `patch`, which is named for the function that it stands in.

@@ -4,6 +4,7 @@ pub(crate) mod arithmetic;
 pub(crate) mod call;
 pub(crate) mod cast;
 pub(crate) mod choice;
+pub(crate) mod closure;
 mod cost;
 pub(crate) mod division;
 mod emit;
@@ -86,7 +87,8 @@ fn plan_assuming(
         Some(structure) => stages::passes(&mut program, structure, dtypes, &mut plan),
         None => vec![stages::only_pass(&program, dtypes, &mut plan)],
     };
-    program.style.outlined = cost::outlines(&program, passes.iter().flat_map(|pass| pass.nodes.iter().copied()))?;
+    program.style.outlined =
+        signature.outlined || cost::outlines(&program, passes.iter().flat_map(|pass| pass.nodes.iter().copied()))?;
     let mut instructions = 0;
     for pass in passes {
         plan.stages.push(kernel::lower(&program, pass, &mut instructions, &mut plan.faults)?);

@@ -7,7 +7,7 @@ use super::Operation;
 use super::Rule::*;
 use crate::DType;
 use crate::lower::call::{Call, Lowered, any, real};
-use crate::lower::{arithmetic, cast, choice, division, float_sums, kept, logic, ordering, power, tallies};
+use crate::lower::{arithmetic, cast, choice, closure, division, float_sums, kept, logic, ordering, power, tallies};
 use crate::plan::Fold;
 
 /// Each row is: `Op [names] (arity, Domain) -> Rule, lowering, [derivative], help;`
@@ -259,6 +259,10 @@ with_maths!(operations! {{
     KeyFloat ["key_float"] (1, Whole) -> Recast, ordering::key_float, [], "The float whose key is `x`";
     CheckedKey ["checked_key"] (2, Whole) -> Position, elsewhere, [], "The key `x`, which must be that of one of `y` groups";
     Required ["required"] (2, Any) -> Second, cast::second, [], "The output `y`, which fails the run where `x` is false";
+
+    // These two are a call of the embedder's closure, as `graph/closures.rs` describes.
+    Arguments ["closure"] (2, Real) -> Cast(DType::C128), closure::arguments, ["d", "complex(0, d)"], "`x` and `y` as the parts of a `c128`";
+    Closure ["call of a closure"] (3, Any) -> Cast(DType::F64), closure::call, ["", "unknown", "unknown"], "Closure number `x` of the parts of `y` and `z`";
 
     // The planner makes the rows from here on of reductions by groups, and gives their types. `Inexact` marks the dear ones.
     Entry ["entry"] (2, Any) -> Same, tallies::entry, [], "The slot `x` and the amount `y` of a tally";

@@ -3,22 +3,25 @@
 use super::callee::{Callee, no_option};
 use super::code::{Call, Code, Module, Step, Symbol};
 use super::variables::Variables;
-use crate::ParseOptions;
 use crate::error::{FormulaError, Result};
 use crate::graph::{Graph, Id, Interface};
 use crate::message::quoted;
 use crate::operation::{Op, wrong_count};
+use crate::{Function, ParseOptions};
 
 /// What a call runs.
 #[derive(Clone, Copy)]
-enum Target {
+enum Target<'a> {
     BuiltIn(Callee),
     /// The function at this position in [`Code::definitions`].
     Defined(usize),
+    /// One that the options define.
+    Given(&'a Function),
 }
 
 struct Machine<'a> {
     code: &'a Code<'a>,
+    options: &'a ParseOptions,
     graph: Graph,
     variables: Variables<'a>,
     stack: Vec<Id>,
@@ -30,9 +33,10 @@ struct Machine<'a> {
 
 pub(super) fn expand(code: &Code, options: &ParseOptions) -> Result<(Graph, Interface)> {
     let mut graph = Graph::new(options.limits, (code.steps.len() / 2).clamp(16, 1 << 13));
-    let variables = Variables::new(code, &options.bound, &mut graph)?;
+    let variables = Variables::new(code, options, &mut graph)?;
     let running = vec![false; code.definitions.len()];
-    let mut machine = Machine { code, graph, variables, stack: Vec::with_capacity(16), returns: Vec::new(), running };
+    let mut machine =
+        Machine { code, options, graph, variables, stack: Vec::with_capacity(16), returns: Vec::new(), running };
     if !code.definitions.is_empty() {
         // A mistake in a function is one even if nothing calls the function.
         for &(step, span) in &code.steps {
@@ -58,7 +62,7 @@ pub(super) fn expand(code: &Code, options: &ParseOptions) -> Result<(Graph, Inte
     Ok((machine.graph, Interface { inputs, ordered: code.declared.is_some(), outputs }))
 }
 
-impl Machine<'_> {
+impl<'a> Machine<'a> {
     #[inline]
     fn pop(&mut self) -> Id {
         self.stack.pop().expect("the parser left a value")
@@ -147,6 +151,10 @@ impl Machine<'_> {
                 self.stack.push(result);
                 Ok(next)
             }
+            Target::Given(function) => {
+                self.combine(call.count as usize, |graph, arguments| graph.call_function(function, arguments))?;
+                Ok(next)
+            }
             Target::Defined(position) => {
                 if std::mem::replace(&mut self.running[position], true) {
                     let error = FormulaError::new(format!("{} calls itself", quoted(self.code.text(call.name))));
@@ -179,17 +187,24 @@ impl Machine<'_> {
     }
 
     /// Finds the function that is called, and checks the form of the call.
-    fn resolve(&self, call: &Call) -> Result<Target> {
+    fn resolve(&self, call: &Call) -> Result<Target<'a>> {
         let (name, count) = (self.code.text(call.name), call.count as usize);
         let mut options = self.code.options_of(call);
-        if let (None, Some(position)) = (call.module, self.code.names[call.name as usize].definition) {
-            return match (options.next(), self.code.definitions[position as usize].parameters.len()) {
-                (Some(option), _) => Err(no_option(name, option)),
-                (_, wanted) if wanted != count => Err(wrong_count(name, wanted, count)),
-                _ => Ok(Target::Defined(position as usize)),
+        let given = &self.options.definitions.functions;
+        let own = match self.code.names[call.name as usize].definition.map(|position| position as usize) {
+            _ if call.module.is_some() => None,
+            Some(position) => Some((Target::Defined(position), self.code.definitions[position].parameters.len())),
+            None => given.get(name).map(|function| (Target::Given(function), function.inputs().len())),
+        };
+        if let Some((target, wanted)) = own {
+            return match options.next() {
+                Some(option) => Err(no_option(name, option)),
+                None if wanted != count => Err(wrong_count(name, wanted, count)),
+                None => Ok(target),
             };
         }
         let defined = self.code.names.iter().filter(|name| name.definition.is_some()).map(|name| &*name.text);
+        let defined = defined.chain(given.keys().map(String::as_str));
         let callee = Callee::built_in(name, defined)?;
         let Callee::Operation(row) = callee else {
             callee.check(if self.lists_axes(call) { count.min(2) } else { count }, options)?;

@@ -77,7 +77,7 @@ fn constant(name: &str) -> Option<Node> {
 
 /// Whether `name` is a constant that no binding replaces.
 #[inline]
-fn is_reserved(name: &str) -> bool {
+pub(crate) fn is_reserved(name: &str) -> bool {
     matches!(name.as_bytes(), [b'i' | b'n' | b't' | b'T' | b'f' | b'F', ..]) && constant(name).is_some()
 }
 

@@ -5,7 +5,10 @@ use std::fmt::{self, Write};
 use super::lex::is_plain_name;
 use super::{COMPARISON, POWER, PREFIX, infix, is_reserved};
 use crate::function::Parts;
-use crate::graph::{Axis, Course, Edge, Id, Move, Node, Notation, course_of, header_of, items_of, needed_values};
+use crate::graph::{
+    Axis, Course, Edge, Id, Move, Node, Notation, closure_arguments, closure_of, course_of, header_of, items_of,
+    needed_values,
+};
 use crate::operation::Op;
 
 /// The precedence of a name, a call or anything in brackets.
@@ -142,6 +145,13 @@ impl Printer<'_> {
             literal @ (Node::Bool(_) | Node::Int { .. } | Node::Float(_)) => return Ok(literal_text(literal)),
             // These are written as parts of their scans.
             Node::Apply(Op::TruthLike, _) | Node::Move(Move::Steps(_), _) => return Ok(Text::default()),
+            // These are written by the calls that take them.
+            Node::Apply(Op::Arguments, _) => return Ok(Text::default()),
+            node @ Node::Apply(Op::Closure, operands) => {
+                let closure = closure_of(&self.function.nodes, node).expect("it is a call of one");
+                let arguments = closure_arguments(&self.function.nodes, &closure, &operands).into_iter();
+                Text::atom(format!("{}({})", spell(closure.name()), join(arguments.map(|id| self.operand(id, 0)))))
+            }
             Node::Apply(op, args) => self.apply(op, &args[..op.arity()]),
             Node::Reduce { op, operand, axis, keepdims } => {
                 let options = match axis {

@@ -8,7 +8,7 @@ use crate::error::{FormulaError, Result, Span};
 use crate::graph::Node;
 use crate::message::quoted;
 use crate::operation::Op;
-use crate::{Limits, ParseOptions};
+use crate::{Definitions, Limits, ParseOptions};
 
 pub(super) struct Parser<'a> {
     pub lexer: Lexer<'a>,
@@ -75,7 +75,11 @@ pub(super) fn parse<'a>(text: &'a str, options: &'a ParseOptions) -> Result<Code
         last: Last::Nothing,
         targets: Vec::new(),
     };
-    for name in options.bound.iter().filter(|name| name.contains(MIDDLE_DOT)) {
+    let given_inputs = options.inputs.as_deref().map(|names| parser.given_inputs(names)).transpose()?;
+    let Definitions { constants, functions } = &options.definitions;
+    for name in
+        options.bound.iter().chain(constants.keys()).chain(functions.keys()).filter(|name| name.contains(MIDDLE_DOT))
+    {
         parser.code.intern(name.into());
     }
     while parser.next()? {}
@@ -84,13 +88,32 @@ pub(super) fn parse<'a>(text: &'a str, options: &'a ParseOptions) -> Result<Code
     }
     parser.result()?;
     let mut code = parser.code;
+    if let Some(given) = given_inputs {
+        // The given inputs were the first names, so theirs are the lowest symbols.
+        if let Some(&(symbol, span)) =
+            code.declared.iter().flatten().find(|(symbol, _)| *symbol as usize >= given.len())
+        {
+            return Err(FormulaError::new(format!("there is no input {}", quoted(code.text(symbol)))).at(span));
+        }
+        code.declared = Some(given);
+    }
     parser.doubtful_numbers.iter().try_for_each(|&span| habits::check_number_or_product(text, span, &code))?;
     code.outputs = parser.items.windows(2).map(|item| code.bare_name(item[0]..item[1])).collect();
     code.loop_assignments.sort_unstable();
     Ok(code)
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
+    /// Takes in the inputs that the caller has chosen, before any other name.
+    fn given_inputs(&mut self, names: &'a [String]) -> Result<Vec<(Symbol, Span)>> {
+        let intern = |(position, name): (usize, &'a String)| match self.code.intern(name.into()) {
+            _ if name.is_empty() => Err(FormulaError::new("a name cannot be empty")),
+            symbol if symbol as usize == position => Ok((symbol, Span::default())),
+            _ => Err(FormulaError::new(format!("the input {} is listed twice", quoted(name)))),
+        };
+        names.iter().enumerate().map(intern).collect()
+    }
+
     /// Parses a statement or the end of a block, unless the text has ended.
     fn next(&mut self) -> Result<bool> {
         let mut may_continue = matches!(self.last, Last::Assignment | Last::Definition);

@@ -5,6 +5,7 @@
 
 use super::code::{Code, Loop, Symbol};
 use super::{constant, is_reserved};
+use crate::ParseOptions;
 use crate::error::{FormulaError, Result};
 use crate::graph::{Course, Graph, Id, Node, Scope};
 use crate::message::quoted;
@@ -50,8 +51,7 @@ struct Frame {
 
 pub(super) struct Variables<'a> {
     code: &'a Code<'a>,
-    /// The names that the caller binds.
-    bound: &'a [String],
+    options: &'a ParseOptions,
     /// The constants that a derivative is taken by, as variables that precede every loop.
     constants: Vec<(Symbol, Id)>,
     globals: Vec<Option<Binding>>,
@@ -66,10 +66,10 @@ pub(super) struct Variables<'a> {
 }
 
 impl<'a> Variables<'a> {
-    pub fn new(code: &'a Code<'a>, bound: &'a [String], graph: &mut Graph) -> Result<Self> {
+    pub fn new(code: &'a Code<'a>, options: &'a ParseOptions, graph: &mut Graph) -> Result<Self> {
         let mut variables = Variables {
             code,
-            bound,
+            options,
             constants: Vec::new(),
             globals: vec![None; code.names.len()],
             locals: vec![None; if code.definitions.is_empty() { 0 } else { code.names.len() }],
@@ -80,8 +80,7 @@ impl<'a> Variables<'a> {
             inputs: Vec::new(),
         };
         for (symbol, name) in (0..).zip(&code.names).filter(|(_, name)| name.is_differentiated) {
-            if let Some(literal) = constant(&name.text) {
-                let value = graph.literal(literal);
+            if let Some(value) = variables.constant(&name.text, false, graph)? {
                 variables.constants.push((symbol, graph.variable(value)));
             }
         }
@@ -193,10 +192,10 @@ impl<'a> Variables<'a> {
     /// The value of a name that is read before it is assigned.
     fn unassigned(&mut self, symbol: Symbol, is_quoted: bool, graph: &mut Graph) -> Result<Id> {
         let name = self.code.text(symbol);
-        let is_bound = || self.code.declared.is_none() && self.bound.iter().any(|bound| bound == name);
-        if let Some(literal) = constant(name).filter(|_| !is_quoted && !is_bound()) {
+        let is_bound = || self.code.declared.is_none() && self.options.bound.iter().any(|bound| bound == name);
+        if let Some(value) = self.constant(name, is_quoted, graph)?.filter(|_| !is_bound()) {
             let variable = self.constants.iter().find(|&&(known, _)| known == symbol);
-            return Ok(variable.map_or_else(|| graph.literal(literal), |&(_, variable)| variable));
+            return Ok(variable.map_or(value, |&(_, variable)| variable));
         }
         if name == "null" && !is_quoted && !is_bound() {
             return graph.null();
@@ -205,9 +204,19 @@ impl<'a> Variables<'a> {
             return self.input(symbol, graph);
         }
         let known = self.code.names.iter().zip(&self.globals).filter(|(_, binding)| binding.is_some());
-        Err(FormulaError::new(format!("{} is neither an input nor assigned yet", quoted(name)))
-            .with_hint("add it to the `input` statement")
-            .suggest(name, known.map(|(name, _)| &*name.text)))
+        let constants = self.options.definitions.constants.keys().map(String::as_str);
+        let error = FormulaError::new(format!("{} is neither an input nor assigned yet", quoted(name)));
+        let error =
+            if self.options.inputs.is_none() { error.with_hint("add it to the `input` statement") } else { error };
+        Err(error.suggest(name, known.map(|(name, _)| &*name.text).chain(constants)))
+    }
+
+    /// The caller's constant with this name, or else the built-in one, which quotes rule out.
+    fn constant(&self, name: &str, is_quoted: bool, graph: &mut Graph) -> Result<Option<Id>> {
+        match self.options.definitions.constants.get(name) {
+            Some(constant) => graph.call_function(constant, &[]).map(Some),
+            None => Ok(constant(name).filter(|_| !is_quoted).map(|literal| graph.literal(literal))),
+        }
     }
 
     #[inline(always)]

@@ -97,6 +97,18 @@ fn a_plain_string_or_number_is_a_function() {
 }
 
 #[test]
+fn options_apply_to_plain_text_but_leave_a_stored_function_as_it_was() {
+    let options = ParseOptions::default().with_function("log", parse("log10(x)")).unwrap();
+    let options = options.with_closure("twice", |[x]| 2.0 * x).unwrap();
+    let load =
+        |json: &str| serde::de::DeserializeSeed::deserialize(&options, &mut serde_json::Deserializer::from_str(json));
+    assert_eq!(load(r#""log(y)""#).unwrap(), parse("log10(y)"));
+    assert_eq!(load(&serde_json::to_string(&parse("log(y)")).unwrap()).unwrap(), parse("log(y)"));
+    let refusal = serde_json::to_string(&load(r#""twice(y)""#).unwrap()).unwrap_err();
+    assert!(refusal.to_string().contains("`twice` is a closure"));
+}
+
+#[test]
 fn a_stored_function_is_checked_when_it_is_loaded() {
     for (json, words) in [
         (r#"{"version": 2, "formula": "x"}"#, "version 2"),

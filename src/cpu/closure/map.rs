@@ -6,35 +6,37 @@ use std::mem::MaybeUninit;
 use std::ops::Range as Span;
 
 use super::plan::{Plan, PlannedCall};
-use super::tuple::{Elements, Inputs};
+use super::tuple::Inputs;
+use super::tuple::sealed::Tuple;
 use crate::array::copy::stream::{self, Fence};
 use crate::array::{Line, reserve};
 use crate::cpu::{Cpu, CpuProgram, Kept};
 use crate::isa::vectorised;
 use crate::memo::Memo;
 use crate::program::check_room;
+use crate::run::Kind;
 use crate::run::bind::{self, Values};
-use crate::{Backend, Call, ComputePoint, Error, Program, Result, Static};
+use crate::{Arg, Backend, Call, ComputePoint, Error, Program, Result, Static};
 
 impl<Args, F: ComputePoint<Args>> Backend<F, Static<Args>> for Cpu {
     type Error = Infallible;
     type Program = CpuProgram<F>;
 
     fn create_program(&self, function: F) -> Result<CpuProgram<F>, Infallible> {
-        Ok(CpuProgram { function, kept: Kept::Closure(Memo::default()) })
+        Ok(CpuProgram { function, kept: Kept::Closure(Default::default()) })
     }
 }
 
 impl<'a, Args, I, O, F> Program<I, O, Static<Args>> for CpuProgram<F>
 where
-    Args: Elements,
+    Args: Tuple,
     I: Inputs<'a, Args>,
     O: Copy + Send,
     F: ComputePoint<Args, Output = O>,
 {
     fn map(&self, inputs: I) -> Result<Vec<O>> {
         let mut out = Vec::new();
-        let points = self.fill(&inputs.into(), |points| {
+        let points = self.fill(&inputs.split_all(), |points| {
             out = reserve(points)?;
             Ok(Room::unwritten(&mut out.spare_capacity_mut()[..points]))
         })?;
@@ -44,7 +46,7 @@ where
     }
 
     fn map_into(&self, inputs: I, out: &mut [O]) -> Result<()> {
-        self.fill(&inputs.into(), |_| Ok(Room::over(out))).map(drop)
+        self.fill(&inputs.split_all(), |_| Ok(Room::over(out))).map(drop)
     }
 }
 
@@ -76,21 +78,26 @@ impl<F> CpuProgram<F> {
     }
 
     /// Writes the result at each point to the memory that `room` gives for that many, and counts them.
-    fn fill<'a, Args: Elements, O: Copy + Send + 'a>(
+    fn fill<'a, Args: Tuple, O: Copy + Send + 'a>(
         &self,
-        call: &Call,
+        (call, records): &(Call, Args::Arrays<'_>),
         room: impl FnOnce(usize) -> Result<Room<'a, O>>,
     ) -> Result<usize>
     where
         F: ComputePoint<Args, Output = O>,
     {
-        if call.names().any(|name| name.is_some()) || call.names().count() != Args::DTYPES.len() {
-            return Err(Error::Argument(format!("the closure takes {} arguments, by position", Args::DTYPES.len())));
+        let dtypes = Args::dtypes();
+        if call.names().any(|name| name.is_some()) || call.names().count() != dtypes.len() {
+            return Err(Error::Argument(format!("the closure takes {} arguments, by position", dtypes.len())));
         }
         let mut values = Values::new();
-        bind::in_given_order(call, &[], true, &mut values)?;
-        let planned = PlannedCall::new(self.plans(), call, &values, Args::DTYPES)?;
+        bind::in_given_order(call.args.iter(), &[], true, &mut values)?;
+        let planned = PlannedCall::new(self.plans(), call, &values, &dtypes)?;
         let plan = planned.plan();
+        let is_short = |(_, arg): &(_, Arg)| matches!(&arg.0, Kind::Slice(slice) if slice.shape()[0] != plan.points);
+        if Args::has_records() && call.args.iter().any(is_short) {
+            return Err(Error::Shape("a slice of structs cannot be broadcast to more points than it has".into()));
+        }
         let room = room(plan.points)?;
         check_room(room.len, plan.points)?;
         let out = room.first.expose_provenance();
@@ -99,7 +106,7 @@ impl<F> CpuProgram<F> {
             let first = std::ptr::with_exposed_provenance_mut::<MaybeUninit<O>>(out).wrapping_add(points.start);
             // SAFETY: the batches are disjoint parts of the room, and `write` leaves only results there.
             let results = unsafe { std::slice::from_raw_parts_mut(first, points.len()) };
-            write::<Args, F>(&self.function, Args::arrays(arrays), results, streams)
+            write::<Args, F>(&self.function, Args::arrays(arrays, *records, points), results, streams)
         })?;
         Ok(plan.points)
     }
@@ -115,7 +122,7 @@ impl<F> CpuProgram<F> {
 }
 
 /// Writes a result for each point so that vectors do not straddle cache lines, and past the cache if it `streams`.
-fn write<Args: Elements, F: ComputePoint<Args>>(
+fn write<Args: Tuple, F: ComputePoint<Args>>(
     function: &F,
     arrays: Args::Arrays<'_>,
     out: &mut [MaybeUninit<F::Output>],
@@ -152,7 +159,7 @@ fn write<Args: Elements, F: ComputePoint<Args>>(
 
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "with one index and one length, LLVM drops every check of bounds")]
-fn each_point<Args: Elements, F: ComputePoint<Args>>(
+fn each_point<Args: Tuple, F: ComputePoint<Args>>(
     function: &F,
     arrays: Args::Arrays<'_>,
     out: &mut [MaybeUninit<F::Output>],

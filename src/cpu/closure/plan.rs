@@ -19,7 +19,7 @@ use crate::run::bind::{Value, ValueLayout};
 use crate::{Call, DType, Error, Range, Result, Scalar};
 
 /// The most arguments that a closure has.
-const MOST_ARGS: usize = 12;
+pub(super) const MOST_ARGS: usize = 12;
 /// The points whose values of a float range are computed at once.
 const RANGE_POINTS: usize = 1024;
 /// Reading the clock costs as much as a few hundred cheap points, so only one small run in this many is timed.
@@ -30,7 +30,7 @@ pub(super) type Batches<'a> = dyn Fn(&[&[u8]], Span<usize>) + Sync + 'a;
 
 pub(crate) struct Plan {
     /// What a call must have in common with the first.
-    dtypes: &'static [DType],
+    dtypes: Vec<DType>,
     layouts: Vec<ValueLayout<()>>,
     least_shape: Dims<usize>,
     pub(super) points: usize,
@@ -53,7 +53,7 @@ pub(super) struct PlannedCall<'a> {
 
 impl Plan {
     /// Checks the `values` of a call against the types that a closure takes.
-    fn new(call: &Call, values: &[ArgRef], dtypes: &'static [DType]) -> Result<Plan> {
+    fn new(call: &Call, values: &[ArgRef], dtypes: &[DType]) -> Result<Plan> {
         let (mut shape, mut arrays, mut float_ranges) = (dims(&call.shape), Vec::new(), Vec::new());
         for (index, (ArgRef(value), &dtype)) in values.iter().zip(dtypes).enumerate() {
             let array = value.array()?.unwrap_or_else(|| Strided::packed(Space::Host, 0, dtype, &[]));
@@ -73,7 +73,7 @@ impl Plan {
         nest.operands.iter().try_for_each(Operand::check_on_host)?;
         nest.merge(0..nest.shape.len());
         Ok(Plan {
-            dtypes,
+            dtypes: dtypes.into(),
             layouts: values.iter().map(|value| ValueLayout::of(&value.0, drop)).collect::<Result<_>>()?,
             least_shape: dims(&call.shape),
             points,
@@ -87,7 +87,7 @@ impl Plan {
 
     #[inline]
     fn fits(&self, call: &Call, values: &[ArgRef], dtypes: &[DType]) -> bool {
-        shape::same(self.dtypes, dtypes)
+        shape::same(&self.dtypes, dtypes)
             && shape::same(&self.least_shape, &call.shape)
             && self.layouts.iter().zip(values).all(|(layout, value)| layout.fits(&value.0, drop))
     }
@@ -96,7 +96,7 @@ impl Plan {
 impl<'a> PlannedCall<'a> {
     /// Finds among `plans` the one for these values, or makes it.
     #[inline]
-    pub fn new(plans: &'a Memo<Plan>, call: &'a Call, values: &'a [ArgRef], dtypes: &'static [DType]) -> Result<Self> {
+    pub fn new(plans: &'a Memo<Plan>, call: &'a Call, values: &'a [ArgRef], dtypes: &[DType]) -> Result<Self> {
         let plan = plans.find_or_make(|plan| plan.fits(call, values, dtypes), || Plan::new(call, values, dtypes))?;
         Ok(PlannedCall { plan, call, values })
     }
@@ -111,7 +111,7 @@ impl<'a> PlannedCall<'a> {
     pub fn run(&self, work: &Batches) -> Result<()> {
         let (plan, values, control) = (self.plan(), self.values, self.call.control);
         let (mut numbers, mut starts) = (ArrayVec::<u128, MOST_ARGS>::new(), ArrayVec::<Start, MOST_ARGS>::new());
-        for (ArgRef(value), &dtype) in values.iter().zip(plan.dtypes) {
+        for (ArgRef(value), &dtype) in values.iter().zip(&plan.dtypes) {
             starts.push(match value {
                 &Value::Scalar(number) => {
                     numbers.push(element(number, dtype)?);
@@ -153,7 +153,7 @@ impl<'a> PlannedCall<'a> {
                             let bytes = |(&array, dtype): (&*mut u8, &DType)| {
                                 std::slice::from_raw_parts(array.cast_const(), batch.padded * dtype.size())
                             };
-                            let arrays: ArrayVec<_, MOST_ARGS> = arrays.iter().zip(plan.dtypes).map(bytes).collect();
+                            let arrays: ArrayVec<_, MOST_ARGS> = arrays.iter().zip(&plan.dtypes).map(bytes).collect();
                             work(&arrays, batch.first..batch.first + batch.padded);
                             Ok(())
                         })?;

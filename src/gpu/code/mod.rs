@@ -139,6 +139,11 @@ pub(crate) struct Code {
 }
 
 impl Code {
+    /// Refuses a kernel that calls the embedder's closures.
+    pub fn check_portable(kernel: &ir::Kernel) -> crate::Result<()> {
+        kernel.closures().first().map_or(Ok(()), |closure| Err(closure.not_portable().into()))
+    }
+
     pub fn new(kernel: &ir::Kernel, layout: &GpuLayout, mode: ExecutionMode) -> Code {
         // A replay loads its inputs again, which an output in place must not have overwritten.
         let reordered = (layout.schedule == Schedule::Resumable).then(|| kernel.storing_last());

@@ -40,6 +40,7 @@ impl Compiler for PtxCompiler {
     }
 
     fn lower(&self, kernel: &ir::Kernel, layout: &GpuLayout, mode: ExecutionMode) -> Result<String> {
+        Code::check_portable(kernel)?;
         Ok(Module { code: &Code::new(kernel, layout, mode), compiler: *self, signals: layout.may_signal(kernel) }
             .to_string())
     }

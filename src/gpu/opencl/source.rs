@@ -37,6 +37,7 @@ impl Compiler for OpenClCompiler {
     }
 
     fn lower(&self, kernel: &ir::Kernel, layout: &GpuLayout, mode: ExecutionMode) -> Result<String> {
+        Code::check_portable(kernel)?;
         let code = Code::new(kernel, layout, mode);
         let steps =
             || code.routines.iter().map(|(_, routine)| routine).chain([&code.entry]).flat_map(|p| &p.statements);

@@ -264,6 +264,10 @@ impl Graph {
         {
             return self.differentiate_derivative(value, variable, direction);
         }
+        if let Some(closure) = super::closure_of(&self.nodes, self[id]) {
+            let name = crate::message::quoted(closure.name());
+            return Err(FormulaError::new(format!("`diff` cannot go through {name}, which is a closure")));
+        }
         match self[id] {
             Node::Apply(op, operands) => self.differentiate_operation(id, op, operands, direction),
             Node::Reduce { op, operand, axis, keepdims } => {
