@@ -114,6 +114,12 @@ def softmax(length: int) -> Job:
     return Job(f"Softmax, rows of {length:,}", text, [("f32", (RESIDENT // length, length))], lambda x: x.softmax(1))
 
 
+def gated(x: Any) -> Any:
+    import torch
+
+    return torch.nn.functional.gelu(x) * x
+
+
 FIVE_POINTS = "0.2*(x[1:-1, 1:-1] + x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:])"
 JOBS = [
     *map(softmax, (4096, 10, 128, 1001, 32_768, 1 << 20)),
@@ -137,6 +143,7 @@ JOBS = [
         [("f32", (256,)), ("i32", (RESIDENT,)), ("f32", (RESIDENT,))],
         lambda t, k, x: t[k] * x,
     ),
+    Job("gelu(x)*x in bf16", "0.5*x*(1 + erf(x*sqrt(0.5))) * x", [("bf16", (RESIDENT,))], gated),
 ]
 
 JULIA = f"""
@@ -234,9 +241,9 @@ def whole_jobs(ours: Ours) -> None:
 
     def random(dtype: str, shape: tuple[int, ...]) -> Any:
         floats = torch.rand(shape, device="cuda")
-        return floats if dtype == "f32" else (256 * floats).int()
+        return (256 * floats).int() if dtype == "i32" else floats.bfloat16() if dtype == "bf16" else floats
 
-    row("\nWhole jobs, resident f32, ms", "CUDA", "OpenCL", "torch", "torch/CUDA")
+    row("\nWhole jobs, resident, ms", "CUDA", "OpenCL", "torch", "torch/CUDA")
     for job in JOBS:
         torch.compiler.reset()
         peer = partial(torch.compile(job.peer, dynamic=False), *(random(*array) for array in job.arrays))

@@ -200,6 +200,13 @@ impl Function {
         Ok(types::of_outputs(parts, &types::infer(parts, args)?, &types::halves_of_outputs(parts, args)?))
     }
 
+    /// The same, but `f32` for an output that would be rounded to a half. A caller that cuts a function into parts
+    /// passes values from one to the next in these types, and so gets the bits of the whole.
+    pub fn unrounded_output_types(&self, args: &[ArgType]) -> Result<Vec<DType>> {
+        let types = types::infer(self.parts(), args)?;
+        Ok(self.parts().results.iter().map(|result| types[result.index()].unrounded()).collect())
+    }
+
     /// The least and the greatest value that each output can have, for arguments of these types, if it is an integer or
     /// a boolean.
     pub fn output_ranges(&self, args: &[ArgType]) -> Result<Vec<Option<std::ops::RangeInclusive<i128>>>> {
@@ -239,8 +246,14 @@ impl Function {
     /// The graph as text, one operation a line, each with its type for these arguments.
     pub fn explain(&self, signature: &Signature) -> Result<String> {
         let (types, mut text) = (types::infer(self.parts(), &signature.args)?, String::new());
-        syntax::print(self.parts(), &mut text, Some(&|id| types[id.index()].to_string()))
-            .expect("a string takes any text");
+        let results = self.parts().results.iter().copied().zip(self.output_types(&signature.args)?);
+        let rounded: foldhash::HashMap<Id, DType> =
+            results.filter(|&(id, stored)| stored != types[id.index()].unrounded()).collect();
+        let described = |id: Id| match rounded.get(&id) {
+            Some(half) => format!("{}, stored as {half}", types[id.index()]),
+            None => types[id.index()].to_string(),
+        };
+        syntax::print(self.parts(), &mut text, Some(&described)).expect("a string takes any text");
         Ok(text)
     }
 }

@@ -119,7 +119,7 @@ impl Params {
             _ => return Err(Error::Argument(format!("counts are u8, u16 or u32, and smooth ones f32, not {count}"))),
         };
         let is_within = |axis: usize| window[axis].start <= window[axis].end && window[axis].end <= size[axis];
-        let fault = if !precision.is_float() {
+        let fault = if !matches!(precision, DType::F32 | DType::F64) {
             format!("the precision is f32 or f64, not {precision}")
         } else if self.precision.is_some_and(|chosen| chosen != precision) {
             format!("the closure works in {precision}, which is not the precision asked for")

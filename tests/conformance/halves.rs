@@ -98,6 +98,11 @@ pub fn results_of_halves(subject: &Subject) {
         ("diff(x * x, x)", "f16 3", "f16 6"),
         ("x == 0.1", "f16 0.1 0.2", "bool 1 0"),
         ("x[::-1] <= -9999", "bf16 1 -9999", "bool 1 0"),
+        ("shift(x, 1) == 0.1", "f16 0.1 0.2", "bool 0 1"),
+        ("where(x > 0, x, x[::-1]) == 0.1", "f16 0.1 -1", "bool 1 1"),
+        ("amin(x, where=x > 0) == 0.1", "f16 0.1 -1", "bool 1"),
+        ("amax(stack((x, x)), axis=0) == 0.1", "bf16 0.1 -1", "bool 1 0"),
+        ("cummax(valid_where(x > -2, x)) == 0.1", "f16 0.1 -1", "bool 1 1"),
         ("f16(x)", "i64 2049 2051 -70000", "f16 2048 2052 -inf"),
         ("bf16(x)", "i32 33685505", "bf16 33816576"),
     ];

@@ -6,12 +6,12 @@
 use super::missing::graph_for;
 use super::template::template;
 use super::{Cumulative, Edge, Graph, Id, Import, Interface, Move, Node, Notation, course_of, items_of, settle};
-use crate::Function;
 use crate::error::Result;
 use crate::function::Parts;
 use crate::operation::Op;
 use crate::plan::{ArgType, CUMULATIVE_BLOCK, CUMULATIVE_LEVELS, Signature};
 use crate::types::{self, Strength, Type};
+use crate::{DType, Function};
 
 /// The furthest shift that is carried. It takes a variable for each place.
 const FURTHEST_SHIFT: i128 = 64;
@@ -112,7 +112,7 @@ impl Function {
         }
         let signature = Signature { args: args.into(), ..Signature::default() };
         let scans = self.with_plain_parts(&signature, |parts| with_only_scans(parts, args))?;
-        with_carries(scans.parts(), args)
+        with_carries(scans.parts(), args, &self.output_types(args)?)
     }
 }
 
@@ -144,11 +144,15 @@ pub(super) fn with_only_scans(parts: &Parts, args: &[ArgType]) -> Result<Functio
         };
         match piecewise(&parts.nodes, kind, operands) {
             Some(Piecewise::Nothing) => import.replace(import[x]),
-            Some(Piecewise::Cumulate(function)) => import.replace(graph.one_by_one(function, import[x], ty)?),
+            Some(Piecewise::Cumulate(function)) => {
+                let running = graph.one_by_one(function, import[x], ty)?;
+                import.replace(graph.keeping_half(running, ty)?);
+            }
             Some(Piecewise::Delay { places, fill }) => {
                 let fill = fill.map_or_else(|| graph.literal(Node::float(f64::NAN)), |fill| import[fill]);
                 let delay = template!("input x, last; scan { delayed = last; last = x }; delayed");
-                import.replace((0..places).try_fold(import[x], |x, _| graph.fill(delay, &[x, fill]))?);
+                let delayed = (0..places).try_fold(import[x], |x, _| graph.fill(delay, &[x, fill]))?;
+                import.replace(graph.keeping_half(delayed, ty)?);
             }
             _ => import.step(&mut graph)?,
         }
@@ -157,8 +161,9 @@ pub(super) fn with_only_scans(parts: &Parts, args: &[ArgType]) -> Result<Functio
     graph.finish(interface_of(parts, &inputs, &import))
 }
 
-/// The same function, with the further inputs and outputs that [`Function::in_pieces`] describes.
-fn with_carries(parts: &Parts, args: &[ArgType]) -> Result<Function> {
+/// The same function, with the further inputs and outputs that [`Function::in_pieces`] describes. Its own
+/// outputs are `stored` in these types.
+fn with_carries(parts: &Parts, args: &[ArgType], stored: &[DType]) -> Result<Function> {
     let (nodes, types, (mut graph, inputs)) = (&parts.nodes[..], types::infer(parts, args)?, begin_copy(parts)?);
     let (is_first, mut carried) = (graph.input(inputs.len())?, Vec::new());
     // Gives the value to use for one that is `fresh` in the first piece. Its output comes from the node `id`.
@@ -189,14 +194,21 @@ fn with_carries(parts: &Parts, args: &[ArgType]) -> Result<Function> {
     }
     import.link(&mut graph);
 
-    // No name that a user can write has a zero byte.
     let mut interface = interface_of(parts, &inputs, &import);
+    // What is carried is an `f32`, beside which a result would no longer be a half.
+    for ((_, result), &half) in interface.outputs.iter_mut().zip(stored).filter(|(_, dtype)| dtype.is_half()) {
+        *result = graph.apply(Op::cast_to(half), &[*result])?;
+    }
+    // No name that a user can write has a zero byte.
     interface.inputs.push(("\0first".into(), is_first));
     for (number, (given, id)) in carried.into_iter().enumerate() {
         let mut last = import[id];
         if let Node::State { header, .. } = nodes[id.index()] {
             let (values, end) = (graph.last(tests[&header], last), graph.literal(Node::int(-1)));
             last = graph.index(values, &[end])?;
+        }
+        if types[id.index()].dtype == DType::F32 {
+            last = graph.apply(Op::F32, &[last])?;
         }
         interface.inputs.push((format!("\0carried {number}"), given));
         interface.outputs.push((Some(format!("\0carried {number}")), last));
@@ -207,10 +219,15 @@ fn with_carries(parts: &Parts, args: &[ArgType]) -> Result<Function> {
 impl Graph {
     /// A plain number in the type `ty`. If that is weak, the number is so already.
     fn in_type_of(&mut self, number: Id, ty: &Type) -> Result<Id> {
-        match Op::by_name(ty.dtype.name()).filter(|_| ty.strength == Strength::Strong) {
+        match Op::by_name(ty.unrounded().name()).filter(|_| ty.strength == Strength::Strong) {
             Some(cast) => self.apply(cast, &[number]),
             None => Ok(number),
         }
+    }
+
+    /// A value that was written in the place of one of the type `ty`. If that was an element of a half, so is this.
+    pub(super) fn keeping_half(&mut self, value: Id, ty: &Type) -> Result<Id> {
+        if ty.unrounded().is_half() { self.in_type_of(value, ty) } else { Ok(value) }
     }
 
     /// A cumulative function of the column `x`, whose result has the type `ty`, as a scan that gives the same bits.

@@ -118,6 +118,11 @@ impl Type {
         }
     }
 
+    /// The type of an array that holds such values unchanged, and gives them back with the same meaning.
+    pub fn unrounded(&self) -> DType {
+        if let Origin::Half(half) = self.origin { half } else { self.dtype }
+    }
+
     /// Whether this is a boolean or an integer.
     #[inline]
     pub fn is_whole(&self) -> bool {
@@ -209,6 +214,9 @@ impl Type {
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", if self.strength == Strength::Strong { "" } else { "weak " }, self.dtype)?;
+        if let Origin::Half(half) = self.origin {
+            write!(f, ", from {half}")?;
+        }
         if self.is_whole() && self.range != Range::of(self.dtype) {
             write!(f, ", {} to {}", self.range.lo, self.range.hi)?;
         }

@@ -26,6 +26,7 @@ pub(super) fn result(kind: Move, [first, second, fill]: [Id; 3], nodes: &[Node],
             ty
         }
         Move::Shift { edge: Edge::Filled, .. } => match nodes[fill.index()] {
+            Node::Notation(..) if own.unrounded().is_half() => *own,
             Node::Notation(..) => choice([own, &Type::new(DType::F64, Strength::Weak)]),
             _ => choice([own, &types[fill.index()]]),
         },

@@ -96,6 +96,12 @@ fn origin(values: &[&Type], dtype: DType) -> Origin {
     }
 }
 
+/// A choice among the elements of one half is such an element. So it is beside `null`, which is a boolean.
+fn origin_of_choice(values: &[&Type]) -> Origin {
+    let origins = values.iter().filter(|ty| ty.dtype != DType::Bool).map(|ty| ty.origin);
+    origins.reduce(|a, b| if a == b { a } else { Origin::Ordinary }).unwrap_or(Origin::Ordinary)
+}
+
 /// The type of a power. That of two integers is an integer, unless the exponent is plainly negative.
 fn power(base: &Type, exponent: &Type, exponent_node: &Node) -> DType {
     let Range { lo, hi } = exponent.range;
@@ -189,6 +195,7 @@ pub(super) fn apply(op: Op, types: &[&Type], nodes: &[&Node]) -> Type {
     result.origin = match op.row().rule {
         // Work on bits is how a hash begins, so a `u64` wraps from there on.
         _ if dtype == DType::U64 && matches!(op, Op::BitAnd | Op::BitOr | Op::Xor | Op::Invert) => Origin::Ordinary,
+        _ if dtype == DType::F32 && (op.row().rule == Rule::Choice || op == Op::Coalesce) => origin_of_choice(values),
         // A large float among the choices is only a mark for missing data.
         Rule::Common | Rule::Choice if promoted(values).is_some() => Origin::Ordinary,
         Rule::Widened | Rule::Magnitude | Rule::Common | Rule::Choice | Rule::Same | Rule::Part => {

@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 
+use pointfuse::math::half;
 use pointfuse::{Call, DType, Error, Function, Marker, Missing, Tier, View, ViewMut, prelude::*};
 use pointfuse_fuzz::guarded::guarded;
 
@@ -35,6 +36,7 @@ fn fill(bytes: &mut [u8], dtype: DType, input: usize, in_holes: Option<usize>) {
         let bits = match dtype.part() {
             DType::F64 => value.to_bits(),
             DType::F32 => (value as f32).to_bits().into(),
+            DType::F16 | DType::BF16 => half::nearest(value, dtype).into(),
             _ => value as i64 as u64,
         };
         part.copy_from_slice(&bits.to_le_bytes()[..part.len()]);
@@ -46,6 +48,7 @@ fn numbers(bytes: &[u8], dtype: DType) -> Vec<Option<Vec<u8>>> {
     let is_nan = |part: &[u8]| match dtype.part() {
         DType::F32 => f32::from_le_bytes(part.try_into().unwrap()).is_nan(),
         DType::F64 => f64::from_le_bytes(part.try_into().unwrap()).is_nan(),
+        DType::F16 | DType::BF16 => half::value_of(u16::from_le_bytes(part.try_into().unwrap()), dtype).is_nan(),
         _ => false,
     };
     bytes.chunks(dtype.part().size()).map(|part| (!is_nan(part)).then(|| part.to_vec())).collect()

@@ -108,7 +108,7 @@ impl Splitter<'_> {
             Node::Reduce { op, operand, axis, keepdims } => {
                 let axes = Over { axis: axis.map(|keys| self.values[keys]), keepdims };
                 let (value, validity) = self.reduction(id, op, operand, axes)?;
-                self.values.replace(value);
+                self.values.replace(self.graph.keeping_half(value, &self.types[id.index()])?);
                 match axis {
                     Axis::By(keys) if keepdims => self.graph.both_valid(&validity, &self.validities[keys.index()]),
                     _ => Ok(validity),
@@ -126,7 +126,7 @@ impl Splitter<'_> {
             }
             Node::Move(Move::Cumulate { function, axis }, [x, ..]) => {
                 let (value, validity) = self.cumulative(function, axis, x)?;
-                self.values.replace(value);
+                self.values.replace(self.graph.keeping_half(value, &self.types[id.index()])?);
                 Ok(validity)
             }
             Node::Move(kind, operands) => {
