@@ -3,7 +3,7 @@
 use crc32fast::Hasher;
 
 use super::zip::{self, Member};
-use super::{Column, Format, npy};
+use super::{Column, Format, npy, refuse_bf16};
 use crate::failure::{Result, fail, listed, quoted};
 use crate::output::Output;
 use crate::results::{Layout, Results};
@@ -51,6 +51,7 @@ impl Slot {
 
 /// `fortran` says that the results have their axes reversed.
 pub fn write(results: &mut Results, format: Format, fortran: bool, output: &mut Output) -> Result<()> {
+    refuse_bf16(&results.layouts, "NumPy's files")?;
     let archive = format == Format::Npz;
     let names: Vec<&str> = results.layouts.iter().map(|layout| layout.name.as_str()).collect();
     if names.len() > 1 && !archive {

@@ -14,10 +14,11 @@ mod zip;
 use std::ops::Range;
 use std::path::Path;
 
+use pointfuse::math::half;
 use pointfuse::{Array, Complex32, Complex64, DType, Scalar};
-use pointfuse_dyn::math::half::from_half;
 
-use crate::failure::{Result, fail};
+use crate::failure::{Result, fail, quoted};
+use crate::results::Layout;
 
 /// The formats that an array is read from.
 #[derive(Clone, Copy)]
@@ -76,6 +77,15 @@ impl Format {
     }
 }
 
+/// Refuses a result of `bf16` for a kind of `file` that would be read back as something else.
+fn refuse_bf16(layouts: &[Layout], file: &str) -> Result<()> {
+    if let Some(layout) = layouts.iter().find(|layout| layout.dtype == DType::BF16) {
+        let name = quoted(&layout.name);
+        fail!(Call, "{name} is bf16, which {file} cannot hold: cast it, as in `f32(bf16(x))`, which keeps its values");
+    }
+    Ok(())
+}
+
 /// Consecutive values of one result.
 #[derive(Clone, Copy)]
 pub struct Column<'a> {
@@ -116,8 +126,7 @@ impl Column<'_> {
             ($($dtype:ident $type:ty),*) => {
                 Some(match self.dtype {
                     DType::Bool => Scalar::Bool(self.read::<u8>(position) != 0),
-                    DType::F16 => from_half(self.read::<u16>(position).into()).into(),
-                    DType::BF16 => f32::from_bits(u32::from(self.read::<u16>(position)) << 16).into(),
+                    DType::F16 | DType::BF16 => half::value_of(self.read(position), self.dtype).into(),
                     $(DType::$dtype => self.read::<$type>(position).into(),)*
                 })
             };

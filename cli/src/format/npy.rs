@@ -136,9 +136,14 @@ impl Header {
             return Err("holds records: save each field as an array of its own".into());
         }
         let descr = between("descr", '\'', '\'')?;
-        let dtype = DType::ALL.into_iter().find(|&dtype| descr.trim_start_matches(['<', '>', '|', '=']) == code(dtype));
+        let given = descr.trim_start_matches(['<', '>', '|', '=']);
+        let dtype = DType::ALL.into_iter().find(|&dtype| code(dtype).is_some_and(|code| code == given));
         let dtype = dtype.ok_or_else(|| {
-            format!("holds the NumPy type {}; convert it to bool, an integer type, float32, float64, complex64 or complex128", quoted(descr))
+            let advice = match given {
+                "V2" => "if that stands for bfloat16, which the format cannot name, save it as float32",
+                _ => "convert it to bool, an integer type, float16, float32, float64, complex64 or complex128",
+            };
+            format!("holds the NumPy type {}; {advice}", quoted(descr))
         })?;
         let fortran = match value("fortran_order")?.split([',', '}']).next() {
             Some("True") => true,
@@ -164,9 +169,9 @@ impl Header {
     }
 }
 
-/// NumPy's code for a type, without the byte order.
-fn code(dtype: DType) -> String {
-    format!("{}{}", &dtype.name()[..1], dtype.size())
+/// NumPy's code for a type, without the byte order. It has none for `bf16`.
+fn code(dtype: DType) -> Option<String> {
+    (dtype != DType::BF16).then(|| format!("{}{}", &dtype.name()[..1], dtype.size()))
 }
 
 /// The header of an array in this machine's byte order.
@@ -176,7 +181,7 @@ pub fn header(dtype: DType, shape: &[usize], fortran: bool) -> Vec<u8> {
         _ if cfg!(target_endian = "little") => '<',
         _ => '>',
     };
-    let (code, fortran) = (code(dtype), if fortran { "True" } else { "False" });
+    let (code, fortran) = (code(dtype).expect("bf16 has been refused"), if fortran { "True" } else { "False" });
     let extents: Vec<String> = shape.iter().map(usize::to_string).collect();
     let shape = extents.join(", ") + if shape.len() == 1 { "," } else { "" };
     let text = format!("{{'descr': '{order}{code}', 'fortran_order': {fortran}, 'shape': ({shape}), }}");

@@ -1,5 +1,6 @@
 //! Writes values as text, each in the shortest form that reads back exactly.
 
+use pointfuse::math::half;
 use pointfuse::{DType, Scalar};
 
 use super::{Column, Format};
@@ -43,6 +44,7 @@ impl Style {
             Scalar::Int(value) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
             Scalar::UInt(value) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
             Scalar::Float(value) if self.blank_nan && value.is_nan() => {}
+            Scalar::Float(value) if column.dtype.is_half() => float(shortest(value, column.dtype), true, out),
             Scalar::Float(value) | Scalar::RoundedInt(value) => float(value, single, out),
             Scalar::Complex(value) if self.blank_nan && value.re.is_nan() && value.im.is_nan() => {}
             Scalar::Complex(value) => {
@@ -71,6 +73,26 @@ fn float(value: f64, single: bool, out: &mut Vec<u8>) {
         false => buffer.format(value),
     };
     out.extend_from_slice(text.as_bytes());
+}
+
+/// The decimal of fewest digits that is read as this value of a half. Of two such, it is the nearer.
+fn shortest(value: f64, dtype: DType) -> f64 {
+    /// No half needs more.
+    const MOST_DIGITS: i32 = 5;
+    if value == 0.0 || !value.is_finite() {
+        return value;
+    }
+    let (bits, first_place) = (half::nearest(value, dtype), value.abs().log10().floor() as i32);
+    let ending_at = |place: i32| {
+        // Only the positive powers of ten are exact.
+        let [unit, parts] = [place, -place].map(|exponent| 10_f64.powi(exponent.max(0)));
+        let digits = value * parts / unit;
+        // Above a power of two the halves are further apart, so there the farther decimal may do alone.
+        let candidates = [digits.round_ties_even(), digits.abs().ceil().copysign(value)];
+        candidates.into_iter().map(move |digits| digits * unit / parts)
+    };
+    let mut decimals = (0..MOST_DIGITS).flat_map(|more| ending_at(first_place - more));
+    decimals.find(|&decimal| half::nearest(decimal, dtype) == bits).unwrap_or(value)
 }
 
 /// Writes one element a line. Several results, and any in a CSV or TSV file, are columns under their names.

@@ -8,7 +8,7 @@ pub mod totals;
 use std::ops::Range;
 use std::sync::Arc;
 
-use pointfuse::{Expr, Function, Marker, Operand, View};
+use pointfuse::{DType, Expr, Function, Marker, Operand, View};
 
 use crate::binding::{Binding, Value};
 use crate::failure::{Result, fail, quoted, tell};
@@ -105,6 +105,8 @@ pub fn with_scalings(formula: &Function, bindings: &[Binding]) -> Result<Functio
     let argument = |name: &String| {
         let stored = Expr::input(name);
         let Some((_, raster)) = scaled.iter().find(|(own, _)| own == name) else { return stored };
+        // Whoever scales halves does so because the true numbers do not fit them.
+        let stored = if raster.image.dtype.is_half() { stored.cast(DType::F32) } else { stored };
         let by_band = |part: fn(&Scaling) -> f64| match raster
             .scalings()
             .iter()

@@ -81,15 +81,30 @@ fn without_totals(engine: &Engine, bindings: &mut Vec<Binding>) -> Result<Engine
         };
         function = rebuilt(&function, &outputs, bindings, replace)?;
     }
-    if output_types(&function, bindings)? != expected {
+    let named = stored_as(&function, bindings, &expected, engine.program.function().outputs())?;
+    if output_types(&named, bindings)? != expected {
         fail!(Job, "a reduction has a weak type");
     }
-    let names = engine.program.function().outputs();
-    let named = Function::build_with(function.limits(), || {
-        let results = function.apply(&Vec::from_iter(function.inputs().iter().map(|name| Expr::input(name))))?;
-        Ok::<_, pointfuse::FormulaError>(Vec::from_iter(names.iter().map(String::as_str).zip(results)))
-    })?;
     engine.with_function(&named, engine.masks.clone())
+}
+
+/// The function with these `names` for its outputs. One that is computed in `f32` is stored in its type among `dtypes`,
+/// if that is `f32` or a half.
+fn stored_as(function: &Function, bindings: &[Binding], dtypes: &[DType], names: &[String]) -> Result<Function> {
+    let own = function.output_types(&binding::types(function, bindings))?;
+    let stored = |(at, result): (usize, Expr)| {
+        let needs_cast = own[at] != dtypes[at] && is_single(own[at]) && is_single(dtypes[at]);
+        (names[at].as_str(), if needs_cast { result.cast(dtypes[at]) } else { result })
+    };
+    Function::build_with(function.limits(), || {
+        let results = function.apply(&Vec::from_iter(function.inputs().iter().map(|name| Expr::input(name))))?;
+        Ok(Vec::from_iter(results.into_iter().enumerate().map(stored)))
+    })
+}
+
+/// Whether values of this type are computed in `f32`.
+fn is_single(dtype: DType) -> bool {
+    dtype == DType::F32 || dtype.is_half()
 }
 
 /// Whether a step combines all the elements of its operand.
@@ -172,8 +187,11 @@ struct Total {
 }
 
 impl Round<'_> {
+    /// The function that gives these steps, none of which is rounded to a half.
     fn function_of(&self, steps: &[usize]) -> Result<Function> {
-        rebuilt(self.function, steps, self.bindings, |_, _| None)
+        let function = rebuilt(self.function, steps, self.bindings, |_, _| None)?;
+        let dtypes = function.unrounded_output_types(&binding::types(&function, self.bindings))?;
+        stored_as(&function, self.bindings, &dtypes, function.outputs())
     }
 
     fn total(&self, at: usize) -> Result<Total> {
@@ -211,8 +229,12 @@ impl Round<'_> {
         let unmarked = marks.find(|&at| !matches!(self.steps[at].name, "only_where" | "skip_nan")).unwrap_or(terms);
         let has_holes = self.function_of(&[unmarked])?.missing_outputs(&Missing::default())?[0];
 
-        // The shares of a group of floats are rounded, so they are kept in the widest type.
-        let widened = if by.is_some() && method.share == "sum" && dtype.is_float() { "f64(x)" } else { "x" };
+        let widened = match method.share {
+            // The shares of a group of floats are rounded, so they are kept in the widest type.
+            "sum" if by.is_some() && dtype.is_float() => "f64(x)",
+            "sum" if dtype.is_half() => "f32(x)",
+            _ => "x",
+        };
         let by = if by.is_some() { ", by=valid_where(not keys_mask, keys), groups=groups" } else { "" };
         let share = format!(
             "input terms, terms_mask, keys, keys_mask, groups; x = valid_where(not terms_mask, terms)
@@ -380,12 +402,12 @@ impl Finished {
         let call = |name: &str, operands: &[Expr]| {
             Expr::call_with(name, &Vec::from_iter(operands.iter().map(|&operand| operand.into())), &[])
         };
-        let narrowed = |value: Expr| if self.dtype == DType::F32 { call("f32", &[value]) } else { Ok(value) };
+        let narrowed = |value: Expr| if is_single(self.dtype) { value.cast(DType::F32) } else { value };
         if matches!(step.name, "sum" | "mean") {
-            value = narrowed(value)?;
+            value = narrowed(value);
         }
         if step.name == "mean" {
-            value = narrowed(value / count)?;
+            value = narrowed(value / count);
         }
         if self.is_ever_empty && matches!(step.name, "mean" | "amin" | "amax") {
             value = match !self.has_holes && (step.name == "mean" || self.dtype.is_float()) {

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use pointfuse::backend::load_lanes;
 use pointfuse::plan::ArgType;
-use pointfuse::{Array, Call, Complex64, DType, Evaluate, Evaluator, Scalar};
+use pointfuse::{Array, Call, Evaluate, Evaluator, Scalar};
 
 use crate::failure::{Result, fail};
+use crate::format::Column;
 
 /// What one chunk hands to the next. The first is handed no numbers.
 type Carried = Vec<Scalar>;
@@ -55,25 +55,10 @@ impl InPieces {
             outputs = self
                 .program
                 .run(&names.iter().zip(numbers).fold(call, |call, (name, number)| call.bind(name, number)))?;
-            carried = outputs.drain(self.outputs..).map(|single| number(&single)).collect();
+            carried = outputs.drain(self.outputs..).filter_map(|single| Column::from(&single).get(0)).collect();
         }
         // There may be no later chunk.
         handover.to_later.send(carried).ok();
         Ok(outputs)
-    }
-}
-
-/// The one element of an array.
-fn number(single: &Array) -> Scalar {
-    let (dtype, [first, second]) = (single.dtype(), load_lanes(single.dtype(), single.bytes()));
-    let float =
-        |bits: u64| if dtype.part() == DType::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) };
-    match dtype {
-        DType::Bool => Scalar::Bool(first != 0),
-        DType::F32 | DType::F64 => Scalar::Float(float(first)),
-        DType::C64 | DType::C128 => Complex64::new(float(first), float(second)).into(),
-        DType::I8 | DType::I16 | DType::I32 => Scalar::Int((first as i32).into()),
-        DType::I64 => Scalar::Int(first as i64),
-        _ => Scalar::UInt(first),
     }
 }

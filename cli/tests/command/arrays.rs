@@ -5,7 +5,7 @@ use crate::{Folder, doubles, npy, npy_of_version, numbers};
 #[test]
 fn every_type_in_either_byte_order_comes_back_as_it_went() {
     let folder = Folder::new();
-    for code in ["b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "c8", "c16"] {
+    for code in ["b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"] {
         let size: usize = code[1..].parse().unwrap();
         let little: Vec<u8> = (0..6 * size as u8).map(|byte| if code == "b1" { byte % 2 } else { byte + 1 }).collect();
         let part = if code.starts_with('c') { size / 2 } else { size };
@@ -165,7 +165,9 @@ fn damaged_and_unsupported_files_are_refused() {
         (doubles("(1000000000000000,)", [1.0]), "is cut short"),
         (doubles("(4294967296, 4294967296)", []), "`shape`"),
         (doubles("(-1,)", []), "`shape`"),
-        (npy("<f2", "(1,)", &[0; 2]), "`<f2`"),
+        (npy("<f16", "(1,)", &[0; 16]), "`<f16`"),
+        (npy("|b2", "(1,)", &[0; 2]), "`|b2`"),
+        (npy("<V2", "(1,)", &[0; 2]), "bfloat16"),
         (npy("|O", "(1,)", &[0; 8]), "`|O`"),
         (records, "records"),
         (b"x\n1\n".to_vec(), "--table"),
@@ -174,4 +176,10 @@ fn damaged_and_unsupported_files_are_refused() {
         folder.put("x.npy", file);
         folder.refuses("eval", "x", "x=x.npy -o y.npy", 1, cause);
     }
+}
+
+#[test]
+fn explain_shows_where_halves_are_read_and_stored() {
+    let graph = Folder::new().run("explain", "x / 3", "x=bf16");
+    assert!(graph.contains("# x: f32, from bf16\n") && graph.contains("# f32, stored as bf16\n"), "{graph}");
 }

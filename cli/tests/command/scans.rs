@@ -47,3 +47,17 @@ fn a_scan_reads_an_endless_pipe() {
         Folder::new().shell("(echo x; yes 2) | pointfuse eval 'cumsum(int(x))' --table - | head -n 300001 | tail -n 1");
     assert_eq!(crate::text(&output.stdout), "2,600000\n");
 }
+
+#[test]
+fn a_streamed_scan_of_halves_carries_all_its_digits() {
+    let folder = Folder::new();
+    folder.put(
+        "t.csv",
+        format!("n,x\n{}", (0..200_000_u64).map(|n| format!("{n},0.{}\n", n * n % 13)).collect::<String>()),
+    );
+    let formula = "h = f16(x); level = h[0] / 3; scan { level += (h - level) / 9000 }
+        a, b, c, d = level, cumsum(bf16(x) - 0.3), shift(h, 2) == 0.1, cummin(h + f16(h == 0)) == 0.1";
+    let held = formula.replace("== 0.1,", "== 0.1 and sum(n) > 0,");
+    let [streamed, held] = [formula, &held].map(|formula| folder.eval(formula, "--table t.csv"));
+    assert!(streamed == held);
+}

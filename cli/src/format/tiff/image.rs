@@ -307,8 +307,9 @@ fn row_format(directory: &Directory, codec: Codec, bands: usize) -> io::Result<R
     let (bits, kind) = (directory.integer(tag::BITS, 1)?, directory.integer(tag::SAMPLE_FORMAT, UNSIGNED)?);
     let kind = if kind == UNTYPED { UNSIGNED } else { kind };
     let size = if kind == UNSIGNED && (1..16).contains(&bits) { bits.next_multiple_of(8) } else { bits };
-    let fits =
-        |dtype: &DType| *dtype != DType::Bool && sample_format(*dtype) == kind && 8 * dtype.size() as u64 == size;
+    let fits = |dtype: &DType| {
+        !matches!(dtype, DType::Bool | DType::BF16) && sample_format(*dtype) == kind && 8 * dtype.size() as u64 == size
+    };
     let Some(dtype) = DType::ALL.into_iter().find(fits).filter(|_| codec != Codec::Jpeg || bits == 8) else {
         let kind = ["unsigned integers", "integers", "floats", "", "complex integers", "complex numbers"]
             .get((kind as usize).wrapping_sub(1))

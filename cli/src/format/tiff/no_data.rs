@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use pointfuse::math::half;
 use pointfuse::{DType, Scalar};
 
 use super::samples::{Word, by_size, words};
@@ -46,6 +47,7 @@ fn range_of(integers: DType) -> RangeInclusive<i128> {
 /// The number as an element of this type, unless it is an integer type that does not hold it.
 pub fn in_type(number: Scalar, dtype: DType) -> Option<Scalar> {
     match dtype.part() {
+        DType::F16 => Some(half::value_of(half::nearest(real(number), dtype), dtype).into()),
         DType::F32 => Some((real(number) as f32).into()),
         DType::F64 => Some(real(number).into()),
         _ => whole(number).filter(|value| range_of(dtype).contains(value)).map(integer),
@@ -55,6 +57,7 @@ pub fn in_type(number: Scalar, dtype: DType) -> Option<Scalar> {
 /// The bytes of an element that the type holds, followed by zeros.
 pub fn bytes_of(number: Scalar, dtype: DType) -> [u8; 16] {
     let bits = match dtype.part() {
+        DType::F16 => half::nearest(real(number), dtype).into(),
         DType::F32 => (real(number) as f32).to_bits().into(),
         DType::F64 => real(number).to_bits(),
         _ => whole(number).unwrap_or(0) as u64,
@@ -121,6 +124,7 @@ impl NoData {
         let mark = real(self.value);
         for (position, element) in elements.chunks_exact_mut(bytes.len()).enumerate().take_while(|_| self.is_given) {
             let value = match self.dtype {
+                DType::F16 => half::value_of(bytemuck::pod_read_unaligned(element), self.dtype).into(),
                 DType::F32 => bytemuck::pod_read_unaligned::<f32>(element).into(),
                 _ => bytemuck::pod_read_unaligned::<f64>(element),
             };

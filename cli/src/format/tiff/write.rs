@@ -14,7 +14,7 @@ use super::{MASK, sidecars};
 use crate::args::RasterOptions;
 use crate::binding::Piece;
 use crate::failure::{Failure, Result, fail, listed};
-use crate::format::Column;
+use crate::format::{Column, refuse_bf16};
 use crate::output::Output;
 use crate::results::{Layout, Results};
 use crate::tour::Blocks;
@@ -69,7 +69,7 @@ pub fn write(
     let compression = options.compress.unwrap_or_default();
     let predictor = match dtype {
         _ if !compression.codec.takes_predictor() || dtype.is_complex() => Predictor::None,
-        DType::F32 | DType::F64 => Predictor::Bytes,
+        _ if dtype.is_float() => Predictor::Bytes,
         _ => Predictor::Samples,
     };
     let blocks = Blocks::of(results)?;
@@ -109,6 +109,7 @@ pub fn write(
 
 /// The type of the file's samples, how many bands it has, and their shape.
 fn bands_of(layouts: &[Layout]) -> Result<(DType, usize, [usize; 2])> {
+    refuse_bf16(layouts, "a GeoTIFF")?;
     let Layout { dtype, shape, .. } = &layouts[0];
     let names = || listed(&layouts.iter().map(|layout| &layout.name).collect::<Vec<_>>());
     if layouts.iter().any(|layout| layout.shape != *shape) {
