@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _dispatch, _labels, _missing, _native
+from . import _dispatch, _halves, _labels, _missing, _native
 from ._compile import compile
 from ._dispatch import Outs, Settings
 from ._native import Buffer, Column, Function
@@ -89,14 +89,15 @@ def to_numpy(name: str, source: Any) -> Any:
     mask = np.empty(len(column), bool) if column._has_nulls else None
     copy = _missing.flagged(_COPY, _flags([column]), "mask", False).function
     _run_in_pieces(copy, [column], [data] if mask is None else [data, mask], None)
-    return data if mask is None else np.ma.MaskedArray(data, mask)
+    return data if mask is None else _halves.masked(data, mask)
 
 
 def with_nan(column: Column, dtype: Any) -> Any:
     """A copy of a column as a plain array, which holds floats if it has nulls."""
     array = to_numpy("", column)
     if _dispatch.is_masked(array) and array.mask.any():
-        array = array.astype(np.promote_types(array.dtype, np.float32)).filled(np.nan)
+        floats = array.dtype if array.dtype.kind == "f" else np.promote_types(array.dtype, np.float32)
+        array = array.astype(floats).filled(np.nan)
     return np.asarray(array, dtype)
 
 
@@ -142,7 +143,7 @@ def _buffers_for_pieces(
         return None
     stand_ins = [np.broadcast_to(np.zeros((), x.dtype), len(x)) if type(x) is Column else x for x in arguments]
     layouts = function._describe(stand_ins, settings.shape)
-    if any(len(shape) != 1 or dtype.kind == "c" for dtype, shape in layouts):
+    if any(len(shape) != 1 or dtype.kind == "c" or _halves.is_bfloat16(dtype) for dtype, shape in layouts):
         return None
     dtypes = [dtype for dtype, _ in layouts] + [np.dtype(bool)] * sum(flagged.has_flags)
     return [Buffer(dtype, *layouts[0][1]) for dtype in dtypes]
@@ -184,7 +185,7 @@ def _rows(value: Any, start: int, stop: int) -> Any:
 
 def _result(library: str | None, name: str, values: Any, validity: Any) -> Any:
     if isinstance(values, np.ndarray):
-        return values if validity is None else np.ma.MaskedArray(values, ~validity)
+        return values if validity is None else _halves.masked(values, ~validity)
     if not isinstance(values, Buffer):
         return values if validity is None or validity else None
     column = Column._of(name, values, validity)

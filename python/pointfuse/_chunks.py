@@ -2,7 +2,7 @@
 
 import math
 import operator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -11,9 +11,9 @@ import dask.array as da
 import numpy as np
 from dask.array.overlap import ensure_minimum_chunksize, overlap
 
-from . import _dispatch, _missing
+from . import _dispatch, _missing, _native
 from ._dispatch import Settings, Shape, is_masked
-from ._native import Function
+from ._native import Function, Node
 
 Chunks = tuple[Shape, ...]
 
@@ -55,6 +55,16 @@ class Work:
 
     def describe(self) -> list[tuple[np.dtype[Any], Shape]]:
         """Checks the call on stand-ins that take no memory, and gives the type and shape of each result."""
+        flagged = self.flagged()
+        return flagged.function._describe(self._stand_ins(flagged), self.settings.shape)[: len(flagged.has_flags)]
+
+    def output_types(self, unrounded: bool = False) -> list[np.dtype[Any]]:
+        flagged = self.flagged()
+        stand_ins = [np.asarray(x) if isinstance(x, np.generic) else x for x in self._stand_ins(flagged)]
+        return flagged.function._output_types(stand_ins, unrounded=unrounded)[: len(self.function.outputs)]
+
+    def _stand_ins(self, flagged: _missing.Flagged) -> list[Any]:
+        """Arguments for the function that takes flags. The type of a shift depends on whether its operand has a mask."""
         values = self.whole_arguments()
         stand_ins = [
             np.broadcast_to(np.zeros((), x.dtype), x.shape)
@@ -64,10 +74,21 @@ class Work:
             else x
             for x in values
         ]
-        # The type of a shift depends on whether its operand has a mask.
-        flagged = self.flagged()
-        stand_ins += [False] * (len(flagged.function.inputs) - len(values))
-        return flagged.function._describe(stand_ins, self.settings.shape)[: len(flagged.has_flags)]
+        return stand_ins + [False] * (len(flagged.function.inputs) - len(values))
+
+    def stored_as(self, dtypes: list[np.dtype[Any]]) -> "Work":
+        """The same work, with a cast for each output that has another type."""
+        function, own = self.function, self.output_types()
+
+        def body(nodes: list[Node]) -> list[Node]:
+            outputs = zip(function._apply(nodes), own, dtypes, strict=True)
+            return [node if old == new else Node.call(new.name, [node]) for node, old, new in outputs]
+
+        return self if own == dtypes else replace(self, function=_native.derive(function, function.inputs, body))
+
+    def unrounded(self) -> "Work":
+        """The same work, for results that other work reads. None of them is rounded to a half."""
+        return self.stored_as(self.output_types(unrounded=True))
 
     def flagged(self) -> _missing.Flagged:
         masks: list[_missing.Flags] = ["mask" if has_mask(value) else None for value in self.whole_arguments()]

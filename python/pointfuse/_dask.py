@@ -12,7 +12,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from . import _chunks, _dask_groups, _dask_moves, _dask_scans, _dispatch, _missing, _native, _outline, _stages
+from . import _chunks, _dask_groups, _dask_moves, _dask_scans, _dispatch, _halves, _missing, _native, _outline, _stages
 from ._chunks import Halo, Work, is_chunked
 from ._compile import compile
 from ._dispatch import Outs, Settings
@@ -71,12 +71,14 @@ class _Call:
                 self._known[at] = self._move(at)
             else:
                 self._known[at] = self._group(at, step) if _outline.has_keys(step) else self._reduce(at, step)
-        return list(map(self._result, self._outline.outputs, self._outline.spans_run))
+        return list(map(self._result, self._outline.outputs, self._outline.spans_run, self._whole.output_types()))
 
-    def _result(self, at: int, spans_run: bool) -> Any:
+    def _result(self, at: int, spans_run: bool, dtype: np.dtype[Any]) -> Any:
         # What is passed from part to part may be missing, even where the call's results cannot be.
         gives_masks = self._whole.settings.gives_masks or (None if self._whole.has_masks else False)
         work = self._work(at, spans_run)
+        if _halves.is_half(dtype):
+            work = work.stored_as([dtype])
         return _chunks.run(replace(work, settings=work.settings._replace(gives_masks=gives_masks)))[0]
 
     def _value(self, at: int) -> Any:
@@ -87,7 +89,7 @@ class _Call:
         if step.name == "literal" and step.number is not None:
             return step.number
         if at not in self._known:
-            work = _keeping_holes(self._work(at))
+            work = _passed_on(self._work(at))
             self._known[at] = _chunks.run(work)[0] if _is_lazy(work) else _at_once(work)
         return self._known[at]
 
@@ -147,7 +149,7 @@ class _Call:
 
     def _move(self, at: int) -> Any:
         function, reads = self._cuts.alone(at)
-        work = _keeping_holes(Work(function, list(map(self._value, reads)), Settings()))
+        work = _passed_on(Work(function, list(map(self._value, reads)), Settings()))
         step = self._outline.steps[at]
         if _is_lazy(work) or step.name in ("arange", "broadcast_to"):
             return _dask_moves.move(self._outline, step, self._value, work, reads)
@@ -157,7 +159,7 @@ class _Call:
 
     def _group(self, at: int, step: Step) -> Any:
         function, reads = self._cuts.alone(at)
-        whole = _keeping_holes(Work(function, list(map(self._value, reads)), Settings()))
+        whole = _passed_on(Work(function, list(map(self._value, reads)), Settings()))
         if not _is_lazy(whole):
             return _at_once(whole)
         terms, keys, count = map(self._value, [step.operands[0], *self._outline.steps[step.operands[1]].operands[:2]])
@@ -165,9 +167,11 @@ class _Call:
         axes = sorted(axis % len(shape) for axis in step.axes or range(len(shape)))
         if not shape:
             raise ValueError(f"over Dask arrays, `{step.name}` by groups needs an axis")
+        if whole.output_types() == [_halves.SINGLE] and _halves.is_half(terms.dtype):
+            terms = terms.astype(_halves.SINGLE)
         grouping = _dask_groups.Grouping(function, terms, keys, int(count), shape, tuple(axes), _run_keeping_holes)
         table = grouping.table(step.name)
-        if table.dtype.kind in "fc" and not self._has_holes(step.operands[0]):
+        if _halves.kind_of(table.dtype) in "fc" and not self._has_holes(step.operands[0]):
             table = _chunks.run(Work(_COPY, [table], Settings(gives_masks=False)))[0]
         return grouping.for_each_element(table) if step.keepdims else grouping.for_each_group(table)
 
@@ -184,12 +188,12 @@ class _Call:
         def then(finish: Callable[[Node], list[Node]]) -> Work:
             return replace(operand, function=_stages.followed_by(operand.function, [], finish))
 
-        whole = _keeping_holes(then(lambda x: [Node.call_with(step.name, x, **along, keepdims=step.keepdims)]))
+        whole = _passed_on(then(lambda x: [Node.call_with(step.name, x, **along, keepdims=step.keepdims)]))
         if not _is_lazy(whole):
             return _at_once(whole)
         [(terms, shape)] = operand.describe()
-        name = "prod_fraction" if step.name == "prod" and terms.kind in "fc" else step.name
-        shares = _keeping_holes(then(lambda x: _shares(name, x, along, operand.flagged().has_flags[0])))
+        name = "prod_fraction" if step.name == "prod" and _halves.kind_of(terms) in "fc" else step.name
+        shares = _passed_on(then(lambda x: _shares(name, x, along, operand.flagged().has_flags[0])))
         axes = tuple(range(len(shape))) if step.axes is None else tuple(axis % len(shape) for axis in step.axes)
         # An order statistic cannot be put together from those of parts.
         lists = _chunks.map_chunks(shares, shape, axes if step.name == "order_statistic" else ())
@@ -248,14 +252,17 @@ def _at_once(work: Work) -> Any:
     return _dispatch.run(work.function, work.whole_arguments(), None, work.settings)[0]
 
 
-def _keeping_holes(work: Work) -> Work:
-    """The work with masked results if they can be missing. Even a single number is then an array, and keeps its type."""
+def _passed_on(work: Work) -> Work:
+    """The work with results that a later part can read: unrounded, and masked if they can be missing.
+
+    Even a single number is then an array, and keeps its type.
+    """
     gives_masks = work.has_masks or any(work.flagged().has_flags) or None
-    return replace(work, settings=work.settings._replace(gives_masks=gives_masks))
+    return replace(work.unrounded(), settings=work.settings._replace(gives_masks=gives_masks))
 
 
 def _run_keeping_holes(function: Function, values: list[Any]) -> Any:
-    settings = _keeping_holes(Work(function, values, Settings())).settings
+    settings = _passed_on(Work(function, values, Settings())).settings
     return run(function, values, None, settings)[0]
 
 

@@ -16,7 +16,7 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from . import _chunks, _dispatch, _outline
+from . import _chunks, _dispatch, _halves, _outline
 from ._chunks import Work, chunked, is_chunked
 from ._dispatch import Settings
 from ._native import Function, Node, Step
@@ -71,7 +71,7 @@ def prepared(work: Work, cuts: Cuts, part: Part, copy: Function) -> Work:
             continue
         if (series := array.itemsize * math.prod(array.shape[axis] for axis in own)) <= most:
             values[position] = array.rechunk({axis: -1 if axis in own else "auto" for axis in range(array.ndim)})
-        elif (result := _in_turn(work)) is not None:
+        elif (result := _in_turn(work.unrounded())) is not None:
             return Work(copy, [result], work.settings)
         else:
             raise ValueError(
@@ -95,12 +95,12 @@ class _Piece:
     def __call__(self, carried: list[Any], *blocks: Any) -> tuple[Any, list[Any]]:
         arrays = iter(blocks)
         values = [self.numbers[at] if at in self.numbers else next(arrays) for at in range(len(self.has_masks))]
-        arguments = [value.data if has else value for value, has in zip(values, self.has_masks, strict=True)]
+        arguments = [np.ma.getdata(value) if has else value for value, has in zip(values, self.has_masks, strict=True)]
         arguments += [np.ma.getmaskarray(value) for value, has in zip(values, self.has_masks, strict=True) if has]
         arguments += [not carried, *(carried or [False] * (len(self.function.inputs) - len(arguments) - 1))]
         result, *rest = _dispatch.run(self.function, arguments, None, Settings())
         if self.gives_mask:
-            result = np.ma.MaskedArray(result, np.broadcast_to(rest.pop(0), result.shape).copy())
+            result = _halves.masked(result, np.broadcast_to(rest.pop(0), result.shape).copy())
         return result, [number.item() for number in rest]
 
 

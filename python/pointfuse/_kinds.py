@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from . import _dispatch
+from . import _dispatch, _halves
 
 Library = Literal["python", "scalar", "numpy", "torch", "dask", "polars", "pandas", "xarray"]
 """Whose value it is. A `scalar` is one of NumPy's, and `numpy` covers any array that behaves like NumPy's."""
@@ -74,7 +74,7 @@ def dtype_of(value: Any) -> np.dtype[Any]:
     else:
         dtype = getattr(value, "dtype", type(value))
     dtype = np.dtype(dtype) if isinstance(dtype, type) else getattr(dtype, "numpy_dtype", dtype)
-    return dtype if isinstance(dtype, np.dtype) and dtype.kind in "biufc" else np.dtype(float)
+    return dtype if isinstance(dtype, np.dtype) and _halves.kind_of(dtype) in "biufc" else np.dtype(float)
 
 
 class Samples(NamedTuple):

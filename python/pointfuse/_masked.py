@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _dispatch, _missing
+from . import _dispatch, _halves, _missing
 from ._dispatch import Outs, Settings, is_masked
 from ._native import Function
 
@@ -53,19 +53,22 @@ def _write(flagged: _missing.Flagged, arguments: list[Any], out: list[Any], sett
 
 
 def _has_own_fill(array: Any) -> bool:
-    return array is not np.ma.masked and bool(array.fill_value != np.ma.default_fill_value(array))
+    # Asking for `fill_value` would give the array the default, with which one of halves can no longer be converted.
+    if array is np.ma.masked or array._fill_value is None:
+        return False
+    return array.fill_value.item() not in (np.ma.default_fill_value(array), _halves.default_fill(array))
 
 
 def _masked(data: Any, mask: Any, fills: list[Any]) -> Any:
     """A masked array with the first of `fills` that its type holds."""
     fill = next((fill for fill in fills if _holds(data.dtype, fill.item())), None)
-    return np.ma.MaskedArray(data, np.ma.nomask if mask is None else mask, fill_value=fill)
+    return _halves.masked(data, np.ma.nomask if mask is None else mask, fill)
 
 
 def _holds(dtype: np.dtype[Any], number: complex) -> bool:
     if isinstance(number, complex) and dtype.kind != "c":
         return False
     if not cmath.isfinite(number):
-        return dtype.kind in "fc"
+        return _halves.kind_of(dtype) in "fc"
     with np.errstate(all="ignore"):
         return bool(np.array(number).astype(dtype).item() == number)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from . import _dispatch
+from . import _dispatch, _halves
 from ._dispatch import Outs, Settings, is_masked
 from ._native import Function
 
@@ -43,7 +43,10 @@ def unwrapped(name: str, array: Any) -> Any:
 
 
 def wrapped(data: Any, settings: Settings) -> Any:
-    """A column or a number with `NA` for what is missing. pandas has no nullable complex type, so that has NaN."""
+    """A column or a number with `NA` for what is missing.
+
+    pandas has no nullable complex type, so that has NaN. Nor has it nullable halves, so those become `Float32`.
+    """
     if data is None or data is np.ma.masked:
         return pd.NA
     if _dispatch.layer_of(data) == "pointfuse._arrow":
@@ -52,6 +55,8 @@ def wrapped(data: Any, settings: Settings) -> Any:
         return data
     if data.dtype.kind == "c":
         return data.filled(np.nan)
+    if _halves.is_half(data.dtype):
+        data = np.ma.MaskedArray(data.data.astype(_halves.SINGLE), data.mask)
     mask = np.ma.getmaskarray(data)
     # The engine has masked NaN already, unless it gave no mask or was told not to.
     if data.dtype.kind == "f" and (data.mask is np.ma.nomask or settings.skips_nan is False):

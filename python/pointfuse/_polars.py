@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from polars.plugins import register_plugin_function
 
-from . import _arrow, _dispatch, _labels, _native, _outline, _replay
+from . import _arrow, _dispatch, _halves, _labels, _native, _outline, _replay
 from ._compile import as_identifier, compile
 from ._dispatch import Outs, Settings
 from ._native import Buffer, Column, Function
@@ -111,6 +111,8 @@ class Batch:
         dtypes = _arrow.output_types(*self._fitted(columns))
         if any(dtype.kind == "c" for dtype in dtypes):
             raise TypeError("a Polars expression cannot give complex numbers: give `real` and `imag` of them")
+        if any(map(_halves.is_bfloat16, dtypes)):
+            raise TypeError("a Polars expression cannot give bfloat16: write `f32(...)`, which keeps the values")
         empty = [Column._of(name, Buffer(dtype, 0), None) for name, dtype in zip(self.function.outputs, dtypes)]
         return empty, self.function._several
 

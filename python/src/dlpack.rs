@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_void};
 
-use pointfuse::{View, ViewMut};
+use pointfuse::{DType, View, ViewMut};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -40,6 +40,9 @@ struct Tensor {
     strides: *const i64,
     byte_offset: u64,
 }
+
+/// The code of the one family of types that NumPy has no letter for.
+const BFLOAT: u8 = 4;
 
 const CPU: i32 = 1;
 const CUDA: i32 = 2;
@@ -81,13 +84,18 @@ pub fn memory(capsule: &Bound<PyCapsule>, name: &str) -> PyResult<Memory> {
         0 => (b'i', "int"),
         1 => (b'u', "uint"),
         2 => (b'f', "float"),
-        4 => (0, "bfloat"),
+        BFLOAT => (0, "bfloat"),
         5 => (b'c', "complex"),
         6 => (b'b', "bool"),
         _ => (0, "a type of width "),
     };
-    let dtype = dtype_of(kind, usize::from(tensor.bits / 8)).filter(|_| tensor.lanes == 1);
-    let dtype = dtype.ok_or_else(|| unsupported(name, format_args!("{family}{}", tensor.bits)))?;
+    let dtype = match (tensor.code, tensor.bits) {
+        (BFLOAT, 16) => Some(DType::BF16),
+        (_, bits) => dtype_of(kind, usize::from(bits / 8)),
+    };
+    let dtype = dtype
+        .filter(|_| tensor.lanes == 1)
+        .ok_or_else(|| unsupported(name, format_args!("{family}{}", tensor.bits)))?;
     // SAFETY: the shape, and the strides unless they are null, have a number for each axis.
     let numbers = |first: *const i64| (0..tensor.ndim as usize).map(move |axis| unsafe { first.add(axis).read() });
     let shape: Dims<usize> = numbers(tensor.shape).map(|extent| extent as usize).collect();

@@ -62,7 +62,7 @@ extern "C" fn after() {
 /// Does once each thing for which PyO3 or NumPy's bindings make a value on first use.
 fn make_lazy_values(module: &Bound<PyModule>) -> PyResult<()> {
     let py = module.py();
-    memory::descriptor(py, DType::F64);
+    memory::descriptor(py, DType::F64)?;
     module.call_method1("parse", ("0", &Options::on("cpu"), PyTuple::empty(py)))?;
     let _wrong_argument = module.call_method1("set_num_threads", (py.None(),));
     let class = py.get_type::<PanicException>();

@@ -452,17 +452,25 @@ impl Compiled {
         values: Vec<Bound<'py, PyAny>>,
         shape: Vec<usize>,
     ) -> Result<Bound<'py, PyList>> {
-        self.describe(py, &mut self.request(values, shape)?)
+        let (arrays, list) = (self.describe(py, &mut self.request(values, shape)?)?, PyList::empty(py));
+        for (dtype, shape) in arrays {
+            list.append((memory::descriptor(py, dtype)?, PyTuple::new(py, shape)?))?;
+        }
+        Ok(list)
     }
 
-    /// The type of each output for plain numbers and NumPy arrays, whatever the shapes of those.
+    /// The type of each output for plain numbers and NumPy arrays, whatever the shapes of those. If
+    /// `unrounded`, it is `float32` for one that would be rounded to a half.
+    #[pyo3(signature = (values, *, unrounded=false))]
     fn _output_types<'py>(
         &self,
         py: Python<'py>,
         values: Vec<Bound<'py, PyAny>>,
+        unrounded: bool,
     ) -> Result<Vec<Bound<'py, PyArrayDescr>>> {
-        let types = self.types_of(&values)?;
-        Ok(self.function.output_types(&types)?.into_iter().map(|dtype| memory::descriptor(py, dtype)).collect())
+        let types_of_outputs = if unrounded { Function::unrounded_output_types } else { Function::output_types };
+        let dtypes = types_of_outputs(&self.function, &self.types_of(&values)?)?;
+        Ok(dtypes.into_iter().map(|dtype| memory::descriptor(py, dtype)).collect::<PyResult<_>>()?)
     }
 
     /// The function that takes one piece after another of the arguments that are `columns`, if there is one.

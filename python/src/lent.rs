@@ -3,15 +3,17 @@
 use std::ops::Range;
 
 use numpy::PyUntypedArray;
+use pointfuse::DType;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyDict, PyFloat, PyInt, PyType};
+use pyo3::types::{IntoPyDict, PyDict, PyFloat, PyInt, PyTuple, PyType};
 use smallvec::SmallVec;
 
 use crate::dlpack;
 use crate::error::Result;
 use crate::function::Compiled;
 use crate::kept::{Kept, intern};
+use crate::memory::descriptor;
 use crate::results::Objects;
 use crate::run::{Request, not_native};
 
@@ -24,7 +26,7 @@ struct Library {
     name: Name,
     module: Py<PyAny>,
     class: Py<PyType>,
-    /// For CuPy, the keywords of `__dlpack__`. For PyTorch, those of `new_empty` for each of NumPy's types.
+    /// For CuPy, the keywords of `__dlpack__`. For PyTorch, those of `new_empty` by the name of each type.
     keywords: Py<PyDict>,
 }
 
@@ -112,20 +114,25 @@ fn on_device_of<T>(array: &Bound<PyAny>, work: impl FnOnce() -> PyResult<T>) -> 
 
 impl<'py> Lent<'py> {
     /// A new array from the same library and on the same device, so that it comes from that library's pool.
-    fn allocate(&self, dtype: Bound<'py, PyAny>, shape: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    fn allocate(&self, dtype: DType, shape: &[usize]) -> PyResult<Bound<'py, PyAny>> {
         let (py, Library { name, module, class, keywords }) = (self.array.py(), self.library);
+        let shape = PyTuple::new(py, shape)?;
         if *name == Name::Torch {
-            let keywords = match keywords.bind(py).get_item(&dtype)? {
+            let keywords = match keywords.bind(py).get_item(dtype.name())? {
                 Some(known) => known.cast_into()?,
                 None => {
-                    let own = module.bind(py).getattr(dtype.getattr("name")?.str()?)?;
+                    // PyTorch has NumPy's names, and one more type.
+                    let own = match dtype {
+                        DType::BF16 => module.bind(py).getattr("bfloat16")?,
+                        _ => module.bind(py).getattr(descriptor(py, dtype)?.getattr("name")?.str()?)?,
+                    };
                     let made = [("dtype", own)].into_py_dict(py)?;
-                    keywords.bind(py).set_item(&dtype, &made).map(|()| made)?
+                    keywords.bind(py).set_item(dtype.name(), &made).map(|()| made)?
                 }
             };
             return self.array.call_method(intern!(py, "new_empty"), (shape,), Some(&keywords));
         }
-        on_device_of(&self.array, || class.bind(py).call1((shape, dtype)))
+        on_device_of(&self.array, || class.bind(py).call1((shape, descriptor(py, dtype)?)))
     }
 }
 
@@ -177,8 +184,8 @@ pub fn run<'py>(function: &Compiled, py: Python<'py>, request: &mut Request<'py>
                 "no result can be made for such an array: give `out`, or use CuPy's or PyTorch's `from_dlpack`";
             let model = lent.iter().find(|lent| lent.device.is_some()).or(lent.first());
             let model = model.ok_or_else(|| PyTypeError::new_err(message))?;
-            let allocate = |outline: Bound<'py, PyAny>| model.allocate(outline.get_item(0)?, outline.get_item(1)?);
-            function.describe(py, request)?.iter().map(allocate).collect::<PyResult<_>>()?
+            let described = function.describe(py, request)?;
+            described.iter().map(|(dtype, shape)| model.allocate(*dtype, shape)).collect::<PyResult<_>>()?
         }
     };
     for value in request.out.insert(results.clone()) {

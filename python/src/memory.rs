@@ -1,6 +1,8 @@
 //! Numbers and arrays as Python holds them.
 
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NPY_TYPES, NpyTypes, PY_ARRAY_API, PyArray_Descr, npy_intp};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
@@ -12,6 +14,7 @@ use smallvec::SmallVec;
 
 use crate::dlpack;
 use crate::error::Result;
+use crate::kept::Kept;
 
 /// One number for each axis.
 pub type Dims<T> = SmallVec<[T; 4]>;
@@ -78,7 +81,7 @@ pub fn scalar_as_array<'py>(value: &Bound<'py, PyAny>) -> PyResult<Option<Bound<
 }
 
 /// NumPy's numbers for the types. Where two are for one type, the first is the usual one.
-const NUMBERS: [(NPY_TYPES, DType); 15] = {
+const NUMBERS: [(NPY_TYPES, DType); 16] = {
     use {DType::*, NPY_TYPES::*};
     let wide = size_of::<std::ffi::c_long>() == 8;
     [
@@ -97,23 +100,31 @@ const NUMBERS: [(NPY_TYPES, DType); 15] = {
         (NPY_USHORT, U16),
         (NPY_CFLOAT, C64),
         (NPY_CDOUBLE, C128),
+        (NPY_HALF, F16),
     ]
 };
 
 /// NumPy's object for a type.
-pub fn descriptor(py: Python<'_>, dtype: DType) -> Bound<'_, PyArrayDescr> {
-    let (number, _) = *NUMBERS.iter().find(|(_, of)| *of == dtype).expect("NumPy has every type");
+pub fn descriptor(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyArrayDescr>> {
+    let Some(&(number, _)) = NUMBERS.iter().find(|(_, of)| *of == dtype) else { return bfloat16(py) };
     // SAFETY: for a built-in type, it gives a new reference to a descriptor.
-    unsafe {
+    Ok(unsafe {
         Bound::from_owned_ptr(py, PY_ARRAY_API.PyArray_DescrFromType(py, number as _).cast()).cast_into_unchecked()
-    }
+    })
+}
+
+/// The one type that NumPy lacks. The package `ml_dtypes` adds it.
+#[cold]
+fn bfloat16(py: Python<'_>) -> PyResult<Bound<'_, PyArrayDescr>> {
+    static LOAD: Kept<Py<PyAny>> = Kept::new();
+    PyArrayDescr::new(py, LOAD.import(py, "pointfuse._halves", "bfloat16")?.call0()?)
 }
 
 /// The type of this size among those that NumPy marks with the letter `kind`.
 pub fn dtype_of(kind: u8, size: usize) -> Option<DType> {
     use DType::*;
     let kin: &[DType] = match kind {
-        b'f' => &[F64, F32],
+        b'f' => &[F64, F32, F16],
         b'i' => &[I64, I32, I16, I8],
         b'u' => &[U8, U16, U32, U64],
         b'c' => &[C128, C64],
@@ -126,8 +137,8 @@ pub fn dtype_of(kind: u8, size: usize) -> Option<DType> {
 #[cold]
 pub fn unsupported(name: &str, dtype: impl std::fmt::Display) -> PyErr {
     PyTypeError::new_err(format!(
-        "`{name}` holds {dtype}, which is not supported: convert it to bool, an integer type, float32, float64, \
-         complex64 or complex128"
+        "`{name}` holds {dtype}, which is not supported: convert it to bool, an integer type, float16, bfloat16, \
+         float32, float64, complex64 or complex128"
     ))
 }
 
@@ -143,7 +154,7 @@ pub unsafe fn new_array<'py>(
     strides: Option<&[isize]>,
     first: Option<*mut u8>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let descriptor: *mut PyArray_Descr = descriptor(py, dtype).into_dtype_ptr();
+    let descriptor: *mut PyArray_Descr = descriptor(py, dtype)?.into_dtype_ptr();
     let strides = strides.map_or(null_mut(), |strides| strides.as_ptr().cast_mut());
     // SAFETY: NumPy takes over the descriptor, copies the extents and strides, and gives a new reference.
     unsafe {
@@ -228,7 +239,23 @@ impl<'a, 'py> NumpyArray<'a, 'py> {
             }
             table
         };
-        *BY_NUMBER.get(self.descriptor().fields.type_num as usize)?
+        BY_NUMBER.get(self.descriptor().fields.type_num as usize).copied().unwrap_or_else(|| self.added_dtype())
+    }
+
+    /// Its type, if that is the `bfloat16` of `ml_dtypes`. NumPy gives such a type its number when it is imported.
+    #[cold]
+    fn added_dtype(self) -> Option<DType> {
+        static BFLOAT16: AtomicI32 = AtomicI32::new(i32::MIN);
+        let number = self.descriptor().fields.type_num;
+        if number != BFLOAT16.load(Relaxed) {
+            let (dtype, is_registered) = (self.0.dtype(), number >= NPY_TYPES::NPY_USERDEF as i32);
+            let has_its_name = dtype.typeobj().fully_qualified_name().is_ok_and(|name| name == "ml_dtypes.bfloat16");
+            if !(is_registered && has_its_name && dtype.itemsize() == DType::BF16.size()) {
+                return None;
+            }
+            BFLOAT16.store(number, Relaxed);
+        }
+        Some(DType::BF16)
     }
 
     #[inline]
@@ -310,7 +337,8 @@ impl Memory {
             return Ok(false);
         }
         // SAFETY: `shares_memory` works from addresses and strides alone, and nothing else sees these arrays.
-        let outline = |of: &Memory| unsafe { new_array(py, of.dtype, &of.shape, Some(&of.strides), Some(of.first)) };
+        let outline =
+            |of: &Memory| unsafe { new_array(py, of.dtype.in_kernels(), &of.shape, Some(&of.strides), Some(of.first)) };
         py.import("numpy")?.call_method1("shares_memory", (outline(self)?, outline(other)?))?.is_truthy()
     }
 }

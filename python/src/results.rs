@@ -65,14 +65,14 @@ impl Results {
     }
 
     /// The type to store each output in, unless all keep their own. A matrix has one type: complex if
-    /// any entry is, and of single precision if any entry is and no input array is `double`.
+    /// any entry is, and of single precision if any entry is, or is a half, and no input array is `double`.
     pub fn unify(&self, prepared: &Prepared, double: bool) -> Option<Types> {
         let own: Types = prepared.outputs().map(|(dtype, _)| dtype).collect();
         let mut types = own.clone();
         let values = self.arrays().take(self.leading.len() - self.flags);
         for (_, outputs) in values.filter(|(_, outputs)| outputs.len() > 1) {
             let entries = &mut types[outputs];
-            let single = !double && entries.iter().any(|dtype| dtype.part() == DType::F32);
+            let single = !double && entries.iter().any(|dtype| dtype.part() == DType::F32 || dtype.is_half());
             let complex = entries.iter().any(|dtype| dtype.is_complex());
             entries
                 .fill([[DType::F64, DType::C128], [DType::F32, DType::C64]][usize::from(single)][usize::from(complex)]);

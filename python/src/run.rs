@@ -144,7 +144,7 @@ impl Compiled {
     }
 
     /// The type and shape of each array of results, without running.
-    pub fn describe<'py>(&self, py: Python<'py>, request: &mut Request<'py>) -> Result<Bound<'py, PyList>> {
+    pub fn describe<'py>(&self, py: Python<'py>, request: &mut Request<'py>) -> Result<Vec<(DType, Dims<usize>)>> {
         self.unwrap_sizes(&mut request.values)?;
         let (mut store, settings, mut held) =
             (Store::default(), self.settings.clone().shape(&request.shape), Default::default());
@@ -154,10 +154,7 @@ impl Compiled {
             return Err(not_native().into());
         }
         let job = self.prepare(py, (&args, &settings), &request.values, &[], &mut held)?;
-        let described =
-            |(dtype, shape): (_, Dims<usize>)| Ok((memory::descriptor(py, dtype), PyTuple::new(py, shape)?));
-        let arrays = self.results.describe(&job).map(described).collect::<PyResult<Vec<_>>>()?;
-        Ok(PyList::new(py, arrays)?)
+        Ok(self.results.describe(&job).collect())
     }
 
     /// Makes a plain integer of each of NumPy's that a slice, a shape or a shift is computed from.

@@ -114,7 +114,6 @@ def test_repeated_calls_on_floats_keep_their_bits(formula):
 @pytest.mark.parametrize(
     "value",
     [
-        np.zeros(2, np.float16),
         np.zeros(2, "M8[s]"),
         np.zeros(2, "i4,i4"),
         np.array([None]),

@@ -220,7 +220,6 @@ def test_two_columns_with_one_name_are_refused():
         (pa.array([1], pa.timestamp("ms")), "timestamps"),
         (pa.array([1], pa.duration("ms")), "durations"),
         (pa.array(["1"]).dictionary_encode(), "categories"),
-        (pa.array(np.ones(1, "float16")), "float16"),
         (pa.array([1], pa.int8()).cast(pa.bool8()), "the extension type `arrow.bool8`"),
     ],
 )

@@ -143,9 +143,31 @@ def test_a_lent_out_may_overlap_an_input(library):
         pf.evaluate("(1.0, 2.0)", out=(v[1:], v[:-1]))
 
 
-def test_a_lent_type_that_is_not_supported_is_named(library):
-    with pytest.raises(TypeError, match="`x` holds float16"):
-        pf.evaluate("x", x=library.put(np.zeros(2, "f2")))
+def test_a_lent_type_that_is_not_supported_is_named():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(TypeError, match="`x` holds a type of width 8"):
+        pf.evaluate("x", x=torch.zeros(2, dtype=torch.float8_e5m2))
+
+
+def test_lent_halves(library, rng):
+    x = rng.uniform(-4, 4, 1000).astype("f2")
+    found = library.get(pf.evaluate("x * 1e6 / 3e5", x=library.put(x)))
+    assert_array_equal(found, (x.astype("f4") * 1e6 / 3e5).astype("f2"), strict=True)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_tensors_of_bfloat16(device):
+    torch = pytest.importorskip("torch")
+    if device == "cuda":
+        require("cuda")
+    x = torch.linspace(-4, 4, 1000, device=device).bfloat16().reshape(40, 25).T
+    expected = (x.float() * x.float() + 0.1).bfloat16()
+    for f in [pf.compile("x*x + 0.1"), pf.compile(lambda x: x * x + 0.1)]:
+        out = torch.empty_like(x)
+        for found in [f(x), f(x, out=out)]:
+            assert found.dtype == torch.bfloat16 and torch.equal(found, expected)
+    assert pf.evaluate("sum(x*0 + 1)").item() == 1000
+    assert torch.equal(pf.evaluate("bf16(wide)", wide=x.float() * 0.3), (x.float() * 0.3).bfloat16())
 
 
 def test_autograd_is_not_bypassed_in_silence():

@@ -353,7 +353,7 @@ def over_time(u, steps=10**9):
         (lambda x: math.sin(x), "NumPy's function", "math.sin"),
         (lambda x: x[x > 1] + x[x > 2], "np.where", "x[x > 2]"),
         (lambda x: x.view(np.int64), "`view`.*outside", "x.view"),
-        (lambda x: x.astype(np.float16), "float32", "float16"),
+        (lambda x: x.astype("m8[s]"), "float64", "m8"),
         (lambda x: scipy.optimize.brentq(lambda t: t - x[1], x[0], x[2]), "brentq.*outside", "brentq"),
         (lambda x: memoryview(x), "outside", "memoryview"),
         (lambda x: (own for own in x), "return arrays", "for own in x"),

@@ -26,6 +26,7 @@ import numpy as np
 from .. import _dispatch, _tables
 from .._chance import DRAWS, Chance
 from .._compile import Options, parameters, signature_of
+from .._halves import kind_of
 from .._lazy import load
 from .._native import Function, Plan, Traced, Variant
 from .graph import Trace
@@ -221,7 +222,7 @@ def _written_to(out: Any, value: Any) -> Any:
     for at, ((target, _), node) in enumerate(zip(pairs, nodes)):
         if type(target) is not TracedArray or any(target.place.may_overlap(own.place) for own, _ in pairs[:at]):
             raise _NeedsFormula
-        if not np.can_cast(node.dtype, target.dtype) and not node.dtype.kind == target.dtype.kind in "fc":
+        if not np.can_cast(node.dtype, target.dtype) and not kind_of(node.dtype) == kind_of(target.dtype) in "fc":
             raise _NeedsFormula
         target.assign(node)
     return tuple(out) if isinstance(value, tuple) else out

@@ -28,6 +28,10 @@ def with_literals(name: str, literals: tuple[Any, ...], *operands: Node) -> Any:
     return operation(name, *[next(rest) if number is None else number[0] for number in literals])
 
 
+def implied_rounding(half: str, x: Node) -> Node:
+    return Node.call(half, [x])
+
+
 def formula(text: str, *operands: Node) -> Node:
     return _numpy.formula(text, *operands)
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from .._halves import kind_of
 from . import builders, decisions, functions, reductions
 from .elementwise import as_python, call_ufunc, must_apply
 from .functions import FOLLOWED, MAKERS, asarray
@@ -193,7 +194,7 @@ def _call_math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     are_real = all(isinstance(x, (TracedValue, int, float, np.number)) and node_of(x).dtype.kind != "c" for x in args)
     if are_real and has_traced(args) and not kwargs:
         dtypes = (F64,) * len(args)
-        if name in ("floor", "ceil", "trunc") and args[0].dtype.kind != "f":
+        if name in ("floor", "ceil", "trunc") and kind_of(args[0].dtype) != "f":
             return as_python(args[0], int)
         if (dtype := builders.type_given((builders.operation, name), dtypes)) is not None and name in _OF_MATH:
             made = scalar(must_apply(name, list(map(node_of, args)), dtypes, dtype))

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .._halves import is_half
 from .._numpy import SEVERAL_RESULTS
-from . import builders
+from . import builders, halves
 from .graph import Node, broadcast_shapes
 from .places import DType, Region
 from .real import real, run_at_each_call, settled
@@ -110,6 +111,10 @@ def as_node(item: Operand, dtype: DType, wraps: bool = False) -> Node:
 
 def apply(name: str, items: Sequence[Operand], dtypes: Sequence[DType | None], dtype: DType) -> Node | None:
     """The operation on operands of these types, if the language has it. An operand without a type keeps its own."""
+    if any(own is not None and is_half(own) for own in (*dtypes, dtype)):
+        working = [None if own is None else halves.working_type(own) for own in dtypes]
+        node = apply(name, items, working, halves.working_type(dtype))
+        return node and halves.implied(active(), node, dtype)
     operands = [item if own is None else as_node(item, own) for item, own in zip(items, dtypes)]
     numbers = [_number_in(operand) for operand in operands]
     # A literal can be plain beside a value of its own type. The compiler then knows it, as in `x**2`.
@@ -152,7 +157,9 @@ def _loop(ufunc: Any, types: tuple[Any, ...], dtype: DType | None, casting: str)
     """The types that NumPy computes a ufunc in: those of its operands, and then of its results."""
     options = {"signature": (None,) * ufunc.nin + (dtype,) * ufunc.nout} if dtype is not None else {}
     loop = ufunc.resolve_dtypes((*types, *[None] * ufunc.nout), casting=casting, **options)
-    return tuple(F64 if own == np.float16 else own for own in loop)
+    # NumPy also picks `float16` for a maths function of bytes, where nobody has asked for so few digits.
+    has_halves = any(isinstance(own, np.dtype) and is_half(own) for own in (*types, dtype))
+    return tuple(F64 if own == np.float16 and not has_halves else own for own in loop)
 
 
 def call_ufunc(
@@ -208,8 +215,13 @@ def _compute(name: str, operands: Operands, loop: tuple[DType, ...], count: int,
         # This is how NumPy compares two of Python's integers.
         loop = (I64, I64, BOOL)
     if not all(map(is_supported, loop)):
-        refuse(f"`{name}` cannot be compiled for these types", "use bool, integers, float32, float64 or complex")
+        refuse(f"`{name}` cannot be compiled for these types", "use bool, integers, float16 to float64, or complex")
     kind = loop[0].kind
+    if is_half(loop[0]) and name == "nextafter":
+        return None
+    if is_half(loop[0]) and name in _COMPARISONS:
+        # A plain number is rounded first, so that `x == 0.1` finds the elements that were stored from 0.1.
+        items = [as_node(item, loop[0]) if isinstance(own, type) else item for item, own in zip(items, operands.types)]
     if name in _COMPARISONS and kind in "iu" and any(isinstance(item, Node) for item in items):
         # The language compares integers exactly, whatever their types.
         dtypes = [None if type(item) is int or isinstance(item, Node) else BOOL for item in items]

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from . import builders, indexing, reductions
+from .._halves import is_half
+from . import builders, halves, indexing, reductions
 from .elementwise import Operands, call_ufunc, common_type, deliver, must_apply
 from .graph import UNSET, broadcast_shapes
 from .indexing import WHOLE
@@ -107,7 +108,9 @@ def astype(x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok:
             f"Cannot cast array data from {x.dtype!r} to {np.dtype(dtype)!r} according to the rule {casting!r}"
         )
     if type(x) is TracedScalar:
-        return scalar(cast(x.node, np.dtype(dtype)))
+        return scalar(halves.stored(active(), cast(x.node, np.dtype(dtype))))
+    if type(x) is TracedArray and copy and x.dtype == dtype and halves.is_implied(x.node):
+        x = array(halves.stored(active(), x.node), x.place.order())
     return asarray(x, np.dtype(dtype), None if order == "K" else order, copy=bool(copy) or None)
 
 
@@ -479,7 +482,9 @@ def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     operands = Operands([asarray(a)])
     node: Any = operands.items[0]
     dtype = F64 if node.dtype == BOOL else node.dtype
-    node = cast(active().map((builders.rounded, operator.index(decimals), False), [cast(node, dtype)], dtype), dtype)
+    working = halves.working_type(dtype)
+    node = active().map((builders.rounded, operator.index(decimals), False), [cast(node, working)], working)
+    node = halves.implied(active(), node, dtype)
     return operands.result(node) if out is None else deliver(node, out, dtype)
 
 
@@ -488,6 +493,9 @@ def _nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, ne
     made = asarray(x, copy=bool(copy) or None)
     if made.dtype.kind in "fc":
         limits = np.finfo(made.dtype)
+        if type(made) is TracedArray and halves.is_implied(made.node):
+            # Rounding may make an element infinite.
+            made.assign(made.node)
         for part in [made.real, made.imag] if made.dtype.kind == "c" else [made]:
             fixed = where(part == np.inf, limits.max if posinf is None else posinf, where(np.isnan(part), nan, part))
             deliver(where(part == -np.inf, limits.min if neginf is None else neginf, fixed).node, part, F64)
@@ -588,6 +596,9 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
     x, count = node_of(a), None if shape_of(bins) else operator.index(bins)
     if count is not None and count < 1 or weights is not None and shape_of(weights) != x.shape:
         raise ValueError("`bins` must be positive, and `weights` must have the shape of the data")
+    if is_half(x.dtype) or weights is not None and is_half(node_of(weights).dtype):
+        # NumPy rounds the edges to the half, and counts between those.
+        return run_at_each_call(np.histogram, [a, count or bins, real(range), density, weights], {})
     ends = [] if range is None or count is None else list(range)
     edges = np.result_type(common_type(Operands([result(x), *ends]).types), 1.0) if count else node_of(bins).dtype
     totals = I64 if weights is None else node_of(weights).dtype

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._halves import kind_of
 from . import builders, calls, functions, indexing, reductions
 from .elementwise import as_python, call_ufunc, choose, operate
 from .functions import FOLLOWED
@@ -301,7 +302,7 @@ def _extreme(name: str, *args: Any, **kwargs: Any) -> Any:
     """`min` or `max`. Among numbers of one kind it needs no branch."""
     if len(args) == 1 and not kwargs and isinstance(args[0], _ARRAYS) and args[0].ndim == 1:
         x = args[0]
-        if type(x) is TracedSelection or x.dtype.kind != "f":
+        if type(x) is TracedSelection or kind_of(x.dtype) != "f":
             return reductions.call(name, x)
         # Python's passes over NaN, unless that comes first.
         return functions.where(x[0] != x[0], x[0], reductions.call(f"nan{name}", x))[()]

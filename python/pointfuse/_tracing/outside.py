@@ -150,7 +150,7 @@ class Outside:
             position, own = self._known[id(value)]
             self.note(path, value, "is found", position)
             return own
-        is_number = kind in (int, float, complex) or isinstance(value, np.number) and is_supported(value.dtype)
+        is_number = kind in (int, float, complex) or _is_numpy_number(value)
         if self.trace and is_number and (kind is not int or -(2**63) <= value < 2**63):
             # A captured number is a constant until it has been seen to change.
             if not is_argument and repr(self._history.setdefault(name, value)) != repr(value):
@@ -234,7 +234,7 @@ class Outside:
             what = f"holds {value.dtype}" if type(value) is np.ndarray else f"is a {type(value).__name__}"
             refuse(
                 f"`{name}` {what}, which is not supported",
-                "use a plain array of bool, integers, float32, float64 or complex",
+                "use a plain array of bool, integers, float16 to float64, or complex",
             )
         position = self.note(path, value, "array")
         buffer = Buffer(value.dtype, ("found", position), ARGUMENT if is_argument else CAPTURED)
@@ -427,6 +427,10 @@ class Outside:
                     ends = {"least": distance + least, "most": distance + most}
                     spacings.append({"first": first, "second": second, "is_within": is_within} | ends)
         return spacings
+
+
+def _is_numpy_number(value: Any) -> bool:
+    return isinstance(value, np.generic) and value.dtype.kind != "b" and is_supported(value.dtype)
 
 
 def _is_kept(value: Any) -> bool:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from . import builders
+from .._halves import SINGLE, is_bfloat16, is_half
+from . import builders, halves
 from .elementwise import as_node, call_ufunc, deliver, must_apply, with_trailing_axes
 from .graph import Node, broadcast_shapes
 from .places import DType
@@ -140,9 +141,12 @@ def reduce(
     wanted = None if dtype is None else np.dtype(dtype)
     dtype = node.dtype if name == "logsumexp" else _type_of(name, node.dtype, wanted, level)
     if q is not None and node.dtype.kind == "f":
-        node = cast(node, dtype)
+        node = cast(node, halves.working_type(dtype))
     if wanted is not None:
         node, dtype = cast(node, wanted), I64 if wanted.kind in "iu" and wanted.itemsize < 8 else dtype
+    if is_half(node.dtype):
+        node = cast(node, halves.working_type(node.dtype))
+    made, dtype = dtype, halves.working_type(dtype)
     if not axes:
         node, options = with_trailing_axes(node, len(node.shape) + 1), options | {"axis": -1, "keepdims": False}
         mask = mask and with_trailing_axes(mask, len(mask.shape) + 1)
@@ -150,7 +154,7 @@ def reduce(
         options["ddof"] = real(ddof)
     if initial is not None and name not in ("sum", "prod", "nansum", "nanprod"):
         if 0 in node.shape:
-            return result(active().broadcast(cast(node_of(initial), dtype), shape))
+            return result(active().broadcast(cast(node_of(initial), made), shape))
         if mask:
             node, mask = must_apply("where", [mask, node, node_of(initial)], [BOOL, dtype, dtype], dtype), None
     operands = (node, active().broadcast(mask, node.shape)) if mask else (node,)
@@ -158,6 +162,7 @@ def reduce(
     node = active().add("reduction", builder, operands, shape, dtype)
     if initial is not None:
         node = node_of(call_ufunc(_COMBINING[name], [result(node), result(cast(node_of(initial), dtype))]))
+    node = halves.implied(active(), node, made)
     return TracedSelection(node, selection.mask) if selection is not None and not is_across else result(node)
 
 
@@ -183,12 +188,23 @@ def accumulate(ufunc: Any, a: Any, axis: Any = 0, dtype: Any = None, out: Any = 
     if made == BOOL or not name or builders.type_given(builder, (made,)) is None:
         like = np.broadcast_to(np.zeros((), made), node.shape)
         return _into(out, run_at_each_call(ufunc.accumulate, [a, axis, dtype], {}, like))
-    builder = (builders.function, name, made, (("axis", axis),))
-    node = active().add("reduction", builder, (cast(node, made),), node.shape, made)
+    working = halves.working_type(made)
+    builder = (builders.function, name, working, (("axis", axis),))
+    node = halves.implied(
+        active(), active().add("reduction", builder, (cast(node, working),), node.shape, working), made
+    )
     return _into(out, result(node, a.place.order() if type(a) is TracedArray else None))
 
 
 def matmul(a: Any, b: Any, out: Any = None) -> Any:
+    def widened(x: Any) -> Any:
+        """Unlike `dot`, this function of NumPy's has no form for `bfloat16`."""
+        return x.astype(SINGLE) if hasattr(x, "dtype") and is_bfloat16(x.dtype) else x
+
+    return _product(widened(a), widened(b), out)
+
+
+def _product(a: Any, b: Any, out: Any) -> Any:
     if TracedSelection in (type(a), type(b)) and a.ndim == b.ndim == 1:
         return reduce("sum", call_ufunc(np.multiply, [a, b]))
     x, y = node_of(a), node_of(b)
@@ -225,7 +241,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
     ranks = [value.ndim if type(value) is TracedSelection else len(shape_of(value)) for value in (a, b)]
     if 0 in ranks:
         return _into(out, call_ufunc(np.multiply, [result(node_of(a)), result(node_of(b))]))
-    return matmul(a, b, out) if ranks[1] <= 2 else _into(out, run_at_each_call(np.dot, [a, b], {}))
+    return _product(a, b, out) if ranks[1] <= 2 else _into(out, run_at_each_call(np.dot, [a, b], {}))
 
 
 def inexact(a: Any) -> Node:

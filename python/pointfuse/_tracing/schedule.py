@@ -21,6 +21,7 @@ _MOST_DEPTH = 2
 _MOST_REPEATED = 8
 _CHEAP = {"add", "subtract", "multiply", "negative", "where", "absolute", "maximum", "minimum", "square", "float64"}
 _CHEAP |= {
+    "float32",
     "less",
     "less_equal",
     "greater",

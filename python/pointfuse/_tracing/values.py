@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from .._halves import is_half, kind_of
 from .._native import FormulaError
-from . import builders
+from . import builders, halves
 from .graph import Node, Trace
 from .places import DType, Place, Shape
 from .refusals import OUTSIDE, THREAD, refuse
@@ -17,7 +18,7 @@ CLASSES_OF_NUMBERS = {dtype.kind: kind for kind, dtype in DTYPES_OF_NUMBERS.item
 
 
 def is_supported(dtype: DType) -> bool:
-    return dtype.kind in "biu" or dtype.char in "fdFD"
+    return dtype.kind in "biu" or dtype.char in "fdFD" or is_half(dtype)
 
 
 def active() -> Trace:
@@ -108,7 +109,8 @@ class TracedArray(TracedValue):
     def assign(self, node: Node) -> None:
         """Writes elements, which are converted as an assignment does that."""
         self.check_writable()
-        trace, node = self._trace, cast(node, self.dtype.newbyteorder("="), wraps=True)
+        trace = self._trace
+        node = halves.stored(trace, cast(node, self.dtype.newbyteorder("="), wraps=True))
         trace.has_seen_sizes = True
         if self.part:
             text = "complex(y, imag(x))" if self.part == "real" else "complex(real(x), y)"
@@ -141,7 +143,8 @@ class TracedSelection(TracedValue):
     def replace(self, full: Node) -> None:
         if self.is_shared:
             refuse_selection("changing a view of a selection")
-        self.full = self._trace.broadcast(cast(full, self.full.dtype, wraps=True), self.full.shape)
+        full = halves.stored(self._trace, cast(full, self.full.dtype, wraps=True))
+        self.full = self._trace.broadcast(full, self.full.shape)
         self.positions = None
 
 
@@ -184,7 +187,7 @@ def node_of(value: Any) -> Node:
     real = np.asanyarray(value)
     if type(real) is not np.ndarray or not is_supported(real.dtype):
         kind = f"{real.dtype.name} values" if real.dtype != object and real is value else f"a {type(value).__name__}"
-        refuse(f"computing with {kind} cannot be compiled", "use arrays of bool, integers, float32, float64 or complex")
+        refuse(f"computing with {kind} cannot be compiled", "use bool, integers, float16 to float64, or complex")
     return active().table(real)
 
 
@@ -211,14 +214,16 @@ def cast(node: Node, dtype: DType, wraps: bool = False) -> Node:
         return node
     trace = active()
     if not is_supported(dtype):
-        refuse(f"{dtype.name} values cannot be compiled", "use bool, integers, float32, float64 or complex")
+        refuse(f"{dtype.name} values cannot be compiled", "use bool, integers, float16 to float64, or complex")
     if node.dtype.kind == "c" and dtype.kind not in "cb":
         node = trace.map((builders.operation, "real"), [node], np.finfo(node.dtype).dtype)
         return cast(node, dtype)
     is_exact = np.can_cast(node.dtype, dtype)
-    if node.kind == "literal" and (is_exact or dtype.kind in "bfc"):
+    if node.kind == "literal" and (is_exact or kind_of(dtype) in "bfc"):
         with np.errstate(all="ignore"):
             return trace.literal(dtype.type(node.dtype.type(node.detail)).item(), dtype)
+    if is_half(node.dtype):
+        return cast(halves.widened(trace, node), dtype)
     if wraps and not is_exact and node.dtype.kind in "iu" and dtype.kind in "iu":
         return trace.map((builders.wrapped, dtype), [node], dtype)
     return trace.map((builders.operation, dtype.name), [node], dtype)

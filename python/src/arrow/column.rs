@@ -59,7 +59,7 @@ impl Column {
 
     /// The type of its values, as NumPy names it.
     #[getter]
-    fn dtype<'py>(&self, py: Python<'py>) -> Bound<'py, PyArrayDescr> {
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArrayDescr>> {
         memory::descriptor(py, self.dtype)
     }
 

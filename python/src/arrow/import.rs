@@ -194,8 +194,7 @@ impl ColumnReader {
 
 /// A format string in words.
 fn described(format: &str) -> String {
-    const FAMILIES: [(&[&str], &str); 11] = [
-        (&["e"], "float16"),
+    const FAMILIES: [(&[&str], &str); 10] = [
         (&["u", "U", "vu"], "strings"),
         (&["z", "Z", "vz", "w:"], "bytes"),
         (&["d:"], "decimals"),

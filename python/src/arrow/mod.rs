@@ -22,7 +22,7 @@ pub use results::{can_hold, fill_new};
 const STRUCT: &CStr = c"+s";
 
 /// Arrow's format string for each type that both sides have.
-const FORMATS: [(&CStr, DType); 11] = [
+const FORMATS: [(&CStr, DType); 12] = [
     (c"b", DType::Bool),
     (c"c", DType::I8),
     (c"C", DType::U8),
@@ -32,6 +32,7 @@ const FORMATS: [(&CStr, DType); 11] = [
     (c"I", DType::U32),
     (c"l", DType::I64),
     (c"L", DType::U64),
+    (c"e", DType::F16),
     (c"f", DType::F32),
     (c"g", DType::F64),
 ];

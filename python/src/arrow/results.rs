@@ -3,7 +3,7 @@
 use pointfuse::{Job, OutRef};
 use pyo3::prelude::*;
 
-use super::Buffer;
+use super::{Buffer, FORMATS};
 use crate::error::Result;
 use crate::memory::{NumpyArray, new_array};
 use crate::operands::Outs;
@@ -12,7 +12,8 @@ use crate::results::{Objects, Results, returned};
 /// Whether each result is a column or a single number, and of a type that Arrow has.
 #[inline(never)]
 pub fn can_hold(results: &Results, job: &Job) -> bool {
-    !results.has_matrix() && job.outputs().all(|(dtype, shape)| shape.len() <= 1 && !dtype.is_complex())
+    let has_format = |dtype| FORMATS.iter().any(|&(_, own)| own == dtype);
+    !results.has_matrix() && job.outputs().all(|(dtype, shape)| shape.len() <= 1 && has_format(dtype))
 }
 
 /// Has `execute` write such results. Gives a buffer for each column, and a NumPy scalar for each number.
