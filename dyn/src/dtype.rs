@@ -139,6 +139,8 @@ scalar_from!(Bool: bool);
 scalar_from!(Int: i8, i16, i32, i64, u8, u16, u32);
 scalar_from!(UInt: u64);
 scalar_from!(Float: f32, f64);
+#[cfg(feature = "half")]
+scalar_from!(Float: half::f16, half::bf16);
 scalar_from!(Complex: Complex64);
 
 impl From<Complex32> for Scalar {

@@ -7,6 +7,7 @@ use num_complex::{Complex32, Complex64};
 use crate::{DType, Scalar};
 
 /// A type that arrays hold: `bool`, the integers up to 64 bits, `f32`, `f64` and their complex numbers.
+/// The feature `half` adds that crate's `f16` and `bf16`.
 pub trait Element: Copy + Send + Sync + Into<Scalar> + bytemuck::NoUninit + sealed::Stored + 'static {
     /// Its name at run time.
     const DTYPE: DType;
@@ -59,6 +60,8 @@ macro_rules! elements {
 
 elements!(i8: I8, i16: I16, i32: I32, i64: I64, u8: U8, u16: U16, u32: U32, u64: U64);
 elements!(f32: F32, f64: F64, Complex32: C64, Complex64: C128);
+#[cfg(feature = "half")]
+elements!(half::f16: F16, half::bf16: BF16);
 
 /// The name of `T` at run time, if it is an [`Element`].
 #[inline(always)]

@@ -46,6 +46,8 @@ macro_rules! arg_from {
 }
 
 arg_from!(Scalar, bool, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64, Complex32, Complex64);
+#[cfg(feature = "half")]
+arg_from!(half::f16, half::bf16);
 arg_from! {
     [T: Element] &'a [T] => |data| Kind::Slice(data.into());
     [T: Element] &'a Vec<T> => |data| Kind::Slice(data[..].into());

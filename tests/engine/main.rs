@@ -10,6 +10,8 @@ mod counting;
 mod definitions;
 mod everyday;
 mod guarded;
+#[cfg(feature = "half")]
+mod halves;
 mod layouts;
 mod points;
 mod prepared;

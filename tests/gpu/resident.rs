@@ -9,6 +9,14 @@ pub fn arrays_go_there_and_back(gpu: Gpu) {
     let waves: Vec<Complex64> = numbers(5).into_iter().map(|x| Complex64::new(x, -x)).collect();
     assert_eq!(gpu.upload(&waves[..]).unwrap().to_vec::<Complex64>().unwrap(), waves);
 
+    #[cfg(feature = "half")]
+    {
+        let halves = gpu.upload(&[0.5, -3.0].map(half::bf16::from_f32)[..]).unwrap();
+        let (square, call) = (program(gpu, "x * x"), Call::new().arg(&halves));
+        let squares = gpu.run_resident(&square.prepare(&call, &[]).unwrap()).unwrap();
+        assert_eq!(squares[0].to_vec::<half::bf16>().unwrap(), [0.25, 9.0].map(half::bf16::from_f32));
+    }
+
     let big_endian = [1_u16, 2, 3, 4, 5, 6].map(u16::swap_bytes);
     let array = gpu.upload(View::strided(&big_endian, 0, &[3, 2], &[1, 3]).unwrap().byte_swapped()).unwrap();
     assert_eq!((array.dtype(), array.shape(), array.gpu()), (DType::U16, &[3, 2][..], gpu));

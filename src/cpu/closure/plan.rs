@@ -200,6 +200,7 @@ fn element(number: Scalar, dtype: DType) -> Result<u128> {
     let lanes = match (number, dtype) {
         (Scalar::Int(value), _) if holds(dtype, value) => scalar_lanes(number),
         (Scalar::Float(value), DType::F32) => [single(value), 0],
+        (Scalar::Float(value), DType::F16 | DType::BF16) => [crate::math::half::nearest(value, dtype).into(), 0],
         (Scalar::Complex(z), DType::C64) => [single(z.re), single(z.im)],
         (Scalar::Bool(_), DType::Bool)
         | (Scalar::UInt(_), DType::U64)
