@@ -69,6 +69,10 @@ pub(crate) fn dtype_of<T: 'static>() -> Option<DType> {
     macro_rules! among {
         ($($t:ty),*) => { None$(.or((TypeId::of::<T>() == TypeId::of::<$t>()).then_some(<$t>::DTYPE)))* };
     }
+    #[cfg(feature = "half")]
+    if let Some(half) = among!(half::f16, half::bf16) {
+        return Some(half);
+    }
     among!(bool, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64, Complex32, Complex64)
 }
 

@@ -27,8 +27,9 @@ fn number(value: Scalar) -> Complex64 {
 #[test]
 fn every_rule_agrees_with_finite_differences() {
     let mut calls: Vec<String> = ["t**3", "t**-1", "t**0.5", "t**t", "t^u", "polygamma(2, t)"].map(Into::into).into();
-    // Rounding to single precision would swamp the differences.
-    let smooth = |operation: &&Operation| is_element_wise(operation) && !["f32", "c64"].contains(&operation.name());
+    // Rounding to less than double precision would swamp the differences.
+    let rounds = |operation: &Operation| ["f16", "bf16", "f32", "c64"].contains(&operation.name());
+    let smooth = |operation: &&Operation| is_element_wise(operation) && !rounds(operation);
     for operation in Operation::all().iter().filter(smooth) {
         let orders = ["t u v", "u t v", "u v t"].iter().take(operation.arity());
         let operands = orders.map(|order| order.split(' ').take(operation.arity()).collect::<Vec<_>>().join(", "));

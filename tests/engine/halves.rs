@@ -17,7 +17,7 @@ fn functions_take_slices_and_points() {
         assert!(own[0].as_slice::<f16>().unwrap().iter().copied().eq(exact.iter().copied().map(f16::from_f32)));
         let other: Vec<bf16> = program.map(call).unwrap();
         assert!(other.into_iter().eq(exact.iter().copied().map(bf16::from_f32)));
-        let mut point = program.point::<(f16, bf16), bf16>().unwrap();
+        let point = program.point::<(f16, bf16), bf16>().unwrap();
         assert_eq!(point.call((xs[5], bf16::from_f32(3.0))), bf16::from_f32(exact[5]));
     }
 }
