@@ -27,6 +27,8 @@ mod kernel;
 mod lock;
 mod memo;
 mod monitor;
+#[doc(hidden)]
+pub mod pool;
 mod program;
 mod render;
 mod run;

@@ -182,6 +182,12 @@ impl Function {
     ///
     /// Integers fall into few classes, so that changing one seldom needs another kernel.
     pub fn scalar_type(&self, input: usize, value: Scalar) -> ArgType {
+        self.scalar_type_beside(input, value, false)
+    }
+
+    /// The same in a call that may have arrays of small integers. There integers fall into more classes, so that the
+    /// work on those arrays can stay in narrow lanes. The results have the same types and values.
+    pub fn scalar_type_beside(&self, input: usize, value: Scalar, has_small_integers: bool) -> ArgType {
         let integer = match value {
             Scalar::Bool(_) => return ArgType::Weak(DType::Bool),
             Scalar::Float(_) => return ArgType::Weak(DType::F64),
@@ -191,7 +197,7 @@ impl Function {
             Scalar::UInt(value) => value.into(),
         };
         let sizing = self.0.sizing_inputs.get_or_init(|| types::inputs_that_size_results(self.parts()));
-        types::integer_class(integer, sizing.get(input) == Some(&true))
+        types::integer_class(integer, has_small_integers || sizing.get(input) == Some(&true))
     }
 
     /// The type of each output, for arguments of these types.

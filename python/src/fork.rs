@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyMapping, PySequence, PyTuple};
 
 use crate::function::Options;
-use crate::{memory, pool, threads};
+use crate::{memory, threads};
 
 thread_local! {
     /// Whether this thread's next fork is Python's. A driver may fork to run its linker, and that must not wait.
@@ -44,7 +44,7 @@ fn announce() {
 #[pyfunction]
 fn start_afresh(py: Python) {
     threads::forget_threads(py);
-    pool::empty();
+    pointfuse::pool::empty();
 }
 
 extern "C" fn before() {

@@ -104,13 +104,17 @@ impl Results {
         for (leading, held) in self.arrays() {
             let (dtype, shape) = job.output(held.start).expect("the arrays hold the function's outputs");
             let stacked = (!leading.is_empty()).then(|| [leading, shape].concat());
-            let order = if leading.is_empty() && shape.len() > 1 { order_like(values, shape) } else { None };
+            let order = if leading.is_empty() && shape.len() > 1 {
+                order_like(values, shape, job.points() > shape.iter().product())
+            } else {
+                None
+            };
             let strides = order.map(|order| packed(dtype, shape, order.into_iter()));
             let shape = stacked.as_deref().unwrap_or(shape);
             // SAFETY: the strides leave no gaps, so they stay within the memory that NumPy allocates.
             let allocate = || unsafe { new_array(py, dtype, shape, strides.as_deref(), None) };
             let bytes = shape.iter().fold(dtype.size(), |bytes, &extent| bytes.saturating_mul(extent));
-            arrays.push(if bytes < pool::LARGE { allocate()? } else { pool::for_numpy::with_pool(py, allocate)? });
+            arrays.push(if bytes < pointfuse::pool::LARGE { allocate()? } else { pool::with_pool(py, allocate)? });
         }
         Ok(())
     }
@@ -142,14 +146,24 @@ impl Results {
     }
 }
 
-/// The axes, fastest first, of the first array among `values` that has this shape and repeats along no axis, unless
-/// they are in row-major order.
-fn order_like(values: &[Bound<PyAny>], shape: &[usize]) -> Option<Dims<usize>> {
-    let is_model = |array: &NumpyArray| array.shape().iter().eq(shape) && !array.strides().contains(&0);
-    let model =
-        values.iter().filter_map(NumpyArray::of).find(is_model).filter(|model| !model.has(NPY_ARRAY_C_CONTIGUOUS))?;
-    let mut order: Dims<usize> = (0..shape.len()).rev().collect();
-    order.sort_by_key(|&axis| model.strides()[axis].unsigned_abs());
+/// The axes of a result, fastest first, unless they are in row-major order. They follow the first array among `values` that
+/// repeats along no axis and has this shape, or else has it once some axes are reduced.
+fn order_like(values: &[Bound<PyAny>], shape: &[usize], may_be_reduced: bool) -> Option<Dims<usize>> {
+    let arrays = || values.iter().filter_map(NumpyArray::of).filter(|array| !array.strides().contains(&0));
+    // The strides of the axes that are left, if the result's long axes are among the array's, in their order.
+    let kept_strides = |array: &NumpyArray| -> Option<Dims<usize>> {
+        let mut axes = std::iter::zip(array.shape(), array.strides());
+        let stride = |&extent: &usize| match extent {
+            1 => Some(usize::MAX),
+            _ => axes.find(|&(&own, _)| own == extent).map(|(_, stride)| stride.unsigned_abs()),
+        };
+        shape.iter().map(stride).collect()
+    };
+    let has_shape = |array: &NumpyArray| array.shape().iter().eq(shape);
+    let reduced = || arrays().filter(|_| may_be_reduced).find(|array| kept_strides(array).is_some());
+    let model = arrays().find(has_shape).or_else(reduced).filter(|model| !model.has(NPY_ARRAY_C_CONTIGUOUS))?;
+    let (mut order, strides): (Dims<usize>, _) = ((0..shape.len()).rev().collect(), kept_strides(&model)?);
+    order.sort_by_key(|&axis| strides[axis]);
     Some(order)
 }
 

@@ -40,6 +40,12 @@ impl Access {
         input.is_native() && is_one_lane && input.strides.last() == Some(&0)
     }
 
+    /// Whether it can be that, and has its elements for the rows side by side.
+    #[cfg(feature = "dyn_cpu_backend")]
+    pub fn is_packed_column(input: &Operand, shape: &[usize]) -> bool {
+        Access::can_be_single(input) && shape.len() > 1 && input.packed_from(&shape[..shape.len() - 1]) == 0
+    }
+
     /// The element of a point, counted from that of a point that begins a period.
     pub fn element(self, point: usize) -> isize {
         match self {

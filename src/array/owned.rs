@@ -87,7 +87,7 @@ pub(crate) fn zeroed<T: bytemuck::Zeroable>(count: usize) -> Result<Vec<T>> {
     Ok(vector)
 }
 
-fn no_room(bytes: usize) -> Error {
+pub(crate) fn no_room(bytes: usize) -> Error {
     Error::OutOfMemory(format!("an array of {bytes} bytes cannot be allocated"))
 }
 

@@ -21,6 +21,8 @@ pub(crate) struct BatchLayout {
     pub longest_step: Option<usize>,
     /// If it is given, the points are the steps of a scan, one after another, each of a few series.
     pub scanning: Option<Scanning>,
+    /// Whether the code computes in lanes of 8 or 16 bits. No parameter may then be above [`largest_short_param`].
+    pub has_short_lanes: bool,
 }
 
 /// The first inputs, and as many of the first outputs, are the `states` of a scan. Their arrays hold one step: the
@@ -97,6 +99,12 @@ impl BatchLayout {
             None => lanes * self.inputs.iter().map(|access| access.period()).max().unwrap_or(1),
         }
     }
+}
+
+/// The parameters of code with short lanes are from 0 to this, as the thresholds and the weights for such inputs are.
+pub(crate) fn largest_short_param(kernel: &Kernel) -> u64 {
+    let largest = |dtype: &DType| u64::MAX >> (64 - 8 * dtype.size().min(2) + usize::from(dtype.is_signed()));
+    kernel.inputs().iter().map(largest).max().unwrap_or(0)
 }
 
 /// The input that `offset` is the element of, if that is a byte.

@@ -9,7 +9,7 @@ mod table;
 
 use std::sync::atomic::AtomicBool;
 
-pub(crate) use layout::{BatchLayout, Groups, Scanning, byte_input, byte_tables};
+pub(crate) use layout::{BatchLayout, Groups, Scanning, byte_input, byte_tables, largest_short_param};
 use pointfuse_dyn::ir::Raised;
 pub(crate) use routine::{Lanes, RoutineCall};
 pub(crate) use table::HostTable;

@@ -5,21 +5,24 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::threads::{Cost, Work};
-use crate::Result;
-use crate::array::copy::stream;
+use crate::array::copy::stream::{self, Fence};
 use crate::array::nest::Operand;
 use crate::array::{CACHE_LINE, Scratch, Start};
 use crate::monitor::Control;
 use crate::run::{Band, Chain, ChainLaunch, ChainRun, Launch, Link, Pass, PassLayout};
+use crate::{Result, Tier};
 
-/// The bytes of all the arrays in a band. With half as many softmax takes 3% longer, and with a quarter 30%.
-const BAND_BYTES: usize = 256 << 10;
 /// A row of more bytes than this leaves the second-level cache anyway.
 const LONGEST_ROW: usize = 1 << 20;
 /// With fewer bands than this, threads would be uneven.
 const FEWEST_BANDS: usize = 16;
 /// The nanoseconds that an operation takes at one point, roughly.
 const PACE: f64 = 0.016;
+
+/// The bytes of all the arrays in a band: half of the second-level cache, which is larger on CPUs that have AVX-512.
+fn band_bytes() -> usize {
+    if Tier::Avx512.is_supported() { 512 << 10 } else { 256 << 10 }
+}
 
 /// Where an operand's part for a band begins.
 #[derive(Clone, Copy)]
@@ -66,7 +69,7 @@ pub(crate) fn plan_bands(chain: &Chain) -> Result<Option<ChainLaunch>> {
     if row_bytes > LONGEST_ROW || chain.rows < FEWEST_BANDS || !chain.links.iter().all(has_own_rows) {
         return Ok(None);
     }
-    let band_rows = match (BAND_BYTES / row_bytes.max(1)).clamp(1, chain.rows / FEWEST_BANDS) {
+    let band_rows = match (band_bytes() / row_bytes.max(1)).clamp(1, chain.rows / FEWEST_BANDS) {
         // Whole vectors of short rows leave no remainders.
         many @ 64.. => many / 64 * 64,
         few => few,
@@ -149,24 +152,33 @@ impl BandPass {
 
 impl Bands {
     fn run(&self, run: &ChainRun) -> Result<()> {
-        let control = Control { is_alone: true, ..run.control };
+        // Telling a monitor waits for all streamed stores, so it is done once a claim. Only a loop must watch for a cancel.
+        let control =
+            Control { is_alone: true, monitor: run.control.monitor.filter(|_| self.cost.is_guess), ..run.control };
         Work::new(self.rows.div_ceil(self.band_rows), self.cost, run.control).share(|claims| {
             let (_floats, mut scratch) = (claims.standard_floats(), Scratch::fresh(self.scratch_bytes));
-            let scratch = scratch.bytes().as_mut_ptr();
-            for first in claims.flatten().map(|band| band * self.band_rows) {
-                let passes = if first + self.band_rows <= self.rows { &self.whole } else { &self.last };
-                for (pass, params) in passes.iter().zip(run.params) {
-                    let start = |&anchor: &Anchor| match anchor {
-                        Anchor::Array { array, row } => Start {
-                            position: run.starts[array].position.wrapping_add(row.wrapping_mul(first as isize)),
-                            ..run.starts[array]
-                        },
-                        Anchor::Inner(offset) => Start::on_host(scratch.wrapping_add(offset)),
-                    };
-                    let starts: SmallVec<[Start; 8]> = pass.anchors.iter().map(start).collect();
-                    // SAFETY: the run vouches for the rows of its arrays, and only this thread has claimed these. The
-                    // scratch memory has room for as many rows of each inner array, which an earlier link has written.
-                    (pass.launch)(&unsafe { Pass::new(&pass.layout, &starts, params, control, run.faults) })?;
+            let (_fence, scratch) = (Fence, scratch.bytes().as_mut_ptr());
+            for claim in claims {
+                let mut points = 0;
+                for first in claim.map(|band| band * self.band_rows) {
+                    let passes = if first + self.band_rows <= self.rows { &self.whole } else { &self.last };
+                    for (pass, params) in passes.iter().zip(run.params) {
+                        let start = |&anchor: &Anchor| match anchor {
+                            Anchor::Array { array, row } => Start {
+                                position: run.starts[array].position.wrapping_add(row.wrapping_mul(first as isize)),
+                                ..run.starts[array]
+                            },
+                            Anchor::Inner(offset) => Start::on_host(scratch.wrapping_add(offset)),
+                        };
+                        let starts: SmallVec<[Start; 8]> = pass.anchors.iter().map(start).collect();
+                        // SAFETY: the run vouches for the rows of its arrays, and only this thread has claimed these. The
+                        // scratch memory has room for as many rows of each inner array, which an earlier link has written.
+                        (pass.launch)(&unsafe { Pass::new(&pass.layout, &starts, params, control, run.faults) })?;
+                        points += pass.layout.points();
+                    }
+                }
+                if control.monitor.is_none() {
+                    run.control.advance(points);
                 }
             }
             Ok(())

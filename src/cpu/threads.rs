@@ -84,7 +84,7 @@ struct Part {
 
 /// One thread's claims.
 pub(super) enum Claims<'a> {
-    /// All of a small job, at once.
+    /// All of a job that is small, or that neither other threads nor a monitor have any part in, at once.
     All(Option<Range<usize>>),
     Some(Claimant<'a>),
 }
@@ -126,7 +126,8 @@ impl<'a> Work<'a> {
     /// Runs `worker` on this thread, and on as many others as pay. If one fails, the others take no more claims.
     #[inline]
     pub fn share(&self, worker: impl Fn(&mut Claims) -> Result<()> + Sync) -> Result<()> {
-        if self.is_small() { worker(&mut Claims::All(Some(0..self.units))) } else { self.share_in_claims(&worker) }
+        let needs_no_claims = self.is_small() || self.control.is_alone && self.control.monitor.is_none();
+        if needs_no_claims { worker(&mut Claims::All(Some(0..self.units))) } else { self.share_in_claims(&worker) }
     }
 
     fn share_in_claims(&self, worker: &Worker) -> Result<()> {

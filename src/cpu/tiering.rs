@@ -96,8 +96,9 @@ struct Compiled {
 pub(super) enum Rewrite {
     /// The work on the inputs that are marked is done first, and gives tables that are read as further inputs.
     Tabulated(Vec<bool>),
-    /// So many terms of these reductions are computed and combined at each point.
-    Combining(usize, Vec<&'static Reduction>),
+    /// So many terms of these reductions are computed and combined at each point. They all read the same element of
+    /// the inputs that are marked as `shared`.
+    Combining { terms: usize, shared: Vec<bool>, reductions: Vec<&'static Reduction> },
     /// Only these outputs are computed.
     Keeping(Vec<usize>),
 }
@@ -128,7 +129,9 @@ impl CpuKernel {
                     tables = Some(CpuKernel::new(setup, self.policy));
                     main
                 }
-                Rewrite::Combining(terms, reductions) => Arc::new(self.kernel.combining(*terms, reductions)),
+                Rewrite::Combining { terms, shared, reductions } => {
+                    Arc::new(self.kernel.combining(*terms, shared, reductions))
+                }
                 Rewrite::Keeping(outputs) => {
                     let main;
                     (main, kept_inputs) = self.kernel.keeping(outputs);
@@ -216,8 +219,11 @@ impl CodePicker {
         }
         // Plain code is written out for about four vectors too.
         let code = self.compiled(kernel, CpuOptions::Arrays, layout, BUFFERING * points as f64, copies.div_ceil(4))?;
-        let purpose =
-            if layout.groups.is_some() { "groups of terms" } else { "arrays that are not packed, or bytes as offsets" };
+        let purpose = match layout {
+            BatchLayout { groups: Some(_), .. } => "groups of terms",
+            BatchLayout { has_short_lanes: true, .. } => "small integers, in short lanes",
+            _ => "arrays that are not packed, or bytes as offsets",
+        };
         code.iter().for_each(|code| self.list(purpose, &**code));
         Ok(code)
     }

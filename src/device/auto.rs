@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use pointfuse_dyn::ir::{self, Cost};
 
+use super::backend::Host;
 use crate::array::{Space, zeroed};
 use crate::gpu::CATALOGS;
 use crate::gpu::run::GpuKernel;
@@ -126,10 +127,7 @@ pub(super) fn plan_chain(chain: &Chain) -> Result<Option<ChainLaunch>> {
     if Installed.may_have_gpu() && chain.links.iter().any(suits_gpu) {
         return Ok(None);
     }
-    #[cfg(feature = "dyn_cpu_backend")]
-    return crate::cpu::plan_bands(chain);
-    #[cfg(not(feature = "dyn_cpu_backend"))]
-    Ok(None)
+    Host::Best.plan_chain(chain)
 }
 
 /// The estimates for one pass over host arrays.

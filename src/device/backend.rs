@@ -9,7 +9,7 @@ use pointfuse_dyn::ir;
 use super::{gpu_feature, not_built};
 use crate::gpu::BACKENDS;
 use crate::program::takes_function_by_value;
-use crate::run::{Device, DeviceKernel, Launch, PassLayout, Target};
+use crate::run::{Chain, ChainLaunch, Device, DeviceKernel, Launch, PassLayout, Target};
 use crate::{Backend, Error, Evaluate, Evaluator, Function, Result};
 #[cfg(feature = "gpu")]
 use {super::auto, super::named::Named, crate::Gpu, crate::gpu::run::allocate_resident};
@@ -120,11 +120,24 @@ impl fmt::Display for DeviceBackend {
 
 impl Host {
     fn target(self) -> Target {
+        Target {
+            plan_chain: Some(Arc::new(move |chain| self.plan_chain(chain))),
+            can_select: true,
+            calls_closures: true,
+            ..Target::built_in(self)
+        }
+    }
+
+    pub(super) fn plan_chain(self, chain: &Chain) -> Result<Option<ChainLaunch>> {
         #[cfg(feature = "dyn_cpu_backend")]
-        let plan_chain = Some(Arc::new(crate::cpu::plan_bands) as crate::run::PlanChain);
+        let bands = crate::cpu::plan_bands(chain)?;
         #[cfg(not(feature = "dyn_cpu_backend"))]
-        let plan_chain = None;
-        Target { plan_chain, can_select: true, calls_closures: true, ..Target::built_in(self) }
+        let bands: Option<ChainLaunch> = None;
+        let points = chain.links.iter().map(|link| link.layout.points()).sum();
+        let recorded = |launch: ChainLaunch| -> ChainLaunch {
+            Box::new(move |run| launch(run).inspect(|()| run.control.ran_on(self.name(), None, points)))
+        };
+        Ok(bands.map(recorded))
     }
 
     fn name(self) -> &'static str {
@@ -161,6 +174,10 @@ impl HostKernel {
 impl DeviceKernel for HostKernel {
     fn plan(self: Arc<Self>, layout: &Arc<PassLayout>) -> Result<Launch> {
         let (name, points, launch) = (self.name, layout.points(), self.cpu()?.plan(layout)?);
+        if layout.band.is_some() {
+            // Its chain is recorded as a whole.
+            return Ok(launch);
+        }
         Ok(Box::new(move |pass| launch(pass).inspect(|()| pass.control().ran_on(name, None, points))))
     }
 

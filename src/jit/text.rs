@@ -10,7 +10,7 @@ use super::select::Selected;
 use super::target::mnemonic;
 use super::vectorise::Vectorised;
 
-pub fn vectorised(kernel: &Kernel, Vectorised { unit, step, interleaved }: Vectorised) -> String {
+pub fn vectorised(kernel: &Kernel, Vectorised { unit, step, interleaved, .. }: Vectorised) -> String {
     format!("; {step} points a step, {interleaved} side by side, in vectors of {} bits\n{kernel}", unit.bits)
 }
 

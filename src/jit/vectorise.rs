@@ -3,12 +3,15 @@
 use pointfuse_dyn::ir::{Inst, Kernel, Op, Ty};
 
 use super::inst::VectorUnit;
+use crate::array::CACHE_LINE;
 use crate::batch::{BatchLayout, CpuOptions, LONGEST_STEP, Scanning};
 
 /// How a kernel's points are spread over vectors.
 #[derive(Clone, Copy, Debug)]
 pub struct Vectorised {
     pub unit: VectorUnit,
+    /// The bits of a narrow lane: 32, or 8 in code with short lanes. A wide lane has twice as many.
+    pub narrow_bits: usize,
     /// The points of one round of the compiled loop.
     pub step: usize,
     /// The kernel is written out once for each so many of them. It is more than a step only at a single point.
@@ -16,30 +19,49 @@ pub struct Vectorised {
 }
 
 pub fn vectorise(kernel: &Kernel, layout: &BatchLayout, unit: VectorUnit, options: CpuOptions) -> Vectorised {
+    let narrow_bits = if layout.has_short_lanes { 8 } else { 32 };
+    if layout.has_short_lanes {
+        let step = (2 * unit.bytes()).max(CACHE_LINE);
+        return Vectorised { unit, narrow_bits, step, interleaved: step };
+    }
     let (least, best) = interleaving(kernel, unit, options);
-
     let shortest = layout.unit(least);
     if options == CpuOptions::OnePoint {
-        return Vectorised { unit, step: 1, interleaved: least };
+        return Vectorised { unit, narrow_bits, step: 1, interleaved: least };
     }
     if let Some(Scanning { most_series, rows, .. }) = layout.scanning {
         // A step waits for the one before it, so only more series fill the pipes.
         let interleaved = (2 * best).min(most_series).min(LONGEST_STEP).max(least) / least * least;
         // A round of rows fills whole vectors, and whole cache lines with wide numbers.
         let steps = if rows == 0 { 1 } else { least.max(8) };
-        return Vectorised { unit, step: if most_series == 1 { 1 } else { steps * interleaved }, interleaved };
+        return Vectorised {
+            unit,
+            narrow_bits,
+            step: if most_series == 1 { 1 } else { steps * interleaved },
+            interleaved,
+        };
     }
     if layout.groups.as_ref().is_some_and(|groups| groups.row.is_some()) {
         // The last part overlaps the one before it, so smaller parts waste less.
-        return Vectorised { unit, step: shortest, interleaved: least * (shortest / least / 8).clamp(1, best / least) };
+        return Vectorised {
+            unit,
+            narrow_bits,
+            step: shortest,
+            interleaved: least * (shortest / least / 8).clamp(1, best / least),
+        };
     }
     if let Some(longest) = layout.longest_step {
         let step = (1 << best.ilog2()).min(longest).max(least);
-        return Vectorised { unit, step, interleaved: step };
+        return Vectorised { unit, narrow_bits, step, interleaved: step };
     }
     let step = shortest * (best / shortest).max(1);
     let candidates = (1..=(3 * best / 2).min(LONGEST_STEP) / least).map(|vectors| vectors * least);
-    Vectorised { unit, step, interleaved: candidates.rev().find(|&part| step.is_multiple_of(part)).unwrap_or(least) }
+    Vectorised {
+        unit,
+        narrow_bits,
+        step,
+        interleaved: candidates.rev().find(|&part| step.is_multiple_of(part)).unwrap_or(least),
+    }
 }
 
 /// The fewest points that fill the kernel's vectors, and the best number to interleave.

@@ -66,7 +66,7 @@ pub struct PassLayout {
 /// How a pass over a few rows is to use the cache, for the sake of the whole chain.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Band {
-    /// Whether its outputs had better bypass the cache.
+    /// Whether its outputs had better bypass the cache. The chain then sees to the fence.
     pub streams: bool,
     /// How many bytes past its inputs lie the rows that it is to prefetch, or 0.
     pub lookahead: usize,

@@ -392,7 +392,13 @@ impl Drafter<'_> {
                 return Ok(false);
             };
             let (Part { array, layout: out }, buffer) = (&self.outputs[output], plan.temporaries[index]);
-            let layout = Strided::packed(out.space, out.origin, buffer.dtype, &geometry.shapes[buffer.shape]);
+            let mut layout = Strided::packed(out.space, out.origin, buffer.dtype, &geometry.shapes[buffer.shape]);
+            // The CPU writes results wherever they go.
+            if !self.prepared.target.is_gpu && out.space == Space::Host {
+                let given = std::iter::zip(&out.shape, &out.strides).filter(|&(&extent, _)| extent > 1);
+                let own = std::iter::zip(&layout.shape, &mut layout.strides).filter(|&(&extent, _)| extent > 1);
+                own.zip(given).for_each(|((_, own), (_, &given))| *own = given);
+            }
             let strides = |layout: &Strided| Operand::new(layout, layout.shape.len()).strides;
             let is_alike = geometry.views[view as usize].apply(&strides(&layout), out.shape.len()) == (0, strides(out))
                 && (layout.dtype, false, shape::count(&layout.shape)?)

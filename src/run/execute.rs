@@ -14,7 +14,8 @@ use super::memory::OwnArray;
 use super::schedule::{Schedule, Setup, Step};
 use super::{Job, OutRef, Pass};
 use crate::array::shape::{self, Shown};
-use crate::array::{Space, Start, Strided, StridedRef, reserve, scalar_lanes};
+use crate::array::{Space, Start, Strided, StridedRef, no_room, reserve, scalar_lanes};
+use crate::pool::{self, Block};
 use crate::program::check_room;
 use crate::{Array, Call, DType, Element, Error, Function, Result, ViewMut};
 
@@ -87,12 +88,16 @@ impl Job<'_> {
     fn allocate(&self, schedule: &Schedule, starts: &mut [Start]) -> Result<impl Sized + use<>> {
         static ZERO: u128 = 0;
         let bytes = schedule.host_bytes;
-        // A vector can move while its element is borrowed, as a box cannot.
+        // The memory is the call's, or else the pool's if it is large, or else a vector's. A vector can move while its
+        // element is borrowed, as a box cannot.
         let mut provided = Vec::from_iter(self.call.workspace.and_then(|provide| provide(bytes)));
-        let mut host: Vec<u128> =
-            self.room_for(if provided.is_empty() { bytes.div_ceil(size_of::<u128>()) } else { 0 })?;
+        let new_block = if self.prepared().target.writes_every_element { Block::new } else { Block::zeroed };
+        let is_pooled = provided.is_empty() && bytes >= pool::LARGE;
+        let pooled = is_pooled.then(|| new_block(bytes).ok_or_else(|| no_room(bytes))).transpose()?;
+        let mut own: Vec<u128> =
+            self.room_for(if provided.is_empty() && !is_pooled { bytes.div_ceil(size_of::<u128>()) } else { 0 })?;
         let block = match provided.first_mut().map(|memory| (**memory).as_mut()) {
-            None => host.as_mut_ptr().cast::<u8>(),
+            None => pooled.as_ref().map_or(own.as_mut_ptr().cast(), Block::first),
             Some(memory) if memory.len() >= bytes && memory.as_ptr().addr().is_multiple_of(size_of::<u128>()) => {
                 memory.as_mut_ptr()
             }
@@ -117,7 +122,7 @@ impl Job<'_> {
                 OwnArray::Positions(ref positions) => Start { buffer: 0, position: self.first_position(positions)? },
             };
         }
-        Ok((host, provided, resident))
+        Ok((provided, pooled, own, resident))
     }
 
     /// The row-major position of the run's first point in the whole that it is a shard of.

@@ -57,6 +57,8 @@ pub struct Prepared {
     layouts: Vec<ValueLayout<ArgType>>,
     least_shape: Dims<usize>,
     whole_shape: Option<Dims<usize>>,
+    /// Whether a large argument holds integers of 8 or 16 bits.
+    has_small_integers: bool,
     /// The array that is read for each input, unless it is a plain number.
     pub(super) arrays: Vec<Option<Strided>>,
     pub(super) geometry: Geometry,
@@ -124,11 +126,15 @@ impl Prepared {
         if !types.is_empty() {
             check_count(function.outputs().len(), types.len())?;
         }
+        let arrays: Vec<_> = values.iter().map(|value| value.0.array()).collect::<Result<_>>()?;
+        let has_small_integers = arrays.iter().flatten().any(|array| {
+            let is_small = array.dtype.size() <= 2 && (array.dtype.is_signed() || array.dtype.is_unsigned());
+            is_small && array.shape.iter().product::<usize>() >= LEAST_POINTS_FOR_SMALL_INTEGERS
+        });
         let layout = |(input, ArgRef(value)): (usize, &ArgRef)| {
-            ValueLayout::of(value, |number| function.scalar_type(input, number))
+            ValueLayout::of(value, |number| function.scalar_type_beside(input, number, has_small_integers))
         };
         let layouts: Vec<_> = values.iter().enumerate().map(layout).collect::<Result<_>>()?;
-        let arrays: Vec<_> = values.iter().map(|value| value.0.array()).collect::<Result<_>>()?;
         let signature = Signature {
             args: layouts.iter().map(arg_type).collect(),
             outputs: types.into(),
@@ -170,6 +176,7 @@ impl Prepared {
                 layouts: Vec::new(),
                 least_shape: dims(&call.shape),
                 whole_shape: call.shard.map(|(_, whole)| dims(whole)),
+                has_small_integers,
                 arrays: arrays.clone(),
                 shaping_values: geometry.shaping_inputs.iter().map(|&input| integer(&values[input])).collect(),
                 measurements: measurements.into(),
@@ -232,7 +239,7 @@ impl Prepared {
         let mut pairs = self.layouts.iter().zip(values).enumerate();
         self.layouts.len() == values.len()
             && pairs.all(|(input, (layout, ArgRef(value)))| {
-                layout.fits(value, |number| self.function.scalar_type(input, number))
+                layout.fits(value, |number| self.function.scalar_type_beside(input, number, self.has_small_integers))
             })
             && std::iter::zip(&self.geometry.shaping_inputs, &self.shaping_values)
                 .all(|(&input, &known)| integer(&values[input]) == known)

@@ -19,6 +19,7 @@ mod prepared;
 mod require;
 mod shaped;
 #[cfg(target_os = "linux")]
+mod short_lanes;
 mod system;
 mod threads;
 

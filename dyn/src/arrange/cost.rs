@@ -1,7 +1,8 @@
 //! What computing an item again would cost, and what keeping it would. The unit is one addition at one point.
 
 use super::Request;
-use super::items::{Item, Items, Kind, extent};
+use super::items::{Item, Items, Kind, View, extent};
+use super::linear::{Linear, Term};
 use super::resolve::SHORT_AXIS;
 use crate::graph::{Id, Node, Scope};
 use crate::operation::{Op, Rule};
@@ -10,6 +11,11 @@ const DIVISION: f64 = 8.0;
 const MATHS_FUNCTION: f64 = 20.0;
 const POWER: f64 = 50.0;
 const DRAW: f64 = 60.0;
+/// Reading an element that is looked up: in a table that stays in the cache, and in a larger one.
+const NEAR_LOOK_UP: f64 = 6.0;
+const FAR_LOOK_UP: f64 = 60.0;
+/// Reading an element of a large array across its rows.
+const TRANSPOSING: f64 = 20.0;
 
 /// One more pass, however few its points.
 const PASS: f64 = 20_000.0;
@@ -35,6 +41,8 @@ pub(super) struct Estimate {
     /// The operations on its longest path from memory.
     pub length: usize,
     pub has_loop: bool,
+    /// How many arrays of its own size it reads, likewise.
+    pub reads: f64,
     /// A short axis whose positions had better be computed together: they share dear work, or are stacked.
     pub unrolled: Option<usize>,
 }
@@ -49,7 +57,7 @@ pub(super) fn estimate(items: &Items) -> Vec<Estimate> {
             | Kind::Reduce { .. }
             | Kind::Tally { .. }
             | Kind::Position(_)
-            | Kind::Scan(_) => Estimate { cost: 1.0, ..Estimate::default() },
+            | Kind::Scan(_) => Estimate { cost: 1.0, reads: 1.0, ..Estimate::default() },
             Kind::Node(Node::Draw { .. }) => Estimate { cost: DRAW, length: 1, ..Estimate::default() },
             Kind::Node(Node::Final { test, variable }) => {
                 let steps = items[test].facts.scope.header().map_or(1.0, |header| items.loops[&header].steps);
@@ -58,19 +66,30 @@ pub(super) fn estimate(items: &Items) -> Vec<Estimate> {
                     .operands()
                     .into_iter()
                     .fold(of(test), |a, id| if of(id).cost > a.cost { of(id) } else { a });
-                Estimate { cost: (next.cost + 2.0) * steps, length: next.length + 1, has_loop: true, unrolled: None }
+                Estimate {
+                    cost: (next.cost + 2.0) * steps,
+                    length: next.length + 1,
+                    has_loop: true,
+                    unrolled: None,
+                    ..next
+                }
             }
             Kind::Node(Node::Apply(..) | Node::While { .. }) | Kind::Stack { .. } => {
                 operands.sort_unstable();
                 operands.dedup();
                 combined(item, &operands, items, &estimates)
             }
-            Kind::View(_) => Estimate { unrolled: None, ..of(operands[0]) },
+            Kind::View(ref view) => {
+                let (seen, each_read) = (of(view.of), cost_of_reading(item, view, items));
+                let length = seen.length + usize::from(each_read > 0.0);
+                Estimate { cost: seen.cost + seen.reads * each_read, length, unrolled: None, ..seen }
+            }
             Kind::Node(_) | Kind::Size(_) | Kind::Neighbour(_) => Estimate::default(),
         };
         // The host does the work on single numbers once, unless it has a loop.
         let is_hoisted = item.size() == 1 && item.facts.scope == Scope::TOP && !estimate.has_loop;
-        estimates.push(Estimate { cost: if is_hoisted { 0.0 } else { estimate.cost.min(1e15) }, ..estimate });
+        let [cost, reads] = [estimate.cost, estimate.reads].map(|own| if is_hoisted { 0.0 } else { own.min(1e15) });
+        estimates.push(Estimate { cost, reads, ..estimate });
     }
     estimates
 }
@@ -84,9 +103,10 @@ fn combined(item: &Item, operands: &[Id], items: &Items, estimates: &[Estimate])
         sum.unrolled = Some(axis).filter(is_short);
     }
     for &id in operands {
-        let (operand, Estimate { cost, length, has_loop, unrolled }) = (&items[id], estimates[id.index()]);
+        let (operand, Estimate { cost, length, has_loop, reads, unrolled }) = (&items[id], estimates[id.index()]);
         // If a smaller operand is dear, it is kept.
-        sum.cost += cost * (operand.size() as f64 / item.size().max(1) as f64).min(1.0);
+        let share = (operand.size() as f64 / item.size().max(1) as f64).min(1.0);
+        (sum.cost, sum.reads) = (sum.cost + cost * share, sum.reads + reads * share);
         (sum.length, sum.has_loop) = (sum.length.max(length + 1), sum.has_loop || has_loop);
         let is_shared_along = |&axis: &usize| {
             operand.size() > 1
@@ -97,6 +117,24 @@ fn combined(item: &Item, operands: &[Id], items: &Items, estimates: &[Estimate])
         sum.unrolled = sum.unrolled.or(unrolled.filter(|_| operand.size() == item.size())).or(shared);
     }
     sum
+}
+
+/// What it adds to each read of an array that the read goes through this view.
+fn cost_of_reading(item: &Item, view: &View, items: &Items) -> f64 {
+    let is_large = bytes(&items[view.of]) > CACHE;
+    // In the interior a shift is a plain view, and a single index is the same at every point.
+    let varies = |index: &Item| !matches!(index.kind, Kind::Neighbour(_)) && index.size() > 1;
+    let is_look_up = view.map.iter().flat_map(Linear::values).any(|(index, _)| varies(&items[index.item]));
+    let moves_along_rows = |at: &Linear| at.terms.iter().any(|&(term, _)| term == Term::Axis(0));
+    let is_across_rows = extent(&item.shape, 0) > 1
+        && extent(&items[view.of].shape, 0) > SHORT_AXIS
+        && view.map.iter().skip(1).any(moves_along_rows);
+    match (is_look_up, is_large) {
+        (true, true) => FAR_LOOK_UP,
+        (true, false) => NEAR_LOOK_UP,
+        (false, true) if is_across_rows => TRANSPOSING,
+        (false, _) => 0.0,
+    }
 }
 
 fn own_cost(item: &Item, items: &Items) -> f64 {

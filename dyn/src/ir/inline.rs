@@ -106,11 +106,15 @@ impl Kernel {
     }
 
     /// The kernel that computes `count` neighbouring terms of `reductions` and combines them, in the order of their
-    /// tree. Its inputs are this kernel's for the first term, then for the second, and so on.
-    pub fn combining(&self, count: usize, reductions: &[&Reduction]) -> Kernel {
+    /// tree. Its inputs are those that all the terms `share`, then the others for the first term, then for the second,
+    /// and so on.
+    pub fn combining(&self, count: usize, share: &[bool], reductions: &[&Reduction]) -> Kernel {
         let mut builder = Builder::with_capacity(count * (self.insts.len() + 4));
         let params: Vec<Value> = self.params.iter().map(|&ty| builder.param(ty)).collect();
-        let root = self.subtree(&mut builder, count, reductions, &params);
+        let shared = Vec::from_iter(
+            self.inputs.iter().zip(share).map(|(&dtype, is_shared)| is_shared.then(|| builder.load_new(dtype))),
+        );
+        let root = self.subtree(&mut builder, count, reductions, &params, &shared);
         builder.finish_storing(&self.outputs, &root)
     }
 
@@ -120,14 +124,18 @@ impl Kernel {
         count: usize,
         reductions: &[&Reduction],
         params: &[Value],
+        shared: &[Option<Element>],
     ) -> Vec<Element> {
         if count == 1 {
-            let inputs: Vec<Element> = self.inputs.iter().map(|&dtype| builder.load_new(dtype)).collect();
+            let input = |(&dtype, shared): (&DType, &Option<Element>)| {
+                shared.clone().unwrap_or_else(|| builder.load_new(dtype))
+            };
+            let inputs: Vec<Element> = self.inputs.iter().zip(shared).map(input).collect();
             return builder.inline(self, &inputs, params, 0);
         }
         let left_count = count.next_power_of_two() / 2;
-        let [mut left, mut right] =
-            [left_count, count - left_count].map(|count| self.subtree(builder, count, reductions, params).into_iter());
+        let [mut left, mut right] = [left_count, count - left_count]
+            .map(|count| self.subtree(builder, count, reductions, params, shared).into_iter());
         let combine = |reduction: &&Reduction| {
             let fields = reduction.fields().len();
             let both: Vec<Element> = left.by_ref().take(fields).chain(right.by_ref().take(fields)).collect();

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use super::FORMATS;
 use crate::error::Result;
 use crate::memory::{self, dtype_of};
-use crate::pool::Block;
+use pointfuse::pool::Block;
 
 /// Elements that lie side by side, with eight booleans to a byte. A function can read it, and write one of our own.
 #[pyclass(frozen, from_py_object, module = "pointfuse._native")]

@@ -132,7 +132,7 @@ impl Source {
             Source::New(layout @ Layout(element, shape, strides)) => {
                 // SAFETY: `Plan::new` has seen that the strides stay within the memory that NumPy allocates.
                 let allocate = || unsafe { new_array(py, element.dtype, shape, Some(strides), None) };
-                if layout.bytes() < pool::LARGE { allocate() } else { pool::for_numpy::with_pool(py, allocate) }
+                if layout.bytes() < pointfuse::pool::LARGE { allocate() } else { pool::with_pool(py, allocate) }
             }
             Source::Constant(array) => Ok(array.bind(py).clone()),
         }

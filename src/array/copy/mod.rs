@@ -4,6 +4,7 @@ mod bits;
 mod rows;
 #[cfg(feature = "cpu_backend")]
 pub(crate) mod stream;
+mod transpose;
 
 use std::mem::MaybeUninit;
 

@@ -3,6 +3,9 @@
 use std::mem::MaybeUninit;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
+use super::transpose::{Lines, is_worth_transposing, transpose};
+use crate::isa::vectorised;
+
 /// Copies `rows` rows of `count` elements, given the strides between rows and between elements.
 ///
 /// # Safety
@@ -34,19 +37,31 @@ pub(crate) unsafe fn copy_rows<T: Copy>(
             ([stride, 0], _) if is_packed && stride == size && count == 3 => {
                 return spread::<T, 3>(from_raw_parts(from.cast(), rows), from_raw_parts_mut(to.cast(), rows));
             }
-            ([_, stride], bytes @ 16..=512)
-                if count >= 4 && to_strides[1] == size && (stride == 0 || stride == size) =>
+            ([_, stride], bytes)
+                if count >= 4 && to_strides[1] == size && (stride == 0 || stride == size && bytes <= 512) =>
             {
-                let strides = [from_strides[0], to_strides[0]];
-                return match bytes {
-                    64.. => in_pieces::<T, 64>(from, to, strides, rows, bytes, stride == 0),
-                    _ => in_pieces::<T, 16>(from, to, strides, rows, bytes, stride == 0),
-                };
+                let block = PackedRows { from, to, strides: [from_strides[0], to_strides[0]], rows, bytes };
+                return if stride == 0 { block.copy::<true>() } else { block.copy::<false>() };
             }
             ([stride, far], _)
-                if stride == size && to_strides[1] == size && far.abs() > 128 && rows > 1 && count >= 256 =>
+                if stride == size && to_strides[1] == size && is_worth_transposing::<T>(count, rows, far) =>
             {
-                return transpose(from, far, to, to_strides[0], rows, count);
+                return transpose(
+                    Lines { first: from.cast_mut(), stride: far },
+                    Lines { first: to, stride: to_strides[0] },
+                    count,
+                    rows,
+                );
+            }
+            ([far, stride], _)
+                if stride == size && to_strides[0] == size && is_worth_transposing::<T>(rows, count, far) =>
+            {
+                return transpose(
+                    Lines { first: from.cast_mut(), stride: far },
+                    Lines { first: to, stride: to_strides[1] },
+                    rows,
+                    count,
+                );
             }
             _ => {}
         }
@@ -95,40 +110,6 @@ pub(crate) unsafe fn copy_rows<T: Copy>(
     }
 }
 
-/// Copies packed columns to long packed rows, a few columns at a time. One at a time, each store would go to another
-/// cache line, and the lines of rows that lie a power of two apart would evict each other.
-///
-/// # Safety
-///
-/// As for [`copy_rows`], with at least 8 columns that lie `from_stride` apart, and rows that lie `to_stride` apart.
-#[inline(always)]
-unsafe fn transpose<T: Copy>(
-    from: *const T,
-    from_stride: isize,
-    to: *mut T,
-    to_stride: isize,
-    rows: usize,
-    count: usize,
-) {
-    const COLUMNS: usize = 8;
-    // The last few overlap those before them.
-    for first in (0..count).step_by(COLUMNS).map(|first| first.min(count - COLUMNS)) {
-        let column = |number: usize| from.wrapping_byte_offset((first + number) as isize * from_stride);
-        for ahead in 4 * COLUMNS..5 * COLUMNS {
-            (0..rows * size_of::<T>() + 63)
-                .step_by(64)
-                .for_each(|line| prefetch(column(ahead).wrapping_byte_add(line)));
-        }
-        for row in 0..rows {
-            // SAFETY: every access is to one of the elements.
-            unsafe {
-                let to = to.byte_offset(row as isize * to_stride).add(first);
-                (0..COLUMNS).for_each(|at| to.add(at).write_unaligned(column(at).add(row).read_unaligned()));
-            }
-        }
-    }
-}
-
 /// Fills `rows` with copies of their first `row_bytes`, by copying what is done after itself.
 #[inline(always)]
 fn repeat_row(rows: &mut [MaybeUninit<u8>], row_bytes: usize) {
@@ -152,34 +133,70 @@ fn spread<T: Copy, const N: usize>(from: &[Unaligned<T>], to: &mut [MaybeUninit<
     }
 }
 
-/// Copies or `fills` short rows in pieces of `N` bytes, the last of which overlaps the one before it.
-///
-/// # Safety
-///
-/// As for [`copy_rows`], with packed rows of at least `N` bytes that lie `strides` apart.
-#[inline(always)]
-unsafe fn in_pieces<T: Copy, const N: usize>(
+/// Rows of so many `bytes`, of at least four elements, that are packed where they go. The `strides` are those between
+/// the rows, where they come from and where they go.
+#[derive(Clone, Copy)]
+struct PackedRows<T> {
     from: *const T,
     to: *mut T,
     strides: [isize; 2],
     rows: usize,
     bytes: usize,
-    fills: bool,
-) {
-    for row in 0..rows as isize {
-        // SAFETY: as the caller promises. `N` copies of an element are at least `N` bytes.
-        unsafe {
-            let (from, to) = (from.byte_offset(row * strides[0]), to.byte_offset(row * strides[1]));
-            if strides[0].unsigned_abs().max(strides[1].unsigned_abs()) > 4096 && !fills {
-                for line in (0..bytes as isize + 63).step_by(64) {
-                    prefetch(from.wrapping_byte_offset(8 * strides[0] + line));
-                    prefetch(to.wrapping_byte_offset(8 * strides[1] + line));
+}
+
+impl<T: Copy> PackedRows<T> {
+    /// Copies the rows or, if it `FILLS` them, copies the first element of each to all of it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`copy_rows`].
+    #[inline(never)]
+    unsafe fn copy<const FILLS: bool>(self) {
+        vectorised(
+            #[inline(always)]
+            // SAFETY: each piece is no longer than a row, and is whole elements since four are no longer either.
+            move || unsafe {
+                match self.bytes {
+                    64.. => self.in_pieces::<64, FILLS>(),
+                    32.. if size_of::<T>() <= 8 => self.in_pieces::<32, FILLS>(),
+                    16.. if size_of::<T>() <= 4 => self.in_pieces::<16, FILLS>(),
+                    8.. if size_of::<T>() <= 2 => self.in_pieces::<8, FILLS>(),
+                    _ if size_of::<T>() == 1 => self.in_pieces::<4, FILLS>(),
+                    _ => unreachable!("a row has four elements"),
                 }
-            }
-            let same = std::mem::transmute_copy::<_, [u8; N]>(&[from.read_unaligned(); N]);
-            for at in (0..bytes).step_by(N).map(|at| at.min(bytes - N)) {
-                let piece = if fills { same } else { from.byte_add(at).cast::<[u8; N]>().read() };
-                to.byte_add(at).cast::<[u8; N]>().write(piece);
+            },
+        );
+    }
+
+    /// The same in pieces of `N` bytes, the last of which overlaps the one before it. Below 64, a row has at most two.
+    #[inline(always)]
+    unsafe fn in_pieces<const N: usize, const FILLS: bool>(self) {
+        let PackedRows { strides, bytes, .. } = self;
+        // The hardware does not foresee short runs that lie far apart.
+        let leaps = !FILLS && strides[0].unsigned_abs().max(strides[1].unsigned_abs()) > 4096;
+        for row in 0..self.rows as isize {
+            // SAFETY: as the caller promises. `N` copies of an element are at least `N` bytes.
+            unsafe {
+                let (from, to) = (self.from.byte_offset(row * strides[0]), self.to.byte_offset(row * strides[1]));
+                if leaps {
+                    for line in (0..bytes as isize + 63).step_by(64) {
+                        prefetch(from.wrapping_byte_offset(8 * strides[0] + line));
+                        prefetch(to.wrapping_byte_offset(8 * strides[1] + line));
+                    }
+                }
+                let same = std::mem::transmute_copy::<_, [u8; N]>(&[from.read_unaligned(); N]);
+                let copy_piece = |at: usize| {
+                    let piece = if FILLS { same } else { from.byte_add(at).cast::<[u8; N]>().read() };
+                    to.byte_add(at).cast::<[u8; N]>().write(piece);
+                };
+                copy_piece(0);
+                let mut at = N;
+                while N == 64 && at < bytes - N {
+                    // This keeps the loop from becoming a call of `memcpy`.
+                    copy_piece(std::hint::black_box(at));
+                    at += N;
+                }
+                copy_piece(bytes - N);
             }
         }
     }

@@ -14,11 +14,11 @@ use super::threads::{Claims, Cost, Work};
 use super::tiering::{CodePicker, CpuKernel};
 use super::walk::{Edges, Fed, Route, RouteOptions, Walker};
 use crate::Result;
-use crate::array::access::Access;
+use crate::array::access::{Access, LONG_RUN};
 use crate::array::copy::stream::{self, Fence};
-use crate::array::nest::Nest;
+use crate::array::nest::{Nest, Operand};
 use crate::array::{CACHE_LINE, Scratch};
-use crate::batch::{Batch, BatchLayout, HostTable, byte_tables};
+use crate::batch::{Batch, BatchLayout, HostTable, byte_tables, largest_short_param};
 use crate::run::{Pass, PassLayout};
 
 /// The plan of an element-wise pass: a sweep over all its points, or over its tiles and their margins.
@@ -36,7 +36,9 @@ impl Map {
     /// The quicker plan of the same pass, if it is small and its arrays are packed.
     pub fn as_small(&self) -> Option<Small> {
         match &self.sweeps[..] {
-            [sweep] if sweep.cost.is_small(sweep.points) => Small::new(&sweep.plain.code, &self.layout),
+            [sweep] if sweep.cost.is_small(sweep.points) && sweep.largest_param.is_none() => {
+                Small::new(&sweep.plain.code, &self.layout)
+            }
             _ => None,
         }
     }
@@ -49,18 +51,36 @@ impl Map {
     }
 }
 
+/// Fewer points than this are done sooner by a [`Small`] plan, in ordinary lanes.
+const LEAST_IN_SHORT_LANES: usize = 4096;
+/// About how many times as quick short lanes are.
+const GAIN_OF_SHORT_LANES: f64 = 2.0;
+
+/// Whether every operand has elements of at most 16 bits, which lie side by side in long rows.
+fn has_long_runs_of_short_elements(nest: &Nest) -> bool {
+    let last = nest.shape.len() - 1;
+    let suits = |operand: &Operand| {
+        operand.dtype.size() <= 2 && operand.is_native() && operand.strides[last] == operand.dtype.size() as isize
+    };
+    nest.points() >= LEAST_IN_SHORT_LANES && nest.shape[last] >= 2 * LONG_RUN && nest.operands.iter().all(suits)
+}
+
 /// The walk over one nest, which is the pass's own or a part of it.
 struct Sweep {
     points: usize,
     cost: Cost,
     /// The code that can compute any of the points.
     plain: Fed,
-    /// Code that reads strided inputs, or bytes that index a table, where they are. It computes all but the ends of each run.
+    /// Code that reads strided inputs, or bytes that index a table, where they are, or that has short lanes. It computes all
+    /// but the ends of each run.
     shaped: Option<Fed>,
+    /// If that code has short lanes, the largest parameter that it takes.
+    largest_param: Option<u64>,
 
     edges: Edges,
     /// The operands that bypass the cache.
     streamed: Vec<usize>,
+    is_in_band: bool,
     /// Whether a thread had better claim whole tiles of the route than whole steps.
     claims_tiles: bool,
     /// The bytes of scratch memory that the code needs.
@@ -76,18 +96,23 @@ impl Sweep {
         let points = nest.points();
         let inputs = kernel.kernel.inputs().len();
         let is_streamable = |&output: &usize| stream::takes(nest.operands[output].dtype);
-        let streamable: Vec<usize> = (inputs..nest.operands.len()).filter(is_streamable).collect();
+        let mut streamable: Vec<usize> = (inputs..nest.operands.len()).filter(is_streamable).collect();
         let streams_only_some = (1..nest.operands.len() - inputs).contains(&streamable.len());
 
         let accesses: Vec<_> = nest.operands[..inputs].iter().map(|input| Access::of(input, &nest.shape)).collect();
         let single = |&access: &Access| if access == Access::Single { access } else { Access::Packed };
         let mut singles = BatchLayout { inputs: accesses.iter().map(single).collect(), ..BatchLayout::default() };
         let byte_tables = byte_tables(&kernel.kernel, &pass.tables);
-        let layout = BatchLayout { inputs: accesses, byte_tables, ..BatchLayout::default() };
+        let has_short_lanes = byte_tables.is_empty() && has_long_runs_of_short_elements(&nest);
+        let layout = BatchLayout { inputs: accesses, byte_tables, has_short_lanes, ..BatchLayout::default() };
         let shaped = if layout != singles { picker.shaped(kernel, &layout, points)? } else { None }.map(|code| {
             let options = RouteOptions { accesses: &layout.inputs, ..RouteOptions::default() };
             (Route::new(nest.clone(), inputs, code.step(), options), code)
         });
+        let has_short_lanes = has_short_lanes && shaped.is_some();
+        if has_short_lanes {
+            streamable = (inputs..nest.operands.len()).collect();
+        }
         let reads_singles = shaped.is_none() && singles.inputs.contains(&Access::Single);
         let (code, cost) = match if reads_singles { picker.shaped(kernel, &singles, points)? } else { None } {
             Some(code) => (code, kernel.compiled_cost()),
@@ -96,6 +121,8 @@ impl Sweep {
                 picker.plain(kernel, points)?
             }
         };
+        let gain = if has_short_lanes { GAIN_OF_SHORT_LANES } else { 1.0 };
+        let cost = Cost { nanoseconds: cost.nanoseconds / gain, ..cost };
         let options = RouteOptions { accesses: &singles.inputs, panels: shaped.is_none(), ..RouteOptions::default() };
         let route = Route::new(nest, inputs, code.step(), options);
 
@@ -119,10 +146,12 @@ impl Sweep {
 
             // A step that overlapped streamed ones would fetch their cache lines back. A large stencil loses a tenth so.
             edges: Edges { align: route.can_align(), overlap: !pass.in_place && !streams },
+            is_in_band: pass.band.is_some(),
             streamed: if streams { streamable } else { Vec::new() },
             claims_tiles: cost.nanoseconds * (tile as f64) < Self::LONGEST_TILE && points / tile >= Self::FEWEST_TILES,
             code_bytes: shaped.iter().map(|(_, code)| code.scratch()).fold(code.scratch(), usize::max),
             shaped: shaped.map(fed),
+            largest_param: has_short_lanes.then(|| largest_short_param(&kernel.kernel)),
             plain: fed((route, code)),
         })
     }
@@ -144,13 +173,16 @@ impl Sweep {
     /// Computes one thread's claims.
     fn run(&self, run: &SharedPass, claims: &mut Claims) -> Result<()> {
         let streams = !self.streamed.is_empty();
-        let (_floats, _fence) = (claims.standard_floats(), streams.then_some(Fence));
+        let (_floats, _fence) = (claims.standard_floats(), (streams && !self.is_in_band).then(|| Fence));
         let shaped_bytes = self.shaped.as_ref().map_or(0, |shaped| shaped.route.buffer_bytes());
         let mut memory = Scratch::take(self.plain.route.buffer_bytes() + shaped_bytes + self.code_bytes);
         let (plain_buffers, rest) = memory.bytes().split_at_mut(self.plain.route.buffer_bytes());
         let (shaped_buffers, scratch) = rest.split_at_mut(shaped_bytes);
         let mut plain = self.plain.route.walker(run.starts, plain_buffers);
-        let mut shaped = self.shaped.as_ref().map(|fed| (fed, fed.route.walker(run.starts, shaped_buffers)));
+        let takes_params =
+            |_: &&Fed| self.largest_param.is_none_or(|most| run.params.iter().all(|&param| param <= most));
+        let mut shaped =
+            self.shaped.as_ref().filter(takes_params).map(|fed| (fed, fed.route.walker(run.starts, shaped_buffers)));
 
         let scratch = scratch.as_mut_ptr();
         let walk = |fed: &Fed, walker: &mut Walker, points: Range<usize>, edges: Edges| {

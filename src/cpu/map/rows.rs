@@ -20,6 +20,8 @@ use crate::run::{Pass, PassLayout};
 
 /// The points of a row. A shorter one does not fill the widest vector, and a longer one repays batches of its own.
 const ROW: RangeInclusive<usize> = 16..=2048;
+/// A row of fewer points than this has ends that cost more than streaming its middle saves.
+const LEAST_STREAMED: usize = 1024;
 /// Beside rows that are shorter than this, shaped code reads a column with less work.
 const SHORTEST_BESIDE_COLUMN: usize = 32;
 
@@ -39,11 +41,12 @@ impl Rows {
         let last = shape.len() - 1;
         let is_packed = |operand: &Operand| operand.is_native() && operand.packed_from(shape) <= last;
         let has_gaps = |operand: &Operand| match operand.strides[last] {
+            0 if layout.streams() => !matches!(Access::of(operand, shape), Access::Repeated(_)),
             0 => row >= SHORTEST_BESIDE_COLUMN,
             _ => operand.packed_from(shape) == last && operand.strides[last - 1] != 0,
         };
         if !ROW.contains(&row)
-            || layout.streams()
+            || layout.streams() && row >= LEAST_STREAMED
             || !layout.inputs().iter().all(|input| is_packed(input) || Access::can_be_single(input))
             || !layout.outputs().iter().all(is_packed)
             || !operands.iter().any(has_gaps)

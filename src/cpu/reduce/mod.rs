@@ -96,7 +96,7 @@ impl Reduce {
         let shared = SharedPass::new(pass, &tables);
         let tile_cost = Cost { nanoseconds: nanoseconds / tiles.count() as f64, ..cost };
         Work::new(tiles.count(), tile_cost, control).share(|claims| {
-            let (_floats, _fence) = (claims.standard_floats(), self.streams.then_some(Fence));
+            let (_floats, _fence) = (claims.standard_floats(), self.streams.then(|| Fence));
             let mut memory = Scratch::take(self.values.bytes() + self.tree.bytes());
             let (for_values, for_tree) = memory.bytes().split_at_mut(self.values.bytes());
             let (mut source, mut tree) = (self.values.source(shared, for_values), self.tree.with_memory(for_tree));
@@ -115,7 +115,7 @@ impl Reduce {
 
         if tiles.chunks > 1 {
             let mut partials = partials.into_inner().unwrap_or_else(PoisonError::into_inner);
-            let (_fence, mut memory) = (self.streams.then_some(Fence), Scratch::take(self.tree.bytes()));
+            let (_fence, mut memory) = (self.streams.then(|| Fence), Scratch::take(self.tree.bytes()));
             let mut tree = self.tree.with_memory(memory.bytes());
             for first in tiles.first_chunks() {
                 let tile = Tile { values: 0..tiles.chunks, ..tiles.get(first) };

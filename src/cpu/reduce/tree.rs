@@ -64,7 +64,8 @@ impl Combiner {
         let by_radix = if values < radix {
             None
         } else if width >= LEAST_STACKED {
-            let stacked = kernels.identity.derived(Rewrite::Combining(radix, reductions))?;
+            let shared = vec![false; reduction.fields().len()];
+            let stacked = kernels.identity.derived(Rewrite::Combining { terms: radix, shared, reductions })?;
             Some(picker.plain(&stacked.main, all_values / radix)?.0)
         } else {
             let groups = Groups { reductions, length: radix, width, row: None, share_results: false };

@@ -72,21 +72,32 @@ impl ValuePlan {
         let into_tree = RouteOptions { spare_arrays: layout.outputs().len(), ..RouteOptions::default() };
         let (mut group, mut combining) = (1, None);
         if let Some(rows) = stacked {
-            let derived = kernel.derived(Rewrite::Combining(rows, layout.reductions.clone()))?;
-            let (code, _) = picker.plain(&derived.main, points / rows)?;
-            let options = RouteOptions { long_run: LEAST_STACKED, ..into_tree };
             group = rows;
-            combining = Some((Method::Stacked, Fed::reading(code, sizes.arrange(stack(&inputs, rows), kept), options)));
+            combining = Some((Method::Stacked, stacked_code(kernel, layout, sizes, rows, picker)?));
         } else if let Some(groups) = groups {
             let (length, method) = (groups.length, groups.row.map_or(Method::Grouped, |_| Method::GroupedRows));
             let nest = sizes.arrange(inputs.clone(), kept);
+            // Steps do not end where the rows of a sum over several axes do. Filling buffers costs less than those ends.
+            let row = nest.shape[nest.shape.len() - 1];
+            let is_quick_to_copy = |input: &Operand| {
+                input.strides.last().is_some_and(|&stride| stride.unsigned_abs() <= input.dtype.size())
+            };
+            let has_ragged_runs = sizes.inner == 1
+                && layout.reduced_axes > 1
+                && row < MIDDLING_ROW
+                && !row.is_multiple_of(WHOLE_STEPS)
+                && nest.operands.iter().all(is_quick_to_copy);
             let access = |input: &Operand| match Access::of(input, &nest.shape) {
+                _ if has_ragged_runs => Access::Packed,
+                // Each step takes the next element of a column.
+                _ if groups.row == Some(row) && Access::is_packed_column(input, &nest.shape) => Access::Repeated(row),
                 Access::Repeated(_) => Access::Packed,
                 access => access,
             };
             let grouped = BatchLayout::grouped(nest.operands.iter().map(access).collect(), groups);
             if let Some(code) = picker.shaped(kernel, &grouped, points)? {
-                let options = RouteOptions { accesses: &grouped.inputs, ..into_tree };
+                let long_run = if has_ragged_runs { MIDDLING_ROW } else { into_tree.long_run };
+                let options = RouteOptions { accesses: &grouped.inputs, long_run, ..into_tree };
                 group = length;
                 combining = Some((method, Fed::reading(code, nest, options)));
             }
@@ -181,23 +192,54 @@ fn groups(layout: &PassLayout, Sizes { outer, terms, inner, .. }: Sizes, copies:
 
 /// How many rows of terms to stack, if that can be done and pays.
 fn stacked_rows(kernel: &CpuKernel, layout: &PassLayout, sizes: Sizes) -> Option<usize> {
-    let streams = MOST_STREAMS.checked_div(layout.inputs)?.clamp(GOOD_GROUP, LONGEST_IN_COLUMNS);
-    let most = streams.min(kernel.room_for_copies() / 2);
+    let is_stream = |input: &&Operand| input.strides[layout.kept_axes() - 1..].iter().all(|&stride| stride != 0);
     let is_suited = sizes.inner >= LEAST_STACKED && layout.reduced_axes == 1 && !kernel.kernel.has_loop();
-    (is_suited && most.min(sizes.terms) > 1).then(|| if sizes.terms <= most { sizes.terms } else { 1 << most.ilog2() })
+    let streams = is_suited.then(|| layout.inputs().iter().filter(is_stream).count())?;
+    let streams = (MOST_STREAMS / streams.max(1)).clamp(GOOD_GROUP, LONGEST_IN_COLUMNS);
+    let most = streams.min(kernel.room_for_copies() / 2);
+    (layout.inputs > 0 && most.min(sizes.terms) > 1)
+        .then(|| if sizes.terms <= most { sizes.terms } else { 1 << most.ilog2() })
 }
 
-/// The nest whose last axis goes over whole groups of so many `rows` of terms, with each operand once for each row.
-fn stack(inputs: &Nest, rows: usize) -> Nest {
-    let (mut shape, last) = (inputs.shape.clone(), inputs.shape.len() - 1);
+/// Code that combines so many `rows` of terms. The last axis of its nest goes over whole groups of them, and it has each
+/// operand that differs among them once for each row.
+fn stacked_code(
+    kernel: &CpuKernel,
+    layout: &PassLayout,
+    sizes: Sizes,
+    rows: usize,
+    picker: &mut CodePicker,
+) -> Result<Fed> {
+    let (mut shape, last) = (layout.nest.shape.clone(), layout.nest.shape.len() - 1);
     shape[last] /= rows;
+    let is_shared = |input: &Operand| input.strides[last] == 0;
+    let (shared, own): (Vec<Operand>, Vec<Operand>) = layout.inputs().iter().cloned().partition(is_shared);
     let in_row = |row: usize, input: &Operand| {
         let mut operand = Operand { origin: input.origin + row as isize * input.strides[last], ..input.clone() };
         operand.strides[last] *= rows as isize;
         operand
     };
-    let operands = (0..rows).flat_map(|row| inputs.operands.iter().map(move |input| in_row(row, input))).collect();
-    Nest { shape, operands }
+    let of_rows = (0..rows).flat_map(|row| own.iter().map(move |input| in_row(row, input)));
+    let nest = sizes.arrange(Nest { shape, operands: shared.into_iter().chain(of_rows).collect() }, layout.kept_axes());
+
+    let (shared, reductions) = (layout.inputs().iter().map(is_shared).collect(), layout.reductions.clone());
+    let (stacked, points) =
+        (kernel.derived(Rewrite::Combining { terms: rows, shared, reductions })?, layout.points() / rows);
+    let has_long_rows = nest.shape[nest.shape.len() - 1] >= LEAST_STACKED;
+    let access =
+        |input: &Operand| if has_long_rows && Access::can_be_single(input) { Access::Single } else { Access::Packed };
+    let mut singles = BatchLayout { inputs: nest.operands.iter().map(access).collect(), ..BatchLayout::default() };
+    let has_singles = singles.inputs.contains(&Access::Single);
+    let code = match if has_singles { picker.shaped(&stacked.main, &singles, points)? } else { None } {
+        Some(code) => code,
+        None => {
+            singles.inputs.clear();
+            picker.plain(&stacked.main, points)?.0
+        }
+    };
+    let spare_arrays = layout.outputs().len();
+    let options = RouteOptions { accesses: &singles.inputs, long_run: LEAST_STACKED, spare_arrays, panels: true };
+    Ok(Fed::reading(code, nest, options))
 }
 
 pub(super) struct Source<'a> {

@@ -135,6 +135,23 @@ opcodes! {
     /// The sum of narrow lanes, and of wide ones.
     ADD_ACROSS = 0x4eb1_b800 "addv sD, vN.4s", 0x5ef1_b800 "addp dD, vN.2d";
 
+    // Lanes of 8 bits, and of 16.
+    ADD_SHORT = 0x4e20_8400 "add vD.16b, vN.16b, vM.16b", 0x4e60_8400 "add vD.8h, vN.8h, vM.8h";
+    SUB_SHORT = 0x6e20_8400 "sub vD.16b, vN.16b, vM.16b", 0x6e60_8400 "sub vD.8h, vN.8h, vM.8h";
+    SMIN_SHORT = 0x4e20_6c00 "smin vD.16b, vN.16b, vM.16b", 0x4e60_6c00 "smin vD.8h, vN.8h, vM.8h";
+    UMIN_SHORT = 0x6e20_6c00 "umin vD.16b, vN.16b, vM.16b", 0x6e60_6c00 "umin vD.8h, vN.8h, vM.8h";
+    SMAX_SHORT = 0x4e20_6400 "smax vD.16b, vN.16b, vM.16b", 0x4e60_6400 "smax vD.8h, vN.8h, vM.8h";
+    UMAX_SHORT = 0x6e20_6400 "umax vD.16b, vN.16b, vM.16b", 0x6e60_6400 "umax vD.8h, vN.8h, vM.8h";
+    DUP_SHORT = 0x4e01_0400 "dup vD.16b, vN.b[0]", 0x4e02_0400 "dup vD.8h, vN.h[0]";
+    // Lanes of 16 bits alone.
+    MUL_SHORT = 0x4e60_9c00 "mul vD.8h, vN.8h, vM.8h";
+    UMULL_SHORT = 0x2e60_c000 "umull vD.4s, vN.4h, vM.4h", 0x6e60_c000 "umull2 vD.4s, vN.8h, vM.8h";
+    ODD_SHORTS = 0x4e40_5800 "uzp2 vD.8h, vN.8h, vM.8h";
+    USHL_SHORT = 0x6e60_4400 "ushl vD.8h, vN.8h, vM.8h";
+    SSHL_SHORT = 0x4e60_4400 "sshl vD.8h, vN.8h, vM.8h";
+    SXTL2_BYTES = 0x4f08_a400 "sxtl2 vD.8h, vN.16b";
+    UXTL2_BYTES = 0x6f08_a400 "uxtl2 vD.8h, vN.16b";
+
     // Shifts.
     SHL = 0x4f00_5400 "shl vD.T, vN.T, #L";
     UQSHL = 0x6f00_7400 "uqshl vD.T, vN.T, #L";

@@ -32,8 +32,8 @@ pub struct Tree {
     levels: Vec<Vec<(Fields<Virtual>, usize)>>,
 }
 
-/// Whether there can be code of `kernel` for batches of this layout.
-pub(crate) fn supports(kernel: &Kernel, layout: &BatchLayout) -> bool {
+/// Whether `kernel` can have shaped code that folds the groups of this layout, if it has any.
+pub fn supports(kernel: &Kernel, layout: &BatchLayout) -> bool {
     let can_fold = |reduction: &&Reduction| {
         let (fields, is_wide) = (reduction.fields(), |field: &DType| Ty::of(*field).is_wide());
         let is_bitwise = |inst: &ir::Inst| matches!(inst.op, Op::Load(_) | Op::Store(_) | Op::And | Op::Or);

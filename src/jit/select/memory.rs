@@ -30,7 +30,7 @@ impl Selector<'_> {
             this.each(wide, false, |this, i| this.read(slot, start + ((first + every * i as usize) * bytes) as isize))
         };
         match access {
-            _ if access == Access::Single || self.shape.step == 1 => {
+            _ if access.element(self.shape.step - 1) == 0 => {
                 let bytes = dtype.part().size() as u8;
                 let splat = Action::Splat { array: slot, offset: u8::from(imaginary) * bytes, bytes };
                 let copies = Vectors::uniform(self.one(false, Inst::new(splat, NONE, NONE)), wide);

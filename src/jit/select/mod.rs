@@ -7,20 +7,22 @@
 //!
 //! - for numbers, `compute`, `gather`, `gather_by_bytes`, `top_of_lanes` and `write`;
 //! - for masks, `nonzero`, `positive`, `resized`, `both`, `recompared`, `blend`, `blend_masks`, `branch` and `tally`;
-//! - to move lanes, `pick`, `quickest_order`, `zip` and `unzip`.
+//! - to move lanes, `pick`, `quickest_order`, `zip` and `unzip`;
+//! - for short lanes, `short_operation`, `short_shift`, `short_copies`, `widen_bytes` and `low_bytes`.
 
 mod control;
 mod fold;
 mod memory;
 mod scan;
+mod short;
 mod uniform;
 
 use std::cell::OnceCell;
 
 use arrayvec::ArrayVec;
-pub(crate) use fold::supports;
 use foldhash::HashMap;
 use pointfuse_dyn::ir::{self, Kernel, Op, Table, Ty, Value};
+pub use short::ShortOp;
 
 use super::inst::{Action, Inst, Memory, NONE, Patch, Virtual};
 use super::vectorise::Vectorised;
@@ -102,6 +104,11 @@ pub struct Selector<'a> {
     held: scan::Held,
 }
 
+/// Whether there can be code of `kernel` for batches of this layout.
+pub(crate) fn supports(kernel: &Kernel, layout: &BatchLayout) -> bool {
+    if layout.has_short_lanes { short::Lanes::of(kernel).is_some() } else { fold::supports(kernel, layout) }
+}
+
 pub fn select(kernel: &Kernel, layout: &BatchLayout, shape: Vectorised) -> Selected {
     let mut uses = vec![0; kernel.insts().len()];
     kernel.insts().iter().flat_map(ir::Inst::operands).for_each(|arg| uses[arg.index()] += 1);
@@ -126,6 +133,10 @@ pub fn select(kernel: &Kernel, layout: &BatchLayout, shape: Vectorised) -> Selec
         trees: fold::trees(layout),
         held: scan::Held::default(),
     };
+    if layout.has_short_lanes {
+        selector.in_short_lanes(&short::Lanes::of(kernel).expect("the layout is supported"));
+        return selector.out;
+    }
     if let Some(scanning) = layout.scanning {
         selector.scan(scanning);
         return selector.out;
@@ -194,7 +205,7 @@ impl Selector<'_> {
     }
 
     pub fn lanes(&self, wide: bool) -> usize {
-        self.shape.unit.bits / if wide { 64 } else { 32 }
+        self.shape.unit.bits >> (self.shape.narrow_bits.trailing_zeros() + u32::from(wide))
     }
 
     /// Does `work` with values of one vector each.

@@ -159,6 +159,20 @@ pub const PCMPU: Pair = packed(3, [0x1e; 2], MEMORY);
 pub const PCMPEQ: Pair = [op(1, 1, 0x76, MEMORY | COMMUTES), op(1, 2, 0x29, MEMORY | COMMUTES)];
 pub const PCMPGT: Pair = [op(1, 1, 0x66, MEMORY), op(1, 2, 0x37, MEMORY)];
 
+// Lanes of 8 and of 16 bits, for which an operand in memory cannot be one element. Extrema are unsigned, then signed.
+pub const PADD_SHORT: Pair = [op(1, 1, 0xfc, 0), op(1, 1, 0xfd, 0)];
+pub const PSUB_SHORT: Pair = [op(1, 1, 0xf8, 0), op(1, 1, 0xf9, 0)];
+pub const PMIN_SHORT: [Pair; 2] = [[op(1, 1, 0xda, 0), op(1, 2, 0x3a, 0)], [op(1, 2, 0x38, 0), op(1, 1, 0xea, 0)]];
+pub const PMAX_SHORT: [Pair; 2] = [[op(1, 1, 0xde, 0), op(1, 2, 0x3e, 0)], [op(1, 2, 0x3c, 0), op(1, 1, 0xee, 0)]];
+pub const PMULLW: Opcode = op(1, 1, 0xd5, 0);
+pub const PMULHUW: Opcode = op(1, 1, 0xe4, 0);
+pub const PSLLW: Opcode = op(1, 1, 0x71, 0).form(Form::Shift(6));
+pub const PSRLW: Opcode = op(1, 1, 0x71, 0).form(Form::Shift(2));
+pub const PSRAW: Opcode = op(1, 1, 0x71, 0).form(Form::Shift(4));
+pub const PMOVSXBW: Opcode = op(1, 2, 0x20, 0);
+pub const PMOVZXBW: Opcode = op(1, 2, 0x30, 0);
+pub const PACKUSWB: Opcode = op(1, 1, 0x67, 0);
+
 pub const BLENDM: Pair = packed(2, [0x65; 2], MEMORY);
 pub const BLENDV: Pair = in_form(Form::Blend, packed(3, [0x4a, 0x4b], MEMORY));
 pub const PBLENDD: Opcode = op(1, 3, 0x02, MEMORY);

@@ -52,7 +52,7 @@ impl Selector<'_> {
     }
 
     /// Applies the two instructions that each make a whole vector from half of one.
-    fn widen(&mut self, ops: [Opcode; 2], a: Vectors) -> Vectors {
+    pub fn widen(&mut self, ops: [Opcode; 2], a: Vectors) -> Vectors {
         self.each(true, false, |_, i| Inst::compute(ops[i as usize % 2], a.part(i / 2), NONE))
     }
 

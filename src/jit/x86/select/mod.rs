@@ -6,6 +6,7 @@ mod arithmetic;
 mod convert;
 mod logic;
 mod lookup;
+mod short;
 mod shuffle;
 
 use pointfuse_dyn::ir::{self, Op};

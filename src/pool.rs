@@ -1,10 +1,8 @@
-//! Memory for large results, which is kept for a moment after they are freed.
+//! Memory for large temporaries, and for the results of front ends, which is kept for a moment after it is freed.
 //!
 //! The system must clear every page of new memory, and that takes longer than most formulas do. A program that makes
 //! one result after another can use the same pages again. The pool is bounded in size and in time, so a program that
 //! has stopped making results gets all of its memory back.
-
-pub mod for_numpy;
 
 use std::alloc::{Layout, alloc, dealloc};
 use std::collections::VecDeque;
@@ -14,7 +12,7 @@ use std::time::{Duration, Instant};
 
 /// Below this many bytes, the C library's allocator uses memory again by itself.
 const LEAST_KEPT: usize = 128 << 10;
-/// The size from which NumPy asks for huge pages.
+/// The size from which a block asks for huge pages, as NumPy's arrays do.
 pub const LARGE: usize = 4 << 20;
 /// The most bytes that wait in the pool.
 const CAPACITY: usize = 256 << 20;
@@ -94,7 +92,8 @@ impl Drop for Allocation {
     }
 }
 
-/// Memory whose contents are unspecified. Any thread may drop it, with or without the GIL.
+/// Memory whose contents are unspecified. Any thread may drop it.
+#[derive(Debug)]
 pub struct Block(NonNull<u8>);
 
 // SAFETY: it owns its memory, and gives out only the address.
@@ -112,16 +111,28 @@ impl Block {
         Some(Block(std::mem::ManuallyDrop::new(allocation).0))
     }
 
+    /// The same, full of zeros.
     pub fn zeroed(bytes: usize) -> Option<Block> {
         // SAFETY: the block has so many bytes.
         Block::new(bytes).inspect(|block| unsafe { block.0.write_bytes(0, bytes) })
     }
 
+    /// The address of its first byte, which starts a cache line.
     pub fn first(&self) -> *mut u8 {
         self.0.as_ptr()
     }
 
-    fn size(&self) -> usize {
+    /// The block whose [`first`](Self::first) byte is here.
+    ///
+    /// # Safety
+    ///
+    /// That block must have been forgotten, and may be taken back only once.
+    pub unsafe fn from_first(first: NonNull<u8>) -> Block {
+        Block(first)
+    }
+
+    /// Its bytes, which may be more than were asked for.
+    pub fn size(&self) -> usize {
         std::mem::ManuallyDrop::new(Allocation(self.0)).size()
     }
 }

@@ -3,11 +3,11 @@
 use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
 
+use pointfuse::pool::Block;
 use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use super::Block;
 use crate::kept::Kept;
 
 /// `PyDataMem_Handler`, in version 1.
@@ -45,9 +45,11 @@ extern "C" fn calloc(_context: usize, count: usize, size: usize) -> *mut c_void 
 /// `first` must be null, or a live address from this handler.
 unsafe extern "C" fn realloc(_context: usize, first: *mut c_void, bytes: usize) -> *mut c_void {
     let Some(new) = Block::new(bytes) else { return null_mut() };
-    if let Some(old) = NonNull::new(first.cast()).map(Block) {
-        // SAFETY: the blocks are distinct, and both have so many bytes.
-        unsafe { new.0.copy_from_nonoverlapping(old.0, bytes.min(old.size())) };
+    // SAFETY: the address is that of a block that was handed over. The two are distinct, and both have so many bytes.
+    unsafe {
+        if let Some(old) = NonNull::new(first.cast()).map(|first| Block::from_first(first)) {
+            new.first().copy_from_nonoverlapping(old.first(), bytes.min(old.size()));
+        }
     }
     handed_over(Some(new))
 }
@@ -56,7 +58,8 @@ unsafe extern "C" fn realloc(_context: usize, first: *mut c_void, bytes: usize) 
 ///
 /// As for [`realloc`].
 unsafe extern "C" fn free(_context: usize, first: *mut c_void, _estimated_bytes: usize) {
-    drop(NonNull::new(first.cast()).map(Block));
+    // SAFETY: the address is that of a block that was handed over.
+    drop(NonNull::new(first.cast()).map(|first| unsafe { Block::from_first(first) }));
 }
 
 /// The part of NumPy's C interface that its Rust bindings lack.
