@@ -84,6 +84,7 @@ LAYOUTS: dict[str, Callable[[], Work]] = {
     "strided": lambda: Work("a*b+1", {"a": array(LARGE)[::2], "b": array(LARGE // 2)}),
     "two channels of RGB, u8": lambda: channels("(a-b)/(a+b)", uniform("uint8", (2048, 2048, 3))),
     "the larger of two bytes": lambda: work("uint8", "maximum(a,b)", LARGE),
+    "and of two booleans": lambda: Work("a&b", {"a": array(LARGE) > 1, "b": array(LARGE, seed=1) > 1}),
     "10 of 12 columns": lambda: Work("a*b+1", {"a": array(400_000, 12)[:, :10], "b": array(400_000, 10)}),
     "transposed": lambda: Work("a*b+1", {"a": array(2048, 2048).T, "b": array(2048, 2048, seed=1)}),
     "row and column": lambda: Work("sin(a)*cos(b)", {"a": array(2048), "b": array(2048, 1)}),
