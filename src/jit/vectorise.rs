@@ -6,6 +6,9 @@ use super::inst::VectorUnit;
 use crate::array::CACHE_LINE;
 use crate::batch::{BatchLayout, CpuOptions, LONGEST_STEP, Scanning};
 
+/// The masks that a loop keeps beside its numbers: which lanes still run, and the two comparisons that decide that.
+const MASKS_IN_A_LOOP: usize = 3;
+
 /// How a kernel's points are spread over vectors.
 #[derive(Clone, Copy, Debug)]
 pub struct Vectorised {
@@ -76,14 +79,19 @@ fn interleaving(kernel: &Kernel, unit: VectorUnit, options: CpuOptions) -> (usiz
     if options != CpuOptions::Arrays || kernel.insts().len() > 50_000 {
         return (least, least);
     }
-    // Spills cost less than idle pipes, so the registers may be overbooked.
     let registers = unit.vector_registers;
     let pressure = pressure(kernel, has_narrow).max(1);
-    let vectors = (3 * registers / 2) / pressure;
+    let vectors = match kernel.has_loop() && !unit.reads_memory {
+        // Each round would load again what has no register.
+        true => registers / (pressure + MASKS_IN_A_LOOP),
+        // Spills cost less than idle pipes, so the registers may be overbooked.
+        false => (3 * registers / 2) / pressure,
+    };
     let mostly_wide = has_narrow && 2 * numbers().filter(|inst| inst.ty.is_wide()).count() > numbers().count();
     // Long chains with little beside them wait on latency however much the CPU reorders.
     if (64..=2000).contains(&kernel.insts().len()) && 4 * pressure < registers && !mostly_wide && !kernel.has_loop() {
-        return (least, least * if has_narrow { 8 } else { 6 });
+        // Where constants must be in registers too, fewer vectors fit beside them.
+        return (least, least * if has_narrow && unit.reads_memory { 8 } else { 6 });
     }
     let most = if mostly_wide || kernel.insts().len() > 2000 { 2 } else { 4 };
     (least, least * vectors.clamp(if has_narrow { 1 } else { 2 }, most))

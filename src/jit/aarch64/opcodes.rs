@@ -103,6 +103,7 @@ macro_rules! opcodes {
 opcodes! {
     // Floats.
     FADD = 0x4e20_d400 "fadd vD.T, vN.T, vM.T";
+    FADDP = 0x6e20_d400 "faddp vD.T, vN.T, vM.T";
     FSUB = 0x4ea0_d400 "fsub vD.T, vN.T, vM.T";
     FMUL = 0x6e20_dc00 "fmul vD.T, vN.T, vM.T";
     FDIV = 0x6e20_fc00 "fdiv vD.T, vN.T, vM.T";
@@ -149,8 +150,6 @@ opcodes! {
     ODD_SHORTS = 0x4e40_5800 "uzp2 vD.8h, vN.8h, vM.8h";
     USHL_SHORT = 0x6e60_4400 "ushl vD.8h, vN.8h, vM.8h";
     SSHL_SHORT = 0x4e60_4400 "sshl vD.8h, vN.8h, vM.8h";
-    SXTL2_BYTES = 0x4f08_a400 "sxtl2 vD.8h, vN.16b";
-    UXTL2_BYTES = 0x6f08_a400 "uxtl2 vD.8h, vN.16b";
 
     // Shifts.
     SHL = 0x4f00_5400 "shl vD.T, vN.T, #L";
@@ -189,13 +188,15 @@ opcodes! {
     SCVTF = 0x4e21_d800 "scvtf vD.T, vN.T";
     FCVTL = 0x0e61_7800 "fcvtl vD.2d, vN.2s", 0x4e61_7800 "fcvtl2 vD.2d, vN.4s";
     FCVTN = 0x0e61_6800 "fcvtn vD.2s, vN.2d", 0x4e61_6800 "fcvtn2 vD.4s, vN.2d";
-    FROM_HALF = 0x0e21_7800 "fcvtl vD.4s, vN.4h";
+    FROM_HALF = 0x0e21_7800 "fcvtl vD.4s, vN.4h", 0x4e21_7800 "fcvtl2 vD.4s, vN.8h";
     TO_HALF = 0x0e21_6800 "fcvtn vD.4h, vN.4s";
     SXTL = 0x0f20_a400 "sxtl vD.2d, vN.2s", 0x4f20_a400 "sxtl2 vD.2d, vN.4s";
     UXTL = 0x2f20_a400 "uxtl vD.2d, vN.2s", 0x6f20_a400 "uxtl2 vD.2d, vN.4s";
-    /// The two steps from bytes to narrow lanes, and the two back.
-    EXTEND_SIGNED = 0x0f08_a400 "sxtl vD.8h, vN.8b", 0x0f10_a400 "sxtl vD.4s, vN.4h";
-    EXTEND_UNSIGNED = 0x2f08_a400 "uxtl vD.8h, vN.8b", 0x2f10_a400 "uxtl vD.4s, vN.4h";
+    SXTL_16 = 0x0f10_a400 "sxtl vD.4s, vN.4h", 0x4f10_a400 "sxtl2 vD.4s, vN.8h";
+    UXTL_16 = 0x2f10_a400 "uxtl vD.4s, vN.4h", 0x6f10_a400 "uxtl2 vD.4s, vN.8h";
+    SXTL_8 = 0x0f08_a400 "sxtl vD.8h, vN.8b", 0x4f08_a400 "sxtl2 vD.8h, vN.16b";
+    UXTL_8 = 0x2f08_a400 "uxtl vD.8h, vN.8b", 0x6f08_a400 "uxtl2 vD.8h, vN.16b";
+    /// The two steps from narrow lanes to bytes.
     PACK = 0x4e40_1800 "uzp1 vD.8h, vN.8h, vM.8h", 0x4e00_1800 "uzp1 vD.16b, vN.16b, vM.16b";
 
     // Moves of lanes.

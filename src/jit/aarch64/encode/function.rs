@@ -36,10 +36,10 @@ impl Encoder<'_> {
         self.prologue(&saved, mode);
         row_starts.into_iter().for_each(|offset| self.first_row(offset));
         let (residents, body) = insts.split_at(insts.partition_point(|inst| matches!(inst.action, Action::Resident)));
-        residents.iter().for_each(|inst| self.instruction(inst));
+        self.instructions(residents);
 
         let top = self.label();
-        body.iter().for_each(|inst| self.instruction(inst));
+        self.instructions(body);
         if row_starts.is_some() {
             self.next_in_rows(top, step);
         } else if !self.pitches.is_empty() {

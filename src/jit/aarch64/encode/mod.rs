@@ -2,6 +2,7 @@
 
 mod function;
 mod gather;
+mod load;
 
 use std::mem::offset_of;
 
@@ -136,13 +137,28 @@ impl Needs {
 }
 
 impl Encoder<'_> {
+    fn instructions(&mut self, mut insts: &[Allocated]) {
+        while let Some(inst) = insts.first() {
+            let count = match inst.action {
+                Action::Load { array, offset, dtype } => self.load(insts, array, offset, dtype),
+                _ => {
+                    self.instruction(inst);
+                    1
+                }
+            };
+            let done = insts.split_off(..count).expect("they were there");
+            if self.needs.has_gather {
+                done.iter().for_each(|inst| self.words.forget(inst.result));
+            }
+        }
+    }
+
     #[inline]
     fn instruction(&mut self, inst: &Allocated) {
         let (result, first) = (vector(inst.result), vector(inst.first));
         match (inst.action, inst.last) {
             (Action::Compute(op), Operand::Register(last)) => self.asm.put(op, [result, first, vector(last)]),
             (Action::Gather(gather), Operand::Register(last)) => self.gather(gather, result, [inst.first, last]),
-            (Action::Load { array, offset, dtype }, _) => self.load(result, array, offset, dtype),
             (Action::Splat { array, offset, bytes }, _) => {
                 let address = self.element(array, offset.into());
                 self.asm.load_copies(result, bytes, address);
@@ -155,9 +171,6 @@ impl Encoder<'_> {
             (Action::Copy | Action::Resident, Operand::Memory(from)) => self.read(result, from),
             (Action::Spill, Operand::Memory(Memory::Frame(slot))) => self.asm.store(first, 16, in_frame(slot)),
             _ => self.control(inst.action, first),
-        }
-        if self.needs.has_gather {
-            self.words.forget(inst.result);
         }
     }
 
@@ -273,17 +286,6 @@ impl Encoder<'_> {
             }
         }
         Address { base: STEP, offset }
-    }
-
-    fn load(&mut self, to: u8, array: u32, offset: i32, dtype: DType) {
-        let (address, size) = (self.element(array, offset), dtype.size().min(4));
-        self.asm.load(to, 4 * size as u8, address);
-        let steps = match dtype {
-            DType::F16 => &[FROM_HALF],
-            DType::I8 | DType::I16 => &EXTEND_SIGNED[size / 2..],
-            _ => &EXTEND_UNSIGNED[size / 2..],
-        };
-        steps.iter().for_each(|&step| self.asm.put(step, [to, to]));
     }
 }
 

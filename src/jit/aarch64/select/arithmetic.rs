@@ -10,7 +10,7 @@ impl Selector<'_> {
     pub fn float(&mut self, inst: &ir::Inst) -> Vectors {
         let [a, b, c] = inst.args.map(|arg| self.vectors(arg));
         match inst.op {
-            Op::Add => self.binary(FADD, a, b),
+            Op::Add => self.each(a.wide, false, |this, i| this.float_sum(a.part(i), b.part(i), a.wide)),
             Op::Sub => self.binary(FSUB, a, b),
             Op::Mul => self.binary(FMUL, a, b),
             Op::Div => self.binary(FDIV, a, b),
@@ -34,10 +34,31 @@ impl Selector<'_> {
         }
     }
 
+    /// A level of a sum adds the even lanes of two vectors to their odd ones, and one instruction does all that.
+    fn float_sum(&self, a: Virtual, b: Virtual, wide: bool) -> Inst {
+        match self.sources_of(UZP[0].sized(wide), a) {
+            Some([low, high]) if self.sources_of(UZP[1].sized(wide), b) == Some([low, high]) => {
+                Inst::compute(FADDP.sized(wide), low, high)
+            }
+            _ => Inst::compute(FADD.sized(wide), a, b),
+        }
+    }
+
+    /// Whether this is a product of narrow integers that nothing else reads.
+    fn is_lone_product(&self, value: Vectors) -> bool {
+        self.is_local(value) && self.sources_of(MUL, value.first).is_some()
+    }
+
     pub fn integer(&mut self, inst: &ir::Inst) -> Vectors {
         let [a, b, _] = inst.args.map(|arg| self.vectors(arg));
         match inst.op {
-            Op::Add => self.binary(ADD, a, b),
+            Op::Add => match [(a, b), (b, a)].into_iter().find(|&(term, _)| self.is_lone_product(term)) {
+                Some((product, other)) => self.each(false, false, |this, i| {
+                    let [left, right] = this.sources_of(MUL, product.part(i)).expect("all parts are alike");
+                    Inst::compute(MLA, left, right).with(TIED, other.part(i))
+                }),
+                None => self.binary(ADD, a, b),
+            },
             Op::Sub => self.binary(SUB, a, b),
             Op::Neg => self.unary(NEG, a),
             Op::Abs => self.unary(ABS, a),

@@ -39,7 +39,7 @@ impl Selector<'_> {
         let action = self.definition(bits.first).filter(|_| self.is_local(bits)).map(|inst| inst.action);
         if !matches!(action, Some(Action::Load { dtype: DType::U16, .. })) {
             let packed = self.apply(PACK[0], bits, bits);
-            return self.apply(FROM_HALF, packed, Vectors::default());
+            return self.apply(FROM_HALF[0], packed, Vectors::default());
         }
         // Nothing else reads the integers, so their loads can give floats instead.
         for part in 0..self.parts(false) {

@@ -27,7 +27,7 @@ impl Selector<'_> {
             Op::FromHalf => self.widen_halves(self.vectors(a)),
             Op::ToHalf => {
                 let packed = self.apply(TO_HALF, self.vectors(a), Vectors::default());
-                self.apply(EXTEND_UNSIGNED[1], packed, Vectors::default())
+                self.apply(UXTL_16[0], packed, Vectors::default())
             }
             Op::Lookup(table) => self.lookup(table, self.vectors(a)),
             Op::And | Op::Or | Op::Xor | Op::Not => self.logic(inst),
@@ -59,7 +59,7 @@ impl Selector<'_> {
             let halves = self.zip(real, imaginary);
             return (0..2 * parts).for_each(|i| store(self, halves[i as usize % 2].part(i / 2), 16));
         }
-        let before_extending = |this: &Self, i: u32| Some(this.sources_of(EXTEND_UNSIGNED[1], real.part(i))?[0]);
+        let before_extending = |this: &Self, i: u32| Some(this.sources_of(UXTL_16[0], real.part(i))?[0]);
         if size == 2 && before_extending(self, 0).is_some() {
             for i in 0..parts {
                 let packed = before_extending(self, i).expect("all parts are alike");

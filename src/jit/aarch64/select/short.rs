@@ -39,7 +39,7 @@ impl Selector<'_> {
     }
 
     pub fn widen_bytes(&mut self, a: Vectors, signed: bool) -> Vectors {
-        self.widen(if signed { [EXTEND_SIGNED[0], SXTL2_BYTES] } else { [EXTEND_UNSIGNED[0], UXTL2_BYTES] }, a)
+        self.widen(if signed { SXTL_8 } else { UXTL_8 }, a)
     }
 
     pub fn low_bytes(&mut self, a: Vectors) -> Vectors {
