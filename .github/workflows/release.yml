@@ -42,7 +42,7 @@ jobs:
         run: echo /opt/python/cp311-cp311/bin >>"$GITHUB_PATH"
       - run: python -m pip install 'maturin>=1.9.4,<2'
       - name: Test
-        run: cargo test --locked --package pointfuse --package pointfuse-cli --tests
+        run: cargo test --locked --package pointfuse --package pointfuse-cli --package pointfuse-capi --tests
       - name: Build
         run: tools/release wheel archive
       - name: Try out

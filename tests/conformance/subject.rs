@@ -38,7 +38,9 @@ impl Subject {
 
     pub fn tier(tier: Tier) -> Result<Subject> {
         let absent = || Error::Unavailable { backend: tier.name(), reason: "this CPU lacks it".into() };
-        tier.is_supported().then(|| Subject::new(tier, false)).ok_or_else(absent)
+        // An emulator translates each kernel again, and runs the oracles slowly too.
+        let is_emulated = std::env::var_os("POINTFUSE_EMULATED").is_some();
+        tier.is_supported().then(|| Subject::new(tier, is_emulated)).ok_or_else(absent)
     }
 
     /// The subject if it is there. One that is not is skipped, unless `POINTFUSE_REQUIRE` lists its name.
