@@ -17,6 +17,10 @@ HEADER = "// Written by tools/fit.py. Do not edit.\n\nuse super::*;\n"
 
 FAMILIES = [
     "special",
+    "piecewise",
+    "series",
+    "bessel",
+    "bessel_orders",
     "airy",
     "circular",
     "exponentials",

@@ -86,6 +86,12 @@ def _like(name: str) -> Callable[..., Node]:
     return lambda a, dtype=None: apply(name, a if dtype is None else apply(np.dtype(dtype).name, a))
 
 
+def _lambertw(x: Any, branch: Any, _tolerance: float = 0) -> Node:
+    """SciPy's is complex. Off the real branches it is NaN here."""
+    w = apply("lambertw", x, branch if isinstance(branch, Node) else int(branch))
+    return formula("complex(x, where(isnan(x), x, 0))", w)
+
+
 def _each_result(name: str, *operands: Any) -> tuple[Node, ...]:
     return tuple(apply(result, *operands) for result in SEVERAL_RESULTS[name])
 
@@ -93,7 +99,7 @@ def _each_result(name: str, *operands: Any) -> tuple[Node, ...]:
 SEVERAL_RESULTS = dict(tuple_functions(), divmod=["floor_divide", "mod"])
 """For each ufunc that has several results, the operations that give them."""
 
-_NAMESAKES = ["where", "real", "imag", "angle", "fix", "conj", "conjugate", "copy", "nan_to_num"]
+_NAMESAKES = ["where", "real", "imag", "angle", "fix", "conj", "conjugate", "copy", "nan_to_num", "sinc", "i0"]
 
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(apply, name) for name in _NAMESAKES},
@@ -110,13 +116,12 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "reciprocal": lambda x: formula("1 / x", x),
     "float_power": lambda x, y: formula("like(f64(0), x) ** y", x, y),
     "heaviside": lambda x, y: formula("where(x == 0, y, max(sign(x), 0.0))", x, y),
-    "sinc": lambda x: formula("where(x == 0, 1, sin(pi*x) / (pi*x))", x),
-    "logaddexp": lambda x, y: formula("max(x, y) + log1p(exp(where(x == y, 0, -abs(x - y))))", x, y),
-    "xlogy": lambda x, y: formula("where(x == 0 and not isnan(y), 0, x * log(y))", x, y),
-    "xlog1py": lambda x, y: formula("where(x == 0 and not isnan(y), 0, x * log1p(y))", x, y),
-    "psi": lambda x: formula("polygamma(0, x)", x),
+    "_riemann_zeta": functools.partial(apply, "zeta"),
+    "_zeta": functools.partial(apply, "hurwitz_zeta"),
+    "_lambertw": _lambertw,
+    "yn": lambda n, x: formula("yv(trunc(x), y)", n, x),
+    "kn": lambda n, x: formula("kv(trunc(x), y)", n, x),
     "erfcinv": lambda x: formula("-ndtri(x / 2) * sqrt(0.5)", x),
-    "expit": lambda x: formula("1 / (1 + exp(-x))", x),
 }
 """The element-wise functions, apart from ufuncs that have the name of one of the language's operations."""
 

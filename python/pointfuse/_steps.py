@@ -399,6 +399,11 @@ def _mismatch(step: Step, operands: list[Kind], samples: Samples, refusal: Excep
     )
 
 
+def _as_scipy(*args: Any, **options: Any) -> Any:
+    """Gives the kind that a ufunc of SciPy's would, which a stored function must do without SciPy."""
+    return np.exp(functools.reduce(np.true_divide, args), **options)
+
+
 def _plainly(step: Step, args: tuple[Any, ...], options: dict[str, Any]) -> Iterator[Any]:
     """The results that the plain function would get from this step."""
     match step.form:
@@ -407,8 +412,11 @@ def _plainly(step: Step, args: tuple[Any, ...], options: dict[str, Any]) -> Iter
         case "builtin":
             result = round(*args) if step.name == "round" else divmod(args[0], args[1])
         case "ufunc" | "function":
-            # SciPy's ufuncs give the same kinds as NumPy's that take as many operands.
-            result = getattr(np, step.name, np.exp if len(args) == 1 else np.hypot)(*args, **options)
+            function = getattr(np, step.name, _as_scipy)
+            if step.form == "ufunc" and not isinstance(function, np.ufunc):
+                # `i0` is a ufunc in SciPy, and a plain function in NumPy.
+                function = _as_scipy
+            result = function(*args, **options)
         case "reduce":
             result = getattr(np, step.name).reduce(*args, **options)
         case "method":

@@ -188,7 +188,9 @@ for _name in ARITHMETIC | COMPARISONS | UNARY:
 def _name_of(function: Any) -> str:
     """The name of one of NumPy's or SciPy's functions. Another library's may mean something else by the same name."""
     name: str = function.__name__
-    if not any(getattr(sys.modules.get(module), name, None) is function for module in ("numpy", "scipy.special")):
+    # SciPy's `zeta` and `lambertw` are Python functions around ufuncs that it does not list.
+    modules = ("numpy", "scipy.special", "scipy.special._ufuncs")
+    if not any(getattr(sys.modules.get(module), name, None) is function for module in modules):
         raise TypeError(f"`{name}` cannot be traced: it is not in `numpy` or `scipy.special`")
     return name
 

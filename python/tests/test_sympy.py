@@ -20,6 +20,12 @@ EXPRESSIONS = [
     sp.asec(y) + sp.acsc(y) + sp.acosh(y) + sp.acoth(y) + sp.atan2(x, y) + sp.erf2(x, y) + sp.log(x, y, evaluate=False),
     -x / y - 2 * x * y / 3 + sp.Rational(5, 7) - x / 8 - 1 / (x * y**2),
     -x - y,
+    sp.besselj(0, x)
+    + sp.bessely(1, y)
+    + sp.besseli(x, y)
+    + sp.besselk(sp.Rational(1, 3), x)
+    + sp.besselj(-x, y).diff(y),
+    sp.airyai(x) + sp.airybi(-y).diff(y) + sp.airyaiprime(y) + sp.hankel1(x, y) + 2 * sp.hankel2(1, x),
     x**-3 + x ** sp.Rational(3, 2) - 1 / sp.sqrt(y) + (-y) ** 5 + x**y + 2**-x + y**-0.3 + (x - y) ** -2,
     sp.pi * x + sp.E + sp.EulerGamma * sp.GoldenRatio + sp.sqrt(2) + sp.Float("1.5") + sp.Rational(10**30, 3**61),
     10**25 * x + 2**60,
@@ -105,8 +111,8 @@ def test_depth_needs_no_recursion_and_sharing_no_time():
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (sp.besselj(0, x), "besselj"),
-        (sp.binomial(x, y), "`binomial` cannot be compiled: formulas have nothing like it$"),
+        (sp.mathieus(1, 2, x), "mathieus"),
+        (sp.polylog(x, y), "`polylog` cannot be compiled: formulas have nothing like it$"),
         (sp.Integral(x, x), "doit"),
         (sp.Derivative(x**2, x), "doit"),
         (sp.Sum(x**y, (y, 0, sp.oo)), "last term"),

@@ -35,6 +35,9 @@ FUNCTIONS = [
     lambda x, y: x.std() + np.var(x, axis=0) + np.logaddexp(x, y) + np.sinc(x) + np.heaviside(x - 0.5, y),
     lambda x, y: np.clip(x, 0.2, 0.6) + y.clip(None, 0.5) + np.round(x, 2) + np.select([x < 0.2, x < 0.7], [1, y], 5),
     lambda x, y: (x * 100).astype(np.int32) + np.zeros_like(y) + np.ones_like(x) + np.reciprocal(y) + divmod(x, y)[1],
+    lambda x, y: (
+        scipy.special.jv(x, y) + scipy.special.airy(x)[2] + scipy.special.kn(2, y) + scipy.special.i0(x) + np.i0(y)
+    ),
     lambda x, y: scipy.special.erf(x) + scipy.special.gammaln(y) + scipy.special.expit(x) + np.float_power(x, y),
     lambda x, y: np.polyval([2, 0, 1.5], x) * y,
     lambda x, y: np.nan_to_num(np.where(x < 0.5, np.nan, x)) + np.nextafter(x, y) + np.copy(x) + x.copy().astype(float),

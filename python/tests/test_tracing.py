@@ -86,6 +86,7 @@ np.convolve(v, x[0, :4]), np.convolve(v, x[0, :4], "same"), np.convolve(v, v[:3]
 np.convolve(v[:2], v), np.convolve(i, i), np.convolve(v, v, "same"), np.convolve(v, [2.0]), x[:, :3] @ x[:3, :2], v[:2] @ x[:2, :3]
 np.diag(v, -1), np.diag(x), np.insert(v, 0, t), np.delete(x, n, 1), np.block([[x, x]]), scipy.special.factorial(i)
 np.linalg.inv(x[:, :4]), np.linalg.det(x[:, :4]), np.fft.rfft(x), scipy.ndimage.uniform_filter(x, 3), scipy.stats.gamma.pdf(x, n)
+scipy.special.airy(v), scipy.special.airy(z), scipy.special.jv(n, x), scipy.special.yn(2, abs(v)), scipy.special.k1e(abs(v)), np.i0(x), np.i0(i), np.i0(t)
 scipy.special.erf(v), scipy.special.expit(x), scipy.special.log_softmax(x), scipy.special.polygamma(1, abs(x)), scipy.special.erf(z)
 isinstance(x, np.ndarray), isinstance(t, float), type(n) is int, np.isscalar(s), hasattr(t, "shape"), v.dtype == float, np.ndim(t)
 x.tolist(), x.item(3), v.dtype.type is np.float32, f"{n} of {t}", {3: "a"}[n], np.finfo(v.dtype).eps, x.nbytes, None, 2 in i"""

@@ -1,17 +1,20 @@
 //! `diff`, against finite differences and against derivatives worked out by hand.
 
-use pointfuse::{Call, Complex64, DType, Operation, Scalar, View};
+use pointfuse::{Call, Complex64, DType, Function, Operation, Scalar, View};
 
 use crate::column::{Column, assert_holds, assert_near};
 use crate::operations::is_element_wise;
-use crate::subject::{Subject, parse};
+use crate::subject::Subject;
 use crate::{LENGTHS, cases, plain};
 
-/// The value of a formula in `t` and the constants `u` and `v`, unless their types are refused.
+/// The value of a formula in `t` and the constants `u` and `v`, unless their types or a slope are refused.
 fn value(text: &str, t: Complex64, complex: bool) -> Option<Complex64> {
     let argument = |z: Complex64| if complex { Column::of(&[z]) } else { Column::of(&[z.re]) };
     let arguments = [t, Complex64::new(0.625, -0.25), Complex64::new(1.5, 0.75)].map(argument);
-    let function = parse(&format!("input t, u, v; {text}"));
+    let function = match format!("input t, u, v; {text}").parse::<Function>() {
+        Err(error) if error.message().contains("cannot differentiate") => return None,
+        parsed => parsed.unwrap(),
+    };
     Some(number(plain::evaluate(&function, &arguments, 1, false).ok()?[0].value(0)))
 }
 
@@ -27,6 +30,8 @@ fn number(value: Scalar) -> Complex64 {
 #[test]
 fn every_rule_agrees_with_finite_differences() {
     let mut calls: Vec<String> = ["t**3", "t**-1", "t**0.5", "t**t", "t^u", "polygamma(2, t)"].map(Into::into).into();
+    calls.extend(["legendre", "chebyt", "hermite", "laguerre"].map(|family| format!("eval_{family}(5, t)")));
+    calls.extend(["lambertwm1(-t / 3)", "hurwitz_zeta(v, t)", "gammainc(t + 20, 21)"].map(Into::into));
     // Rounding to less than double precision would swamp the differences.
     let rounds = |operation: &Operation| ["f16", "bf16", "f32", "c64"].contains(&operation.name());
     let smooth = |operation: &&Operation| is_element_wise(operation) && !rounds(operation);
@@ -39,10 +44,11 @@ fn every_rule_agrees_with_finite_differences() {
     for text in calls.iter().flat_map(|call| [call.clone(), format!("diff({call}, t)")]) {
         for (re, im) in [(0.37, 0.0), (-0.71, 0.0), (2.3, 0.0), (0.37, 0.6), (-1.7, -0.4), (-0.2, 1.9)] {
             let at = |text: &str, offset: f64| value(text, Complex64::new(re + offset, im), im != 0.0);
-            if at(&text, 0.0).is_some_and(Complex64::is_finite) {
+            if at(&text, 0.0).is_some_and(Complex64::is_finite)
+                && let Some(exact) = at(&format!("diff({text}, t)"), 0.0)
+            {
                 let across = |offset| at(&text, offset).unwrap() - at(&text, -offset).unwrap();
                 let estimate = (8.0 * across(step) - across(2.0 * step)) / (12.0 * step);
-                let exact = at(&format!("diff({text}, t)"), 0.0).unwrap();
                 let close = (exact - estimate).norm() <= 1e-8 * (1.0 + estimate.norm());
                 assert!(close, "{text} at {re}, {im}: {exact}, not {estimate}");
                 checked += 1;

@@ -2,7 +2,7 @@
 
 use pointfuse::{Array, Call};
 
-use crate::column::assert_holds;
+use crate::column::{Column, assert_holds};
 use crate::plain::{self, SEED};
 use crate::subject::{Subject, parse};
 
@@ -75,4 +75,17 @@ pub fn keys(subject: &Subject) {
     let passes = subject.run("u = uniform(); (amax(u - amax(u)), sum(u * 0 + 1))", Call::new().shape(&[6, 17]));
     assert_holds(&passes[0], &[], &[0.0]);
     assert_holds(&passes[1], &[], &[102.0]);
+}
+
+/// The draws that are written over uniform ones. Python's tests compare their distributions with SciPy's.
+pub fn with_parameters(subject: &Subject) {
+    let text = "input p; (exponential(), standard_gamma(p), poisson(p), integers(-3, i64(p) + 1))";
+    let parameters = Column::parse("f64 0 1e-3 0.5 1 2.5 9.9 10 64 1e6 1e15");
+    let parameters = [parameters.pick(0..131)];
+    let drawn = subject.program(text).run(&Call::new().arg(parameters[0].arg()).seed(SEED)).unwrap();
+    for (actual, expected) in drawn.iter().zip(plain::evaluate(&parse(text), &parameters, 131, false).unwrap()) {
+        expected.check(actual, |at| format!("a draw for {:?}", parameters[0].value(at)));
+    }
+    let failure = subject.program("poisson(p)").run(&(&[1.0, -1.0],).into()).unwrap_err();
+    assert!(failure.to_string().contains("the mean of `poisson`"), "{failure}");
 }

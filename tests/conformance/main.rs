@@ -106,6 +106,7 @@ macro_rules! conformance {
             holes::against_options,
             draws::distributions,
             draws::keys,
+            draws::with_parameters,
             render::escape_time_pictures,
             traced::same_bits_as_native
         }

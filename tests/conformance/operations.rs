@@ -1,6 +1,6 @@
 //! Every row of the table of operations, on special values, against plain evaluation.
 
-use pointfuse::plan::{ArgType, Signature};
+use pointfuse::plan::{ArgType, Plan, Signature};
 use pointfuse::{Call, DType, Operation};
 
 use crate::column::Column;
@@ -68,11 +68,22 @@ fn is_maths(call: &str) -> bool {
     function.specialize(&signature).is_ok_and(|plan| plan.stages[0].kernel.insts().len() > 24)
 }
 
+/// Whether a call is of one of the long special functions, in a type that it only converts to double precision.
+/// Single precision is still worth trying where compiling is quick.
+fn is_long_and_converted(subject: &Subject, call: &str, dtype: DType) -> bool {
+    let function = parse(&format!("input x, y, z; {call}"));
+    let signature = Signature { args: vec![ArgType::Array(dtype); 3], ..Default::default() };
+    let is_tried = dtype.part() == DType::F64 || dtype.part() == DType::F32 && !subject.compiles_slowly;
+    let is_long = |plan: Plan| plan.stages[0].kernel.cost().has_loop || plan.stages[0].kernel.cost().doubles > 200;
+    !is_tried && function.specialize(&signature).is_ok_and(is_long)
+}
+
 pub fn every_operation_in_every_type(subject: &Subject) {
     for dtype in DType::ALL {
         let columns = combinations([dtype; 3]);
         let only_converts = subject.compiles_slowly && dtype < DType::F32 || dtype.is_half();
-        let tasks = tasks(calls().filter(|call| !(only_converts && is_maths(call))), &columns);
+        let repeats = |call: &str| only_converts && is_maths(call) || is_long_and_converted(subject, call, dtype);
+        let tasks = tasks(calls().filter(|call| !repeats(call)), &columns);
         assert!(plain::compare(subject, tasks, &[columns[0].len() + 67], false) > 50, "{dtype}");
     }
 }
@@ -103,6 +114,7 @@ pub fn called_instead_of_inlined(subject: &Subject) {
         let more = ["uniform()", "normal()", "(1i * real(x))**5", "x**100", "x**-200", "2 / x", "x**real(y)"];
         let mut calls: Vec<String> = calls().chain(more.map(Into::into)).collect();
         calls.retain(|call| parse(&format!("input x, y, z; {call}")).specialize(&signature).is_ok());
+        calls.retain(|call| !is_long_and_converted(subject, call, dtype));
         let function =
             |before: &str, last: &str| parse(&format!("input x, y, z; {before}({}, {last})", calls.join(", ")));
         let (small, huge) = (function("", "0"), function(&ballast, "where(false, b, 0)"));

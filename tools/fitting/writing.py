@@ -106,6 +106,21 @@ def double_polynomial(name: str, about: str, coefficients: Sequence[mpf]) -> str
     return f"/// {about}\npub const {name}: &[f64] = &{numbers(coefficients, 0)};\n"
 
 
+def double_constant(name: str, about: str, value: mpf) -> str:
+    return f"/// {about}, in two parts.\npub const {name}: [f64; 2] = {numbers(F64.parts(value, 2))};\n"
+
+
+def double_ratio(name: str, about: str, made: Fit) -> str:
+    pair = f"[&{numbers(made.numerator, 0)}, &{numbers(made.denominator, 0)}]"
+    return f"/// {about} Error {float(made.error):.2g}.\npub const {name}: [&[f64]; 2] = {pair};\n"
+
+
+def double_surface(name: str, about: str, rows: Sequence[Sequence[mpf]]) -> str:
+    """A polynomial whose coefficients are polynomials in a second variable."""
+    lines = "".join(f"    &{numbers(row)},\n" for row in rows)
+    return f"/// {about}\npub const {name}: &[&[f64]] = &[\n{lines}];\n"
+
+
 def fitted(name: str, about: str, make: Callable[[Format], Fit]) -> str:
     fits = [make(form) for form in FORMATS]
     about = f"{about} {errors([each.error for each in fits])}"

@@ -1,5 +1,5 @@
 """What tools/accuracy.py measures. A module for a family of functions has `ROWS`."""
 
-from . import special
+from . import bessel, special
 
-ROWS = [*special.ROWS]
+ROWS = [*special.ROWS, *bessel.ROWS]

@@ -106,7 +106,7 @@ def errors(results: Sequence[Any], of: Cases) -> list[float]:
     with np.errstate(all="ignore"), mp.workprec(160):
         results = np.asarray(results).astype(np.result_type(of.precision, np.complex64)).tolist()
         for actual, exact, floor in zip(results, map(mpc, of.exact), of.floors):
-            size = max(abs(exact.real), abs(exact.imag), floor)
+            size = floor if not mp.isfinite(exact) else max(abs(exact.real), abs(exact.imag), floor)
             parts = [(actual.real, exact.real), (actual.imag, exact.imag)]
             found.append(max(_distance(*part, size, form) for part in parts))
     return found
@@ -115,7 +115,8 @@ def errors(results: Sequence[Any], of: Cases) -> list[float]:
 def ours(row: Row, of: Cases) -> list[float]:
     # A whole argument is given as a float, since an `int64` would make the result `float64`.
     arguments = [own.astype(of.precision) if own.dtype.kind == "i" else own for own in of.arguments]
-    return errors(pf.compile(row.formula, backend="cpu")(*arguments), of)
+    function = pf.compile(row.formula, backend="cpu")
+    return errors(function(**dict(zip(function.inputs, arguments))), of)
 
 
 def peers(row: Row, of: Cases) -> list[float]:

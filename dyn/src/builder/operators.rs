@@ -81,7 +81,7 @@ methods! {
     floor() Floor, ceil() Ceil, trunc() Trunc, round() Round, sqrt() Sqrt, square() Square,
     isnan() IsNan, isnull() IsNull, coalesce(other) Coalesce, isinf() IsInf, isfinite() IsFinite,
     nan_to_num() NanToNum, zeros_like() ZerosLike, ones_like() OnesLike,
-    complex(imaginary) Complex, real() Re, imag() Im, conj() Conj, abs2() Abs2, arg() Arg,
+    complex(imaginary) Complex, real() Re, imag() Im, conj() Conj, abs2() Abs2, arg() Arg, wofz() Wofz,
     sum() Sum, prod() Prod, mean() Mean, amin() Amin, amax() Amax, any() Any, all() All,
     count() Count, logsumexp() LogSumExp, count_nonzero() CountNonzero, argmin() Argmin, argmax() Argmax,
     var() Var, std() Std, median() Median, quantile(level) Quantile, percentile(level) Percentile,
@@ -147,6 +147,26 @@ impl Expr {
     /// A new random draw from the standard normal distribution.
     pub fn normal() -> Expr {
         Expr::apply(Op::Normal, &[])
+    }
+
+    /// A new random draw from the exponential distribution of mean 1.
+    pub fn exponential() -> Expr {
+        Expr::apply(Op::Exponential, &[])
+    }
+
+    /// A new random draw from the gamma distribution of this shape and scale 1.
+    pub fn standard_gamma(shape: impl Into<Expr>) -> Expr {
+        Expr::apply(Op::StandardGamma, &[shape.into()])
+    }
+
+    /// A new random draw from the Poisson distribution of this mean.
+    pub fn poisson(mean: impl Into<Expr>) -> Expr {
+        Expr::apply(Op::Poisson, &[mean.into()])
+    }
+
+    /// A new random integer from `lo` up to, but not including, `hi`.
+    pub fn integers(lo: impl Into<Expr>, hi: impl Into<Expr>) -> Expr {
+        Expr::apply(Op::Integers, &[lo.into(), hi.into()])
     }
 }
 

@@ -209,10 +209,13 @@ impl Graph {
                 Ok(extreme)
             }
             Op::Round if operands.len() == 2 => self.round_to_digits(operands[0], operands[1]),
+            Op::Zeta if operands.len() == 2 => self.apply(Op::HurwitzZeta, operands),
+            Op::Lambertw if operands.len() == 2 => self.lambert_branch(operands[0], operands[1]),
             Op::Coalesce => operands[1..].iter().try_fold(operands[0], |a, &b| self.apply(op, &[a, b])),
             Op::Copy => Ok(operands[0]),
             Op::Diff => self.diff(operands[0], operands[1]),
-            _ if op.row().is_random() => self.draw(op, self.draws, self.scope()),
+            Op::Uniform | Op::Normal => self.draw(op, self.draws, self.scope()),
+            _ if op.row().is_random() => self.fill(composite::draw(op), operands),
             _ if op.row().is_reduction() => match self.statistic(op, operands, axes)? {
                 Some(statistic) => Ok(statistic),
                 None => self.reduce(op, operands[0], axes),

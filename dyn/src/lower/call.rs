@@ -293,6 +293,16 @@ macro_rules! any {
             _ => $crate::lower::call::any!(@plain exp($x))(call),
         }
     };
+    ($name:ident($x:ident, $y:ident)) => {
+        |call: &$crate::lower::call::Call| {
+            if !call.result.dtype.is_complex() {
+                return $crate::lower::call::real!($name($x, $y))(call);
+            }
+            let [[a, b], [c, d]] = call.operands().map(|operand| operand.complex(call.lane));
+            $crate::lower::call::maths!(call, [a, b, c, d], |[a, b, re, im]|
+                complex::$name($crate::math::complex::Cx { re: a, im: b }, $crate::math::complex::Cx { re, im }))
+        }
+    };
     ($(@plain)? $name:ident($x:ident)) => {
         |call: &$crate::lower::call::Call| match call.operands() {
             [z] if z.is_complex() => $crate::lower::call::maths!(call, z.complex(call.lane), |[re, im]|

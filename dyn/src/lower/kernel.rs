@@ -10,7 +10,7 @@ use super::loops::OpenLoop;
 use super::reads::At;
 use super::reductions::Part;
 use super::stages::Pass;
-use super::{Program, emit};
+use super::{Program, emit, sampling};
 use crate::DType;
 use crate::error::Result;
 use crate::graph::{Id, Node};
@@ -174,7 +174,14 @@ impl<'a> Lowering<'a> {
                 let style = self.program.style;
                 let call = Call { operands: &operands[..op.arity()], result, lane: lane(result), style };
                 let lowered = (op.row().lower)(&call);
-                if self.program.uses.is_empty() { lowered } else { self.checked(id, op, &call, lowered) }
+                if self.program.uses.is_empty() {
+                    lowered
+                } else if let Some((is_valid, error)) = sampling::validity(op, &call) {
+                    self.fail_unless(id, is_valid, error);
+                    lowered
+                } else {
+                    self.checked(id, op, &call, lowered)
+                }
             }
             Node::Input(position) => self.input(id, position as usize, At::Broadcast),
             Node::Planned(kind, operands) => self.planned(id, kind, operands),

@@ -22,7 +22,7 @@ pub(crate) mod power;
 mod random;
 mod reads;
 mod reductions;
-
+pub(crate) mod sampling;
 mod small;
 mod stages;
 pub(crate) mod tallies;

@@ -1,7 +1,7 @@
 //! Lowers powers, and the other maths functions that look at the form of their operands.
 
 use super::arithmetic::square;
-use super::call::{Call, EXACT, Lowered, Operand, Style, for_lane, maths, real};
+use super::call::{Call, EXACT, Lowered, Operand, Results, Style, for_lane, maths, real};
 use super::cast::saturate;
 use super::emit;
 use crate::ir::{Op, Sym, Ty, Typed, Value};
@@ -120,9 +120,18 @@ pub(crate) fn arg(call: &Call) -> Lowered {
     maths!(call, call.operands[0].complex(call.lane), |[re, im]| complex::arg(Cx { re, im }))
 }
 
+pub(crate) fn wofz(call: &Call) -> Lowered {
+    maths!(call, call.operands[0].complex(call.lane), |[re, im]| complex::wofz(Cx { re, im }))
+}
+
 pub(crate) fn polygamma(call: &Call) -> Lowered {
     let [order, x] = call.operands();
     let order = order.node.as_int().expect("typing checked that the order is a small literal") as u16;
+    if x.is_complex() {
+        return for_lane!(call.lane, T => call.style.maths("polygamma", order, x.complex(call.lane), move |[re, im]: [Sym<T>; 2]| {
+            complex::polygamma(order.into(), Cx { re, im }).parts()
+        }));
+    }
     for_lane!(call.lane, T => call.style.maths("polygamma", order, [x.real(call.lane)], move |[x]: [Sym<T>; 1]| {
         [real::polygamma(order.into(), x)]
     }))

@@ -121,7 +121,9 @@ impl Uses {
                     Carries::WideIndex
                 })
             }
-            Node::Apply(Op::CheckedLevel | Op::CheckedEdges, _) => Some(Carries::NarrowIndex),
+            Node::Apply(Op::CheckedLevel | Op::CheckedEdges | Op::DrawnInteger | Op::DrawnPoisson, _) => {
+                Some(Carries::NarrowIndex)
+            }
             _ => None,
         };
         let own =

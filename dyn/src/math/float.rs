@@ -12,12 +12,6 @@ pub fn lit<R: Real>(value: f64) -> R {
     R::lit(value)
 }
 
-/// The result of a function that is written for `f64` alone. In `f32` it is rounded once more.
-#[inline(always)]
-pub fn in_double<R: Real>(x: R, function: impl Fn(R::F64) -> R::F64) -> R {
-    R::from_f64(function(x.to_f64()))
-}
-
 /// 2^`n`, for the exponent of a normal `f64`.
 #[inline(always)]
 pub const fn two_to(n: i32) -> f64 {
@@ -57,6 +51,7 @@ pub trait Float: Real {
 
     inlined! {
         fn is(self, value: f64) -> Self::Bool { self.eq(lit(value)) }
+        fn is_whole(self) -> Self::Bool { self.round().eq(self) }
         fn under(self, bound: f64) -> Self::Bool { self.lt(lit(bound)) }
         fn over(self, bound: f64) -> Self::Bool { self.gt(lit(bound)) }
     }
@@ -125,6 +120,12 @@ pub trait Float: Real {
         Self::from_bits((self + (Self::SHIFTER + f64::from(Self::MAX_EXP))).to_bits() << Self::FRACTION)
     }
 
+    /// The power of two that brings a positive normal number below 2^`MAX_EXP` into [1, 2).
+    #[inline(always)]
+    fn inverse_octave(self) -> Self {
+        Self::from_bits(Self::Int::lit(2 * Self::pattern(1.0)) - (self.to_bits() & !Self::FRACTION_MASK))
+    }
+
     /// `self` times 2^`n`, for any whole or infinite `n`.
     #[inline(always)]
     fn scaled(self, n: Self) -> Self {
@@ -166,6 +167,16 @@ pub fn horner<R: Real>(x: R, coefficients: &[f64], scale: f64) -> R {
     while power > 0 {
         power -= 1;
         sum = sum.fma(x, lit(coefficients[power] * scale));
+    }
+    sum
+}
+
+/// The polynomial in `x` whose coefficients are the polynomials `rows` in `y`.
+#[inline(always)]
+pub fn surface<R: Real>(x: R, y: R, rows: &[&[f64]]) -> R {
+    let mut sum = horner(y, rows[rows.len() - 1], 1.0);
+    for power in (0..rows.len() - 1).rev() {
+        sum = sum.fma(x, horner(y, rows[power], 1.0));
     }
     sum
 }

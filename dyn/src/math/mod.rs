@@ -1,7 +1,7 @@
 //! Maths for closures, with the same bits as in a formula on any back end.
 //!
-//! The functions take `f32` and `f64` and, where it makes sense, complex numbers. Each is inlined and
-//! free of calls, so the loop around a closure that uses them can still be vectorised.
+//! The functions take `f32` and `f64` and, where it makes sense, complex numbers. The elementary ones are
+//! inlined and free of calls, so the loop around a closure that uses them can still be vectorised.
 //!
 //! ```
 //! # use pointfuse_dyn::math;
@@ -44,9 +44,12 @@ pub mod half;
 pub mod integer;
 pub mod lane;
 mod native;
+mod precise;
 pub mod random;
 pub mod real;
+pub mod sampling;
 mod scalar;
+mod special;
 mod wide;
 
 pub use native::Native;

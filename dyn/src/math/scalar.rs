@@ -137,6 +137,12 @@ pub fn cis<T: Floating>(x: T) -> Complex<T> {
     Complex::new(cos, sin)
 }
 
+/// Faddeeva's function, `exp(-z*z) * erfc(-1i * z)`.
+pub fn wofz<T: Inexact>(z: T) -> Complex<T::Real> {
+    let Cx { re, im } = complex::wofz(z.parts());
+    Complex::new(T::Real::from_real(re), T::Real::from_real(im))
+}
+
 /// The magnitude.
 #[inline(always)]
 pub fn abs<T: Inexact>(x: T) -> T::Real {

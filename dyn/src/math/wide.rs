@@ -1,6 +1,6 @@
 //! Arithmetic on unevaluated sums of two numbers, for about twice the precision.
 
-use std::ops::{Add, Mul, Neg};
+use std::ops::{Add, Mul, Neg, Sub};
 
 use super::fitted::HALF_PI;
 use super::float::{Float, lit};
@@ -14,6 +14,24 @@ pub struct Wide<R> {
 }
 
 impl<R: Real> Wide<R> {
+    /// A literal in two parts.
+    #[inline(always)]
+    pub fn lit([hi, lo]: [f64; 2]) -> Self {
+        Wide { hi: lit(hi), lo: lit(lo) }
+    }
+
+    /// `yes` where `mask` is true, `no` elsewhere.
+    #[inline(always)]
+    pub fn select(mask: R::Bool, yes: Self, no: Self) -> Self {
+        Wide { hi: R::select(mask, yes.hi, no.hi), lo: R::select(mask, yes.lo, no.lo) }
+    }
+
+    /// The same number with the nearest plain one as its first part, as after a cancellation it may not be.
+    #[inline(always)]
+    pub fn normalised(self) -> Self {
+        Wide::sum(self.hi, self.lo)
+    }
+
     /// The exact sum.
     #[inline(always)]
     pub fn sum(a: R, b: R) -> Self {
@@ -86,6 +104,14 @@ impl<R: Real> Wide<R> {
         Wide { hi, lo: ((-hi).fma(divisor, self.hi) + self.lo) * inverse }
     }
 
+    /// The quotient.
+    #[inline(always)]
+    pub fn over(self, divisor: Self) -> Self {
+        let inverse = lit::<R>(1.0) / divisor.hi;
+        let hi = self.hi * inverse;
+        Wide { hi, lo: (-hi).fma(divisor.lo, (-hi).fma(divisor.hi, self.hi) + self.lo) * inverse }
+    }
+
     /// The square root of a positive number.
     #[inline(always)]
     pub fn sqrt(self) -> Self {
@@ -113,6 +139,15 @@ impl<R: Real> Add for Wide<R> {
     #[inline(always)]
     fn add(self, other: Self) -> Self {
         Wide { hi: self.hi, lo: self.lo + other.lo }.plus(other.hi)
+    }
+}
+
+impl<R: Real> Sub for Wide<R> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        self + -other
     }
 }
 

@@ -1,6 +1,7 @@
 //! The operations that formulas are made of. Each is one row of [`table`].
 
 mod hints;
+mod slopes;
 mod table;
 mod tuples;
 
@@ -74,11 +75,11 @@ pub(crate) enum Rule {
     Cast(DType),
     /// For a float, the signed integer of its width, and the other way round.
     Recast,
-    /// A position along an axis, which is `i64`.
+    /// A position along an axis or a count, which is `i64`.
     Position,
     /// A reduction.
     Folded(Fold),
-    /// A random draw, which is `f64`.
+    /// A random draw. Those that a graph holds are `f64`, and the others are written over them.
     Drawn,
 }
 
@@ -103,7 +104,7 @@ impl Operation {
         self.aliases
     }
 
-    /// The number of operands. `min`, `max` and `coalesce` also take more, and `round` a number of digits.
+    /// The number of operands. `min`, `max` and `coalesce` also take more, and `round`, `zeta` and `lambertw` a second.
     pub fn arity(&self) -> usize {
         self.arity
     }
@@ -132,7 +133,7 @@ impl Operation {
         let also_fits = match self.op {
             Op::Min | Op::Max => count > self.arity,
             Op::Coalesce => count > 0,
-            Op::Round => count == 2,
+            Op::Round | Op::Zeta | Op::Lambertw => count == 2,
             _ => false,
         };
         if count == self.arity || also_fits {
@@ -147,6 +148,11 @@ impl Operation {
             Op::Atan if count == 2 => error.with_hint("for the angle of a point write `atan2(y, x)`"),
             Op::Uniform => error.with_hint("scale and shift the draw: `low + (high - low) * uniform()`"),
             Op::Normal => error.with_hint("scale and shift the draw: `mu + sigma * normal()`"),
+            Op::Exponential => {
+                error.with_hint("scale the draw: `mean * exponential()`; for e to a power write `exp(x)`")
+            }
+            Op::StandardGamma if count == 2 => error.with_hint("scale the draw: `scale * standard_gamma(shape)`"),
+            Op::Integers if count == 1 => error.with_hint("give both bounds: `integers(0, n)`"),
             _ if self.is_reduction() && count > self.arity => error.with_hint(
                 "it reduces one array: name an axis, as in `axis=0` for the first, or join values with operators",
             ),

@@ -3,11 +3,13 @@
 //! The rows of the maths functions come from `math/table.rs`.
 
 use super::Domain::*;
-use super::Operation;
 use super::Rule::*;
+use super::{Operation, slopes};
 use crate::DType;
 use crate::lower::call::{Call, Lowered, any, real};
-use crate::lower::{arithmetic, cast, choice, closure, division, float_sums, kept, logic, ordering, power, tallies};
+use crate::lower::{
+    arithmetic, cast, choice, closure, division, float_sums, kept, logic, ordering, power, sampling, tallies,
+};
 use crate::plan::Fold;
 
 /// Each row is: `Op [names] (arity, Domain) -> Rule, lowering, [derivative], help;`
@@ -30,6 +32,8 @@ macro_rules! operations {
         pub(crate) enum Op { $($op),* }
 
         impl Op {
+            pub const COUNT: usize = [$(Op::$op),*].len();
+
             pub fn by_name(name: &str) -> Option<Op> {
                 match name {
                     $($name $(| $alias)* => Some(Op::$op),)*
@@ -164,8 +168,9 @@ with_maths!(operations! {{
     Radians ["radians", "deg2rad"] (1, Real) -> Inexact, arithmetic::radians, ["radians(d)"], "`x * (pi / 180)`";
     Degrees ["degrees", "rad2deg"] (1, Real) -> Inexact, arithmetic::degrees, ["degrees(d)"], "`x * (180 / pi)`";
 } {
-    Polygamma ["polygamma"] (2, Real) -> Inexact, power::polygamma, ["", "polygamma(x + 1, y) * d"],
+    Polygamma ["polygamma"] (2, Any) -> Inexact, power::polygamma, ["", "polygamma(x + 1, y) * d"],
         "Derivative number `x + 1` of `lgamma`, at `y`; `x` is a literal";
+    Wofz ["wofz"] (1, Any) -> Pair, power::wofz, [slopes::WOFZ], "Faddeeva's function, `exp(-x*x) * erfc(-1i*x)`, which is complex";
 
     Complex ["complex"] (2, Real) -> Pair, cast::complex, ["d", "complex(0, d)"], "`x + y*1i`, from its exact parts";
     Re ["real"] (1, Any) -> Part, cast::real, ["real(d)"], "The real part";
@@ -227,6 +232,10 @@ with_maths!(operations! {{
     Diff ["diff"] (2, Any) -> Like, elsewhere, [], "The exact derivative of `x` by the variable `y`";
     Uniform ["uniform"] (0, Any) -> Drawn, elsewhere, [], "A random `f64` from 0 up to, but not including, 1";
     Normal ["normal"] (0, Any) -> Drawn, elsewhere, [], "A random `f64` from the standard normal distribution";
+    Exponential ["exponential"] (0, Any) -> Drawn, elsewhere, [], "A random `f64` from the exponential distribution of mean 1";
+    StandardGamma ["standard_gamma"] (1, Real) -> Drawn, elsewhere, [], "A random `f64` from the gamma distribution of shape `x` and scale 1";
+    Poisson ["poisson"] (1, Real) -> Drawn, elsewhere, [], "A random `i64` from the Poisson distribution of mean `x`";
+    Integers ["integers"] (2, Whole) -> Drawn, elsewhere, [], "A random `i64` from `x` up to, but not including, `y`";
 
     // The rows from here on are not listed: other operations leave them in a graph.
     Caret ["^"] (2, Any) -> Power, power::power, POWER, "`x ** y`, unless it may mean `xor(x, y)`";
@@ -248,6 +257,28 @@ with_maths!(operations! {{
     CheckedLevel ["checked_level"] (1, Real) -> Cast(DType::F64), elsewhere, ["d"], "`x`, which must be one number from 0 to 1";
     KeyOrLast ["key_or_last"] (2, Real) -> Position, tallies::key_or_last, [], "`i32(x)` if `x` is from +0 to below `y`, and otherwise the last of `y` keys";
     CheckedEdges ["checked_edges"] (1, Any) -> Truth, elsewhere, [], "`x`, which must be true: whether a histogram's edges are sound";
+    DrawnGamma ["drawn_gamma"] (2, Real) -> Inexact, sampling::gamma,
+        ["", "where(r == 0, 0, -gammainc_slope(y, r) / gamma_density(y, r)) * d"], "`standard_gamma(y)`, from the uniform draw `x`";
+    DrawnPoisson ["drawn_poisson"] (2, Real) -> Position, sampling::poisson, [], "`poisson(y)`, from the uniform draw `x`";
+    DrawnInteger ["drawn_integer"] (3, Any) -> Position, sampling::integer, [], "`integers(y, z)`, from the uniform draws that are the parts of `x`";
+    GammaDensity ["gamma_density"] (2, Real) -> Inexact, real!(gamma_density(x, y)),
+        ["where(r == 0, 0, r * (log(like(r, y)) - digamma(like(r, x)))) * d", "(where(x == 1, 0, r * (like(r, x) - 1) / y) - r) * d"],
+        "The derivative of `gammainc(x, y)` by `y`";
+    GammaincSlope ["gammainc_slope"] (2, Real) -> Inexact, real!(gammainc_slope(x, y)),
+        ["unknown", "gamma_density(x, y) * (log(like(r, y)) - digamma(like(r, x))) * d"], "The derivative of `gammainc(x, y)` by `x`";
+    BetaDensity ["beta_density"] (3, Real) -> Inexact, real!(beta_density(x, y, z)),
+        ["r * (log(like(r, z)) - digamma(like(r, x)) + digamma(like(r, x) + y)) * d",
+            "r * (log1p(-like(r, z)) - digamma(like(r, y)) + digamma(like(r, x) + y)) * d",
+            "r * ((like(r, x) - 1) / z - (y - 1) / (1 - like(r, z))) * d"],
+        "The derivative of `betainc(x, y, z)` by `z`";
+    ZetaSlope ["zeta_slope"] (1, Real) -> Inexact, real!(zeta_slope(x)), ["unknown"], "The derivative of `zeta(x)`";
+    HurwitzZetaSlope ["hurwitz_zeta_slope"] (2, Real) -> Inexact, real!(hurwitz_zeta_slope(x, y)),
+        ["unknown", "-(hurwitz_zeta(like(r, x) + 1, y) + x * hurwitz_zeta_slope(like(r, x) + 1, y)) * d"],
+        "The derivative of `hurwitz_zeta(x, y)` by `x`";
+    Gegenbauer ["gegenbauer"] (3, Real) -> Inexact, real!(gegenbauer(x, y, z)), ["", "unknown", "2 * y * gegenbauer(x - 1, y + 1, z) * d"],
+        "Gegenbauer's polynomial of degree `x` and parameter `y`, at `z`";
+    GeneralisedLaguerre ["generalised_laguerre"] (3, Real) -> Inexact, real!(generalised_laguerre(x, y, z)),
+        ["", "unknown", "-generalised_laguerre(x - 1, y + 1, z) * d"], "Laguerre's polynomial of degree `x` and parameter `y`, at `z`";
 
     // No formula can call the rows from here on: they appear when missing values are split, just before lowering.
     TruthLike ["truth_like"] (2, Any) -> Truth, cast::second, [], "The boolean `y`, as weak as `x` and broadcast against it";

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use crate::error::{FormulaError, Result};
 use crate::graph::{ArrayFunction, Axis, Graph, Id, Node, Over};
 use crate::message::quoted;
-use crate::operation::{Operation, TupleFunction, wrong_count};
+use crate::operation::{Op, Operation, TupleFunction, wrong_count};
 
 /// A built-in function.
 #[derive(Clone, Copy)]
@@ -48,7 +48,8 @@ impl Callee {
             () if row.op.is_spread() => &["axis", "keepdims", "where", "by", "groups", "ddof"],
             () if row.op.takes_keys() => &["axis", "keepdims", "where", "by", "groups"],
             () if row.is_reduction() => &["axis", "keepdims", "where"],
-            () if row.is_random() => &["call"],
+            () if matches!(row.op, Op::Uniform | Op::Normal) => &["call"],
+            () if row.op == Op::Lambertw && count == 1 => &["k"],
             () => &[],
         };
         options.find(|option| !allowed.contains(option)).map_or(Ok(()), |option| {
@@ -82,6 +83,7 @@ impl Callee {
                     let number = number.as_int().and_then(|number| number.try_into().ok());
                     return graph.draw(row.op, number.ok_or_else(|| wrong("a draw's number"))?, graph.scope());
                 }
+                ("k", _) => operands.push(graph.value(value)?),
                 ("where", _) => {
                     operands[0] = graph.selected_terms(row.op, operands[0], *mask.insert(graph.value(value)?))?
                 }

@@ -17,6 +17,8 @@ impl Op {
         match self {
             Op::Invert => "~",
             Op::Neg => "-",
+            Op::DrawnGamma => Op::StandardGamma.spelling(),
+            Op::DrawnPoisson => Op::Poisson.spelling(),
             _ => infix(self).map_or(self.row().name(), |(symbol, _)| symbol),
         }
     }
@@ -90,6 +92,7 @@ fn check_result(op: Op, types: &[&Type], nodes: [Node; 3], result: &Type) -> Res
             "no 64-bit integer type holds the left side, so its remainder would be lost to rounding",
         )
         .with_hint("take remainders earlier; or, for the remainder of the rounded value, convert with `f64(...)`")),
+        Op::DrawnInteger => check_domain(Op::Integers, &types[1..]),
         Op::Polygamma if !nodes[0].as_int().is_some_and(|order| (0..=HIGHEST_POLYGAMMA).contains(&order)) => {
             Err(FormulaError::new(format!("the order of `polygamma` must be a literal from 0 to {HIGHEST_POLYGAMMA}")))
         }

@@ -171,7 +171,7 @@ pub(super) fn apply(op: Op, types: &[&Type], nodes: &[&Node]) -> Type {
         Rule::Part => x.dtype.part(),
         Rule::Magnitude => widened(types).part(),
         Rule::Angle => inexact(types).part(),
-        Rule::Pair => float(inexact(types) == DType::F32, true),
+        Rule::Pair => float(inexact(types).part() == DType::F32, true),
         Rule::Power => power(x, types[1], nodes[1]),
         Rule::Like => {
             strength = x.strength;
@@ -220,6 +220,10 @@ fn narrow(op: Op, types: &[&Type], nodes: &[&Node], result: &mut Type) {
         Op::Invert if is_strong(x) && x.dtype.is_unsigned() => Some(Range::only(result.range.hi) - x.range),
         Op::Invert => Some(Range::only(-1) - x.range),
         Op::KeyOrLast => Some(Range { lo: 0, hi: i32::MAX.into() }),
+        Op::DrawnPoisson => Some(Range { lo: 0, hi: 1 << 50 }),
+        Op::DrawnInteger => {
+            Some(Range { lo: ranges[1].lo, hi: ranges[1].lo.max(ranges[2].hi - 1) }.clamped(DType::I64))
+        }
         _ if !x.is_whole() && op != Op::Where => None,
         _ => Range::apply(op, ranges),
     };

@@ -4,7 +4,7 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
-use crate::{parse, plan, value_of};
+use crate::{parse, plan, value, value_of};
 
 /// A value and its first two derivatives, as the variable moves away from a point in one direction.
 type Jet = [f64; 3];
@@ -248,4 +248,11 @@ fn ordinary_derivatives_stay_cheap() {
 fn a_long_product_of_exponentials_needs_no_deep_stack() {
     let text = format!("y = 1; {}diff(log(y), x)", "y *= exp(x);".repeat(20_000));
     assert_eq!(value_of(&parse(&text), &[0.0]), 20_000.0);
+}
+
+#[test]
+fn a_derivative_that_is_not_known_is_refused() {
+    let error = "diff(jv(2 * v, x), v)".parse::<pointfuse_dyn::Function>().unwrap_err();
+    assert_eq!(error.message(), "`diff` cannot differentiate `jv` by its first argument");
+    assert_eq!(value("s = 0; for n in 0..3 { s += iv(n, x) }; diff(s, x)", &[0.0]), 0.5);
 }

@@ -24,8 +24,8 @@ const OTHER_FUNCTIONS: [&str; 7] = [
     "asind acosd atand atan2d cotd secd cscd acot acoth asech acsch sinpi cospi nthroot pow2 nextpow2 reallog realpow \
      mode movmean movmax mink maxk bounds rms cummean randi mldivide ldivide times nnz numel sqrtm del2 idivide",
     // R
-    "sd mad cor rev rle rep seq range which signif choose lchoose lbeta lfactorial dnorm dgamma pgamma qgamma \
-     psigamma pexp qexp rexp rowSums rowMeans nchar tabulate diffinv embed scale",
+    "sd mad cor rev rle rep seq range which signif lchoose lfactorial dnorm dgamma pgamma qgamma \
+     psigamma pexp qexp rowSums rowMeans nchar tabulate diffinv embed scale",
     // C
     "logb ilogb lround llround roundf lrint llrint remquo fdim scalbn nexttoward isnormal isgreater div ldiv clog \
      cproj exp2m1 log2p1 log10p1 fmodl modff rootn tanpi ffs fls min3 clz",
@@ -75,8 +75,8 @@ fn a_suggestion_has_the_value_of_the_name() {
         ("CEILING sgn", 1.0),
         ("AINT flooor Im", 0.0),
         ("relu ABS Re", x),
-        ("expit sigmoid", 0.574442516811659),
-        ("logit", -0.8472978603872037),
+        ("sigmoid logistic", 0.574442516811659),
+        ("qlogis", -0.8472978603872037),
         ("softplus", x.exp().ln_1p()),
         ("exp10", 10_f64.powf(x)),
         ("rsqrt", x.powf(-0.5)),
@@ -86,7 +86,8 @@ fn a_suggestion_has_the_value_of_the_name() {
         ("sind", x.to_radians().sin()),
         ("cosd", x.to_radians().cos()),
         ("tand", x.to_radians().tan()),
-        ("digamma psi", -3.502524222200133),
+        ("dawson", 0.28263166502131193),
+        ("productlog", 0.23675531078855931),
         ("trigamma", 12.245364546107734),
         ("factorial", 0.8974706963062772),
         ("pnorm NORMSDIST", 0.6179114221889526),

@@ -120,7 +120,7 @@ fn operands_of_the_wrong_type_are_pointed_at() {
         ("a «|» b", "u64 i8", "u64("),
         ("a «%» 2**64", "u64", "64 bits"),
         ("z «<» 1", "c64", "`abs`"),
-        ("«erf»(x * 1i)", "f64", "not c128"),
+        ("«erfc»(x * 1i)", "f64", "not c128"),
         ("«f64»(z)", "c128", "`real`"),
         ("«amax»(z)", "c128", "real numbers"),
         ("«polygamma»(n, x)", "1 f64", "literal"),

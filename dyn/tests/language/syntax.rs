@@ -220,3 +220,18 @@ fn diff_tells_a_variable_from_equal_values() {
         assert_eq!(value(text, &[3.0]), expected, "{text}");
     }
 }
+
+#[test]
+fn a_function_of_several_results_gives_a_tuple() {
+    same("a, b, c, d = airy(x); a * d + airy(x)[-2]", "airyai(x) * airybiprime(x) + airybi(x)");
+    assert_eq!(Function::build(|| pointfuse_dyn::Expr::input("x").airy()).unwrap(), parse("airy(x)"));
+    for (text, words) in [("airy(x) + 1", "tuple"), ("a, b = airy(x)", "4 values"), ("airy(x, y)", "1 argument")] {
+        assert!(text.parse::<Function>().unwrap_err().message().contains(words), "{text}");
+    }
+}
+
+#[test]
+fn the_name_of_a_function_is_free_for_other_uses() {
+    assert_eq!(value("input j0, k1; y0 = j0 * k1; y0 + j0(0)", &[2.0, 3.0]), 7.0);
+    assert_eq!(value("fn k1(t) = 2 * t; fn airy(a, b) = a - b; airy(k1(x), 1)", &[4.0]), 7.0);
+}

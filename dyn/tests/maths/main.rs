@@ -1,5 +1,6 @@
 //! The maths library against independent oracles. The ignored tests are the full accuracy sweep.
 
+mod bessel;
 mod complex;
 mod exact;
 mod measure;

@@ -24,9 +24,18 @@ fn functions<R: Real>() -> Vec<(&'static str, Function<R>)> {
     }
     [
         rows!(sign exp exp2 expm1 log log2 log10 log1p sin cos tan cot sec csc asin acos atan sinh cosh tanh
-            asinh acosh atanh cbrt erf erfc erfinv ndtr ndtri gamma lgamma, |[x, ..], f| real => [f(x); 2]),
-        rows!(copysign fmin fmax fmod floor_div floor_mod pow hypot atan2 nextafter,
+            asinh acosh atanh cbrt erf erfc erfinv ndtr ndtri gamma lgamma
+            j0 j1 y0 y1 i0 i1 k0 k1 i0e i1e k0e k1e airyai airybiprime, |[x, ..], f| real => [f(x); 2]),
+        rows!(copysign fmin fmax fmod floor_div floor_mod pow hypot atan2 nextafter jv yv iv kv,
             |[x, y, ..], f| real => [f(x, y); 2]),
+        rows!(expit logit sinc erfcx erfi dawsn log_ndtr digamma ellipk ellipe expi exp1 sinint cosint lambertw lambertwm1
+            zeta zeta_slope, |[x, ..], f| real => [f(x); 2]),
+        rows!(logaddexp xlogy xlog1py beta betaln binom gammainc gammaincc gammainc_slope gamma_density hurwitz_zeta,
+            |[x, y, ..], f| real => [f(x, y); 2]),
+        rows!(eval_legendre eval_chebyt eval_hermite eval_laguerre,
+            |[n, x, ..], f| real => [f(n.at_least(-9.0).at_most(9.0).round(), x); 2]),
+        rows!(betainc beta_density voigt_profile, |[x, y, z, _], f| real => [f(x, y, z), f(x.abs(), y.abs(), R::lit(0.3))]),
+        rows!(erf wofz gamma sinc, |[re, im, ..], f| complex => parts(f(Cx { re, im }))),
         rows!(polygamma, |[x, ..], f| real => [f(0, x), f(3, x)]),
         rows!(recip sqrt exp expm1 log log2 log10 log1p sin cos tan cot sec csc sinh cosh tanh asin acos atan
             asinh acosh atanh, |[re, im, ..], f| complex => parts(f(Cx { re, im }))),

@@ -36,13 +36,13 @@ from .values import (
 # NumPy writes these in Python, over functions that are followed, so its own code is traced.
 _BY_SOURCE = """allclose append array_equal array_split atleast_1d atleast_2d atleast_3d average column_stack cross diff
     dsplit dstack expand_dims fix flip fliplr flipud gradient hsplit hstack isclose iscomplex isneginf isposinf isreal kron
-    matrix_transpose meshgrid moveaxis outer pad piecewise polyval rollaxis rot90 sinc split tile trapezoid trapz tril triu
+    matrix_transpose meshgrid moveaxis outer pad piecewise polyval rollaxis rot90 split tile trapezoid trapz tril triu
     unstack vsplit vstack"""
 
 # These are not compiled: their library runs them at each call. They are listed by how many of their arguments are data.
 # The others must be known in the trace, since the shape of the result may follow from them.
 _BY_DATA_ARGUMENTS = {
-    1: """sort argsort partition argpartition unwrap i0 vander ediff1d delete block linalg.inv linalg.det linalg.slogdet
+    1: """sort argsort partition argpartition unwrap vander ediff1d delete block linalg.inv linalg.det linalg.slogdet
         linalg.cholesky linalg.eigh linalg.eigvalsh fft.fft fft.ifft fft.rfft fft.irfft fft.fft2 fft.ifft2 fft.rfft2
         fft.irfft2 fft.fftn fft.ifftn fft.rfftn fft.irfftn fft.fftshift fft.ifftshift scipy.special.factorial
         scipy.spatial.distance.pdist""",

@@ -211,6 +211,9 @@ def _compute(name: str, operands: Operands, loop: tuple[DType, ...], count: int,
         return None if results[0] is None else [node for node in results if node is not None]
     if len(loop) > count + 1:
         return None
+    if name == "_lambertw" or name.startswith("eval_") and np.dtype(operands.types[0]).kind == "f":
+        # SciPy has complex branches, and degrees that are not whole. Formulas have neither.
+        return None
     if name in _COMPARISONS and loop[0].kind == "O":
         # This is how NumPy compares two of Python's integers.
         loop = (I64, I64, BOOL)

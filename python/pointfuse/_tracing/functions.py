@@ -634,6 +634,12 @@ _add_normal("sf", lambda z, scale: _special("ndtr", -z))
 _add_normal("ppf", lambda p, scale: _special("ndtri", p) * scale)
 
 
+@follows("i0")
+def _i0(x: Any) -> Any:
+    node = reductions.inexact(x)
+    return asarray(result(must_apply("i0", [node], [node.dtype], node.dtype)))
+
+
 @follows("scipy.special.logsumexp")
 def _logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return reduce("logsumexp", result(reductions.inexact(a)), axis, keepdims=keepdims)
@@ -656,3 +662,24 @@ def _log_softmax(x: Any, axis: Any = None) -> Any:
 def _polygamma(n: Any, x: Any) -> Any:
     operands = Operands([asarray(x, F64)])
     return asarray(operands.result(must_apply("polygamma", [operator.index(n), *operands.items], [None, F64], F64)))
+
+
+@follows("sinc")
+def _sinc(x: Any) -> Any:
+    operands = Operands([asarray(x)])
+    dtype = np.result_type(operands.types[0], 1.0)
+    return operands.result(must_apply("sinc", operands.items, [dtype], dtype))
+
+
+@follows("scipy.special.zeta")
+def _zeta(x: Any, q: Any = None, out: Any = None) -> Any:
+    ufuncs = sys.modules["scipy.special._ufuncs"]
+    return call_ufunc(ufuncs._riemann_zeta, [x], out=out) if q is None else call_ufunc(ufuncs._zeta, [x, q], out=out)
+
+
+@follows("scipy.special.lambertw")
+def _lambertw(z: Any, k: Any = 0, tol: Any = 1e-8) -> Any:
+    operands = Operands([z])
+    if np.dtype(operands.types[0]).kind == "c" or type(k) is not int or k not in (0, -1):
+        return call_ufunc(sys.modules["scipy.special._ufuncs"]._lambertw, [z, asarray(k, I64), tol])
+    return operands.result(must_apply("_lambertw", [*operands.items, k], [F64, None], np.dtype(complex)))

@@ -22,7 +22,7 @@ const SIDES: &str = "
 ";
 
 /// SymPy's classes that are one of the language's operations under another name, or a formula of them.
-/// The arguments are `x`, `y` and `z`, and a class is listed once for each number of them that it takes.
+/// The arguments are `x`, `y`, `z` and `w`, and a class is listed once for each number of them that it takes.
 const FORMULAS: &[(&str, &str)] = &[
     ("Abs", "abs(x)"),
     ("ceiling", "ceil(x)"),
@@ -61,6 +61,34 @@ const FORMULAS: &[(&str, &str)] = &[
     ("factorial", "gamma(like(x, x) + 1)"),
     ("erf2", "side = sign(x); where(min(side*x, side*y) > 1, side * (erfc(side*x) - erfc(side*y)), erf(y) - erf(x))"),
     ("erfcinv", "-ndtri(x / 2) * sqrt(0.5)"),
+    (
+        "binomial",
+        "x < 0 and x == floor(x) and y == floor(y) ? (y < 0 ? 0 : (1 - 2 * (y % 2)) * binom(y - x - 1, y)) : binom(x, y)",
+    ),
+    ("harmonic", "digamma(like(x, x) + 1) + 0.5772156649015329"),
+    ("lowergamma", "gammainc(x, y) * gamma(x)"),
+    ("uppergamma", "gammaincc(x, y) * gamma(x)"),
+    ("betainc", "beta(x, y) * (betainc(x, y, w) - betainc(x, y, z))"),
+    ("betainc_regularized", "betainc(x, y, w) - betainc(x, y, z)"),
+    ("LambertW", "lambertw(x)"),
+    ("LambertW", "lambertw(x, y)"),
+    ("Ei", "expi(x)"),
+    ("li", "expi(log(x))"),
+    ("Si", "sinint(x)"),
+    ("Ci", "where(x < 0, nan, cosint(x))"),
+    ("elliptic_k", "ellipk(x)"),
+    ("elliptic_e", "ellipe(x)"),
+    ("legendre", "eval_legendre(x, y)"),
+    ("chebyshevt", "eval_chebyt(x, y)"),
+    ("hermite", "eval_hermite(x, y)"),
+    ("laguerre", "eval_laguerre(x, y)"),
+    // Of a literal order, only the function that is chosen is compiled.
+    ("besselj", "where(x == 0, j0(y), where(x == 1, j1(y), jv(x, y)))"),
+    ("bessely", "where(x == 0, y0(y), where(x == 1, y1(y), yv(x, y)))"),
+    ("besseli", "where(x == 0, i0(y), where(x == 1, i1(y), iv(x, y)))"),
+    ("besselk", "where(x == 0, k0(y), where(x == 1, k1(y), kv(x, y)))"),
+    ("hankel1", "complex(jv(x, y), yv(x, y))"),
+    ("hankel2", "complex(jv(x, y), -yv(x, y))"),
     ("Heaviside", "where(x == 0, y, max(sign(x), 0))"),
     ("KroneckerDelta", "where(x == y, 1, 0) + 0"),
     ("UnevaluatedExpr", "x"),
@@ -97,6 +125,8 @@ pub enum Class {
     Piecewise,
     /// A piece of a `Piecewise`, which reads its parts itself.
     Piece,
+    /// `expint`, which is what `E1` makes.
+    ExponentialIntegral,
     Chain(&'static Operation),
     Operation(&'static Operation),
     Formula(Vec<Function>),
@@ -143,6 +173,7 @@ pub fn classify(class: &Bound<PyType>) -> Result<Class> {
             "Pow" => Class::Pow,
             "Piecewise" => Class::Piecewise,
             "ExprCondPair" => Class::Piece,
+            "expint" => Class::ExponentialIntegral,
             "MatrixExpr" => break,
             _ if !formulas.is_empty() => Class::Formula(formulas),
             _ => match chain.map(Class::Chain).or(namesake.map(Class::Operation)) {

@@ -176,11 +176,15 @@ impl<'py> Walk<'py> {
                     .map(Term::from)
             }
             Class::Operation(operation) => Some(operation.call(&values())?.into()),
+            Class::ExponentialIntegral if arguments.get_item(0)?.eq(1)? => Some(values()[1].exp1().into()),
+            Class::ExponentialIntegral => {
+                return Err(PyTypeError::new_err("`expint` can be compiled only for the order 1").into());
+            }
             Class::Formula(formulas) => match formulas.iter().find(|formula| formula.inputs().len() == arguments.len())
             {
                 Some(formula) => {
                     let values = values();
-                    let argument = |name: &String| values[usize::from(name.as_bytes()[0] - b'x')];
+                    let argument = |name: &String| values["xyzw".find(name).expect("a formula has these inputs")];
                     Some(formula.apply(&formula.inputs().iter().map(argument).collect::<Vec<_>>())?[0].into())
                 }
                 None => None,

@@ -84,7 +84,9 @@ impl Partial {
 
     pub fn has_cusp(self) -> bool {
         use Op::*;
-        matches!(self.op, Sqrt | Cbrt | Asin | Acos | Acosh | Atan2 | Arg) || self.is_power(|y| 0.0 < y && y < 1.0)
+        matches!(self.op, Sqrt | Cbrt | Asin | Acos | Acosh | Atan2 | Arg | Lambertw | Lambertwm1 | Ellipe)
+            || matches!(self.op, Gammainc | Gammaincc | Betainc | Xlogy | Xlog1py | Jv | Iv)
+            || self.is_power(|y| 0.0 < y && y < 1.0)
     }
 
     pub fn pole(self) -> Option<Pole> {
@@ -92,11 +94,16 @@ impl Partial {
         let (rise, at) = match (self.op, self.position) {
             (Div, 1) => (Rise::Power, rule!("y == 0")),
             (_, 0) if self.is_power(|y| y < 0.0) => (Rise::Power, rule!("x == 0 and r != 0")),
-            (Cot | Csc | Polygamma, _) => (Rise::Power, rule!("isinf(r)")),
-            (Gamma, _) => (Rise::Power, rule!("x <= 0 and isinf(r)")),
+            (Cot | Csc | Polygamma | Digamma | Beta | Zeta | HurwitzZeta, _) => (Rise::Power, rule!("isinf(r)")),
+            (Gamma, _) => (Rise::Power, rule!("real(x) <= 0 and isinf(r)")),
             (Log | Log2 | Log10, _) => (Rise::Logarithm, rule!("x == 0")),
+            (Y0 | K0 | K0e, _) => (Rise::Logarithm, rule!("x == 0")),
+            (Y1 | K1 | K1e, _) => (Rise::Power, rule!("x == 0")),
+            // At the order 0 the rise is a logarithm's, and no other is slower.
+            (Jv | Yv | Iv | Kv, 1) => (Rise::Logarithm, rule!("y == 0 and isinf(r)")),
             (Log1p, _) => (Rise::Logarithm, rule!("x == -1")),
-            (Atanh, _) => (Rise::Logarithm, rule!("isinf(r)")),
+            (Expi | Exp1 | Cosint | Lambertwm1, _) => (Rise::Logarithm, rule!("x == 0")),
+            (Atanh | Logit | Ellipk | Betaln, _) | (Xlogy | Xlog1py, 1) => (Rise::Logarithm, rule!("isinf(r)")),
             (Lgamma, _) => (Rise::Logarithm, rule!("x <= 0 and isinf(r)")),
             (Erfinv | Ndtri, _) => (Rise::Slower, rule!("isinf(r)")),
             _ => return None,
@@ -113,10 +120,20 @@ impl Partial {
             _ if self.is_power(|y| y < 0.0) => (Rise::Power, both(rule!("r == 0 and x != 0"))),
             (Atan | Arg, _) => (Rise::Power, both(rule!("isinf(x)"))),
             (Atan2, _) => (Rise::Power, both(rule!("isinf(x) != isinf(y)"))),
-            (Exp | Exp2, _) => (Rise::Logarithm, both(rule!("r == 0"))),
+            (Exp | Exp2 | K0 | K1 | Kv, _) => (Rise::Logarithm, both(rule!("r == 0"))),
             (Airyai | Airyaiprime, _) => (Rise::Logarithm, both(rule!("r == 0 and x > 0"))),
             (Expm1, _) => (Rise::Logarithm, (rule!("exp(x) == 0"), rule!("r == -1"))),
             (Tanh, _) => (Rise::Logarithm, (rule!("1 / cosh(x) == 0"), rule!("r * r == 1"))),
+            (Expit, _) => (Rise::Logarithm, (rule!("r * expit(-like(r, x)) == 0"), rule!("r == 0 or r == 1"))),
+            (Exp1, _) => (Rise::Logarithm, both(rule!("r == 0"))),
+            (Expi, _) => (Rise::Logarithm, both(rule!("r == 0 and x < 0"))),
+            (Gammainc | Gammaincc, 1) => {
+                (Rise::Logarithm, (rule!("gamma_density(x, y) == 0 and y > x"), rule!("(r == 0 or r == 1) and y > x")))
+            }
+            (Logaddexp, 0) => (Rise::Logarithm, (rule!("expit(like(r, x) - y) == 0"), rule!("r == y and x < y"))),
+            (Logaddexp, 1) => (Rise::Logarithm, (rule!("expit(like(r, y) - x) == 0"), rule!("r == x and y < x"))),
+            (Erfcx | Dawsn | VoigtProfile, 0) => (Rise::Power, both(rule!("r == 0 and isinf(x)"))),
+            (LogNdtr, _) => (Rise::Slower, both(rule!("r == 0"))),
             (Erf, _) => (Rise::Slower, (bell(), rule!("r * r == 1"))),
             (Erfc, _) => (Rise::Slower, (bell(), rule!("r == 0 or r == 2"))),
             (Ndtr, _) => (Rise::Slower, (rule!("exp(square(like(r, x)) * -0.5) == 0"), rule!("r == 0 or r == 1"))),
@@ -147,7 +164,7 @@ impl Partial {
     pub fn absorbs(self) -> Option<&'static Function> {
         use Op::*;
         Some(match (self.op, self.position) {
-            (Mul | Div, 0) => rule!("x == 0"),
+            (Mul | Div | Xlogy | Xlog1py, 0) => rule!("x == 0"),
             (Mul | Pow | Caret, 1) => rule!("y == 0"),
             (Pow | Caret, 0) if self.literal.is_none() => rule!("x == 1 or x == 0 and r == 0"),
             _ => return None,
@@ -157,7 +174,10 @@ impl Partial {
     /// The hazards of the result, given those of this operand.
     pub fn hazards(self, operand: Hazards) -> Hazards {
         use Op::*;
-        let is_exponential = matches!(self.op, Exp | Exp2 | Expm1 | Sinh | Cosh | Airybi | Airybiprime);
+        let is_exponential = matches!(
+            self.op,
+            Exp | Exp2 | Expm1 | Sinh | Cosh | Erfi | Erfcx | Expi | I0 | I1 | Iv | Airybi | Airybiprime
+        );
         let is_logarithmic = matches!(self.op, Log | Log2 | Log10 | Log1p | Asinh | Acosh);
         let is_root = matches!(self.op, Sqrt | Cbrt) || self.is_power(|y| y.abs() < 1.0);
         let pole = operand.pole.map(|rise| match rise {

@@ -96,7 +96,7 @@ use rule;
 /// The table's rule for the operand of `op` at `position`.
 fn rule_of(op: Op, position: usize) -> &'static Function {
     static RULES: LazyLock<Vec<[OnceLock<Function>; 3]>> =
-        LazyLock::new(|| (0..=u8::MAX).map(|_| Default::default()).collect());
+        LazyLock::new(|| (0..Op::COUNT).map(|_| Default::default()).collect());
     let parse = || format!("input x, y, z, r, d; {}", op.row().derivative[position]).parse();
     RULES[op as usize][position].get_or_init(|| parse().expect("the table's derivatives parse"))
 }

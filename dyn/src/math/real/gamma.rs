@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 
 use super::exp::Power;
 use super::log::{Split, log};
-use super::trig::sin_pi_near_zero;
+use super::trig::{parity_sign, sin_pi_near_zero};
 use super::{isinf, tan};
 use crate::math::fitted::{DIGAMMA_GUESS, FACTORIAL, HALF_LOG_TAU, LGAMMA, STIRLING};
 use crate::math::float::{Both, Float, horner, lit, two_to};
@@ -54,13 +54,6 @@ pub fn gamma<R: Real>(x: R) -> R {
     R::select(a.under(two_to(-60)), one / x, value)
 }
 
-/// (-1)^`whole`.
-#[inline(always)]
-fn parity_sign<R: Real>(whole: R) -> R {
-    let half = whole * 0.5;
-    (half - half.floor()).fma(lit(-4.0), lit(1.0))
-}
-
 /// The logarithm of the magnitude of the gamma function.
 ///
 /// Below zero it is a difference of two terms, so near its roots there only the absolute error is small.
@@ -83,41 +76,56 @@ pub fn lgamma<R: Real>(x: R) -> R {
 const BERNOULLI: [f64; 8] =
     [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0, -3617.0 / 510.0];
 
-/// The `n`th derivative of digamma, which is the derivative of [`lgamma`].
+/// The constants of one order of [`polygamma`].
 ///
-/// It is NaN at the negative poles, and for an order whose factorial overflows.
-pub fn polygamma<R: Real>(n: u32, x: R) -> R {
-    if n > R::of(Both(34, 170)) {
-        return lit(f64::NAN);
-    }
-    let (order, one) = (f64::from(n), lit::<R>(1.0));
-    let negative = x.under(0.0);
-    let start = R::select(negative, one - x, x);
+/// It is a multiple of the sum of (x + j)^-(n + 1) over all j: the first terms one by one, the rest by Euler-Maclaurin.
+pub(in crate::math) struct PolygammaParts {
+    /// How many terms are added one by one.
+    pub terms: u32,
+    /// The series for the rest, in the inverse square.
+    pub series: [f64; 8],
+    pub factorial: f64,
+    /// Reflection brings in the nth derivative of pi cot(pi x), which is this polynomial in the cotangent.
+    pub cotangent: Vec<f64>,
+}
 
-    // The sum of (start + j)^-(n + 1) over all j: the first terms one by one, the rest by Euler-Maclaurin.
-    let terms = R::of(Both(5, 10)) + n.min(20);
-    let y = start + f64::from(terms);
-    let inverse = one / y;
-    let mut rising = 1.0;
-    let series: [f64; 8] = std::array::from_fn(|k| {
+/// Those of the order `n`, unless its factorial overflows.
+pub(in crate::math) fn polygamma_parts<R: Real>(n: u32) -> Option<PolygammaParts> {
+    if n > R::of(Both(34, 170)) {
+        return None;
+    }
+    let (order, mut rising) = (f64::from(n), 1.0);
+    let series = std::array::from_fn(|k| {
         let twice = 2.0 * k as f64 + 2.0;
         rising *= if k == 0 { 1.0 } else { order + twice - 2.0 } * (order + twice - 1.0) / (twice * (twice - 1.0));
         BERNOULLI[k] * rising
     });
-    let rest = horner(inverse * inverse, &series, 1.0).fma(inverse, lit(0.5)) * inverse;
-    let mut sum = if n == 0 { rest - log(y) } else { (rest + 1.0 / order) * whole_power(inverse, n) };
-    for j in (0..terms).rev() {
-        sum = sum + whole_power(one / (start + f64::from(j)), n + 1);
-    }
-    let factorial: f64 = (1..=n).map(f64::from).product();
-    let sign = if n.is_multiple_of(2) { 1.0 } else { -1.0 };
-
-    // Reflection brings in the nth derivative of pi cot(pi x), a polynomial in the cotangent.
     let mut cotangent = vec![0.0, PI];
     for _ in 0..n {
         let slope = |power: usize| cotangent.get(power).map_or(0.0, |c| c * power as f64);
         cotangent = (0..=cotangent.len()).map(|k| -PI * (slope(k + 1) + slope(k.wrapping_sub(1)))).collect();
     }
+    let factorial = (1..=n).map(f64::from).product();
+    Some(PolygammaParts { terms: R::of(Both(5, 10)) + n.min(20), series, factorial, cotangent })
+}
+
+/// The `n`th derivative of digamma, which is the derivative of [`lgamma`].
+///
+/// It is NaN at the negative poles, and for an order whose factorial overflows.
+pub fn polygamma<R: Real>(n: u32, x: R) -> R {
+    let Some(PolygammaParts { terms, series, factorial, cotangent }) = polygamma_parts::<R>(n) else {
+        return lit(f64::NAN);
+    };
+    let (negative, one) = (x.under(0.0), lit::<R>(1.0));
+    let start = R::select(negative, one - x, x);
+    let y = start + f64::from(terms);
+    let inverse = one / y;
+    let rest = horner(inverse * inverse, &series, 1.0).fma(inverse, lit(0.5)) * inverse;
+    let mut sum = if n == 0 { rest - log(y) } else { (rest + 1.0 / f64::from(n)) * whole_power(inverse, n) };
+    for j in (0..terms).rev() {
+        sum = sum + whole_power(one / (start + f64::from(j)), n + 1);
+    }
+    let sign = if n.is_multiple_of(2) { 1.0 } else { -1.0 };
     let part = x - x.round();
     let cot = R::select(part.abs().under(0.25), one / tan(part * PI), tan((lit::<R>(0.5).signed_as(part) - part) * PI));
     let value = R::select(negative, sum * -factorial - horner(cot, &cotangent, 1.0), sum * (-sign * factorial));

@@ -48,8 +48,7 @@ impl<R: Real> Split<R> {
     /// The split of `x`, also where that is zero, negative, infinite or NaN.
     #[inline(always)]
     fn or_special(self, x: R) -> Self {
-        let special = R::select(x.is(0.0), lit(f64::NEG_INFINITY), lit(f64::NAN));
-        Split { octaves: R::select(x.over(0.0), R::select(x.under(f64::INFINITY), self.octaves, x), special), ..self }
+        Split { octaves: or_special_log(x, self.octaves), ..self }
     }
 
     /// Splits any number.
@@ -118,6 +117,13 @@ impl<R: Real> Split<R> {
         let curve = (r * r).fma(r.poly(LOG), linear.lo);
         linear.hi.fma(lit(hi), curve.fma(lit(hi), linear.hi.fma(lit(lo), addend)))
     }
+}
+
+/// `usual` where `x` is positive and finite, and elsewhere the logarithm of `x`.
+#[inline(always)]
+pub(in crate::math) fn or_special_log<R: Real>(x: R, usual: R) -> R {
+    let special = R::select(x.is(0.0), lit(f64::NEG_INFINITY), lit(f64::NAN));
+    R::select(x.over(0.0), R::select(x.under(f64::INFINITY), usual, x), special)
 }
 
 /// The natural logarithm.

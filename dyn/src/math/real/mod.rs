@@ -3,17 +3,18 @@
 //! Errors in comments are true errors, in units in the last place. A result is within one ULP of the
 //! correctly rounded one if its true error is under 1.5, and within two if under 2.5.
 
-mod airy;
 mod erf;
 mod exact;
 pub(super) mod exp;
-mod gamma;
+pub(super) mod gamma;
 pub(super) mod hyperbolic;
 mod inverse_trig;
 pub(super) mod log;
+mod logistic;
 mod power;
 mod reduce;
+mod special;
 pub(super) mod trig;
 
-pub use self::airy::*;
 pub use self::{erf::*, exact::*, exp::*, gamma::*, hyperbolic::*, inverse_trig::*, log::*, power::*, trig::*};
+pub use self::{logistic::*, special::*};

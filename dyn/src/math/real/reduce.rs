@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_2_PI, TAU};
 
 use crate::math::fitted::{HALF_PI, TURNS};
 use crate::math::float::{Float, lit, two_to};
-use crate::math::lane::Real;
+use crate::math::lane::{Int, Real};
 use crate::math::wide::Wide;
 
 /// An angle as k pi/2 + r.
@@ -51,6 +51,14 @@ impl<R: Real> Angle<R> {
     pub fn of_wide(x: Wide<R>) -> Self {
         let ((k, quarters), [first, second, _]) = (x.rounded().nearest_multiple(FRAC_2_PI, 0), R::of(HALF_PI));
         Angle { quarters, r: k.fma(lit(-first), x.hi) + k.fma(lit(-second), x.lo), tail: lit(0.0) }
+    }
+
+    /// Reduces the sum of any angle `x` and one that [`of_wide`](Self::of_wide) takes.
+    #[inline(always)]
+    pub fn of_sum(x: R, more: Wide<R>) -> Self {
+        let first = Angle { quarters: Int::lit(0), r: x, tail: lit(0.0) }.or_far(x);
+        let rest = Self::of_wide(more + Wide { hi: first.r, lo: first.tail });
+        Angle { quarters: first.quarters + rest.quarters, ..rest }
     }
 
     #[inline(always)]

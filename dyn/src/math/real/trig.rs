@@ -1,7 +1,7 @@
 //! Sine, cosine and tangent.
 
 pub use super::reduce::Angle;
-use crate::math::fitted::{COS, COT, SIN, SIN_PI};
+use crate::math::fitted::{COS, COT, SIN, SIN_PI, SINC};
 use crate::math::float::{Float, lit};
 use crate::math::lane::{Int, Lane, Real};
 
@@ -21,7 +21,7 @@ impl<R: Real> Angle<R> {
     ///
     /// The two polynomials have one shape, so choosing coefficients spares the multipliers one of them.
     #[inline(always)]
-    fn wave(self, ahead: i64) -> R {
+    pub(in crate::math) fn wave(self, ahead: i64) -> R {
         let (odd, z) = (self.odd(), self.r * self.r);
         let (sine, cosine) = ((self.r, R::of(SIN)), (lit(1.0), R::of(COS)));
         let (if_odd, if_even) = if ahead == 0 { (cosine, sine) } else { (sine, cosine) };
@@ -106,4 +106,21 @@ pub fn csc<R: Real>(x: R) -> R {
 #[inline(always)]
 pub fn sin_pi_near_zero<R: Real>(x: R) -> R {
     x * (x * x).poly(SIN_PI)
+}
+
+/// (-1)^`whole`.
+#[inline(always)]
+pub(in crate::math) fn parity_sign<R: Real>(whole: R) -> R {
+    let half = whole * 0.5;
+    (half - half.floor()).fma(lit(-4.0), lit(1.0))
+}
+
+/// sin(pi `x`) / (pi `x`), and 1 at 0.
+#[inline(always)]
+pub fn sinc<R: Real>(x: R) -> R {
+    let whole = x.round();
+    let (part, one) = (x - whole, lit(1.0));
+    let share = R::select(whole.is(0.0), one, part * parity_sign(whole) / x);
+    // Adding zero turns the -0 at some whole numbers into 0.
+    (share * (part * part)).fma((part * part).poly(SINC), share) + 0.0
 }

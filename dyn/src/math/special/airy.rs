@@ -2,13 +2,12 @@
 
 use std::f64::consts::FRAC_2_SQRT_PI;
 
-use super::Angle;
-use super::exp::Power;
 use crate::math::fitted::{
     AIRY_AI, AIRY_AI_PRIME, AIRY_BI, AIRY_BI_PRIME, AIRY_SLOPE_EVEN, AIRY_SLOPE_ODD, AIRY_VALUE_EVEN, AIRY_VALUE_ODD,
 };
 use crate::math::float::{Float, horner, lit, two_to};
 use crate::math::lane::Real;
+use crate::math::real::{Angle, Power};
 use crate::math::wide::Wide;
 
 /// The tables hold the functions at *anchors* that are this far apart.
@@ -21,38 +20,7 @@ const DEGREE: usize = 13;
 const LOWEST: f64 = -two_to(30);
 
 /// Ai, Ai', Bi and Bi'. They are NaN below -2^30, and at infinity.
-#[inline(always)]
-pub fn airy<R: Real>(x: R) -> [R; 4] {
-    let [ai, ai_prime, bi, bi_prime] = of_double(x.to_f64());
-    [R::from_f64(ai), R::from_f64(ai_prime), R::from_f64(bi), R::from_f64(bi_prime)]
-}
-
-/// The Airy function Ai.
-#[inline(always)]
-pub fn airyai<R: Real>(x: R) -> R {
-    airy(x)[0]
-}
-
-/// The derivative of Ai.
-#[inline(always)]
-pub fn airyaiprime<R: Real>(x: R) -> R {
-    airy(x)[1]
-}
-
-/// The Airy function Bi.
-#[inline(always)]
-pub fn airybi<R: Real>(x: R) -> R {
-    airy(x)[2]
-}
-
-/// The derivative of Bi.
-#[inline(always)]
-pub fn airybiprime<R: Real>(x: R) -> R {
-    airy(x)[3]
-}
-
-#[inline(always)]
-fn of_double<D: Real>(x: D) -> [D; 4] {
+pub fn airy<D: Real>(x: D) -> [D; 4] {
     let (steps, index) = x.nearest_multiple(1.0 / SPACING, ANCHORS);
     let anchor = steps * SPACING;
     let [ai, ai_prime] = continued(anchor, D::entry(AIRY_AI, index), D::entry(AIRY_AI_PRIME, index), x - anchor);
@@ -61,8 +29,27 @@ fn of_double<D: Real>(x: D) -> [D; 4] {
     patch!(is_far, [ai, ai_prime, bi, bi_prime], [x], |[x]| far(x))
 }
 
+/// The Airy function Ai.
+pub fn airyai<D: Real>(x: D) -> D {
+    airy(x)[0]
+}
+
+/// The derivative of Ai.
+pub fn airyaiprime<D: Real>(x: D) -> D {
+    airy(x)[1]
+}
+
+/// The Airy function Bi.
+pub fn airybi<D: Real>(x: D) -> D {
+    airy(x)[2]
+}
+
+/// The derivative of Bi.
+pub fn airybiprime<D: Real>(x: D) -> D {
+    airy(x)[3]
+}
+
 /// The value and the slope, at `offset` from `anchor`, of the solution that has this `value` and `slope` there.
-#[inline(always)]
 fn continued<D: Real>(anchor: D, value: D, slope: D, offset: D) -> [D; 2] {
     let mut derivatives = [value; DEGREE + 2];
     (derivatives[1], derivatives[2]) = (slope, anchor * value);
@@ -78,7 +65,6 @@ fn continued<D: Real>(anchor: D, value: D, slope: D, offset: D) -> [D; 2] {
 }
 
 /// The asymptotic series in 1 / zeta, with zeta = 2/3 |x|^(3/2) (DLMF 9.7.5 to 9.7.12).
-#[inline(always)]
 fn far<D: Real>(x: D) -> [D; 4] {
     // By 200, each function has underflowed or overflowed.
     let size = D::select(x.under(LOWEST) | x.is(f64::INFINITY), lit(f64::NAN), x.at_most(200.0).abs());
