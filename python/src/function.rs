@@ -299,6 +299,15 @@ impl Compiled {
         this.py().import("pointfuse._compile")?.call_method1("attribute", (this, name))
     }
 
+    /// The function as a `scipy.LowLevelCallable`, which SciPy calls on the CPU without going through Python.
+    ///
+    /// `caller` names what takes it: `quad`, which also stands for `dblquad`, `tplquad` and `nquad`, or ndimage's
+    /// `generic_filter` or `geometric_transform`.
+    #[pyo3(signature = (caller="quad"))]
+    fn low_level<'py>(&self, py: Python<'py>, caller: &str) -> Result<Bound<'py, PyAny>> {
+        crate::low_level::callable(py, self, caller)
+    }
+
     /// The back end that it was compiled for.
     #[getter]
     fn backend(&self) -> &str {

@@ -14,6 +14,7 @@ mod fork;
 mod function;
 mod kept;
 mod lent;
+mod low_level;
 mod memory;
 mod missing;
 mod operands;

@@ -138,6 +138,10 @@ class TracedFunction(Traced):
     def outputs(self) -> tuple[str, ...]:
         return self._formula().outputs
 
+    def low_level(self, caller: str = "quad") -> Any:
+        """The function as a `scipy.LowLevelCallable`, with the values that it captures now."""
+        return self._formula().low_level(caller)
+
     def __str__(self) -> str:
         try:
             return str(self._formula())
