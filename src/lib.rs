@@ -128,3 +128,8 @@ struct Readme;
 #[cfg(all(doctest, feature = "dyn_cpu_backend"))]
 #[doc = include_str!("../docs/limits.md")]
 struct LimitsPage;
+
+/// Runs the examples of the page on embedding.
+#[cfg(all(doctest, feature = "dyn_cpu_backend"))]
+#[doc = include_str!("../docs/embedding.md")]
+struct EmbeddingPage;
