@@ -1,9 +1,10 @@
 //! Times the Rust interface beside other crates.
 //!
-//!     pointfuse-peers [closures] [point] [compile] [prospero=FILE.vm] [serve]
+//!     pointfuse-peers [closures] [point] [once] [block] [compile] [prospero=FILE.vm] [serve]
 //!
 //! Each row is a line of JSON, with times in nanoseconds.
 
+mod block;
 mod closures;
 mod compile;
 mod point;
@@ -43,6 +44,8 @@ fn main() {
             Some(("prospero", path)) => prospero::run(&std::fs::read_to_string(path).expect("the file is readable")),
             _ if section == "closures" => closures::run(),
             _ if section == "point" => point::run(),
+            _ if section == "once" => point::run_once(),
+            _ if section == "block" => block::run(),
             _ if section == "compile" => compile::run(),
             _ if section == "serve" => serve::run(),
             _ => panic!("there is no section `{section}`"),
