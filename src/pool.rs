@@ -8,6 +8,7 @@ use std::alloc::{Layout, alloc, dealloc};
 use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// Below this many bytes, the C library's allocator uses memory again by itself.
@@ -18,8 +19,13 @@ pub const LARGE: usize = 4 << 20;
 const CAPACITY: usize = 256 << 20;
 /// How long a block waits before it goes back to the system.
 const LIFETIME: Duration = Duration::from_secs(1);
-/// What Arrow recommends. It is also the length of the header before each block, which holds the block's size.
+/// What Arrow recommends.
 const ALIGNMENT: usize = 64;
+/// The processor takes a load to depend on an earlier store whose address is the same modulo this.
+const PAGE: usize = 4096;
+/// Where in a page large blocks begin, by turns. Other libraries' arrays begin near its start. An output that lies up to
+/// 600 bytes further on than an input makes each load wait for a store: `sin` takes 1.3 times as long, and `cumsum` 3.
+const PLACES: [usize; 3] = [1088, 2112, 3136];
 
 /// Nothing waits for this lock: a thread that finds it taken does without the pool. So it is harmless for a forked
 /// child to inherit it locked.
@@ -50,45 +56,62 @@ impl Pool {
     }
 }
 
-/// Memory from the system's allocator, by the address just after its header.
+/// Memory from the system's allocator, by the address just after its [`Header`].
 struct Allocation(NonNull<u8>);
+
+#[derive(Clone, Copy)]
+struct Header {
+    size: usize,
+    /// How many bytes of the allocation come before the block.
+    lead: usize,
+}
 
 // SAFETY: it owns its memory, which any thread may free.
 unsafe impl Send for Allocation {}
 
 impl Allocation {
     fn layout(bytes: usize) -> Option<Layout> {
-        Layout::from_size_align(bytes.checked_add(ALIGNMENT)?, ALIGNMENT).ok()
+        let most_lead = if bytes >= LEAST_KEPT { PAGE } else { ALIGNMENT };
+        Layout::from_size_align(bytes.checked_add(most_lead)?, ALIGNMENT).ok()
     }
 
     fn new(bytes: usize) -> Option<Allocation> {
-        // SAFETY: the layout is not empty, since it has room for the header, which is aligned for a `usize`.
+        static TURN: AtomicUsize = AtomicUsize::new(0);
+        // SAFETY: the layout is not empty.
+        let start = NonNull::new(unsafe { alloc(Allocation::layout(bytes)?) })?;
+        let mut lead = ALIGNMENT;
+        if bytes >= LEAST_KEPT {
+            let place = PLACES[TURN.fetch_add(1, Relaxed) % PLACES.len()];
+            lead += place.wrapping_sub(start.addr().get() + ALIGNMENT) % PAGE;
+        }
+        // SAFETY: the layout has room for the lead. That is a multiple of the alignment, so it has room for the header.
         let first = unsafe {
-            let header = NonNull::new(alloc(Allocation::layout(bytes)?))?;
-            header.cast::<usize>().write(bytes);
-            header.add(ALIGNMENT)
+            let first = start.add(lead);
+            first.cast::<Header>().sub(1).write(Header { size: bytes, lead });
+            first
         };
         #[cfg(target_os = "linux")]
         if bytes >= LARGE {
             // Huge pages need far fewer faults.
-            let to_page = first.align_offset(4096);
+            let to_page = first.align_offset(PAGE);
             // SAFETY: the range lies within the allocation, and the advice changes no contents.
             unsafe { libc::madvise(first.add(to_page).as_ptr().cast(), bytes - to_page, libc::MADV_HUGEPAGE) };
         }
         Some(Allocation(first))
     }
 
-    fn size(&self) -> usize {
+    fn header(&self) -> Header {
         // SAFETY: `new` wrote it there.
-        unsafe { self.0.sub(ALIGNMENT).cast::<usize>().read() }
+        unsafe { self.0.cast::<Header>().sub(1).read() }
     }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        let layout = Allocation::layout(self.size()).expect("it was allocated with this layout");
+        let Header { size, lead } = self.header();
+        let layout = Allocation::layout(size).expect("it was allocated with this layout");
         // SAFETY: these are the address and the layout of the allocation.
-        unsafe { dealloc(self.0.sub(ALIGNMENT).as_ptr(), layout) }
+        unsafe { dealloc(self.0.sub(lead).as_ptr(), layout) }
     }
 }
 
@@ -133,7 +156,7 @@ impl Block {
 
     /// Its bytes, which may be more than were asked for.
     pub fn size(&self) -> usize {
-        std::mem::ManuallyDrop::new(Allocation(self.0)).size()
+        std::mem::ManuallyDrop::new(Allocation(self.0)).header().size
     }
 }
 
@@ -152,7 +175,7 @@ fn take(bytes: usize) -> Option<Allocation> {
 
 /// Adds a block to the pool, in place of the oldest if it is full, or else frees it.
 fn keep(allocation: Allocation) {
-    let size = allocation.size();
+    let size = allocation.header().size;
     if !(LEAST_KEPT..=CAPACITY).contains(&size) {
         return;
     }
