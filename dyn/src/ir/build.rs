@@ -113,6 +113,7 @@ impl Builder {
     /// The same for a fault whose number is a value, and which has a detail.
     pub fn report(&mut self, condition: Value, fault: Value, detail: Value) {
         if self.bits(condition) != Some(0) {
+            let [fault, detail] = [fault, detail].map(|value| self.given(condition, value));
             self.pin(Inst::new(Op::Report, Ty::Unit, &[condition, fault, detail]));
         }
     }

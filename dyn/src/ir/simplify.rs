@@ -36,6 +36,9 @@ impl Builder {
             inst.args.swap(0, 1);
             known.swap(0, 1);
         }
+        if let Some(choice) = self.with_both_choices(inst, known) {
+            return choice;
+        }
         let rewritten = match inst.op {
             Op::Select => self.rewrite_select(inst, known),
             Op::Patch(..) => self.rewrite_patch(inst, known[0]),
@@ -44,6 +47,27 @@ impl Builder {
             _ => self.rewrite_bits(inst, known[1]),
         };
         rewritten.unwrap_or_else(|| self.intern(inst))
+    }
+
+    /// An operation on an integer constant and a choice between two more, as a choice between its results.
+    fn with_both_choices(&mut self, inst: Inst, known: [Option<u64>; 3]) -> Option<Value> {
+        let at = known.iter().position(Option::is_none)?;
+        let Inst { op: Op::Select, ty, args: [mask, yes, no] } = *self.inst(inst.args[at]) else { return None };
+        if inst.op.arity() != 2 || known[1 - at].is_none() || !ty.is_int() {
+            return None;
+        }
+        let result = |choice: u64| compute(inst.op, inst.ty, ty, known.map(|bits| bits.unwrap_or(choice)));
+        let [yes, no] = [self.bits(yes)?, self.bits(no)?].map(|choice| self.constant(inst.ty, result(choice)));
+        Some(self.emit(Op::Select, inst.ty, &[mask, yes, no]))
+    }
+
+    /// What `value` is wherever `condition` is true.
+    pub(super) fn given(&self, condition: Value, value: Value) -> Value {
+        match *self.inst(value) {
+            Inst { op: Op::Select, args: [mask, yes, _], .. } if mask == condition => yes,
+            Inst { op: Op::Select, args: [mask, _, no], .. } if self.under(Op::Not, condition) == Some(mask) => no,
+            _ => value,
+        }
     }
 
     fn rewrite_float(&mut self, Inst { op, ty, args: [a, b, c] }: Inst, right: Option<u64>) -> Option<Value> {
@@ -108,6 +132,8 @@ impl Builder {
             Some(0) => no,
             Some(_) => yes,
             None if yes == no => yes,
+            None if inst.ty == Ty::Bool && known[1..] == [Some(1), Some(0)] => mask,
+            None if inst.ty == Ty::Bool && known[1..] == [Some(0), Some(1)] => self.emit(Op::Not, Ty::Bool, &[mask]),
             None => {
                 let mask = self.under(Op::Not, mask)?;
                 self.emit(Op::Select, inst.ty, &[mask, no, yes])

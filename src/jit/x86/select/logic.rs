@@ -72,11 +72,30 @@ impl Selector<'_> {
             Op::Lt => self.binary(PCMPGT, b, a),
             Op::Le => self.binary(PCMPGT, a, b),
             _ => {
-                let [a, b] = [a, b].map(|side| self.with_constant(PXOR, side, sign_bit(side.wide)));
+                let [a, b] = [a, b].map(|side| self.with_sign_flipped(side));
                 self.binary(PCMPGT, b, a)
             }
         };
         if negated != (op == Op::Le) { self.with_constant(PXOR, mask, u64::MAX) } else { mask }
+    }
+
+    fn with_sign_flipped(&mut self, a: Vectors) -> Vectors {
+        let flip = |this: &mut Self| this.with_constant(PXOR, a, sign_bit(a.wide));
+        if a.is_uniform() { Vectors::uniform(self.on_one_vector(a.wide, flip).first, a.wide) } else { flip(self) }
+    }
+
+    /// With AVX2, the mask that this one was made from by negation. Most uses can take that one at no cost.
+    fn negation_of(&self, mask: Vectors) -> Option<Vectors> {
+        let ones = *self.constants.get(&(u64::MAX, mask.wide))?;
+        let source = |part: u32| match self.definition(mask.part(part))? {
+            Inst { action: Action::Compute(op), sources, .. } if PXOR.contains(&op) && sources[1] == ones => {
+                Some(sources[0])
+            }
+            _ => None,
+        };
+        let negated = Vectors::new(source(0)?, mask.wide);
+        (!self.evex() && (1..self.parts(mask.wide)).all(|part| source(part) == Some(negated.part(part))))
+            .then_some(negated)
     }
 
     pub fn logic(&mut self, inst: &ir::Inst) -> Vectors {
@@ -119,7 +138,11 @@ impl Selector<'_> {
                 });
             }
         }
-        self.on_masks([PAND, KAND], a, b)
+        match (self.negation_of(a), self.negation_of(b)) {
+            (Some(not_a), _) => self.binary(PANDN, not_a, b),
+            (_, Some(not_b)) => self.binary(PANDN, not_b, a),
+            _ => self.on_masks([PAND, KAND], a, b),
+        }
     }
 
     /// The instruction that defines a part of a value, if it has this flag and can move to its only use here.
@@ -170,6 +193,7 @@ impl Selector<'_> {
         let wide = usize::from(yes.wide);
         let zero = self.constants.get(&(0, yes.wide)).copied();
         if !self.evex() {
+            let (mask, yes, no) = self.negation_of(mask).map_or((mask, yes, no), |negated| (negated, no, yes));
             return match zero {
                 Some(zero) if zero == no.first => self.binary(PAND, mask, yes),
                 Some(zero) if zero == yes.first => self.binary(PANDN, mask, no),
