@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use pointfuse_dyn::ir;
 
 use super::map::{Map, Rows, Small};
-use super::reduce::Reduce;
+use super::reduce::{Reduce, Turned};
 use super::scan::Scan;
 use super::select::Select;
 use super::tables::Tabulated;
@@ -128,6 +128,7 @@ pub(super) enum Plan {
     Map(Map),
     Rows(Rows),
     Reduce(Box<Reduce>),
+    Turned(Box<Turned>),
     Tallies(Box<Tallies>),
     Scan(Box<Scan>),
     Select(Box<Select>),
@@ -145,7 +146,10 @@ impl Plan {
         Ok(match Tabulated::new(kernel, layout, picker)? {
             Some(tabulated) => Plan::Tabulated(Box::new(tabulated)),
             None if !layout.tallies.is_empty() => Plan::Tallies(Box::new(Tallies::new(kernel, layout, picker)?)),
-            None if !layout.reductions.is_empty() => Plan::Reduce(Box::new(Reduce::new(kernel, layout, picker)?)),
+            None if !layout.reductions.is_empty() => match Turned::new(kernel, layout, picker)? {
+                Some(turned) => Plan::Turned(Box::new(turned)),
+                None => Plan::Reduce(Box::new(Reduce::new(kernel, layout, picker)?)),
+            },
             None => match Rows::new(kernel, layout, picker)? {
                 Some(rows) => Plan::Rows(rows),
                 None => {
@@ -163,6 +167,7 @@ impl Plan {
             Plan::Map(map) => map.run(pass),
             Plan::Rows(rows) => rows.run(pass),
             Plan::Reduce(reduce) => reduce.run(pass),
+            Plan::Turned(turned) => turned.run(pass),
             Plan::Tallies(tallies) => tallies.run(pass),
             Plan::Scan(scan) => scan.run(pass),
             Plan::Select(select) => select.run(pass),

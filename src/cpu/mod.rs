@@ -32,7 +32,8 @@ cfg_if::cfg_if! {
         mod device;
         mod map;
         mod once;
-        mod point;
+        mod parts;
+mod point;
         #[cfg(test)]
         mod random_kernels;
         mod reduce;

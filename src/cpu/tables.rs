@@ -4,16 +4,14 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::device::Plan;
 use super::map::Map;
+use super::parts::{Intermediates, Part};
 use super::tiering::{CodePicker, CpuKernel, Rewrite};
 use crate::Result;
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::Dims;
-use crate::array::{CACHE_LINE, Scratch, Space, Start, Strided};
-use crate::monitor::Control;
+
 use crate::run::{Pass, PassLayout};
 
 /// The most bytes of tables that a pass gets, so that they stay in the cache.
@@ -33,12 +31,9 @@ const PICKING: usize = 8;
 
 /// A pass in two parts: one that fills tables, and one that reads them.
 pub(super) struct Tabulated {
-    layout: Arc<PassLayout>,
-    /// The number that the tables' memory has among the arrays of the run, and its bytes.
-    array: usize,
-    bytes: usize,
-    filling: (Arc<PassLayout>, Map),
-    reading: (Arc<PassLayout>, Plan),
+    tables: Intermediates,
+    filling: Part<Map>,
+    reading: Part<Plan>,
 }
 
 impl Tabulated {
@@ -84,14 +79,8 @@ impl Tabulated {
             return Ok(None);
         }
 
-        let arrays = layout.nest.operands.iter().map(|operand| operand.array);
-        let array = arrays.chain(layout.tables.iter().map(|table| table.array)).max().map_or(0, |last| last + 1);
-        let (mut tables, mut bytes) = (Vec::new(), 0);
-        for &dtype in dtypes {
-            let table = Strided::packed(Space::Host, bytes as isize, dtype, &table_shape);
-            tables.push(Operand { array, ..Operand::new(&table, shape.len()) });
-            bytes += (entries * dtype.size()).next_multiple_of(CACHE_LINE);
-        }
+        let mut between = Intermediates::beside(layout);
+        let tables = Vec::from_iter(dtypes.iter().map(|&dtype| between.add(dtype, &table_shape)));
         let mut nest = Nest { shape: table_shape, operands: repeated.iter().chain(&tables).cloned().collect() };
         nest.merge(0..shape.len());
         let filling =
@@ -100,23 +89,18 @@ impl Tabulated {
         let (nest, inputs) = (Nest { shape: shape.clone(), operands }, others.len() + tables.len());
         let reading = Arc::new(PassLayout { nest, inputs, ..(**layout).clone() });
         Ok(Some(Tabulated {
-            layout: layout.clone(),
-            array,
-            bytes,
-            filling: (filling.clone(), Map::new(filler, &filling, picker)?),
-            reading: (reading.clone(), Plan::new(&derived.main, &reading, picker)?),
+            tables: between,
+            filling: Part { plan: Map::new(filler, &filling, picker)?, layout: filling },
+            reading: Part { plan: Plan::new(&derived.main, &reading, picker)?, layout: reading },
         }))
     }
 
     pub fn run(&self, pass: &Pass) -> Result<()> {
-        pass.assert_layout(&self.layout);
-        let mut tables = Scratch::fresh(self.bytes);
-        let mut starts: SmallVec<[Start; 12]> = pass.starts()[..self.array].into();
-        starts.push(Start::on_host(tables.bytes().as_mut_ptr()));
-        // SAFETY: each operand of the two parts is one of the pass's, over all or some of its points, or else a table.
-        let part = |layout, control| unsafe { Pass::new(layout, &starts, pass.params(), control, pass.faults()) };
-        // The tables' points are not among those that the monitor expects.
-        self.filling.1.run(&part(&self.filling.0, Control { monitor: None, ..pass.control() }))?;
-        self.reading.1.run(&part(&self.reading.0, pass.control()))
+        // SAFETY: each operand of the two parts is one of the pass's, over all or some of its points, or else a table,
+        // which the first fills.
+        self.tables.with_memory(pass, |whole| unsafe {
+            self.filling.plan.run(&whole.side_part(&self.filling.layout))?;
+            self.reading.plan.run(&whole.main_part(&self.reading.layout))
+        })
     }
 }

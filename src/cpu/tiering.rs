@@ -101,6 +101,8 @@ pub(super) enum Rewrite {
     Combining { terms: usize, shared: Vec<bool>, reductions: Vec<&'static Reduction> },
     /// Only these outputs are computed.
     Keeping(Vec<usize>),
+    /// It copies arrays that have the types of the outputs.
+    CopyingOutputs,
 }
 
 /// The result of a [`Rewrite`].
@@ -132,6 +134,7 @@ impl CpuKernel {
                 Rewrite::Combining { terms, shared, reductions } => {
                     Arc::new(self.kernel.combining(*terms, shared, reductions))
                 }
+                Rewrite::CopyingOutputs => Arc::new(ir::Kernel::identity(self.kernel.outputs())),
                 Rewrite::Keeping(outputs) => {
                     let main;
                     (main, kept_inputs) = self.kernel.keeping(outputs);

@@ -117,12 +117,15 @@ pub fn cumulative_sums_have_one_order(subject: &Subject) {
     program.run_into(&Call::new().arg(Arg::output(0)), &mut [ViewMut::from(&mut in_place[..])]).unwrap();
     assert!(in_place == expected);
 
-    let columns = Program::<_, f64>::map(
-        &*subject.program("cumsum(x, axis=0)"),
-        View::new(&x[..1300 * 70], &[1300, 70]).unwrap(),
-    );
-    let column = |values: &[f64]| Vec::from_iter(values[69..1300 * 70].iter().copied().step_by(70));
-    assert!(column(&columns.unwrap()) == running_sums(&column(&x)));
+    let program = subject.program("cumsum(x, axis=0)");
+    for width in [5, 70, 301] {
+        let table = &x[..1300 * width];
+        let sums = Program::<_, f64>::map(&*program, View::new(table, &[1300, width]).unwrap()).unwrap();
+        for first in [0, width - 1] {
+            let column = |values: &[f64]| Vec::from_iter(values[first..].iter().copied().step_by(width));
+            assert!(column(&sums) == running_sums(&column(table)), "column {first} of {width}");
+        }
+    }
 }
 
 /// The product of 512 of these factors overflows, and no running product does.

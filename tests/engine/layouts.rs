@@ -155,6 +155,43 @@ fn transposed_operands() {
 }
 
 #[test]
+fn interleaved_operands() {
+    let data = numbers(1 << 18);
+    for (program, rows) in programs("a - 2*b").iter().flat_map(|program| [2, 7, 31].map(|rows| (program, rows))) {
+        let (shape, interleaved) = ([rows, 100_003 / rows], [1, rows as isize]);
+        let (a, b) = (View::strided(&data, 0, &shape, &interleaved).unwrap(), &data[..rows * shape[1]]);
+        let call = Call::from((a, View::new(b, &shape).unwrap()));
+        let expected = |row: usize, column: usize| data[row + column * rows] - 2.0 * b[row * shape[1] + column];
+        let mut out = vec![0.0; b.len()];
+        program.map_into(call.clone(), &mut out).unwrap();
+        assert!(out.iter().enumerate().all(|(at, &y)| y == expected(at / shape[1], at % shape[1])), "{rows} rows");
+        program.run_into(&call, &mut [ViewMut::strided(&mut out, 0, &shape, &interleaved).unwrap()]).unwrap();
+        assert!(out.iter().enumerate().all(|(at, &y)| y == expected(at % rows, at / rows)), "{rows} rows");
+    }
+}
+
+/// Each matrix has its columns packed, and a row of it is cut into runs of as many terms as divide it.
+#[test]
+fn reductions_of_transposed_matrices() {
+    let data = numbers(1 << 18);
+    let programs = programs("(sum(a*a, axis=(1, 2)), prod(1 + (a - 1.25)/64, axis=(1, 2)))");
+    for shape @ [planes, rows, columns] in [[1, 300, 512], [3, 77, 200], [2, 4100, 4], [1, 64, 4096], [5, 129, 66]] {
+        let a = View::strided(&data, 0, &shape, &[(rows * columns) as isize, 1, rows as isize]).unwrap();
+        let in_order = |plane: usize, term: fn(f64) -> f64| {
+            let element = |at: usize| data[plane * rows * columns + at / columns + at % columns * rows];
+            Vec::from_iter((0..rows * columns).map(element).map(term))
+        };
+        let sums = Vec::from_iter((0..planes).map(|plane| pairwise(in_order(plane, |a| a * a), |a, b| a + b)));
+        let factors = |plane: usize| in_order(plane, |a| 1.0 + (a - 1.25) / 64.0);
+        let products = Vec::from_iter((0..planes).map(|plane| pairwise(factors(plane), |a, b| a * b)));
+        for program in &programs {
+            let outputs = program.run(&Call::from(a.clone())).unwrap();
+            assert_eq!([0, 1].map(|at| outputs[at].as_slice::<f64>().unwrap()), [&sums[..], &products], "{shape:?}");
+        }
+    }
+}
+
+#[test]
 fn bytes_in_place_at_every_alignment() {
     for (program, start) in programs("u8(x + 1)").iter().flat_map(|program| (0..64).map(move |start| (program, start)))
     {

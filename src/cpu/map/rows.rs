@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::array::Scratch;
-use crate::array::access::Access;
+use crate::array::access::{Access, LONG_RUN};
 use crate::array::copy::address;
 use crate::array::nest::Operand;
 use crate::array::shape::{filled, index_of};
@@ -43,7 +43,8 @@ impl Rows {
         let has_gaps = |operand: &Operand| match operand.strides[last] {
             0 if layout.streams() => !matches!(Access::of(operand, shape), Access::Repeated(_)),
             0 => row >= SHORTEST_BESIDE_COLUMN,
-            _ => operand.packed_from(shape) == last && operand.strides[last - 1] != 0,
+            // A short row that repeats is quicker from a buffer that holds it many times.
+            _ => operand.packed_from(shape) == last && (operand.strides[last - 1] != 0 || row >= LONG_RUN),
         };
         if !ROW.contains(&row)
             || layout.streams() && row >= LEAST_STREAMED

@@ -8,9 +8,11 @@
 //! | `tiling` | Cuts the pass into tiles, which threads take |
 //! | `values` | Runs the kernel, which gives a *value* for each term, or for each group of a few terms |
 //! | `tree` | Combines the values of a tile, in the cache |
+//! | `turned` | Makes two such passes of one whose terms are transposed in memory |
 
 mod tiling;
 mod tree;
+mod turned;
 mod values;
 
 use std::ops::Range;
@@ -18,6 +20,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use self::tiling::{Sizes, Tile, Tiling};
 use self::tree::{Tree, TreePlan};
+pub(super) use self::turned::Turned;
 use self::values::ValuePlan;
 use super::device::SharedPass;
 use super::threads::{Cost, Work, threads_for};

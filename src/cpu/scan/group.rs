@@ -23,6 +23,10 @@ const ROW_LOOKAHEAD: isize = 512;
 /// The most bytes of a group's rows that it prefetches during the group before.
 const SMALL_GROUP: isize = 64 << 10;
 
+/// If an output is so many bytes ahead of an input, modulo 4,096, each load waits for the last store. Streamed stores
+/// would then take four times as long.
+const BLOCKING: std::ops::Range<isize> = 1..160;
+
 /// What a thread needs to run one group after another.
 pub(super) struct Group<'a> {
     plan: &'a Scan,
@@ -69,12 +73,30 @@ impl<'a> Group<'a> {
     /// # Safety
     ///
     /// `corner` must be the index of the first series of one of the plan's groups, which no other thread runs.
-    pub unsafe fn run(&mut self, corner: &[usize]) -> Result<()> {
+    pub unsafe fn run(&mut self, corner: &mut [usize]) -> Result<()> {
         let (plan, along) = (self.plan, corner.len() - 1);
+        let series = plan.width.min(plan.nest.shape[along] - corner[along]);
+        // Series that fill the code's lanes need no buffers, so any that are left over go apart.
+        let apart = match &plan.code {
+            Code::ByStep(code) if plan.length == 1 && series > code.step() => series % code.step(),
+            _ => 0,
+        };
+        for count in [series - apart, apart].into_iter().filter(|&count| count > 0) {
+            // SAFETY: these series are the group's.
+            unsafe { self.run_series(corner, count)? };
+            corner[along] += count;
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// So many `series` from `corner` on must belong to such a group.
+    unsafe fn run_series(&mut self, corner: &[usize], series: usize) -> Result<()> {
+        let plan = self.plan;
         for (operand, whole) in self.operands.iter_mut().zip(&plan.nest.operands) {
             operand.origin = whole.position(corner).wrapping_add(self.run.starts[whole.array].position);
         }
-        let series = plan.width.min(plan.nest.shape[along] - corner[along]);
         let (Code::ByStep(code) | Code::ByTile { packed: code, .. }) = &plan.code;
         let one_step = Tile { steps: 1, series, lanes: series.next_multiple_of(code.step()) };
         // Code that touches the states only at the ends of a tile can do so where they lie.
@@ -179,7 +201,12 @@ impl<'a> Group<'a> {
             let first = operand.origin.wrapping_add(operand.strides[0].min(0).wrapping_mul(round as isize - 1));
             let is_aligned =
                 ((first | operand.strides[1]) as usize).is_multiple_of(CACHE_LINE.min(round * operand.dtype.size()));
-            streaming &= at < layout.inputs || has_rows(at) && is_aligned;
+            let blocks = |input: &Operand| {
+                let ahead = operand.origin.wrapping_sub(input.origin).wrapping_mul(operand.strides[0].signum());
+                BLOCKING.contains(&ahead.rem_euclid(4096))
+            };
+            let inputs = &self.operands[layout.states..layout.inputs];
+            streaming &= at < layout.inputs || has_rows(at) && is_aligned && !inputs.iter().any(blocks);
             // Lanes past the last series repeat it, and so store the same values in the same places.
             let row = |lane: usize| {
                 address::<u8>(first.wrapping_add(lane.min(tile.series - 1) as isize * operand.strides[1]))

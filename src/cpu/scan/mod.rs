@@ -132,7 +132,7 @@ impl Scan {
                 let mut corner = index_of(&groups, number);
                 corner[along] *= self.width;
                 // SAFETY: it is the first series of a group that only this thread has claimed.
-                unsafe { group.run(&corner)? };
+                unsafe { group.run(&mut corner)? };
             }
             group.report();
             Ok(())
@@ -176,7 +176,9 @@ impl Code {
 /// The nest with its longest axis of series next to that of the steps, if the one that is there is short.
 fn with_widest_groups(mut nest: Nest) -> Nest {
     let along = nest.shape.len() - 2;
-    if nest.shape[along] < NARROW_GROUP[0] {
+    // Series that are interleaved in memory had better go together, even if they leave some lanes idle.
+    let least = if nest.operands.iter().all(has_series_side_by_side) { FEW_SERIES + 1 } else { NARROW_GROUP[0] };
+    if nest.shape[along] < least {
         let mut order: Dims<usize> = (0..nest.shape.len()).collect();
         order.swap(along, (0..=along).max_by_key(|&axis| nest.shape[axis]).unwrap_or(along));
         nest.permute(&order);

@@ -105,8 +105,6 @@ struct Resolver<'a> {
     items: Vec<Item>,
     /// The item of each node. For a node in an unrolled loop, it is that of the current step.
     item_of: Vec<Id>,
-    /// Whether anything but an output reads each node.
-    is_read: Vec<bool>,
     /// The node that is being resolved.
     current: Id,
     /// The items whose known values some shape relies on, and the inputs among them.
@@ -141,8 +139,6 @@ impl<'a> Resolver<'a> {
         width: Width,
         run: Dims<usize>,
     ) -> Self {
-        let mut is_read = vec![false; parts.nodes.len()];
-        parts.nodes.iter().flat_map(|node| node.operands()).for_each(|operand| is_read[operand.index()] = true);
         Resolver {
             parts,
             signature,
@@ -152,7 +148,6 @@ impl<'a> Resolver<'a> {
             run,
             items: Vec::with_capacity(parts.nodes.len() + 8),
             item_of: vec![Id::default(); parts.nodes.len()],
-            is_read,
             current: Id::default(),
             relied_on: HashSet::default(),
             shaping_inputs: Vec::new(),

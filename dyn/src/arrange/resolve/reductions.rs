@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::{Resolved, Resolver, Stop, axis_from_last, shape_error};
 use crate::DType;
-use crate::arrange::items::{AxisBits, Kind, Reach, extent, long_axes};
+use crate::arrange::items::{AxisBits, Kind, Reach, extent};
 use crate::arrange::linear::{self, Linear};
 use crate::graph::{Axis, Id, Node, Scope};
 use crate::operation::Op;
@@ -92,12 +92,7 @@ impl Resolver<'_> {
             _ => op,
         };
         let ty = self.types[self.current.index()];
-        // A result along one axis that is only stored is no quicker if it is written out.
-        let has_several_axes = (axes & long_axes(&self[operand].shape)).count_ones() > 1;
-        let result = match self.is_read[self.current.index()] || has_several_axes {
-            true => self.reduced(op, operand, axes, ty)?,
-            false => self.pass(op, operand, axes, ty)?,
-        };
+        let result = self.reduced(op, operand, axes, ty)?;
         self.items[result.index()].origin = Some(self.current);
         Ok(result)
     }
