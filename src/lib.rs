@@ -11,6 +11,8 @@ mod cpu;
 #[cfg(feature = "function")]
 mod device;
 mod error;
+#[cfg(any(feature = "dyn_cpu_backend", feature = "gpu"))]
+pub mod fit;
 mod float_mode;
 pub mod fork;
 #[cfg(feature = "function")]
@@ -100,6 +102,8 @@ pub mod compilers {
 
 /// The traits whose methods programs are made and run with.
 pub mod prelude {
+    #[cfg(any(feature = "dyn_cpu_backend", feature = "gpu"))]
+    pub use crate::fit::Fit;
     pub use crate::{Backend, ComputePoint, Program, Render};
     #[cfg(feature = "function")]
     pub use crate::{Evaluate, Kernel, KernelDispatch};

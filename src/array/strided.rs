@@ -27,7 +27,7 @@ impl Space {
     }
 
     /// Whether it is this process's memory.
-    #[cfg(feature = "gpu")]
+    #[cfg(any(feature = "dyn_cpu_backend", feature = "gpu"))]
     #[inline]
     pub fn is_host_memory(self) -> bool {
         matches!(self, Space::Host | Space::Bits { .. })

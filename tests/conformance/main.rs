@@ -6,6 +6,7 @@ mod cases;
 mod column;
 mod derivatives;
 mod draws;
+mod fits;
 mod formulas;
 mod groups;
 mod halves;
@@ -46,6 +47,9 @@ macro_rules! conformance {
             operations::every_operation_in_every_type,
             operations::operands_of_mixed_types,
             operations::called_instead_of_inlined,
+            fits::a_fit_in_each_lane,
+            fits::fits_in_heats,
+            fits::fits_in_passes,
             formulas::random_formulas,
             formulas::contracted_formulas,
             groups::known_groups,
