@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 from . import _dims, _dispatch, _native, _tables  # noqa: F401 (the compiled part calls them)
 from ._compile import compile, expr
+from ._fit import Fit, fit
 from ._native import Column, FormulaError, Function, __version__, evaluate, get_num_threads, set_num_threads
 
 __all__ = [
     "Column",
     "Device",
+    "Fit",
     "FormulaError",
     "Function",
     "__version__",
@@ -16,6 +18,7 @@ __all__ = [
     "devices",
     "evaluate",
     "expr",
+    "fit",
     "get_num_threads",
     "set_num_threads",
 ]

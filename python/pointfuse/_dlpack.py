@@ -13,7 +13,7 @@ _CUDA = (2, 13)
 
 def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
     targets = None if out is None else list(map(_target, out))
-    arguments = list(map(_argument, function.inputs, values))
+    arguments = list(map(argument, function.inputs, values))
     results = function._run(arguments, targets, settings.seed, settings.shape, settings.shard, lent=True)
     return out or results
 
@@ -24,7 +24,7 @@ def _is_known(array: Any) -> bool:
     return _dispatch.layer_of_class(kind) == __name__
 
 
-def _argument(name: str, value: Any) -> Any:
+def argument(name: str, value: Any) -> Any:
     if not is_lent(value):
         return _dispatch.plain(name, value)
     if _is_known(value):

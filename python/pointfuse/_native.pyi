@@ -4,6 +4,7 @@ from typing import Any, Literal, Self, TypeAlias, final
 import numpy as np
 
 from ._compile import Options
+from ._fit import Given
 from ._outline import Replacements
 from ._steps import Recording
 
@@ -157,6 +158,8 @@ def evaluate(
     shape: int | Sequence[int] | None = None,
     **bindings: Any,
 ) -> Any: ...
+def fit(function: Function, given: Given) -> Any: ...
+def outcomes() -> list[str]: ...
 def outline(function: Function) -> tuple[list[Step], list[int]]: ...
 def apply_by_steps(
     function: Function, arguments: Sequence[Node], replacements: Replacements, wanted: Sequence[int]

@@ -37,7 +37,7 @@ enum Name {
 }
 
 /// An array of a [`Library`], and the CUDA device that holds it unless the host does.
-struct Lent<'py> {
+pub struct Lent<'py> {
     array: Bound<'py, PyAny>,
     library: &'static Library,
     device: Option<usize>,
@@ -114,7 +114,7 @@ fn on_device_of<T>(array: &Bound<PyAny>, work: impl FnOnce() -> PyResult<T>) -> 
 
 impl<'py> Lent<'py> {
     /// A new array from the same library and on the same device, so that it comes from that library's pool.
-    fn allocate(&self, dtype: DType, shape: &[usize]) -> PyResult<Bound<'py, PyAny>> {
+    pub fn allocate(&self, dtype: DType, shape: &[usize]) -> PyResult<Bound<'py, PyAny>> {
         let (py, Library { name, module, class, keywords }) = (self.array.py(), self.library);
         let shape = PyTuple::new(py, shape)?;
         if *name == Name::Torch {
@@ -165,36 +165,58 @@ pub fn is_direct(request: &Request) -> PyResult<bool> {
     Ok(true)
 }
 
+/// The arrays that one call has borrowed.
+#[derive(Default)]
+pub struct Loans<'py>(SmallVec<[Lent<'py>; 8]>);
+
+impl<'py> Loans<'py> {
+    /// Puts a capsule in the place of `value`, if that is such an array. `name` is what an error calls it.
+    pub fn borrow(&mut self, value: &mut Bound<'py, PyAny>, name: &str, is_output: bool) -> PyResult<()> {
+        let Some(library) = Library::of(value)? else { return Ok(()) };
+        if library.name == Name::Torch && self.tensors().next().is_none() {
+            torch_checks(value.py())?.call_method0(intern!(value.py(), "check_modes"))?;
+        }
+        self.0.push(library.borrow(value, name, is_output)?);
+        Ok(())
+    }
+
+    /// The array that new results are to be like: one on a device, if any is.
+    pub fn model(&self) -> Option<&Lent<'py>> {
+        self.0.iter().find(|lent| lent.device.is_some()).or(self.0.first())
+    }
+
+    /// Waits until our work can read and write them all.
+    pub fn wait(&self, py: Python) -> PyResult<()> {
+        let mut devices: SmallVec<[usize; 8]> = self.tensors().filter_map(|tensor| tensor.device).collect();
+        devices.dedup();
+        devices.into_iter().try_for_each(|device| wait_for_torch(py, device))
+    }
+
+    fn tensors(&self) -> impl Iterator<Item = &Lent<'py>> {
+        self.0.iter().filter(|lent| lent.library.name == Name::Torch)
+    }
+}
+
 /// The arrays of results. Any argument that is not such an array is one that [`Compiled::run`] takes.
 pub fn run<'py>(function: &Compiled, py: Python<'py>, request: &mut Request<'py>) -> Result<Objects<'py>> {
-    for value in request.values.iter().chain(request.out.iter().flatten()) {
-        if Library::of(value)?.is_some_and(|library| library.name == Name::Torch) {
-            torch_checks(py)?.call_method0(intern!(py, "check_modes"))?;
-            break;
-        }
-    }
-    let mut lent: SmallVec<[Lent; 8]> = SmallVec::new();
+    let mut loans = Loans::default();
     for (value, name) in request.values.iter_mut().zip(function.function.inputs()) {
-        lent.extend(Library::of(value)?.map(|library| library.borrow(value, name, false)).transpose()?);
+        loans.borrow(value, name, false)?;
     }
     let results = match request.out.take() {
         Some(out) => out,
         None => {
             let message =
                 "no result can be made for such an array: give `out`, or use CuPy's or PyTorch's `from_dlpack`";
-            let model = lent.iter().find(|lent| lent.device.is_some()).or(lent.first());
-            let model = model.ok_or_else(|| PyTypeError::new_err(message))?;
+            let model = loans.model().ok_or_else(|| PyTypeError::new_err(message))?;
             let described = function.describe(py, request)?;
             described.iter().map(|(dtype, shape)| model.allocate(*dtype, shape)).collect::<PyResult<_>>()?
         }
     };
     for value in request.out.insert(results.clone()) {
-        lent.extend(Library::of(value)?.map(|library| library.borrow(value, "out", true)).transpose()?);
+        loans.borrow(value, "out", true)?;
     }
-    let tensors = lent.iter().filter(|lent| lent.library.name == Name::Torch);
-    let mut devices: SmallVec<[usize; 8]> = tensors.filter_map(|tensor| tensor.device).collect();
-    devices.dedup();
-    devices.into_iter().try_for_each(|device| wait_for_torch(py, device))?;
+    loans.wait(py)?;
     function.run(py, request)?.ok_or_else(not_native)?;
     Ok(results)
 }

@@ -9,6 +9,7 @@ mod detour;
 mod dlpack;
 mod error;
 mod evaluate;
+mod fit;
 #[cfg(unix)]
 mod fork;
 mod function;
@@ -47,6 +48,7 @@ mod native {
         arrow::{Buffer, Column, read_column, read_table},
         error::FormulaError,
         evaluate::evaluate,
+        fit::{fit, outcomes},
         function::{Compiled, devices, load, parse},
         missing::with_flags,
         outline::{Step, apply_by_steps, derive, outline},

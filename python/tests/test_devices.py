@@ -210,3 +210,19 @@ def test_the_manuals_example():
     names = {"pf": pf}
     exec(manual.read_text(encoding="utf-8").split("```python")[1].split("```")[0], names)  # noqa: S102
     assert names["x"].is_cuda
+
+
+@pytest.mark.parametrize("shape", [(30, 20), (5000, 12), (2, 3000)])
+def test_fits_of_lent_arrays_stay_where_they_are(library, shape, rng):
+    t = np.linspace(0, 4, shape[1])
+    y = 2 * np.exp(-rng.uniform(0.5, 1.5, (shape[0], 1)) * t) + rng.normal(0, 0.01, shape)
+    # This one takes many more iterations than the others.
+    y[1] = 300 * np.exp(-0.004 * t) - 298
+    actual, expected = (
+        pf.fit("a*exp(-k*t) + c", data, {"t": t}, {"a": 1, "k": 0.5, "c": 0}) for data in (library.put(y), y)
+    )
+    assert expected.converged.all()
+    assert_array_equal(library.get(actual.params["k"]), expected.params["k"], strict=True)
+    for name in ("covariance", "converged", "iterations"):
+        assert_array_equal(library.get(getattr(actual, name)), getattr(expected, name), strict=True)
+    assert_array_equal(actual.outcome, expected.outcome)

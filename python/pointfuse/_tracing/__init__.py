@@ -187,6 +187,7 @@ class _Call:
             if trace.refusal:
                 raise trace.refusal
             outside.note_changes()
+            self.node = value.node if type(value) is TracedArray else None
             results = Results(trace, outside, _written_to(out, value) if has_out and not self.error else value)
             single = results.for_any_size()
             guards, counts = outside.finished_guards(has_any_size=single is not None), (len(args), len(kwargs))
