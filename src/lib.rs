@@ -137,3 +137,8 @@ struct LimitsPage;
 #[cfg(all(doctest, feature = "dyn_cpu_backend"))]
 #[doc = include_str!("../docs/embedding.md")]
 struct EmbeddingPage;
+
+/// Runs the example of the page on fitting.
+#[cfg(all(doctest, feature = "dyn_cpu_backend"))]
+#[doc = include_str!("../docs/fitting.md")]
+struct FittingPage;

@@ -18,6 +18,11 @@ const EXAMPLES: &str = "Examples:
   pointfuse eval 'sin(x*y)' x=-3:3:800 y=-2:2:600 -o wave.png
   pointfuse eval '4*mean(uniform()^2 + uniform()^2 < 1)' --count 1e9 --seed 1";
 
+const FIT_EXAMPLES: &str = "Examples:
+  pointfuse fit 'y = a*exp(-k*t) + c' --table decay.csv a=1 k=0.5 c=0 --plot fit.png
+  pointfuse fit 'v = top*s/(half + s)' --table rates.csv top=10 half=1 --bounds half=0: --sigma error
+  pointfuse fit 'y = a*exp(-k*t)' y=stack.npy t=0:4:32 a=1 k=0.5 --axis 0 -o maps.npz";
+
 const RENDER_EXAMPLES: &str = "Examples:
   pointfuse render 'z*z - 0.8 + 0.156i' --size 1920x1080 --height 2.2 -o julia.png
   pointfuse render 'z*z + c' --center -0.745,0.113 --height 0.01 --iterations 2000 -o seahorses.png";
@@ -39,6 +44,9 @@ pub enum Command {
     /// Evaluate a formula over arrays, rasters, pictures, a table, ranges and numbers
     #[command(after_help = EXAMPLES)]
     Eval(Eval),
+    /// Fit a model to a table or to arrays by least squares
+    #[command(after_help = FIT_EXAMPLES)]
+    Fit(Fit),
     /// Draw the escape-time fractal of a map of `z`
     #[command(after_help = RENDER_EXAMPLES)]
     Render(Render),
@@ -122,6 +130,50 @@ pub struct Eval {
     /// The values at the ends of the palette [default: the least and greatest finite ones]
     #[arg(long, value_name = "LO:HI", value_parser = range, allow_hyphen_values = true, help_heading = "Pictures")]
     pub range: Option<[f64; 2]>,
+    #[command(flatten)]
+    pub running: Running,
+}
+
+#[derive(Args)]
+#[command(
+    mut_arg("formula", |arg| arg.help("The model, assigned to the name of the observations, or @FILE to read it from a file")),
+    mut_arg("bindings", |arg| arg.help("A number for a parameter to start from, or data: a file or a range, as for `eval`")),
+    mut_arg("table", |arg| arg.help("Take the data from the columns of a CSV or TSV file, which may be gzipped (- for standard input)")),
+    mut_arg("condition", |arg| arg.help("Fit only the rows for which this formula of the columns is true")),
+    mut_arg("seed", |arg| arg.hide(true))
+)]
+pub struct Fit {
+    #[command(flatten)]
+    pub source: Source,
+    /// Write the results to a .csv, .tsv, .txt, .npz or .tif file [default: standard output]
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub output: Option<PathBuf>,
+    /// Draw the data, the curve and the residuals in a .png file
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub plot: Option<PathBuf>,
+    /// Keep a parameter within bounds, either of which may be left out; may be repeated
+    #[arg(long, value_name = "NAME=LO:HI", value_parser = bounds)]
+    pub bounds: Vec<(String, [f64; 2])>,
+    /// Keep this number as it is, instead of fitting it; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub fix: Vec<String>,
+    /// Fit this input, whose value is an array with a start for each fit; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub free: Vec<String>,
+    /// The standard deviations of the observations: the name of a column or an array, or one number for all
+    #[arg(long, value_name = "NAME")]
+    pub sigma: Option<String>,
+    /// Let the errors follow from sigma alone, instead of scaling them by the residuals
+    #[arg(long, requires = "sigma")]
+    pub absolute_sigma: bool,
+    /// The axis that the observations of each fit lie along; may be repeated
+    #[arg(long, value_name = "N", default_value = "-1", allow_negative_numbers = true)]
+    pub axis: Vec<isize>,
+    /// Give a fit up once it has evaluated the model so many times
+    #[arg(long, value_name = "N", default_value_t = pointfuse::fit::Problem::DEFAULT_MAX_ITERATIONS)]
+    pub max_iterations: u32,
+    #[command(flatten)]
+    pub table: TableOptions,
     #[command(flatten)]
     pub running: Running,
 }
@@ -282,6 +334,15 @@ fn limit(text: &str) -> Result<(String, usize), String> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=N, as in operations=1000")?;
     Limits::default().with(name, 0).map_err(|error| error.to_string())?;
     Ok((name.into(), count(value)?))
+}
+
+fn bounds(text: &str) -> Result<(String, [f64; 2]), String> {
+    let end = |text: &str, none: f64| if text.trim().is_empty() { Some(none) } else { text.trim().parse().ok() };
+    let read = |(name, ends): (&str, &str)| {
+        let (lower, upper) = ends.split_once([':', ','])?;
+        Some((name.trim().into(), [end(lower, f64::NEG_INFINITY)?, end(upper, f64::INFINITY)?]))
+    };
+    text.rsplit_once('=').and_then(read).ok_or_else(|| "expected NAME=LO:HI, as in k=0:10 or k=0:".into())
 }
 
 fn pair(text: &str) -> Result<[f64; 2], String> {

@@ -54,20 +54,25 @@ impl Formula {
         if let Some(condition) = condition {
             function = crate::filter::with_condition(&function, condition, names().collect())?;
         }
-        if let Some(unused) = names().find(|name| !function.inputs().contains(name)) {
-            let unbound = unbound(&function, bindings);
-            let message = format!("{} is given a value, but the formula has no such input", quoted(&unused));
-            let (place, hint) = match nearest(&unused, unbound) {
-                Some(meant) => (self.place_of(meant), format!("did you mean {}?", quoted(meant))),
-                None if function.inputs().is_empty() => (None, "it has no inputs at all".into()),
-                None => (None, format!("its inputs are {}", listed(function.inputs()))),
-            };
-            return Err(Failure::Formula { message, place, hint: Some(hint) });
+        match names().find(|name| !function.inputs().contains(name)) {
+            Some(name) => Err(self.unused(&name, &function, bindings)),
+            None => Ok(function),
         }
-        Ok(function)
     }
 
-    fn parse_with(&self, bound: Vec<String>) -> Result<Function> {
+    /// The error for a binding that `function` does not use.
+    pub fn unused(&self, name: &str, function: &Function, bindings: &[Binding]) -> Failure {
+        let message = format!("{} is given a value, but the formula has no such input", quoted(name));
+        let (place, hint) = match nearest(name, unbound(function, bindings)) {
+            Some(meant) => (self.place_of(meant), format!("did you mean {}?", quoted(meant))),
+            None if function.inputs().is_empty() => (None, "it has no inputs at all".into()),
+            None => (None, format!("its inputs are {}", listed(function.inputs()))),
+        };
+        Failure::Formula { message, place, hint: Some(hint) }
+    }
+
+    /// Parses the formula. `bound` are the names that have been given values.
+    pub fn parse_with(&self, bound: Vec<String>) -> Result<Function> {
         Ok(Function::parse_with(&self.text, &ParseOptions { bound, limits: self.limits, ..ParseOptions::default() })?)
     }
 

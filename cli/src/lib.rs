@@ -7,6 +7,7 @@ mod eval;
 mod explain;
 mod failure;
 mod filter;
+mod fit;
 mod format;
 mod formula;
 mod input;
@@ -54,6 +55,10 @@ fn run(command: &Command, formula: &mut Formula) -> Result<()> {
         Command::Eval(args) => {
             *formula = Formula::read(&args.source)?;
             eval::run(args, formula)
+        }
+        Command::Fit(args) => {
+            *formula = Formula::read(&args.source)?;
+            fit::run(args, formula)
         }
         Command::Render(args) => {
             *formula = Formula::read(&args.source)?;

@@ -10,7 +10,7 @@ use crate::format::tiff::georeference::{Georeference, Sampling};
 use crate::format::tiff::write::Heritage;
 
 /// The word for `--grid` that leaves the results without georeferencing.
-const NO_GRID: &str = "none";
+pub const NO_GRID: &str = "none";
 /// A result that is made of views further apart than this, and than its own pixels are, has no one place.
 const WIDEST_STENCIL: i64 = 32;
 

@@ -16,6 +16,7 @@ use crate::format::tiff::image::Image;
 use crate::format::tiff::{GeoTiff, Holes, Scaling};
 
 /// One band of an image in a GeoTIFF file, or all of them.
+#[derive(Clone)]
 pub struct Raster {
     pub file: Arc<GeoTiff>,
     pub image: Arc<Image>,

@@ -5,6 +5,7 @@ mod calls;
 #[cfg(unix)]
 mod changes;
 mod filters;
+mod fits;
 mod groups;
 #[cfg(target_os = "linux")]
 mod limits;

@@ -11,7 +11,7 @@ const PICTURE_TOLERANCE: f64 = 4.0;
 
 #[test]
 fn examples_print_what_the_manual_shows() {
-    for page in ["command", "limits", "architecture"] {
+    for page in ["command", "fitting", "limits", "architecture"] {
         check_page(&Folder::new(), &format!("docs/{page}.md"));
     }
 }
