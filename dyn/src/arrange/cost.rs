@@ -122,19 +122,40 @@ fn combined(item: &Item, operands: &[Id], items: &Items, estimates: &[Estimate])
 /// What it adds to each read of an array that the read goes through this view.
 fn cost_of_reading(item: &Item, view: &View, items: &Items) -> f64 {
     let is_large = bytes(&items[view.of]) > CACHE;
-    // In the interior a shift is a plain view, and a single index is the same at every point.
-    let varies = |index: &Item| !matches!(index.kind, Kind::Neighbour(_)) && index.size() > 1;
-    let is_look_up = view.map.iter().flat_map(Linear::values).any(|(index, _)| varies(&items[index.item]));
-    let moves_along_rows = |at: &Linear| at.terms.iter().any(|&(term, _)| term == Term::Axis(0));
-    let is_across_rows = extent(&item.shape, 0) > 1
-        && extent(&items[view.of].shape, 0) > SHORT_AXIS
-        && view.map.iter().skip(1).any(moves_along_rows);
-    match (is_look_up, is_large) {
+    let is_across_rows = extent(&item.shape, 0) > 1 && crosses_rows(&items[view.of], &view.map);
+    match (view.map.iter().any(|at| is_looked_up(at, items)), is_large) {
         (true, true) => FAR_LOOK_UP,
         (true, false) => NEAR_LOOK_UP,
         (false, true) if is_across_rows => TRANSPOSING,
         (false, _) => 0.0,
     }
+}
+
+fn is_looked_up(coordinate: &Linear, items: &Items) -> bool {
+    // In the interior a shift is a plain view, and a single index is the same at every point.
+    let varies = |index: &Item| !matches!(index.kind, Kind::Neighbour(_)) && index.size() > 1;
+    coordinate.values().any(|(index, _)| varies(&items[index.item]))
+}
+
+fn moves_along_rows(coordinate: &Linear) -> bool {
+    coordinate.terms.iter().any(|&(term, _)| term == Term::Axis(0))
+}
+
+/// Whether neighbouring points, which see `item` through `map`, see different rows of it.
+fn crosses_rows(item: &Item, map: &[Linear]) -> bool {
+    extent(&item.shape, 0) > SHORT_AXIS && map.iter().skip(1).any(moves_along_rows)
+}
+
+/// Whether an item picks whole rows from a large array, and `map` would read it across them. Each point would then miss
+/// the cache, so it is several times as quick to keep the rows and transpose those.
+pub(super) fn picks_rows_that_are_crossed(item: &Item, map: &[Linear], items: &Items) -> bool {
+    let Kind::View(View { of, map: own, .. }) = &item.kind else { return false };
+    let Some((along, others)) = own.split_first() else { return false };
+    moves_along_rows(along)
+        && others.iter().any(|at| is_looked_up(at, items))
+        && crosses_rows(item, map)
+        && bytes(&items[*of]) > CACHE
+        && is_affordable(item)
 }
 
 fn own_cost(item: &Item, items: &Items) -> f64 {

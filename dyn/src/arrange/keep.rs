@@ -230,6 +230,11 @@ impl Chooser<'_> {
         if evaluations >= 1.5 * item.size() as f64 && (copies - 1) * estimate.length > MOST_REPEATED {
             return true;
         }
+        let is_crossed =
+            |&context: &Context| cost::picks_rows_that_are_crossed(item, &self.contexts[context].map, self.items);
+        if evaluations >= 0.5 * item.size() as f64 && inner.clone().any(is_crossed) {
+            return true;
+        }
         let row =
             inner.map(|&context| self.row_read_in(id, context)).try_fold(1, |longest, row| Some(row?.max(longest)));
         cost::pays_to_keep(item, estimate, evaluations, row, self.request)

@@ -60,7 +60,10 @@ pub(super) fn edges(nodes: &[Node], types: &[Type], id: Id) -> ArrayVec<Edge, 3>
             edges.extend((usize::from(ignores_first(node))..op.arity()).map(|position| Edge {
                 operand: args[position],
                 reading: Reading::of(op, position, &types, &nodes, ty),
-                is_certain: if op == Op::Where { position == 0 } else { op.deciding_value(ty.dtype).is_none() },
+                is_certain: match op {
+                    Op::Where => position == 0 || args[1] == args[2],
+                    _ => op.deciding_value(ty.dtype).is_none(),
+                },
             }));
         }
         Node::Reduce { operand, .. } => {

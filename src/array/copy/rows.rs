@@ -133,6 +133,9 @@ fn spread<T: Copy, const N: usize>(from: &[Unaligned<T>], to: &mut [MaybeUninit<
     }
 }
 
+/// How far ahead rows of less than a cache line are prefetched.
+const ROWS_AHEAD: isize = 128;
+
 /// Rows of so many `bytes`, of at least four elements, that are packed where they go. The `strides` are those between
 /// the rows, where they come from and where they go.
 #[derive(Clone, Copy)]
@@ -183,6 +186,10 @@ impl<T: Copy> PackedRows<T> {
                         prefetch(from.wrapping_byte_offset(8 * strides[0] + line));
                         prefetch(to.wrapping_byte_offset(8 * strides[1] + line));
                     }
+                }
+                if !FILLS && N < 64 {
+                    // Such rows fill a buffer in bursts, between which the hardware would fetch nothing.
+                    prefetch(from.wrapping_byte_offset(ROWS_AHEAD * strides[0]));
                 }
                 let same = std::mem::transmute_copy::<_, [u8; N]>(&[from.read_unaligned(); N]);
                 let copy_piece = |at: usize| {
