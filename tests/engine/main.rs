@@ -62,7 +62,7 @@ const HARD_VALUES: [f64; 17] = [
     40.5,
     -170.2,
     800.0,
-    1e6,
+    2e6,
     -1e22,
     1e300,
     f64::INFINITY,

@@ -15,6 +15,18 @@ use crate::math::wide::Wide;
 /// Series serve below this, and waves from here on.
 const WAVES: f64 = 2.0;
 
+/// A long polynomial, as its even and its odd half, which a processor computes side by side.
+#[inline(always)]
+fn in_halves<D: Real>(x: D, coefficients: &[f64]) -> D {
+    let (square, lower) = (x * x, coefficients.len() - 2);
+    let mut sums = [lit::<D>(0.0); 2];
+    for power in (0..coefficients.len()).rev() {
+        let (sum, coefficient) = (&mut sums[power % 2], lit(coefficients[power]));
+        *sum = if power < lower { sum.fma(square, coefficient) } else { coefficient };
+    }
+    sums[1].fma(x, sums[0])
+}
+
 /// J and Y as `modulus` times the cosine and the sine of `phase`. Near their zeros, all rests on the phase, of which
 /// only a small correction is rounded.
 struct Wave<D: Real> {
@@ -28,8 +40,8 @@ impl<D: Real> Wave<D> {
         let t = lit::<D>(1.0) / (x + WAVES);
         let centred = t - 0.25 / WAVES;
         let (limit, lag) = (Wide::<D>::lit(ROOT_TWO_OVER_PI), Wide::half_turns(lit(-0.25 - 0.5 * order as f64)));
-        let modulus = limit.hi + (t * t).fma(horner(centred, [MODULUS_0, MODULUS_1][order], 1.0), limit.lo);
-        let correction = t.fma(horner(centred, [PHASE_0, PHASE_1][order], 1.0), lag.lo);
+        let modulus = limit.hi + (t * t).fma(in_halves(centred, [MODULUS_0, MODULUS_1][order]), limit.lo);
+        let correction = t.fma(in_halves(centred, [PHASE_0, PHASE_1][order]), lag.lo);
         Wave { modulus: modulus / x.sqrt(), phase: Angle::of_sum(x, Wide { hi: lag.hi, lo: correction }) }
     }
 
