@@ -20,6 +20,8 @@ mod builder;
 #[cfg(feature = "function")]
 mod census;
 #[cfg(feature = "function")]
+mod doubles;
+#[cfg(feature = "function")]
 mod error;
 #[cfg(feature = "function")]
 mod function;

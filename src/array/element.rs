@@ -110,6 +110,15 @@ pub fn store_lanes(dtype: DType, lanes: [u64; 2], bytes: &mut [u8]) {
     }
 }
 
+/// The element that has these lanes.
+#[cfg(feature = "dyn_cpu_backend")]
+#[inline(always)]
+pub(crate) fn element_of_lanes<T: Element>(lanes: [u64; 2]) -> T {
+    let mut raw: T::Raw = bytemuck::Zeroable::zeroed();
+    store_lanes(T::DTYPE, lanes, bytemuck::bytes_of_mut(&mut raw));
+    T::from_raw(raw)
+}
+
 /// The element in `bytes` as the IR's lanes, which is how [`Kernel::eval`](crate::ir::Kernel::eval) takes it.
 #[cfg(feature = "function")]
 #[inline]

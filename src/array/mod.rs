@@ -15,6 +15,8 @@ mod strided;
 mod view;
 
 pub use boxes::Slab;
+#[cfg(feature = "dyn_cpu_backend")]
+pub(crate) use element::element_of_lanes;
 #[cfg(feature = "function")]
 pub(crate) use element::lane_bits;
 #[cfg(feature = "function")]

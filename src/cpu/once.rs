@@ -1,14 +1,15 @@
 //! A function that is evaluated at one point, once, so that compiling it would take longer than all else.
 
+use pointfuse_dyn::ir::Ty;
 use pointfuse_dyn::plan::{Signature, Source};
 use smallvec::SmallVec;
 
 use super::Cpu;
-use crate::array::{scalar_lanes, store_lanes};
+use crate::array::{element_of_lanes, scalar_lanes};
 use crate::float_mode::StandardFloats;
 use crate::run::bind::{self, Value, Values};
 use crate::run::{ArgRef, fault_error};
-use crate::{Backend, Call, Element, Function, Program, Result, fork};
+use crate::{Backend, Call, DType, Element, Function, Program, Result, Scalar, fork};
 
 impl Cpu {
     /// The one number that `function` gives for these inputs. It is what a program's [`map`](Program::map) would
@@ -41,6 +42,23 @@ fn without_a_program<O: Element>(function: &Function, call: &Call) -> Result<Opt
     let Some(numbers) = values.iter().map(number).collect::<Option<SmallVec<[_; 8]>>>() else { return Ok(None) };
 
     let _floats = StandardFloats::enter();
+    let bits = match of_doubles(function, &numbers) {
+        Some(result) if matches!(O::DTYPE, DType::F32 | DType::F64) && !call.contract => {
+            Some([Ty::of(O::DTYPE).bits_of(result), 0])
+        }
+        _ => by_kernel(function, &numbers, O::DTYPE, call.contract)?,
+    };
+    Ok(bits.map(element_of_lanes))
+}
+
+/// The result, if the numbers are all floats and the function needs no kernel.
+fn of_doubles(function: &Function, numbers: &[Scalar]) -> Option<f64> {
+    let double = |number: &Scalar| if let Scalar::Float(value) = *number { Some(value) } else { None };
+    function.eval_doubles(&numbers.iter().map(double).collect::<Option<SmallVec<[_; 8]>>>()?)
+}
+
+/// The lanes of the result, unless its kernel has loops or look-ups.
+fn by_kernel(function: &Function, numbers: &[Scalar], stored: DType, contract: bool) -> Result<Option<[u64; 2]>> {
     let lanes = |source: Source| match source {
         Source::Input(position) => scalar_lanes(numbers[position]),
         _ => unreachable!("the arguments are all plain numbers"),
@@ -49,8 +67,8 @@ fn without_a_program<O: Element>(function: &Function, call: &Call) -> Result<Opt
     fork::postpone(|| {
         let plan = function.specialize(&Signature {
             args: numbers.iter().enumerate().map(|(input, &number)| function.scalar_type(input, number)).collect(),
-            outputs: vec![O::DTYPE],
-            contract: call.contract,
+            outputs: vec![stored],
+            contract,
             // Each maths function is then a routine, which the process lowers only once.
             outlined: true,
             ..Signature::default()
@@ -63,8 +81,6 @@ fn without_a_program<O: Element>(function: &Function, call: &Call) -> Result<Opt
         if let Some(raised) = stage.kernel.eval(&inputs, &[], &mut outputs) {
             return Err(fault_error(&plan.faults, raised, |source| lanes(source)[0]));
         }
-        let mut result: O::Raw = bytemuck::Zeroable::zeroed();
-        store_lanes(O::DTYPE, outputs[0], bytemuck::bytes_of_mut(&mut result));
-        Ok(Some(O::from_raw(result)))
+        Ok(Some(outputs[0]))
     })
 }

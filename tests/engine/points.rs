@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use pointfuse::prelude::*;
-use pointfuse::{Call, Complex64, Cpu, Error, Function, Point, math};
+use pointfuse::{Call, Complex32, Complex64, Cpu, Element, Error, Function, Point, math};
 
 use crate::counting::without_allocating;
 use crate::{HARD_VALUES, maths_calls, programs};
@@ -37,6 +37,22 @@ fn threads_share_a_point() {
 }
 
 #[test]
+fn a_result_may_have_any_type() {
+    fn check<O: Element + PartialEq + std::fmt::Debug>(text: &str, wanted: O) {
+        for program in programs(text) {
+            assert_eq!(program.point::<(f32,), O>().unwrap().call((-2.5,)), wanted, "{text}");
+        }
+    }
+    check("x < 0", true);
+    check("x > 0", false);
+    check("i8(x)", -2_i8);
+    check("i16(x)", -2_i64);
+    check("x", -2.5_f64);
+    check("x*2i + 1", Complex32::new(1.0, -5.0));
+    check("x*2i + 1", Complex64::new(1.0, -5.0));
+}
+
+#[test]
 fn a_point_may_need_more_memory_than_the_stack_gives() {
     let list = |item: fn(usize) -> String| (0..3000).map(item).collect::<Vec<_>>().join(", ");
     let text = format!("input {}; ({})", list(|k| format!("x{k}")), list(|k| format!("x{} + {k}", 2999 - k)));
@@ -50,7 +66,11 @@ fn a_point_may_need_more_memory_than_the_stack_gives() {
 
 #[test]
 fn evaluating_once_gives_what_a_program_does() {
-    for text in maths_calls() {
+    let literals =
+        ["2", "0.5", "-1", "0", "1.0", "3", "4", "5", "-2", "1e30", "9007199254740993", "18446744073709551615"];
+    let powers = literals.map(|literal| format!("x^{literal} + {literal} / y - min(x, {literal})"));
+    let others = ["sqrt(2)*x^y - 2^y", "floor(3)*x + 2^-1*y", "x*0 + y*0 + 3^41", "input x, y; 7"].map(String::from);
+    for text in maths_calls().chain(powers).chain(others) {
         let function: Function = text.parse().unwrap();
         let point = Cpu.create_program(&function).unwrap().slice_point::<f64, f64>().unwrap();
         for (&x, &y) in HARD_VALUES.iter().zip(HARD_VALUES.iter().cycle().skip(5)) {
@@ -59,6 +79,8 @@ fn evaluating_once_gives_what_a_program_does() {
         }
     }
     let parse = |text: &str| text.parse::<Function>().unwrap();
+    assert_eq!(Cpu.eval::<f32>(&parse("1 / x"), 3.0).unwrap(), 1.0 / 3.0);
+    assert!(Cpu.eval::<i32>(&parse("1 / x"), 3.0).is_err());
     assert_eq!(Cpu.eval::<i64>(&parse("n**2 % 7"), 12).unwrap(), 4);
     assert_eq!(Cpu.eval::<Complex64>(&parse("z * 1i"), 2.0).unwrap(), Complex64::new(0.0, 2.0));
     assert!(Cpu.eval::<bool>(&parse("a < b"), &BTreeMap::from([("b", 2), ("c", 0), ("a", 1)])).unwrap());

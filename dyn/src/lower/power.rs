@@ -17,6 +17,7 @@ const TELLING_EXPONENTS: Range = Range { lo: -2048, hi: 2048 };
 pub(crate) fn power(call: &Call) -> Lowered {
     let ([base, exponent], lane) = (call.operands(), call.lane);
     let literal = exponent.node.as_float();
+    // These two have their own forms for integers and for complex numbers.
     if literal == Some(2.0) {
         return square(call);
     }
@@ -29,14 +30,10 @@ pub(crate) fn power(call: &Call) -> Lowered {
     if call.result.is_whole() {
         return integer_power(call, base, exponent);
     }
-    let (x, times) = (base.real(lane), |a, b| emit::op(Op::Mul, [a, b]));
-    match literal {
-        Some(-1.0) => emit::op(Op::Div, [emit::float(lane, 1.0), x]).into(),
-        Some(count @ (0.0 | 1.0 | 3.0 | 4.0)) => {
-            product(x, count as u128, times).unwrap_or_else(|| emit::float(lane, 1.0)).into()
-        }
-        _ => real!(pow(x, y))(call),
-    }
+    for_lane!(lane, T => match literal.and_then(|literal| real::pow_of_literal(base.sym::<T>(lane), literal)) {
+        Some(power) => power.into(),
+        None => real!(pow(x, y))(call),
+    })
 }
 
 /// The low bits of an integer to an integer power.

@@ -7,6 +7,7 @@ use crate::math::fitted::CBRT;
 use crate::math::float::{Float, lit, two_to};
 use crate::math::lane::Real;
 use crate::math::wide::Wide;
+use crate::number::product;
 
 /// `x` to the power `y`, with the special values of C.
 #[inline(always)]
@@ -24,6 +25,18 @@ pub fn pow<R: Real>(x: R, y: R) -> R {
     patch!(rare, [usual], [x, y, shifted, rest], |[x, y, shifted, rest]| {
         [extreme_pow(x, y, Power::from_numbers([shifted, rest]))]
     })[0]
+}
+
+/// The power for those exponents that mean something quicker than [`pow`] when a formula has them as literals.
+#[inline(always)]
+pub fn pow_of_literal<R: Real>(x: R, exponent: f64) -> Option<R> {
+    match exponent {
+        0.5 => Some(x.sqrt()),
+        -1.0 => Some(lit::<R>(1.0) / x),
+        0.0 => Some(lit(1.0)),
+        1.0 | 2.0 | 3.0 | 4.0 => product(x, exponent as u128, |a, b| a * b),
+        _ => None,
+    }
 }
 
 /// (-1)^`y`: NaN unless `y` is whole or infinite.
