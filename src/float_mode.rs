@@ -16,15 +16,15 @@ impl StandardFloats {
         StandardFloats(differs.then_some(callers))
     }
 
-    /// The same for a job of a few nanoseconds, where reading the mode would be most of the cost. It
-    /// leaves alone a mode that differs only in which exceptions trap.
-    #[inline]
-    pub fn enter_briefly() -> StandardFloats {
-        // A subnormal number survives, and these two sums round opposite ways, only in the default mode.
-        const TERMS: [[f32; 4]; 2] = [[1e-45, 1.0, 1.0, 0.0], [0.0, 9e-8, 3e-8, 0.0]];
-        let [a, b] = std::hint::black_box(&TERMS);
-        let sums = [0, 1, 2, 3].map(|i| (a[i] + b[i]).to_bits());
-        if sums == [1, 0x3f80_0001, 0x3f80_0000, 0] { StandardFloats(None) } else { StandardFloats::enter() }
+    /// Whether the thread is in that mode already, but perhaps for which exceptions trap. It is for a job of a few
+    /// nanoseconds, where entering would be most of the cost.
+    #[cfg(feature = "dyn_cpu_backend")]
+    #[inline(always)]
+    pub fn are_in_force() -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return arch::adds_as_by_default();
+        #[cfg(not(target_arch = "x86_64"))]
+        return read() & CONTROL == DEFAULT;
     }
 }
 
@@ -54,6 +54,32 @@ mod arch {
         // SAFETY: it stores four bytes to a local of that size.
         unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut word, options(nostack, preserves_flags)) };
         word
+    }
+
+    /// Reading MXCSR takes 4 ns on Zen 3, so this looks at its effect instead. A subnormal number survives, and the next
+    /// two sums round opposite ways, only in the default mode.
+    #[cfg(feature = "dyn_cpu_backend")]
+    #[inline(always)]
+    pub fn adds_as_by_default() -> bool {
+        #[repr(align(16))]
+        struct Rows(#[expect(dead_code, reason = "the assembly reads it")] [[f32; 4]; 3]);
+        static TERMS_AND_SUMS: Rows =
+            Rows([[1e-45, 1.0, 1.0, 0.0], [0.0, 9e-8, 3e-8, 0.0], [1e-45, 1.0 + f32::EPSILON, 1.0, 0.0]]);
+        let equal_lanes: u32;
+        // SAFETY: it reads those three rows, and every x86-64 has these instructions.
+        unsafe {
+            asm!(
+                "movaps {sums}, [{rows}]",
+                "addps {sums}, [{rows} + 16]",
+                "pcmpeqd {sums}, [{rows} + 32]",
+                "movmskps {equal_lanes:e}, {sums}",
+                rows = in(reg) &TERMS_AND_SUMS,
+                sums = out(xmm_reg) _,
+                equal_lanes = lateout(reg) equal_lanes,
+                options(nostack, readonly, preserves_flags),
+            );
+        }
+        equal_lanes == 0b1111
     }
 
     pub fn write(word: u32) {

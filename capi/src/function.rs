@@ -92,6 +92,22 @@ pub extern "C" fn pointfuse_output_name(function: Option<&pointfuse_function>, i
 /// all of them, and no later one that succeeds allocates or locks.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pointfuse_eval(function: Option<&pointfuse_function>, args: *const f64) -> f64 {
+    // SAFETY: the caller gives a value for each input.
+    unsafe {
+        if let Some(pointfuse_function { point, inputs, .. }) = function
+            && !args.is_null()
+            && let Some(point) = point.get()
+            && let Some(result) = point.call_directly(std::slice::from_raw_parts(args, inputs.len()))
+        {
+            return result;
+        }
+        eval_guarded(function, args)
+    }
+}
+
+/// What `pointfuse_eval` does in any case but the usual one.
+#[inline(never)]
+unsafe extern "C" fn eval_guarded(function: Option<&pointfuse_function>, args: *const f64) -> f64 {
     let result = guard(|| {
         let function = given(function, "function")?;
         // SAFETY: the caller gives a value for each input.

@@ -62,6 +62,15 @@ static void points(void) {
     assert(!pointfuse_eval_all(functions[3], args, results) && says("overflow"));
     assert(!pointfuse_compile("1 + (", NULL) && pointfuse_error_span(&start, NULL) && start >= 4);
     assert(pointfuse_eval(functions[4], NULL) == 3);
+
+    // The first point compiles. The sine of a huge number is a rare case, which takes another way.
+    pointfuse_function *sine = pointfuse_compile("sin(x)", NULL);
+    for (int round = 0; round < 2; round++) {
+        assert(pointfuse_eval(sine, (double[]){1e-9}) == 1e-9);
+        assert(pointfuse_eval(sine, (double[]){1e22}) == -0.8522008497671888);
+        assert(isnan(pointfuse_eval(sine, NULL)) && says("`args` is NULL"));
+    }
+    pointfuse_free(sine);
     for (int at = 0; at < 5; at++) pointfuse_free(functions[at]);
     pointfuse_free(NULL);
 }

@@ -3,12 +3,16 @@
 //! Code computes a *batch* at a time: consecutive points whose elements lie side by side in each array. It does so
 //! in *steps* of a fixed number of points, so a batch is a whole number of steps.
 
+mod direct;
 mod layout;
 mod routine;
 mod table;
 
 use std::sync::atomic::AtomicBool;
 
+pub(crate) use direct::Direct;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub(crate) use direct::DirectEntry;
 pub(crate) use layout::{BatchLayout, Groups, Scanning, byte_input, byte_tables, largest_short_param};
 use pointfuse_dyn::ir::Raised;
 pub(crate) use routine::{Lanes, RoutineCall};
@@ -115,6 +119,11 @@ pub(crate) trait BatchCode: Send + Sync + 'static {
     /// outputs that holds that many points, a value for each parameter, and a readable table of the right type for
     /// each that it gathers from. Arrays and tables need no alignment.
     unsafe fn run(&self, batch: &Batch) -> Result<(), Stop>;
+
+    /// A quicker way to call code for [one point](CpuOptions::OnePoint), if it has one.
+    fn direct(&self) -> Option<Direct> {
+        None
+    }
 
     /// Runs code for [one point](CpuOptions::OnePoint) that has no tables, with as little else to do as possible.
     ///

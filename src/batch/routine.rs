@@ -105,14 +105,19 @@ impl RoutineCall {
 ///
 /// As for [`RoutineCall::run`], whose arguments and one result are then `f64`.
 unsafe fn call_for_each(closure: &Closure, lanes: &[u16], element: impl Fn(usize, usize) -> *mut u8) {
-    let mut arguments = [0.0; Closure::MOST_ARGUMENTS];
+    let mut arguments = [0.0_f64; Closure::MOST_ARGUMENTS];
     let arguments = &mut arguments[..closure.arity()];
+    // At a single point every lane is alike, and so is padding. One call serves them all.
+    let mut last_result = None;
     for &lane in lanes {
         let number = |k: usize| element(k, lane.into()).cast::<f64>();
         // SAFETY: as the caller promises.
         unsafe {
-            arguments.iter_mut().enumerate().for_each(|(k, argument)| *argument = number(k).read_unaligned());
-            number(arguments.len()).write_unaligned(closure.call(arguments));
+            for (k, argument) in arguments.iter_mut().enumerate() {
+                let before = std::mem::replace(argument, number(k).read_unaligned());
+                last_result = last_result.filter(|_| before.to_bits() == argument.to_bits());
+            }
+            number(arguments.len()).write_unaligned(*last_result.get_or_insert_with(|| closure.call(arguments)));
         }
     }
 }

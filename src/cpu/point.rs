@@ -10,8 +10,8 @@ use pointfuse_dyn::plan::{ArgType, Fault, Signature, Source};
 
 use super::tiering::Policy;
 use super::{CpuProgram, Elements};
-use crate::array::{CACHE_LINE, load_lanes, with_memory};
-use crate::batch::{BatchCode, CpuOptions, Stop};
+use crate::array::{CACHE_LINE, element_of_lanes, load_lanes, with_memory};
+use crate::batch::{BatchCode, CpuOptions, Direct, Stop};
 use crate::float_mode::StandardFloats;
 use crate::run::fault_error;
 use crate::{DType, Element, Error, Function, Result, Tier, fork};
@@ -29,6 +29,8 @@ const FRAME_LINES: usize = 56;
 /// formula with hundreds of values alive at once needs more, and then uses memory that the calling thread keeps.
 pub struct Point<Args: ?Sized, O> {
     code: PointCode,
+    /// It points into `code`.
+    direct: Option<Direct>,
     inputs: usize,
     outputs: usize,
     function: Function,
@@ -165,7 +167,8 @@ impl CpuProgram<Function> {
             let reads: Vec<usize> = stage.reads.iter().map(position).collect();
             let kernel = stage.kernel.rewired(dtypes, &reads, &plan.kernel_outputs());
             let code = PointCode::new(&kernel, self.parts().1.policy()?)?;
-            Ok(Point { code, inputs, outputs, function, faults: plan.faults.into(), types: PhantomData })
+            let direct = code.code.direct();
+            Ok(Point { code, direct, inputs, outputs, function, faults: plan.faults.into(), types: PhantomData })
         })
     }
 }
@@ -183,7 +186,32 @@ impl<Args: ?Sized, O> Point<Args, O> {
     /// `lanes` must have a word for each part of each input, and `results` an element of the right type for each output.
     #[inline(always)]
     unsafe fn run<T: Element>(&self, lanes: &[u64], results: &mut [T]) -> Result<(), Stop> {
-        let _floats = StandardFloats::enter_briefly();
+        // SAFETY: as the caller promises.
+        unsafe {
+            if let [only] = results
+                && let Some(result) = self.run_directly(lanes)
+            {
+                *only = result;
+                return Ok(());
+            }
+            self.run_in_memory(lanes, results)
+        }
+    }
+
+    /// The one result, if there is a direct function and it does not give up.
+    #[inline(always)]
+    unsafe fn run_directly<T: Element>(&self, lanes: &[u64]) -> Option<T> {
+        let direct = self.direct.filter(|_| StandardFloats::are_in_force())?;
+        // SAFETY: `self.code` keeps it alive, and the lanes are its parameters.
+        let bits = unsafe { direct.call(lanes) }?;
+        // The parts of a `c64` lie side by side.
+        Some(element_of_lanes([bits, bits >> 32]))
+    }
+
+    /// Writes the results by the ordinary code. It is apart so that a direct call needs no large frame.
+    #[inline(never)]
+    unsafe fn run_in_memory<T: Element>(&self, lanes: &[u64], results: &mut [T]) -> Result<(), Stop> {
+        let _floats = (!StandardFloats::are_in_force()).then(StandardFloats::enter);
         with_memory::<FRAME_LINES, _>(
             self.code.bytes,
             #[inline(always)]
@@ -271,6 +299,21 @@ impl<T: Element, O: Element> Point<[T], O> {
     fn wrong_counts(&self, args: usize, results: usize) -> Error {
         let Point { inputs, outputs, .. } = self;
         Error::Argument(format!("the function has {inputs} inputs and {outputs} outputs, not {args} and {results}"))
+    }
+}
+
+impl Point<[f64], f64> {
+    /// The result, if it is quick to get. If not, [`call`](Self::call) gives it. This cannot fail or panic, so that the C
+    /// library can call it with nothing around it: there, the handling of errors would double the time of a short formula.
+    ///
+    /// # Safety
+    ///
+    /// There must be a value for each input.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn call_directly(&self, args: &[f64]) -> Option<f64> {
+        // SAFETY: as the caller promises. Only a function with one output has a direct function.
+        unsafe { self.run_directly(bytemuck::cast_slice(args)) }
     }
 }
 

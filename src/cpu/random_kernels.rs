@@ -304,6 +304,7 @@ fn check(tier: Tier) {
     };
     let seeds = std::env::var("POINTFUSE_SEEDS").map_or(1000, |count| count.parse().unwrap());
     let (policy, tables) = (Policy { tier, may_interpret: false }, Gathered::new());
+    let mut direct_results = 0;
     for seed in 0..seeds {
         let (whole, mut rng) = (kernel(seed), SmallRng::seed_from_u64(!seed));
         let uniform: Vec<bool> = whole.inputs().iter().map(|_| rng.random_ratio(1, 6)).collect();
@@ -326,7 +327,25 @@ fn check(tier: Tier) {
         assert_eq!(single.step() == 1, tier != Tier::Interpreter, "only the JIT computes just one point");
         compare(&*single, (&[], at(0).as_flattened(), &tables), &whole, (single.step(), &|_| at(0)))
             .unwrap_or_else(|error| panic!("seed {seed}, alone: {error}\n{whole}"));
+        direct_results += usize::from(check_direct(policy, &whole, &at(0)));
     }
+    let has_direct = matches!(tier, Tier::Avx2 | Tier::Avx512);
+    assert!(!has_direct || direct_results >= seeds as usize / 5, "only {direct_results} direct calls gave a result");
+}
+
+/// Compares the direct function for a kernel's first output. It says whether there was one, and it gave a result.
+fn check_direct(policy: Policy, whole: &Kernel, inputs: &[[u64; 2]]) -> bool {
+    let kernel = whole.rewired(whole.inputs(), &Vec::from_iter(0..inputs.len()), &[0]);
+    let code = policy.code(&Arc::new(kernel.with_inputs_as_params()), CpuOptions::OnePoint).unwrap();
+    // SAFETY: the code is alive, and has two parameters for each input.
+    let Some(bits) = code.direct().and_then(|direct| unsafe { direct.call(inputs.as_flattened()) }) else {
+        return false;
+    };
+    let (dtype, mut wanted) = (kernel.outputs()[0], [[0; 2]]);
+    assert_eq!(kernel.eval(inputs, &[], &mut wanted), None, "{kernel}");
+    let got = lane_bits(dtype, &bits.to_le_bytes()[..dtype.size()], false);
+    assert_eq!(canonical(dtype, got), canonical(dtype, wanted[0]), "{kernel}");
+    true
 }
 
 #[test]

@@ -20,6 +20,8 @@ const MOST_INSTRUCTIONS: usize = 1 << 23;
 #[derive(Debug)]
 pub struct MachineCode {
     pub(super) bytes: Vec<u8>,
+    /// The same as a [`Direct`](crate::batch::Direct) function, if it can be one.
+    pub(super) direct: Option<Vec<u8>>,
     pub(super) pool: Vec<u8>,
     pub(super) patches: Vec<Patch>,
     pub(super) frame_bytes: usize,
@@ -103,6 +105,11 @@ impl TargetCompiler {
         if bytes.len() >= target::LONGEST_CODE {
             return Err(too_large());
         }
-        Ok(MachineCode { bytes, pool: code.pool, patches: code.patches, frame_bytes, shape })
+        let has_one_number = matches!(kernel.outputs(), [dtype] if dtype.size() <= size_of::<u64>());
+        // A direct function would give up at each call of a closure.
+        let is_plain = || !kernel.has_loop() && kernel.tables() == 0 && kernel.closures().is_empty();
+        let may_be_direct = options == CpuOptions::OnePoint && has_one_number && is_plain();
+        let direct = may_be_direct.then(|| target::encode_direct(&code.insts, shape.unit, frame_bytes)).flatten();
+        Ok(MachineCode { bytes, direct, pool: code.pool, patches: code.patches, frame_bytes, shape })
     }
 }

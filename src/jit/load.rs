@@ -15,7 +15,9 @@ use super::pages::Pages;
 use super::target::{self, TargetCompiler};
 use super::vectorise::Vectorised;
 use crate::array::CACHE_LINE;
-use crate::batch::{Batch, BatchCode, BatchLayout, CpuOptions, HostTable, Lanes, RoutineCall, Stop};
+use crate::batch::{
+    Batch, BatchCode, BatchLayout, CpuOptions, Direct, DirectEntry, HostTable, Lanes, RoutineCall, Stop,
+};
 use crate::kernel::Cache;
 use crate::{Error, ExecutionMode, KernelTask, Result, Tier};
 
@@ -47,9 +49,10 @@ pub fn load(
 
 /// A kernel that can be called.
 struct Loaded {
-    /// The instructions, then from the next cache line the pool.
+    /// The instructions, then from the next cache line the pool, and then any direct function.
     pages: Pages,
     instruction_bytes: usize,
+    direct_start: Option<usize>,
     /// For each [`Patch`], its task and its slots.
     patches: Vec<(LoadedTask, Vec<u32>)>,
     frame_bytes: usize,
@@ -94,15 +97,19 @@ pub struct Context {
 }
 
 impl Loaded {
-    fn new(MachineCode { bytes, pool, patches, frame_bytes, shape }: MachineCode, tier: Tier) -> Result<Loaded> {
+    fn new(code: MachineCode, tier: Tier) -> Result<Loaded> {
+        let MachineCode { bytes, direct, pool, patches, frame_bytes, shape } = code;
         let denied =
             |error| Error::Unavailable { backend: "the JIT", reason: format!("no executable memory: {error}") };
         let pool_start = bytes.len().next_multiple_of(CACHE_LINE);
+        let after_pool = (pool_start + pool.len()).next_multiple_of(CACHE_LINE);
+        let (direct_start, direct) = (direct.is_some().then_some(after_pool), direct.unwrap_or_default());
         let fill = |pages: &mut [u8]| {
             pages[..bytes.len()].copy_from_slice(&bytes);
-            pages[pool_start..].copy_from_slice(&pool);
+            pages[pool_start..][..pool.len()].copy_from_slice(&pool);
+            pages[after_pool..].copy_from_slice(&direct);
         };
-        let pages = Pages::new(pool_start + pool.len(), fill).map_err(denied)?;
+        let pages = Pages::new(after_pool + direct.len(), fill).map_err(denied)?;
         let load = |Patch { task, slots }| match task {
             Task::Call { routine, outputs } => {
                 (LoadedTask::Call(RoutineCall::new(routine, outputs, tier, super::compile_or_interpret)), slots)
@@ -110,12 +117,17 @@ impl Loaded {
             Task::Report(report) => (LoadedTask::Report(report), slots),
         };
         let patches = patches.into_iter().map(load).collect();
-        Ok(Loaded { pages, instruction_bytes: bytes.len(), patches, frame_bytes, shape })
+        Ok(Loaded { pages, instruction_bytes: bytes.len(), direct_start, patches, frame_bytes, shape })
     }
 
     fn entry(&self) -> target::Entry {
         // SAFETY: the pages start with a function of this type, for a tier that this CPU was checked to have.
         unsafe { std::mem::transmute(self.pages.entry()) }
+    }
+
+    #[inline(always)]
+    fn pool(&self) -> *const u8 {
+        self.pages.as_ptr().wrapping_add(self.instruction_bytes.next_multiple_of(CACHE_LINE))
     }
 
     #[inline(always)]
@@ -126,7 +138,7 @@ impl Loaded {
             row_strides: batch.row_strides.as_ptr(),
             params: batch.params.as_ptr(),
             tables: batch.tables.as_ptr(),
-            pool: self.pages[self.instruction_bytes.next_multiple_of(CACHE_LINE)..].as_ptr(),
+            pool: self.pool(),
             frame: batch.scratch,
             steps: batch.points / step,
             last_step: batch.points.wrapping_sub(step),
@@ -168,6 +180,12 @@ impl BatchCode for Loaded {
         let returned = unsafe { self.entry()(&context) };
         context.outcome(returned)?;
         if batch.cancelled.load(Relaxed) { Err(Stop::Cancelled) } else { Ok(()) }
+    }
+
+    fn direct(&self) -> Option<Direct> {
+        let start = self.pages.entry().wrapping_byte_add(self.direct_start?);
+        // SAFETY: a function of this type starts there, for a tier that this CPU was checked to have.
+        Some(Direct { entry: unsafe { std::mem::transmute::<*const u8, DirectEntry>(start) }, pool: self.pool() })
     }
 
     unsafe fn run_point(&self, arrays: &[*mut u8], params: &[u64], scratch: *mut u8) -> Result<(), Stop> {

@@ -11,7 +11,7 @@
 //!
 //! - `TargetCompiler`, with the `VectorUnit` of each tier, and `Operation`, the type of its instructions;
 //! - the methods of `Selector` that `select` lists;
-//! - `encode`, `disassemble`, `mnemonic` and `LONGEST_CODE`, and its calling convention as `Entry`, `Callback` and `run_patch`.
+//! - `encode`, `encode_direct`, `disassemble`, `mnemonic` and `LONGEST_CODE`, and its calling convention as `Entry`, `Callback` and `run_patch`.
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #[cfg_attr(target_arch = "x86_64", path = "x86/mod.rs")]

@@ -21,6 +21,13 @@ pub struct Vectorised {
     pub interleaved: usize,
 }
 
+impl Vectorised {
+    /// Whether a step is a single point, whose values are then the same in every lane.
+    pub fn is_one_point(self) -> bool {
+        self.step == 1
+    }
+}
+
 pub fn vectorise(kernel: &Kernel, layout: &BatchLayout, unit: VectorUnit, options: CpuOptions) -> Vectorised {
     let narrow_bits = if layout.has_short_lanes { 8 } else { 32 };
     if layout.has_short_lanes {

@@ -125,4 +125,21 @@ fn a_callers_flush_to_zero_changes_nothing() {
         assert_eq!(alone.unwrap().to_bits(), 25);
         assert!(out.unwrap().iter().all(|y| y.to_bits() == 25));
     }
+
+    // Flushing results, flushing operands, and each other way of rounding.
+    let others = if cfg!(target_arch = "x86_64") {
+        [15, 6, 13, 14].map(|bit| 1 << bit)
+    } else {
+        [1 << 24, 1 << 22, 1 << 23, 3 << 22]
+    };
+    let pairs = [(tiny[0], 2.0), (1.0, 3.0), (1.0, 10.0)];
+    for program in programs("x / y") {
+        let point = program.point::<(f64, f64), f64>().unwrap();
+        for other in others {
+            set_mode(DEFAULT | other);
+            let results = pairs.map(|pair| [point.call(pair), Cpu.eval(program.function(), pair).unwrap()]);
+            set_mode(DEFAULT);
+            assert_eq!(results, pairs.map(|(x, y)| [x / y; 2]), "{other:#x}");
+        }
+    }
 }

@@ -34,6 +34,11 @@ pub extern "C" fn run_patch(context: &Context, patch: u32) {
     context.run_patch(patch);
 }
 
+/// There is no direct function for NEON. Its ordinary code saves only the registers that it changes.
+pub fn encode_direct(_: &[super::inst::Allocated], _: VectorUnit, _frame_bytes: usize) -> Option<Vec<u8>> {
+    None
+}
+
 impl NeonCompiler {
     /// The compiler of a tier, if that is NEON.
     pub fn of(tier: Tier) -> Option<NeonCompiler> {

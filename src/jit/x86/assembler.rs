@@ -11,6 +11,7 @@ pub const RAX: Gpr = 0;
 pub const RCX: Gpr = 1;
 pub const RDX: Gpr = 2;
 pub const RBX: Gpr = 3;
+pub const RSP: Gpr = 4;
 pub const RBP: Gpr = 5;
 pub const RSI: Gpr = 6;
 pub const RDI: Gpr = 7;
@@ -197,6 +198,12 @@ impl Assembler {
     pub fn shr(&mut self, gpr: Gpr, count: u8) {
         self.general(true, &[0xc1], 5, gpr.into());
         self.raw(&[count]);
+    }
+
+    /// Rounds down to a multiple of 64.
+    pub fn align(&mut self, gpr: Gpr) {
+        self.general(true, &[0x83], 4, gpr.into());
+        self.raw(&[0xc0]);
     }
 
     pub fn imul(&mut self, to: Gpr, from: Gpr, factor: i32) {

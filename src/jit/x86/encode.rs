@@ -2,13 +2,13 @@
 
 use std::mem::offset_of;
 
-use super::assembler::{Address, Assembler, Gpr, Jump, RAX, RBP, RBX, RCX, RDI, RDX, RSI, Rm, When};
+use super::assembler::{Address, Assembler, Gpr, Jump, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP, Rm, When};
 use super::has_evex;
 use super::opcodes::*;
 use crate::batch::HostTable;
 use crate::jit::inst::{
     Action, Allocated, FIRST_MASK, Gather, Memory, NO_REGISTER, Offsets, Operand, REGISTERS, Register, TableAt,
-    save_slot,
+    VectorUnit, save_slot,
 };
 use crate::jit::load::{Context, REPORTED};
 use crate::jit::vectorise::Vectorised;
@@ -34,6 +34,17 @@ const STREAMING: Gpr = 10;
 const CANCELLED: Gpr = 11;
 const TABLES: Gpr = RDI;
 
+/// The registers that point to the memory which instructions read.
+#[derive(Clone, Copy)]
+struct Bases {
+    pool: Gpr,
+    frame: Gpr,
+    params: Gpr,
+}
+
+/// The most bytes that a direct function takes from the stack. Windows needs a probe for a page or more.
+const MOST_DIRECT_STACK: usize = 4000;
+
 /// `POOL` points this far into the pool, so that more of it is within a short offset.
 const POOL_BIAS: i32 = 512;
 
@@ -55,6 +66,7 @@ enum ColdPath {
 
 struct Encoder<'a> {
     asm: Assembler,
+    bases: Bases,
     pitches: &'a [i32],
     /// `FRAME` points this far into the frame, so that short offsets start just past the save slots.
     frame_bias: i32,
@@ -83,21 +95,7 @@ pub fn encode(
     row_starts: Option<usize>,
     mode: ExecutionMode,
 ) -> Vec<u8> {
-    let mut encoder = Encoder {
-        asm: Assembler { bytes: Vec::with_capacity(8 * insts.len() + 1024), unit },
-        pitches,
-        frame_bias: save_slot(REGISTERS as Register) as i32 + 128 * if has_evex(unit) { 64 } else { 1 },
-        loops: Vec::new(),
-        returns: Vec::new(),
-        cold_paths: Vec::new(),
-        addressed: None,
-        addressed_table: None,
-        has_tables: insts
-            .iter()
-            .any(|inst| matches!(inst.action, Action::Gather(Gather { table: TableAt::Batch(_), .. }))),
-        prefetched: None,
-        takes_rows: row_starts.is_some(),
-    };
+    let mut encoder = Encoder { takes_rows: row_starts.is_some(), ..Encoder::new(insts, unit, pitches) };
     encoder.prologue(mode);
     row_starts.into_iter().for_each(|offset| encoder.first_row(offset));
 
@@ -112,7 +110,65 @@ pub fn encode(
     encoder.asm.bytes
 }
 
-impl Encoder<'_> {
+/// The [direct function](crate::batch::Direct) for the instructions of one point, which have no loop or table and store
+/// one number. There is none if they spill too much.
+pub fn encode_direct(insts: &[Allocated], unit: VectorUnit, frame_bytes: usize) -> Option<Vec<u8>> {
+    let (&Allocated { action: Action::Store { .. }, first: result, .. }, body) = insts.split_last()? else {
+        return None;
+    };
+    // It calls nothing, so its frame needs no save slots. The rest goes on the stack, with room to align it.
+    let first_spill = save_slot(REGISTERS as Register) as usize;
+    let stack = if frame_bytes > first_spill { frame_bytes - first_spill + 64 } else { 0 };
+    if stack > MOST_DIRECT_STACK {
+        return None;
+    }
+    // The first two are its arguments, and it need not save any of them.
+    let bases = Bases { params: RDI, pool: RSI, frame: 8 };
+    let mut encoder = Encoder { bases, frame_bias: first_spill as i32, ..Encoder::new(insts, unit, &[]) };
+    let asm = &mut encoder.asm;
+    asm.lea(bases.pool, Address::word(bases.pool, POOL_BIAS));
+    if stack > 0 {
+        asm.lea(RSP, Address::word(RSP, -(stack as i32)));
+        asm.lea(bases.frame, Address::word(RSP, 63));
+        asm.align(bases.frame);
+    }
+    body.iter().for_each(|inst| encoder.instruction(inst));
+    encoder.copy(0, Operand::Register(result));
+
+    let leave = |asm: &mut Assembler, is_done: bool| {
+        asm.mov_constant(RAX, is_done.into());
+        if stack > 0 {
+            asm.lea(RSP, Address::word(RSP, stack as i32));
+        }
+        asm.vzeroupper();
+        asm.ret();
+    };
+    leave(&mut encoder.asm, true);
+    encoder.cold_paths.iter().for_each(|&(jump, _)| encoder.asm.land(jump));
+    leave(&mut encoder.asm, false);
+    Some(encoder.asm.bytes)
+}
+
+impl<'a> Encoder<'a> {
+    fn new(insts: &[Allocated], unit: VectorUnit, pitches: &'a [i32]) -> Self {
+        Encoder {
+            asm: Assembler { bytes: Vec::with_capacity(8 * insts.len() + 1024), unit },
+            bases: Bases { pool: POOL, frame: FRAME, params: PARAMS },
+            pitches,
+            frame_bias: save_slot(REGISTERS as Register) as i32 + 128 * if has_evex(unit) { 64 } else { 1 },
+            loops: Vec::new(),
+            returns: Vec::new(),
+            cold_paths: Vec::new(),
+            addressed: None,
+            addressed_table: None,
+            has_tables: insts
+                .iter()
+                .any(|inst| matches!(inst.action, Action::Gather(Gather { table: TableAt::Batch(_), .. }))),
+            prefetched: None,
+            takes_rows: false,
+        }
+    }
+
     fn prologue(&mut self, mode: ExecutionMode) {
         let asm = &mut self.asm;
         SAVED.into_iter().for_each(|gpr| asm.push(gpr));
@@ -323,16 +379,17 @@ impl Encoder<'_> {
 
     #[inline]
     fn rm(&self, operand: Operand) -> Rm {
+        let Bases { pool, frame, params } = self.bases;
         let whole = |base, offset| Rm::Mem(Address::new(base, offset, self.asm.unit.bytes() as u8));
         let splat = |base, offset, wide| {
             Rm::Mem(Address { broadcast: true, ..Address::new(base, offset, 4 << u8::from(wide)) })
         };
         match operand {
             Operand::Register(register) => Rm::Reg(register),
-            Operand::Memory(Memory::Frame(slot)) => whole(FRAME, slot as i32 - self.frame_bias),
-            Operand::Memory(Memory::Pool(offset)) => whole(POOL, offset as i32 - POOL_BIAS),
-            Operand::Memory(Memory::Splat { offset, wide }) => splat(POOL, offset as i32 - POOL_BIAS, wide),
-            Operand::Memory(Memory::Param { index, wide }) => splat(PARAMS, 8 * index as i32, wide),
+            Operand::Memory(Memory::Frame(slot)) => whole(frame, slot as i32 - self.frame_bias),
+            Operand::Memory(Memory::Pool(offset)) => whole(pool, offset as i32 - POOL_BIAS),
+            Operand::Memory(Memory::Splat { offset, wide }) => splat(pool, offset as i32 - POOL_BIAS, wide),
+            Operand::Memory(Memory::Param { index, wide }) => splat(params, 8 * index as i32, wide),
             Operand::Memory(Memory::LastOffset { table, wide }) => {
                 let field = if wide { offset_of!(HostTable, last) } else { offset_of!(HostTable, narrow_last) };
                 splat(TABLES, table_field(table, field), wide)
@@ -356,11 +413,12 @@ impl Encoder<'_> {
     }
 
     /// A load for each lane serves every type of element. On Zen 3 it takes three quarters of the time of a gather
-    /// instruction, and half of what it would if the offsets went through memory.
+    /// instruction, and half of what it would if the offsets went through memory. A lone number of 32 bits or more goes to
+    /// every lane.
     fn gather(&mut self, gather: Gather, inst: &Allocated) {
         let Gather { table, dtype, imaginary, offsets, first_lane, lanes } = gather;
         let (base, start) = match table {
-            TableAt::Pool(offset) => (POOL, offset as i32 - POOL_BIAS),
+            TableAt::Pool(offset) => (self.bases.pool, offset as i32 - POOL_BIAS),
             TableAt::Batch(table) => {
                 if self.addressed_table.replace(table) != Some(table) {
                     self.asm.mov(RSI, Address::word(TABLES, table_field(table, offset_of!(HostTable, first))));
@@ -380,7 +438,9 @@ impl Encoder<'_> {
                 asm.add(offset, offset);
             }
             let number = Address { index: Some((offset, scale)), ..Address::new(base, start, size) };
-            if lane == 0 && size >= 4 {
+            if lanes == 1 && size >= 4 {
+                asm.vector(BROADCAST[usize::from(size == 8)], result, 0, number);
+            } else if lane == 0 && size >= 4 {
                 asm.vector(LOAD_LOW[usize::from(size == 8)], result, 0, number);
             } else {
                 let place = (lane + 1) * size.max(4) / size - 1;

@@ -7,7 +7,7 @@ mod listing;
 mod opcodes;
 mod select;
 
-pub use encode::encode;
+pub use encode::{encode, encode_direct};
 pub use listing::{disassemble, mnemonic};
 pub use opcodes::Opcode as Operation;
 use pointfuse_dyn::ir::Kernel;

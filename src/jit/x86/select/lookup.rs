@@ -21,7 +21,7 @@ impl Selector<'_> {
                 self.gather_constant(table, index)
             };
         }
-        if entries > 32 || !self.has_narrow_lanes() {
+        if entries > 32 || !self.has_narrow_lanes() || self.shape.is_one_point() {
             return self.gather_constant(table, index);
         }
         // AVX2 permutes only 32-bit lanes. Two vectors of indices share one, and find each half of
@@ -62,15 +62,20 @@ impl Selector<'_> {
     }
 
     fn gather_constant(&mut self, table: &'static Table, index: Vectors) -> Vectors {
-        let offset = self.pooled_table(table);
-        let index = self.with_constant(PAND, index, table.entries() as u64 - 1);
-        self.read_table(TableAt::Pool(offset), if index.wide { DType::U64 } else { DType::U32 }, false, index)
+        let (place, last) = (TableAt::Pool(self.pooled_table(table)), table.entries() - 1);
+        let dtype = if index.wide { DType::U64 } else { DType::U32 };
+        let masked = |this: &mut Self| this.with_constant(PAND, index, last as u64);
+        if self.shape.is_one_point() {
+            let offset = self.on_one_vector(index.wide, |this| this.derive(index, last, masked));
+            return self.read_for_all_lanes(place, dtype, false, offset);
+        }
+        let offsets = masked(self);
+        self.read_table(place, dtype, false, offsets)
     }
 
     /// The numbers at any `offsets` in one of the batch's tables. A truth value is given as an integer.
     pub fn gather(&mut self, table: u32, dtype: DType, imaginary: bool, offsets: Vectors) -> Vectors {
-        let (last, wide, table) =
-            (self.last_offset(table, offsets.wide), Ty::of(dtype).is_wide(), TableAt::Batch(table));
+        let (last, table) = (self.last_offset(table, offsets.wide), TableAt::Batch(table));
         let clamp = |this: &mut Self| match this.evex() || !offsets.wide {
             true => this.binary(PMINU, offsets, last),
             false => {
@@ -83,12 +88,17 @@ impl Selector<'_> {
             let numbers = self.read_table(table, dtype, imaginary, offsets);
             return self.extended(dtype, numbers);
         }
-        let offset = self.on_one_vector(offsets.wide, clamp).first;
-        let gather =
-            Gather { table, dtype, imaginary, offsets: Offsets::Lanes { wide: offsets.wide }, first_lane: 0, lanes: 1 };
-        let number = Vectors::new(self.one(false, Inst::new(Action::Gather(gather), offset, NONE)), wide);
+        let offset = self.on_one_vector(offsets.wide, clamp);
+        self.read_for_all_lanes(table, dtype, imaginary, offset)
+    }
+
+    /// Reads a table at an offset that lies within it, and is the same in every lane.
+    fn read_for_all_lanes(&mut self, table: TableAt, dtype: DType, imaginary: bool, offset: Vectors) -> Vectors {
+        let (wide, offsets) = (Ty::of(dtype).is_wide(), Offsets::Lanes { wide: offset.wide });
+        let gather = Gather { table, dtype, imaginary, offsets, first_lane: 0, lanes: 1 };
+        let number = Vectors::new(self.one(false, Inst::new(Action::Gather(gather), offset.first, NONE)), wide);
         let everywhere = self.on_one_vector(wide, |this| {
-            let everywhere = this.unary(BROADCAST[usize::from(wide)], number);
+            let everywhere = if dtype.size() < 4 { this.unary(BROADCAST[0], number) } else { number };
             this.extended(dtype, everywhere)
         });
         Vectors::uniform(everywhere.first, wide)

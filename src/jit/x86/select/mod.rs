@@ -42,7 +42,7 @@ impl Selector<'_> {
 
     /// Writes numbers to an array, from its element `first` of this step on.
     pub fn write(&mut self, array: u32, dtype: DType, first: usize, [real, imaginary]: [Vectors; 2]) {
-        let (size, parts, is_one_point) = (dtype.size(), self.parts(real.wide), self.shape.step == 1);
+        let (size, parts, is_one_point) = (dtype.size(), self.parts(real.wide), self.shape.is_one_point());
         let bytes = if is_one_point { size } else { self.shape.unit.bytes_of(dtype) };
         let store = |this: &mut Self, operation: Opcode, part: u32, source: Virtual| {
             let offset = (first * size + part as usize * bytes) as i32;
