@@ -4,17 +4,24 @@
 pub mod guarded;
 
 use pointfuse::plan::{ArgType, Signature};
-use pointfuse::{DType, Function, ParseOptions};
+use pointfuse::{DType, Function, Limits, ParseOptions};
 use pointfuse_dyn::arrange::{Argument, Arrangement, Request};
 
 const SHAPES: [&[usize]; 8] = [&[], &[0], &[3], &[3], &[70], &[70, 3], &[70, 1], &[2, 70, 3]];
 
-/// Parses under limits that keep each attempt short. An error must point within the text.
+/// Limits that keep each attempt short.
+pub fn limits() -> Limits {
+    Limits { operations: 2000, inputs: 8, instructions: 50_000, ..Limits::default() }
+}
+
 pub fn parse(text: &str) -> Option<Function> {
-    let mut options = ParseOptions::default();
-    (options.limits.operations, options.limits.inputs, options.limits.instructions) = (2000, 8, 50_000);
+    parse_with(text, &ParseOptions { limits: limits(), ..ParseOptions::default() })
+}
+
+/// An error must point within the text.
+pub fn parse_with(text: &str, options: &ParseOptions) -> Option<Function> {
     let check = |error: &pointfuse::FormulaError| assert!(error.span().is_none_or(|span| text.get(span).is_some()));
-    Function::parse_with(text, &options).inspect_err(check).ok()
+    Function::parse_with(text, options).inspect_err(check).ok()
 }
 
 /// One of so many options for some purpose, which the fuzzer chooses by changing the text.
