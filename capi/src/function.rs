@@ -105,7 +105,9 @@ pub unsafe extern "C" fn pointfuse_eval(function: Option<&pointfuse_function>, a
     }
 }
 
-/// What `pointfuse_eval` does in any case but the usual one.
+/// What `pointfuse_eval` does in any case but the usual one. It has the same ABI, so that a jump reaches it.
+///
+/// cbindgen:ignore
 #[inline(never)]
 unsafe extern "C" fn eval_guarded(function: Option<&pointfuse_function>, args: *const f64) -> f64 {
     let result = guard(|| {

@@ -57,9 +57,10 @@ pub unsafe extern "C" fn pointfuse_set_limit(
     name: *const c_char,
     value: usize,
 ) -> bool {
-    // SAFETY: the caller gives a string.
     update(options, |options| {
-        Ok(ParseOptions { limits: options.limits.with(unsafe { text(name, "name")? }, value)?, ..options })
+        // SAFETY: the caller gives a string.
+        let name = unsafe { text(name, "name")? };
+        Ok(ParseOptions { limits: options.limits.with(name, value)?, ..options })
     })
 }
 

@@ -51,7 +51,7 @@ impl Selector<'_> {
             this.out.insts.push(Inst::new(action, source, NONE));
             offset += bytes;
         };
-        if self.shape.step == 1 {
+        if self.shape.is_one_point() {
             let element = if dtype.is_complex() { self.binary(ZIP[0], real, imaginary) } else { real };
             return store(self, element.first, size);
         }
