@@ -60,6 +60,11 @@ def ordinary() -> Iterator[str]:
         yield from wave(order)
 
 
+def in_inverse(name: str, about: str, curve: Curve, tolerance: float) -> str:
+    coefficients = interpolate(lambda s: curve(s + 0.125), (-0.125, 0.125), tolerance, 28)
+    return double_polynomial(name, f"{about}. It is in t - 1/8, with t = 1 / (x + 2).", coefficients)
+
+
 def wave(order: int) -> Iterator[str]:
     factor = functools.cache(lambda t: hankel_factor(mpf(order), 1 / t - 2))
     for name, about, curve, tolerance in [
@@ -71,8 +76,7 @@ def wave(order: int) -> Iterator[str]:
         ),
         ("PHASE", "What the phase has beyond its linear part, over t", lambda t: mp.arg(factor(t)) / t, 1e-17),
     ]:
-        coefficients = interpolate(lambda s, curve=curve: curve(s + 0.125), (-0.125, 0.125), tolerance, 28)
-        yield double_polynomial(f"{name}_{order}", f"{about}. It is in t - 1/8, with t = 1 / (x + 2).", coefficients)
+        yield in_inverse(f"{name}_{order}", about, curve, tolerance)
 
 
 def scaled(name: str, about: str, curve: Curve, layout: Layout, limit: mpf, start: int = 0) -> str:

@@ -7,6 +7,7 @@ from mpmath import mp, mpc, mpf
 
 from .bessel import hankel_factor, scaled_k
 from .chebyshev import interpolate, interpolate_surface
+from .minimax import Curve
 from .writing import F64, double_constant, double_polynomial, double_surface, double_table
 
 DEBYE_TERMS = 16
@@ -19,13 +20,13 @@ def series() -> Iterator[str]:
     def odd(m: mpf) -> mpf:
         return (mp.gamma(1 + m) - mp.gamma(1 - m)) / (2 * m)
 
-    for name, about, curve, reach in [
-        ("GAMMA_EVEN", "The even part of gamma(1 + m) - 1, over m^2", even, 0.5),
-        ("GAMMA_ODD", "Its odd part, over m", odd, 0.5),
-        ("SINH_RATIO", "(sinh(m) / m - 1) / m^2", lambda m: (mp.sinh(m) / m - 1) / m**2, 1),
-    ]:
-        coefficients = interpolate(lambda z, curve=curve: curve(mp.sqrt(z)), (0, reach**2), 1e-17)
-        yield double_polynomial(name, f"{about}. It is in m^2, up to m = {reach}.", coefficients)
+    def in_square(name: str, about: str, curve: Curve, reach: float) -> str:
+        coefficients = interpolate(lambda z: curve(mp.sqrt(z)), (0, reach**2), 1e-17)
+        return double_polynomial(name, f"{about}. It is in m^2, up to m = {reach}.", coefficients)
+
+    yield in_square("GAMMA_EVEN", "The even part of gamma(1 + m) - 1, over m^2", even, 0.5)
+    yield in_square("GAMMA_ODD", "Its odd part, over m", odd, 0.5)
+    yield in_square("SINH_RATIO", "(sinh(m) / m - 1) / m^2", lambda m: (mp.sinh(m) / m - 1) / m**2, 1)
 
 
 def surface(name: str, about: str, function: Callable[[mpf, mpf], mpf], low: int, high: int) -> str:

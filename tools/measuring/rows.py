@@ -76,7 +76,7 @@ def cases(row: Row, region: str, precision: str, count: int) -> Cases:
     rng = random.Random(row.formula + region)
     drawn = [row.regions[region](rng) for _ in range(count)]
     columns = [np.array(column) for column in zip(*[own if type(own) is tuple else (own,) for own in drawn])]
-    types = {"f": precision, "c": np.result_type(precision, np.complex64), "i": np.int64}
+    types: dict[str, Any] = {"f": precision, "c": np.result_type(precision, np.complex64), "i": np.int64}
     with np.errstate(all="ignore"):
         rounded = [column.astype(types[column.dtype.kind]) for column in columns]
     is_held = np.all([np.isfinite(own) & ((own != 0) | (given == 0)) for own, given in zip(rounded, columns)], axis=0)

@@ -50,8 +50,7 @@ def beta_tails(a: mpf, b: mpf, x: mpf) -> tuple[mpf, mpf]:
     if x == 0:
         return mpf(0), mpf(1)
     if x > 0.5:
-        upper, lower = beta_tails(b, a, 1 - x)
-        return lower, upper
+        return beta_tails(b, a, 1 - x)[::-1]
     if min(a, b) >= LARGE:
         whole, slope = mp.log(mp.beta(a, b)), (a - 1) / x - (b - 1) / (1 - x)
         bend = (1 - a) / x**2 + (1 - b) / (1 - x) ** 2
