@@ -18,8 +18,8 @@ mod prepared;
 #[path = "../gpu/require.rs"]
 mod require;
 mod shaped;
-#[cfg(target_os = "linux")]
 mod short_lanes;
+#[cfg(target_os = "linux")]
 mod system;
 mod threads;
 

@@ -115,7 +115,10 @@ fn terms_whose_order_does_not_matter_stay_in_their_rows() {
             let x: Vec<i32> = (0..rows * columns).map(|at| (at * 7919 % 10007) as i32).collect();
             let outputs = program.run(&View::new(&x, &[rows, columns]).unwrap().into()).unwrap();
             for (row, terms) in x.chunks(columns).enumerate() {
-                assert_eq!(outputs[0].as_slice::<i64>().unwrap()[row], terms.iter().map(|&term| i64::from(term)).sum());
+                assert_eq!(
+                    outputs[0].as_slice::<i64>().unwrap()[row],
+                    terms.iter().map(|&term| i64::from(term)).sum::<i64>()
+                );
                 assert_eq!(outputs[1].as_slice::<f32>().unwrap()[row], *terms.iter().max().unwrap() as f32);
                 assert_eq!(outputs[2].as_slice::<bool>().unwrap()[row], terms.contains(&77));
             }
