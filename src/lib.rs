@@ -142,3 +142,8 @@ struct EmbeddingPage;
 #[cfg(all(doctest, feature = "dyn_cpu_backend"))]
 #[doc = include_str!("../docs/fitting.md")]
 struct FittingPage;
+
+/// Runs the program of the guide to embedding.
+#[cfg(all(doctest, feature = "dyn_cpu_backend"))]
+#[doc = include_str!("../docs/guide/embedding.md")]
+struct EmbeddingGuide;

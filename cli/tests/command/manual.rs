@@ -18,7 +18,7 @@ fn examples_print_what_the_manual_shows() {
 
 #[test]
 fn the_guides_print_and_draw_what_they_show() {
-    for guide in ["tables", "simulations", "fractals"] {
+    for guide in ["tables", "simulations", "fitting", "fractals"] {
         check_page(&Folder::new(), &format!("docs/guide/{guide}.md"));
     }
     // The README's job reads the files that this guide makes.
