@@ -31,7 +31,18 @@ const EXPLAIN_EXAMPLES: &str = "Examples:
   pointfuse explain 'exp(-x*x)' x=f32 --emit asm
   pointfuse explain 'a*x + y' a=2.5 x=x.npy y=u16 --emit ir";
 
-/// Evaluates a formula over arrays, tables and grids in one fused pass
+const SYNTAX: &str = "Formulas are written as in NumPy, and `pointfuse functions` lists what they can call:
+  d = a - b; (d, d^2)                 Statements; the last gives the results
+  fn lerp(a, b, t) = a + (b - a)*t    A function of your own
+  `Strike Price`                      A name with spaces
+  where(x > 0, x, null)               A choice; null is a missing value
+  x[1:], t[i], shift(x, 1)            A slice, a look-up, and each element's predecessor
+  mean(x, axis=0), sum(x, by=k)       Reductions, along an axis or in groups
+  for i in 0..n while x > 1 { ... }   A loop, which each element leaves on its own
+  s = 0; scan { s = 0.9*s + x }; s    A value that depends on the one before it
+  diff(y, x)                          The exact derivative of y by x";
+
+/// Evaluates a formula over arrays, rasters, pictures and tables in one fused pass
 #[derive(Parser)]
 #[command(name = "pointfuse", version, after_help = EXAMPLES)]
 pub struct Cli {
@@ -42,7 +53,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Evaluate a formula over arrays, rasters, pictures, a table, ranges and numbers
-    #[command(after_help = EXAMPLES)]
+    #[command(after_help = format!("{SYNTAX}\n\n{EXAMPLES}"))]
     Eval(Eval),
     /// Fit a model to a table or to arrays by least squares
     #[command(after_help = FIT_EXAMPLES)]
@@ -69,10 +80,10 @@ pub struct Source {
     /// The formula, or @FILE to read it from a file
     #[arg(allow_hyphen_values = true)]
     pub formula: OsString,
-    /// The value of an input: a file (.npy, .npz:NAME, .tif, .tif:BAND, .png, .jpg), a number, or the range LO:HI:COUNT; for a table's column, its type
+    /// The value of an input: a file (.npy, .npz:NAME, .tif, .tif:BAND, .png, .jpg), a number, or the range LO:HI:COUNT. For a table's column, the type to read it as: f64, i64 or u64
     #[arg(value_name = "NAME=VALUE")]
     pub bindings: Vec<OsString>,
-    /// Let a product that feeds a sum be fused with it, which rounds once instead of twice
+    /// Compute a*b + c as a fused multiply-add, which rounds once instead of twice
     #[arg(long)]
     pub contract: bool,
     /// Change a limit on the formula: text_bytes, operations, nesting, inputs or instructions; may be repeated
@@ -99,7 +110,7 @@ pub struct Running {
     /// How many threads to use [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
     pub threads: Option<u16>,
-    /// The seed of `uniform()` and `normal()` [default: a fresh one]
+    /// Make random draws repeatable with this seed [default: a fresh one]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
     /// Fail if an element needs more loop steps than this
@@ -117,7 +128,7 @@ pub struct Eval {
     /// Write to a .npy, .npz, .csv, .tsv, .txt, .tif or .png file [default: standard output]
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub output: Option<PathBuf>,
-    /// Run at this many points, for random draws that have no input array
+    /// How many random numbers each draw makes, if no input is an array
     #[arg(long, value_name = "N", value_parser = count, conflicts_with = "table")]
     pub count: Option<usize>,
     #[command(flatten)]
@@ -202,7 +213,7 @@ pub struct TableOptions {
     /// What to do with a row whose label is Total or the like [default: stop]
     #[arg(long, value_enum, requires = "table")]
     pub totals: Option<RowChoice>,
-    /// What to do with a row whose cells are all empty [default: leave it out with a note, or stop if its place matters]
+    /// What to do with a row whose cells are all empty [default: leave it out with a note, or stop if the output is .npy, .npz or the table itself]
     #[arg(long, value_enum, requires = "table")]
     pub empty_rows: Option<RowChoice>,
     /// What a quote at the start of a cell means [default: it encloses the cell, but stop if it seems to swallow others]
@@ -222,7 +233,7 @@ pub struct RasterOptions {
     /// Write a BigTIFF, even if the file is smaller than 4 GiB
     #[arg(long)]
     pub bigtiff: bool,
-    /// Compare no grids, and put the result on that of this input, or with `none` on none
+    /// Give the result the georeferencing of this input, or `none`, and do not check that the inputs' grids agree
     #[arg(long, value_name = "NAME")]
     pub grid: Option<String>,
     /// Read the numbers that are stored, without the file's scale and offset
@@ -307,11 +318,11 @@ pub enum Stage {
     Graph,
     /// The primitives that every back end reads
     Ir,
-    /// Those with the number of points that the JIT computes at once
+    /// The primitives, with the number of points that the JIT computes at once
     Vectorised,
-    /// The machine's instructions that the JIT selects, on as many registers as they like
+    /// The machine's instructions that the JIT selects, before registers are allocated
     Selected,
-    /// The same on the machine's own registers
+    /// Those instructions after registers are allocated
     Allocated,
     /// This CPU's machine code, or the interpreter's instructions where there is no JIT
     Asm,

@@ -2,13 +2,13 @@
 
 use pointfuse::{ArrayFunction, DeviceInfo, Error, Operation, TupleFunction};
 
-/// A line for each function: how it is called, what it computes, and its other names.
+/// A line for each function: how it is called, what it computes, its options, and its other names.
 pub fn functions() -> String {
     let line = |operation: &Operation| {
         let call = format!("{}({})", operation.name(), ["x", "y", "z"][..operation.arity()].join(", "));
         let mut help = operation.help().to_owned();
-        if operation.is_reduction() {
-            help += "; takes `axis=`, `keepdims=` and `where=`";
+        if !operation.options().is_empty() {
+            help += &format!("; takes `{}=`", operation.options().join("=`, `"));
         }
         if !operation.aliases().is_empty() {
             help += &format!(" (also {})", operation.aliases().join(", "));

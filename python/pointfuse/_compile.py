@@ -47,16 +47,18 @@ def compile(
     max_steps: int | None = None,
     limits: Mapping[str, int] | None = None,
 ) -> Function | Callable[[Callable[..., Any]], Function]:
-    """Compiles a formula's text, SymPy expressions, or a Python function, which it traces.
+    """Compiles a formula's text, SymPy expressions, or a Python function that is written for NumPy.
 
-    Without a source, it is a decorator.
+    It also works as a decorator, with or without options. A Python function is traced at its first call: its code runs
+    once, and what it did to the arrays is compiled. Code that cannot be traced raises a `TypeError` that says what to write.
 
     Args:
+        source: Text, a SymPy expression or matrix or a list of those, or a function.
         inputs: The names or SymPy symbols of the inputs, in the order of positional arguments. For SymPy,
             a list among them is one argument that holds several inputs.
         backend: `auto`, `cpu`, `interpreter`, `opencl` or `cuda`; `cuda:1` chooses a device.
-        contract: Whether a product may be fused with the sum that it feeds.
-        max_steps: The loop steps after which an element fails the call.
+        contract: Whether to compute `a*b + c` as a fused multiply-add, which rounds once.
+        max_steps: The call fails if any element needs more loop steps than this.
         limits: Changes to the limits on its size: `text_bytes`, `operations`, `nesting`, `inputs` or `instructions`.
     """
     limits = dict(limits or {})
@@ -90,6 +92,8 @@ def expr(formula: Any, /, *, backend: str = "auto", seed: int | None = None, **i
 
     `formula` is text, or anything else that `compile` takes. A keyword gives an input as a number, an expression or
     the name of a column. Any other input is the column with its name. Several outputs come as a struct.
+
+    A reduction, a shift or a scan works on the whole column, or on each group under `over` and `group_by`.
     """
     if isinstance(formula, str):
         options = Options(backend=backend, contract=False, max_steps=None, limits=[])

@@ -182,12 +182,17 @@ impl<'py> Caller<'py> {
 
 /// Evaluates a formula in one pass over its inputs.
 ///
-/// `formula` is text, or anything else that `compile` takes. Its inputs are looked up in the keyword
-/// arguments and then in `variables`, a mapping or a table; without one, among the caller's variables.
+/// The inputs may be numbers, or arrays of NumPy, pandas, xarray, Polars, Arrow, Dask, CuPy or PyTorch. Results come
+/// in the same library, with its labels and missing values. Several results are a tuple.
 ///
-/// `out` is an array for the result, or a tuple for several, and may overlap the inputs. `backend` is `auto`,
-/// `cpu`, `interpreter`, `opencl` or `cuda`; `cuda:1` chooses a device. `seed` fixes random draws, and `shape`
-/// broadcasts the run, which gives draws a size.
+/// Args:
+///     formula: Text such as `"sqrt(a*a + b*b)"`, or anything else that `compile` takes.
+///     variables: A mapping or a table that has the inputs which no keyword gives. Without it, they are looked up
+///         among the caller's variables.
+///     out: An array for the result, or a tuple of arrays for several. It may overlap the inputs.
+///     backend: `auto`, `cpu`, `interpreter`, `opencl` or `cuda`; `cuda:1` chooses a device.
+///     seed: Makes random draws repeatable.
+///     shape: A shape to broadcast the inputs with. If none is an array, it says how many random numbers to draw.
 #[pyfunction]
 #[pyo3(signature = (formula, variables=None, out=None, backend="auto", *, seed=None, shape=None, **bindings))]
 pub fn evaluate<'py>(

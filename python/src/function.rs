@@ -54,7 +54,8 @@ impl Options {
 /// A compiled formula, made by `pointfuse.compile`.
 ///
 /// Call it with a value for each of its `inputs`, by name or by position, or with a table that has them as columns.
-/// It also takes `out`, `seed` and `shape`. It can be shared among threads and pickled.
+/// It also takes `out`, `seed` and `shape`, as `evaluate` does. `str` gives its formula. It can be shared among threads
+/// and pickled.
 #[pyclass(frozen, dict, weakref, subclass, module = "pointfuse", name = "Function")]
 pub struct Compiled {
     pub function: Function,

@@ -23,7 +23,7 @@ pub(crate) enum Kind<'a> {
 }
 
 impl Arg<'_> {
-    /// What this output of the same run holds beforehand, for work in place with
+    /// The values that output number `index` holds before the run. Use it as an argument to work in place with
     /// [`Evaluate::run_into`](crate::Evaluate::run_into).
     pub fn output(index: usize) -> Self {
         Arg(Kind::Output(index))
@@ -128,13 +128,14 @@ impl<'a> Call<'a> {
         self.args.iter().map(|&(name, _)| name)
     }
 
-    /// Broadcasts the run to this shape too. It gives a size to random draws that have no input array.
+    /// Broadcasts the arguments with this shape. If none of them is an array, it says how many random numbers to draw.
     pub fn shape(mut self, shape: &[usize]) -> Self {
         self.shape = dims(shape);
         self
     }
 
-    /// Says that the run is the part at `origin` of a run of the shape `whole`, to get that run's draws.
+    /// Says that this run is one part of a larger run of the shape `whole`, and starts at the position `origin` in it.
+    /// Its random draws are then those that the larger run would make there.
     pub fn shard(mut self, origin: &'a [usize], whole: &'a [usize]) -> Self {
         self.shard = Some((origin, whole));
         self
@@ -152,14 +153,16 @@ impl<'a> Call<'a> {
         self
     }
 
-    /// Lets a product that feeds a sum be fused with it, in the same way on every back end.
+    /// Computes `a*b + c` as a fused multiply-add, which rounds once. Every back end fuses in the same places.
     pub fn contract(mut self, contract: bool) -> Self {
         self.contract = contract;
         self
     }
 
-    /// Has `provide` give the memory for the arrays that the run keeps between its passes, such as a mapped file. It
-    /// gets the number of bytes, which must start at a multiple of 16. If it gives none, the run takes them from the heap.
+    /// Asks `provide` for the memory of the run's temporary arrays, which may then be a mapped file, for example.
+    ///
+    /// It is called with a number of bytes, and the address of what it returns must be a multiple of 16. If it returns
+    /// nothing, the run uses the heap.
     pub fn workspace(mut self, provide: Workspace) -> Self {
         self.workspace = Some(provide);
         self

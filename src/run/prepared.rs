@@ -27,13 +27,13 @@ use crate::{Array, Call, DType, Error, Function, Monitor, Result, Scalar, ViewMu
 /// A call of fewer points than this spends less time on checks for overflow than it would on planning without them.
 const LEAST_POINTS_FOR_SMALL_INTEGERS: usize = 1 << 15;
 
-/// A call with all worked out that follows from its types and its layout: the outputs' types and shapes, the passes,
-/// and their code. It runs any call that differs from the first only in its values, seed, monitor and threads.
-/// Plain integers that decide a shape, such as the bounds of a slice, count as a part of the layout. So does the
-/// largest key of a reduction that is not told its number of groups.
+/// A call that has been planned and compiled, and can be run many times.
 ///
-/// Every call of a program makes one of these or finds one, and a program keeps a few dozen. So there is seldom
-/// need to hold one, except to be sure that a loop never plans again.
+/// It holds all that follows from the arguments' types, shapes and strides: the outputs' types and shapes, the passes,
+/// and their code. A later call may have other values, and another seed, monitor or pool. A number that decides a shape
+/// must stay the same, such as the bound of a slice, or the largest key of a reduction that has `by` but not `groups`.
+///
+/// A program makes these by itself, and keeps a few dozen. Hold one only to be sure that a loop never plans again.
 ///
 /// ```
 /// # #[cfg(feature = "dyn_cpu_backend")] {

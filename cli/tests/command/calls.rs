@@ -118,6 +118,7 @@ fn listings() {
     let others = pointfuse::TupleFunction::all().len() + pointfuse::ArrayFunction::all().len();
     assert_eq!(functions.lines().count(), pointfuse::Operation::all().len() + others);
     assert!(functions.lines().any(|line| line.starts_with("asin(x)") && line.contains("arcsin")));
+    assert!(functions.lines().any(|line| line.starts_with("mean(x)") && line.contains("`by=`")));
     let devices = listing(&["devices"]);
     assert!(
         devices.starts_with("cpu       ok") && devices.contains("\ncuda") && devices.contains("\nopencl"),

@@ -83,6 +83,10 @@ pub(crate) enum Rule {
     Drawn,
 }
 
+/// The hint for a call of `diff` that may mean NumPy's function of that name.
+pub(crate) const DIFF_HINT: &str =
+    "to subtract neighbours write `x[1:] - x[:-1]` or `x - shift(x, 1)`; for a derivative, `diff(value, name)`";
+
 impl Operation {
     /// Every operation, operators first.
     pub fn all() -> &'static [Operation] {
@@ -107,6 +111,18 @@ impl Operation {
     /// The number of operands. `min`, `max` and `coalesce` also take more, and `round`, `zeta` and `lambertw` a second.
     pub fn arity(&self) -> usize {
         self.arity
+    }
+
+    /// The options that a call may give by name, such as `axis`.
+    pub fn options(&self) -> &'static [&'static str] {
+        match self.op {
+            Op::Uniform | Op::Normal => &["call"],
+            Op::Lambertw => &["k"],
+            op if op.is_spread() => &["axis", "keepdims", "where", "by", "groups", "ddof"],
+            op if op.takes_keys() => &["axis", "keepdims", "where", "by", "groups"],
+            _ if self.is_reduction() => &["axis", "keepdims", "where"],
+            _ => &[],
+        }
     }
 
     /// What it computes, in one line.
@@ -145,6 +161,7 @@ impl Operation {
         let error = wrong_count(self.name, self.arity, count);
         Err(match self.op {
             Op::Log if count == 2 => error.with_hint("for another base write `log(x) / log(base)`"),
+            Op::Diff if count == 1 => error.with_hint(DIFF_HINT),
             Op::Atan if count == 2 => error.with_hint("for the angle of a point write `atan2(y, x)`"),
             Op::Uniform => error.with_hint("scale and shift the draw: `low + (high - low) * uniform()`"),
             Op::Normal => error.with_hint("scale and shift the draw: `mu + sigma * normal()`"),

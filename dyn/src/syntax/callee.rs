@@ -44,14 +44,8 @@ impl Callee {
             Callee::Array(function) => return function.positions(count, options).map(drop),
         };
         row.check_arity(count)?;
-        let allowed: &[&str] = match () {
-            () if row.op.is_spread() => &["axis", "keepdims", "where", "by", "groups", "ddof"],
-            () if row.op.takes_keys() => &["axis", "keepdims", "where", "by", "groups"],
-            () if row.is_reduction() => &["axis", "keepdims", "where"],
-            () if matches!(row.op, Op::Uniform | Op::Normal) => &["call"],
-            () if row.op == Op::Lambertw && count == 1 => &["k"],
-            () => &[],
-        };
+        // The branch of `lambertw` is given by position or by name, and not both.
+        let allowed = if row.op == Op::Lambertw && count > 1 { &[] } else { row.options() };
         options.find(|option| !allowed.contains(option)).map_or(Ok(()), |option| {
             let hint = match allowed {
                 [others @ .., last] if row.is_reduction() => format!("it takes `{}` and `{last}`", others.join("`, `")),

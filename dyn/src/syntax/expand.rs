@@ -6,7 +6,7 @@ use super::variables::Variables;
 use crate::error::{FormulaError, Result};
 use crate::graph::{Graph, Id, Interface};
 use crate::message::quoted;
-use crate::operation::{Op, wrong_count};
+use crate::operation::{DIFF_HINT, Op, wrong_count};
 use crate::{Function, ParseOptions};
 
 /// What a call runs.
@@ -220,8 +220,7 @@ impl<'a> Machine<'a> {
             }
             (Op::Diff, true) => {
                 let error = FormulaError::new("`np.diff` subtracts neighbours, but `diff` is a derivative");
-                return Err(error
-                    .with_hint("write `x[1:] - x[:-1]` or `x - shift(x, 1)`; for a derivative, `diff(value, name)`"));
+                return Err(error.with_hint(DIFF_HINT));
             }
             _ => callee.check(count, options)?,
         }

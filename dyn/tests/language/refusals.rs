@@ -44,6 +44,7 @@ fn what_numpy_c_and_calculators_read_differently_is_refused() {
         ("«min»(x)", "amin"),
         ("«np.max»(a, b)", "maximum"),
         ("«log»(x, 2)", "log(x) / log(base)"),
+        ("«diff»(x)", "x[1:] - x[:-1]"),
         ("«remainder»(a, b)", "x % y"),
         ("«np.diff»(x, y)", "neighbours"),
         ("«sum»(x, 0)", "axis=0"),
