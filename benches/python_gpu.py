@@ -6,6 +6,8 @@ Every time is a median that includes waiting for the device.
 import statistics
 from collections.abc import Callable
 from functools import partial
+from itertools import product
+from random import Random
 from timeit import repeat
 from typing import Any
 
@@ -13,6 +15,8 @@ import cupy
 import torch
 
 import pointfuse as pf
+from libraries import FUNCTIONS
+from workloads import random_formula
 
 SMALL, SIDE = 1000, 11_584
 
@@ -76,6 +80,21 @@ def layouts(dtype: str) -> None:
         compare(f"a + b, {name}", "a + b", lambda a, b: a + b, *operands)
 
 
+def formulas() -> None:
+    """Seeded random trees, each beside torch.compile. Both make their own result."""
+    row("\nRandom formulas on 2^27 elements, ms", "pointfuse", "torch.compile", "ratio")
+    for seed, (dtype, nodes) in enumerate(product([torch.float64, torch.float32], [6, 12, 24, 48])):
+        text = random_formula(Random(seed), "f", nodes)
+        ours = pf.compile(text)
+        arrays = {name: 1 - torch.rand(1 << 27, dtype=dtype, device="cuda") for name in ours.inputs}
+        torch.compiler.reset()
+        peer = torch.compile(eval(f"lambda {', '.join(arrays)}: {text}", {f: getattr(torch, f) for f in FUNCTIONS}))
+        # Where a formula cancels, the peer's last bits show.
+        assert torch.isclose(ours(**arrays), peer(**arrays), 2e-3, 2e-3, equal_nan=True).float().mean() > 0.999, text
+        mine, theirs = median(partial(ours, **arrays), 15), waited(partial(peer, **arrays), 15)
+        row(f"{dtype}, {nodes} nodes", 1e3 * mine, 1e3 * theirs, theirs / mine)
+
+
 def summaries() -> None:
     row("\n2^27 f32, ms", "pointfuse", "CuPy", "PyTorch", "torch.compile", "ratio")
     a = cupy.random.random((1 << 15, 4096), "f4")
@@ -90,7 +109,7 @@ def summaries() -> None:
         ("median(a)", a, torch.median),
         ("nanmedian(a, axis=0)", a.reshape(16, -1), partial(torch.nanmedian, dim=0)),
     ]:
-        mine, theirs = median(partial(pf.compile(text), array), 5), waited(partial(peer, torch.from_dlpack(array)), 5)
+        mine, theirs = median(partial(pf.compile(text), array), 15), waited(partial(peer, torch.from_dlpack(array)), 15)
         row(text, 1e3 * mine, "", 1e3 * theirs, "", theirs / mine)
 
 
@@ -129,6 +148,7 @@ def scans() -> None:
 if __name__ == "__main__":
     print(torch.cuda.get_device_name())
     small_calls()
+    formulas()
     layouts("f4")
     layouts("f8")
     summaries()

@@ -30,6 +30,12 @@ const BITS_PER_PASS: u32 = 2;
 const NARROW: Type = Type::new(DType::I32, Strength::Strong);
 const WIDE: Type = Type::new(DType::I64, Strength::Strong);
 
+/// An order statistic that has been found by counting.
+pub(super) struct Counted {
+    rank: Id,
+    key: Id,
+}
+
 impl Resolver<'_> {
     /// Whether an order statistic of `operand` along these axes would be found by a network.
     pub(super) fn suits_network(&self, operand: Id, axes: AxisBits) -> bool {
@@ -53,7 +59,16 @@ impl Resolver<'_> {
         let key = match self.suits_network(keys, axes) {
             true => self.by_network(keys, rank, axes)?,
             false if self.request.can_select => self.with_field(Op::OrderStatistic, keys, rank, axes)?,
-            false => self.by_counting(keys, rank, axes)?,
+            false => match self.shared.counted.get(&(keys, axes)) {
+                Some(&Counted { rank: last_rank, key }) if self.is_same_or_next(last_rank, rank) => {
+                    self.same_or_next(keys, key, rank, axes)?
+                }
+                _ => {
+                    let key = self.by_counting(keys, rank, axes)?;
+                    self.shared.counted.insert((keys, axes), Counted { rank, key });
+                    key
+                }
+            },
         };
         self.choose_own(key)
     }
@@ -108,6 +123,39 @@ impl Resolver<'_> {
             answer = self.pass(Op::Amax, answer, 0, ty)?;
         }
         Ok(answer)
+    }
+
+    /// Whether the rank `high` is sure to be `low` or `low + 1`, as the two that a median or a quantile reads are.
+    fn is_same_or_next(&self, low: Id, high: Id) -> bool {
+        let operands = |op: Op, item: Id| match self[item].kind {
+            Kind::Node(Node::Apply(own, [first, second, _])) if own == op => Some([first, second]),
+            _ => None,
+        };
+        // The `x` of `x op 1`.
+        let with_one = |op: Op, item: Id| {
+            let is_one = |one: Id| matches!(self[one].kind, Kind::Node(literal) if literal.as_int() == Some(1));
+            operands(op, item).and_then(|[x, one]| is_one(one).then_some(x))
+        };
+        // `(n - 1) >> 1` and `n >> 1`.
+        let of_median = || Some(with_one(Op::Sub, with_one(Op::Shr, low)?)? == with_one(Op::Shr, high)?);
+        // `low = min(x, last)` and `min(low + 1, last)`.
+        let of_quantile = || {
+            let ([_, last], [next, also_last]) = (operands(Op::Min, low)?, operands(Op::Min, high)?);
+            Some(last == also_last && with_one(Op::Add, next)? == low)
+        };
+        of_median() == Some(true) || of_quantile() == Some(true)
+    }
+
+    /// The key that has this `rank`, if that is the rank of `key` or the next. It takes one pass instead of 16 or 32.
+    fn same_or_next(&mut self, keys: Id, key: Id, rank: Id, axes: AxisBits) -> Resolved {
+        let ty = self[key].ty.copied();
+        let is_not_above = self.apply(Op::LessEqual, &[keys, key], TRUTH)?;
+        let not_above = self.pass(Op::Sum, is_not_above, axes, self.width.count())?;
+        let largest = self.literal(Node::int(ty.range.hi))?;
+        let above = self.apply(Op::Where, &[is_not_above, largest, keys], ty)?;
+        let next = self.pass(Op::Amin, above, axes, ty)?;
+        let is_same = self.apply(Op::Less, &[rank, not_above], TRUTH)?;
+        self.apply(Op::Where, &[is_same, key, next], ty)
     }
 
     /// `argmin`, `argmax` or `first_true` of an operand that has terms.
