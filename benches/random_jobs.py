@@ -5,6 +5,7 @@ A job's text is both a formula and Python code, so every library runs the same s
 
 import math
 import random
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,15 +75,17 @@ class _Operands:
             return str(float(columns if kind == "width" else rows))
         name = f"{kind}{self.step}"
         if name not in self.arguments:
-            shapes = {"like": self.shape, "row": columns, "column": (rows, 1), "table": 256}
-            makers = {
+            shapes: dict[str, Any] = {"like": self.shape, "row": columns, "column": (rows, 1), "table": 256}
+            makers: dict[str, Callable[[], Any]] = {
                 "bytes": lambda: draw.integers(0, 256, self.shape, np.uint8),
                 "keys": lambda: draw.integers(0, 100, self.shape, np.int32),
                 "rows": lambda: draw.permutation(rows),
                 "columns": lambda: draw.permutation(columns),
                 "mask": lambda: draw.integers(0, 20, self.shape, np.uint8) > 0,
             }
-            self.arguments[name] = makers[kind]() if kind in makers else draw.random(shapes[kind], self.dtype) - 0.5
+            self.arguments[name] = (
+                makers[kind]() if kind in makers else draw.random(shapes[kind], np.dtype(self.dtype)) - 0.5
+            )
         return name
 
 
