@@ -137,7 +137,8 @@ impl Function {
         let mut import = with_build(|build| Ok(Import::new(&mut build.graph, &parts.nodes, &arguments)))?;
         for &node in &parts.nodes {
             if let Node::Reduce { op, operand, axis, keepdims } = node {
-                let replacement = reduce(op, make(|_| Ok(import[operand]))?, Over { axis, keepdims })?;
+                let over = Over { axis: axis.map(|keys| import[keys]), keepdims };
+                let replacement = reduce(op, make(|_| Ok(import[operand]))?, over)?;
                 import.replace(with_build(|build| build.id(replacement))?);
             } else {
                 with_build(|build| import.step(&mut build.graph))?;

@@ -50,6 +50,14 @@ fn a_function_applies_to_values() {
 }
 
 #[test]
+fn an_applied_function_keeps_its_keys() {
+    let inner = parse("input v, k; v - mean(v, by=k, groups=3, keepdims=true)");
+    same("v = sin(x) * 2; v - mean(v, by=y, groups=3, keepdims=true)", |x, y| {
+        inner.apply(&[x.sin() * 2, y]).unwrap()[0]
+    });
+}
+
+#[test]
 fn reductions_can_be_rewritten() {
     let (original, mut seen) = (parse("sum(a * (b - amax(a)))"), Vec::new());
     same("sum(where(y, x * (y - amax(where(y, x, 0))), 0))", |x, y| {
