@@ -1,7 +1,7 @@
 //! How a function's outputs are gathered into the arrays that a call returns.
 
 use numpy::npyffi::{NPY_ARRAY_C_CONTIGUOUS, PY_ARRAY_API};
-use pointfuse::{DType, Job, OutRef, Prepared};
+use pointfuse::{DType, Function, Job, OutRef, Prepared};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
@@ -97,6 +97,7 @@ impl Results {
     pub fn allocate<'py>(
         &self,
         py: Python<'py>,
+        function: &Function,
         job: &Job,
         values: &[Bound<PyAny>],
         arrays: &mut Objects<'py>,
@@ -105,7 +106,7 @@ impl Results {
             let (dtype, shape) = job.output(held.start).expect("the arrays hold the function's outputs");
             let stacked = (!leading.is_empty()).then(|| [leading, shape].concat());
             let order = if leading.is_empty() && shape.len() > 1 {
-                order_like(values, shape, job.points() > shape.iter().product())
+                order_like(values, shape, function.has_reductions())
             } else {
                 None
             };

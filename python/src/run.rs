@@ -127,7 +127,7 @@ impl Compiled {
             self.execute(py, job, &mut outs)?;
             return Ok(Some(std::mem::take(arrays)));
         }
-        self.results.allocate(py, &job, values, &mut made)?;
+        self.results.allocate(py, &self.function, &job, values, &mut made)?;
         let mut has_numbers = false;
         let mut new = Outs::new();
         for (array, leading) in made.iter().zip(&self.results.leading) {

@@ -213,3 +213,10 @@ def test_repeated_small_calls_equal_the_first(shape, rng):
     a.flags.writeable = False
     with pytest.raises(ValueError, match="read-only"):
         f(b, b, out=a)
+
+
+@pytest.mark.parametrize("length", [3, 40])
+def test_a_reduction_keeps_the_order_of_its_argument(length):
+    a = np.arange(length * 30.0).reshape(length, 6, 5).T
+    result = pf.evaluate("sum(a, axis=2)", a=a)
+    assert result.strides == a.sum(2).strides and np.array_equal(result, a.sum(2))
