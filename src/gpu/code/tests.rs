@@ -139,8 +139,9 @@ fn listings_are_as_reviewed() {
 #[test]
 fn ptxas_assembles_every_schedule() {
     let ptxas = std::env::var_os("PTXAS").unwrap_or_else(|| "ptxas".into());
-    let found = Command::new(&ptxas).arg("--version").output().map_err(|error| format!("ptxas does not run: {error}"));
-    let Some(_) = available("ptxas", found) else { return };
+    // Under an emulator, a program that is missing seems to start and then fails.
+    let runs = Command::new(&ptxas).arg("--version").output().is_ok_and(|output| output.status.success());
+    let Some(()) = available("ptxas", runs.then_some(()).ok_or("it does not run")) else { return };
     let escape = "z = c; for n in 0..100 while abs2(z) < 4 { z = z*z + c }; (n, z, exp(real(z)))";
     let whole_rows = Schedule::WholeRows { reductions: [Fold::Sum.over(DType::F32)][..].into(), team: 64 };
     let many: Vec<String> = (0..100).map(|input| format!("x{input:02}")).collect();
