@@ -79,7 +79,7 @@ def known() -> None:
         arguments = make()
         ours: Run = partial(pf.compile(formula), **arguments)
         np.testing.assert_allclose(ours(), plainly(**arguments), atol=1e-9)
-        report("cliffs", name, in_turn({"ours": ours, "NumPy": partial(plainly, **arguments)}, 0.05))
+        report("cliffs", name, in_turn({"ours": ours, "NumPy": partial(plainly, **arguments)}, 0.25))
 
 
 def scaling() -> None:

@@ -124,7 +124,7 @@ def main() -> None:
             runs |= {peer: PEERS[peer](work) for peer in options.peers}
             for peer in options.peers:
                 check(runs["ours"](), runs[peer](), work)
-            times = in_turn(runs, 0.03)
+            times = in_turn(runs, 0.25)
             report(f"whole jobs, {size:,}", name, times, array.size)
             with tempfile.TemporaryDirectory() as folder:
                 if options.rust:

@@ -31,7 +31,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     let program = Cpu.create_program(&formula.parse::<Function>()?)?;
     let (start, mut times) = (Instant::now(), Vec::new());
-    while times.len() < 5 || start.elapsed().as_millis() < 50 {
+    while times.len() < 5 || start.elapsed().as_millis() < 250 {
         let before = Instant::now();
         drop(program.run(&call)?);
         times.push(before.elapsed());
