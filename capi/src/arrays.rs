@@ -38,9 +38,8 @@ impl pointfuse_array {
     unsafe fn layout(&self) -> Result<Layout<'_>> {
         // SAFETY: as the caller promises.
         let (name, shape) = unsafe { (text(self.dtype, "dtype")?, items(self.shape, self.ndim, "shape")?) };
-        let dtype = DType::ALL.into_iter().find(|dtype| dtype.name() == name);
-        let dtype =
-            dtype.ok_or_else(|| Error::Argument(format!("`{name}` is not a type of elements, as f64 and u8 are")))?;
+        let dtype = DType::from_name(name)
+            .ok_or_else(|| Error::Argument(format!("`{name}` is not a type of elements, as f64 and u8 are")))?;
         given((!self.data.is_null() || shape.contains(&0)).then_some(()), "data")?;
         // If this overflows, the view refuses the shape.
         let packed = |axis: usize| {

@@ -149,8 +149,11 @@ fn split(argument: &OsStr) -> Result<(String, &OsStr)> {
     let bytes = argument.as_encoded_bytes();
     let closed = if bytes.starts_with(b"`") { memchr::memmem::find(bytes, b"`=").unwrap_or(0) } else { 0 };
     let Some(at) = memchr::memchr(b'=', &bytes[closed..]).map(|at| closed + at).filter(|&at| at > 0) else {
-        let argument = quoted(&argument.to_string_lossy());
-        fail!(Call, "{argument} is not of the form NAME=VALUE; if it is a part of the formula, put that in quotes");
+        let advice = match Path::new(argument).is_file() {
+            true => "put `--table` before a table, or the name of an input and `=` before an array",
+            false => "if it is a part of the formula, put that in quotes",
+        };
+        fail!(Call, "{} is not of the form NAME=VALUE; {advice}", quoted(&argument.to_string_lossy()));
     };
     let name = String::from_utf8_lossy(&bytes[..at]);
     let name = if closed > 0 { name[1..name.len() - 1].replace("``", "`") } else { name.trim().into() };

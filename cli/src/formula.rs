@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::ops::Range;
+use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use pointfuse::{Function, Limits, ParseOptions};
@@ -73,7 +74,11 @@ impl Formula {
 
     /// Parses the formula. `bound` are the names that have been given values.
     pub fn parse_with(&self, bound: Vec<String>) -> Result<Function> {
-        Ok(Function::parse_with(&self.text, &ParseOptions { bound, limits: self.limits, ..ParseOptions::default() })?)
+        let options = ParseOptions { bound, limits: self.limits, ..ParseOptions::default() };
+        Function::parse_with(&self.text, &options).map_err(|error| match Path::new(&self.text).is_file() {
+            true => Failure::Call(format!("to read the formula from that file, write `@{}`", self.text)),
+            false => error.into(),
+        })
     }
 
     /// Whether it reads the constant of this name, which a value would replace.
@@ -85,12 +90,23 @@ impl Formula {
 
     /// The error for an input without a value. It suggests the nearest of `known`, or else gives `advice`.
     pub fn missing<'a>(&self, name: &str, known: impl IntoIterator<Item = &'a str>, advice: String) -> Failure {
-        let hint = nearest(name, known).map_or(advice, |meant| format!("did you mean {}?", quoted(meant)));
+        let hint = match nearest(name, known) {
+            _ if self.has_variable(name) => "only the formula can read its own variables: make it a result".into(),
+            Some(meant) => format!("did you mean {}?", quoted(meant)),
+            None => advice,
+        };
         Failure::Formula {
             message: format!("{} has no value", quoted(name)),
             place: self.place_of(name),
             hint: Some(hint),
         }
+    }
+
+    /// Whether it assigns to this name, which is neither an input nor a result.
+    fn has_variable(&self, name: &str) -> bool {
+        let is_assigned = |place: Range<usize>| self.text[place.end..].trim_start().starts_with('=');
+        let is_inner = |function: Function| !function.inputs().iter().chain(function.outputs()).any(|own| own == name);
+        self.place_of(name).is_some_and(is_assigned) && self.parse_with(Vec::new()).is_ok_and(is_inner)
     }
 
     /// Where a name first stands as a word that is not called and not in a comment.

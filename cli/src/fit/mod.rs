@@ -8,13 +8,13 @@ mod report;
 use std::time::Instant;
 
 use pointfuse::fit::{Fit, Fits, Outcome, Problem};
-use pointfuse::{DType, Function};
+use pointfuse::{DType, Error, Function};
 
 use self::data::Data;
 use crate::args;
 use crate::binding::{self, Binding, Value};
 use crate::engine::Engine;
-use crate::failure::{Result, fail, listed, quoted, tell};
+use crate::failure::{Failure, Result, fail, listed, quoted, tell};
 use crate::format::Format;
 use crate::formula::Formula;
 use crate::masks::Masks;
@@ -81,11 +81,16 @@ pub fn run(args: &args::Fit, formula: &Formula) -> Result<()> {
     }
     let data = Data::read(args, formula, &roles, &bindings, &engine)?;
     let problem = problem(args, &roles, &data)?;
-    if picture.is_some() && problem.table_shape()?.len() > 1 {
+    let are_many = problem.table_shape()?.len() > 1;
+    if picture.is_some() && are_many {
         fail!(Call, "`--plot` draws one fit, and {} has the observations of several", quoted(roles.observed));
     }
     let call = data.bind(engine.call(), &roles.variables)?;
-    let fits = watch(true, || engine.monitor.progress(), || engine.program.fit(&problem, &call))?;
+    let fits = watch(true, || engine.monitor.progress(), || engine.program.fit(&problem, &call));
+    let fits = fits.map_err(|error| match error {
+        Error::Shape(_) if are_many => Failure::Job(format!("{error}; `--axis` says where those of one fit lie")),
+        other => other.into(),
+    })?;
     check_outcomes(&fits, args.max_iterations)?;
 
     report::write(&fits, args, &roles, &bindings, &engine, &mut output)?;
@@ -126,7 +131,7 @@ fn check_outcomes(fits: &Fits, max_iterations: u32) -> Result<()> {
                 "the data, the model or a derivative is infinite or NaN, or a sigma is 0; try other starts".into()
             }
             Outcome::Singular => "the data do not determine every parameter; try other starts, or `--fix` one".into(),
-            Outcome::Unfinished => format!("it needs more than {max_iterations} iterations; try other starts"),
+            Outcome::Unfinished => format!("it has reached `--max-iterations {max_iterations}`; try other starts"),
             _ => "no step brings it nearer; try other starts".into(),
         };
         fail!(Job, "the fit has not converged: {why}");

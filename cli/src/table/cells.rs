@@ -14,6 +14,8 @@ pub struct Input {
     pub dtype: DType,
     /// Whether the user gave the type, and so allows `f64` to round.
     pub declared: bool,
+    /// Whether it is the key of some groups, and so must hold integers.
+    pub is_key: bool,
 }
 
 /// Consecutive cells of a column.
@@ -106,8 +108,13 @@ impl Input {
         if bits.is_some() || notation.read(text) == Ok(None) {
             return Ok(bits);
         }
-        let (shown, dtype, floats) = (shown(text), self.dtype, self.argument("f64"));
-        Err(format!("{shown} is not an integer that {dtype} holds; pass {floats} to read the column as floats"))
+        let advice = match self.is_key {
+            true => {
+                "the key of a group must be one, so number the groups, or compute a key as in `by=i64(x/10)`".into()
+            }
+            false => format!("pass {} to read the column as floats", self.argument("f64")),
+        };
+        Err(format!("{} is not an integer that {} holds; {advice}", shown(text), self.dtype))
     }
 
     fn argument(&self, dtype: &str) -> String {

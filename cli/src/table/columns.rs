@@ -63,7 +63,8 @@ impl<'a> Wanted<'a> {
         let locate = |&(name, dtype): &(&str, Option<DType>)| match self.places(name, &header.names)[..] {
             [] => Err(absent(name, header, table, text, formula)),
             [position] => {
-                Ok(Input { name: name.into(), position, dtype: dtype.unwrap_or(DType::F64), declared: dtype.is_some() })
+                let (declared, is_key) = (dtype.is_some(), self.keys.contains(&name));
+                Ok(Input { name: name.into(), position, dtype: dtype.unwrap_or(DType::F64), declared, is_key })
             }
             [first, second, ..] => {
                 fail!(

@@ -129,8 +129,8 @@ impl Table {
         }
         let whole = if reader.ended { reader.pending.len() } else { whole_rows(&reader.pending, syntax) };
         choose_types(&mut dialect, &reader.pending[..whole]);
-        let keys = dialect.inputs.iter_mut().filter(|input| wanted.keys.contains(&input.name.as_str()));
-        keys.filter(|input| !input.declared && input.dtype == DType::F64).for_each(|input| input.dtype = DType::I64);
+        let keys = dialect.inputs.iter_mut().filter(|input| input.is_key && !input.declared);
+        keys.filter(|input| input.dtype == DType::F64).for_each(|input| input.dtype = DType::I64);
         let omissions = Some(Omissions::new(usage.in_place || usage.by_position));
         let (start, margins) = ((reader.position, reader.line), Margins::default());
         Ok(Table { start, reader, dialect, bom, title, header: written, omissions, margins })

@@ -128,10 +128,13 @@ impl Dialect {
         Ok(())
     }
 
-    /// Writes the rows of a chunk, each followed by its results.
+    /// Writes the rows of a chunk, each followed by its results. A chunk without rows needs no results.
     pub fn append(&self, chunk: &mut Chunk, results: &[Column], style: Style) {
         let out = &mut chunk.written;
         out.clear();
+        if chunk.rows.is_empty() {
+            return;
+        }
         let (results, conditions) = results.split_at(results.len() - usize::from(self.filters));
         let is_kept = |&(row, _): &(usize, _)| conditions.iter().all(|kept| kept.get(row) == Some(Scalar::Bool(true)));
         for (row, (place, lacking)) in chunk.rows.iter().enumerate().filter(is_kept) {

@@ -128,3 +128,13 @@ fn listings() {
         assert!(listing(&["completions", shell]).contains("supersample"));
     }
 }
+
+#[test]
+fn a_slip_in_naming_a_file_or_a_key_gets_its_own_advice() {
+    let folder = Folder::new();
+    folder.put("f.pf", "2*x");
+    folder.put("t.csv", "x,shop\n1,Bonn\n");
+    folder.refuses("eval", "f.pf", "x=1", 2, "write `@f.pf`");
+    folder.refuses("eval", "@f.pf", "t.csv", 2, "put `--table` before a table");
+    folder.refuses("eval", "sum(x, by=shop)", "--table t.csv", 1, "number the groups");
+}

@@ -26,6 +26,13 @@ fn rows_are_kept_by_their_columns_and_results() {
 }
 
 #[test]
+fn a_scan_of_a_table_without_rows_gives_its_header() {
+    let folder = Folder::new();
+    folder.put("t.csv", "x,y\n\n");
+    assert_eq!(folder.eval("total = cumsum(x)", "--table t.csv --where x>0"), "x,y,total\n");
+}
+
+#[test]
 fn a_long_table_keeps_its_order_across_chunks() {
     let folder = Folder::new();
     let rows = |row: &dyn Fn(u64) -> Option<String>| (0..200_000).filter_map(row).collect::<String>();
@@ -47,6 +54,7 @@ fn a_condition_that_may_be_a_slip_is_refused() {
         ("y = 2*x", "y >", "--table t.csv", "`--where` is not a formula"),
         ("y = 2*x", "(y > 1, x > 1)", "--table t.csv", "join several with `and`"),
         ("y = 2*x", "z > 1", "--table t.csv", "`z` has no value"),
+        ("d = 2*x; y = d + 1", "d > 1", "--table t.csv", "make it a result"),
         ("y = 2*x", "x > 1", "--table t.csv k=2", "`k` is given a value"),
         ("mean(x)", "x > 1", "--table t.csv", "where="),
         ("y = 2*x", "x > 1", "--table t.csv -o y.npy", "writes a table"),

@@ -53,6 +53,7 @@ fn a_stack_gives_maps() {
         assert_eq!(rates, [1.0, 2.0, 3.0, 4.0, 0.0, 6.0]);
     }
     assert_eq!(folder.eval("size(c)", "c=maps.npz:covariance"), "24\n");
+    folder.refuses("fit", "y = a*t", "y=y.npy t=0:1:9 a=1", 1, "`--axis` says where");
     folder.refuses("fit", "y = a*t", "y=y.npy t=0:1:6 a=1 --plot fit.png", 2, "draws one fit");
 }
 
@@ -78,7 +79,7 @@ fn what_cannot_be_fitted_is_refused() {
     };
     refuses("y = a*b*x", "a=1 b=1 --plot fit.png -o fit.csv", 1, "do not determine every parameter");
     refuses("y = a*log(x)", "a=1", 1, "infinite or NaN");
-    refuses("y = exp(a*x)", "a=1 --max-iterations 1", 1, "more than 1 iterations");
+    refuses("y = exp(a*x)", "a=1 --max-iterations 1", 1, "reached `--max-iterations 1`");
     refuses("a*x", "a=1", 2, "write `y = …`");
     refuses("y = 2*x", "", 2, "nothing to fit");
     refuses("y = a*x + b", "a=1", 2, "give it a start");

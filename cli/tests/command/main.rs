@@ -71,12 +71,17 @@ impl Folder {
 
     /// Starts an endless job, and waits until it has made the temporary file for this output.
     fn start_writing(&self, name: &str) -> Child {
-        let (before, began) = (self.names(), Instant::now());
+        let before = self.names().len();
         let child = self.command("render", "-z", &format!("--iterations 2000000000 --threads 1 -o {name}")).spawn();
-        while self.names() == before && began.elapsed() < Duration::from_secs(60) {
+        self.wait_for_files(before + 1);
+        child.unwrap()
+    }
+
+    fn wait_for_files(&self, count: usize) {
+        let began = Instant::now();
+        while self.names().len() < count && began.elapsed() < Duration::from_secs(60) {
             std::thread::sleep(Duration::from_millis(2));
         }
-        child.unwrap()
     }
 
     /// The standard output of a run that succeeds.

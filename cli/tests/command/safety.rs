@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
 
 use crate::{Folder, check_failure, doubles, text};
 
@@ -125,6 +126,19 @@ fn a_signal_leaves_the_old_file_and_no_other() {
     folder.shell(&format!("kill -TERM {}", child.id()));
     assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
     assert_eq!((folder.get("out.npy"), folder.names()), (b"old".into(), vec!["out.npy".into()]));
+}
+
+#[test]
+fn a_signal_removes_both_outputs_of_a_fit() {
+    let folder = Folder::new();
+    // It starts its outputs, and then waits for a table that never comes.
+    let mut fit = folder.command("fit", "y = a*x", "--table - a=1 -o fit.csv --plot fit.png");
+    let mut child = fit.stdin(Stdio::piped()).spawn().unwrap();
+    let _table = child.stdin.take();
+    folder.wait_for_files(2);
+    folder.shell(&format!("kill -TERM {}", child.id()));
+    assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
+    assert_eq!(folder.names(), [""; 0]);
 }
 
 #[test]

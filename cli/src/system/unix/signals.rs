@@ -1,19 +1,26 @@
 //! Cleans up when a signal ends the process, and explains the signal that comes from a mapped file.
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CString, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use crate::system::lost_pages;
 
-/// The path of the file that is being written, or null.
-static UNFINISHED: AtomicPtr<c_char> = AtomicPtr::new(std::ptr::null_mut());
+/// The last of the files that are being written, or null. A signal handler can take no lock, so they form a linked
+/// list, and nothing in it is ever changed or freed.
+static UNFINISHED: AtomicPtr<Unfinished> = AtomicPtr::new(std::ptr::null_mut());
 
-/// Has `path` removed if a signal ends the process. The command writes one file, so there is one such path.
+struct Unfinished {
+    path: CString,
+    earlier: *mut Unfinished,
+}
+
+/// Has `path` removed if a signal ends the process. Only the main thread calls it.
 pub fn remove_when_killed(path: &Path) {
     let Ok(path) = CString::new(path.as_os_str().as_bytes()) else { return };
-    UNFINISHED.store(path.into_raw(), Ordering::Release);
+    let file = Box::new(Unfinished { path, earlier: UNFINISHED.load(Ordering::Acquire) });
+    UNFINISHED.store(Box::into_raw(file), Ordering::Release);
     // SAFETY: the handler makes only calls that are safe in one.
     unsafe {
         // Passing the limit on a file's size is then an error like a full disk.
@@ -62,9 +69,11 @@ extern "C" fn remove_and_die(signal: c_int) {
 }
 
 fn remove_unfinished() {
-    let path = UNFINISHED.load(Ordering::Acquire);
-    if !path.is_null() {
-        // SAFETY: a stored path is never freed, and the call is async-signal-safe.
-        unsafe { libc::unlink(path) };
+    let mut next = UNFINISHED.load(Ordering::Acquire);
+    // SAFETY: nothing in the list is ever changed or freed.
+    while let Some(Unfinished { path, earlier }) = unsafe { next.as_ref() } {
+        // SAFETY: the path is a C string, and the call is async-signal-safe.
+        unsafe { libc::unlink(path.as_ptr()) };
+        next = *earlier;
     }
 }
