@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
-use pointfuse::Limits;
+use pointfuse::{DType, Limits};
 
 use crate::format::colour::Palette;
 use crate::format::tiff::Compression;
@@ -75,8 +75,20 @@ pub enum Command {
     },
 }
 
+impl Command {
+    pub fn source(&self) -> Option<&FormulaOptions> {
+        match self {
+            Command::Eval(Eval { source, .. })
+            | Command::Fit(Fit { source, .. })
+            | Command::Render(Render { source, .. })
+            | Command::Explain(Explain { source, .. }) => Some(source),
+            Command::Functions | Command::Devices | Command::Completions { .. } => None,
+        }
+    }
+}
+
 #[derive(Args)]
-pub struct Source {
+pub struct FormulaOptions {
     /// The formula, or @FILE to read it from a file
     #[arg(allow_hyphen_values = true)]
     pub formula: OsString,
@@ -91,7 +103,7 @@ pub struct Source {
     limit: Vec<(String, usize)>,
 }
 
-impl Source {
+impl FormulaOptions {
     pub fn limits(&self) -> Limits {
         let change = |limits: Limits, (name, value): &(String, usize)| limits.with(name, *value);
         self.limit.iter().try_fold(Limits::default(), change).expect("the names were checked as they were read")
@@ -100,7 +112,7 @@ impl Source {
 
 #[derive(Args)]
 #[command(next_help_heading = "Running")]
-pub struct Running {
+pub struct RunOptions {
     /// Where to run; every back end gives the same bits
     #[arg(long, default_value = "auto", value_parser = pointfuse::DeviceBackend::NAMES)]
     pub backend: String,
@@ -124,7 +136,7 @@ pub struct Running {
 #[derive(Args)]
 pub struct Eval {
     #[command(flatten)]
-    pub source: Source,
+    pub source: FormulaOptions,
     /// Write to a .npy, .npz, .csv, .tsv, .txt, .tif or .png file [default: standard output]
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub output: Option<PathBuf>,
@@ -142,7 +154,7 @@ pub struct Eval {
     #[arg(long, value_name = "LO:HI", value_parser = range, allow_hyphen_values = true, help_heading = "Pictures")]
     pub range: Option<[f64; 2]>,
     #[command(flatten)]
-    pub running: Running,
+    pub running: RunOptions,
 }
 
 #[derive(Args)]
@@ -155,7 +167,7 @@ pub struct Eval {
 )]
 pub struct Fit {
     #[command(flatten)]
-    pub source: Source,
+    pub source: FormulaOptions,
     /// Write the results to a .csv, .tsv, .txt, .npz or .tif file [default: standard output]
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub output: Option<PathBuf>,
@@ -186,7 +198,7 @@ pub struct Fit {
     #[command(flatten)]
     pub table: TableOptions,
     #[command(flatten)]
-    pub running: Running,
+    pub running: RunOptions,
 }
 
 #[derive(Args)]
@@ -219,6 +231,13 @@ pub struct TableOptions {
     /// What a quote at the start of a cell means [default: it encloses the cell, but stop if it seems to swallow others]
     #[arg(long, value_enum, requires = "table")]
     pub quotes: Option<Quotes>,
+}
+
+impl TableOptions {
+    /// The types that `NAME=TYPE` can give a column. Without a table there are none.
+    pub fn column_types(&self) -> &'static [DType] {
+        if self.table.is_some() { &[DType::F64, DType::I64, DType::U64] } else { &[] }
+    }
 }
 
 #[derive(Args, Default)]
@@ -261,7 +280,7 @@ pub enum RowChoice {
 #[command(mut_arg("bindings", |arg| arg.help("The value of an input other than `z`: a number")))]
 pub struct Render {
     #[command(flatten)]
-    pub source: Source,
+    pub source: FormulaOptions,
     /// Write a picture to a .png file, or the counts to a .npy, .npz, .tif, .csv or .txt file [default: standard output]
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub output: Option<PathBuf>,
@@ -293,7 +312,7 @@ pub struct Render {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=16), help_heading = "Pictures")]
     pub supersample: Option<u32>,
     #[command(flatten)]
-    pub running: Running,
+    pub running: RunOptions,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -306,7 +325,7 @@ pub enum Precision {
 #[command(mut_arg("bindings", |arg| arg.help("The type of an input array, such as f32, or a value as for `eval` [default: f64]")))]
 pub struct Explain {
     #[command(flatten)]
-    pub source: Source,
+    pub source: FormulaOptions,
     /// The stage to show
     #[arg(long, value_enum, default_value = "graph")]
     pub emit: Stage,

@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use pointfuse::plan::ArgType;
 use pointfuse::prelude::*;
-use pointfuse::{Arg, Array, Call, Cpu, DType, Function, Range, Scalar, Slab, View};
+use pointfuse::{Arg, Array, Call, Cpu, DType, Function, Range, Scalar, View};
 
 use crate::args::count;
 use crate::failure::{Failure, Result, fail, quoted};
 use crate::format::npy::Npy;
 use crate::format::tiff::GeoTiff;
-use crate::format::{ArrayFormat, Column, npz, photo};
+use crate::format::{ArrayFormat, Column, npz, photo, real_part};
 use crate::input::Input;
+use crate::piece::{Window, window_of};
 use crate::raster::{self, Raster};
-use crate::sources::{Window, window_of};
 use crate::table::cells;
 
 pub struct Binding {
@@ -39,37 +39,6 @@ pub enum Value {
     Type(DType),
 }
 
-/// A box within a larger shape.
-#[derive(Default)]
-pub struct Piece {
-    pub origin: Vec<usize>,
-    pub shape: Vec<usize>,
-    /// The row-major positions of its points, or none if they are not consecutive.
-    pub points: std::ops::Range<usize>,
-    /// Whether the thread that asks for it is to compute it alone.
-    pub has_one_thread: bool,
-}
-
-impl Piece {
-    /// The largest box of at most `most` consecutive points that starts at the point `first`.
-    pub fn at(whole: &[usize], first: usize, most: usize) -> Piece {
-        let slab = Slab::new(whole, first, most);
-        let (origin, shape) = (slab.corner().into(), slab.extents().into());
-        Piece { origin, shape, points: first..first + slab.points(), has_one_thread: false }
-    }
-
-    /// The second such box if it is as large as the first, and otherwise the first.
-    pub fn typical(whole: &[usize], most: usize) -> Piece {
-        let first = Piece::at(whole, 0, most);
-        let second = (first.points.end < whole.iter().product()).then(|| Piece::at(whole, first.points.end, most));
-        second.filter(|second| second.shape == first.shape).unwrap_or(first)
-    }
-
-    pub fn is_consecutive(&self) -> bool {
-        !self.points.is_empty()
-    }
-}
-
 /// As many axes as NumPy allows.
 pub const MOST_AXES: usize = 64;
 
@@ -78,7 +47,7 @@ pub fn parse(arguments: &[OsString], types: &[DType]) -> Result<Vec<Binding>> {
     let (mut bindings, mut axes) = (Vec::<Binding>::new(), 0..MOST_AXES as u8);
     for argument in arguments {
         let (name, given) = split(argument)?;
-        if bindings.iter().any(|earlier| earlier.name == name) {
+        if find(&bindings, &name).is_some() {
             fail!(Call, "{} is given twice", quoted(&name));
         }
         let text = given.to_string_lossy();
@@ -178,9 +147,9 @@ fn number(text: &str) -> Option<Scalar> {
 fn range(text: &str) -> Result<Range, &'static str> {
     let [lo, hi, points] = text.split(':').collect::<Vec<_>>()[..] else { return Err("a range is LO:HI:COUNT") };
     let end = |text: &str| match number(text) {
-        Some(Scalar::Int(value)) => Ok(value as f64),
-        Some(Scalar::UInt(value)) => Ok(value as f64),
-        Some(Scalar::Float(value) | Scalar::RoundedInt(value)) if value.is_finite() => Ok(value),
+        Some(end) if !matches!(end, Scalar::Bool(_) | Scalar::Complex(_)) && real_part(end).is_finite() => {
+            Ok(real_part(end))
+        }
         _ => Err("the ends of a range are finite real numbers"),
     };
     let points = count(points).map_err(|_| "the last part of LO:HI:COUNT is the number of values, not a step")?;
@@ -190,15 +159,6 @@ fn range(text: &str) -> Result<Range, &'static str> {
 impl Value {
     pub fn raster(&self) -> Option<&Raster> {
         if let Value::Raster(raster) = self { Some(raster) } else { None }
-    }
-
-    /// The file that it is read from.
-    pub fn input(&self) -> Option<&Input> {
-        match self {
-            Value::File(file) => Some(&file.input),
-            Value::Raster(raster) => Some(&raster.image.input),
-            _ => None,
-        }
     }
 
     pub fn shape(&self) -> Vec<usize> {
@@ -213,7 +173,7 @@ impl Value {
         }
     }
 
-    /// The window that is all of it.
+    /// The window that covers all of it.
     pub fn whole(&self) -> Window {
         self.shape().into_iter().map(|extent| 0..extent).collect()
     }
@@ -233,9 +193,14 @@ impl Value {
     }
 }
 
+/// The value that a name has been given, if any.
+pub fn find<'a>(bindings: &'a [Binding], name: &str) -> Option<&'a Value> {
+    bindings.iter().find(|binding| binding.name == name).map(|binding| &binding.value)
+}
+
 /// What an input is bound to. Without a binding, it is an array of `f64`.
 pub fn value_of<'a>(bindings: &'a [Binding], name: &str) -> &'a Value {
-    bindings.iter().find(|binding| binding.name == name).map_or(&Value::Type(DType::F64), |binding| &binding.value)
+    find(bindings, name).unwrap_or(&Value::Type(DType::F64))
 }
 
 /// The type of each of a function's inputs.
@@ -252,14 +217,22 @@ pub fn types(function: &Function, bindings: &[Binding]) -> Vec<ArgType> {
     function.inputs().iter().enumerate().map(arg_type).collect()
 }
 
-/// Adds the bindings to a call: a window of each, or without any all of each.
+/// Adds a window of each binding to a call. Without `windows`, it adds the whole of each.
 pub fn bind<'a>(call: Call<'a>, bindings: &'a [Binding], windows: Option<&[Window]>) -> Result<Call<'a>> {
     bindings.iter().enumerate().try_fold(call, |call, (at, Binding { name, value })| {
         Ok(call.bind(name, windows.map_or_else(|| value.arg(&value.whole()), |windows| value.arg(&windows[at]))?))
     })
 }
 
-/// The files among the bindings.
-pub fn files(bindings: &[Binding]) -> impl Iterator<Item = &Npy> {
+/// The files that the bindings are read from.
+pub fn inputs(bindings: &[Binding]) -> impl Iterator<Item = &Input> {
+    bindings.iter().filter_map(|binding| match &binding.value {
+        Value::File(file) => Some(&file.input),
+        Value::Raster(raster) => Some(&*raster.image.input),
+        _ => None,
+    })
+}
+
+pub fn npy_files(bindings: &[Binding]) -> impl Iterator<Item = &Npy> {
     bindings.iter().filter_map(|binding| if let Value::File(file) = &binding.value { Some(file) } else { None })
 }

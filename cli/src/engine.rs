@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 
 use pointfuse::{Backend, Call, DeviceBackend, DeviceProgram, Function, Monitor, Tier};
 
-use crate::args::{Running, Source};
+use crate::args::{FormulaOptions, RunOptions};
 use crate::failure::{Failure, Result, tell};
 use crate::masks::Masks;
 
-/// The bytes of results in a piece that is still in the cache when it is written,
+/// The bytes of results in a piece that is still in the cache when it is written.
 const SMALL_PIECE: usize = 2 << 20;
-/// and in one that is worth sending to a GPU.
+/// The bytes of results in a piece that is worth sending to a GPU.
 const LARGE_PIECE: usize = 32 << 20;
 
 pub struct Engine {
@@ -26,10 +26,12 @@ pub struct Engine {
     contract: bool,
     step_cap: Option<usize>,
     piece_bytes: AtomicUsize,
+    /// Starts a GPU, if the job proves long.
     woken: Once,
-    /// When the command began and when the back end was ready, and whether to report that.
+    /// When the command began, and when the back end was ready.
     began: Instant,
     ready: Instant,
+    /// Whether to report the times.
     timing: bool,
 }
 
@@ -37,8 +39,8 @@ impl Engine {
     pub fn new(
         function: &Function,
         masks: Masks,
-        source: &Source,
-        running: &Running,
+        source: &FormulaOptions,
+        running: &RunOptions,
         began: Instant,
     ) -> Result<Engine> {
         Tier::best()?;
@@ -83,7 +85,7 @@ impl Engine {
     ///
     /// The automatic choice sees one piece at a time, and no small piece repays starting a GPU. So when
     /// computing proves far slower than writing, pieces grow, and if that goes on, a GPU is started for them.
-    pub fn paced<T>(&self, bytes: usize, compute: impl FnOnce() -> T) -> T {
+    pub fn timed<T>(&self, bytes: usize, compute: impl FnOnce() -> T) -> T {
         const SLOW_BYTE: Duration = Duration::from_nanos(5);
         const LONG_JOB: Duration = Duration::from_secs(1);
         let (start, result) = (Instant::now(), compute());

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Instant;
 
-use pointfuse::{DType, Evaluate, Function};
+use pointfuse::{Evaluate, Function};
 
 use crate::args::{Eval, RasterOptions};
 use crate::binding::{self, Binding, Value};
@@ -17,7 +17,7 @@ use crate::output::Output;
 use crate::progress::watch;
 use crate::raster::{self, grid};
 use crate::results::{Layout, Results};
-use crate::table::groups::{self, Each};
+use crate::table::groups::{self, Per};
 use crate::table::{Table, Usage, Wanted};
 
 /// The furthest that a formula may shift the columns of a table that is streamed. Each chunk reads so many rows again.
@@ -33,8 +33,7 @@ pub fn run(args: &Eval, formula: &Formula) -> Result<()> {
     if (nodata.is_some() || compress.is_some() || *bigtiff) && format != Format::Tiff {
         fail!(Call, "`--nodata`, `--compress` and `--bigtiff` are for a raster that is written: add `-o FILE.tif`");
     }
-    let types: &[DType] = if args.table.table.is_some() { &[DType::F64, DType::I64, DType::U64] } else { &[] };
-    let mut bindings = binding::parse(&args.source.bindings, types)?;
+    let mut bindings = binding::parse(&args.source.bindings, args.table.column_types())?;
     let function = formula.parse_where(&bindings, args.table.condition.as_deref())?;
     let typed: Vec<Binding> = bindings.extract_if(.., |binding| matches!(binding.value, Value::Type(_))).collect();
     let columns = unbound(&function, &bindings);
@@ -48,7 +47,7 @@ pub fn run(args: &Eval, formula: &Formula) -> Result<()> {
     let scaled = if *raw { function.clone() } else { raster::with_scalings(&function, &bindings)? };
     let (masked, masks) = Masks::add_to(&scaled, &columns, &mut bindings, format)?;
     let mut engine = Engine::new(&masked, masks, &args.source, &args.running, began)?;
-    let inputs = bindings.iter().filter_map(|binding| Some(binding.value.input()?.path.as_path()));
+    let inputs = binding::inputs(&bindings).map(|input| input.path.as_path());
     let mut output = Output::create(args.output.as_deref(), inputs.chain(args.table.table.as_deref()))?;
     if let Some(path) = &args.table.table {
         let wanted = Wanted::new(&function, &columns, &typed);
@@ -59,7 +58,7 @@ pub fn run(args: &Eval, formula: &Formula) -> Result<()> {
         let results = Results::of(&engine, &bindings, args.count.as_slice(), format)?;
         write(args, &engine, results, format, transposed, &mut output)?;
     }
-    bindings.iter().filter_map(|binding| binding.value.input()).try_for_each(|input| input.check_unchanged())?;
+    binding::inputs(&bindings).try_for_each(|input| input.check_unchanged())?;
     drop(bindings);
     output.commit()?;
     engine.finish();
@@ -77,10 +76,12 @@ fn transpose(function: &Function, bindings: &mut [Binding]) -> bool {
             _ => return false,
         }
     }
-    let pays = function.is_element_wise() && !function.is_random() && !files.is_empty();
-    let allowed = pays && files.iter().all(|file| file.axes() == files[0].axes());
-    files.into_iter().filter(|_| allowed).for_each(|file| file.transpose());
-    allowed
+    let have_one_rank = !files.is_empty() && files.iter().all(|file| file.shape().len() == files[0].shape().len());
+    if !have_one_rank || !function.is_element_wise() || function.is_random() {
+        return false;
+    }
+    files.into_iter().for_each(|file| file.transpose());
+    true
 }
 
 fn write(
@@ -104,16 +105,17 @@ fn write(
             Format::Npy | Format::Npz => arrays::write(&mut results, format, fortran, output),
             Format::Png => picture::write(&mut results, args.palette, args.range, output),
             Format::Tiff => {
-                let strips = results.formula().expect("the results are those of a formula");
-                let (bindings, dependence) = (strips.sources.bindings, strips.dependence.as_ref());
-                let heritage = grid::heritage(bindings, dependence, results.shape(), args.raster.grid.as_deref());
-                tiff::write::write(&mut results, &args.raster, heritage, output)
+                let slicer = results.slicer().expect("the results are those of a formula");
+                let (bindings, dependence) = (slicer.sources.bindings, slicer.dependence.as_ref());
+                let inherited = grid::inherited(bindings, dependence, results.shape(), args.raster.grid.as_deref());
+                tiff::write::write(&mut results, &args.raster, inherited, output)
             }
             Format::Csv | Format::Tsv | Format::Text => text::write(&mut results, format, output),
         },
     )
 }
 
+/// Computes with the columns of a table, a chunk at a time if the formula allows that.
 fn over_table(
     path: &Path,
     args: &Eval,
@@ -131,9 +133,10 @@ fn over_table(
         fail!(Call, "`--where` writes a table, with the rows that it keeps: name a .csv or .tsv file");
     }
     let only_numbers = bindings.iter().all(|binding| matches!(binding.value, Value::Number(_)));
-    let margin = function.margin().filter(|&rows| rows <= WIDEST_MARGIN && only_numbers && !format.is_binary());
-    let is_column = |input: usize| bindings.iter().all(|binding| binding.name != function.inputs()[input]);
-    let scans = only_numbers && !format.is_binary() && function.scans_in_pieces(is_column);
+    let may_stream = only_numbers && !format.is_binary();
+    let margin = function.margin().filter(|&rows| may_stream && rows <= WIDEST_MARGIN);
+    let is_column = |input: usize| binding::find(bindings, &function.inputs()[input]).is_none();
+    let scans = may_stream && function.scans_in_pieces(is_column);
     let usage = Usage {
         rereads: margin.is_none() && !scans && !format.is_binary(),
         in_place: output.overwrites(path),
@@ -146,15 +149,30 @@ fn over_table(
     if scans {
         return table.append_scanned(engine, bindings, format, output);
     }
+    over_whole_table(table, usage, args, wanted, engine, bindings, output)
+}
+
+/// Reads whole columns and computes with them. The results are appended to the rows if they have a value for each, and
+/// are otherwise written alone.
+fn over_whole_table(
+    mut table: Table,
+    usage: Usage,
+    args: &Eval,
+    wanted: &Wanted,
+    engine: &Engine,
+    bindings: &mut Vec<Binding>,
+    output: &mut Output,
+) -> Result<()> {
+    let (function, format) = (engine.program.function(), Format::of(args.output.as_deref())?);
     let names: Vec<&str> = wanted.columns.iter().map(|&(name, _)| name).collect();
-    let each = groups::results(function, &names);
+    let per = groups::results(function, &names);
     let (rows, columns) = table.read_columns(&engine.masks)?;
     bindings.extend(columns);
     let shape = [rows];
     let mut results = Results::of(engine, bindings, &shape, format)?;
-    let is_for = |at: usize, what: Each| each.as_ref().map(|each| each[at] == what);
+    let kind = |at: usize| per.as_ref().map(|per| per[at]);
     let stands_alone = |(at, layout): (usize, &Layout)| {
-        layout.shape.is_empty() || layout.name == KEPT || is_for(at, Each::Row) == Some(false)
+        layout.shape.is_empty() || layout.name == KEPT || kind(at).is_some_and(|per| per != Per::Row)
     };
     if format.is_binary() || results.layouts.iter().enumerate().all(stands_alone) {
         if args.table.condition.is_some() {
@@ -172,13 +190,14 @@ fn over_table(
         }
         return write(args, engine, results, format, false, output);
     }
+    let name_of = |layout: &Layout| quoted(if layout.name == KEPT { "--where" } else { &layout.name });
     let mut arrays = results.layouts.iter().enumerate().filter(|(_, layout)| !layout.shape.is_empty());
-    if let Some((_, odd)) = arrays.find(|&(at, _)| is_for(at, Each::Group) == Some(true)) {
-        let name = quoted(if odd.name == KEPT { "--where" } else { &odd.name });
+    if let Some((_, odd)) = arrays.find(|&(at, _)| kind(at) == Some(Per::Group)) {
+        let name = name_of(odd);
         fail!(Call, "{name} has a value for each group, and others one for each row: give it `keepdims=true`");
     }
     if let Some(odd) = results.layouts.iter().find(|layout| layout.points() != 1 && layout.shape != shape) {
-        let name = quoted(if odd.name == KEPT { "--where" } else { &odd.name });
+        let name = name_of(odd);
         fail!(Job, "{name} has the shape {:?}, which does not fit a table of {rows} rows", odd.shape);
     }
     watch(true, || engine.monitor.progress(), || results.hold().map(drop))?;

@@ -15,8 +15,9 @@ use crate::binding::{self, Binding, Value, value_of};
 use crate::failure::{Failure, Result};
 use crate::formula::Formula;
 
-/// An array that is given only by its type has about two to this power elements, and at most so many axes.
+/// An array that is given only by its type gets a *stand-in*, with about two to this power elements.
 const STAND_IN_BITS: usize = 20;
+/// The most axes that a stand-in has beyond those of the other arrays.
 const MOST_AXES: usize = 8;
 
 pub fn text(args: &Explain, formula: &Formula) -> Result<String> {
@@ -54,7 +55,7 @@ pub fn text(args: &Explain, formula: &Formula) -> Result<String> {
 
 /// The call that `eval` would make, with a stand-in for each array that is given only by its type.
 ///
-/// Stand-ins have the shape of the files and ranges, after as few more axes as the formula's reductions need.
+/// Stand-ins have the shape of the files and ranges. More axes are put in front, one at a time, until the formula fits.
 fn prepare(function: &Function, bindings: &[Binding], signature: &Signature) -> Result<Prepared> {
     let (program, must_be_single) = (Cpu.create_program(function).map_err(Error::from)?, function.single_inputs());
     let with_shape = |shape: &[usize]| -> Result<pointfuse::Result<Prepared>> {

@@ -8,8 +8,8 @@ use std::path::Path;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use pointfuse::{Function, Limits, ParseOptions};
 
-use crate::args::Source;
-use crate::binding::Binding;
+use crate::args::FormulaOptions;
+use crate::binding::{self, Binding};
 use crate::failure::{Failure, Result, fail, listed, nearest, quoted, tell};
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub struct Formula {
 
 impl Formula {
     /// The formula that an argument holds, or that it names as `@FILE`.
-    pub fn read(source: &Source) -> Result<Formula> {
+    pub fn read(source: &FormulaOptions) -> Result<Formula> {
         let limits = source.limits();
         let Some(text) = source.formula.to_str() else { fail!(Call, "the formula is not UTF-8 text") };
         let is_word = |word: &str| word.len() > 1 && word.bytes().all(|c| c.is_ascii_lowercase() || c == b'-');
@@ -148,5 +148,5 @@ impl Formula {
 /// The inputs that no binding gives a value to.
 pub fn unbound<'a>(function: &'a Function, bindings: &[Binding]) -> Vec<&'a str> {
     let names = function.inputs().iter().map(String::as_str);
-    names.filter(|&name| bindings.iter().all(|binding| binding.name != name)).collect()
+    names.filter(|&name| binding::find(bindings, name).is_none()).collect()
 }

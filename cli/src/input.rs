@@ -19,7 +19,7 @@ pub struct Input {
 }
 
 impl Input {
-    /// What comes from a pipe is first copied to a temporary file, unless it starts as no array does.
+    /// What comes from a pipe is first copied to a temporary file. If it is no array, its start is enough for the message.
     pub fn open(path: &Path) -> io::Result<Input> {
         let mut file = File::open(path)?;
         if system::regular(&file)?.is_none() {
@@ -93,7 +93,7 @@ impl Input {
     }
 }
 
-/// So many bytes, or an error where the allocator would abort.
+/// So many zero bytes, or an error where the allocator would abort.
 pub fn zeros(bytes: usize) -> io::Result<Vec<u8>> {
     bytemuck::try_zeroed_vec(bytes).map_err(|()| io::ErrorKind::OutOfMemory.into())
 }

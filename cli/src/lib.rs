@@ -14,18 +14,19 @@ mod input;
 mod listing;
 mod mapping;
 mod masks;
+mod order;
 mod output;
+mod piece;
 mod pipeline;
 mod progress;
 mod raster;
 mod render;
 mod results;
+mod slicer;
 mod sources;
 mod stamp;
-mod strips;
 mod system;
 mod table;
-mod tour;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -51,23 +52,14 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
 
 /// Runs a command, leaving its text in `formula` for an error to point into.
 fn run(command: &Command, formula: &mut Formula) -> Result<()> {
+    if let Some(source) = command.source() {
+        *formula = Formula::read(source)?;
+    }
     match command {
-        Command::Eval(args) => {
-            *formula = Formula::read(&args.source)?;
-            eval::run(args, formula)
-        }
-        Command::Fit(args) => {
-            *formula = Formula::read(&args.source)?;
-            fit::run(args, formula)
-        }
-        Command::Render(args) => {
-            *formula = Formula::read(&args.source)?;
-            render::run(args, formula)
-        }
-        Command::Explain(args) => {
-            *formula = Formula::read(&args.source)?;
-            output::print(explain::text(args, formula)?.as_bytes())
-        }
+        Command::Eval(args) => eval::run(args, formula),
+        Command::Fit(args) => fit::run(args, formula),
+        Command::Render(args) => render::run(args, formula),
+        Command::Explain(args) => output::print(explain::text(args, formula)?.as_bytes()),
         Command::Functions => output::print(listing::functions().as_bytes()),
         Command::Devices => output::print(listing::devices().as_bytes()),
         Command::Completions { shell } => {

@@ -4,8 +4,10 @@ use pointfuse::{ArrayFunction, DeviceInfo, Error, Operation, TupleFunction};
 
 /// A line for each function: how it is called, what it computes, its options, and its other names.
 pub fn functions() -> String {
+    const PARAMETERS: [&str; 3] = ["x", "y", "z"];
+    let call = |name: &str, parameters: &[&str]| format!("{:<21}", format!("{name}({})", parameters.join(", ")));
     let line = |operation: &Operation| {
-        let call = format!("{}({})", operation.name(), ["x", "y", "z"][..operation.arity()].join(", "));
+        let call = call(operation.name(), &PARAMETERS[..operation.arity()]);
         let mut help = operation.help().to_owned();
         if !operation.options().is_empty() {
             help += &format!("; takes `{}=`", operation.options().join("=`, `"));
@@ -13,16 +15,15 @@ pub fn functions() -> String {
         if !operation.aliases().is_empty() {
             help += &format!(" (also {})", operation.aliases().join(", "));
         }
-        format!("{call:<21} {help}\n")
+        format!("{call} {help}\n")
     };
     let of_tuples = |function: &TupleFunction| {
-        let call = format!("{}({})", function.name(), ["x", "y", "z"][..function.arity()].join(", "));
+        let call = call(function.name(), &PARAMETERS[..function.arity()]);
         let results: Vec<_> = function.results().map(Operation::name).collect();
-        format!("{call:<21} {}, as the tuple ({})\n", function.help(), results.join(", "))
+        format!("{call} {}, as the tuple ({})\n", function.help(), results.join(", "))
     };
-    let of_arrays = |function: &ArrayFunction| {
-        format!("{:<21} {}\n", format!("{}({})", function.name(), function.parameters().join(", ")), function.help())
-    };
+    let of_arrays =
+        |function: &ArrayFunction| format!("{} {}\n", call(function.name(), function.parameters()), function.help());
     let element_wise = Operation::all().iter().map(line).chain(TupleFunction::all().iter().map(of_tuples));
     element_wise.chain(ArrayFunction::all().iter().map(of_arrays)).collect()
 }

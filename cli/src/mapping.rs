@@ -43,7 +43,7 @@ impl Mapping {
         release(&self.map, bytes);
     }
 
-    /// From now on releases all of it again and again, for work that gives no word of where it has been.
+    /// Starts a thread that releases all of it at short intervals. That is for work that does not say which pages it read.
     pub fn keep_releasing(&self) {
         let map = Arc::downgrade(&self.map);
         let work = move || {

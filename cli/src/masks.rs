@@ -15,7 +15,7 @@ pub struct Masks {
     pub inputs: Vec<String>,
     /// For each of the formula's results, the output that is its mask, if it has one.
     outputs: Vec<Option<usize>>,
-    /// For a raster of integers that can be missing, the values that each result can have where it is not.
+    /// For a raster of integers, the values that each result can have. Its no-data value is chosen outside them.
     pub ranges: Vec<RangeInclusive<i128>>,
 }
 
@@ -28,9 +28,9 @@ impl Masks {
         bindings: &mut Vec<Binding>,
         format: Format,
     ) -> Result<(Function, Masks)> {
-        let mark = |input: &String| match bindings.iter().find(|binding| binding.name == *input) {
+        let mark = |input: &String| match binding::find(bindings, input) {
             _ if columns.contains(&input.as_str()) => Some((Marker::Mask, None)),
-            binding => binding?.value.raster()?.marker().map(|(marker, value)| (marker, Some(value))),
+            value => value?.raster()?.marker().map(|(marker, value)| (marker, Some(value))),
         };
         let marks: Vec<_> = formula.inputs().iter().map(mark).collect();
         if marks.iter().all(Option::is_none) && !formula.has_missing_words() {
@@ -59,13 +59,13 @@ impl Masks {
         Ok((function, masks))
     }
 
-    /// The same for a function whose inputs have their markers already.
+    /// The function with a mask for each result that can be missing. Its inputs must have their markers already.
     pub fn add_to_outputs(function: &Function) -> Result<(Function, Masks)> {
         let (masked, outputs) = with_output_masks(function, &Missing { outputs: Marker::Mask, ..Missing::default() })?;
         Ok((masked, Masks { outputs, ..Masks::none(function) }))
     }
 
-    /// Those of a function that runs as it is.
+    /// No masks, for a function that runs as it is.
     pub fn none(function: &Function) -> Masks {
         Masks { inputs: Vec::new(), outputs: vec![None; function.outputs().len()], ranges: Vec::new() }
     }

@@ -5,11 +5,20 @@ use std::sync::{Condvar, Mutex, PoisonError};
 /// The memory that all the workers of a job on rasters may take together.
 const WORKERS_BYTES: usize = 64 << 20;
 
-/// One worker for each thread, or as many as have room for so many bytes each, but two at least.
+/// How many workers to use if each takes so many bytes: one for each thread, as far as memory allows. Memory always
+/// allows two.
 pub fn workers_within_memory(bytes: usize) -> usize {
     (WORKERS_BYTES / bytes.max(1)).max(2).min(rayon::current_num_threads())
 }
 
+/// Where workers take their pieces.
+struct Entrance<T> {
+    take: T,
+    /// The number of the next piece.
+    next: usize,
+}
+
+/// Where workers hand their pieces on.
 struct Exit<G, E> {
     give: G,
     /// The number of the piece whose turn it is.
@@ -26,12 +35,12 @@ pub fn in_order<S: Default, E: Send>(
     work: impl Fn(&mut S) -> Result<(), E> + Sync,
     give: impl FnMut(&mut S) -> Result<(), E> + Send,
 ) -> Result<(), E> {
-    let entrance = Mutex::new((take, 0));
+    let entrance = Mutex::new(Entrance { take, next: 0 });
     let (exit, turned) = (Mutex::new(Exit { give, turn: 0, outcome: Ok(()), stopped: false }), Condvar::new());
     let step = |piece: &mut S| {
         let mut entrance = entrance.lock().ok()?;
-        let (found, number) = (entrance.0(piece), entrance.1);
-        entrance.1 += 1;
+        let (found, number) = ((entrance.take)(piece), entrance.next);
+        entrance.next += 1;
         drop(entrance);
         let worked = found.and_then(|found| if found { work(piece).map(|()| true) } else { Ok(false) });
         let mut exit = turned.wait_while(exit.lock().ok()?, |exit| exit.turn != number && !exit.stopped).ok()?;

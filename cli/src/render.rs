@@ -7,7 +7,7 @@ use pointfuse::{Call, DType, Params, Render as _, ViewMut};
 use rayon::prelude::*;
 
 use crate::args::{Precision, Render};
-use crate::binding::{self, Piece, Value, bind};
+use crate::binding::{self, Value, bind};
 use crate::engine::Engine;
 use crate::failure::{Failure, Result, fail, quoted};
 use crate::format::colour::{Gradient, Light};
@@ -15,6 +15,7 @@ use crate::format::{Format, arrays, picture, text, tiff};
 use crate::formula::{Formula, unbound};
 use crate::masks::Masks;
 use crate::output::Output;
+use crate::piece::Piece;
 use crate::pipeline::in_order;
 use crate::progress::watch;
 use crate::results::{Layout, Results};
@@ -45,11 +46,8 @@ pub fn run(args: &Render, formula: &Formula) -> Result<()> {
     let engine = Engine::new(&function, Masks::none(&function), &args.source, &args.running, began)?;
     let call = bind(engine.call(), &bindings, None)?;
     let mut output = Output::create(args.output.as_deref(), [])?;
-    let points = args
-        .size
-        .map(u64::from)
-        .iter()
-        .fold(args.supersample.unwrap_or(1).pow(2).into(), |all: u64, &side| all.saturating_mul(side));
+    let pixels = u64::from(args.size[0]) * u64::from(args.size[1]);
+    let points = pixels.saturating_mul(args.supersample.unwrap_or(1).pow(2).into());
     watch(
         !output.is_terminal(),
         || (engine.monitor.progress().0, points),
@@ -128,7 +126,7 @@ fn draw(args: &Render, engine: &Engine, call: &Call, output: &mut Output) -> Res
             counts.resize(points, 0.0);
             pixels.resize(rows.len() * width as usize * 3, 0);
             let params = params.clone().with_rows(rows.start * factor..rows.end * factor);
-            engine.paced(size_of_val(&counts[..]), || {
+            engine.timed(size_of_val(&counts[..]), || {
                 engine.program.render_into(&params, call, counts.as_mut_slice().into())
             })?;
             let rows = pixels.par_chunks_mut(width as usize * 3).zip(counts.par_chunks(row_points));

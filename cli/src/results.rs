@@ -2,16 +2,17 @@
 
 use pointfuse::{Array, DType, ViewMut};
 
-use crate::binding::{Binding, Piece};
+use crate::binding::Binding;
 use crate::engine::Engine;
 use crate::failure::{Failure, Result};
 use crate::format::{Column, Format};
 use crate::input::in_temporary_folder;
 use crate::mapping::Scratch;
 use crate::masks::Masks;
+use crate::order::Order;
+use crate::piece::{Piece, row_major};
 use crate::pipeline::in_order;
-use crate::strips::Strips;
-use crate::tour::Tour;
+use crate::slicer::Slicer;
 
 /// The name, type and shape of one result.
 #[derive(Clone)]
@@ -36,20 +37,15 @@ impl Layout {
     }
 }
 
-/// The strides, in bytes, of a row-major array.
-pub fn row_major(shape: &[usize], dtype: DType) -> Vec<isize> {
-    (1..=shape.len()).map(|axis| (shape[axis..].iter().product::<usize>() * dtype.size()) as isize).collect()
-}
-
-/// Computes a piece of every result, or without a piece all of them.
+/// Computes a piece of every result. Without a piece, it computes the whole of each.
 pub type Compute<'a> = Box<dyn Fn(Option<&Piece>, Vec<ViewMut>) -> Result<()> + Sync + 'a>;
 
-/// Appends a form of some consecutive values of every result.
+/// Turns some consecutive values of every result into the bytes of a file, such as text or pixels, and appends those.
 pub type Encode<'a> = dyn Fn(&[Column], &mut Vec<u8>) + Sync + 'a;
 
 pub struct Results<'a> {
     pub layouts: Vec<Layout>,
-    /// Those of the results' masks, which are computed after them.
+    /// The layouts of the results' masks, which are computed after them.
     mask_layouts: Vec<Layout>,
     maker: Maker<'a>,
     pub engine: &'a Engine,
@@ -58,7 +54,7 @@ pub struct Results<'a> {
 }
 
 enum Maker<'a> {
-    Formula(Strips<'a>),
+    Formula(Slicer<'a>),
     Other(Compute<'a>),
 }
 
@@ -86,6 +82,7 @@ struct Batch<S> {
     buffers: Vec<Buffer>,
     /// The shape that the buffers have.
     shape: Option<Vec<usize>>,
+    /// What `work` made of the piece.
     made: S,
 }
 
@@ -95,33 +92,33 @@ impl<'a> Results<'a> {
         Results { layouts: vec![layout], mask_layouts: Vec::new(), maker: Maker::Other(compute), engine, held: None }
     }
 
-    /// The outputs of the engine's function, for a run that is broadcast to `shape` too, and is written in `format`.
+    /// The outputs of the engine's function, which are to be written in `format`. The arguments are broadcast with `shape`.
     pub fn of(engine: &'a Engine, bindings: &'a [Binding], shape: &'a [usize], format: Format) -> Result<Results<'a>> {
-        let (strips, mut layouts) = Strips::new(engine, bindings, shape, format)?;
+        let (slicer, mut layouts) = Slicer::new(engine, bindings, shape, format)?;
         let mask_layouts = layouts.split_off(engine.masks.results());
-        Ok(Results { layouts, mask_layouts, maker: Maker::Formula(strips), engine, held: None })
+        Ok(Results { layouts, mask_layouts, maker: Maker::Formula(slicer), engine, held: None })
     }
 
     pub fn masks(&self) -> &Masks {
         &self.engine.masks
     }
 
-    /// The formula's strips, whether or not they have pieces.
-    pub fn formula(&self) -> Option<&Strips<'a>> {
-        if let Maker::Formula(strips) = &self.maker { Some(strips) } else { None }
+    /// What computes the results of a formula, whether or not it can do so in pieces.
+    pub fn slicer(&self) -> Option<&Slicer<'a>> {
+        if let Maker::Formula(slicer) = &self.maker { Some(slicer) } else { None }
     }
 
-    /// The same, if they are what pieces will come from.
-    pub fn strips(&self) -> Option<&Strips<'a>> {
-        self.formula().filter(|strips| strips.has_pieces() && self.held.is_none())
+    /// The slicer, if it will compute the pieces. It will not once the results are held whole.
+    pub fn active_slicer(&self) -> Option<&Slicer<'a>> {
+        self.slicer().filter(|slicer| slicer.has_pieces() && self.held.is_none())
     }
 
     /// Whether the results have one shape, and each piece of it can be computed alone.
     pub fn comes_in_pieces(&self) -> bool {
-        self.formula().is_none_or(Strips::has_pieces)
+        self.slicer().is_none_or(Slicer::has_pieces)
     }
 
-    /// The shape of the results, where they have one, or a single element that repeats.
+    /// The shape of the results. They must all have the same one, apart from single numbers, which repeat.
     pub fn shape(&self) -> &[usize] {
         &self.layouts.iter().find(|layout| layout.points() != 1).unwrap_or(&self.layouts[0]).shape
     }
@@ -136,17 +133,17 @@ impl<'a> Results<'a> {
     }
 
     pub fn reads_rasters(&self) -> bool {
-        self.formula().is_some_and(|strips| !strips.sources.readers.is_empty())
+        self.slicer().is_some_and(|slicer| !slicer.sources.readers.is_empty())
     }
 
     fn outputs(&self) -> impl Iterator<Item = &Layout> {
         self.layouts.iter().chain(&self.mask_layouts)
     }
 
-    /// Computes a piece of every result, or without a piece all of them.
+    /// Computes a piece of every result. Without a piece, it computes the whole of each.
     pub fn compute_into(&self, piece: Option<&Piece>, mut outs: Vec<ViewMut>) -> Result<()> {
         match &self.maker {
-            Maker::Formula(strips) => strips.run(piece, &mut outs),
+            Maker::Formula(slicer) => slicer.run(piece, &mut outs),
             Maker::Other(compute) => compute(piece, outs),
         }
     }
@@ -193,7 +190,7 @@ impl<'a> Results<'a> {
     }
 
     /// Passes the results on in row-major pieces: to `encode`, several at once, and then in order to
-    /// `write`, with what `encode` made of them. The results have one shape, or a single element that repeats.
+    /// `write`, with what `encode` made of them. The results must have one [shape](Self::shape).
     pub fn stream(
         &mut self,
         encode: Option<&Encode>,
@@ -204,13 +201,13 @@ impl<'a> Results<'a> {
             encode.inspect(|encode| encode(columns, encoded));
             Ok(())
         };
-        self.visit(Tour::by_rows(self, encode.is_some())?, work, |columns, encoded| write(columns, encoded))
+        self.visit(Order::by_rows(self, encode.is_some())?, work, |columns, encoded| write(columns, encoded))
     }
 
-    /// Passes each piece of a tour to `work`, several at once, and then in order to `give`, with what `work` made of it.
+    /// Passes each piece to `work`, several at once, and then in order to `give`, with what `work` made of it.
     pub fn visit<S: Default>(
         &mut self,
-        Tour { mut pieces, workers }: Tour,
+        Order { mut pieces, workers }: Order,
         work: impl Fn(&Piece, &[Column], &mut S) -> Result<()> + Sync,
         mut give: impl FnMut(&[Column], &mut S) -> Result<()> + Send,
     ) -> Result<()> {
@@ -234,7 +231,7 @@ impl<'a> Results<'a> {
                         true => self.fill(Some(piece), buffers)?,
                         false => self
                             .engine
-                            .paced(piece.points.len() * self.point_bytes(), || self.fill(Some(piece), buffers))?,
+                            .timed(piece.points.len() * self.point_bytes(), || self.fill(Some(piece), buffers))?,
                     }
                 }
             }

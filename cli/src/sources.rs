@@ -1,43 +1,23 @@
 //! The arguments of a job, whole or a window of each at a time.
 
 use std::borrow::Cow;
-use std::ops::Range;
 use std::sync::Arc;
 
 use pointfuse::arrange::Dependence;
-use pointfuse::{Call, DType, View};
+use pointfuse::{Call, View};
 
 use crate::binding::Binding;
 use crate::failure::Result;
 use crate::format::tiff::image::Image;
 use crate::mapping::Scratch;
+use crate::piece::{Window, row_major, shape_of, window_of};
 use crate::raster::Raster;
 use crate::raster::reader::Reader;
-use crate::results::row_major;
 
 /// The most bytes of decoded chunks that are kept, for all the rasters together.
 pub const CACHED_BYTES: usize = 96 << 20;
 /// Whole rasters of up to so many bytes are decoded into memory, and larger ones into temporary files.
 const LARGEST_COPY: usize = 16 << 20;
-
-/// Some positions along each axis of an argument.
-pub type Window = Vec<Range<usize>>;
-
-/// A window of a row-major array.
-pub fn window_of<'a>(bytes: &'a [u8], dtype: DType, shape: &[usize], window: &[Range<usize>]) -> Result<View<'a>> {
-    strided_window(bytes, dtype, &row_major(shape, dtype), window)
-}
-
-/// A window of an array that has these strides.
-pub fn strided_window<'a>(
-    bytes: &'a [u8],
-    dtype: DType,
-    strides: &[isize],
-    window: &[Range<usize>],
-) -> Result<View<'a>> {
-    let start = window.iter().zip(strides).map(|(positions, &stride)| positions.start * stride as usize).sum();
-    Ok(View::from_bytes(bytes, dtype, start, &Vec::from_iter(window.iter().map(Range::len)), strides)?)
-}
 
 pub struct Sources<'a> {
     pub bindings: &'a [Binding],
@@ -88,7 +68,7 @@ impl<'a> Sources<'a> {
     /// The bytes of the rasters' windows.
     pub fn window_bytes(&self, windows: &[Window]) -> usize {
         let bytes = |(binding, window): (&Binding, &Window)| {
-            Some(window.iter().map(Range::len).product::<usize>() * self.read_raster(binding)?.image.dtype.size())
+            Some(shape_of(window).iter().product::<usize>() * self.read_raster(binding)?.image.dtype.size())
         };
         self.bindings.iter().zip(windows).filter_map(bytes).sum()
     }
@@ -104,9 +84,9 @@ impl<'a> Sources<'a> {
         self.readers.iter().map(of_all).collect()
     }
 
-    /// Gets ready for pieces that are quick if the chunks of these windows are cached. A raster whose chunks would take
-    /// too much memory is unpacked.
-    pub fn expect(&self, sets: &[Vec<Window>]) -> Result<()> {
+    /// Makes each reader's cache large enough for the chunks of these windows, which are all in use at one time. A raster
+    /// whose chunks would take too much memory is unpacked instead.
+    pub fn prepare_for(&self, sets: &[Vec<Window>]) -> Result<()> {
         if self.maps_rasters {
             return self
                 .readers
@@ -128,7 +108,7 @@ impl<'a> Sources<'a> {
         Ok(())
     }
 
-    /// Does `work` with a call that has these windows as its arguments, or without any the whole of each.
+    /// Does `work` with a call that has these windows as its arguments. Without `windows`, it has the whole of each.
     pub fn with_call<T>(
         &self,
         call: Call,
@@ -158,7 +138,7 @@ impl<'a> Sources<'a> {
                     window_of(bands, dtype, &raster.shape(), window)?.into()
                 }
                 Some(raster) => {
-                    let (dtype, shape) = (raster.image.dtype, Vec::from_iter(window.iter().map(Range::len)));
+                    let (dtype, shape) = (raster.image.dtype, shape_of(window));
                     View::from_bytes(copy, dtype, 0, &shape, &row_major(&shape, dtype))?.into()
                 }
             };

@@ -43,12 +43,12 @@ pub fn width_of(text: &str) -> f64 {
 }
 
 impl Canvas {
-    /// A white one.
+    /// A white canvas.
     pub fn new(size: [usize; 2]) -> Canvas {
         Canvas { size, pixels: vec![[255; 3]; size[0] * size[1]] }
     }
 
-    /// Covers a share of the pixel that a point is in.
+    /// Blends a colour into the pixel that a point is in. A `share` of 1 replaces the old colour.
     fn cover(&mut self, [x, y]: Point, colour: Colour, share: f64) {
         if share > 0.0 && (0.0..self.size[0] as f64).contains(&x) && (0.0..self.size[1] as f64).contains(&y) {
             for (old, new) in self.pixels[y as usize * self.size[0] + x as usize].iter_mut().zip(colour) {

@@ -4,7 +4,7 @@ use pointfuse::{Arg, Call, DType, Evaluate, Expr, Function, Limits, View};
 
 use super::Roles;
 use crate::args;
-use crate::binding::{Binding, Value};
+use crate::binding::{self, Binding, Value};
 use crate::engine::Engine;
 use crate::failure::{Failure, Result, fail, quoted};
 use crate::filter::{KEPT, with_condition};
@@ -39,11 +39,10 @@ impl<'a> Data<'a> {
         let others = roles.variables.iter().chain(&roles.parameters).copied();
         let mut names = Vec::from_iter([roles.observed].into_iter().chain(others));
         names.extend(args.sigma.as_deref().filter(|sigma| !names.contains(sigma)));
-        let has_value =
-            |name: &&str| bindings.iter().any(|own| own.name == *name && !matches!(own.value, Value::Type(_)));
+        let has_value = |name: &&str| !matches!(binding::value_of(bindings, name), Value::Type(_));
         let columns = Vec::from_iter(names.iter().copied().filter(|name| !has_value(name)));
 
-        let mut reader = copying(&columns)?;
+        let mut reader = as_doubles(&columns)?;
         if let Some(condition) = &args.table.condition {
             reader = with_condition(&reader, condition, bindings.iter().map(|own| own.name.clone()).collect())?;
         }
@@ -68,7 +67,7 @@ impl<'a> Data<'a> {
         grid::check(bindings, None)?;
         for (name, raster) in raster::among(bindings) {
             let mut own = vec![Binding { name: name.into(), value: Value::Raster(raster.clone()) }];
-            let scaled = raster::with_scalings(&copying(&[name])?, &own)?;
+            let scaled = raster::with_scalings(&as_doubles(&[name])?, &own)?;
             let (masked, masks) = Masks::add_to(&scaled, &[], &mut own, Format::Npy)?;
             data.hold(&engine.with_function(&masked, masks)?, &own, &[])?;
         }
@@ -118,18 +117,18 @@ impl<'a> Data<'a> {
         Ok(())
     }
 
-    /// The value of a name that the command has.
+    /// The value of a name, which is a column, a raster or any other binding.
     pub fn arg(&self, name: &str) -> Result<Arg<'_>> {
         if let Some(Held { shape, values, .. }) = self.held.iter().find(|held| held.name == name) {
             return Ok(View::new(values, shape)?.into());
         }
-        let value = crate::binding::value_of(self.bindings, name);
+        let value = binding::value_of(self.bindings, name);
         value.arg(&value.whole())
     }
 
     /// Whether a name stands for a plain number.
     pub fn is_number(&self, name: &str) -> bool {
-        matches!(crate::binding::value_of(self.bindings, name), Value::Number(_))
+        matches!(binding::value_of(self.bindings, name), Value::Number(_))
     }
 
     /// Which rows of the table `--where` keeps, if it is given.
@@ -144,7 +143,7 @@ impl<'a> Data<'a> {
 }
 
 /// The function that gives each of these inputs as `f64`. Without any, it gives 0.
-fn copying(names: &[&str]) -> Result<Function> {
+fn as_doubles(names: &[&str]) -> Result<Function> {
     Function::build_with(Limits::default(), || {
         let copies = Vec::from_iter(names.iter().map(|&name| (name, Expr::input(name).cast(DType::F64))));
         Ok(if copies.is_empty() { vec![("nothing", 0.into())] } else { copies })

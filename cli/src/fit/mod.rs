@@ -8,7 +8,7 @@ mod report;
 use std::time::Instant;
 
 use pointfuse::fit::{Fit, Fits, Outcome, Problem};
-use pointfuse::{DType, Error, Function};
+use pointfuse::{Error, Function};
 
 use self::data::Data;
 use crate::args;
@@ -37,7 +37,7 @@ impl<'a> Roles<'a> {
             [name] if name != "result" && !is_input(name) => name,
             _ => fail!(Call, "a model gives one result, which is named after the observations: write `y = …`"),
         };
-        let is_bound = |name: &&String| is_input(name) && bindings.iter().any(|binding| binding.name == **name);
+        let is_bound = |name: &&String| is_input(name) && binding::find(bindings, name).is_some();
         if let Some(name) = args.fix.iter().chain(&args.free).find(|name| !is_bound(name)) {
             fail!(Call, "`--fix` and `--free` take an input that is given a value, and {} is none", quoted(name));
         }
@@ -62,9 +62,8 @@ pub fn run(args: &args::Fit, formula: &Formula) -> Result<()> {
     if args.plot.is_some() && !matches!(Format::of(args.plot.as_deref()), Ok(Format::Png)) {
         fail!(Call, "`--plot` writes a .png file");
     }
-    let types: &[DType] = if args.table.table.is_some() { &[DType::F64, DType::I64, DType::U64] } else { &[] };
-    let mut bindings = binding::parse(&args.source.bindings, types)?;
-    // A number for `--sigma` is its own name.
+    let mut bindings = binding::parse(&args.source.bindings, args.table.column_types())?;
+    // `--sigma 2` binds the number 2 to the name `2`, so that it is looked up like any other name.
     let number =
         |text: &String| Some(Binding { name: text.clone(), value: Value::Number(text.parse::<f64>().ok()?.into()) });
     bindings.extend(args.sigma.as_ref().and_then(number));
@@ -72,8 +71,7 @@ pub fn run(args: &args::Fit, formula: &Formula) -> Result<()> {
     let roles = Roles::new(args, &model, &bindings)?;
     let engine = Engine::new(&model, Masks::none(&model), &args.source, &args.running, began)?;
 
-    let files = || bindings.iter().filter_map(|binding| binding.value.input());
-    let paths = || files().map(|input| input.path.as_path()).chain(args.table.table.as_deref());
+    let paths = || binding::inputs(&bindings).map(|input| input.path.as_path()).chain(args.table.table.as_deref());
     let mut output = Output::create(args.output.as_deref(), paths())?;
     let mut picture = args.plot.as_deref().map(|path| Output::create(Some(path), paths())).transpose()?;
     if let Some(path) = paths().find(|path| output.overwrites(path) || picture.iter().any(|own| own.overwrites(path))) {
@@ -97,7 +95,7 @@ pub fn run(args: &args::Fit, formula: &Formula) -> Result<()> {
     if let Some(picture) = &mut picture {
         plot::draw(&fits, args, &roles, &data, &engine, picture)?;
     }
-    files().try_for_each(|input| input.check_unchanged())?;
+    binding::inputs(&bindings).try_for_each(|input| input.check_unchanged())?;
     picture.into_iter().chain([output]).try_for_each(Output::commit)?;
     engine.finish();
     Ok(())

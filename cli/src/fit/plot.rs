@@ -28,7 +28,7 @@ const TICK: f64 = 6.0;
 /// The points that a smooth curve is drawn through.
 const CURVE_POINTS: usize = 2000;
 /// More observations than this are drawn small, and without error bars.
-const CROWD: usize = 2000;
+const MOST_LARGE_DOTS: usize = 2000;
 
 /// One observation that the fit used.
 struct Observation {
@@ -58,7 +58,7 @@ pub(super) fn draw(
         call = call.bind(name, fits.values(name)?[0]);
     }
     let fitted = engine.program.run(&data.bind(call.clone(), &arrays)?)?;
-    let spread = |value: Arg| values_beside(value, data.arg(roles.observed)?);
+    let spread = |value: Arg| broadcast_like(value, data.arg(roles.observed)?);
     let (y, fitted) = (spread(data.arg(roles.observed)?)?, spread((&fitted[0]).into())?);
     let sigma = args.sigma.as_ref().map(|name| spread(data.arg(name)?)).transpose()?;
     let kept = data.kept()?.map(spread).transpose()?;
@@ -79,7 +79,9 @@ pub(super) fn draw(
         Some(&(name, _)) => {
             let x = Range::linspace(first, last, CURVE_POINTS);
             let y = engine.program.run(&call.bind(name, x))?;
-            zip(values_beside(x.into(), x.into())?, values_beside((&y[0]).into(), x.into())?).map(Point::from).collect()
+            zip(broadcast_like(x.into(), x.into())?, broadcast_like((&y[0]).into(), x.into())?)
+                .map(Point::from)
+                .collect()
         }
         None => {
             observations.sort_by(|a, b| a.x.total_cmp(&b.x));
@@ -91,14 +93,14 @@ pub(super) fn draw(
     Figure { observations, curve, labels, caption: estimates(fits, 3, 2)? }.draw().write(output)
 }
 
-/// The elements of `value` as `f64`, with the shape of `model`.
-fn values_beside(value: Arg, model: Arg) -> Result<Vec<f64>> {
+/// The elements of `value` as `f64`, with the shape of `like`.
+fn broadcast_like(value: Arg, like: Arg) -> Result<Vec<f64>> {
     let function = Function::build_with(Limits::default(), || {
-        let (value, shape) = (Expr::input("value").cast(DType::F64), Operand::ShapeOf(Expr::input("model")));
+        let (value, shape) = (Expr::input("value").cast(DType::F64), Operand::ShapeOf(Expr::input("like")));
         Expr::call_with("broadcast_to", &[value.into(), shape], &[])
     })?;
     let Ok(program) = Cpu.create_program(&function);
-    Ok(program.map(Call::new().arg(value).arg(model))?)
+    Ok(program.map(Call::new().arg(value).arg(like))?)
 }
 
 /// The least and the greatest of the values that are finite.
@@ -114,7 +116,7 @@ struct Axis {
 }
 
 impl Axis {
-    /// One that has room around these extremes, and up to about so many ticks at round numbers.
+    /// An axis that has room around these extremes, and up to about so many `ticks` at round numbers.
     fn around([least, most]: [f64; 2], ticks: f64) -> Axis {
         let size = least.abs().max(most.abs());
         let room = (most * 0.04 - least * 0.04).max(size * 1e-13).max(1e-290);
@@ -181,7 +183,7 @@ impl Panel<'_> {
 struct Figure<'a> {
     observations: Vec<Observation>,
     curve: Vec<Point>,
-    /// Those of the variable, the observations and the residuals.
+    /// The labels of the variable, the observations and the residuals.
     labels: [&'a str; 3],
     caption: Vec<String>,
 }
@@ -189,7 +191,7 @@ struct Figure<'a> {
 impl Figure<'_> {
     fn draw(&self) -> Canvas {
         let observations = || self.observations.iter();
-        let is_crowded = self.observations.len() > CROWD;
+        let is_crowded = self.observations.len() > MOST_LARGE_DOTS;
         let bar = |own: &Observation| own.sigma.filter(|_| !is_crowded).map(|sigma| [own.y - sigma, own.y + sigma]);
         let [least, most] = extremes(
             observations().flat_map(|own| [own.y, own.fitted].into_iter().chain(bar(own).into_iter().flatten())),

@@ -29,7 +29,8 @@ pub fn rounded(number: f64, digits: usize) -> String {
     }
 }
 
-/// `a = 2.5 ± 0.1` for each parameter of the first fit. A value has at least so many `digits`, and reaches into its error.
+/// `a = 2.5 ± 0.1` for each parameter of the first fit. A value has at least so many `digits`, and more if its
+/// error is smaller than that shows.
 pub fn estimates(fits: &Fits, digits: usize, digits_of_error: usize) -> Result<Vec<String>> {
     let estimate = |name: &String| {
         let (value, error) = (fits.values(name)?[0], fits.errors(name)?[0]);
@@ -62,14 +63,15 @@ pub(super) fn write(
         Format::Npz => arrays::write(&mut results, format, false, output),
         Format::Tiff => {
             let on_grid = raster::among(bindings).any(|(name, _)| name == roles.observed).then_some(roles.observed);
-            let heritage = grid::heritage(bindings, None, fits.shape(), on_grid.or(Some(grid::NO_GRID)));
-            tiff::write::write(&mut results, &RasterOptions::default(), heritage, output)
+            let inherited = grid::inherited(bindings, None, fits.shape(), on_grid.or(Some(grid::NO_GRID)));
+            tiff::write::write(&mut results, &RasterOptions::default(), inherited, output)
         }
         _ => text::write(&mut results, format, output),
     }
 }
 
-/// A function whose outputs are the results that a format holds, with its arguments.
+/// A function whose outputs are the results that a format holds, with its arguments. So they are written like those of
+/// any formula.
 fn as_function(fits: &Fits, format: Format) -> Result<(Function, Vec<Binding>)> {
     let (names, mut arrays) = (fits.names(), Vec::new());
     let function = Function::build_with(Limits::default().with("inputs", usize::MAX)?, || {

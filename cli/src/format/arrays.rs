@@ -15,9 +15,11 @@ const MAPPED_BYTES: usize = 16 << 20;
 struct Slot {
     name: String,
     header: Vec<u8>,
-    /// Where its record begins in an archive, where its .npy header does, and where its next element goes.
+    /// Where its record begins in an archive.
     record: u64,
+    /// Where its .npy header begins.
     start: u64,
+    /// Where its next element goes.
     next: u64,
     /// The checksum so far, which only an archive needs.
     crc: Option<Hasher>,

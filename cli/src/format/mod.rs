@@ -20,6 +20,15 @@ use pointfuse::{Array, Complex32, Complex64, DType, Scalar};
 use crate::failure::{Result, fail, quoted};
 use crate::results::Layout;
 
+/// Returns early with the reason why a file cannot be read.
+macro_rules! refuse {
+    ($($why:tt)*) => {
+        return Err(std::io::Error::other(format!($($why)*)))
+    };
+}
+
+use refuse;
+
 /// The formats that an array is read from.
 #[derive(Clone, Copy)]
 pub enum ArrayFormat {
@@ -33,10 +42,10 @@ pub enum ArrayFormat {
 impl ArrayFormat {
     pub const EXTENSIONS: [&str; 7] = ["npy", "npz", "tif", "tiff", "png", "jpg", "jpeg"];
 
-    /// That of a file which starts with these bytes.
+    /// The format of a file which starts with these bytes.
     pub fn of(start: &[u8]) -> Option<ArrayFormat> {
         use ArrayFormat::*;
-        let others = [(npy::MAGIC, Npy), (b"PK", Npz), (b"\x89PNG", Png), (b"\xff\xd8\xff", Jpeg)];
+        let others = [(npy::MAGIC, Npy), (b"PK", Npz), (signature::PNG, Png), (signature::JPEG, Jpeg)];
         let mut signatures = tiff::SIGNATURES.into_iter().map(|signature| (signature, Tiff)).chain(others);
         signatures.find(|(signature, _)| start.starts_with(signature)).map(|(_, format)| format)
     }
@@ -86,12 +95,24 @@ fn refuse_bf16(layouts: &[Layout], file: &str) -> Result<()> {
     Ok(())
 }
 
+/// A number as `f64`, without any imaginary part.
+#[inline]
+pub fn real_part(number: Scalar) -> f64 {
+    match number {
+        Scalar::Bool(value) => value.into(),
+        Scalar::Int(value) => value as f64,
+        Scalar::UInt(value) => value as f64,
+        Scalar::Float(value) | Scalar::RoundedInt(value) => value,
+        Scalar::Complex(z) => z.re,
+    }
+}
+
 /// Consecutive values of one result.
 #[derive(Clone, Copy)]
 pub struct Column<'a> {
     pub dtype: DType,
     pub bytes: &'a [u8],
-    /// If the values can be missing, a byte for each that is not zero where it is.
+    /// If the values can be missing, a byte for each, which is not zero for a missing one.
     pub mask: Option<&'a [u8]>,
 }
 

@@ -9,8 +9,7 @@ use crate::binding::MOST_AXES;
 use crate::failure::{Failure, Result, quoted};
 use crate::input::Input;
 use crate::mapping::Mapping;
-use crate::results::row_major;
-use crate::sources::strided_window;
+use crate::piece::{row_major, strided_window};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// No header of a plain array comes near this many bytes.
@@ -56,10 +55,6 @@ impl Npy {
         self.header.dtype
     }
 
-    pub fn axes(&self) -> usize {
-        self.header.shape.len()
-    }
-
     pub fn is_fortran(&self) -> bool {
         self.header.fortran
     }
@@ -70,8 +65,8 @@ impl Npy {
         self.header.fortran ^= true;
     }
 
-    /// Releases the pages that these elements of a result of the shape `whole` have probably read: those that lie as far
-    /// into the file, if it is row-major.
+    /// Releases the pages that were probably read for these `elements` of a result of the shape `whole`. The guess is that
+    /// the first tenth of the result reads the first tenth of a row-major file, and so on. A wrong guess only costs time.
     pub fn release(&self, whole: &[usize], elements: Range<usize>) {
         let Header { dtype, fortran, ref shape, start, .. } = self.header;
         if !fortran && shape.len() == whole.len() && shape.first() != Some(&1) {

@@ -5,12 +5,13 @@ use std::ops::Range;
 
 use rawzip::{CompressionMethod, ZipArchive};
 
-use super::tiff::refuse;
+use super::refuse;
 use crate::failure::{listed, quoted};
 use crate::input::Input;
 use crate::mapping::Mapping;
 
-/// The .npy file with this name, or else the only one: a part of the archive, or if it is compressed a temporary file.
+/// Finds the .npy file with the `wanted` name, or else the only one. It gives a file and the bytes that the array has in
+/// it. That file is the archive itself, or a temporary one if the array is compressed.
 pub fn member(input: Input, wanted: Option<&str>) -> io::Result<(Input, Range<usize>)> {
     let damaged = |error: rawzip::Error| io::Error::other(format!("it is a damaged archive: {error}"));
     let mapping = Mapping::of(&input)?;

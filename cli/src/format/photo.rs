@@ -9,8 +9,7 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::npy;
-use super::tiff::{self, refuse};
+use super::{npy, refuse, tiff};
 use crate::input::{Input, zeros};
 
 /// Neither format fits more pixels than this into a byte.

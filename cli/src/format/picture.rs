@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use png::{BitDepth, ColorType};
 use pointfuse::{DType, Scalar};
 
-use super::Column;
 use super::colour::{Gradient, Light, Palette};
 use super::photo::reorder_pairs;
+use super::{Column, real_part};
 use crate::failure::{Failure, Result, fail, listed};
 use crate::output::Output;
 use crate::results::Results;
@@ -83,9 +83,9 @@ pub fn write(results: &mut Results, palette: Palette, range: Option<[f64; 2]>, o
         let (start, width) = (lo * scale, hi * scale - lo * scale);
         let colour = |value: Scalar| match value {
             Scalar::Complex(z) => (!z.is_nan()).then(|| light.domain(z)),
-            value if real(value).is_nan() => None,
-            value if real(value) == lo && lo == hi => Some(gradient.at(0.5)),
-            value => Some(gradient.at(((real(value) * scale - start) / width) as f32)),
+            value if real_part(value).is_nan() => None,
+            value if real_part(value) == lo && lo == hi => Some(gradient.at(0.5)),
+            value => Some(gradient.at(((real_part(value) * scale - start) / width) as f32)),
         };
         let paint = |columns: &[Column], out: &mut Vec<u8>| {
             let pixels = (0..columns[0].len()).map(|at| columns[0].get(at).and_then(colour));
@@ -120,17 +120,6 @@ fn write_channels(results: &mut Results, [height, width, channels]: [usize; 3], 
     encode([width, height], (colour, depth), output, |put| results.stream(Some(&paint), |_, pixels| put(pixels)))
 }
 
-#[inline]
-fn real(value: Scalar) -> f64 {
-    match value {
-        Scalar::Bool(value) => value.into(),
-        Scalar::Int(value) => value as f64,
-        Scalar::UInt(value) => value as f64,
-        Scalar::Float(value) | Scalar::RoundedInt(value) => value,
-        Scalar::Complex(z) => z.re,
-    }
-}
-
 /// The least and the greatest finite value; 0 and 1 for truth values, and where none is finite.
 fn finite_range(results: &mut Results) -> Result<[f64; 2]> {
     if results.bytes() <= HELD_BYTES {
@@ -139,7 +128,7 @@ fn finite_range(results: &mut Results) -> Result<[f64; 2]> {
     let (mut lo, mut hi) = (f64::INFINITY, f64::NEG_INFINITY);
     results.stream(None, |columns, _| {
         let values =
-            (0..columns[0].len()).filter_map(|at| columns[0].get(at)).map(real).filter(|value| value.is_finite());
+            (0..columns[0].len()).filter_map(|at| columns[0].get(at)).map(real_part).filter(|value| value.is_finite());
         (lo, hi) = values.fold((lo, hi), |(lo, hi), value| (lo.min(value), hi.max(value)));
         Ok(())
     })?;

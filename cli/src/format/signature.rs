@@ -1,15 +1,19 @@
 //! Names a file's format by its first bytes, for the message that refuses it.
 
+use super::npy;
+
 pub const GZIP: &[u8] = b"\x1f\x8b";
+pub const PNG: &[u8] = b"\x89PNG";
+pub const JPEG: &[u8] = b"\xff\xd8\xff";
 
 const SIGNATURES: &[(&[u8], &str)] = &[
     (b"PAR1\x15", "a Parquet file"),
     (b"ARROW1\0", "an Arrow or Feather file"),
     (b"\x89HDF", "an HDF5 or NetCDF file"),
     (b"SQLite format 3\0", "an SQLite database"),
-    (b"\x93NUMPY", "a .npy file"),
-    (b"\x89PNG", "a PNG picture"),
-    (b"\xff\xd8\xff", "a JPEG picture"),
+    (npy::MAGIC, "a .npy file"),
+    (PNG, "a PNG picture"),
+    (JPEG, "a JPEG picture"),
     (b"II*\0", "a TIFF file"),
     (b"MM\0*", "a TIFF file"),
     (b"\0\0\0\x0cjP", "a JPEG 2000 picture"),

@@ -75,7 +75,7 @@ fn float(value: f64, single: bool, out: &mut Vec<u8>) {
     out.extend_from_slice(text.as_bytes());
 }
 
-/// The decimal of fewest digits that is read as this value of a half. Of two such, it is the nearer.
+/// The decimal with the fewest digits that reads back as this `f16` or `bf16`. If there are two, it is the nearer one.
 fn shortest(value: f64, dtype: DType) -> f64 {
     /// No half needs more.
     const MOST_DIGITS: i32 = 5;

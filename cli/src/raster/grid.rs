@@ -7,11 +7,12 @@ use crate::binding::Binding;
 use crate::failure::{Result, fail, quoted};
 use crate::format::tiff::Holes;
 use crate::format::tiff::georeference::{Georeference, Sampling};
-use crate::format::tiff::write::Heritage;
+use crate::format::tiff::write::Inherited;
 
 /// The word for `--grid` that leaves the results without georeferencing.
 pub const NO_GRID: &str = "none";
-/// A result that is made of views further apart than this, and than its own pixels are, has no one place.
+/// A result has no one place on the map if it combines views that are more than so many pixels apart. Where one of its
+/// own pixels is wider than that, as in a mean of large blocks, that width is the limit.
 const WIDEST_STENCIL: i64 = 32;
 
 fn georeferenced(bindings: &[Binding]) -> impl Iterator<Item = (&str, &Raster)> {
@@ -51,13 +52,13 @@ pub fn check(bindings: &[Binding], chosen: Option<&str>) -> Result<()> {
     Ok(())
 }
 
-/// What results of this `shape` take over from the rasters. `dependence` lists the bindings in their order.
-pub fn heritage(
+/// What results of this `shape` inherit from the rasters. `dependence` lists the bindings in their order.
+pub fn inherited(
     bindings: &[Binding],
     dependence: Option<&Dependence>,
     shape: &[usize],
     chosen: Option<&str>,
-) -> Result<Heritage> {
+) -> Result<Inherited> {
     let no_data =
         |(_, raster): (_, &Raster)| if let Some(Holes::NoData(value)) = raster.file.holes { Some(value) } else { None };
     let georeference = match (among(bindings).find(|&(name, _)| Some(name) == chosen), georeferenced(bindings).next()) {
@@ -80,7 +81,7 @@ pub fn heritage(
         }
         (None, _) => Georeference::default(),
     };
-    Ok(Heritage { georeference, no_data_values: among(bindings).filter_map(no_data).collect() })
+    Ok(Inherited { georeference, no_data_values: among(bindings).filter_map(no_data).collect() })
 }
 
 /// How the rows and the columns of results with so many axes run through the rasters' grid.

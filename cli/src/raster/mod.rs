@@ -14,6 +14,7 @@ use crate::binding::{Binding, Value};
 use crate::failure::{Result, fail, quoted, tell};
 use crate::format::tiff::image::Image;
 use crate::format::tiff::{GeoTiff, Holes, Scaling};
+use crate::piece::shape_of;
 
 /// One band of an image in a GeoTIFF file, or all of them.
 #[derive(Clone)]
@@ -59,7 +60,7 @@ impl Raster {
 
     /// Zeros in the place of a window, for a call that is planned and not run.
     pub fn stand_in(&self, window: &[Range<usize>]) -> Result<View<'static>> {
-        let shape: Vec<usize> = window.iter().map(Range::len).collect();
+        let shape = shape_of(window);
         Ok(View::from_bytes(&[0; 16], self.image.dtype, 0, &shape, &vec![0; shape.len()])?)
     }
 
@@ -108,15 +109,12 @@ pub fn with_scalings(formula: &Function, bindings: &[Binding]) -> Result<Functio
         let Some((_, raster)) = scaled.iter().find(|(own, _)| own == name) else { return stored };
         // Whoever scales halves does so because the true numbers do not fit them.
         let stored = if raster.image.dtype.is_half() { stored.cast(DType::F32) } else { stored };
-        let by_band = |part: fn(&Scaling) -> f64| match raster
-            .scalings()
-            .iter()
-            .map(part)
-            .map(Expr::from)
-            .collect::<Vec<_>>()[..]
-        {
-            [only] => only,
-            ref each => Expr::stack(each, 0).at([Operand::Ellipsis, Operand::None, Operand::None]),
+        let by_band = |part: fn(&Scaling) -> f64| {
+            let each = Vec::from_iter(raster.scalings().iter().map(part).map(Expr::from));
+            match each[..] {
+                [only] => only,
+                _ => Expr::stack(&each, 0).at([Operand::Ellipsis, Operand::None, Operand::None]),
+            }
         };
         stored * by_band(|scaling| scaling.scale) + by_band(|scaling| scaling.offset)
     };

@@ -78,7 +78,7 @@ impl Reader {
         if self.needs_no_cache() { 0 } else { 2 * self.image.chunk_bytes().min(LARGEST_WHOLE_CHUNK) }
     }
 
-    /// The bytes of the chunks that an area of this size touches, wherever it is in a regular grid of such areas.
+    /// The most bytes of chunks that one area touches, if the image is cut into areas of this size and alignment.
     pub fn cached_bytes(&self, area: &Area) -> usize {
         let touched = |axis: usize| {
             let (Range { start, end }, side) = (area[axis].clone(), self.image.chunk_shape[axis]);
@@ -109,7 +109,7 @@ impl Reader {
     pub fn read(&self, bands: Range<usize>, window: &Area) -> Result<Vec<u8>> {
         let read = || {
             let size = self.image.dtype.size();
-            let mut window = Window { bands, area: window, size, elements: Vec::new() };
+            let mut window = WindowBuffer { bands, area: window, size, elements: Vec::new() };
             window.elements = zeros(window.bands.len() * window.band_bytes())?;
             match self.unpacked.get().unwrap_or(&self.image) {
                 image if image.is_plain() => self.read_plain(image, &mut window)?,
@@ -124,7 +124,7 @@ impl Reader {
         self.image.input.failure(error)
     }
 
-    fn read_plain(&self, image: &Image, window: &mut Window) -> io::Result<()> {
+    fn read_plain(&self, image: &Image, window: &mut WindowBuffer) -> io::Result<()> {
         let (wanted, mut stored) = (overlap(window.area, &self.area), Vec::new());
         let bands: Vec<usize> = self.bands.iter().copied().filter(|band| window.bands.contains(band)).collect();
         for group in bands.chunks(image.interleaved()) {
@@ -141,7 +141,7 @@ impl Reader {
         Ok(())
     }
 
-    fn read_cached(&self, window: &mut Window) -> io::Result<()> {
+    fn read_cached(&self, window: &mut WindowBuffer) -> io::Result<()> {
         let (image, wanted) = (&self.image, overlap(window.area, &self.area));
         let groups = self.groups().filter(|group| group.iter().any(|band| window.bands.contains(band)));
         let chunks: Vec<usize> = groups.flat_map(|group| image.chunks_of(group[0], &wanted)).collect();
@@ -174,7 +174,7 @@ impl Reader {
         &self.bands[first..end]
     }
 
-    /// Decodes what the job reads into a temporary file, unless that has been done. Threads must not call it at once.
+    /// Decodes what the job reads into a temporary file, unless that has been done. The first call must not overlap another.
     pub fn unpack(&self) -> Result<&Image> {
         if let Some(unpacked) = self.unpacked.get() {
             return Ok(unpacked);
@@ -205,7 +205,7 @@ impl Reader {
         Ok(self.unpacked.get_or_init(|| unpacked))
     }
 
-    /// The elements of all its bands, once it is unpacked and mapped into memory. Threads must not call it first at once.
+    /// The elements of all its bands, once it is unpacked and mapped into memory. The first call must not overlap another.
     pub fn whole(&self) -> Result<&[u8]> {
         if self.mapping.get().is_none() {
             let mapping = Mapping::of(&self.unpack()?.input).map_err(|error| self.failure(error))?;
@@ -216,7 +216,7 @@ impl Reader {
 }
 
 /// A window that is being read.
-struct Window<'a> {
+struct WindowBuffer<'a> {
     bands: Range<usize>,
     area: &'a Area,
     /// The bytes of an element.
@@ -224,7 +224,7 @@ struct Window<'a> {
     elements: Vec<u8>,
 }
 
-impl Window<'_> {
+impl WindowBuffer<'_> {
     fn band_bytes(&self) -> usize {
         self.area[0].len() * self.area[1].len() * self.size
     }

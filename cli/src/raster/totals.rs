@@ -14,7 +14,7 @@ use crate::failure::{Result, fail};
 use crate::format::{Column, Format};
 use crate::masks::Masks;
 use crate::results::Results;
-use crate::strips::LEAST_BYTES;
+use crate::slicer::LEAST_BYTES;
 
 /// Each reduction that waits for another decodes the rasters again. Past so many, it is quicker to unpack them.
 const MOST_ROUNDS: usize = 4;

@@ -3,15 +3,15 @@
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-static MAPPINGS: Mutex<Vec<Mapping>> = Mutex::new(Vec::new());
+static MAPPINGS: Mutex<Vec<Guarded>> = Mutex::new(Vec::new());
 
-struct Mapping {
+struct Guarded {
     addresses: Range<usize>,
     /// What to print if one of its pages is lost.
     message: String,
 }
 
-fn mappings() -> MutexGuard<'static, Vec<Mapping>> {
+fn mappings() -> MutexGuard<'static, Vec<Guarded>> {
     MAPPINGS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -23,7 +23,7 @@ pub struct MappingGuard {
 impl MappingGuard {
     pub fn new(map: &[u8], message: &str) -> MappingGuard {
         let start = map.as_ptr().addr();
-        mappings().push(Mapping { addresses: start..start + map.len(), message: format!("error: {message}\n") });
+        mappings().push(Guarded { addresses: start..start + map.len(), message: format!("error: {message}\n") });
         super::native::catch_lost_pages();
         MappingGuard { start }
     }

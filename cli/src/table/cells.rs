@@ -7,7 +7,7 @@ use super::scan::content;
 use crate::failure::{Failure, quoted};
 
 /// A column that is an input.
-pub struct Input {
+pub struct InputColumn {
     pub name: String,
     pub position: usize,
     /// `f64`, `i64` or `u64`.
@@ -70,12 +70,12 @@ fn shown(text: &[u8]) -> String {
     quoted(&String::from_utf8_lossy(text))
 }
 
-/// Whether `f64` lacks this whole number.
+/// Whether `f64` would round this whole number.
 fn is_rounded(whole: i128) -> bool {
     whole as f64 as i128 != whole
 }
 
-impl Input {
+impl InputColumn {
     /// The bits of a cell's value, if it is a float that is written in the usual way.
     #[inline(always)]
     pub fn plain(&self, cell: &[u8], notation: &Notation) -> Option<u64> {
@@ -122,43 +122,53 @@ impl Input {
     }
 }
 
-/// Gives integer types to the columns that hold only whole numbers and empty cells in these rows, if `f64` is too
-/// narrow for one of them. Beside a float the large ones would be rounded after all.
-pub fn choose_types<'a>(inputs: &mut [Input], rows: impl Iterator<Item = Vec<&'a [u8]>>, notation: &Notation) {
-    // The least and the greatest number of each column, and whether `f64` lacks any.
-    let mut spans = vec![Some((0_i128, 0_i128, false)); inputs.len()];
-    let mut are_empty = vec![true; inputs.len()];
+/// What the first rows show of a column that has only whole numbers and empty cells there.
+#[derive(Clone, Copy, Default)]
+struct WholeNumbers {
+    /// The ends of a range that holds them all, and 0 too.
+    least: i128,
+    greatest: i128,
+    has_any: bool,
+    /// Whether `f64` would round one of them.
+    has_rounded: bool,
+}
+
+impl WholeNumbers {
+    fn with(self, whole: i128) -> WholeNumbers {
+        let (least, greatest) = (self.least.min(whole), self.greatest.max(whole));
+        WholeNumbers { least, greatest, has_any: true, has_rounded: self.has_rounded || is_rounded(whole) }
+    }
+}
+
+/// If one column needs an integer type, gives one to every column that holds only whole numbers and empty cells in these
+/// rows. Otherwise arithmetic with a column of floats would round the large numbers after all.
+pub fn choose_types<'a>(inputs: &mut [InputColumn], rows: impl Iterator<Item = Vec<&'a [u8]>>, notation: &Notation) {
+    let mut columns = vec![Some(WholeNumbers::default()); inputs.len()];
     for cells in rows {
-        for ((input, span), is_empty) in inputs.iter().zip(&mut spans).zip(&mut are_empty) {
+        for (input, column) in inputs.iter().zip(&mut columns) {
             let text = content(cells.get(input.position).copied().unwrap_or_default());
-            if notation.read(&text) == Ok(None) {
-                continue;
+            if notation.read(&text) != Ok(None) {
+                *column = column.and_then(|seen| Some(seen.with(notation.whole(&text)?)));
             }
-            *is_empty = false;
-            *span = span.and_then(|(lo, hi, rounded)| {
-                let whole = notation.whole(&text)?;
-                Some((lo.min(whole), hi.max(whole), rounded || is_rounded(whole)))
-            });
         }
-        if spans.iter().all(Option::is_none) {
+        if columns.iter().all(Option::is_none) {
             return;
         }
     }
-    // Nothing shows that a column of empty cells goes on with whole numbers.
-    spans.iter_mut().zip(are_empty).filter(|(_, is_empty)| *is_empty).for_each(|(span, _)| *span = None);
-    let is_wide = |(input, span): (&Input, &Option<(i128, i128, bool)>)| match input.declared {
+    let needs_integers = |(input, column): (&InputColumn, &Option<WholeNumbers>)| match input.declared {
         true => input.dtype != DType::F64,
-        false => matches!(span, Some((_, _, true))),
+        false => column.is_some_and(|seen| seen.has_rounded),
     };
-    if !inputs.iter().zip(&spans).any(is_wide) {
+    if !inputs.iter().zip(&columns).any(needs_integers) {
         return;
     }
-    let is_unsigned = spans.iter().flatten().any(|&(_, hi, _)| (1 << 63..1 << 64).contains(&hi))
+    let is_unsigned = columns.iter().flatten().any(|seen| (1 << 63..1 << 64).contains(&seen.greatest))
         || inputs.iter().any(|input| input.dtype == DType::U64);
-    for (input, span) in inputs.iter_mut().zip(spans).filter(|(input, _)| !input.declared) {
-        input.dtype = match span {
-            Some((0, hi, _)) if is_unsigned && hi <= u64::MAX.into() => DType::U64,
-            Some((lo, hi, _)) if lo >= i64::MIN.into() && hi <= i64::MAX.into() => DType::I64,
+    for (input, column) in inputs.iter_mut().zip(columns).filter(|(input, _)| !input.declared) {
+        // Nothing shows that a column of empty cells goes on with whole numbers.
+        input.dtype = match column.filter(|seen| seen.has_any) {
+            Some(seen) if is_unsigned && seen.least == 0 && seen.greatest <= u64::MAX.into() => DType::U64,
+            Some(seen) if seen.least >= i64::MIN.into() && seen.greatest <= i64::MAX.into() => DType::I64,
             _ => DType::F64,
         };
     }

@@ -2,11 +2,11 @@
 
 use pointfuse::{DType, Function};
 
-use super::cells::Input;
+use super::cells::InputColumn;
 use super::doubt::ALIGNED_COLUMNS;
 use super::groups;
 use super::header::{Header, SEARCHED_LINES};
-use crate::binding::{Binding, Value};
+use crate::binding::{self, Binding, Value};
 use crate::failure::{Failure, Result, fail, listed, quoted};
 use crate::formula::Formula;
 
@@ -28,8 +28,8 @@ pub fn same_but_for_case(a: &str, b: &str) -> bool {
 impl<'a> Wanted<'a> {
     /// These inputs of `function`, some of which have a type among the `typed` bindings.
     pub fn new(function: &'a Function, columns: &[&'a str], typed: &[Binding]) -> Self {
-        let column = |&name: &&'a str| match typed.iter().find(|binding| binding.name == name) {
-            Some(&Binding { value: Value::Type(dtype), .. }) => (name, Some(dtype)),
+        let column = |&name: &&'a str| match binding::find(typed, name) {
+            Some(&Value::Type(dtype)) => (name, Some(dtype)),
             _ => (name, None),
         };
         Wanted {
@@ -59,12 +59,12 @@ impl<'a> Wanted<'a> {
     }
 
     /// Finds each column in the header of the table that is called `table` and starts with `text`.
-    pub fn locate(&self, header: &Header, table: &str, text: &[u8], formula: &Formula) -> Result<Vec<Input>> {
+    pub fn locate(&self, header: &Header, table: &str, text: &[u8], formula: &Formula) -> Result<Vec<InputColumn>> {
         let locate = |&(name, dtype): &(&str, Option<DType>)| match self.places(name, &header.names)[..] {
             [] => Err(absent(name, header, table, text, formula)),
             [position] => {
                 let (declared, is_key) = (dtype.is_some(), self.keys.contains(&name));
-                Ok(Input { name: name.into(), position, dtype: dtype.unwrap_or(DType::F64), declared, is_key })
+                Ok(InputColumn { name: name.into(), position, dtype: dtype.unwrap_or(DType::F64), declared, is_key })
             }
             [first, second, ..] => {
                 fail!(

@@ -1,6 +1,6 @@
 //! Rows that may not be what they seem, and what to tell the user about them.
 
-use super::cells::Input;
+use super::cells::InputColumn;
 use super::columns::same_but_for_case;
 use super::number::is_number;
 use super::rows::{Dialect, shown};
@@ -96,7 +96,7 @@ impl Dialect {
 
     /// Why the cell of `input` is not a number, if the cause is that its whole row is not data.
     #[cold]
-    pub fn blame_row(&self, row: &Scanner, input: &Input) -> Option<String> {
+    pub fn blame_row(&self, row: &Scanner, input: &InputColumn) -> Option<String> {
         let cell = row.contents().nth(input.position)?;
         let text = String::from_utf8_lossy(&cell);
         if same_but_for_case(text.trim_start_matches('\u{feff}'), &self.names[input.position]) {

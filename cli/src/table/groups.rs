@@ -4,9 +4,9 @@
 
 use pointfuse::{Function, Step, StepKind};
 
-/// What a value has an element for. One that is made of several has the last of theirs.
+/// Whether a value has an element per group or per row. A value that combines several kinds has the one that is listed last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Each {
+pub enum Per {
     Neither,
     Group,
     Row,
@@ -31,17 +31,17 @@ pub fn keys(function: &Function) -> Vec<&str> {
 }
 
 /// What each result has an element for, if the formula has groups and these inputs are `columns`.
-pub fn results(function: &Function, columns: &[&str]) -> Option<Vec<Each>> {
+pub fn results(function: &Function, columns: &[&str]) -> Option<Vec<Per>> {
     let (steps, outputs) = outline(function);
-    let mut known: Vec<Each> = Vec::with_capacity(steps.len());
+    let mut known: Vec<Per> = Vec::with_capacity(steps.len());
     for step in &steps {
         let is_column = || columns.contains(&function.inputs()[step.number.unwrap_or(0) as usize].as_str());
         known.push(match (step.kind, step.name) {
-            (_, "input") if is_column() => Each::Row,
-            (_, "extent" | "size" | "ndim" | "group_count" | "bin_count") => Each::Neither,
-            (StepKind::Reduction, _) if step.operands.len() > 1 && !step.keepdims => Each::Group,
-            (StepKind::Reduction, _) if step.operands.len() == 1 && step.axes.is_none() => Each::Neither,
-            _ => step.operands.iter().filter_map(|&operand| known.get(operand).copied()).max().unwrap_or(Each::Neither),
+            (_, "input") if is_column() => Per::Row,
+            (_, "extent" | "size" | "ndim" | "group_count" | "bin_count") => Per::Neither,
+            (StepKind::Reduction, _) if step.operands.len() > 1 && !step.keepdims => Per::Group,
+            (StepKind::Reduction, _) if step.operands.len() == 1 && step.axes.is_none() => Per::Neither,
+            _ => step.operands.iter().filter_map(|&operand| known.get(operand).copied()).max().unwrap_or(Per::Neither),
         });
     }
     let has_groups = steps.iter().any(|step| matches!(step.name, "keys" | "group_count" | "bin_count"));

@@ -71,7 +71,7 @@ impl Margins {
         self.enough(text, dialect, |bytes| &text[whole_rows(&text[..text.len() - bytes], dialect.syntax)..])
     }
 
-    /// The first of ever longer parts of `text` that has the rows of a margin, or else all of it.
+    /// Tries ever longer parts of `text`, and gives the first that has enough rows for a margin, or else all of it.
     fn enough<'a>(&self, text: &'a [u8], dialect: &Dialect, part_of_about: impl Fn(usize) -> &'a [u8]) -> &'a [u8] {
         let sizes = std::iter::successors(Some(FIRST_GUESS), |bytes| Some(4 * bytes));
         let mut parts = sizes.take_while(|&bytes| bytes < text.len()).map(part_of_about);
@@ -89,8 +89,8 @@ impl Dialect {
         let mut before = Chunk { text: chunk.before.clone(), ..Chunk::default() };
         let mut after =
             Chunk { text: chunk.after.clone(), line: chunk.line + self.lines(&chunk.text), ..Chunk::default() };
-        self.parse(&mut before, true)?;
-        self.parse(&mut after, true)?;
+        self.parse(&mut before)?;
+        self.parse(&mut after)?;
         for ((all, own), after) in before.columns.iter_mut().zip(&chunk.columns).zip(&after.columns) {
             all.extend(own)?;
             all.extend(after)?;

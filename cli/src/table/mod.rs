@@ -32,7 +32,7 @@ use self::reader::Reader;
 use self::rows::{Chunk, Dialect};
 use self::scan::{Scanner, whole_rows};
 use crate::args::TableOptions;
-use crate::binding::{Binding, Value, bind};
+use crate::binding::{self, Binding, Value, bind};
 use crate::engine::Engine;
 use crate::failure::{Failure, Result, fail, listed, quoted, tell};
 use crate::format::text::Style;
@@ -174,7 +174,7 @@ impl Table {
             rows += chunk.rows.len();
             columns.iter_mut().zip(&chunk.columns).try_for_each(|(column, cells)| column.extend(cells))
         };
-        self.each_chunk(true, false, |dialect, chunk| dialect.parse(chunk, true), gather)?;
+        self.each_chunk(true, false, |dialect, chunk| dialect.parse(chunk), gather)?;
         let mut bindings = Vec::new();
         for ((input, mask_name), Cells { words, mask }) in self.dialect.inputs.iter().zip(&masks.inputs).zip(columns) {
             bindings.push(Binding { name: input.name.clone(), value: Value::Column(input.dtype, words) });
@@ -204,7 +204,7 @@ impl Table {
         let function = engine.program.function();
         let names = &function.outputs()[..engine.masks.results()];
         self.append(names, function.is_random(), format, output, |dialect, chunk, style| {
-            dialect.parse(chunk, true)?;
+            dialect.parse(chunk)?;
             let first = dialect.parse_margins(chunk)?;
             let (results, own_rows) = (compute(dialect, chunk)?, first..first + chunk.rows.len());
             let columns = engine.masks.columns(&results).into_iter().map(|column| column.part(own_rows.clone()));
@@ -224,8 +224,8 @@ impl Table {
         let function = engine.program.function();
         let type_of = |(position, name): (usize, &String)| {
             let column = self.dialect.inputs.iter().find(|input| input.name == *name);
-            match numbers.iter().find(|number| number.name == *name) {
-                Some(&Binding { value: Value::Number(number), .. }) => function.scalar_type(position, number),
+            match binding::find(numbers, name) {
+                Some(&Value::Number(number)) => function.scalar_type(position, number),
                 _ => ArgType::Array(column.map_or(DType::Bool, |column| column.dtype)),
             }
         };
@@ -234,7 +234,7 @@ impl Table {
         let names = &function.outputs()[..engine.masks.results()];
         self.append(names, function.is_random(), format, output, |dialect, chunk, style| {
             let handover = chunk.handover.take().expect("each chunk has one");
-            dialect.parse(chunk, true)?;
+            dialect.parse(chunk)?;
             let has_rows = !chunk.rows.is_empty();
             let results =
                 with_call(engine, numbers, dialect, chunk, |call| pieces.run(has_rows.then_some(call), handover))?;
@@ -255,7 +255,7 @@ impl Table {
     ) -> Result<()> {
         self.reader.rewind(self.start.0, self.start.1)?;
         self.append(names, true, format, output, |dialect, chunk, style| {
-            dialect.parse(chunk, false)?;
+            dialect.parse_columns(chunk, &[])?;
             let (rows, columns) = (chunk.first_row..chunk.first_row + chunk.rows.len(), results.iter());
             if columns.clone().any(|column| column.len() != 1 && column.len() < rows.end) {
                 fail!(Job, "{} changed while it was read", dialect.name);
@@ -310,7 +310,8 @@ fn with_call<T>(
     chunk: &Chunk,
     work: impl FnOnce(Call) -> Result<T>,
 ) -> Result<T> {
-    /// The length of a run that any table is the start of. Draws depend only on a row's index in it.
+    /// A chunk is computed as a part of a run of this length, which is longer than any table. So a random draw depends
+    /// only on its row's index, and not on where the chunks are cut.
     const ENDLESS: [usize; 1] = [usize::MAX >> 6];
     let (origin, rows) = ([chunk.first_row], chunk.columns.first().map_or(chunk.rows.len(), |all| all.words.len()));
     let mut call = bind(engine.call().shape(&[rows]).shard(&origin, &ENDLESS), numbers, None)?;

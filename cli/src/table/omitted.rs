@@ -36,7 +36,7 @@ impl Omissions {
 
     /// Takes note of what was left out of the next chunk.
     pub fn record(&mut self, dialect: &Dialect, chunk: &Chunk) -> Result<()> {
-        let (table, last_row) = (&dialect.name, chunk.rows.last().map(|(place, _)| place.start));
+        let (table, last_row) = (&dialect.name, chunk.rows.last().map(|row| row.place.start));
         let mut has_gap = self.empty_rows > 0 && last_row.is_some();
         let (mut line, mut counted_to) = (chunk.line, 0);
         for Omitted { at, reason } in &chunk.omitted {

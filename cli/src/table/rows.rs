@@ -5,7 +5,7 @@ use std::ops::Range;
 use pointfuse::Scalar;
 
 use super::carried::Handover;
-use super::cells::{Cells, Input};
+use super::cells::{Cells, InputColumn};
 use super::doubt::{LITERAL_QUOTES, is_totals};
 use super::number::Notation;
 use super::omitted::{Omitted, Reason};
@@ -24,12 +24,12 @@ pub struct Dialect {
     pub notation: Notation,
     /// The name of every column.
     pub names: Vec<String>,
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<InputColumn>,
     /// What the user chose for the rows and quotes that can be read in two ways.
     pub totals: Option<RowChoice>,
     pub empty_rows: Option<RowChoice>,
     pub quotes: Option<Quotes>,
-    /// Whether the last result is not written, but says which rows are.
+    /// Whether the last result is the condition of `--where`. That is not written, but says which rows to keep.
     pub filters: bool,
 }
 
@@ -45,13 +45,19 @@ pub struct Chunk {
     pub first_row: usize,
     /// Its link with its neighbours, for a formula that has a scan.
     pub handover: Option<Handover>,
-    /// Each row's text, and how many cells it lacks.
-    pub rows: Vec<(Range<usize>, usize)>,
+    pub rows: Vec<Row>,
     /// The rows that are left out, and that the user is to be told of.
     pub omitted: Vec<Omitted>,
     /// The cells of each input.
     pub columns: Vec<Cells>,
     pub written: Vec<u8>,
+}
+
+pub struct Row {
+    /// Where it is in its chunk's text.
+    pub place: Range<usize>,
+    /// How many fewer cells it has than the header.
+    lacking: usize,
 }
 
 impl Dialect {
@@ -91,15 +97,20 @@ impl Dialect {
         memchr::memchr_iter(self.line_end[self.line_end.len() - 1], text).count()
     }
 
-    /// Finds the rows of a chunk, and reads their numbers if `numbers` says so.
-    pub fn parse(&self, chunk: &mut Chunk, numbers: bool) -> Result<()> {
+    /// Finds the rows of a chunk, and reads the cells of the formula's inputs.
+    pub fn parse(&self, chunk: &mut Chunk) -> Result<()> {
+        self.parse_columns(chunk, &self.inputs)
+    }
+
+    /// Finds the rows of a chunk, and reads the cells of these columns.
+    pub fn parse_columns(&self, chunk: &mut Chunk, inputs: &[InputColumn]) -> Result<()> {
         let Chunk { text, line, rows, omitted, columns, .. } = chunk;
         let fault = |at: usize, why: String| {
             Failure::Job(format!("{}, line {}{why}", self.name, *line + self.lines(&text[..at])))
         };
         rows.clear();
         omitted.clear();
-        columns.resize(if numbers { self.inputs.len() } else { 0 }, Cells::default());
+        columns.resize(inputs.len(), Cells::default());
         columns.iter_mut().for_each(Cells::clear);
         let (mut scanner, width) = (Scanner::new(text, self.syntax), self.names.len());
         let unclosed = |Unclosed(at)| fault(at, format!(": a quote is never closed; {LITERAL_QUOTES}"));
@@ -110,9 +121,9 @@ impl Dialect {
             {
                 return Err(fault(cells[0].start, format!(": {doubt}")));
             }
-            rows.push((cells[0].start..cells[cells.len() - 1].end, width - cells.len()));
-            for (values, input) in columns.iter_mut().zip(&self.inputs) {
-                let end = cells[cells.len() - 1].end;
+            let end = cells[cells.len() - 1].end;
+            rows.push(Row { place: cells[0].start..end, lacking: width - cells.len() });
+            for (values, input) in columns.iter_mut().zip(inputs) {
                 let place = cells.get(input.position).cloned().unwrap_or(end..end);
                 values.push(match input.plain(&text[place.clone()], &self.notation) {
                     Some(bits) => Some(bits),
@@ -137,7 +148,7 @@ impl Dialect {
         }
         let (results, conditions) = results.split_at(results.len() - usize::from(self.filters));
         let is_kept = |&(row, _): &(usize, _)| conditions.iter().all(|kept| kept.get(row) == Some(Scalar::Bool(true)));
-        for (row, (place, lacking)) in chunk.rows.iter().enumerate().filter(is_kept) {
+        for (row, Row { place, lacking }) in chunk.rows.iter().enumerate().filter(is_kept) {
             self.copy_row(&chunk.text[place.clone()], style, out);
             out.extend(std::iter::repeat_n(style.delimiter, *lacking));
             for column in results {

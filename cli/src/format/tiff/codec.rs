@@ -44,7 +44,7 @@ impl Codec {
         )
     }
 
-    /// No byte of its output stands for more than so many.
+    /// The most bytes that one stored byte can decode to.
     pub fn greatest_ratio(self) -> u64 {
         match self {
             Codec::None => 1,
@@ -171,9 +171,10 @@ impl FromStr for Compression {
     }
 }
 
-/// Unless a level is given, Deflate searches a chunk for repeats only if that shrinks a sample of it to this part of what
-/// a [Huffman code](super::huffman) does. The sample is a 64th of the chunk, and at least a few rows.
+/// Unless a level is given, a sample of each chunk is compressed in two ways: by Deflate's search for repeats, and by a
+/// [Huffman code](super::huffman) alone. The chunk is searched if the first size is below this fraction of the second.
 const WORTH_A_SEARCH: f64 = 0.95;
+/// The sample is a 64th of the chunk, but has at least 2,048 bytes.
 const SAMPLED_PART: usize = 64;
 const SMALLEST_SAMPLE: usize = 2048;
 

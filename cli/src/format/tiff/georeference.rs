@@ -176,7 +176,8 @@ impl Georeference {
         (!is_same).then(|| [self, other].map(words))
     }
 
-    /// That of a grid whose rows and columns run through this one so. Only a transform can be changed.
+    /// The georeferencing of a grid whose rows and columns run through this one as `axes` say. Unless that is the same grid,
+    /// it needs a transform: control points cannot be moved.
     pub fn sampled(&self, axes: [Sampling; 2]) -> Option<Georeference> {
         if axes == [true, false].map(|goes_down| Sampling { goes_down, start: 0.0, step: 1.0 }) {
             return Some(self.clone());

@@ -18,9 +18,9 @@ pub const LONGEST_SIDE: usize = i32::MAX as usize;
 /// The most bytes of all the bands, and of one row of a chunk.
 const MOST_BYTES: u128 = 1 << 44;
 const LONGEST_ROW: usize = 32 << 20;
-/// A chunk of up to so many bytes is decoded in one piece,
+/// A chunk of up to so many bytes is decoded in one piece.
 pub const LARGEST_WHOLE_CHUNK: usize = 16 << 20;
-/// and a larger one in batches of rows that have about so many.
+/// A larger chunk is decoded in batches of rows, each of about so many bytes.
 const BATCH_BYTES: usize = 1 << 20;
 
 /// The values of the tag `SAMPLE_FORMAT`.
@@ -206,7 +206,7 @@ impl Image {
         Ok(true)
     }
 
-    /// Fills `out` with one band of a row that has been read, or without one of a sparse chunk.
+    /// Fills `out` with one band of a row that has been read. A sparse chunk has no `row`, and gives the fill value.
     pub fn extract(&self, row: Option<&[u8]>, band: usize, out: &mut [u8]) {
         match row {
             Some(row) => self.format.extract(row, band % self.interleaved(), out),

@@ -23,26 +23,18 @@ pub use self::codec::Compression;
 use self::directory::{Directory, tag};
 use self::georeference::Georeference;
 use self::image::Image;
+use super::refuse;
 use crate::failure::{quoted, tell};
 use crate::input::Input;
 
 /// The first bytes of a TIFF and of a BigTIFF file, in each byte order.
 pub const SIGNATURES: [&[u8]; 4] = [b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"];
 
-/// A mask comes before this many directories have, even after every overview.
+/// A mask is searched for in so many directories. That leaves room for every overview to come first.
 const MOST_DIRECTORIES: usize = 64;
 /// The values of the tag `SUBFILE_TYPE` for an image that is no overview.
 const PAGE: u64 = 2;
 const MASK: u64 = 4;
-
-/// Returns early with the reason why a file cannot be read.
-macro_rules! refuse {
-    ($($why:tt)*) => {
-        return Err(std::io::Error::other(format!($($why)*)))
-    };
-}
-
-pub(crate) use refuse;
 
 /// What a file says of its first raster.
 pub struct GeoTiff {

@@ -7,6 +7,7 @@ use pointfuse::{DType, Scalar};
 
 use super::samples::{Word, by_size, words};
 use crate::failure::{Result, fail};
+use crate::format::real_part;
 
 /// Many readers hold a no-data value as an `f64`, so none is chosen beyond the integers that it has.
 const LARGEST_CHOSEN: i128 = 1 << 53;
@@ -17,13 +18,6 @@ pub fn parse(text: &str) -> Option<Scalar> {
         text.trim().replace(',', ".").replace("1.#INF", "inf").replace("1.#QNAN", "nan").replace("1.#IND", "nan");
     (text.parse().map(Scalar::Int).or_else(|_| text.parse().map(Scalar::UInt)).ok())
         .or(text.parse().map(Scalar::Float).ok())
-}
-
-fn real(number: Scalar) -> f64 {
-    match number {
-        Scalar::Float(value) => value,
-        _ => whole(number).map_or(f64::NAN, |value| value as f64),
-    }
 }
 
 fn whole(number: Scalar) -> Option<i128> {
@@ -47,9 +41,9 @@ fn range_of(integers: DType) -> RangeInclusive<i128> {
 /// The number as an element of this type, unless it is an integer type that does not hold it.
 pub fn in_type(number: Scalar, dtype: DType) -> Option<Scalar> {
     match dtype.part() {
-        DType::F16 => Some(half::value_of(half::nearest(real(number), dtype), dtype).into()),
-        DType::F32 => Some((real(number) as f32).into()),
-        DType::F64 => Some(real(number).into()),
+        DType::F16 => Some(half::value_of(half::nearest(real_part(number), dtype), dtype).into()),
+        DType::F32 => Some((real_part(number) as f32).into()),
+        DType::F64 => Some(real_part(number).into()),
         _ => whole(number).filter(|value| range_of(dtype).contains(value)).map(integer),
     }
 }
@@ -57,9 +51,9 @@ pub fn in_type(number: Scalar, dtype: DType) -> Option<Scalar> {
 /// The bytes of an element that the type holds, followed by zeros.
 pub fn bytes_of(number: Scalar, dtype: DType) -> [u8; 16] {
     let bits = match dtype.part() {
-        DType::F16 => half::nearest(real(number), dtype).into(),
-        DType::F32 => (real(number) as f32).to_bits().into(),
-        DType::F64 => real(number).to_bits(),
+        DType::F16 => half::nearest(real_part(number), dtype).into(),
+        DType::F32 => (real_part(number) as f32).to_bits().into(),
+        DType::F64 => real_part(number).to_bits(),
         _ => whole(number).unwrap_or(0) as u64,
     };
     let (mut bytes, size) = ([0; 16], dtype.part().size());
@@ -80,18 +74,19 @@ pub struct NoData {
 impl NoData {
     pub fn given(text: &str, dtype: DType) -> Result<NoData> {
         let Some(number) = parse(text) else { fail!(Call, "`--nodata` takes a number") };
-        let stays_finite = |value: &Scalar| real(*value).is_finite() == real(number).is_finite();
+        let stays_finite = |value: &Scalar| real_part(*value).is_finite() == real_part(number).is_finite();
         let Some(value) = in_type(number, dtype).filter(|value| stays_finite(value) && !dtype.is_complex()) else {
             fail!(Call, "the result is {dtype}, which cannot have `--nodata {text}`");
         };
-        Ok(NoData { value, dtype, is_given: !real(value).is_nan() })
+        Ok(NoData { value, dtype, is_given: !real_part(value).is_nan() })
     }
 
     pub fn nan(dtype: DType) -> NoData {
         NoData { value: f64::NAN.into(), dtype, is_given: false }
     }
 
-    /// An integer that is in none of the `ranges`, if the type has one. One of the inputs' own values is best.
+    /// An integer that is in none of the `ranges`, if the type has one. It tries the inputs' own no-data values, then the
+    /// ends of the type's range, then the numbers beside each range.
     pub fn outside(ranges: &[RangeInclusive<i128>], dtype: DType, of_inputs: &[Scalar]) -> Option<NoData> {
         let (lowest, highest) = range_of(dtype).into_inner();
         let ends = [lowest.max(i32::MIN.into()), highest.min(u32::MAX.into())];
@@ -121,7 +116,7 @@ impl NoData {
         if !self.dtype.is_float() {
             return by_size!(self.dtype, fill_integers(elements, mask, bytes, self.is_given));
         }
-        let mark = real(self.value);
+        let mark = real_part(self.value);
         for (position, element) in elements.chunks_exact_mut(bytes.len()).enumerate().take_while(|_| self.is_given) {
             let value = match self.dtype {
                 DType::F16 => half::value_of(bytemuck::pod_read_unaligned(element), self.dtype).into(),

@@ -19,7 +19,7 @@ pub trait Word: Pod + Eq {
     fn plus(self, other: Self) -> Self;
     fn minus(self, other: Self) -> Self;
     fn byte(self, significance: usize) -> u8;
-    /// It with one more byte at its low end.
+    /// Shifts it up by a byte, and puts this one at the low end.
     fn with_byte(self, byte: u8) -> Self;
 }
 

@@ -12,22 +12,22 @@ use super::no_data::NoData;
 use super::samples::{Predictor, predict};
 use super::{MASK, sidecars};
 use crate::args::RasterOptions;
-use crate::binding::Piece;
 use crate::failure::{Failure, Result, fail, listed};
 use crate::format::{Column, refuse_bf16};
+use crate::order::Blocks;
 use crate::output::Output;
+use crate::piece::Piece;
 use crate::results::{Layout, Results};
-use crate::tour::Blocks;
 
 /// What the inputs hand on to a raster that is made of them.
 #[derive(Default)]
-pub struct Heritage {
+pub struct Inherited {
     pub georeference: Georeference,
     pub no_data_values: Vec<Scalar>,
 }
 
 /// All that is known of the file before its first tile.
-struct Design {
+struct FileLayout {
     dtype: DType,
     bands: usize,
     shape: [usize; 2],
@@ -51,19 +51,19 @@ struct Tiles {
     tile: Vec<u8>,
 }
 
-/// If the results have no `heritage`, that is reported once they have proved fit to be a raster at all.
+/// An error in `inherited` is reported only if the results have the shape and type of a raster, which is the more basic need.
 pub fn write(
     results: &mut Results,
     options: &RasterOptions,
-    heritage: Result<Heritage>,
+    inherited: Result<Inherited>,
     output: &mut Output,
 ) -> Result<()> {
-    let ((dtype, bands, shape), heritage) = (bands_of(&results.layouts)?, heritage?);
+    let ((dtype, bands, shape), inherited) = (bands_of(&results.layouts)?, inherited?);
     let can_be_missing = results.masks().any_can_be_missing();
     let no_data = match &options.nodata {
         Some(text) => Some(NoData::given(text, dtype)?),
         None if dtype.part().is_float() => Some(NoData::nan(dtype)),
-        None if can_be_missing => NoData::outside(&results.masks().ranges, dtype, &heritage.no_data_values),
+        None if can_be_missing => NoData::outside(&results.masks().ranges, dtype, &inherited.no_data_values),
         None => None,
     };
     let compression = options.compress.unwrap_or_default();
@@ -74,16 +74,16 @@ pub fn write(
     };
     let blocks = Blocks::of(results)?;
     let (tile, has_mask) = (blocks.tile, can_be_missing && no_data.is_none());
-    let design = Design { dtype, bands, shape, tile, compression, predictor, no_data, has_mask };
-    let count = design.tiles_in_band() * (bands + 1);
+    let file = FileLayout { dtype, bands, shape, tile, compression, predictor, no_data, has_mask };
+    let count = file.tiles_in_band() * (bands + 1);
     let too_many = |()| Failure::Job(format!("out of memory: the raster has {count} tiles"));
     let table = || bytemuck::try_zeroed_vec::<u64>(count).map_err(too_many);
     let (mut offsets, mut lengths, mut end, mut has_holes) = (table()?, table()?, HEADER_BYTES, false);
 
     output.allow_any_order()?;
     output.put(&[0; HEADER_BYTES as usize])?;
-    let encode = |block: &Piece, columns: &[Column], tiles: &mut Tiles| design.encode(block, columns, tiles);
-    results.visit(blocks.into_tour(), encode, |_, tiles| {
+    let encode = |block: &Piece, columns: &[Column], tiles: &mut Tiles| file.encode(block, columns, tiles);
+    results.visit(blocks.into_order(), encode, |_, tiles| {
         for &(number, length) in &tiles.listed {
             (offsets[number], lengths[number], end) = (end, length as u64, end + length as u64);
         }
@@ -92,10 +92,10 @@ pub fn write(
     })?;
 
     let [mask_offsets, mask_lengths] =
-        [&mut offsets, &mut lengths].map(|all| all.split_off(count - design.tiles_in_band()));
-    let mut directories = vec![design.tags(offsets, lengths, &results.layouts)];
-    heritage.georeference.write(&mut directories[0]);
-    directories.extend(has_holes.then(|| design.mask_tags(mask_offsets, mask_lengths)));
+        [&mut offsets, &mut lengths].map(|all| all.split_off(count - file.tiles_in_band()));
+    let mut directories = vec![file.tags(offsets, lengths, &results.layouts)];
+    inherited.georeference.write(&mut directories[0]);
+    directories.extend(has_holes.then(|| file.mask_tags(mask_offsets, mask_lengths)));
     let (start, mut form) =
         (end.next_multiple_of(2), Form { is_big_endian: cfg!(target_endian = "big"), is_big: false });
     form.is_big =
@@ -140,7 +140,7 @@ fn bands_of(layouts: &[Layout]) -> Result<(DType, usize, [usize; 2])> {
     Ok((if *dtype == DType::Bool { DType::U8 } else { *dtype }, bands, sides))
 }
 
-impl Design {
+impl FileLayout {
     fn tiles_in_band(&self) -> usize {
         self.shape[0].div_ceil(self.tile[0]) * self.shape[1].div_ceil(self.tile[1])
     }

@@ -11,28 +11,29 @@ use pointfuse::arrange::{Argument, Dependence, Reading, Request};
 use pointfuse::plan::Signature;
 use pointfuse::{Call, Evaluate, Evaluator, Expr, Function, Job, Operand, Scalar, ViewMut};
 
-use crate::binding::{self, Binding, Piece, Value};
+use crate::binding::{self, Binding, Value};
 use crate::engine::Engine;
 use crate::failure::Result;
 use crate::format::Format;
+use crate::piece::{Piece, Window};
 use crate::results::Layout;
-use crate::sources::{Sources, Window};
+use crate::sources::Sources;
 
-/// A job that reads and writes less is done whole, unless it is element-wise.
+/// A job that reads and writes fewer bytes than this is done whole, unless it is element-wise.
 pub const LEAST_BYTES: usize = 16 << 20;
 /// All the pieces together may do this many times the work of the whole, for their edges and for small tables.
 const MOST_REPETITION: usize = 4;
 
-pub struct Strips<'a> {
+pub struct Slicer<'a> {
     engine: &'a Engine,
     pub sources: Sources<'a>,
-    /// A shape that the run is broadcast to as well.
+    /// The arguments are broadcast with this shape, which is that of `--count` or of a table's columns.
     least_shape: &'a [usize],
     /// The shape of the first result.
     whole: Vec<usize>,
     /// It lists the bindings in their order. It is not worked out for a small job without rasters.
     pub dependence: Option<Dependence>,
-    /// How a piece is computed, unless none can be.
+    /// How a piece is computed. It is `None` if the results must be computed whole.
     method: Option<Method>,
 }
 
@@ -43,14 +44,14 @@ enum Method {
     Sliced { program: Arc<Evaluator>, bounds: Vec<[String; 2]> },
 }
 
-impl<'a> Strips<'a> {
-    /// The strips of the engine's function, and the layouts of all its outputs, which are to be written in `format`.
+impl<'a> Slicer<'a> {
+    /// The slicer for the engine's function, and the layouts of all its outputs, which are to be written in `format`.
     pub fn new(
         engine: &'a Engine,
         bindings: &'a [Binding],
         least_shape: &'a [usize],
         format: Format,
-    ) -> Result<(Strips<'a>, Vec<Layout>)> {
+    ) -> Result<(Slicer<'a>, Vec<Layout>)> {
         let (program, function) = (&engine.program, engine.program.function());
         let describe = |call: Call| -> Result<(Vec<Layout>, usize)> {
             let job = program.prepare(&call, &[])?;
@@ -81,31 +82,32 @@ impl<'a> Strips<'a> {
         };
         let sources = measured.unwrap_or_else(|| Sources::new(bindings, dependence.as_ref()));
         let bytes = bytes.saturating_add(sources.raster_bytes());
-        let mut strips = Strips { engine, sources, least_shape, whole, dependence, method: None };
+        let mut slicer = Slicer { engine, sources, least_shape, whole, dependence, method: None };
         let is_large = bytes >= LEAST_BYTES && layouts[0].points() > 1;
         if function.is_element_wise() {
-            (strips.method, strips.sources.maps_rasters) = (Some(Method::Plain), false);
+            (slicer.method, slicer.sources.maps_rasters) = (Some(Method::Plain), false);
         } else if is_large
             && !function.is_random()
             && !function.measures_its_data()
-            && layouts.iter().all(|layout| layout.shape == strips.whole)
+            && layouts.iter().all(|layout| layout.shape == slicer.whole)
         {
-            // A small part of any job that is large. A piece of a GeoTIFF has every band.
-            let bands = usize::from(format == Format::Tiff && strips.whole.len() == 3);
-            let (bands, cut) = strips.whole.split_at(bands);
+            // The sample has about an eighth of `LEAST_BYTES`. A piece of a GeoTIFF has every band, so those are not cut.
+            let bands = usize::from(format == Format::Tiff && slicer.whole.len() == 3);
+            let (bands, cut) = slicer.whole.split_at(bands);
             let part = Piece::typical(cut, cut.iter().product::<usize>() / (bytes / LEAST_BYTES * 8));
             let (origin, shape) = ([&vec![0; bands.len()], &part.origin[..]].concat(), [bands, &part.shape].concat());
-            strips.try_slicing(&Piece { origin, shape, ..Piece::default() }, points);
+            slicer.try_slicing(&Piece { origin, shape, ..Piece::default() }, points);
         }
-        Ok((strips, layouts))
+        Ok((slicer, layouts))
     }
 
-    /// Has the results sliced, unless a piece like `sample` would take far more than its share of the work, whose
-    /// largest pass has so many `points`. It does if it waits for a reduction of a large array, or a loop that steps one.
+    /// Chooses the sliced method, unless a piece like `sample` would take far more than its share of the work. That
+    /// happens if each piece needs a reduction of a large array, or a loop over one. Work is measured by the points of
+    /// the largest pass, of which the whole job has `points`.
     fn try_slicing(&mut self, sample: &Piece, points: usize) {
         // No argument of a command can hold a zero byte, so these are the names of no other inputs.
         let bounds: Vec<_> = (0..sample.shape.len()).map(|axis| [0, 1].map(|end| format!("\0{axis} {end}"))).collect();
-        let Ok(program) = self.engine.program.evaluator().derived("strips", |function| sliced(function, &bounds))
+        let Ok(program) = self.engine.program.evaluator().derived("sliced", |function| sliced(function, &bounds))
         else {
             return;
         };
@@ -118,10 +120,10 @@ impl<'a> Strips<'a> {
             self.with_job(call, sample, |job| Ok(has_right_shapes(&job) && is_fair(job.points(), points)))
         });
         if planned.unwrap_or(false) {
-            let bound = self
+            let whole_bytes = self
                 .sources
                 .window_bytes(&Vec::from_iter(self.sources.bindings.iter().map(|binding| binding.value.whole())));
-            self.sources.maps_rasters = !is_fair(self.sources.window_bytes(&windows), bound);
+            self.sources.maps_rasters = !is_fair(self.sources.window_bytes(&windows), whole_bytes);
         } else {
             self.method = None;
         }
@@ -136,7 +138,7 @@ impl<'a> Strips<'a> {
         self.dependence.as_ref()?.margins[axis]
     }
 
-    /// The positions of the results that are computed along an axis for the sake of a piece.
+    /// The positions that a piece has along an axis, with its margin on each side.
     fn widened(&self, piece: &Piece, axis: usize) -> Range<usize> {
         let (margin, start) = (self.margin(axis).unwrap_or(self.whole[axis]), piece.origin[axis]);
         start.saturating_sub(margin)..self.whole[axis].min(start + piece.shape[axis] + margin)
@@ -168,7 +170,7 @@ impl<'a> Strips<'a> {
         work(program.prepare(&call, &[])?)
     }
 
-    /// Computes a piece of every result, or without a piece all of them.
+    /// Computes a piece of every result. Without a piece, it computes the whole of each.
     pub fn run(&self, piece: Option<&Piece>, outs: &mut [ViewMut]) -> Result<()> {
         let Some(piece) = piece else {
             let call = self.engine.call().shape(self.least_shape);
@@ -179,7 +181,7 @@ impl<'a> Strips<'a> {
         let run = |job: Job| Ok(if piece.has_one_thread { job.alone() } else { job }.run_into(outs)?);
         self.sources
             .with_call(self.engine.call(), Some(&self.windows(piece)), |call| self.with_job(call, piece, run))?;
-        binding::files(self.sources.bindings).for_each(|file| file.release(&self.whole, piece.points.clone()));
+        binding::npy_files(self.sources.bindings).for_each(|file| file.release(&self.whole, piece.points.clone()));
         Ok(())
     }
 }
