@@ -2,6 +2,7 @@
 
 mod args;
 mod binding;
+mod buffer;
 mod engine;
 mod eval;
 mod explain;

@@ -1,8 +1,9 @@
 //! The results of a job, computed a piece at a time where the formula allows.
 
-use pointfuse::{Array, DType, ViewMut};
+use pointfuse::{DType, ViewMut};
 
 use crate::binding::Binding;
+use crate::buffer::Buffer;
 use crate::engine::Engine;
 use crate::failure::{Failure, Result};
 use crate::format::{Column, Format};
@@ -10,7 +11,7 @@ use crate::input::in_temporary_folder;
 use crate::mapping::Scratch;
 use crate::masks::Masks;
 use crate::order::Order;
-use crate::piece::{Piece, row_major};
+use crate::piece::Piece;
 use crate::pipeline::in_order;
 use crate::slicer::Slicer;
 
@@ -29,11 +30,6 @@ impl Layout {
 
     pub fn bytes(&self) -> usize {
         self.points().saturating_mul(self.dtype.size())
-    }
-
-    /// A row-major view of `bytes` as an array like this one.
-    pub fn view_mut<'a>(&self, bytes: &'a mut [u8]) -> Result<ViewMut<'a>> {
-        Ok(ViewMut::from_bytes(bytes, self.dtype, 0, &self.shape, &row_major(&self.shape, self.dtype))?)
     }
 }
 
@@ -56,23 +52,6 @@ pub struct Results<'a> {
 enum Maker<'a> {
     Formula(Slicer<'a>),
     Other(Compute<'a>),
-}
-
-/// The elements of one output, or of a piece of it.
-enum Buffer {
-    Array(Array),
-    Scratch(Scratch),
-    Copy(Vec<u8>),
-}
-
-impl Buffer {
-    fn bytes(&self) -> &[u8] {
-        match self {
-            Buffer::Array(array) => array.bytes(),
-            Buffer::Scratch(scratch) => scratch.bytes(),
-            Buffer::Copy(bytes) => bytes,
-        }
-    }
 }
 
 /// What a worker keeps from one piece to the next.
@@ -149,11 +128,10 @@ impl<'a> Results<'a> {
     }
 
     fn fill(&self, piece: Option<&Piece>, buffers: &mut [Buffer]) -> Result<()> {
-        let views = buffers.iter_mut().zip(self.outputs()).map(|(buffer, layout)| match buffer {
-            Buffer::Array(array) => Ok(array.view_mut()),
-            Buffer::Scratch(scratch) => layout.view_mut(scratch.as_mut()),
-            Buffer::Copy(_) => unreachable!("a copy is of results that have been computed"),
-        });
+        let views = buffers
+            .iter_mut()
+            .zip(self.outputs())
+            .map(|(buffer, layout)| buffer.view_mut(layout.dtype, piece.map_or(&layout.shape, |piece| &piece.shape)));
         self.compute_into(piece, views.collect::<Result<_>>()?)
     }
 
@@ -174,7 +152,7 @@ impl<'a> Results<'a> {
                 |error| Failure::Job(format!("the result is computed whole, and {}", in_temporary_folder(error)));
             let room = |layout: &Layout| match self.reads_rasters() && self.bytes() > Scratch::LEAST_BYTES {
                 true => Scratch::new(layout.bytes()).map(Buffer::Scratch).map_err(no_room),
-                false => Ok(Buffer::Array(Array::zeros(layout.dtype, &layout.shape)?)),
+                false => Buffer::new(layout.dtype, &layout.shape),
             };
             let mut buffers = self.outputs().map(room).collect::<Result<Vec<_>>>()?;
             self.fill(None, &mut buffers)?;
@@ -223,8 +201,8 @@ impl<'a> Results<'a> {
                 }
                 None => {
                     if shape.replace(piece.shape.clone()).as_ref() != Some(&piece.shape) {
-                        let zeros = |layout: &Layout| Ok(Buffer::Array(Array::zeros(layout.dtype, &piece.shape)?));
-                        *buffers = self.outputs().map(zeros).collect::<Result<_>>()?;
+                        let room = |layout: &Layout| Buffer::new(layout.dtype, &piece.shape);
+                        *buffers = self.outputs().map(room).collect::<Result<_>>()?;
                     }
                     // Decoding is slow too, and a GPU would not help with it.
                     match self.reads_rasters() || !piece.is_consecutive() {

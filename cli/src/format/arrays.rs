@@ -4,6 +4,7 @@ use crc32fast::Hasher;
 
 use super::zip::{self, Member};
 use super::{Column, Format, npy, refuse_bf16};
+use crate::buffer::row_major_view;
 use crate::failure::{Result, fail, listed, quoted};
 use crate::output::Output;
 use crate::results::{Layout, Results};
@@ -113,7 +114,8 @@ fn compute_in_place(results: &Results, slots: &mut [Slot], file: &mut [u8]) -> R
         passed = slot.next as usize + part.len();
         parts.push(part);
     }
-    let views = parts.iter_mut().zip(&results.layouts).map(|(part, layout)| layout.view_mut(part));
+    let views =
+        parts.iter_mut().zip(&results.layouts).map(|(part, layout)| row_major_view(part, layout.dtype, &layout.shape));
     results.compute_into(None, views.collect::<Result<_>>()?)?;
     for (slot, part) in slots.iter_mut().zip(parts) {
         slot.advance(part);
