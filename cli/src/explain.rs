@@ -56,9 +56,9 @@ pub fn text(args: &Explain, formula: &Formula) -> Result<String> {
 /// The call that `eval` would make, with a stand-in for each array that is given only by its type.
 ///
 /// Stand-ins have the shape of the files and ranges. More axes are put in front, one at a time, until the formula fits.
-fn prepare(function: &Function, bindings: &[Binding], signature: &Signature) -> Result<Prepared> {
+fn prepare(function: &Function, bindings: &[Binding], signature: &Signature) -> Result<Arc<Prepared>> {
     let (program, must_be_single) = (Cpu.create_program(function).map_err(Error::from)?, function.single_inputs());
-    let with_shape = |shape: &[usize]| -> Result<pointfuse::Result<Prepared>> {
+    let with_shape = |shape: &[usize]| -> Result<pointfuse::Result<Arc<Prepared>>> {
         let stand_in = |(index, name): (usize, &String)| match value_of(bindings, name) {
             &Value::Type(dtype) => {
                 Array::zeros(dtype, if must_be_single.contains(&index) { &[] } else { shape }).map(Some)

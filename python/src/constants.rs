@@ -5,7 +5,7 @@ use pyo3::types::PyString;
 
 use crate::kept::Kept;
 
-/// The last is newer than the others, so any variable or column of that name takes its place.
+/// Only a keyword or a mapping replaces one of the first three. Any variable or column named `null` replaces that.
 const NAMES: [&str; 4] = ["pi", "e", "π", NULL];
 pub const NULL: &str = "null";
 

@@ -1,4 +1,5 @@
-//! What sends a call through `pointfuse._dispatch` although the compiled part could read its arguments.
+//! The *detour*: a call goes through `pointfuse._dispatch` although the compiled part could read its arguments, because
+//! the function's graph may be wrong for them. Such a function names dimensions, or was traced into one formula.
 
 use pyo3::prelude::*;
 use smallvec::SmallVec;
@@ -8,7 +9,7 @@ use crate::memory::{Memory, NumpyArray};
 /// Axes from this one on stand for the names of dimensions; see `pointfuse._dims`. NumPy has no array with so many.
 pub const FIRST_NAMED_AXIS: i32 = 64;
 
-/// The calls that take the detour. Each level includes those before it. These are `pointfuse._steps.Replay`.
+/// The calls that take the detour. Each level includes those before it. These are `Replay` in Python.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 enum Level {
     /// Those with labelled arguments, which go that way for any function.
@@ -46,12 +47,12 @@ impl Detour {
 
     /// Whether the graph is right for these arguments, provided that they are numbers and NumPy arrays.
     #[inline]
-    pub fn spares(&self, values: &[Bound<PyAny>]) -> PyResult<bool> {
+    pub fn graph_suits(&self, values: &[Bound<PyAny>]) -> PyResult<bool> {
         Ok(self.level < Level::Overlaps || self.level == Level::Overlaps && !any_overlap(values)?)
     }
 
     /// Whether the graph is right for PyTorch's and CuPy's arrays.
-    pub fn spares_tensors(&self) -> bool {
+    pub fn graph_suits_tensors(&self) -> bool {
         self.level < Level::Tensors
     }
 }

@@ -1,6 +1,7 @@
 //! The library's errors as Python exceptions.
 
-use pyo3::exceptions::{PyIndexError, PyMemoryError, PyOverflowError, PyRuntimeError, PyValueError};
+use pointfuse::Monitor;
+use pyo3::exceptions::{PyIndexError, PyMemoryError, PyOverflowError, PyRuntimeError, PyRuntimeWarning, PyValueError};
 use pyo3::prelude::*;
 
 pyo3::create_exception!(
@@ -68,6 +69,12 @@ pub fn raise(error: pointfuse::Error, text: Option<&str>) -> Raised {
 /// Issues a warning of the category `W`, from the line of Python that is calling.
 pub fn warn<W: pyo3::PyTypeInfo>(py: Python, message: String) -> PyResult<()> {
     py.import("warnings")?.call_method1("warn", (message, py.get_type::<W>())).map(drop)
+}
+
+/// Warns if a GPU that was chosen automatically has failed during a run.
+pub fn warn_of_fallback(py: Python, monitor: &Monitor) -> PyResult<()> {
+    let warn = |error| warn::<PyRuntimeWarning>(py, format!("the CPU finished the job, because {error}"));
+    monitor.fallback().map_or(Ok(()), warn)
 }
 
 /// The part of a line around `span`, with carets beneath it.

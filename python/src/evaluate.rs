@@ -8,9 +8,10 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyMapping, PyString, PyTuple};
 
+use crate::compile::{Options, parse};
 use crate::constants::{Constants, NULL};
 use crate::error::{FormulaError, Result, warn};
-use crate::function::{Compiled, Options, parse};
+use crate::function::Compiled;
 use crate::kept::{Kept, intern};
 use crate::run::Request;
 use crate::signature::unknown_keyword;

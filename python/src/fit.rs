@@ -2,13 +2,12 @@
 
 use pointfuse::fit::{Fit, Outcome, Problem};
 use pointfuse::{Arg, DType, Monitor};
-use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
 
-use crate::error::{Result, warn};
+use crate::error::{Result, warn_of_fallback};
 use crate::function::Compiled;
 use crate::lent::Loans;
-use crate::memory::{self, Memory, new_array};
+use crate::memory::{self, Memory};
 use crate::run::not_native;
 use crate::{pool, threads};
 
@@ -62,10 +61,8 @@ impl<'py> Held<'py> {
         if let Some(model) = self.loans.model() {
             return model.allocate(DType::F64, shape);
         }
-        // SAFETY: NumPy allocates the elements, and the fits write them all before anything reads them.
-        let allocate = || unsafe { new_array(py, DType::F64, shape, None, None) };
-        let bytes = shape.iter().fold(DType::F64.size(), |bytes, &extent| bytes.saturating_mul(extent));
-        if bytes < pointfuse::pool::LARGE { allocate() } else { pool::with_pool(py, allocate) }
+        // SAFETY: the fits write every element before anything reads one.
+        unsafe { pool::new_result(py, DType::F64, shape, None) }
     }
 }
 
@@ -101,15 +98,14 @@ pub fn fit<'py>(py: Python<'py>, model: &Compiled, given: Given<'py>) -> Result<
     // SAFETY: `held` has the table, which is new, so nothing else can see it until it is returned.
     let out = unsafe { held.memory("out", &table, true)?.view_mut()? };
     held.loans.wait(py)?;
+    // An iteration adds up the products of each two columns: the derivatives and the residual.
     let columns = given.starts.len() + 1;
     let work = [model.work, columns * columns, iterations as usize].into_iter().chain(observed.shape);
     let is_brief = model.function.is_element_wise() && work.fold(1, usize::saturating_mul) < BRIEF;
     let run = || model.program.fit_into(&problem, &call, out);
     let outcome = if is_brief { threads::detached(py, run) } else { threads::interruptible(py, &monitor, run)? };
     outcome.map_err(|error| model.raise(error))?;
-    if let Some(error) = monitor.fallback() {
-        warn::<PyRuntimeWarning>(py, format!("the CPU finished the fits, because {error}"))?;
-    }
+    warn_of_fallback(py, &monitor)?;
     Ok(table)
 }
 

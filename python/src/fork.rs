@@ -12,7 +12,7 @@ use pyo3::panic::PanicException;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyMapping, PySequence, PyTuple};
 
-use crate::function::Options;
+use crate::compile::Options;
 use crate::{memory, threads};
 
 thread_local! {

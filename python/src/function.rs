@@ -1,55 +1,29 @@
 //! The class `pointfuse.Function`.
 
-use std::borrow::Cow;
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 
 use numpy::PyArrayDescr;
 use pointfuse::plan::ArgType;
-use pointfuse::{
-    Backend, Call, DeviceBackend, DeviceInfo, DeviceProgram, Expr, Function, Limits, ParseOptions, Prepared,
-};
+use pointfuse::{Backend, Call, DeviceBackend, DeviceProgram, Expr, Function, Prepared};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
-use serde::de::DeserializeSeed;
 
+use crate::compile::Options;
 use crate::constants::{Constants, NULL};
 use crate::detour::Detour;
-use crate::error::{FormulaError, Raised, Result, raise};
+use crate::error::{Raised, Result, raise};
 use crate::evaluate::{look_up, rebound, with_columns_of};
 use crate::memory::{self, Dims, NumpyArray};
-use crate::results::Results;
+use crate::results::{Objects, Results};
 use crate::run::{Request, not_native};
 use crate::signature::{Signature, Slots, unknown_keyword};
+use crate::tables;
 use crate::trace::Node;
-use crate::{tables, threads};
 
 /// The seconds that an operation is taken to need at a point, until a run has been timed.
 const CAUTIOUS_PACE: f32 = 1e-9;
-
-/// How a function runs. Python passes it as a dictionary.
-#[derive(Clone, FromPyObject, IntoPyObjectRef)]
-#[pyo3(from_item_all)]
-pub struct Options {
-    pub backend: String,
-    pub contract: bool,
-    pub max_steps: Option<u64>,
-    /// The limits that differ from the defaults, by name.
-    pub limits: Vec<(String, usize)>,
-}
-
-impl Options {
-    /// The defaults, on the back end with this name.
-    pub fn on(backend: &str) -> Options {
-        Options { backend: backend.into(), contract: false, max_steps: None, limits: Vec::new() }
-    }
-
-    pub fn limits(&self) -> PyResult<Limits> {
-        let limits = self.limits.iter().try_fold(Limits::default(), |limits, (name, value)| limits.with(name, *value));
-        limits.map_err(|error| PyValueError::new_err(error.to_string()))
-    }
-}
 
 /// A compiled formula, made by `pointfuse.compile`.
 ///
@@ -186,86 +160,6 @@ impl Compiled {
     }
 }
 
-/// Limits for a function that is derived from one that `limits` let through, and may be somewhat larger.
-pub fn roomy(limits: Limits) -> Limits {
-    let (usual, room) = (Limits::default(), |given: usize, usual: usize| given.max(usual).saturating_mul(2));
-    Limits {
-        text_bytes: room(limits.text_bytes, usual.text_bytes),
-        operations: room(limits.operations, usual.operations),
-        nesting: room(limits.nesting, usual.nesting),
-        inputs: room(limits.inputs, usual.inputs),
-        ..limits
-    }
-}
-
-/// Each input of a function, as an input of the one that is being built.
-pub fn inputs_of(function: &Function) -> Vec<Expr> {
-    function.inputs().iter().map(|name| Expr::input(name)).collect()
-}
-
-/// The function of these inputs, in this order, that gives the same outputs as `function`.
-pub fn with_inputs(function: &Function, names: &[String]) -> Result<Function> {
-    let listed: foldhash::HashSet<&String> = names.iter().collect();
-    if listed.len() < names.len() {
-        return Err(PyValueError::new_err("`inputs` lists a name twice").into());
-    }
-    if let Some(name) = function.inputs().iter().find(|name| !listed.contains(name)) {
-        return Err(FormulaError::new_err(format!("the formula reads `{name}`, which is not among `inputs`")).into());
-    }
-    Function::build_with(function.limits(), || {
-        names.iter().try_for_each(|name| Expr::input(name).check().map(drop))?;
-        Ok(function.outputs().iter().zip(function.apply(&inputs_of(function))?).collect::<Vec<_>>())
-    })
-}
-
-/// Compiles text. Constants such as `pi` are inputs if they are `bound`. `inputs` lists the inputs in order.
-#[pyfunction]
-#[pyo3(signature = (text, options, bound, inputs=None))]
-pub fn parse(
-    py: Python,
-    text: &str,
-    options: Options,
-    bound: Vec<String>,
-    inputs: Option<Vec<String>>,
-) -> Result<Compiled> {
-    // Only the name of a dimension is ever in quotes.
-    let (numbered, dims): (Cow<str>, _) = match text.contains(['"', '\'']) {
-        true => {
-            let found = py.import("pointfuse._dims")?.call_method1("with_numbers", (text,))?;
-            found.extract().map(|(numbered, dims): (String, _)| (numbered.into(), dims))?
-        }
-        false => (text.into(), Vec::new()),
-    };
-    let parsed =
-        Function::parse_with(&numbered, &ParseOptions { bound, limits: options.limits()?, ..ParseOptions::default() });
-    let function = parsed.map_err(|error| raise(error.into(), Some(text)))?;
-    let compiled = match inputs {
-        Some(names) => Compiled::new(py, with_inputs(&function, &names)?, options)?,
-        None => Compiled { text: Some(text.into()), ..Compiled::new(py, function, options)? },
-    };
-    let is_constant = |name: &str| compiled.text.is_some() && compiled.position(name).is_none();
-    let constants = Constants::mentioned_in(text).filter(is_constant);
-    Ok(Compiled { detour: Detour::new(dims, None)?, constants, ..compiled })
-}
-
-/// Compiles a function's serialised form.
-#[pyfunction]
-pub fn load(py: Python, stored: &str, options: Options) -> Result<Compiled> {
-    // Its text as printed may be longer than what it was made from.
-    let function = roomy(options.limits()?).deserialize(&mut serde_json::Deserializer::from_str(stored));
-    Compiled::new(py, function.map_err(|error| FormulaError::new_err(error.to_string()))?, options)
-}
-
-/// For each device: its back end, number, name and memory, and why it cannot be used, if it cannot.
-#[pyfunction]
-#[allow(clippy::type_complexity)]
-pub fn devices(py: Python) -> Vec<(&'static str, Option<usize>, String, Option<usize>, Option<String>)> {
-    let row = |info: DeviceInfo| {
-        (info.backend, info.index, info.name, info.memory, info.hello.err().map(|error| error.to_string()))
-    };
-    threads::detached(py, pointfuse::devices).into_iter().map(row).collect()
-}
-
 #[pymethods]
 impl Compiled {
     #[pyo3(signature = (*args, **kwargs))]
@@ -341,7 +235,7 @@ impl Compiled {
     /// The arguments of `_with_form` that give this function's way of taking and returning values.
     #[getter]
     fn _form<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let leading = self.results.leading.iter().map(|axes| PyTuple::new(py, axes)).collect::<PyResult<Vec<_>>>()?;
+        let leading = self._leading(py)?;
         let Compiled { results, signature, detour, .. } = self;
         (leading, results.several, &signature.groups, &signature.defaults, &detour.dims, &detour.recording)
             .into_pyobject(py)
@@ -392,6 +286,27 @@ impl Compiled {
         self.detour.recording.as_ref()
     }
 
+    /// The leading axes of each result, which it has if it is a matrix.
+    #[getter]
+    fn _leading<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyTuple>>> {
+        self.results.leading.iter().map(|axes| PyTuple::new(py, axes)).collect()
+    }
+
+    #[getter]
+    fn _has_matrix(&self) -> bool {
+        self.results.has_matrix()
+    }
+
+    #[getter]
+    fn _groups(&self) -> &[Option<usize>] {
+        &self.signature.groups
+    }
+
+    #[getter]
+    fn _defaults(&self, py: Python) -> Py<PyDict> {
+        self.signature.defaults.as_ref().map_or_else(|| PyDict::new(py).unbind(), |defaults| defaults.clone_ref(py))
+    }
+
     #[getter]
     fn _several(&self) -> bool {
         self.results.several
@@ -434,12 +349,14 @@ impl Compiled {
         shard: Option<(Vec<usize>, Vec<usize>)>,
         lent: bool,
     ) -> Result<Vec<Bound<'py, PyAny>>> {
-        let out = out.map(|arrays| self.results.unpack(PyTuple::new(py, arrays)?.as_any())).transpose()?;
-        let mut request = Request { out, seed, shard, ..self.request(values, shape)? };
+        let mut request = Request { seed, shard, ..self.request(values, shape)? };
+        if let Some(arrays) = out {
+            self.results.unpack(PyTuple::new(py, arrays)?.as_any(), request.out.insert(Objects::new()))?;
+        }
         if lent {
             return Ok(crate::lent::run(self, py, &mut request)?.into_vec());
         }
-        Ok(self.run(py, &mut request)?.ok_or_else(not_native)?.into_vec())
+        Ok(self.run_native(py, &mut request)?.into_vec())
     }
 
     /// The same with new results that are Arrow's buffers, unless Arrow cannot hold one of them.
@@ -452,7 +369,7 @@ impl Compiled {
         is_alone: bool,
     ) -> Result<Vec<Bound<'py, PyAny>>> {
         let mut request = Request { seed, gives_buffers: true, is_alone, ..self.request(values, shape)? };
-        Ok(self.run(py, &mut request)?.ok_or_else(not_native)?.into_vec())
+        Ok(self.run_native(py, &mut request)?.into_vec())
     }
 
     /// The type and shape of each result of `_run`.

@@ -29,7 +29,12 @@ impl<T> Kept<T> {
 
     #[inline]
     pub fn get_or_try_init<E>(&self, py: Python, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
-        self.get(py).map_or_else(|| make().map(|made| self.0.get_or_init(|| made)), Ok)
+        self.get(py).map_or_else(|| self.init(make), Ok)
+    }
+
+    #[cold]
+    fn init<E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+        make().map(|made| self.0.get_or_init(|| made))
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use numpy::PyUntypedArray;
 use pointfuse::DType;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -13,9 +12,9 @@ use crate::dlpack;
 use crate::error::Result;
 use crate::function::Compiled;
 use crate::kept::{Kept, intern};
-use crate::memory::descriptor;
+use crate::memory::{NumpyArray, descriptor};
 use crate::results::Objects;
-use crate::run::{Request, not_native};
+use crate::run::Request;
 
 /// An owner that lends an array for this stream makes it wait for the caller's current one. Our own work waits
 /// for it in turn, and has ended when a call returns.
@@ -150,9 +149,7 @@ fn wait_for_torch(py: Python, device: usize) -> PyResult<()> {
 /// Whether it is one of the commonest values that need no unwrapping.
 #[inline]
 pub fn is_plain(value: &Bound<PyAny>) -> bool {
-    value.is_exact_instance_of::<PyFloat>()
-        || value.is_exact_instance_of::<PyInt>()
-        || value.is_exact_instance_of::<PyUntypedArray>()
+    value.is_exact_instance_of::<PyFloat>() || value.is_exact_instance_of::<PyInt>() || NumpyArray::of(value).is_some()
 }
 
 /// Whether a call has only such arrays and plain values, so that [`run`] can take it as it is.
@@ -217,6 +214,6 @@ pub fn run<'py>(function: &Compiled, py: Python<'py>, request: &mut Request<'py>
         loans.borrow(value, "out", true)?;
     }
     loans.wait(py)?;
-    function.run(py, request)?.ok_or_else(not_native)?;
+    function.run_native(py, request)?;
     Ok(results)
 }

@@ -4,8 +4,10 @@
 //! `pointfuse._dispatch`, which unwraps it and calls back.
 
 mod arrow;
+mod compile;
 mod constants;
 mod detour;
+mod devices;
 mod dlpack;
 mod error;
 mod evaluate;
@@ -32,7 +34,8 @@ mod traced;
 
 use pyo3::prelude::*;
 
-// The module relies on the GIL: it keeps arrays from changing shape during a call, and forks out of `kept` and `threads`.
+// The module relies on the GIL. That keeps an array from changing its shape while it is read, and keeps a fork from
+// happening while `kept` or `threads` holds a lock.
 #[pymodule(name = "_native", gil_used = true)]
 mod native {
     #[pymodule_init]
@@ -46,10 +49,12 @@ mod native {
     #[pymodule_export]
     use crate::{
         arrow::{Buffer, Column, read_column, read_table},
+        compile::{load, parse},
+        devices::devices,
         error::FormulaError,
         evaluate::evaluate,
         fit::{fit, outcomes},
-        function::{Compiled, devices, load, parse},
+        function::Compiled,
         missing::with_flags,
         outline::{Step, apply_by_steps, derive, outline},
         sympy::from_sympy,
@@ -60,6 +65,9 @@ mod native {
 
     #[pymodule_export]
     const FIRST_NAMED_AXIS: i32 = crate::detour::FIRST_NAMED_AXIS;
+
+    #[pymodule_export]
+    const LARGEST_MORSEL: usize = crate::arrow::LARGEST_MORSEL;
 
     #[pymodule_export]
     #[allow(non_upper_case_globals)]

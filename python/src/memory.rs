@@ -8,8 +8,9 @@ use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NPY_TYPES, NpyTypes, PY_ARRAY_API
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pointfuse::{DType, Scalar, View, ViewMut};
 use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::ffi::PyTypeObject;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyCapsule, PyComplex, PyFloat, PyInt};
+use pyo3::types::{PyBool, PyCapsule, PyComplex, PyFloat, PyInt, PyType};
 use smallvec::SmallVec;
 
 use crate::dlpack;
@@ -142,6 +143,13 @@ pub fn unsupported(name: &str, dtype: impl std::fmt::Display) -> PyErr {
     ))
 }
 
+/// `numpy.ndarray`. A call asks for it a dozen times, so it is kept where it takes just a load to find.
+#[inline]
+fn array_class(py: Python) -> *mut PyTypeObject {
+    static CLASS: Kept<Py<PyType>> = Kept::new();
+    CLASS.get_or_init(py, || py.get_type::<PyUntypedArray>().unbind()).as_ptr().cast()
+}
+
 /// A NumPy array with these strides, or row-major. Without `first` it has new memory, which is not initialised.
 ///
 /// # Safety
@@ -160,7 +168,7 @@ pub unsafe fn new_array<'py>(
     unsafe {
         let array = PY_ARRAY_API.PyArray_NewFromDescr(
             py,
-            npyffi::get_type_object(py, NpyTypes::PyArray_Type),
+            array_class(py),
             descriptor,
             shape.len() as _,
             shape.as_ptr().cast::<npy_intp>().cast_mut(),
@@ -190,8 +198,8 @@ pub struct NumpyArray<'a, 'py>(&'a Bound<'py, PyUntypedArray>);
 impl<'a, 'py> NumpyArray<'a, 'py> {
     #[inline]
     pub fn of(value: &'a Bound<'py, PyAny>) -> Option<Self> {
-        // SAFETY: it compares the type of a live object, which is cast only if it is an array.
-        unsafe { (npyffi::PyArray_CheckExact(value.py(), value.as_ptr()) != 0).then(|| Self(value.cast_unchecked())) }
+        // SAFETY: the object is cast only if it is an array.
+        (value.get_type_ptr() == array_class(value.py())).then(|| Self(unsafe { value.cast_unchecked() }))
     }
 
     #[inline]

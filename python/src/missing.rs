@@ -4,8 +4,9 @@ use pointfuse::{Expr, Function, Marker, Missing};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use crate::compile::{inputs_of, roomy};
 use crate::error::Result;
-use crate::function::{Compiled, inputs_of, roomy};
+use crate::function::Compiled;
 use crate::results::Results;
 
 /// The marker that Python names so.

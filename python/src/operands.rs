@@ -32,8 +32,8 @@ enum Lent<V> {
 }
 
 impl<'s> Store<'s> {
-    /// Adds the `values` of the inputs with these `names` to `args`, and the arrays of `out` to `outs`, unless one is
-    /// of another library's type. NumPy's scalars become arrays.
+    /// Adds the `values` of the inputs with these `names` to `args`, and the arrays of `out` to `outs`. It gives false
+    /// instead if one is of another library's type. NumPy's scalars among `values` become arrays.
     ///
     /// # Safety
     ///
@@ -42,9 +42,11 @@ impl<'s> Store<'s> {
     #[inline(always)]
     pub unsafe fn take<'a>(
         &'a mut self,
-        (values, names): (&mut [Bound<PyAny>], &[String]),
+        names: &[String],
+        values: &mut [Bound<PyAny>],
         out: &[Bound<PyAny>],
-        (args, outs): (&mut Args<'a>, &mut Outs<'a>),
+        args: &mut Args<'a>,
+        outs: &mut Outs<'a>,
     ) -> Result<bool> {
         let mut axes = 0;
         for (value, name) in values.iter_mut().zip(names) {
@@ -118,7 +120,7 @@ impl<'s> Store<'s> {
                 None => match lent_outs.next().expect("it was lent") {
                     Lent::DlPack(view) => view.into(),
                     // SAFETY: only `pointfuse._arrow` has such outputs, and it makes a new buffer for each.
-                    Lent::Arrow(buffer) => unsafe { buffer.as_output()? },
+                    Lent::Arrow(buffer) => unsafe { buffer.as_output(false)? },
                 },
             });
         }

@@ -5,8 +5,9 @@ use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use crate::compile::roomy;
 use crate::error::{Raised, Result};
-use crate::function::{Compiled, roomy};
+use crate::function::Compiled;
 use crate::trace::Node;
 
 /// `pointfuse::Step`, which says what the fields mean.

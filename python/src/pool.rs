@@ -3,12 +3,14 @@
 use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
 
-use pointfuse::pool::Block;
+use pointfuse::DType;
+use pointfuse::pool::{Block, LARGE};
 use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::kept::Kept;
+use crate::memory::new_array;
 
 /// `PyDataMem_Handler`, in version 1.
 #[repr(C)]
@@ -95,9 +97,27 @@ impl Interface {
     }
 }
 
+/// A new NumPy array for a result, with these strides or else row-major. A large one has its memory from the pool.
+///
+/// # Safety
+///
+/// The strides must leave no gaps, and nothing may read an element before it is written.
+#[inline]
+pub unsafe fn new_result<'py>(
+    py: Python<'py>,
+    dtype: DType,
+    shape: &[usize],
+    strides: Option<&[isize]>,
+) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: as the caller promises. Such strides stay within the memory that NumPy allocates.
+    let allocate = || unsafe { new_array(py, dtype, shape, strides, None) };
+    let bytes = shape.iter().fold(dtype.size(), |bytes, &extent| bytes.saturating_mul(extent));
+    if bytes < LARGE { allocate() } else { with_pool(py, allocate) }
+}
+
 /// Has NumPy take from the pool during `allocate`, unless the program has given it a handler of its own.
 #[cold]
-pub fn with_pool<T>(py: Python, allocate: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
+fn with_pool<T>(py: Python, allocate: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
     static INTERFACE: Kept<Interface> = Kept::new();
     let interface = INTERFACE.get_or_try_init(py, || Interface::load(py))?;
     let previous = interface.replace_handler(interface.our_handler.bind(py))?;

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use smallvec::SmallVec;
 
-use crate::memory::{Dims, NumpyArray, new_array, packed};
+use crate::memory::{Dims, NumpyArray, packed};
 use crate::operands::Outs;
 use crate::pool;
 
@@ -45,23 +45,28 @@ impl Results {
         self.leading.iter().any(|leading| !leading.is_empty())
     }
 
-    /// The arrays in an `out` argument.
-    pub fn unpack<'py>(&self, out: &Bound<'py, PyAny>) -> PyResult<Objects<'py>> {
-        let arrays: Objects = match out.is_instance_of::<PyTuple>() || self.several && out.is_instance_of::<PyList>() {
-            true => out.try_iter()?.collect::<PyResult<_>>()?,
-            false => [out.clone()].into_iter().collect(),
-        };
+    /// Adds the arrays of an `out` argument to an empty list.
+    #[inline]
+    pub fn unpack<'py>(&self, out: &Bound<'py, PyAny>, arrays: &mut Objects<'py>) -> PyResult<()> {
+        if out.is_instance_of::<PyTuple>() || self.several && out.is_instance_of::<PyList>() {
+            *arrays = out.try_iter()?.collect::<PyResult<_>>()?;
+        } else {
+            arrays.push(out.clone());
+        }
         if arrays.len() != self.leading.len() {
             let (wanted, given) = (self.leading.len(), arrays.len());
             return Err(PyTypeError::new_err(format!("`out` needs an array for each result: {wanted}, not {given}")));
         }
-        Ok(arrays)
+        Ok(())
     }
 
-    /// What a call returns for these arrays.
+    /// What a call returns for these arrays. It may take them out of the list, which is quicker than moving that.
     #[inline]
-    pub fn pack<'py>(&self, py: Python<'py>, mut arrays: Objects<'py>) -> PyResult<Bound<'py, PyAny>> {
-        if self.several { Ok(PyTuple::new(py, arrays)?.into_any()) } else { Ok(arrays.swap_remove(0)) }
+    pub fn pack<'py>(&self, py: Python<'py>, arrays: &mut Objects<'py>) -> PyResult<Bound<'py, PyAny>> {
+        if self.several {
+            return Ok(PyTuple::new(py, &arrays[..])?.into_any());
+        }
+        Ok(arrays.pop().expect("a function has a result"))
     }
 
     /// The type to store each output in, unless all keep their own. A matrix has one type: complex if
@@ -74,8 +79,12 @@ impl Results {
             let entries = &mut types[outputs];
             let single = !double && entries.iter().any(|dtype| dtype.part() == DType::F32 || dtype.is_half());
             let complex = entries.iter().any(|dtype| dtype.is_complex());
-            entries
-                .fill([[DType::F64, DType::C128], [DType::F32, DType::C64]][usize::from(single)][usize::from(complex)]);
+            entries.fill(match (single, complex) {
+                (false, false) => DType::F64,
+                (false, true) => DType::C128,
+                (true, false) => DType::F32,
+                (true, true) => DType::C64,
+            });
         }
         (types != own).then_some(types)
     }
@@ -112,10 +121,8 @@ impl Results {
             };
             let strides = order.map(|order| packed(dtype, shape, order.into_iter()));
             let shape = stacked.as_deref().unwrap_or(shape);
-            // SAFETY: the strides leave no gaps, so they stay within the memory that NumPy allocates.
-            let allocate = || unsafe { new_array(py, dtype, shape, strides.as_deref(), None) };
-            let bytes = shape.iter().fold(dtype.size(), |bytes, &extent| bytes.saturating_mul(extent));
-            arrays.push(if bytes < pointfuse::pool::LARGE { allocate()? } else { pool::with_pool(py, allocate)? });
+            // SAFETY: the strides leave no gaps, and the job writes every element before the array is returned.
+            arrays.push(unsafe { pool::new_result(py, dtype, shape, strides.as_deref())? });
         }
         Ok(())
     }

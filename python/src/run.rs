@@ -5,12 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use pointfuse::{ArgRef, Call, DType, Evaluate, Job, Monitor, OutRef, Prepared};
-use pyo3::exceptions::{PyRuntimeWarning, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use smallvec::SmallVec;
 
-use crate::error::{Result, warn};
+use crate::error::{Result, warn_of_fallback};
 use crate::function::Compiled;
 use crate::kept::Kept;
 use crate::memory::{self, Dims, Memory, NumpyArray};
@@ -20,7 +20,10 @@ use crate::{arrow, lent, threads};
 
 /// The operations, over all points, from which a run is worth giving up the GIL for.
 const WORTH_DETACHING: usize = 1 << 15;
-/// The same for the size of a graph that may have to be compiled.
+/// Nor is one that earlier runs have shown to take less time than this. No second thread would pay, and giving up the
+/// GIL, the monitor and the clock take 0.3 µs on Zen 3.
+const BRIEF_SECONDS: f32 = 3e-6;
+/// The size of a graph from which planning a call is worth giving up the GIL for.
 const LARGE_GRAPH: usize = 1 << 10;
 
 /// The arguments of a call.
@@ -28,6 +31,7 @@ const LARGE_GRAPH: usize = 1 << 10;
 pub struct Request<'py> {
     /// One for each input, in order.
     pub values: SmallVec<[Bound<'py, PyAny>; 8]>,
+    /// The arrays for the results. A run that is given none leaves its new ones here.
     pub out: Option<Objects<'py>>,
     pub seed: Option<u64>,
     pub shape: Dims<usize>,
@@ -45,7 +49,7 @@ impl<'py> Request<'py> {
         let invalid = |message: &'static str| move |_: PyErr| PyValueError::new_err(message);
         match name {
             "out" | "seed" | "shape" if value.is_none() => {}
-            "out" => self.out = Some(function.results.unpack(value)?),
+            "out" => function.results.unpack(value, self.out.insert(Objects::new()))?,
             "seed" => {
                 self.seed = Some(value.extract().map_err(invalid("`seed` must be an integer from 0 to 2**64 - 1"))?)
             }
@@ -59,19 +63,24 @@ impl<'py> Request<'py> {
     }
 }
 
+/// What a job borrows if the results include a matrix: the last call that was prepared, or else a new one.
+#[derive(Default)]
+struct HeldMatrices {
+    last: Option<Arc<Prepared>>,
+    new: Option<Arc<Prepared>>,
+}
+
 impl Compiled {
     /// Runs, and gives the results. Arguments of other libraries' types go to `pointfuse._dispatch`.
     pub fn call<'py>(this: &Bound<'py, Compiled>, request: &mut Request<'py>) -> Result<Bound<'py, PyAny>> {
         static DISPATCH: Kept<Py<PyAny>> = Kept::new();
         let py = this.py();
         let detour = &this.get().detour;
-        if detour.spares(&request.values)?
-            && let Some(arrays) = this.get().run(py, request)?
-        {
-            return Ok(this.get().results.pack(py, arrays)?);
+        if detour.graph_suits(&request.values)? && this.get().run(py, request)? {
+            return Ok(this.get().results.pack(py, request.out.as_mut().expect("the run has left its results"))?);
         }
-        if detour.spares_tensors() && lent::is_direct(request)? {
-            return Ok(this.get().results.pack(py, lent::run(this.get(), py, request)?)?);
+        if detour.graph_suits_tensors() && lent::is_direct(request)? {
+            return Ok(this.get().results.pack(py, &mut lent::run(this.get(), py, request)?)?);
         }
         let Request { values, out, seed, shape, .. } = std::mem::take(request);
         let out = out.map(|arrays| PyList::new(py, arrays)).transpose()?;
@@ -79,16 +88,22 @@ impl Compiled {
         Ok(DISPATCH.import(py, "pointfuse._dispatch", "call")?.call1(args)?)
     }
 
-    /// The arrays of results, or nothing if an argument is of another library's type.
-    pub fn run<'py>(&self, py: Python<'py>, request: &mut Request<'py>) -> Result<Option<Objects<'py>>> {
+    /// The arrays of results, for arguments of which none may be of another library's type.
+    pub fn run_native<'py>(&self, py: Python<'py>, request: &mut Request<'py>) -> Result<Objects<'py>> {
+        let has_run = self.run(py, request)?;
+        Ok(request.out.take().filter(|_| has_run).ok_or_else(not_native)?)
+    }
+
+    /// Runs, and leaves the results in the request. It gives false instead if an argument is of another library's type.
+    fn run<'py>(&self, py: Python<'py>, request: &mut Request<'py>) -> Result<bool> {
         let Request { values, out, seed, shape, shard, gives_buffers, is_alone } = request;
         self.unwrap_sizes(values)?;
-        let (mut store, mut made) = (Store::default(), Objects::new());
+        let mut store = Store::default();
         let (mut args, mut outs, mut types) = (Args::new(), Outs::new(), Types::new());
         let given = out.as_deref().unwrap_or_default();
         // SAFETY: the request holds the arrays until the run has ended.
-        if !unsafe { store.take((values, self.function.inputs()), given, (&mut args, &mut outs))? } {
-            return Ok(None);
+        if !unsafe { store.take(self.function.inputs(), values, given, &mut args, &mut outs)? } {
+            return Ok(false);
         }
         if !given.is_empty() {
             self.results.stack(&mut outs)?;
@@ -117,17 +132,18 @@ impl Compiled {
             &own_settings
         };
 
-        let mut held = Default::default();
-        let job = self.prepare(py, (&args, settings), values, &types, &mut held)?;
+        let mut held = HeldMatrices::default();
+        let job = self.prepare(py, &args, settings, values, &types, &mut held)?;
         if *gives_buffers && arrow::can_hold(&self.results, &job) {
             let job = if *is_alone { job.alone() } else { job };
-            return arrow::fill_new(py, job, |job, outs| self.execute(py, job, outs)).map(Some);
+            *out = Some(arrow::fill_new(py, job, |job, outs| self.execute(py, job, outs))?);
+            return Ok(true);
         }
-        if let Some(arrays) = out {
-            self.execute(py, job, &mut outs)?;
-            return Ok(Some(std::mem::take(arrays)));
+        if out.is_some() {
+            return self.execute(py, job, &mut outs).map(|()| true);
         }
-        self.results.allocate(py, &self.function, &job, values, &mut made)?;
+        let made = out.insert(Objects::new());
+        self.results.allocate(py, &self.function, &job, values, made)?;
         let mut has_numbers = false;
         let mut new = Outs::new();
         for (array, leading) in made.iter().zip(&self.results.leading) {
@@ -140,20 +156,25 @@ impl Compiled {
         }
         self.execute(py, job, &mut new)?;
         drop(new);
-        Ok(Some(if has_numbers { made.into_iter().map(returned).collect::<PyResult<_>>()? } else { made }))
+        if has_numbers {
+            for array in made {
+                *array = returned(array.clone())?;
+            }
+        }
+        Ok(true)
     }
 
     /// The type and shape of each array of results, without running.
     pub fn describe<'py>(&self, py: Python<'py>, request: &mut Request<'py>) -> Result<Vec<(DType, Dims<usize>)>> {
         self.unwrap_sizes(&mut request.values)?;
         let (mut store, settings, mut held) =
-            (Store::default(), self.settings.clone().shape(&request.shape), Default::default());
+            (Store::default(), self.settings.clone().shape(&request.shape), HeldMatrices::default());
         let (mut args, mut outs) = (Args::new(), Outs::new());
         // SAFETY: the request holds the arrays for longer than the store lives.
-        if !unsafe { store.take((&mut request.values, self.function.inputs()), &[], (&mut args, &mut outs))? } {
+        if !unsafe { store.take(self.function.inputs(), &mut request.values, &[], &mut args, &mut outs)? } {
             return Err(not_native().into());
         }
-        let job = self.prepare(py, (&args, &settings), &request.values, &[], &mut held)?;
+        let job = self.prepare(py, &args, &settings, &request.values, &[], &mut held)?;
         Ok(self.results.describe(&job).collect())
     }
 
@@ -172,23 +193,23 @@ impl Compiled {
         Ok(())
     }
 
-    /// The job for a call with these `values`. `held` keeps what it runs, if that is not the program's to keep.
+    /// The job for a call with these `values`.
     #[inline(always)]
     fn prepare<'a>(
         &'a self,
         py: Python,
-        (args, settings): (&'a [ArgRef<'a>], &'a Call<'a>),
+        args: &'a [ArgRef<'a>],
+        settings: &'a Call<'a>,
         values: &[Bound<PyAny>],
         types: &[DType],
-        held: &'a mut [Option<Arc<Prepared>>; 2],
+        held: &'a mut HeldMatrices,
     ) -> Result<Job<'a>> {
         let job = if types.is_empty() && self.results.has_matrix() {
             // Unifying the types of thousands of entries takes longer than computing them, so the last call's are kept.
-            let [last, new] = held;
-            *last = self.last_matrices.try_lock().ok().and_then(|last| last.clone());
-            match last.as_ref().and_then(|last| last.job(args, settings).ok()) {
+            held.last = self.last_matrices.try_lock().ok().and_then(|last| last.clone());
+            match held.last.as_ref().and_then(|last| last.job(args, settings).ok()) {
                 Some(job) => Ok(job),
-                None => new.insert(self.prepare_matrices(py, args, settings, values)?).job(args, settings),
+                None => held.new.insert(self.prepare_matrices(py, args, settings, values)?).job(args, settings),
             }
         } else if self.function.size() >= LARGE_GRAPH {
             threads::detached(py, || self.program.evaluator().job(args, settings, types))
@@ -214,7 +235,7 @@ impl Compiled {
                 .unify(&own, double)
                 .map_or(Ok(own), |types| Prepared::for_args(self.program.evaluator(), args, settings, &types))
         });
-        let prepared = Arc::new(prepared.map_err(|error| self.raise(error))?);
+        let prepared = prepared.map_err(|error| self.raise(error))?;
         // The lock is held only with the GIL, so it is free unless a thread has panicked.
         if let Ok(mut last) = self.last_matrices.try_lock() {
             *last = Some(prepared.clone());
@@ -225,12 +246,17 @@ impl Compiled {
     /// Runs a job: at once if it is tiny, and otherwise with the pool and a monitor.
     #[inline(always)]
     pub fn execute(&self, py: Python, job: Job, outs: &mut [OutRef]) -> Result<()> {
-        if job.points().saturating_mul(self.work) < WORTH_DETACHING {
+        if job.points().saturating_mul(self.work) < WORTH_DETACHING || self.expected_seconds(&job) < BRIEF_SECONDS {
             return job.alone().write(outs).map_err(|error| self.raise(error));
         }
         let (pool, monitor) = (threads::pool(py)?, Monitor::new());
         let job = job.pool(&pool).monitor(&monitor);
         self.execute_detached(py, &job, outs, &monitor)
+    }
+
+    #[inline]
+    fn expected_seconds(&self, job: &Job) -> f32 {
+        f32::from_bits(self.pace.load(Relaxed)) * job.points() as f32
     }
 
     /// Runs a job without the GIL, and if it may be long, in a way that Ctrl-C can stop.
@@ -245,16 +271,12 @@ impl Compiled {
             }
             Ok(())
         };
-        let expected = f32::from_bits(self.pace.load(Relaxed)) * points as f32;
-        let outcome = match expected > threads::PATIENCE.as_secs_f32() {
+        let outcome = match self.expected_seconds(job) > threads::PATIENCE.as_secs_f32() {
             true => threads::interruptible(py, monitor, timed)?,
             false => threads::detached(py, timed),
         };
         outcome.map_err(|error| self.raise(error))?;
-        if let Some(error) = monitor.fallback() {
-            warn::<PyRuntimeWarning>(py, format!("the CPU finished the job, because {error}"))?;
-        }
-        Ok(())
+        Ok(warn_of_fallback(py, monitor)?)
     }
 }
 

@@ -5,8 +5,9 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PySlice, PyString, PyTuple};
 
+use crate::compile::Options;
 use crate::error::{Raised, Result};
-use crate::function::{Compiled, Options};
+use crate::function::Compiled;
 use crate::memory;
 
 /// A value of the function that is being traced on this thread.

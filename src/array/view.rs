@@ -88,8 +88,8 @@ impl<'a> View<'a> {
         let (mut low, mut high) = (0, dtype.size() as i128);
         for (&extent, &stride) in shape.iter().zip(strides) {
             let Some(steps) = extent.checked_sub(1) else { return 0..0 };
-            let end = if stride < 0 { &mut low } else { &mut high };
-            *end = i128::wrapping_add(*end, steps as i128 * stride as i128);
+            let across = steps as i128 * stride as i128;
+            (low, high) = if stride < 0 { (across.wrapping_add(low), high) } else { (low, across.wrapping_add(high)) };
         }
         low..high
     }

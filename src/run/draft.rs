@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use super::alias::Aliasing;
 use super::memory::OwnArray;
 use super::prepared::check_count;
+use super::schedule::OutLayout;
 use super::specialise::{Form, StageKernel};
 use super::{DeviceKernel, PassLayout, PassTable, Prepared, scan};
 use crate::array::nest::{Nest, Operand};
@@ -88,7 +89,7 @@ impl Draft {
 /// The drafts of a call whose outputs go to `outs`, and the arrays that they need besides.
 pub(super) fn draft(
     prepared: &Prepared,
-    outs: &[(Strided, usize)],
+    outs: &[OutLayout],
     aliasing: &Aliasing,
 ) -> Result<(Vec<Draft>, Vec<OwnArray>)> {
     let plan = &prepared.specialised.plan;
@@ -139,11 +140,11 @@ pub(super) fn span(origin: isize, strides: &[isize], shape: &[usize]) -> [i128; 
 }
 
 /// Where each of the function's outputs goes, once each view has been checked against its type and shape.
-fn output_parts(prepared: &Prepared, outs: &[(Strided, usize)]) -> Result<Vec<Part>> {
-    let results = |(view, stacked): &(Strided, usize)| view.shape[..*stacked].iter().product::<usize>();
+fn output_parts(prepared: &Prepared, outs: &[OutLayout]) -> Result<Vec<Part>> {
+    let results = |out: &OutLayout| out.array.shape[..out.stacked].iter().product::<usize>();
     check_count(prepared.outputs().len(), outs.iter().map(results).fold(0, usize::saturating_add))?;
     let mut parts = Vec::with_capacity(prepared.outputs().len());
-    for (number, out @ (view, stacked)) in outs.iter().enumerate() {
+    for (number, out @ OutLayout { array: view, stacked }) in outs.iter().enumerate() {
         let (stack, shape) = view.shape.split_at(*stacked);
         for result in 0..results(out) {
             let index = shape::index_of(stack, result);
@@ -172,8 +173,9 @@ struct Drafter<'a> {
     /// What is read for each input, unless it is a plain number.
     arguments: Vec<Option<Part>>,
     outputs: Vec<Part>,
-    /// Each of the plan's temporaries once it has a place, and how many terms go into each of its elements.
+    /// Each of the plan's temporaries, once it has a place.
     temporaries: Vec<Option<Part>>,
+    /// For each temporary that a reduction gives, how many terms go into each of its elements.
     terms: Vec<usize>,
     /// The arrays of [`OwnArray::Positions`] and of [`OwnArray::Zero`], once they are needed.
     positions: Option<Part>,
@@ -420,14 +422,11 @@ impl Drafter<'_> {
         // The offsets of look-ups were worked out for the argument's own strides.
         if self.prepared.function.has_moves() && original.layout.element_strides().is_some() {
             layout.strides = original.layout.strides.clone();
-            for (extent, _) in original
-                .layout
-                .shape
-                .iter_mut()
-                .zip(&layout.strides)
-                .filter(|&(&mut extent, &stride)| stride == 0 && extent > 0)
-            {
-                *extent = 1;
+            // Along an axis that repeats its elements, one of them is copied.
+            for (extent, &stride) in std::iter::zip(&mut original.layout.shape, &layout.strides) {
+                if stride == 0 {
+                    *extent = 1.min(*extent);
+                }
             }
         }
         let copy = self.new_array(layout, space.device());

@@ -6,12 +6,18 @@ use pointfuse_dyn::plan::Signature;
 use smallvec::SmallVec;
 
 use super::bind::{self, Values};
-use super::prepared::Held;
+use super::job::Held;
 use super::specialise::Specialised;
 use super::{ArgRef, Device, Job, NullableArray, PlanChain, Prepared};
 use crate::array::Start;
-use crate::memo::Memo;
+use crate::memo::{Memo, USUAL_ROOM};
 use crate::{Array, Call, DType, Element, Error, Function, Program, Result, View, ViewMut};
+
+/// The most calls that a small function keeps prepared. Planning takes ten times as long as running on a thousand
+/// points, and the groups of a table have some hundreds of different lengths.
+const MOST_PREPARED: usize = 512;
+/// A larger function keeps fewer, so that they have about this many nodes of its graph between them.
+const PREPARED_NODES: usize = 1 << 15;
 
 /// A function on a [`Device`], with all that its calls have prepared. Every back end's program is one, or holds one.
 ///
@@ -77,7 +83,8 @@ impl Evaluator {
     }
 
     pub(crate) fn on(function: &Function, target: Target) -> Evaluator {
-        let (specialised, prepared, derived) = Default::default();
+        let (specialised, derived) = Default::default();
+        let prepared = Memo::with_room((PREPARED_NODES / function.size().max(1)).clamp(USUAL_ROOM, MOST_PREPARED));
         Evaluator { function: function.clone(), target, specialised, prepared, derived }
     }
 

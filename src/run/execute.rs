@@ -88,8 +88,8 @@ impl Job<'_> {
     fn allocate(&self, schedule: &Schedule, starts: &mut [Start]) -> Result<impl Sized + use<>> {
         static ZERO: u128 = 0;
         let bytes = schedule.host_bytes;
-        // The memory is the call's, or else the pool's if it is large, or else a vector's. A vector can move while its
-        // element is borrowed, as a box cannot.
+        // The memory is the call's, or else the pool's if it is large, or else a vector's. The call's box is kept in a
+        // vector because moving a box would invalidate the pointers into it.
         let mut provided = Vec::from_iter(self.call.workspace.and_then(|provide| provide(bytes)));
         let new_block = if self.prepared().target.writes_every_element { Block::new } else { Block::zeroed };
         let is_pooled = provided.is_empty() && bytes >= pool::LARGE;

@@ -5,10 +5,10 @@
 //! | File | Job | Done once for each |
 //! |---|---|---|
 //! | `bind` | Puts the arguments in the order of the function's inputs | Call |
+//! | `look_up` | Looks for an earlier call like it. If a shape depends on the data, runs a part of it first | Call |
 //! | `prepared` | Has the planner arrange the call | Layout of the arguments |
-//! | `measure` | Runs a part of it first, if a shape depends on the data | Call |
 //! | `specialise` | Gets the plan, and loads its kernels on the device | Set of types and stages |
-//! | `alias` | Finds the arguments that an output would overwrite | Call |
+//! | `job`, `alias` | Take the outputs, and find the arguments that those would overwrite | Call |
 //! | `draft`, `scan`, `chain`, `memory`, `schedule` | Lay out each pass, and have the device plan it | Layout of the outputs |
 //! | `execute` | Gives the passes their addresses, and launches them | Call |
 //!
@@ -30,7 +30,8 @@ cfg_if::cfg_if! {
         mod draft;
         mod evaluate;
         mod execute;
-        mod measure;
+        mod job;
+        mod look_up;
         mod memory;
         mod nullable;
         mod prepared;
@@ -47,6 +48,7 @@ cfg_if::cfg_if! {
         pub use evaluate::{Evaluate, Evaluator};
         pub(crate) use execute::{fault_error, seed_of};
         pub use nullable::NullableArray;
-        pub use prepared::{ExplainedPass, Job, Prepared};
+        pub use job::Job;
+        pub use prepared::{ExplainedPass, Prepared};
     }
 }

@@ -1,28 +1,25 @@
 //! A call that is bound, planned and compiled once, and then run many times.
 
-use std::borrow::Cow;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use pointfuse_dyn::arrange::{Argument, Arrangement, Geometry, Request};
 use pointfuse_dyn::ir;
-use pointfuse_dyn::plan::{ArgType, Signature};
-use smallvec::SmallVec;
+use pointfuse_dyn::plan::{ArgType, Buffer, Signature};
 
 use super::alias::Aliasing;
 use super::bind::{self, Value, ValueLayout, Values};
-use super::execute::seed_of;
-use super::measure::Measurement;
-use super::schedule::Schedule;
+use super::job::Held;
+use super::look_up::Measurement;
+use super::schedule::{OutLayout, Schedule};
 use super::specialise::Specialised;
-use super::{ArgRef, Evaluate, Evaluator, OutRef, Target};
+use super::{ArgRef, Evaluate, Evaluator, Job, Target};
 use crate::array::shape::{self, Dims, dims};
 use crate::array::{Space, Strided};
 use crate::float_mode::StandardFloats;
-use crate::memo::{Found, Memo};
-use crate::monitor::Control;
-use crate::{Array, Call, DType, Error, Function, Monitor, Result, Scalar, ViewMut, fork};
+use crate::memo::Memo;
+use crate::{Array, Call, DType, Error, Function, Result, Scalar, ViewMut, fork};
 
 /// A call of fewer points than this spends less time on checks for overflow than it would on planning without them.
 const LEAST_POINTS_FOR_SMALL_INTEGERS: usize = 1 << 15;
@@ -33,7 +30,7 @@ const LEAST_POINTS_FOR_SMALL_INTEGERS: usize = 1 << 15;
 /// and their code. A later call may have other values, and another seed, monitor or pool. A number that decides a shape
 /// must stay the same, such as the bound of a slice, or the largest key of a reduction that has `by` but not `groups`.
 ///
-/// A program makes these by itself, and keeps a few dozen. Hold one only to be sure that a loop never plans again.
+/// A program makes these by itself, and keeps from a few dozen to a few hundred. Hold one only to be sure that a loop never plans again.
 ///
 /// ```
 /// # #[cfg(feature = "dyn_cpu_backend")] {
@@ -67,12 +64,12 @@ pub struct Prepared {
     /// The numbers that its shapes depend on, and that only its data could give.
     pub(super) measurements: Vec<Measurement>,
     /// The points of the largest pass.
-    points: usize,
+    pub(super) points: usize,
     /// A schedule for each way that the outputs have been laid out.
-    schedules: Memo<Schedule>,
+    pub(super) schedules: Memo<Schedule>,
     /// The same call with a plan that assumes small integers or everyday floats, and whether a run has found others.
     quicker: OnceLock<Option<Box<Prepared>>>,
-    has_met_others: AtomicBool,
+    pub(super) has_met_others: AtomicBool,
 }
 
 /// One pass of a [`Prepared`] call, for people to read.
@@ -97,21 +94,15 @@ impl Prepared {
     /// Checks a call of `program` and plans it, without running it.
     ///
     /// `types` are those to store the outputs in. If it is empty, each result keeps its own.
-    pub fn new(program: &(impl Evaluate + ?Sized), call: &Call, types: &[DType]) -> Result<Prepared> {
+    pub fn new(program: &(impl Evaluate + ?Sized), call: &Call, types: &[DType]) -> Result<Arc<Prepared>> {
         let (evaluator, mut values) = (program.evaluator(), Values::new());
         bind::in_input_order(&evaluator.function, call, &[], &mut values)?;
         Prepared::for_args(evaluator, &values, call, types)
     }
 
     /// The same for arguments that are given as [`job`](Self::job) takes them.
-    pub fn for_args(evaluator: &Evaluator, args: &[ArgRef], settings: &Call, types: &[DType]) -> Result<Prepared> {
-        let (inputs, given) = (evaluator.function.inputs().len(), args.len());
-        if inputs != given {
-            return Err(Error::Argument(format!("the function has {inputs} inputs, not {given}")));
-        }
-        Prepared::with_measurements((args, settings, seed_of(&evaluator.function, settings)), |measurements| {
-            fork::postpone(|| Prepared::plan(evaluator, args, settings, types, measurements))
-        })
+    pub fn for_args(evaluator: &Evaluator, args: &[ArgRef], settings: &Call, types: &[DType]) -> Result<Arc<Prepared>> {
+        Ok(evaluator.prepared_for(args, settings, types)?.0.into_owned())
     }
 
     pub(super) fn plan(
@@ -123,6 +114,10 @@ impl Prepared {
     ) -> Result<Prepared> {
         let _floats = StandardFloats::enter();
         let function = &evaluator.function;
+        let (inputs, given) = (function.inputs().len(), values.len());
+        if inputs != given {
+            return Err(Error::Argument(format!("the function has {inputs} inputs, not {given}")));
+        }
         if !types.is_empty() {
             check_count(function.outputs().len(), types.len())?;
         }
@@ -196,7 +191,7 @@ impl Prepared {
 
     /// The call to try first: one that assumes everyday floats, or else small integers, which need no checks for overflow.
     #[inline]
-    fn quicker(&self) -> Option<&Prepared> {
+    pub(super) fn quicker(&self) -> Option<&Prepared> {
         if self.points < LEAST_POINTS_FOR_SMALL_INTEGERS || self.has_met_others.load(Relaxed) {
             return None;
         }
@@ -226,10 +221,11 @@ impl Prepared {
         self.whole_shape.as_deref()
     }
 
-    /// Whether it was prepared for a call like this one, with these types of output.
+    /// Whether it was prepared for a call like this one, with these types of output and these measurements.
     #[inline]
-    pub(super) fn fits(&self, call: &Call, values: &[ArgRef], types: &[DType]) -> bool {
+    pub(super) fn fits(&self, call: &Call, values: &[ArgRef], types: &[DType], measurements: &[Measurement]) -> bool {
         (shape::same(&self.specialised.signature.outputs, types) || self.geometry.is_measuring)
+            && shape::same(&self.measurements, measurements)
             && self.fits_call(call, values)
     }
 
@@ -251,7 +247,12 @@ impl Prepared {
     /// The type and shape of each output.
     #[inline]
     pub fn outputs(&self) -> impl ExactSizeIterator<Item = (DType, &[usize])> {
-        self.specialised.plan.outputs.iter().map(|output| (output.dtype, &self.geometry.shapes[output.shape][..]))
+        self.specialised.plan.outputs.iter().map(|output| self.describe(output))
+    }
+
+    #[inline]
+    pub(super) fn describe(&self, output: &Buffer) -> (DType, &[usize]) {
+        (output.dtype, &self.geometry.shapes[output.shape])
     }
 
     /// Pairs it with `args`, which are in the order of the function's inputs, and with the settings of `settings`,
@@ -288,7 +289,8 @@ impl Prepared {
     /// Its passes, as they run into new arrays on the host. A long call is shown as it runs on small integers.
     pub fn explain(&self) -> Result<Vec<ExplainedPass>> {
         let _floats = StandardFloats::enter();
-        let outs = self.outputs().map(|(dtype, shape)| (Strided::packed(Space::Host, 0, dtype, shape), 0));
+        let new_array = |(dtype, shape)| OutLayout { array: Strided::packed(Space::Host, 0, dtype, shape), stacked: 0 };
+        let outs = self.outputs().map(new_array);
         Schedule::new(self.quicker().unwrap_or(self), outs.collect(), Aliasing::default())?
             .explain(self.arrays.len() + self.outputs().len())
     }
@@ -297,143 +299,6 @@ impl Prepared {
 impl std::fmt::Debug for Prepared {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Prepared").field("outputs", &self.outputs().collect::<Vec<_>>()).finish_non_exhaustive()
-    }
-}
-
-/// A [`Prepared`] call with the values for one run. It knows its outputs' types and shapes, and has not run yet.
-pub struct Job<'a> {
-    pub(super) prepared: Held<'a, Prepared>,
-    pub(super) call: &'a Call<'a>,
-    pub(super) args: Held<'a, [ArgRef<'a>]>,
-    pub(super) control: Control<'a>,
-    /// The seed, if a part of the call has run with it already.
-    pub(super) seed: Option<u64>,
-}
-
-/// Something that a job borrows, or else keeps alive.
-pub(super) enum Held<'a, T: ?Sized> {
-    Borrowed(&'a T),
-    Shared(Arc<T>),
-}
-
-impl<T: ?Sized> std::ops::Deref for Held<'_, T> {
-    type Target = T;
-
-    #[inline]
-    fn deref(&self) -> &T {
-        match self {
-            Held::Borrowed(borrowed) => borrowed,
-            Held::Shared(shared) => shared,
-        }
-    }
-}
-
-impl<'a> Job<'a> {
-    /// Makes or finds the `Prepared` for these arguments and the settings of `call`.
-    #[inline]
-    pub(super) fn new(
-        evaluator: &'a Evaluator,
-        args: Held<'a, [ArgRef<'a>]>,
-        call: &'a Call,
-        types: &[DType],
-    ) -> Result<Self> {
-        if evaluator.function.measures_its_data() {
-            return Job::measured(evaluator, args, call, types);
-        }
-        let found: Found<Prepared> = evaluator.prepared.find_or_make(
-            |prepared| prepared.fits(call, &args, types),
-            || Prepared::for_args(evaluator, &args, call, types),
-        )?;
-        let prepared = match found {
-            Cow::Borrowed(prepared) => Held::Borrowed(&**prepared),
-            Cow::Owned(prepared) => Held::Shared(prepared),
-        };
-        Ok(Job { prepared, call, args, control: call.control, seed: None })
-    }
-
-    #[inline]
-    pub(super) fn prepared(&self) -> &Prepared {
-        &self.prepared
-    }
-
-    /// The type and shape of each output.
-    #[inline]
-    pub fn outputs(&self) -> impl ExactSizeIterator<Item = (DType, &[usize])> {
-        self.prepared().outputs()
-    }
-
-    /// The same for the output with this number, if there is one.
-    #[inline]
-    pub fn output(&self, number: usize) -> Option<(DType, &[usize])> {
-        let Prepared { specialised, geometry, .. } = self.prepared();
-        specialised.plan.outputs.get(number).map(|output| (output.dtype, &geometry.shapes[output.shape][..]))
-    }
-
-    /// The number of points in its largest pass.
-    #[inline]
-    pub fn points(&self) -> usize {
-        self.prepared().points
-    }
-
-    /// The same as [`Call::monitor`], for a caller that first wants to see how large the job is.
-    #[must_use]
-    pub fn monitor(mut self, monitor: &'a Monitor) -> Self {
-        self.control.monitor = Some(monitor);
-        self
-    }
-
-    /// The same as [`Call::pool`].
-    #[cfg(any(feature = "cpu_backend", feature = "gpu"))]
-    #[must_use]
-    pub fn pool(mut self, pool: &'a rayon::ThreadPool) -> Self {
-        self.control.pool = Some(pool);
-        self
-    }
-
-    /// Keeps the run on the calling thread, so that it starts no pool.
-    #[inline]
-    #[must_use]
-    pub fn alone(mut self) -> Self {
-        self.control.is_alone = true;
-        self
-    }
-
-    /// Runs, writing each output to a view of exactly its type and shape.
-    #[inline]
-    pub fn run_into(&self, outs: &mut [ViewMut]) -> Result<()> {
-        self.write_views(outs)
-    }
-
-    /// The same for a caller that has `outs` to itself, but may have lent them to the job as arguments too.
-    #[inline]
-    pub(super) fn write_views(&self, outs: &[ViewMut]) -> Result<()> {
-        self.write(&mut outs.iter().map(|out| OutRef::wrap(out.0.borrowed())).collect::<SmallVec<[_; 2]>>())
-    }
-
-    /// The same for outputs that borrow their shapes and strides.
-    pub fn write(&self, outs: &mut [OutRef]) -> Result<()> {
-        let (_floats, prepared) = (StandardFloats::enter(), self.prepared());
-        let aliasing = Aliasing::find(&self.args, outs, prepared.geometry.can_work_in_place);
-        // A run that overwrites its arguments cannot be done again.
-        if let Some(quicker) = prepared.quicker().filter(|_| !aliasing.in_place && aliasing.copied.is_empty()) {
-            let job = Job { prepared: Held::Borrowed(quicker), args: Held::Borrowed(&self.args), ..*self };
-            match self.control.attempt(|| job.write_as_planned(outs, &aliasing)) {
-                Err(Error::Overflow(_)) => prepared.has_met_others.store(true, Relaxed),
-                outcome => return outcome,
-            }
-        }
-        self.write_as_planned(outs, &aliasing)
-    }
-
-    #[inline]
-    fn write_as_planned(&self, outs: &[OutRef], aliasing: &Aliasing) -> Result<()> {
-        let prepared = self.prepared();
-        let make = || {
-            let checked = |out: &OutRef| Ok((out.array.checked()?.writable()?, out.stacked));
-            Schedule::new(prepared, outs.iter().map(checked).collect::<Result<_>>()?, aliasing.clone())
-        };
-        let schedule = prepared.schedules.find_or_make(|schedule| schedule.fits(outs, aliasing), make)?;
-        self.execute(&schedule, outs)
     }
 }
 
@@ -446,6 +311,7 @@ fn arg_type(layout: &ValueLayout<ArgType>) -> ArgType {
     }
 }
 
+/// Whether its elements lie apart along its last axis that has several, as those of a transposed matrix do.
 fn is_turned(array: &Strided) -> bool {
     let last_long_axis = std::iter::zip(&array.shape, &array.strides).rfind(|&(&extent, _)| extent > 1);
     last_long_axis.is_some_and(|(_, stride)| stride.unsigned_abs() > array.dtype.size())

@@ -15,8 +15,7 @@ use crate::{OutRef, Result};
 
 /// The passes of a [`Prepared`] call, in order, for one layout of its outputs.
 pub(super) struct Schedule {
-    /// The layout of each view that is written, and how many of its axes are [stacked](OutRef::stacked).
-    outs: Vec<(Strided, usize)>,
+    outs: Vec<OutLayout>,
     aliasing: Aliasing,
     /// The arrays that the run makes for itself.
     pub own_arrays: Vec<OwnArray>,
@@ -25,6 +24,13 @@ pub(super) struct Schedule {
     pub steps: Vec<Step>,
     /// The points of all the passes.
     pub points: usize,
+}
+
+/// The layout of a view that is written.
+pub(super) struct OutLayout {
+    pub array: Strided,
+    /// How many of its axes are [stacked](OutRef::stacked).
+    pub stacked: usize,
 }
 
 pub(super) enum Step {
@@ -49,7 +55,7 @@ impl Setup {
 }
 
 impl Schedule {
-    pub fn new(prepared: &Prepared, outs: Vec<(Strided, usize)>, aliasing: Aliasing) -> Result<Schedule> {
+    pub fn new(prepared: &Prepared, outs: Vec<OutLayout>, aliasing: Aliasing) -> Result<Schedule> {
         let (drafts, own_arrays) = draft::draft(prepared, &outs, &aliasing)?;
         let first_own = prepared.arrays.len() + outs.len();
         let own = |draft: &Draft| draft.arrays().filter_map(|array| array.checked_sub(first_own)).collect::<Vec<_>>();
@@ -97,9 +103,8 @@ impl Schedule {
     /// Whether it was made for outputs like these, which share memory with the arguments in this way.
     #[inline]
     pub fn fits(&self, outs: &[OutRef], aliasing: &Aliasing) -> bool {
-        let is_alike = |((layout, stacked), out): (&(Strided, usize), &OutRef)| {
-            layout.has_layout_of(&out.array) && *stacked == out.stacked
-        };
+        let is_alike =
+            |(known, out): (&OutLayout, &OutRef)| known.array.has_layout_of(&out.array) && known.stacked == out.stacked;
         self.outs.len() == outs.len() && self.outs.iter().zip(outs).all(is_alike) && self.aliasing.same_as(aliasing)
     }
 

@@ -15,7 +15,15 @@ pub(super) struct Specialised {
     pub plan: Plan,
     /// For each stage, the forms of its kernel that have been needed.
     kernels: Vec<Memo<StageKernel>>,
+    /// The latest kernels that the device has loaded. The stages of an unrolled loop repeat a few kernels, which
+    /// then count towards compiling together, and share their code.
+    loaded: Memo<Loaded>,
     for_small_integers: OnceLock<Option<Arc<Specialised>>>,
+}
+
+struct Loaded {
+    kernel: Arc<ir::Kernel>,
+    on_device: Arc<dyn DeviceKernel>,
 }
 
 /// How a stage's kernel is rewritten for the arrays of a call.
@@ -47,7 +55,7 @@ impl Specialised {
 
     fn with_plan(signature: Signature, plan: Plan) -> Specialised {
         let kernels = plan.stages.iter().map(|_| Memo::default()).collect();
-        Specialised { signature, plan, kernels, for_small_integers: OnceLock::new() }
+        Specialised { signature, plan, kernels, loaded: Memo::default(), for_small_integers: OnceLock::new() }
     }
 
     /// The same with a plan that assumes small integers, if there is a quicker one.
@@ -73,8 +81,13 @@ impl Specialised {
                     false => Arc::new(body.with_inputs_as_params()),
                 };
             }
-            Ok(StageKernel { form: form.clone(), hoisted, loaded: device.load(&body)?, body })
+            Ok(StageKernel { form: form.clone(), hoisted, loaded: self.load(&body, device)?, body })
         };
         Ok(self.kernels[stage].find_or_make(|known| known.form == form, make)?.into_owned())
+    }
+
+    fn load(&self, kernel: &Arc<ir::Kernel>, device: &dyn Device) -> Result<Arc<dyn DeviceKernel>> {
+        let load = || Ok(Loaded { kernel: kernel.clone(), on_device: device.load(kernel)? });
+        Ok(self.loaded.find_or_make(|known| known.kernel == *kernel, load)?.on_device.clone())
     }
 }

@@ -166,6 +166,13 @@ impl Kernel {
     }
 }
 
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Kernel) -> bool {
+        self.insts == other.insts
+            && (&self.inputs, &self.params, &self.outputs) == (&other.inputs, &other.params, &other.outputs)
+    }
+}
+
 impl Index<Value> for Kernel {
     type Output = Inst;
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
+use pointfuse::pool::Block;
 use pointfuse::{ArgRef, DType, OutRef};
 use pyo3::exceptions::{PyIndexError, PyMemoryError, PyTypeError};
 use pyo3::prelude::*;
@@ -10,7 +11,6 @@ use pyo3::prelude::*;
 use super::FORMATS;
 use crate::error::Result;
 use crate::memory::{self, dtype_of};
-use pointfuse::pool::Block;
 
 /// Elements that lie side by side, with eight booleans to a byte. A function can read it, and write one of our own.
 #[pyclass(frozen, from_py_object, module = "pointfuse._native")]
@@ -104,20 +104,22 @@ impl Buffer {
         })
     }
 
-    /// The elements as an output.
+    /// The elements as an output. One that `is_number` has no axis, and is just the first element.
     ///
     /// # Safety
     ///
     /// Nothing else may use their bytes meanwhile.
-    pub unsafe fn as_output(&self) -> Result<OutRef<'_>> {
+    pub unsafe fn as_output(&self, is_number: bool) -> Result<OutRef<'_>> {
         if !self.is_writable {
             return Err(memory::read_only().into());
         }
+        assert!(!is_number || self.len() > 0, "there is room for the number");
+        let (shape, strides) = if is_number { (&[][..], &[][..]) } else { (&self.shape[..], &self.strides[..]) };
         // SAFETY: the memory is our own, it lives for as long as `self` is borrowed, and the caller has it alone.
         Ok(unsafe {
             match self.dtype {
-                DType::Bool => OutRef::bits(&mut *self.bitmap(), self.offset % 8, &self.shape, &self.strides)?,
-                dtype => OutRef::from_raw(self.first(), dtype, false, &self.shape, &self.strides),
+                DType::Bool => OutRef::bits(&mut *self.bitmap(), self.offset % 8, shape, strides)?,
+                dtype => OutRef::from_raw(self.first(), dtype, false, shape, strides),
             }
         })
     }

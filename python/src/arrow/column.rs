@@ -11,12 +11,12 @@ use super::{Buffer, export};
 use crate::memory;
 
 /// Consecutive rows of a column.
-#[derive(Clone, IntoPyObject)]
-pub struct Chunk(
-    pub Buffer,
+#[derive(Clone)]
+pub struct Chunk {
+    pub values: Buffer,
     /// A bit for each value, which is set unless the value is null. A chunk without nulls needs none.
-    pub Option<Buffer>,
-);
+    pub validity: Option<Buffer>,
+}
 
 /// The result of a call on Arrow data that is from neither Polars nor pyarrow.
 ///
@@ -42,19 +42,19 @@ impl Column {
         if !validity.iter().all(fits) {
             return Err(PyValueError::new_err("the validity bitmap must have a bit for each value"));
         }
-        Ok(Column { name, dtype: values.dtype, chunks: vec![Chunk(values, validity)] })
+        Ok(Column { name, dtype: values.dtype, chunks: vec![Chunk { values, validity }] })
     }
 
     /// The values of each chunk, and its validity bitmap if it has nulls.
     #[getter]
-    fn _chunks(&self) -> Vec<Chunk> {
-        self.chunks.clone()
+    fn _chunks(&self) -> Vec<(Buffer, Option<Buffer>)> {
+        self.chunks.iter().map(|chunk| (chunk.values.clone(), chunk.validity.clone())).collect()
     }
 
     /// Whether any chunk has a validity bitmap.
     #[getter]
     fn _has_nulls(&self) -> bool {
-        self.chunks.iter().any(|Chunk(_, validity)| validity.is_some())
+        self.chunks.iter().any(|chunk| chunk.validity.is_some())
     }
 
     /// The type of its values, as NumPy names it.
@@ -64,7 +64,7 @@ impl Column {
     }
 
     fn __len__(&self) -> usize {
-        self.chunks.iter().map(|Chunk(values, _)| values.len()).sum()
+        self.chunks.iter().map(|chunk| chunk.values.len()).sum()
     }
 
     fn __repr__(&self) -> String {

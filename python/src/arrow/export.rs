@@ -77,7 +77,7 @@ struct Lent {
 }
 
 pub fn array(chunk: Chunk) -> Array {
-    let Chunk(values, validity) = &chunk;
+    let Chunk { values, validity } = &chunk;
     let nulls = validity.as_ref().map_or(0, |bits| bits.count_false());
     let buffers = vec![validity.as_ref().filter(|_| nulls > 0).map_or(null(), |bits| bits.start), values.start];
     let (offset, length) = (values.offset as i64, values.len() as i64);

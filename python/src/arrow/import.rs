@@ -24,17 +24,7 @@ const NULL_TYPE: &CStr = c"n";
 pub fn read_column(source: &Bound<PyAny>, name: &str, cast: &Bound<PyAny>, is_in_memory: bool) -> PyResult<Column> {
     let (schema, mut arrays) = open(source, is_in_memory)?;
     let chunks = std::iter::from_fn(|| arrays.next(source.py()).transpose());
-    ColumnReader::new(&schema, name, || cast.call1((source, name)))?.read(chunks)
-}
-
-/// The same for chunks that have been handed over already.
-pub(super) fn column_of<'py>(
-    schema: &Schema,
-    chunks: Vec<Array>,
-    name: &str,
-    cast: impl FnOnce() -> PyResult<Bound<'py, PyAny>>,
-) -> PyResult<Column> {
-    ColumnReader::new(schema, name, cast)?.read(chunks.into_iter().map(Ok))
+    ColumnReader::new(&schema).map_err(|unreadable| unreadable.error(name, cast.call1((source, name))))?.read(chunks)
 }
 
 /// Those columns of a table that are `wanted`, and the names of them all. Nothing is read if it is not a table.
@@ -55,7 +45,9 @@ pub fn read_table(
         if names[..at].contains(name) {
             return Err(PyValueError::new_err(format!("the table has two columns named `{name}`")));
         }
-        readers.push((at, ColumnReader::new(field, name, || cast.call1((source, name)))?));
+        let reader =
+            ColumnReader::new(field).map_err(|unreadable| unreadable.error(name, cast.call1((source, name))))?;
+        readers.push((at, reader));
     }
     while let Some(mut batch) = batches.next(source.py())? {
         let rows = batch.rows()?;
@@ -122,33 +114,40 @@ impl Stream {
     }
 }
 
+/// A column whose type formulas cannot take.
+pub(super) struct Unreadable {
+    /// What it holds, in words.
+    holds: String,
+}
+
+impl Unreadable {
+    /// The error for the column with this name. `cast` is what to write to convert it.
+    pub fn error(&self, name: &str, cast: PyResult<Bound<PyAny>>) -> PyErr {
+        let problem = format!("`{name}` holds {}, and formulas need plain numbers or booleans", self.holds);
+        cast.map_or_else(|error| error, |cast| PyTypeError::new_err(format!("{problem}: write {cast}")))
+    }
+}
+
 /// Gathers the chunks of one column.
-struct ColumnReader {
+pub(super) struct ColumnReader {
     column: Column,
     /// Whether it has Arrow's null type, which has no buffers. It is read as booleans, which every type can hold.
     is_all_null: bool,
 }
 
 impl ColumnReader {
-    fn new<'py>(
-        schema: &Schema,
-        name: &str,
-        cast: impl FnOnce() -> PyResult<Bound<'py, PyAny>>,
-    ) -> PyResult<ColumnReader> {
+    pub fn new(schema: &Schema) -> Result<ColumnReader, Unreadable> {
         let is_all_null = schema.format() == NULL_TYPE;
         let stored = FORMATS.iter().find(|(format, _)| *format == schema.format()).map(|&(_, dtype)| dtype);
-        // The numbers of these two would not mean what they seem to.
+        // An extension type and a dictionary hold numbers too, but those do not mean what they seem to.
         let meaning = schema.extension().or_else(|| (!schema.dictionary.is_null()).then(|| "categories".into()));
         let Some(dtype) = stored.or(is_all_null.then_some(DType::Bool)).filter(|_| meaning.is_none()) else {
-            let holds = meaning.unwrap_or_else(|| described(&schema.format().to_string_lossy()));
-            let cast = cast()?;
-            let message = format!("`{name}` holds {holds}, and formulas need plain numbers or booleans: write {cast}");
-            return Err(PyTypeError::new_err(message));
+            return Err(Unreadable { holds: meaning.unwrap_or_else(|| described(&schema.format().to_string_lossy())) });
         };
         Ok(ColumnReader { column: Column { name: schema.name(), dtype, chunks: Vec::new() }, is_all_null })
     }
 
-    fn read(mut self, chunks: impl Iterator<Item = PyResult<Array>>) -> PyResult<Column> {
+    pub fn read(mut self, chunks: impl Iterator<Item = PyResult<Array>>) -> PyResult<Column> {
         for array in chunks {
             let array = array?;
             let rows = 0..array.rows()?.len();
@@ -168,14 +167,14 @@ impl ColumnReader {
         }
         let chunk = if self.is_all_null {
             let zeros = Buffer::allocate(DType::Bool, rows.len())?;
-            Chunk(zeros.clone(), Some(zeros))
+            Chunk { values: zeros.clone(), validity: Some(zeros) }
         } else {
             let (array, elements) = (Arc::new(array), own.start + rows.start..own.start + rows.end);
             let values = array.buffer(1)?.ok_or_else(malformed)?;
             // SAFETY: an array of a plain type has these two buffers, with all its elements, until it is released.
             unsafe {
                 let validity = array.validity(array.clone(), elements.clone())?;
-                Chunk(Buffer::lent(array, values, self.column.dtype, elements), validity)
+                Chunk { values: Buffer::lent(array, values, self.column.dtype, elements), validity }
             }
         };
         self.column.chunks.push(chunk);
@@ -185,8 +184,8 @@ impl ColumnReader {
     fn finish(mut self) -> PyResult<Column> {
         if self.column.chunks.is_empty() {
             // With a bitmap, the mean of no rows is null.
-            let validity = Buffer::allocate(DType::Bool, 0)?;
-            self.column.chunks.push(Chunk(Buffer::allocate(self.column.dtype, 0)?, Some(validity)));
+            let validity = Some(Buffer::allocate(DType::Bool, 0)?);
+            self.column.chunks.push(Chunk { values: Buffer::allocate(self.column.dtype, 0)?, validity });
         }
         Ok(self.column)
     }

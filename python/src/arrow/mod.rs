@@ -1,6 +1,6 @@
 //! Columns that come and go through Arrow's PyCapsule interface, without a copy.
 //!
-//! This part only finds and lends memory. `pointfuse._arrow` decides how a function runs over it.
+//! This part finds and lends memory. `pointfuse._arrow` decides how a function runs over it.
 
 mod abi;
 mod buffer;
@@ -9,6 +9,7 @@ mod export;
 mod import;
 mod polars;
 mod results;
+mod shortcut;
 
 use std::ffi::CStr;
 
@@ -18,6 +19,7 @@ pub use buffer::Buffer;
 pub use column::Column;
 pub use import::{read_column, read_table};
 pub use results::{can_hold, fill_new};
+pub use shortcut::LARGEST_MORSEL;
 
 const STRUCT: &CStr = c"+s";
 

@@ -35,7 +35,7 @@ pub fn fill_new<'py>(
         outs.push(unsafe {
             match NumpyArray::of(object) {
                 Some(number) => OutRef::from_raw(number.first(), dtype, false, &[], &[]),
-                None => object.cast::<Buffer>().map_err(PyErr::from)?.get().as_output()?,
+                None => object.cast::<Buffer>().map_err(PyErr::from)?.get().as_output(false)?,
             }
         });
     }

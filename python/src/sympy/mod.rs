@@ -12,8 +12,9 @@ use pyo3::types::{PyString, PyTuple, PyType};
 
 use self::class::{Class, classify};
 use self::term::Term;
+use crate::compile::{Options, with_inputs};
 use crate::error::{Raised, Result};
-use crate::function::{Compiled, Options, with_inputs};
+use crate::function::Compiled;
 use crate::kept::intern;
 use crate::memory;
 

@@ -3,8 +3,10 @@
 //! `pointfuse._tracing` makes a *variant* from each trace: guards, which say what the function looked at, and the work
 //! to do if they all hold. A call that fits a variant does not call the Python function.
 
+mod arrays;
 mod guards;
 mod plan;
+mod returned;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
@@ -12,10 +14,27 @@ use pyo3::{PyTraverseError, PyVisit};
 
 use self::guards::{Found, Guard, Spacing};
 pub use self::plan::Plan;
+use crate::compile::{Options, with_inputs};
 use crate::error::Result;
-use crate::function::{Compiled, Options, with_inputs};
+use crate::function::Compiled;
 use crate::kept::intern;
 use crate::run::Request;
+
+/// Lets Python give a struct as the tuple of these fields.
+macro_rules! from_tuple {
+    ($name:ident { $($field:ident),* }) => {
+        impl<'py> FromPyObject<'_, 'py> for $name {
+            type Error = PyErr;
+
+            fn extract(tuple: Borrowed<'_, 'py, PyAny>) -> PyResult<$name> {
+                let ($($field),*) = tuple.extract()?;
+                Ok($name { $($field),* })
+            }
+        }
+    };
+}
+
+use from_tuple;
 
 /// What a variant does.
 #[derive(FromPyObject)]

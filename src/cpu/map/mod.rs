@@ -33,11 +33,11 @@ impl Map {
         Ok(Map { layout: layout.clone(), sweeps: tiles::cut(layout).into_iter().map(sweep).collect::<Result<_>>()? })
     }
 
-    /// The quicker plan of the same pass, if it is small and its arrays are packed.
+    /// The quicker plan of the same pass, if it is small and needs no buffers.
     pub fn as_small(&self) -> Option<Small> {
         match &self.sweeps[..] {
             [sweep] if sweep.cost.is_small(sweep.points) && sweep.largest_param.is_none() => {
-                Small::new(&sweep.plain.code, &self.layout)
+                Small::new(sweep.shaped.as_ref().unwrap_or(&sweep.plain), &self.layout)
             }
             _ => None,
         }
@@ -130,7 +130,7 @@ impl Sweep {
         // Where streaming is all that a pass waits for, more than a little help hinders the hardware's own prefetching.
         let furthest = match streams {
             // With masks, `a*b + 1` takes a tenth less time at this distance than at the next.
-            true if cost.nanoseconds < 0.5 && streams_only_some => 16 * CACHE_LINE,
+            true if streams_only_some => 16 * CACHE_LINE,
             true if cost.nanoseconds < 0.5 => 4 * CACHE_LINE,
             true => 4096,
             false => usize::MAX,
