@@ -17,7 +17,7 @@ from ._native import Buffer, Column, Function
 Chunk = tuple[Buffer, Buffer | None]
 """Some of a column's values, and their validity bitmap if any is null."""
 
-_COPY = compile("x", backend="cpu")
+COPY = compile("x", backend="cpu")
 _LIBRARIES = ("polars", "pyarrow")
 
 
@@ -87,7 +87,7 @@ def to_numpy(name: str, source: Any) -> Any:
     column = read(name, source)
     data = np.empty(len(column), column.dtype)
     mask = np.empty(len(column), bool) if column._has_nulls else None
-    copy = _missing.flagged(_COPY, _flags([column]), "mask", False).function
+    copy = _missing.flagged(COPY, _flags([column]), "mask", False).function
     _run_in_pieces(copy, [column], [data] if mask is None else [data, mask], None)
     return data if mask is None else _halves.masked(data, mask)
 
@@ -102,6 +102,7 @@ def with_nan(column: Column, dtype: Any) -> Any:
 
 
 def _flags(arguments: list[Any], always: bool = False) -> tuple[_missing.Flags, ...]:
+    """Validity for each column that has nulls, or `always` for every column."""
     return tuple(["validity" if type(x) is Column and (always or x._has_nulls) else None for x in arguments])
 
 
@@ -111,9 +112,14 @@ def output_types(function: Function, arguments: list[Any]) -> list[np.dtype[Any]
     stand_ins = [np.zeros(1, x.dtype) if type(x) is Column else x for x in arguments]
     stand_ins = [np.asarray(x) if isinstance(x, np.generic) else x for x in stand_ins]
     stand_ins += [True for has_flags in flags if has_flags]
-    return _missing.flagged(function, flags, "validity", False).function._output_types(stand_ins)[
-        : len(function.outputs)
-    ]
+    flagged = _missing.flagged(function, flags, "validity", False)
+    return flagged.function._output_types(stand_ins)[: len(function.outputs)]
+
+
+def with_validity(function: Function, arguments: list[Any], settings: Settings) -> tuple[_missing.Flagged, list[bool]]:
+    """The form of a function for these arguments, and for each of them whether that takes its validity."""
+    flags = _flags(arguments, _missing.needs_flags(function))
+    return _missing.flagged(function, flags, "validity", settings.skips_nan), list(map(bool, flags))
 
 
 def compute(function: Function, arguments: list[Any], settings: Settings, is_alone: bool = False) -> list[Any]:
@@ -121,17 +127,16 @@ def compute(function: Function, arguments: list[Any], settings: Settings, is_alo
 
     They are buffers for a column, and NumPy's scalars for a number. If Arrow cannot hold one result, all are NumPy's.
     """
-    flags = _flags(arguments, _missing.needs_flags(function))
-    flagged = _missing.flagged(function, flags, "validity", settings.skips_nan)
+    flagged, takes_validity = with_validity(function, arguments, settings)
     chunks = [x._chunks if type(x) is Column else [(x, None)] for x in arguments]
     if max(map(len, chunks)) > 1:
         targets = _buffers_for_pieces(function, flagged, arguments, settings)
         if targets is not None:
             _run_in_pieces(flagged.function, arguments, targets, settings.seed)
             return flagged.paired(targets)
-        chunks = [own if len(own) == 1 else compute(_COPY, [x], Settings()) for x, own in zip(arguments, chunks)]
+        chunks = [own if len(own) == 1 else compute(COPY, [x], Settings()) for x, own in zip(arguments, chunks)]
     values = [values for [(values, _)] in chunks]
-    values += [True if validity is None else validity for [(_, validity)], has in zip(chunks, flags) if has]
+    values += [True if validity is None else validity for [(_, validity)], has in zip(chunks, takes_validity) if has]
     return flagged.paired(flagged.function._run_to_buffers(values, settings.seed, settings.shape, is_alone))
 
 

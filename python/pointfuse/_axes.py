@@ -10,9 +10,9 @@ without labels beside such moves, and a *table*: an input that is only ever look
 
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from . import _dims, _outline
+from ._memo import per_function
 from ._native import Function, Node, Step
 from ._outline import CUMULATIVE, MEASURES, Outline
 
@@ -99,19 +99,10 @@ def tables(function: Function, of_inputs: Sequence[int]) -> set[int]:
     return set(range(len(of_inputs))) - {step.number for step in reached if step.name == "input"}
 
 
-_MOST_PLANS = 64
-_PLANS: WeakKeyDictionary[Function, dict[tuple[Dims, tuple[Argument, ...]], Plan]] = WeakKeyDictionary()
-
-
+@per_function
 def plan(function: Function, dims: Dims, arguments: tuple[Argument, ...]) -> Plan:
     """How to run a function that is not element-wise in a call that has these dimensions."""
-    plans = _PLANS.setdefault(function, {})
-    found = plans.get((dims, arguments))
-    if found is None:
-        if len(plans) >= _MOST_PLANS:
-            plans.clear()
-        found = plans[dims, arguments] = _Planner(function, dims, arguments).plan()
-    return found
+    return _Planner(function, dims, arguments).plan()
 
 
 class _Planner:

@@ -24,6 +24,10 @@ class Options(TypedDict):
     limits: list[tuple[str, int]]
 
 
+def default_options(backend: str) -> Options:
+    return Options(backend=backend, contract=False, max_steps=None, limits=[])
+
+
 @overload
 def compile(
     *, backend: str = ..., contract: bool = ..., max_steps: int | None = ..., limits: Mapping[str, int] = ...
@@ -92,12 +96,12 @@ def expr(formula: Any, /, *, backend: str = "auto", seed: int | None = None, **i
 
     `formula` is text, or anything else that `compile` takes. A keyword gives an input as a number, an expression or
     the name of a column. Any other input is the column with its name. Several outputs come as a struct.
+    `backend` and `seed` are as for `evaluate`.
 
     A reduction, a shift or a scan works on the whole column, or on each group under `over` and `group_by`.
     """
     if isinstance(formula, str):
-        options = Options(backend=backend, contract=False, max_steps=None, limits=[])
-        function = _native.parse(formula, options, list(inputs))
+        function = _native.parse(formula, default_options(backend), list(inputs))
     else:
         function = formula if isinstance(formula, Function) and backend == "auto" else for_backend(formula, backend)
         function = function if type(function) is Function else function._formula()  # type: ignore[attr-defined]
@@ -149,7 +153,7 @@ def attribute(function: Function, name: str) -> Any:
         raise AttributeError(f"'Function' object has no attribute '{name}'")
     if "__wrapped__" in vars(function):
         return signature_of(vars(function)["__wrapped__"])
-    inputs, groups, defaults = iter(function.inputs), iter(function._form[2]), function._form[3] or {}
+    inputs, groups, defaults = iter(function.inputs), iter(function._groups), function._defaults
     names: list[str] = []
     by_position = 0
     for own in inputs:
@@ -157,8 +161,10 @@ def attribute(function: Function, name: str) -> Any:
         count, own = next(groups, None), as_identifier(own)
         if count is not None or not own.isidentifier() or keyword.iskeyword(own):
             own, by_position = f"argument{len(names) + 1}", len(names) + 1
-            list(zip(range((count or 1) - 1), inputs))
+            for _ in range(1, count or 1):
+                next(inputs, None)
         names.append(own)
+    # Only the last arguments can have defaults.
     optional = next((at for at in range(len(names)) if all(own in defaults for own in names[at:])), len(names))
     kinds = [inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.POSITIONAL_ONLY]
     return inspect.Signature(

@@ -4,14 +4,13 @@ Each layer unwraps one library's objects, runs what is inside them through the l
 """
 
 import functools
-import sys
 from collections import deque
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from . import _missing
-from ._lazy import load
+from . import _halves, _missing
+from ._lazy import is_subclass, load
 from ._native import Function
 
 Shape = tuple[int, ...]
@@ -42,7 +41,7 @@ _NULLABLE_KINDS = ["Integer", "Floating", "Boolean", "ArrowExtension"]
 # Outermost first: each layer's module, and the module and names of the classes that it unwraps.
 _LAYERS = {
     "pointfuse._tracing.inlining": [("pointfuse._tracing.values", "TracedValue")],
-    "pointfuse._trace": [("pointfuse._trace", "Value")],
+    "pointfuse._tracing.formula": [("pointfuse._tracing.formula", "Value")],
     "pointfuse._polars": [("polars", "Expr")],
     "pointfuse._xarray": [("xarray", "DataArray"), ("xarray", "Variable")],
     "pointfuse._pandas": [("pandas", "Series"), ("pandas", "DataFrame")],
@@ -52,14 +51,14 @@ _LAYERS = {
     "pointfuse._masked": [("numpy.ma", "MaskedArray")],
     "pointfuse._dlpack": [("torch", "Tensor"), ("cupy", "ndarray")],
 }
-_NAMING_LAYERS = {"pointfuse._trace", "pointfuse._xarray", "pointfuse._pandas"}
+# Those that can find a dimension by its name.
+_NAMING_LAYERS = {"pointfuse._tracing.formula", "pointfuse._xarray", "pointfuse._pandas"}
 
 
 @functools.lru_cache(maxsize=256)
 def layer_of_class(kind: type) -> str | None:
-    """It imports nothing: a class cannot be from a library that is not loaded."""
     for layer, classes in _LAYERS.items():
-        if any(issubclass(kind, getattr(sys.modules.get(module), name, ())) for module, name in classes):
+        if any(is_subclass(kind, module, name) for module, name in classes):
             return layer
     return "pointfuse._arrow" if hasattr(kind, "__arrow_c_array__") or hasattr(kind, "__arrow_c_stream__") else None
 
@@ -86,6 +85,17 @@ def ndim(value: Any) -> int:
     return 1 if layer_of(value) == "pointfuse._arrow" else np.ndim(value)
 
 
+def dtype_of(value: Any) -> np.dtype[Any]:
+    """The type of its elements, or `float64` if that is no matter or not plain to see."""
+    if layer_of(value) == "pointfuse._pandas" and value.ndim == 2:
+        dtypes = set(value.dtypes.tolist())
+        dtype = dtypes.pop() if len(dtypes) == 1 else None
+    else:
+        dtype = getattr(value, "dtype", type(value))
+    dtype = np.dtype(dtype) if isinstance(dtype, type) else getattr(dtype, "numpy_dtype", dtype)
+    return dtype if isinstance(dtype, np.dtype) and _halves.kind_of(dtype) in "biufc" else np.dtype(float)
+
+
 def is_lent(value: Any) -> bool:
     """Whether it is an array to be read through DLPack."""
     return layer_of(value) == "pointfuse._dlpack"
@@ -96,10 +106,10 @@ def call(function: Function, values: list[Any], out: Outs, seed: int | None, sha
     layers, settings = set(map(layer_of, values)), Settings(seed, shape)
     if "pointfuse._polars" in layers:
         return load("pointfuse._polars").call(function, values, out, settings)
-    if function._recording is None or layers & {"pointfuse._trace", "pointfuse._tracing.inlining"}:
+    if function._recording is None or layers & {"pointfuse._tracing.formula", "pointfuse._tracing.inlining"}:
         results = run(function, values, out, settings)
     else:
-        results = load("pointfuse._replay").run(function, function._recording, values, out, settings)
+        results = load("pointfuse._tracing.formula.replay").run(function, function._recording, values, out, settings)
     return tuple(results) if function._several else results[0]
 
 

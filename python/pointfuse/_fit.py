@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _native, _tables
-from ._compile import Options, for_backend
+from ._compile import default_options, for_backend
 from ._fit_arrays import Frame, frame_of
 from ._lazy import load
 from ._native import Function
@@ -33,6 +33,7 @@ class Fit:
     rss: Any
     """The sum of the squared residuals, each of which was first divided by its `sigma`."""
     converged: Any
+    """Whether the fit has found a minimum. If not, `outcome` says why."""
     iterations: Any
     """How many times the model and its derivatives were evaluated."""
     observations: Any
@@ -81,6 +82,7 @@ def fit(
 
     Args:
         model: Anything that `compile` takes.
+        y: The observations: an array of NumPy, pandas, xarray, Polars, Arrow, CuPy or PyTorch.
         variables: A mapping or a table with the model's other inputs. They broadcast to `y`, except that one with a
             single axis lies along `axis`.
         start: The parameters by name, each with its first value: a number, or an array with one for each fit.
@@ -90,6 +92,7 @@ def fit(
             is a fit of its own.
         absolute_sigma: Whether the errors follow from `sigma` alone, instead of being scaled by the residuals.
         max_iterations: How many times a fit may evaluate the model; by default 5000.
+        backend: As for `compile`.
     """
     if not isinstance(start, Mapping) or not isinstance(bounds, Mapping | None):
         raise TypeError("`start` and `bounds` map the names of parameters to values, as in `start={'a': 1}`")
@@ -135,13 +138,13 @@ def _compiled(model: Any, named: tuple[str, ...], backend: str) -> Function:
 def _compile(model: Any, named: tuple[str, ...], backend: str) -> Function:
     if not isinstance(model, str):
         return for_backend(model, backend)
-    return _native.parse(model, Options(backend=backend, contract=False, max_steps=None, limits=[]), named)
+    return _native.parse(model, default_options(backend), named)
 
 
 def _variables(function: Function, starts: dict[str, Any], table: Any, frame: Frame) -> dict[str, Any]:
     """The value of each input that is not a parameter, as far as there is one."""
     wanted = [name for name in function.inputs if name not in starts]
-    sources = [{} if table is None else _tables.opened(table, wanted), frame.coordinates, function._form[3] or {}]
+    sources = [{} if table is None else _tables.opened(table, wanted), frame.coordinates, function._defaults]
     values = {}
     for name in wanted:
         for source in sources:
@@ -165,21 +168,23 @@ def _bounds(name: str, pair: Any, frame: Frame) -> tuple[str, Any, Any]:
 
 
 def _results(table: Any, names: list[str], frame: Frame) -> Fit:
-    """The rows of the table are described where the library gives its shape."""
+    """The table has a row for each parameter, for each error and for each covariance, and then four more."""
     count, shape = len(names), tuple(table.shape[1:])
     covariance = table[2 * count : -4].reshape(count, count, *shape)
+    # This moves the first two axes to the end, in a way that every library has.
     for at in range(len(shape)):
         covariance = covariance.swapaxes(at + 1, at + 2).swapaxes(at, at + 1)
     is_one = isinstance(table, np.ndarray) and not shape
     rows = table.tolist() if is_one else table
+    rss, observations, iterations, outcome = rows[-4:]
     whole: Callable[[Any], Any] = int if is_one else lambda row: row.long() if hasattr(row, "long") else row.astype(int)
     return Fit(
         params={name: frame.labelled(rows[at], name) for at, name in enumerate(names)},
         errors={name: frame.labelled(rows[count + at], name) for at, name in enumerate(names)},
         covariance=frame.labelled_matrices(covariance, names),
-        rss=frame.labelled(rows[-4], "rss"),
-        converged=frame.labelled(rows[-1] == 0, "converged"),
-        iterations=frame.labelled(whole(rows[-2]), "iterations"),
-        observations=frame.labelled(whole(rows[-3]), "observations"),
-        _outcome=rows[-1],
+        rss=frame.labelled(rss, "rss"),
+        converged=frame.labelled(outcome == 0, "converged"),
+        iterations=frame.labelled(whole(iterations), "iterations"),
+        observations=frame.labelled(whole(observations), "observations"),
+        _outcome=outcome,
     )

@@ -55,7 +55,7 @@ def run(
         raise TypeError("`shape` cannot be given with labelled arrays, whose labels decide the shape")
     labelled, settings = label_all(function, values, dims), settings.skipping_nan()
     if function._is_element_wise:
-        plan = _axes.Plan(function, dims, [dims] * len(function._form[0]))
+        plan = _axes.Plan(function, dims, [dims] * len(function._leading))
     else:
         plan = _axes.plan(function, dims, tuple(value.argument for value in labelled))
     for a, b in plan.pairs:
@@ -76,7 +76,7 @@ def run(
         return data if own is None else wrap(_only(data, plan.order, own), own, name)
 
     results = _dispatch.run(plan.function, arguments, None, settings)
-    return list(map(entries, results, map(len, function._form[0]), plan.results, names))
+    return list(map(entries, results, map(len, function._leading), plan.results, names))
 
 
 def _only(data: Any, order: Dims, own: Dims) -> Any:

@@ -1,8 +1,9 @@
-"""Imports the modules that only some calls need, such as the one for pandas."""
+"""Imports the modules that only some calls need, such as the one for pandas, and knows their classes without that."""
 
 import functools
 import importlib
 import os
+import sys
 import threading
 from typing import Any
 
@@ -18,3 +19,8 @@ if hasattr(os, "register_at_fork"):
 def load(name: str) -> Any:
     with _IMPORTING:
         return importlib.import_module(name)
+
+
+def is_subclass(kind: type, module: str, *names: str) -> bool:
+    """Whether a class is one of these of a module. It imports nothing: if that is not loaded, it cannot be."""
+    return any(issubclass(kind, getattr(sys.modules.get(module), name, ())) for name in names)

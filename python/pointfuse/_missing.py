@@ -1,9 +1,9 @@
 """Asks the engine for the form of a function that takes and gives flags for missing values."""
 
 from typing import Literal, NamedTuple, TypeVar
-from weakref import WeakKeyDictionary
 
 from . import _native, _outline
+from ._memo import per_function
 from ._native import Function
 
 Flags = Literal["mask", "validity"] | None
@@ -24,19 +24,10 @@ class Flagged(NamedTuple):
         return [(result, next(flags) if has else None) for result, has in zip(arrays, self.has_flags, strict=False)]
 
 
-_MOST_FORMS = 64
-_FORMS: WeakKeyDictionary[Function, dict[tuple[tuple[Flags, ...], Flags, bool], Flagged]] = WeakKeyDictionary()
-
-
+@per_function
 def flagged(function: Function, inputs: tuple[Flags, ...], outputs: Flags, skips_nan: bool | None) -> Flagged:
     """`inputs` is empty if no argument has flags. If `skips_nan`, NaN counts as missing where it does in pandas."""
-    forms, key = _FORMS.setdefault(function, {}), (inputs, outputs, bool(skips_nan))
-    form = forms.get(key)
-    if form is None:
-        if len(forms) >= _MOST_FORMS:
-            forms.clear()
-        form = forms[key] = Flagged(*_native.with_flags(function, *key))
-    return form
+    return Flagged(*_native.with_flags(function, inputs, outputs, bool(skips_nan)))
 
 
 def needs_flags(function: Function) -> bool:

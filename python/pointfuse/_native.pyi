@@ -6,7 +6,7 @@ import numpy as np
 from ._compile import Options
 from ._fit import Given
 from ._outline import Replacements
-from ._steps import Recording
+from ._tracing.formula.steps import Recording
 
 _Shape: TypeAlias = tuple[int, ...]
 _Cast: TypeAlias = Callable[[Any, str], str]
@@ -14,6 +14,7 @@ _Form: TypeAlias = tuple[list[_Shape], bool, list[int | None], dict[str, Any] | 
 
 __version__: str
 FIRST_NAMED_AXIS: int
+LARGEST_MORSEL: int
 
 class FormulaError(ValueError): ...
 
@@ -58,6 +59,14 @@ class Function:
     def _dims(self) -> list[str]: ...
     @property
     def _recording(self) -> Recording | None: ...
+    @property
+    def _leading(self) -> list[_Shape]: ...
+    @property
+    def _has_matrix(self) -> bool: ...
+    @property
+    def _groups(self) -> list[int | None]: ...
+    @property
+    def _defaults(self) -> dict[str, Any]: ...
     @property
     def _several(self) -> bool: ...
     @property

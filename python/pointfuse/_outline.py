@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 from . import _native
+from ._memo import per_function
 from ._native import Function, Node, Step
 
 T = TypeVar("T")
@@ -145,13 +145,9 @@ class Outline:
         return found
 
 
-_OUTLINES: WeakKeyDictionary[Function, Outline] = WeakKeyDictionary()
-
-
+@per_function
 def of(function: Function) -> Outline:
-    if function not in _OUTLINES:
-        _OUTLINES[function] = Outline(function)
-    return _OUTLINES[function]
+    return Outline(function)
 
 
 def remade(step: Step, operands: Sequence[Node], axes: Sequence[int] | None, keepdims: bool = False) -> Node:
@@ -190,4 +186,4 @@ def rewritten(function: Function, replacements: Replacements, dims: Sequence[str
     def body(arguments: list[Node]) -> list[Node]:
         return _native.apply_by_steps(function, arguments, replacements, of(function).outputs)
 
-    return _native.derive(function, function.inputs, body)._with_form(*function._form[:2], dims=dims)
+    return _native.derive(function, function.inputs, body)._with_form(function._leading, function._several, dims=dims)

@@ -26,7 +26,7 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
     labels = _common_labels(aligned, dims)
     dtypes = {name: [value.dtype] if value.ndim == 1 else value.dtypes.tolist() for name, value in labelled.items()}
     groups = _columns_by_type([dtypes[name] for name, value in aligned.items() if value.ndim == 2])
-    if len(groups) > 1 and not (out or not function._is_element_wise or function._is_random or any(function._form[0])):
+    if len(groups) > 1 and not (out or not function._is_element_wise or function._is_random or function._has_matrix):
         return _run_by_groups(function, values, settings, groups)
 
     def wrap(data: Any, own: Dims, name: Hashable) -> Any:

@@ -8,28 +8,25 @@ import pickle
 import secrets
 import threading
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from polars.plugins import register_plugin_function
 
-from . import _arrow, _dispatch, _halves, _labels, _native, _outline, _replay
-from ._compile import as_identifier, compile
+from . import _arrow, _dispatch, _halves, _labels, _native, _outline
+from ._compile import as_identifier
 from ._dispatch import Outs, Settings
+from ._lazy import load
 from ._native import Buffer, Column, Function
 
-# Polars streams about 100,000 rows at a time, on all of its threads at once. Ours would only get in their way.
-_LARGEST_MORSEL = 1 << 18
 # A pickled batch is larger only if it has been given arrays, which a cache should not keep alive.
 _LARGEST_CACHED = 1 << 20
-
-_COPY = compile("x", backend="cpu")
 
 
 def expr(function: Function, seed: int | None, inputs: dict[str, Any]) -> Any:
     """The expression in which each input is given by a keyword, has a default, or else is the column of its name."""
-    unused, defaults = dict(inputs), function._form[3] or {}
+    unused, defaults = dict(inputs), function._defaults
 
     def value_of(name: str) -> Any:
         keyword = name if name in unused else as_identifier(name)
@@ -37,8 +34,10 @@ def expr(function: Function, seed: int | None, inputs: dict[str, Any]) -> Any:
         return pl.col(value) if isinstance(value, str) else value
 
     values = list(map(value_of, function.inputs))
-    for name in unused:
-        raise TypeError(f"`{name}` is not an input: the formula has {', '.join(function.inputs) or 'none'}")
+    if unused:
+        raise TypeError(
+            f"`{next(iter(unused))}` is not an input: the formula has {', '.join(function.inputs) or 'none'}"
+        )
     if not any(isinstance(value, pl.Expr) for value in values):
         function, values = _with_rows(function), [*values, pl.int_range(pl.len()).alias("result")]
     return call(function, values, None, Settings(seed))
@@ -47,13 +46,15 @@ def expr(function: Function, seed: int | None, inputs: dict[str, Any]) -> Any:
 def _with_rows(function: Function) -> Function:
     """The function with one more input, which it does not read. A column there gives it the shape of the frame."""
     inputs = [*function.inputs, "_".join(["rows", *function.inputs])]
-    return _native.parse(str(function), function._options, inputs, inputs)._with_form(*function._form[:2])
+    return _native.parse(str(function), function._options, inputs, inputs)._with_form(
+        function._leading, function._several
+    )
 
 
 def call(function: Function, values: list[Any], out: Outs, settings: Settings) -> Any:
     if out is not None or settings.shape:
         raise TypeError("`out` and `shape` cannot be given with Polars expressions")
-    if any(function._form[0]):
+    if function._has_matrix:
         raise TypeError("a matrix cannot be a Polars expression: compile a list of its entries, which gives a struct")
     columns = [value for value in values if isinstance(value, pl.Expr)]
     given = {at: _constant(function.inputs[at], x) for at, x in enumerate(values) if not isinstance(x, pl.Expr)}
@@ -85,11 +86,28 @@ def _constant(name: str, value: Any) -> Any:
     return _dispatch.plain(name, value)
 
 
+class Shortcut(NamedTuple):
+    """All that the compiled part needs to run a batch by itself."""
+
+    function: Function
+    """The form that takes and gives validity."""
+    numbers: list[complex | None]
+    """For each input its value, or None if it is the next column."""
+    takes_validity: list[bool]
+    """For each input."""
+    gives_validity: list[bool]
+    """For each result."""
+    names: tuple[str, ...]
+    """Those of the results."""
+    is_struct: bool
+    seed: int | None
+
+
 @dataclass
 class Batch:
     """Runs a function on some rows of its columns. Polars holds it pickled, and the compiled part calls it.
 
-    Its two methods give a column for each output, and whether those make a struct.
+    `empty_results` and `results` give a column for each output, and whether those make a struct.
     """
 
     function: Function
@@ -118,7 +136,8 @@ class Batch:
 
     def results(self, columns: list[Column]) -> tuple[list[Column], bool]:
         function, arguments = self._fitted(columns)
-        is_alone = max(map(len, columns)) <= _LARGEST_MORSEL and threading.get_ident() != threading.main_thread().ident
+        # Polars runs small batches on all of its threads at once. Ours would only get in their way.
+        is_alone = max(map(len, columns)) <= _native.LARGEST_MORSEL and not _is_main_thread()
         results = _arrow.compute(function, arguments, Settings(self.seed), is_alone)
         if any(isinstance(values, np.ndarray) for values, _ in results):
             raise TypeError("a Polars expression gives columns, and this formula's result has more axes")
@@ -128,6 +147,23 @@ class Batch:
         named = zip(self.function.outputs, results, strict=True)
         return [Column._of(name, *_as_buffers(*result, *lengths)) for name, result in named], self.function._several
 
+    def shortcut(self, columns: list[Column]) -> Shortcut | None:
+        """How this thread can run small batches without Python, if their columns have these types and nulls."""
+        # On the main thread, a call may share its work among ours, and must listen for Ctrl-C.
+        if _is_main_thread() or not all(type(value) in (bool, int, float, complex) for value in self.given.values()):
+            return None
+        function, arguments = self._fitted(columns)
+        flagged, takes_validity = _arrow.with_validity(function, arguments, Settings())
+        return Shortcut(
+            function=flagged.function,
+            numbers=[self.given.get(at) for at in range(len(arguments))],
+            takes_validity=takes_validity,
+            gives_validity=flagged.has_flags,
+            names=self.function.outputs,
+            is_struct=self.function._several,
+            seed=self.seed,
+        )
+
     def _fitted(self, columns: list[Column]) -> tuple[Function, list[Any]]:
         """The graph for these columns, and all of its arguments."""
         arguments: list[Any] = list(columns)
@@ -135,14 +171,22 @@ class Batch:
             arguments.insert(
                 at, _arrow.read(self.function.inputs[at], value) if isinstance(value, pl.Series) else value
             )
-        return _replay.fitted_to_polars(self.function, arguments), arguments
+        if (recording := self.function._recording) is None:
+            return self.function, arguments
+        return load("pointfuse._tracing.formula.replay").fitted_to_polars(
+            self.function, recording, arguments
+        ), arguments
+
+
+def _is_main_thread() -> bool:
+    return threading.get_ident() == threading.main_thread().ident
 
 
 def _as_buffers(values: Any, validity: Any, rows: int) -> tuple[Buffer, Buffer | None]:
     """A result as so many rows, if it is a single number."""
 
     def repeated(number: Any) -> Any:
-        return _COPY._run_to_buffers([number], None, (rows,), True)[0]
+        return _arrow.COPY._run_to_buffers([number], None, (rows,), True)[0]
 
     if isinstance(values, Buffer):
         return values, validity

@@ -5,39 +5,34 @@ Only types tell a mask from an array of positions, so this comes before any othe
 
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from . import _dispatch, _kinds, _native, _outline
+from . import _dispatch, _native, _outline
 from ._lazy import load
+from ._memo import per_function
 from ._native import Function, Node, Step
 
 _UNLIKE = "for labelled and Dask arrays, `x[mask]` needs a mask like `x`: write `where=` instead"
-_MOST_FORMS = 64
-_FORMS: WeakKeyDictionary[Function, dict[tuple[Any, ...], Function | None]] = WeakKeyDictionary()
 
 
 def resolved(function: Function, values: list[Any]) -> Function:
     """The function without such selections, for these arguments."""
-    forms, key = _FORMS.setdefault(function, {}), tuple(map(_type_and_rank, function.inputs, values))
-    if key not in forms:
-        if len(forms) >= _MOST_FORMS:
-            forms.clear()
-        forms[key] = _without_masks(function, [np.zeros(1, dtype) for dtype, _ in key], [rank for _, rank in key])
-    return forms[key] or function
+    return _without_masks(function, tuple(map(_type_and_rank, function.inputs, values))) or function
 
 
 def _type_and_rank(name: str, value: Any) -> tuple[np.dtype[Any], int]:
     if _dispatch.layer_of(value) == "pointfuse._arrow":
         return load("pointfuse._arrow").read(name, value).dtype, 1
     value = _dispatch.array_like(name, value)
-    return _kinds.dtype_of(value), np.ndim(value)
+    return _dispatch.dtype_of(value), np.ndim(value)
 
 
-def _without_masks(function: Function, stand_ins: list[Any], of_inputs: list[int]) -> Function | None:
-    outline = _outline.of(function)
-    steps, ranks = outline.steps, outline.ranks(of_inputs)
+@per_function
+def _without_masks(function: Function, types_and_ranks: tuple[tuple[np.dtype[Any], int], ...]) -> Function | None:
+    """The rewritten function, or None if it has no selections."""
+    outline, stand_ins = _outline.of(function), [np.zeros(1, dtype) for dtype, _ in types_and_ranks]
+    steps, ranks = outline.steps, outline.ranks([rank for _, rank in types_and_ranks])
     items = {at: outline.items(step.operands[1]) for at, step in enumerate(steps) if step.name == "index"}
     indices = {at: own[0] for at, own in items.items() if len(own) == 1 and steps[own[0]].kind != "notation"}
     indices = {at: index for at, index in indices.items() if ranks[index] and steps[index].within is None}

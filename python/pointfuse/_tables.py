@@ -1,26 +1,21 @@
 """Tables whose columns are a call's arguments."""
 
 import functools
-import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from . import _dispatch
-from ._lazy import load
+from ._lazy import is_subclass, load
 from ._native import Function
-
-
-def _is_a(kind: type, module: str, *names: str) -> bool:
-    return any(issubclass(kind, getattr(sys.modules.get(module), name, ())) for name in names)
 
 
 @functools.lru_cache(maxsize=256)
 def may_be_table(kind: type) -> bool:
     """Whether an object of this class is a table, or may prove to be one. Arrow's interface serves columns too."""
-    if _is_a(kind, "pandas", "DataFrame") or _is_a(kind, "polars", "LazyFrame"):
+    if is_subclass(kind, "pandas", "DataFrame") or is_subclass(kind, "polars", "LazyFrame"):
         return True
-    is_column = _is_a(kind, "polars", "Series") or _is_a(kind, "pyarrow", "Array", "ChunkedArray")
+    is_column = is_subclass(kind, "polars", "Series") or is_subclass(kind, "pyarrow", "Array", "ChunkedArray")
     return _dispatch.layer_of_class(kind) == "pointfuse._arrow" and not is_column
 
 
@@ -47,13 +42,13 @@ class _Indexed(Mapping[str, Any]):
 def opened(table: Any, wanted: list[str]) -> Any:
     """The table in a form that gives each `wanted` column by its name, or raises `KeyError`."""
     kind: type = type(table)
-    if not may_be_table(kind) or _is_a(kind, "pandas", "DataFrame"):
+    if not may_be_table(kind) or is_subclass(kind, "pandas", "DataFrame"):
         return table
-    if _is_a(kind, "polars", "LazyFrame"):
+    if is_subclass(kind, "polars", "LazyFrame"):
         raise TypeError("a LazyFrame has no data yet: put `pointfuse.expr(...)` in its query, or `.collect()` it")
-    if _is_a(kind, "polars", "DataFrame"):
+    if is_subclass(kind, "polars", "DataFrame"):
         return _Indexed(table, table.columns)
-    if _is_a(kind, "pyarrow", "Table", "RecordBatch"):
+    if is_subclass(kind, "pyarrow", "Table", "RecordBatch"):
         return _Indexed(table, table.column_names)
     columns = load("pointfuse._arrow").read_table(table, wanted)
     return table if columns is None else columns
@@ -64,11 +59,11 @@ def given_alone(value: Any, function: Function, wanted: list[str], has_order: bo
 
     `has_order` tells whether the function takes arguments by position at all.
     """
-    if not _is_a(type(value), "pandas", "DataFrame"):
+    if not is_subclass(type(value), "pandas", "DataFrame"):
         table = opened(value, wanted)
         return None if table is value else table
     # A DataFrame is also an array of two axes. It is that wherever the call is complete so.
-    first, defaults = function.inputs[:1], function._form[3] or {}
+    first, defaults = function.inputs[:1], function._defaults
     lacking = [name for name in wanted if name in function.inputs[1:] and name not in defaults]
     if lacking or not has_order or not first or first[0] not in wanted:
         return value

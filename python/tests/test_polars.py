@@ -11,6 +11,7 @@ import sympy
 from polars.testing import assert_frame_equal
 
 import pointfuse as pf
+from pointfuse import _polars
 
 a, b, n, p = map(pl.col, "abnp")
 
@@ -87,6 +88,25 @@ def test_as_polars_own(check, frame, ours, theirs):
 @pytest.mark.parametrize(("ours", "theirs"), ELEMENT_WISE + WHOLE + REDUCTIONS)
 def test_an_empty_frame(check, frame, ours, theirs):
     check(lambda data, e: data.select(r=e), ours, theirs, frame.clear())
+
+
+@pytest.mark.parametrize("nulls", [True, False])
+def test_many_groups_run_without_python(rng, monkeypatch, nulls):
+    """They have more lengths than a function keeps plans for, and only some have nulls."""
+    keys = np.repeat(np.arange(600), np.arange(600) + 1)
+    values = pl.Series(rng.random(len(keys))).set(pl.Series(rng.random(len(keys)) < 0.01 * nulls), None)
+    frame = pl.DataFrame({"key": rng.permutation(keys), "a": values})
+    through_python, results = [], _polars.Batch.results
+    monkeypatch.setattr(_polars.Batch, "results", lambda *args: through_python.append(1) or results(*args))
+    for ours, theirs in [
+        (pf.expr("exp(k*a) / sum(exp(k*a))", k=2), (2 * a).exp() / (2 * a).exp().sum()),
+        (pf.expr("any(a > 0.99)"), (a > 0.99).any()),
+        (pf.expr("shift(a, 1)"), a.shift(1)),
+    ]:
+        assert_frame_equal(frame.select(r=ours.over("key")), frame.select(r=theirs.over("key")), rel_tol=1e-12)
+    assert len(through_python) < 10
+    with pytest.raises(pl.exceptions.ComputeError, match="IndexError"):
+        frame.select(pf.expr("a[100]").over("key"))
 
 
 def test_the_schema_is_known_before_the_query_runs(frame):

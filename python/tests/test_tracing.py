@@ -413,3 +413,16 @@ def test_a_model_has_a_signature_to_fit_by():
         str(inspect.signature(pf.compile("`a b` + lambda + z", ["a b", "lambda", "z"])))
         == "(argument1, argument2, /, z)"
     )
+
+
+def test_an_array_that_an_argument_hands_out_stays_writable():
+    class Holder:
+        def __init__(self):
+            self.values = np.ones(3)
+
+        def __array__(self, dtype=None, copy=None):
+            return self.values
+
+    holder = Holder()
+    np.testing.assert_array_equal(pf.compile(lambda x: x + 1)(holder), [2, 2, 2])
+    assert holder.values.flags.writeable

@@ -8,7 +8,7 @@ A call on NumPy's arrays and numbers is traced with their real shapes and types:
 3. `schedule` cuts that into runs of compiled functions, and `results` says how to make what is returned.
 
 The guards and the runs make a *variant*, which the compiled part tries on later calls. Other libraries' arrays need one
-formula that fits any shape, which `pointfuse._trace` makes.
+formula that fits any shape, which the tracer in `formula` makes. The two share `translations`, `chance` and `outside`.
 """
 
 import functools
@@ -24,17 +24,16 @@ from typing import Any, Self
 import numpy as np
 
 from .. import _dispatch, _tables
-from .._chance import DRAWS, Chance
 from .._compile import Options, parameters, signature_of
 from .._halves import kind_of
-from .._lazy import load
 from .._native import Function, Plan, Traced, Variant
+from .chance import DRAWS, Chance
+from .formula import compile_function
 from .graph import Trace
 from .outside import Outside, library_of
-from .real import has_traced
 from .refusals import OUTSIDE, THREAD, is_ours, line_among, without_our_frames
 from .results import Results
-from .values import TracedArray, TracedValue, node_of
+from .values import TracedArray, TracedValue, has_traced, node_of
 
 _MOST_VARIANTS = 64
 # A function that has been traced so many times gets a warning.
@@ -115,7 +114,7 @@ class TracedFunction(Traced):
             outside = Outside((), {}, {})
             copy = outside.read(("given", self.__wrapped__), self.__wrapped__, "function")
             try:
-                formula = load("pointfuse._trace").compile_function(self.__wrapped__, copy, self._options)
+                formula = compile_function(self.__wrapped__, copy, self._options)
             except (AttributeError, TypeError) as error:
                 frames = list(traceback.walk_tb(error.__traceback__))[::-1]
                 problem = "this line cannot be traced" if "Value" in str(error) else error
@@ -251,6 +250,8 @@ def _as_array(name: str, value: Any) -> Any:
         return value
     array = _dispatch.plain(name, value)
     if array.base is None:
+        # It may also be the object's own array, whose flag must stay as it is.
+        array = array.view()
         array.flags.writeable = False
     return array
 

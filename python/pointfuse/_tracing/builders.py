@@ -5,25 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from .. import _native, _numpy
-from .._compile import Options
+from .. import _native
+from .._compile import default_options
 from .._native import Function, Node
+from . import translations
 from .places import DType, Region, Shape
 
-_ON_CPU = Options(backend="cpu", contract=False, max_steps=None, limits=[])
+formula, operation = translations.formula, translations.operation
 
 
 def literal(value: complex, dtype: str) -> Node:
     return Node.call(dtype, [Node(value)])
 
 
-def operation(name: str, *operands: Any) -> Any:
-    """The element-wise function that NumPy or SciPy has under this name."""
-    return _numpy.ELEMENTWISE[name](*operands) if name in _numpy.ELEMENTWISE else _numpy.apply(name, *operands)
-
-
 def with_literals(name: str, literals: tuple[Any, ...], *operands: Node) -> Any:
-    """The same, with plain numbers among the operands. `literals` has None for each other one, and else its value."""
+    """An element-wise function with plain numbers among its operands.
+
+    `literals` has None for each node. For each number it has the value and its text, which tells 0.0 from -0.0.
+    """
     rest = iter(operands)
     return operation(name, *[next(rest) if number is None else number[0] for number in literals])
 
@@ -32,12 +31,8 @@ def implied_rounding(half: str, x: Node) -> Node:
     return Node.call(half, [x])
 
 
-def formula(text: str, *operands: Node) -> Node:
-    return _numpy.formula(text, *operands)
-
-
 def rounded(decimals: int, as_python: bool, x: Node) -> Node:
-    return _numpy.round_as_python(x, decimals) if as_python else _numpy.apply("round", x, decimals)
+    return translations.round_as_python(x, decimals) if as_python else translations.apply("round", x, decimals)
 
 
 def wrapped(dtype: DType, x: Node) -> Node:
@@ -45,9 +40,8 @@ def wrapped(dtype: DType, x: Node) -> Node:
     mask, half = 2 ** (8 * dtype.itemsize) - 1, 2 ** (8 * dtype.itemsize - 1)
     if dtype == np.int64:
         return formula(f"where(x >= {half}, -i64(~x) - 1, i64(x))", x)
-    return formula(
-        f"{dtype.name}({f'x & {mask}' if dtype.kind == 'u' else f'xor(i64(x & {mask}), {half}) - {half}'})", x
-    )
+    low_bits = f"x & {mask}" if dtype.kind == "u" else f"xor(i64(x & {mask}), {half}) - {half}"
+    return formula(f"{dtype.name}({low_bits})", x)
 
 
 def view(region: Region, x: Node) -> Node:
@@ -129,7 +123,7 @@ def type_given(builder: tuple[Any, ...], dtypes: tuple[DType, ...]) -> DType | N
     """The type that the language gives an element-wise operation, unless it lacks it for these types."""
     try:
         names = [f"x{at}" for at in range(len(dtypes))]
-        compiled = _native.trace(names, lambda nodes: [builder[0](*builder[1:], *nodes)], _ON_CPU)
+        compiled = _native.trace(names, lambda nodes: [builder[0](*builder[1:], *nodes)], default_options("cpu"))
         return compiled._output_types([np.empty(1, dtype) for dtype in dtypes])[0]
     except (TypeError, ValueError):
         return None

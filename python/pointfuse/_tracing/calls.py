@@ -16,7 +16,7 @@ from .._halves import kind_of
 from . import builders, decisions, functions, reductions
 from .elementwise import as_python, call_ufunc, must_apply
 from .functions import FOLLOWED, MAKERS, asarray
-from .real import can_be_real, changed_at_each_call, has_traced, real, run_at_each_call, settled
+from .real import can_be_real, changed_at_each_call, real, run_at_each_call, settled
 from .refusals import OUTSIDE, refuse
 from .values import (
     F64,
@@ -25,6 +25,7 @@ from .values import (
     TracedValue,
     active,
     adopted,
+    has_traced,
     node_of,
     refuse_function,
     replaced,
@@ -55,6 +56,10 @@ _AT_EACH_CALL = {name: count for count, names in _BY_DATA_ARGUMENTS.items() for 
 # So are SciPy's filters of pictures, and the methods of its distributions that give a number for each element.
 _FILTER = re.compile(r"scipy\.ndimage\.(\w+_filter(1d)?|(convolve|correlate)(1d)?|laplace|sobel|prewitt)")
 _DISTRIBUTION = re.compile(r"scipy\.stats\.\w+\.((log)?(pdf|pmf|cdf|sf)|ppf|isf)")
+# The functions of `math` that mean the same as the language's of their names.
+_OF_MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh degrees erf erfc exp exp2 expm1
+    fabs floor fmod gamma hypot isfinite isinf isnan lgamma log log10 log1p log2 pow radians sin sinh
+    sqrt tan tanh trunc"""
 # These change their first argument.
 _CHANGING = {"put", "putmask", "place", "put_along_axis"}
 
@@ -196,53 +201,10 @@ def _call_math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         dtypes = (F64,) * len(args)
         if name in ("floor", "ceil", "trunc") and kind_of(args[0].dtype) != "f":
             return as_python(args[0], int)
-        if (dtype := builders.type_given((builders.operation, name), dtypes)) is not None and name in _OF_MATH:
+        if (dtype := builders.type_given((builders.operation, name), dtypes)) is not None and name in _OF_MATH.split():
             made = scalar(must_apply(name, list(map(node_of, args)), dtypes, dtype))
             return as_python(made, int if name in ("floor", "ceil", "trunc") else None)
     return function(*real(args), **real(kwargs))
-
-
-_OF_MATH = [
-    "acos",
-    "acosh",
-    "asin",
-    "asinh",
-    "atan",
-    "atan2",
-    "atanh",
-    "cbrt",
-    "ceil",
-    "copysign",
-    "cos",
-    "cosh",
-    "degrees",
-    "erf",
-    "erfc",
-    "exp",
-    "exp2",
-    "expm1",
-    "fabs",
-    "floor",
-    "fmod",
-    "gamma",
-    "hypot",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "lgamma",
-    "log",
-    "log10",
-    "log1p",
-    "log2",
-    "pow",
-    "radians",
-    "sin",
-    "sinh",
-    "sqrt",
-    "tan",
-    "tanh",
-    "trunc",
-]
 
 
 class Library:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._halves import is_half
-from .._numpy import SEVERAL_RESULTS
 from . import builders, halves
 from .graph import Node, broadcast_shapes
 from .places import DType, Region
 from .real import real, run_at_each_call, settled
-from .refusals import refuse
+from .refusals import SUPPORTED, refuse
+from .translations import COMPARISONS, SEVERAL_RESULTS
 from .values import (
     BOOL,
     DTYPES_OF_NUMBERS,
@@ -36,7 +36,7 @@ from .values import (
 Operand = Node | bool | int | float | complex
 """A node, or a Python number that is written in the function."""
 
-_COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+_COMPARISONS = set(COMPARISONS.values())
 # On integers narrower than 64 bits these give `int64`, so that they do not wrap.
 _WIDENING = {"add", "subtract", "multiply", "negative", "power", "square", "left_shift", "absolute"}
 # What NumPy means by these, when all the operands are booleans.
@@ -92,8 +92,9 @@ def with_trailing_axes(node: Node, ndim: int) -> Node:
 
 
 def _type_of(value: Any, item: Operand) -> Any:
-    is_python = not isinstance(item, Node) or type(value) is TracedScalar and value.is_python
-    kind = type(item) if not isinstance(item, Node) else value.plain_class if is_python else item.dtype
+    kind: Any = type(item)
+    if isinstance(item, Node):
+        kind = value.plain_class if type(value) is TracedScalar and value.is_python else item.dtype
     return BOOL if kind is bool else kind
 
 
@@ -129,7 +130,7 @@ def apply(name: str, items: Sequence[Operand], dtypes: Sequence[DType | None], d
         literals = tuple([(number, repr(number)) if plain else None for number, plain in zip(numbers, is_plain)])
         active().constants.append(repr(literals))
         builder = (builders.with_literals, name, literals)
-    # A float's value never changes the type.
+    # The value of a plain float never changes the type, so one answer serves for all of them.
     probe = (builders.operation, name) if dtype.kind == "f" and all(own is not None for own in dtypes) else builder
     given = builders.type_given(probe, tuple(dtypes if probe is not builder else [node.dtype for node in nodes]))
     return None if given is None else cast(active().map(builder, nodes, given), dtype)
@@ -218,7 +219,7 @@ def _compute(name: str, operands: Operands, loop: tuple[DType, ...], count: int,
         # This is how NumPy compares two of Python's integers.
         loop = (I64, I64, BOOL)
     if not all(map(is_supported, loop)):
-        refuse(f"`{name}` cannot be compiled for these types", "use bool, integers, float16 to float64, or complex")
+        refuse(f"`{name}` cannot be compiled for these types", f"use {SUPPORTED}")
     kind = loop[0].kind
     if is_half(loop[0]) and name == "nextafter":
         return None

@@ -67,6 +67,8 @@ Event = Node | Store | Update
 
 @dataclass(slots=True)
 class Piece:
+    """One write to a buffer."""
+
     place: Place
     node: Node
     is_intact: bool = True
@@ -88,6 +90,7 @@ class Trace:
         self.known: dict[Node, Any] = {}
         """The real value of each node that has been worked out."""
         self.decisions: list[tuple[Any, bytes]] = []
+        """For each value that later calls must give too, the plan that computes it, and its bytes."""
         self.constants: list[Any] = []
         """The literals and tables, which two traces of a function must agree on."""
         self.has_seen_sizes = False
@@ -156,7 +159,7 @@ class Trace:
         buffer = place.buffer
         self._store_contents(buffer)
         dtype = buffer.dtype if buffer.dtype.isnative else buffer.dtype.newbyteorder("=")
-        return self._leaf((place[:4], buffer.version), "load", place, place.shape, dtype, buffer.origin)
+        return self._leaf((place.elements, buffer.version), "load", place, place.shape, dtype, buffer.origin)
 
     def view(self, node: Node, region: Region) -> Node:
         if region.shape == node.shape and region == Region.whole(node.shape):

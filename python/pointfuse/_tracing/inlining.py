@@ -8,12 +8,12 @@ from .._dispatch import Outs, Settings
 from .._native import Function
 from . import builders
 from .real import real, run_at_each_call, settled
+from .refusals import refuse_settings
 from .values import DTYPES_OF_NUMBERS, TracedScalar, active, node_of, result
 
 
 def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
-    if out is not None or settings != Settings():
-        raise TypeError("`out`, `seed` and `shape` cannot be given inside a traced function")
+    refuse_settings(out, settings)
     trace = active()
     trace.has_seen_sizes = True
     # A formula's types and shapes may follow from the values of plain integers.
@@ -28,10 +28,9 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
         for value, node, is_plain in zip(values, nodes, is_python)
     ]
     described = function._describe(samples, ())
-    is_weak = any(is_python) and any(
-        node and node.dtype.itemsize < 8 or node and node.dtype == np.complex64 for node in nodes
-    )
-    if function._is_random or is_weak or any(function._form[0]):
+    # As nodes, Python's numbers would have 64 bits, and widen the narrower types beside them.
+    has_narrow_types = any(node.dtype.itemsize < 8 or node.dtype == np.complex64 for node in nodes if node)
+    if function._is_random or any(is_python) and has_narrow_types or function._has_matrix:
         # Its draws must be made just once, its plain numbers stay plain, and a matrix is one array.
         like = [np.broadcast_to(dtype.type(0), shape) if shape else dtype.type(0) for dtype, shape in described]
         return list(run_at_each_call(lambda *own: function._run(own, None, None, (), None), values, {}, like))

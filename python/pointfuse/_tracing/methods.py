@@ -15,6 +15,7 @@ from .elementwise import as_python, call_ufunc, choose, operate
 from .functions import FOLLOWED
 from .real import can_be_real, changed_at_each_call, real, settled
 from .refusals import OUTSIDE, THREAD, refuse
+from .translations import ARITHMETIC, COMPARISONS, MOST_EXACT_DIGITS, UNARY
 from .values import (
     DTYPES_OF_NUMBERS,
     TracedArray,
@@ -28,25 +29,17 @@ from .values import (
     scalar,
 )
 
-_ARITHMETIC: dict[str, Any] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-    "mod": np.remainder,
-}
-_ARITHMETIC |= {"floordiv": np.floor_divide, "pow": np.power, "lshift": np.left_shift, "rshift": np.right_shift}
-_ARITHMETIC |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "divmod": np.divmod}
-_COMPARISONS = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal, "eq": np.equal}
-_COMPARISONS |= {"ne": np.not_equal}
-_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
-OPERATORS = {*_ARITHMETIC, *[f"r{name}" for name in _ARITHMETIC], *_COMPARISONS, *_UNARY, "matmul", "rmatmul"}
+# A product of matrices is not element-wise, so it has methods of its own.
+_ARITHMETIC = {name: ufunc for name, ufunc in ARITHMETIC.items() if name != "matmul"} | {"divmod": "divmod"}
+OPERATORS = {*_ARITHMETIC, *[f"r{name}" for name in _ARITHMETIC], *COMPARISONS, *UNARY, "matmul", "rmatmul"}
 
 _NUMERIC = (TracedValue, int, float, complex, np.generic, np.ndarray, list, tuple, range)
 _AS_FUNCTIONS = {*reductions.PARAMETERS, *FOLLOWED, "argsort", "put"} & set(dir(np.ndarray))
 
 
 def _give(classes: type | tuple[type, ...], name: str = "") -> Callable[[Any], Any]:
+    """A decorator that makes a function a method of these classes, under this name or else its own."""
+
     def add(method: Any) -> Any:
         for kind in classes if isinstance(classes, tuple) else (classes,):
             setattr(kind, name or getattr(method, "fget", method).__name__, method)
@@ -72,7 +65,7 @@ def _add_operator(name: str, ufunc: Any) -> None:
             return operate(ufunc, plain, (other, self) if is_reflected else (self, other))
         return plain(other, real(self)) if is_reflected else plain(real(self), other)
 
-    if name in _UNARY:
+    if name in UNARY:
         _give(TracedValue, f"__{name}__")(lambda self: operate(ufunc, plain, (self,)))
         return
     _give(TracedValue, f"__{name}__")(binary)
@@ -86,8 +79,8 @@ def _repeats(number: TracedScalar, name: str) -> bool:
     return number.is_python or name == "mul"
 
 
-for _name, _ufunc in (_ARITHMETIC | _COMPARISONS | _UNARY).items():
-    _add_operator(_name, _ufunc)
+for _name, _ufunc in (_ARITHMETIC | COMPARISONS | UNARY).items():
+    _add_operator(_name, getattr(np, _ufunc))
 
 _METHODS: dict[str, Callable[..., Any]] = {
     "__matmul__": reductions.matmul,
@@ -253,13 +246,11 @@ def __bool__(self: Any) -> bool:
 def item(self: Any, *index: Any) -> Any:
     if not index and self.size != 1:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
-    return as_python(
-        self
-        if not index
-        else self.ravel()[index[0]]
-        if len(index) == 1 and type(index[0]) is not tuple
-        else self[index if len(index) > 1 else index[0]]
-    )
+    if not index:
+        return as_python(self)
+    if len(index) > 1:
+        return as_python(self[index])
+    return as_python(self[index[0]] if type(index[0]) is tuple else self.ravel()[index[0]])
 
 
 @_give(TracedValue)
@@ -268,7 +259,7 @@ def __round__(self: Any, ndigits: Any = None) -> Any:
         return as_python(FOLLOWED["round"](self), int)
     if type(self) is not TracedScalar or not self.is_python:
         return FOLLOWED["round"](self, ndigits or 0)
-    if self.plain_class is not float or not 0 <= (ndigits := operator.index(ndigits)) <= 22:
+    if self.plain_class is not float or not 0 <= (ndigits := operator.index(ndigits)) <= MOST_EXACT_DIGITS:
         return round(real(self), ndigits)
     return scalar(active().map((builders.rounded, ndigits, True), [self.node], self.dtype), is_python=True)
 

@@ -4,7 +4,7 @@ import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import functions
 from .calls import Library
@@ -14,7 +14,7 @@ from .values import TracedValue
 if TYPE_CHECKING:
     from .outside import Outside
 
-_ABSENT: Any = object()
+ABSENT: Any = object()
 
 
 class Module:
@@ -61,18 +61,15 @@ class NumberTuple(tuple[Any, ...]):
 def _add_array_operator(kind: Any, name: str) -> None:
     plain = getattr(kind._plain_class, name, None)
 
+    def is_plain_beside(other: Any) -> bool:
+        """Whether the operator is the container's own. So `+` joins a list that is not an argument, as usual."""
+        if kind is NumberList:
+            return type(other) is list
+        repeats = type(other) is int and "mul" in name
+        return isinstance(other, tuple) or plain is not None and (other is None or repeats)
+
     def operator(self: Any, *other: Any) -> Any:
-        # Beside a list that is not an argument, `+` joins and `==` compares as usual.
-        is_beside_plain = (
-            other and isinstance(other[0], kind._plain_class) and (kind is NumberTuple or type(other[0]) is list)
-        )
-        if (
-            is_beside_plain
-            or kind is NumberTuple
-            and plain
-            and other
-            and (other[0] is None or type(other[0]) is int and "mul" in name)
-        ):
+        if other and is_plain_beside(other[0]):
             return plain(self, *other) if plain else NotImplemented
         return getattr(functions.asarray(self), name)(*other)
 
@@ -85,26 +82,34 @@ for _name in OPERATORS:
 NumberTuple.__hash__ = tuple.__hash__  # type: ignore[method-assign]
 
 
-class StandIn:
-    """Stands for any other object, class or module. Its dictionary has the attributes that have been read or set.
+class _Original(NamedTuple):
+    """What a stand-in stands for."""
 
-    One without a position is an object that the function has made.
-    """
+    outside: "Outside"
+    real: Any
+    position: int | None
+    """Where the guards find it, unless the function has made it."""
+    name: str
+    is_argument: bool
+
+
+class StandIn:
+    """Stands for any other object, class or module. Its dictionary has the attributes that have been read or set."""
 
     __slots__ = ("__dict__", "_pointfuse")
 
     def __init__(self, outside: "Outside", real: Any, position: int | None, name: str, is_argument: bool) -> None:
-        object.__setattr__(self, "_pointfuse", (outside, real, position, name, is_argument))
+        object.__setattr__(self, "_pointfuse", _Original(outside, real, position, name, is_argument))
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
-        return type(self._pointfuse[1])
+        return type(self._pointfuse.real)
 
     def __getattr__(self, key: str) -> Any:
         outside, real, position, name, is_argument = self._pointfuse
         kind = real if isinstance(real, type) else type(real)
         is_own = real is not kind and key in getattr(real, "__dict__", ())
-        if not is_own and (member := _member(self, kind.__mro__, key)) is not _ABSENT:
+        if not is_own and (member := _member(self, kind.__mro__, key)) is not ABSENT:
             return member
         if position is None:
             return getattr(class_stand_in(outside, kind), key)
@@ -121,7 +126,7 @@ class StandIn:
         member = getattr(type(real), key, None)
         if isinstance(member, property) and isinstance(member.fset, FunctionType):
             outside.read(("given", member.fset), member.fset, key)(self, value)
-        elif vars(self).get(key, _ABSENT) is not value:
+        elif vars(self).get(key, ABSENT) is not value:
             if position is not None:
                 outside.change(functools.partial(setattr, real, key, outside.stored(value, f"{name}.{key}")))
             vars(self)[key] = value
@@ -133,7 +138,7 @@ class StandIn:
         if _overrides(real, "__new__") or isinstance(type(real).__call__, FunctionType):
             return outside.call_unseen(real, *args, **kwargs)
         made = StandIn(outside, object.__new__(real), None, name, False)
-        if (start := _member(made, real.__mro__, "__init__")) is not _ABSENT:
+        if (start := _member(made, real.__mro__, "__init__")) is not ABSENT:
             start(*args, **kwargs)
         return made
 
@@ -150,7 +155,7 @@ class StandIn:
         return outside.read(("item", position, key), value, f"{name}[{key!r}]", is_argument)
 
     def __bool__(self) -> bool:
-        kind = type(self._pointfuse[1])
+        kind = type(self._pointfuse.real)
         key = next((key for key in ("__bool__", "__len__") if hasattr(kind, key)), None)
         return key is None or bool(_special(self, key))
 
@@ -163,7 +168,7 @@ class StandIn:
         return _special(self, "__eq__", other)
 
     def __repr__(self) -> str:
-        return f"<{type(self._pointfuse[1]).__name__}>"
+        return f"<{type(self._pointfuse.real).__name__}>"
 
 
 def _overrides(kind: type, key: str) -> bool:
@@ -174,19 +179,19 @@ def _fixed(own: StandIn) -> Any:
     """The real object, which later calls must then have too."""
     outside, real, position, _, _ = own._pointfuse
     if position is not None:
-        outside.guards[position - 2] = (outside.guards[position - 2][0], ("is", real))
+        outside.retest(position, "is", real)
     return real
 
 
 def _member(own: StandIn, classes: Sequence[type], key: str) -> Any:
     """A method or a property that the first of these classes has in Python, as it is for the stand-in."""
-    outside, real = own._pointfuse[:2]
+    outside, real = own._pointfuse.outside, own._pointfuse.real
     member = next((vars(kind)[key] for kind in classes if key in vars(kind)), None)
     function = getattr(member, "fget", None) or getattr(member, "__func__", None) or member
     function = member.func if isinstance(member, functools.cached_property) else function
     is_property = isinstance(member, (property, functools.cached_property))
     if not isinstance(function, FunctionType) or is_property and isinstance(real, type):
-        return _ABSENT
+        return ABSENT
     owner = next(kind for kind in classes if key in vars(kind))
     outside.note(
         ("attribute", outside.given(owner), key),
@@ -203,8 +208,8 @@ def _member(own: StandIn, classes: Sequence[type], key: str) -> Any:
 
 
 def _special(own: StandIn, key: str, /, *args: Any, **kwargs: Any) -> Any:
-    outside, real = own._pointfuse[:2]
-    if not isinstance(real, type) and (method := _member(own, type(real).__mro__, key)) is not _ABSENT:
+    outside, real = own._pointfuse.outside, own._pointfuse.real
+    if not isinstance(real, type) and (method := _member(own, type(real).__mro__, key)) is not ABSENT:
         return method(*args, **kwargs)
     if not hasattr(type(real), key):
         if key.strip("_") in OPERATORS:
@@ -213,10 +218,18 @@ def _special(own: StandIn, key: str, /, *args: Any, **kwargs: Any) -> Any:
     return outside.call_unseen(getattr(real, key), *args, **kwargs)
 
 
-for _name in {*OPERATORS, "len", "iter", "next", "contains", "setitem", "enter", "exit", "float", "index"} - {
-    "eq",
-    "ne",
-}:
+for _name in [
+    *OPERATORS - {"eq", "ne"},
+    "len",
+    "iter",
+    "next",
+    "contains",
+    "setitem",
+    "enter",
+    "exit",
+    "float",
+    "index",
+]:
     setattr(StandIn, f"__{_name}__", functools.partialmethod(_special, f"__{_name}__"))
 
 
@@ -226,7 +239,7 @@ def class_stand_in(outside: "Outside", kind: type) -> Any:
 
 def real_of(value: Any) -> Any:
     if type(value) is StandIn:
-        return value._pointfuse[1]
+        return value._pointfuse.real
     if type(value) in (Library, Module):
         return value.__wrapped__
     return tuple(map(real_of, value)) if type(value) is tuple else value
@@ -247,7 +260,7 @@ class _Super:
     def __getattribute__(self, key: str) -> Any:
         own, classes = object.__getattribute__(self, "_pointfuse")
         member = _member(own, classes, key)
-        return member if member is not _ABSENT else (lambda: None) if key == "__init__" else getattr(classes[0], key)
+        return member if member is not ABSENT else (lambda: None) if key == "__init__" else getattr(classes[0], key)
 
 
 def built_ins(outside: "Outside") -> dict[Any, Callable[..., Any]]:

@@ -22,16 +22,17 @@ from .._native import Function
 from . import methods
 from .calls import Library
 from .graph import ARGUMENT, CAPTURED, Trace
-from .objects import Appender, Module, NumberList, NumberTuple, StandIn, built_ins, real_of
+from .objects import ABSENT, Appender, Module, NumberList, NumberTuple, StandIn, built_ins, real_of
 from .places import Buffer, Place
 from .real import real
-from .refusals import refuse
+from .refusals import SUPPORTED, refuse
 from .values import DTYPES_OF_NUMBERS, TracedArray, TracedScalar, is_supported, traced_in
 
 Path = tuple[Any, ...]
 """How to find an object: `given` and the object, or `position`, `item` or `attribute`, its owner's position and a key."""
 
-ABSENT: Any = object()
+# The first objects that are found are the arguments and the keywords, which have no guards.
+_UNGUARDED = 2
 _VALUES = (str, bytes, Number, np.generic, np.dtype, range, slice, frozenset, type(None), type(...))
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
 
@@ -106,7 +107,10 @@ class _Globals(dict[str, Any]):
 
 
 class Outside:
-    """Without a trace, it only makes guards, and leaves arrays, numbers and libraries as they are."""
+    """What one call has read from outside the function, and what it has changed there.
+
+    Without a trace, it only makes guards, and leaves arrays, numbers and libraries as they are.
+    """
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any], history: dict[str, Any]) -> None:
         self.trace: Trace | None = None
@@ -121,6 +125,7 @@ class Outside:
         self.is_reusable = True
         self.builtins = vars(builtins) | {"__import__": self._import}
         self._history = history
+        """By name, the value that each captured number has had in every trace, or None if it has changed."""
         self._known: dict[int, tuple[int, Any]] = {}
         """The position of each object that has an identity, and what the function has for it, by its address."""
         self._stand_ins: dict[int, Any] = {}
@@ -133,8 +138,13 @@ class Outside:
     def note(self, path: Path, value: Any, *test: Any) -> int:
         """Adds a guard, and gives the position of its object."""
         self.guards.append((path, test))
-        self.found.append(None if value is ABSENT else value)
+        self.found.append(value)
         return len(self.found) - 1
+
+    def retest(self, position: int, *test: Any) -> None:
+        """Gives the guard of the object at this position another test."""
+        path, _ = self.guards[position - _UNGUARDED]
+        self.guards[position - _UNGUARDED] = path, test
 
     def given(self, value: Any) -> int:
         return self.note(("given", value), value, "is", value)
@@ -210,10 +220,8 @@ class Outside:
             return MethodType(attribute("__func__"), attribute("__self__"))
         if isinstance(value, functools.partial):
             return functools.partial(attribute("func"), *attribute("args"), **attribute("keywords"))
-        if isinstance(value, (BuiltinFunctionType, MethodType)) or kind.__name__ in (
-            "method-wrapper",
-            "cython_function_or_method",
-        ):
+        is_compiled = kind.__name__ in ("method-wrapper", "cython_function_or_method")
+        if is_compiled or isinstance(value, (BuiltinFunctionType, MethodType)):
             return functools.partial(self.call_unseen, value)
         own = StandIn(self, value, position, name, is_argument)
         self._known[id(value)] = position, own
@@ -234,7 +242,7 @@ class Outside:
             what = f"holds {value.dtype}" if type(value) is np.ndarray else f"is a {type(value).__name__}"
             refuse(
                 f"`{name}` {what}, which is not supported",
-                "use a plain array of bool, integers, float16 to float64, or complex",
+                f"use a plain array of {SUPPORTED}",
             )
         position = self.note(path, value, "array")
         buffer = Buffer(value.dtype, ("found", position), ARGUMENT if is_argument else CAPTURED)
@@ -257,7 +265,8 @@ class Outside:
         position = self.note(path, value, *(["keys", list(value)] if kind is dict else ["length", kind, len(value)]))
         keys = list(value) if kind is dict else range(len(value))
         step = "position" if isinstance(value, tuple) else "item"
-        is_numbers = self.trace and path[1] in (0, 1) and kind is not dict and _holds_numbers(value)
+        is_direct_argument = path[0] != "given" and path[1] < _UNGUARDED
+        is_numbers = self.trace and is_direct_argument and kind is not dict and _holds_numbers(value)
         own: Any = {} if kind is dict else NumberList() if is_numbers and kind is list else []
         if not isinstance(value, tuple):
             self._known[id(value)] = position, own
@@ -272,12 +281,8 @@ class Outside:
 
         def note_change() -> None:
             now = list(own.values()) if kind is dict else own
-            if (
-                len(now) != len(items)
-                or any(a is not b for a, b in zip(now, items))
-                or kind is dict
-                and list(own) != keys
-            ):
+            has_other_items = len(now) != len(items) or any(a is not b for a, b in zip(now, items))
+            if has_other_items or kind is dict and list(own) != keys:
                 new = [self.stored(item, name) for item in now]
                 self.change(lambda: (value.clear(), value.update(zip(own, new)) if kind is dict else value.extend(new)))
 
@@ -405,15 +410,14 @@ class Outside:
         )
 
     def finished_guards(self, has_any_size: bool = False) -> list[tuple[Path, tuple[Any, ...]]]:
-        guards, trace = list(self.guards), self.trace
-        if trace:
+        """The guards, with the tests of arrays and numbers that only the whole trace can tell."""
+        if trace := self.trace:
             for position, place in self.arrays.items():
-                test = ("array", self.found[position], place.buffer in trace.written, not has_any_size)
-                guards[position - 2] = (guards[position - 2][0], test)
+                self.retest(position, "array", self.found[position], place.buffer in trace.written, not has_any_size)
             for position, origin in self.numbers.items():
                 if origin & trace.fixed:
-                    guards[position - 2] = (guards[position - 2][0], ("equals", self.found[position]))
-        return guards
+                    self.retest(position, "equals", self.found[position])
+        return self.guards
 
     def spacings(self) -> list[dict[str, int]]:
         """For each array that is written and each other one: that they lie apart, or just as they do now."""
@@ -435,11 +439,8 @@ def _is_numpy_number(value: Any) -> bool:
 
 def _is_kept(value: Any) -> bool:
     """Whether the function must have the object itself: a logger, or a class whose objects are not plain ones."""
-    return (
-        type(value).__module__ == "logging"
-        or isinstance(value, type)
-        and (issubclass(value, (BaseException, tuple, enum.Enum, Mapping, list)))
-    )
+    is_unusual_class = isinstance(value, type) and issubclass(value, (BaseException, tuple, enum.Enum, Mapping, list))
+    return is_unusual_class or type(value).__module__ == "logging"
 
 
 def _holds_numbers(value: Any) -> bool:

@@ -61,9 +61,8 @@ class Region(NamedTuple):
         ranges = [range(start, start + 1) for start in self.starts]
         for (axis, step), extent in zip(self.axes, self.shape):
             if step and extent != 1:
-                ranges[axis] = range(self.starts[axis], self.starts[axis] + step * extent, step)[
-                    :: -1 if step < 0 else 1
-                ]
+                positions = range(self.starts[axis], self.starts[axis] + step * extent, step)
+                ranges[axis] = positions[::-1] if step < 0 else positions
         return ranges
 
     def within(self, outer: "Region") -> "Region | None":
@@ -117,6 +116,16 @@ def packed(shape: Shape, itemsize: int, order: Sequence[int] | None = None) -> S
     return tuple(strides)
 
 
+def order_of(shape: Shape, strides: Shape) -> list[int] | None:
+    """The axes of an array from the slowest in memory, unless that is their own order."""
+    moving = [axis for axis, extent in enumerate(shape) if extent > 1 and strides[axis]]
+    ordered = sorted(moving, key=lambda axis: -abs(strides[axis]))
+    if ordered == moving:
+        return None
+    rest = iter(ordered)
+    return [next(rest) if axis in moving else axis for axis in range(len(shape))]
+
+
 class Buffer:
     """The memory of one array: an argument, a captured array, a constant table, or one that the function made."""
 
@@ -152,6 +161,7 @@ class Buffer:
         self.repeats = False
         """Whether two of its elements may have the same bytes."""
         self.version = 0
+        """How many times it or a sharer has been changed."""
 
 
 class Place(NamedTuple):
@@ -184,13 +194,7 @@ class Place(NamedTuple):
         return 0 in self.shape or all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, wanted))
 
     def order(self) -> list[int] | None:
-        """Its axes from the slowest in memory, unless that is their own order."""
-        moving = [axis for axis, extent in enumerate(self.shape) if extent > 1 and self.strides[axis]]
-        ordered = sorted(moving, key=lambda axis: -abs(self.strides[axis]))
-        if ordered == moving:
-            return None
-        rest = iter(ordered)
-        return [next(rest) if axis in moving else axis for axis in range(len(self.shape))]
+        return order_of(self.shape, self.strides)
 
     def select(self, region: Region) -> "Place":
         offset = self.offset + sum([start * stride for start, stride in zip(region.starts, self.strides)])
@@ -250,8 +254,13 @@ class Place(NamedTuple):
             and all(map(_may_meet, self.region.ranges(), other.region.ranges()))
         )
 
+    @property
+    def elements(self) -> tuple[Any, ...]:
+        """All that decides which bytes it has, and in which order."""
+        return self.buffer, self.offset, self.shape, self.strides
+
     def is_same(self, other: "Place") -> bool:
-        return self[:4] == other[:4]
+        return self.elements == other.elements
 
     def may_repeat(self) -> bool:
         """Whether two of its elements may have the same bytes."""

@@ -59,7 +59,7 @@ def settled(value: Any) -> Any:
 class _Hole:
     """Stands for a traced value among the arguments of a function that is run at each call."""
 
-    def __init__(self, position: int, value: TracedValue) -> None:
+    def __init__(self, position: int, value: TracedValue | None = None) -> None:
         self.position, self.is_scalar = position, isinstance(value, TracedScalar)
         self.is_python = isinstance(value, TracedScalar) and value.is_python
 
@@ -124,7 +124,7 @@ def run_at_each_call(
         if is_sampled and isinstance(model, np.ndarray) and not model.flags.writeable:
             # It is a view of a sample, as `einsum` may give.
             views.append(places[-1])
-        return TracedArray(places[-1]) if isinstance(model, np.ndarray) else _Hole(len(places) - 1, None)  # type: ignore[arg-type]
+        return TracedArray(places[-1]) if isinstance(model, np.ndarray) else _Hole(len(places) - 1)
 
     results = replaced(like, (np.ndarray, np.generic), room_for)
     takes_out = isinstance(function, np.ufunc) and len(places) == 1
@@ -151,7 +151,3 @@ def _sample(node: Node) -> np.ndarray[Any, Any]:
     """An array like it that no function objects to: a square matrix can be inverted."""
     is_square = len(node.shape) > 1 and node.shape[-1] == node.shape[-2]
     return np.broadcast_to(np.eye(node.shape[-1], dtype=node.dtype) if is_square else node.dtype.type(1), node.shape)
-
-
-def has_traced(*values: Any) -> bool:
-    return any(True for _ in traced_in(values))

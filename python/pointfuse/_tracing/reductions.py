@@ -13,6 +13,7 @@ from .elementwise import as_node, call_ufunc, deliver, must_apply, with_trailing
 from .graph import Node, broadcast_shapes
 from .places import DType
 from .real import real, run_at_each_call
+from .translations import COMBINING, REDUCING_UFUNCS, RENAMED_REDUCTIONS
 from .values import (
     BOOL,
     F64,
@@ -40,9 +41,7 @@ PARAMETERS |= {f"nan{name}": parameters for name, parameters in PARAMETERS.items
 PARAMETERS |= {"amin": _EXTREME, "amax": _EXTREME, "any": "axis out keepdims", "all": "axis out keepdims"}
 PARAMETERS |= {"count_nonzero": "axis"}
 
-_IN_LANGUAGE = {"min": "amin", "max": "amax"}
-_COMBINING = {"sum": np.add, "prod": np.multiply, "amin": np.minimum, "amax": np.maximum}
-_COMBINING |= {"nansum": np.add, "nanprod": np.multiply, "nanmin": np.fmin, "nanmax": np.fmax}
+_COMBINING = COMBINING | {"nansum": "add", "nanprod": "multiply", "nanmin": "fmin", "nanmax": "fmax"}
 _NEEDING_ELEMENTS = {"amin", "amax", "nanmin", "nanmax", "argmin", "argmax", "nanargmin", "nanargmax"}
 _FOR_COMPLEX = {"sum", "prod", "mean", "var", "std", "any", "all", "count_nonzero"}
 _ABSENT: Any = np._NoValue
@@ -68,6 +67,7 @@ def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
 
 @functools.cache
 def _type_of(name: str, own: DType, dtype: DType | None, level: type | None = None) -> DType:
+    """The type that NumPy gives a reduction of the type `own`. `level` is the class of a quantile's `q`."""
     options = {} if dtype is None else {"dtype": dtype}
     levels = [] if level is None else [[0.5] if level is list else level(0.5)]
     made: DType = np.asarray(getattr(np, name)(np.ones(2, own), *levels, **options)).dtype
@@ -81,7 +81,7 @@ def call(name: str, a: Any, *args: Any, **options: Any) -> Any:
     options.pop("overwrite_input", None)
     if "correction" in options:
         options["ddof"] = options.pop("correction")
-    out, name = options.pop("out", None), _IN_LANGUAGE.get(name, name)
+    out, name = options.pop("out", None), RENAMED_REDUCTIONS.get(name, name)
     is_complex = (a.dtype if type(a) is TracedSelection else node_of(a).dtype).kind == "c"
     is_unusual = options.keys() - {"q", "axis", "dtype", "keepdims", "initial", "where", "ddof"}
     if is_unusual and options.get("method") == "linear" and len(is_unusual) == 1:
@@ -135,7 +135,7 @@ def reduce(
     if q is not None:
         q = real(q)
         level = type(q) if np.isscalar(q) else list
-        if np.ndim(q) > 1 or not np.all((np.asarray(q) >= 0) & (np.asarray(q) <= (100 if "cent" in name else 1))):
+        if np.ndim(q) > 1 or not np.all((np.asarray(q) >= 0) & (np.asarray(q) <= (100 if "percentile" in name else 1))):
             return run_at_each_call(getattr(np, name), [a, q], {"axis": real(axis), "keepdims": keepdims})
         options[""], shape = tuple(map(float, q)) if np.ndim(q) else float(q), np.shape(q) + shape
     wanted = None if dtype is None else np.dtype(dtype)
@@ -161,13 +161,12 @@ def reduce(
     builder = (builders.function, name, dtype, tuple((options | {"where": ...} if mask else options).items()))
     node = active().add("reduction", builder, operands, shape, dtype)
     if initial is not None:
-        node = node_of(call_ufunc(_COMBINING[name], [result(node), result(cast(node_of(initial), dtype))]))
+        node = node_of(call_ufunc(getattr(np, _COMBINING[name]), [result(node), result(cast(node_of(initial), dtype))]))
     node = halves.implied(active(), node, made)
     return TracedSelection(node, selection.mask) if selection is not None and not is_across else result(node)
 
 
-_REDUCING = {"add": "sum", "multiply": "prod", "minimum": "amin", "maximum": "amax", "fmin": "nanmin", "fmax": "nanmax"}
-_REDUCING |= {"logical_or": "any", "logical_and": "all"}
+_REDUCING = REDUCING_UFUNCS | {"fmin": "nanmin", "fmax": "nanmax"}
 _RUNNING = {"add": "cumsum", "multiply": "cumprod", "minimum": "cummin", "maximum": "cummax"}
 
 

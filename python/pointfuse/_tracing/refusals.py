@@ -9,9 +9,12 @@ from collections.abc import Iterable
 from types import CodeType, FrameType, TracebackType
 from typing import Any, NoReturn
 
+from .._dispatch import Outs, Settings
+
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 OUTSIDE = "compute that outside the compiled function, and pass its result in"
+SUPPORTED = "bool, integers, float16 to float64, or complex"
 
 
 class _Thread(threading.local):
@@ -31,6 +34,12 @@ def refuse(problem: str, advice: str) -> NoReturn:
     error = TypeError(f"{problem}: {advice}{line_among(traceback.walk_stack(sys._getframe()), trace.code)}")
     trace.refusal = trace.refusal or error
     raise error
+
+
+def refuse_settings(out: Outs, settings: Settings) -> None:
+    """Refuses any that are given to a compiled function which a traced one calls."""
+    if out is not None or settings != Settings():
+        raise TypeError("`out`, `seed` and `shape` cannot be given inside a traced function")
 
 
 def line_among(frames: Iterable[tuple[FrameType, int]], code: CodeType | None) -> str:

@@ -28,7 +28,7 @@ _CONSTANTS = (type(None), str, bytes, Number, np.generic, np.dtype, range, slice
 def _parts(value: Any) -> list[Any] | None:
     """What a result holds, if it is a container that the function has made."""
     if type(value) is StandIn:
-        return list(vars(value).values()) if value._pointfuse[2] is None else None
+        return list(vars(value).values()) if value._pointfuse.position is None else None
     return list(value.values()) if type(value) is dict else list(value) if isinstance(value, (tuple, list)) else None
 
 
@@ -106,12 +106,7 @@ class Results:
         self._trace.load(place)
         self._lasting.add(buffer)
         slot = self._slots.for_result(place)
-        if (
-            not buffer.source
-            and array.is_writable
-            and self._slots.sources[slot][1][1:] == place[2:4]
-            and place.is_whole
-        ):
+        if not buffer.source and array.is_writable and place.is_whole and self._slots.has_layout_of(slot, place):
             whole: Returned = ("whole", slot)
         else:
             whole = ("view", runs.layout(place), (slot, place.offset), array.is_writable)

@@ -118,6 +118,11 @@ class Slots:
         own = ("new", layout(place) if place.is_whole else _bytes_of(place))
         return self.add(place.buffer, place.buffer.source or own)
 
+    def has_layout_of(self, slot: int, place: Place) -> bool:
+        """Whether the new array in a slot has the shape and the strides of a place."""
+        _, (_, shape, strides) = self.sources[slot]
+        return bool(shape == place.shape and strides == place.strides)
+
     def start(self, operand: Place | int) -> tuple[int, int]:
         if isinstance(operand, int):
             return self.add(operand, ("found", operand)), 0

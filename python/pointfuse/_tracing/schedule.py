@@ -11,6 +11,7 @@ from . import builders, runs
 from .graph import ARGUMENT, CAPTURED, Event, Node, Store, Trace, Update
 from .places import Buffer, Place, Region, without
 from .runs import Run
+from .translations import COMPARISONS
 
 # A run ends after so many writes, or so many operations. A long loop then repeats a few functions.
 _MOST_STORES = 16
@@ -19,19 +20,8 @@ _MOST_NODES = 400
 _MOST_DEPTH = 2
 # A value that a later run needs is computed again there if it takes no more operations than this.
 _MOST_REPEATED = 8
-_CHEAP = {"add", "subtract", "multiply", "negative", "where", "absolute", "maximum", "minimum", "square", "float64"}
-_CHEAP |= {
-    "float32",
-    "less",
-    "less_equal",
-    "greater",
-    "greater_equal",
-    "equal",
-    "not_equal",
-    "bitwise_and",
-    "bitwise_or",
-    "invert",
-}
+_CHEAP = {"add", "subtract", "multiply", "negative", "where", "absolute", "maximum", "minimum", "square"}
+_CHEAP |= {"float32", "float64", "bitwise_and", "bitwise_or", "invert", *COMPARISONS.values()}
 # So many later writes to an array are searched for those that make an earlier one needless.
 _MOST_COVERS = 8
 # A smaller fill or copy is done whole, rather than as the strips that later writes leave of it.

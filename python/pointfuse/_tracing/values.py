@@ -9,12 +9,14 @@ from .._halves import is_half, kind_of
 from .._native import FormulaError
 from . import builders, halves
 from .graph import Node, Trace
-from .places import DType, Place, Shape
-from .refusals import OUTSIDE, THREAD, refuse
+from .places import DType, Place, Shape, order_of
+from .refusals import OUTSIDE, SUPPORTED, THREAD, refuse
 
 BOOL, I64, U64, F64, C128 = map(np.dtype, ["bool", "int64", "uint64", "float64", "complex128"])
 DTYPES_OF_NUMBERS: dict[type, DType] = {bool: BOOL, int: I64, float: F64, complex: C128}
 CLASSES_OF_NUMBERS = {dtype.kind: kind for kind, dtype in DTYPES_OF_NUMBERS.items()}
+
+_OUTLIVED = "a traced value is used outside the call that it was made for"
 
 
 def is_supported(dtype: DType) -> bool:
@@ -24,7 +26,7 @@ def is_supported(dtype: DType) -> bool:
 def active() -> Trace:
     trace: Trace | None = THREAD.trace
     if trace is None:
-        raise FormulaError("a traced value is used outside the call that it was made for")
+        raise FormulaError(_OUTLIVED)
     return trace
 
 
@@ -43,9 +45,12 @@ class TracedValue:
     @property
     def node(self) -> Node:
         """Its elements at this time."""
-        if self._trace is not THREAD.trace:
-            raise FormulaError("a traced value is used outside the call that it was made for")
+        self._check_active()
         return self._read()
+
+    def _check_active(self) -> None:
+        if self._trace is not THREAD.trace:
+            raise FormulaError(_OUTLIVED)
 
     def _read(self) -> Node:
         raise NotImplementedError
@@ -103,8 +108,7 @@ class TracedArray(TracedValue):
     def check_writable(self) -> None:
         if not self.is_writable:
             raise ValueError("assignment destination is read-only")
-        if self._trace is not THREAD.trace:
-            raise FormulaError("a traced value is used outside the call that it was made for")
+        self._check_active()
 
     def assign(self, node: Node) -> None:
         """Writes elements, which are converted as an assignment does that."""
@@ -126,8 +130,9 @@ class TracedSelection(TracedValue):
     plain_class = np.ndarray
 
     def __init__(self, full: Node, mask: Node, positions: int | None = None) -> None:
-        self._trace, self.full, self.mask = THREAD.trace, full, mask
-        """The mask has the first axes of `full`."""
+        self._trace, self.full = THREAD.trace, full
+        self.mask = mask
+        """It has the first axes of `full`."""
         self.positions = positions
         """The axis along which its elements are their own positions, as `nonzero` gives them."""
         self.is_shared = False
@@ -182,15 +187,16 @@ def node_of(value: Any) -> Node:
         if type(value) is TracedSelection:
             refuse_selection("this use of a selection")
         return value.node
-    if isinstance(value, (list, tuple)) and any(True for _ in traced_in(value)):
+    if isinstance(value, (list, tuple)) and has_traced(value):
         return stacked(list(map(node_of, value)), 0)
     real = np.asanyarray(value)
     if type(real) is not np.ndarray or not is_supported(real.dtype):
         kind = f"{real.dtype.name} values" if real.dtype != object and real is value else f"a {type(value).__name__}"
-        refuse(f"computing with {kind} cannot be compiled", "use bool, integers, float16 to float64, or complex")
+        refuse(f"computing with {kind} cannot be compiled", f"use {SUPPORTED}")
     return active().table(real)
 
 
+# More arrays than this are written into a new one layer by layer, rather than stacked in one node.
 _MOST_STACKED = 16
 
 
@@ -214,7 +220,7 @@ def cast(node: Node, dtype: DType, wraps: bool = False) -> Node:
         return node
     trace = active()
     if not is_supported(dtype):
-        refuse(f"{dtype.name} values cannot be compiled", "use bool, integers, float16 to float64, or complex")
+        refuse(f"{dtype.name} values cannot be compiled", f"use {SUPPORTED}")
     if node.dtype.kind == "c" and dtype.kind not in "cb":
         node = trace.map((builders.operation, "real"), [node], np.finfo(node.dtype).dtype)
         return cast(node, dtype)
@@ -240,6 +246,10 @@ def traced_in(value: Any) -> Iterator[TracedValue]:
                 yield from traced_in(part)
 
 
+def has_traced(*values: Any) -> bool:
+    return any(True for _ in traced_in(values))
+
+
 def replaced(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
     """The value with each object of this class changed, also within tuples, lists, slices and dictionaries."""
     if isinstance(value, kind):
@@ -262,7 +272,7 @@ def adopted(real: Any) -> Any:
     def adopt(own: np.ndarray[Any, Any]) -> Any:
         if type(own) is not np.ndarray or not is_supported(own.dtype):
             return own
-        order = Place(None, 0, own.shape, own.strides, None, ()).order()  # type: ignore[arg-type]
+        order = order_of(own.shape, own.strides)
         made = array(active().table(own), order)
         made.place.buffer.is_frozen = not own.flags.writeable
         return made

@@ -7,10 +7,10 @@ table of a look-up. What is left in a part is element-wise work, shifts, scans, 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from weakref import WeakKeyDictionary
 
-from . import _native, _outline
-from ._native import Function, Node, Step
+from .. import _native, _outline
+from .._memo import per_function
+from .._native import Function, Node, Step
 
 _IN_PARTS = ("shift", "scan", *_outline.CUMULATIVE)
 
@@ -34,7 +34,7 @@ class Cuts:
 
     def __init__(self, function: Function, ranks: Sequence[int], are_chunked: Sequence[bool]) -> None:
         # A reference from here to the function would keep it in the cache for ever.
-        self._function = function._with_form(*function._form[:2])
+        self._function = function._with_form(function._leading, function._several)
         self.outline = outline = _outline.of(function)
         self.ranks = outline.ranks(ranks)
         steps = outline.steps
@@ -125,14 +125,9 @@ def _look_up(step: Step, tables: dict[int, Node], indices: list[Node]) -> Node:
     return _outline.remade(step, [tables[step.operands[0]], *indices], step.axes)
 
 
-_CUTS: WeakKeyDictionary[Function, dict[tuple[tuple[int, ...], tuple[bool, ...]], Cuts]] = WeakKeyDictionary()
-
-
+@per_function
 def cuts_of(function: Function, ranks: tuple[int, ...], are_chunked: tuple[bool, ...]) -> Cuts:
-    known = _CUTS.setdefault(function, {})
-    if (ranks, are_chunked) not in known:
-        known[ranks, are_chunked] = Cuts(function, ranks, are_chunked)
-    return known[ranks, are_chunked]
+    return Cuts(function, ranks, are_chunked)
 
 
 def followed_by(function: Function, more: Sequence[str], finish: Callable[..., list[Node]]) -> Function:

@@ -1,26 +1,26 @@
-"""The steps that a traced function takes, and the graph that they make for arguments of given kinds."""
+"""Makes the graph of a traced function's steps, for arguments of given kinds."""
 
-import enum
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _dims, _missing, _native, _numpy, _numpy_moves, _outline
-from ._kinds import Kind, Samples
-from ._native import Function, Node
+from ... import _dims, _missing, _native, _outline
+from ..._native import Function, Node
+from .. import translations
+from ..translations import ARITHMETIC, COMBINING, COMPARISONS, RENAMED_REDUCTIONS, UNARY, apply
+from . import moves
+from .kinds import Kind, Samples
+from .steps import Recording, Replay, Slot, Step
 
-# Each of Python's operators, and NumPy's name for it.
-ARITHMETIC = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"}
-ARITHMETIC |= {"mod": "mod", "pow": "power", "lshift": "left_shift", "rshift": "right_shift", "matmul": "matmul"}
-ARITHMETIC |= {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
-COMPARISONS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal"}
-COMPARISONS |= {"ne": "not_equal"}
-UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
 _OPERATORS = ARITHMETIC | COMPARISONS | UNARY
+
+REDUCTIONS = {name: name for name in ["sum", "prod", "mean", "any", "all", "var", "std", "amin", "amax"]}
+REDUCTIONS |= RENAMED_REDUCTIONS
+"""The reductions that can be traced, each with its name in the language."""
 
 # The operations that always give booleans, and those that give them for booleans.
 _TESTS = {*COMPARISONS.values(), "isnan", "isinf", "isfinite", "signbit", "any", "all"}
@@ -30,44 +30,6 @@ _KEEPING_BOOLEANS = {"bitwise_and", "bitwise_or", "bitwise_xor", "invert", "mult
 # The libraries whose reductions pass over NaN, where those are not just pandas and xarray.
 _SKIPPING_NAN = {name: ["pandas"] for name in ["any", "all"]}
 _SKIPPING_NAN |= {name: ["pandas", "xarray", "polars"] for name in ["amin", "amax"]}
-
-
-class Replay(enum.IntEnum):
-    """The calls for which the first graph may be wrong. Each level includes those above it, and Rust knows them too."""
-
-    LABELS = 0
-    """Those with arguments from pandas, xarray or Polars."""
-    TENSORS = 1
-    """Those with any arguments but numbers and NumPy arrays."""
-    OVERLAPS = 2
-    """Those whose arguments share memory."""
-    ALWAYS = 3
-
-
-@dataclass(slots=True)
-class Slot:
-    """A traced value. The arguments are numbered first, and then the results of each step."""
-
-    number: int
-
-
-@dataclass(slots=True)
-class Step:
-    """One thing that the function did. Its arguments are slots, constants and tuples of those."""
-
-    form: Literal["operator", "in place", "builtin", "ufunc", "reduce", "function", "method", "attribute", "compiled"]
-    name: str
-    args: tuple[Any, ...]
-    options: dict[str, Any]
-
-
-class Recording(NamedTuple):
-    """All that a traced function did. It is pickled with the function."""
-
-    steps: list[Step]
-    outputs: tuple[Any, ...]
-    level: Replay
-    changes_arguments: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -104,6 +66,35 @@ def _terms_in(value: Any) -> list[Term]:
     found: list[Term] = []
     mapped(value, Term, found.append)
     return found
+
+
+class _Reducing(NamedTuple):
+    """How to reduce: along which axis, and by whose conventions."""
+
+    axis: int | tuple[int, ...] | None
+    keepdims: bool
+    skips_nan: bool
+    ddof: float
+
+    def of(self, name: str, x: Node, where: Node | None, initial: Any) -> Node:
+        """The reduction of the elements of `x` that `where` chooses, and of `initial` unless that is None."""
+        if initial is not None and name in COMBINING:
+            # In the place of those that are left out, `initial` changes no extreme.
+            is_extreme = name in ("amin", "amax") and where is not None
+            rest = (
+                self.of(name, apply("where", where, x, initial), None, None)
+                if is_extreme
+                else self.of(name, x, where, None)
+            )
+            return apply(COMBINING[name], rest, initial)
+        options: dict[str, Any] = {"axis": self.axis, "keepdims": self.keepdims}
+        if where is not None:
+            options["where"] = where
+        if name in ("var", "std"):
+            return Node.call_with(
+                "nan" + name if self.skips_nan else name, x, **options, ddof=translations.node(self.ddof)
+            )
+        return Node.call_with(name, apply("skip_nan", x) if self.skips_nan else x, **options)
 
 
 class Builder:
@@ -160,9 +151,9 @@ class Builder:
         if step.form == "compiled":
             return self._inline(step)
         name = _OPERATORS[step.name] if step.form in ("operator", "in place") else step.name
-        if step.form == "reduce" or step.form in ("function", "method") and name in _numpy.REDUCTIONS:
+        if step.form == "reduce" or step.form in ("function", "method") and name in REDUCTIONS:
             return [self._reduce(step, *step.args, **step.options)]
-        if step.form in ("function", "method", "attribute") and name in _numpy_moves.MOVES:
+        if step.form in ("function", "method", "attribute") and name in moves.MOVES:
             return [self._move(step)]
         first, target = step.args[0], step.options.get("out")
         kind = self._outcome(step)[0]
@@ -179,7 +170,7 @@ class Builder:
             target = first
         if target is not None:
             covers = any(operand is target for operand in step.args)
-            node = nodes if covers else _numpy.broadcast(nodes, target.node)
+            node = nodes if covers else translations.broadcast(nodes, target.node)
             return [self._change(target, Term(node, kind, is_boolean and target.is_boolean))]
         result = Term(nodes, kind, is_boolean)
         if _is_view(step):
@@ -194,21 +185,16 @@ class Builder:
 
         first, kind = step.args[0], None
         if self._samples is not None:
-            kind = _numpy_moves.kind_of(step.name, kinds(step.args), {key: kinds(x) for key, x in step.options.items()})
+            kind = moves.kind_of(step.name, kinds(step.args), {key: kinds(x) for key, x in step.options.items()})
         options = {key: self.read(value) for key, value in step.options.items()}
-        node = _numpy_moves.MOVES[step.name](*self.read(step.args), **options)
-        keeps_booleans = step.name not in ("extent", "size", "searchsorted", "interp") and _are_booleans(
-            tuple(_terms_in(first)) or (0,)
-        )
+        node = moves.MOVES[step.name](*self.read(step.args), **options)
+        moved = tuple(_terms_in(first))
+        chooses_elements = step.name not in ("extent", "size", "searchsorted", "interp")
+        keeps_booleans = chooses_elements and bool(moved) and _are_booleans(moved)
         result = Term(node, kind, step.name == "isin" or keeps_booleans)
         # An index that is an array gives a copy.
         copies = step.name == "getitem" and any(term.kind and term.kind.shape for term in _terms_in(step.args[1:]))
-        if (
-            step.name in _numpy_moves.VIEWS
-            and isinstance(first, Term)
-            and (kind is None or kind.is_mutable)
-            and not copies
-        ):
+        if step.name in moves.VIEWS and isinstance(first, Term) and (kind is None or kind.is_mutable) and not copies:
             result.share_with(first)
         return result
 
@@ -216,20 +202,18 @@ class Builder:
         """The node, or the nodes, of an element-wise step."""
         args = self.read(step.args)
         options = step.options and {key: self.read(value) for key, value in step.options.items() if key != "out"}
-        if step.form == "builtin" and name == "round" and 0 < args[1] <= 22:
+        if step.form == "builtin" and name == "round" and 0 < args[1] <= translations.MOST_EXACT_DIGITS:
             self.need(Replay.ALWAYS)
             if kind and kind.library == "python" and kind.dtype == float:
-                return _numpy.round_as_python(*args)
+                return translations.round_as_python(*args)
         if name == "clip" and _library(step.args[0]) == "pandas":
             bounds = _terms_in((step.args[1:], *step.options.values()))
             sorts = all(term.kind and not term.kind.shape for term in bounds)
             options = {"a_" + key.removeprefix("a_"): bound for key, bound in options.items()}
-            return _numpy.clip_as_pandas(*args, **options, sorts=sorts)
-        if name in _numpy.ELEMENTWISE:
-            return _numpy.ELEMENTWISE[name](*args, **options)
-        if step.form == "function":
+            return translations.clip_as_pandas(*args, **options, sorts=sorts)
+        if step.form == "function" and name not in translations.ELEMENTWISE:
             raise TypeError(f"`numpy.{name}` cannot be traced: formulas lack it")
-        return _numpy.apply(name, *args)
+        return translations.operation(name, *args, **options)
 
     def _change(self, target: Term, new: Term) -> Term:
         target.node, target.kind, target.is_boolean = new.node, new.kind, new.is_boolean
@@ -253,7 +237,7 @@ class Builder:
         where: Any = True,
         initial: Any = None,
     ) -> Term:
-        name = (_numpy.REDUCING_UFUNCS if step.form == "reduce" else _numpy.REDUCTIONS)[step.name]
+        name = (translations.REDUCING_UFUNCS if step.form == "reduce" else REDUCTIONS)[step.name]
         axis = mapped(axis if dim is None else dim, np.integer, int)
         if dtype is not None or not isinstance(a, Term):
             raise TypeError(f"`{name}` can be traced of a traced value, and without `dtype`")
@@ -282,15 +266,15 @@ class Builder:
             ddof = int(_library(a) in ("pandas", "polars", "torch"))
         if skipna is None:
             skipna = step.form != "reduce" and _library(a) in _SKIPPING_NAN.get(name, ["pandas", "xarray"])
-        reducing = _numpy.Reducing(axis, bool(keepdims), bool(skipna), (ddof or 0) if name in ("var", "std") else 0)
-        counted = None if where is True else _numpy.node(self.read(where))
+        reducing = _Reducing(axis, bool(keepdims), bool(skipna), (ddof or 0) if name in ("var", "std") else 0)
+        counted = None if where is True else translations.node(self.read(where))
         return Term(reducing.of(name, self._node(a), counted, self.read(initial)), kind, name in _TESTS)
 
     def _inline(self, step: Step) -> list[Term]:
         """The outputs of a compiled function, one for each entry of a matrix."""
         function: Function = step.args[0]
         recording, arguments = function._recording, step.args[1:]
-        nodes = list(map(_numpy.node, self.read(arguments)))
+        nodes = list(map(translations.node, self.read(arguments)))
         if recording is not None and self._samples is not None:
             # A compiled function changes none of its arguments, so its steps get terms of their own.
             terms = [Term(node, self._kind(argument)) for node, argument in zip(nodes, arguments, strict=True)]
@@ -298,7 +282,7 @@ class Builder:
                 for earlier, term in zip(arguments[:at], terms, strict=False):
                     if isinstance(argument, Term) and (earlier is argument or earlier in argument.sharers):
                         terms[at].share_with(term)
-            return [Term(_numpy.node(self.read(out)), self._kind(out)) for out in self.replay(recording, terms)]
+            return [Term(translations.node(self.read(out)), self._kind(out)) for out in self.replay(recording, terms)]
         if recording is not None:
             self.need(Replay.ALWAYS if recording.level >= Replay.OVERLAPS else recording.level)
         if function._dims:
@@ -341,10 +325,7 @@ class Builder:
 
 
 def _are_booleans(operands: tuple[Any, ...]) -> bool:
-    for operand in operands:
-        if not (operand.is_boolean if isinstance(operand, Term) else isinstance(operand, (bool, np.bool_))):
-            return False
-    return True
+    return all(x.is_boolean if isinstance(x, Term) else isinstance(x, (bool, np.bool_)) for x in operands)
 
 
 def _library(value: Any) -> str | None:
@@ -425,7 +406,7 @@ def _plainly(step: Step, args: tuple[Any, ...], options: dict[str, Any]) -> Iter
             result = getattr(args[0], step.name)
         case "compiled":
             function, results = args[0], args[0](**dict(zip(args[0].inputs, args[1:], strict=True)))
-            for leading, array in zip(function._form[0], results if function._several else [results], strict=True):
+            for leading, array in zip(function._leading, results if function._several else [results], strict=True):
                 yield from [functools.reduce(operator.getitem, [0] * len(leading), array)] * int(np.prod(leading))
             return
     yield result[0] if isinstance(result, tuple) else result

@@ -5,25 +5,23 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 
-from . import _chunks, _dispatch
-from ._chunks import Work, chunked, is_chunked
-from ._compile import compile
-from ._dispatch import Settings, Shape
-from ._native import Function, Step
-from ._outline import Outline
-
-_COPY = compile("x")
+from .. import _dispatch
+from .._compile import compile
+from .._dispatch import Settings, Shape
+from .._native import Function, Step
+from .._outline import Outline
+from . import chunkwise
+from .chunkwise import COPY, Work, chunked, is_chunked
 
 
 def whole(table: Any) -> Any:
     """The table of a look-up in one chunk, provided that it is no larger than Dask lets a chunk be."""
     if not is_chunked(table) or table.npartitions == 1:
         return table
-    if table.nbytes > dask.utils.parse_bytes(dask.config.get("array.chunk-size")):
+    if table.nbytes > chunkwise.most_bytes():
         raise ValueError(
             f"over Dask arrays, a look-up needs its whole table in every task, and this one has {table.nbytes} bytes: "
             "if that is meant, give it one chunk with `.rechunk(-1)`"
@@ -94,7 +92,7 @@ def _suits_dask(items: tuple[Any, ...]) -> bool:
 
 def broadcast(array: Any, shape: Shape) -> Any:
     """Unlike Dask's own function, it keeps a mask."""
-    return array if array.shape == shape else _chunks.run(Work(_COPY, [array], Settings(shape=shape)))[0]
+    return array if array.shape == shape else chunkwise.run(Work(COPY, [array], Settings(shape=shape)))[0]
 
 
 def _reshape(array: Any, shape: Shape) -> Any:
@@ -108,7 +106,7 @@ def _reshape(array: Any, shape: Shape) -> Any:
 def _stack(items: list[Any], axis: int, dtype: np.dtype[Any], shape: Shape, alone: Work) -> Any:
     each = shape[: axis % len(shape)] + shape[axis % len(shape) + 1 :]
     settings = Settings(shape=each, gives_masks=alone.settings.gives_masks)
-    return da.stack([_chunks.run(Work(_cast(dtype.name), [item], settings))[0] for item in items], axis)
+    return da.stack([chunkwise.run(Work(_cast(dtype.name), [item], settings))[0] for item in items], axis)
 
 
 @functools.cache
@@ -139,7 +137,7 @@ def _look_up(step: Step, alone: Work, table_position: int, index: Any) -> Any:
             arguments += [chunked(given), result_axes[end_of_indices - np.ndim(given) : end_of_indices]]
     covered = {axis for axes in arguments[1::2] for axis in axes or ()}
     new_axes = {axis: shape[axis] for axis in result_axes if axis not in covered}
-    meta = _chunks.meta(len(shape), dtype, bool(alone.settings.gives_masks))
+    meta = chunkwise.meta(len(shape), dtype, bool(alone.settings.gives_masks))
     task = _Task(alone.function, alone.settings)
     return da.blockwise(
         task, result_axes, *arguments, new_axes=new_axes, concatenate=True, meta=meta, token="pointfuse"

@@ -11,16 +11,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from . import _chunks, _dispatch, _halves, _outline
-from ._chunks import Work, chunked, is_chunked
-from ._dispatch import Settings
-from ._native import Function, Node, Step
-from ._stages import Cuts, Part
+from .. import _dispatch, _halves, _outline
+from .._dispatch import Settings
+from .._native import Function, Node, Step
+from . import chunkwise
+from .chunkwise import COPY, Work, chunked, is_chunked
+from .stages import Cuts, Part
 
 
 def aligned(function: Function, of_inputs: tuple[int, ...]) -> Function:
@@ -58,12 +58,12 @@ def _axis(outline: _outline.Outline, at: int, ranks: list[int]) -> int | None:
     return axis if axis < 0 else axis - ranks[at]
 
 
-def prepared(work: Work, cuts: Cuts, part: Part, copy: Function) -> Work:
-    """Work that gives the same result as that of a part, and that can run a chunk at a time. `copy` gives its argument."""
+def prepared(work: Work, cuts: Cuts, part: Part) -> Work:
+    """Work that gives the same result as that of a part, and that can run a chunk at a time."""
     axes = {axis for at in part.steps if (axis := _axis(cuts.outline, at, cuts.ranks))}
     if not axes or not any(map(is_chunked, work.values)):
         return work
-    most = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
+    most = chunkwise.most_bytes()
     values = [chunked(value) if np.ndim(value) else value for value in work.values]
     for position, array in enumerate(values):
         own = [axis for axis in range(np.ndim(array)) if axis - array.ndim in axes]
@@ -72,7 +72,7 @@ def prepared(work: Work, cuts: Cuts, part: Part, copy: Function) -> Work:
         if (series := array.itemsize * math.prod(array.shape[axis] for axis in own)) <= most:
             values[position] = array.rechunk({axis: -1 if axis in own else "auto" for axis in range(array.ndim)})
         elif (result := _in_turn(work.unrounded())) is not None:
-            return Work(copy, [result], work.settings)
+            return Work(COPY, [result], work.settings)
         else:
             raise ValueError(
                 f"over Dask arrays, this scan or cumulative function needs each series in one task, and one has {series} "
@@ -109,7 +109,7 @@ def _in_turn(work: Work) -> Any:
     [(dtype, shape)] = work.describe()
     if work.tables or len(shape) != 1 or any(np.shape(value) not in ((), shape) for value in work.values):
         return None
-    flagged, has_masks = work.flagged(), list(map(_chunks.has_mask, work.values))
+    flagged, has_masks = work.flagged(), list(map(chunkwise.has_mask, work.values))
     samples = [np.zeros((), x.dtype) if isinstance(x, (da.Array, np.ndarray, np.generic)) else x for x in work.values]
     are_columns = [bool(np.ndim(value)) for value in work.values]
     of_masks = [is_column for is_column, has in zip(are_columns, has_masks, strict=True) if has]
@@ -127,4 +127,4 @@ def _in_turn(work: Work) -> Any:
         tasks[both] = (piece, (f"carried-{name}", at), *((array.name, *[at] * array.ndim) for array in arrays))
         tasks[name, at], tasks[f"carried-{name}", at + 1] = (operator.getitem, both, 0), (operator.getitem, both, 1)
     graph = HighLevelGraph.from_collections(name, tasks, arrays)
-    return da.Array(graph, name, (common[0],), meta=_chunks.meta(1, dtype, piece.gives_mask))
+    return da.Array(graph, name, (common[0],), meta=chunkwise.meta(1, dtype, piece.gives_mask))

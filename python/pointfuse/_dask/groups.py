@@ -12,11 +12,12 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from . import _chunks, _dask_moves, _dispatch, _native, _outline
-from ._chunks import Work, is_chunked
-from ._compile import compile
-from ._dispatch import Settings, Shape
-from ._native import Function
+from .. import _dispatch, _native, _outline
+from .._compile import compile
+from .._dispatch import Settings, Shape
+from .._native import Function
+from . import chunkwise, moves
+from .chunkwise import Work, is_chunked
 
 # A sum of floats is exact until it is rounded at the end. To keep that across chunks, it is passed on in three parts:
 # a centre times the count, what rounding takes from that product, and the sum of the deviations from the centre.
@@ -76,9 +77,9 @@ class Grouping:
         return da.moveaxis(table.squeeze(_after(1, self.axes)), 0, self.axes[0])
 
     def for_each_element(self, table: Any) -> Any:
-        keys = _chunks.chunked(self.keys)[(None,) * (table.ndim - np.ndim(self.keys))]
+        keys = chunkwise.chunked(self.keys)[(None,) * (table.ndim - np.ndim(self.keys))]
         found = self.run(self._function("input table, k; take_along_axis(table, i64(k), 0)[0]"), [table, keys])
-        return _dask_moves.broadcast(found, self.shape)
+        return moves.broadcast(found, self.shape)
 
     def _joined(self, share: str, reduction: str) -> Any:
         """The table that a `reduction` makes of each chunk's `share`."""
@@ -92,16 +93,16 @@ class Grouping:
             _Joining(self._function(_tabling(text, axes, parts.ndim, 0)))
             for text in (_PARTS_OF_SUMS, f"table = [{dtype.name}(sum(x, {{by}}))]")
         )
-        meta = _chunks.meta(parts.ndim, dtype, False)
+        meta = chunkwise.meta(parts.ndim, dtype, False)
         return da.reduction(parts, _as_they_are, rounding, axes, True, dtype, combine=joining, meta=meta)[0]
 
     def _of_chunks(self, text: str, front: Shape, gives_masks: bool) -> Any:
         """The table that some statements give for each chunk. It may have more axes in `front`."""
         function = self._function(_tabling(text, self.axes, len(self.shape), np.ndim(self.keys)))
         work = Work(function, [self.terms, self.keys, self.count], Settings(gives_masks=gives_masks))
-        lists, [(dtype, _)] = _chunks.map_chunks(work, self.shape), work.describe()
+        lists, [(dtype, _)] = chunkwise.map_chunks(work, self.shape), work.describe()
         chunks = [(1,) * len(sizes) if axis in self.axes else sizes for axis, sizes in enumerate(lists.chunks)]
-        return _chunks.pick(lists, 0, dtype, (*((extent,) for extent in (*front, self.count)), *chunks))
+        return chunkwise.pick(lists, 0, dtype, (*((extent,) for extent in (*front, self.count)), *chunks))
 
     def _function(self, text: str) -> Function:
         return _native.derive(self.model, _parsed(text).inputs, _parsed(text)._apply)

@@ -5,18 +5,19 @@ The Python function is not called again, since what it captured may have changed
 
 from itertools import combinations
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from . import _dispatch, _native, _numpy
-from ._dispatch import Outs, Settings
-from ._kinds import Kind, Samples, library_of, name_of
-from ._lazy import load
-from ._native import Column, Function, Node
-from ._steps import Builder, Recording, Replay, Term
+from ... import _dispatch, _native
+from ..._dispatch import Outs, Settings
+from ..._lazy import load
+from ..._memo import per_function
+from ..._native import Column, Function, Node
+from .. import translations
+from .builder import Builder, Term
+from .kinds import Kind, Samples, library_of, name_of
+from .steps import Recording, Replay
 
-_MOST_VARIANTS = 64
 # A sample with so many dimensions has 3.6 million elements.
 _MOST_DIMS = 9
 
@@ -33,9 +34,6 @@ class _Case(NamedTuple):
 class _Variant(NamedTuple):
     function: Function
     results: list[Kind | None]
-
-
-_VARIANTS: WeakKeyDictionary[Function, dict[_Case, _Variant]] = WeakKeyDictionary()
 
 
 def run(function: Function, recording: Recording, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
@@ -58,13 +56,11 @@ def run(function: Function, recording: Recording, values: list[Any], out: Outs, 
     return [_relabel(result, kind, samples, values) for result, kind in zip(results, variant.results, strict=True)]
 
 
-def fitted_to_polars(function: Function, values: list[Any]) -> Function:
-    """The graph of any function for arguments among which each `Column` stands for a Series of Polars."""
-    if function._recording is None:
-        return function
+def fitted_to_polars(function: Function, recording: Recording, values: list[Any]) -> Function:
+    """The graph for arguments among which each `Column` stands for a Series of Polars."""
     kinds = zip(Samples().of_arguments(values, None), values, strict=True)
     as_polars = tuple(kind._replace(library="polars") if isinstance(x, Column) else kind for kind, x in kinds)
-    return _variant(function, function._recording, values, Samples(), as_polars).function
+    return _variant(function, recording, values, Samples(), as_polars).function
 
 
 def _variant(
@@ -72,14 +68,7 @@ def _variant(
 ) -> _Variant:
     pairs = combinations(range(len(values)), 2) if recording.level >= Replay.OVERLAPS else ()
     overlaps = tuple((a, b) for a, b in pairs if _share_memory(values[a], values[b]))
-    case = _Case(samples, kinds, overlaps)
-    variants = _VARIANTS.setdefault(function, {})
-    variant = variants.get(case)
-    if variant is None:
-        if len(variants) >= _MOST_VARIANTS:
-            variants.clear()
-        variant = variants[case] = _build(function, recording, case)
-    return variant
+    return _build(function, _Case(samples, kinds, overlaps))
 
 
 def _share_memory(a: Any, b: Any) -> bool:
@@ -91,8 +80,10 @@ def _share_memory(a: Any, b: Any) -> bool:
     return a is b
 
 
-def _build(function: Function, recording: Recording, case: _Case) -> _Variant:
-    builder = Builder(case.samples)
+@per_function
+def _build(function: Function, case: _Case) -> _Variant:
+    builder, recording = Builder(case.samples), function._recording
+    assert recording is not None
     results: list[Kind | None] = []
 
     def body(nodes: list[Node]) -> list[Node]:
@@ -102,10 +93,10 @@ def _build(function: Function, recording: Recording, case: _Case) -> _Variant:
             arguments[b].sharers += (arguments[a],)
         outputs = builder.replay(recording, arguments)
         results.extend(output.kind if isinstance(output, Term) else None for output in outputs)
-        return list(map(_numpy.node, builder.read(outputs)))
+        return list(map(translations.node, builder.read(outputs)))
 
     traced = _native.trace(function.inputs, body, function._options)
-    return _Variant(traced._with_form(function._form[0], function._several, dims=builder.dims), results)
+    return _Variant(traced._with_form(function._leading, function._several, dims=builder.dims), results)
 
 
 def _relabel(result: Any, kind: Kind | None, samples: Samples, values: list[Any]) -> Any:

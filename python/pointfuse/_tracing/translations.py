@@ -1,14 +1,22 @@
-"""NumPy's and SciPy's functions, written as operations of the language."""
+"""Python's operators, and NumPy's and SciPy's functions, as operations of the language. Both tracers use these."""
 
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ._compile import compile
-from ._native import Function, Node, tuple_functions
+from .._compile import compile
+from .._native import Function, Node, tuple_functions
+
+# Each of Python's operators, and NumPy's name for it.
+ARITHMETIC = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"}
+ARITHMETIC |= {"mod": "mod", "pow": "power", "lshift": "left_shift", "rshift": "right_shift", "matmul": "matmul"}
+ARITHMETIC |= {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
+COMPARISONS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal"}
+COMPARISONS |= {"ne": "not_equal"}
+UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
 
 
 def node(value: Any) -> Node:
@@ -59,6 +67,10 @@ def clip_as_pandas(a: Any, a_min: Any = None, a_max: Any = None, *, sorts: bool)
 
 def _round(a: Any, decimals: int = 0) -> Node:
     return apply("round", a, operator.index(decimals))
+
+
+MOST_EXACT_DIGITS = 22
+"""A `float64` holds the powers of ten up to this one exactly, which `round_as_python` needs."""
 
 
 def round_as_python(number: Any, digits: int) -> Node:
@@ -125,35 +137,17 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
 }
 """The element-wise functions, apart from ufuncs that have the name of one of the language's operations."""
 
-REDUCTIONS = {name: name for name in ["sum", "prod", "mean", "any", "all", "var", "std", "amin", "amax"]}
-REDUCTIONS |= {"min": "amin", "max": "amax"}
-REDUCING_UFUNCS = {"add": "sum", "multiply": "prod", "minimum": "amin", "maximum": "amax"}
-REDUCING_UFUNCS |= {"logical_or": "any", "logical_and": "all"}
-_COMBINING = {"sum": "add", "prod": "multiply", "amin": "min", "amax": "max"}
+
+def operation(name: str, *operands: Any, **options: Any) -> Any:
+    """The element-wise function that NumPy or SciPy has under this name."""
+    return ELEMENTWISE[name](*operands, **options) if name in ELEMENTWISE else apply(name, *operands)
 
 
-class Reducing(NamedTuple):
-    """How to reduce: along which axis, and by whose conventions."""
+RENAMED_REDUCTIONS = {"min": "amin", "max": "amax"}
+"""NumPy's reductions that the language has under another name."""
 
-    axis: int | tuple[int, ...] | None
-    keepdims: bool
-    skips_nan: bool
-    ddof: float
+COMBINING = {"sum": "add", "prod": "multiply", "amin": "minimum", "amax": "maximum"}
+"""For each reduction that takes an `initial` value, the ufunc that combines two of its terms."""
 
-    def of(self, name: str, x: Node, where: Node | None, initial: Any) -> Node:
-        """The reduction of the elements of `x` that `where` chooses, and of `initial` unless that is None."""
-        if initial is not None and name in _COMBINING:
-            # In the place of those that are left out, `initial` changes no extreme.
-            is_extreme = name in ("amin", "amax") and where is not None
-            rest = (
-                self.of(name, apply("where", where, x, initial), None, None)
-                if is_extreme
-                else self.of(name, x, where, None)
-            )
-            return apply(_COMBINING[name], rest, initial)
-        options: dict[str, Any] = {"axis": self.axis, "keepdims": self.keepdims}
-        if where is not None:
-            options["where"] = where
-        if name in ("var", "std"):
-            return Node.call_with("nan" + name if self.skips_nan else name, x, **options, ddof=node(self.ddof))
-        return Node.call_with(name, apply("skip_nan", x) if self.skips_nan else x, **options)
+REDUCING_UFUNCS = {ufunc: name for name, ufunc in COMBINING.items()} | {"logical_or": "any", "logical_and": "all"}
+"""The reduction that `ufunc.reduce` is."""

@@ -1,6 +1,8 @@
 """Makes one formula of a Python function, for the arrays of other libraries than NumPy.
 
-It calls the function with values that have no shape or type, and that record what is done to them.
+It calls the function with values that have no shape or type, and that record what is done to them. `builder` turns
+each step into nodes as NumPy means it. If another library may mean something else by a step, `replay` builds the graph
+again for each kind of call.
 """
 
 import inspect
@@ -11,13 +13,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from . import _native, _numpy
-from ._chance import DRAWS, Chance
-from ._compile import Options, parameters
-from ._dispatch import Outs, Settings
-from ._native import FormulaError, Function, Node
-from ._numpy_moves import MOVES, SHAPE_OF
-from ._steps import ARITHMETIC, COMPARISONS, UNARY, Builder, Recording, Replay, Slot, Step, Term, mapped
+from ... import _native
+from ..._compile import Options, parameters
+from ..._dispatch import Outs, Settings
+from ..._native import FormulaError, Function, Node
+from .. import translations
+from ..chance import DRAWS, Chance
+from ..refusals import refuse_settings
+from ..translations import ARITHMETIC, COMPARISONS, UNARY
+from .builder import REDUCTIONS, Builder, Term, mapped
+from .moves import MOVES, SHAPE_OF
+from .steps import Recording, Replay, Slot, Step
 
 
 class _Recorder:
@@ -72,7 +78,7 @@ class Value:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *operands: Any, **options: Any) -> Any:
         name = _name_of(ufunc)
-        if method == "reduce" and name in _numpy.REDUCING_UFUNCS:
+        if method == "reduce" and name in translations.REDUCING_UFUNCS:
             return self._step("reduce", name, *operands, **{"axis": 0, **options})
         targets = options.pop("out", ())
         if method != "__call__" or options or list(map(type, targets)) not in ([], [Value]):
@@ -116,7 +122,7 @@ class Value:
         if name in ("real", "imag", "size", "T"):
             return self._step("attribute", "transpose" if name == "T" else name, self)
         if not hasattr(np.ndarray, name) or not any(
-            name in known for known in (_numpy.REDUCTIONS, _numpy.ELEMENTWISE, MOVES)
+            name in known for known in (REDUCTIONS, translations.ELEMENTWISE, MOVES)
         ):
             raise AttributeError(f"a traced value has no `{name}`: it stands for arrays of any shape and type")
 
@@ -220,7 +226,7 @@ def _trace(source: Callable[..., Any], copy: Callable[..., Any], options: Option
         several = isinstance(result, (tuple, list))
         results = result if several else [result]
         outputs = _stored(results)
-        return list(map(_numpy.node, recorder.builder.read(mapped(results, Value, recorder.term))))
+        return list(map(translations.node, recorder.builder.read(mapped(results, Value, recorder.term))))
 
     traced = _native.trace(names, body, options)
     recording = Recording(recorder.steps, outputs, recorder.builder.level, recorder.builder.changes_arguments)
@@ -229,12 +235,11 @@ def _trace(source: Callable[..., Any], copy: Callable[..., Any], options: Option
 
 def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
     """Inlines a compiled function that a traced one calls."""
-    if out is not None or settings != Settings():
-        raise TypeError("`out`, `seed` and `shape` cannot be given inside a traced function")
+    refuse_settings(out, settings)
     recorder = next(value for value in values if isinstance(value, Value))._recorder
     outputs = iter(recorder.take("compiled", "call of a compiled function", (function, *values), {}))
 
     def entries(axes: tuple[int, ...]) -> Any:
         return tuple(entries(axes[1:]) for _ in range(axes[0])) if axes else next(outputs)
 
-    return list(map(entries, function._form[0]))
+    return list(map(entries, function._leading))

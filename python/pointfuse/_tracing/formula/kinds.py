@@ -11,7 +11,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from . import _dispatch, _halves
+from ... import _dispatch
+from ..._dispatch import dtype_of
+from ..._lazy import is_subclass
 
 Library = Literal["python", "scalar", "numpy", "torch", "dask", "polars", "pandas", "xarray"]
 """Whose value it is. A `scalar` is one of NumPy's, and `numpy` covers any array that behaves like NumPy's."""
@@ -53,9 +55,9 @@ def _library_of_class(kind: type) -> Library:
         return "scalar"
     if issubclass(kind, (int, float, complex)):
         return "python"
-    if issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ())):
+    if is_subclass(kind, "torch", "Tensor"):
         return "torch"
-    if issubclass(kind, getattr(sys.modules.get("polars"), "Series", ())):
+    if is_subclass(kind, "polars", "Series"):
         return "polars"
     return _LIBRARIES.get(layer, "numpy")
 
@@ -64,17 +66,6 @@ def name_of(value: Any) -> Hashable:
     """The name of a Series or a DataArray."""
     library = library_of(value)
     return getattr(value, "name", None) if library == "xarray" or library == "pandas" and value.ndim == 1 else None
-
-
-def dtype_of(value: Any) -> np.dtype[Any]:
-    """The type of its elements, or `float64` if that is no matter or not plain to see."""
-    if library_of(value) == "pandas" and value.ndim == 2:
-        dtypes = set(value.dtypes.tolist())
-        dtype = dtypes.pop() if len(dtypes) == 1 else None
-    else:
-        dtype = getattr(value, "dtype", type(value))
-    dtype = np.dtype(dtype) if isinstance(dtype, type) else getattr(dtype, "numpy_dtype", dtype)
-    return dtype if isinstance(dtype, np.dtype) and _halves.kind_of(dtype) in "biufc" else np.dtype(float)
 
 
 class Samples(NamedTuple):

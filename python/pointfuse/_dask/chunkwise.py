@@ -11,14 +11,18 @@ import dask.array as da
 import numpy as np
 from dask.array.overlap import ensure_minimum_chunksize, overlap
 
-from . import _dispatch, _missing, _native
-from ._dispatch import Settings, Shape, is_masked
-from ._native import Function, Node
+from .. import _dispatch, _missing, _native
+from .._compile import compile
+from .._dispatch import Settings, Shape, is_masked
+from .._native import Function, Node
 
 Chunks = tuple[Shape, ...]
 
+COPY = compile("x")
+
 _ELEMENT_BYTES = 8
 """What an element is taken to need, where the size of a chunk is chosen."""
+_PAST_ANY_END = 2**62
 
 
 class Halo(NamedTuple):
@@ -51,7 +55,7 @@ class Work:
 
     def whole_arguments(self) -> list[Any]:
         """The arguments that would do all the work in one call."""
-        return self.values + self.tables + [0, 2**62] * len(self.halos)
+        return self.values + self.tables + [0, _PAST_ANY_END] * len(self.halos)
 
     def describe(self) -> list[tuple[np.dtype[Any], Shape]]:
         """Checks the call on stand-ins that take no memory, and gives the type and shape of each result."""
@@ -66,15 +70,7 @@ class Work:
     def _stand_ins(self, flagged: _missing.Flagged) -> list[Any]:
         """Arguments for the function that takes flags. The type of a shift depends on whether its operand has a mask."""
         values = self.whole_arguments()
-        stand_ins = [
-            np.broadcast_to(np.zeros((), x.dtype), x.shape)
-            if is_chunked(x)
-            else np.ma.getdata(x)
-            if is_masked(x)
-            else x
-            for x in values
-        ]
-        return stand_ins + [False] * (len(flagged.function.inputs) - len(values))
+        return list(map(_stand_in, values)) + [False] * (len(flagged.function.inputs) - len(values))
 
     def stored_as(self, dtypes: list[np.dtype[Any]]) -> "Work":
         """The same work, with a cast for each output that has another type."""
@@ -93,6 +89,18 @@ class Work:
     def flagged(self) -> _missing.Flagged:
         masks: list[_missing.Flags] = ["mask" if has_mask(value) else None for value in self.whole_arguments()]
         return _missing.flagged(self.function, tuple(masks), "mask", False)
+
+
+def most_bytes() -> int:
+    """How large Dask lets a chunk be."""
+    return int(dask.utils.parse_bytes(dask.config.get("array.chunk-size")))
+
+
+def _stand_in(value: Any) -> Any:
+    """A plain argument of the same type and shape, which takes no new memory."""
+    if is_chunked(value):
+        return np.broadcast_to(np.zeros((), value.dtype), value.shape)
+    return np.ma.getdata(value) if is_masked(value) else value
 
 
 def is_chunked(value: Any) -> bool:
@@ -176,7 +184,7 @@ def map_chunks(work: Work, shape: Shape, whole_axes: Shape = ()) -> Any:
 
 def _with_whole_axes(chunks: list[Any], shape: Shape, whole_axes: Shape) -> list[Any]:
     """Chunks that hold all of these axes, and so little of the others that they are not too large for Dask."""
-    most = dask.utils.parse_bytes(dask.config.get("array.chunk-size")) // _ELEMENT_BYTES
+    most = most_bytes() // _ELEMENT_BYTES
     terms = math.prod(shape[axis] for axis in whole_axes)
     if terms > most:
         raise ValueError(
@@ -230,7 +238,7 @@ def pick(lists: Any, position: int, dtype: Any, chunks: Chunks) -> Any:
 
 def run(work: Work) -> list[Any]:
     """The results of a function that reduces nothing."""
-    results, leading = work.describe(), work.function._form[0]
+    results, leading = work.describe(), work.function._leading
     lists = map_chunks(work, results[0][1][len(leading[0]) :])
     return [
         pick(lists, position, dtype, tuple((extent,) for extent in leading[position]) + lists.chunks)

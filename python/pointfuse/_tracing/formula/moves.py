@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ._dispatch import Shape
-from ._kinds import Kind, Library
-from ._native import Node, ShapeOf
-from ._numpy import node
+from ..._dispatch import Shape
+from ..._native import Node, ShapeOf
+from ..translations import node
+from .kinds import Kind, Library
 
 # A captured table is written into the formula, number by number.
 _MOST_CAPTURED = 4096

@@ -12,13 +12,13 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from . import _chunks, _dask_groups, _dask_moves, _dask_scans, _dispatch, _halves, _missing, _native, _outline, _stages
-from ._chunks import Halo, Work, is_chunked
-from ._compile import compile
-from ._dispatch import Outs, Settings
-from ._native import Function, Node, Step
+from .. import _dispatch, _halves, _missing, _native, _outline
+from .._compile import compile
+from .._dispatch import Outs, Settings
+from .._native import Function, Node, Step
+from . import chunkwise, groups, moves, scans, stages
+from .chunkwise import COPY, Halo, Work, is_chunked
 
-_COPY = compile("x")
 _NEXT_AXIS = compile(
     "input place, within, size, start, stride; (place + (start + within % size)*stride, within // size)"
 )
@@ -38,13 +38,13 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
     if settings.skips_nan:
         function = _missing.skipping_nan(function)
     if function._has_moves:
-        function = _dask_groups.with_known_counts(function, values)
+        function = groups.with_known_counts(function, values)
     seed = secrets.randbits(64) if function._is_random and settings.seed is None else settings.seed
     whole = Work(function, values, Settings(seed, settings.shape, gives_masks=settings.gives_masks))
     if function._is_element_wise:
-        return _chunks.run(whole)
+        return chunkwise.run(whole)
     whole.describe()
-    return _Call(replace(whole, function=_dask_scans.aligned(function, tuple(map(np.ndim, values))))).results()
+    return _Call(replace(whole, function=scans.aligned(function, tuple(map(np.ndim, values))))).results()
 
 
 def _argument(name: str, value: Any) -> Any:
@@ -52,7 +52,7 @@ def _argument(name: str, value: Any) -> Any:
         return _dispatch.shaped(name, value)
     if math.isnan(value.size):
         raise ValueError(f"the sizes of the chunks of `{name}` are unknown: call its `compute_chunk_sizes` first")
-    return _chunks.chunked(value)
+    return chunkwise.chunked(value)
 
 
 class _Call:
@@ -61,7 +61,7 @@ class _Call:
     def __init__(self, whole: Work) -> None:
         self._whole = whole
         ranks = tuple(map(np.ndim, whole.values))
-        self._cuts = _stages.cuts_of(whole.function, ranks, tuple(map(is_chunked, whole.values)))
+        self._cuts = stages.cuts_of(whole.function, ranks, tuple(map(is_chunked, whole.values)))
         self._outline, self._known = self._cuts.outline, dict[int, Any]()
 
     def results(self) -> list[Any]:
@@ -79,7 +79,7 @@ class _Call:
         work = self._work(at, spans_run)
         if _halves.is_half(dtype):
             work = work.stored_as([dtype])
-        return _chunks.run(replace(work, settings=work.settings._replace(gives_masks=gives_masks)))[0]
+        return chunkwise.run(replace(work, settings=work.settings._replace(gives_masks=gives_masks)))[0]
 
     def _value(self, at: int) -> Any:
         """The value of any step that is outside the loops."""
@@ -90,7 +90,7 @@ class _Call:
             return step.number
         if at not in self._known:
             work = _passed_on(self._work(at))
-            self._known[at] = _chunks.run(work)[0] if _is_lazy(work) else _at_once(work)
+            self._known[at] = chunkwise.run(work)[0] if _is_lazy(work) else _at_once(work)
         return self._known[at]
 
     def _work(self, at: int, spans_run: bool = False) -> Work:
@@ -99,13 +99,13 @@ class _Call:
         if spans_run or part.function._is_random:
             shape = np.broadcast_shapes(self._whole.settings.shape, *map(np.shape, self._whole.values))
             settings = settings._replace(shape=shape)
-        tables = [_dask_moves.whole(self._value(table)) for table in part.tables]
+        tables = [moves.whole(self._value(table)) for table in part.tables]
         work = Work(part.function, list(map(self._value, part.reads)), settings, tables)
-        work = _dask_scans.prepared(work, self._cuts, part, _COPY)
+        work = scans.prepared(work, self._cuts, part)
         halos = self._halos(part) if work.function is part.function else {}
         return replace(work, function=_trimmed(part.function, list(halos)), halos=halos) if halos else work
 
-    def _halos(self, part: _stages.Part) -> dict[int, Halo]:
+    def _halos(self, part: stages.Part) -> dict[int, Halo]:
         """What the shifts of a part need. One shift of another needs the sum of what they each do."""
         steps, needs = self._outline.steps, dict[int, dict[int, Halo]]()
         for at in part.steps:
@@ -152,7 +152,7 @@ class _Call:
         work = _passed_on(Work(function, list(map(self._value, reads)), Settings()))
         step = self._outline.steps[at]
         if _is_lazy(work) or step.name in ("arange", "broadcast_to"):
-            return _dask_moves.move(self._outline, step, self._value, work, reads)
+            return moves.move(self._outline, step, self._value, work, reads)
         result = _at_once(work)
         # A size is a plain number, which takes the type of what is beside it.
         return int(result) if step.name in _outline.MEASURES else result
@@ -169,10 +169,10 @@ class _Call:
             raise ValueError(f"over Dask arrays, `{step.name}` by groups needs an axis")
         if whole.output_types() == [_halves.SINGLE] and _halves.is_half(terms.dtype):
             terms = terms.astype(_halves.SINGLE)
-        grouping = _dask_groups.Grouping(function, terms, keys, int(count), shape, tuple(axes), _run_keeping_holes)
+        grouping = groups.Grouping(function, terms, keys, int(count), shape, tuple(axes), _run_keeping_holes)
         table = grouping.table(step.name)
         if _halves.kind_of(table.dtype) in "fc" and not self._has_holes(step.operands[0]):
-            table = _chunks.run(Work(_COPY, [table], Settings(gives_masks=False)))[0]
+            table = chunkwise.run(Work(COPY, [table], Settings(gives_masks=False)))[0]
         return grouping.for_each_element(table) if step.keepdims else grouping.for_each_group(table)
 
     def _has_holes(self, terms: int) -> bool:
@@ -186,7 +186,7 @@ class _Call:
         along = {"axis": None if step.axes is None else tuple(step.axes)}
 
         def then(finish: Callable[[Node], list[Node]]) -> Work:
-            return replace(operand, function=_stages.followed_by(operand.function, [], finish))
+            return replace(operand, function=stages.followed_by(operand.function, [], finish))
 
         whole = _passed_on(then(lambda x: [Node.call_with(step.name, x, **along, keepdims=step.keepdims)]))
         if not _is_lazy(whole):
@@ -196,9 +196,11 @@ class _Call:
         shares = _passed_on(then(lambda x: _shares(name, x, along, operand.flagged().has_flags[0])))
         axes = tuple(range(len(shape))) if step.axes is None else tuple(axis % len(shape) for axis in step.axes)
         # An order statistic cannot be put together from those of parts.
-        lists = _chunks.map_chunks(shares, shape, axes if step.name == "order_statistic" else ())
+        lists = chunkwise.map_chunks(shares, shape, axes if step.name == "order_statistic" else ())
         chunks = tuple((1,) * len(sizes) if axis in axes else sizes for axis, sizes in enumerate(lists.chunks))
-        parts = [_chunks.pick(lists, position, dtype, chunks) for position, (dtype, _) in enumerate(shares.describe())]
+        parts = [
+            chunkwise.pick(lists, position, dtype, chunks) for position, (dtype, _) in enumerate(shares.describe())
+        ]
         if step.name == "order_statistic":
             return parts[0] if step.keepdims else parts[0].squeeze(axes)
         if step.name in _outline.PLACES:
@@ -213,7 +215,7 @@ class _Call:
         if step.name != "mean" and shares.settings.gives_masks == whole.settings.gives_masks:
             return totals[0]
         last = Settings(gives_masks=bool(whole.settings.gives_masks))
-        return _chunks.run(Work(_MEAN if step.name == "mean" else _COPY, totals, last))[0]
+        return chunkwise.run(Work(_MEAN if step.name == "mean" else COPY, totals, last))[0]
 
 
 _ON_RANGES: dict[str, Callable[..., int]] = {
@@ -241,7 +243,7 @@ def _trimmed(function: Function, axes: list[int]) -> Function:
         slices = dict(zip(axes, map(slice, bounds[::2], bounds[1::2]), strict=True))
         return [result.at((..., *(slices.get(axis, slice(None)) for axis in range(min(axes), 0))))]
 
-    return _stages.followed_by(function, [f"{end} {-axis}" for axis in axes for end in ("start", "stop")], finish)
+    return stages.followed_by(function, [f"{end} {-axis}" for axis in axes for end in ("start", "stop")], finish)
 
 
 def _is_lazy(work: Work) -> bool:
@@ -294,7 +296,7 @@ def _product(model: Function, parts: list[Any], axes: tuple[int, ...], keepdims:
     joiner = partial(_join_factors, _native.derive(model, ["fractions", "exponents"], join))
     pairs = da.stack(parts).rechunk({0: 2})
     pair = da.reduction(pairs, joiner, joiner, [axis + 1 for axis in axes], True, pairs.dtype, meta=pairs._meta)
-    total = _chunks.run(Work(_SCALED, [pair[0], pair[1]], Settings(gives_masks=gives_masks)))[0]
+    total = chunkwise.run(Work(_SCALED, [pair[0], pair[1]], Settings(gives_masks=gives_masks)))[0]
     return total if keepdims else total.squeeze(axes)
 
 
@@ -302,7 +304,7 @@ def _join_factors(function: Function, pairs: Any, axis: Any, keepdims: bool) -> 
     return np.stack(_dispatch.run(function, list(np.ma.getdata(pairs)), None, Settings()))
 
 
-def _place(step: Step, parts: list[Any], chunks: _chunks.Chunks, axes: tuple[int, ...], gives_masks: bool) -> Any:
+def _place(step: Step, parts: list[Any], chunks: chunkwise.Chunks, axes: tuple[int, ...], gives_masks: bool) -> Any:
     """An `argmin` or an `argmax` along some axes of an array that has these chunks.
 
     Its `parts` are the extreme of each chunk, and its position within that chunk.
@@ -314,7 +316,7 @@ def _place(step: Step, parts: list[Any], chunks: _chunks.Chunks, axes: tuple[int
         sizes = np.reshape(chunks[axis], (-1,) + (1,) * (len(chunks) - 1 - axis))
         starts = np.cumsum(sizes, axis=0) - sizes
         values = [place, within, da.from_array(sizes, 1), da.from_array(starts, 1), stride]
-        place, within = _chunks.run(Work(_NEXT_AXIS, values, Settings()))
+        place, within = chunkwise.run(Work(_NEXT_AXIS, values, Settings()))
         stride *= sum(chunks[axis])
 
     def first(nodes: list[Node]) -> list[Node]:
@@ -322,7 +324,7 @@ def _place(step: Step, parts: list[Any], chunks: _chunks.Chunks, axes: tuple[int
         [is_best] = _IS_BEST._apply([nodes[0], best])
         return [Node.call_with("amin", nodes[1], axis=axes, keepdims=step.keepdims, where=is_best)]
 
-    function = _native.derive(_COPY, ["extremes", "places"], first)
+    function = _native.derive(COPY, ["extremes", "places"], first)
     return run(function, [extremes, place], None, Settings(gives_masks=gives_masks))[0]
 
 

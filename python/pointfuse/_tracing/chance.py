@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from ._native import Function
+from .._lazy import is_subclass
+from .._native import Function
 
 DRAWS = (
     "the function draws random numbers or changes from call to call, and a trace would freeze one call: "
@@ -106,14 +107,10 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 def _state(value: Any) -> Any:
     """The state of a generator of Python's, NumPy's or PyTorch's, or None for any other object."""
-
-    def is_a(module: str, name: str) -> bool:
-        return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
     if isinstance(value, random.Random):
         return random.Random.getstate(value)
-    if is_a("numpy.random", "Generator"):
+    if is_subclass(type(value), "numpy.random", "Generator"):
         return value.bit_generator.state
-    if is_a("numpy.random", "RandomState"):
+    if is_subclass(type(value), "numpy.random", "RandomState"):
         return value.get_state(legacy=False)
-    return value.get_state().tolist() if is_a("torch", "Generator") else None
+    return value.get_state().tolist() if is_subclass(type(value), "torch", "Generator") else None
