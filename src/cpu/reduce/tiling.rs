@@ -52,12 +52,15 @@ impl Sizes {
 }
 
 /// The bytes of values that are computed at once, so that they and the kernel's inputs fit the first-level cache.
-const BLOCK_BYTES: usize = 8 << 10;
+const BLOCK_BYTES: usize = 16 << 10;
 /// The fewest and the most values in such a block.
 const BLOCK: std::ops::RangeInclusive<usize> = 64..=2048;
-/// A block of groups has at most this many bytes of terms, counting up to 4 for each, so that threads can still share a job of middling size. A band of a
-/// chain has one thread anyway.
-const BLOCK_INPUT_BYTES: usize = 32 << 10;
+/// So that threads can share a job of middling size, it has at least so many blocks of groups, unless their terms would
+/// take fewer bytes than this, counting up to 4 for each. A band of a chain has one thread anyway.
+const FEWEST_BLOCKS: usize = 128;
+const LEAST_INPUT_BYTES: usize = 32 << 10;
+/// How many values the tree combines at once if each row has only one.
+pub(super) const NARROW_RADIX: usize = 16;
 /// So many tiles for each thread keep them level.
 const TILES_EACH: usize = 16;
 
@@ -84,7 +87,8 @@ impl Tiling {
             block = block.min((layout.points() / 64).next_power_of_two());
         } else if sizes.inner == 1 && layout.band.is_none() {
             let term_bytes: usize = layout.inputs().iter().map(|input| input.dtype.size()).sum();
-            block = block.min(BLOCK_INPUT_BYTES / term_bytes.clamp(1, size_of::<f32>()) / plan.group);
+            let least_terms = LEAST_INPUT_BYTES / term_bytes.clamp(1, size_of::<f32>());
+            block = block.min(least_terms.max(layout.points() / FEWEST_BLOCKS) / plan.group);
         }
         let block = 1 << block.clamp(*BLOCK.start(), *BLOCK.end()).ilog2();
         let width = match sizes.inner.div_ceil(block) {
@@ -93,7 +97,8 @@ impl Tiling {
             strips => sizes.inner.div_ceil(strips).next_multiple_of(*BLOCK.start()),
         };
         // A step of code that combines groups makes up to 16 rows.
-        let (radix, least_rows) = if width == 1 { (16, 16) } else { (8, if plan.needs_whole_rows() { 16 } else { 8 }) };
+        let (radix, least_rows) =
+            if width == 1 { (NARROW_RADIX, 16) } else { (8, if plan.needs_whole_rows() { 16 } else { 8 }) };
         let block_rows = 1 << (block / width).max(least_rows).ilog2();
         let values = plan.rows_for(sizes.terms);
         // Whole vectors of results leave that code no remainder.

@@ -31,6 +31,8 @@ pub(super) struct Room {
     pub overrun: usize,
     /// The room for terms that it leaves to the tree to combine into values.
     pub loose: usize,
+    /// The length of the groups of those terms, if there are some in each of many rows.
+    pub ragged_group: Option<usize>,
 }
 
 /// The kernels of one reduction, which every program shares.
@@ -48,10 +50,18 @@ struct Combiner {
     pairs: Arc<dyn BatchCode>,
     /// It combines `radix` rows: with an input for each if rows are wide, and otherwise as shaped code.
     by_radix: Option<Arc<dyn BatchCode>>,
+    /// It likewise combines each group of the terms that are left at the end of a row, if the length of that differs.
+    by_group: Option<Arc<dyn BatchCode>>,
 }
 
 impl Combiner {
-    fn new(reduction: &'static Reduction, tiling: &Tiling, policy: Policy, picker: &mut CodePicker) -> Result<Self> {
+    fn new(
+        reduction: &'static Reduction,
+        tiling: &Tiling,
+        room: &Room,
+        policy: Policy,
+        picker: &mut CodePicker,
+    ) -> Result<Self> {
         static ALL: Memo<Kernels> = Memo::new();
         let make = || {
             let identity = CpuKernel::new(Arc::new(Kernel::identity(reduction.fields())), policy);
@@ -61,6 +71,14 @@ impl Combiner {
         picker.note(|| format!("the code that follows combines the partial results of `{}`", reduction.name()));
         let Tiling { sizes, values, width, radix, .. } = *tiling;
         let (all_values, reductions) = (sizes.outer * values * sizes.inner, vec![reduction]);
+        let narrow = |length: usize, picker: &mut CodePicker| {
+            let groups = Groups { reductions: reductions.clone(), length, width, row: None, share_results: false };
+            picker.shaped(&kernels.identity, &BatchLayout::grouped(Vec::new(), groups), tiling.points())
+        };
+        let by_group = match room.ragged_group.filter(|&length| length != radix) {
+            Some(length) => narrow(length, picker)?,
+            None => None,
+        };
         let by_radix = if values < radix {
             None
         } else if width >= LEAST_STACKED {
@@ -68,10 +86,14 @@ impl Combiner {
             let stacked = kernels.identity.derived(Rewrite::Combining { terms: radix, shared, reductions })?;
             Some(picker.plain(&stacked.main, all_values / radix)?.0)
         } else {
-            let groups = Groups { reductions, length: radix, width, row: None, share_results: false };
-            picker.shaped(&kernels.identity, &BatchLayout::grouped(Vec::new(), groups), tiling.points())?
+            narrow(radix, picker)?
         };
-        Ok(Combiner { reduction, pairs: picker.plain(&kernels.combine, all_values)?.0, by_radix })
+        Ok(Combiner { reduction, pairs: picker.plain(&kernels.combine, all_values)?.0, by_radix, by_group })
+    }
+
+    /// Its code for groups of more than two rows.
+    fn for_groups(&self) -> impl Iterator<Item = &Arc<dyn BatchCode>> {
+        self.by_radix.iter().chain(&self.by_group)
     }
 }
 
@@ -99,6 +121,7 @@ pub(super) struct TreePlan {
     /// One for each output of the pass. It holds the levels, and then the loose terms.
     columns: Vec<Column>,
     radix: usize,
+    ragged_group: Option<usize>,
     is_wide: bool,
     /// Whether every combiner has code for `radix` rows.
     has_radix_code: bool,
@@ -127,7 +150,7 @@ impl TreePlan {
         for &reduction in &layout.reductions {
             let at = combiners.iter().position(|known| known.reduction == reduction).unwrap_or(combiners.len());
             if at == combiners.len() {
-                combiners.push(Combiner::new(reduction, tiling, policy, picker)?);
+                combiners.push(Combiner::new(reduction, tiling, &room, policy, picker)?);
             }
             fields = fields.end..fields.end + reduction.fields().len();
             reductions.push((at, fields.clone()));
@@ -141,9 +164,9 @@ impl TreePlan {
         let is_wide = width >= LEAST_STACKED;
         let level_values = outers * values.min(block_rows) * width;
         // Code reads and writes whole steps, so each level, and the loose room, is a step longer than its values.
-        let radix_steps = || combiners.iter().map(|combiner| combiner.by_radix.as_ref().map(|code| code.step()));
-        let overrun = radix_steps().flatten().fold(room.overrun, usize::max);
-        let (level_room, has_radix_code) = (level_values + overrun, radix_steps().all(|step| step.is_some()));
+        let overrun =
+            combiners.iter().flat_map(Combiner::for_groups).map(|code| code.step()).fold(room.overrun, usize::max);
+        let (level_room, has_radix_code) = (level_values + overrun, combiners.iter().all(|own| own.by_radix.is_some()));
         let column_room = levels * level_room + if room.loose > 0 { room.loose + overrun } else { 0 };
 
         let mut end = 0;
@@ -158,13 +181,14 @@ impl TreePlan {
         let widest = all_fields().flatten().map(|dtype| dtype.size()).max().unwrap_or(1);
         let pairs_bytes = ((level_values.max(room.loose) + LONGEST_STEP) * widest).next_multiple_of(CACHE_LINE);
         let pairs_start = take(3 * pairs_bytes * all_fields().map(<[_]>::len).max().unwrap_or(1)).start;
-        let codes = combiners.iter().flat_map(|combiner| combiner.by_radix.iter().chain([&combiner.pairs]));
+        let codes = combiners.iter().flat_map(|combiner| combiner.for_groups().chain([&combiner.pairs]));
         let scratch = take(codes.map(|code| code.scratch()).max().unwrap_or(0));
         Ok(TreePlan {
             combiners,
             reductions,
             columns,
             radix,
+            ragged_group: room.ragged_group,
             is_wide,
             has_radix_code,
             level_rows: block_rows,
@@ -284,13 +308,20 @@ impl Tree<'_> {
             let (combiner, columns) = (&plan.combiners[*combiner], &plan.columns[columns.clone()]);
             let mut groups = RowGroups { from, to, count: rows / length, length, width };
             let last = RowGroups { count: 1, length: rows % length, ..groups.skip(groups.count) };
-            match combiner.by_radix.as_deref().filter(|_| length == plan.radix) {
+            let code = match length {
+                _ if length == plan.radix => combiner.by_radix.as_deref(),
+                _ => combiner.by_group.as_deref().filter(|_| Some(length) == plan.ragged_group),
+            };
+            match code {
                 Some(code) if plan.is_wide => {
                     self.stacked(code, columns, groups);
                     groups.count = 0;
                 }
                 Some(code) => {
-                    self.padded(combiner.reduction, code, columns, from..from + rows * width, to);
+                    let (end, points) = (from + rows * width, (rows * width).next_multiple_of(code.step()));
+                    // The identity fills the code's last step.
+                    self.fill(combiner.reduction, columns, end..from + points);
+                    self.call(code, points, [(columns, from, points), (columns, to, points / length)].into_iter());
                     continue;
                 }
                 None => {}
@@ -301,20 +332,19 @@ impl Tree<'_> {
         }
     }
 
-    /// Combines each `radix` narrow rows among the `values` with shaped code, once the identity has filled its last step.
-    fn padded(
-        &mut self,
-        reduction: &Reduction,
-        code: &dyn BatchCode,
-        columns: &[Column],
-        values: Range<usize>,
-        to: usize,
-    ) {
-        let points = values.len().next_multiple_of(code.step());
-        for (column, &identity) in columns.iter().zip(reduction.identity()).filter(|_| points > values.len()) {
-            fill(&mut self.memory[column.bytes(values.end, points - values.len())], column.dtype, identity);
+    /// Puts the identity of each reduction at these places.
+    pub fn pad(&mut self, places: Range<usize>) {
+        let plan = self.plan;
+        for (combiner, columns) in &plan.reductions {
+            self.fill(plan.combiners[*combiner].reduction, &plan.columns[columns.clone()], places.clone());
         }
-        self.call(code, points, [(columns, values.start, points), (columns, to, points / self.plan.radix)].into_iter());
+    }
+
+    /// The same for one reduction.
+    fn fill(&mut self, reduction: &Reduction, columns: &[Column], places: Range<usize>) {
+        for (column, &identity) in columns.iter().zip(reduction.identity()).filter(|_| !places.is_empty()) {
+            fill(&mut self.memory[column.bytes(places.start, places.len())], column.dtype, identity);
+        }
     }
 
     /// Combines groups of `radix` wide rows with code that has an input for each.

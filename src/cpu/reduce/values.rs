@@ -10,7 +10,7 @@
 
 use std::ops::Range;
 
-use super::tiling::{Sizes, Tile, Tiling};
+use super::tiling::{NARROW_RADIX, Sizes, Tile, Tiling};
 use super::tree::{Room, Tree};
 use crate::Result;
 use crate::array::CACHE_LINE;
@@ -117,7 +117,20 @@ impl ValuePlan {
 
     /// The rows of values that so many terms give.
     pub fn rows_for(&self, terms: usize) -> usize {
-        if self.method() == Some(Method::GroupedRows) { Groups::PER_ROW } else { terms.div_ceil(self.group) }
+        match self.method() {
+            Some(Method::GroupedRows) => Groups::PER_ROW,
+            // With the identity after them, the tree can combine those of many outer positions in one call.
+            _ if self.has_ragged_rows() => terms.div_ceil(self.group).next_multiple_of(NARROW_RADIX),
+            _ => terms.div_ceil(self.group),
+        }
+    }
+
+    /// Whether there are many long rows, each of which has some terms left after the last step of grouped code.
+    fn has_ragged_rows(&self) -> bool {
+        let Sizes { outer, terms, inner, .. } = self.sizes;
+        let leaves_terms =
+            |(method, fed): &(Method, Fed)| *method == Method::Grouped && !terms.is_multiple_of(fed.code.step());
+        outer > 1 && inner == 1 && terms >= 2 * WHOLE_STEPS && self.combining.as_ref().is_some_and(leaves_terms)
     }
 
     /// Where a tile leaps from each row of terms to the next, has the code prefetch the row that it will leap to.
@@ -134,11 +147,12 @@ impl ValuePlan {
     /// What it needs of the tree's memory.
     pub fn room(&self, tiling: &Tiling) -> Room {
         let (plain, group) = (self.plain.code.step(), self.group * tiling.width);
-        match &self.combining {
-            None => Room { overrun: plain, loose: 0 },
-            Some((Method::Stacked, fed)) => Room { overrun: plain.max(fed.code.step()), loose: group },
-            Some((_, fed)) => Room { overrun: plain, loose: fed.code.step() + group },
-        }
+        let (overrun, loose) = match &self.combining {
+            None => (plain, 0),
+            Some((Method::Stacked, fed)) => (plain.max(fed.code.step()), group),
+            Some((_, fed)) => (plain, fed.code.step() + group),
+        };
+        Room { overrun, loose, ragged_group: self.has_ragged_rows().then_some(self.group) }
     }
 
     fn feeds(&self) -> impl Iterator<Item = &Fed> {
@@ -254,7 +268,8 @@ impl Source<'_> {
         let (Sizes { terms: all_terms, inner, .. }, group, width) = (plan.sizes, plan.group, tile.inners.len());
         let terms = rows.start * group..all_terms.min(rows.end * group);
         // Unless each outer position ends in a short group, they can all be walked as one.
-        let is_even = all_terms.is_multiple_of(group) || plan.method() == Some(Method::GroupedRows);
+        let is_padded = plan.has_ragged_rows();
+        let is_even = all_terms.is_multiple_of(group) && !is_padded || plan.method() == Some(Method::GroupedRows);
         let together = if is_even { tile.outers.len() } else { 1 };
         for (number, outer) in tile.outers.clone().step_by(together).enumerate() {
             let (first, to) = (outer * all_terms + terms.start, number * rows.len() * width);
@@ -269,6 +284,9 @@ impl Source<'_> {
                 }
                 (_, Some(_)) => self.read_grouped(term_rows.start * inner..term_rows.end * inner, tree, to)?,
                 (_, None) => self.plain.read_rows(term_rows, &tile.inners, tree, to)?,
+            }
+            if is_padded {
+                tree.pad(to + terms.len().div_ceil(group)..to + rows.len());
             }
         }
         control.advance(tile.outers.len() * terms.len() * width);
