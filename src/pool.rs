@@ -22,7 +22,7 @@ const LIFETIME: Duration = Duration::from_secs(1);
 /// What Arrow recommends.
 const ALIGNMENT: usize = 64;
 /// The processor takes a load to depend on an earlier store whose address is the same modulo this.
-const PAGE: usize = 4096;
+pub(crate) const PAGE: usize = 4096;
 /// Where in a page large blocks begin, by turns. Other libraries' arrays begin near its start. An output that lies up to
 /// 600 bytes further on than an input makes each load wait for a store: `sin` takes 1.3 times as long, and `cumsum` 3.
 const PLACES: [usize; 3] = [1088, 2112, 3136];

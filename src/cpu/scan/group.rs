@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use super::tile::Tile;
 use super::{Code, LONGEST_TILE, Scan};
@@ -12,6 +12,7 @@ use crate::array::copy::{address, prefetch};
 use crate::array::nest::Operand;
 use crate::batch::{Batch, BatchCode, Scanning};
 use crate::cpu::device::SharedPass;
+use crate::pool::PAGE;
 
 /// A long step is computed and streamed so many series at a time, so that its loads and its stores overlap.
 const STREAMED_LANES: usize = 256;
@@ -23,7 +24,7 @@ const ROW_LOOKAHEAD: isize = 512;
 /// The most bytes of a group's rows that it prefetches during the group before.
 const SMALL_GROUP: isize = 64 << 10;
 
-/// If an output is so many bytes ahead of an input, modulo 4,096, each load waits for the last store. Streamed stores
+/// If an output is so many bytes ahead of an input, modulo a page, each load waits for the last store. Streamed stores
 /// would then take four times as long.
 const BLOCKING: std::ops::Range<isize> = 1..160;
 
@@ -42,6 +43,16 @@ pub(super) struct Group<'a> {
     arrays: Vec<*mut u8>,
     /// The points that it has computed since it last reported any.
     unreported: usize,
+}
+
+/// Where an operand's elements are as a tile is taken step by step.
+struct Course {
+    first: *mut u8,
+    /// The bytes of an element, and those from each step to the next.
+    size: usize,
+    to_next_step: isize,
+    /// Whether each step is left in a buffer, and goes from there past the cache.
+    is_streamed: bool,
 }
 
 impl<'a> Group<'a> {
@@ -78,7 +89,7 @@ impl<'a> Group<'a> {
         let series = plan.width.min(plan.nest.shape[along] - corner[along]);
         // Series that fill the code's lanes need no buffers, so any that are left over go apart.
         let apart = match &plan.code {
-            Code::ByStep(code) if plan.length == 1 && series > code.step() => series % code.step(),
+            Code::ByStep(code) if plan.has_long_steps && series > code.step() => series % code.step(),
             _ => 0,
         };
         for count in [series - apart, apart].into_iter().filter(|&count| count > 0) {
@@ -141,7 +152,7 @@ impl<'a> Group<'a> {
         };
         let (code, tile, rows) = match &plan.code {
             Code::ByStep(code) => {
-                let tile = at_most(plan.length);
+                let tile = at_most(plan.length * plan.width / rest.lanes);
                 // SAFETY: the buffers have room for the tile.
                 return unsafe { self.step_by_step(&**code, tile) }.map(|()| tile.steps);
             }
@@ -203,7 +214,7 @@ impl<'a> Group<'a> {
                 ((first | operand.strides[1]) as usize).is_multiple_of(CACHE_LINE.min(round * operand.dtype.size()));
             let blocks = |input: &Operand| {
                 let ahead = operand.origin.wrapping_sub(input.origin).wrapping_mul(operand.strides[0].signum());
-                BLOCKING.contains(&ahead.rem_euclid(4096))
+                BLOCKING.contains(&ahead.rem_euclid(PAGE as isize))
             };
             let inputs = &self.operands[layout.states..layout.inputs];
             streaming &= at < layout.inputs || has_rows(at) && is_aligned && !inputs.iter().any(blocks);
@@ -230,31 +241,45 @@ impl<'a> Group<'a> {
     ///
     /// The tile must be the group's next, and fit the buffers.
     unsafe fn step_by_step(&mut self, code: &dyn BatchCode, tile: Tile) -> Result<()> {
-        let (layout, streams) = (&self.plan.layout, self.plan.streams && tile.steps == 1);
-        let is_streamed = |at: usize, operand: &Operand| streams && at >= layout.inputs && tile.is_packed(operand);
+        let (layout, step) = (&self.plan.layout, Tile { steps: 1, ..tile });
+        let streams = self.plan.streams && self.plan.has_long_steps && tile.lanes == tile.series;
+        let is_streamed = |at: usize, operand: &Operand| streams && at >= layout.inputs && step.is_packed(operand);
+        let is_buffered = |at: usize, operand: &Operand| is_streamed(at, operand) || !step.needs_no_buffer(operand);
         // SAFETY: as the caller promises.
-        unsafe { self.place_arrays(tile, |at, operand| is_streamed(at, operand) || !tile.needs_no_buffer(operand)) };
+        unsafe { self.place_arrays(tile, is_buffered) };
         let piece = if streams { STREAMED_LANES.next_multiple_of(code.step()) } else { tile.lanes };
         let lookahead =
             self.operands[..layout.inputs].iter().map(|input| input.strides[0]).max_by_key(|bytes| bytes.abs());
-        let (memory, lookahead) = (self.memory, lookahead.unwrap_or(0) as usize);
-        for first in (0..tile.steps).flat_map(|_| (0..tile.lanes).step_by(piece)) {
-            let lanes = first..tile.lanes.min(first + piece);
-            let batch = self.run.batch(&self.arrays, lanes.len(), memory.wrapping_add(self.plan.scratch[0]));
-            // SAFETY: each array has these lanes of the step. The thread's fence follows the group.
-            unsafe { code.run(&Batch { lookahead, ..batch }) }.map_err(|stop| stop.into_error(self.run.faults))?;
-            for (at, (array, operand)) in self.arrays.iter_mut().zip(&self.operands).enumerate() {
-                let buffer = memory.wrapping_add(self.plan.buffers[at]);
-                let is_done = layout.is_state(at) && lanes.end == tile.lanes;
-                *array = if is_done { buffer } else { array.wrapping_add(lanes.len() * operand.dtype.size()) };
-                if !layout.is_state(at) && is_streamed(at, operand) {
-                    // SAFETY: likewise.
-                    unsafe { tile.stream(operand, buffer, lanes.clone()) };
+        let (scratch, lookahead) = (self.memory.wrapping_add(self.plan.scratch[0]), lookahead.unwrap_or(0) as usize);
+        let course = |(at, operand): (usize, &Operand)| {
+            let (size, is_state) = (operand.dtype.size(), layout.is_state(at));
+            let is_streamed = !is_state && is_streamed(at, operand);
+            let to_next_step = match () {
+                () if is_state || is_streamed => 0,
+                () if is_buffered(at, operand) => (tile.lanes * size) as isize,
+                () => operand.strides[0],
+            };
+            Course { first: self.arrays[at], size, to_next_step, is_streamed }
+        };
+        let courses: SmallVec<[Course; 8]> = self.operands.iter().enumerate().map(course).collect();
+        for done in 0..tile.steps as isize {
+            for first in (0..tile.lanes).step_by(piece) {
+                let lanes = first..tile.lanes.min(first + piece);
+                for (array, course) in self.arrays.iter_mut().zip(&courses) {
+                    *array = course.first.wrapping_offset(done * course.to_next_step).wrapping_add(first * course.size);
+                }
+                let batch = Batch { lookahead, ..self.run.batch(&self.arrays, lanes.len(), scratch) };
+                // SAFETY: each array has these lanes of the step.
+                unsafe { code.run(&batch) }.map_err(|stop| stop.into_error(self.run.faults))?;
+                for (course, output) in courses.iter().zip(&self.operands).filter(|(course, _)| course.is_streamed) {
+                    let row = address(output.origin.wrapping_add(done * output.strides[0]));
+                    // SAFETY: the buffer has the step up to these lanes. The thread's fence follows the group.
+                    unsafe { step.stream(course.first, row, course.size, lanes.clone()) };
                 }
             }
         }
         // SAFETY: the code has filled them.
-        unsafe { self.empty_buffers(tile, |at, operand| !is_streamed(at, operand) && !tile.needs_no_buffer(operand)) };
+        unsafe { self.empty_buffers(tile, |at, operand| !step.needs_no_buffer(operand) && !is_streamed(at, operand)) };
         Ok(())
     }
 

@@ -48,6 +48,8 @@ pub(super) struct Scan {
     /// The most series in a group, and the most steps that the buffers hold.
     width: usize,
     length: usize,
+    /// Whether each step of a group is a long row in memory.
+    has_long_steps: bool,
     /// What a group costs.
     cost: Cost,
     /// Where each operand's buffer is in a thread's memory. A state has one for both its operands.
@@ -90,7 +92,7 @@ impl Scan {
             }
         };
         let length =
-            if has_long_steps { 1 } else { (tile_points / width).next_multiple_of(SHORT_SERIES).clamp(1, steps) };
+            (tile_points / width).next_multiple_of(if has_long_steps { 1 } else { SHORT_SERIES }).clamp(1, steps);
 
         let (mut buffers, mut end) = (Vec::new(), 0);
         for (at, operand) in nest.operands.iter().enumerate() {
@@ -110,6 +112,7 @@ impl Scan {
             code,
             width,
             length,
+            has_long_steps,
             cost,
             buffers,
             scratch: [end, end + scratch],

@@ -79,15 +79,15 @@ impl Tile {
     ///
     /// # Safety
     ///
-    /// As for [`write`](Self::write). The output must be [packed](Self::is_packed), and a fence must follow.
-    pub unsafe fn stream(self, output: &Operand, buffer: *const u8, lanes: Range<usize>) {
-        let (first, size) = (address::<u8>(output.origin), output.dtype.size());
+    /// The `buffer` and the output's `row` must each hold the step, in elements of this `size`. No other thread may use the row,
+    /// and a fence must follow.
+    pub unsafe fn stream(self, buffer: *const u8, row: *mut u8, size: usize, lanes: Range<usize>) {
         let [start, end] = [lanes.start, lanes.end].map(|lane| match lane < self.series {
-            true => (lane * size).saturating_sub((first.addr() + lane * size) % CACHE_LINE),
+            true => (lane * size).saturating_sub((row.addr() + lane * size) % CACHE_LINE),
             false => self.series * size,
         });
         // SAFETY: those bytes are within the step.
-        unsafe { stream::copy(buffer.add(start), first.add(start), end - start) };
+        unsafe { stream::copy(buffer.add(start), row.add(start), end - start) };
     }
 
     /// Those of a buffer whose elements have this size.
