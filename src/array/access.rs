@@ -21,15 +21,22 @@ pub(crate) enum Access {
 
 impl Access {
     pub fn of(operand: &Operand, shape: &[usize]) -> Access {
-        let (last, size) = (shape.len() - 1, operand.dtype.size() as isize);
-        let has_long_rows = last == 0 || shape[last] >= LONG_RUN;
+        let last = shape.len() - 1;
         match (shape[last], operand.strides[last]) {
             _ if !operand.is_native() || operand.dtype.is_complex() => Access::Packed,
-            _ if has_long_rows && Access::can_be_single(operand) => Access::Single,
-            (times @ 2..=128, 0) if last > 0 && operand.packed_from(&shape[..last]) == 0 => Access::Repeated(times),
-            (_, stride) if has_long_rows && stride % size == 0 && matches!(stride / size, -1 | 2..=4) => {
-                Access::Every(stride / size)
-            }
+            (length, _) if last == 0 || length >= LONG_RUN => Access::along_row(operand),
+            (times @ 2..=128, 0) if operand.packed_from(&shape[..last]) == 0 => Access::Repeated(times),
+            _ => Access::Packed,
+        }
+    }
+
+    /// That of an input within one row.
+    pub fn along_row(input: &Operand) -> Access {
+        let (stride, size) = (input.strides[input.strides.len() - 1], input.dtype.size() as isize);
+        match stride / size {
+            _ if !input.is_native() || input.dtype.is_complex() || stride % size != 0 => Access::Packed,
+            0 if Access::can_be_single(input) => Access::Single,
+            apart @ (-1 | 2..=4) => Access::Every(apart),
             _ => Access::Packed,
         }
     }

@@ -11,7 +11,6 @@ use super::tiering::{CodePicker, CpuKernel, Rewrite};
 use crate::Result;
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::Dims;
-
 use crate::run::{Pass, PassLayout};
 
 /// The most bytes of tables that a pass gets, so that they stay in the cache.

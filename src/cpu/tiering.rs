@@ -110,7 +110,6 @@ pub(super) struct Derived {
     rewrite: Rewrite,
     /// What runs at each point.
     pub main: CpuKernel,
-
     /// What fills the tables.
     pub tables: Option<CpuKernel>,
     /// The inputs that are left, if only some outputs are.

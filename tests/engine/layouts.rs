@@ -170,6 +170,48 @@ fn interleaved_operands() {
     }
 }
 
+/// Each row has terms left after the last step of the code, and its values are padded for the tree.
+#[test]
+fn reductions_of_ragged_rows() {
+    let data = numbers(1 << 18);
+    let programs = programs("(sum(sqrt(a*a + 1)/a + exp(a)*0, axis=1), amin(a, axis=1), argmax(a, axis=1))");
+    for shape @ [rows, columns] in [[200, 998], [37, 2049], [3, 70_001], [400, 513], [50, 4112]] {
+        let data = &data[..rows * columns];
+        let terms = |row: &[f64]| Vec::from_iter(row.iter().map(|a| (a * a + 1.0).sqrt() / a));
+        let sums = Vec::from_iter(data.chunks(columns).map(|row| pairwise(terms(row), |a, b| a + b)));
+        let least = Vec::from_iter(data.chunks(columns).map(|row| row.iter().copied().fold(f64::MAX, f64::min)));
+        let place = |row: &[f64]| (0..columns).rev().max_by(|&a, &b| row[a].total_cmp(&row[b])).unwrap() as i64;
+        for program in &programs {
+            let outputs = program.run(&Call::from(View::new(data, &shape).unwrap())).unwrap();
+            assert_eq!([0, 1].map(|at| outputs[at].as_slice::<f64>().unwrap()), [&sums[..], &least], "{shape:?}");
+            assert_eq!(outputs[2].as_slice::<i64>().unwrap(), Vec::from_iter(data.chunks(columns).map(place)));
+        }
+    }
+}
+
+/// One batch takes many rows, whose inputs may be strided, or count the rows or the columns.
+#[test]
+fn strided_and_counted_rows() {
+    let data = numbers(1 << 18);
+    let programs = programs(
+        "input a, k; a[:, ::-1] + 2*a[:, k] + 4*a[:, 0:1] + arange(a.shape[1]) + 8*arange(a.shape[0])[:, None]",
+    );
+    for (rows, columns, apart) in [(300, 16, 1), (700, 45, 2), (9, 1999, 3), (270, 301, 1)] {
+        let element = |row: usize, column: usize| data[row * (columns * apart + 1) + column * apart];
+        let a = View::strided(&data, 0, &[rows, columns], &[(columns * apart + 1) as isize, apart as isize]).unwrap();
+        let picks = Vec::from_iter((0..columns).map(|column| (column * 7 % columns) as i64));
+        let expected =
+            Vec::from_iter((0..rows * columns).map(|at| (at / columns, at % columns)).map(|(row, column)| {
+                let picked = element(row, columns - 1 - column) + 2.0 * element(row, picks[column] as usize);
+                picked + 4.0 * element(row, 0) + column as f64 + (8 * row) as f64
+            }));
+        for program in &programs {
+            let outputs = program.run(&Call::from(a.clone()).arg(&picks)).unwrap();
+            assert_eq!(outputs[0].as_slice::<f64>().unwrap(), expected, "{rows} by {columns}");
+        }
+    }
+}
+
 /// Each matrix has its columns packed, and a row of it is cut into runs of as many terms as divide it.
 #[test]
 fn reductions_of_transposed_matrices() {

@@ -76,7 +76,6 @@ struct Sweep {
     shaped: Option<Fed>,
     /// If that code has short lanes, the largest parameter that it takes.
     largest_param: Option<u64>,
-
     edges: Edges,
     /// The operands that bypass the cache.
     streamed: Vec<usize>,
@@ -143,7 +142,6 @@ impl Sweep {
         Ok(Sweep {
             points,
             cost,
-
             // A step that overlapped streamed ones would fetch their cache lines back. A large stencil loses a tenth so.
             edges: Edges { align: route.can_align(), overlap: !pass.in_place && !streams },
             is_in_band: pass.band.is_some(),
