@@ -10,7 +10,7 @@ use crate::Tier;
 const LANES: usize = 16;
 
 /// An integer that is selected.
-pub(super) trait Key: Pod + Ord + From<i32> + Add<Output = Self> + Send + Sync {
+pub(super) trait Key: Pod + Ord + From<i32> + Into<i64> + Add<Output = Self> + Send + Sync {
     const MIN: Self;
     const MAX: Self;
 }
@@ -141,35 +141,38 @@ impl<K: Key> Step<K> for Sift<'_, K> {
     type Output = Counts;
 
     #[inline(always)]
-    fn on<const N: usize>(mut self, cpu: impl Instructions<K, N>) -> Counts {
-        // The odd keys come first, from a vector that overlaps the next.
-        let (odd, vectors) = self.keys.as_rchunks::<N>();
-        let mut counts = Counts::default();
-        if let Some(&first) = self.keys.first_chunk().filter(|_| !odd.is_empty()) {
-            self.take(&cpu, first, (1 << odd.len()) - 1, &mut counts);
-        }
-        for &keys in vectors {
-            self.take(&cpu, keys, (1 << N) - 1, &mut counts);
-        }
-        counts
-    }
-}
-
-impl<K: Key> Sift<'_, K> {
-    /// Sifts these lanes of a vector.
-    #[inline(always)]
-    fn take<const N: usize>(&mut self, cpu: &impl Instructions<K, N>, keys: [K; N], lanes: u32, counts: &mut Counts) {
-        let (low, high) = ([self.fences.low; N], [self.fences.high; N]);
-        let count = |lanes: u32| lanes.count_ones() as usize;
-        let is_above_low = cpu.less(low, keys);
-        let is_between = is_above_low & cpu.less(keys, high) & lanes;
-        self.kept[counts.between..][..N].copy_from_slice(&cpu.pack(keys, is_between));
-        *counts += Counts {
-            below: count(cpu.less(keys, low) & lanes),
-            up_to_low: count(!is_above_low & lanes),
-            between: count(is_between),
-            above: count(cpu.less(high, keys) & lanes),
+    fn on<const N: usize>(self, cpu: impl Instructions<K, N>) -> Counts {
+        let Sift { keys, fences, kept } = self;
+        let (low, high, mut between) = ([fences.low; N], [fences.high; N], 0);
+        let mut keep = |keys: [K; N], lanes: u32| {
+            let is_between = cpu.less(low, keys) & cpu.less(keys, high) & lanes;
+            kept[between..][..N].copy_from_slice(&cpu.pack(keys, is_between));
+            between += is_between.count_ones() as usize;
         };
+        // The odd keys come first, from a vector that overlaps the next.
+        let (odd, vectors) = keys.as_rchunks::<N>();
+        let mut totals = [0; 3];
+        if let Some(&first) = keys.first_chunk().filter(|_| !odd.is_empty()) {
+            let lanes = (1 << odd.len()) - 1;
+            keep(first, lanes);
+            totals = [(first, low), (low, first), (high, first)]
+                .map(|(a, b)| (cpu.less(a, b) & lanes).count_ones() as usize);
+        }
+        let mut in_lanes = [[K::from(0); N]; 3];
+        for &keys in vectors {
+            keep(keys, (1 << N) - 1);
+            let [below, above_low, above] = in_lanes;
+            in_lanes = [
+                cpu.count_less(below, keys, low),
+                cpu.count_less(above_low, low, keys),
+                cpu.count_less(above, high, keys),
+            ];
+        }
+        for (total, lanes) in totals.iter_mut().zip(in_lanes) {
+            *total += lanes.into_iter().map(Into::into).sum::<i64>() as usize;
+        }
+        let [below, above_low, above] = totals;
+        Counts { below, up_to_low: keys.len() - above_low, between, above }
     }
 }
 
