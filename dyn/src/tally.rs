@@ -1,7 +1,7 @@
 //! What each tally is. Sums by groups, histograms and their kin are all made of these five.
 //!
 //! A *tally* combines an *amount* from each point into one entry of a table. The kernel gives the *slot*, which is the
-//! position of that entry. Amounts and entries are unsigned integers, so the order of the points cannot matter.
+//! position of that entry. Amounts and entries are integers, so the order of the points cannot matter.
 
 use crate::DType;
 
@@ -14,8 +14,8 @@ pub enum Tally {
     Add,
     /// Adds integers of 128 bits, modulo 2^128. Each has the place of a `c128`, with its low half first.
     WideAdd,
-    /// Adds to such an entry an amount that is given as two digits, the low one first. Each is less than 2^`bits`, so a
-    /// device may add up many of them before it carries.
+    /// Adds to such an entry an amount that is given as two signed digits of `bits` bits, the low one first. Neither is further
+    /// than 2^`bits` from 0, so a device may add up many of them before it carries.
     SplitAdd {
         /// From 32 to 48.
         bits: u8,
@@ -48,8 +48,9 @@ impl Tally {
                 [sum as u64, (sum >> 64) as u64]
             }
             Tally::SplitAdd { bits } => {
-                let with_low = Tally::WideAdd.combine([low, high], [amount[0], 0]);
-                Tally::WideAdd.combine(with_low, [amount[1] << bits, amount[1] >> (64 - bits)])
+                let [low_digit, high_digit] = amount.map(|digit| i128::from(digit as i64));
+                let joined = low_digit + (high_digit << bits);
+                Tally::WideAdd.combine([low, high], [joined as u64, (joined >> 64) as u64])
             }
             Tally::Max => [low.max(amount[0]), 0],
         }

@@ -420,7 +420,7 @@ impl Drafter<'_> {
         let shape = original.layout.shape.clone();
         let mut layout = Strided::packed(Space::Host, 0, dtype, &shape);
         // The offsets of look-ups were worked out for the argument's own strides.
-        if self.prepared.function.has_moves() && original.layout.element_strides().is_some() {
+        if !self.prepared.function.is_element_wise() && original.layout.element_strides().is_some() {
             layout.strides = original.layout.strides.clone();
             // Along an axis that repeats its elements, one of them is copied.
             for (extent, &stride) in std::iter::zip(&mut original.layout.shape, &layout.strides) {

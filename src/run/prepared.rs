@@ -67,7 +67,7 @@ pub struct Prepared {
     pub(super) points: usize,
     /// A schedule for each way that the outputs have been laid out.
     pub(super) schedules: Memo<Schedule>,
-    /// The same call with a plan that assumes small integers or everyday floats, and whether a run has found others.
+    /// The same call with a plan that assumes small integers or similar floats, and whether a run has found others.
     quicker: OnceLock<Option<Box<Prepared>>>,
     pub(super) has_met_others: AtomicBool,
 }
@@ -140,7 +140,7 @@ impl Prepared {
         };
         let arguments = arrays.iter().zip(values).map(|(array, value)| Argument {
             shape: array.as_ref().map_or(&[], |array| &array.shape),
-            strides: array.as_ref().filter(|_| function.has_moves()).and_then(Strided::element_strides),
+            strides: array.as_ref().filter(|_| !function.is_element_wise()).and_then(Strided::element_strides),
             is_turned: array.as_ref().is_some_and(is_turned),
             integer: integer(value),
         });
@@ -183,16 +183,17 @@ impl Prepared {
             })
         };
         let mut general = Prepared { layouts, ..arranged(&request)? };
-        if general.geometry.could_assume_everyday_floats && !general.geometry.is_measuring {
-            general.quicker = Some(Box::new(arranged(&Request { assumes_everyday_floats: true, ..request })?)).into();
+        if general.geometry.could_assume_similar_floats && !general.geometry.is_measuring {
+            general.quicker = Some(Box::new(arranged(&Request { assumes_similar_floats: true, ..request })?)).into();
         }
         Ok(general)
     }
 
-    /// The call to try first: one that assumes everyday floats, or else small integers, which need no checks for overflow.
+    /// The call to try first: one that assumes similar floats, or else small integers, which need no checks for overflow.
     #[inline]
     pub(super) fn quicker(&self) -> Option<&Prepared> {
-        if self.points < LEAST_POINTS_FOR_SMALL_INTEGERS || self.has_met_others.load(Relaxed) {
+        let may_have_one = self.points >= LEAST_POINTS_FOR_SMALL_INTEGERS || self.geometry.could_assume_similar_floats;
+        if !may_have_one || self.has_met_others.load(Relaxed) {
             return None;
         }
         // The two plans have the same shapes and outputs.

@@ -208,24 +208,28 @@ pub fn floats_against_exact_arithmetic(subject: &Subject) {
     }
 }
 
-/// A long sum first assumes floats that are neither huge nor tiny, and must notice each one that is.
-pub fn everyday_floats_and_the_others(subject: &Subject) {
+/// A long sum first assumes that its terms are about as large as a sample of them, and must notice each one that is not.
+pub fn similar_floats_and_the_others(subject: &Subject) {
     let mut random = SmallRng::seed_from_u64(1);
-    for (is_single, least) in affordable(subject, [(false, -144), (true, -112)]) {
+    // Whether the floats are single, the exponent of the lowest of their four bands, and the number of groups.
+    let cases = [(false, -944, 7), (false, 880, 301), (true, -112, 301), (true, -16, 90_000), (false, -80, 90_000)];
+    for (is_single, least, groups) in affordable(subject, cases) {
         let round = |value: f64| if is_single { f64::from(value as f32) } else { value };
-        let [lo, hi] = [least, 112].map(|exponent| 2_f64.powi(exponent));
-        let (keys, groups) = (keys(&mut random, 40_000, 300), 301);
+        let [lo, hi] = [least, least + 128].map(|exponent| 2_f64.powi(exponent));
+        let keys = keys(&mut random, 40_000, groups - 1);
         let mut value = |key: &i64| {
-            let exponent = (least + *key as i32 + random.random_range(-150..3)).clamp(least, 110);
+            let exponent = least + if key % 3 == 0 { random.random_range(0..95) } else { random.random_range(64..95) };
             round(
                 [0.0, 1.0, -1.0, 1.0][random.random_range(0..4)] * random.random_range(1.0..2.0) * 2_f64.powi(exponent),
             )
         };
         let mut x = Vec::from_iter(keys.iter().map(&mut value));
-        for odd in affordable(subject, [lo, lo * 0.75, -hi, hi * 0.75, f64::INFINITY, f64::NAN, -0.0]) {
+        x[0] = hi / 2_f64.powi(33);
+        for odd in affordable(subject, [lo, lo * 0.75, -hi, f64::INFINITY, f64::NAN, -0.0, hi * -0.75]) {
             x[12_345] = odd;
             // A program that has met such a float assumes no more.
-            let text = format!("input x, k; f64(sum({}(x), by=k, groups=301))", if is_single { "f32" } else { "f64" });
+            let cast = if is_single { "f32" } else { "f64" };
+            let text = format!("input x, k; f64(sum({cast}(x), by=k, groups={groups}))");
             let sums = dealt(&x, &keys, groups).into_iter().map(|terms| round(promised_sum(&terms, 0.0)));
             assert_holds(&subject.run(&text, (&x, &keys))[0], &[groups], &Vec::from_iter(sums));
         }

@@ -193,6 +193,26 @@ pub fn against_sorting(subject: &Subject) {
     }
 }
 
+/// A large array is searched in blocks, which overlap. The first extreme must win wherever it is, and so must the first NaN.
+pub fn extremes_of_large_arrays(subject: &Subject) {
+    let (program, mut rng) =
+        (subject.program("(argmax(x), argmin(-x), argmin(i32(-nan_to_num(x))))"), SmallRng::seed_from_u64(5));
+    let shapes: [&[usize]; 4] = [&[270_001], &[1, 700, 401], &[90_001, 3], &[2, 140_000]];
+    for shape in shapes.into_iter().take(if subject.compiles_slowly { 1 } else { shapes.len() }) {
+        let count = shape.iter().product();
+        for odd in [7.0, f32::NAN, 7.0, 7.0] {
+            let mut x = Vec::from_iter((0..count).map(|at| (at % 7) as f32));
+            let first = [0, count - 1, count / 129 * 64, rng.random_range(0..count)][rng.random_range(0..4)];
+            (x[first], x[rng.random_range(first..count)]) = (odd, odd);
+            let outputs = program.run(&View::new(&x, shape).unwrap().into()).unwrap();
+            let of_whole_numbers = x.iter().position(|&value| value == if odd.is_nan() { 6.0 } else { odd }).unwrap();
+            for (output, expected) in outputs.iter().zip([first, first, of_whole_numbers]) {
+                assert_eq!(output.as_slice::<i64>().unwrap(), [expected as i64], "{odd} at {first} in {shape:?}");
+            }
+        }
+    }
+}
+
 /// Small whole numbers far from 0 have a variance that integers give exactly.
 pub fn variances_do_not_cancel(subject: &Subject) {
     let mut rng = SmallRng::seed_from_u64(3);

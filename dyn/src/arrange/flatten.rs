@@ -68,7 +68,7 @@ pub(super) fn flatten(
         shaping_inputs: items.shaping_inputs.clone(),
         can_work_in_place: true,
         is_measuring: items.is_measuring,
-        could_assume_everyday_floats: items.could_assume_everyday_floats,
+        could_assume_similar_floats: items.could_assume_similar_floats,
         ..Geometry::default()
     };
     let mut flattener = Flattener {

@@ -27,8 +27,8 @@ pub struct Geometry {
     /// Whether the only output is an `i64` that some shape depends on, in place of the function's own outputs. Once it
     /// is [known](super::Request::measured), the call must be arranged again.
     pub is_measuring: bool,
-    /// Whether a request that [assumes everyday floats](super::Request::assumes_everyday_floats) gets a quicker plan.
-    pub could_assume_everyday_floats: bool,
+    /// Whether a request that [assumes similar floats](super::Request::assumes_similar_floats) gets a quicker plan.
+    pub could_assume_similar_floats: bool,
 }
 
 impl Geometry {

@@ -196,7 +196,7 @@ pub(super) struct Items {
     pub width: Width,
     /// See [`Geometry::is_measuring`](super::Geometry::is_measuring).
     pub is_measuring: bool,
-    pub could_assume_everyday_floats: bool,
+    pub could_assume_similar_floats: bool,
 }
 
 impl std::ops::Index<Id> for Items {

@@ -63,8 +63,8 @@ pub struct Request<'a> {
     /// The results of the earlier arrangements of this call, all of which were [measuring](Geometry::is_measuring).
     pub measured: &'a [i64],
     /// Whether long sums by groups may assume floats that are finite, and neither huge nor tiny. Any other fails the run
-    /// with an overflow. See [`Geometry::could_assume_everyday_floats`].
-    pub assumes_everyday_floats: bool,
+    /// with an overflow. See [`Geometry::could_assume_similar_floats`].
+    pub assumes_similar_floats: bool,
     /// Whether the device runs the reductions that [select](crate::plan::Reduction::selects).
     pub can_select: bool,
 }

@@ -42,7 +42,7 @@ fn is_one_instruction(program: &Program, id: Id) -> bool {
         Node::Apply(Add | Sub | Mul | Div | Neg | Square | Sqrt | Min | Max, _) => {
             program.types[id.index()].dtype.is_float()
         }
-        Node::Apply(CheckedIndex | CheckedKey | CheckedLevel | CheckedEdges | EverydayClass | Narrowed, _) => true,
+        Node::Apply(CheckedIndex | CheckedKey | CheckedLevel | CheckedEdges | SimilarBand | Narrowed, _) => true,
         Node::Apply(..) | Node::Draw { .. } => false,
         _ => true,
     }

@@ -6,28 +6,20 @@
 //!
 //! A group's sum is the exact sum of its terms in the top band and the three below, rounded once. Each term that is left
 //! out is less than 2^-96 of the largest. The exact sum is kept as a *high part* and a *low part*, each of 128 bits.
-//!
-//! *Everyday* floats are zero, and those of the eight bands from 10^-43 to 10^33, or from 10^-33 on for `f32`. A plan may assume
-//! that all its terms are such. They are quicker to take apart, and need a table for only 16 classes.
-
-use std::ops::Range;
 
 use super::call::{Call, Lowered, Operand, lane};
 use super::emit;
-use super::kernel::Lowering;
+
 use super::wide::{Wide, either, is, nearest_float, with, word};
-use crate::graph::Id;
+
 use crate::ir::{Op, Ty, Value};
-use crate::plan::{Fault, Tally};
 
 /// The base-two logarithm of the exponents in a band.
-const BAND_BITS: i128 = 5;
+pub(super) const BAND_BITS: i128 = 5;
 /// This is added to a biased exponent, so that everyday numbers, from 2^-16 to 2^16, share one band.
-const BAND_OFFSET: i128 = 17;
+pub(super) const BAND_OFFSET: i128 = 17;
 /// How many bands count towards a sum.
 pub(crate) const COUNTED_BANDS: usize = 4;
-/// How many bands the everyday floats have.
-const EVERYDAY_BANDS: i128 = 8;
 /// The bits that a term gives to the low part. It gives at most 90 to the high part.
 const LOW_BITS: i128 = 91;
 /// The most terms for which neither part can overflow.
@@ -40,16 +32,13 @@ pub(crate) struct Format {
     bits: Ty,
     fraction_bits: i128,
     bias: i128,
-    first_everyday_band: i128,
-    /// The bits in each of the two digits of an everyday magnitude.
-    digit_bits: u8,
 }
 
 impl Format {
     pub fn of(float: Ty) -> Format {
         match float {
-            Ty::F32 => Format { bits: Ty::I32, fraction_bits: 23, bias: 127, first_everyday_band: 1, digit_bits: 32 },
-            _ => Format { bits: Ty::I64, fraction_bits: 52, bias: 1023, first_everyday_band: 28, digit_bits: 43 },
+            Ty::F32 => Format { bits: Ty::I32, fraction_bits: 23, bias: 127 },
+            _ => Format { bits: Ty::I64, fraction_bits: 52, bias: 1023 },
         }
     }
 
@@ -62,25 +51,6 @@ impl Format {
     pub fn classes(self) -> usize {
         self.infinite_class() as usize + 4
     }
-
-    pub fn everyday_classes(self) -> Range<usize> {
-        2 * self.first_everyday_band as usize..2 * (self.first_everyday_band + EVERYDAY_BANDS) as usize
-    }
-
-    /// The tally that adds up [everyday magnitudes](everyday_magnitude).
-    pub fn everyday_tally(self) -> Tally {
-        Tally::SplitAdd { bits: self.digit_bits }
-    }
-
-    /// The biased exponent of the least everyday float.
-    fn least_everyday_exponent(self) -> i128 {
-        (self.first_everyday_band << BAND_BITS) - BAND_OFFSET
-    }
-
-    /// The bits of a float without its sign, with the exponent counted from that one.
-    fn above_least_everyday(self, unsigned: Value) -> Value {
-        with(Op::Sub, unsigned, self.least_everyday_exponent() << self.fraction_bits)
-    }
 }
 
 /// The format of a float, its bits, and its bits without the sign.
@@ -91,7 +61,7 @@ fn taken_apart(x: &Operand) -> (Format, Value, Value) {
 }
 
 pub(crate) fn class(call: &Call) -> Lowered {
-    let (Format { bits: ty, fraction_bits, bias, .. }, bits, unsigned) = taken_apart(&call.operands[0]);
+    let (Format { bits: ty, fraction_bits, bias }, bits, unsigned) = taken_apart(&call.operands[0]);
     let infinity = (2 * bias + 1) << fraction_bits;
     let offset = with(Op::Add, unsigned, BAND_OFFSET << fraction_bits);
     let band =
@@ -113,34 +83,6 @@ pub(crate) fn magnitude(call: &Call) -> Lowered {
     let [digits, shift] = [digits, shift].map(widened);
     let high = if ty == Ty::I32 { word(0) } else { emit::op(Op::Shr, [digits, emit::op(Op::Sub, [word(64), shift])]) };
     Wide { low: emit::op(Op::Shl, [digits, shift]), high }.into()
-}
-
-impl Lowering<'_> {
-    /// The class of an everyday float, counted from the first of theirs. That of a zero is any of them.
-    pub fn everyday_class(&mut self, id: Id, x: Id) -> Lowered {
-        let (format, bits, unsigned) = taken_apart(&self.operand(x));
-        let (Format { bits: ty, fraction_bits, bias, .. }, above) = (format, format.above_least_everyday(unsigned));
-        let exponents = (EVERYDAY_BANDS << BAND_BITS).min(2 * bias + 1 - format.least_everyday_exponent());
-        let is_beyond = emit::compare(Op::Below, emit::int(ty, (exponents << fraction_bits) - 1), above);
-        self.raise(Fault::broken_assumption(), emit::op(Op::And, [is_beyond, is(unsigned, Op::Ne, 0)]));
-        let twice_band = with(Op::And, with(Op::Shr, above, fraction_bits + BAND_BITS - 1), 2 * (EVERYDAY_BANDS - 1));
-        let sign = with(Op::Shr, bits, ty.sign_bit().ilog2().into());
-        emit::convert(either([twice_band, sign]), lane(self.ty(id))).into()
-    }
-}
-
-/// The magnitude of an everyday float, as two digits.
-pub(crate) fn everyday_magnitude(call: &Call) -> Lowered {
-    let (format, _, unsigned) = taken_apart(&call.operands[0]);
-    let Format { bits: ty, fraction_bits, digit_bits, .. } = format;
-    let shift = with(Op::Shr, format.above_least_everyday(unsigned), fraction_bits);
-    let shift = with(Op::And, shift, (1 << BAND_BITS) - 1);
-    let digits = with(Op::Or, with(Op::And, unsigned, (1 << fraction_bits) - 1), 1 << fraction_bits);
-    let digits = emit::select(is(unsigned, Op::Ne, 0), digits, emit::int(ty, 0));
-    let low = with(Op::And, emit::op(Op::Shl, [digits, shift]), (1 << digit_bits) - 1);
-    let high = emit::op(Op::Shr, [digits, emit::op(Op::Sub, [emit::int(ty, digit_bits.into()), shift])]);
-    let [low, high] = [low, high].map(widened);
-    Wide { low, high }.into()
 }
 
 /// An unsigned integer with 64 bits.

@@ -163,7 +163,7 @@ impl<'a> Lowering<'a> {
                 self.checked_index(id, op, index, size)
             }
             Node::Apply(Op::CheckedEdges, [are_sound, ..]) => self.checked_edges(id, are_sound),
-            Node::Apply(Op::EverydayClass, [x, ..]) => self.everyday_class(id, x),
+            Node::Apply(Op::SimilarBand, [x, largest, _]) => self.similar_band(id, x, largest),
             Node::Apply(Op::Narrowed, [wide, ..]) => self.narrowed(id, wide),
             Node::Apply(Op::CheckedLevel, [level, ..]) => self.checked_level(id, level),
             Node::Apply(op, args) => {

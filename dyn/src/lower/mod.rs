@@ -23,6 +23,7 @@ mod random;
 mod reads;
 mod reductions;
 pub(crate) mod sampling;
+pub(crate) mod similar_floats;
 mod small;
 mod stages;
 pub(crate) mod tallies;

@@ -8,7 +8,8 @@ use super::{Operation, slopes};
 use crate::DType;
 use crate::lower::call::{Call, Lowered, any, real};
 use crate::lower::{
-    arithmetic, cast, choice, closure, division, float_sums, kept, logic, ordering, power, sampling, tallies,
+    arithmetic, cast, choice, closure, division, float_sums, kept, logic, ordering, power, sampling, similar_floats,
+    tallies,
 };
 use crate::plan::Fold;
 
@@ -303,10 +304,13 @@ with_maths!(operations! {{
     Narrowed ["sum by groups"] (1, Any) -> Same, elsewhere, [], "`x`, which has 128 bits, with 64";
     FloatClass ["float_class"] (1, Real) -> Same, float_sums::class, [], "The class of a float";
     FloatMagnitude ["float_magnitude"] (1, Real) -> Same, float_sums::magnitude, [], "The magnitude of a float";
-    EverydayClass ["everyday_class"] (1, Real) -> Same, elsewhere, [], "The class of a float that is assumed to be an everyday one";
-    EverydayMagnitude ["everyday_magnitude"] (1, Real) -> Same, float_sums::everyday_magnitude, [], "Its magnitude, as two digits";
     ClassIfUsed ["class_if_used"] (2, Any) -> Same, float_sums::class_if_used, [], "The class `y`, unless the magnitude `x` is 0";
     HighPart ["high_part"] (3, Any) -> Inexact, float_sums::high_part, [], "The high part of a magnitude of a class under a top";
     LowPart ["low_part"] (3, Any) -> Inexact, float_sums::low_part, [], "Its low part";
     RoundedParts ["rounded_parts"] (3, Any) -> Inexact, float_sums::rounded, [], "The float of a high part, a low part and a top";
+    SimilarBand ["similar_band"] (2, Real) -> Same, elsewhere, [], "The band of `x`, which is assumed to be similar to `y`";
+    SimilarDigits ["similar_digits"] (2, Real) -> Same, similar_floats::digits, [], "Its two digits in that band";
+    WithCarry ["with_carry"] (2, Any) -> Same, similar_floats::with_carry, [], "The total `x` of a band, with the carry of `y`, which is that of the band below";
+    Remainders ["remainders"] (3, Any) -> Same, similar_floats::remainders, [], "What the totals of three bands have left after their carries";
+    RoundedBands ["rounded_bands"] (3, Any) -> Inexact, similar_floats::rounded, [], "The float of the highest total `x` and the remainders `y`, for terms that are similar to `z`";
 }});

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use self::scatter::Updates;
 use self::table::SharedTable;
 use super::device::SharedPass;
 use super::threads::{Claims, Cost, Work, threads_for};
@@ -20,8 +21,8 @@ use crate::array::{CACHE_LINE, Scratch};
 use crate::batch::{Batch, HostTable};
 use crate::run::{Pass, PassLayout};
 
-/// The points that fill the buffers. With 128 a histogram takes a fifth longer, and more would crowd the first-level cache.
-const BUFFERED_POINTS: usize = 512;
+/// The points that fill the buffers. With 128 a histogram takes a quarter longer, and more would crowd the first-level cache.
+const BUFFERED_POINTS: usize = 1024;
 /// The nanoseconds that it takes to combine an amount with an entry that is in the cache.
 const COMBINING: f64 = 0.6;
 
@@ -78,7 +79,7 @@ impl Tallies {
         let mut buffers: SmallVec<[&mut [u8]; 4]> = self.output_sizes.iter().map(buffer).collect();
 
         let mut walker = route.walker(pass.starts, for_route);
-        let mut writers = tables.iter().map(SharedTable::writer).collect::<Result<Vec<_>>>()?;
+        let mut writers = Vec::from_iter(tables.iter().map(SharedTable::writer));
         for claim in claims {
             for start in claim.clone().step_by(self.buffered) {
                 let end = claim.end.min(start + self.buffered);
@@ -95,11 +96,9 @@ impl Tallies {
                             (route.unbroken(&(batch.first..end)).min(batch.padded), buffers.iter());
                         for writer in &mut writers {
                             let mut outputs = buffers.by_ref().take(writer.tally().outputs());
-                            let slots = bytemuck::cast_slice(outputs.next().expect("a tally has slots"));
-                            writer.add(
-                                &slots[..real],
-                                outputs.next().map_or(&[], |amounts| bytemuck::cast_slice(amounts)),
-                            );
+                            let slots: &[u32] = bytemuck::cast_slice(outputs.next().expect("a tally has slots"));
+                            let amounts = outputs.next().map_or(&[][..], |amounts| bytemuck::cast_slice(amounts));
+                            writer.add(Updates { slots: &slots[..real], amounts })?;
                         }
                         Ok(())
                     })?;

@@ -1,40 +1,38 @@
 //! How threads share the table of a tally, in memory that does not grow with both the threads and the table.
+//!
+//! Each thread fills a *copy* of a small table, and adds that to the table at the end. Of a large table it copies only a part,
+//! if most of its slots seem to lie there. Its other amounts wait in *queues*, one for each *shard* of the table.
 
+use std::ops::Range;
 use std::sync::{Mutex, MutexGuard};
 
 use pointfuse_dyn::plan::Tally;
 
-use super::scatter::{scatter, update, words_of};
+use super::scatter::{Entries, Updates, update, words_of};
 use crate::Result;
 use crate::array::zeroed;
 use crate::lock::lock;
 
-/// The most bytes of a table that each thread may have a copy of.
+/// The most bytes that a thread copies.
 const MOST_COPIED: usize = 4 << 20;
+/// Clearing and joining a copy pays if the thread has a point for each so many of its bytes.
+const BYTES_FOR_A_POINT: usize = 64;
 /// A thread has so many copies of a table of at most so many bytes, so that it seldom waits for an entry that it has
 /// just updated. That takes a sixth off a histogram.
 const SMALL_COPIES: usize = 4;
 const MOST_SMALL: usize = 4 << 10;
-/// A table that threads share is cut into at most so many *shards*, each with a lock, of at least so many entries.
+/// A table that threads share is cut into at most so many shards, each with a lock, of at least so many entries.
 const MOST_SHARDS: usize = 64;
 const LEAST_SHARD: usize = 1 << 10;
 /// How many amounts wait for a shard before a thread takes its lock.
 const QUEUED: usize = 256;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Sharing {
-    /// One thread uses the table as it is.
-    Alone,
-    /// Each thread fills so many copies, and adds them to the table at the end.
-    Copies(usize),
-    /// Each thread sorts its amounts into a queue for each shard.
-    Queues,
-}
-
 pub(super) struct SharedTable<'a> {
     tally: Tally,
-    sharing: Sharing,
-    words: usize,
+    entries: usize,
+    /// The points that each thread is likely to have.
+    points_each: usize,
+    is_alone: bool,
     /// The base-two logarithm of the entries in a shard.
     shard_bits: u32,
     shards: Vec<Mutex<&'a mut [u64]>>,
@@ -43,13 +41,21 @@ pub(super) struct SharedTable<'a> {
 /// One thread's way to a table.
 pub(super) struct Writer<'a, 'b> {
     table: &'b SharedTable<'a>,
-    copies: Vec<u64>,
-    /// How many amounts the copies hold.
-    held: u64,
+    /// They are made once the first slots are known.
+    copies: Option<Copies>,
     queues: Vec<Queue>,
 }
 
-/// Amounts that wait for one shard, with their slots in it.
+/// None, one or [`SMALL_COPIES`] copies of the entries in some slots.
+struct Copies {
+    slots: Range<usize>,
+    count: usize,
+    words: Vec<u64>,
+    /// How many amounts they hold.
+    held: u64,
+}
+
+/// Amounts that wait for one shard.
 #[derive(Clone, Default)]
 struct Queue {
     slots: Vec<u32>,
@@ -59,52 +65,113 @@ struct Queue {
 impl<'a> SharedTable<'a> {
     /// The table that has these `words`, for a pass of so many points and threads.
     pub fn new(tally: Tally, words: &'a mut [u64], points: usize, threads: usize) -> Self {
-        let (count, bytes) = (words.len(), size_of_val(words));
-        let sharing = match tally {
-            _ if bytes <= MOST_SMALL && bytes * SMALL_COPIES <= points => Sharing::Copies(SMALL_COPIES),
-            // Digits are added up in a copy, and the planner keeps such a table small enough.
-            Tally::SplitAdd { .. } => Sharing::Copies(1),
-            _ if threads == 1 => Sharing::Alone,
-            _ if bytes <= MOST_COPIED && count * threads <= 8 * points => Sharing::Copies(1),
-            _ => Sharing::Queues,
-        };
-        let entries = count / words_of(tally);
-        let shard = if sharing == Sharing::Alone { entries } else { entries.div_ceil(MOST_SHARDS).max(LEAST_SHARD) };
+        let (entries, is_alone) = (words.len() / words_of(tally), threads == 1);
+        let shard = if is_alone { entries } else { entries.div_ceil(MOST_SHARDS).max(LEAST_SHARD) };
         let shard_bits = shard.next_power_of_two().ilog2();
         let shards = words.chunks_mut(words_of(tally) << shard_bits).map(Mutex::new).collect();
-        SharedTable { tally, sharing, words: count, shard_bits, shards }
+        SharedTable { tally, entries, points_each: points / threads, is_alone, shard_bits, shards }
     }
 
-    pub fn writer(&self) -> Result<Writer<'a, '_>> {
-        let copies = zeroed(if let Sharing::Copies(copies) = self.sharing { copies * self.words } else { 0 })?;
-        let queues = vec![Queue::default(); if self.sharing == Sharing::Queues { self.shards.len() } else { 0 }];
-        Ok(Writer { table: self, copies, held: 0, queues })
+    pub fn writer(&self) -> Writer<'a, '_> {
+        Writer { table: self, copies: None, queues: Vec::new() }
+    }
+
+    /// The copies for a thread that begins with these slots.
+    fn copies_for(&self, first_slots: &[u32]) -> Result<Copies> {
+        let entry_bytes = self.tally.dtype().size();
+        let (bytes, most_bytes) = (self.entries * entry_bytes, MOST_COPIED.min(self.points_each * BYTES_FOR_A_POINT));
+        // Digits are quicker to add up in a copy, where they need not carry.
+        let has_digits = matches!(self.tally, Tally::SplitAdd { .. });
+        let (slots, count) = if bytes <= MOST_SMALL && bytes * SMALL_COPIES <= self.points_each {
+            (0..self.entries, SMALL_COPIES)
+        } else if self.is_alone && !(has_digits && bytes <= self.points_each.min(MOST_COPIED)) {
+            (0..0, 0)
+        } else if bytes <= most_bytes / 4 {
+            (0..self.entries, 1)
+        } else {
+            let busy = busy_slots(first_slots, self.entries);
+            if busy.len() * entry_bytes <= most_bytes { (busy, 1) } else { (0..0, 0) }
+        };
+        Ok(Copies { words: zeroed(count * slots.len() * words_of(self.tally))?, slots, count, held: 0 })
     }
 
     fn shard(&self, number: usize) -> MutexGuard<'_, &'a mut [u64]> {
         lock(&self.shards[number])
     }
 
-    /// The tally whose amounts are the totals of a copy or a queue.
+    /// The tally whose amounts are the totals of a copy, or wait in a queue.
     fn of_totals(&self) -> Tally {
         if self.tally == Tally::Count { Tally::Add } else { self.tally }
     }
 
+    fn combine(&self, shard: usize, tally: Tally, updates: Updates) {
+        Entries::<1> { words: &mut self.shard(shard), first: (shard << self.shard_bits) as u32 }
+            .combine(tally, updates);
+    }
+
     fn empty(&self, shard: usize, queue: &mut Queue) {
-        scatter::<1>(self.of_totals(), &mut self.shard(shard), &queue.slots, &queue.amounts);
+        self.combine(shard, self.of_totals(), Updates { slots: &queue.slots, amounts: &queue.amounts });
         queue.slots.clear();
         queue.amounts.clear();
     }
 
-    /// Combines each entry with that of a copy.
-    fn join<const N: usize>(&self, copy: &[u64]) {
-        for (shard, totals) in copy.as_chunks::<N>().0.chunks(1 << self.shard_bits).enumerate() {
+    /// Combines the entries from the slot `first` on with those of a copy.
+    fn join<const N: usize>(&self, mut first: usize, copy: &[u64]) {
+        let (mut rest, in_shard) = (copy.as_chunks::<N>().0, 1 << self.shard_bits);
+        while let Some(totals) =
+            rest.split_off(..rest.len().min(in_shard - first % in_shard)).filter(|own| !own.is_empty())
+        {
             if totals.as_flattened().iter().fold(0, |any, word| any | word) != 0 {
-                let mut entries = self.shard(shard);
-                let pairs = entries.as_chunks_mut().0.iter_mut().zip(totals);
+                let mut shard = self.shard(first / in_shard);
+                let pairs = shard.as_chunks_mut().0[first % in_shard..].iter_mut().zip(totals);
                 pairs.for_each(|(entry, total)| update(self.of_totals(), entry, total));
             }
+            first += totals.len();
         }
+    }
+}
+
+/// The part of a table of so many entries that nearly all slots will be in, if they are like these.
+fn busy_slots(slots: &[u32], entries: usize) -> Range<usize> {
+    let mut sorted = Vec::from_iter(slots.iter().map(|&slot| (slot as usize).min(entries - 1)));
+    sorted.sort_unstable();
+    // A few at each end may be strays. The margin makes up for them if they are not.
+    let strays = sorted.len() / 32;
+    let (Some(&low), Some(&high)) = (sorted.get(strays), sorted.iter().nth_back(strays)) else { return 0..0 };
+    let margin = ((high - low) / 8).max(LEAST_SHARD);
+    low.saturating_sub(margin)..entries.min(high + margin)
+}
+
+impl Copies {
+    /// Tallies the amounts whose slots it has. Gives whether there were others.
+    #[inline]
+    fn add(&mut self, table: &SharedTable, updates: Updates) -> bool {
+        fn to<const R: usize>(entries: Entries<R>, tally: Tally, updates: Updates) -> bool {
+            match tally {
+                Tally::SplitAdd { .. } => entries.add_digits(updates),
+                _ => entries.combine(tally, updates),
+            }
+        }
+        if let Tally::SplitAdd { bits } = table.tally {
+            if self.held + updates.slots.len() as u64 >= 1 << (63 - bits) {
+                self.join(table);
+                self.words.fill(0);
+                self.held = 0;
+            }
+            self.held += updates.slots.len() as u64;
+        }
+        let (words, first) = (&mut self.words[..], self.slots.start as u32);
+        match self.count {
+            0 => true,
+            1 => to::<1>(Entries { words, first }, table.tally, updates),
+            _ => to::<SMALL_COPIES>(Entries { words, first }, table.tally, updates),
+        }
+    }
+
+    fn join(&self, table: &SharedTable) {
+        let words = words_of(table.tally);
+        let join = if words == 1 { SharedTable::join::<1> } else { SharedTable::join::<2> };
+        self.words.chunks(words * self.slots.len().max(1)).for_each(|copy| join(table, self.slots.start, copy));
     }
 }
 
@@ -113,44 +180,41 @@ impl Writer<'_, '_> {
         self.table.tally
     }
 
-    /// Tallies an amount for each of these slots. There may be more `amounts` than that.
     #[inline]
-    pub fn add(&mut self, slots: &[u32], amounts: &[u64]) {
-        if let Tally::SplitAdd { bits } = self.table.tally {
-            if self.held + slots.len() as u64 > 1 << (64 - bits) {
-                self.join_copies();
-                self.copies.fill(0);
-                self.held = 0;
-            }
-            self.held += slots.len() as u64;
+    pub fn add(&mut self, updates: Updates) -> Result<()> {
+        let table = self.table;
+        let copies = match &mut self.copies {
+            Some(copies) => copies,
+            none => none.insert(table.copies_for(updates.slots)?),
+        };
+        if !copies.add(table, updates) || copies.slots.len() == table.entries {
+            return Ok(());
         }
-        match (self.table.sharing, self.table.tally) {
-            (Sharing::Alone, tally) => scatter::<1>(tally, &mut self.table.shard(0), slots, amounts),
-            (Sharing::Copies(1), tally) => scatter::<1>(tally, &mut self.copies, slots, amounts),
-            (Sharing::Copies(_), tally) => scatter::<SMALL_COPIES>(tally, &mut self.copies, slots, amounts),
-            (Sharing::Queues, Tally::Count) => self.queue(Tally::Add, slots, std::iter::repeat(&[1])),
-            (Sharing::Queues, Tally::Add) => self.queue(Tally::Add, slots, amounts.as_chunks::<1>().0),
-            (Sharing::Queues, Tally::Max) => self.queue(Tally::Max, slots, amounts.as_chunks::<1>().0),
-            (Sharing::Queues, _) => self.queue(Tally::WideAdd, slots, amounts.as_chunks::<2>().0),
+        let (copied, Updates { slots, amounts }) = (copies.slots.clone(), updates);
+        match table.tally {
+            tally if table.is_alone && copied.is_empty() => table.combine(0, tally, updates),
+            Tally::Count => self.queue(copied, slots, std::iter::repeat(&[1])),
+            Tally::Add | Tally::Max => self.queue(copied, slots, amounts.as_chunks::<1>().0),
+            Tally::WideAdd | Tally::SplitAdd { .. } => self.queue(copied, slots, amounts.as_chunks::<2>().0),
         }
+        Ok(())
     }
 
+    /// Queues the amounts whose slots are not `copied`.
     #[inline(always)]
     fn queue<'c, const N: usize>(
         &mut self,
-        tally: Tally,
+        copied: Range<usize>,
         slots: &[u32],
         amounts: impl IntoIterator<Item = &'c [u64; N]>,
     ) {
         let table = self.table;
+        self.queues.resize(table.shards.len(), Queue::default());
         for (&slot, amount) in slots.iter().zip(amounts) {
-            let (shard, slot) = ((slot >> table.shard_bits) as usize, slot & ((1 << table.shard_bits) - 1));
-            let Some(queue) = self.queues.get_mut(shard).filter(|_| *amount != [0; N]) else { continue };
-            // So a key that most points have seldom takes the lock.
-            if let Some(waiting) = queue.amounts.last_chunk_mut().filter(|_| queue.slots.last() == Some(&slot)) {
-                update(tally, waiting, amount);
-                continue;
-            }
+            let shard = slot as usize >> table.shard_bits;
+            let is_wanted = *amount != [0; N] && (slot as usize).wrapping_sub(copied.start) >= copied.len();
+            let Some(queue) = self.queues.get_mut(shard).filter(|_| is_wanted) else { continue };
+
             queue.slots.push(slot);
             queue.amounts.extend(amount);
             if queue.slots.len() == QUEUED {
@@ -159,14 +223,9 @@ impl Writer<'_, '_> {
         }
     }
 
-    fn join_copies(&self) {
-        let join = if words_of(self.table.tally) == 1 { SharedTable::join::<1> } else { SharedTable::join::<2> };
-        self.copies.chunks(self.table.words).for_each(|copy| join(self.table, copy));
-    }
-
     /// Brings the table up to date.
     pub fn finish(mut self) {
         self.queues.iter_mut().enumerate().for_each(|(shard, queue)| self.table.empty(shard, queue));
-        self.join_copies();
+        self.copies.iter().for_each(|copies| copies.join(self.table));
     }
 }

@@ -98,9 +98,11 @@ fn amount_of(w: &mut Writer, tally: Tally, lanes: &[Term]) -> Amount {
     };
     let words: Amount = lanes.iter().map(bits).collect();
     let Tally::SplitAdd { bits } = tally else { return words };
-    let shifted = w.op(Op::Shl, words[1], long(bits.into()));
-    let high = if bits > 32 { w.op(Op::Shr, words[1], long(64 - usize::from(bits))) } else { long(0) };
-    vec![w.op(Op::Or, words[0], shifted), high]
+    // What the low digit has above its own bits, such as its sign, joins the high one first.
+    let carry = w.op(Op::Sar, words[0], long(bits.into()));
+    let (low, high) = (w.op(Op::And, words[0], long((1 << bits) - 1)), w.op(Op::Add, words[1], carry));
+    let shifted = w.op(Op::Shl, high, long(bits.into()));
+    vec![w.op(Op::Or, low, shifted), w.op(Op::Sar, high, long(64 - usize::from(bits)))]
 }
 
 fn is_not_zero(w: &mut Writer, amount: &[Term]) -> Term {

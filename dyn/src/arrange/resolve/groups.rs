@@ -3,6 +3,8 @@
 //! The axes that are not reduced make the *columns*. A table has an entry for each column of each group, and of one
 //! more group, which takes the elements that are left out.
 
+mod floats;
+
 use smallvec::smallvec;
 
 use super::lookups::by_value;
@@ -12,7 +14,7 @@ use crate::arrange::items::{AxisBits, Kind, Reach, TRUTH, extent};
 use crate::arrange::linear::Linear;
 use crate::error::FormulaError;
 use crate::graph::{Id, Node, Scope, axes_of_keys};
-use crate::lower::float_sums::{COUNTED_BANDS, Format, MOST_TERMS};
+use crate::lower::float_sums::MOST_TERMS;
 use crate::operation::Op;
 use crate::plan::Tally;
 use crate::shape::{self, Dims, Shown};
@@ -22,12 +24,6 @@ use crate::types::{Range, Strength, Type};
 const MOST_ENTRIES: i128 = 1 << 28;
 /// Each number of groups that is found from the data runs all the work before it again, so there may be only so many.
 pub(in crate::arrange) const MOST_MEASURED: usize = 64;
-/// Floats are added in one pass if their table, with an entry for each class, has at most so many entries,
-const MOST_CLASS_ENTRIES: usize = 1 << 18;
-/// and there are so many terms for each. Clearing and searching a larger table costs more than a second pass.
-const TERMS_PER_CLASS_ENTRY: usize = 2;
-/// A shorter sum does not repay a second plan, which assumes everyday floats.
-const LEAST_ASSUMED_TERMS: usize = 1 << 15;
 
 const SLOT: Type = integer(i32::MAX as i128);
 const WIDE: Type = Type::new(DType::C128, Strength::Strong);
@@ -220,67 +216,6 @@ impl Resolver<'_> {
         let terms = self.apply(Op::Widened, &[terms], WIDE)?;
         let totals = self.tally(Tally::WideAdd, [slot, terms], grouping.entries, WIDE)?;
         self.apply(Op::Narrowed, &[totals], self.types[self.current.index()])
-    }
-
-    /// The sums that [`float_sums`](crate::lower::float_sums) defines. Every way to them gives the same bits.
-    fn float_sums(&mut self, terms: Id, grouping: &Grouping, result: Type) -> Resolved {
-        let (format, entries) = (Format::of(crate::ir::Ty::of(result.dtype)), grouping.entries);
-        let (terms, class_type) = (self.same_as(terms, result)?, integer(format.classes() as i128 - 1));
-        let most_class_entries = MOST_CLASS_ENTRIES.min(grouping.terms / TERMS_PER_CLASS_ENTRY);
-        let fits = |classes: usize| (1..=most_class_entries).contains(&(classes * entries));
-        let could_assume = grouping.terms >= LEAST_ASSUMED_TERMS && fits(format.everyday_classes().len());
-        self.could_assume_everyday_floats |= could_assume;
-        let (classes, tally, [class, magnitude]) = match could_assume && self.request.assumes_everyday_floats {
-            true => (format.everyday_classes(), format.everyday_tally(), [Op::EverydayClass, Op::EverydayMagnitude]),
-            false => (0..format.classes(), Tally::WideAdd, [Op::FloatClass, Op::FloatMagnitude]),
-        };
-        let mut slot = self.slot(grouping.group, grouping)?;
-        let (mut class, mut magnitude) =
-            (self.apply(class, &[terms], class_type)?, self.apply(magnitude, &[terms], WIDE)?);
-        let (top, own_top);
-        if fits(classes.len()) {
-            // One pass adds up each class of each entry. The totals of the classes that count then stand for the terms.
-            let by_class = self.times_plus(class, entries, slot)?;
-            let totals = self.tally(tally, [by_class, magnitude], classes.len() * entries, WIDE)?;
-            let first = self.literal(Node::int(classes.start as i128))?;
-            top = self.highest_classes(totals, entries, first, class_type)?;
-            (own_top, slot) = (top, self.coordinates(&[entries], 0, SLOT)?);
-            class = self.counted_classes(top, classes.start)?;
-            let row = self.apply(Op::Sub, &[class, first], class_type)?;
-            let place = Linear::axis(0).plus(entries as i64, &by_value(row));
-            magnitude = self.view(totals, self[class].shape.clone(), vec![place], Reach::Part)?;
-        } else {
-            top = self.tally(Tally::Max, [slot, class], entries, class_type)?;
-            own_top = self.view(top, self[slot].shape.clone(), vec![by_value(slot)], Reach::Part)?;
-        }
-        let mut total = |part: Op| {
-            let amount = self.apply(part, &[magnitude, class, own_top], WIDE)?;
-            self.tally(Tally::WideAdd, [slot, amount], entries, WIDE)
-        };
-        let parts = [total(Op::HighPart)?, total(Op::LowPart)?, top];
-        self.apply(Op::RoundedParts, &parts, result)
-    }
-
-    /// The top of each entry, given the `totals` of each class in turn from the `first` on.
-    fn highest_classes(&mut self, totals: Id, entries: usize, first: Id, class_type: Type) -> Resolved {
-        let classes = self[totals].size() / entries;
-        let place = Linear::axis(0).plus(entries as i64, &Linear::axis(1));
-        let rows = self.view(totals, smallvec![classes, entries], vec![place], Reach::Whole)?;
-        let row = self.coordinates(&[classes, 1], 1, class_type)?;
-        let class = self.apply(Op::Add, &[row, first], class_type)?;
-        let used = self.apply(Op::ClassIfUsed, &[rows, class], class_type)?;
-        let top = self.pass(Op::Amax, used, 0b10, class_type)?;
-        self.view(top, smallvec![entries], vec![Linear::axis(0)], Reach::Whole)
-    }
-
-    /// A row for each of the classes that count under these tops. None is below the `first`.
-    fn counted_classes(&mut self, top: Id, first: usize) -> Resolved {
-        let (ty, rows) = (self[top].ty, 2 * COUNTED_BANDS);
-        let [one, least] = [1, first + rows - 1].map(|number| self.literal(Node::int(number as i128)));
-        let highest = self.apply(Op::BitOr, &[top, one?], ty)?;
-        let highest = self.apply(Op::Max, &[highest, least?], ty)?;
-        let row = self.coordinates(&[rows, 1], 1, ty)?;
-        self.apply(Op::Sub, &[highest, row], ty)
     }
 
     /// A table of so many entries of type `ty`, into which each point tallies a slot and an amount.

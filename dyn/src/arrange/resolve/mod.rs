@@ -1,5 +1,6 @@
 //! Works out the shape of every value, and turns a function's nodes into items.
 
+mod blocks;
 mod groups;
 mod lookups;
 mod loops;
@@ -121,7 +122,7 @@ struct Resolver<'a> {
     /// How many of the request's measured values have been used, and the item that is to be measured next, if one is.
     measured: usize,
     to_measure: Option<Id>,
-    could_assume_everyday_floats: bool,
+    could_assume_similar_floats: bool,
     loops: HashMap<Id, super::items::Loop>,
     open: Vec<OpenLoop>,
     unrolling: Unrolling,
@@ -158,7 +159,7 @@ impl<'a> Resolver<'a> {
             to_measure: None,
             may_be_turned: request.arguments.iter().any(|argument| argument.is_turned)
                 || parts.nodes.iter().any(|node| matches!(node, Node::Move(Move::Transpose, _))),
-            could_assume_everyday_floats: false,
+            could_assume_similar_floats: false,
             has_order_statistics: parts.nodes.iter().any(|node| matches!(node, Node::Apply(Op::WithRank, _))),
             loops: HashMap::default(),
             open: Vec::new(),
@@ -261,7 +262,7 @@ impl<'a> Resolver<'a> {
         let outputs = self.to_measure.map_or_else(|| self.outputs(has_moves), |item| Ok(vec![(item, Dims::new())]))?;
         self.shaping_inputs.sort_unstable();
         self.shaping_inputs.dedup();
-        let Resolver { items, loops, run, shaping_inputs, width, to_measure, could_assume_everyday_floats, .. } = self;
+        let Resolver { items, loops, run, shaping_inputs, width, to_measure, could_assume_similar_floats, .. } = self;
         Ok(Items {
             items,
             outputs,
@@ -270,7 +271,7 @@ impl<'a> Resolver<'a> {
             shaping_inputs,
             width,
             is_measuring: to_measure.is_some(),
-            could_assume_everyday_floats,
+            could_assume_similar_floats,
         })
     }
 

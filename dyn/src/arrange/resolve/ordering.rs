@@ -163,11 +163,18 @@ impl Resolver<'_> {
         let op = if op == Op::Argmin { op } else { Op::Argmax };
         let place = if self.count_terms(operand, axes) <= SHORT_AXIS || self.is_shallow_stack(operand, axes) {
             self.by_comparing(op, operand, axes)?
+        } else if let Some(blocks) = self.blocks_to_search(operand, axes) {
+            self.by_blocks(op, operand, blocks)?
         } else {
-            let positions = self.positions(operand, axes)?;
-            self.with_field(op, positions, operand, axes)?
+            self.by_one_pass(op, operand, axes)?
         };
         self.choose_own(place)
+    }
+
+    /// The same in a pass that carries each term's position along with it.
+    pub(super) fn by_one_pass(&mut self, op: Op, operand: Id, axes: AxisBits) -> Resolved {
+        let positions = self.positions(operand, axes)?;
+        self.with_field(op, positions, operand, axes)
     }
 
     /// The same for a few terms, written out.
