@@ -37,8 +37,9 @@ impl Instance {
 pub(super) struct Stage {
     pub order: Order,
     pub shape: Dims<usize>,
-    /// The axes that it reduces, if it is a stage of reductions.
+    /// The axes that it reduces, if it is a stage of reductions or of tallies. Tallies reduce them all.
     pub reduced: Option<AxisBits>,
+    pub tallies: bool,
     /// A short axis, all of whose positions are computed at one point.
     pub unrolled: Option<usize>,
     /// How it walks along an axis, if it runs scans.
@@ -67,12 +68,9 @@ impl Order {
 }
 
 impl Stage {
-    /// What a stage of tallies reduces: more axes than any other stage can, which keeps them apart.
-    pub const TALLIED: Option<AxisBits> = Some(AxisBits::MAX);
-
     /// One that stores an element for each point of `shape`.
     pub fn plain(order: Order, shape: Dims<usize>) -> Stage {
-        Stage { order, shape, reduced: None, unrolled: None, walk: None }
+        Stage { order, shape, reduced: None, tallies: false, unrolled: None, walk: None }
     }
 
     /// Whether its points can be computed in parts. A reduction is one tree over them all, and a scan has an order.

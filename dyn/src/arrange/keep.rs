@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::contexts::{Context, Contexts, Instance, Order, Stage, Sweep};
 use super::cost::{self, Estimate};
-use super::items::{Item, Items, Kind, Reach, ScanPart, View, long_axes};
+use super::items::{AxisBits, Item, Items, Kind, Reach, ScanPart, View, long_axes};
 use super::linear::{self, Linear};
 use super::{Request, Result};
 use crate::Limits;
@@ -136,7 +136,7 @@ impl Chooser<'_> {
             self.choices.homes[id.index()] = Some(self.add_stage(operand, stage));
         } else if let Kind::Tally { entry, .. } = item.kind {
             let (order, shape) = (Order::of_reductions(item.facts.depth), self.items[entry].shape.clone());
-            let stage = Stage { reduced: Stage::TALLIED, ..Stage::plain(order, shape) };
+            let stage = Stage { reduced: Some(AxisBits::MAX), tallies: true, ..Stage::plain(order, shape) };
             self.choices.homes[id.index()] = Some(self.add_stage(entry, stage));
         } else if self.must_keep(id, &demands) || may_keep && self.pays(id, &demands) {
             let stage = Stage::plain(first_needed.just_before(), item.shape.clone());
@@ -196,7 +196,7 @@ impl Chooser<'_> {
     /// Whether some of the `demands` can be met only from memory.
     fn must_keep(&self, id: Id, demands: &[Context]) -> bool {
         let mut maps = demands.iter().map(|&context| &self.contexts[context].map);
-        let is_tallied = demands.iter().any(|&context| self.stage_of(context).reduced == Stage::TALLIED);
+        let is_tallied = demands.iter().any(|&context| self.stage_of(context).tallies);
         self.required.contains(&id)
             || match self.items[id].kind {
                 Kind::Node(Node::Input(input)) if self.request.arguments[input as usize].strides.is_some() => false,

@@ -52,10 +52,15 @@ fn row_major(shape: &[usize]) -> Dims<isize> {
 
 /// The signature with the structure for arguments of these shapes.
 fn arranged(function: &Function, signature: Signature, shapes: &[&[usize]]) -> Result<Signature, FormulaError> {
-    let arguments = shapes
-        .iter()
-        .map(|&shape| Argument { shape, strides: Some(row_major(shape)), ..Argument::default() })
-        .collect();
+    let in_rows = |&shape| Argument { shape, strides: Some(row_major(shape)), ..Argument::default() };
+    arranged_for(function, signature, shapes.iter().map(in_rows).collect())
+}
+
+fn arranged_for(
+    function: &Function,
+    signature: Signature,
+    arguments: Vec<Argument>,
+) -> Result<Signature, FormulaError> {
     match function.arrange(&signature, &Request { arguments, ..Request::default() }) {
         Ok(arrangement) => Ok(Signature { structure: arrangement.structure, ..signature }),
         Err(Refusal::Formula(error)) => Err(error),

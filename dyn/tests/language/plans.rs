@@ -1,9 +1,10 @@
 //! The form of plans: what makes them fast.
 
+use pointfuse_dyn::arrange::Argument;
 use pointfuse_dyn::ir::{Kernel, Op, Ty, Value};
 use pointfuse_dyn::plan::{Array, Plan, Signature, Sink, Source};
 
-use crate::{arranged, parse, plan, signature};
+use crate::{arranged, arranged_for, parse, plan, signature};
 
 fn count(kernel: &Kernel, op: Op) -> usize {
     kernel.insts().iter().filter(|inst| inst.op == op).count()
@@ -163,4 +164,30 @@ fn a_new_size_needs_no_new_plan() {
     let function = parse("y = x[1:-1] * shift(x, 2, edge='reflect')[2:]; y[arange(y.size) // 2] - mean(y)");
     let [small, large] = [100, 173].map(|size| arranged(&function, signature(&function, "f32"), &[&[size]]).unwrap());
     assert_eq!(small, large);
+}
+
+#[test]
+fn a_tally_never_shares_a_pass_with_a_reduction() {
+    for rank in [1, 64] {
+        let shape = [vec![1; rank - 1], vec![8]].concat();
+        let plan = plan_for("(sum(x), sum(x, by=x, groups=9))", "u8", &[&shape]);
+        assert!(plan.stages.iter().any(|stage| matches!(stage.sink, Sink::Fold(_))), "{rank}");
+        assert!(plan.stages.iter().any(|stage| matches!(stage.sink, Sink::Tally(_))), "{rank}");
+    }
+}
+
+#[test]
+fn offsets_are_as_wide_as_the_memory_that_a_table_spans() {
+    let function = parse("input table, k; table[..., k]");
+    for (rank, stride, expected) in [(1, 1 << 20, Ty::I32), (1, 1 << 28, Ty::I64), (25, 1 << 28, Ty::I64)] {
+        let (shape, strides) = ([vec![1; rank - 1], vec![20]].concat(), [vec![0; rank - 1], vec![stride]].concat());
+        let arguments = vec![
+            Argument { shape: &shape, strides: Some(strides.into()), ..Argument::default() },
+            Argument { shape: &[9], ..Argument::default() },
+        ];
+        let signature = arranged_for(&function, signature(&function, "u8 u8"), arguments).unwrap();
+        let kernel = &function.specialize(&signature).unwrap().stages[0].kernel;
+        let gather = kernel.insts().iter().find(|inst| matches!(inst.op, Op::Gather { .. })).unwrap();
+        assert_eq!(kernel[gather.args[0]].ty, expected, "{rank} axes");
+    }
 }

@@ -60,9 +60,10 @@ pub(super) fn resolve(parts: &Parts, signature: &Signature, request: &Request) -
 fn largest_size(items: &Items, request: &Request) -> u64 {
     let size = |shape: &[usize]| shape.iter().map(|&extent| extent.max(1) as u64).product();
     let spans = request.arguments.iter().filter_map(|argument| {
-        let steps = argument.strides.as_ref()?.iter().zip(argument.shape);
-        let reach = steps.map(|(stride, &extent)| (stride.unsigned_abs() as u64).saturating_mul(extent as u64));
-        Some(reach.fold(0, u64::saturating_add) / argument.shape.len().max(1) as u64 * 2)
+        let along_axis = |(stride, &extent): (&isize, &usize)| {
+            (stride.unsigned_abs() as u64).saturating_mul(extent.saturating_sub(1) as u64)
+        };
+        Some(argument.strides.as_ref()?.iter().zip(argument.shape).map(along_axis).fold(1, u64::saturating_add))
     });
     items.items.iter().map(|item| size(&item.shape)).chain(spans).max().unwrap_or(0)
 }
