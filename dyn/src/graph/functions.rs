@@ -4,8 +4,8 @@ use super::histogram::Histogram;
 use super::template::template;
 use super::{Cumulative, Edge, Graph, Id, Move, Node, Notation, Word};
 use crate::error::{FormulaError, Result};
-use crate::message::{counted, quoted};
-use crate::operation::Op;
+use crate::message::counted;
+use crate::operation::{Op, given_twice, no_option};
 
 /// A built-in function that sees whole arrays, and is neither element-wise nor a reduction.
 pub struct ArrayFunction {
@@ -88,21 +88,18 @@ impl ArrayFunction {
 
     /// The position of the parameter that each option names, given how many arguments come by position.
     pub(crate) fn positions<'a>(&self, count: usize, options: impl Iterator<Item = &'a str>) -> Result<Vec<usize>> {
-        let wrong = |problem: String| {
-            FormulaError::new(problem).with_hint(format!("write `{}({})`", self.name, self.parameters.join(", ")))
-        };
+        let with_form =
+            |error: FormulaError| error.with_hint(format!("write `{}({})`", self.name, self.parameters.join(", ")));
+        let wrong = |problem: String| with_form(FormulaError::new(problem));
         if count > self.parameters.len() {
             let most = counted(self.parameters.len(), "argument");
             return Err(wrong(format!("`{}` takes at most {most}, not {count}", self.name)));
         }
         let mut positions = Vec::new();
         for option in options {
-            let position = self.parameters.iter().position(|&parameter| name_of(parameter) == option);
-            match position {
-                None => return Err(wrong(format!("`{}` has no option {}", self.name, quoted(option)))),
-                Some(at) if at < count || positions.contains(&at) => {
-                    return Err(wrong(format!("`{option}` is given twice")));
-                }
+            match self.parameters.iter().position(|&parameter| name_of(parameter) == option) {
+                None => return Err(with_form(no_option(self.name, option))),
+                Some(at) if at < count || positions.contains(&at) => return Err(with_form(given_twice(option))),
                 Some(at) => positions.push(at),
             }
         }
@@ -247,6 +244,10 @@ fn arange(graph: &mut Graph, [start, stop, step, ..]: Arguments) -> Result<Id> {
         return graph.moved(Move::Arange, &[start]);
     }
     let step = if graph.is_nothing(step) { graph.integer(1) } else { step };
+    if graph[step].as_int() == Some(0) {
+        return Err(FormulaError::new("the step of `arange` cannot be 0"));
+    }
+    let (start, stop) = if graph.is_nothing(stop) { (graph.integer(0), start) } else { (start, stop) };
     let from_start = template!("input start, stop, step; start + step * arange(-((start - stop) // step))");
     graph.fill(from_start, &[start, graph.value(stop)?, graph.value(step)?])
 }

@@ -90,12 +90,17 @@ pub(crate) const DIFF_HINT: &str =
 impl Operation {
     /// Every operation, operators first.
     pub fn all() -> &'static [Operation] {
-        &table::TABLE[..Op::Caret as usize]
+        &table::TABLE[..Op::FIRST_UNLISTED as usize]
     }
 
     /// The operation with this name or alias.
     pub fn by_name(name: &str) -> Option<&'static Operation> {
-        Op::by_name(name).filter(|&op| (op as usize) < Op::TruthLike as usize).map(Op::row)
+        Op::by_name(name).filter(|&op| (op as usize) < Op::FIRST_INTERNAL as usize).map(Op::row)
+    }
+
+    /// The same among those that [`all`](Self::all) lists.
+    pub(crate) fn listed(name: &str) -> Option<&'static Operation> {
+        Self::all().get(Op::by_name(name)? as usize)
     }
 
     /// The name that a printed formula uses.
@@ -187,6 +192,14 @@ impl Operation {
 
 pub(crate) fn wrong_count(name: &str, wanted: usize, given: usize) -> FormulaError {
     FormulaError::new(format!("{} takes {}, not {given}", quoted(name), counted(wanted, "argument")))
+}
+
+pub(crate) fn no_option(function: &str, option: &str) -> FormulaError {
+    FormulaError::new(format!("{} has no option {}", quoted(function), quoted(option)))
+}
+
+pub(crate) fn given_twice(option: &str) -> FormulaError {
+    FormulaError::new(format!("`{option}` is given twice"))
 }
 
 impl Op {

@@ -63,6 +63,14 @@ macro_rules! operations {
     };
 }
 
+impl Op {
+    /// The rows from this one on are not listed for users. Other operations leave them in a graph, so a printed
+    /// formula may call them.
+    pub const FIRST_UNLISTED: Op = Op::Caret;
+    /// No formula can call the rows from this one on.
+    pub const FIRST_INTERNAL: Op = Op::TruthLike;
+}
+
 /// Stands for the lowering of an operation that is not element-wise, or that is rewritten before it is lowered.
 fn elsewhere(_: &Call) -> Lowered {
     unreachable!("this operation has no lowering of its own")
@@ -238,7 +246,7 @@ with_maths!(operations! {{
     Poisson ["poisson"] (1, Real) -> Drawn, elsewhere, [], "A random `i64` from the Poisson distribution of mean `x`";
     Integers ["integers"] (2, Whole) -> Drawn, elsewhere, [], "A random `i64` from `x` up to, but not including, `y`";
 
-    // The rows from here on are not listed: other operations leave them in a graph.
+    // `FIRST_UNLISTED`.
     Caret ["^"] (2, Any) -> Power, power::power, POWER, "`x ** y`, unless it may mean `xor(x, y)`";
     RoundScaled ["round_scaled"] (2, Any) -> Same, kept::round_scaled, [], "`round(x * y) / y`, in the type of `x`";
     ZeroWhere ["zero_where"] (2, Any) -> Like, kept::zero_where, ["d"], "`x`, but 0 where `y` is true; `diff` sees only `x`";
@@ -281,7 +289,7 @@ with_maths!(operations! {{
     GeneralisedLaguerre ["generalised_laguerre"] (3, Real) -> Inexact, real!(generalised_laguerre(x, y, z)),
         ["", "unknown", "-generalised_laguerre(x - 1, y + 1, z) * d"], "Laguerre's polynomial of degree `x` and parameter `y`, at `z`";
 
-    // No formula can call the rows from here on: they appear when missing values are split, just before lowering.
+    // `FIRST_INTERNAL`. These appear when missing values are split, just before lowering.
     TruthLike ["truth_like"] (2, Any) -> Truth, cast::second, [], "The boolean `y`, as weak as `x` and broadcast against it";
     AminOfAny ["amin_of_any"] (1, Real) -> Folded(Fold::Min), elsewhere, [], "`amin`, which of no elements gives any value";
     AmaxOfAny ["amax_of_any"] (1, Real) -> Folded(Fold::Max), elsewhere, [], "`amax`, which of no elements gives any value";

@@ -1,12 +1,12 @@
 //! Runs parsed code to build a graph: names are resolved, and functions are expanded.
 
-use super::callee::{Callee, no_option};
+use super::callee::{Callee, check_plain_call};
 use super::code::{Call, Code, Module, Step, Symbol};
 use super::variables::Variables;
 use crate::error::{FormulaError, Result};
 use crate::graph::{Graph, Id, Interface};
 use crate::message::quoted;
-use crate::operation::{DIFF_HINT, Op, wrong_count};
+use crate::operation::{DIFF_HINT, Op};
 use crate::{Function, ParseOptions};
 
 /// What a call runs.
@@ -189,7 +189,7 @@ impl<'a> Machine<'a> {
     /// Finds the function that is called, and checks the form of the call.
     fn resolve(&self, call: &Call) -> Result<Target<'a>> {
         let (name, count) = (self.code.text(call.name), call.count as usize);
-        let mut options = self.code.options_of(call);
+        let options = self.code.options_of(call);
         let given = &self.options.definitions.functions;
         let own = match self.code.names[call.name as usize].definition.map(|position| position as usize) {
             _ if call.module.is_some() => None,
@@ -197,11 +197,7 @@ impl<'a> Machine<'a> {
             None => given.get(name).map(|function| (Target::Given(function), function.inputs().len())),
         };
         if let Some((target, wanted)) = own {
-            return match options.next() {
-                Some(option) => Err(no_option(name, option)),
-                None if wanted != count => Err(wrong_count(name, wanted, count)),
-                None => Ok(target),
-            };
+            return check_plain_call(name, wanted, count, options).map(|()| target);
         }
         let defined = self.code.names.iter().filter(|name| name.definition.is_some()).map(|name| &*name.text);
         let defined = defined.chain(given.keys().map(String::as_str));

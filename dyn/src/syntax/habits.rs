@@ -4,7 +4,7 @@ use super::code::Code;
 use super::lex::{Kind, Lexer};
 use crate::error::{FormulaError, Result, Span};
 use crate::message::quoted;
-use crate::operation::Op;
+use crate::operation::{Op, Operation};
 
 const PERCENTAGE: &str = "`%` is the remainder, as in `a % b`; for a percentage divide by 100";
 
@@ -20,7 +20,7 @@ pub(super) fn no_operator(lexer: &Lexer, name: Option<&str>) -> FormulaError {
             error.with_hint("a variable needs no declaration: write `name = value`")
         }
         ("return", _) => error.with_hint("the last statement is the result, without `return`"),
-        (name, _) if Op::by_name(name).is_some() => {
+        (name, _) if Operation::listed(name).is_some() => {
             error.with_hint(format!("to call it write `{name}(...)`; to multiply write `*`"))
         }
         _ => error.with_hint("to multiply write `*`; a name with spaces goes in backticks"),

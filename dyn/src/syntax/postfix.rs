@@ -6,7 +6,7 @@ use super::lex::Kind;
 use super::statement::Parser;
 use crate::error::Result;
 use crate::message::quoted;
-use crate::operation::{Op, Rule};
+use crate::operation::{Op, Operation, Rule};
 
 impl Parser<'_> {
     #[cold]
@@ -24,10 +24,10 @@ impl Parser<'_> {
             "real" => self.apply_postfix(Op::Re),
             "imag" => self.apply_postfix(Op::Im),
             "astype" => self.astype(),
-"T" => self.call_postfix("transpose"),
-"shape" => self.call_postfix("shape"),
-"size" => self.call_postfix("size"),
-"ndim" => self.call_postfix("ndim"),
+            "T" => self.call_postfix("transpose"),
+            "shape" => self.call_postfix("shape"),
+            "size" => self.call_postfix("size"),
+            "ndim" => self.call_postfix("ndim"),
             "clip" | "conj" | "conjugate" | "copy" | "round" | "ravel" | "reshape" | "transpose" => {
                 self.lexer.advance()?;
                 if self.lexer.kind != Kind::Open {
@@ -51,13 +51,13 @@ impl Parser<'_> {
             self.lexer.expect(Kind::Dot, "`.`")?;
         }
         let name = if self.lexer.is_word("complex") { "c128" } else { self.lexer.text() };
-        let cast = Op::by_name(name).filter(|op| matches!(op.row().rule, Rule::Cast(_)));
+        let cast = Operation::listed(name).filter(|row| matches!(row.rule, Rule::Cast(_)));
         let cast = cast.ok_or_else(|| self.lexer.expected("a type, such as `float` or `np.int32`"))?;
         self.lexer.advance()?;
         if self.lexer.kind != Kind::Close {
             return Err(self.lexer.expected("`)`"));
         }
-        self.apply_postfix(cast)
+        self.apply_postfix(cast.op)
     }
 
     /// Applies `op`, and steps over the last token of its spelling.

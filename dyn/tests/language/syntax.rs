@@ -60,6 +60,7 @@ fn spellings_with_one_meaning_are_accepted() {
         ("float(x) + round(x, 0)", "f64(x) + round(x)"),
         ("1d-3 * d + 1.5D+2 + 2.d0 + 1e−2", "0.001 * d + 150.0 + 2.0 + 0.01"),
         ("a.*b./c.^2.*d + 2.^a", "a*b/c**2.0*d + 2.0**a"),
+        ("arange(n, step=2)", "arange(0, n, 2)"),
         ("c ? a : b", "where(c, a, b)"),
         ("a < 0 || b ? -1 : a > 0 ? 1 : c + 1", "where(a < 0 or b, -1, where(a > 0, 1, c + 1))"),
         ("a ? b ? 1 : 2 : 3", "where(a, where(b, 1, 2), 3)"),
