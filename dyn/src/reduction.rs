@@ -6,24 +6,31 @@
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
-use crate::DType;
+use crate::graph::Node;
 use crate::ir::{Builder, Kernel, Op, Ty, Value};
 use crate::math::float::two_to;
+use crate::types::Range;
+use crate::{DType, Operation, operation};
 
-/// The kinds of reduction. Sums, products and extrema are over `i64`, `u64`, `f32` and `f64`, sums and products
-/// also over complex numbers, sums and extrema also over `i32`, and `Any` and `All` over `bool`.
+/// The kinds of reduction that a pass can run. Every reduction of the language is made of these.
+///
+/// Sums, products and extrema are over `i64`, `u64`, `f32` and `f64`, sums and products also over complex numbers,
+/// sums and extrema also over `i32`, and `Any` and `All` over `bool`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub enum Fold {
+    /// A sum. One of integers wraps.
     Sum,
     /// A product of floats or complex numbers is a *fraction* times a power of two, whose exponent is the second
     /// field. So no partial product overflows or vanishes, and a zero beside huge factors gives zero.
     Prod,
+    /// The least value, or NaN if there is one.
     Min,
+    /// The greatest value, or NaN if there is one.
     Max,
-    /// The position of the first NaN, or else of the first least or greatest value. That value is the second field,
-    /// and the position is an integer of its width.
+    /// The position of the first NaN, or else of the first least value. That value is the second field, and the
+    /// position is an integer of its width.
     Argmin,
+    /// The same for the greatest value.
     Argmax,
     /// The `i32` or `i64` that would be at some position if all were sorted. That *rank* is the second field.
     /// See [`Reduction::selects`].
@@ -31,7 +38,10 @@ pub enum Fold {
     /// Carries a fault and its detail through another reduction. They are two `u64`s, which have the place of the
     /// parts of a `c128`, and the greatest pair wins.
     Flaw,
+    /// Whether any value is true.
     Any,
+    /// Whether every value is true.
+    // It stays last, since `COUNT` is taken from it.
     All,
 }
 
@@ -40,11 +50,13 @@ struct Row {
     name: &'static str,
     /// The type of each field, and its value in the identity. An infinity stands for an integer type's extreme.
     fields: Vec<(DType, f64)>,
+    combine: Combine,
+    /// The operation of the language that does what `combine` does, if there is one.
+    combiner: Option<operation::Op>,
     /// The answer for no elements, if there is one.
     of_nothing: Option<f64>,
     /// Whether combining in another order could change the bits of the answer.
     order_matters: bool,
-    combine: Combine,
 }
 
 /// Gives the numbers of a partial result from those of two neighbours. A complex field is two numbers.
@@ -54,46 +66,60 @@ impl Fold {
     const COUNT: usize = Fold::All as usize + 1;
 
     fn row(self, dtype: DType) -> Row {
-        let rounds = dtype.part().is_float();
-        let row = |name, identity, of_nothing, order_matters, combine| Row {
-            name,
-            fields: vec![(dtype, identity)],
-            of_nothing,
-            order_matters,
-            combine,
+        use operation::Op::{Add, And, Max, Min, Or};
+        let (rounds, is_unsigned) = (dtype.part().is_float(), dtype == DType::U64);
+        let row = |name, identity, combine: Combine| {
+            let fields = vec![(dtype, identity)];
+            Row { name, fields, combine, combiner: None, of_nothing: None, order_matters: false }
         };
-        let pair = |name, fields: [_; 2], combine| Row { fields: fields.into(), ..row(name, 0.0, None, true, combine) };
+        let pair = |name, fields: [_; 2], combine: Combine| Row {
+            fields: fields.into(),
+            order_matters: true,
+            ..row(name, 0.0, combine)
+        };
         let position = (if dtype.size() == 4 { DType::I32 } else { DType::I64 }, 0.0);
         let [lowest, highest] = [f64::NEG_INFINITY, f64::INFINITY].map(|extreme| [position, (dtype, extreme)]);
         match self {
-            // Adding +0 would turn -0 into +0, so the identity is -0.
-            Fold::Sum => row("sum", -0.0, Some(0.0), rounds, |b, x, y| each_part(b, Op::Add, x, y)),
+            Fold::Sum => Row {
+                combiner: Some(Add),
+                of_nothing: Some(0.0),
+                order_matters: rounds,
+                // Adding +0 would turn -0 into +0, so the identity is -0.
+                ..row("sum", -0.0, |b, x, y| each_part(b, Op::Add, x, y))
+            },
             // Multiplying by 1 + 0i would turn an infinity into NaN, so that identity is passed over. Its mark is an
             // exponent of NaN.
-            Fold::Prod if dtype.is_complex() => Row {
-                fields: vec![(dtype, 1.0), (dtype.part(), f64::NAN)],
-                ..row("prod", 1.0, Some(1.0), rounds, complex_product)
-            },
+            Fold::Prod if dtype.is_complex() => {
+                Row { of_nothing: Some(1.0), ..pair("prod", [(dtype, 1.0), (dtype.part(), f64::NAN)], complex_product) }
+            }
             Fold::Prod if rounds => {
-                Row { fields: vec![(dtype, 1.0), (dtype, 0.0)], ..row("prod", 1.0, Some(1.0), rounds, real_product) }
+                Row { of_nothing: Some(1.0), ..pair("prod", [(dtype, 1.0), (dtype, 0.0)], real_product) }
             }
-            Fold::Prod => row("prod", 1.0, Some(1.0), rounds, |b, x, y| each_part(b, Op::Mul, x, y)),
-            Fold::Min if dtype == DType::U64 => {
-                row("amin", f64::INFINITY, None, false, |b, x, y| if_below(b, [x[0], y[0]], x, y))
+            Fold::Prod => Row { of_nothing: Some(1.0), ..row("prod", 1.0, |b, x, y| each_part(b, Op::Mul, x, y)) },
+            Fold::Min if is_unsigned => row("amin", f64::INFINITY, |b, x, y| if_below(b, [x[0], y[0]], x, y)),
+            Fold::Max if is_unsigned => row("amax", f64::NEG_INFINITY, |b, x, y| if_below(b, [x[0], y[0]], y, x)),
+            Fold::Min => {
+                Row { combiner: Some(Min), ..row("amin", f64::INFINITY, |b, x, y| each_part(b, Op::Min, x, y)) }
             }
-            Fold::Max if dtype == DType::U64 => {
-                row("amax", 0.0, None, false, |b, x, y| if_below(b, [x[0], y[0]], y, x))
+            Fold::Max => {
+                Row { combiner: Some(Max), ..row("amax", f64::NEG_INFINITY, |b, x, y| each_part(b, Op::Max, x, y)) }
             }
-            Fold::Min => row("amin", f64::INFINITY, None, false, |b, x, y| each_part(b, Op::Min, x, y)),
-            Fold::Max => row("amax", f64::NEG_INFINITY, None, false, |b, x, y| each_part(b, Op::Max, x, y)),
-            Fold::Argmin if dtype == DType::U64 => pair("argmin", highest, |b, x, y| if_below(b, [y[1], x[1]], y, x)),
-            Fold::Argmax if dtype == DType::U64 => pair("argmax", lowest, |b, x, y| if_below(b, [x[1], y[1]], y, x)),
+            Fold::Argmin if is_unsigned => pair("argmin", highest, |b, x, y| if_below(b, [y[1], x[1]], y, x)),
+            Fold::Argmax if is_unsigned => pair("argmax", lowest, |b, x, y| if_below(b, [x[1], y[1]], y, x)),
             Fold::Argmin => pair("argmin", highest, |b, x, y| left_if_in_order(b, [x[1], y[1]], x, y)),
             Fold::Argmax => pair("argmax", lowest, |b, x, y| left_if_in_order(b, [y[1], x[1]], x, y)),
             Fold::Select => pair("order_statistic", [(dtype, 0.0), (DType::I64, 0.0)], |_, x, _| x.into()),
-            Fold::Flaw => row("flaw", 0.0, Some(0.0), false, greater_pair),
-            Fold::Any => row("any", 0.0, Some(0.0), false, |b, x, y| each_part(b, Op::Or, x, y)),
-            Fold::All => row("all", 1.0, Some(1.0), false, |b, x, y| each_part(b, Op::And, x, y)),
+            Fold::Flaw => Row { of_nothing: Some(0.0), ..row("flaw", 0.0, greater_pair) },
+            Fold::Any => Row {
+                combiner: Some(Or),
+                of_nothing: Some(0.0),
+                ..row("any", 0.0, |b, x, y| each_part(b, Op::Or, x, y))
+            },
+            Fold::All => Row {
+                combiner: Some(And),
+                of_nothing: Some(1.0),
+                ..row("all", 1.0, |b, x, y| each_part(b, Op::And, x, y))
+            },
         }
     }
 
@@ -102,6 +128,50 @@ impl Fold {
         static ALL: [[OnceLock<Reduction>; DType::ALL.len()]; Fold::COUNT] =
             [const { [const { OnceLock::new() }; DType::ALL.len()] }; Fold::COUNT];
         ALL[self as usize][dtype as usize].get_or_init(|| Reduction::new(self, dtype))
+    }
+
+    /// The row of `f64`, which stands for all types in the questions that name none.
+    fn usual_row(self) -> Row {
+        self.row(DType::F64)
+    }
+
+    /// Its name in a formula, such as `amin`.
+    pub fn name(self) -> &'static str {
+        self.usual_row().name
+    }
+
+    /// The element-wise operation that merges its answers for two neighbouring runs of terms, as `add` does for `sum`.
+    /// There is none if merging needs more than the answers, as for `argmax` and for `prod` of floats.
+    pub fn combiner(self) -> Option<&'static Operation> {
+        self.usual_row().combiner.map(operation::Op::row)
+    }
+
+    /// Whether it has no answer for no terms, as `amin` has none.
+    pub fn needs_terms(self) -> bool {
+        self.usual_row().of_nothing.is_none()
+    }
+
+    /// The literal that leaves every answer as it is, as one more term of type `dtype`.
+    pub(crate) fn identity(self, dtype: DType) -> Node {
+        literal(self.row(dtype).fields[0].1, dtype)
+    }
+
+    /// The literal that is its answer for no terms of type `dtype`, if it has one.
+    pub(crate) fn of_nothing(self, dtype: DType) -> Option<Node> {
+        self.row(dtype).of_nothing.map(|value| literal(value, dtype))
+    }
+}
+
+/// A number from a [`Row`], as a literal that does not widen the values of `dtype` beside it.
+fn literal(value: f64, dtype: DType) -> Node {
+    let is_zero_or_one = value == 1.0 || value.to_bits() == 0;
+    match value {
+        _ if dtype.part().is_float() && !is_zero_or_one => Node::float(value),
+        // Every other type absorbs a boolean.
+        _ if dtype == DType::Bool || value == 0.0 || value == 1.0 => Node::Bool(value > 0.0),
+        f64::INFINITY => Node::int(Range::of(dtype).hi),
+        f64::NEG_INFINITY => Node::int(Range::of(dtype).lo),
+        _ => Node::int(value as i128),
     }
 }
 

@@ -6,7 +6,10 @@
 
 use std::sync::Arc;
 
-use pointfuse::{Array, DType, Evaluate, Evaluator, Expr, Function, Missing, Operand, Scalar, Step, StepKind, View};
+use pointfuse::plan::Fold;
+use pointfuse::{
+    Array, DType, Evaluate, Evaluator, Expr, Function, Missing, Operand, Operation, Scalar, Step, StepKind, View,
+};
 
 use crate::binding::{self, Binding, Value};
 use crate::engine::Engine;
@@ -23,24 +26,44 @@ const SHORTEST_RUN: usize = 1 << 18;
 const TERMS_PER_GROUP: usize = 16;
 const LONGEST_RUN: usize = 1 << 21;
 
-/// A reduction that can be put together from those of runs.
+/// How a total is put together from the shares of runs.
+#[derive(Clone, Copy)]
 struct Method {
-    name: &'static str,
-    /// What makes a share of the terms, and what merges the shares `a` and `b`, which have `m` and `n` terms.
-    share: &'static str,
-    merge: &'static str,
+    /// What makes a share of the terms.
+    fold: Fold,
+    /// What merges two shares.
+    combiner: &'static Operation,
+    answer: Answer,
 }
 
-const LARGER: &str = "where(m == 0, b, where(n == 0, a, max(a, b)))";
-const METHODS: [Method; 7] = [
-    Method { name: "sum", share: "sum", merge: "a + b" },
-    Method { name: "mean", share: "sum", merge: "a + b" },
-    Method { name: "any", share: "any", merge: "a or b" },
-    Method { name: "all", share: "all", merge: "a and b" },
-    Method { name: "amin", share: "amin", merge: "where(m == 0, b, where(n == 0, a, min(a, b)))" },
-    Method { name: "amax", share: "amax", merge: LARGER },
-    Method { name: "group_count", share: "amax", merge: LARGER },
-];
+/// What a total is, given the merged shares.
+#[derive(Clone, Copy, PartialEq)]
+enum Answer {
+    Itself,
+    /// Their quotient by the number of terms.
+    Mean,
+    /// One more than they are.
+    GroupCount,
+}
+
+impl Method {
+    /// That of a total, if it can be streamed.
+    fn of(step: &Step) -> Option<Method> {
+        let (fold, answer) = match step.name {
+            "group_count" => (Fold::Max, Answer::GroupCount),
+            "mean" => (Fold::Sum, Answer::Mean),
+            name => (Operation::by_name(name)?.fold()?, Answer::Itself),
+        };
+        step.within.is_none().then_some(Method { fold, combiner: fold.combiner()?, answer })
+    }
+
+    /// The formula that merges the shares `a` and `b`, which have `m` and `n` terms.
+    fn merge(self) -> String {
+        let both = format!("{}(a, b)", self.combiner.name());
+        let value = if self.fold.needs_terms() { format!("where(m == 0, b, where(n == 0, a, {both}))") } else { both };
+        format!("input a, m, b, n; ({value}, m + n)")
+    }
+}
 
 /// The engine of a function that gives the same results and reduces no whole raster. Its new inputs are added to
 /// `bindings`. If the rasters are small, or a reduction cannot be streamed, the engine stays as it is.
@@ -136,13 +159,15 @@ fn rounds(function: &Function, steps: &[Step], bindings: &[Binding]) -> Vec<Opti
 fn can_be_streamed(function: &Function, bindings: &[Binding]) -> bool {
     let (steps, outputs) = function.outline();
     let rounds = rounds(function, &steps, bindings);
-    let is_known = |step: &Step| step.within.is_none() && METHODS.iter().any(|method| method.name == step.name);
     // Later rounds are left to show what they need, since a total of totals reads no raster itself.
     let mut totals = steps.iter().zip(&rounds).filter(|(step, rounds)| is_total(step) && **rounds == Some(1));
     // Beside no move, an output that reads no reduction has the shape of the whole run, which the rewriting would lose.
     let keeps_shapes = function.has_moves() || outputs.iter().all(|&output| rounds[output] > Some(0));
     let most = rounds.iter().flatten().max().unwrap_or(&0);
-    (1..=MOST_ROUNDS).contains(most) && totals.all(|(step, _)| is_known(step)) && keeps_shapes && !function.is_random()
+    (1..=MOST_ROUNDS).contains(most)
+        && totals.all(|(step, _)| Method::of(step).is_some())
+        && keeps_shapes
+        && !function.is_random()
 }
 
 /// A function of all the bindings that gives some steps of another, each in its own shape. `replace` may give a step
@@ -172,7 +197,7 @@ struct Round<'a> {
 /// A reduction that is under way.
 struct Total {
     step: usize,
-    method: &'static Method,
+    method: Method,
     /// The steps of its terms, unless they are all true, and of its keys if it has groups.
     operands: [Option<usize>; 2],
     /// The shape and the type of its terms, and whether they come from data that has holes.
@@ -196,11 +221,13 @@ impl Round<'_> {
 
     fn total(&self, at: usize) -> Result<Total> {
         let step = &self.steps[at];
-        let Some(method) = METHODS.iter().find(|method| method.name == step.name && step.within.is_none()) else {
+        let Some(method) = Method::of(step) else {
             fail!(Job, "`{}` cannot be streamed", step.name);
         };
         let (terms, by) = (step.operands[0], step.operands.get(1).map(|&keys| &self.steps[keys].operands));
-        let is_counted = by.is_some() && self.steps[terms].name == "literal" && method.name == "sum";
+        // `bincount` sums the literal `true` by groups, so only its keys need to be streamed.
+        let is_plain_sum = (method.fold, method.answer) == (Fold::Sum, Answer::Itself);
+        let is_counted = is_plain_sum && by.is_some() && self.steps[terms].name == "literal";
         let operands = [Some(terms), by.map(|by| by[0])];
         let call = binding::bind(self.engine.call(), self.bindings, None)?;
         let engine_of = |steps: &[usize]| {
@@ -216,7 +243,7 @@ impl Round<'_> {
         if own_shape != shape && !is_counted
             || shape.contains(&0)
             || dtype.is_complex()
-            || (method.name, dtype) == ("mean", DType::U64)
+            || (method.answer, dtype) == (Answer::Mean, DType::U64)
         {
             fail!(Job, "these terms cannot be streamed");
         }
@@ -229,17 +256,17 @@ impl Round<'_> {
         let unmarked = marks.find(|&at| !matches!(self.steps[at].name, "only_where" | "skip_nan")).unwrap_or(terms);
         let has_holes = self.function_of(&[unmarked])?.missing_outputs(&Missing::default())?[0];
 
-        let widened = match method.share {
+        let widened = match method.fold {
             // The shares of a group of floats are rounded, so they are kept in the widest type.
-            "sum" if by.is_some() && dtype.is_float() => "f64(x)",
-            "sum" if dtype.is_half() => "f32(x)",
+            Fold::Sum if by.is_some() && dtype.is_float() => "f64(x)",
+            Fold::Sum if dtype.is_half() => "f32(x)",
             _ => "x",
         };
         let by = if by.is_some() { ", by=valid_where(not keys_mask, keys), groups=groups" } else { "" };
         let share = format!(
             "input terms, terms_mask, keys, keys_mask, groups; x = valid_where(not terms_mask, terms)
             (coalesce({}({widened}{by}), false), count(x{by}))",
-            method.share
+            method.fold.name()
         );
         let program = |text: &str| self.engine.program.evaluator().derived(text, |_| Ok(text.parse()?));
         Ok(Total {
@@ -251,7 +278,7 @@ impl Round<'_> {
             has_holes,
             groups,
             share: program(&share)?,
-            merge: program(&format!("input a, m, b, n; ({}, m + n)", method.merge))?,
+            merge: program(&method.merge())?,
             shares: Vec::new(),
         })
     }
@@ -365,8 +392,8 @@ impl Total {
         }
         let [value, count] = self.shares.remove(0).0.try_into().expect("a share is a value and a count");
         let is_ever_empty = count.as_slice::<i64>()?.contains(&0);
-        let value = match self.method.name {
-            "group_count" => {
+        let value = match self.method.answer {
+            Answer::GroupCount => {
                 let largest = whole(&value).filter(|_| !is_ever_empty).unwrap_or(-1);
                 Value::Number(Scalar::Int((largest + 1).clamp(0, i64::MAX.into()) as i64))
             }
@@ -378,14 +405,15 @@ impl Total {
             bindings.push(Binding { name: name.clone(), value });
             name
         });
-        let Total { step, dtype, has_holes, .. } = self;
-        Ok(Finished { step, names, dtype, has_holes, rank: self.shape.len(), is_ever_empty })
+        let Total { step, method, dtype, has_holes, .. } = self;
+        Ok(Finished { step, method, names, dtype, has_holes, rank: self.shape.len(), is_ever_empty })
     }
 }
 
 /// A reduction whose value and count are the inputs with these `names`.
 struct Finished {
     step: usize,
+    method: Method,
     names: [String; 2],
     /// The type and the rank of its terms, and whether they come from data that has holes.
     dtype: DType,
@@ -403,14 +431,16 @@ impl Finished {
             Expr::call_with(name, &Vec::from_iter(operands.iter().map(|&operand| operand.into())), &[])
         };
         let narrowed = |value: Expr| if is_single(self.dtype) { value.cast(DType::F32) } else { value };
-        if matches!(step.name, "sum" | "mean") {
+        let Method { fold, answer, .. } = self.method;
+        if fold == Fold::Sum {
             value = narrowed(value);
         }
-        if step.name == "mean" {
+        if answer == Answer::Mean {
             value = narrowed(value / count);
         }
-        if self.is_ever_empty && matches!(step.name, "mean" | "amin" | "amax") {
-            value = match !self.has_holes && (step.name == "mean" || self.dtype.is_float()) {
+        let needs_terms = answer == Answer::Mean || answer == Answer::Itself && fold.needs_terms();
+        if self.is_ever_empty && needs_terms {
+            value = match !self.has_holes && (answer == Answer::Mean || self.dtype.is_float()) {
                 true => call("where", &[count, value, f64::NAN.into()])?,
                 false => call("valid_where", &[count, value])?,
             };

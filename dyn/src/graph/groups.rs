@@ -3,16 +3,25 @@
 //! Such a reduction is a node like any other, whose axis is [`Axis::By`] its keys. With `keepdims`, each element gets
 //! the result of its group. So whatever is written over plain reductions, as `var` and derivatives are, has groups too.
 
+use super::calls::formula_of_reduction;
 use super::{Axis, Graph, Id, Move, Node, Over, items_of};
 use crate::error::{FormulaError, Result};
-use crate::operation::Op;
+use crate::operation::{Op, Recipe, Rule};
+use crate::plan::Fold;
 
 impl Op {
     /// Whether this reduction takes the options `by` and `groups`.
     pub fn takes_keys(self) -> bool {
-        use Op::*;
-        let plain = self.without_nan().unwrap_or(self);
-        matches!(plain, Sum | Count | CountNonzero | Mean | Var | Std | Amin | Amax | Any | All | LogSumExp)
+        let plain = self.keeping_nan();
+        let is_without_groups = |node: &Node| matches!(node, Node::Reduce { op, .. } if !op.takes_keys());
+        match plain.row().rule {
+            // These are the folds that the planner can turn into tallies.
+            Rule::Folded(fold) => matches!(fold, Fold::Sum | Fold::Min | Fold::Max | Fold::Any | Fold::All),
+            Rule::Composite(Recipe::Formula(_)) => {
+                !formula_of_reduction(plain).parts().nodes.iter().any(is_without_groups)
+            }
+            rule => rule == Rule::Composite(Recipe::Spread),
+        }
     }
 }
 

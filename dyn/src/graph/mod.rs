@@ -1,8 +1,8 @@
 //! A function's graph while it is being built, by the parser or by the builder.
 
 mod axes;
+mod calls;
 mod closures;
-mod composite;
 mod diff;
 mod fold;
 mod functions;
@@ -36,6 +36,7 @@ pub(crate) use node::{Id, Node, Scope, header_of};
 pub(crate) use order::canonical;
 pub(crate) use scans::{Course, Cumulative, course_of, needed_values};
 pub(crate) use settle::settle;
+pub(crate) use statistics::{LOG_SUM_EXP, MEDIAN};
 pub use steps::Stepwise;
 
 use crate::error::{FormulaError, Result, Span};
@@ -194,34 +195,6 @@ impl Graph {
             first if self[first] == node => first,
             _ => self.intern(node, scope),
         })
-    }
-
-    /// The result of any operation, as a call in a formula gives it.
-    pub fn call(&mut self, op: Op, operands: &[Id], axes: Over) -> Result<Id> {
-        op.row().check_arity(operands.len())?;
-        if let Some(definition) = composite::reduction(op) {
-            return self.fill_over(definition, operands, axes);
-        }
-        match op {
-            Op::Min | Op::Max if operands.len() > 2 => {
-                let extreme = operands[1..].iter().try_fold(operands[0], |a, &b| self.apply(op, &[a, b]))?;
-                self.tangents.candidates.insert(extreme, operands.into());
-                Ok(extreme)
-            }
-            Op::Round if operands.len() == 2 => self.round_to_digits(operands[0], operands[1]),
-            Op::Zeta if operands.len() == 2 => self.apply(Op::HurwitzZeta, operands),
-            Op::Lambertw if operands.len() == 2 => self.lambert_branch(operands[0], operands[1]),
-            Op::Coalesce => operands[1..].iter().try_fold(operands[0], |a, &b| self.apply(op, &[a, b])),
-            Op::Copy => Ok(operands[0]),
-            Op::Diff => self.diff(operands[0], operands[1]),
-            Op::Uniform | Op::Normal => self.draw(op, self.draws, self.scope()),
-            _ if op.row().is_random() => self.fill(composite::draw(op), operands),
-            _ if op.row().is_reduction() => match self.statistic(op, operands, axes)? {
-                Some(statistic) => Ok(statistic),
-                None => self.reduce(op, operands[0], axes),
-            },
-            _ => self.apply(op, operands),
-        }
     }
 
     fn reduce(&mut self, op: Op, operand: Id, Over { axis, keepdims }: Over) -> Result<Id> {

@@ -59,13 +59,7 @@ impl Cumulative {
 
     /// The literal that leaves every value of `dtype` as it is.
     pub fn identity(self, dtype: DType) -> Node {
-        match self {
-            // Adding +0 would turn -0 into +0.
-            Cumulative::Sum if dtype.part().is_float() => Node::float(-0.0),
-            Cumulative::Sum => Node::Bool(false),
-            Cumulative::Prod => Node::Bool(true),
-            Cumulative::Min | Cumulative::Max => super::missing::identity(self.reduction(), dtype),
-        }
+        self.reduction().fold().identity(dtype)
     }
 }
 

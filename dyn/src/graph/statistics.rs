@@ -1,4 +1,4 @@
-//! Variances, medians and quantiles, and the `nan` forms of reductions. All are written over other reductions.
+//! Variances, medians, quantiles and `logsumexp`. All are written over other reductions.
 //!
 //! A median or a quantile is made of *order statistics*: `order_statistic(with_rank(r, x))` is the element that would
 //! be at position `r` if `x` were sorted.
@@ -7,6 +7,12 @@ use super::template::template;
 use super::{Graph, Id, Node, Over};
 use crate::error::{FormulaError, Result};
 use crate::operation::Op;
+
+/// Each largest element gives exactly 1. Adding those apart from the rest keeps the digits of a result near 0.
+pub(crate) const LOG_SUM_EXP: &str = "
+    x = like(x, x); largest = amax(x, keepdims=true); is_largest = x == largest
+    rest = sum(exp(where(is_largest and isinf(largest), 0, x - largest)) - is_largest)
+    amax(x) + log1p(rest + like(rest, sum(is_largest) - 1))";
 
 /// The mean is taken first, so that nothing cancels. The deviations from it would add up to 0 if it were exact, and
 /// what they do add up to takes its rounding out of their squares.
@@ -18,7 +24,7 @@ const VARIANCE: &str = "
     like(squares, where(isfinite(mean(x)), corrected / where(n > ddof, n - ddof, if_too_few), nan))";
 
 /// It rounds as `numpy.median` does, but the sum of the two middle elements cannot overflow.
-const MEDIAN: &str = "
+pub(crate) const MEDIAN: &str = "
     n = count(x, keepdims=true)
     low = order_statistic(with_rank((n - 1) >> 1, x)); low = like(low, low)
     high = order_statistic(with_rank(n >> 1, x)); high = like(high, high)
@@ -38,51 +44,21 @@ const QUANTILE: &str = "
     beside_infinity = where(onward == 0, low, low*to_low + high*to_high)
     like(low, where(count(x), where(isfinite(gap), between, beside_infinity), nan))";
 
-impl Op {
-    /// If it is the `nan` form of a reduction, that reduction.
-    pub fn without_nan(self) -> Option<Op> {
-        Op::by_name(match self {
-            Op::NanMin => "amin",
-            Op::NanMax => "amax",
-            _ if self.row().is_reduction() => self.row().name().strip_prefix("nan")?,
-            _ => return None,
-        })
-    }
-
-    /// Whether it takes the option `ddof`.
-    pub fn is_spread(self) -> bool {
-        matches!(self.without_nan().unwrap_or(self), Op::Var | Op::Std)
-    }
-}
-
 impl Graph {
-    /// The result of the reduction `op`, if it is one of this module's. A variance may have `ddof` as a second operand.
-    pub(crate) fn statistic(&mut self, op: Op, operands: &[Id], axes: Over) -> Result<Option<Id>> {
-        let (plain, x) = match op.without_nan() {
-            Some(plain) => (plain, self.apply(Op::SkipNan, &operands[..1])?),
-            None => (op, operands[0]),
-        };
-        let skips_nan = plain != op;
-        Ok(Some(match plain {
-            Op::Var | Op::Std => {
-                let ddof = operands.get(1).copied().unwrap_or_else(|| self.literal(Node::int(0)));
-                // Without degrees of freedom NumPy's `var` divides by 0, and its `nanvar` is NaN.
-                let if_too_few = self.literal(Node::float(if skips_nan { f64::NAN } else { 0.0 }));
-                let variance = self.fill_over(template!(VARIANCE), &[x, ddof, if_too_few], axes)?;
-                if plain == Op::Std { self.apply(Op::Sqrt, &[variance])? } else { variance }
-            }
-            Op::Median => self.fill_over(template!(MEDIAN), &[x], axes)?,
-            Op::Quantile | Op::Percentile => match self.listed_items(operands[1])? {
-                Some(levels) => {
-                    let each = levels.into_iter().map(|level| self.quantile(plain, x, level, axes));
-                    let each = each.collect::<Result<Vec<_>>>()?;
-                    self.stack(&each, 0)?
-                }
-                None => self.quantile(plain, x, operands[1], axes)?,
-            },
-            _ if skips_nan => self.call(plain, &[x], axes)?,
-            _ => return Ok(None),
-        }))
+    /// `var`, `std` or one of their `nan` forms, for which `x` is marked already.
+    pub(super) fn spread(&mut self, op: Op, x: Id, ddof: Option<Id>, axes: Over) -> Result<Id> {
+        let ddof = ddof.unwrap_or_else(|| self.literal(Node::int(0)));
+        // Without degrees of freedom NumPy's `var` divides by 0, and its `nanvar` is NaN.
+        let if_too_few = self.literal(Node::float(if op.keeping_nan() == op { 0.0 } else { f64::NAN }));
+        let variance = self.fill_over(template!(VARIANCE), &[x, ddof, if_too_few], axes)?;
+        if op.keeping_nan() == Op::Std { self.apply(Op::Sqrt, &[variance]) } else { Ok(variance) }
+    }
+
+    /// `quantile` or `percentile`. A list of levels gives a result for each, along a new first axis.
+    pub(super) fn quantiles(&mut self, op: Op, x: Id, levels: Id, axes: Over) -> Result<Id> {
+        let Some(levels) = self.listed_items(levels)? else { return self.quantile(op, x, levels, axes) };
+        let each = levels.into_iter().map(|level| self.quantile(op, x, level, axes)).collect::<Result<Vec<_>>>()?;
+        self.stack(&each, 0)
     }
 
     /// One quantile or percentile.

@@ -16,7 +16,7 @@ use crate::DType;
 use crate::arrange::Planned;
 use crate::graph::{Id, Node};
 use crate::ir::{self, Ty};
-use crate::operation::{Op, Rule};
+use crate::operation::Op;
 use crate::plan::{Array, Fold, Source};
 use crate::reduction::as_factor;
 use crate::types::{Range, Reading, Strength, Type};
@@ -47,8 +47,7 @@ impl Program<'_> {
     /// The folds that make up a reduction: the part of its operand that each takes, and in which type.
     pub fn folds(&self, id: Id) -> ArrayVec<(Part, Fold, DType), 4> {
         let Node::Reduce { op, operand, .. } = self.parts.nodes[id.index()] else { unreachable!("it is a reduction") };
-        let Rule::Folded(fold) = op.row().rule else { unreachable!("{op:?} is a reduction") };
-        let (values, result) = (&self.types[operand.index()], &self.types[id.index()]);
+        let (fold, values, result) = (op.fold(), &self.types[operand.index()], &self.types[id.index()]);
         let dtype = match fold {
             _ if is_exact_mean(op, values) => TOTAL.dtype,
             Fold::Min | Fold::Max if result.dtype < DType::U64 => integer_lane(result.range).dtype(),

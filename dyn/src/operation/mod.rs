@@ -77,10 +77,26 @@ pub(crate) enum Rule {
     Recast,
     /// A position along an axis or a count, which is `i64`.
     Position,
-    /// A reduction.
+    /// A reduction that a graph holds, and that this fold computes.
     Folded(Fold),
+    /// A reduction that is written over others. A graph holds only those, so it has their types, derivatives, missing
+    /// values and groups.
+    Composite(Recipe),
     /// A random draw. Those that a graph holds are `f64`, and the others are written over them.
     Drawn,
+}
+
+/// How a [composite](Rule::Composite) reduction is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Recipe {
+    /// A formula in `x`, whose reductions run over the caller's axes.
+    Formula(&'static str),
+    /// This other reduction, of the elements that are not NaN.
+    SkippingNan(Op),
+    /// A variance or its root, which has the option `ddof`.
+    Spread,
+    /// A quantile or a percentile, whose second operand is a level or a list of them.
+    AtLevels,
 }
 
 /// The hint for a call of `diff` that may mean NumPy's function of that name.
@@ -123,7 +139,9 @@ impl Operation {
         match self.op {
             Op::Uniform | Op::Normal => &["call"],
             Op::Lambertw => &["k"],
-            op if op.is_spread() => &["axis", "keepdims", "where", "by", "groups", "ddof"],
+            op if op.keeping_nan().row().rule == Rule::Composite(Recipe::Spread) => {
+                &["axis", "keepdims", "where", "by", "groups", "ddof"]
+            }
             op if op.takes_keys() => &["axis", "keepdims", "where", "by", "groups"],
             _ if self.is_reduction() => &["axis", "keepdims", "where"],
             _ => &[],
@@ -137,7 +155,13 @@ impl Operation {
 
     /// Whether it combines the elements of an array, as `sum` does.
     pub fn is_reduction(&self) -> bool {
-        matches!(self.rule, Rule::Folded(_))
+        matches!(self.rule, Rule::Folded(_) | Rule::Composite(_))
+    }
+
+    /// If it is a reduction that an [outline](crate::Function::outline) can have, the fold that combines its terms.
+    /// That of `mean` is a sum. A reduction that is written over others, as `var` is, has none.
+    pub fn fold(&self) -> Option<Fold> {
+        if let Rule::Folded(fold) = self.rule { Some(fold) } else { None }
     }
 
     /// Whether it draws a random number.
@@ -206,6 +230,16 @@ impl Op {
     #[inline]
     pub fn row(self) -> &'static Operation {
         &table::TABLE[self as usize]
+    }
+
+    /// The reduction that this is the `nan` form of, or else this one.
+    pub fn keeping_nan(self) -> Op {
+        if let Rule::Composite(Recipe::SkippingNan(plain)) = self.row().rule { plain } else { self }
+    }
+
+    /// The fold of a reduction that a graph holds.
+    pub fn fold(self) -> Fold {
+        self.row().fold().expect("a graph holds only reductions that fold")
     }
 
     /// The cast to a type.

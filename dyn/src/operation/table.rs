@@ -3,9 +3,11 @@
 //! The rows of the maths functions come from `math/table.rs`.
 
 use super::Domain::*;
+use super::Recipe::*;
 use super::Rule::*;
 use super::{Operation, slopes};
 use crate::DType;
+use crate::graph::{LOG_SUM_EXP, MEDIAN};
 use crate::lower::call::{Call, Lowered, any, real};
 use crate::lower::{
     arithmetic, cast, choice, closure, division, float_sums, kept, logic, ordering, power, sampling, similar_floats,
@@ -92,7 +94,7 @@ const CHOSEN: [&str; 2] = [
     "where(isnan(y) or r != y, 0, where(isnan(x) or x != y, 1, like(r, 0.5)) * like(r, d))",
 ];
 /// Stands for the rules of an operation that `diff` takes apart into two others.
-const COMPOSITE: [&str; 3] = ["composite"; 3];
+const TAKEN_APART: [&str; 3] = ["taken apart"; 3];
 
 /// The slope of a product is the product times the sum of `d / x`. That fails for a factor of zero, and loses digits
 /// for a tiny one, so the one or two `small` factors that would dominate the sum are differentiated on their own.
@@ -149,7 +151,7 @@ with_maths!(operations! {{
     Max ["max", "maximum"] (2, Real) -> Common, choice::max, LARGER, "The largest of two or more; NaN if any is";
     Fmin ["fmin"] (2, Real) -> Common, choice::fmin, CHOSEN, "The smaller of two, ignoring a NaN or a missing one";
     Fmax ["fmax"] (2, Real) -> Common, choice::fmax, CHOSEN, "The larger of two, ignoring a NaN or a missing one";
-    Clip ["clip"] (3, Real) -> Common, choice::clip, COMPOSITE, "`min(max(x, y), z)`";
+    Clip ["clip"] (3, Real) -> Common, choice::clip, TAKEN_APART, "`min(max(x, y), z)`";
     Where ["where"] (3, Any) -> Choice, choice::select,
         ["", "where(x, like(real(r), d), 0)", "where(x, 0, like(real(r), d))"], "`y` where `x` is true, else `z`";
     Floor ["floor"] (1, Real) -> Same, arithmetic::floor, [], "Rounds down";
@@ -159,7 +161,7 @@ with_maths!(operations! {{
         "Rounds to the nearest, ties to even; `round(x, 2)` keeps two decimals";
     Fmod ["fmod"] (2, Real) -> Widened, division::fmod, ["d", "-round((x - r) / y) * d"],
         "The remainder with the sign of `x`";
-    Fma ["fma"] (3, Real) -> Widened, arithmetic::fma, COMPOSITE, "`x * y + z`, rounded once";
+    Fma ["fma"] (3, Real) -> Widened, arithmetic::fma, TAKEN_APART, "`x * y + z`, rounded once";
     Sqrt ["sqrt"] (1, Any) -> Inexact, power::sqrt, ["d / (2 * r)"], "The square root";
     Square ["square"] (1, Any) -> Widened, arithmetic::square, ["2 * (x * d)"], "`x * x`";
     IsNan ["isnan"] (1, Any) -> Truth, logic::isnan, [], "Whether `x` is missing, or it or a part of it is NaN";
@@ -215,28 +217,28 @@ with_maths!(operations! {{
         ["at = x == amax(x, keepdims=true); sum(where(at, d, 0)) / like(r, sum(at))"], "The largest element; NaN if any is";
     Any ["any"] (1, Any) -> Folded(Fold::Any), elsewhere, [], "Whether any element is not zero";
     All ["all"] (1, Any) -> Folded(Fold::All), elsewhere, [], "Whether no element is zero";
-    Count ["count"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "The number of elements that are not missing";
-    LogSumExp ["logsumexp"] (1, Real) -> Folded(Fold::Sum), elsewhere, [], "`log(sum(exp(x)))`, without overflow";
-    CountNonzero ["count_nonzero"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "The number of elements that are not zero";
+    Count ["count"] (1, Any) -> Composite(Formula("sum(not isnull(x))")), elsewhere, [], "The number of elements that are not missing";
+    LogSumExp ["logsumexp"] (1, Real) -> Composite(Formula(LOG_SUM_EXP)), elsewhere, [], "`log(sum(exp(x)))`, without overflow";
+    CountNonzero ["count_nonzero"] (1, Any) -> Composite(Formula("sum(bool(x))")), elsewhere, [], "The number of elements that are not zero";
     Argmin ["argmin"] (1, Real) -> Folded(Fold::Argmin), elsewhere, [], "The position of the first NaN, or else of the first smallest element";
     Argmax ["argmax"] (1, Real) -> Folded(Fold::Argmax), elsewhere, [], "The position of the first NaN, or else of the first largest element";
-    Var ["var"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "The variance; `ddof=1` gives that of a sample";
-    Std ["std"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "The standard deviation; `ddof=1` gives that of a sample";
-    Median ["median"] (1, Real) -> Folded(Fold::Min), elsewhere, [], "The middle element, or the mean of the two; NaN if any is";
-    Quantile ["quantile"] (2, Real) -> Folded(Fold::Min), elsewhere, [], "The value that is the fraction `y` of the way through the sorted elements";
-    Percentile ["percentile"] (2, Real) -> Folded(Fold::Min), elsewhere, [], "`quantile(x, y / 100)`";
-    NanSum ["nansum"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "`sum`, skipping NaN";
-    NanProd ["nanprod"] (1, Any) -> Folded(Fold::Prod), elsewhere, [], "`prod`, skipping NaN";
-    NanMean ["nanmean"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "`mean`, skipping NaN";
-    NanMin ["nanmin"] (1, Real) -> Folded(Fold::Min), elsewhere, [], "`amin`, skipping NaN";
-    NanMax ["nanmax"] (1, Real) -> Folded(Fold::Max), elsewhere, [], "`amax`, skipping NaN";
-    NanArgmin ["nanargmin"] (1, Real) -> Folded(Fold::Min), elsewhere, [], "`argmin`, skipping NaN";
-    NanArgmax ["nanargmax"] (1, Real) -> Folded(Fold::Max), elsewhere, [], "`argmax`, skipping NaN";
-    NanVar ["nanvar"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "`var`, skipping NaN";
-    NanStd ["nanstd"] (1, Any) -> Folded(Fold::Sum), elsewhere, [], "`std`, skipping NaN";
-    NanMedian ["nanmedian"] (1, Real) -> Folded(Fold::Min), elsewhere, [], "`median`, skipping NaN";
-    NanQuantile ["nanquantile"] (2, Real) -> Folded(Fold::Min), elsewhere, [], "`quantile`, skipping NaN";
-    NanPercentile ["nanpercentile"] (2, Real) -> Folded(Fold::Min), elsewhere, [], "`percentile`, skipping NaN";
+    Var ["var"] (1, Any) -> Composite(Spread), elsewhere, [], "The variance; `ddof=1` gives that of a sample";
+    Std ["std"] (1, Any) -> Composite(Spread), elsewhere, [], "The standard deviation; `ddof=1` gives that of a sample";
+    Median ["median"] (1, Real) -> Composite(Formula(MEDIAN)), elsewhere, [], "The middle element, or the mean of the two; NaN if any is";
+    Quantile ["quantile"] (2, Real) -> Composite(AtLevels), elsewhere, [], "The value that is the fraction `y` of the way through the sorted elements";
+    Percentile ["percentile"] (2, Real) -> Composite(AtLevels), elsewhere, [], "`quantile(x, y / 100)`";
+    NanSum ["nansum"] (1, Any) -> Composite(SkippingNan(Op::Sum)), elsewhere, [], "`sum`, skipping NaN";
+    NanProd ["nanprod"] (1, Any) -> Composite(SkippingNan(Op::Prod)), elsewhere, [], "`prod`, skipping NaN";
+    NanMean ["nanmean"] (1, Any) -> Composite(SkippingNan(Op::Mean)), elsewhere, [], "`mean`, skipping NaN";
+    NanMin ["nanmin"] (1, Real) -> Composite(SkippingNan(Op::Amin)), elsewhere, [], "`amin`, skipping NaN";
+    NanMax ["nanmax"] (1, Real) -> Composite(SkippingNan(Op::Amax)), elsewhere, [], "`amax`, skipping NaN";
+    NanArgmin ["nanargmin"] (1, Real) -> Composite(SkippingNan(Op::Argmin)), elsewhere, [], "`argmin`, skipping NaN";
+    NanArgmax ["nanargmax"] (1, Real) -> Composite(SkippingNan(Op::Argmax)), elsewhere, [], "`argmax`, skipping NaN";
+    NanVar ["nanvar"] (1, Any) -> Composite(SkippingNan(Op::Var)), elsewhere, [], "`var`, skipping NaN";
+    NanStd ["nanstd"] (1, Any) -> Composite(SkippingNan(Op::Std)), elsewhere, [], "`std`, skipping NaN";
+    NanMedian ["nanmedian"] (1, Real) -> Composite(SkippingNan(Op::Median)), elsewhere, [], "`median`, skipping NaN";
+    NanQuantile ["nanquantile"] (2, Real) -> Composite(SkippingNan(Op::Quantile)), elsewhere, [], "`quantile`, skipping NaN";
+    NanPercentile ["nanpercentile"] (2, Real) -> Composite(SkippingNan(Op::Percentile)), elsewhere, [], "`percentile`, skipping NaN";
 
     Diff ["diff"] (2, Any) -> Like, elsewhere, [], "The exact derivative of `x` by the variable `y`";
     Uniform ["uniform"] (0, Any) -> Drawn, elsewhere, [], "A random `f64` from 0 up to, but not including, 1";

@@ -120,7 +120,7 @@ fn call_with_options(graph: &mut Graph, op: Op, operands: &[Id], options: &[(&st
         None => {}
     }
     match ddof {
-        Some(ddof) => Ok(graph.statistic(op, &[operands[0], ddof], axes)?.expect("it is a variance")),
+        Some(_) => graph.call_reduction(op, operands[0], ddof, axes),
         None => graph.call(op, &operands, axes),
     }
 }

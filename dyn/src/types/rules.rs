@@ -189,7 +189,7 @@ pub(super) fn apply(op: Op, types: &[&Type], nodes: &[&Node]) -> Type {
             let recast = pairs.into_iter().find(|&(from, _)| from == x.dtype).map_or(DType::F64, |(_, to)| to);
             return Type::new(recast, Strength::Strong);
         }
-        Rule::Folded(_) | Rule::Drawn => unreachable!("{op:?} is not element-wise"),
+        Rule::Folded(_) | Rule::Composite(_) | Rule::Drawn => unreachable!("{op:?} is not element-wise"),
     };
     let mut result = Type::new(dtype, strength);
     result.origin = match op.row().rule {
@@ -277,21 +277,22 @@ fn is_imaginary(op: Op, types: &[&Type], nodes: &[&Node]) -> bool {
 
 /// The type of the result of a reduction that has no more than `most_terms`.
 pub(super) fn reduce(op: Op, operand: &Type, most_terms: u64) -> Type {
-    match op.row().rule {
+    match op.fold() {
         _ if is_count(op, operand) => {
             Type { range: Range { lo: 0, hi: most_terms.into() }, ..Type::new(DType::I64, Strength::Strong) }
         }
         // Integers that have overflowed are in order only as floats.
         _ if op == Op::OrderStatistic && operand.overflow.is_possible() => Type::new(DType::F64, Strength::Strong),
         _ if op == Op::Mean => Type::new(inexact(&[operand]), Strength::Strong),
-        Rule::Folded(Fold::Min | Fold::Max | Fold::Select) => {
+        Fold::Min | Fold::Max | Fold::Select => {
             // The lanes of an element that has overflowed do not order as its true value does.
             let overflow =
                 Overflow { loses_bits: operand.overflow.is_possible(), starts_here: false, ..operand.overflow };
             Type { strength: Strength::Strong, overflow, ..*operand }
         }
-        Rule::Folded(Fold::Any | Fold::All) => Type::new(DType::Bool, Strength::Strong),
-        _ => {
+        Fold::Any | Fold::All => Type::new(DType::Bool, Strength::Strong),
+        Fold::Argmin | Fold::Argmax | Fold::Flaw => unreachable!("{op:?} is a count, or has no result of its own"),
+        Fold::Sum | Fold::Prod => {
             let mut total = Type::new(widened(&[operand]), Strength::Strong);
             if operand.origin == Origin::LargeIntegers && total.dtype == operand.dtype {
                 total.origin = operand.origin;

@@ -133,10 +133,11 @@ impl Resolver<'_> {
     fn combiner(&self, op: Op, operand: Id, axes: AxisBits) -> Option<Op> {
         let (ty, terms) = (&self[operand].ty, self.count_terms(operand, axes));
         let is_shallow_stack = self.is_shallow_stack(operand, axes);
+        let combiner = op.fold().combiner()?.op;
         // The counts and the tests for NaN that go with a network join it in one pass.
         let joins_network = self.has_order_statistics && terms > 1 && self.suits_network(operand, axes);
         if ty.dtype == DType::Bool && (joins_network || is_shallow_stack) {
-            return [(Op::Sum, Op::Add), (Op::Any, Op::Or)].into_iter().find(|pair| pair.0 == op).map(|pair| pair.1);
+            return matches!(op, Op::Sum | Op::Any).then_some(combiner);
         }
         let mut extents = self[operand].shape.iter().rev().enumerate();
         let is_small_block = (2..=SMALL_BLOCK).contains(&terms)
@@ -145,13 +146,13 @@ impl Resolver<'_> {
         if !(is_small_block && self[operand].size() > terms || is_shallow_stack) {
             return None;
         }
-        match op {
+        let gives_same_bits = match op {
             // With `contract`, a product would be fused with the written sum, and round otherwise.
-            Op::Sum | Op::Mean if ty.dtype.is_float() && !self.signature.contract => Some(Op::Add),
-            Op::Amin if !ty.overflow.is_possible() => Some(Op::Min),
-            Op::Amax if !ty.overflow.is_possible() => Some(Op::Max),
-            _ => None,
-        }
+            Op::Sum | Op::Mean => ty.dtype.is_float() && !self.signature.contract,
+            Op::Amin | Op::Amax => !ty.overflow.is_possible(),
+            _ => false,
+        };
+        gives_same_bits.then_some(combiner)
     }
 
     /// Whether the terms of a reduction on the CPU are *layers* that can be read where they are, as pictures can.

@@ -27,7 +27,6 @@ mod split;
 mod validity;
 
 pub use marks::{Marker, Missing};
-pub(super) use reductions::identity;
 pub(crate) use selection::without_selections;
 pub(crate) use split::split;
 

@@ -10,9 +10,7 @@ use crate::DType;
 use crate::error::Result;
 use crate::graph::template::template;
 use crate::graph::{Axis, Id, Node, Over};
-use crate::operation::{Op, Rule};
-use crate::plan::Fold;
-use crate::types::Range;
+use crate::operation::Op;
 
 impl Splitter<'_> {
     /// The ordinary value of the reduction `id`, and its validity.
@@ -30,9 +28,9 @@ impl Splitter<'_> {
             Op::Amin | Op::Amax => self.extreme(op, operand, axes)?,
             Op::Argmin | Op::Argmax => self.place_of_extreme(op, operand, axes)?,
             _ => {
-                let identity =
-                    self.graph.literal(Node::Bool(matches!(op.row().rule, Rule::Folded(Fold::Prod | Fold::All))));
-                let terms = self.graph.filled(terms, &of_terms, identity)?;
+                let filler = op.fold().of_nothing(self.types[operand.index()].dtype);
+                let filler = self.graph.literal(filler.expect("a reduction that needs terms has its own arm"));
+                let terms = self.graph.filled(terms, &of_terms, filler)?;
                 return Ok((self.graph.reduce(op, terms, axes)?, Validity::ALWAYS));
             }
         };
@@ -65,11 +63,11 @@ impl Splitter<'_> {
     /// The `amin` or `amax` of the terms that are present, and whether there are any.
     pub(super) fn extreme(&mut self, op: Op, operand: Id, axes: Over) -> Result<(Id, Id)> {
         let ((terms, of_terms), graph, ty) = (self.get(operand), &mut self.graph, &self.types[operand.index()]);
-        let mut filler = graph.literal(identity(op, ty.dtype));
+        let mut filler = graph.literal(op.fold().identity(ty.dtype));
         if ty.overflow.is_possible() {
             // A term that has overflowed is beyond every literal, but none is beyond the opposite extreme.
             let opposite = if op == Op::Amin { Op::Amax } else { Op::Amin };
-            let identity = graph.literal(identity(opposite, ty.dtype));
+            let identity = graph.literal(opposite.fold().identity(ty.dtype));
             let terms = graph.filled(terms, &of_terms, identity)?;
             filler = graph.reduce(of_any(opposite), terms, Over { keepdims: true, ..axes })?;
         }
@@ -81,14 +79,4 @@ impl Splitter<'_> {
 /// The form of `amin` or `amax` for which no elements are no error. Its result is then missing.
 fn of_any(op: Op) -> Op {
     if op == Op::Amin { Op::AminOfAny } else { Op::AmaxOfAny }
-}
-
-/// The value of `dtype` that does not change an `amin` or an `amax`.
-pub(in crate::graph) fn identity(op: Op, dtype: DType) -> Node {
-    let (is_highest, range) = (op == Op::Amin, Range::of(dtype));
-    match dtype {
-        DType::Bool => Node::Bool(is_highest),
-        _ if dtype.is_float() => Node::float(if is_highest { f64::INFINITY } else { f64::NEG_INFINITY }),
-        _ => Node::int(if is_highest { range.hi } else { range.lo }),
-    }
 }
