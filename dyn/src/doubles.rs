@@ -57,19 +57,20 @@ fn apply(op: Op, x: Native<f64>, y: Native<f64>, second: Node) -> Option<Native<
             let by_products = second.as_float().and_then(|literal| real::pow_of_literal(x, literal));
             by_products.unwrap_or_else(|| real::pow(x, y))
         }
-        Op::Exp => real::exp(x),
-        Op::Log => real::log(x),
-        Op::Log2 => real::log2(x),
-        Op::Log10 => real::log10(x),
-        Op::Hypot => real::hypot(x, y),
-        Op::Sin => real::sin(x),
-        Op::Cos => real::cos(x),
-        Op::Tan => real::tan(x),
-        Op::Asin => real::asin(x),
-        Op::Acos => real::acos(x),
-        Op::Atan => real::atan(x),
-        Op::Atan2 => real::atan2(x, y),
-        Op::Tanh => real::tanh(x),
-        _ => return None,
+        _ => return elementary(op, [x, y]),
     })
 }
+
+macro_rules! elementary {
+    ($($op:ident $name:ident($($operand:ident),*) $($alias:literal)*: $domain:ident, $derivative:tt, $help:literal;)*) => {
+        /// The result of `op`, if it is an elementary function.
+        fn elementary(op: Op, operands: [Native<f64>; 2]) -> Option<Native<f64>> {
+            match (op, &operands[..]) {
+                $((Op::$op, &[$($operand,)* ..]) => Some(real::$name($($operand),*)),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+with_elementary!(elementary! {});

@@ -92,7 +92,12 @@ methods! {
 
 macro_rules! maths_methods {
     ($($op:ident $name:ident($x:ident $(, $operand:ident)*) $($alias:literal)*: $domain:ident, $derivative:tt, $help:literal;)*) => {
-        methods!($($name($($operand),*) $op),*);
+        impl Expr {$(
+            #[doc = concat!($help, ".\n\nThis value is `x`.")]
+            pub fn $name(self $(, $operand: impl Into<Expr>)*) -> Expr {
+                Expr::apply(Op::$op, &[self $(, $operand.into())*])
+            }
+        )*}
     };
 }
 
