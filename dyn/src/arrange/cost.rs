@@ -16,6 +16,9 @@ const NEAR_LOOK_UP: f64 = 6.0;
 const FAR_LOOK_UP: f64 = 60.0;
 /// Reading an element of a large array across its rows.
 const TRANSPOSING: f64 = 20.0;
+/// The same across rows that are looked up in a large array, as in `table[k].T`. Every point then misses the cache, and
+/// it is several times as quick to keep the rows and transpose those. This figure makes that pay if half are read.
+const ACROSS_LOOKED_UP_ROWS: f64 = 160.0;
 
 /// One more pass, however few its points.
 const PASS: f64 = 20_000.0;
@@ -146,16 +149,18 @@ fn crosses_rows(item: &Item, map: &[Linear]) -> bool {
     extent(&item.shape, 0) > SHORT_AXIS && map.iter().skip(1).any(moves_along_rows)
 }
 
-/// Whether an item picks whole rows from a large array, and `map` would read it across them. Each point would then miss
-/// the cache, so it is several times as quick to keep the rows and transpose those.
-pub(super) fn picks_rows_that_are_crossed(item: &Item, map: &[Linear], items: &Items) -> bool {
-    let Kind::View(View { of, map: own, .. }) = &item.kind else { return false };
-    let Some((along, others)) = own.split_first() else { return false };
-    moves_along_rows(along)
-        && others.iter().any(|at| is_looked_up(at, items))
-        && crosses_rows(item, map)
-        && bytes(&items[*of]) > CACHE
-        && is_affordable(item)
+/// What one element of an item costs in a context that has this `map`. An [`Estimate`] is for elements that are taken
+/// in their own order.
+fn cost_in_context(item: &Item, estimate: Estimate, map: &[Linear], items: &Items) -> f64 {
+    let is_across = crosses_rows(item, map) && looks_up_rows_in_memory(item, items);
+    estimate.cost + if is_across { ACROSS_LOOKED_UP_ROWS } else { 0.0 }
+}
+
+/// Whether an item is whole rows of an array that is too large for the cache, in an order that the data gives.
+fn looks_up_rows_in_memory(item: &Item, items: &Items) -> bool {
+    let Kind::View(View { of, map, .. }) = &item.kind else { return false };
+    let Some((last, others)) = map.split_first() else { return false };
+    moves_along_rows(last) && others.iter().any(|at| is_looked_up(at, items)) && bytes(&items[*of]) > CACHE
 }
 
 fn own_cost(item: &Item, items: &Items) -> f64 {
@@ -183,15 +188,25 @@ pub(super) fn is_affordable(item: &Item) -> bool {
     bytes(item) <= MOST_KEPT
 }
 
-/// Whether to keep an item that would otherwise be computed so many times. `row` is given if it would be needed
-/// only so many elements at a time.
+/// One context's need of an item.
+pub(super) struct Demand<'a> {
+    /// The coordinates that it reads.
+    pub map: &'a [Linear],
+    /// How many times it would compute an element.
+    pub evaluations: f64,
+    /// If it would need the kept item only one row at a time, the length of a row.
+    pub row: Option<usize>,
+}
+
+/// Whether keeping an item is quicker than computing it for each of the `demands`.
 pub(super) fn pays_to_keep(
     item: &Item,
     estimate: Estimate,
-    evaluations: f64,
-    row: Option<usize>,
+    demands: &[Demand],
+    items: &Items,
     request: &Request,
 ) -> bool {
+    let row = demands.iter().try_fold(1, |longest, demand| Some(demand.row?.max(longest)));
     let size = item.size() as f64;
     let stays_in_cache = row.unwrap_or(item.size()) * item.ty.dtype.size() <= CACHE;
     let (keeping, pass) = match (request.is_on_gpu, stays_in_cache) {
@@ -199,7 +214,9 @@ pub(super) fn pays_to_keep(
         (false, true) => (IN_CACHE, PASS),
         (false, false) => (IN_MEMORY, PASS),
     };
-    let saved = estimate.cost * (evaluations - size) - evaluations - keeping * size - pass;
+    // Each demand would load an element instead of computing it, and a load costs 1.
+    let saved_by = |demand: &Demand| demand.evaluations * (cost_in_context(item, estimate, demand.map, items) - 1.0);
+    let saved = demands.iter().map(saved_by).sum::<f64>() - (estimate.cost + keeping) * size - pass;
     let is_no_larger_than_an_argument =
         || request.arguments.iter().any(|argument| argument.shape.iter().product::<usize>() >= item.size());
     let has_room = is_affordable(item) || stays_in_cache && !request.is_on_gpu;

@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use smallvec::SmallVec;
 
 use super::contexts::{Context, Contexts, Instance, Order, Stage, Sweep};
-use super::cost::{self, Estimate};
+use super::cost::{self, Demand, Estimate};
 use super::items::{AxisBits, Item, Items, Kind, Reach, ScanPart, View, long_axes};
 use super::linear::{self, Linear};
 use super::{Request, Result};
@@ -29,6 +29,9 @@ pub(super) struct Choices {
 /// An item that is computed in several places is kept once its copies would take about this many operations to
 /// compile. That keeps a plan's size linear in the function's.
 const MOST_REPEATED: usize = 1000;
+/// That holds only if the copies would compute each element this often, on average. Copies that compute different parts
+/// of an item, or a few elements of a huge one, are no reason to keep all of it.
+const LEAST_REPEATS: f64 = 1.5;
 /// A reduction of fewer elements than this looks its neighbours up, since another pass would cost more.
 const LEAST_KEPT_FOR_NEIGHBOURS: usize = 1024;
 
@@ -220,24 +223,21 @@ impl Chooser<'_> {
         if item.facts.scope != Scope::TOP || estimate.length == 0 {
             return false;
         }
-        let inner = demands.iter().filter(|&&context| !self.contexts[context].sweep.is_rim);
-        let evaluations = |&context: &Context| {
-            let points: usize = self.stage_of(context).domain().iter().product();
-            points as f64 * self.contexts.repeats(Instance { item: id, context })
-        };
-        let (copies, evaluations) = (inner.clone().count(), inner.clone().map(evaluations).sum::<f64>());
-        let copies = copies.max(demands.len() - copies);
-        if evaluations >= 1.5 * item.size() as f64 && (copies - 1) * estimate.length > MOST_REPEATED {
-            return true;
-        }
-        let is_crossed =
-            |&context: &Context| cost::picks_rows_that_are_crossed(item, &self.contexts[context].map, self.items);
-        if evaluations >= 0.5 * item.size() as f64 && inner.clone().any(is_crossed) {
-            return true;
-        }
-        let row =
-            inner.map(|&context| self.row_read_in(id, context)).try_fold(1, |longest, row| Some(row?.max(longest)));
-        cost::pays_to_keep(item, estimate, evaluations, row, self.request)
+        // A rim has too few points to count for the time of a run, but it has a kernel of its own.
+        let is_inner = |context: &&Context| !self.contexts[**context].sweep.is_rim;
+        let inner: SmallVec<[Demand; 4]> =
+            demands.iter().filter(is_inner).map(|&context| self.demand_of(id, context)).collect();
+        let copies = inner.len().max(demands.len() - inner.len());
+        let evaluations: f64 = inner.iter().map(|demand| demand.evaluations).sum();
+        let is_slow_to_compile =
+            evaluations >= LEAST_REPEATS * item.size() as f64 && (copies - 1) * estimate.length > MOST_REPEATED;
+        is_slow_to_compile || cost::pays_to_keep(item, estimate, &inner, self.items, self.request)
+    }
+
+    fn demand_of(&self, id: Id, context: Context) -> Demand<'_> {
+        let points: usize = self.stage_of(context).domain().iter().product();
+        let evaluations = points as f64 * self.contexts.repeats(Instance { item: id, context });
+        Demand { map: &self.contexts[context].map, evaluations, row: self.row_read_in(id, context) }
     }
 
     /// The length of the rows that a context reads an item in, if it reads each element at its own place. Stages

@@ -191,3 +191,16 @@ fn offsets_are_as_wide_as_the_memory_that_a_table_spans() {
         assert_eq!(kernel[gather.args[0]].ty, expected, "{rank} axes");
     }
 }
+
+#[test]
+fn rows_from_a_large_table_are_kept_before_they_are_transposed() {
+    let keeps_rows = |text, rows| {
+        let plan = plan_for(text, "f32 u32", &[&[rows, 512], &[2048]]);
+        plan.temporaries.iter().any(|temporary| temporary.dtype.is_float())
+    };
+    assert!(keeps_rows("table[k].T", 2048));
+    assert!(keeps_rows("table[k][::2].T", 2048));
+    assert!(!keeps_rows("table[k][::8].T", 2048), "most rows are not read");
+    assert!(!keeps_rows("table[k]", 2048));
+    assert!(!keeps_rows("table[k].T", 16), "the table stays in the cache");
+}
