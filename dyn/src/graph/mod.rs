@@ -182,7 +182,7 @@ impl Graph {
             return Ok(self.literal(literal));
         }
         let args: [Id; 3] = std::array::from_fn(|i| operands[i.min(operands.len() - 1)]);
-        let scope = args.iter().fold(Scope::TOP, |scope, id| scope.max(self.scopes[id.index()]));
+        let scope = self.scope_of(&args);
         let (node, newest) = (Node::Apply(op, args), args[0].max(args[1]).max(args[2]).index());
         if let Some(closure) = closure_of(&self.nodes, node) {
             self.closures.push(closure);
@@ -199,8 +199,16 @@ impl Graph {
 
     fn reduce(&mut self, op: Op, operand: Id, Over { axis, keepdims }: Over) -> Result<Id> {
         self.count_operation()?;
+        // Later passes go through the marks around the operand again for each reduction.
+        self.count_steps(missing::marks_of(&self.nodes, operand).count())?;
         let node = Node::Reduce { op, operand, axis, keepdims };
-        Ok(self.intern(node, node.operands().iter().fold(Scope::TOP, |scope, id| scope.max(self.scopes[id.index()]))))
+        Ok(self.intern(node, self.scope_of(&node.operands())))
+    }
+
+    /// The innermost loop that any of these nodes changes in.
+    #[inline]
+    fn scope_of(&self, operands: &[Id]) -> Scope {
+        operands.iter().fold(Scope::TOP, |scope, id| scope.max(self.scopes[id.index()]))
     }
 
     /// The random draw with this number.

@@ -3,7 +3,7 @@
 //! A *move* computes nothing. It chooses which elements of an array are seen, and where: a slice, a look-up or a
 //! shift. The few operations that ask about a shape are among them, since they too need shapes to be known.
 
-use super::{Course, Cumulative, Graph, Id, Node, Scope};
+use super::{Course, Cumulative, Graph, Id, Node};
 use crate::error::{FormulaError, Result};
 use crate::message::quoted;
 
@@ -189,7 +189,7 @@ impl Graph {
     pub(super) fn add_structure(&mut self, node: Node) -> Result<Id> {
         self.count_operation()?;
         self.has_notation = true;
-        let scope = node.operands().iter().fold(Scope::TOP, |scope, id| scope.max(self.scopes[id.index()]));
+        let scope = self.scope_of(&node.operands());
         // Each scan has its own, so that a front end can give each another axis.
         let is_distinct = matches!(node, Node::Move(Move::Steps(_), _));
         Ok(if is_distinct { self.push(node, scope) } else { self.intern(node, scope) })

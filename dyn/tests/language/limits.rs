@@ -57,6 +57,8 @@ fn work_that_grows_faster_than_the_text_is_refused() {
     };
     // Each step is written out.
     past(compile("for i in 0..9000 { x = x + shift(x, 1) }; x".into()), "operations");
+    // Each mean looks through all the marks so far.
+    past(compile(format!("s = 0; {}s", "x = skip_nan(x); s += mean(x);".repeat(2000))), "operations");
     // A type moves one variable along at each sweep over the loop.
     let (first, shifts) = (numbered(2000, |k| format!("v{k} = 0;")), numbered(1999, |k| format!("v{k} = v{};", k + 1)));
     past(compile(format!("{first} for i in 0..9 {{ {shifts} v1999 = x }}; v0")), "operations");

@@ -198,15 +198,18 @@ impl Resolver<'_> {
 
     /// The value of a boolean that has the same one everywhere, because it is made of a literal.
     fn constant_truth(&self, mut item: Id) -> Option<bool> {
+        // `count` has three operations around its literal. Following a long chain for each sum would take quadratic time.
+        const DEEPEST: usize = 8;
         let mut is_negated = false;
-        loop {
+        for _ in 0..DEEPEST {
             match self[item].kind {
                 Kind::Node(Node::Bool(value)) => return Some(value != is_negated),
                 Kind::Node(Node::Apply(Op::Not, [operand, ..])) => (item, is_negated) = (operand, !is_negated),
                 Kind::Node(Node::Apply(Op::TruthLike, [_, operand, _])) => item = operand,
-                _ => return None,
+                _ => break,
             }
         }
+        None
     }
 
     /// `value` in the type of the current node.

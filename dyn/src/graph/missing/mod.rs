@@ -95,7 +95,7 @@ fn mark(node: Node) -> Option<(Op, [Id; 3])> {
 }
 
 /// The [marks](mark) around a reduction's operand, outermost first, each with its first operand.
-fn marks_of(nodes: &[Node], operand: Id) -> impl Iterator<Item = (Op, Id)> {
+pub(super) fn marks_of(nodes: &[Node], operand: Id) -> impl Iterator<Item = (Op, Id)> {
     let marks = std::iter::successors(mark(nodes[operand.index()]), |(_, [.., inner])| mark(nodes[inner.index()]));
     marks.map(|(op, [first, ..])| (op, first))
 }
