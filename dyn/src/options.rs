@@ -90,9 +90,8 @@ impl ParseOptions {
 }
 
 fn definable(name: &str) -> Result<String> {
-    match name {
-        "" => Err(FormulaError::new("a name cannot be empty")),
-        _ if syntax::is_reserved(name) => Err(FormulaError::new(format!("{} cannot be redefined", quoted(name)))),
-        _ => Ok(name.into()),
+    if syntax::is_reserved(name) {
+        return Err(FormulaError::new(format!("{} cannot be redefined", quoted(name))));
     }
+    syntax::check_name(name).map(|()| name.into())
 }

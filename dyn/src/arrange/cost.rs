@@ -5,14 +5,15 @@ use super::items::{Item, Items, Kind, View, extent};
 use super::linear::{Linear, Term};
 use super::resolve::SHORT_AXIS;
 use crate::graph::{Id, Node, Scope};
+use crate::ir::Cost;
 use crate::operation::{Op, Rule};
 
-const DIVISION: f64 = 8.0;
+const DIVISION: f64 = Cost::DIVISION as f64;
 const MATHS_FUNCTION: f64 = 20.0;
 const POWER: f64 = 50.0;
 const DRAW: f64 = 60.0;
 /// Reading an element that is looked up: in a table that stays in the cache, and in a larger one.
-const NEAR_LOOK_UP: f64 = 6.0;
+const NEAR_LOOK_UP: f64 = Cost::GATHER as f64;
 const FAR_LOOK_UP: f64 = 60.0;
 /// Reading an element of a large array across its rows.
 const TRANSPOSING: f64 = 20.0;
@@ -172,7 +173,7 @@ fn own_cost(item: &Item, items: &Items) -> f64 {
             Kind::Node(literal) if [2.0, 3.0, 4.0].map(Some).contains(&literal.as_float()) => 2.0,
             _ => POWER,
         },
-        Op::Closure => crate::ir::Cost::CLOSURE as f64,
+        Op::Closure => Cost::CLOSURE as f64,
         _ if matches!(op.row().rule, Rule::Inexact | Rule::Angle) => MATHS_FUNCTION,
         _ => 1.0,
     };

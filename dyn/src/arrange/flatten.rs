@@ -258,8 +258,7 @@ impl Flattener<'_> {
                     &linear::coordinate(&self.contexts[context].map, axis),
                     label.span,
                 );
-                let always = self.push(Node::Bool(true), Label { ty: super::items::TRUTH, origin: None, ..label });
-                self.push(Node::Apply(Op::Where, [always, position, position]), label)
+                self.relabelled(position, label)
             }
             // In the interior, every position is inside.
             Kind::Neighbour(_) if needs.is_empty() => self.push(Node::Bool(true), label),
@@ -285,9 +284,11 @@ impl Flattener<'_> {
 
     /// A node with the same value. An element of an array is not a literal, and must not be lowered as one.
     fn unless_literal(&mut self, node: Id, label: Label) -> Id {
-        if !self.nodes[node.index()].is_literal() {
-            return node;
-        }
+        if self.nodes[node.index()].is_literal() { self.relabelled(node, label) } else { node }
+    }
+
+    /// A new node with the value of `node`, in the type that `label` has.
+    fn relabelled(&mut self, node: Id, label: Label) -> Id {
         let always = self.push(Node::Bool(true), Label { ty: super::items::TRUTH, origin: None, ..label });
         self.push(Node::Apply(Op::Where, [always, node, node]), label)
     }

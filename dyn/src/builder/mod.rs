@@ -16,7 +16,7 @@ use crate::error::{FormulaError, Result};
 use crate::graph::{Axes, Graph, Id, Interface, Over};
 use crate::message::quoted;
 use crate::operation::Op;
-use crate::syntax::Callee;
+use crate::syntax::{Callee, check_name};
 use crate::{Function, Limits, Operation, Scalar};
 
 /// A value in the function that [`Function::build`] is building on this thread.
@@ -126,10 +126,6 @@ impl<T: Outputs> Outputs for Vec<T> {
     fn append_to(self, outputs: &mut Vec<(Option<String>, Expr)>) {
         self.into_iter().for_each(|output| output.append_to(outputs));
     }
-}
-
-fn check_name(name: &str) -> Result<()> {
-    if name.is_empty() { Err(FormulaError::new("a name cannot be empty")) } else { Ok(()) }
 }
 
 impl Function {

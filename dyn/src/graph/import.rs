@@ -1,10 +1,11 @@
-//! Copies one graph into another, which applies a function to values.
+//! Copies one graph into another. That applies a function to values, or rewrites it if some nodes are replaced on the way.
 
 use std::ops::Index;
 
-use super::{Graph, Id, Node, Over, Scope};
-use crate::Function;
+use super::{Graph, Id, Interface, Node, Over, Scope};
 use crate::error::Result;
+use crate::function::Parts;
+use crate::{Function, Limits};
 
 /// A copy in progress. The copy lies in the loop that was open at its start, and has draws of its own.
 pub(crate) struct Import<'a> {
@@ -60,6 +61,16 @@ impl<'a> Import<'a> {
             }
         }
     }
+
+    /// The names of `original`, on the arguments and on the copies of its results.
+    pub fn interface(&self, original: &Parts) -> Interface {
+        let output = |(name, &result): (&String, &Id)| (Some(name.clone()), self[result]);
+        Interface {
+            inputs: original.inputs.iter().cloned().zip(self.arguments.iter().copied()).collect(),
+            ordered: true,
+            outputs: original.outputs.iter().zip(&original.results).map(output).collect(),
+        }
+    }
 }
 
 impl Graph {
@@ -75,6 +86,20 @@ impl Graph {
             _ => self.tuple(&Vec::from_iter(parts.results.iter().map(|&result| import[result]))),
         }
     }
+}
+
+/// An empty graph for a rewritten copy of `parts`. What a rewrite adds is not the user's doing, so its limits are wider.
+pub(super) fn graph_for(parts: &Parts) -> Graph {
+    let Limits { operations, inputs, .. } = parts.limits;
+    let limits = Limits { operations: operations.saturating_mul(16), inputs: inputs.saturating_mul(2), ..parts.limits };
+    Graph::new(limits, 2 * parts.nodes.len())
+}
+
+/// The same with the inputs of `parts` already in it, which it gives too.
+pub(super) fn begin_copy(parts: &Parts) -> Result<(Graph, Vec<Id>)> {
+    let mut graph = graph_for(parts);
+    let inputs = graph.first_inputs(parts.inputs.len())?;
+    Ok((graph, inputs))
 }
 
 impl Index<Id> for Import<'_> {

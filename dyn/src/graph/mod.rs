@@ -34,7 +34,7 @@ pub(crate) use moves::{Edge, Move, Notation, Word, items_of, padded};
 
 pub(crate) use node::{Id, Node, Scope, header_of};
 pub(crate) use order::canonical;
-pub(crate) use scans::{Course, Cumulative, course_of, needed_values};
+pub(crate) use scans::{Course, Cumulative, course_of, is_scan, needed_values};
 pub(crate) use settle::settle;
 pub(crate) use statistics::{LOG_SUM_EXP, MEDIAN};
 pub use steps::Stepwise;
@@ -146,6 +146,11 @@ impl Graph {
     pub fn input(&mut self, earlier: usize) -> Result<Id> {
         self.limits.check_inputs(earlier + 1)?;
         Ok(self.push(Node::Input(earlier as u32), Scope::TOP))
+    }
+
+    /// So many inputs, in a graph that has none yet.
+    fn first_inputs(&mut self, count: usize) -> Result<Vec<Id>> {
+        (0..count).map(|earlier| self.input(earlier)).collect()
     }
 
     #[inline]
@@ -321,7 +326,7 @@ impl Graph {
     /// A copy in which the values that variables kept apart are shared again, and `zeros` are literals.
     fn cleaned(&self, zeros: &foldhash::HashSet<Id>, interface: &mut Interface) -> Result<Graph> {
         let mut copy = Graph::new(self.limits, self.nodes.len());
-        let inputs = (0..interface.inputs.len()).map(|earlier| copy.input(earlier)).collect::<Result<Vec<_>>>()?;
+        let inputs = copy.first_inputs(interface.inputs.len())?;
         let mut import = Import::new(&mut copy, &self.nodes, &inputs);
         for (index, &span) in self.spans.iter().enumerate() {
             copy.span = span;

@@ -132,6 +132,18 @@ impl Node {
         matches!(self, Node::Bool(_) | Node::Int { .. } | Node::Float(_))
     }
 
+    /// What a `State` is before the first step.
+    pub fn first_value(self) -> Id {
+        let Node::State { first, .. } = self else { unreachable!("{self:?} is not a state") };
+        first
+    }
+
+    /// What a `State` is in the next step.
+    pub fn next_value(self) -> Id {
+        let Node::State { next, .. } = self else { unreachable!("{self:?} is not a state") };
+        next
+    }
+
     /// The nodes that this one names, a state's `next` last.
     #[inline(always)]
     pub fn operands(self) -> ArrayVec<Id, 3> {

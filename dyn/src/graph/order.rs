@@ -199,12 +199,12 @@ impl Order<'_> {
     fn visit_loop(&mut self, test: Id) {
         let header = header_of(self.graph.nodes, test);
         let graph = self.graph;
-        let part = |position: usize| move |&state: &Id| Task::Visit(graph[state].operands()[position]);
+        let part = |value: fn(Node) -> Id| move |&state: &Id| Task::Visit(value(graph[state]));
         let states = &self.loops[&header].states;
         let tasks = (self.graph[header].operands().into_iter().map(Task::Visit))
-            .chain(states.iter().map(part(1)))
+            .chain(states.iter().map(part(Node::first_value)))
             .chain([Task::Open(header), Task::Visit(test)])
-            .chain(states.iter().map(part(2)))
+            .chain(states.iter().map(part(Node::next_value)))
             .chain([Task::Close(header)]);
         let tasks: Vec<Task> = tasks.rev().collect();
         self.tasks.extend(tasks);

@@ -3,9 +3,9 @@
 //! All that looks back along a column is first written as a scan. Then each variable of a scan is *carried*: its last
 //! value in one piece is an output, which the caller gives back as an argument for the next.
 
-use super::missing::graph_for;
+use super::import::begin_copy;
 use super::template::template;
-use super::{Cumulative, Edge, Graph, Id, Import, Interface, Move, Node, Notation, course_of, items_of, settle};
+use super::{Cumulative, Edge, Graph, Id, Import, Move, Node, Notation, is_scan, items_of, settle};
 use crate::error::Result;
 use crate::function::Parts;
 use crate::operation::Op;
@@ -73,9 +73,9 @@ impl Function {
             let is_allowed = match node {
                 Node::Loop { .. } => {
                     open_loops.push(id);
-                    course_of(nodes, id).is_none() || open_loops.len() == 1
+                    !is_scan(nodes, id) || open_loops.len() == 1
                 }
-                Node::State { header, first, .. } => course_of(nodes, header).is_none() || !is_column(first),
+                Node::State { header, first, .. } => !is_scan(nodes, header) || !is_column(first),
                 Node::Final { test, .. } => {
                     open_loops.pop_if(|header| *header == super::header_of(nodes, test));
                     true
@@ -116,22 +116,6 @@ impl Function {
     }
 }
 
-/// A graph for a copy of `parts`, and the inputs that it begins with.
-pub(super) fn begin_copy(parts: &Parts) -> Result<(Graph, Vec<Id>)> {
-    let mut graph = graph_for(parts);
-    let inputs = (0..parts.inputs.len()).map(|earlier| graph.input(earlier)).collect::<Result<_>>()?;
-    Ok((graph, inputs))
-}
-
-/// The interface of a copy of `parts` that has these `inputs`.
-pub(super) fn interface_of(parts: &Parts, inputs: &[Id], import: &Import) -> Interface {
-    Interface {
-        inputs: parts.inputs.iter().cloned().zip(inputs.iter().copied()).collect(),
-        ordered: true,
-        outputs: parts.outputs.iter().zip(&parts.results).map(|(name, &id)| (Some(name.clone()), import[id])).collect(),
-    }
-}
-
 /// The same function, with a scan for each shift and each cumulative function.
 pub(super) fn with_only_scans(parts: &Parts, args: &[ArgType]) -> Result<Function> {
     let (types, (mut graph, inputs)) = (types::infer(parts, args)?, begin_copy(parts)?);
@@ -158,7 +142,7 @@ pub(super) fn with_only_scans(parts: &Parts, args: &[ArgType]) -> Result<Functio
         }
     }
     import.link(&mut graph);
-    graph.finish(interface_of(parts, &inputs, &import))
+    graph.finish(import.interface(parts))
 }
 
 /// The same function, with the further inputs and outputs that [`Function::in_pieces`] describes. Its own
@@ -178,7 +162,7 @@ fn with_carries(parts: &Parts, args: &[ArgType], stored: &[DType]) -> Result<Fun
     for ((id, &node), &span) in (0..).map(Id).zip(nodes).zip(&parts.spans) {
         graph.span = span;
         match node {
-            Node::State { header, first, .. } if course_of(nodes, header).is_some() => {
+            Node::State { header, first, .. } if is_scan(nodes, header) => {
                 let first = carry(&mut graph, id, import[first])?;
                 import.replace(graph.state(import[header], first)?);
             }
@@ -194,7 +178,7 @@ fn with_carries(parts: &Parts, args: &[ArgType], stored: &[DType]) -> Result<Fun
     }
     import.link(&mut graph);
 
-    let mut interface = interface_of(parts, &inputs, &import);
+    let mut interface = import.interface(parts);
     // What is carried is an `f32`, beside which a result would no longer be a half.
     for ((_, result), &half) in interface.outputs.iter_mut().zip(stored).filter(|(_, dtype)| dtype.is_half()) {
         *result = graph.apply(Op::cast_to(half), &[*result])?;
@@ -219,10 +203,7 @@ fn with_carries(parts: &Parts, args: &[ArgType], stored: &[DType]) -> Result<Fun
 impl Graph {
     /// A plain number in the type `ty`. If that is weak, the number is so already.
     fn in_type_of(&mut self, number: Id, ty: &Type) -> Result<Id> {
-        match Op::by_name(ty.unrounded().name()).filter(|_| ty.strength == Strength::Strong) {
-            Some(cast) => self.apply(cast, &[number]),
-            None => Ok(number),
-        }
+        if ty.strength == Strength::Strong { self.apply(Op::cast_to(ty.unrounded()), &[number]) } else { Ok(number) }
     }
 
     /// A value that was written in the place of one of the type `ty`. If that was an element of a half, so is this.

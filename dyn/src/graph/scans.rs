@@ -14,7 +14,7 @@ use crate::DType;
 use crate::error::Result;
 use crate::operation::Op;
 
-/// The way that a scan goes.
+/// The axis that a scan runs along, and its direction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Course {
     pub axis: i8,
@@ -67,6 +67,11 @@ impl Cumulative {
 pub(crate) fn course_of(nodes: &[Node], header: Id) -> Option<Course> {
     let Node::Loop { hi, .. } = nodes[header.index()] else { return None };
     if let Node::Move(Move::Steps(course), _) = nodes[hi.index()] { Some(course) } else { None }
+}
+
+/// Whether the loop whose `Loop` node is `header` is a scan.
+pub(crate) fn is_scan(nodes: &[Node], header: Id) -> bool {
+    course_of(nodes, header).is_some()
 }
 
 /// The values that a step needs, given the condition of its scan's `While`.

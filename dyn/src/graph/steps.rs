@@ -3,8 +3,9 @@
 //! As for `pieces`, all that looks back along a column is first written as a scan. Then the scans are taken away, and
 //! each of their variables becomes an input and an output. So scans that feed one another become one step.
 
-use super::pieces::{begin_copy, interface_of, with_only_scans};
-use super::{Graph, Id, Import, Move, Node, Scope, course_of, header_of};
+use super::import::begin_copy;
+use super::pieces::with_only_scans;
+use super::{Graph, Id, Import, Move, Node, Scope, header_of};
 use crate::Function;
 use crate::error::Result;
 use crate::function::Parts;
@@ -44,7 +45,7 @@ struct Carried {
 
 fn without_scans(parts: &Parts, args: &[ArgType]) -> Result<Stepwise> {
     let (types, (mut graph, inputs)) = (types::infer(parts, args)?, begin_copy(parts)?);
-    let is_scan = |header: Id| course_of(&parts.nodes, header).is_some();
+    let is_scan = |header: Id| super::is_scan(&parts.nodes, header);
     let nodes: Vec<Node> = parts.nodes.iter().map(|&node| out_of_scans(node, is_scan)).collect();
     let mut import = Import::new(&mut graph, &nodes, &inputs);
     let (is_first, never) = (graph.input(inputs.len())?, graph.literal(Node::Bool(false)));
@@ -77,7 +78,7 @@ fn without_scans(parts: &Parts, args: &[ArgType]) -> Result<Stepwise> {
     import.link(&mut graph);
 
     // No name that a user can write has a zero byte.
-    let mut interface = interface_of(parts, &inputs, &import);
+    let mut interface = import.interface(parts);
     interface.inputs.push(("\0first".into(), is_first));
     for (number, state) in carried.iter().enumerate() {
         graph.span = parts.spans[state.original.index()];

@@ -21,9 +21,9 @@ pub struct Cost {
 
 impl Cost {
     /// A division or a square root takes about as long as this many additions.
-    const DIVISION: usize = 8;
+    pub(crate) const DIVISION: usize = 8;
     /// Reading a table takes a load for each lane, and so about as long as this many.
-    const GATHER: usize = 6;
+    pub(crate) const GATHER: usize = 6;
     /// A closure is called for one lane at a time. This is a guess that makes it some nanoseconds.
     pub(crate) const CLOSURE: usize = 400;
 

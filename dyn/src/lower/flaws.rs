@@ -164,10 +164,15 @@ fn select_index(mask: impl FnOnce() -> Value, yes: Option<Value>, no: Option<Val
 
 impl Lowering<'_> {
     /// The flaws that a node takes on from each of its [`edges`].
-    pub fn flaws_read_by(&self, id: Id) -> ArrayVec<Flaws<Flaw>, 3> {
+    fn flaws_read_by(&self, id: Id) -> ArrayVec<Flaws<Flaw>, 3> {
         let reader = self.program.uses.of(id);
         let read = |edge: &Edge| self.flaws_of(edge.operand).read(edge.reading, &reader);
         edges(&self.program.parts.nodes, &self.program.types, id).iter().map(read).collect()
+    }
+
+    /// Those flaws, joined.
+    pub fn inherited_flaws(&self, id: Id) -> Flaws<Flaw> {
+        self.flaws_read_by(id).into_iter().fold(Flaws::default(), Flaws::join)
     }
 
     pub fn flaws_of(&self, id: Id) -> Flaws<Flaw> {
@@ -215,6 +220,17 @@ impl Lowering<'_> {
         }
         self.set_flaws(id, flaws);
         flaws.overflowed.map(is_present)
+    }
+
+    /// Gives a node the flaws of its operands, and one with this `error` where it is not valid.
+    pub fn fail_unless(&mut self, id: Id, is_valid: Value, error: FormulaError) {
+        let fault = Fault::Invalid(error.at(self.program.parts.spans[id.index()]));
+        // Only a flaw that has an index keeps its own fault through a reduction.
+        let index = Some(emit::int(Ty::I32, 0));
+        let own = Flaw { index, ..self.flaw_where(emit::op(ir::Op::Not, [is_valid]), fault) };
+        let mut flaws = self.inherited_flaws(id);
+        flaws.failed = join(flaws.failed, Some(own));
+        self.set_flaws(id, flaws);
     }
 
     /// Where a failure has been set aside, an operand may mean nothing, and that failure is the one to name.

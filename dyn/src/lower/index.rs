@@ -3,7 +3,7 @@
 
 use super::call::{Lowered, integer_lane, lane};
 use super::emit;
-use super::flaws::{Flaw, Flaws, join};
+use super::flaws::{Flaw, join};
 use super::kernel::Lowering;
 use crate::graph::{Id, Node};
 use crate::ir::{self, Op, Value, recorder};
@@ -31,8 +31,8 @@ impl Lowering<'_> {
             let shift = emit::select(emit::compare(Op::Lt, position, zero), count, zero);
             position = emit::op(Op::Add, [position, shift]);
         }
-        let mut flaws = self.flaws_read_by(id).into_iter().fold(Flaws::default(), Flaws::join);
-        if self.program.uses.of(id).bad_index.is_none() {
+        let mut flaws = self.inherited_flaws(id);
+        if self.program.uses.of(id).own_check.is_none() {
             self.set_flaws(id, flaws);
             return emit::convert(position, lane(self.ty(id))).into();
         }

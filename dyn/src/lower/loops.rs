@@ -40,9 +40,9 @@ impl Lowering<'_> {
         ty.dtype.is_complex() || ty.overflow.is_possible() && self.program.uses.of(state).as_float
     }
 
-    /// The parts of a state: of its first value if `position` is 1, of its next if 2.
-    fn state_operand(&self, state: Id, position: usize) -> impl Iterator<Item = Value> + use<> {
-        let (id, ty) = (self.program.parts.nodes[state.index()].operands()[position], self.ty(state));
+    /// What the primitive variables of a state hold for one of its values: the first or the next.
+    fn lanes_of_state(&self, state: Id, value: fn(Node) -> Id) -> impl Iterator<Item = Value> + use<> {
+        let (id, ty) = (value(self.program.parts.nodes[state.index()]), self.ty(state));
         let Lowered { value, second } = self.operand(id).promoted(ty);
         let second = second.or_else(|| self.has_second(state).then(|| self.operand(id).real(Ty::F64)));
         let uses = self.program.uses.of(state);
@@ -84,7 +84,7 @@ impl Lowering<'_> {
             limit = emit::select(is_present(failure), start, limit);
         }
         let mut first = vec![start];
-        first.extend(states.iter().flat_map(|&state| self.state_operand(state, 1)));
+        first.extend(states.iter().flat_map(|&state| self.lanes_of_state(state, Node::first_value)));
         let (flawed_condition, after_states) = (self.program.uses.of(header).flawed_condition, first.len());
         first.extend(flawed_condition.into_iter().flat_map(|carries| carries.lanes(None)));
         if self.program.signature.capped {
@@ -156,7 +156,7 @@ impl Lowering<'_> {
             self.end_loop(open, test);
         }
         if !self.program.uses.is_empty() {
-            self.set_flaws(id, self.flaws_read_by(id).into_iter().fold(Flaws::default(), Flaws::join));
+            self.set_flaws(id, self.inherited_flaws(id));
         }
         self.operand(variable).lowered
     }
@@ -164,7 +164,7 @@ impl Lowering<'_> {
     fn end_loop(&mut self, open: OpenLoop, test: Id) {
         let plus_one = |value| emit::op(Op::Add, [value, emit::int(emit::ty(value), 1)]);
         let mut next = vec![plus_one(open.variables[0])];
-        next.extend(open.states.iter().flat_map(|&state| self.state_operand(state, 2)));
+        next.extend(open.states.iter().flat_map(|&state| self.lanes_of_state(state, Node::next_value)));
         let flawed_condition = self.program.uses.of(open.header).flawed_condition;
         next.extend(flawed_condition.into_iter().flat_map(|carries| carries.lanes(open.failed_test)));
         next.extend(self.steps.map(plus_one));

@@ -2,12 +2,10 @@
 
 use super::call::{Call, Lowered};
 use super::emit;
-use super::flaws::{Flaw, Flaws, join};
 use super::kernel::Lowering;
 use crate::FormulaError;
 use crate::graph::Id;
 use crate::ir::{Op, Ty, Value};
-use crate::plan::Fault;
 
 /// The bits of a negative float sort backwards as an integer, until all but the sign are flipped. Doing that twice
 /// gives the bits back.
@@ -34,16 +32,5 @@ impl Lowering<'_> {
         let is_within = emit::op(Op::And, [emit::compare(Op::Le, zero, value), emit::compare(Op::Le, value, one)]);
         self.fail_unless(id, is_within, FormulaError::level_out_of_range());
         value.into()
-    }
-
-    /// Gives a node the flaws of its operands, and one with this `error` where it is not valid.
-    pub fn fail_unless(&mut self, id: Id, is_valid: Value, error: FormulaError) {
-        let fault = Fault::Invalid(error.at(self.program.parts.spans[id.index()]));
-        // Only a flaw that has an index keeps its own fault through a reduction.
-        let index = Some(emit::int(Ty::I32, 0));
-        let own = Flaw { index, ..self.flaw_where(emit::op(Op::Not, [is_valid]), fault) };
-        let mut flaws = self.flaws_read_by(id).into_iter().fold(Flaws::default(), Flaws::join);
-        flaws.failed = join(flaws.failed, Some(own));
-        self.set_flaws(id, flaws);
     }
 }

@@ -1,7 +1,7 @@
 //! Lowers the reading of arrays: arguments, kept values and the results of reductions.
 
 use super::call::{DOUBLE, Lowered, Operand, lane};
-use super::flaws::{Carries, Flaws};
+use super::flaws::Carries;
 use super::kernel::Lowering;
 use super::reductions::Part;
 use super::{Program, emit, halves};
@@ -49,7 +49,7 @@ impl Lowering<'_> {
             Planned::Position => return self.load(Source::Viewed(Array::Naturals(lane.dtype()), number), lane.dtype()),
             Planned::State => return self.operand(id).lowered,
             Planned::Settled => {
-                self.set_flaws(id, self.flaws_read_by(id)[0]);
+                self.set_flaws(id, self.inherited_flaws(id));
                 return self.operand(source).promoted(self.ty(id));
             }
             Planned::Read { .. } => At::View(number),
@@ -62,7 +62,7 @@ impl Lowering<'_> {
             _ => self.kept(source, at),
         };
         if !self.program.uses.is_empty() {
-            self.set_flaws(id, self.flaws_read_by(id).into_iter().fold(Flaws::default(), Flaws::join));
+            self.set_flaws(id, self.inherited_flaws(id));
         }
         lowered
     }

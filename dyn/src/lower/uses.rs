@@ -29,8 +29,8 @@ pub(super) struct Use {
     pub as_integer: bool,
     /// Whether it may overflow although its operands have not.
     pub can_overflow: bool,
-    /// Its own flaw, if it checks an index or a level that may be out of range.
-    pub bad_index: Option<Carries>,
+    /// The flaw that it may give itself, if it checks an index, a quantile's level or the parameters of a draw.
+    pub own_check: Option<Carries>,
     /// For a loop, the flaw of its condition, if that may have failed.
     pub flawed_condition: Option<Carries>,
     pub flaws: Flaws<Carries>,
@@ -114,7 +114,7 @@ impl Uses {
             }
             _ => false,
         };
-        let bad_index = |node: &Node| match *node {
+        let own_check = |node: &Node| match *node {
             Node::Apply(op @ (Op::CheckedIndex | Op::CheckedKey), [index, size, _])
                 if !is_surely_within(nodes, types, op, index, size) =>
             {
@@ -130,8 +130,8 @@ impl Uses {
             _ => None,
         };
         let own =
-            |(node, ty)| Use { can_overflow: can_overflow((node, ty)), bad_index: bad_index(node), ..Use::default() };
-        if nodes.iter().zip(types).map(own).all(|own| !own.can_overflow && own.bad_index.is_none()) {
+            |(node, ty)| Use { can_overflow: can_overflow((node, ty)), own_check: own_check(node), ..Use::default() };
+        if nodes.iter().zip(types).map(own).all(|own| !own.can_overflow && own.own_check.is_none()) {
             return Ok(Uses::default());
         }
         let mut uses = Uses(nodes.iter().zip(types).map(own).collect());
@@ -219,7 +219,7 @@ impl Uses {
         if before.can_overflow && before.as_integer {
             flaws = flaws.with_overflow(Carries::Code, &before);
         }
-        flaws.failed = join(flaws.failed, before.bad_index);
+        flaws.failed = join(flaws.failed, before.own_check);
         if before.is_certain {
             flaws.failed = None;
         }

@@ -296,7 +296,7 @@ impl<'a> Lexer<'a> {
         if end > self.source.len() {
             return Err(self.error("this name has no closing backtick"));
         }
-        if end == start + 2 { Err(self.error("a name cannot be empty")) } else { Ok(()) }
+        super::check_name(&self.source[start + 1..end - 1]).map_err(|error| error.at(self.span))
     }
 
     /// Reads a mathematical symbol, as pasted from a paper.

@@ -81,6 +81,11 @@ pub(crate) fn is_reserved(name: &str) -> bool {
     matches!(name.as_bytes(), [b'i' | b'n' | b't' | b'T' | b'f' | b'F', ..]) && constant(name).is_some()
 }
 
+/// Refuses a name that is empty. Any other can be written in backticks.
+pub(crate) fn check_name(name: &str) -> Result<()> {
+    if name.is_empty() { Err(FormulaError::new("a name cannot be empty")) } else { Ok(()) }
+}
+
 /// The error for an assignment whose sides differ in length.
 pub(crate) fn unequal_sides(names: usize, values: usize) -> FormulaError {
     FormulaError::new(format!("this assignment has {} and {}", counted(names, "name"), counted(values, "value")))

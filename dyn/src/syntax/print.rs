@@ -6,8 +6,8 @@ use super::lex::is_plain_name;
 use super::{COMPARISON, POWER, PREFIX, infix, is_reserved};
 use crate::function::Parts;
 use crate::graph::{
-    Axis, Course, Edge, Id, Move, Node, Notation, closure_arguments, closure_of, course_of, header_of, items_of,
-    needed_values,
+    Axis, Course, Edge, Id, Move, Node, Notation, closure_arguments, closure_of, course_of, header_of, is_scan,
+    items_of, needed_values,
 };
 use crate::operation::Op;
 
@@ -182,7 +182,7 @@ impl Printer<'_> {
                 let offset = id.index() - open.header.index();
                 return Ok(Text::atom(format!("{}{}", self.prefix, self.names - open.states.len() + offset - 1)));
             }
-            Node::While { header, condition } if course_of(&self.function.nodes, header).is_some() => {
+            Node::While { header, condition } if is_scan(&self.function.nodes, header) => {
                 let needed = needed_values(&self.function.nodes, condition).into_iter();
                 self.statement(&format!("needs {}", join(needed.map(|value| self.operand(value, ATOM)))))?;
                 return Ok(Text::default());
@@ -345,7 +345,7 @@ impl Printer<'_> {
     fn end_loop(&mut self, header: Id) -> fmt::Result {
         let Some(open) = self.loops.pop_if(|open| open.header == header) else { return Ok(()) };
         if !open.states.is_empty() {
-            let next = |state: &Id| self.operand(self.function.nodes[state.index()].operands()[2], 0);
+            let next = |state: &Id| self.operand(self.function.nodes[state.index()].next_value(), 0);
             let names = join(open.states.iter().map(|&state| self.operand(state, 0)));
             self.write_line(self.loops.len() + 1, &format!("{names} = {}", join(open.states.iter().map(next))))?;
         }

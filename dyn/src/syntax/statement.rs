@@ -107,8 +107,7 @@ impl<'a> Parser<'a> {
     /// Takes in the inputs that the caller has chosen, before any other name.
     fn given_inputs(&mut self, names: &'a [String]) -> Result<Vec<(Symbol, Span)>> {
         let intern = |(position, name): (usize, &'a String)| match self.code.intern(name.into()) {
-            _ if name.is_empty() => Err(FormulaError::new("a name cannot be empty")),
-            symbol if symbol as usize == position => Ok((symbol, Span::default())),
+            symbol if symbol as usize == position => super::check_name(name).map(|()| (symbol, Span::default())),
             _ => Err(FormulaError::new(format!("the input {} is listed twice", quoted(name)))),
         };
         names.iter().enumerate().map(intern).collect()

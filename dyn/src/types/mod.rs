@@ -26,7 +26,7 @@ pub(crate) use small::for_small_integers;
 use crate::DType;
 use crate::error::{FormulaError, Result};
 use crate::function::Parts;
-use crate::graph::{Id, Node, course_of, header_of, settle};
+use crate::graph::{Id, Node, header_of, is_scan, settle};
 use crate::plan::ArgType;
 
 /// How much a value's type counts beside another's.
@@ -343,7 +343,7 @@ impl Inference<'_> {
             (next_type.range, next_type.overflow.below, next_type.overflow.above) = (total, false, false);
         }
         let mut new = rules::widest(&rules::widest(&old, &first), &next_type);
-        if course_of(self.nodes, header).is_some() {
+        if is_scan(self.nodes, header) {
             // A variable of a scan that overflows fails the run at once.
             new.overflow = Overflow::NEVER;
         }

@@ -9,7 +9,7 @@ const MOST_VISITS: u32 = 24;
 
 /// The range of an integer state, if each step does no more than add to it.
 pub(super) fn running_total(nodes: &[Node], types: &[Type], state: Id) -> Option<Range> {
-    let first = &types[nodes[state.index()].operands()[1].index()];
+    let first = &types[nodes[state.index()].first_value().index()];
     let gain = Search { nodes, types, visits: 0 }.gain_in_loop(state)?;
     first.is_whole().then(|| first.true_range() + gain)
 }

@@ -12,7 +12,7 @@ use foldhash::{HashMap, HashSet};
 use super::{Resolved, Resolver};
 use crate::arrange::items::{Facts, Kind, Loop, long_axes};
 use crate::error::FormulaError;
-use crate::graph::{Id, Node, Scope, course_of, header_of};
+use crate::graph::{Id, Node, Scope, header_of, is_scan};
 use crate::operation::Op;
 use crate::shape::{self, Dims};
 use crate::types;
@@ -93,9 +93,14 @@ impl Resolver<'_> {
         self.open.last().map_or(Scope::TOP, |open| open.scope)
     }
 
-    /// A state's first value if `position` is 1, and its next if 2.
-    pub(super) fn state_operand(&self, state: u32, position: usize) -> Id {
-        self.of(self.parts.nodes[state as usize].operands()[position])
+    /// The item of a state's first value.
+    pub(super) fn first_of(&self, state: u32) -> Id {
+        self.of(self.parts.nodes[state as usize].first_value())
+    }
+
+    /// The item of a state's next value.
+    pub(super) fn next_of(&self, state: u32) -> Id {
+        self.of(self.parts.nodes[state as usize].next_value())
     }
 
     /// Opens the loop at the current node, and gives the node to go on with.
@@ -130,7 +135,7 @@ impl Resolver<'_> {
                 .map_err(advice)?;
         }
         for state in states.clone() {
-            self.item_of[state as usize] = self.as_state(self.state_operand(state, 1), state)?;
+            self.item_of[state as usize] = self.as_state(self.first_of(state), state)?;
         }
         let run = Run::Unrolled { steps: lo..hi, index: lo, running: Vec::new() };
         self.open.push(OpenLoop { header, states, earlier_items, scope: self.scope(), run });
@@ -154,7 +159,7 @@ impl Resolver<'_> {
             parent.header().map_or((0, 1.0), |parent| (self.loops[&parent].depth, self.loops[&parent].all_steps));
         let mut new = Loop { states: Vec::new(), depth: depth + 1, steps, all_steps: (steps * outer_steps).min(1e15) };
         for state in states {
-            let first = self.state_operand(state, 1);
+            let first = self.first_of(state);
             let mut shape = self.unrolling.state_shapes.get(&Id(state)).cloned().unwrap_or_default();
             shape::broadcast(&mut shape, &self[first].shape)?;
             let kind = Kind::Node(Node::State { header, first, next: Node::UNSET });
@@ -228,7 +233,7 @@ impl Resolver<'_> {
             }
         }
         // Each step of a scan has an element of its own, and so its own draws.
-        let within = within.header().filter(|&header| course_of(&self.parts.nodes, header).is_none());
+        let within = within.header().filter(|&header| !is_scan(&self.parts.nodes, header));
         let within = within.map_or(Scope::TOP, |header| Scope::of(self.of(header)));
         let item = self.add_own(Kind::Node(Node::Draw { op, call, within }), self.run.clone())?;
         let facts = &mut self.items[item.index()].facts;
@@ -258,7 +263,7 @@ impl Resolver<'_> {
         let Run::Unrolled { running, .. } = &open.run else { return self.end_in_lanes() };
         let running = running.last().copied();
         let next = |state: u32| {
-            let (old, new) = (self.of(Id(state)), self.state_operand(state, 2));
+            let (old, new) = (self.of(Id(state)), self.next_of(state));
             let value = running.map_or(Ok(new), |running| self.choose(running, new, old, Id(state)))?;
             self.as_state(value, state)
         };
@@ -275,7 +280,7 @@ impl Resolver<'_> {
         let Node::Final { test, .. } = self.parts.nodes[self.current.index()] else { unreachable!("the loop ends") };
         let mut all = self[self.of(test)].facts;
         for state in open.states.clone() {
-            let (item, next) = (self.of(Id(state)), self.state_operand(state, 2));
+            let (item, next) = (self.of(Id(state)), self.next_of(state));
             let shape = self.broadcast(&[item, next])?;
             self.unrolling.has_grown |= shape != self[item].shape;
             self.unrolling.state_shapes.insert(Id(state), shape);

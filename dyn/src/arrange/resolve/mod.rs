@@ -20,7 +20,7 @@ use super::linear::{self, Map};
 use super::{Refusal, Request, Result};
 use crate::error::{FormulaError, Span};
 use crate::function::Parts;
-use crate::graph::{Id, Move, Node, Scope, course_of, fold, header_of, settle};
+use crate::graph::{Id, Move, Node, Scope, course_of, fold, header_of, is_scan, settle};
 use crate::lower::ignores_first;
 use crate::operation::{Op, Rule};
 use crate::plan::Signature;
@@ -204,17 +204,16 @@ impl<'a> Resolver<'a> {
                 item
             }
             literal @ (Node::Bool(_) | Node::Int { .. } | Node::Float(_)) => {
-                let item = self.add_own(Kind::Node(literal), Dims::new())?;
-                self.items[item.index()].known = literal.as_int().or((literal == Node::Bool(true)).then_some(1));
-                item
+                let item = self.literal(literal)?;
+                self.retype(item, id)
             }
             node @ Node::Apply(..) => self.element_wise(node)?,
             Node::Reduce { op, operand, axis, keepdims } => self.reduce(op, self.of(operand), axis, keepdims)?,
             Node::Move(kind, operands) => self.moved(kind, operands)?,
             Node::Notation(..) => Id::default(),
             Node::Draw { op, call, .. } => self.draw(op, call)?,
-            Node::Loop { .. } if course_of(nodes, id).is_some() => return self.begin_scan(),
-            Node::While { header, condition } if course_of(nodes, header).is_some() => self.of(condition),
+            Node::Loop { .. } if is_scan(nodes, id) => return self.begin_scan(),
+            Node::While { header, condition } if is_scan(nodes, header) => self.of(condition),
             Node::Loop { lo, hi, .. } => return self.begin_loop(self.of(lo), self.of(hi)),
             Node::While { condition, .. } => self.test(self.of(condition))?,
             Node::Final { test, variable } => match course_of(nodes, header_of(nodes, test)) {

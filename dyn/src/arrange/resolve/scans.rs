@@ -127,7 +127,7 @@ impl Resolver<'_> {
     fn end_scan(&mut self, header: Id, Course { axis, reverse }: Course, condition: Id) -> Resolved<()> {
         let count = self.scans.last().expect("a scan is open").states.len() as u32;
         let states = header.0 + 1..header.0 + 1 + count;
-        let nexts = states.clone().map(|state| self.state_operand(state, 2));
+        let nexts = states.clone().map(|state| self.next_of(state));
         let read = self.broadcast(&Vec::from_iter(nexts.chain([condition])))?;
         if read.is_empty() {
             return shape_error("a scan must read an array, since it takes a step for each element".into());
@@ -135,7 +135,7 @@ impl Resolver<'_> {
         let walk = Walk { axis: axis_from_last(&read, axis.into(), "scan along")?, reverse, block: None };
 
         let (mut shape, mut firsts) = (read.clone(), Vec::new());
-        for given in states.clone().map(|state| self.state_operand(state, 1)).collect::<Vec<_>>() {
+        for given in states.clone().map(|state| self.first_of(state)).collect::<Vec<_>>() {
             // It may have the axis of the steps already, with the extent 1.
             let lacks_axis = (walk.axis + 1..read.len()).contains(&self[given].shape.len());
             let first = if lacks_axis { self.with_new_axes(given, walk.axis, 1)? } else { given };
@@ -150,7 +150,7 @@ impl Resolver<'_> {
         }
         let mut wanted = Vec::new();
         for (state, first) in states.clone().zip(firsts) {
-            let next = self.state_operand(state, 2);
+            let next = self.next_of(state);
             wanted.push(Wanted::Each(self.link(self.of(Id(state)), [first, next], &shape, walk)?));
         }
         let results = self.close_scan(&shape, walk, &wanted)?;

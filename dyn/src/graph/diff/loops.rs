@@ -16,7 +16,7 @@ use crate::graph::{Graph, Id, Node, Scope};
 /// The highest order of derivative that an unfinished loop may need of its own variables.
 const HIGHEST_ORDER: usize = 8;
 
-/// The positions of a state's values among its operands.
+/// The positions of a state's values among its operands. A `Final` has its variable where a state has its first value.
 const FIRST: usize = 1;
 const NEXT: usize = 2;
 
@@ -122,7 +122,7 @@ impl Graph {
             let next = self.slope_or_zero(next);
             let next = self.handed_on(next, header, direction.variable)?;
             self.set_next(tangent.slope, next);
-            self.tangents.vanishing.push((tangent.slope, [self[tangent.slope].operands()[FIRST], next]));
+            self.tangents.vanishing.push((tangent.slope, [self[tangent.slope].first_value(), next]));
         }
         Ok(())
     }

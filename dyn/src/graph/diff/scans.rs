@@ -3,14 +3,14 @@
 use super::flat::Mask;
 use super::{Direction, Tangent};
 use crate::error::Result;
-use crate::graph::{Cumulative, Graph, Id, Move, Node, course_of, header_of};
+use crate::graph::{Cumulative, Graph, Id, Move, Node, header_of, is_scan};
 use crate::operation::Op;
 
 impl Graph {
     /// The `slope` that one step of the loop at `header` hands to the next. If the loop is a scan, that mixes the
     /// slopes of different elements, so a variable from outside it must be a scalar.
     pub(super) fn handed_on(&mut self, slope: Id, header: Id, variable: Id) -> Result<Id> {
-        if course_of(&self.nodes, header).is_none() || self.is_inside(variable, header) {
+        if !is_scan(&self.nodes, header) || self.is_inside(variable, header) {
             return Ok(slope);
         }
         let checked = self.apply(Op::ByScalar, &[variable, slope])?;

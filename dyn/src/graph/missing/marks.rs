@@ -2,9 +2,10 @@
 
 use foldhash::HashSet;
 
-use super::{can_be_missing, graph_for};
+use super::can_be_missing;
 use crate::Function;
 use crate::error::{FormulaError, Result};
+use crate::graph::import::graph_for;
 use crate::graph::template::template;
 use crate::graph::{Edge, Graph, Id, Import, Interface, Move, Node, Over};
 use crate::operation::Op;
@@ -43,12 +44,16 @@ impl Missing {
 impl Function {
     /// For each output, whether it can be missing if the inputs have these markers.
     pub fn missing_outputs(&self, missing: &Missing) -> Result<Vec<bool>> {
-        let parts = self.parts();
-        if !missing.inputs.is_empty() && missing.inputs.len() != parts.inputs.len() {
-            return Err(parts.wrong_count(missing.inputs.len()));
+        let can_be = self.missing_nodes(missing)?;
+        Ok(self.parts().results.iter().map(|result| can_be[result.index()]).collect())
+    }
+
+    /// The same for each node.
+    fn missing_nodes(&self, missing: &Missing) -> Result<Vec<bool>> {
+        if !missing.inputs.is_empty() && missing.inputs.len() != self.inputs().len() {
+            return Err(self.parts().wrong_count(missing.inputs.len()));
         }
-        let can_be = can_be_missing(parts, |input| missing.of_input(input) != Marker::Never)?;
-        Ok(parts.results.iter().map(|result| can_be[result.index()]).collect())
+        can_be_missing(self.parts(), |input| missing.of_input(input) != Marker::Never)
     }
 
     /// The same formula for arrays that have missing elements, as a function that runs like any other.
@@ -67,7 +72,7 @@ impl Function {
     /// # Ok::<(), pointfuse_dyn::FormulaError>(())
     /// ```
     pub fn with_missing(&self, missing: &Missing) -> Result<Function> {
-        let (parts, missing_outputs) = (self.parts(), self.missing_outputs(missing)?);
+        let (parts, can_be) = (self.parts(), self.missing_nodes(missing)?);
         if missing.outputs == Marker::NoData {
             let error = FormulaError::new("an output cannot have a no-data value");
             return Err(error.with_hint("give it one in the formula, with `coalesce`"));
@@ -75,7 +80,6 @@ impl Function {
         let mut graph = graph_for(parts);
         let MarkedInputs { inputs, arguments } = graph.marked_inputs(&parts.inputs, missing)?;
 
-        let can_be = can_be_missing(parts, |input| missing.of_input(input) != Marker::Never)?;
         let mut import = Import::new(&mut graph, &parts.nodes, &arguments);
         for (&node, &span) in parts.nodes.iter().zip(&parts.spans) {
             graph.span = span;
@@ -95,7 +99,7 @@ impl Function {
                 Node::Move(Move::Cumulate { function, axis }, [x, ..]) if missing.skips_nan => {
                     import.replace(graph.cumulative_without_nan(function, axis, import[x])?);
                 }
-                // Outside an array that can have holes there is one more.
+                // If an array can have missing elements, what a shift finds outside it is missing too, instead of NaN.
                 Node::Move(kind @ Move::Shift { edge: Edge::Filled, .. }, [x, offset, fill])
                     if can_be[x.index()] && graph.is_nothing(import[fill]) =>
                 {
@@ -108,9 +112,9 @@ impl Function {
         import.link(&mut graph);
 
         let (mut outputs, mut markers, mut names) = (Vec::new(), Vec::new(), MarkerNames::beside(&parts.outputs));
-        for ((name, &result), can_be_missing) in parts.outputs.iter().zip(&parts.results).zip(missing_outputs) {
+        for (name, &result) in parts.outputs.iter().zip(&parts.results) {
             let mut value = import[result];
-            if can_be_missing && missing.outputs != Marker::Never {
+            if can_be[result.index()] && missing.outputs != Marker::Never {
                 graph.span = parts.spans[result.index()];
                 let marker;
                 (value, marker) = graph.marked_output(value, missing)?;
@@ -133,7 +137,7 @@ struct MarkedInputs {
 impl Graph {
     /// Adds the inputs with these names and their markers.
     fn marked_inputs(&mut self, names: &[String], missing: &Missing) -> Result<MarkedInputs> {
-        let mut values = (0..names.len()).map(|earlier| self.input(earlier)).collect::<Result<Vec<_>>>()?;
+        let mut values = self.first_inputs(names.len())?;
         let mut inputs: Vec<_> = names.iter().cloned().zip(values.iter().copied()).collect();
         let mut marker_names = MarkerNames::beside(names);
         for (position, value) in values.iter_mut().enumerate() {

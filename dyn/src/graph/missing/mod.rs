@@ -31,7 +31,6 @@ pub(crate) use selection::without_selections;
 pub(crate) use split::split;
 
 use super::{Axis, Graph, Id, Move, Node, Notation, settle};
-use crate::Limits;
 use crate::error::Result;
 use crate::function::Parts;
 use crate::operation::Op;
@@ -98,11 +97,4 @@ fn mark(node: Node) -> Option<(Op, [Id; 3])> {
 pub(super) fn marks_of(nodes: &[Node], operand: Id) -> impl Iterator<Item = (Op, Id)> {
     let marks = std::iter::successors(mark(nodes[operand.index()]), |(_, [.., inner])| mark(nodes[inner.index()]));
     marks.map(|(op, [first, ..])| (op, first))
-}
-
-/// A graph for a copy of `parts` that has more nodes and inputs, which do not count against the user's limits.
-pub(super) fn graph_for(parts: &Parts) -> Graph {
-    let Limits { operations, inputs, .. } = parts.limits;
-    let limits = Limits { operations: operations.saturating_mul(16), inputs: inputs.saturating_mul(2), ..parts.limits };
-    Graph::new(limits, 2 * parts.nodes.len())
 }

@@ -7,7 +7,7 @@ use super::split::Splitter;
 use super::validity::Validity;
 use crate::error::Result;
 use crate::graph::template::template;
-use crate::graph::{Cumulative, Graph, Id, Move, Node, Scope, course_of, needed_values};
+use crate::graph::{Cumulative, Graph, Id, Move, Node, Scope, is_scan, needed_values};
 use crate::operation::Op;
 
 /// The states of scans that are never missing, although what a step computes for them may be.
@@ -15,7 +15,7 @@ pub(super) fn states_that_stay_present(nodes: &[Node], can_be_missing: &[bool]) 
     let mut needed = HashSet::default();
     for node in nodes {
         if let Node::While { header, condition } = *node
-            && course_of(nodes, header).is_some()
+            && is_scan(nodes, header)
         {
             needed.extend(needed_values(nodes, condition).into_iter().map(|value| (header, value)));
         }
@@ -56,7 +56,7 @@ impl Splitter<'_> {
     pub(super) fn skip_steps(&mut self) -> Result<()> {
         for node in self.nodes {
             let Node::While { header, condition } = *node else { continue };
-            if course_of(self.nodes, header).is_none() {
+            if !is_scan(self.nodes, header) {
                 continue;
             }
             let (of_step, mut state) = (self.validities[condition.index()].clone(), Id(header.0 + 1));
@@ -91,7 +91,7 @@ impl Splitter<'_> {
 
 impl Graph {
     fn change_only_where(&mut self, state: Id, validity: &Validity) -> Result<()> {
-        let Node::State { next, .. } = self[state] else { unreachable!("it is a state") };
+        let next = self[state].next_value();
         let next = if validity.is_always() { next } else { self.filled(next, validity, state)? };
         self.set_next(state, next);
         Ok(())

@@ -1,11 +1,11 @@
 //! Turns `sum(x[mask])` into `sum(x, where=mask)`, and likewise for every reduction.
 
-use super::graph_for;
 use crate::Function;
 use crate::error::Result;
 use crate::function::Parts;
+use crate::graph::import::begin_copy;
 use crate::graph::template::template;
-use crate::graph::{Axis, Graph, Id, Import, Interface, Move, Node, Over};
+use crate::graph::{Axis, Graph, Id, Import, Move, Node, Over};
 use crate::operation::Op;
 use crate::plan::ArgType;
 use crate::types::{self, Extent, Strength, Type};
@@ -26,8 +26,7 @@ pub(crate) fn without_selections(parts: &Parts, args: &[ArgType]) -> Result<Opti
         // Several axes of a mask would become one, so there may be only one.
         _ => template!("input x, mask; only_where(broadcast_to(broadcast_to(mask, len(x)), x.T.shape).T, x)"),
     };
-    let mut graph = graph_for(parts);
-    let inputs = (0..parts.inputs.len()).map(|earlier| graph.input(earlier)).collect::<Result<Vec<_>>>()?;
+    let (mut graph, inputs) = begin_copy(parts)?;
     let mut import = Import::new(&mut graph, nodes, &inputs);
     for ((&node, &span), extent) in nodes.iter().zip(&parts.spans).zip(&extents) {
         graph.span = span;
@@ -59,10 +58,7 @@ pub(crate) fn without_selections(parts: &Parts, args: &[ArgType]) -> Result<Opti
         }
     }
     import.link(&mut graph);
-    let outputs =
-        parts.outputs.iter().zip(&parts.results).map(|(name, &id)| (Some(name.clone()), import[id])).collect();
-    let inputs = parts.inputs.iter().cloned().zip(inputs.iter().copied()).collect();
-    graph.finish(Interface { inputs, ordered: true, outputs }).map(Some)
+    graph.finish(import.interface(parts)).map(Some)
 }
 
 impl Graph {

@@ -5,12 +5,13 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::can_be_missing;
 use super::scans::states_that_stay_present;
 use super::validity::Validity;
-use super::{can_be_missing, graph_for};
 use crate::error::Result;
 use crate::function::Parts;
-use crate::graph::{Axis, Graph, Id, Import, Interface, Move, Node, Over, Scope, course_of};
+use crate::graph::import::begin_copy;
+use crate::graph::{Axis, Graph, Id, Import, Move, Node, Over, Scope, course_of, is_scan};
 use crate::operation::Op;
 use crate::plan::Signature;
 use crate::types::{self, Type};
@@ -41,15 +42,14 @@ struct Loop {
 
 /// A function without missing values that gives the results of `parts` for this signature.
 pub(crate) fn split(parts: &Parts, signature: &Signature) -> Result<Function> {
-    let mut graph = graph_for(parts);
-    let inputs = (0..parts.inputs.len()).map(|earlier| graph.input(earlier)).collect::<Result<Vec<_>>>()?;
+    let (mut graph, inputs) = begin_copy(parts)?;
     let mut can_be_missing = can_be_missing(parts, |_| false)?;
     for state in states_that_stay_present(&parts.nodes, &can_be_missing) {
         can_be_missing[state.index()] = false;
     }
     let missing_condition = |node: &Node| match *node {
         Node::While { header, condition } if can_be_missing[condition.index()] => {
-            course_of(&parts.nodes, header).is_none().then_some(header)
+            (!is_scan(&parts.nodes, header)).then_some(header)
         }
         _ => None,
     };
@@ -71,15 +71,13 @@ pub(crate) fn split(parts: &Parts, signature: &Signature) -> Result<Function> {
     splitter.link_states()?;
     splitter.skip_steps()?;
 
-    let mut outputs = Vec::new();
-    for (position, (name, &result)) in parts.outputs.iter().zip(&parts.results).enumerate() {
+    let mut interface = splitter.values.interface(parts);
+    for (position, ((_, output), &result)) in interface.outputs.iter_mut().zip(&parts.results).enumerate() {
         let span = parts.spans[result.index()];
         splitter.graph.span = span;
-        let value = splitter.output(result, signature.outputs.get(position).copied());
-        outputs.push((Some(name.clone()), value.map_err(|error| error.at(span))?));
+        *output = splitter.output(result, signature.outputs.get(position).copied()).map_err(|error| error.at(span))?;
     }
-    let inputs = parts.inputs.iter().cloned().zip(inputs.iter().copied()).collect();
-    splitter.graph.finish(Interface { inputs, ordered: true, outputs })
+    splitter.graph.finish(interface)
 }
 
 impl Splitter<'_> {
@@ -149,9 +147,7 @@ impl Splitter<'_> {
                 let first = self.graph.is_valid(&self.validities[first.index()])?;
                 self.graph.state(self.values[header], first).map(Validity::only_if)
             }
-            Node::While { header, condition } if course_of(self.nodes, header).is_some() => {
-                self.test_of_scan(header, condition)
-            }
+            Node::While { header, condition } if is_scan(self.nodes, header) => self.test_of_scan(header, condition),
             Node::While { header, condition } => self.test(header, condition),
             Node::Final { test, variable } => {
                 self.values.step(&mut self.graph)?;
