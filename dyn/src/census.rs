@@ -54,7 +54,8 @@ impl Function {
         })
     }
 
-    /// For arguments of one axis, how far from an element of the results the elements that it depends on can lie.
+    /// For arguments of one axis, the greatest distance between a result and an element that it depends on. It is 2
+    /// for `x - shift(x, 2)`.
     ///
     /// It is known if the function is element-wise, but for shifts by literals that do not wrap. Such a function can
     /// be computed in pieces, each with a margin of so many elements on both sides.

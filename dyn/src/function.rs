@@ -154,7 +154,8 @@ impl Function {
         self.0.has_loops
     }
 
-    /// Does `work` with the graph to plan and lower for a signature, in which no value is missing.
+    /// Does `work` with the graph that is planned and lowered for this signature. In that graph `x[mask]` and missing
+    /// values have been rewritten as ordinary operations.
     pub(crate) fn with_plain_parts<T, E: From<FormulaError>>(
         &self,
         signature: &Signature,
@@ -185,8 +186,8 @@ impl Function {
         self.scalar_type_beside(input, value, false)
     }
 
-    /// The same in a call that may have arrays of small integers. There integers fall into more classes, so that the
-    /// work on those arrays can stay in narrow lanes. The results have the same types and values.
+    /// The same, given whether the call has long arrays of 8- or 16-bit integers. If it has, integers fall into finer classes, so that
+    /// `x + n` can stay in narrow lanes when `n` is small. The results have the same types and values either way.
     pub fn scalar_type_beside(&self, input: usize, value: Scalar, has_small_integers: bool) -> ArgType {
         let integer = match value {
             Scalar::Bool(_) => return ArgType::Weak(DType::Bool),

@@ -22,7 +22,7 @@ impl Index {
     /// The position of the item with this key that `is_equal`. If there is none, it is noted to be at `new`.
     #[inline(always)]
     pub fn find_or_add(&mut self, key: impl Hash, is_equal: impl Fn(usize) -> bool, new: usize) -> Option<u32> {
-        // The table reads both ends of a hash.
+        // The table takes a bucket from the low bits of a hash and a tag from the high ones, so both halves get these 32.
         let (hash, spread) = (self.hasher.hash_one(key) as u32, |hash: u32| u64::from(hash) * 0x1_0000_0001);
         let same = |&(known, at): &(u32, u32)| known == hash && is_equal(at as usize);
         match self.table.entry(spread(hash), same, |&(hash, _)| spread(hash)) {

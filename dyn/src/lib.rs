@@ -1,6 +1,16 @@
 //! The functions, types, maths and compiler passes of pointfuse.
 //!
 //! Applications use this crate through `pointfuse`, which re-exports it and adds the back ends.
+//!
+//! | Start at | For |
+//! |---|---|
+//! | `Function` | A formula: parsing, building, storing, and asking what it is made of |
+//! | `arrange` | Choosing the passes of a call, given the shapes of its arguments |
+//! | `plan` | Those passes as kernels, with what each reads and writes |
+//! | `ir` | The primitives that kernels are made of |
+//! | [`math`] | The maths functions, for ordinary Rust code |
+//!
+//! All but the last need the feature `function`.
 
 #![forbid(unsafe_code)]
 
@@ -23,6 +33,8 @@ mod census;
 mod doubles;
 #[cfg(feature = "function")]
 mod error;
+#[cfg(feature = "function")]
+mod fault;
 #[cfg(feature = "function")]
 mod function;
 #[cfg(feature = "function")]

@@ -49,9 +49,10 @@ pub(super) struct Stage {
 /// When a stage runs. Those with the same order do not need each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Order {
-    /// The depth of the reductions that it computes, or that wait for it.
+    /// Reductions run in the order of their [depth](super::items::Facts::depth), and the outputs come last. A stage
+    /// that keeps a value has the depth of the first stage that reads it.
     pub depth: u32,
-    /// How many stages, one after another, lie between it and those.
+    /// For such a stage, one more than for that reader, so that it runs before it. Otherwise 0.
     pub earlier: Reverse<u32>,
 }
 
@@ -94,11 +95,14 @@ pub(super) struct Sweep {
     pub is_rim: bool,
 }
 
+/// What a [`Context`] stands for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Setting {
     pub sweep: Sweep,
-    /// In a loop, the context of the values that come out of it. It tells the copies of a loop apart.
+    /// Inside a loop, the context in which its results are wanted. A loop whose results are read at two places is
+    /// computed twice, and this tells the two copies apart.
     frame: Option<Context>,
+    /// The item's coordinates, given those of the point.
     pub map: Map,
 }
 
@@ -273,7 +277,8 @@ impl<'a> Contexts<'a> {
         operands
     }
 
-    /// The position that a shift reads, if the context can be confined to where that is inside the array.
+    /// The position that a shift reads, as a plain view. The interior of the stage shrinks to the points at which that
+    /// lies inside the array. There is none if the context is a rim, or its stage cannot be cut.
     fn in_interior(&mut self, Neighbour { axis, offset, .. }: Neighbour, item: Id, context: Context) -> Option<Linear> {
         let Setting { sweep, ref map, .. } = self[context];
         let length = extent(&self.items[item].shape, axis) as i64;

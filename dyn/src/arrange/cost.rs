@@ -45,7 +45,7 @@ pub(super) struct Estimate {
     /// The operations on its longest path from memory.
     pub length: usize,
     pub has_loop: bool,
-    /// How many arrays of its own size it reads, likewise.
+    /// How many elements it loads, where one that is reached along several paths again counts once for each.
     pub reads: f64,
     /// A short axis whose positions had better be computed together: they share dear work, or are stacked.
     pub unrolled: Option<usize>,

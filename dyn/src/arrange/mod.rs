@@ -31,12 +31,11 @@ pub use structure::Structure;
 pub(crate) use structure::{Place, Planned, Write};
 
 use crate::function::Parts;
-use crate::{FormulaError, Function};
-
 use crate::graph::Node;
 use crate::operation::Op;
 use crate::plan::Signature;
 use crate::shape::{self, Dims, ShapeError};
+use crate::{FormulaError, Function};
 
 /// What the planner knows of one argument.
 #[derive(Clone, Debug, Default)]
@@ -80,17 +79,19 @@ pub struct Arrangement {
 
 /// Why a call cannot be arranged.
 #[derive(Clone, Debug, thiserror::Error)]
-#[allow(missing_docs)]
 pub enum Refusal {
+    /// The formula has no meaning for these arguments, or is past a limit.
     #[error(transparent)]
     Formula(#[from] FormulaError),
+    /// The shapes do not fit together.
     #[error(transparent)]
     Shape(#[from] ShapeError),
 }
 
 type Result<T, E = Refusal> = std::result::Result<T, E>;
 
-/// With fewer points than this, running a loop once instead of at each of them would save too little.
+/// An element-wise function goes to the planner only for a loop on its smaller arguments, which could run once for each
+/// of their elements instead of at each point. With fewer points than this, that would save too little.
 const LEAST_POINTS_FOR_LOOPS: usize = 64;
 
 impl Request<'_> {

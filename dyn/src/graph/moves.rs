@@ -1,11 +1,10 @@
-//! Moves, and the notation that their operands are written in.
+//! Moves. Some of their operands are [notation](super::notation).
 //!
 //! A *move* computes nothing. It chooses which elements of an array are seen, and where: a slice, a look-up or a
 //! shift. The few operations that ask about a shape are among them, since they too need shapes to be known.
 
-use super::{Course, Cumulative, Graph, Id, Node};
+use super::{Course, Cumulative, Graph, Id, Node, Notation, Word, items_of};
 use crate::error::{FormulaError, Result};
-use crate::message::quoted;
 
 /// The kinds of move, each with its operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,16 +37,16 @@ pub(crate) enum Move {
     Rank,
     /// The number of a [scan](super::scans)'s steps. It has no operand.
     Steps(Course),
-    /// An array. It is the one move that computes, and is among them since it too keeps a place for each element.
+    /// An array, of which it gives a cumulative function. It is the one move that computes.
     Cumulate { function: Cumulative, axis: Option<i8> },
-    /// A look-up, and a value that broadcasts with its indices. It gives that value with the axes of the look-up's
-    /// result. Only the splitting of missing values makes it.
+    /// A look-up, and a value that has the shape of its indices. It gives that value with new axes, so that it lines up
+    /// with the look-up's result. Splitting uses it to make `x[i, :]` missing wherever `i` is.
     AlongIndices,
     /// Keys, the number of groups, and a tuple of the axes that are reduced or `None`. Only reductions read it.
     Keys,
     /// One more than the largest of some keys.
     GroupCount,
-    /// What splitting makes of that: the largest key, and the keys.
+    /// What a `GroupCount` becomes when missing values are split. Its operands are the largest key, and the keys.
     Measured,
     /// The number of a histogram's bins, given that number or their edges.
     BinCount,
@@ -98,87 +97,6 @@ impl Move {
     }
 }
 
-/// Something that stands where a value could, but is not one. Only moves and options read it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Notation {
-    /// `None`: a new axis, or a part that is left out.
-    Nothing,
-    Ellipsis,
-    /// A start, a stop and a step.
-    Slice,
-    EmptyTuple,
-    /// A shorter tuple, and one more item.
-    Tuple,
-    /// The shape of its operand.
-    ShapeOf,
-    Word(Word),
-}
-
-impl Notation {
-    pub fn arity(self) -> usize {
-        match self {
-            Notation::Slice => 3,
-            Notation::Tuple => 2,
-            Notation::ShapeOf => 1,
-            _ => 0,
-        }
-    }
-
-    /// The error for finding it where a value is needed.
-    pub(crate) fn misplaced(self) -> FormulaError {
-        match self {
-            Notation::Tuple | Notation::EmptyTuple => FormulaError::new("a tuple is not a value")
-                .with_hint("give each of its items a name; for an array, write square brackets"),
-            Notation::ShapeOf => {
-                FormulaError::new("a shape is not a value").with_hint("take one extent of it, as in `x.shape[0]`")
-            }
-            Notation::Word(word) => FormulaError::new(format!("\"{}\" is not a value here", word.text())),
-            _ => FormulaError::new("`None`, `...` and slices are not values").with_hint("they go in `x[...]`"),
-        }
-    }
-}
-
-/// The value of an option that is written in quotes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Word {
-    Edge,
-    Reflect,
-    Symmetric,
-    Wrap,
-    Clip,
-    Raise,
-    Left,
-    Right,
-}
-
-impl Word {
-    const ALL: [Word; 8] =
-        [Word::Edge, Word::Reflect, Word::Symmetric, Word::Wrap, Word::Clip, Word::Raise, Word::Left, Word::Right];
-
-    pub fn text(self) -> &'static str {
-        ["edge", "reflect", "symmetric", "wrap", "clip", "raise", "left", "right"][self as usize]
-    }
-
-    pub fn named(text: &str) -> Result<Word> {
-        Word::ALL.into_iter().find(|word| word.text() == text).ok_or_else(|| {
-            FormulaError::new(format!("no option takes the word {}", quoted(text)))
-                .with_hint("there is no other text in a formula; a name with spaces goes in backticks")
-                .suggest(text, Word::ALL.into_iter().map(Word::text))
-        })
-    }
-}
-
-/// The items of a tuple, in order, if the node is one.
-pub(crate) fn items_of(nodes: &[Node], mut id: Id) -> Option<Vec<Id>> {
-    let mut items = Vec::new();
-    while let Node::Notation(Notation::Tuple, [shorter, item, _]) = nodes[id.index()] {
-        items.push(item);
-        id = shorter;
-    }
-    items.reverse();
-    matches!(nodes[id.index()], Node::Notation(Notation::EmptyTuple, _)).then_some(items)
-}
-
 /// `operands`, and the default for the slots that are left.
 pub(crate) fn padded(operands: &[Id]) -> [Id; 3] {
     std::array::from_fn(|slot| operands.get(slot).copied().unwrap_or_default())
@@ -193,43 +111,6 @@ impl Graph {
         // Each scan has its own, so that a front end can give each another axis.
         let is_distinct = matches!(node, Node::Move(Move::Steps(_), _));
         Ok(if is_distinct { self.push(node, scope) } else { self.intern(node, scope) })
-    }
-
-    pub fn notation(&mut self, notation: Notation, operands: &[Id]) -> Result<Id> {
-        self.add_structure(Node::Notation(notation, padded(operands)))
-    }
-
-    pub fn nothing(&mut self) -> Result<Id> {
-        self.notation(Notation::Nothing, &[])
-    }
-
-    pub fn is_nothing(&self, id: Id) -> bool {
-        matches!(self[id], Node::Notation(Notation::Nothing, _))
-    }
-
-    pub fn tuple(&mut self, items: &[Id]) -> Result<Id> {
-        let empty = self.notation(Notation::EmptyTuple, &[])?;
-        items.iter().try_fold(empty, |shorter, &item| self.notation(Notation::Tuple, &[shorter, item]))
-    }
-
-    /// The items of a tuple, if the node is one.
-    pub fn tuple_items(&mut self, id: Id) -> Result<Option<Vec<Id>>> {
-        let items = items_of(&self.nodes, id);
-        self.count_steps(items.as_ref().map_or(0, Vec::len))?;
-        Ok(items)
-    }
-
-    /// The same, for a list in square brackets too.
-    pub fn listed_items(&mut self, id: Id) -> Result<Option<Vec<Id>>> {
-        match self[id] {
-            Node::Move(Move::Stack { axis: 0 }, [items, ..]) => self.tuple_items(items),
-            _ => self.tuple_items(id),
-        }
-    }
-
-    /// Refuses notation.
-    pub fn value(&self, id: Id) -> Result<Id> {
-        if let Node::Notation(notation, _) = self[id] { Err(notation.misplaced()) } else { Ok(id) }
     }
 
     /// A move whose operands have the form that [`Move`] gives.
@@ -284,32 +165,5 @@ impl Graph {
         }
         let indices = self.tuple(indices)?;
         self.moved(Move::Index, &[self.value(array)?, indices])
-    }
-
-    /// The `count` values that `a, b = value` assigns.
-    pub fn unpack(&mut self, value: Id, count: usize) -> Result<Vec<Id>> {
-        if let Node::Notation(Notation::ShapeOf, _) = self[value] {
-            let extent = |axis: usize| {
-                let axis = self.literal(Node::int(axis as i128));
-                self.index(value, &[axis])
-            };
-            return (0..count).map(extent).collect();
-        }
-        let items = self.listed_items(value)?.unwrap_or_else(|| vec![value]);
-        if items.len() == count { Ok(items) } else { Err(crate::syntax::unequal_sides(count, items.len())) }
-    }
-
-    /// Refuses notation that an operation, a loop or an output takes for a value. Moves check their own operands.
-    pub(super) fn check_notation(&self, outputs: impl Iterator<Item = Id>) -> Result<()> {
-        for (node, &span) in self.nodes.iter().zip(&self.spans) {
-            if !matches!(node, Node::Move(..) | Node::Notation(..)) {
-                for operand in node.operands() {
-                    self.value(operand).map_err(|error| error.at(span))?;
-                }
-            }
-        }
-        outputs
-            .into_iter()
-            .try_for_each(|id| self.value(id).map(drop).map_err(|error| error.at(self.spans[id.index()])))
     }
 }

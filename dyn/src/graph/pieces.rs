@@ -18,11 +18,18 @@ const FURTHEST_SHIFT: i128 = 64;
 
 /// What a move does to a column, if it can be done in pieces.
 enum Piecewise {
+    /// `ravel`, which leaves a column as it is.
     Nothing,
+    /// The steps of a scan that runs forwards.
     Steps,
+    /// `x[0]`, which is carried from the first piece to all the others.
     FirstElement,
     Cumulate(Cumulative),
-    Delay { places: i128, fill: Option<Id> },
+    /// A shift that looks back.
+    Delay {
+        places: i128,
+        fill: Option<Id>,
+    },
 }
 
 fn piecewise(nodes: &[Node], kind: Move, [_, second, fill]: [Id; 3]) -> Option<Piecewise> {
@@ -103,9 +110,9 @@ impl Function {
     /// For arguments of these types, the function that gives the same results a piece at a time. It must be one that
     /// [`scans_in_pieces`](Self::scans_in_pieces), and no piece may be empty.
     ///
-    /// After the inputs of this function, it takes whether the piece is the first, and then some plain numbers. After
-    /// the outputs it gives as many single numbers, which are those for the next piece. For the first, any will do.
-    /// It is only for running, and does not print as text that parses.
+    /// Its inputs are those of this function, then whether the piece is the first, and then the *carried* values, as
+    /// plain numbers. Its outputs are those of this function, and then the carried values for the next piece. The first
+    /// piece ignores those that it is given. It is only for running, and does not print as text that parses.
     pub fn in_pieces(&self, args: &[ArgType], is_column: impl Fn(usize) -> bool) -> Result<Function> {
         if !self.scans_in_pieces(is_column) {
             return Err(crate::FormulaError::new("the function cannot be run in pieces"));
@@ -206,7 +213,8 @@ impl Graph {
         if ty.strength == Strength::Strong { self.apply(Op::cast_to(ty.unrounded()), &[number]) } else { Ok(number) }
     }
 
-    /// A value that was written in the place of one of the type `ty`. If that was an element of a half, so is this.
+    /// Takes a `value` that replaces one of the type `ty`. If that was an element of an `f16` or a `bf16`, it casts
+    /// `value` to the same, so that the outputs keep their types.
     pub(super) fn keeping_half(&mut self, value: Id, ty: &Type) -> Result<Id> {
         if ty.unrounded().is_half() { self.in_type_of(value, ty) } else { Ok(value) }
     }

@@ -24,8 +24,8 @@ impl Graph {
         self.fill_over(template, arguments, Over::default())
     }
 
-    /// The result of a template whose reductions run over `axes`. One that the template writes with `keepdims`
-    /// can be broadcast against its operand.
+    /// The result of a template, with each of its reductions running over `axes`. One that the template writes with
+    /// `keepdims=true` keeps those axes whatever the caller asked, so that `x - mean(x, keepdims=true)` lines up.
     pub(super) fn fill_over(&mut self, template: &Function, arguments: &[Id], axes: Over) -> Result<Id> {
         Ok(self.fill_all(template, arguments, axes)?[0])
     }

@@ -72,8 +72,8 @@ impl Kernel {
         builder.finish_storing(&self.outputs, &outputs)
     }
 
-    /// The same work with other `inputs`, of which this kernel's read those that `reads` lists. Its outputs are this
-    /// kernel's in the given `order`, and are stored last.
+    /// The same work in a kernel that has other `inputs`: what was input `i` becomes input `reads[i]`. Its output `j` is
+    /// what was output `order[j]`, and all are stored last.
     pub fn rewired(&self, inputs: &[DType], reads: &[usize], order: &[usize]) -> Kernel {
         let mut builder = Builder::with_capacity(self.insts.len() + inputs.len());
         let inputs: Vec<Element> = inputs.iter().map(|&dtype| builder.load_new(dtype)).collect();
@@ -82,8 +82,8 @@ impl Kernel {
         builder.finish()
     }
 
-    /// The kernel that has just these of the outputs, in this order, and just the inputs that are listed with it: those
-    /// that it still reads. It has the same parameters, and raises the same faults.
+    /// The kernel that has just these of the outputs, in this order. It has just the inputs that it still reads, and
+    /// their old positions are returned with it. It has the same parameters, and raises the same faults.
     pub fn keeping(&self, outputs: &[usize]) -> (Kernel, Vec<usize>) {
         let with_inputs = |is_kept: &[bool]| {
             let mut builder = Builder::with_capacity(self.insts.len());

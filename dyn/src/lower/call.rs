@@ -19,8 +19,10 @@ pub(super) const DOUBLE: Type = Type::new(DType::F64, Strength::Strong);
 pub(crate) struct Lowered {
     /// The value or its real part, in the [`lane`] of its type. That of an integer argument may be wider.
     pub value: Value,
-    /// The imaginary part of a complex number. For an integer, its true value as an `f64`, where that is
-    /// cheaper than converting it or it may have overflowed. Whichever of the two is not used is dropped.
+    /// For a complex number, its imaginary part.
+    ///
+    /// For an integer, its true value as an `f64`, if it may have overflowed or if computing that is cheaper than a
+    /// conversion. Both forms are then emitted, and the builder drops one that nothing reads.
     pub second: Option<Value>,
 }
 

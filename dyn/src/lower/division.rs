@@ -87,12 +87,12 @@ fn float_quotient(a: &Operand, b: &Operand) -> Option<Value> {
     // A quotient that is not whole is further from a whole number than its rounding error.
     let by_division = |float| unless_zero(b, emit::op(Op::Floor, [emit::op(Op::Div, [a.real(float), b.real(float)])]));
     let are_below = |bound| a.ty.range.is_within(bound - 1) && b.ty.range.is_within(bound - 1);
-    match () {
-        () if is_weak(b) && a.ty.range.is_within(1 << (f32::MANTISSA_DIGITS - 3)) => Some(by_inverse(Ty::F32)),
+    match is_weak(b) {
+        true if a.ty.range.is_within(1 << (f32::MANTISSA_DIGITS - 3)) => Some(by_inverse(Ty::F32)),
         // This comes before the inverse in `f64`, which some devices lack.
-        () if are_below(1 << f32::MANTISSA_DIGITS) => Some(by_division(Ty::F32)),
-        () if is_weak(b) && a.ty.range.is_within(1 << SMALL_BITS) => Some(by_inverse(Ty::F64)),
-        () => (!is_weak(b) && are_below(EXACT)).then(|| by_division(Ty::F64)),
+        _ if are_below(1 << f32::MANTISSA_DIGITS) => Some(by_division(Ty::F32)),
+        true => a.ty.range.is_within(1 << SMALL_BITS).then(|| by_inverse(Ty::F64)),
+        false => are_below(EXACT).then(|| by_division(Ty::F64)),
     }
 }
 

@@ -225,7 +225,7 @@ impl Lowering<'_> {
     /// Gives a node the flaws of its operands, and one with this `error` where it is not valid.
     pub fn fail_unless(&mut self, id: Id, is_valid: Value, error: FormulaError) {
         let fault = Fault::Invalid(error.at(self.program.parts.spans[id.index()]));
-        // Only a flaw that has an index keeps its own fault through a reduction.
+        // A reduction turns a flaw without an index into an overflow of its own. With one, the flaw keeps its message.
         let index = Some(emit::int(Ty::I32, 0));
         let own = Flaw { index, ..self.flaw_where(emit::op(ir::Op::Not, [is_valid]), fault) };
         let mut flaws = self.inherited_flaws(id);

@@ -1,4 +1,13 @@
 //! Turns a typed graph into a [`Plan`]: kernels of primitives, and the order to run them in.
+//!
+//! | Files | Job |
+//! |---|---|
+//! | `stages`, `kernel` | List the nodes of each stage, and lower them in order |
+//! | `reads`, `reductions`, `loops` | The nodes that are not element-wise operations |
+//! | `uses`, `flaws`, `overflow`, `index`, `small` | What can go wrong with a value, and the checks for it |
+//! | `cost` | Whether maths functions are inlined |
+//! | `call`, `emit` | What the lowering of one operation is given, and how it writes primitives |
+//! | The others | Those lowerings, which the table of operations names |
 
 pub(crate) mod arithmetic;
 pub(crate) mod call;
@@ -12,7 +21,6 @@ mod flaws;
 pub(crate) mod float_sums;
 mod halves;
 mod index;
-pub(crate) mod kept;
 mod kernel;
 pub(crate) mod logic;
 mod loops;
@@ -22,6 +30,7 @@ pub(crate) mod power;
 mod random;
 mod reads;
 mod reductions;
+pub(crate) mod same_type;
 pub(crate) mod sampling;
 pub(crate) mod similar_floats;
 mod small;
@@ -65,8 +74,8 @@ impl Program<'_> {
     }
 }
 
-/// The plan of a graph that has these types. If the signature has a structure, the graph is that one's. Unless it says
-/// otherwise, each `f32` output is stored as the half that `halves` has for it, if any.
+/// The plan of a graph that has these types. If the signature has a structure, the graph must be that structure's.
+/// `halves` says which outputs are rounded to a half. It counts only if the signature gives no types for them.
 pub(crate) fn plan(parts: &Parts, signature: &Signature, types: Vec<Type>, halves: &[Option<DType>]) -> Result<Plan> {
     let dtypes = output_types(parts, signature, &types, halves)?;
     plan_assuming(parts, signature, types, &dtypes, None)

@@ -7,9 +7,9 @@ use arrayvec::ArrayVec;
 
 use super::call::{Lowered, Operand, integer_lane, lane};
 use super::flaws::{Carries, Flaw, Flaws, is_present};
-use super::kept::scaled;
 use super::kernel::Lowering;
 use super::reads::At;
+use super::same_type::scaled;
 use super::uses::edges;
 use super::{Program, emit, overflow};
 use crate::DType;

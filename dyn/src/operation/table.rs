@@ -10,8 +10,8 @@ use crate::DType;
 use crate::graph::{LOG_SUM_EXP, MEDIAN};
 use crate::lower::call::{Call, Lowered, any, real};
 use crate::lower::{
-    arithmetic, cast, choice, closure, division, float_sums, kept, logic, ordering, power, sampling, similar_floats,
-    tallies,
+    arithmetic, cast, choice, closure, division, float_sums, logic, ordering, power, same_type, sampling,
+    similar_floats, tallies,
 };
 use crate::plan::Fold;
 
@@ -171,11 +171,11 @@ with_maths!(operations! {{
         "The first of any number of operands that is not missing";
     IsInf ["isinf"] (1, Any) -> Truth, logic::isinf, [], "Whether `x`, or a part of it, is infinite";
     IsFinite ["isfinite"] (1, Any) -> Truth, logic::isfinite, [], "Whether `x` is neither infinite nor NaN";
-    NanToNum ["nan_to_num"] (1, Any) -> Same, kept::nan_to_num, ["where(r == x, like(real(r), d), 0)"],
+    NanToNum ["nan_to_num"] (1, Any) -> Same, same_type::nan_to_num, ["where(r == x, like(real(r), d), 0)"],
         "`x`, with 0 for NaN and the nearest finite number for an infinity";
     Copy ["copy"] (1, Any) -> Same, elsewhere, [], "`x` itself";
-    ZerosLike ["zeros_like"] (1, Any) -> Same, kept::zeros_like, [], "0, with the type and shape of `x`";
-    OnesLike ["ones_like"] (1, Any) -> Same, kept::ones_like, [], "1, with the type and shape of `x`";
+    ZerosLike ["zeros_like"] (1, Any) -> Same, same_type::zeros_like, [], "0, with the type and shape of `x`";
+    OnesLike ["ones_like"] (1, Any) -> Same, same_type::ones_like, [], "1, with the type and shape of `x`";
     Radians ["radians", "deg2rad"] (1, Real) -> Inexact, arithmetic::radians, ["radians(d)"], "`x * (pi / 180)`";
     Degrees ["degrees", "rad2deg"] (1, Real) -> Inexact, arithmetic::degrees, ["degrees(d)"], "`x * (180 / pi)`";
 } {
@@ -250,8 +250,8 @@ with_maths!(operations! {{
 
     // `FIRST_UNLISTED`.
     Caret ["^"] (2, Any) -> Power, power::power, POWER, "`x ** y`, unless it may mean `xor(x, y)`";
-    RoundScaled ["round_scaled"] (2, Any) -> Same, kept::round_scaled, [], "`round(x * y) / y`, in the type of `x`";
-    ZeroWhere ["zero_where"] (2, Any) -> Like, kept::zero_where, ["d"], "`x`, but 0 where `y` is true; `diff` sees only `x`";
+    RoundScaled ["round_scaled"] (2, Any) -> Same, same_type::round_scaled, [], "`round(x * y) / y`, in the type of `x`";
+    ZeroWhere ["zero_where"] (2, Any) -> Like, same_type::zero_where, ["d"], "`x`, but 0 where `y` is true; `diff` sees only `x`";
     CheckedIndex ["checked_index"] (2, Whole) -> Position, elsewhere, [],
         "The position of the index `x` among `y` elements, where a negative one counts from the end; an error if there is none";
     ByScalar ["by_scalar"] (2, Any) -> Second, cast::second, ["", "by_scalar(x, d)"], "`y`, provided that `x` is a scalar";
@@ -264,7 +264,7 @@ with_maths!(operations! {{
         "The element that has the given rank among the sorted ones; NaN if any is";
     ProdFraction ["prod_fraction"] (1, Any) -> Folded(Fold::Prod), elsewhere, [], "A product of floats, but for a power of two";
     ProdExponent ["prod_exponent"] (1, Any) -> Folded(Fold::Prod), elsewhere, [], "The exponent of that power";
-    TimesPowerOfTwo ["times_power_of_two"] (2, Any) -> Like, kept::times_power_of_two, [], "`x * 2**trunc(y)`, rounded once";
+    TimesPowerOfTwo ["times_power_of_two"] (2, Any) -> Like, same_type::times_power_of_two, [], "`x * 2**trunc(y)`, rounded once";
     CheckedLevel ["checked_level"] (1, Real) -> Cast(DType::F64), elsewhere, ["d"], "`x`, which must be one number from 0 to 1";
     KeyOrLast ["key_or_last"] (2, Real) -> Position, tallies::key_or_last, [], "`i32(x)` if `x` is from +0 to below `y`, and otherwise the last of `y` keys";
     CheckedEdges ["checked_edges"] (1, Any) -> Truth, elsewhere, [], "`x`, which must be true: whether a histogram's edges are sound";

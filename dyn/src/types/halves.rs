@@ -45,7 +45,7 @@ fn float_type(node: Node, ty: &Type, floats: &[Option<DType>]) -> Option<DType> 
         (Node::Notation(..), _) => &operands[..],
         _ if ty.strength != Strength::Strong || ty.dtype.size() == 1 => return None,
         _ if ty.dtype != DType::F32 => return Some(DType::F32),
-        // The results of the last two depend on the limits of `f32`.
+        // `nextafter` and `nan_to_num` give values that belong to `f32`, and that rounding to a half would spoil.
         (Node::Input(_) | Node::Apply(Op::F32 | Op::Nextafter | Op::NanToNum, _), _) => return Some(DType::F32),
         (Node::Apply(op, _), _) => match op.row().rule {
             Rule::Like => &operands[..1],

@@ -19,7 +19,8 @@ pub(crate) fn integer_class(value: i128, fine: bool) -> ArgType {
     }
 }
 
-/// For each input, whether its value as a plain integer can decide a result's type.
+/// For each input, whether its value as a plain integer can decide a result's type. That of `n` does in
+/// `where(x > 0, x, n)`: for `u8` data, the result is `u8` if `n` is 255, and `i16` if it is -1.
 pub(crate) fn inputs_that_size_results(parts: &Parts) -> Vec<bool> {
     // First, the nodes that are integers for some arguments.
     let mut may_be_whole: Vec<bool> = Vec::with_capacity(parts.nodes.len());
@@ -35,7 +36,8 @@ pub(crate) fn inputs_that_size_results(parts: &Parts) -> Vec<bool> {
             _ => true,
         });
     }
-    // Then those whose range reaches a choice of the narrowest type, or an exponent, whose sign counts.
+    // Then, from the results back, those whose range counts. It does for an operand of a choice, which has the narrowest
+    // type that holds them all, and for an exponent, since a negative one gives a float.
     let (mut counts, mut inputs) = (vec![false; parts.nodes.len()], vec![false; parts.inputs.len()]);
     for (index, &node) in parts.nodes.iter().enumerate().rev().filter(|&(index, _)| may_be_whole[index]) {
         let skipped = match node {

@@ -1,4 +1,5 @@
-//! The types of the cumulative functions. An integer that overflows in one fails the run at once, so no result has.
+//! The types of the cumulative functions. If an integer overflows in one, the run fails at once. So their
+//! results never carry an overflow.
 
 use super::{Overflow, Range, Strength, Type, rules};
 use crate::DType;

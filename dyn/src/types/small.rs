@@ -2,7 +2,8 @@
 //!
 //! Most data is that small. One cheap test of each argument then does the work of all the checks.
 
-use super::{Overflow, Range, Type, infer, infer_assuming};
+use super::infer::infer_assuming;
+use super::{Overflow, Range, Type, infer};
 use crate::DType;
 use crate::function::Parts;
 use crate::graph::Node;

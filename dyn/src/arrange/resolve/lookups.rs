@@ -149,7 +149,7 @@ impl Resolver<'_> {
             return Ok(Linear::constant(known.rem_euclid(length as i128) as i64));
         }
         if gives_array {
-            self.wish_for(index);
+            self.note_unknown_index(index);
         }
         let Range { lo, hi } = self[index].range;
         let mut checked = index;
@@ -162,8 +162,8 @@ impl Resolver<'_> {
         Ok(by_value(index))
     }
 
-    /// `value`, but failing wherever one of the `indices` does. An array that is the same all along an axis never
-    /// reads the index for it.
+    /// `value`, but failing wherever one of the `indices` is out of range. The look-up alone would not see to that: if
+    /// its array is broadcast along an axis, no kernel needs the index for that axis.
     fn guarded(&mut self, value: Id, indices: &[Id]) -> Resolved {
         indices.iter().try_fold(value, |value, &index| {
             let guarded = self.apply(Op::Where, &[index, value, value], self[value].ty)?;

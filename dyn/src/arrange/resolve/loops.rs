@@ -241,8 +241,9 @@ impl Resolver<'_> {
         Ok(item)
     }
 
-    /// Notes that a move would be a view if `index`, which is one integer, were known.
-    pub(super) fn wish_for(&mut self, index: Id) {
+    /// Notes that a move is a look-up because `index` is not known. If that is one integer for all lanes, such as a loop's
+    /// own index, then unrolling the loops around it would make the move a view.
+    pub(super) fn note_unknown_index(&mut self, index: Id) {
         let Facts { scope, private_to, .. } = self[index].facts;
         if private_to == Scope::TOP && self[index].shape.is_empty() {
             for open in self.open.iter_mut().take_while(|open| open.scope <= scope) {

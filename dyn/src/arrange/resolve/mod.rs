@@ -1,7 +1,9 @@
 //! Works out the shape of every value, and turns a function's nodes into items.
 
+mod adding;
 mod blocks;
 mod groups;
+mod known;
 mod lookups;
 mod loops;
 mod ordering;
@@ -15,17 +17,16 @@ pub(super) use groups::MOST_MEASURED;
 use loops::{OpenLoop, Unrolling};
 pub(super) use reductions::SHORT_AXIS;
 
-use super::items::{AxisBits, Facts, Item, Items, Kind, Reach, TRUTH, View, Width, long_axes};
-use super::linear::{self, Map};
+use super::items::{AxisBits, Item, Items, Kind, TRUTH, Width, long_axes};
 use super::{Refusal, Request, Result};
 use crate::error::{FormulaError, Span};
 use crate::function::Parts;
-use crate::graph::{Id, Move, Node, Scope, course_of, fold, header_of, is_scan, settle};
+use crate::graph::{Id, Move, Node, course_of, header_of, is_scan, settle};
 use crate::lower::ignores_first;
-use crate::operation::{Op, Rule};
+use crate::operation::Op;
 use crate::plan::Signature;
 use crate::shape::{self, Dims, ShapeError, Shown};
-use crate::types::{self, Range, Type};
+use crate::types::{self, Type};
 
 pub(super) fn resolve(parts: &Parts, signature: &Signature, request: &Request) -> Result<Items> {
     let has_moves = parts.nodes.iter().any(|node| matches!(node, Node::Move(..)));
@@ -109,7 +110,7 @@ struct Resolver<'a> {
     item_of: Vec<Id>,
     /// The node that is being resolved.
     current: Id,
-    /// The items whose known values some shape relies on, and the inputs among them.
+    /// The operations whose known values have been used, and the inputs that those come from.
     relied_on: HashSet<Id>,
     shaping_inputs: Vec<usize>,
     /// For each look-up among the nodes, how many axes of its result follow those of its indices.
@@ -309,76 +310,6 @@ impl<'a> Resolver<'a> {
         self.parts.spans[self.current.index()]
     }
 
-    /// Adds an item, with the facts that follow from its operands.
-    fn add(&mut self, kind: Kind, shape: Dims<usize>, ty: Type, origin: Option<Id>) -> Resolved {
-        check_rank(&shape)?;
-        let operands = kind.operands().into_iter().filter(|&operand| operand != Node::UNSET);
-        let mut facts = operands.fold(Facts::default(), |facts, operand| facts.union(self[operand].facts));
-        let moved = if let Kind::View(View { of, .. }) = kind { self[of].facts } else { facts };
-        if !matches!(kind, Kind::Node(_)) {
-            if moved.in_scans != 0 {
-                return Err(scans::sees_other_elements());
-            }
-            (facts.axes, facts.is_random) = (0, false);
-        }
-        facts.axes |= long_axes(&shape);
-        self.items.push(Item { kind, shape, ty, origin, span: self.span(), known: None, range: ty.range, facts });
-        Ok(Id(self.items.len() as u32 - 1))
-    }
-
-    /// Adds an item that has the type of the current node.
-    fn add_own(&mut self, kind: Kind, shape: Dims<usize>) -> Resolved {
-        self.add(kind, shape, self.types[self.current.index()], Some(self.current))
-    }
-
-    /// Gives an item the type of a node, which must hold its values.
-    fn retype(&mut self, item: Id, node: Id) -> Id {
-        (self.items[item.index()].ty, self.items[item.index()].origin) =
-            (self.types[node.index()].copied(), Some(node));
-        item
-    }
-
-    fn size(&mut self, value: i64, ty: Type) -> Resolved {
-        let item = self.add(Kind::Size(value), Dims::new(), ty, None)?;
-        (self.items[item.index()].known, self.items[item.index()].range) =
-            (Some(value.into()), Range::only(value.into()));
-        Ok(item)
-    }
-
-    fn own_size(&mut self, value: i64) -> Resolved {
-        let item = self.size(value, self.width.count())?;
-        Ok(self.retype(item, self.current))
-    }
-
-    fn literal(&mut self, literal: Node) -> Resolved {
-        let item = self.add(Kind::Node(literal), Dims::new(), Type::of_literal(literal), None)?;
-        self.items[item.index()].known = literal.as_int().or((literal == Node::Bool(true)).then_some(1));
-        Ok(item)
-    }
-
-    /// An element-wise operation on items, whose result has the type `ty`.
-    fn apply(&mut self, op: Op, operands: &[Id], ty: Type) -> Resolved {
-        let args: [Id; 3] = std::array::from_fn(|position| operands[position.min(operands.len() - 1)]);
-        let shape = self.broadcast(operands)?;
-        let item = self.add(Kind::Node(Node::Apply(op, args)), shape, ty, None)?;
-        if ty.is_whole() && operands.iter().all(|&operand| self[operand].ty.is_whole()) {
-            let is_within = |range: &Range| ty.range.lo <= range.lo && range.hi <= ty.range.hi;
-            let is_exact = operands.iter().all(|&operand| !self[operand].ty.overflow.is_possible()) && op != Op::Invert;
-            let range = Range::apply(op, args.map(|arg| self[arg].range)).filter(|range| is_exact && is_within(range));
-            let known =
-                known_result(op, args.map(|arg| self[arg].known)).filter(|&value| is_within(&Range::only(value)));
-            let item = &mut self.items[item.index()];
-            (item.range, item.known) = (range.unwrap_or(ty.range), known.filter(|_| item.shape.is_empty()));
-        }
-        Ok(item)
-    }
-
-    fn broadcast(&self, items: &[Id]) -> Resolved<Dims<usize>> {
-        let mut shape = self[items[0]].shape.clone();
-        items[1..].iter().try_for_each(|&item| shape::broadcast(&mut shape, &self[item].shape))?;
-        Ok(shape)
-    }
-
     fn element_wise(&mut self, node: Node) -> Resolved {
         let Node::Apply(op, mut args) = node.map(|operand| self.of(operand)) else {
             unreachable!("it is an operation")
@@ -423,86 +354,6 @@ impl<'a> Resolver<'a> {
             _ => "this variable".into(),
         }
     }
-
-    /// `yes` where `condition` is true and `no` elsewhere, in the type of the node `like`.
-    fn choose(&mut self, condition: Id, yes: Id, no: Id, like: Id) -> Resolved {
-        let item = self.apply(Op::Where, &[condition, yes, no], self.types[like.index()].copied())?;
-        Ok(self.retype(item, like))
-    }
-
-    /// `value` in the type of the node `like`.
-    fn promote(&mut self, value: Id, like: Id) -> Resolved {
-        if !self[value].ty.is_whole() && self[value].ty == self.types[like.index()] {
-            return Ok(value);
-        }
-        let always = self.literal(Node::Bool(true))?;
-        self.choose(always, value, value, like)
-    }
-
-    fn both(&mut self, a: Id, b: Id) -> Resolved {
-        self.apply(Op::And, &[a, b], TRUTH)
-    }
-
-    /// The elements of `of` at the coordinates that `map` gives for each point of `shape`.
-    fn view(&mut self, of: Id, shape: Dims<usize>, map: Map, reach: Reach) -> Resolved {
-        let Item { ty, origin, range, facts, .. } = self[of];
-        if facts.private_to != Scope::TOP || reach == Reach::Flat && facts.scope != Scope::TOP {
-            return Err(Stop::NeedsLockstep);
-        }
-        let item = self.add(Kind::View(View { of, map, reach }), shape, ty.copied(), origin)?;
-        self.items[item.index()].range = range;
-        Ok(item)
-    }
-
-    /// `item` repeated to fill a shape that it broadcasts to.
-    fn spread(&mut self, item: Id, shape: &[usize]) -> Resolved {
-        if self[item].shape[..] == *shape {
-            return Ok(item);
-        }
-        let always = self.literal(Node::Bool(true))?;
-        let spread = self.apply(Op::Where, &[always, item, item], self[item].ty.copied())?;
-        let (origin, copy) = (self[item].origin, &mut self.items[spread.index()]);
-        (copy.shape, copy.origin, copy.known) = (shape.into(), origin, None);
-        copy.facts.axes |= long_axes(shape);
-        Ok(spread)
-    }
-
-    /// `item` with new axes of extent 1 in the place of `axis`, so many of them.
-    fn with_new_axes(&mut self, item: Id, axis: usize, count: usize) -> Resolved {
-        let mut shape = self[item].shape.clone();
-        if count == 0 || shape.is_empty() {
-            return Ok(item);
-        }
-        let mut map = linear::identity(shape.len() + count);
-        map.drain(axis..axis + count);
-        shape.insert_many(shape.len() - axis, std::iter::repeat_n(1, count));
-        self.view(item, shape, map, Reach::Whole)
-    }
-
-    /// The value of an item, if it is known. The arrangement then holds for that value alone.
-    fn known(&mut self, item: Id) -> Option<i128> {
-        let value = self[item].known?;
-        let mut pending = vec![item];
-        while let Some(item) = pending.pop() {
-            match self.items[item.index()].kind {
-                Kind::Node(Node::Input(input)) => self.shaping_inputs.push(input as usize),
-                Kind::Node(node @ Node::Apply(..)) if self.relied_on.insert(item) => pending.extend(node.operands()),
-                _ => {}
-            }
-        }
-        Some(value)
-    }
-
-    /// The same for an item that must be known. It is `what` a move takes.
-    fn required(&mut self, item: Id, what: &str) -> Resolved<i128> {
-        match self.known(item) {
-            Some(value) => Ok(value),
-            None if self[item].facts.scope != Scope::TOP => Err(Stop::NeedsLockstep),
-            None => Err(FormulaError::new(format!("{what} must follow from plain integers and shapes, not from data"))
-                .with_hint("pass it as a plain integer, not as an array")
-                .into()),
-        }
-    }
 }
 
 impl std::ops::Index<Id> for Resolver<'_> {
@@ -518,23 +369,4 @@ fn check_rank(shape: &[usize]) -> Result<(), ShapeError> {
         return Err(ShapeError(format!("a value has {} axes, and may have only {}", shape.len(), AxisBits::BITS)));
     }
     shape::count(shape).map(drop)
-}
-
-/// The result of an operation on integers, if they are known.
-fn known_result(op: Op, operands: [Option<i128>; 3]) -> Option<i128> {
-    let [x, y, z] = [operands[0]?, operands[1]?, operands[2]?];
-    Some(match op {
-        Op::Where => [z, y][usize::from(x != 0)],
-        Op::Clip => x.max(y).min(z),
-        Op::Less => (x < y).into(),
-        Op::LessEqual => (x <= y).into(),
-        Op::Greater => (x > y).into(),
-        Op::GreaterEqual => (x >= y).into(),
-        Op::Equal => (x == y).into(),
-        Op::NotEqual => (x != y).into(),
-        Op::Floor | Op::Ceil | Op::Trunc | Op::Round => x,
-        _ if matches!(op.row().rule, Rule::Cast(_)) => x,
-        Op::Caret => fold(Op::Pow, Node::int(x), Node::int(y))?.as_int()?,
-        _ => fold(op, Node::int(x), Node::int(y))?.as_int()?,
-    })
 }

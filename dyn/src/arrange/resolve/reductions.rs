@@ -211,10 +211,4 @@ impl Resolver<'_> {
         }
         None
     }
-
-    /// `value` in the type of the current node.
-    pub(super) fn choose_own(&mut self, value: Id) -> Resolved {
-        let always = self.literal(Node::Bool(true))?;
-        self.choose(always, value, value, self.current)
-    }
 }

@@ -172,10 +172,11 @@ impl Resolver<'_> {
 
     /// Scans `x` in blocks, which can run side by side once the totals of those before each are known.
     ///
-    /// At `level` 0, `x` is the function's operand, and the one result is the function's. At each higher level, `x`
-    /// has the totals of the blocks of the level below. The results then are the *carries* of each of those blocks:
-    /// the total of the blocks before it, as one part for each level from this one up. Where the order cannot matter
-    /// they are combined into one.
+    /// At `level` 0, `x` is the function's operand, and the one result is the function's.
+    ///
+    /// At each higher level, `x` has the totals of the blocks of the level below. The result is then the *carry* of
+    /// each of those blocks: the total of all the blocks before it. For a sum of floats a carry comes in several
+    /// parts, one for each level from this one up, since the order in which they are added decides the rounding.
     fn run_through(&mut self, running: Running, x: Id, level: usize) -> Resolved<Vec<Id>> {
         let (Running { function, axis, ty }, shape) = (running, self[x].shape.clone());
         let is_long = extent(&shape, axis) > CUMULATIVE_BLOCK && level + 1 < CUMULATIVE_LEVELS;

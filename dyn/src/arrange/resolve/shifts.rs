@@ -53,7 +53,7 @@ impl Resolver<'_> {
                 self.known_sight(Key { axis, length, offset: offset as i64, edge })?
             }
             None => {
-                self.wish_for(offset);
+                self.note_unknown_index(offset);
                 let reduced = self.reduced_offset(offset, edge, length)?;
                 self.sight(axis, length, reduced, edge)?
             }

@@ -8,7 +8,7 @@ use crate::shape::{self, Dims, Shown};
 use crate::types::Range;
 
 impl Resolver<'_> {
-    /// The integers of a tuple or of a shape, each of which is `what` a move takes. There are none if it is `None`.
+    /// The integers of a tuple or of a shape, unless the node is `None`. An error calls each `what`.
     fn integers(&mut self, node: Id, what: &str) -> Resolved<Option<Vec<i128>>> {
         if let Node::Notation(Notation::ShapeOf, [of, ..]) = self.parts.nodes[node.index()] {
             return Ok(Some(self[self.of(of)].shape.iter().map(|&extent| extent as i128).collect()));
@@ -67,21 +67,23 @@ impl Resolver<'_> {
         if shape == own {
             return Ok(x);
         }
-        // A coordinate made of the next new axes, which together have at least so many elements.
+        // If the new shape only splits axes, as from (6, 4) to (2, 3, 4), each old coordinate is a sum over some new axes.
+        // This gives that sum for the next old axis, which has this length.
         let mut new_axes = shape.iter().rev().enumerate();
-        let mut joined = |least: usize| {
+        let mut joined = |length: usize| {
             let (mut coordinate, mut elements) = (Linear::default(), 1);
-            while elements < least
+            while elements < length
                 && let Some((axis, &extent)) = new_axes.next()
             {
                 coordinate = coordinate.plus(elements as i64, &Linear::axis(axis));
                 elements *= extent;
             }
-            (elements == least).then_some(coordinate)
+            (elements == length).then_some(coordinate)
         };
         if let Some(map) = own.iter().rev().map(|&extent| joined(extent)).collect() {
             return self.view(x, shape, map, Reach::Whole);
         }
+        // Otherwise the array is read from memory, as one long row.
         let mut map = vec![Linear::default(); own.len()];
         let mut step = 1;
         for (axis, &extent) in shape.iter().rev().enumerate() {

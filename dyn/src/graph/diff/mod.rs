@@ -1,9 +1,10 @@
 //! Forward-mode differentiation.
 //!
 //! Each operation's rule is a formula in its row of the table, and gives an operand's *share* of the result's
-//! *slope*. That is all that ordinary points need. The files of this module see to the others:
+//! *slope*. That is enough at ordinary points. Most of this module is for the others, where the chain rule would give
+//! `0 * inf`, as it does for `sqrt(max(x, 0))` at -1.
 //!
-//! | File | Sees to |
+//! | File | Handles |
 //! |---|---|
 //! | `edges` | Where each function is singular or saturates |
 //! | `flat` | The conditions under which a value is flat, or has met a pole |

@@ -81,13 +81,14 @@ fn can_be_missing(parts: &Parts, input_can_be: impl Fn(usize) -> bool) -> Result
     Ok(can_be)
 }
 
-/// A reduction's operand without the `only_where` and `skip_nan` around it. Those leave elements out as if they were
-/// missing, but do not make plain data into data that has missing values.
+/// A reduction's operand without the [marks](mark) around it. Those leave elements out as if they were missing, but do
+/// not make the result so: `nanmean` of plain data that is all NaN is NaN, while `mean` of missing data is missing.
 fn unselected(nodes: &[Node], operand: Id) -> Id {
     std::iter::successors(Some(operand), |id| Some(mark(nodes[id.index()])?.1[2])).last().unwrap_or(operand)
 }
 
-/// The operation and the operands of a node that tells a reduction something about its last operand.
+/// The operation and the operands of a node, if it is a *mark*. That passes its last operand on unchanged, and tells
+/// the reduction around it which terms to skip, or which rank to find.
 fn mark(node: Node) -> Option<(Op, [Id; 3])> {
     let Node::Apply(op @ (Op::OnlyWhere | Op::SkipNan | Op::WithRank), operands) = node else { return None };
     Some((op, operands))

@@ -34,7 +34,7 @@ impl Splitter<'_> {
                 return Ok((self.graph.reduce(op, terms, axes)?, Validity::ALWAYS));
             }
         };
-        // Data that has no missing values gets none if NaN will do.
+        // With no terms left, a result is missing. But if the data cannot be missing and the result is a float, it is NaN.
         let is_plain = self.validities[unselected(self.nodes, operand).index()].is_always();
         if is_plain && !self.types[id.index()].is_whole() {
             let nan = self.graph.literal(Node::float(f64::NAN));
@@ -65,7 +65,8 @@ impl Splitter<'_> {
         let ((terms, of_terms), graph, ty) = (self.get(operand), &mut self.graph, &self.types[operand.index()]);
         let mut filler = graph.literal(op.fold().identity(ty.dtype));
         if ty.overflow.is_possible() {
-            // A term that has overflowed is beyond every literal, but none is beyond the opposite extreme.
+            // No literal is an identity beside a term that has overflowed. But the largest term never changes the smallest,
+            // so that takes the place of the missing ones in `amin`, and the other way round.
             let opposite = if op == Op::Amin { Op::Amax } else { Op::Amin };
             let identity = graph.literal(opposite.fold().identity(ty.dtype));
             let terms = graph.filled(terms, &of_terms, identity)?;
@@ -76,7 +77,7 @@ impl Splitter<'_> {
     }
 }
 
-/// The form of `amin` or `amax` for which no elements are no error. Its result is then missing.
+/// The form of `amin` or `amax` that takes an empty array, of which it gives any value. The caller marks that as missing.
 fn of_any(op: Op) -> Op {
     if op == Op::Amin { Op::AminOfAny } else { Op::AmaxOfAny }
 }

@@ -10,7 +10,8 @@ use crate::graph::template::template;
 use crate::graph::{Cumulative, Graph, Id, Move, Node, Scope, is_scan, needed_values};
 use crate::operation::Op;
 
-/// The states of scans that are never missing, although what a step computes for them may be.
+/// The states of scans that are never missing. They start present, and a step whose next value for them is missing is
+/// skipped.
 pub(super) fn states_that_stay_present(nodes: &[Node], can_be_missing: &[bool]) -> Vec<Id> {
     let mut needed = HashSet::default();
     for node in nodes {
@@ -30,7 +31,8 @@ pub(super) fn states_that_stay_present(nodes: &[Node], can_be_missing: &[bool]) 
 }
 
 impl Splitter<'_> {
-    /// Copies a state. One of a scan is checked for overflow at once, so what lies under a hole must not reach it.
+    /// Copies a state of a scan. Where its first value is missing it starts from 0, because a scan fails as soon as a state
+    /// overflows, and a missing element may hold anything.
     pub(super) fn state_of_scan(&mut self, header: Id, first: Id) -> Result<()> {
         let ((first, validity), zero) = (self.get(first), self.graph.literal(Node::Bool(false)));
         let first = if validity.is_always() { first } else { self.graph.filled(first, &validity, zero)? };
@@ -51,8 +53,8 @@ impl Splitter<'_> {
         Ok(Validity::only_if(self.graph.last(test, recorded)))
     }
 
-    /// Has a state keep its number where its next value is missing, and its validity too where the step is skipped. The
-    /// states must have their next values.
+    /// Makes each state of a scan keep its old value where its next one is missing. Where the whole step is skipped, it
+    /// keeps its old validity too. The states must have their next values already.
     pub(super) fn skip_steps(&mut self) -> Result<()> {
         for node in self.nodes {
             let Node::While { header, condition } = *node else { continue };
