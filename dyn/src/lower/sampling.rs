@@ -1,6 +1,6 @@
 //! Lowers the operations that turn uniform draws into draws from other distributions.
 
-use super::call::{Call, Lowered, maths};
+use super::call::{Call, Lowered};
 use super::emit;
 use crate::error::FormulaError;
 use crate::ir::{self, Sym, Ty, Value};
@@ -9,8 +9,11 @@ use crate::math::sampling::{self, LARGEST_MEAN};
 use crate::operation::Op;
 
 pub(crate) fn gamma(call: &Call) -> Lowered {
-    let operands = call.operands().map(|operand| operand.real(call.lane));
-    maths!(call, operands, |[u, shape]| sampling::standard_gamma(u, shape))
+    // The draw takes its further random numbers from the bits of an `f64`.
+    let operands = call.operands().map(|operand| operand.real(Ty::F64));
+    let drawn = |[u, shape]: [Sym<f64>; 2]| [sampling::standard_gamma(u, shape)];
+    let [value] = call.style.maths("standard_gamma", 0, operands, drawn);
+    emit::convert(value.value(), call.lane).into()
 }
 
 pub(crate) fn poisson(call: &Call) -> Lowered {

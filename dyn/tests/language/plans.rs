@@ -204,3 +204,13 @@ fn rows_from_a_large_table_are_kept_before_they_are_transposed() {
     assert!(!keeps_rows("table[k]", 2048));
     assert!(!keeps_rows("table[k].T", 16), "the table stays in the cache");
 }
+
+/// Formulas can call them, since a stored function may have them.
+#[test]
+fn the_parts_of_draws_take_any_real_type() {
+    for text in ["drawn_gamma(x, y)", "drawn_poisson(x, y)"] {
+        for arguments in ["f32 f32", "f16 u8", "f64 i64"] {
+            assert_eq!(plan(text, arguments).unwrap().stages[0].kernel.verify(), Ok(()), "{text} of {arguments}");
+        }
+    }
+}
