@@ -116,16 +116,21 @@ impl Strided {
             && shape::same(&self.strides, other.strides)
     }
 
+    /// The array with a length of 1 along each axis that only repeats its elements.
+    pub fn without_repeats(mut self) -> Strided {
+        for (extent, _) in self.shape.iter_mut().zip(&self.strides).filter(|&(_, &stride)| stride == 0) {
+            *extent = (*extent).min(1);
+        }
+        self
+    }
+
     /// Its strides in elements, if compiled code can look elements up in it: they are in the host's byte order, a whole
     /// number of elements apart, and do not overlap unless they coincide.
     pub fn element_strides(&self) -> Option<Dims<isize>> {
-        let (size, mut distinct) = (self.dtype.size() as isize, self.clone());
-        for (extent, _) in distinct.shape.iter_mut().zip(&self.strides).filter(|&(_, &stride)| stride == 0) {
-            *extent = 1;
-        }
+        let size = self.dtype.size() as isize;
         let is_plain = !self.swapped
             && (self.space == Space::Host || self.space.device().is_some())
-            && distinct.writable().is_ok();
+            && self.clone().without_repeats().writable().is_ok();
         let in_elements = |(&extent, &stride): (&usize, &isize)| {
             (is_plain && (extent == 1 || stride % size == 0)).then_some(stride / size)
         };
@@ -194,6 +199,31 @@ impl Strided {
             span = span.saturating_add(stride.saturating_mul(extent - 1));
         }
         Ok(self)
+    }
+}
+
+/// Other views of the same elements.
+#[cfg(any(feature = "dyn_cpu_backend", feature = "gpu"))]
+impl Strided {
+    /// The array with these of its axes, in this order. Along any other, it is taken at the first position.
+    pub fn with_axes(&self, axes: impl Iterator<Item = usize>) -> Strided {
+        let (shape, strides) = axes.map(|axis| (self.shape[axis], self.strides[axis])).unzip();
+        Strided { shape, strides, ..*self }
+    }
+
+    /// The part at some position along its first axes. Along one of length 1, every position is the first.
+    pub fn at(&self, position: &[usize]) -> Strided {
+        let offset =
+            |(axis, &at): (usize, &usize)| if self.shape[axis] == 1 { 0 } else { at as isize * self.strides[axis] };
+        let origin = self.origin + position.iter().enumerate().map(offset).sum::<isize>();
+        Strided { origin, ..self.with_axes(position.len()..self.shape.len()) }
+    }
+
+    /// The array with new first axes of length 1, so that it has `rank` in all.
+    pub fn with_rank(&self, rank: usize) -> Strided {
+        let own = std::iter::zip(self.shape.iter().copied(), self.strides.iter().copied());
+        let (shape, strides) = std::iter::repeat_n((1, 0), rank - self.shape.len()).chain(own).unzip();
+        Strided { shape, strides, ..*self }
     }
 }
 

@@ -252,7 +252,7 @@ impl Aligner<'_> {
 
     fn observed(&mut self, arg: &Arg) -> Result<Datum> {
         let Datum::Whole(array) = self.real("y", arg)? else { unreachable!("the observations have an axis") };
-        Ok(Datum::Aligned(along(&array, self.order())))
+        Ok(Datum::Aligned(array.with_axes(self.order())))
     }
 
     fn variable(&mut self, name: &str, arg: &Arg) -> Result<Datum> {
@@ -264,9 +264,9 @@ impl Aligner<'_> {
         let is_for_each_fit = datum.shape().len() == self.shape.len();
         let is_shared = datum.shape().iter().eq(self.axes.iter().map(|&axis| &self.shape[axis]));
         match datum {
-            Datum::Whole(array) if is_shared => Ok(Datum::Aligned(padded(&array, self.shape.len()))),
+            Datum::Whole(array) if is_shared => Ok(Datum::Aligned(array.with_rank(self.shape.len()))),
             Datum::Whole(array) if is_for_each_fit && broadcasts(&array.shape, &self.shape) => {
-                Ok(Datum::Aligned(along(&array, self.order())))
+                Ok(Datum::Aligned(array.with_axes(self.order())))
             }
             other => Ok(other),
         }
@@ -280,8 +280,8 @@ impl Aligner<'_> {
     fn beside(&self, name: &str, datum: Datum) -> Result<Datum> {
         let Datum::Whole(array) = datum else { return Ok(datum) };
         let aligned = match (&array.shape[..], &self.axes[..]) {
-            (&[length], &[axis]) if length == self.shape[axis] => padded(&array, self.shape.len()),
-            (shape, _) if broadcasts(shape, &self.shape) => along(&padded(&array, self.shape.len()), self.order()),
+            (&[length], &[axis]) if length == self.shape[axis] => array.with_rank(self.shape.len()),
+            (shape, _) if broadcasts(shape, &self.shape) => array.with_rank(self.shape.len()).with_axes(self.order()),
             (shape, _) => {
                 let (own, all) = (Shown(shape), Shown(&self.shape));
                 return Err(Error::Shape(format!(
@@ -289,7 +289,7 @@ impl Aligner<'_> {
                 )));
             }
         };
-        Ok(Datum::Aligned(without_repeats(aligned)))
+        Ok(Datum::Aligned(aligned.without_repeats()))
     }
 
     /// A value for each fit. It may have kept the axes of the observations, with a length of 1.
@@ -299,7 +299,7 @@ impl Aligner<'_> {
             number => return Ok(number),
         };
         if array.shape.len() == self.shape.len() && self.axes.iter().all(|&axis| array.shape[axis] == 1) {
-            array = along(&array, self.fit_axes.iter().copied());
+            array = array.with_axes(self.fit_axes.iter().copied());
         }
         let fits: Dims<usize> = self.fit_axes.iter().map(|&axis| self.shape[axis]).collect();
         if !broadcasts(&array.shape, &fits) {
@@ -308,7 +308,7 @@ impl Aligner<'_> {
                 "a start or a bound of `{name}` has the shape {own}, but the fits have {fits}"
             )));
         }
-        Ok(Datum::Aligned(padded(&array, fits.len())))
+        Ok(Datum::Aligned(array.with_rank(fits.len())))
     }
 
     fn parameter(&mut self, problem: &Problem, name: &str, start: &Arg) -> Result<Parameter<Datum>> {
@@ -342,33 +342,4 @@ fn number(datum: &Datum) -> Option<f64> {
 
 fn broadcasts(shape: &[usize], to: &[usize]) -> bool {
     shape.len() <= to.len() && shape.iter().rev().zip(to.iter().rev()).all(|(own, to)| own == to || *own == 1)
-}
-
-/// The array with these of its axes, in this order. Along any other, it is taken at the first position.
-pub(super) fn along(array: &Strided, axes: impl Iterator<Item = usize>) -> Strided {
-    let (shape, strides) = axes.map(|axis| (array.shape[axis], array.strides[axis])).unzip();
-    Strided { shape, strides, ..*array }
-}
-
-/// The part of an array at some position along its first axes. Along one of length 1, every position is the first.
-pub(super) fn at(array: &Strided, position: &[usize]) -> Strided {
-    let offset =
-        |(axis, &at): (usize, &usize)| if array.shape[axis] == 1 { 0 } else { at as isize * array.strides[axis] };
-    let origin = array.origin + position.iter().enumerate().map(offset).sum::<isize>();
-    Strided { origin, ..along(array, position.len()..array.shape.len()) }
-}
-
-/// The array with first axes of length 1, so that it has so many.
-fn padded(array: &Strided, rank: usize) -> Strided {
-    let own = std::iter::zip(array.shape.iter().copied(), array.strides.iter().copied());
-    let (shape, strides) = std::iter::repeat_n((1, 0), rank - array.shape.len()).chain(own).unzip();
-    Strided { shape, strides, ..*array }
-}
-
-/// The array with a length of 1 along each axis that only repeats its elements.
-fn without_repeats(mut array: Strided) -> Strided {
-    for (extent, _) in array.shape.iter_mut().zip(&array.strides).filter(|&(_, &stride)| stride == 0) {
-        *extent = (*extent).min(1);
-    }
-    array
 }

@@ -7,7 +7,7 @@
 use std::iter::zip;
 
 use super::Outcome;
-use super::data::{Data, Datum, NewInputs, Observations, Parameter, along, at};
+use super::data::{Data, Datum, NewInputs, Observations, Parameter};
 use super::search::Search;
 use super::sums::{Model, Reading, Sums};
 use super::values::Values;
@@ -61,7 +61,7 @@ pub(super) fn run(model: &Evaluator, data: &Data, settings: &Call, mut table: Vi
 fn unfinished(model: &Evaluator, table: &Strided, settings: &Call) -> Result<Vec<usize>> {
     let program =
         model.derived("fit unfinished", |_| Ok(format!("outcome == {}", Outcome::Unfinished as u8).parse()?))?;
-    let outcomes = View::wrap(at(table, &[table.shape[0] - 1]));
+    let outcomes = View::wrap(table.at(&[table.shape[0] - 1]));
     let flags = program.run(&settings.clone().arg(outcomes))?;
     let mut positions = Vec::new();
     // Few are set, so whole runs are passed over.
@@ -128,7 +128,7 @@ impl Kernel<'_> {
             let kept = (0..array.shape.len()).filter(is_kept);
             let fit_axes = kept.clone().filter(|&axis| axis < rank && chosen.is_some()).collect();
             let axes = kept.clone().filter_map(|axis| axis.checked_sub(rank)).collect();
-            (Form { is_float, fit_axes, axes }, Datum::Aligned(along(array, kept)))
+            (Form { is_float, fit_axes, axes }, Datum::Aligned(array.with_axes(kept)))
         };
         let parameters = Vec::from_iter(data.parameters.iter().map(|parameter| parameter.map(with_form)));
         let observations = data.observations.map(with_form);

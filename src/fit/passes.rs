@@ -6,8 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use super::Outcome;
-use super::data::{Data, Datum, NewInputs, Parameter, along, at};
+use super::data::{Data, Datum, NewInputs, Parameter};
 use super::search::Search;
 use super::sums::{Model, Reading, Sums};
 use super::values::Values;
@@ -86,7 +85,7 @@ impl Programs {
     /// Runs the fit at this position, and writes its column of the table.
     fn run(&self, data: &Data, position: &[usize], settings: &Call, table: &Strided) -> Result<()> {
         let own = |datum: &Datum| match datum {
-            Datum::Aligned(array) => Datum::Aligned(at(array, position)),
+            Datum::Aligned(array) => Datum::Aligned(array.at(position)),
             shared => shared.clone(),
         };
         let parameters = Vec::from_iter(data.parameters.iter().flat_map(Parameter::iter).map(own));
@@ -107,13 +106,12 @@ impl Programs {
             ..Call::new().contract(settings.contract)
         };
         let (mut search, mut iterations) = (compute(&self.begin, &[], &[], &aside)?, 0);
-        // The outcome is the last value of a search.
-        while iterations < data.max_iterations && search.last() == Some(&f64::from(Outcome::Unfinished as u8)) {
+        while iterations < data.max_iterations && Search::is_unfinished_in(&search) {
             settings.control.check()?;
             let sums = compute(&self.measure, &[&search], &observations, settings)?;
             (search, iterations) = (compute(&self.advance, &[&search, &sums], &[], &aside)?, iterations + 1);
         }
-        let column = at(&along(table, (1..table.shape.len()).chain([0])), position);
+        let column = table.with_axes((1..table.shape.len()).chain([0])).at(position);
         write(&self.report, &[&search, &[iterations.into()]], &[], &aside, &mut ViewMut::wrap(column))
     }
 }

@@ -10,7 +10,7 @@ use super::data::Parameter;
 use super::step::{Proposal, Region, Step};
 use super::sums::Sums;
 use super::triangle::Triangle;
-use super::values::{Values, any, dot, real};
+use super::values::{Values, any, real, weighted_squares};
 use crate::{Expr, Result};
 
 /// The first radius of a cautious search, in lengths of the start.
@@ -19,6 +19,11 @@ const CAUTIOUS: f64 = 0.1;
 const CLEARANCE: f64 = 1e-6;
 /// The most times that the sums at one point are taken again in a better basis. Each gains about six digits.
 const MOST_REFINEMENTS: f64 = 3.0;
+/// A step is taken if it lowers the sum of squares by this share of what it promised.
+const LEAST_GAIN: f64 = 1e-4;
+/// The radius shrinks after a step that gains less than the first share of that, and grows from the second on.
+const POOR_GAIN: f64 = 0.25;
+const GOOD_GAIN: f64 = 0.75;
 
 /// A fit has converged once a step could lower the sum of squares by no more than this share of it. Each parameter is
 /// then nearer to the minimum than 10^-7 of its error, times the root of the count of observations.
@@ -29,6 +34,8 @@ const TOLERANCE_AHEAD: f64 = 1e-10;
 const SHORT_STEP: f64 = 3e-9;
 /// The sum of squares is level if no parameter could lower it by more than this share, with the others held.
 const LEVEL: f64 = 1e-11;
+/// A fit is as good as exact if the squared residuals are no more than this share of the squared observations.
+const NEARLY_EXACT: f64 = 1e-12;
 /// The model's values are taken to be off by this share of their size.
 const ROUNDING: f64 = 2.0 * f64::EPSILON;
 /// A fit is singular if the other parameters inflate the variance of one so many times. Four digits of it are left then.
@@ -84,11 +91,6 @@ fn first_of<const N: usize>(outcomes: [(Expr, Outcome); N], otherwise: Expr) -> 
     outcomes.into_iter().rfold(otherwise, |later, (holds, outcome)| holds.select(number_of(outcome), later))
 }
 
-/// The sum of the squares of `values`, each with its weight.
-fn weighted_squares(weights: &[Expr], values: &[Expr]) -> Expr {
-    dot(real(0.0), zip(weights, values).map(|(&weight, &value)| (weight * value, value)))
-}
-
 impl Search {
     pub fn new(parameters: &[Parameter<Expr>]) -> Search {
         // Bounds that leave no room can come in arrays, and fail only their own fits.
@@ -133,6 +135,11 @@ impl Search {
         self.outcome.equal(number_of(Outcome::Unfinished))
     }
 
+    /// The same on the host, given a number for each of a search's [values](Values::values). The outcome is the last.
+    pub fn is_unfinished_in(numbers: &[f64]) -> bool {
+        numbers.last() == Some(&f64::from(Outcome::Unfinished as u8))
+    }
+
     /// Where the next sums are to be taken, and in which basis.
     pub fn point_and_basis(&self) -> (&[Expr], Triangle) {
         (&self.step.end, self.triangle.if_else(self.refinements.gt(0.0), &Triangle::empty(self.best.len())))
@@ -142,7 +149,7 @@ impl Search {
     pub fn advance(&self, parameters: &[Parameter<Expr>], sums: &Sums) -> Result<Search> {
         let (is_finite, is_first) = (sums.is_finite(), self.rss.isinf());
         let gain = self.rss - sums.rss();
-        let is_accepted = is_finite & (gain.gt(self.step.gain.abs() * 1e-4) | self.refinements.gt(0.0));
+        let is_accepted = is_finite & (gain.gt(self.step.gain.abs() * LEAST_GAIN) | self.refinements.gt(0.0));
         let mut next = self.moved(sums).if_else(is_accepted, &Search { refinements: real(0.0), ..self.clone() });
         next.observations = sums.count;
         next.first_size = is_first.select(sums.rss() + sums.observed, self.first_size);
@@ -163,7 +170,8 @@ impl Search {
         let has_arrived = is_measured & (ideal_gain.le(resolution) | is_closing_in);
         // At a corner of the model, or where its rounding is coarse, no step works although the minimum is near.
         let is_stuck = !is_accepted & is_damped & step.gain.abs().le(resolution);
-        let is_near = share.le((4.0 / sums.count).min(0.5)) | next.rss.le(sums.observed * 1e-12);
+        // It is near if the step that is left would be within about two standard errors.
+        let is_near = share.le((4.0 / sums.count).min(0.5)) | next.rss.le(sums.observed * NEARLY_EXACT);
         // Where two columns become parallel at the minimum, the linear model promises a gain that is not there.
         let is_near = is_near | next.is_level(&columns) & resolution.le(next.rss * (2.0 * TOLERANCE));
         let has_ended = has_arrived | is_stuck;
@@ -211,8 +219,8 @@ impl Search {
         let Step { length, slope, gain: promised, .. } = self.step;
         // The minimum of the parabola that has the slope at the start of the step, and the value at its end.
         let shrunk = (slope / slope.fma(2.0, -gain)).fmax(0.1).min(0.5) * length.min(self.radius);
-        let grown = gain.ge(promised * 0.75).select(self.radius.max(length * 2.0), self.radius);
-        let is_fair = promised.gt(0.0) & gain.gt(promised * 0.25);
+        let grown = gain.ge(promised * GOOD_GAIN).select(self.radius.max(length * 2.0), self.radius);
+        let is_fair = promised.gt(0.0) & gain.gt(promised * POOR_GAIN);
         self.refinements.gt(0.0).select(self.radius, is_fair.select(grown, shrunk))
     }
 
@@ -224,15 +232,21 @@ impl Search {
 
     /// Whether some parameter has no effect of its own at the best point, given the squared lengths of the `columns`.
     fn has_idle_parameter(&self, parameters: &[Parameter<Expr>], columns: &[Expr], sums: &Sums) -> Expr {
+        /// A column has faded if its square has shrunk to this share of its greatest, allowing for the whole fit's scale.
+        const FADED: f64 = 1e-14;
+        /// A parameter's *effect* is the square of its column times its value. It is slight below this share of the
+        /// squared observations and residuals, and unseen below the next share of the squared residuals alone.
+        const SLIGHT: f64 = 1e-10;
+        const UNSEEN: f64 = 1e-16;
         let size = self.rss + sums.observed;
         let is_idle = |at: usize| {
             let (column, value, start) = (columns[at], self.best[at], parameters[at].start);
             // The search has switched it off, as it does a rate whose amplitude goes to 0.
-            let has_faded = (column * (self.first_size / size)).lt(self.squared_scales[at] * 1e-14);
+            let has_faded = (column * (self.first_size / size)).lt(self.squared_scales[at] * FADED);
             // It never had any, as with a peak that starts far from the data.
-            let is_unseen = start.not_equal(0.0) & (column * start * start).lt(self.rss * 1e-16);
+            let is_unseen = start.not_equal(0.0) & (column * start * start).lt(self.rss * UNSEEN);
             let effect = column * value * value;
-            has_faded & effect.lt(size * 1e-10) | is_unseen & effect.lt(self.rss * 1e-16)
+            has_faded & effect.lt(size * SLIGHT) | is_unseen & effect.lt(self.rss * UNSEEN)
         };
         any(self.triangle.dependent().chain((0..columns.len()).map(is_idle)))
     }

@@ -11,7 +11,7 @@ use std::iter::zip;
 
 use super::data::Parameter;
 use super::triangle::Triangle;
-use super::values::{Values, any, dot, real};
+use super::values::{Values, any, real, weighted_squares};
 use crate::{DType, Expr, Result};
 
 /// A step may be this many times as long as the radius.
@@ -133,7 +133,7 @@ impl Region<'_> {
     }
 
     fn squared_length(&self, changes: &[Expr]) -> Expr {
-        dot(real(0.0), zip(self.squared_scales, changes).map(|(&scale, &change)| (scale * change, change)))
+        weighted_squares(self.squared_scales, changes)
     }
 
     fn is_too_long(&self, changes: &[Expr]) -> Expr {

@@ -72,6 +72,11 @@ pub(super) fn dot(start: Expr, pairs: impl IntoIterator<Item = (Expr, Expr)>) ->
     pairs.into_iter().fold(start, |sum, (a, b)| a.fma(b, sum))
 }
 
+/// The sum of the squares of `values`, each with its weight.
+pub(super) fn weighted_squares(weights: &[Expr], values: &[Expr]) -> Expr {
+    dot(real(0.0), zip(weights, values).map(|(&weight, &value)| (weight * value, value)))
+}
+
 pub(super) fn any(conditions: impl IntoIterator<Item = Expr>) -> Expr {
     conditions.into_iter().reduce(|any, condition| any | condition).unwrap_or_else(|| false.into())
 }

@@ -25,12 +25,6 @@ pub(crate) struct Run<'a> {
     pub count: usize,
 }
 
-/// Where an operand has its element for an index.
-#[inline]
-pub(crate) fn position(operand: &Operand, index: &[usize]) -> isize {
-    operand.position(index)
-}
-
 #[inline(always)]
 pub(crate) fn address<T>(position: isize) -> *mut T {
     std::ptr::with_exposed_provenance_mut(position as usize)
@@ -44,7 +38,7 @@ impl Run<'_> {
         let last = self.shape.len() - 1;
         let length = self.shape[last];
         if self.count <= length - self.index[last] {
-            return row(position(operand, self.index), 0, self.count, 1);
+            return row(operand.position(self.index), 0, self.count, 1);
         }
         let (mut index, mut done) = (dims(self.index), 0);
         while done < self.count {
@@ -59,7 +53,7 @@ impl Run<'_> {
             } else {
                 ((self.count - done) / length).min(self.shape[last - 1] - index[last - 1])
             };
-            row(position(operand, &index), done, count, rows);
+            row(operand.position(&index), done, count, rows);
             (done, index[last - 1], index[last]) = (done + rows * count, index[last - 1] + rows, 0);
         }
     }
