@@ -1,10 +1,11 @@
 //! The form of plans: what makes them fast.
 
+use pointfuse_dyn::Operation;
 use pointfuse_dyn::arrange::Argument;
 use pointfuse_dyn::ir::{Kernel, Op, Ty, Value};
 use pointfuse_dyn::plan::{Array, Plan, Signature, Sink, Source};
 
-use crate::{arranged, arranged_for, parse, plan, signature};
+use crate::{arranged, arranged_for, parse, plan, signature, value_of};
 
 fn count(kernel: &Kernel, op: Op) -> usize {
     kernel.insts().iter().filter(|inst| inst.op == op).count()
@@ -213,4 +214,22 @@ fn the_parts_of_draws_take_any_real_type() {
             assert_eq!(plan(text, arguments).unwrap().stages[0].kernel.verify(), Ok(()), "{text} of {arguments}");
         }
     }
+}
+
+#[test]
+fn evaluating_the_graph_gives_the_bits_of_the_plan() {
+    let mut evaluated = Vec::new();
+    for row in Operation::all().iter().filter(|row| (1..=2).contains(&row.arity())) {
+        let function = parse(&format!("input x, y; {}({})", row.name(), ["x", "y"][..row.arity()].join(", ")));
+        for arguments in [[0.3, -1.7], [2.5, 0.25], [-1e22, 3.0], [-0.0, f64::INFINITY]] {
+            let Some(direct) = function.eval_doubles(&arguments) else { continue };
+            let planned = value_of(&function, &arguments);
+            assert!(
+                direct.to_bits() == planned.to_bits() || direct.is_nan() && planned.is_nan(),
+                "{row:?}{arguments:?}"
+            );
+            evaluated.push(row.name());
+        }
+    }
+    assert!(["add", "pow", "exp", "atan2", "atanh"].iter().all(|name| evaluated.contains(name)));
 }

@@ -44,7 +44,7 @@ impl Graph {
 }
 
 impl Node {
-    /// Whether it makes missing values or asks about them, so that its function must be [split].
+    /// Whether it makes missing values or asks about them, so that its function must be [split()].
     pub fn is_about_missing(self) -> bool {
         use Op::*;
         matches!(self, Node::Apply(ValidWhere | OnlyWhere | SkipNan | WithRank | IsNull | Coalesce, _))
