@@ -1,7 +1,7 @@
 //! Sends each pass to where it should finish first.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use pointfuse_dyn::ir::{self, Cost};
@@ -118,9 +118,11 @@ pub(super) fn plan_chain(chain: &Chain) -> Result<Option<ChainLaunch>> {
     if let Some(device) = chain.links.iter().flat_map(|link| link.layout.spaces()).find_map(Space::device) {
         return Gpu::with_id(device).plan_chain(chain);
     }
+    // Asking reads several files.
+    static CORES: OnceLock<f64> = OnceLock::new();
+    let count = || std::thread::available_parallelism().map_or(1, usize::from) as f64;
     let suits_gpu = |Link { kernel, layout, .. }: &Link| {
-        let threads = std::thread::available_parallelism().map_or(1, usize::from) as f64;
-        let estimate = Estimate { threads, ..Estimate::new(kernel.cost(), layout) };
+        let estimate = Estimate { threads: *crate::fork::once(&CORES, count), ..Estimate::new(kernel.cost(), layout) };
         let sending = LAUNCHING + layout.points() as f64 * estimate.bytes * TRANSFER;
         kernel.has_loop() || sending < estimate.on_cpu(layout.points())
     };
