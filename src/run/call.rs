@@ -147,7 +147,7 @@ impl<'a> Call<'a> {
         self
     }
 
-    /// Fails the run with [`Error::StepCap`] if an element needs more loop steps than this.
+    /// Fails the run with [`Error::StepCap`](crate::Error::StepCap) if an element needs more loop steps than this.
     pub fn step_cap(mut self, steps: u64) -> Self {
         self.step_cap = Some(steps);
         self

@@ -107,7 +107,7 @@ impl<R: Real> Power<R> {
         }
     }
 
-    /// A number near 1 and the power of two that it is to be [`scaled`](Float::scaled) by.
+    /// A number near 1 and the power of two that it is to be scaled by.
     #[inline(always)]
     pub fn parts(self) -> (R, R) {
         if R::SINGLE {
