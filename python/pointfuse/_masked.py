@@ -12,8 +12,13 @@ from ._native import Function
 
 def run(function: Function, values: list[Any], out: Outs, settings: Settings) -> list[Any]:
     unmasked = False if _missing.needs_flags(function) else None
-    masks = [(unmasked if x.mask is np.ma.nomask else x.mask) if is_masked(x) else None for x in values]
-    arguments = [value.data if is_masked(value) else value for value in values]
+    arguments, masks, fills = list(values), list[Any]([None] * len(values)), []
+    for at, value in enumerate(values):
+        if is_masked(value):
+            mask = np.ma.getmask(value)
+            arguments[at], masks[at] = value.data, unmasked if mask is np.ma.nomask else mask
+            if _has_own_fill(value):
+                fills.append(value.fill_value)
     arguments += [mask for mask in masks if mask is not None]
     gives_masks = settings.gives_masks is not False if out is None else _are_masked(out)
     inputs: tuple[_missing.Flags, ...] = tuple(None if mask is None else "mask" for mask in masks)
@@ -23,7 +28,6 @@ def run(function: Function, values: list[Any], out: Outs, settings: Settings) ->
         return _dispatch.run(flagged.function, arguments, out, settings)
     if out is not None:
         return _write(flagged, arguments, out, settings)
-    fills = [value.fill_value for value in values if is_masked(value) and _has_own_fill(value)]
     results = _dispatch.run(flagged.function, arguments, None, settings)
     return [
         (np.ma.masked if mask else data) if gives_scalars and data.ndim == 0 else _masked(data, mask, fills)

@@ -1,7 +1,15 @@
 //! What a program keeps from one call to the next must never change a result.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use pointfuse::backend::{Device, DeviceKernel, Launch, PassLayout};
+use pointfuse::ir::Kernel;
 use pointfuse::prelude::*;
-use pointfuse::{Arg, Array, Call, Cpu, DType, Error, Function, OutRef, Prepared, Range, Scalar, Tier, View, ViewMut};
+use pointfuse::{
+    Arg, Array, Call, Cpu, DType, Error, Evaluator, Function, OutRef, Prepared, Range, Scalar, Tier, View, ViewMut,
+};
 use rand::prelude::*;
 
 use crate::{numbers, programs};
@@ -94,4 +102,43 @@ fn a_stacked_view_takes_several_outputs() {
         job.write(&mut [OutRef::from(&mut entries).stacked(2), (&mut vector).into()]).unwrap();
         assert_eq!((matrix, last), ([10.0, 11.0, 12.0, 13.0, 20.0, 21.0, 22.0, 23.0], [14.0, 24.0]));
     }
+}
+
+/// A device that computes nothing, and counts the kernels that it loads and the passes that it plans.
+#[derive(Clone, Default)]
+struct Counting {
+    loads: Arc<AtomicUsize>,
+    plans: Arc<AtomicUsize>,
+}
+
+impl Device for Counting {
+    fn load(&self, _: &Arc<Kernel>) -> pointfuse::Result<Arc<dyn DeviceKernel>> {
+        self.loads.fetch_add(1, Relaxed);
+        Ok(Arc::new(self.clone()))
+    }
+}
+
+impl DeviceKernel for Counting {
+    fn plan(self: Arc<Self>, _: &Arc<PassLayout>) -> pointfuse::Result<Launch> {
+        self.plans.fetch_add(1, Relaxed);
+        Ok(Box::new(|_| Ok(())))
+    }
+}
+
+#[test]
+fn the_stages_of_an_unrolled_loop_share_their_kernels() {
+    let (function, device) = (("x = x - mean(x)\n".repeat(300) + "x").parse().unwrap(), Counting::default());
+    Evaluator::new(&function, device.clone()).run(&(&numbers(100)).into()).unwrap();
+    assert!(device.plans.load(Relaxed) >= 300 && device.loads.load(Relaxed) < 30);
+}
+
+#[test]
+fn a_small_function_plans_each_of_many_lengths_once() {
+    let (data, device) = (numbers(300), Counting::default());
+    let program = Evaluator::new(&"x + 1".parse().unwrap(), device.clone());
+    for length in (1..=300).chain(1..=300) {
+        program.run(&data[..length].into()).unwrap();
+    }
+    Prepared::new(&program, &data[..7].into(), &[]).unwrap().run(&data[..7].into()).unwrap();
+    assert_eq!(device.plans.load(Relaxed), 300);
 }
