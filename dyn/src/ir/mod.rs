@@ -3,6 +3,7 @@
 //! A [`Kernel`] is a list of instructions in static single assignment form that says what happens at
 //! one point. Back ends run it on many points at once, each in its own lane.
 
+mod bounds;
 mod build;
 mod closure;
 mod cost;

@@ -16,7 +16,7 @@ impl Builder {
 
     /// The operand of `value`, if it is the result of the unary `op`.
     #[inline]
-    fn under(&self, op: Op, value: Value) -> Option<Value> {
+    pub(super) fn under(&self, op: Op, value: Value) -> Option<Value> {
         let inst = self.inst(value);
         (inst.op == op).then_some(inst.args[0])
     }
@@ -36,8 +36,8 @@ impl Builder {
             inst.args.swap(0, 1);
             known.swap(0, 1);
         }
-        if let Some(choice) = self.with_both_choices(inst, known) {
-            return choice;
+        if let Some(known) = self.with_both_choices(inst, known).or_else(|| self.settled_by_bounds(inst)) {
+            return known;
         }
         let rewritten = match inst.op {
             Op::Select => self.rewrite_select(inst, known),

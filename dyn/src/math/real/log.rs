@@ -123,7 +123,7 @@ impl<R: Real> Split<R> {
 #[inline(always)]
 pub(in crate::math) fn or_special_log<R: Real>(x: R, usual: R) -> R {
     let special = R::select(x.is(0.0), lit(f64::NEG_INFINITY), lit(f64::NAN));
-    R::select(x.over(0.0), R::select(x.under(f64::INFINITY), usual, x), special)
+    R::select(x.le(lit(0.0)), special, R::select(x.under(f64::INFINITY), usual, x))
 }
 
 /// The natural logarithm.
