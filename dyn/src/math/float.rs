@@ -104,14 +104,13 @@ pub trait Float: Real {
     /// The polynomial with these coefficients, lowest power first.
     #[inline(always)]
     fn poly(self, coefficients: Both<&[f64]>) -> Self {
-        horner(self, Self::of(coefficients), 1.0)
+        horner(self, Self::of(coefficients))
     }
 
     /// The ratio of two polynomials.
     #[inline(always)]
     fn ratio(self, coefficients: Both<[&[f64]; 2]>) -> Self {
-        let [numerator, denominator] = Self::of(coefficients);
-        horner(self, numerator, 1.0) / horner(self, denominator, 1.0)
+        rational(self, Self::of(coefficients))
     }
 
     /// 2^`self`, for the exponent of a normal number.
@@ -159,9 +158,21 @@ pub trait Float: Real {
 
 impl<R: Real> Float for R {}
 
-/// `scale` times a polynomial in `x`, where `scale` is a power of two.
+/// The polynomial in `x` with these coefficients, lowest power first.
 #[inline(always)]
-pub fn horner<R: Real>(x: R, coefficients: &[f64], scale: f64) -> R {
+pub fn horner<R: Real>(x: R, coefficients: &[f64]) -> R {
+    scaled_horner(x, coefficients, 1.0)
+}
+
+/// The ratio of two such polynomials.
+#[inline(always)]
+pub fn rational<R: Real>(x: R, [numerator, denominator]: [&[f64]; 2]) -> R {
+    horner(x, numerator) / horner(x, denominator)
+}
+
+/// Such a polynomial times `scale`, which is a power of two.
+#[inline(always)]
+pub fn scaled_horner<R: Real>(x: R, coefficients: &[f64], scale: f64) -> R {
     let mut power = coefficients.len() - 1;
     let mut sum = lit::<R>(coefficients[power] * scale);
     while power > 0 {
@@ -174,9 +185,9 @@ pub fn horner<R: Real>(x: R, coefficients: &[f64], scale: f64) -> R {
 /// The polynomial in `x` whose coefficients are the polynomials `rows` in `y`.
 #[inline(always)]
 pub fn surface<R: Real>(x: R, y: R, rows: &[&[f64]]) -> R {
-    let mut sum = horner(y, rows[rows.len() - 1], 1.0);
+    let mut sum = horner(y, rows[rows.len() - 1]);
     for power in (0..rows.len() - 1).rev() {
-        sum = sum.fma(x, horner(y, rows[power], 1.0));
+        sum = sum.fma(x, horner(y, rows[power]));
     }
     sum
 }

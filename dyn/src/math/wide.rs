@@ -87,12 +87,18 @@ impl<R: Real> Wide<R> {
         self.hi + self.lo
     }
 
+    /// A first guess at the quotient, what that leaves of the dividend, and about the inverse of the divisor.
+    #[inline(always)]
+    fn first_quotient(self, divisor: Self) -> [R; 3] {
+        let inverse = lit::<R>(1.0) / divisor.hi;
+        let guess = self.hi * inverse;
+        [guess, (-guess).fma(divisor.lo, (-guess).fma(divisor.hi, self.hi) + self.lo), inverse]
+    }
+
     /// The quotient, as a plain number.
     #[inline(always)]
     pub fn quotient(self, divisor: Self) -> R {
-        let inverse = lit::<R>(1.0) / divisor.hi;
-        let guess = self.hi * inverse;
-        let residual = (-guess).fma(divisor.lo, (-guess).fma(divisor.hi, self.hi) + self.lo);
+        let [guess, residual, inverse] = self.first_quotient(divisor);
         residual.fma(inverse, guess)
     }
 
@@ -107,9 +113,8 @@ impl<R: Real> Wide<R> {
     /// The quotient.
     #[inline(always)]
     pub fn over(self, divisor: Self) -> Self {
-        let inverse = lit::<R>(1.0) / divisor.hi;
-        let hi = self.hi * inverse;
-        Wide { hi, lo: (-hi).fma(divisor.lo, (-hi).fma(divisor.hi, self.hi) + self.lo) * inverse }
+        let [guess, residual, inverse] = self.first_quotient(divisor);
+        Wide { hi: guess, lo: residual * inverse }
     }
 
     /// The square root of a positive number.

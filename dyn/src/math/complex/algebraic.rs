@@ -74,8 +74,7 @@ pub fn div<R: Real>(z: Cx<R>, w: Cx<R>) -> Cx<R> {
         let ((dividend, high), (divisor, low)) = (normalised(z, R::MAX_EXP * 3 / 4 - 4), normalised(w, R::MAX_EXP / 4));
         let near = plain_quotient(dividend, divisor);
         let quotient = Cx { re: near.re.scaled(high - low), im: near.im.scaled(high - low) };
-        let undefined = Cx { re: lit(f64::NAN), im: lit(f64::NAN) };
-        let quotient = Cx::select(z.is_infinite() & w.is_infinite(), undefined, quotient);
+        let quotient = Cx::select(z.is_infinite() & w.is_infinite(), Cx::undefined(), quotient);
         Cx::select(w.is_zero(), div_real(z, c), quotient).pair()
     }))
 }

@@ -10,7 +10,7 @@ use crate::math::fitted::{ERF_SERIES, FADDEEVA_WEIGHTS, INVERSE_SQRT_2};
 use crate::math::float::{Float, lit, two_to};
 use crate::math::lane::Real;
 use crate::math::precise::Exponential;
-use crate::math::real::trig::{Angle, parity_sign, sin_pi_near_zero};
+use crate::math::real::trig::{Angle, cos_pi_near_zero, parity_sign, sin_pi_near_zero};
 use crate::math::real::{exp, expm1, isinf, isnan};
 use crate::math::wide::Wide;
 
@@ -45,7 +45,7 @@ impl<D: Real> Rule<D> {
         Rule {
             sum: Cx { re: sum.re * y, im: sum.im * x }.times(D::select(z.is_infinite(), lit(0.0), scale)),
             decay: D::select(y.under(TAU), exp(y * (-4.0 * PI)), lit(0.0)),
-            turn: Cx { re: sin_pi_near_zero(lit::<D>(0.5) - phase.abs()), im: sin_pi_near_zero(phase) },
+            turn: Cx { re: cos_pi_near_zero(phase), im: sin_pi_near_zero(phase) },
         }
     }
 
@@ -78,8 +78,7 @@ fn faddeeva<D: Real>(z: Cx<D>, nudge: D) -> Cx<D> {
     let factor = Cx::select(is_below, Cx::from_real(lit(2.0)) - rule.pole().0, rule.pole().0);
     let gaussian = Cx::select(is_below | rule.decay.over(0.0), times_gaussian(factor, folded, nudge), zero);
     let value = Cx::select(is_below, (gaussian - rule.sum).conj(), gaussian + rule.sum);
-    let undefined = Cx { re: lit(f64::NAN), im: lit(f64::NAN) };
-    Cx::select(isnan(z.re) | isnan(z.im), undefined, Cx { re: value.re, im: value.im.flipped(z.re.to_bits()) })
+    Cx::select(isnan(z.re) | isnan(z.im), Cx::undefined(), Cx { re: value.re, im: value.im.flipped(z.re.to_bits()) })
 }
 
 /// Faddeeva's function.
@@ -100,11 +99,7 @@ fn erf_of_double<D: Real>(z: Cx<D>) -> Cx<D> {
     let level = Cx { re: -expm1(folded.re * (-8.0 * PI)) / norm, im: pole.im };
     let far = level - times_gaussian(rule.sum.conj(), folded, lit(0.0));
     let far = Cx::select(z.re.is(0.0) & isinf(z.im), folded, far);
-    let far = Cx::select(
-        (isinf(z.re) & isinf(z.im)) | isnan(z.re) | isnan(z.im),
-        Cx { re: lit(f64::NAN), im: lit(f64::NAN) },
-        far,
-    );
+    let far = Cx::select((isinf(z.re) & isinf(z.im)) | isnan(z.re) | isnan(z.im), Cx::undefined(), far);
 
     let near = folded.fused_product(folded.fused_product(folded).polynomial(ERF_SERIES));
     let value = Cx::select(folded.re.fma(folded.re, folded.im * folded.im).under(0.25), near, far);

@@ -242,7 +242,7 @@ fn power<R: Real>(z: Cx<R>, w: Cx<R>, exponent: Cx<R>) -> Cx<R> {
     let of_zero = R::select(w.re.over(0.0), lit(0.0), lit(f64::NAN));
     let value = Cx::select(z.is_zero(), Cx { re: of_zero, im: of_zero }, exp(exponent));
     let value = Cx::select(w.is_zero(), Cx::from_real(lit(1.0)), value);
-    let is_count = w.im.is(0.0) & w.re.round().eq(w.re) & w.re.abs().under(FEW_FACTORS) & !z.is_zero();
+    let is_count = w.im.is(0.0) & w.re.is_whole() & w.re.abs().under(FEW_FACTORS) & !z.is_zero();
     Cx::from_pair(patch!(is_count, value.pair(), [z.re, z.im, w.re], |[re, im, n]| small_power(Cx { re, im }, n).pair()))
 }
 

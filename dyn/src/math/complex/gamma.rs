@@ -8,7 +8,7 @@ use crate::math::float::{Float, lit, two_to};
 use crate::math::lane::Real;
 use crate::math::precise::{self, Exponential};
 use crate::math::real::gamma::{PolygammaParts, polygamma_parts};
-use crate::math::real::trig::{Angle, parity_sign, sin_pi_near_zero};
+use crate::math::real::trig::{Angle, cos_pi_near_zero, parity_sign, sin_pi_near_zero};
 use crate::math::real::{atan, expm1, isfinite};
 use crate::math::special::stirling::half_log_tau;
 use crate::math::wide::Wide;
@@ -51,8 +51,7 @@ fn gamma_of_double<D: Real>(z: Cx<D>) -> Cx<D> {
     // Gamma(z) = pi / (sin(pi z) Gamma(1 - z)). The sine is `wave` times e^(pi Im w) / 2.
     let (is_negative, whole) = (z.re.under(0.0), z.re.round());
     let (part, fade) = (z.re - whole, expm1(w.im * (-2.0 * PI)));
-    let wave =
-        Cx { re: sin_pi_near_zero(part) * (fade + 2.0), im: sin_pi_near_zero(lit::<D>(0.5) - part.abs()) * -fade };
+    let wave = Cx { re: sin_pi_near_zero(part) * (fade + 2.0), im: cos_pi_near_zero(part) * -fade };
     let wave = wave.times(parity_sign(whole));
     let above = Cx::select(is_negative, Cx::select(is_small, product.conj(), one).times(lit(2.0 * PI)), one);
     let last = Cx::select(is_negative, wave, Cx::select(is_small, product, one));
@@ -66,13 +65,13 @@ fn gamma_of_double<D: Real>(z: Cx<D>) -> Cx<D> {
     let value = Cx { re: size.times(turned.re), im: size.times(turned.im).flipped(z.im.to_bits()) };
     let is_pole = z.re.le(lit(0.0)) & part.is(0.0) & z.im.is(0.0);
     let is_defined = (is_known | exponent.hi.under(-800.0)) & isfinite(z.re) & !is_pole;
-    Cx::select(is_defined, value, Cx { re: lit(f64::NAN), im: lit(f64::NAN) })
+    Cx::select(is_defined, value, Cx::undefined())
 }
 
 /// The `n`th derivative of digamma, by the method of the real one.
 pub fn polygamma<R: Real>(n: u32, z: Cx<R>) -> Cx<R> {
     let Some(PolygammaParts { terms, series, factorial, cotangent }) = polygamma_parts::<R>(n) else {
-        return Cx { re: lit(f64::NAN), im: lit(f64::NAN) };
+        return Cx::undefined();
     };
     let plus = |z: Cx<R>, addend: f64| Cx { re: z.re + addend, ..z };
     let power = |base: Cx<R>, n: u32| crate::number::product(base, n.into(), Cx::fused_product).unwrap_or(base);

@@ -40,6 +40,7 @@ impl<R: Real> Cx<R> {
     inlined! {
         fn pair(self) -> [R; 2] { [self.re, self.im] }
         fn from_pair([re, im]: [R; 2]) -> Self { Cx { re, im } }
+        fn undefined() -> Self { Cx { re: R::lit(f64::NAN), im: R::lit(f64::NAN) } }
         fn times(self, factor: R) -> Self { Cx { re: self.re * factor, im: self.im * factor } }
         fn conj(self) -> Self { Cx { re: self.re, im: -self.im } }
         fn folded(self) -> Self { Cx { re: self.re.abs(), im: self.im.abs() } }

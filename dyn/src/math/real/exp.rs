@@ -3,7 +3,7 @@
 use std::f64::consts::LOG2_E;
 
 use crate::math::fitted::{EXP, EXP_STEP, EXP_STEP_TAIL, EXP2, EXPM1, LN_2_SHORT};
-use crate::math::float::{Both, Float, horner, lit, two_to};
+use crate::math::float::{Both, Float, lit, scaled_horner, two_to};
 use crate::math::lane::{Int, Lane, Real};
 use crate::math::wide::Wide;
 
@@ -36,7 +36,7 @@ impl<R: Real> Power<R> {
     fn new((steps, bits): (R, R::Int), r: R, slope: Both<&[f64]>, precise: bool) -> Self {
         let rest = if R::SINGLE {
             let scale = two_to(-Self::LIFT);
-            horner(r, slope.0, scale).fma(r, lit(scale))
+            scaled_horner(r, slope.0, scale).fma(r, lit(scale))
         } else if precise {
             r.poly(slope).fma(r, R::entry(EXP_STEP_TAIL, bits))
         } else {

@@ -10,6 +10,7 @@ use crate::math::fitted::{DIGAMMA_GUESS, FACTORIAL, HALF_LOG_TAU, LGAMMA, STIRLI
 use crate::math::float::{Both, Float, horner, lit, two_to};
 use crate::math::lane::Real;
 use crate::math::wide::Wide;
+use crate::number::product;
 
 /// Stirling's series serves from here on.
 const LARGE: f64 = 8.0;
@@ -68,7 +69,7 @@ pub fn lgamma<R: Real>(x: R) -> R {
     patch!(x.under(0.0), [value], [a, value, log_a], |[a, value, log_a]| {
         let sine = sin_pi_near_zero((a - a.round()).abs());
         let reflected = -log(sine * a / PI) - value;
-        [R::select(a.eq(a.round()), lit(f64::INFINITY), R::select(a.under(two_to(-60)), -log_a, reflected))]
+        [R::select(a.is_whole(), lit(f64::INFINITY), R::select(a.under(two_to(-60)), -log_a, reflected))]
     })[0]
 }
 
@@ -117,10 +118,11 @@ pub fn polygamma<R: Real>(n: u32, x: R) -> R {
         return lit(f64::NAN);
     };
     let (negative, one) = (x.under(0.0), lit::<R>(1.0));
+    let whole_power = |base: R, n: u32| product(base, n.into(), |a, b| a * b).unwrap_or(one);
     let start = R::select(negative, one - x, x);
     let y = start + f64::from(terms);
     let inverse = one / y;
-    let rest = horner(inverse * inverse, &series, 1.0).fma(inverse, lit(0.5)) * inverse;
+    let rest = horner(inverse * inverse, &series).fma(inverse, lit(0.5)) * inverse;
     let mut sum = if n == 0 { rest - log(y) } else { (rest + 1.0 / f64::from(n)) * whole_power(inverse, n) };
     for j in (0..terms).rev() {
         sum = sum + whole_power(one / (start + f64::from(j)), n + 1);
@@ -128,11 +130,6 @@ pub fn polygamma<R: Real>(n: u32, x: R) -> R {
     let sign = if n.is_multiple_of(2) { 1.0 } else { -1.0 };
     let part = x - x.round();
     let cot = R::select(part.abs().under(0.25), one / tan(part * PI), tan((lit::<R>(0.5).signed_as(part) - part) * PI));
-    let value = R::select(negative, sum * -factorial - horner(cot, &cotangent, 1.0), sum * (-sign * factorial));
+    let value = R::select(negative, sum * -factorial - horner(cot, &cotangent), sum * (-sign * factorial));
     R::select(negative & (part.is(0.0) | isinf(x)), lit(f64::NAN), value)
-}
-
-/// `base` to a positive power.
-fn whole_power<R: Real>(base: R, n: u32) -> R {
-    (0..n.ilog2()).rev().fold(base, |power, bit| if n >> bit & 1 == 1 { power * power * base } else { power * power })
 }

@@ -43,7 +43,7 @@ pub fn pow_of_literal<R: Real>(x: R, exponent: f64) -> Option<R> {
 #[inline(always)]
 fn minus_one_to<R: Real>(y: R) -> R {
     let half = y * 0.5;
-    R::select(y.round().eq(y), R::select(half.round().eq(half), lit(1.0), lit(-1.0)), lit(f64::NAN))
+    R::select(y.is_whole(), R::select(half.is_whole(), lit(1.0), lit(-1.0)), lit(f64::NAN))
 }
 
 #[inline(always)]

@@ -108,6 +108,12 @@ pub fn sin_pi_near_zero<R: Real>(x: R) -> R {
     x * (x * x).poly(SIN_PI)
 }
 
+/// cos(pi `x`), likewise.
+#[inline(always)]
+pub(in crate::math) fn cos_pi_near_zero<R: Real>(x: R) -> R {
+    sin_pi_near_zero(lit::<R>(0.5) - x.abs())
+}
+
 /// (-1)^`whole`.
 #[inline(always)]
 pub(in crate::math) fn parity_sign<R: Real>(whole: R) -> R {

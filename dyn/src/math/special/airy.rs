@@ -72,10 +72,8 @@ fn far<D: Real>(x: D) -> [D; 4] {
     let zeta = root.times(size + size).divided_by(lit(3.0));
     let inverse = lit::<D>(1.0) / zeta.hi;
     let square = (inverse * inverse).signed_as(x);
-    let (value_even, value_odd) =
-        (horner(square, AIRY_VALUE_EVEN, 1.0) * square, horner(square, AIRY_VALUE_ODD, 1.0) * inverse);
-    let (slope_even, slope_odd) =
-        (horner(square, AIRY_SLOPE_EVEN, 1.0) * square, horner(square, AIRY_SLOPE_ODD, 1.0) * inverse);
+    let (value_even, value_odd) = (horner(square, AIRY_VALUE_EVEN) * square, horner(square, AIRY_VALUE_ODD) * inverse);
+    let (slope_even, slope_odd) = (horner(square, AIRY_SLOPE_EVEN) * square, horner(square, AIRY_SLOPE_ODD) * inverse);
 
     let (sin, cos) = Angle::of_wide(zeta + Wide::half_turns(lit(-0.25))).sin_cos();
     let exponent = zeta.times_exactly(D::select(x.under(0.0), lit(0.0), lit(1.0)));

@@ -6,7 +6,7 @@ use crate::math::fitted::DIGAMMA;
 use crate::math::float::{Float, lit};
 use crate::math::lane::Real;
 use crate::math::real::log::Split;
-use crate::math::real::trig::sin_pi_near_zero;
+use crate::math::real::trig::{cos_pi_near_zero, sin_pi_near_zero};
 use crate::math::wide::Wide;
 
 /// The digamma function. Below -1 it is a difference of two terms, so near its roots there only the absolute error is small.
@@ -23,6 +23,6 @@ pub fn digamma<D: Real>(x: D) -> D {
     let value = D::select(piece.is_last(), Split::of(a).log_plus(fitted.hi), near);
 
     let part = x - x.round();
-    let cotangent = sin_pi_near_zero(lit::<D>(0.5) - part.abs()) / sin_pi_near_zero(part);
+    let cotangent = cos_pi_near_zero(part) / sin_pi_near_zero(part);
     D::select(is_reflected, D::select(part.is(0.0), lit(f64::NAN), cotangent.fma(lit(-PI), value)), value)
 }

@@ -14,7 +14,7 @@ fn integral<D: Real>(m: D, smooth: &'static Pieces, series: &[f64]) -> Wide<D> {
     let rest = lit::<D>(1.0) - m;
     let t = D::select(m.under(0.0), lit::<D>(1.0) / rest, rest);
     let Wide { hi, lo } = smooth.around(t).at(t);
-    Wide::sum(hi, (-log(t)).fma(horner(t, series, 1.0), lo))
+    Wide::sum(hi, (-log(t)).fma(horner(t, series), lo))
 }
 
 /// What an integral at a negative `m` is scaled by: the square root of 1 - `m`. Elsewhere it is 1.

@@ -2,9 +2,8 @@
 
 use std::f64::consts::E;
 
-use super::rational;
 use crate::math::fitted::{INVERSE_E, LAMBERT_LOWER, LAMBERT_UPPER};
-use crate::math::float::{Float, horner, lit};
+use crate::math::float::{Float, horner, lit, rational};
 use crate::math::lane::Real;
 use crate::math::precise;
 use crate::math::real::log::Split;
@@ -25,7 +24,7 @@ fn refined<D: Real>(x: D, guess: D, distance: D) -> D {
     let inverse = lit::<D>(1.0) / (guess + 1.0);
     let first = excess * inverse;
     let correction = (first * first * inverse).fma(inverse.fma(lit(0.5), lit(-1.0 / 3.0)).fma(first, lit(0.5)), first);
-    D::select(distance.abs().under(0.006), horner(distance, &NEAR_BRANCH, 1.0), guess.fma(correction, guess))
+    D::select(distance.abs().under(0.006), horner(distance, &NEAR_BRANCH), guess.fma(correction, guess))
 }
 
 /// The principal branch, which is at least -1.
@@ -33,7 +32,7 @@ pub fn lambertw<D: Real>(x: D) -> D {
     let distance = branch_distance(x);
     let log = Split::of_normal(distance + 1.0).log();
     let guess = log.fma(rational(log, LAMBERT_UPPER), lit(-1.0));
-    let guess = D::select(x.abs().under(0.02), x * horner(x, &[1.0, -1.0, 1.5], 1.0), guess);
+    let guess = D::select(x.abs().under(0.02), x * horner(x, &[1.0, -1.0, 1.5]), guess);
     let value = D::select(x.abs().under(1e-20) | x.is(f64::INFINITY), x, refined(x, guess, distance));
     D::select(distance.eq(distance), value, lit(f64::NAN))
 }

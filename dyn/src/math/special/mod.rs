@@ -23,10 +23,3 @@ pub use self::{
     integrals::*, lambert::*, pieces::Pieces, polynomials::*, zeta::*,
 };
 pub(super) use super::complex::erf::voigt_profile;
-use super::float::horner;
-use super::lane::Real;
-
-/// The ratio of two polynomials, each with its lowest power first.
-fn rational<D: Real>(x: D, [numerator, denominator]: [&[f64]; 2]) -> D {
-    horner(x, numerator, 1.0) / horner(x, denominator, 1.0)
-}

@@ -88,7 +88,8 @@ pub fn eval_legendre<D: Real>(n: D, x: D) -> D {
 
 /// Chebyshev's polynomial of the first kind. That of degree -`n` is the same.
 pub fn eval_chebyt<D: Real>(n: D, x: D) -> D {
-    // Each bit of the degree takes the pair of degrees k and k + 1 to 2k + 1 and one of its neighbours.
+    // Each bit of the degree takes the pair of degrees k and k + 1 to 2k + 1 and one of its neighbours. `leading` is the
+    // degree halved until its whole part is k.
     let (degree, one) = (n.abs(), lit::<D>(1.0));
     let is_valid = is_degree(degree) & x.eq(x);
     let degree = D::select(is_valid, degree, one);
@@ -106,9 +107,15 @@ pub fn eval_chebyt<D: Real>(n: D, x: D) -> D {
     };
     let second = Wide::product(x + x, x).plus(-one);
     let start = [degree * degree.inverse_octave(), one, x, lit(0.0), second.hi, second.lo];
-    let [_, last_bit, odd_hi, odd_lo, hi, lo] = D::repeat(start, |[leading, ..]| leading.lt(degree), step);
-    let value = unless_overflowed(Wide::select(last_bit.is(1.0), Wide { hi: odd_hi, lo: odd_lo }, Wide { hi, lo }));
-    D::select(is_valid, D::select(degree.is(0.0), one, value), lit(f64::NAN))
+    let [_, last_bit, odd_hi, odd_lo, hi, lo] = D::repeat(start, |[leading, ..]| leading.lt(degree * 0.5), step);
+
+    // The last bit needs only one of the two products.
+    let (odd, even, is_odd) = (Wide { hi: odd_hi, lo: odd_lo }, Wide { hi, lo }, !(degree * 0.5).is_whole());
+    let half = Wide::select(last_bit.is(1.0), odd, even);
+    let product = twice_product(Wide::select(is_odd, odd, half), Wide::select(is_odd, even, half));
+    let last_term = D::select(is_odd, x, one);
+    let value = D::select(degree.under(2.0), last_term, unless_overflowed(product.plus(-last_term)));
+    D::select(is_valid, value, lit(f64::NAN))
 }
 
 /// The physicists' Hermite polynomial. It has no negative degrees.

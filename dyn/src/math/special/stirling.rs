@@ -1,8 +1,7 @@
 //! Stirling's formula, arranged so that the large terms of ratios of gamma functions cancel before they are rounded.
 
-use super::rational;
 use crate::math::fitted::{HALF_LOG_TAU, LN_2, STIRLING_FROM_ONE};
-use crate::math::float::{Float, horner, lit, two_to};
+use crate::math::float::{Float, lit, rational, scaled_horner, two_to};
 use crate::math::lane::Real;
 use crate::math::precise::{self, Exponential};
 use crate::math::wide::Wide;
@@ -46,7 +45,7 @@ impl<D: Real> Offset<D> {
 
         // Near the centre those terms cancel, and (t - log(1 + t)) / (t^2 / 2) is a series.
         let t = excess.over(centre);
-        let rest = t.hi * horner(t.hi, &[-1.0 / 3.0, 0.25, -0.2, 1.0 / 6.0, -1.0 / 7.0, 0.125, -1.0 / 9.0], 2.0);
+        let rest = t.hi * scaled_horner(t.hi, &[-1.0 / 3.0, 0.25, -0.2, 1.0 / 6.0, -1.0 / 7.0, 0.125, -1.0 / 9.0], 2.0);
         let near = (excess * t).times_exactly(lit(-0.5)) * Wide::ordered_sum(lit(1.0), rest);
         Wide::select(t.hi.abs().under(two_to(-8)), near.plus(log.hi * -shift), far)
     }

@@ -141,7 +141,7 @@ fn arctangent<D: Real>(rise: Wide<D>, run: Wide<D>) -> Wide<D> {
     let t = above.normalised().over(large + small.times(anchor));
     let square = t.hi * t.hi;
     let series = [-1.0 / 3.0, 1.0 / 5.0, -1.0 / 7.0, 1.0 / 9.0, -1.0 / 11.0, 1.0 / 13.0];
-    let rest = Wide::ordered_sum(t.hi, square.fma(t.hi.fma(horner(square, &series, 1.0), -t.lo), t.lo));
+    let rest = Wide::ordered_sum(t.hi, square.fma(t.hi.fma(horner(square, &series), -t.lo), t.lo));
     let angle = Wide { hi: D::entry(SIXTEENTH_ANGLE, index), lo: D::entry(SIXTEENTH_ANGLE_TAIL, index) } + rest;
     Wide::select(is_steep, Wide::half_turns(lit(0.5)) - angle, angle)
 }

@@ -45,13 +45,13 @@ fn second_kind<D: Real>(x: D, series: D, pieces: &'static Pieces, is_scaled: boo
 #[inline(always)]
 fn k0_series<D: Real>(x: D) -> D {
     let (z, log) = (x * x, Split::of_positive(x).half_log().times_exactly(lit(-2.0)));
-    log.hi + (log.rounded() * z).fma(horner(z, I0_SERIES, 1.0), horner(z, K0_SERIES, 1.0) + log.lo)
+    log.hi + (log.rounded() * z).fma(horner(z, I0_SERIES), horner(z, K0_SERIES) + log.lo)
 }
 
 #[inline(always)]
 fn k1_series<D: Real>(x: D) -> D {
     let (z, log) = (x * x, Split::of_positive(x).log());
-    z.fma(log.fma(horner(z, I1_SERIES, 1.0), horner(z, K1_SERIES, 1.0)), lit(1.0)) / x
+    z.fma(log.fma(horner(z, I1_SERIES), horner(z, K1_SERIES)), lit(1.0)) / x
 }
 
 /// The modified Bessel function of the first kind and order 0.

@@ -60,7 +60,7 @@ impl<D: Real> Wave<D> {
 #[inline(always)]
 pub fn j0<D: Real>(x: D) -> D {
     let (half, z) = (x * 0.5, x * x);
-    let near = (z * z).fma(horner(z, J0_SERIES, 1.0), (-half).fma(half, lit(1.0)));
+    let near = (z * z).fma(horner(z, J0_SERIES), (-half).fma(half, lit(1.0)));
     D::select(x.abs().under(WAVES), near, Wave::of(0, x.abs()).first_kind())
 }
 
@@ -68,7 +68,7 @@ pub fn j0<D: Real>(x: D) -> D {
 #[inline(always)]
 pub fn j1<D: Real>(x: D) -> D {
     let (half, z) = (x.abs() * 0.5, x * x);
-    let near = (half * z).fma(horner(z, J1_SERIES, 1.0), half);
+    let near = (half * z).fma(horner(z, J1_SERIES), half);
     D::select(x.abs().under(WAVES), near, Wave::of(1, x.abs()).first_kind()).flipped(x.to_bits())
 }
 
@@ -79,8 +79,8 @@ pub fn y0<D: Real>(x: D) -> D {
     let half_log = Split::of_positive(x).half_log() - Wide::lit(Y0_ROOT_HALF_LOG);
     let log = half_log * Wide::lit(TWO_OVER_PI).times_exactly(lit(2.0));
     let (z, [hi, lo]) = (x * x, Y0_ROOT_SQUARED);
-    let j0_less_one = z * z.fma(horner(z, J0_SERIES, 1.0), lit(-0.25));
-    let rest = (x.fma(x, lit(-hi)) - lo).fma(horner(z, Y0_SERIES, 1.0), log.lo);
+    let j0_less_one = z * z.fma(horner(z, J0_SERIES), lit(-0.25));
+    let rest = (x.fma(x, lit(-hi)) - lo).fma(horner(z, Y0_SERIES), log.lo);
     let near = log.hi + log.rounded().fma(j0_less_one, rest);
     with_pole(x, D::select(x.under(WAVES), near, Wave::of(0, x.abs()).second_kind()), f64::NEG_INFINITY)
 }
@@ -89,7 +89,7 @@ pub fn y0<D: Real>(x: D) -> D {
 #[inline(always)]
 pub fn y1<D: Real>(x: D) -> D {
     let (z, log, [hi, lo]) = (x * x, Split::of_positive(x).log(), TWO_OVER_PI);
-    let of_log = (z * FRAC_1_PI).fma(horner(z, J1_SERIES, 1.0), lit(FRAC_1_PI));
-    let near = (z.fma(log.fma(of_log, horner(z, Y1_SERIES, 1.0)), lit(-lo)) - hi) / x;
+    let of_log = (z * FRAC_1_PI).fma(horner(z, J1_SERIES), lit(FRAC_1_PI));
+    let near = (z.fma(log.fma(of_log, horner(z, Y1_SERIES)), lit(-lo)) - hi) / x;
     with_pole(x, D::select(x.under(WAVES), near, Wave::of(1, x.abs()).second_kind()), f64::NEG_INFINITY)
 }

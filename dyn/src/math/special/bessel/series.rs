@@ -25,7 +25,7 @@ fn log_of_two_over<D: Real>(x: D) -> Wide<D> {
 
 /// The `even` and `odd` for which gamma(1 + `offset`) is 1 + `offset` (`odd` + `offset` `even`).
 fn parts_of_gamma<D: Real>(offset: D) -> (D, D) {
-    (horner(offset * offset, GAMMA_EVEN, 1.0), horner(offset * offset, GAMMA_ODD, 1.0))
+    (horner(offset * offset, GAMMA_EVEN), horner(offset * offset, GAMMA_ODD))
 }
 
 /// x^2 / 4, which is negated in the series of the ordinary functions.
@@ -65,7 +65,7 @@ pub fn second_kind<D: Real, const MODIFIED: bool>(order: D, x: D, weight: D) -> 
     let mut p = (rising * offset).fma(offset.fma(even, odd), rising);
     let mut q = (falling * offset).fma(offset.fma(even, -odd), falling);
     let sinh_over_offset =
-        log.hi.fma(exponent.hi * exponent.hi * horner(exponent.hi * exponent.hi, SINH_RATIO, 1.0), log.lo) + log.hi;
+        log.hi.fma(exponent.hi * exponent.hi * horner(exponent.hi * exponent.hi, SINH_RATIO), log.lo) + log.hi;
     let near = (sinh_over_offset * square).fma(even, odd.fma(rising + falling, sinh_over_offset));
     let mut f = D::select(exponent.hi.abs().under(1.0), near, (p - q) / offset);
     // Y also has a share of q, which is 2 sin(pi offset / 2)^2 / offset.
