@@ -67,13 +67,13 @@ impl<'a> Operands<'a> {
     #[inline(always)]
     pub fn execute(self) {
         match self.action {
-            Action::Compute(op, ty, from) => self.compute(op, ty, from),
-            Action::Polynomial(ty, start, end) => match &self.constants.addends[start as usize..end as usize] {
+            Action::Compute { op, ty, from } => self.compute(op, ty, from),
+            Action::Polynomial { ty, start, end } => match &self.constants.addends[start as usize..end as usize] {
                 addends if ty == Ty::F32 => self.polynomial(addends, |bits| Native(f32::from_bits(bits as u32))),
                 addends => self.polynomial(addends, |bits| Native(f64::from_bits(bits))),
             },
             Action::Copy(ty) => self.copy(ty.dtype().size()),
-            Action::Load(dtype, imaginary) => self.load(dtype, imaginary),
+            Action::Load { dtype, imaginary } => self.load(dtype, imaginary),
             Action::Store(dtype) => self.store(dtype),
             other => unreachable!("{other:?} has no loop"),
         }

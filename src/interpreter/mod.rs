@@ -1,4 +1,5 @@
-//! The block interpreter: each primitive is a vectorised Rust loop over a block that stays in the cache.
+//! The interpreter. A kernel becomes a *tape* of instructions, each of which is a vectorised Rust loop over a *block*: the
+//! values at some hundreds of points, which stay in the cache. A block is a whole number of *chunks*.
 
 mod loops;
 mod run;
@@ -12,7 +13,7 @@ pub use tape::Tape;
 use crate::batch::{BatchCode, CpuOptions};
 use crate::{Compiler, ExecutionMode, Result, Tier};
 
-/// The points that each loop handles at once.
+/// The points of a chunk, which each loop handles at once.
 const CHUNK: usize = 16;
 /// A constant or parameter has one chunk of scratch memory, which stands for every chunk.
 type UniformChunk = [u64; CHUNK];

@@ -16,7 +16,7 @@ impl BatchCode for Tape {
     }
 
     fn scratch(&self) -> usize {
-        size_of::<UniformChunk>() * self.uniforms.len() + 8 * self.blocks * self.block
+        size_of::<UniformChunk>() * self.uniforms.len() + 8 * self.blocks * self.block_points
     }
 
     fn prepare_rare_cases(&self) {
@@ -39,9 +39,9 @@ impl BatchCode for Tape {
                     if batch.cancelled.load(Relaxed) {
                         return Err(Stop::Cancelled);
                     }
-                    machine.chunks = self.block.min(batch.points - machine.first) / CHUNK;
+                    machine.chunks = self.block_points.min(batch.points - machine.first) / CHUNK;
                     machine.run_block()?;
-                    machine.first += self.block;
+                    machine.first += self.block_points;
                 }
                 Ok(())
             },
@@ -65,7 +65,7 @@ impl Machine<'_> {
     #[inline(always)]
     fn find(&self, location: Location) -> Chunks {
         let (start, advances) = match location {
-            Location::Block(index) => (self.blocks.wrapping_add(8 * self.tape.block * index as usize), true),
+            Location::Block(index) => (self.blocks.wrapping_add(8 * self.tape.block_points * index as usize), true),
             Location::Uniform(index) => {
                 (self.batch.scratch.wrapping_add(size_of::<UniformChunk>() * index as usize), false)
             }

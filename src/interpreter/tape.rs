@@ -23,13 +23,23 @@ pub(super) enum Location {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Action {
-    /// A computing primitive, with the types of its result and of its first operand.
-    Compute(Op, Ty, Ty),
+    /// A computing primitive, with the type of its result and the type that its first operand is `from`.
+    Compute {
+        op: Op,
+        ty: Ty,
+        from: Ty,
+    },
     /// Horner's rule: the first operand times the second, plus each of this run of `Tape::addends` in turn.
-    Polynomial(Ty, u32, u32),
+    Polynomial {
+        ty: Ty,
+        start: u32,
+        end: u32,
+    },
     Copy(Ty),
-    /// From an array of this type, and whether it takes the imaginary part.
-    Load(DType, bool),
+    Load {
+        dtype: DType,
+        imaginary: bool,
+    },
     Store(DType),
     /// Goes to this instruction if no lane of the operand is true.
     Leave(u32),
@@ -41,6 +51,9 @@ pub(super) enum Action {
     /// The same, with the number and the detail in the next two operands, which have these types.
     Report([Ty; 2]),
 }
+
+/// The conjunction of two truth values.
+const BOTH: Action = Action::Compute { op: Op::And, ty: Ty::Bool, from: Ty::Bool };
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Instruction {
@@ -72,8 +85,7 @@ pub struct Tape {
     /// Uniform locations.
     pub(super) addends: Vec<u32>,
     pub(super) blocks: usize,
-    /// The points in a block.
-    pub(super) block: usize,
+    pub(super) block_points: usize,
 }
 
 /// A loop that has begun.
@@ -122,18 +134,24 @@ impl Tape {
         for (value, _) in kernel.values() {
             writer.locations[value.index()] = writer.instruction(value);
         }
-        // The blocks together should fit the first-level cache. A loop runs for the slowest lane of its block.
-        let longest = if *options != CpuOptions::Arrays {
-            CHUNK
-        } else if kernel.has_loop() {
-            128
-        } else {
-            512
-        };
-        let block = (32 << 10) / (8 * writer.tape.blocks.max(1)) / CHUNK * CHUNK;
-        let least = if writer.tape.blocks > 1000 { CHUNK } else { 4 * CHUNK };
-        Tape { block: block.max(least).min(longest), ..writer.tape }
+        Tape { block_points: block_points(kernel, *options, writer.tape.blocks), ..writer.tape }
     }
+}
+
+/// The points in each of so many blocks: as many as let them all fit the first-level cache, within limits.
+fn block_points(kernel: &Kernel, options: CpuOptions, blocks: usize) -> usize {
+    const CACHE_BYTES: usize = 32 << 10;
+    /// With more blocks than this, keeping them small matters more than sharing each dispatch among several chunks.
+    const MANY_BLOCKS: usize = 1000;
+    let most = match options {
+        // A loop runs for the slowest lane of its block.
+        CpuOptions::Arrays if kernel.has_loop() => 8 * CHUNK,
+        CpuOptions::Arrays => 32 * CHUNK,
+        CpuOptions::FewPoints | CpuOptions::OnePoint => CHUNK,
+    };
+    let fewest = if blocks > MANY_BLOCKS { CHUNK } else { 4 * CHUNK };
+    let fitting = CACHE_BYTES / (size_of::<u64>() * blocks.max(1)) / CHUNK * CHUNK;
+    fitting.max(fewest).min(most)
 }
 
 impl Writer<'_> {
@@ -151,7 +169,7 @@ impl Writer<'_> {
                 let array = Location::Array(slot, dtype.size() as u8);
                 match is_lane(dtype) && self.kernel.outputs().len() == 1 {
                     true => array,
-                    false => self.fresh(Action::Load(dtype, imaginary), one(array)),
+                    false => self.fresh(Action::Load { dtype, imaginary }, one(array)),
                 }
             }
             Op::Store(output) | Op::StorePair(output) => {
@@ -162,7 +180,7 @@ impl Writer<'_> {
                 let is_fresh =
                     is_fresh && !matches!(self.kernel[a].op, Op::Lookup(_) | Op::Gather { .. } | Op::Bitcast);
                 match self.tape.instructions.last_mut() {
-                    Some(Instruction { action: Action::Compute(..) | Action::Polynomial(..), dst, .. })
+                    Some(Instruction { action: Action::Compute { .. } | Action::Polynomial { .. }, dst, .. })
                         if is_fresh && *dst == src[0] =>
                     {
                         *dst = array
@@ -183,8 +201,7 @@ impl Writer<'_> {
             }
             Op::Patch(routine, output) => {
                 let rare = match self.loops.last() {
-                    Some(inner) => self
-                        .fresh(Action::Compute(Op::And, Ty::Bool, Ty::Bool), [src[0], inner.running, Location::None]),
+                    Some(inner) => self.fresh(BOTH, [src[0], inner.running, Location::None]),
                     None => src[0],
                 };
                 let (dst, args) = (self.copied(b, false), self.kernel.unpack(inst.args[2]));
@@ -215,15 +232,16 @@ impl Writer<'_> {
                 let inner = self.loops.last_mut().expect("a test is in a loop");
                 let running = inner.running;
                 inner.leave = self.tape.instructions.len() + 1;
-                self.push(Action::Compute(Op::And, Ty::Bool, Ty::Bool), running, [running, src[0], Location::None]);
+                self.push(BOTH, running, [running, src[0], Location::None]);
                 self.push(Action::Leave(0), Location::None, one(running))
             }
             Op::End => self.end(),
             Op::Raise(fault) => self.push(Action::Raise(fault), Location::None, src),
             Op::Report => self.push(Action::Report([b, c].map(|arg| self.kernel[arg].ty)), Location::None, src),
             op => {
-                let continued = if op == Op::Fma { self.continued([a, b], src, inst.ty) } else { None };
-                continued.unwrap_or_else(|| self.fresh(Action::Compute(op, inst.ty, self.kernel[a].ty), src))
+                let extended = if op == Op::Fma { self.extend_polynomial([a, b], src, inst.ty) } else { None };
+                extended
+                    .unwrap_or_else(|| self.fresh(Action::Compute { op, ty: inst.ty, from: self.kernel[a].ty }, src))
             }
         };
         inst.operands().iter().for_each(|&arg| self.used(arg));
@@ -243,7 +261,11 @@ impl Writer<'_> {
         }
         for (next, &(from, copy)) in nexts().zip(&values) {
             let (state, ty) = (self.locations[next.args[0].index()], kernel[next.args[0]].ty);
-            self.push(Action::Compute(Op::Select, ty, Ty::Bool), state, [running, copy.unwrap_or(from), state]);
+            self.push(
+                Action::Compute { op: Op::Select, ty, from: Ty::Bool },
+                state,
+                [running, copy.unwrap_or(from), state],
+            );
         }
         values.into_iter().filter_map(|(_, copy)| copy).for_each(|copy| self.release(copy));
         nexts().flat_map(|next| next.operands()).for_each(|&arg| self.used(arg));
@@ -269,7 +291,7 @@ impl Writer<'_> {
     }
 
     /// Joins a multiply-add to the instruction before it, if both are rounds of Horner's rule for one polynomial.
-    fn continued(&mut self, factors: [Value; 2], [a, b, addend]: [Location; 3], ty: Ty) -> Option<Location> {
+    fn extend_polynomial(&mut self, factors: [Value; 2], [a, b, addend]: [Location; 3], ty: Ty) -> Option<Location> {
         let Instruction { action, dst, src } = *self.tape.instructions.last()?;
         let (sum, x) = if dst == a { (factors[0], b) } else { (factors[1], a) };
         let (Location::Uniform(addend), true) = (addend, self.locations[sum.index()] == dst && self.is_last_use(sum))
@@ -277,8 +299,8 @@ impl Writer<'_> {
             return None;
         };
         let (start, src) = match (action, src) {
-            (Action::Polynomial(_, start, _), [_, same, _]) if same == x => (start, src),
-            (Action::Compute(Op::Fma, ..), [p, q, Location::Uniform(first)]) if p == x || q == x => {
+            (Action::Polynomial { start, .. }, [_, same, _]) if same == x => (start, src),
+            (Action::Compute { op: Op::Fma, .. }, [p, q, Location::Uniform(first)]) if p == x || q == x => {
                 self.tape.addends.push(first);
                 (self.tape.addends.len() as u32 - 1, [if p == x { q } else { p }, x, Location::None])
             }
@@ -286,7 +308,7 @@ impl Writer<'_> {
         };
         self.tape.addends.push(addend);
         *self.tape.instructions.last_mut()? =
-            Instruction { action: Action::Polynomial(ty, start, self.tape.addends.len() as u32), dst, src };
+            Instruction { action: Action::Polynomial { ty, start, end: self.tape.addends.len() as u32 }, dst, src };
         Some(self.shared(dst))
     }
 
@@ -359,7 +381,7 @@ fn is_lane(dtype: DType) -> bool {
 
 impl fmt::Display for Tape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "; {} blocks of {} points", self.blocks, self.block)?;
+        writeln!(f, "; {} blocks of {} points", self.blocks, self.block_points)?;
         for (at, Instruction { action, dst, src }) in self.instructions.iter().enumerate() {
             let locations: Vec<_> =
                 [dst].into_iter().chain(src).filter(|&&location| location != Location::None).collect();
