@@ -74,6 +74,16 @@ impl Tier {
     }
 }
 
+/// The tier whose instructions Rust's own loops may use. Only a cap of AVX2 holds them back: the interpreter still needs
+/// `fma` in hardware.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub(crate) fn tier_of_rust_loops() -> Tier {
+    static TIER: LazyLock<Tier> =
+        LazyLock::new(|| if matches!(*BEST, Ok(Tier::Avx2)) { Tier::Avx2 } else { *HARDWARE });
+    *TIER
+}
+
 /// Runs `work` compiled for this CPU's vectors. It must be marked `#[inline(always)]`, as must
 /// whatever it calls in its loops.
 #[inline(always)]
@@ -90,8 +100,7 @@ pub(crate) fn vectorised<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
 
-        // Only a cap of AVX2 holds Rust's loops back: the portable tier still needs `fma` in hardware.
-        let tier = if matches!(*BEST, Ok(Tier::Avx2)) { Tier::Avx2 } else { *HARDWARE };
+        let tier = tier_of_rust_loops();
         if tier != Tier::Interpreter {
             // SAFETY: the CPU was found to have the tier's features.
             return unsafe { if tier == Tier::Avx512 { avx512(work) } else { avx2(work) } };

@@ -65,7 +65,7 @@ pub(crate) unsafe fn lines(from: *const u8, to: *mut u8, bytes: usize) {
         };
     }
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx512f") {
+    if crate::isa::tier_of_rust_loops() == crate::Tier::Avx512 {
         // SAFETY: the CPU has the instructions, and the caller vouches for the lines.
         return unsafe { whole_lines(from, to, bytes) };
     }
