@@ -65,7 +65,7 @@ impl TargetCompiler {
         JitStages {
             vectorised: text::vectorised(kernel, shape),
             selected: text::selected(&selected, shape.unit),
-            allocated: text::allocated(&allocate(selected, shape.unit).insts, shape.unit),
+            allocated: text::allocated(&allocate(selected, shape).insts, shape.unit),
         }
     }
 
@@ -81,27 +81,13 @@ impl TargetCompiler {
             return Err(too_large());
         }
         let shape = vectorise(kernel, layout, self.unit(), options);
-        let code = allocate(select(kernel, layout, shape), shape.unit);
+        let code = allocate(select(kernel, layout, shape), shape);
 
-        // Code that takes rows counts points, and other code counts steps.
-        let counted = if layout.longest_step.is_some() { 1 } else { shape.step };
-        let read = |(slot, dtype): (usize, &DType)| layout.access(slot).element(counted) as i32 * dtype.size() as i32;
-        let written = |dtype: &DType| (layout.results(counted) * dtype.size()) as i32;
-        let unless_state = |(number, pitch): (usize, i32)| if layout.is_state(number) { 0 } else { pitch };
-        let inputs = kernel.inputs().iter().enumerate().map(read).enumerate();
-        let pitches = inputs.chain(kernel.outputs().iter().map(written).enumerate()).map(unless_state);
-        let mut pitches = if options == CpuOptions::OnePoint { Vec::new() } else { pitches.collect() };
-        if let Some(scanning) = layout.scanning {
-            let along_row = (shape.step / shape.interleaved) as i32 * if scanning.reverse { -1 } else { 1 };
-            let dtypes = kernel.inputs().iter().chain(kernel.outputs()).enumerate();
-            for (_, dtype) in dtypes.filter(|&(operand, _)| scanning.has_rows(operand)) {
-                pitches.extend(std::iter::repeat_n(along_row * dtype.size() as i32, shape.interleaved));
-            }
-        }
+        let pitches = if options == CpuOptions::OnePoint { Vec::new() } else { pitches(kernel, layout, shape) };
         // Code that takes rows keeps the address of each array's current one at the end of its frame.
         let row_starts = layout.longest_step.map(|_| code.frame_bytes);
         let frame_bytes = code.frame_bytes + row_starts.map_or(0, |_| size_of::<usize>() * pitches.len());
-        let bytes = target::encode(&code.insts, shape, &pitches, row_starts, mode);
+        let bytes = target::encode(&code.insts, shape, &pitches, row_starts, code.bundle, mode);
         if bytes.len() >= target::LONGEST_CODE {
             return Err(too_large());
         }
@@ -112,4 +98,25 @@ impl TargetCompiler {
         let direct = may_be_direct.then(|| target::encode_direct(&code.insts, shape.unit, frame_bytes)).flatten();
         Ok(MachineCode { bytes, direct, pool: code.pool, patches: code.patches, frame_bytes, shape })
     }
+}
+
+/// The bytes by which a step moves on in each of the batch's arrays. For code that takes rows, those of one point.
+fn pitches(kernel: &Kernel, layout: &BatchLayout, shape: Vectorised) -> Vec<i32> {
+    let points = if layout.longest_step.is_some() { 1 } else { shape.step };
+    let pitch = |number: usize, elements: isize, dtype: &DType| match layout.is_state(number) {
+        true => 0,
+        false => elements as i32 * dtype.size() as i32,
+    };
+    let (inputs, outputs) = (kernel.inputs().iter().enumerate(), kernel.outputs().iter().enumerate());
+    let mut pitches = Vec::from_iter(inputs.map(|(at, dtype)| pitch(at, layout.access(at).element(points), dtype)));
+    pitches.extend(outputs.map(|(at, dtype)| pitch(at, layout.results(points) as isize, dtype)));
+    if let Some(scanning) = layout.scanning {
+        // Each series has a further array for each operand that is in rows.
+        let along_row = (shape.step / shape.interleaved) as i32 * if scanning.reverse { -1 } else { 1 };
+        let dtypes = kernel.inputs().iter().chain(kernel.outputs()).enumerate();
+        for (_, dtype) in dtypes.filter(|&(operand, _)| scanning.has_rows(operand)) {
+            pitches.extend(std::iter::repeat_n(along_row * dtype.size() as i32, shape.interleaved));
+        }
+    }
+    pitches
 }

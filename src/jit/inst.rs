@@ -16,6 +16,8 @@ pub struct VectorUnit {
     pub reads_memory: bool,
     /// Whether an operand in memory may be one element that goes to every lane.
     pub has_splats: bool,
+    /// How long its instructions take, if it has so few registers that long steps are to be cut into phases.
+    pub timing: Option<fn(Action) -> Timing>,
 }
 
 impl VectorUnit {
@@ -29,6 +31,28 @@ impl VectorUnit {
     }
 }
 
+/// How long an instruction takes, in fractions of a cycle.
+#[derive(Clone, Copy)]
+pub struct Timing {
+    /// Until the next can start.
+    pub issue: u32,
+    /// Until its result can be used.
+    pub latency: u32,
+}
+
+impl Timing {
+    pub const CYCLE: u32 = 4;
+}
+
+/// In code that is cut into phases, the steps that go through each phase together.
+#[derive(Clone, Copy)]
+#[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "NEON has registers enough to need no phases"))]
+pub struct Bundle {
+    pub steps: usize,
+    /// The part of the frame that each step has for its spills.
+    pub spill_bytes: usize,
+}
+
 /// One of the machine's registers: the vectors from 0, and the mask registers from `FIRST_MASK`.
 pub type Register = u8;
 pub const FIRST_MASK: Register = 32;
@@ -40,6 +64,9 @@ pub const NO_REGISTER: Register = 64;
 pub const fn save_slot(register: Register) -> u32 {
     64 * register as u32
 }
+
+/// The offset in the frame of the slots for spills, which follow those.
+pub const FIRST_SPILL: u32 = save_slot(REGISTERS as Register);
 
 /// A virtual register, written once. They are numbered in the order of their definitions.
 pub type Virtual = u32;
@@ -104,6 +131,13 @@ pub enum Action {
         operation: Operation,
         addend: u8,
     },
+    /// Computes on `FIRST` and one of the `rows` that begin at this offset in the pool. The offset of that row among
+    /// them is in a wide lane of `LAST`, which is read from the frame.
+    WithRow {
+        operation: Operation,
+        rows: u32,
+        lane: u8,
+    },
     /// Reads a table at offsets that lie within it.
     Gather(Gather),
     /// Reads a vector's worth of elements, `offset` bytes past where the current step begins in an array.
@@ -131,6 +165,8 @@ pub enum Action {
     Spill,
     /// Loads a constant or a parameter that keeps its register. Allocation puts these first, and they run only once.
     Resident,
+    /// Ends a phase. No register keeps its value. Only allocation makes these.
+    Cut,
 
     // A loop is its `Variable`s, `Begin`, instructions, `Exit`, its `Keep`s, instructions, `Next`s, `End`.
     /// A variable of the loop, which starts as `TIED`.
@@ -147,7 +183,7 @@ pub enum Action {
         is_first: bool,
     },
     /// An exit for a tally of running lanes out of `lanes`. It leaves if there are none, or once the idle lanes have
-    /// missed more than so many rounds for each of them.
+    /// missed more than so many rounds for each of them, and for [`LANES_FOR_LEAVING`] more.
     Suspend {
         lanes: u8,
         rounds: u32,
@@ -171,6 +207,9 @@ pub enum Action {
     /// Follows those: `FIRST` is the next of its results, which it changes in place.
     Receive(u32),
 }
+
+/// Leaving a loop early counts as moving so many more lanes than are still running.
+pub const LANES_FOR_LEAVING: i32 = 4;
 
 /// An instruction on virtual registers.
 #[derive(Clone, Copy, Debug)]

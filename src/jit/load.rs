@@ -10,7 +10,7 @@ use std::sync::{Arc, LazyLock};
 use pointfuse_dyn::ir::{Kernel, Raised};
 
 use super::code::MachineCode;
-use super::inst::{Patch, Report, Reported, Task};
+use super::inst::{FIRST_SPILL, Patch, Report, Reported, Task};
 use super::pages::Pages;
 use super::target::{self, TargetCompiler};
 use super::vectorise::Vectorised;
@@ -72,13 +72,11 @@ pub const REPORTED: u32 = u32::MAX;
 #[repr(C)]
 pub struct Context {
     pub arrays: *const *mut u8,
-
     pub params: *const u64,
     pub tables: *const HostTable,
     pub pool: *const u8,
     pub frame: *mut u8,
     pub steps: usize,
-
     /// Not zero if whole vectors are to be stored past the cache.
     pub streaming: usize,
     pub lookahead: usize,
@@ -89,8 +87,12 @@ pub struct Context {
     pub rows: usize,
     pub row_strides: *const isize,
     pub last_step: usize,
+    /// Code that has phases keeps the first step of its bundle here, and the one after the last.
+    pub bundle_start: Cell<usize>,
+    pub bundle_end: Cell<usize>,
+    /// Before it runs a patch, it notes how many bytes the current step's spills are past those of the bundle's first.
+    pub spill_shift: Cell<usize>,
     loaded: *const Loaded,
-
     reported: Cell<Raised>,
     /// The first panic of the embedder's closures. It cannot unwind through compiled code, so it waits until that returns.
     panic: OnceCell<Box<dyn Any + Send>>,
@@ -146,6 +148,9 @@ impl Loaded {
             lookahead: batch.lookahead,
             cancelled: batch.cancelled,
             run_patch: target::run_patch,
+            bundle_start: Cell::new(0),
+            bundle_end: Cell::new(0),
+            spill_shift: Cell::new(0),
             loaded: self,
             reported: Cell::default(),
             panic: OnceCell::new(),
@@ -213,59 +218,93 @@ impl Context {
     /// Does a patch's task for the lanes of its mask.
     #[inline]
     pub fn run_patch(&self, patch: u32) {
-        // Lanes are numbered as if every vector had this many, which spares a division.
-        const MOST_LANES: usize = 16;
-        // SAFETY: only running code is given a context, so `loaded` is alive. That code has written the patch's slots,
-        // each of which is a mask or a whole vector in the frame.
-        unsafe {
-            let Loaded { shape: Vectorised { unit, interleaved, .. }, patches, .. } = &*self.loaded;
-            let (task, slots) = &patches[patch as usize];
-            let size = match task {
-                LoadedTask::Call(call) => call.size(),
-                LoadedTask::Report(report) => 4 << usize::from(report.has_wide_mask),
-            };
-            let (lanes, vector) = (unit.bytes() / size, |slot: usize| self.frame.add(slots[slot] as usize));
-            let (parts, mut rare) = (interleaved / lanes, Lanes::new());
-            for part in 0..parts {
-                let (mask, first) = (vector(part), (part * MOST_LANES) as u16);
-                let mut bits = match unit.mask_registers {
-                    0 => (0..lanes).map(|lane| u16::from(mask.add(lane * size).read() & 1) << lane).sum(),
-                    _ => mask.cast::<u16>().read(),
-                };
-                while bits != 0 {
-                    rare.push(first + bits.trailing_zeros() as u16);
-                    bits &= bits - 1;
+        // SAFETY: only running code is given a context, so `loaded` is alive.
+        let Loaded { shape, patches, .. } = unsafe { &*self.loaded };
+        let (task, slots) = &patches[patch as usize];
+        let size = match task {
+            LoadedTask::Call(call) => call.size(),
+            LoadedTask::Report(report) => 4 << usize::from(report.has_wide_mask),
+        };
+        let passed = Passed { context: self, shape, slots, size, parts: shape.interleaved * size / shape.unit.bytes() };
+        let rare = passed.rare_lanes();
+        match task {
+            LoadedTask::Call(_) if self.panic.get().is_some() => {}
+            LoadedTask::Call(call) => {
+                // SAFETY: the slots after the mask's are those of the routine's arguments, and then of its results.
+                let run = || unsafe { call.run(&rare, |value, lane| passed.element(value, lane)) };
+                if let Err(panic) = catch_unwind(AssertUnwindSafe(run)) {
+                    self.panic.get_or_init(|| panic);
                 }
             }
-            match task {
-                LoadedTask::Call(_) if self.panic.get().is_some() => {}
-                LoadedTask::Call(call) => {
-                    let element = |value: usize, lane: usize| {
-                        vector((1 + value) * parts + lane / MOST_LANES).add(lane % MOST_LANES * size)
-                    };
-                    if let Err(panic) = catch_unwind(AssertUnwindSafe(|| call.run(&rare, element))) {
-                        self.panic.get_or_init(|| panic);
-                    }
+            LoadedTask::Report(report) => self.reported.set(passed.raised(report, rare[0].into())),
+        }
+    }
+}
+
+/// What running code has put in its frame for a patch: the parts of its mask, and then those of each value.
+struct Passed<'a> {
+    context: &'a Context,
+    shape: &'a Vectorised,
+    slots: &'a [u32],
+    /// The bytes in a lane of the mask, and how many vectors the mask takes.
+    size: usize,
+    parts: usize,
+}
+
+impl Passed<'_> {
+    /// Lanes are numbered as if every vector had this many, which spares a division.
+    const MOST_LANES: usize = 16;
+
+    #[inline]
+    fn vector(&self, number: usize) -> *mut u8 {
+        let (slot, context) = (self.slots[number], self.context);
+        context.frame.wrapping_add(slot as usize + if slot < FIRST_SPILL { 0 } else { context.spill_shift.get() })
+    }
+
+    /// The lanes that are set in the mask.
+    #[inline]
+    fn rare_lanes(&self) -> Lanes {
+        let (unit, mut rare) = (self.shape.unit, Lanes::new());
+        for part in 0..self.parts {
+            let (mask, lanes) = (self.vector(part), 0..unit.bytes() / self.size);
+            // SAFETY: the code has written a mask register or a whole vector there.
+            let mut bits = unsafe {
+                match unit.mask_registers {
+                    0 => lanes.map(|lane| u16::from(mask.add(lane * self.size).read() & 1) << lane).sum(),
+                    _ => mask.cast::<u16>().read(),
                 }
-                LoadedTask::Report(report) => {
-                    let (lane, mut next_slot) = (usize::from(rare[0]), parts);
-                    let point = lane / MOST_LANES * lanes + lane % MOST_LANES;
-                    let [fault, detail] = report.fault_and_detail.map(|value| match value {
-                        Reported::Constant(number) => number,
-                        Reported::Passed { wide } => {
-                            let lanes = unit.bytes() / (4 << usize::from(wide));
-                            let (part, lane) = (vector(next_slot + point / lanes), point % lanes);
-                            next_slot += interleaved / lanes;
-                            if wide {
-                                part.cast::<i64>().add(lane).read()
-                            } else {
-                                part.cast::<i32>().add(lane).read().into()
-                            }
-                        }
-                    });
-                    self.reported.set(Raised { fault: fault as u32, detail });
-                }
+            };
+            while bits != 0 {
+                rare.push((part * Self::MOST_LANES) as u16 + bits.trailing_zeros() as u16);
+                bits &= bits - 1;
             }
         }
+        rare
+    }
+
+    /// The address of a lane of the value with this number, where all values have lanes of the mask's size.
+    #[inline]
+    fn element(&self, value: usize, lane: usize) -> *mut u8 {
+        let vector = self.vector((1 + value) * self.parts + lane / Self::MOST_LANES);
+        vector.wrapping_add(lane % Self::MOST_LANES * self.size)
+    }
+
+    /// What a lane reports. Its fault and its detail may each have another size than the mask's lanes.
+    fn raised(&self, report: &Report, lane: usize) -> Raised {
+        let (bytes, mut next_slot) = (self.shape.unit.bytes(), self.parts);
+        let point = lane / Self::MOST_LANES * (bytes / self.size) + lane % Self::MOST_LANES;
+        let [fault, detail] = report.fault_and_detail.map(|value| match value {
+            Reported::Constant(number) => number,
+            Reported::Passed { wide } => {
+                let lanes = bytes / (4 << usize::from(wide));
+                let (part, lane) = (self.vector(next_slot + point / lanes), point % lanes);
+                next_slot += self.shape.interleaved / lanes;
+                // SAFETY: the code has written a whole vector of such integers there.
+                unsafe {
+                    if wide { part.cast::<i64>().add(lane).read() } else { part.cast::<i32>().add(lane).read().into() }
+                }
+            }
+        });
+        Raised { fault: fault as u32, detail }
     }
 }

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `vectorise` | How many points one step of the compiled loop computes |
 //! | `select` | The target's instructions for one step, on any number of virtual registers |
-//! | `allocate` | The same on the target's own registers, with the moves and spills that this takes |
+//! | `allocate` | The same on the target's own registers, with the moves and spills that this takes. Where those are few, it cuts a long step into phases |
 //! | `target::encode` | Bytes, which `load` makes executable |
 //!
 //! A *target* is the folder for one architecture. The rest knows it only as `target`, and asks it for:

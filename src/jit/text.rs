@@ -54,6 +54,13 @@ fn memory(memory: Memory) -> String {
 fn line(result: Option<String>, action: Action, sources: &[Option<String>], unit: VectorUnit) -> String {
     let action = match action {
         Action::Compute(_) | Action::MultiplyAdd { .. } => mnemonic(action, unit),
+        Action::WithRow { operation, rows, lane } => {
+            format!(
+                "{} row of {} at lane {lane}",
+                mnemonic(Action::Compute(operation), unit),
+                memory(Memory::Pool(rows))
+            )
+        }
         Action::Splat { array, offset, .. } => format!("splat array{array}[{offset}]"),
         Action::Load { array, offset, dtype } => format!("load.{dtype} array{array}[{offset}]"),
         Action::Gather(Gather { table, dtype, imaginary, offsets, first_lane, lanes }) => {

@@ -46,7 +46,14 @@ impl NeonCompiler {
     }
 
     pub(super) fn unit(self) -> VectorUnit {
-        VectorUnit { bits: 128, vector_registers: 32, mask_registers: 0, reads_memory: false, has_splats: false }
+        VectorUnit {
+            bits: 128,
+            vector_registers: 32,
+            mask_registers: 0,
+            reads_memory: false,
+            has_splats: false,
+            timing: None,
+        }
     }
 }
 

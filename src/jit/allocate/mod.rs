@@ -14,6 +14,7 @@
 
 mod liveness;
 mod loops;
+mod phases;
 mod registers;
 mod residents;
 
@@ -22,6 +23,7 @@ use self::registers::Status;
 use super::inst::*;
 use super::select::Selected;
 use super::target::Operation;
+use super::vectorise::Vectorised;
 
 /// The last source of an instruction that has none.
 const NOTHING: Operand = Operand::Register(NO_REGISTER);
@@ -31,6 +33,8 @@ pub struct Allocation {
     pub pool: Vec<u8>,
     pub patches: Vec<Patch>,
     pub frame_bytes: usize,
+    /// It is given if the step has been cut into phases.
+    pub bundle: Option<Bundle>,
 }
 
 struct Allocator {
@@ -52,13 +56,15 @@ struct Allocator {
     loops: Vec<loops::OpenLoop>,
 }
 
-pub fn allocate(selected: Selected, unit: VectorUnit) -> Allocation {
+pub fn allocate(selected: Selected, Vectorised { unit, may_cut, .. }: Vectorised) -> Allocation {
     let mut liveness = liveness::analyse(&selected);
     let Selected { insts, virtuals, pool, patches } = selected;
-    let frame_bytes = save_slot(REGISTERS as Register) as usize;
+    let timing = unit.timing.filter(|_| may_cut);
+    let cuts = timing.map_or(Vec::new(), |timing| phases::cuts(&insts, &liveness, virtuals.len(), timing));
+    let frame_bytes = FIRST_SPILL as usize;
     let mut allocator = Allocator {
         unit,
-        out: Allocation { insts: Vec::with_capacity(insts.len() * 3 / 2), pool, patches, frame_bytes },
+        out: Allocation { insts: Vec::with_capacity(insts.len() * 3 / 2), pool, patches, frame_bytes, bundle: None },
         status: virtuals.into_iter().map(Status::new).collect(),
         owner: [NONE; REGISTERS],
         next_use: [NEVER; REGISTERS],
@@ -73,11 +79,18 @@ pub fn allocate(selected: Selected, unit: VectorUnit) -> Allocation {
     if !unit.reads_memory {
         allocator.settle_residents(&insts, &mut liveness);
     }
+    let mut later_cuts = cuts.iter().peekable();
     for (at, (inst, uses)) in insts.iter().zip(&liveness.uses).enumerate() {
+        if later_cuts.next_if_eq(&&at).is_some() {
+            allocator.cut();
+        }
         if let Some(uses) = uses {
             (allocator.at, allocator.locked) = (at as u32, 0);
             allocator.instruction(inst, uses);
         }
+    }
+    if !cuts.is_empty() {
+        allocator.make_bundle();
     }
     allocator.out
 }
@@ -92,6 +105,13 @@ impl Allocator {
         match action {
             Action::Compute(operation) => self.compute(operation, inst, uses),
             Action::MultiplyAdd { operation, .. } => self.multiply_add(operation, inst, uses),
+            Action::WithRow { .. } => {
+                self.save(last);
+                self.unassign(last);
+                let (first, offsets) = (self.fetch(first), Memory::Frame(self.slot(last)));
+                let result = self.result(inst, uses, None);
+                self.emit(action, result, first, Operand::Memory(offsets));
+            }
             Action::Gather(_) => {
                 // The result is written while offsets are still to be read.
                 let (first, last, result) = (self.fetch(first), self.fetch(last), self.vacant(false));

@@ -135,9 +135,6 @@ impl Selector<'_> {
     /// The patches from `first` on that take outputs of one call share its branch.
     fn patch(&mut self, first: Value) {
         let ir::Inst { op: Op::Patch(routine, _), args: [rare, _, list], ty } = self.kernel[first] else { return };
-        if self.vectors(first).first != NONE {
-            return;
-        }
         let member = |(value, inst): (Value, &ir::Inst)| match (inst.op, inst.args) {
             (Op::Patch(other, output), [mask, usual, args]) if (other, mask, args) == (routine, rare, list) => {
                 (usual < first).then_some((value, output, usual))

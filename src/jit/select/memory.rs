@@ -1,6 +1,6 @@
 //! Inputs, outputs, parameters and constants.
 
-use pointfuse_dyn::ir::{Ty, Value};
+use pointfuse_dyn::ir::{Op, Ty, Value};
 use pointfuse_dyn::math::lane::{Table, Words};
 
 use super::{Definition, Picks, Selector, Vectors, uniform};
@@ -46,6 +46,11 @@ impl Selector<'_> {
                 self.each(wide, false, |_, i| Inst::copy(Action::Copy, picked[i as usize]))
             }
         }
+    }
+
+    /// Narrow lanes that each end with an integer of `dtype`, as that integer.
+    pub fn top_of_lanes(&mut self, lanes: Vectors, dtype: DType) -> Vectors {
+        self.shift(if dtype.is_signed() { Op::Sar } else { Op::Shr }, lanes, 32 - 8 * dtype.size() as u64)
     }
 
     /// The element, or a part of it, that one of the batch's tables has at `offset`.
@@ -151,6 +156,19 @@ impl Selector<'_> {
             Words::U64(words) => bytemuck::cast_slice(words),
         });
         self.tables.push((table, offset));
+        offset
+    }
+
+    /// The same for a table that has a vector for each index, whose wide lanes are the entries of these two in turn.
+    pub fn pooled_rows(&mut self, tables: [&'static Table; 2]) -> u32 {
+        if let Some(&offset) = self.row_tables.get(&tables) {
+            return offset;
+        }
+        let lanes = self.lanes(true);
+        let row = |index: u64| (0..lanes).map(move |lane| tables[lane % 2].get(index));
+        let rows: Vec<u64> = (0..tables[0].entries() as u64).flat_map(row).collect();
+        let offset = self.pooled(bytemuck::cast_slice(&rows));
+        self.row_tables.insert(tables, offset);
         offset
     }
 

@@ -5,7 +5,7 @@
 //!
 //! The target adds these methods to [`Selector`]:
 //!
-//! - for numbers, `compute`, `gather`, `gather_by_bytes`, `top_of_lanes` and `write`;
+//! - for numbers, `compute`, `gather`, `gather_by_bytes`, `shift` and `write`;
 //! - for masks, `nonzero`, `positive`, `resized`, `both`, `recompared`, `blend`, `blend_masks`, `branch` and `tally`;
 //! - to move lanes, `pick`, `quickest_order`, `zip` and `unzip`;
 //! - for short lanes, `short_operation`, `short_shift`, `short_copies`, `widen_bytes` and `low_bytes`.
@@ -22,7 +22,7 @@ use std::cell::OnceCell;
 use arrayvec::ArrayVec;
 use foldhash::HashMap;
 use pointfuse_dyn::ir::{self, Kernel, Op, Table, Ty, Value};
-pub use short::ShortOp;
+pub use short::{ShortLanes, ShortOp};
 
 use super::inst::{Action, Inst, Memory, NONE, Patch, Virtual};
 use super::vectorise::Vectorised;
@@ -95,6 +95,8 @@ pub struct Selector<'a> {
     constant_vectors: HashMap<[u8; 64], Virtual>,
     /// The tables in the pool, with their offsets.
     tables: Vec<(&'static Table, u32)>,
+    /// The same for tables whose entries have been put side by side, in rows.
+    row_tables: HashMap<[&'static Table; 2], u32>,
     /// Instructions before this position lie beyond a loop's edge, and are neither moved here nor shared.
     fence: usize,
     /// What the target has made of a register since the fence, by that register and by purpose.
@@ -106,7 +108,7 @@ pub struct Selector<'a> {
 
 /// Whether there can be code of `kernel` for batches of this layout.
 pub(crate) fn supports(kernel: &Kernel, layout: &BatchLayout) -> bool {
-    if layout.has_short_lanes { short::Lanes::of(kernel).is_some() } else { fold::supports(kernel, layout) }
+    if layout.has_short_lanes { ShortLanes::of(kernel, layout).is_some() } else { fold::supports(kernel, layout) }
 }
 
 pub fn select(kernel: &Kernel, layout: &BatchLayout, shape: Vectorised) -> Selected {
@@ -132,9 +134,10 @@ pub fn select(kernel: &Kernel, layout: &BatchLayout, shape: Vectorised) -> Selec
         loops: Vec::new(),
         trees: fold::trees(layout),
         held: scan::Held::default(),
+        row_tables: HashMap::default(),
     };
-    if layout.has_short_lanes {
-        selector.in_short_lanes(&short::Lanes::of(kernel).expect("the layout is supported"));
+    if let Some(lanes) = ShortLanes::of(kernel, layout) {
+        selector.in_short_lanes(&lanes);
         return selector.out;
     }
     if let Some(scanning) = layout.scanning {
@@ -155,6 +158,8 @@ impl Selector<'_> {
     fn primitive(&mut self, value: Value, inst: &ir::Inst) {
         let [a, b, _] = inst.args;
         let result = match inst.op {
+            // It has been written along with an earlier instruction.
+            _ if self.vectors(value).first != NONE => return,
             Op::Const(_) | Op::Param(_) if inst.ty == Ty::Bool => return,
             Op::Const(bits) => self.constant(bits, inst.ty.is_wide()),
             Op::Param(index) => self.param(index, inst.ty.is_wide()),
@@ -170,17 +175,32 @@ impl Selector<'_> {
             Op::Patch(..) | Op::Raise(_) | Op::Report | Op::Loop | Op::While | Op::End => {
                 return self.control(value, inst);
             }
-            _ => self.compute(inst),
+            _ => self.compute(value, inst),
         };
         self.define(value, result);
     }
 
-    fn define(&mut self, value: Value, vectors: Vectors) {
+    pub fn define(&mut self, value: Value, vectors: Vectors) {
         self.values[value.index()] = Vectors { has_one_use: self.uses[value.index()] == 1, ..vectors };
     }
 
     pub fn vectors(&self, value: Value) -> Vectors {
         self.values[value.index()]
+    }
+
+    /// The operand of `value`, if `op` gives that.
+    pub fn under(&self, op: Op, value: Value) -> Option<Value> {
+        (self.kernel[value].op == op).then_some(self.kernel[value].args[0])
+    }
+
+    /// How many instructions use a value.
+    pub fn uses(&self, value: Value) -> u32 {
+        self.uses[value.index()]
+    }
+
+    /// Adds an action that has no sources and no result.
+    fn mark(&mut self, action: Action) {
+        self.out.insts.push(Inst::new(action, NONE, NONE));
     }
 
     /// The position of the instruction that defines a register.

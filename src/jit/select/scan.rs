@@ -161,8 +161,4 @@ impl Selector<'_> {
             _ => make(self),
         }
     }
-
-    fn mark(&mut self, action: Action) {
-        self.out.insts.push(Inst::new(action, NONE, NONE));
-    }
 }

@@ -3,12 +3,16 @@
 //! A lane holds the low bits of its value. That is all that sums, products and work on bits need. Comparisons and right
 //! shifts need the whole value, so the range of their operands must fit the lane, as signed or as unsigned numbers.
 //! A truth value is 0 or 1.
+//!
+//! Extrema, `any` and `all` are combined in short lanes too, since their results are no larger than their terms.
 
 use pointfuse_dyn::ir::{Inst, Kernel, Op, Ty, Value};
+use pointfuse_dyn::plan::Reduction;
 
 use super::{Selector, Vectors};
 use crate::DType;
-use crate::batch::largest_short_param;
+use crate::array::access::Access;
+use crate::batch::{BatchLayout, Groups, largest_short_param};
 use crate::jit::inst::{self, Action, NONE};
 
 /// What a target does with two vectors of short lanes. Products are asked only of those of 16 bits.
@@ -50,25 +54,33 @@ impl Range {
 }
 
 /// How a kernel fits short lanes.
-pub struct Lanes<'a> {
+pub struct ShortLanes<'a> {
     kernel: &'a Kernel,
     /// Whether they have 16 bits.
     wide: bool,
+    /// Whether the outputs are terms that are combined in groups.
+    is_grouped: bool,
     /// That of each value, if it is known and within 32 bits.
     ranges: Vec<Option<Range>>,
 }
 
-impl<'a> Lanes<'a> {
-    /// The shortest lanes that `kernel` fits, if there are any.
-    pub fn of(kernel: &'a Kernel) -> Option<Self> {
-        let mut bits = kernel.inputs().iter().chain(kernel.outputs()).map(|dtype| 8 * dtype.size() as u32).max()?;
-        let mut lanes = Lanes { kernel, wide: false, ranges: Vec::with_capacity(kernel.insts().len()) };
+impl<'a> ShortLanes<'a> {
+    /// The shortest lanes that `kernel` fits, if there are any and this layout can have them.
+    pub fn of(kernel: &'a Kernel, layout: &BatchLayout) -> Option<Self> {
+        let is_grouped = has_short_groups(layout);
+        if !is_grouped && !layout.has_short_lanes {
+            return None;
+        }
+        let stored = if is_grouped { &[] } else { kernel.outputs() };
+        let mut bits = kernel.inputs().iter().chain(stored).map(|dtype| 8 * dtype.size() as u32).max()?;
+        let mut lanes =
+            ShortLanes { kernel, wide: false, is_grouped, ranges: Vec::with_capacity(kernel.insts().len()) };
         for inst in kernel.insts() {
             bits = bits.max(lanes.bits_for(inst)?);
             let range = lanes.range_of(inst).filter(|range| range.union(Range(-1, 0)).fits(32));
             lanes.ranges.push(range);
         }
-        (bits <= 16).then_some(Lanes { wide: bits == 16, ..lanes })
+        (bits <= 16).then_some(ShortLanes { wide: bits == 16, ..lanes })
     }
 
     fn range(&self, value: Value) -> Option<Range> {
@@ -87,6 +99,9 @@ impl<'a> Lanes<'a> {
         let fits = |range: Range| [8, 16].into_iter().find(|&bits| range.fits(bits));
         match inst.op {
             _ if inst.ty.is_float() => None,
+            // A reduction does not check its parameters, and it needs the whole of each term.
+            Param(_) if self.is_grouped => None,
+            Store(_) if self.is_grouped => fits(self.of_operands(inst)?),
             Const(_) | Param(_) | Load(_) | Store(_) | Convert | Widen | Select => Some(8),
             Add | Sub | Neg | And | Or | Xor | Not => Some(8),
             Min | Max | Abs | Eq | Ne | Lt | Le => fits(self.of_operands(inst)?),
@@ -150,15 +165,71 @@ impl<'a> Lanes<'a> {
     }
 }
 
+/// Whether the groups of a layout may be combined in short lanes, from whole vectors of its inputs.
+fn has_short_groups(layout: &BatchLayout) -> bool {
+    let Some(Groups { reductions, length, share_results: true, .. }) = &layout.groups else { return false };
+    length.is_multiple_of(size_of::<u32>())
+        && layout.inputs.iter().all(|&access| access == Access::Packed)
+        && reductions.iter().all(|reduction| combining(reduction, false).is_some())
+}
+
+/// The one operation that combines the narrow terms of a reduction, if short lanes have it.
+fn combining(reduction: &Reduction, signed: bool) -> Option<ShortOp> {
+    let [_, _, operation, _] = reduction.combine().insts() else { return None };
+    match (operation.op, operation.ty) {
+        (Op::Min, Ty::I32) => Some(ShortOp::Min { signed }),
+        (Op::Max, Ty::I32) => Some(ShortOp::Max { signed }),
+        (Op::And, Ty::Bool) => Some(ShortOp::And),
+        (Op::Or, Ty::Bool) => Some(ShortOp::Or),
+        _ => None,
+    }
+}
+
 impl Selector<'_> {
     /// Writes out one step.
-    pub(super) fn in_short_lanes(&mut self, lanes: &Lanes) {
-        for (value, inst) in lanes.kernel.values() {
-            self.values[value.index()] = self.short_primitive(inst, lanes);
+    pub(super) fn in_short_lanes(&mut self, lanes: &ShortLanes) {
+        // For each output that is combined in groups, a vector of what its terms so far come to.
+        let mut totals = vec![None; lanes.kernel.outputs().len()];
+        for done in (0..self.shape.step).step_by(self.shape.interleaved) {
+            self.done = done;
+            for (value, inst) in lanes.kernel.values() {
+                match (inst.op, &self.layout.groups) {
+                    (Op::Store(output), Some(groups)) => {
+                        self.short_terms(inst, groups, lanes, &mut totals[output as usize])
+                    }
+                    _ => self.values[value.index()] = self.short_primitive(inst, lanes),
+                }
+            }
         }
     }
 
-    fn short_primitive(&mut self, inst: &Inst, lanes: &Lanes) -> Vectors {
+    /// Combines the terms that `store` has with the `total` of the earlier ones, and writes that after the step's last.
+    fn short_terms(&mut self, store: &Inst, groups: &Groups, lanes: &ShortLanes, total: &mut Option<Vectors>) {
+        let Op::Store(output) = store.op else { unreachable!("it is a store") };
+        let (terms, signed) = (self.vectors(store.args[0]), lanes.of_operands(store).is_some_and(Range::is_signed));
+        let op = combining(groups.reductions[output as usize], signed).expect("the reduction was checked");
+        let parts = (0..self.parts(lanes.wide)).map(|part| Vectors::new(terms.part(part), lanes.wide));
+        let is_last = self.done + self.shape.interleaved == self.shape.step;
+        self.on_one_vector(lanes.wide, |this| {
+            *total = total.take().into_iter().chain(parts).reduce(|a, b| this.short_operation(op, a, b));
+        });
+        let Some(mut total) = total.filter(|_| is_last) else { return };
+
+        // The short lanes within each 32 bits are combined into the highest of them, which then becomes a whole lane.
+        let shifts: &[_] = if lanes.wide { &[16] } else { &[16, 8] };
+        for &count in shifts {
+            let shifted =
+                self.on_one_vector(false, |this| this.shift(Op::Shl, Vectors { wide: false, ..total }, count));
+            total = self.on_one_vector(lanes.wide, |this| this.short_operation(op, total, shifted));
+        }
+        let dtype = [[DType::U8, DType::I8], [DType::U16, DType::I16]][usize::from(lanes.wide)][usize::from(signed)];
+        self.on_one_vector(false, |this| {
+            let results = this.top_of_lanes(Vectors { wide: false, ..total }, dtype);
+            this.write_output(output as usize, 0, [results; 2]);
+        });
+    }
+
+    fn short_primitive(&mut self, inst: &Inst, lanes: &ShortLanes) -> Vectors {
         let ([a, b, c], wide) = (inst.args.map(|arg| self.vectors(arg)), lanes.wide);
         let signed = lanes.of_operands(inst).is_some_and(Range::is_signed);
         let [zero, one, ones] = [0, 1, u64::MAX].map(|bits| self.short_constant(bits, wide));
@@ -216,7 +287,7 @@ impl Selector<'_> {
         }
     }
 
-    fn shift_in_short_lanes(&mut self, inst: &Inst, lanes: &Lanes) -> Vectors {
+    fn shift_in_short_lanes(&mut self, inst: &Inst, lanes: &ShortLanes) -> Vectors {
         if let Some(([x, y], count)) = lanes.high_product(inst) {
             let high = self.short_operation(ShortOp::MulHigh, self.vectors(x), self.vectors(y));
             return if count == 0 { high } else { self.short_shift(Op::Shr, high, count) };
@@ -229,7 +300,8 @@ impl Selector<'_> {
 
     fn short_load(&mut self, array: u32, wide: bool) -> Vectors {
         let (dtype, bytes) = (self.kernel.inputs()[array as usize], self.shape.unit.bytes() as i32);
-        let whole = |part: u32| Action::Load { array, offset: part as i32 * bytes, dtype: DType::U32 };
+        let start = (self.done * dtype.size()) as i32;
+        let whole = |part: u32| Action::Load { array, offset: start + part as i32 * bytes, dtype: DType::U32 };
         let mut elements = self.each(dtype.size() == 2, false, |_, part| inst::Inst::new(whole(part), NONE, NONE));
         if dtype == DType::Bool {
             let one = self.short_constant(1, false);

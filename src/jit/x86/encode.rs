@@ -7,8 +7,8 @@ use super::has_evex;
 use super::opcodes::*;
 use crate::batch::HostTable;
 use crate::jit::inst::{
-    Action, Allocated, FIRST_MASK, Gather, Memory, NO_REGISTER, Offsets, Operand, REGISTERS, Register, TableAt,
-    VectorUnit, save_slot,
+    Action, Allocated, Bundle, FIRST_MASK, FIRST_SPILL, Gather, LANES_FOR_LEAVING, Memory, NO_REGISTER, Offsets,
+    Operand, REGISTERS, Register, TableAt, VectorUnit, save_slot,
 };
 use crate::jit::load::{Context, REPORTED};
 use crate::jit::vectorise::Vectorised;
@@ -33,6 +33,9 @@ const LOOKAHEAD: Gpr = 8;
 const STREAMING: Gpr = 10;
 const CANCELLED: Gpr = 11;
 const TABLES: Gpr = RDI;
+
+/// These hold the offsets of rows while only vector instructions run. Any other action may change them.
+const ROW_OFFSETS: [Gpr; 4] = [RAX, RCX, RDX, RSI];
 
 /// The registers that point to the memory which instructions read.
 #[derive(Clone, Copy)]
@@ -60,8 +63,11 @@ enum ColdPath {
     Raise(u32),
     Patch(u32),
     Report(u32),
-    /// The streaming twin of a store, and the position after that store.
-    Stream(Register, Address, usize),
+    /// The streaming twins of a run of stores, and the position after that run.
+    Stream {
+        stores: Vec<(Register, Address)>,
+        resume: usize,
+    },
 }
 
 struct Encoder<'a> {
@@ -79,30 +85,40 @@ struct Encoder<'a> {
     addressed: Option<u32>,
     /// The batch's table that `RSI` addresses.
     addressed_table: Option<u32>,
+    /// The slot of the frame whose lanes are in `ROW_OFFSETS`.
+    held_offsets: Option<u32>,
     /// Whether the code reads any of the batch's tables.
     has_tables: bool,
     /// The array and the cache line of the last prefetch.
     prefetched: Option<(u32, i32)>,
     takes_rows: bool,
+    bundle: Option<Bundle>,
+    /// Where the current phase begins.
+    phase: usize,
 }
 
 /// `pitches` are the bytes that a step moves on in each array. Without them, the code runs one step. Code that takes
-/// rows has their addresses at the offset `row_starts` in its frame, and its pitches are those of one point.
+/// rows has their addresses at the offset `row_starts` in its frame, and its pitches are those of one point. Code that is
+/// cut into phases has a `bundle`.
 pub fn encode(
     insts: &[Allocated],
     Vectorised { unit, step, .. }: Vectorised,
     pitches: &[i32],
     row_starts: Option<usize>,
+    bundle: Option<Bundle>,
     mode: ExecutionMode,
 ) -> Vec<u8> {
-    let mut encoder = Encoder { takes_rows: row_starts.is_some(), ..Encoder::new(insts, unit, pitches) };
+    let mut encoder = Encoder { takes_rows: row_starts.is_some(), bundle, ..Encoder::new(insts, unit, pitches) };
     encoder.prologue(mode);
     row_starts.into_iter().for_each(|offset| encoder.first_row(offset));
 
     let top = encoder.asm.here();
+    bundle.into_iter().for_each(|bundle| encoder.begin_bundle(bundle));
     insts.iter().for_each(|inst| encoder.instruction(inst));
     if encoder.takes_rows {
         encoder.next_in_rows(top, step);
+    } else if bundle.is_some() {
+        encoder.next_bundle(top);
     } else if !pitches.is_empty() {
         encoder.next_step(top);
     }
@@ -117,7 +133,7 @@ pub fn encode_direct(insts: &[Allocated], unit: VectorUnit, frame_bytes: usize) 
         return None;
     };
     // It calls nothing, so its frame needs no save slots. The rest goes on the stack, with room to align it.
-    let first_spill = save_slot(REGISTERS as Register) as usize;
+    let first_spill = FIRST_SPILL as usize;
     let stack = if frame_bytes > first_spill { frame_bytes - first_spill + 64 } else { 0 };
     if stack > MOST_DIRECT_STACK {
         return None;
@@ -155,17 +171,20 @@ impl<'a> Encoder<'a> {
             asm: Assembler { bytes: Vec::with_capacity(8 * insts.len() + 1024), unit },
             bases: Bases { pool: POOL, frame: FRAME, params: PARAMS },
             pitches,
-            frame_bias: save_slot(REGISTERS as Register) as i32 + 128 * if has_evex(unit) { 64 } else { 1 },
+            frame_bias: FIRST_SPILL as i32 + 128 * if has_evex(unit) { 64 } else { 1 },
             loops: Vec::new(),
             returns: Vec::new(),
             cold_paths: Vec::new(),
             addressed: None,
             addressed_table: None,
+            held_offsets: None,
             has_tables: insts
                 .iter()
                 .any(|inst| matches!(inst.action, Action::Gather(Gather { table: TableAt::Batch(_), .. }))),
             prefetched: None,
             takes_rows: false,
+            bundle: None,
+            phase: 0,
         }
     }
 
@@ -177,9 +196,8 @@ impl<'a> Encoder<'a> {
         asm.mov(PARAMS, field!(RDI, params));
         asm.mov(POOL, field!(RDI, pool));
         asm.lea(POOL, Address::word(POOL, POOL_BIAS));
-        asm.mov(FRAME, field!(RDI, frame));
-        asm.lea(FRAME, Address::word(FRAME, self.frame_bias));
         asm.xor(STEPS_DONE, STEPS_DONE);
+        self.load_frame();
         self.load_volatile();
         if mode == ExecutionMode::Checked {
             self.asm.cmp(STEPS_DONE, field!(CONTEXT, steps));
@@ -196,6 +214,11 @@ impl<'a> Encoder<'a> {
         }
         asm.lea(ARRAYS, Address::word(FRAME, copy));
         asm.xor(ROWS_DONE, ROWS_DONE);
+    }
+
+    fn load_frame(&mut self) {
+        self.asm.mov(FRAME, field!(CONTEXT, frame));
+        self.asm.lea(FRAME, Address::word(FRAME, self.frame_bias));
     }
 
     fn load_volatile(&mut self) {
@@ -238,6 +261,33 @@ impl<'a> Encoder<'a> {
         self.asm.jump_back_if(When::Below, top);
     }
 
+    /// Starts the first phase, for a whole bundle or for the steps that are left.
+    fn begin_bundle(&mut self, bundle: Bundle) {
+        let asm = &mut self.asm;
+        asm.store(field!(CONTEXT, bundle_start), STEPS_DONE);
+        asm.lea(RAX, Address::word(STEPS_DONE, bundle.steps as i32));
+        asm.cmp(RAX, field!(CONTEXT, steps));
+        asm.cmova(RAX, field!(CONTEXT, steps));
+        asm.store(field!(CONTEXT, bundle_end), RAX);
+        self.phase = asm.here();
+    }
+
+    /// Repeats the current phase for the rest of the bundle.
+    fn finish_phase(&mut self) {
+        let (asm, bundle) = (&mut self.asm, self.bundle.expect("code with a cut has a bundle"));
+        asm.lea(FRAME, Address::word(FRAME, bundle.spill_bytes as i32));
+        asm.lea(STEPS_DONE, Address::word(STEPS_DONE, 1));
+        asm.cmp(STEPS_DONE, field!(CONTEXT, bundle_end));
+        asm.jump_back_if(When::Below, self.phase);
+        self.load_frame();
+    }
+
+    fn next_bundle(&mut self, top: usize) {
+        self.finish_phase();
+        self.asm.cmp(STEPS_DONE, field!(CONTEXT, steps));
+        self.asm.jump_back_if(When::Below, top);
+    }
+
     fn epilogue(&mut self) {
         let asm = &mut self.asm;
         self.returns.iter().for_each(|&jump| asm.land(jump));
@@ -270,8 +320,8 @@ impl<'a> Encoder<'a> {
                     asm.mov_constant(RAX, REPORTED);
                     asm.jump_back(exit);
                 }
-                ColdPath::Stream(source, address, resume) => {
-                    asm.vector(STREAM, source, 0, address);
+                ColdPath::Stream { ref stores, resume } => {
+                    stores.iter().for_each(|&(source, address)| asm.vector(STREAM, source, 0, address));
                     asm.jump_back(resume);
                 }
             }
@@ -283,6 +333,13 @@ impl<'a> Encoder<'a> {
         let count = if has_evex(self.asm.unit) { REGISTERS } else { self.asm.unit.vector_registers };
         let saves =
             (0..count as Register).map(|register| (register, Operand::Memory(Memory::Frame(save_slot(register)))));
+        if self.bundle.is_some() {
+            // All the steps of a bundle share the save slots.
+            self.asm.mov(RAX, FRAME);
+            self.load_frame();
+            self.asm.sub(RAX, FRAME);
+            self.asm.store(field!(CONTEXT, spill_shift), RAX);
+        }
         saves.clone().for_each(|(register, slot)| self.spill(register, slot));
         self.asm.vzeroupper();
         // Pushing it twice keeps the stack aligned.
@@ -293,6 +350,9 @@ impl<'a> Encoder<'a> {
         self.asm.pop(MISSED);
         self.asm.pop(MISSED);
         saves.for_each(|(register, slot)| self.copy(register, slot));
+        if self.bundle.is_some() {
+            self.asm.add(FRAME, field!(CONTEXT, spill_shift));
+        }
         self.load_volatile();
         self.asm.ret();
     }
@@ -300,10 +360,26 @@ impl<'a> Encoder<'a> {
     #[inline]
     fn instruction(&mut self, inst: &Allocated) {
         let Allocated { result, first, last, mask, .. } = *inst;
+        self.held_offsets = self.held_offsets.filter(|&held| match (inst.action, last) {
+            (Action::Compute(_) | Action::MultiplyAdd { .. } | Action::WithRow { .. } | Action::Copy, _) => true,
+            (Action::Spill, Operand::Memory(Memory::Frame(slot))) => slot != held,
+            _ => false,
+        });
         match inst.action {
             Action::Compute(op) => self.asm.compute(op, result, first, self.rm(last), mask),
             Action::MultiplyAdd { operation, addend } => {
                 self.asm.vector(operation.with_addend_at(addend), result, first, self.rm(last))
+            }
+            Action::WithRow { operation, rows, lane } => {
+                self.hold_row_offsets(last);
+                let start = Address::new(self.bases.pool, rows as i32 - POOL_BIAS, self.asm.unit.bytes() as u8);
+                self.asm.compute(
+                    operation,
+                    result,
+                    first,
+                    Address { index: Some((ROW_OFFSETS[usize::from(lane)], 0)), ..start }.into(),
+                    mask,
+                );
             }
             Action::Gather(gather) => self.gather(gather, inst),
             Action::Load { array, offset, dtype } => self.load(result, array, offset, dtype),
@@ -318,6 +394,11 @@ impl<'a> Encoder<'a> {
             }
             Action::Copy => self.copy(result, last),
             Action::Spill => self.spill(first, last),
+            Action::Cut => {
+                self.finish_phase();
+                self.asm.mov(STEPS_DONE, field!(CONTEXT, bundle_start));
+                (self.phase, self.addressed, self.addressed_table) = (self.asm.here(), None, None);
+            }
             Action::Begin => {
                 if self.loops.is_empty() {
                     self.asm.xor(MISSED, MISSED);
@@ -341,11 +422,11 @@ impl<'a> Encoder<'a> {
                 }
             }
             Action::Suspend { lanes, rounds } => {
-                // With the tally in RDX: MISSED += lanes - tally; RCX = if tally == 0 { 0 } else { (tally + 4) * rounds }
+                // The tally is in RDX. RCX gets the most rounds that may be missed, which is 0 if no lane runs.
                 let asm = &mut self.asm;
                 asm.lea(MISSED, Address::word(MISSED, lanes.into()));
                 asm.sub(MISSED, RDX);
-                asm.lea(RCX, Address::word(RDX, 4));
+                asm.lea(RCX, Address::word(RDX, LANES_FOR_LEAVING));
                 asm.imul(RCX, RCX, rounds as i32);
                 asm.test(RDX, RDX);
                 asm.cmovz(RCX, RDX);
@@ -405,6 +486,19 @@ impl<'a> Encoder<'a> {
             }
             Rm::Mem(from) => self.asm.vector(LOAD, to, 0, from),
             Rm::Reg(from) => self.asm.vector(MOVE, to, 0, from),
+        }
+    }
+
+    /// Loads `ROW_OFFSETS`, unless they have these offsets already.
+    fn hold_row_offsets(&mut self, offsets: Operand) {
+        let Operand::Memory(Memory::Frame(slot)) = offsets else {
+            unreachable!("the offsets of rows are in the frame")
+        };
+        if self.held_offsets.replace(slot) != Some(slot) {
+            for (lane, gpr) in (0..).zip(ROW_OFFSETS) {
+                self.asm.mov_low(gpr, Address::word(self.bases.frame, slot as i32 - self.frame_bias + 8 * lane));
+            }
+            (self.addressed, self.addressed_table) = (None, None);
         }
     }
 
@@ -510,14 +604,20 @@ impl<'a> Encoder<'a> {
         }
     }
 
+    /// Neighbouring stores share one test of whether to stream them, since each jump to a twin takes several cycles.
     fn store(&mut self, op: Opcode, source: Register, address: Address, may_stream: bool) {
-        let asm = &mut self.asm;
-        let streaming = (op == STORE && may_stream).then(|| {
+        let (asm, may_stream) = (&mut self.asm, may_stream && op == STORE);
+        let follows_store =
+            matches!(self.cold_paths.last(), Some((_, ColdPath::Stream { resume, .. })) if *resume == asm.here());
+        if may_stream && !follows_store {
             asm.test(STREAMING, STREAMING);
-            asm.jump_if(When::NotZero)
-        });
+            self.cold_paths.push((asm.jump_if(When::NotZero), ColdPath::Stream { stores: Vec::new(), resume: 0 }));
+        }
         asm.compute(op, source, 0, address.into(), NO_REGISTER);
-        self.cold_paths.extend(streaming.map(|jump| (jump, ColdPath::Stream(source, address, asm.here()))));
+        if may_stream && let Some((_, ColdPath::Stream { stores, resume })) = self.cold_paths.last_mut() {
+            stores.push((source, address));
+            *resume = asm.here();
+        }
     }
 
     fn jump_on_masks(&mut self, inst: &Allocated, when: When) -> Jump {

@@ -6,6 +6,7 @@ mod encode;
 mod listing;
 mod opcodes;
 mod select;
+mod timing;
 
 pub use encode::{encode, encode_direct};
 pub use listing::{disassemble, mnemonic};
@@ -49,14 +50,25 @@ impl X86Compiler {
     }
 
     pub(super) fn unit(self) -> VectorUnit {
-        let avx2 =
-            VectorUnit { bits: 256, vector_registers: 16, mask_registers: 0, reads_memory: true, has_splats: false };
+        let avx2 = VectorUnit {
+            bits: 256,
+            vector_registers: 16,
+            mask_registers: 0,
+            reads_memory: true,
+            has_splats: false,
+            timing: Some(timing::timing),
+        };
         match self {
             X86Compiler::Avx2 => avx2,
             // `k0` cannot be a write mask.
-            X86Compiler::Avx512 => {
-                VectorUnit { bits: 512, vector_registers: 32, mask_registers: !1, has_splats: true, ..avx2 }
-            }
+            X86Compiler::Avx512 => VectorUnit {
+                bits: 512,
+                vector_registers: 32,
+                mask_registers: !1,
+                has_splats: true,
+                timing: None,
+                ..avx2
+            },
         }
     }
 }

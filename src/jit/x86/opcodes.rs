@@ -56,6 +56,12 @@ impl Opcode {
         self.flags & flag != 0
     }
 
+    /// Whether it is either of these, with any constant.
+    #[inline]
+    pub fn is_one_of(self, ops: Pair) -> bool {
+        ops.iter().any(|op| (op.map, op.byte) == (self.map, self.byte))
+    }
+
     pub fn commutes(self) -> bool {
         self.has(COMMUTES)
     }

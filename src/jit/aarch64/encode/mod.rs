@@ -10,7 +10,7 @@ use self::gather::Words;
 use super::assembler::{Address, Assembler, Gpr, Jump, When};
 use super::opcodes::*;
 use crate::batch::HostTable;
-use crate::jit::inst::{Action, Allocated, Memory, Operand, Register, TableAt};
+use crate::jit::inst::{Action, Allocated, Bundle, LANES_FOR_LEAVING, Memory, Operand, Register, TableAt};
 use crate::jit::load::Context;
 use crate::jit::vectorise::Vectorised;
 use crate::{DType, ExecutionMode};
@@ -97,8 +97,10 @@ pub fn encode(
     shape: Vectorised,
     pitches: &[i32],
     row_starts: Option<usize>,
+    bundle: Option<Bundle>,
     mode: ExecutionMode,
 ) -> Vec<u8> {
+    debug_assert!(bundle.is_none(), "NEON gives no timings, so its steps are not cut");
     let needs = Needs::of(insts);
     let free = if needs.has_gather { SPARE.len() - Words::COUNT } else { SPARE.len() };
     let write = |is_long: bool| {
@@ -196,12 +198,12 @@ impl Encoder<'_> {
             // The first lane has the sum of the masks, each of which is -1.
             Action::Tally { .. } => self.asm.put(SMOV, [SCRATCH, first]),
             Action::Suspend { lanes, rounds } => {
-                // With -tally in SCRATCH: MISSED += lanes - tally; leave if tally == 0 or MISSED > (tally + 4) * rounds
+                // SCRATCH has the tally, negated. It gets the rounds that have been missed, less the most that may be.
                 self.leave_if(When::zero(SCRATCH));
                 let asm = &mut self.asm;
                 asm.add_constant(MISSED, MISSED, lanes.into());
                 asm.put(ADD_SCALED, [MISSED, MISSED, SCRATCH]);
-                asm.add_constant(SCRATCH, SCRATCH, -4);
+                asm.add_constant(SCRATCH, SCRATCH, -LANES_FOR_LEAVING);
                 asm.add_multiple(SCRATCH, MISSED, SCRATCH, rounds as i32);
                 asm.put(CMP_ZERO, [0, SCRATCH]);
                 self.leave_if(When::GREATER);

@@ -20,7 +20,7 @@ use crate::jit::select::{Selector, Vectors};
 
 impl Selector<'_> {
     /// The result of a primitive that computes.
-    pub fn compute(&mut self, inst: &ir::Inst) -> Vectors {
+    pub fn compute(&mut self, _: Value, inst: &ir::Inst) -> Vectors {
         let [a, b, c] = inst.args;
         match inst.op {
             Op::Convert | Op::Widen => self.convert(inst),
@@ -79,16 +79,6 @@ impl Selector<'_> {
             store(self, vectors[0], bytes * count as usize);
             done += count;
         }
-    }
-
-    /// Narrow lanes that each end with an integer of `dtype`, as that integer.
-    pub fn top_of_lanes(&mut self, lanes: Vectors, dtype: DType) -> Vectors {
-        self.shift(if dtype.is_signed() { Op::Sar } else { Op::Shr }, lanes, 32 - 8 * dtype.size() as u64)
-    }
-
-    /// The operand of `value`, if `op` gives that.
-    fn under(&self, op: Op, value: Value) -> Option<Value> {
-        (self.kernel[value].op == op).then_some(self.kernel[value].args[0])
     }
 
     /// The first and the last source of the instruction that defines a register, if that is `op` and near enough.

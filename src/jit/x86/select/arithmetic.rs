@@ -30,7 +30,7 @@ impl Selector<'_> {
             Op::Ceil => self.unary(ROUND[wide].imm(10), a),
             Op::Trunc => self.unary(ROUND[wide].imm(11), a),
             Op::Fma => {
-                let [(a, minus_a), (b, minus_b), (c, minus_c)] = inst.args.map(|arg| self.unsigned(arg));
+                let [(a, minus_a), (b, minus_b), (c, minus_c)] = inst.args.map(|arg| self.without_negation(arg));
                 let operation = FMA[wide].negating(minus_a != minus_b, minus_c);
                 let action = Action::MultiplyAdd { operation, addend: TIED as u8 };
                 self.each(a.wide, false, |_, i| Inst::new(action, a.part(i), b.part(i)).with(TIED, c.part(i)))
@@ -40,11 +40,9 @@ impl Selector<'_> {
     }
 
     /// The value under a negation, and whether there was one.
-    fn unsigned(&self, value: Value) -> (Vectors, bool) {
-        match self.kernel[value] {
-            ir::Inst { op: Op::Neg, args: [inner, ..], .. } => (self.vectors(inner), true),
-            _ => (self.vectors(value), false),
-        }
+    fn without_negation(&self, value: Value) -> (Vectors, bool) {
+        let negated = self.under(Op::Neg, value);
+        (self.vectors(negated.unwrap_or(value)), negated.is_some())
     }
 
     /// `a < b ? a : b` and `b < a ? a : b` are just what `MIN` and `MAX` do.
@@ -119,20 +117,20 @@ impl Selector<'_> {
                 self.binary(PXOR, shifted, negative)
             }
             _ => match known {
-                Some(count) => self.shift(op, a, count.min(64) as u8),
+                Some(count) => self.shift(op, a, count),
                 None if op == Op::Shl => self.binary(PSLLV, a, b),
                 None => self.binary(if op == Op::Shr { PSRLV } else { PSRAV }, a, b),
             },
         }
     }
 
-    pub fn shift(&mut self, direction: Op, a: Vectors, count: u8) -> Vectors {
+    pub fn shift(&mut self, direction: Op, a: Vectors, count: u64) -> Vectors {
         let ops = match direction {
             Op::Shl => PSLL,
             Op::Shr => PSRL,
             _ => PSRA,
         };
-        self.unary(ops[usize::from(a.wide)].imm(count), a)
+        self.unary(ops[usize::from(a.wide)].imm(count.min(64) as u8), a)
     }
 
     /// With AVX2, all ones in the lanes whose sign bit is set.

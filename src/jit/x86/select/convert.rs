@@ -1,6 +1,6 @@
 //! Conversions between number types.
 
-use pointfuse_dyn::ir::{self, Op, Ty};
+use pointfuse_dyn::ir::{self, Op, Ty, Value};
 
 use super::super::opcodes::*;
 use crate::DType;
@@ -25,6 +25,7 @@ impl Selector<'_> {
             (Ty::I64, Ty::F32, true) => self.narrow(CVTQQ2PS, a),
             (Ty::I64, Ty::F32, false) => self.i64_to_f32(a),
             (Ty::I64, _, true) => self.unary(CVTQQ2PD, a),
+            (Ty::I64, _, false) if self.has_no_low_half(inst.args[0]) => self.high_half_to_f64(a, 0.0),
             (Ty::I64, _, false) => self.i64_to_f64(a),
             (_, Ty::I32, _) => self.narrow(CVTTPD2DQ, a),
             (_, Ty::F32, _) => self.narrow(CVTPD2PS, a),
@@ -93,12 +94,23 @@ impl Selector<'_> {
     /// Each half of the integer becomes the low bits of a float with a known exponent, which is then
     /// taken away exactly; adding the two rounds once.
     fn i64_to_f64(&mut self, a: Vectors) -> Vectors {
-        let (two_52, two_84) = (2_f64.powi(52), 2_f64.powi(84));
-        let (low, high) = (self.with_constant(PAND, a, 0xffff_ffff), self.shift(Op::Shr, a, 32));
-        let low = self.with_constant(POR, low, two_52.to_bits());
-        let high = self.with_constant(PXOR, high, two_84.to_bits() | 1 << 31);
-        let high = self.with_constant(SUB, high, (two_84 + 2_f64.powi(63) + two_52).to_bits());
+        let two_52 = 2_f64.powi(52);
+        let low = self.with_constant(PAND, a, 0xffff_ffff);
+        let (low, high) = (self.with_constant(POR, low, two_52.to_bits()), self.high_half_to_f64(a, two_52));
         self.binary(ADD, high, low)
+    }
+
+    /// The integer without its low 32 bits, and with `less` taken away.
+    fn high_half_to_f64(&mut self, a: Vectors, less: f64) -> Vectors {
+        let (high, two_84) = (self.shift(Op::Shr, a, 32), 2_f64.powi(84));
+        let high = self.with_constant(PXOR, high, two_84.to_bits() | 1 << 31);
+        self.with_constant(SUB, high, (two_84 + 2_f64.powi(63) + less).to_bits())
+    }
+
+    /// Whether the low 32 bits of an integer have just been cleared, as those of a float's exponent field are.
+    fn has_no_low_half(&self, value: Value) -> bool {
+        let ir::Inst { op, args: [_, mask, _], .. } = self.kernel[value];
+        op == Op::And && self.kernel.constant(mask).is_some_and(|bits| bits as u32 == 0)
     }
 
     /// Beyond 2^53, the low 11 bits are folded into one sticky bit, so that going through `f64` is exact.

@@ -229,8 +229,7 @@ impl Selector<'_> {
         {
             return self.ternary(table, &leaves);
         }
-        let under_not =
-            |value: Value| (self.kernel[value].op == Op::Not).then(|| self.vectors(self.kernel[value].args[0]));
+        let under_not = |value: Value| self.under(Op::Not, value).map(|inner| self.vectors(inner));
         match (inst.op, under_not(inst.args[0]), under_not(inst.args[1])) {
             (Op::And, Some(not), _) => self.binary(PANDN, not, b),
             (Op::And, _, Some(not)) => self.binary(PANDN, not, a),

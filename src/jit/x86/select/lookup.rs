@@ -56,7 +56,7 @@ impl Selector<'_> {
                 this.nonzero(bit)
             }
             // A blend reads only the sign bit.
-            false => this.shift(Op::Shl, index, 31 - half.trailing_zeros() as u8),
+            false => this.shift(Op::Shl, index, (31 - half.trailing_zeros()).into()),
         });
         self.blend(upper, high, low)
     }
@@ -156,9 +156,6 @@ impl Selector<'_> {
 
     /// Numbers of `dtype` whose bits end their lanes, as whole lanes.
     fn extended(&mut self, dtype: DType, numbers: Vectors) -> Vectors {
-        match dtype.size() as u8 {
-            size @ ..4 => self.shift(if dtype.is_signed() { Op::Sar } else { Op::Shr }, numbers, 32 - 8 * size),
-            _ => numbers,
-        }
+        if dtype.size() < 4 { self.top_of_lanes(numbers, dtype) } else { numbers }
     }
 }

@@ -6,10 +6,11 @@ mod arithmetic;
 mod convert;
 mod logic;
 mod lookup;
+mod piecewise;
 mod short;
 mod shuffle;
 
-use pointfuse_dyn::ir::{self, Op};
+use pointfuse_dyn::ir::{self, Op, Value};
 
 use super::has_evex;
 use super::opcodes::*;
@@ -19,7 +20,7 @@ use crate::jit::select::{Selector, Vectors};
 
 impl Selector<'_> {
     /// The result of a primitive that computes.
-    pub fn compute(&mut self, inst: &ir::Inst) -> Vectors {
+    pub fn compute(&mut self, value: Value, inst: &ir::Inst) -> Vectors {
         let [a, b, c] = inst.args;
         match inst.op {
             Op::Convert | Op::Widen => self.convert(inst),
@@ -28,7 +29,7 @@ impl Selector<'_> {
                 let packed = self.unary(CVTPS2PH.form(Form::Extract), self.vectors(a));
                 self.unary(PMOVZXWD, packed)
             }
-            Op::Lookup(table) => self.lookup(table, self.vectors(a)),
+            Op::Lookup(table) => self.piecewise(value).unwrap_or_else(|| self.lookup(table, self.vectors(a))),
             Op::And | Op::Or | Op::Xor | Op::Not => self.logic(inst),
             Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Below => self.compare(inst, false),
             Op::Select => self.bounded(inst).unwrap_or_else(|| {
@@ -82,12 +83,6 @@ impl Selector<'_> {
             _ => (STORE, real),
         };
         (0..parts).for_each(|i| store(self, op, i, value.part(i)));
-    }
-
-    /// Narrow lanes that are each full of copies of one integer of `dtype`, as that integer.
-    pub fn top_of_lanes(&mut self, copies: Vectors, dtype: DType) -> Vectors {
-        let shift = if matches!(dtype, DType::I8 | DType::I16) { PSRA } else { PSRL };
-        self.unary(shift[0].imm(32 - 8 * dtype.size() as u8), copies)
     }
 
     fn evex(&self) -> bool {
