@@ -15,6 +15,8 @@ const MASKS_IN_A_LOOP: usize = 3;
 const SHORTEST_CHAINED: usize = 64;
 /// Beyond this, the code for many vectors would outgrow the processor's cache of decoded instructions.
 const LONGEST_CACHED: usize = 2000;
+/// Beyond this, phases cost time to compile and save none.
+const LONGEST_CUT: usize = 5000;
 /// Beyond this, code is held up by being fetched and not by latency, so nothing is interleaved.
 const LONGEST_INTERLEAVED: usize = 50_000;
 
@@ -47,7 +49,7 @@ pub fn vectorise(kernel: &Kernel, layout: &BatchLayout, unit: VectorUnit, option
         return Vectorised { unit, narrow_bits: 8, step, interleaved: step.min(most), may_cut: false };
     }
     let has_plain_steps = options == CpuOptions::Arrays && layout.scanning.is_none() && layout.longest_step.is_none();
-    let may_cut = unit.timing.is_some() && has_plain_steps && kernel.insts().len() <= LONGEST_INTERLEAVED;
+    let may_cut = unit.timing.is_some() && has_plain_steps && kernel.insts().len() <= LONGEST_CUT;
     let shape = |step, interleaved| Vectorised { unit, narrow_bits: 32, step, interleaved, may_cut };
     let (least, best) = interleaving(kernel, unit, options, may_cut);
     let shortest = layout.unit(least);
@@ -91,13 +93,13 @@ fn interleaving(kernel: &Kernel, unit: VectorUnit, options: CpuOptions, may_cut:
     let mostly_wide = has_narrow && 2 * numbers().filter(|inst| inst.ty.is_wide()).count() > numbers().count();
     let (has_loop, is_cached) = (kernel.has_loop(), length <= LONGEST_CACHED);
     if is_cached && !mostly_wide && !has_loop {
-        // Phases overlap their steps, and what waits for long is in the frame anyway.
-        if may_cut {
+        // With phases, what waits for long is in the frame anyway. Integers have too little latency to gain by that.
+        if may_cut && 2 * numbers().filter(|inst| inst.ty.is_float()).count() > numbers().count() {
             return (least, least * (2 * registers / pressure).clamp(2, 4));
         }
         // Without them, long chains with little beside them wait on latency. Where constants must be in registers too,
         // fewer vectors fit.
-        if length >= SHORTEST_CHAINED && 4 * pressure < registers {
+        if !may_cut && length >= SHORTEST_CHAINED && 4 * pressure < registers {
             return (least, least * if has_narrow && unit.reads_memory { 8 } else { 6 });
         }
     }

@@ -160,6 +160,7 @@ impl Selector<'_> {
     }
 
     /// The same for a table that has a vector for each index, whose wide lanes are the entries of these two in turn.
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "NEON reads tables a lane at a time"))]
     pub fn pooled_rows(&mut self, tables: [&'static Table; 2]) -> u32 {
         if let Some(&offset) = self.row_tables.get(&tables) {
             return offset;

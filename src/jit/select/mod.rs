@@ -194,6 +194,7 @@ impl Selector<'_> {
     }
 
     /// How many instructions use a value.
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "no pattern of NEON's looks ahead"))]
     pub fn uses(&self, value: Value) -> u32 {
         self.uses[value.index()]
     }
