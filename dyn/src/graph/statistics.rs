@@ -1,7 +1,8 @@
 //! Variances, medians, quantiles and `logsumexp`. All are written over other reductions.
 //!
 //! A median or a quantile is made of *order statistics*: `order_statistic(with_rank(r, x))` is the element that would
-//! be at position `r` if `x` were sorted.
+//! be at position `r` if `x` were sorted. Each reads two of them, and writes the second rank as the first plus a step
+//! of 0 or 1. A GPU finds such a neighbour in one pass more, where any other rank takes 16 or 32.
 
 use super::template::template;
 use super::{Graph, Id, Node, Over};
@@ -25,9 +26,9 @@ const VARIANCE: &str = "
 
 /// It rounds as `numpy.median` does, but the sum of the two middle elements cannot overflow.
 pub(crate) const MEDIAN: &str = "
-    n = count(x, keepdims=true)
-    low = order_statistic(with_rank((n - 1) >> 1, x)); low = like(low, low)
-    high = order_statistic(with_rank(n >> 1, x)); high = like(high, high)
+    n = count(x, keepdims=true); rank = (n - 1) >> 1; step = clip((n >> 1) - rank, 0, 1)
+    low = order_statistic(with_rank(rank, x)); low = like(low, low)
+    high = order_statistic(with_rank(rank + step, x)); high = like(high, high)
     middle = where(isinf(low + high), low/2 + high/2, (low + high)/2)
     like(low, where(count(x), middle, nan))";
 
@@ -36,8 +37,8 @@ pub(crate) const MEDIAN: &str = "
 const QUANTILE: &str = "
     input x, level
     level = like(checked_level(f64(level)), f64(level))
-    last = count(x, keepdims=true) - 1; rank = min(max(i64(last * level), 0), last)
-    low = order_statistic(with_rank(rank, x)); high = order_statistic(with_rank(min(rank + 1, last), x))
+    last = count(x, keepdims=true) - 1; rank = min(max(i64(last * level), 0), last); step = clip(last - rank, 0, 1)
+    low = order_statistic(with_rank(rank, x)); high = order_statistic(with_rank(rank + step, x))
     place = (count(x) - 1) * checked_level(level); onward = place - floor(place)
     to_high = like(low, onward); to_low = like(low, 1 - onward); gap = like(low, high - low)
     between = where(onward < 0.5, low + gap*to_high, high - gap*to_low)

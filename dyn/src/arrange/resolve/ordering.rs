@@ -30,12 +30,6 @@ const BITS_PER_PASS: u32 = 2;
 const NARROW: Type = Type::new(DType::I32, Strength::Strong);
 const WIDE: Type = Type::new(DType::I64, Strength::Strong);
 
-/// An order statistic that has been found by counting.
-pub(super) struct Counted {
-    rank: Id,
-    key: Id,
-}
-
 impl Resolver<'_> {
     /// Whether an order statistic of `operand` along these axes would be found by a network.
     pub(super) fn suits_network(&self, operand: Id, axes: AxisBits) -> bool {
@@ -59,16 +53,7 @@ impl Resolver<'_> {
         let key = match self.suits_network(keys, axes) {
             true => self.by_network(keys, rank, axes)?,
             false if self.request.can_select => self.with_field(Op::OrderStatistic, keys, rank, axes)?,
-            false => match self.shared.counted.get(&(keys, axes)) {
-                Some(&Counted { rank: last_rank, key }) if self.is_same_or_next(last_rank, rank) => {
-                    self.same_or_next(keys, key, rank, axes)?
-                }
-                _ => {
-                    let key = self.by_counting(keys, rank, axes)?;
-                    self.shared.counted.insert((keys, axes), Counted { rank, key });
-                    key
-                }
-            },
+            false => self.counted(keys, rank, axes)?,
         };
         self.choose_own(key)
     }
@@ -100,6 +85,24 @@ impl Resolver<'_> {
         Ok(wires)
     }
 
+    /// The key of a rank, by counting. A rank that is another plus a step of 0 or 1 starts from the other's key.
+    fn counted(&mut self, keys: Id, rank: Id, axes: AxisBits) -> Resolved {
+        let lower = self.without_step(rank).unwrap_or(rank);
+        let key = match self.shared.counted.get(&(keys, lower, axes)) {
+            Some(&known) => known,
+            None => self.by_counting(keys, lower, axes)?,
+        };
+        self.shared.counted.insert((keys, lower, axes), key);
+        if lower == rank { Ok(key) } else { self.same_or_next(keys, key, rank, axes) }
+    }
+
+    /// The `x` of an integer `x + step`, where the step can only be 0 or 1.
+    fn without_step(&self, sum: Id) -> Option<Id> {
+        let Kind::Node(Node::Apply(Op::Add, [x, step, _])) = self[sum].kind else { return None };
+        let is_step = |item: Id| 0 <= self[item].range.lo && self[item].range.hi <= 1;
+        [(x, step), (step, x)].into_iter().find_map(|(x, step)| is_step(step).then_some(x))
+    }
+
     /// The answer is the largest integer that has no more than `rank` keys below it. Its bits are found from the top.
     fn by_counting(&mut self, keys: Id, rank: Id, axes: AxisBits) -> Resolved {
         let range = self[keys].ty.range;
@@ -123,27 +126,6 @@ impl Resolver<'_> {
             answer = self.pass(Op::Amax, answer, 0, ty)?;
         }
         Ok(answer)
-    }
-
-    /// Whether the rank `high` is sure to be `low` or `low + 1`, as the two that a median or a quantile reads are.
-    fn is_same_or_next(&self, low: Id, high: Id) -> bool {
-        let operands = |op: Op, item: Id| match self[item].kind {
-            Kind::Node(Node::Apply(own, [first, second, _])) if own == op => Some([first, second]),
-            _ => None,
-        };
-        // The `x` of `x op 1`.
-        let with_one = |op: Op, item: Id| {
-            let is_one = |one: Id| matches!(self[one].kind, Kind::Node(literal) if literal.as_int() == Some(1));
-            operands(op, item).and_then(|[x, one]| is_one(one).then_some(x))
-        };
-        // `(n - 1) >> 1` and `n >> 1`.
-        let of_median = || Some(with_one(Op::Sub, with_one(Op::Shr, low)?)? == with_one(Op::Shr, high)?);
-        // `low = min(x, last)` and `min(low + 1, last)`.
-        let of_quantile = || {
-            let ([_, last], [next, also_last]) = (operands(Op::Min, low)?, operands(Op::Min, high)?);
-            Some(last == also_last && with_one(Op::Add, next)? == low)
-        };
-        of_median() == Some(true) || of_quantile() == Some(true)
     }
 
     /// The key that has this `rank`, if that is the rank of `key` or the next. It takes one pass instead of 16 or 32.

@@ -2,7 +2,6 @@
 
 use foldhash::HashMap;
 
-use super::ordering::Counted;
 use super::{Resolved, Resolver, Stop, axis_from_last, shape_error};
 use crate::DType;
 use crate::arrange::items::{AxisBits, Kind, Reach, extent};
@@ -33,8 +32,8 @@ pub(super) struct Shared {
     results: HashMap<(Op, Id, AxisBits), Id>,
     /// The terms in order, where a network has sorted them.
     pub sorted: HashMap<(Id, AxisBits), Vec<Id>>,
-    /// The last order statistic that was found by counting.
-    pub counted: HashMap<(Id, AxisBits), Counted>,
+    /// The order statistics that have been found by counting. Those go by their rank too.
+    pub counted: HashMap<(Id, Id, AxisBits), Id>,
     /// The tables of reductions by groups. Those go by their operand and the item of their keys.
     pub tables: HashMap<(Op, Id, Id), Id>,
 }
