@@ -38,6 +38,33 @@ pub fn repeated_jobs_keep_their_bits(gpu: Gpu) {
     }
 }
 
+/// On CUDA, the points of a batch share their test for operands that are too extreme for the usual steps.
+#[cfg(feature = "cuda_backend")]
+#[test]
+fn batches_of_quotients_and_roots_are_rounded_correctly() {
+    let Some(cuda) = crate::require::available("cuda", pointfuse::Cuda::new()) else { return };
+    // Each pair fills a batch, so that no other operand sends it the slow way. Every sign and exponent meets every other.
+    let pair = |(at, x): (usize, f64)| {
+        let (at, fractions) = (at as u32, x.to_bits() >> 6);
+        let fraction = |bits: u64, kind: u32| [0, 1, 0x7f_ffff, bits as u32 & 0x7f_ffff][kind as usize % 4];
+        let a = f32::from_bits(at << 23 | fraction(fractions, at >> 18));
+        [(a, f32::from_bits(at >> 9 << 23 | fraction(fractions >> 23, at >> 20))); 4]
+    };
+    let (a, b): (Vec<f32>, Vec<f32>) = numbers(1 << 22).into_iter().enumerate().flat_map(pair).unzip();
+    let bits = |x: f32| if x.is_nan() { u32::MAX } else { x.to_bits() };
+    let cases: [(&str, fn(f32, f32) -> f32); 2] = [("a / b", |a, b| a / b), ("sqrt(a)", |a, _| a.sqrt())];
+    for (formula, expected) in cases {
+        // The second result makes the kernel too heavy for a batch of more than four.
+        let program = program(*cuda, &format!("input a, b; ({formula}, exp(b))"));
+        for _ in 0..2 {
+            let results = program.run(&(&a, &b).into()).unwrap();
+            let actual: &[f32] = bytemuck::cast_slice(results[0].bytes());
+            let wrong = (0..a.len()).find(|&at| bits(actual[at]) != bits(expected(a[at], b[at])));
+            assert_eq!(wrong.map(|at| (a[at], b[at], actual[at])), None, "{formula}");
+        }
+    }
+}
+
 /// In a large reduction, each thread folds batches of points, in a way that depends on the shape and the type.
 pub fn large_reductions_keep_their_bits(gpu: Gpu) {
     let wide = numbers(9 << 18);

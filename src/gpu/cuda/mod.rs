@@ -9,6 +9,7 @@ mod driver;
 #[cfg(feature = "cuda_backend")]
 mod module;
 mod ptx;
+mod quotients;
 #[cfg(feature = "cuda_backend")]
 mod stream;
 

@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use pointfuse_dyn::ir::{self, Op, Ty};
 
+use super::quotients;
 use crate::gpu::code::{Atomic, Code, ENTRY, Id, List, Location, Procedure, Statement, TYPES, Term};
 use crate::{Compiler, ExecutionMode, GpuLayout, Result};
 
@@ -157,13 +158,17 @@ impl Module<'_> {
             }
         }
         // Scratch registers, for the steps that take more than one instruction.
-        put!(f, ".reg .pred %test;\n    .reg .b32 %x, %y;\n    .reg .b64 %wide")?;
+        put!(f, ".reg .pred %test;\n    .reg .b32 %x, %y;\n    .reg .f32 %r, %q, %e;\n    .reg .b64 %wide")?;
         for (index, &input) in procedure.inputs.iter().enumerate() {
             put!(f, "ld.param.{} {}, [in{index}]", number(input.ty()), P(input))?;
         }
         // A label is named after the step that opens its block.
         let (mut ifs, mut loops) = (Vec::new(), Vec::new());
-        for (at, step) in procedure.statements.iter().enumerate() {
+        for (at, steps) in quotients::in_sets(&procedure.statements).enumerate() {
+            let [step] = steps else {
+                self.side_by_side(f, at, steps)?;
+                continue;
+            };
             match *step {
                 Statement::If(condition) => {
                     ifs.push(at);
@@ -214,6 +219,18 @@ impl Module<'_> {
             }?;
         }
         Ok(())
+    }
+
+    /// Writes several `f32` quotients or square roots, which [share one branch](quotients).
+    fn side_by_side(&self, f: &mut Formatter, label: usize, steps: &[Statement]) -> fmt::Result {
+        let each = || steps.iter().filter_map(quotients::parts);
+        put!(f, "setp.eq.u32 %test, 0, 0")?;
+        each().try_for_each(|(to, op, args)| {
+            quotients::write_usual_case(f, P(to), op, P(args[0]), P(args[args.len() - 1]))
+        })?;
+        put!(f, "@%test bra $end{label}")?;
+        each().try_for_each(|(to, op, args)| self.compute(f, P(to), op, args))?;
+        writeln!(f, "$end{label}:")
     }
 
     /// Float arithmetic always names its rounding, which also forbids the driver to fuse it.
