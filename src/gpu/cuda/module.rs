@@ -37,6 +37,10 @@ struct Replay {
 /// A graph of one launch.
 struct Graph {
     node: Handle,
+    /// What the node was last given. A call that is repeated need not give it again.
+    groups: u32,
+    words: Vec<u64>,
+    signal: [u64; 2],
     executable: Owned<Handle>,
     _graph: Owned<Handle>,
 }
@@ -56,12 +60,13 @@ impl CudaModule {
         })
     }
 
-    /// Queues the kernel on a stream. Its arguments are copied at once.
+    /// Queues the kernel on a stream. Its two arguments are copied at once.
     ///
     /// # Safety
     ///
     /// The module's context is current and has the stream, the arguments are the kernel's, and all that it touches is valid.
-    pub unsafe fn launch(&self, stream: Handle, grid: Grid, arguments: &mut [*mut c_void]) -> Result<()> {
+    pub unsafe fn launch(&self, stream: Handle, grid: Grid, words: &[u64], signal: [u64; 2]) -> Result<()> {
+        let mut arguments = [words.as_ptr(), signal.as_ptr()].map(|first| first.cast_mut().cast::<c_void>());
         let (function, groups, arguments) = (self.function, grid.groups as u32, arguments.as_mut_ptr());
         let launch = CUDA_KERNEL_NODE_PARAMS {
             func: with_exposed_provenance_mut(function),
@@ -86,11 +91,15 @@ impl CudaModule {
                 let node = cu!(new cuGraphAddKernelNode_v2(*graph, null(), 0, &launch))?;
                 let executable = cu!(new cuGraphInstantiateWithFlags(*graph, 0))?;
                 let executable = self.context.own(executable, |executable| cu!(cuGraphExecDestroy(executable)));
-                Ok(Graph { node, executable, _graph: graph })
+                Ok(Graph { node, groups, words: words.into(), signal, executable, _graph: graph })
             };
             match replay.as_deref_mut() {
                 Some(Replay { graph: Some(graph), .. }) => {
-                    cu!(cuGraphExecKernelNodeSetParams_v2(*graph.executable, graph.node, &launch))?;
+                    if (graph.groups, &graph.words[..], graph.signal) != (groups, words, signal) {
+                        cu!(cuGraphExecKernelNodeSetParams_v2(*graph.executable, graph.node, &launch))?;
+                        (graph.groups, graph.signal) = (groups, signal);
+                        graph.words.copy_from_slice(words);
+                    }
                     return cu!(cuGraphLaunch(*graph.executable, stream));
                 }
                 Some(Replay { launches, graph }) => {

@@ -126,11 +126,7 @@ impl RawQueue for CudaStream {
                         addresses = [**arrivals, flag.mapped.expect("CUDA maps what it pins")].map(pointer);
                         self.is_armed = true;
                     }
-                    module.launch(
-                        stream,
-                        grid,
-                        &mut [words.as_ptr().cast_mut().cast(), addresses.as_mut_ptr().cast()],
-                    )?;
+                    module.launch(stream, grid, words, addresses)?;
                     self.ends_with_signal = grid.awaited;
                     Ok(())
                 }
