@@ -12,10 +12,8 @@ import json
 import math
 import os
 import re
-import statistics
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +22,9 @@ from typing import Any
 
 import cupy as cp
 import numpy as np
+
+from timing import Run
+from timing_gpu import first_and_median, row, waiting
 
 BENCH = ["cargo", "bench", "--quiet", "--features", "cuda_backend,opencl_backend", "--bench", "gpu", "--"]
 RESIDENT, HOST, SMALL = 2**27, 2**25, 1000
@@ -183,50 +184,27 @@ class Ours:
         return self.ask("job", backend, job.text, *arrays)[0]
 
 
-def timed(call: Callable[[], object], wait: Callable[[], object]) -> list[float]:
-    """The first time, and the median once the call has run for a while."""
-
-    def once() -> float:
-        start = time.perf_counter()
-        call()
-        wait()
-        return time.perf_counter() - start
-
-    wait()
-    first = once()
-    for least_runs, least_time in ((3, 0.4), (11, 0.1)):
-        times: list[float] = []
-        end = time.perf_counter() + least_time
-        while len(times) < least_runs or time.perf_counter() < end:
-            times.append(once())
-    return [first, statistics.median(times)]
-
-
-def on_cupy(call: Callable[[], object]) -> list[float]:
-    return timed(call, cp.cuda.Stream.null.synchronize)
+def on_peer(call: Run) -> list[float]:
+    """The first time and the median, after as long a warming as benches/gpu.rs has."""
+    return first_and_median(waiting(call), warming=0.4)
 
 
 def on_torch(work: Workload, arrays: list[Any]) -> list[float]:
     import torch
 
-    return timed(partial(work.torch(), *map(torch.from_dlpack, arrays)), torch.cuda.synchronize)
-
-
-def row(*cells: object) -> None:
-    first, *rest = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
-    print(f"{first:<34}" + "".join(f"{cell:>11}" for cell in rest), flush=True)
+    return on_peer(partial(work.torch(), *map(torch.from_dlpack, arrays)))
 
 
 def resident(ours: Ours, with_torch: bool) -> None:
     source, target = WORKLOADS[1].arrays(RESIDENT)[:2]
-    rate = 2 * source.nbytes / on_cupy(partial(target.data.copy_from_device, source.data, source.nbytes))[1]
+    rate = 2 * source.nbytes / on_peer(partial(target.data.copy_from_device, source.data, source.nbytes))[1]
     print(f"\nA copy on the device moves {rate / 1e12:.2f} TB/s.")
     row("Resident, 2^27 elements, ms", "CUDA", "OpenCL", "CuPy", "torch", "peer/CUDA", "of copy", "CL/CUDA")
     firsts = []
     for work in WORKLOADS:
         arrays = work.arrays(RESIDENT)
         times = [ours.formula(backend, "resident", work, RESIDENT) for backend in ("cuda", "opencl")]
-        times += [on_cupy(partial(work.cupy(), *arrays)), on_torch(work, arrays) if with_torch else [math.inf] * 2]
+        times += [on_peer(partial(work.cupy(), *arrays)), on_torch(work, arrays) if with_torch else [math.inf] * 2]
         firsts.append([first for first, _ in times])
         cuda, opencl, *peers = (median for _, median in times)
         share = f"{work.bytes(RESIDENT) / cuda / rate:.0%}"
@@ -247,7 +225,7 @@ def whole_jobs(ours: Ours) -> None:
     for job in JOBS:
         torch.compiler.reset()
         peer = partial(torch.compile(job.peer, dynamic=False), *(random(*array) for array in job.arrays))
-        times = [ours.job("cuda", job), ours.job("opencl", job), timed(peer, torch.cuda.synchronize)[1]]
+        times = [ours.job("cuda", job), ours.job("opencl", job), on_peer(peer)[1]]
         row(job.name, *(1e3 * t for t in times), times[2] / times[0])
 
 
@@ -260,7 +238,7 @@ def host(ours: Ours) -> None:
     for work in WORKLOADS:
         *inputs, out = map(cp.asnumpy, work.arrays(HOST))
         times = [ours.formula(backend, "host", work, HOST)[1] for backend in ("cuda", "opencl")]
-        times.append(on_cupy(partial(through_host, work.cupy(), inputs, out))[1])
+        times.append(on_peer(partial(through_host, work.cupy(), inputs, out))[1])
         row(work.name, *(work.bytes(HOST) / t / 1e9 for t in times), times[2] / times[0])
 
 
@@ -271,24 +249,24 @@ def others(ours: Ours) -> None:
     backends, add = ("cuda", "opencl"), WORKLOADS[0]
     row("\nOther work", "CUDA", "OpenCL", "CuPy", "CuPy/CUDA")
     mine = [ours.formula(backend, "resident", add, SMALL)[1] for backend in backends]
-    compare("1,000 resident elements, us", 1e6, mine, on_cupy(partial(add.cupy(), *add.arrays(SMALL)))[1])
+    compare("1,000 resident elements, us", 1e6, mine, on_peer(partial(add.cupy(), *add.arrays(SMALL)))[1])
 
     julia = cp.ElementwiseKernel("int32 steps", "T out", JULIA, "julia")
     counts = cp.empty((HEIGHT, WIDTH), cp.uint32)
-    peer = on_cupy(partial(julia, np.int32(4096), counts))[1]
+    peer = on_peer(partial(julia, np.int32(4096), counts))[1]
     for loops in ("measured", "fixed", "persistent"):
         answers = [ours.ask("julia", backend, "resident", 4096, loops) for backend in backends]
         assert math.isclose(answers[0][1], int(counts.sum()), rel_tol=0.01), "the pictures differ"
         compare(f"Julia set, {loops}, ms", 1e3, [seconds for seconds, _ in answers], peer)
 
     small, on_host = cp.empty((HEIGHT, WIDTH), cp.uint8), np.empty((HEIGHT, WIDTH), np.uint8)
-    peer = on_cupy(lambda: julia(np.int32(255), small).get(out=on_host))[1]
+    peer = on_peer(lambda: julia(np.int32(255), small).get(out=on_host))[1]
     mine = [ours.ask("julia", backend, "host", 255, "measured")[0] for backend in backends]
     compare("Julia set to the host as u8, ms", 1e3, mine, peer)
 
     total = Workload("sum", "f64", "a", "sum(a)")
     mine = [ours.formula(backend, "resident", total, RESIDENT)[1] for backend in backends]
-    compare("Sum of 2^27 resident f64, ms", 1e3, mine, on_cupy(total.arrays(RESIDENT)[0].sum)[1])
+    compare("Sum of 2^27 resident f64, ms", 1e3, mine, on_peer(total.arrays(RESIDENT)[0].sum)[1])
 
 
 def main() -> None:
@@ -304,7 +282,7 @@ def main() -> None:
     print(cp.cuda.runtime.getDeviceProperties(0)["name"].decode(), "with", os.cpu_count(), "host threads")
     # Each compiler is loaded before its first formula is timed; ours is when it makes the inputs.
     warm = Workload("warm", "f32", "a", "a*a")
-    on_cupy(partial(warm.cupy(), *warm.arrays(SMALL)))
+    on_peer(partial(warm.cupy(), *warm.arrays(SMALL)))
     if not args.no_torch:
         on_torch(warm, warm.arrays(SMALL))
     resident(ours, not args.no_torch)

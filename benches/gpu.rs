@@ -6,7 +6,7 @@ use std::io::BufRead;
 use std::time::{Duration, Instant};
 
 use pointfuse::prelude::*;
-use pointfuse::{Array, Call, DType, DeviceArray, DeviceBackend, Function, Gpu, LoopSchedule, Params, Range};
+use pointfuse::{Array, Call, DType, DeviceArray, DeviceBackend, Function, Gpu, LoopSchedule, Params};
 
 type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 
@@ -92,12 +92,6 @@ fn julia(gpu: Gpu, resident: bool, steps: u32) -> Outcome<Vec<f64>> {
     Ok(vec![time, total[0]])
 }
 
-/// The time of a formula of `x`, which runs from 0 to 1 in `count` steps and takes no memory.
-fn generated(gpu: Gpu, count: usize, text: &str) -> Outcome<Vec<f64>> {
-    let (program, call) = (gpu.create_program(&text.parse()?)?, Call::new().arg(Range::linspace(0.0, 1.0, count)));
-    Ok(vec![median(|| gpu.run_resident(&program.prepare(&call, &[])?).map(drop))?])
-}
-
 fn answer(request: &str) -> Outcome<Vec<f64>> {
     let fields: Vec<&str> = request.split('\t').collect();
     let [kind, backend, ref rest @ ..] = fields[..] else { return Err("too few fields".into()) };
@@ -113,7 +107,6 @@ fn answer(request: &str) -> Outcome<Vec<f64>> {
         }
         ("job", &[text, ref arrays @ ..]) => job(gpu, text, arrays),
         ("julia", &[place, steps, loops]) => julia(with(loops), place == "resident", steps.parse()?),
-        ("generated", &[loops, count, text]) => generated(with(loops), count.parse()?, text),
         _ => Err("unknown request".into()),
     }
 }

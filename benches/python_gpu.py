@@ -3,12 +3,10 @@
 Every time is a median that includes waiting for the device.
 """
 
-import statistics
 from collections.abc import Callable
 from functools import partial
 from itertools import product
 from random import Random
-from timeit import repeat
 from typing import Any
 
 import cupy
@@ -16,24 +14,10 @@ import torch
 
 import pointfuse as pf
 from libraries import FUNCTIONS
+from timing_gpu import median, row, waiting
 from workloads import random_formula
 
 SMALL, SIDE = 1000, 11_584
-
-
-def median(call: Callable[[], object], runs: int) -> float:
-    """The seconds of a call that has ended when it returns."""
-    return statistics.median(repeat(call, number=1, repeat=2 * runs)[runs:])
-
-
-def waited(call: Callable[[], object], runs: int) -> float:
-    """The same for one that only queues its work."""
-    wait = cupy.cuda.Stream.null.synchronize
-    return median(lambda: (call(), wait()), runs)
-
-
-def row(name: str, *cells: object) -> None:
-    print(f"{name:<44}" + "".join(f"{cell:>14{'.3g' * isinstance(cell, float)}}" for cell in cells), flush=True)
 
 
 def small_calls() -> None:
@@ -47,7 +31,7 @@ def small_calls() -> None:
             (f"{name}, new result", partial(ours, a, b), partial(theirs, a, b)),
             (f"{name}, with out", partial(ours, a, b, out=out), into),
         ]:
-            times = median(mine, 5000), waited(peer, 5000)
+            times = median(mine), median(waiting(peer))
             row(title, 1e6 * times[0], 1e6 * times[1], times[1] / times[0])
 
 
@@ -57,7 +41,7 @@ def compare(name: str, text: str, peer: Callable[..., Any], *arrays: Any) -> Non
     assert cupy.allclose(ours(*arrays), peer(*arrays), rtol=1e-3), name
     torch.compiler.reset()
     calls = partial(peer, *arrays), partial(peer, *tensors), partial(torch.compile(peer, dynamic=False), *tensors)
-    mine, peers = median(partial(ours, *arrays), 15), [waited(call, 15) for call in calls]
+    mine, peers = median(partial(ours, *arrays)), [median(waiting(call)) for call in calls]
     row(name, *(1e3 * time for time in (mine, *peers)), min(peers) / mine)
 
 
@@ -91,7 +75,7 @@ def formulas() -> None:
         peer = torch.compile(eval(f"lambda {', '.join(arrays)}: {text}", {f: getattr(torch, f) for f in FUNCTIONS}))
         # Where a formula cancels, the peer's last bits show.
         assert torch.isclose(ours(**arrays), peer(**arrays), 2e-3, 2e-3, equal_nan=True).float().mean() > 0.999, text
-        mine, theirs = median(partial(ours, **arrays), 15), waited(partial(peer, **arrays), 15)
+        mine, theirs = median(partial(ours, **arrays)), median(waiting(partial(peer, **arrays)))
         row(f"{dtype}, {nodes} nodes", 1e3 * mine, 1e3 * theirs, theirs / mine)
 
 
@@ -100,16 +84,18 @@ def summaries() -> None:
     a = cupy.random.random((1 << 15, 4096), "f4")
     compare("argmax of rows of 4,096", "argmax(a, axis=1)", lambda a: a.argmax(1), a)
     compare("argmax of the whole", "argmax(a)", lambda a: a.argmax(), a)
-    # PyTorch has a sample's variance and the lower middle element, so its results are not compared.
+    # PyTorch has a sample's variance and does not interpolate, so its results are not compared.
     for text, array, peer in [
         ("std(a, axis=1)", a, partial(torch.std, dim=1)),
         ("var(a)", a, torch.var),
         ("nanmean(a)", a, torch.nanmean),
         ("median(a, axis=1)", a, partial(torch.median, dim=1)),
+        ("quantile(a, 0.3, axis=1)", a, partial(torch.kthvalue, k=1229, dim=1)),
         ("median(a)", a, torch.median),
         ("nanmedian(a, axis=0)", a.reshape(16, -1), partial(torch.nanmedian, dim=0)),
     ]:
-        mine, theirs = median(partial(pf.compile(text), array), 15), waited(partial(peer, torch.from_dlpack(array)), 15)
+        mine = median(partial(pf.compile(text), array))
+        theirs = median(waiting(partial(peer, torch.from_dlpack(array))))
         row(text, 1e3 * mine, "", 1e3 * theirs, "", theirs / mine)
 
 
@@ -120,7 +106,7 @@ def groups() -> None:
 
     def times(name: str, ours: Callable[[], Any], *peers: Callable[[], Any]) -> None:
         assert all(cupy.allclose(ours(), cupy.from_dlpack(peer()), 1e-2, 10) for peer in peers), name
-        mine, theirs = median(ours, 8), [waited(peer, 2) for peer in peers]
+        mine, theirs = median(ours), [median(waiting(peer)) for peer in peers]
         row(name, *(1e3 * time for time in (mine, *theirs)), min(theirs) / mine)
 
     for dtype, count in [("f4", 1000), ("f8", 1000), ("f4", 10), ("f4", 1_000_000)]:
@@ -139,9 +125,9 @@ def scans() -> None:
     x, out = torch.rand(2, 1 << 27, device="cuda")
     for shape, axis in [((-1,), 0), ((-1, 4096), 1), ((-1, 4096), 0), ((-1, 512), 1), ((-1, 32), 1)]:
         a, b, ours = x.view(shape), out.view(shape), pf.compile(f"cumsum(x, axis={axis})")
-        mine = median(partial(ours, a, out=b), 25)
+        mine = median(partial(ours, a, out=b))
         assert torch.allclose(b, a.cumsum(axis), rtol=1e-3)
-        peer = waited(partial(torch.cumsum, a, axis, out=b), 10)
+        peer = median(waiting(partial(torch.cumsum, a, axis, out=b)))
         row(f"cumsum of {tuple(a.shape)}, axis {axis}", 1e3 * mine, 1e3 * peer, peer / mine)
 
 

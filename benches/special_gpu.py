@@ -7,7 +7,6 @@ Times are medians, in nanoseconds for each of 2^24 values that are on the device
 
 import sys
 from functools import partial
-from typing import Any
 
 import cupy
 import cupyx.scipy.special
@@ -15,25 +14,17 @@ import numpy as np
 
 import pointfuse as pf
 from special import JOBS, POINTS, Job, drawn
-from timing import Run, median_time, report
+from timing import Run, report
+from timing_gpu import median, waiting
 
 COPIES = 16
-
-
-def waited(run: Run) -> float:
-    def finished() -> Any:
-        run()
-        cupy.cuda.Stream.null.synchronize()
-
-    finished()
-    return median_time(finished, 0.05)
 
 
 def times(job: Job) -> dict[str, float]:
     on_host = [drawn(low, high) for low, high in job.ranges]
     arguments = [cupy.tile(cupy.asarray(own), COPIES) for own in on_host]
     function = pf.compile(job.formula)
-    runs = {"ours": partial(function, **dict(zip(function.inputs, arguments)))}
+    runs: dict[str, Run] = {"ours": partial(function, **dict(zip(function.inputs, arguments)))}
     results = runs["ours"]()
     first = (results[0] if isinstance(results, tuple) else results)[:POINTS].get()
     on_cpu = np.atleast_2d(pf.compile(job.formula, backend="cpu")(**dict(zip(function.inputs, on_host))))
@@ -42,10 +33,10 @@ def times(job: Job) -> dict[str, float]:
     if peer and "-1" not in job.formula:
         try:
             peer(*arguments)
-            runs["CuPy"] = partial(peer, *arguments)
+            runs["CuPy"] = waiting(partial(peer, *arguments))
         except TypeError:
             pass  # CuPy's takes other arguments, such as only real ones.
-    return {library: waited(run) for library, run in runs.items()}
+    return {library: 1e9 * median(run) for library, run in runs.items()}
 
 
 if __name__ == "__main__":
