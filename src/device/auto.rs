@@ -14,16 +14,29 @@ use crate::memo::{Found, Memo};
 use crate::run::{Chain, ChainLaunch, Device, DeviceKernel, Launch, Link, Pass, PassLayout};
 use crate::{Error, Gpu, Result};
 
-/// The seconds that it takes to start a driver and open a device,
+// The estimates, in seconds.
+
+/// Starting a driver and opening a device.
 const WAKING: f64 = 0.6;
-/// to get a pass under way and see it end,
+/// Getting a pass under way and seeing it end.
 const LAUNCHING: f64 = 1e-4;
-/// to take a byte between a host array and a GPU,
+/// Taking a byte between a host array and a GPU.
 const TRANSFER: f64 = 1.0 / 12e9;
-/// and for a GPU that has not been measured up yet to compile an operation, and to do one.
-const GPU_PACE: (f64, f64) = (1e-4, 1.0 / 2e12);
-/// The seconds that one thread of the CPU takes for an operation, and to move a byte.
-const CPU_PACE: (f64, f64) = (1.5e-11, 3e-11);
+/// Compiling an operation, and doing one, on a GPU that is not open yet.
+const GPU_COMPILING: f64 = 1e-4;
+const GPU_OPERATION: f64 = 1.0 / 2e12;
+/// Doing an operation, and moving a byte, on one thread of the CPU.
+const CPU_OPERATION: f64 = 1.5e-11;
+const CPU_BYTE: f64 = 3e-11;
+
+/// More threads than this move bytes no faster.
+const THREADS_THAT_FILL_MEMORY: f64 = 4.0;
+/// A pass that one thread ends sooner than this is not worth weighing.
+const TOO_SHORT: f64 = 10.0 * LAUNCHING;
+/// The CPU times a loop on one of so many slices of the points, and on up to a quarter of them if that leaves doubt.
+const SLICES: usize = 128;
+/// There is no doubt if a GPU would take this many times as long to start as the CPU needs for all the rest.
+const HOPELESS: f64 = 16.0;
 /// A GPU is never quicker on fewer points than this.
 const LEAST_POINTS: usize = 1 << 12;
 
@@ -99,7 +112,7 @@ impl DeviceKernel for AutoKernel {
             return Ok(on_cpu);
         }
         let estimate = Estimate::new(self.kernel.cost(), layout);
-        if !estimate.cost.has_loop && estimate.on_cpu(points) < 10.0 * LAUNCHING {
+        if !estimate.cost.has_loop && estimate.on_cpu(points) < TOO_SHORT {
             return Ok(on_cpu);
         }
         Ok(Box::new(
@@ -153,18 +166,20 @@ impl Estimate {
     }
 
     fn computing_on_cpu(&self) -> f64 {
-        self.cost.operations as f64 * CPU_PACE.0 / self.threads
+        self.cost.operations as f64 * CPU_OPERATION / self.threads
     }
 
     fn on_cpu(&self, points: usize) -> f64 {
-        points as f64 * (self.repeats * self.computing_on_cpu()).max(self.bytes * CPU_PACE.1 / self.threads.min(4.0))
+        points as f64
+            * (self.repeats * self.computing_on_cpu())
+                .max(self.bytes * CPU_BYTE / self.threads.min(THREADS_THAT_FILL_MEMORY))
     }
 
     /// On a GPU that is open, or else on one that is still to be woken.
     fn on_gpu(&self, gpu: Option<Gpu>, kernel: &AutoKernel, layout: &PassLayout, points: usize) -> f64 {
         let operations = self.cost.operations as f64;
         let (preparing, computing) = match gpu {
-            None => (WAKING + operations * GPU_PACE.0, operations * GPU_PACE.1),
+            None => (WAKING + operations * GPU_COMPILING, operations * GPU_OPERATION),
             Some(gpu) if kernel.on(gpu).is_ok_and(|kernel| kernel.is_compiled(layout)) => {
                 (0.0, gpu.specs().seconds(self.cost))
             }
@@ -192,13 +207,11 @@ impl AutoKernel {
     fn balance(&self, pass: &Pass, mut estimate: Estimate, on_cpu: &Launch) -> Result<()> {
         let (points, reduces) = (pass.layout().points(), !pass.layout().reductions().is_empty());
         estimate.threads = pass.control().threads() as f64;
-        let (mut left, mut gpu) = (0..points, None);
-        if !estimate.cost.has_loop {
-            gpu = estimate.choose(self, pass.layout(), points);
-        }
+        let mut gpu = if estimate.cost.has_loop { None } else { estimate.choose(self, pass.layout(), points) };
+        let mut left = 0..points;
         // Only running a loop tells how long it takes, so the CPU starts, on ever larger slices.
         while estimate.cost.has_loop && left.start < points / 4 {
-            let (slice, started) = (left.start..left.start + left.start.max(points / 128), Instant::now());
+            let (slice, started) = (left.start..left.start + left.start.max(points / SLICES), Instant::now());
             if reduces {
                 // A part of a reduction is of no use to the whole, so it is extra work.
                 pass.control().expect(slice.len());
@@ -209,7 +222,7 @@ impl AutoKernel {
             estimate.repeats = started.elapsed().as_secs_f64() / (slice.len() as f64 * estimate.computing_on_cpu());
             gpu = estimate.choose(self, pass.layout(), left.len());
             let is_hopeless =
-                16.0 * estimate.on_cpu(left.len()) < estimate.on_gpu(self.fleet.awake(), self, pass.layout(), 0);
+                HOPELESS * estimate.on_cpu(left.len()) < estimate.on_gpu(self.fleet.awake(), self, pass.layout(), 0);
             if gpu.is_some() || is_hopeless || reduces {
                 break;
             }
