@@ -9,6 +9,7 @@ use std::sync::Arc;
 use pointfuse_dyn::ir;
 use smallvec::SmallVec;
 
+use super::backlog::Backlog;
 use super::draft::{Draft, span};
 use super::{DeviceKernel, Faults, PassLayout};
 use crate::Result;
@@ -47,20 +48,23 @@ pub(crate) struct ChainRun<'a> {
     pub params: &'a [Params],
     pub control: Control<'a>,
     pub faults: &'a Faults<'a>,
+    #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
+    pub backlog: &'a Backlog,
     _vouched: (),
 }
 
 impl<'a> ChainRun<'a> {
     /// # Safety
     ///
-    /// As for [`Pass::new`](super::Pass::new), for each link.
+    /// As for [`Pass::new`](super::Pass::new) and [`Pass::with_backlog`](super::Pass::with_backlog), for each link.
     pub(super) unsafe fn new(
         starts: &'a [Start],
         params: &'a [Params],
         control: Control<'a>,
         faults: &'a Faults<'a>,
+        backlog: &'a Backlog,
     ) -> Self {
-        ChainRun { starts, params, control, faults, _vouched: () }
+        ChainRun { starts, params, control, faults, backlog, _vouched: () }
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use pointfuse_dyn::ir::{self, Raised};
 use pointfuse_dyn::plan::{Reduction, Tally};
 
+use super::backlog::Backlog;
 use crate::array::copy::{Run, gather, scatter};
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::index_of;
@@ -155,7 +156,6 @@ impl PassLayout {
     }
 
     /// Where each of its operands and tables is.
-    #[cfg(feature = "gpu")]
     pub(crate) fn spaces(&self) -> impl Iterator<Item = Space> {
         self.nest.operands.iter().map(|operand| operand.space).chain(self.tables.iter().map(|table| table.space))
     }
@@ -208,6 +208,7 @@ pub struct Pass<'a> {
     params: &'a [u64],
     control: Control<'a>,
     faults: &'a Faults<'a>,
+    backlog: Option<&'a Backlog>,
     /// `write` takes `&self`, so threads must not share a pass.
     one_thread: PhantomData<Cell<()>>,
 }
@@ -231,7 +232,22 @@ impl<'a> Pass<'a> {
         control: Control<'a>,
         faults: &'a Faults<'a>,
     ) -> Pass<'a> {
-        Pass { layout, starts, params, control, faults, one_thread: PhantomData }
+        Pass { layout, starts, params, control, faults, backlog: None, one_thread: PhantomData }
+    }
+
+    /// Lets a GPU leave the pass's work in a backlog.
+    ///
+    /// # Safety
+    ///
+    /// The pass's elements on a device must stay valid until that work has ended or the backlog is dropped.
+    #[inline]
+    pub(crate) unsafe fn with_backlog(self, backlog: &'a Backlog) -> Pass<'a> {
+        Pass { backlog: Some(backlog), ..self }
+    }
+
+    #[cfg(feature = "gpu")]
+    pub(crate) fn backlog(&self) -> Option<&'a Backlog> {
+        self.backlog
     }
 
     /// Its layout.

@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use pointfuse_dyn::arrange::{Domain, Region};
 use pointfuse_dyn::ir::{self, Op, Ty};
 use pointfuse_dyn::plan::{Array, Destination, Folded, Reduction, Sink, Source, Stage, Tallied};
@@ -102,6 +103,7 @@ pub(super) fn draft(
         outputs: output_parts(prepared, outs)?,
         temporaries: vec![None; plan.temporaries.len()],
         terms: vec![0; plan.temporaries.len()],
+        hoisted: outs.iter().any(|out| out.array.space.device().is_some()).then(|| hoisted_temporaries(prepared)),
         positions: None,
         zero: None,
         drafts: Vec::with_capacity(plan.stages.len()),
@@ -111,6 +113,19 @@ pub(super) fn draft(
     let stages = plan.stages.len() - usize::from(drafter.reduce_straight_into_outputs()?);
     (0..stages).try_for_each(|number| drafter.add_stage(number))?;
     Ok((drafter.drafts, drafter.own_arrays))
+}
+
+/// The temporaries that are better on the host if they are one number, so that the work which uses them is hoisted.
+/// That makes the host wait for the GPU, which does not pay for a stage of one point, unless a GPU would be slow at it.
+fn hoisted_temporaries(prepared: &Prepared) -> HashSet<usize> {
+    let gains = |(stage, domain): &(&Stage, &Domain)| {
+        let cost = stage.kernel.cost();
+        domain.shape.iter().any(|&extent| extent > 1) || cost.has_loop || cost.doubles > 0
+    };
+    let temporary =
+        |source: &Source| if let Source::Viewed(Array::Temporary(index), _) = *source { Some(index) } else { None };
+    let stages = std::iter::zip(&prepared.specialised.plan.stages, &prepared.geometry.domains);
+    stages.filter(gains).flat_map(|(stage, _)| &stage.reads).filter_map(temporary).collect()
 }
 
 /// All or some of one of the run's arrays.
@@ -177,6 +192,9 @@ struct Drafter<'a> {
     temporaries: Vec<Option<Part>>,
     /// For each temporary that a reduction gives, how many terms go into each of its elements.
     terms: Vec<usize>,
+    /// If an output is on a GPU, the [temporaries that the host had better have](hoisted_temporaries). Otherwise it has
+    /// every temporary that is one number.
+    hoisted: Option<HashSet<usize>>,
     /// The arrays of [`OwnArray::Positions`] and of [`OwnArray::Zero`], once they are needed.
     positions: Option<Part>,
     zero: Option<usize>,
@@ -344,8 +362,8 @@ impl Drafter<'_> {
     fn add_temporary(&mut self, index: usize, is_computed: bool) -> Part {
         let (prepared, buffer) = (self.prepared, self.prepared.specialised.plan.temporaries[index]);
         let shape = &prepared.geometry.shapes[buffer.shape];
-        // One number is better on the host, where later stages hoist the work that uses it.
-        let stays_resident = is_computed && shape.iter().product::<usize>() > 1;
+        let is_hoisted = self.hoisted.as_ref().is_none_or(|hoisted| hoisted.contains(&index));
+        let stays_resident = is_computed && shape.iter().product::<usize>() > usize::from(is_hoisted);
         let device = prepared.arrays.iter().flatten().find_map(|array| array.space.device()).filter(|_| stays_resident);
         let part = self.new_array(Strided::packed(Space::Host, 0, buffer.dtype, shape), device);
         self.temporaries[index].insert(part).clone()

@@ -7,6 +7,7 @@ use pointfuse_dyn::ir::Raised;
 use pointfuse_dyn::plan::{Fault, Source};
 use smallvec::SmallVec;
 
+use super::backlog::Backlog;
 use super::bind::Value;
 use super::chain::{ChainRun, Params};
 use super::draft::Uniform;
@@ -39,20 +40,23 @@ impl Job<'_> {
             fault_error(&self.prepared().specialised.plan.faults, raised, |source| self.given(source, seed)[0])
         };
         control.expect(schedule.points);
-        for step in &schedule.steps {
+        // It is dropped, and so waited for, before the memory is.
+        let mut backlog = Backlog::default();
+        for (number, step) in schedule.steps.iter().enumerate() {
+            backlog.next_device = schedule.steps.get(number + 1).and_then(Step::device);
             // SAFETY: the schedule was made for the layouts of these arguments and outputs, whose views vouch for their
             // memory, and for the way that they overlap. The other arrays were just allocated as it asked.
             unsafe {
                 match step {
                     Step::Pass(setup, launch) => self.with_params(setup, starts, seed, |params| {
-                        launch(&Pass::new(&setup.layout, starts, params, control, &faults))
+                        launch(&Pass::new(&setup.layout, starts, params, control, &faults).with_backlog(&backlog))
                     })?,
                     Step::Chain(setups, launch) => {
                         let params: Vec<Params> = setups
                             .iter()
                             .map(|setup| self.with_params(setup, starts, seed, Params::from_slice))
                             .collect();
-                        launch(&ChainRun::new(starts, &params, control, &faults))?;
+                        launch(&ChainRun::new(starts, &params, control, &faults, &backlog))?;
                     }
                 }
             }

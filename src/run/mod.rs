@@ -10,7 +10,7 @@
 //! | `specialise` | Gets the plan, and loads its kernels on the device | Set of types and stages |
 //! | `job`, `alias` | Take the outputs, and find the arguments that those would overwrite | Call |
 //! | `draft`, `scan`, `chain`, `memory`, `schedule` | Lay out each pass, and have the device plan it | Layout of the outputs |
-//! | `execute` | Gives the passes their addresses, and launches them | Call |
+//! | `execute`, `backlog` | Give the passes their addresses, and launch them | Call |
 //!
 //! `evaluate` has the calls that users make, and `device` what a back end implements. Closures share `call`, `refs` and `bind`.
 
@@ -25,6 +25,7 @@ pub use refs::{ArgRef, OutRef};
 cfg_if::cfg_if! {
     if #[cfg(feature = "function")] {
         mod alias;
+        mod backlog;
         mod chain;
         mod device;
         mod draft;

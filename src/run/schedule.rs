@@ -10,7 +10,7 @@ use super::draft::{self, Draft, Uniform};
 use super::memory::{Memory, OwnArray};
 use super::specialise::StageKernel;
 use super::{ExplainedPass, Launch, PassLayout, Prepared};
-use crate::array::Strided;
+use crate::array::{Space, Strided};
 use crate::{OutRef, Result};
 
 /// The passes of a [`Prepared`] call, in order, for one layout of its outputs.
@@ -37,6 +37,20 @@ pub(super) enum Step {
     Pass(Setup, Launch),
     /// Several passes, which the device runs together.
     Chain(Vec<Setup>, ChainLaunch),
+}
+
+impl Step {
+    fn setups(&self) -> &[Setup] {
+        match self {
+            Step::Pass(only, _) => std::slice::from_ref(only),
+            Step::Chain(links, _) => links,
+        }
+    }
+
+    /// The GPU that holds some of its arrays, if any does.
+    pub fn device(&self) -> Option<u64> {
+        self.setups().iter().flat_map(|setup| setup.layout.spaces()).find_map(Space::device)
+    }
 }
 
 /// What the host needs of a pass to launch it.
@@ -112,11 +126,7 @@ impl Schedule {
     pub fn explain(&self, first_own: usize) -> Result<Vec<ExplainedPass>> {
         let mut passes: Vec<ExplainedPass> = Vec::new();
         for step in &self.steps {
-            let setups = match step {
-                Step::Pass(only, _) => std::slice::from_ref(only),
-                Step::Chain(links, _) => links,
-            };
-            for (link, Setup { layout, kernel, .. }) in setups.iter().enumerate() {
+            for (link, Setup { layout, kernel, .. }) in step.setups().iter().enumerate() {
                 // The parts of a rim share a kernel, which is shown once.
                 let is_new = |kernel: &&Arc<StageKernel>| {
                     passes.last().is_none_or(|last| !Arc::ptr_eq(&last.kernel, &kernel.body))

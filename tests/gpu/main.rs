@@ -62,6 +62,7 @@ on_each_backend! {
     rows::rows_of_any_length,
     rows::rows_with_every_kind_of_work,
     rows::rows_raise,
+    rows::a_neighbouring_rank_takes_one_pass,
     tables::tables_under_every_schedule,
     tables::tables_and_views_of_resident_arrays,
     tables::tables_are_not_sent_for_a_few_points

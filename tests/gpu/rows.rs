@@ -75,3 +75,17 @@ pub fn rows_raise(gpu: Gpu) {
         assert!(held.iter().all(|&value| value == -1 || value == 1 && row != 7));
     }
 }
+
+/// Counting takes a pass for every two bits of the first rank, and the passes over long rows share their kernels.
+pub fn a_neighbouring_rank_takes_one_pass(gpu: Gpu) {
+    let bytes: Vec<u8> = numbers(1501 * 400).iter().map(|x| (256.0 * x * x) as u8).collect();
+    let call = Call::from(View::new(&bytes, &[1501, 400]).unwrap());
+    for text in ["median(x, axis=1)", "quantile(x, 0.3, axis=1)"] {
+        let passes = pointfuse::Prepared::new(&program(gpu, text), &call, &[]).unwrap().explain().unwrap();
+        let most_results = passes.iter().map(|pass| pass.kernel.outputs().len()).max();
+        assert_eq!(most_results, Some(3), "{text} counts below three candidates for one rank only");
+        assert!(passes.len() <= 10 && is_fused(gpu, text, &call), "{text} takes {} passes", passes.len());
+    }
+    let text = "quantile(x, 0.3, axis=1)";
+    assert_same(&program(gpu, text).run(&call).unwrap(), &on_cpu(text, call));
+}

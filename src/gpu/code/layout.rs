@@ -1,5 +1,7 @@
 //! What a GPU kernel is specialised for besides its IR, and the numbers that each launch gives it.
 
+use std::num::NonZeroU8;
+
 use pointfuse_dyn::ir;
 use pointfuse_dyn::plan::{Reduction, Tally};
 use smallvec::SmallVec;
@@ -12,6 +14,9 @@ pub(crate) const MOST_TABLE_BUFFERS: usize = 8;
 pub(crate) const INLINE_WORDS: usize = 91;
 /// A thread of a reduction folds at most two to this power batches of points by itself.
 pub(crate) const LEAF_LEVELS: u32 = 5;
+/// A point's index is never divided by the extent of the first axis. So that axis's [words](Word::Extent) hold what a
+/// schedule divides by: the tiles of a row, or in a reduction the parts of a row, the rows, or the lines.
+pub(crate) const OF_SCHEDULE: usize = 0;
 /// The offsets of two `u32`s in a launch's [status](OwnBuffer::Status), which start at zero. A thread that raises sets
 /// the first to one more than the number of its fault. One that is suspended sets the second to 1.
 pub(crate) const RAISED: usize = 0;
@@ -47,12 +52,15 @@ pub(crate) struct Access {
     pub axes: Option<u64>,
     /// Whether the elements of a run of points adjoin and are aligned to their total size, so that they move at once.
     pub vector: bool,
+    /// The bytes from one element of a run to the next, if they are few. The run then shares one address.
+    pub step: Option<NonZeroU8>,
     /// Whether its strides all fit `u32`, so that one instruction multiplies by each.
     pub short_strides: bool,
 }
 
 /// The points that a thread computes side by side: `rounds` runs of `width` neighbours along the last axis,
-/// whose extent is a multiple of the width. Both are powers of two, but for the rounds of a whole row.
+/// whose extent is a multiple of the width. Both are powers of two, but for the rounds of a team that
+/// has a whole row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Batch {
     pub width: u32,
@@ -79,8 +87,11 @@ pub(crate) enum Schedule {
     Persistent,
     /// The same, but a thread [suspends](super::suspend) its loops after a while, for the next launch to resume.
     Resumable,
-    /// Each thread folds some batches that adjoin.
+    /// Each thread [folds](super::fold) a part of a row: some batches that adjoin.
     Fold { reductions: SmallVec<[&'static Reduction; 4]>, neighbours: Neighbours },
+    /// A team of so many threads folds such a part, each with one batch. Neighbouring teams take neighbouring parts of
+    /// a row or, if `rows_first`, the same part of neighbouring rows.
+    TeamFold { reductions: SmallVec<[&'static Reduction; 4]>, team: u32, rows_first: bool },
     /// A team of so many threads takes [a whole row](super::rows), each with one batch. The kernel's first outputs are
     /// the terms of the `reductions`, and its first inputs are their results. None of those is an operand.
     WholeRows { reductions: SmallVec<[&'static Reduction; 4]>, team: u32 },
@@ -128,12 +139,10 @@ impl Staging {
     }
 }
 
-/// What neighbouring threads of a reduction take, so that they read neighbouring memory.
+/// What neighbouring threads of a reduction take if they have no team, so that they read neighbouring memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(not(feature = "gpu"), allow(dead_code))]
 pub(crate) enum Neighbours {
-    /// Neighbouring parts of a row. They are a team, which then folds their results.
-    Team,
     /// Neighbouring rows.
     Rows,
     /// The same, where a row is the last axis, and each input either belongs to a row or is shared by all of them.
@@ -161,7 +170,7 @@ pub(crate) enum OwnBuffer {
 /// A number that a launch gives to its kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Word {
-    /// The points to compute, the threads that fold, the whole rows, or the series of a scan. Below 2^31.
+    /// The points to compute, the parts to fold, the whole rows, or the series of a scan. It is below 2^31.
     Count,
     /// The position at which one of the kernel's own buffers starts.
     Start(OwnBuffer),
@@ -177,8 +186,7 @@ pub(crate) enum Word {
     Origin(usize),
     /// The stride of an operand along an axis.
     Stride(usize, usize),
-    /// The extent of an axis. That of axis 0 is never needed, so it stands for what a thread's or a group's
-    /// number is divided by: the tiles of a row; in a reduction the threads of a row, the rows, or the lines.
+    /// The extent of an axis, or the divisor [of the schedule](OF_SCHEDULE).
     Extent(usize),
     /// Dividing by an `Extent` is multiplying by this,
     Multiplier(usize),
@@ -190,10 +198,8 @@ pub(crate) enum Word {
     Skipped,
     /// How many are folded.
     Leaves,
-    /// The base-two logarithm of how many each thread folds.
+    /// The base-two logarithm of how many each part has.
     LeafLevels,
-    /// The base-two logarithm of the threads in a team.
-    TeamLevels,
     /// How many elements apart the results of one row go.
     PartStride,
 }
@@ -215,15 +221,22 @@ impl GpuLayout {
         let count = kernel.inputs().len() + outputs.len();
         let buffer = |operand: usize| if count <= MOST_BUFFERS { operand as u8 } else { 0 };
         (0..count)
-            .map(|operand| Access { buffer: Some(buffer(operand)), axes: None, vector: true, short_strides: true })
+            .map(|operand| Access {
+                buffer: Some(buffer(operand)),
+                axes: None,
+                vector: true,
+                step: None,
+                short_strides: true,
+            })
             .collect()
     }
 
     /// Whether a launch may be so short that the kernel should signal its end to the host.
     pub(crate) fn may_signal(&self, kernel: &ir::Kernel) -> bool {
-        let always_batches =
-            matches!(self.schedule, Schedule::Fold { .. } | Schedule::WholeRows { .. } | Schedule::Scan { .. });
-        !kernel.has_loop() && (self.batch == Batch::SINGLE || always_batches)
+        // With these schedules, only a large pass takes batches.
+        let is_large = self.batch != Batch::SINGLE
+            && matches!(self.schedule, Schedule::Fixed | Schedule::Tiled { .. } | Schedule::Tally { .. });
+        !kernel.has_loop() && !is_large
     }
 
     /// The words that a launch gives, in order.
@@ -250,8 +263,9 @@ impl GpuLayout {
         let own: &[Word] = match self.schedule {
             Schedule::Fixed | Schedule::Persistent | Schedule::Resumable | Schedule::Tally { .. } => &[],
             Schedule::Tiled { .. } | Schedule::WholeRows { .. } | Schedule::Scan { .. } => &[Word::RowLength],
+            Schedule::TeamFold { .. } => &[Word::RowLength, Word::Skipped, Word::Leaves, Word::PartStride],
             Schedule::Fold { .. } => {
-                &[Word::RowLength, Word::Skipped, Word::Leaves, Word::LeafLevels, Word::TeamLevels, Word::PartStride]
+                &[Word::RowLength, Word::Skipped, Word::Leaves, Word::PartStride, Word::LeafLevels]
             }
         };
         let strided = accesses.iter().any(|access| access.axes.is_some());

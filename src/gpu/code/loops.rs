@@ -203,12 +203,12 @@ impl Translator<'_> {
                 alive = w.op(Op::And, alive, self.value(condition, 0));
             }
             self.write(w, elements, frame.test + 1..frame.updates.start);
-            taken = w.compute(Op::Select, Ty::I32, &[alive, int(step + 1), taken]);
+            taken = w.select(alive, int(step + 1), taken);
             let values: Vec<Term> = updates.iter().map(|next| self.value(next.args[1], 0)).collect();
             for ((next, value), kept) in updates.iter().zip(values).zip(&mut kept) {
                 self.values[next.args[0].index()] = value;
                 *kept = match finals.clone().any(|last| last.args[0] == next.args[0]) {
-                    true => w.compute(Op::Select, value.ty(), &[alive, value, *kept]),
+                    true => w.select(alive, value, *kept),
                     false => w.copy(value),
                 };
             }

@@ -10,6 +10,7 @@ mod schedule;
 mod suspend;
 mod tables;
 mod tally;
+mod team;
 #[cfg(test)]
 pub(crate) mod tests;
 mod translate;
@@ -25,11 +26,13 @@ use self::operands::Operands;
 pub(crate) use self::tables::Tables;
 use self::writer::Writer;
 #[cfg(feature = "gpu")]
-pub(crate) use self::{loops::count_of, rows::local_bytes, suspend::saved_bytes};
+pub(crate) use self::{loops::count_of, suspend::saved_bytes, team::local_bytes};
 use crate::{DType, ExecutionMode};
 
 /// The name of every kernel's entry point.
 pub(crate) const ENTRY: &str = "pointfuse";
+/// The most bytes that one instruction moves for a thread.
+pub(crate) const VECTOR_BYTES: usize = 16;
 
 /// What a statement reads or assigns: a variable or a constant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -160,7 +163,11 @@ impl Code {
             Schedule::Tiled { across } => schedule::tiled(&mut writer, &operands, across),
             Schedule::Persistent | Schedule::Resumable => schedule::persistent(&mut writer, &operands),
             Schedule::Fold { ref reductions, neighbours } => {
-                fold::reduce(&mut writer, &operands, reductions, neighbours)
+                fold::alone(&mut writer, &operands, reductions, neighbours);
+                0
+            }
+            Schedule::TeamFold { ref reductions, team, rows_first } => {
+                fold::in_teams(&mut writer, &operands, reductions, team, rows_first)
             }
             Schedule::Tally { first_table, ref caches } => tally::tally(&mut writer, &operands, first_table, caches),
             Schedule::Scan { states, staging } => scan::walk(&mut writer, &operands, states, staging),

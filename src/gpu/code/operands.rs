@@ -86,9 +86,10 @@ impl<'a> Operands<'a> {
     /// The distance between the elements of neighbouring points, unless they are the same element.
     fn step(&self, w: &mut Writer, operand: usize) -> Option<Term> {
         let (access, last) = (self.accesses[operand], self.layout.rank - 1);
-        match access.axes {
-            None => Some(long(access.buffer.map_or(1, |_| self.dtype(operand).size()))),
-            Some(_) => (!self.stays(operand)).then(|| w.word(Word::Stride(operand, last), Ty::I64)),
+        match (access.axes, access.step) {
+            (None, _) => Some(long(access.buffer.map_or(1, |_| self.dtype(operand).size()))),
+            (_, Some(step)) => Some(long(step.get().into())),
+            _ => (!self.stays(operand)).then(|| w.word(Word::Stride(operand, last), Ty::I64)),
         }
     }
 
@@ -110,8 +111,7 @@ impl<'a> Operands<'a> {
         let (access, dtype) = (self.accesses[input], self.dtype(input));
         let mut position = self.position(w, input, point);
         if let (Some(buffer), true) = (access.buffer, access.vector) {
-            let lanes = w.load(Location::Global(buffer, position), dtype, width);
-            return lanes.chunks(lanes.len() / width).map(|element| element.iter().copied().collect()).collect();
+            return w.load_elements(Location::Global(buffer, position), dtype, width);
         }
         let element = |w: &mut Writer, position| match access.buffer {
             Some(buffer) => w.load(Location::Global(buffer, position), dtype, 1),

@@ -49,7 +49,7 @@ pub(super) fn walk(w: &mut Writer, operands: &Operands, states: usize, staging: 
     let (own, last_series) = (w.op(Op::Add, first_series, thread), w.op(Op::Sub, count, int(1)));
     let (is_in_launch, is_in_group) = (w.op(Op::Below, own, count), w.op(Op::Below, thread, in_group));
     let is_real = w.op(Op::And, is_in_launch, is_in_group);
-    let number = w.compute(Op::Select, Ty::I32, &[is_real, own, first_series]);
+    let number = w.select(is_real, own, first_series);
 
     let (start, taken) = (operands.point_in_row(w, number, int(0), length), w.copy(int(0)));
     let state = |state| operands.load(w, state, &start, 1)[0].iter().map(|&part| w.copy(part)).collect();
@@ -109,7 +109,7 @@ impl Tile {
 }
 
 /// A run of steps that one thread moves.
-struct Run {
+struct MovedRun {
     /// Its row and its first column in the tile.
     within: [Term; 2],
     /// Its first point. If it is not real, that is one that may be read in its place.
@@ -139,7 +139,7 @@ impl Series<'_> {
             let next = w.op(Op::Add, tile.first_step, int(tile.staging.steps));
             w.when(has_series, |w| {
                 let is_last = w.op(Op::Below, self.length, next);
-                let end = w.compute(Op::Select, Ty::I32, &[is_last, self.length, next]);
+                let end = w.select(is_last, self.length, next);
                 self.take_steps(w, end);
                 if let Some(is_faultless) = w.is_faultless() {
                     let flag = tile.flag(w, tile.thread);
@@ -168,7 +168,7 @@ impl Series<'_> {
     }
 
     /// The runs of the tile that this thread moves. In each round, those of the group adjoin.
-    fn runs(&self, w: &mut Writer, tile: &Tile) -> Vec<Run> {
+    fn runs(&self, w: &mut Writer, tile: &Tile) -> Vec<MovedRun> {
         let (group, width) = (self.operands.layout.group, self.operands.layout.batch.width);
         let in_row = tile.staging.steps / width;
         let run = |round: u32| {
@@ -177,10 +177,10 @@ impl Series<'_> {
             let column = w.op(Op::Mul, place, int(width));
             let (series, step) = (w.op(Op::Add, tile.first_series, row), w.op(Op::Add, tile.first_step, column));
             let (has_series, has_step) = (w.op(Op::Le, series, tile.last_series), w.op(Op::Below, step, self.length));
-            let series = w.compute(Op::Select, Ty::I32, &[has_series, series, tile.last_series]);
-            let step = w.compute(Op::Select, Ty::I32, &[has_step, step, int(0)]);
+            let series = w.select(has_series, series, tile.last_series);
+            let step = w.select(has_step, step, int(0));
             let point = self.operands.point_in_row(w, series, step, self.length);
-            Run { within: [row, column], point, is_real: w.op(Op::And, has_series, has_step) }
+            MovedRun { within: [row, column], point, is_real: w.op(Op::And, has_series, has_step) }
         };
         (0..tile.staging.series * in_row / group).map(run).collect()
     }
@@ -189,8 +189,7 @@ impl Series<'_> {
     fn read_tile(&self, w: &mut Writer, tile: &Tile, operand: usize, start: u32, within: [Term; 2]) -> Vec<Terms> {
         let dtype = self.operands.dtype(operand);
         let place = tile.place(w, start, dtype, within);
-        let lanes = w.load(place, dtype, self.operands.layout.batch.width as usize);
-        lanes.chunks(dtype.parts()).map(|parts| parts.iter().copied().collect()).collect()
+        w.load_elements(place, dtype, self.operands.layout.batch.width as usize)
     }
 
     /// If an operand is staged: the tile, where the operand begins in it, and the row and the column of this `step`.

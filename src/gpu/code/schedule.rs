@@ -4,7 +4,7 @@
 
 use pointfuse_dyn::ir::{Op, Ty};
 
-use super::layout::{Batch, Schedule, Word};
+use super::layout::{Batch, OF_SCHEDULE, Schedule, Word};
 use super::operands::{Operands, Point};
 use super::suspend::Suspension;
 use super::translate::{Elements, Translator};
@@ -12,11 +12,18 @@ use super::writer::{Writer, int, long};
 use super::{Id, Location, Statement, Term, Terms};
 use crate::{DType, ExecutionMode};
 
+/// Some neighbouring points along the last axis: as many as a batch is wide.
+pub(super) struct Run {
+    /// The first of them.
+    pub point: Point,
+    /// Whether they are real, if they may only stand in for points past the end.
+    pub is_real: Option<Term>,
+}
+
 /// The elements of a thread's batch.
 pub(super) struct BatchElements<'a> {
     operands: &'a Operands<'a>,
-    /// Each run's first point and, if that may only stand in for one past the end, whether it is real.
-    pub runs: Vec<(Point, Option<Term>)>,
+    pub runs: Vec<Run>,
 }
 
 impl<'a> BatchElements<'a> {
@@ -32,12 +39,12 @@ impl<'a> BatchElements<'a> {
         (first, step, end): (Term, Term, Option<Term>),
         point: &dyn Fn(&mut Writer, Term) -> Point,
     ) -> Self {
-        let (mut runs, mut index) = (vec![(point(w, first), None)], first);
+        let (mut runs, mut index) = (vec![Run { point: point(w, first), is_real: None }], first);
         for _ in 1..operands.layout.batch.rounds {
             index = w.op(Op::Add, index, step);
-            let real = end.map(|end| w.op(Op::Below, index, end));
-            let index = real.map_or(index, |real| w.compute(Op::Select, Ty::I32, &[real, index, first]));
-            runs.push((point(w, index), real));
+            let is_real = end.map(|end| w.op(Op::Below, index, end));
+            let index = is_real.map_or(index, |is_real| w.select(is_real, index, first));
+            runs.push(Run { point: point(w, index), is_real });
         }
         BatchElements { operands, runs }
     }
@@ -50,15 +57,15 @@ impl<'a> BatchElements<'a> {
 impl Elements for BatchElements<'_> {
     fn load(&mut self, w: &mut Writer, input: usize) -> Vec<Terms> {
         let width = self.operands.layout.batch.width as usize;
-        self.runs.iter().flat_map(|(point, _)| self.operands.load(w, input, point, width)).collect()
+        self.runs.iter().flat_map(|run| self.operands.load(w, input, &run.point, width)).collect()
     }
 
     fn store(&mut self, w: &mut Writer, output: usize, elements: Vec<Terms>) {
         let width = self.operands.layout.batch.width as usize;
         let is_faultless = w.is_faultless();
-        for ((point, real), elements) in self.runs.iter().zip(elements.chunks(width)) {
-            let stores = w.both(*real, is_faultless);
-            w.when_some(stores, |w| self.operands.store(w, output, point, long(0), elements));
+        for (run, elements) in self.runs.iter().zip(elements.chunks(width)) {
+            let stores = w.both(run.is_real, is_faultless);
+            w.when_some(stores, |w| self.operands.store(w, output, &run.point, long(0), elements));
         }
     }
 }
@@ -81,7 +88,7 @@ pub(super) fn tiled(w: &mut Writer, operands: &Operands, across: u32) -> usize {
     let (down, Batch { width, rounds }) = (operands.layout.group / across, operands.layout.batch);
     let (thread, group) = (w.id(Id::Thread), w.id(Id::Group));
     let [count, row_length] = [Word::Count, Word::RowLength].map(|word| w.word(word, Ty::I32));
-    let (band, tile) = w.divide(group, 0);
+    let (band, tile) = w.divide(group, OF_SCHEDULE);
     let (row, run) = (w.op(Op::Shr, thread, int(across.ilog2())), w.op(Op::And, thread, int(across - 1)));
     let (row, run) = (w.mul_add(band, int(down * rounds), row), w.mul_add(tile, int(across), run));
     let column = w.op(Op::Mul, run, int(width));
@@ -89,13 +96,13 @@ pub(super) fn tiled(w: &mut Writer, operands: &Operands, across: u32) -> usize {
     let (in_row, in_pass) = (w.op(Op::Below, column, row_length), w.op(Op::Below, first, count));
     let within = w.op(Op::And, in_row, in_pass);
     w.when(within, |w| {
-        let mut runs = vec![(operands.point_in_row(w, row, column, row_length), None)];
+        let mut runs = vec![Run { point: operands.point_in_row(w, row, column, row_length), is_real: None }];
         for round in 1..rounds {
             let later = w.op(Op::Add, row, int(round * down));
             let index = w.mul_add(later, row_length, column);
-            let real = w.op(Op::Below, index, count);
-            let later = w.compute(Op::Select, Ty::I32, &[real, later, row]);
-            runs.push((operands.point_in_row(w, later, column, row_length), Some(real)));
+            let is_real = w.op(Op::Below, index, count);
+            let later = w.select(is_real, later, row);
+            runs.push(Run { point: operands.point_in_row(w, later, column, row_length), is_real: Some(is_real) });
         }
         BatchElements { operands, runs }.compute(w)
     });

@@ -5,7 +5,8 @@
 //! room. If not, a slot can use only the line that its low bits name, and each line has a *tag*: the first slot to come
 //! takes the line, and the others go to the table itself. Slots that are common tend to come first.
 //!
-//! Sums in local memory are made of 32-bit *digits*, since that is all that GPUs add there in one step.
+//! Sums in local memory are made of 32-bit *digits*, since that is all that GPUs add there in one step. An entry of
+//! the cache is a signed number, so a sum that stays near zero never carries into the table.
 
 use pointfuse_dyn::ir::{Op, Ty};
 use pointfuse_dyn::plan::Tally;
@@ -55,7 +56,7 @@ pub(super) fn tally(w: &mut Writer, operands: &Operands, first_table: usize, cac
         let mut elements = BatchElements::new(w, operands, first, int(size * width), Some(count));
         let outputs = translate::outputs_of(w, operands.kernel, batch.points(), |w, input| elements.load(w, input));
         for point in 0..batch.points() {
-            w.when_some(elements.runs[point / width as usize].1, |w| {
+            w.when_some(elements.runs[point / width as usize].is_real, |w| {
                 let mut outputs = outputs.iter().map(|output| &output[point]);
                 for target in &targets {
                     let mut own = outputs.by_ref().take(target.cache.tally.outputs());
@@ -110,7 +111,8 @@ fn is_not_zero(w: &mut Writer, amount: &[Term]) -> Term {
     w.op(Op::Ne, any, long(0))
 }
 
-/// Adds the `parts` of a long integer, and a carry from below, to those at `place`. Gives the carry out of the last.
+/// Adds the `parts` of a long integer, and a carry from below, to those at `place`. Gives the carry out of the last,
+/// which takes that part in memory to be signed.
 fn add_parts(
     w: &mut Writer,
     parts: &[Term],
@@ -119,14 +121,14 @@ fn add_parts(
 ) -> Option<Term> {
     for (number, &part) in parts.iter().enumerate() {
         let [zero, one] = [0, 1].map(|bits| Term::Const(part.ty(), bits));
-        let carried = carry.map(|carry| w.compute(Op::Select, part.ty(), &[carry, one, zero]));
+        let carried = carry.map(|carry| w.select(carry, one, zero));
         let addend = carried.map_or(part, |carried| w.op(Op::Add, part, carried));
         let (carries, is_needed) = (w.op(Op::Below, addend, part), w.op(Op::Ne, addend, zero));
         w.when(is_needed, |w| {
             let place = place(w, number);
             let before = w.atomic(Atomic::Add, place, addend);
             let after = w.op(Op::Add, before, addend);
-            let wraps = w.op(Op::Below, after, before);
+            let wraps = w.op(if number + 1 == parts.len() { Op::Lt } else { Op::Below }, after, before);
             w.set(carries, wraps);
         });
         carry = Some(carries);
@@ -158,7 +160,7 @@ impl Target {
                 w.when(is_free, |w| {
                     let before = w.atomic(Atomic::Claim, place, own);
                     let has_won = w.op(Op::Eq, before, int(0));
-                    let winner = w.compute(Op::Select, Ty::I32, &[has_won, own, before]);
+                    let winner = w.select(has_won, own, before);
                     w.set(tag, winner);
                 });
                 let is_own = w.op(Op::Eq, tag, own);
@@ -223,6 +225,9 @@ impl Target {
             let value = w.widen(value);
             let (value, word) = (w.op(Op::Shl, value, long(32 * (digit as usize % 2))), digit as usize / 2);
             amount[word] = w.op(Op::Or, value, amount[word]);
+        }
+        if let ([low, high], 2) = (&mut amount[..], self.cache.digits) {
+            *high = w.op(Op::Sar, *low, long(63));
         }
         amount
     }

@@ -100,6 +100,10 @@ fn folded(fold: Fold, dtype: DType, neighbours: Neighbours) -> GpuLayout {
     scheduled(Schedule::Fold { reductions: [fold.over(dtype)][..].into(), neighbours })
 }
 
+fn in_teams(fold: Fold, dtype: DType) -> GpuLayout {
+    scheduled(Schedule::TeamFold { reductions: [fold.over(dtype)][..].into(), team: 64, rows_first: false })
+}
+
 /// A kernel and a layout with every kind of tally, each with tags, with copies and without a cache.
 fn tallied() -> (Arc<Kernel>, GpuLayout) {
     let (mut outputs, mut caches) = (Vec::new(), Vec::new());
@@ -120,6 +124,7 @@ fn broadcast() -> GpuLayout {
         buffer: Some(at),
         axes,
         vector: axes.is_none(),
+        step: None,
         short_strides: true,
     });
     GpuLayout { rank: 2, accesses: accesses.collect(), batch: Batch { width: 2, rounds: 1 }, ..GpuLayout::default() }
@@ -150,17 +155,17 @@ fn ptxas_assembles_every_schedule() {
         (Arc::new(gathers(Ty::I32)), GpuLayout::default()),
         (Arc::new(gathers(Ty::I64)), GpuLayout::default()),
         (kernel("i32(checked_index(i, 9))", DType::I16), batched(GpuLayout::default())),
-        (kernel("(sin(x)^x, u8(x), x > 0, true)", DType::F32), batched(GpuLayout::default())),
+        (kernel("(sin(x)^x, u8(x), x > 0, true, 3 / sqrt(x))", DType::F32), batched(GpuLayout::default())),
         (kernel("a*b", DType::I16), broadcast()),
         (kernel(escape, DType::C64), GpuLayout::default()),
         (kernel(escape, DType::C128), scheduled(Schedule::Persistent)),
         (kernel(escape, DType::C64), scheduled(Schedule::Resumable)),
         (kernel(NESTED, DType::I32), GpuLayout { guarded: true, ..scheduled(Schedule::Persistent) }),
         (kernel("a*b", DType::I64), broadcast()),
-        (kernel("a*b", DType::I64), folded(Fold::Max, DType::I64, Neighbours::Team)),
+        (kernel("a*b", DType::I64), in_teams(Fold::Max, DType::I64)),
         (kernel(NESTED, DType::I32), scheduled(Schedule::Resumable)),
-        (kernel("(z, real(z))", DType::C128), folded(Fold::Prod, DType::C128, Neighbours::Team)),
-        (kernel("x", DType::Bool), batched(folded(Fold::Any, DType::Bool, Neighbours::Team))),
+        (kernel("(z, real(z))", DType::C128), in_teams(Fold::Prod, DType::C128)),
+        (kernel("x", DType::Bool), batched(in_teams(Fold::Any, DType::Bool))),
         (kernel("a - b", DType::F32), batched(GpuLayout { schedule: Schedule::Tiled { across: 8 }, ..broadcast() })),
         (kernel("x", DType::U64), folded(Fold::Min, DType::U64, Neighbours::Rows)),
         (

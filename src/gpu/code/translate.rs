@@ -27,18 +27,21 @@ pub(super) fn outputs_of(
     points: usize,
     load: impl FnMut(&mut Writer, usize) -> Vec<Terms>,
 ) -> Vec<Vec<Terms>> {
-    struct Kept<F>(F, Vec<Vec<Terms>>);
+    struct Kept<F> {
+        load: F,
+        outputs: Vec<Vec<Terms>>,
+    }
     impl<F: FnMut(&mut Writer, usize) -> Vec<Terms>> Elements for Kept<F> {
         fn load(&mut self, w: &mut Writer, input: usize) -> Vec<Terms> {
-            self.0(w, input)
+            (self.load)(w, input)
         }
         fn store(&mut self, _: &mut Writer, output: usize, elements: Vec<Terms>) {
-            self.1[output] = elements;
+            self.outputs[output] = elements;
         }
     }
-    let mut elements = Kept(load, vec![Vec::new(); kernel.outputs().len()]);
+    let mut elements = Kept { load, outputs: vec![Vec::new(); kernel.outputs().len()] };
     Translator::new(kernel, points).write_all(w, &mut elements);
-    elements.1
+    elements.outputs
 }
 
 pub(super) struct Translator<'a> {
@@ -143,16 +146,17 @@ impl<'a> Translator<'a> {
     fn define(&mut self, w: &mut Writer, elements: &mut dyn Elements, at: usize, point: usize) {
         let inst = &self.kernel.insts()[at];
         self.values[at * self.points + point] = match inst.op {
-            Op::Const(bits) if inst.ty == Ty::Bool => w.truth(bits != 0),
-            Op::Const(bits) => Term::Const(inst.ty, bits),
-            Op::Param(slot) => w.word(Word::Param(slot as usize), inst.ty),
             Op::Load(input) | Op::LoadIm(input) => {
                 let elements = self.loaded[input as usize].get_or_insert_with(|| elements.load(w, input as usize));
                 elements[point][usize::from(inst.op == Op::LoadIm(input))]
             }
+            // What is the same at every point is computed once.
             _ if point > 0 && inst.operands().iter().all(|&arg| self.value(arg, point) == self.value(arg, 0)) => {
                 self.values[at * self.points]
             }
+            Op::Const(bits) if inst.ty == Ty::Bool => w.truth(bits != 0),
+            Op::Const(bits) => Term::Const(inst.ty, bits),
+            Op::Param(slot) => w.word(Word::Param(slot as usize), inst.ty),
             Op::Gather { table, dtype, imaginary } => {
                 w.gather(table as usize, dtype, imaginary, self.value(inst.args[0], point))
             }

@@ -120,6 +120,11 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// `then` where `condition` holds, and `otherwise` elsewhere. They are numbers.
+    pub fn select(&mut self, condition: Term, then: Term, otherwise: Term) -> Term {
+        self.compute(Op::Select, then.ty(), &[condition, then, otherwise])
+    }
+
     /// `a * b + c` on integers.
     pub fn mul_add(&mut self, a: Term, b: Term, c: Term) -> Term {
         let product = self.op(Op::Mul, a, b);
@@ -175,7 +180,7 @@ impl<'a> Writer<'a> {
         var
     }
 
-    /// The quotient and remainder of an `I32` below 2^31 by the extent of `axis`.
+    /// The quotient and remainder of an `I32` below 2^31 by the [extent](Word::Extent) of `axis`.
     pub fn divide(&mut self, number: Term, axis: usize) -> (Term, Term) {
         let (wide, multiplier) = (self.widen(number), self.word(Word::Multiplier(axis), Ty::I64));
         let product = self.op(Op::MulWide, wide, multiplier);
@@ -194,9 +199,14 @@ impl<'a> Writer<'a> {
         vars.into_iter().map(|var| if dtype == DType::Bool { self.op(Op::Ne, var, int(0)) } else { var }).collect()
     }
 
+    /// The same, with the lanes of each element apart.
+    pub fn load_elements(&mut self, place: Location, dtype: DType, count: usize) -> Vec<Terms> {
+        self.load(place, dtype, count).chunks(dtype.parts()).map(|parts| parts.iter().copied().collect()).collect()
+    }
+
     pub fn store(&mut self, place: Location, dtype: DType, lanes: impl IntoIterator<Item = Term>) {
         let mut number = |lane: Term| match lane.ty() {
-            Ty::Bool => self.compute(Op::Select, Ty::I32, &[lane, int(1), int(0)]),
+            Ty::Bool => self.select(lane, int(1), int(0)),
             _ => lane,
         };
         let numbers = lanes.into_iter().map(&mut number).collect();
@@ -211,7 +221,7 @@ impl<'a> Writer<'a> {
             last = self.compute(Op::Convert, Ty::I32, &[narrow_last]);
         }
         let is_within = self.op(Op::Below, offset, last);
-        let offset = self.compute(Op::Select, offset.ty(), &[is_within, offset, last]);
+        let offset = self.select(is_within, offset, last);
         let offset = if offset.ty() == Ty::I32 { self.widen(offset) } else { offset };
         let bytes = self.mul_add(offset, long(dtype.size()), long(usize::from(imaginary) * dtype.part().size()));
         let place = self.locate(OwnBuffer::Table(table), bytes);
@@ -246,7 +256,7 @@ impl<'a> Writer<'a> {
     }
 
     /// The same, or everywhere if there is no condition.
-    pub fn when_some(&mut self, condition: Option<Term>, then: impl FnOnce(&mut Self)) {
+    pub fn when_some<T>(&mut self, condition: Option<Term>, then: impl FnOnce(&mut Self) -> T) -> T {
         match condition {
             Some(condition) => self.when(condition, then),
             None => then(self),
@@ -282,7 +292,7 @@ impl<'a> Writer<'a> {
         let mut updates = vec![(fault, self.op(Op::Add, number, int(1)))];
         updates.extend(self.detail.zip(detail).map(|(kept, detail)| (kept, self.integer(detail, Ty::I64))));
         for (variable, value) in updates {
-            let updated = self.compute(Op::Select, variable.ty(), &[raises, value, variable]);
+            let updated = self.select(raises, value, variable);
             self.set(variable, updated);
         }
     }
@@ -295,8 +305,8 @@ impl<'a> Writer<'a> {
     /// Unless `condition` holds, the thread's values mean nothing from here on: it raises no more, and stores nothing.
     pub fn silence_unless(&mut self, condition: Term) {
         let Some((fault, is_faultless)) = self.fault.zip(self.is_faultless()) else { return };
-        let otherwise = self.compute(Op::Select, Ty::I32, &[is_faultless, int(u32::MAX), fault]);
-        let updated = self.compute(Op::Select, Ty::I32, &[condition, fault, otherwise]);
+        let otherwise = self.select(is_faultless, int(u32::MAX), fault);
+        let updated = self.select(condition, fault, otherwise);
         self.set(fault, updated);
     }
 

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use pointfuse_dyn::ir::{Builder, Element};
+use pointfuse_dyn::ir::{Builder, Cost, Element, Kernel, Op};
 
 use super::planner::Planner;
 use super::{Gpu, GpuKernel};
@@ -18,9 +18,12 @@ type Known = (Operand, Element);
 impl Gpu {
     /// How to run a chain here, unless its passes had better run one by one.
     pub(crate) fn plan_chain(self, chain: &Chain) -> Result<Option<ChainLaunch>> {
-        let Some((kernel, layout)) = self.fuse(chain) else { return Ok(None) };
+        let Some((kernel, layout)) = fuse(chain) else { return Ok(None) };
+        let operations = operations_at_each_point(&kernel, &layout);
+        let mut kernel = GpuKernel::new(self, Arc::new(kernel));
+        kernel.chained_operations = Some(operations);
         let (specs, profile) = (self.specs(), &kernel.profile);
-        if !(Planner { specs, profile, group: specs.group, batches: true }).can_hold_rows(&layout) {
+        if !(Planner { specs, profile, group: specs.group, batches: true }).can_hold_rows(&layout, operations) {
             return Ok(None);
         }
         let all_points: usize = chain.links.iter().map(|link| link.layout.points()).sum();
@@ -28,62 +31,80 @@ impl Gpu {
             let params = run.params.concat();
             // SAFETY: the layout has the operands and tables of the links, but for the inner arrays, and the run vouches
             // for those. The kernel loads everything before it stores anything.
-            let pass = unsafe { Pass::new(&layout, run.starts, &params, run.control, run.faults) };
+            let pass =
+                unsafe { Pass::new(&layout, run.starts, &params, run.control, run.faults).with_backlog(run.backlog) };
             kernel.run(&pass, 0..layout.points(), false).map_err(|failure| failure.error)?;
             pass.advance(all_points - layout.points())
         })))
     }
-
-    /// The kernel that does the work of all the links, and its pass, if each link is simple enough.
-    fn fuse(self, chain: &Chain) -> Option<(GpuKernel, PassLayout)> {
-        let length = chain.links.iter().find(|link| !link.layout.reductions.is_empty())?.layout.terms();
-        if length == 1 || !chain.links.iter().all(|link| is_simple(link, length)) {
-            return None;
-        }
-        let mut builder = Builder::default();
-        let reductions: Vec<_> = chain.links.iter().flat_map(|link| link.layout.reductions.clone()).collect();
-        let fields = reductions.iter().flat_map(|reduction| reduction.fields());
-        let mut results = fields.map(|&dtype| builder.input(dtype)).collect::<Vec<_>>().into_iter();
-        let (mut read, mut written, mut tables) = (Vec::<Known>::new(), Vec::<Known>::new(), Vec::new());
-        for Link { kernel, layout, .. } in &chain.links {
-            let mut inputs = Vec::new();
-            for input in layout.inputs().iter().map(along_rows) {
-                let is_written = written.iter().any(|(output, _)| output.array == input.array);
-                let known = if is_written { Some(find(&written, &input)?) } else { find(&read, &input) };
-                inputs.push(known.unwrap_or_else(|| {
-                    let loaded = builder.load_new(input.dtype);
-                    read.push((input.clone(), loaded.clone()));
-                    loaded
-                }));
-            }
-            let mut outputs = builder.append(kernel, &inputs, tables.len() as u32);
-            tables.extend(&layout.tables);
-            if !layout.reductions.is_empty() {
-                std::iter::zip(kernel.outputs(), &outputs).for_each(|(&dtype, term)| builder.store(dtype, term));
-                outputs = results.by_ref().take(outputs.len()).map(|result| builder.load_parts(result)).collect();
-            }
-            written.extend(layout.outputs().iter().map(along_rows).zip(outputs));
-        }
-        written.retain(|(output, _)| !chain.inner.contains(&output.array));
-        written.iter().for_each(|(output, element)| builder.store(output.dtype, element));
-
-        let (inputs, operands) = (read.len(), read.into_iter().chain(written).map(|(operand, _)| operand).collect());
-        let nest = Nest { shape: smallvec::smallvec![chain.rows, length], operands };
-        let in_place = chain.links.iter().any(|link| link.layout.in_place);
-        let layout =
-            PassLayout { reductions, reduced_axes: 1, in_place, tables, ..PassLayout::element_wise(nest, inputs) };
-        let mut kernel = GpuKernel::new(self, Arc::new(builder.finish()));
-        kernel.is_chain = true;
-        Some((kernel, layout))
-    }
 }
 
-/// Whether a link has no loop, and works on each of the `length` points of a row or, without reducing, once for a row.
+/// The kernel that does the work of all the links, and its pass, if each link is simple enough.
+fn fuse(chain: &Chain) -> Option<(Kernel, PassLayout)> {
+    let folding = || chain.links.iter().map(|link| &link.layout).filter(|layout| folds(layout));
+    let length = folding().next()?.terms();
+    if !chain.links.iter().all(|link| is_simple(link, length)) {
+        return None;
+    }
+    let mut builder = Builder::default();
+    let reductions: Vec<_> = folding().flat_map(|layout| layout.reductions.clone()).collect();
+    let fields = reductions.iter().flat_map(|reduction| reduction.fields());
+    let mut results = fields.map(|&dtype| builder.input(dtype)).collect::<Vec<_>>().into_iter();
+    let (mut read, mut written, mut tables) = (Vec::<Known>::new(), Vec::<Known>::new(), Vec::new());
+    for Link { kernel, layout, .. } in &chain.links {
+        let mut inputs = Vec::new();
+        for input in layout.inputs().iter().map(along_rows) {
+            let is_written = written.iter().any(|(output, _)| output.array == input.array);
+            let known = if is_written { Some(find(&written, &input)?) } else { find(&read, &input) };
+            inputs.push(known.unwrap_or_else(|| {
+                let loaded = builder.load_new(input.dtype);
+                read.push((input.clone(), loaded.clone()));
+                loaded
+            }));
+        }
+        let mut outputs = builder.append(kernel, &inputs, tables.len() as u32);
+        tables.extend(&layout.tables);
+        if folds(layout) {
+            std::iter::zip(kernel.outputs(), &outputs).for_each(|(&dtype, term)| builder.store(dtype, term));
+            outputs = results.by_ref().take(outputs.len()).map(|result| builder.load_parts(result)).collect();
+        }
+        written.extend(layout.outputs().iter().map(along_rows).zip(outputs));
+    }
+    written.retain(|(output, _)| !chain.inner.contains(&output.array));
+    written.iter().for_each(|(output, element)| builder.store(output.dtype, element));
+
+    let (inputs, operands) = (read.len(), read.into_iter().chain(written).map(|(operand, _)| operand).collect());
+    let nest = Nest { shape: smallvec::smallvec![chain.rows, length], operands };
+    let in_place = chain.links.iter().any(|link| link.layout.in_place);
+    let layout = PassLayout { reductions, reduced_axes: 1, in_place, tables, ..PassLayout::element_wise(nest, inputs) };
+    Some((builder.finish(), layout))
+}
+
+/// The operations of such a kernel that depend on an input which changes along a row. There is at least one.
+fn operations_at_each_point(kernel: &Kernel, layout: &PassLayout) -> usize {
+    let (results, mut changes) = (kernel.inputs().len() - layout.inputs, Vec::<bool>::new());
+    for inst in kernel.insts() {
+        changes.push(match inst.op {
+            Op::Load(input) | Op::LoadIm(input) => {
+                (input as usize).checked_sub(results).is_some_and(|input| layout.inputs()[input].strides[1] != 0)
+            }
+            _ => inst.operands().iter().any(|operand| changes[operand.index()]),
+        });
+    }
+    let changing = std::iter::zip(kernel.insts(), changes).filter_map(|(&inst, changes)| changes.then_some(inst));
+    Cost::of(&Vec::from_iter(changing)).operations.max(1)
+}
+
+/// Whether a link combines anything. A reduction of one term only stores it.
+fn folds(layout: &PassLayout) -> bool {
+    layout.terms() > 1
+}
+
+/// Whether a link has no loop, and works either once for a row or on each of its `length` points.
 fn is_simple(Link { kernel, layout, .. }: &Link, length: usize) -> bool {
     let within_row = &layout.nest.shape[1..];
-    let is_once = layout.reductions.is_empty() && within_row.iter().all(|&extent| extent == 1);
-    !kernel.has_loop()
-        && (is_once || within_row == [length] && layout.kept_axes() == 2 - layout.reductions.len().min(1))
+    let is_once = within_row.iter().all(|&extent| extent == 1);
+    !kernel.has_loop() && (is_once || within_row == [length])
 }
 
 /// An operand of a simple link, with just two strides.

@@ -18,8 +18,9 @@ pub(crate) struct GpuKernel {
     pub gpu: Gpu,
     pub(super) ir: Arc<ir::Kernel>,
     pub(super) profile: Profile,
-    /// Whether it is [made of a chain](super::chain), and so must be given whole rows.
-    pub(super) is_chain: bool,
+    /// If it is [made of a chain](super::chain), and so must be given whole rows: the operations that it repeats for
+    /// each point of a row.
+    pub(super) chained_operations: Option<usize>,
     forms: Memo<Form>,
     identity: OnceLock<Box<GpuKernel>>,
 }
@@ -42,7 +43,7 @@ pub(super) struct Loaded {
 impl GpuKernel {
     pub fn new(gpu: Gpu, ir: Arc<ir::Kernel>) -> GpuKernel {
         let profile = Profile::new(gpu.specs(), &ir);
-        GpuKernel { gpu, ir, profile, is_chain: false, forms: Memo::default(), identity: OnceLock::new() }
+        GpuKernel { gpu, ir, profile, chained_operations: None, forms: Memo::default(), identity: OnceLock::new() }
     }
 
     /// Whether a pass of this layout would find its code compiled.

@@ -3,9 +3,10 @@
 //! `pipeline` takes a pass and has `pieces` cut it into *pieces*: boxes that are small enough to stage and to finish
 //! soon. For each, `launches` takes a `queue`, packs the host's operands into it (`staging`), has `planner` share the
 //! points among threads, gets the code from `kernel`, and queues it. `tree` combines the pieces of a reduction.
+//! A pass that the host need not wait for goes to the `backlog` instead of the pipeline.
 
 mod array;
-mod caches;
+mod backlog;
 mod catalog;
 mod chain;
 mod disk;

@@ -181,7 +181,7 @@ impl<'a> Pieces<'a> {
         if pass.layout.reduced_axes == 0 {
             return self.take(most);
         }
-        if pass.kernel.is_chain {
+        if pass.kernel.chained_operations.is_some() {
             let whole = Subtree { start: 0, skipped: 0, leaves: length, level: length.next_power_of_two().ilog2() };
             return Some(Piece { subtree: Some(whole), ..self.take((most / length).max(1))? });
         }

@@ -4,11 +4,12 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use super::GpuKernel;
-use super::launches::{QueuedPiece, is_crowded};
+use super::launches::{Company, QueuedPiece, is_crowded};
 use super::pieces::{GpuPass, Pieces};
 use super::profile::floor_power;
+use super::queue::Queue;
 use super::tree::Tree;
+use super::{GpuKernel, backlog};
 use crate::array::nest::Operand;
 use crate::lock::lock;
 use crate::run::Pass;
@@ -47,6 +48,8 @@ struct Progress<'a> {
     /// The most points that make a launch short enough.
     limit: usize,
     done: usize,
+    /// The queue for the first piece, if it has the work of earlier passes.
+    backlog: Option<Queue>,
     tree: Tree,
     error: Option<Error>,
     /// The points of the pieces that failed.
@@ -58,9 +61,14 @@ impl GpuKernel {
     /// faster form of the kernel only where this pass alone repays that.
     pub fn run(&self, pass: &Pass, points: Range<usize>, spares_compiling: bool) -> Result<(), Failure> {
         let untouched = |error| Failure { error, undone: vec![points.clone()], done: 0 };
+        let backlog = backlog::take(self, pass).map_err(untouched)?;
+        if backlog::has_room(self, pass, backlog.as_ref()) {
+            return backlog::add(self, pass, backlog).map_err(untouched);
+        }
         let pass = &GpuPass::new(self, pass, !spares_compiling).map_err(untouched)?;
         let (limit, pieces) = (self.profile.first_limit(pass.params, pass.nest()), Pieces::new(pass, points.clone()));
-        let progress = Progress { pieces, limit, done: 0, tree: Tree::default(), error: None, lost: Vec::new() };
+        let progress =
+            Progress { pieces, limit, done: 0, backlog, tree: Tree::default(), error: None, lost: Vec::new() };
         let pipeline = Pipeline { pass, staged: staged_points(pass), progress: Mutex::new(progress) };
         pipeline.run();
         self.profile.record_run(pass.nest());
@@ -98,7 +106,7 @@ fn staged_points(pass: &GpuPass) -> Option<usize> {
 impl<'a> Pipeline<'a> {
     fn run(&self) {
         // Pieces go one at a time until the kernel is compiled and known to be quicker than the copies.
-        while let Some(piece) = self.start(true) {
+        while let Some(piece) = self.start(Company::Alone) {
             self.finish(piece);
             let Some(staged) = self.staged else { continue };
             let progress = lock(&self.progress);
@@ -116,27 +124,28 @@ impl<'a> Pipeline<'a> {
     fn spread(&self, threads: usize) {
         let control = self.pass.control;
         helpers::share(control.pool, threads.clamp(1, control.threads()), &|_| {
-            let mut next = self.start(false);
+            let mut next = self.start(Company::Followed);
             while let Some(piece) = next {
-                next = self.start(false);
+                next = self.start(Company::Followed);
                 self.finish(piece);
             }
         });
     }
 
     /// Queues the next piece, unless there is none or the pass has failed.
-    fn start(&self, is_alone: bool) -> Option<QueuedPiece<'a>> {
-        let piece = {
+    fn start(&self, company: Company) -> Option<QueuedPiece<'a>> {
+        let (piece, backlog) = {
             let mut progress = lock(&self.progress);
             if progress.error.is_some() || progress.pieces.is_empty() {
                 return None;
             }
             progress.error = self.pass.control.check().err();
             let most = progress.limit.min(self.staged.unwrap_or(usize::MAX));
-            if progress.error.is_some() { None } else { progress.pieces.next(most) }?
+            (if progress.error.is_some() { None } else { progress.pieces.next(most) }?, progress.backlog.take())
         };
         let span = piece.span();
-        QueuedPiece::start(piece, is_alone).map_err(|error| self.fail(span, error)).ok()
+        let queue = backlog.map_or_else(|| Queue::take(self.pass.kernel.gpu.state), Ok);
+        queue.and_then(|queue| QueuedPiece::start(piece, queue, company)).map_err(|error| self.fail(span, error)).ok()
     }
 
     fn finish(&self, queued: QueuedPiece) {

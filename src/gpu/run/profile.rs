@@ -95,6 +95,11 @@ impl Profile {
         pace.map_or(self.least, |(_, limit)| limit)
     }
 
+    /// The share of what one launch may take that so many points of a kernel without a loop are.
+    pub fn share_of_launch(&self, points: usize) -> f64 {
+        points as f64 / self.most as f64
+    }
+
     /// The points in the next piece, given that one of `points` has just taken `time`.
     pub fn next_limit(&self, params: &[u64], nest: &Nest, limit: usize, points: usize, time: Duration) -> usize {
         if !self.cost.has_loop {

@@ -33,6 +33,8 @@ pub(super) struct Queue {
     earlier_modules: SmallVec<[Arc<Loaded>; 2]>,
     /// Whether a launch since the last wait was given the status.
     has_status: bool,
+    /// The work of earlier passes that has not been waited for, as a share of what one launch may take.
+    pub backlog: f64,
     raw: Box<dyn RawQueue>,
 }
 
@@ -73,6 +75,7 @@ impl Queue {
             modules,
             earlier_modules,
             has_status: false,
+            backlog: 0.0,
             raw: gpu.driver.queue()?,
         })
     }
@@ -80,6 +83,7 @@ impl Queue {
     /// Waits for all the queued work, and gives what it reported.
     pub fn wait(&mut self) -> Result<Status> {
         self.raw.wait()?;
+        self.backlog = 0.0;
         if !std::mem::take(&mut self.has_status) {
             return Ok(Status::default());
         }

@@ -4,7 +4,7 @@ use super::memory::Memory;
 use super::{ALIGNMENT, Address, Gpu};
 use crate::array::{Space, Strided};
 use crate::gpu::code::layout::MOST_TABLE_BUFFERS;
-use crate::run::{Pass, PassTable};
+use crate::run::{Pass, PassLayout, PassTable};
 use crate::{Result, View, ViewMut};
 
 /// The tables of a pass on a device. A resident one is used where it is, and one of the host's is uploaded once.
@@ -24,6 +24,11 @@ impl DeviceTables {
         let mut own = DeviceTables { starts: Vec::new(), copies: Vec::new(), homes: Vec::new() };
         apart.chunks(1).chain([together]).try_for_each(|tables| own.add_buffer(gpu, tables))?;
         Ok(DeviceTables { homes: tables, ..own })
+    }
+
+    /// Whether [`new`](Self::new) may read a resident table, in order to copy it.
+    pub fn may_copy_resident(layout: &PassLayout) -> bool {
+        layout.tables.len() > MOST_TABLE_BUFFERS
     }
 
     /// Copies a table that launches have changed to where the pass has it, unless they used it there.

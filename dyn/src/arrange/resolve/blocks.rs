@@ -29,11 +29,13 @@ pub(super) struct Blocks {
 }
 
 impl Resolver<'_> {
-    /// The blocks along the first long axis of `operand`, if all its axes are reduced and blocks pay.
+    /// The blocks along the first long axis of `operand`, if all its axes are reduced and blocks pay. They never do on a
+    /// GPU, which carries the positions along as fast as it reads the terms.
     pub(super) fn blocks_to_search(&self, operand: Id, axes: AxisBits) -> Option<Blocks> {
         let (item, long) = (&self[operand], long_axes(&self[operand].shape));
         let is_plain = item.ty.dtype != DType::Bool && !item.ty.overflow.is_possible();
-        if !is_plain || long & !axes != 0 || item.size() < LEAST_TERMS || !self.can_look_up_anything() {
+        let pays = item.size() >= LEAST_TERMS && !self.request.is_on_gpu;
+        if !is_plain || long & !axes != 0 || !pays || !self.can_look_up_anything() {
             return None;
         }
         let axis = long.ilog2() as usize;

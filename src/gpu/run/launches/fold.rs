@@ -51,9 +51,10 @@ impl QueuedPiece<'_> {
     }
 
     /// Queues the one launch of a chain's kernel.
-    pub(super) fn whole_rows(&mut self, awaited: bool) -> Result<()> {
+    pub(super) fn whole_rows(&mut self, operations: usize, awaited: bool) -> Result<()> {
         let pass = self.pass();
-        let ready = self.compile(pass.kernel, |own, planner| Ok(planner.whole_rows(pass.layout, &own.nest)))?;
+        let ready =
+            self.compile(pass.kernel, |own, planner| Ok(planner.whole_rows(pass.layout, &own.nest, operations)))?;
         self.launch(&ready, awaited)
     }
 

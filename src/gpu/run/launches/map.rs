@@ -24,10 +24,10 @@ impl QueuedPiece<'_> {
             self.nest.permute(&order);
             line = order[line];
         }
-        let whole = (pass.nest().shape[line], pass.layout.points());
+        let (line, all_points) = (pass.nest().shape[line], pass.layout.points());
         let launch = |own: &mut Self, persistent: bool| {
             let ready = own.compile(kernel, |own, planner| {
-                Ok(if persistent { planner.persistent(&own.nest) } else { planner.fixed(&own.nest, whole) })
+                Ok(if persistent { planner.persistent(&own.nest) } else { planner.fixed(&own.nest, line, all_points) })
             })?;
             own.launch(&ready, awaited)
         };

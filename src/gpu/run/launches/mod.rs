@@ -43,6 +43,15 @@ pub(super) struct QueuedPiece<'a> {
     started: Instant,
 }
 
+/// What else the device is given while it works on a piece.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Company {
+    /// Nothing: the host waits for it next. So it may be used to time the schedules of a loop.
+    Alone,
+    /// Other pieces of its pass, or the next pass.
+    Followed,
+}
+
 /// A launch of compiled code, on the piece's present operands.
 struct Ready {
     loaded: Arc<Loaded>,
@@ -61,12 +70,11 @@ struct Limit {
 }
 
 impl<'a> QueuedPiece<'a> {
-    /// Queues a piece. If it `is_alone` on the device, it may be used to time the schedules of a loop.
-    pub fn start(piece: Piece<'a>, is_alone: bool) -> Result<Self> {
+    /// Adds a piece to a queue.
+    pub fn start(piece: Piece<'a>, queue: Queue, company: Company) -> Result<Self> {
         let (pass, nest) = (piece.pass(), piece.nest().clone());
         let is_part = piece.subtree().is_some_and(|subtree| subtree.leaves < pass.layout.terms());
         let partials = is_part.then(|| Partials::new(&piece));
-        let queue = Queue::take(pass.kernel.gpu.state)?;
         let mut own = QueuedPiece {
             queue,
             piece,
@@ -83,13 +91,13 @@ impl<'a> QueuedPiece<'a> {
         let is_crowded = is_crowded(&own.nest);
         let pooled = if is_crowded { own.pool_resident()? } else { Vec::new() };
         let download = own.stage()?;
-        let awaited = is_alone && !is_crowded && download.is_empty();
-        match own.piece.subtree() {
-            _ if pass.kernel.is_chain => own.whole_rows(awaited)?,
+        let awaited = company == Company::Alone && !is_crowded && download.is_empty();
+        match (pass.kernel.chained_operations, own.piece.subtree()) {
+            (Some(operations), _) => own.whole_rows(operations, awaited)?,
             _ if !pass.layout.tallies.is_empty() => own.tally(awaited)?,
             _ if pass.layout.states > 0 => own.scan(awaited)?,
-            Some(subtree) => own.fold(subtree, awaited)?,
-            None => own.map(is_alone, awaited)?,
+            (_, Some(subtree)) => own.fold(subtree, awaited)?,
+            (_, None) => own.map(company == Company::Alone, awaited)?,
         }
         own.copy_pooled(&pooled, Direction::Out)?;
         if !download.is_empty() {
@@ -110,6 +118,12 @@ impl<'a> QueuedPiece<'a> {
         self.copy_staged(&self.outputs, Direction::Out);
         self.queue.release();
         Ok((self.piece, time, self.partials))
+    }
+
+    /// Gives up the queue without waiting. The kernel must have nothing to report.
+    pub fn into_queue(self) -> Queue {
+        assert!(self.outputs.is_empty(), "the host has nothing left to do for the piece");
+        self.queue
     }
 
     fn pass(&self) -> &'a GpuPass<'a> {
@@ -212,7 +226,7 @@ impl<'a> QueuedPiece<'a> {
         let words: SmallVec<[u64; 32]> = loaded.words.iter().map(value).collect();
         let grid = Grid { groups: ready.groups, group: plan.group, awaited: awaited && loaded.may_signal };
         // SAFETY: the code was made for this nest, so it touches only those elements, the tables and the queue's own
-        // memory. The pass vouches for the piece's operands and the tables, and outlives the queue's work.
+        // memory. The pass vouches for the piece's operands and the tables until the queue has waited, even in a backlog.
         unsafe { self.queue.launch(loaded, grid, &words, &buffers)? };
         self.started = Instant::now();
         Ok(())

@@ -149,6 +149,28 @@ fn jobs_are_larger_than_the_device() {
 }
 
 #[test]
+fn the_host_seldom_waits_between_resident_passes() {
+    let (text, values) = ("for i in 0..20 { x = x - sum(x, axis=0)/64 }; x", scattered(30 * 50));
+    let matrix = View::new(&values, &[30, 50]).unwrap();
+    let expected: Vec<f32> = sent(text, CpuDevice::Best).map(matrix.clone()).unwrap();
+    for (gpu, faults) in benches().map(|bench| bench.rig(None)) {
+        let (program, mut x) = (on(gpu, text), gpu.upload(matrix.clone()).unwrap());
+        let mut run = || {
+            faults.launches.store(0, Relaxed);
+            faults.waits.store(0, Relaxed);
+            program.run_into(&Arg::output(0).into(), &mut [x.view_mut()])?;
+            let counts = [&faults.launches, &faults.waits].map(|count| count.load(Relaxed));
+            Ok((counts, x.to_vec::<f32>()?))
+        };
+        let ([launches, waits], centred) = run().unwrap();
+        assert_eq!(centred, expected);
+        assert!(launches > 20 && (2..=1 + launches / 16).contains(&waits), "{launches} launches and {waits} waits");
+        faults.fatal_launch.store(2, Relaxed);
+        assert!(matches!(run(), Err(Error::Device { .. })));
+    }
+}
+
+#[test]
 fn a_kernel_may_need_smaller_groups_than_the_device() {
     let values = scattered(10_000);
     for (gpu, _) in

@@ -24,6 +24,7 @@ pub struct Faults {
     pub is_slow: bool,
     pub builds: AtomicUsize,
     pub launches: AtomicUsize,
+    pub waits: AtomicUsize,
     /// The launch, counted from 1, after which waiting fails.
     pub fatal_launch: AtomicUsize,
     pub spoils_source: AtomicBool,
@@ -114,6 +115,7 @@ impl RawQueue for Rigged<dyn RawQueue> {
 
     fn wait(&mut self) -> Result<()> {
         self.0.wait()?;
+        self.1.waits.fetch_add(1, Relaxed);
         match self.1.fatal_launch.load(Relaxed) {
             fatal @ 1.. if fatal <= self.1.launches.load(Relaxed) => {
                 Err(Error::Device { backend: "rig", message: "it fell off the bus".into() })

@@ -1,17 +1,38 @@
-//! Shares a group's local memory among the [caches](crate::gpu::code::layout::Cache) of a pass's tallies.
+//! Plans the launch of a pass of tallies, and shares a group's local memory among their [caches](Cache).
 
 use pointfuse_dyn::plan::Tally;
 
-use crate::gpu::code::layout::Cache;
+use super::{LaunchPlan, Planner};
+use crate::array::nest::Nest;
+use crate::gpu::code::layout::{Batch, Cache, Schedule};
 use crate::run::PassLayout;
 
+/// A thread that tallies takes at least so many points, to repay its share of emptying the caches.
+const LEAST_TALLIED: usize = 8;
+/// With no more operands than this, it has two rounds of loads in flight.
+const FEW_OPERANDS: usize = 3;
 /// With a copy for each thread of a warp, none waits for another.
 const MOST_COPIES: u32 = 32;
 /// More lines than this fit no device.
 const MOST_LINES: usize = 1 << 16;
 
+impl Planner<'_> {
+    /// A piece of a pass of tallies. Each group fills and empties its caches once, so the groups are few and large.
+    pub fn tally(&self, pass: &PassLayout, nest: &Nest) -> LaunchPlan {
+        let line = pass.nest.shape[pass.nest.shape.len() - 1];
+        let mut batch = self.batch_side_by_side(&nest.operands, &nest.shape, line);
+        if batch != Batch::SINGLE && nest.operands.len() <= FEW_OPERANDS {
+            batch.rounds = batch.rounds.max(2);
+        }
+        let (first_table, caches) = (pass.tables.len() - pass.tallies.len(), caches(pass, self.specs.local_bytes));
+        let plan = self.plan(Schedule::Tally { first_table, caches }, batch, nest.points());
+        let most_threads = nest.points().div_ceil(LEAST_TALLIED).min(self.specs.threads);
+        LaunchPlan { group: self.largest_group(), most_threads, ..plan }
+    }
+}
+
 /// A cache for each tally of a pass, in at most `room` bytes.
-pub(super) fn plan(layout: &PassLayout, room: usize) -> Vec<Cache> {
+fn caches(layout: &PassLayout, room: usize) -> Vec<Cache> {
     let whole = |(table, tally): (usize, Tally)| {
         let digits = match tally {
             Tally::Count => 1,
