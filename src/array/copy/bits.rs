@@ -75,9 +75,7 @@ impl Row {
 pub(super) fn unpack(bitmap: &[AtomicU8], operand: &Operand, run: Run, buffer: &mut [MaybeUninit<u8>]) {
     Row::each(operand, run, |row| {
         let (whole, first_byte, others) = row.cut();
-        for (eight, byte) in buffer[whole].as_chunks_mut::<8>().0.iter_mut().zip(&bitmap[first_byte..]) {
-            eight.write_copy_of_slice(&SPREAD[usize::from(byte.load(Relaxed))]);
-        }
+        unpack_bytes(&bitmap[first_byte..], &mut buffer[whole]);
         for place in others {
             let (byte, bit) = row.bit(place);
             buffer[place].write(u8::from(bitmap[byte].load(Relaxed) & bit != 0));
@@ -90,9 +88,7 @@ pub(super) fn unpack(bitmap: &[AtomicU8], operand: &Operand, run: Run, buffer: &
 pub(super) fn pack(buffer: &[u8], bitmap: &[AtomicU8], operand: &Operand, run: Run) {
     Row::each(operand, run, |row| {
         let (whole, first_byte, others) = row.cut();
-        for (&eight, byte) in buffer[whole].as_chunks::<8>().0.iter().zip(&bitmap[first_byte..]) {
-            byte.store(packed(eight), Relaxed);
-        }
+        pack_bytes(&buffer[whole], &bitmap[first_byte..]);
         for place in others {
             let (byte, bit) = row.bit(place);
             // Changing a byte atomically is slow, so a bit that is right already is left alone.
@@ -101,4 +97,73 @@ pub(super) fn pack(buffer: &[u8], bitmap: &[AtomicU8], operand: &Operand, run: R
             }
         }
     });
+}
+
+/// Fills `booleans` from the first of `bytes`. All the bits of those belong to the run, so no thread is writing them.
+#[inline(always)]
+fn unpack_bytes(bytes: &[AtomicU8], booleans: &mut [MaybeUninit<u8>]) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the CPU has the instructions, and no thread is writing the bytes.
+    let done = if is_x86_feature_detected!("avx2") { unsafe { avx2::unpack(bytes, booleans) } } else { 0 };
+    #[cfg(not(target_arch = "x86_64"))]
+    let done = 0;
+    for (eight, byte) in booleans.as_chunks_mut::<8>().0.iter_mut().zip(bytes).skip(done) {
+        eight.write_copy_of_slice(&SPREAD[usize::from(byte.load(Relaxed))]);
+    }
+}
+
+/// Writes `booleans` to the first of `bytes`. All the bits of those belong to the run, so no other thread uses them.
+#[inline(always)]
+fn pack_bytes(booleans: &[u8], bytes: &[AtomicU8]) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the CPU has the instructions, and no other thread uses the bytes.
+    let done = if is_x86_feature_detected!("avx2") { unsafe { avx2::pack(booleans, bytes) } } else { 0 };
+    #[cfg(not(target_arch = "x86_64"))]
+    let done = 0;
+    for (&eight, byte) in booleans.as_chunks::<8>().0.iter().zip(bytes).skip(done) {
+        byte.store(packed(eight), Relaxed);
+    }
+}
+
+/// The same for four bytes at a time, which takes a third as long. Each gives the number of bytes that it has done.
+#[cfg(target_arch = "x86_64")]
+mod avx2 {
+    use std::arch::x86_64::*;
+    use std::mem::MaybeUninit;
+    use std::sync::atomic::AtomicU8;
+
+    /// # Safety
+    ///
+    /// No thread may be writing the bytes that hold the booleans.
+    #[target_feature(enable = "avx2")]
+    pub unsafe fn unpack(bytes: &[AtomicU8], booleans: &mut [MaybeUninit<u8>]) -> usize {
+        const EACH_BYTE: i64 = 0x0101_0101_0101_0101;
+        // Boolean `i` takes the byte `i / 8`, and its bit `i % 8`.
+        let which_byte = _mm256_setr_epi64x(0, EACH_BYTE, 2 * EACH_BYTE, 3 * EACH_BYTE);
+        let which_bit = _mm256_set1_epi64x(i64::from_le_bytes([1, 2, 4, 8, 16, 32, 64, 128]));
+        let pairs = bytes.as_chunks::<4>().0.iter().zip(booleans.as_chunks_mut::<32>().0);
+        let done = 4 * pairs.len();
+        for (four, spread) in pairs {
+            // SAFETY: these are four bytes, which nothing is writing.
+            let word = _mm256_set1_epi32(unsafe { four.as_ptr().cast::<i32>().read_unaligned() });
+            let bits = _mm256_and_si256(_mm256_shuffle_epi8(word, which_byte), which_bit);
+            spread.write_copy_of_slice(bytemuck::bytes_of(&_mm256_min_epu8(bits, _mm256_set1_epi8(1))));
+        }
+        done
+    }
+
+    /// # Safety
+    ///
+    /// No other thread may be using the bytes that get the booleans.
+    #[target_feature(enable = "avx2")]
+    pub unsafe fn pack(booleans: &[u8], bytes: &[AtomicU8]) -> usize {
+        let pairs = booleans.as_chunks::<32>().0.iter().zip(bytes.as_chunks::<4>().0);
+        let done = 4 * pairs.len();
+        for (&spread, four) in pairs {
+            let word = _mm256_movemask_epi8(_mm256_slli_epi16::<7>(bytemuck::cast(spread)));
+            // SAFETY: these are four bytes, which may be written through a shared reference, and nothing else uses them.
+            unsafe { four.as_ptr().cast::<i32>().cast_mut().write_unaligned(word) };
+        }
+        done
+    }
 }
