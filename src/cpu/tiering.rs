@@ -15,7 +15,7 @@ use super::threads::Cost;
 use crate::batch::{BatchCode, BatchLayout, CpuOptions, Scanning};
 use crate::interpreter::Tape;
 use crate::memo::Memo;
-use crate::{Result, Tier, fork, jit};
+use crate::{DType, Result, Tier, fork, jit};
 
 // These times are in nanoseconds, as measured on one core of a Zen 5.
 /// Planning a pass, which is done again at each run until its code is settled.
@@ -101,8 +101,6 @@ pub(super) enum Rewrite {
     Combining { terms: usize, shared: Vec<bool>, reductions: Vec<&'static Reduction> },
     /// Only these outputs are computed.
     Keeping(Vec<usize>),
-    /// It copies arrays that have the types of the outputs.
-    CopyingOutputs,
 }
 
 /// The result of a [`Rewrite`].
@@ -121,6 +119,13 @@ impl CpuKernel {
         CpuKernel { kernel, policy, interpreted: OnceLock::new(), compiled: Memo::default(), derived: Memo::default() }
     }
 
+    /// The kernel that copies arrays of these types, which every program shares.
+    pub fn identity(dtypes: &[DType], policy: Policy) -> Result<Arc<CpuKernel>> {
+        static ALL: Memo<CpuKernel> = Memo::new();
+        let make = || Ok(CpuKernel::new(Arc::new(ir::Kernel::identity(dtypes)), policy));
+        Ok(ALL.find_or_make(|known| known.kernel.inputs() == dtypes && known.policy == policy, make)?.into_owned())
+    }
+
     pub fn derived(&self, rewrite: Rewrite) -> Result<Arc<Derived>> {
         let make = || {
             let (mut tables, mut kept_inputs) = (None, Vec::new());
@@ -133,7 +138,7 @@ impl CpuKernel {
                 Rewrite::Combining { terms, shared, reductions } => {
                     Arc::new(self.kernel.combining(*terms, shared, reductions))
                 }
-                Rewrite::CopyingOutputs => Arc::new(ir::Kernel::identity(self.kernel.outputs())),
+
                 Rewrite::Keeping(outputs) => {
                     let main;
                     (main, kept_inputs) = self.kernel.keeping(outputs);

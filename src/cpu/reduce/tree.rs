@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
-use pointfuse_dyn::ir::Kernel;
+
 use pointfuse_dyn::plan::Reduction;
 use smallvec::SmallVec;
 
@@ -35,14 +35,6 @@ pub(super) struct Room {
     pub ragged_group: Option<usize>,
 }
 
-/// The kernels of one reduction, which every program shares.
-struct Kernels {
-    reduction: &'static Reduction,
-    combine: CpuKernel,
-    /// It gives the partial results that it reads. Kernels that combine `radix` rows are made from it.
-    identity: CpuKernel,
-}
-
 /// The code of one reduction.
 struct Combiner {
     reduction: &'static Reduction,
@@ -62,18 +54,17 @@ impl Combiner {
         policy: Policy,
         picker: &mut CodePicker,
     ) -> Result<Self> {
-        static ALL: Memo<Kernels> = Memo::new();
-        let make = || {
-            let identity = CpuKernel::new(Arc::new(Kernel::identity(reduction.fields())), policy);
-            Ok(Kernels { reduction, combine: CpuKernel::new(reduction.combine().clone(), policy), identity })
-        };
-        let kernels = ALL.find_or_make(|known| known.reduction == reduction && known.combine.policy == policy, make)?;
+        // Every program shares each reduction's own kernel. Those that combine more than two rows are made from the identity.
+        static ALL: Memo<CpuKernel> = Memo::new();
+        let is_its_own = |known: &CpuKernel| Arc::ptr_eq(&known.kernel, reduction.combine()) && known.policy == policy;
+        let combine = ALL.find_or_make(is_its_own, || Ok(CpuKernel::new(reduction.combine().clone(), policy)))?;
+        let identity = CpuKernel::identity(reduction.fields(), policy)?;
         picker.note(|| format!("the code that follows combines the partial results of `{}`", reduction.name()));
         let Tiling { sizes, values, width, radix, .. } = *tiling;
         let (all_values, reductions) = (sizes.outer * values * sizes.inner, vec![reduction]);
         let narrow = |length: usize, picker: &mut CodePicker| {
             let groups = Groups { reductions: reductions.clone(), length, width, row: None, share_results: false };
-            picker.shaped(&kernels.identity, &BatchLayout::grouped(Vec::new(), groups), tiling.points())
+            picker.shaped(&identity, &BatchLayout::grouped(Vec::new(), groups), tiling.points())
         };
         let by_group = match room.ragged_group.filter(|&length| length != radix) {
             Some(length) => narrow(length, picker)?,
@@ -83,12 +74,12 @@ impl Combiner {
             None
         } else if width >= LEAST_STACKED {
             let shared = vec![false; reduction.fields().len()];
-            let stacked = kernels.identity.derived(Rewrite::Combining { terms: radix, shared, reductions })?;
+            let stacked = identity.derived(Rewrite::Combining { terms: radix, shared, reductions })?;
             Some(picker.plain(&stacked.main, all_values / radix)?.0)
         } else {
             narrow(radix, picker)?
         };
-        Ok(Combiner { reduction, pairs: picker.plain(&kernels.combine, all_values)?.0, by_radix, by_group })
+        Ok(Combiner { reduction, pairs: picker.plain(&combine, all_values)?.0, by_radix, by_group })
     }
 
     /// Its code for groups of more than two rows.

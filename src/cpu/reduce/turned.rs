@@ -11,7 +11,7 @@ use crate::Result;
 use crate::array::nest::{Nest, Operand};
 use crate::array::shape::Dims;
 use crate::cpu::parts::{Intermediates, Part};
-use crate::cpu::tiering::{CodePicker, CpuKernel, Rewrite};
+use crate::cpu::tiering::{CodePicker, CpuKernel};
 use crate::run::{Pass, PassLayout};
 
 /// The terms in a run. A shorter one saves too little, and a longer one leaves no less to do.
@@ -68,11 +68,11 @@ impl Turned {
         results.operands.extend(layout.outputs().iter().cloned());
         let reduced_axes = results.merge(layout.kept_axes()..last + 1);
         let of_results = Arc::new(PassLayout { nest: results, inputs, reduced_axes, ..(**layout).clone() });
-        let copying = kernel.derived(Rewrite::CopyingOutputs)?;
+        let copying = CpuKernel::identity(kernel.kernel.outputs(), kernel.policy)?;
         Ok(Some(Turned {
             between,
             of_runs: Part { plan: Reduce::new(kernel, &of_runs, picker)?, layout: of_runs },
-            of_results: Part { plan: Reduce::new(&copying.main, &of_results, picker)?, layout: of_results },
+            of_results: Part { plan: Reduce::new(&copying, &of_results, picker)?, layout: of_results },
         }))
     }
 

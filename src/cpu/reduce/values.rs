@@ -13,14 +13,14 @@ use std::ops::Range;
 use super::tiling::{NARROW_RADIX, Sizes, Tile, Tiling};
 use super::tree::{Room, Tree};
 use crate::Result;
-use crate::array::CACHE_LINE;
+
 use crate::array::access::{Access, steps_for_whole_rows};
 use crate::array::nest::{Nest, Operand};
-use crate::batch::{Batch, BatchLayout, Groups};
+use crate::batch::{BatchLayout, Groups};
 use crate::cpu::device::SharedPass;
 use crate::cpu::threads::Cost;
 use crate::cpu::tiering::{CodePicker, CpuKernel, Rewrite};
-use crate::cpu::walk::{Edges, Fed, RouteOptions, Walker};
+use crate::cpu::walk::{Edges, Fed, Reader, RouteOptions};
 use crate::run::PassLayout;
 
 /// Stacked code is called for each row of values, which fewer columns than this would not repay.
@@ -155,26 +155,18 @@ impl ValuePlan {
         Room { overrun, loose, ragged_group: self.has_ragged_rows().then_some(self.group) }
     }
 
-    fn feeds(&self) -> impl Iterator<Item = &Fed> {
-        std::iter::once(&self.plain).chain(self.combining.as_ref().map(|(_, fed)| fed))
-    }
-
     /// The bytes that each thread needs: a whole number of cache lines.
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.feeds().map(|fed| fed.route.buffer_bytes() + fed.code.scratch().next_multiple_of(CACHE_LINE)).sum()
+        self.plain.bytes() + self.combining.as_ref().map_or(0, |(_, fed)| fed.bytes())
     }
 
     /// One thread's source of values, given as many bytes as the plan asks for. `pass` must have the layout that the
     /// plan was made for.
     #[inline]
     pub fn source<'a>(&'a self, pass: SharedPass<'a>, mut memory: &'a mut [u8]) -> Source<'a> {
-        let mut reader = |fed: &'a Fed| {
-            let [buffers, scratch] = [fed.route.buffer_bytes(), fed.code.scratch().next_multiple_of(CACHE_LINE)]
-                .map(|bytes| memory.split_off_mut(..bytes).expect("the memory is as large as was asked"));
-            Reader { plan: self, pass, fed, walker: fed.route.walker(pass.starts, buffers), scratch }
-        };
-        Source { plain: reader(&self.plain), combining: self.combining.as_ref().map(|(_, fed)| reader(fed)) }
+        let plain = self.plain.reader(pass, &mut memory);
+        Source { plan: self, plain, combining: self.combining.as_ref().map(|(_, fed)| fed.reader(pass, &mut memory)) }
     }
 }
 
@@ -257,6 +249,7 @@ fn stacked_code(
 }
 
 pub(super) struct Source<'a> {
+    plan: &'a ValuePlan,
     plain: Reader<'a>,
     combining: Option<Reader<'a>>,
 }
@@ -264,7 +257,7 @@ pub(super) struct Source<'a> {
 impl Source<'_> {
     /// Puts these rows of a tile's values at the foot of the tree, for one outer position after another.
     pub fn compute(&mut self, tile: &Tile, rows: Range<usize>, tree: &mut Tree) -> Result<()> {
-        let (plan, control) = (self.plain.plan, self.plain.pass.control);
+        let (plan, control) = (self.plan, self.plain.pass.control);
         let (Sizes { terms: all_terms, inner, .. }, group, width) = (plan.sizes, plan.group, tile.inners.len());
         let terms = rows.start * group..all_terms.min(rows.end * group);
         // Unless each outer position ends in a short group, they can all be walked as one.
@@ -277,13 +270,13 @@ impl Source<'_> {
             match (plan.method(), &mut self.combining) {
                 (Some(Method::Stacked), Some(stacked)) => {
                     let (first, whole) = (outer * (all_terms / group) + rows.start, term_rows.len() / group);
-                    stacked.read_rows(first..first + whole, &tile.inners, tree, to)?;
+                    read_rows(stacked, first..first + whole, inner, &tile.inners, tree, to)?;
                     let rest = term_rows.start + whole * group..term_rows.end;
-                    self.plain.read_rows(rest.clone(), &tile.inners, tree, tree.loose())?;
+                    read_rows(&mut self.plain, rest.clone(), inner, &tile.inners, tree, tree.loose())?;
                     tree.combine(tree.loose(), to + whole * width, rest.len(), group, width);
                 }
                 (_, Some(_)) => self.read_grouped(term_rows.start * inner..term_rows.end * inner, tree, to)?,
-                (_, None) => self.plain.read_rows(term_rows, &tile.inners, tree, to)?,
+                (_, None) => read_rows(&mut self.plain, term_rows, inner, &tile.inners, tree, to)?,
             }
             if is_padded {
                 tree.pad(to + terms.len().div_ceil(group)..to + rows.len());
@@ -295,7 +288,7 @@ impl Source<'_> {
 
     /// The same for points that start a group, with grouped code for all that fill its steps.
     fn read_grouped(&mut self, mut points: Range<usize>, tree: &mut Tree, mut to: usize) -> Result<()> {
-        let (plan, grouped) = (self.plain.plan, self.combining.as_mut().expect("there is grouped code"));
+        let (plan, grouped) = (self.plan, self.combining.as_mut().expect("there is grouped code"));
         let (step, width) = (grouped.fed.code.step(), plan.sizes.inner);
         let values_per_step =
             if plan.method() == Some(Method::GroupedRows) { Groups::PER_ROW } else { step / plan.group };
@@ -304,12 +297,12 @@ impl Source<'_> {
             let first = points.start;
             if unbroken >= step {
                 points.start += unbroken / step * step;
-                grouped.read(first..points.start, Edges::default(), tree, |done| to + done / step * values_per_step)?;
+                read(grouped, first..points.start, Edges::default(), tree, |done| to + done / step * values_per_step)?;
                 to += unbroken / step * values_per_step;
             } else {
                 points.start = points.end.min(first + unbroken.next_multiple_of(plan.group * width));
                 let (loose, rows) = (tree.loose(), (points.start - first) / width);
-                self.plain.read(first..points.start, Reader::OVERLAPPING, tree, |done| loose + done)?;
+                read(&mut self.plain, first..points.start, Edges::OVERLAPPING, tree, |done| loose + done)?;
                 tree.combine(loose, to, rows, plan.group, width);
                 to += rows.div_ceil(plan.group) * width;
             }
@@ -318,50 +311,37 @@ impl Source<'_> {
     }
 }
 
-/// Some code on its way through the inputs.
-struct Reader<'a> {
-    plan: &'a ValuePlan,
-    pass: SharedPass<'a>,
-    fed: &'a Fed,
-    walker: Walker<'a>,
-    scratch: &'a mut [u8],
+/// Puts a value for each of the `inners` of each of these rows of a reader's nest in the tree, from `to` on. A whole row has
+/// so many `inner` positions.
+fn read_rows(
+    reader: &mut Reader,
+    rows: Range<usize>,
+    inner: usize,
+    inners: &Range<usize>,
+    tree: &mut Tree,
+    to: usize,
+) -> Result<()> {
+    if inners.len() == inner {
+        return read(reader, rows.start * inner..rows.end * inner, Edges::OVERLAPPING, tree, |done| to + done);
+    }
+    rows.enumerate().try_for_each(|(number, row)| {
+        let points = row * inner + inners.start..row * inner + inners.end;
+        read(reader, points, Edges::OVERLAPPING, tree, |done| to + number * inners.len() + done)
+    })
 }
 
-impl Reader<'_> {
-    const OVERLAPPING: Edges = Edges { align: false, overlap: true };
-
-    /// Puts a value for each of the `inners` of each of these rows of its nest in the tree, from `to` on.
-    fn read_rows(&mut self, rows: Range<usize>, inners: &Range<usize>, tree: &mut Tree, to: usize) -> Result<()> {
-        let inner = self.plan.sizes.inner;
-        if inners.len() == inner {
-            return self.read(rows.start * inner..rows.end * inner, Self::OVERLAPPING, tree, |done| to + done);
-        }
-        rows.enumerate().try_for_each(|(number, row)| {
-            let points = row * inner + inners.start..row * inner + inners.end;
-            self.read(points, Self::OVERLAPPING, tree, |done| to + number * inners.len() + done)
-        })
-    }
-
-    /// Runs the code on these points. `place` gives where in the tree the values go once so many points are done.
-    fn read(
-        &mut self,
-        points: Range<usize>,
-        edges: Edges,
-        tree: &mut Tree,
-        place: impl Fn(usize) -> usize,
-    ) -> Result<()> {
-        let (pass, &Fed { ref code, lookahead, .. }) = (self.pass, self.fed);
-        let (scratch, inputs) = (self.scratch.as_mut_ptr(), self.fed.route.inputs());
-        // SAFETY: the route has only inputs of the pass. The walker gives an array of `padded` points for each, and
-        // the tree checks that it has room for their values.
-        unsafe {
-            self.walker.walk(points.clone(), edges, |arrays, batch| {
-                let [first, end] = [0, batch.padded].map(|more| place(batch.first - points.start + more));
-                let outputs = arrays[inputs..].iter_mut().zip(tree.fields_at(first, end - first));
-                outputs.for_each(|(array, field)| *array = field);
-                let batch = Batch { lookahead, ..pass.batch(arrays, batch.padded, scratch) };
-                code.run(&batch).map_err(|stop| stop.into_error(pass.faults))
-            })
-        }
-    }
+/// Runs a reader's code on these points. `place` gives where in the tree the values go once so many points are done.
+fn read(
+    reader: &mut Reader,
+    points: Range<usize>,
+    edges: Edges,
+    tree: &mut Tree,
+    place: impl Fn(usize) -> usize,
+) -> Result<()> {
+    let aim = |outputs: &mut [*mut u8], places: Range<usize>| {
+        let [first, end] = [places.start, places.end].map(&place);
+        outputs.iter_mut().zip(tree.fields_at(first, end - first)).for_each(|(array, field)| *array = field);
+    };
+    // SAFETY: the points are a tile's, and the tree checks that it has room for their values.
+    unsafe { reader.read(points, edges, aim) }
 }

@@ -8,11 +8,11 @@ use crate::Result;
 use crate::array::nest::Nest;
 use crate::array::shape::index_of;
 use crate::array::{CACHE_LINE, Scratch, store_lanes};
-use crate::batch::Batch;
+
 use crate::cpu::device::SharedPass;
 use crate::cpu::threads::Cost;
 use crate::cpu::tiering::{CodePicker, CpuKernel, Rewrite};
-use crate::cpu::walk::{Edges, Fed, RouteOptions, Walker};
+use crate::cpu::walk::{Edges, Fed, Reader, RouteOptions};
 use crate::run::PassLayout;
 
 /// Code for some outputs of a pass, which all have one type.
@@ -34,6 +34,12 @@ pub(super) struct Columns<'a, T> {
 impl<T> Columns<'_, T> {
     pub fn column(&mut self, number: usize) -> &mut [T] {
         &mut self.elements[number * self.length..][..self.length]
+    }
+
+    /// Points the array of each output at these places of its column.
+    fn aim(&mut self, outputs: &mut [*mut u8], places: Range<usize>) {
+        let pairs = outputs.iter_mut().zip(self.elements.chunks_mut(self.length));
+        pairs.for_each(|(array, column)| *array = column[places.clone()].as_mut_ptr().cast());
     }
 }
 
@@ -64,11 +70,7 @@ impl Source {
 
     /// The bytes of those columns, and of all else that a reader needs: a whole number of cache lines.
     pub fn bytes(&self, points: usize) -> usize {
-        self.own_bytes().iter().sum::<usize>() + self.outputs * self.column_length(points) * self.output_size
-    }
-
-    fn own_bytes(&self) -> [usize; 2] {
-        [self.fed.route.buffer_bytes(), self.fed.code.scratch().next_multiple_of(CACHE_LINE)]
+        self.fed.bytes() + self.outputs * self.column_length(points) * self.output_size
     }
 
     /// One thread's reader of so many points at a time, which takes its [bytes](Self::bytes) from `memory`. `pass`
@@ -78,42 +80,32 @@ impl Source {
         pass: SharedPass<'a>,
         points: usize,
         memory: &mut &'a mut [u8],
-    ) -> Reader<'a, T> {
+    ) -> SourceReader<'a, T> {
         assert_eq!(size_of::<T>(), self.output_size);
-        let mut take = |bytes: usize| memory.split_off_mut(..bytes).expect("the memory is as large as was asked");
-        let ([buffers, scratch], length) = (self.own_bytes().map(&mut take), self.column_length(points));
-        let columns =
-            Columns { elements: bytemuck::cast_slice_mut(take(self.outputs * length * self.output_size)), length };
-        Reader { source: self, pass, walker: self.fed.route.walker(pass.starts, buffers), scratch, columns }
+        let (code, length) = (self.fed.reader(pass, memory), self.column_length(points));
+        let own = memory.split_off_mut(..self.outputs * length * self.output_size).expect("they were counted");
+        SourceReader { source: self, code, columns: Columns { elements: bytemuck::cast_slice_mut(own), length } }
     }
 }
 
 /// A source on its way through the inputs.
-pub(super) struct Reader<'a, T> {
+pub(super) struct SourceReader<'a, T> {
     source: &'a Source,
-    pass: SharedPass<'a>,
-    walker: Walker<'a>,
-    scratch: &'a mut [u8],
+    code: Reader<'a>,
     pub columns: Columns<'a, T>,
 }
 
-impl<T> Reader<'_, T> {
+impl<T> SourceReader<'_, T> {
     /// Fills the columns with the outputs at these points.
     pub fn read(&mut self, points: Range<usize>) -> Result<()> {
-        let Reader { source, pass, ref mut walker, ref mut scratch, ref mut columns } = *self;
-        assert!(points.end <= source.inputs.points());
-        // SAFETY: the route has only inputs of the pass, and the walker gives an array of `padded` points for each.
-        unsafe {
-            walker.walk(points.clone(), Edges { align: false, overlap: true }, |arrays, batch| {
-                let first = batch.first - points.start;
-                source.run(pass, arrays, scratch, columns, first..first + batch.padded)
-            })
-        }
+        assert!(points.end <= self.source.inputs.points());
+        // SAFETY: each output gets a slice of the right length, and of its own type.
+        unsafe { self.code.read(points, Edges::OVERLAPPING, |outputs, places| self.columns.aim(outputs, places)) }
     }
 
     /// The same for points that lie far apart.
     pub fn read_each(&mut self, points: &[usize]) -> Result<()> {
-        let Reader { source, pass, ref mut scratch, ref mut columns, .. } = *self;
+        let (source, pass) = (self.source, self.code.pass);
         let (padded, inputs) = (points.len().next_multiple_of(source.fed.code.step()), &source.inputs);
         assert!(points.iter().all(|&point| point < inputs.points()));
         let padded_points = points.iter().cycle().take(padded);
@@ -131,29 +123,8 @@ impl<T> Reader<'_, T> {
         }
         arrays.extend(buffers.iter_mut().map(|buffer| buffer.bytes().as_mut_ptr()));
         arrays.resize(arrays.len() + source.outputs, std::ptr::null_mut());
-        // SAFETY: each buffer has `padded` elements of its input.
-        unsafe { source.run(pass, &mut arrays, scratch, columns, 0..padded) }
-    }
-}
-
-impl Source {
-    /// Runs the code, with its outputs at these `places` of the columns.
-    ///
-    /// # Safety
-    ///
-    /// `arrays` must begin with that many elements of each input, a whole number of steps. `scratch` must be a reader's.
-    unsafe fn run<T>(
-        &self,
-        pass: SharedPass,
-        arrays: &mut [*mut u8],
-        scratch: &mut [u8],
-        columns: &mut Columns<T>,
-        places: Range<usize>,
-    ) -> Result<()> {
-        let outputs = arrays[self.inputs.operands.len()..].iter_mut().zip(columns.elements.chunks_mut(columns.length));
-        outputs.for_each(|(array, column)| *array = column[places.clone()].as_mut_ptr().cast());
-        let batch = Batch { lookahead: self.fed.lookahead, ..pass.batch(arrays, places.len(), scratch.as_mut_ptr()) };
-        // SAFETY: the caller vouches for the inputs, and each output has a slice of that length and of its own type.
-        unsafe { self.fed.code.run(&batch) }.map_err(|stop| stop.into_error(pass.faults))
+        self.columns.aim(&mut arrays[inputs.operands.len()..], 0..padded);
+        // SAFETY: each buffer has `padded` elements of its input, and each output has a slice as long.
+        unsafe { self.code.run_on(&arrays, padded) }
     }
 }

@@ -5,6 +5,7 @@
 mod scatter;
 mod table;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -18,7 +19,7 @@ use super::walk::{Edges, Fed, RouteOptions};
 use crate::Result;
 use crate::array::copy::address;
 use crate::array::{CACHE_LINE, Scratch};
-use crate::batch::{Batch, HostTable};
+use crate::batch::HostTable;
 use crate::run::{Pass, PassLayout};
 
 /// The points that fill the buffers. With 128 a histogram takes a quarter longer, and more would crowd the first-level cache.
@@ -70,38 +71,31 @@ impl Tallies {
 
     /// Does one thread's claims.
     fn tally_claims(&self, pass: SharedPass, tables: &[SharedTable], claims: &mut Claims) -> Result<()> {
-        let (_floats, Fed { code, route, lookahead }) = (claims.standard_floats(), &self.fed);
-        let output_bytes = self.buffered * self.output_sizes.iter().sum::<usize>();
-        let mut memory = Scratch::take(route.buffer_bytes() + output_bytes + code.scratch());
-        let (for_route, rest) = memory.bytes().split_at_mut(route.buffer_bytes());
-        let (mut rest, scratch) = rest.split_at_mut(output_bytes);
-        let buffer = |&size: &usize| rest.split_off_mut(..size * self.buffered).expect("they were counted");
+        // A buffer has room for the padding of a last step.
+        let length = (self.buffered + self.fed.code.step()).next_multiple_of(CACHE_LINE);
+        let mut memory = Scratch::take(self.fed.bytes() + length * self.output_sizes.iter().sum::<usize>());
+        let (_floats, mut memory) = (claims.standard_floats(), memory.bytes());
+        let mut reader = self.fed.reader(pass, &mut memory);
+        let buffer = |&size: &usize| memory.split_off_mut(..size * length).expect("they were counted");
         let mut buffers: SmallVec<[&mut [u8]; 4]> = self.output_sizes.iter().map(buffer).collect();
 
-        let mut walker = route.walker(pass.starts, for_route);
         let mut writers = Vec::from_iter(tables.iter().map(SharedTable::writer));
         for claim in claims {
             for start in claim.clone().step_by(self.buffered) {
-                let end = claim.end.min(start + self.buffered);
-                // SAFETY: the route has only inputs of the pass, and the walker gives an array of `padded` points for
-                // each. That is at most `buffered`, for which each output's buffer has room.
-                unsafe {
-                    walker.walk(start..end, Edges::default(), |arrays, batch| {
-                        let outputs = arrays[route.inputs()..].iter_mut().zip(&mut buffers);
-                        outputs.for_each(|(array, buffer)| *array = buffer.as_mut_ptr());
-                        let run =
-                            Batch { lookahead: *lookahead, ..pass.batch(arrays, batch.padded, scratch.as_mut_ptr()) };
-                        code.run(&run).map_err(|stop| stop.into_error(pass.faults))?;
-                        let (real, mut buffers) =
-                            (route.unbroken(&(batch.first..end)).min(batch.padded), buffers.iter());
-                        for writer in &mut writers {
-                            let mut outputs = buffers.by_ref().take(writer.tally().outputs());
-                            let slots: &[u32] = bytemuck::cast_slice(outputs.next().expect("a tally has slots"));
-                            let amounts = outputs.next().map_or(&[][..], |amounts| bytemuck::cast_slice(amounts));
-                            writer.add(Updates { slots: &slots[..real], amounts })?;
-                        }
-                        Ok(())
-                    })?;
+                let points = start..claim.end.min(start + self.buffered);
+                let aim = |outputs: &mut [*mut u8], places: Range<usize>| {
+                    for ((array, buffer), size) in outputs.iter_mut().zip(&mut buffers).zip(&self.output_sizes) {
+                        *array = buffer[places.start * size..places.end * size].as_mut_ptr();
+                    }
+                };
+                // SAFETY: the points are the pass's, and each output gets a slice of the right length.
+                unsafe { reader.read(points.clone(), Edges::OVERLAPPING, aim)? };
+                let mut filled = buffers.iter();
+                for writer in &mut writers {
+                    let mut outputs = filled.by_ref().take(writer.tally().outputs());
+                    let slots: &[u32] = bytemuck::cast_slice(outputs.next().expect("a tally has slots"));
+                    let amounts = outputs.next().map_or(&[][..], |amounts| bytemuck::cast_slice(amounts));
+                    writer.add(Updates { slots: &slots[..points.len()], amounts })?;
                 }
             }
             pass.control.advance(claim.len());

@@ -10,6 +10,6 @@ mod route;
 mod walker;
 
 #[cfg(feature = "dyn_cpu_backend")]
-pub(super) use fed::Fed;
+pub(super) use fed::{Fed, Reader};
 pub(super) use route::{PANEL_BYTES, PANEL_ROWS, Route, RouteOptions, is_crosswise};
 pub(super) use walker::{Edges, Walker};

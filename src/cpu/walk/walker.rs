@@ -65,6 +65,12 @@ pub(crate) struct Edges {
     pub overlap: bool,
 }
 
+impl Edges {
+    /// For work that does no harm by computing a point twice.
+    #[cfg(feature = "dyn_cpu_backend")]
+    pub const OVERLAPPING: Edges = Edges { align: false, overlap: true };
+}
+
 /// The points of a batch.
 #[derive(Clone, Copy)]
 pub(crate) struct BatchPoints {
