@@ -15,6 +15,9 @@ pub(crate) enum Access {
     Every(isize),
     /// Side by side, each serving so many points.
     Repeated(usize),
+    /// Side by side in a row of so many, which every step reads again.
+    #[cfg(feature = "dyn_cpu_backend")]
+    Row(usize),
     /// One element serves them all.
     Single,
 }
@@ -53,12 +56,24 @@ impl Access {
         Access::can_be_single(input) && shape.len() > 1 && input.packed_from(&shape[..shape.len() - 1]) == 0
     }
 
+    /// Whether an input is one packed row of numbers, which stays the same along the other axes.
+    #[cfg(feature = "dyn_cpu_backend")]
+    pub fn is_repeated_row(input: &Operand) -> bool {
+        let Some((&along_row, others)) = input.strides.split_last() else { return false };
+        input.is_native()
+            && !input.dtype.is_complex()
+            && along_row == input.dtype.size() as isize
+            && others.iter().all(|&stride| stride == 0)
+    }
+
     /// The element of a point, counted from that of a point that begins a period.
     pub fn element(self, point: usize) -> isize {
         match self {
             Access::Packed => point as isize,
             Access::Every(apart) => point as isize * apart,
             Access::Repeated(times) => (point / times) as isize,
+            #[cfg(feature = "dyn_cpu_backend")]
+            Access::Row(length) => (point % length) as isize,
             Access::Single => 0,
         }
     }

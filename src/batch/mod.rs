@@ -66,6 +66,10 @@ pub(crate) struct Batch<'a> {
     /// How many bytes ahead of its loads the code may prefetch.
     #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(dead_code))]
     pub lookahead: usize,
+    /// The code may cut the batch into so many *streams*, and take a step of each in turn. Memory serves several streams
+    /// faster than one.
+    #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(dead_code))]
+    pub streams: usize,
     /// Once it is set, the code may stop.
     pub cancelled: &'a AtomicBool,
 }
@@ -85,6 +89,7 @@ impl<'a> Batch<'a> {
             scratch,
             streaming: false,
             lookahead: 0,
+            streams: 1,
             cancelled,
         }
     }

@@ -77,6 +77,9 @@ pub struct Context {
     pub pool: *const u8,
     pub frame: *mut u8,
     pub steps: usize,
+    /// Code may cut its steps into [streams](Batch::streams) of so many, and keep its place in each here.
+    pub stream_steps: usize,
+    pub step_in_stream: Cell<usize>,
     /// Not zero if whole vectors are to be stored past the cache.
     pub streaming: usize,
     pub lookahead: usize,
@@ -134,6 +137,7 @@ impl Loaded {
 
     #[inline(always)]
     fn context(&self, batch: &Batch, step: usize) -> Context {
+        let steps = batch.points / step;
         Context {
             arrays: batch.arrays.as_ptr(),
             rows: batch.rows,
@@ -142,7 +146,10 @@ impl Loaded {
             tables: batch.tables.as_ptr(),
             pool: self.pool(),
             frame: batch.scratch,
-            steps: batch.points / step,
+            steps,
+            // Streams of one step are the steps in order.
+            stream_steps: if batch.streams > 1 { steps.div_ceil(batch.streams) } else { 1 },
+            step_in_stream: Cell::new(0),
             last_step: batch.points.wrapping_sub(step),
             streaming: batch.streaming.into(),
             lookahead: batch.lookahead,

@@ -189,6 +189,26 @@ fn reductions_of_ragged_rows() {
     }
 }
 
+/// A row that is one step reads the same vector as the row before it. A long sum is read in several streams at once.
+#[test]
+fn products_of_matrices_and_vectors() {
+    let data = numbers(1 << 21);
+    let programs = programs("input a, b; (sum(a*b, axis=1), sum(a*a))");
+    for shape @ [rows, columns] in [[5000, 333], [300, 512], [1001, 2000], [9000, 100]] {
+        let (a, b) = (&data[..rows * columns], &data[7..][..columns]);
+        let dot = |a: &[f64], b: &[f64]| pairwise(a.iter().zip(b).map(|(a, b)| a * b).collect(), |a, b| a + b);
+        let products = Vec::from_iter(a.chunks(columns).map(|row| dot(row, b)));
+        for program in &programs {
+            let outputs = program.run(&Call::from(View::new(a, &shape).unwrap()).arg(b)).unwrap();
+            assert_eq!(
+                [0, 1].map(|at| outputs[at].as_slice::<f64>().unwrap()),
+                [&products[..], &[dot(a, a)]],
+                "{shape:?}"
+            );
+        }
+    }
+}
+
 /// One batch takes many rows, whose inputs may be strided, or count the rows or the columns.
 #[test]
 fn strided_and_counted_rows() {

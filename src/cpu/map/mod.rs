@@ -136,7 +136,7 @@ impl Sweep {
         };
         let fed = |(route, code): (Route, _)| {
             let lookahead = pass.band.map_or(route.lookahead().min(furthest), |band| band.lookahead);
-            Fed { code, lookahead, route }
+            Fed { code, lookahead, streams: 1, route }
         };
         let tile = route.tile();
         Ok(Sweep {

@@ -14,7 +14,7 @@ use super::tiling::{NARROW_RADIX, Sizes, Tile, Tiling};
 use super::tree::{Room, Tree};
 use crate::Result;
 
-use crate::array::access::{Access, steps_for_whole_rows};
+use crate::array::access::{Access, LONG_RUN, steps_for_whole_rows};
 use crate::array::nest::{Nest, Operand};
 use crate::batch::{BatchLayout, Groups};
 use crate::cpu::device::SharedPass;
@@ -31,6 +31,13 @@ const GOOD_GROUP: usize = 4;
 const MOST_GROUPED: usize = 256;
 /// The most rows that are read at once. The processor's prefetcher follows only so many streams.
 const MOST_STREAMS: usize = 16;
+/// A large reduction reads so many streams in all. With one, a sum of 64 MiB takes 1.2 times as long on Zen 3.
+const STREAMS: usize = 4;
+/// In bytes: the shortest stream that the processor's prefetcher gets going on, the longest step that keeps it busy with
+/// all of them, and how far ahead the code prefetches each.
+const SHORTEST_STREAM: usize = 16 << 10;
+const LONGEST_STREAMED_STEP: usize = 1024;
+const STREAM_LOOKAHEAD: usize = 1024;
 /// The most terms in a group of columns, and in one of a long row. More save less than their code costs.
 const LONGEST_IN_COLUMNS: usize = 8;
 const LONGEST_IN_ROWS: usize = 16;
@@ -91,6 +98,7 @@ impl ValuePlan {
                 _ if has_ragged_runs => Access::Packed,
                 // Each step takes the next element of a column.
                 _ if groups.row == Some(row) && Access::is_packed_column(input, &nest.shape) => Access::Repeated(row),
+                _ if groups.row == Some(row) && Access::is_repeated_row(input) => Access::Row(row),
                 Access::Repeated(_) => Access::Packed,
                 access => access,
             };
@@ -133,7 +141,8 @@ impl ValuePlan {
         outer > 1 && inner == 1 && terms >= 2 * WHOLE_STEPS && self.combining.as_ref().is_some_and(leaves_terms)
     }
 
-    /// Where a tile leaps from each row of terms to the next, has the code prefetch the row that it will leap to.
+    /// Decides how the code reads memory. Where a tile leaps from each row of terms to the next, it prefetches the row that it
+    /// will leap to. Where it goes straight through a large array, it does so in several streams.
     pub fn prefetch_for(&mut self, layout: &PassLayout, tiling: &Tiling) {
         let leaps = tiling.values > 1 && (tiling.width < self.sizes.inner || self.method() == Some(Method::Stacked));
         let fed = self.combining.as_mut().map_or(&mut self.plain, |(_, fed)| fed);
@@ -141,6 +150,14 @@ impl ValuePlan {
             fed.lookahead = band.lookahead;
         } else if let Some(&stride) = layout.inputs().first().and_then(|input| input.strides.last()).filter(|_| leaps) {
             fed.lookahead = (stride as usize).wrapping_mul(self.group);
+        } else if fed.lookahead > 0 {
+            let term_bytes = layout.inputs().iter().map(|input| input.dtype.size()).max().unwrap_or(1);
+            let in_block = tiling.results() * self.sizes.terms.min(tiling.block_rows * self.group);
+            let (batch, step) = (in_block.min(fed.route.longest_batch()) * term_bytes, fed.code.step() * term_bytes);
+            let streams = STREAMS / fed.route.direct_inputs();
+            if streams > 1 && batch / streams >= SHORTEST_STREAM && step <= LONGEST_STREAMED_STEP {
+                (fed.streams, fed.lookahead) = (streams, STREAM_LOOKAHEAD);
+            }
         }
     }
 
@@ -174,7 +191,10 @@ impl ValuePlan {
 fn groups(layout: &PassLayout, Sizes { outer, terms, inner, .. }: Sizes, copies: usize) -> Option<Groups> {
     let longest = (copies / 4).clamp(GOOD_GROUP, LONGEST_IN_ROWS);
     // Rows that are not whole steps would leave too many points to plain code.
-    let are_ragged_rows = outer > 1 && layout.reduced_axes == 1 && !terms.is_multiple_of(WHOLE_STEPS);
+    let are_ragged = !terms.is_multiple_of(WHOLE_STEPS);
+    // An input that is the same for each row would end a batch there, unless the row is one step.
+    let repeats_row = terms >= LONG_RUN && layout.inputs().iter().any(Access::is_repeated_row);
+    let want_a_step_each = outer > 1 && layout.reduced_axes == 1 && (are_ragged || repeats_row);
     let mut row = None;
     let length = match terms {
         _ if inner > MOST_GROUPED => 1,
@@ -182,7 +202,7 @@ fn groups(layout: &PassLayout, Sizes { outer, terms, inner, .. }: Sizes, copies:
         ..=SHORT_ROW if terms <= copies => terms,
         // One such row is in the cache anyway, and its ragged end would cost more than groups save.
         ..=MIDDLING_ROW if outer == 1 => 1,
-        _ if are_ragged_rows && (2 * LANES..=MIDDLING_ROW.min(LANES * copies)).contains(&terms) => {
+        _ if want_a_step_each && (2 * LANES..=MIDDLING_ROW.min(LANES * copies)).contains(&terms) => {
             row = Some(terms);
             terms.div_ceil(Groups::PER_ROW).next_power_of_two()
         }
@@ -192,7 +212,7 @@ fn groups(layout: &PassLayout, Sizes { outer, terms, inner, .. }: Sizes, copies:
     // A group is a subtree: a power of two of terms, or all of them.
     let length = if length == terms { length } else { 1 << length.ilog2() };
     let are_whole_steps = layout.reduced_axes == 1 && terms.is_multiple_of(WHOLE_STEPS);
-    let share_results = inner == 1 && length < terms && (outer == 1 || are_whole_steps);
+    let share_results = inner == 1 && length < terms && row.is_none() && (outer == 1 || are_whole_steps);
     (length > 1).then(|| Groups { reductions: layout.reductions.clone(), length, width: inner, row, share_results })
 }
 

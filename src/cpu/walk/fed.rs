@@ -14,7 +14,9 @@ use crate::cpu::device::SharedPass;
 pub(in crate::cpu) struct Fed {
     pub code: Arc<dyn BatchCode>,
     pub route: Route,
+    /// How the code is to read memory, as a [`Batch`] gives it.
     pub lookahead: usize,
+    pub streams: usize,
 }
 
 /// One thread's run of some code over a nest that has only inputs. The outputs go where the caller likes.
@@ -30,7 +32,7 @@ impl Fed {
     pub fn reading(code: Arc<dyn BatchCode>, inputs: Nest, options: RouteOptions) -> Fed {
         let count = inputs.operands.len();
         let route = Route::new(inputs, count, code.step(), options);
-        Fed { lookahead: route.lookahead(), code, route }
+        Fed { lookahead: route.lookahead(), streams: 1, code, route }
     }
 
     /// The bytes that a reader needs: a whole number of cache lines.
@@ -68,8 +70,8 @@ impl Reader<'_> {
             walker.walk(points.clone(), edges, |arrays, batch| {
                 let first = batch.first - points.start;
                 aim(&mut arrays[fed.route.inputs()..], first..first + batch.padded);
-                let batch =
-                    Batch { lookahead: fed.lookahead, ..pass.batch(arrays, batch.padded, scratch.as_mut_ptr()) };
+                let &Fed { lookahead, streams, .. } = fed;
+                let batch = Batch { lookahead, streams, ..pass.batch(arrays, batch.padded, scratch.as_mut_ptr()) };
                 fed.code.run(&batch).map_err(|stop| stop.into_error(pass.faults))
             })
         }

@@ -68,7 +68,7 @@ pub(super) struct Feed {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Supply {
     Direct,
-    /// One element serves a whole run. It is read where it is, even by a batch that is padded.
+    /// One element serves a whole run, or one row does. It is read where it is, even by a batch that is padded.
     Single,
     /// It is copied for each batch.
     Copied,
@@ -107,6 +107,8 @@ impl Route {
             let supply = move |(at, operand): (usize, &Operand)| match options.accesses.get(at) {
                 Some(Access::Every(_)) if axis == last => Supply::Direct,
                 Some(Access::Repeated(_)) => Supply::Direct,
+                #[cfg(feature = "dyn_cpu_backend")]
+                Some(Access::Row(_)) => Supply::Single,
                 Some(Access::Single) if operand.strides[axis..].iter().all(|&stride| stride == 0) => Supply::Single,
                 None | Some(Access::Packed) if operand.is_native() && operand.packed_from(shape) <= axis => {
                     Supply::Direct
@@ -199,6 +201,12 @@ impl Route {
         self.inputs
     }
 
+    /// The most points in a batch.
+    #[cfg(feature = "dyn_cpu_backend")]
+    pub fn longest_batch(&self) -> usize {
+        self.longest.min(self.run)
+    }
+
     /// The points that one thread had better walk together.
     pub fn tile(&self) -> usize {
         self.tile
@@ -215,10 +223,15 @@ impl Route {
         self.is_direct(self.aligned)
     }
 
+    /// How many inputs the code goes through where they are.
+    pub fn direct_inputs(&self) -> usize {
+        (0..self.inputs).filter(|&input| self.is_direct(input)).count()
+    }
+
     /// How many bytes ahead code should prefetch its inputs: as far as the first-level cache allows,
     /// if they are too large for the second.
     pub fn lookahead(&self) -> usize {
-        match (0..self.inputs).filter(|&input| self.is_direct(input)).count() {
+        match self.direct_inputs() {
             direct if direct == 0 || self.nest.points() < LEAST_PREFETCHED / direct => 0,
             1 => PREFETCHED_BYTES,
             direct => (PREFETCHED_BYTES / direct).clamp(8 * CACHE_LINE, PREFETCHED_BYTES / 4),

@@ -40,7 +40,7 @@ impl Selector<'_> {
                 let (low, high) = (vectors(self, 2, 0), vectors(self, 2, 1));
                 self.unzip(low, high, imaginary)
             }
-            Access::Packed => vectors(self, 1, 0),
+            Access::Packed | Access::Row(_) => vectors(self, 1, 0),
             _ => {
                 let picked: Vec<Virtual> = (0..self.parts(wide)).map(|part| self.spaced(slot, access, part)).collect();
                 self.each(wide, false, |_, i| Inst::copy(Action::Copy, picked[i as usize]))

@@ -255,10 +255,17 @@ impl<'a> Encoder<'a> {
         asm.jump_back_if(When::Below, top);
     }
 
+    /// Goes back to `top` for the same step of the next stream, and then for the next step of the first.
     fn next_step(&mut self, top: usize) {
-        self.asm.lea(STEPS_DONE, Address::word(STEPS_DONE, 1));
-        self.asm.cmp(STEPS_DONE, field!(CONTEXT, steps));
-        self.asm.jump_back_if(When::Below, top);
+        let asm = &mut self.asm;
+        asm.add(STEPS_DONE, field!(CONTEXT, stream_steps));
+        asm.cmp(STEPS_DONE, field!(CONTEXT, steps));
+        asm.jump_back_if(When::Below, top);
+        asm.mov(STEPS_DONE, field!(CONTEXT, step_in_stream));
+        asm.lea(STEPS_DONE, Address::word(STEPS_DONE, 1));
+        asm.store(field!(CONTEXT, step_in_stream), STEPS_DONE);
+        asm.cmp(STEPS_DONE, field!(CONTEXT, stream_steps));
+        asm.jump_back_if(When::Below, top);
     }
 
     /// Starts the first phase, for a whole bundle or for the steps that are left.
@@ -599,7 +606,8 @@ impl<'a> Encoder<'a> {
         let address = self.element(array, offset, self.asm.unit.bytes_of(dtype) as u8);
         self.asm.vector(op, to, 0, address);
         // Short rows are in the cache, and loads are what their code waits for.
-        if !self.takes_rows && self.prefetched.replace((array, offset >> 6)) != Some((array, offset >> 6)) {
+        let comes_from_afar = !self.takes_rows && self.pitches.get(array as usize).is_some_and(|&pitch| pitch != 0);
+        if comes_from_afar && self.prefetched.replace((array, offset >> 6)) != Some((array, offset >> 6)) {
             self.asm.prefetch(Address { index: Some((LOOKAHEAD, 0)), ..address });
         }
     }
