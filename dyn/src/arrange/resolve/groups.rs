@@ -223,7 +223,9 @@ impl Resolver<'_> {
         let entry = self.apply(Op::Entry, &slot_and_amount, SLOT)?;
         let table = self.add(Kind::Tally { tally, entry }, smallvec![entries], ty, None)?;
         let facts = &mut self.items[table.index()].facts;
-        (facts.depth, facts.has_neighbours) = (facts.depth + 1, false);
+        // A sum of similar floats waits for its sample. A count waits as long, so that the two can share a pass.
+        let waited = facts.depth.max(self.request.assumes_similar_floats.into());
+        (facts.depth, facts.has_neighbours) = (waited + 1, false);
         Ok(table)
     }
 
