@@ -194,9 +194,16 @@ impl Nest {
 
     /// Orders these axes so that those with the shortest steps in memory vary fastest.
     pub fn sort(&mut self, axes: std::ops::Range<usize>) {
+        self.sort_by_visits(axes, |_| 1);
+    }
+
+    /// The same where the operand with each number counts so many times.
+    pub fn sort_by_visits(&mut self, axes: std::ops::Range<usize>, visits: impl Fn(usize) -> usize) {
         let weight = |&axis: &usize| {
-            let in_memory = self.operands.iter().filter(|operand| operand.space != Space::Counter);
-            std::cmp::Reverse(in_memory.map(|operand| operand.strides[axis].unsigned_abs() as u128).sum::<u128>())
+            let in_memory = self.operands.iter().enumerate().filter(|(_, operand)| operand.space != Space::Counter);
+            let steps =
+                in_memory.map(|(at, operand)| operand.strides[axis].unsigned_abs() as u128 * visits(at) as u128);
+            std::cmp::Reverse(steps.fold(0, u128::saturating_add))
         };
         if !axes.clone().is_sorted_by_key(|axis| weight(&axis)) {
             let mut order: Dims<usize> = (0..self.shape.len()).collect();

@@ -68,19 +68,21 @@ impl Draft {
         // The last axis of a scan stays as it is.
         let kept = kept - usize::from(layout.states > 0);
         if !layout.reductions.is_empty() {
-            // Where no order changes the result, memory's own is the quickest.
-            if kept == 0 && !layout.reductions.iter().any(|reduction| reduction.order_matters()) {
-                nest.sort(0..rank);
-            }
             if !reduced.is_sorted() {
                 let mut order: Dims<usize> = (0..rank).collect();
                 order.sort_by_key(|&axis| reduced[axis]);
                 nest.permute(&order);
             }
+            // Where no order changes the result, memory's own is the quickest.
+            if !layout.reductions.iter().any(|reduction| reduction.order_matters()) {
+                nest.sort(kept..rank);
+            }
             layout.reduced_axes = nest.merge(kept..rank);
         }
         if kept == 0 || kept > fixed + 1 {
-            nest.sort(fixed..kept);
+            // An input is read for each term, and an output is written only once.
+            let terms: usize = if layout.reductions.is_empty() { 1 } else { nest.shape[kept..].iter().product() };
+            nest.sort_by_visits(fixed..kept, |operand| if operand < layout.inputs { terms } else { 1 });
             nest.merge(fixed..kept);
         }
         layout

@@ -211,6 +211,14 @@ pub fn extremes_of_large_arrays(subject: &Subject) {
             }
         }
     }
+    // Each series has a best block of its own.
+    let (series, length) = (9, 31_013);
+    let places = Vec::from_iter((0..series).map(|_| rng.random_range(0..length as i64)));
+    let x = Vec::from_iter(places.iter().flat_map(|&place| (0..length as i64).map(move |at| at.min(place) as f64)));
+    let text = "(argmax(x, axis=1), argmin(-x.T, axis=0))";
+    for output in subject.run(text, View::new(&x, &[series, length]).unwrap()) {
+        assert_eq!(output.as_slice::<i64>().unwrap(), places);
+    }
 }
 
 /// Small whole numbers far from 0 have a variance that integers give exactly.

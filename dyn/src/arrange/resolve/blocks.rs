@@ -1,4 +1,4 @@
-//! Resolves `argmin` or `argmax` of a whole large array by way of its *blocks*.
+//! Resolves `argmin` or `argmax` of many terms by way of *blocks* of them.
 //!
 //! The extreme of each block needs no positions, and takes half the time. Only the first block that has the best one is
 //! then searched. Blocks are all equally long, so they may overlap, which cannot change where the first extreme is.
@@ -12,12 +12,14 @@ use crate::graph::{Id, Node};
 use crate::operation::Op;
 use crate::shape::Dims;
 
-/// Fewer terms than this do not repay two more passes.
-const LEAST_TERMS: usize = 1 << 18;
+/// An operand of fewer elements than this does not repay two more passes.
+const LEAST_SIZE: usize = 1 << 18;
 /// With fewer blocks the last search is too much of the work, and more save nothing.
 const BLOCKS: std::ops::RangeInclusive<usize> = 64..=256;
 /// A block of fewer terms than this is no quicker than its search.
 const LEAST_IN_BLOCK: usize = 256;
+/// The blocks may have one term more for each so many of the operand.
+const TERMS_PER_OVERLAP: usize = 8;
 
 /// So many blocks, each of which has a `length` of the `axis`, and begins a `step` after the one before it.
 #[derive(Clone, Copy)]
@@ -29,21 +31,26 @@ pub(super) struct Blocks {
 }
 
 impl Resolver<'_> {
-    /// The blocks along the first long axis of `operand`, if all its axes are reduced and blocks pay. They never do on a
-    /// GPU, which carries the positions along as fast as it reads the terms.
+    /// The blocks along the first long axis among `axes` that overlap least, if blocks pay. They never do on a GPU, which
+    /// carries the positions along as fast as it reads the terms.
     pub(super) fn blocks_to_search(&self, operand: Id, axes: AxisBits) -> Option<Blocks> {
-        let (item, long) = (&self[operand], long_axes(&self[operand].shape));
+        let (item, terms) = (&self[operand], self.count_terms(operand, axes));
         let is_plain = item.ty.dtype != DType::Bool && !item.ty.overflow.is_possible();
-        let pays = item.size() >= LEAST_TERMS && !self.request.is_on_gpu;
-        if !is_plain || long & !axes != 0 || !pays || !self.can_look_up_anything() {
+        let pays = item.size() >= LEAST_SIZE && !self.request.is_on_gpu;
+        if !is_plain || !pays || !self.can_look_up_anything() {
             return None;
         }
-        let axis = long.ilog2() as usize;
+        let axis = (long_axes(&item.shape) & axes).checked_ilog2()? as usize;
         let all = extent(&item.shape, axis);
-        // Up to a sixteenth of the terms are in two blocks. A shorter axis is cut into its single slices.
-        let count = Some((all.isqrt() / 4).min(*BLOCKS.end())).filter(|count| BLOCKS.contains(count)).unwrap_or(all);
-        let blocks = Blocks { axis, count, step: all / count, length: all / count + all % count };
-        (count >= *BLOCKS.start() && item.size() / count >= LEAST_IN_BLOCK).then_some(blocks)
+        let counts = BLOCKS
+            .rev()
+            .chain([all])
+            .filter(|&count| (*BLOCKS.start()..=all.min(terms / LEAST_IN_BLOCK)).contains(&count));
+        let covered = |blocks: &Blocks| blocks.count * blocks.length;
+        let cuts = counts.map(|count| Blocks { axis, count, step: all / count, length: all / count + all % count });
+        // An overlap of a few in a thousand is as good as none.
+        cuts.min_by_key(|blocks| covered(blocks) * 256 / all)
+            .filter(|blocks| covered(blocks) <= all + all / TERMS_PER_OVERLAP)
     }
 
     /// Whether any value can be computed at chosen places, with nothing kept in memory for that.
@@ -53,7 +60,8 @@ impl Resolver<'_> {
     }
 
     /// The result of `op`, with the reduced axes kept.
-    pub(super) fn by_blocks(&mut self, op: Op, operand: Id, Blocks { axis, count, step, length }: Blocks) -> Resolved {
+    pub(super) fn by_blocks(&mut self, op: Op, operand: Id, axes: AxisBits, blocks: Blocks) -> Resolved {
+        let Blocks { axis, count, step, length } = blocks;
         let (whole, ty, position) = (self[operand].shape.clone(), self[operand].ty.copied(), self.width.count());
         let (rank, mut of_block) = (whole.len(), whole.clone());
         of_block[rank - 1 - axis] = length;
@@ -62,16 +70,16 @@ impl Resolver<'_> {
             map[axis] = Linear::axis(axis).plus(step as i64, number);
             map
         };
-        let (inner_axes, stacked): (AxisBits, Dims<usize>) =
-            ((1 << rank) - 1, [&[count], &of_block[..]].concat().into());
+        let stacked: Dims<usize> = [&[count], &of_block[..]].concat().into();
         let blocks = self.view(operand, stacked, in_block(&Linear::axis(rank)), Reach::Whole)?;
-        let extremes = self.pass(if op == Op::Argmin { Op::Amin } else { Op::Amax }, blocks, inner_axes, ty)?;
+        let extremes = self.pass(if op == Op::Argmin { Op::Amin } else { Op::Amax }, blocks, axes, ty)?;
         let best = self.by_one_pass(op, extremes, 1 << rank)?;
-        let best = self.view(best, Dims::new(), vec![Linear::default(); rank + 1], Reach::Whole)?;
+        let best = self.view(best, self[best].shape[1..].into(), linear::identity(rank), Reach::Whole)?;
 
         let block = self.view(operand, of_block, in_block(&by_value(best)), Reach::Part)?;
-        let within = self.by_one_pass(op, block, inner_axes)?;
-        let between_blocks = self.size((step * self[operand].size() / extent(&whole, axis)) as i64, position)?;
+        let within = self.by_one_pass(op, block, axes)?;
+        let between_blocks =
+            self.size((step * self.count_terms(operand, axes) / extent(&whole, axis)) as i64, position)?;
         let start = self.apply(Op::Mul, &[best, between_blocks], position)?;
         self.apply(Op::Add, &[start, within], position)
     }

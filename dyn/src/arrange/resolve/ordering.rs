@@ -146,7 +146,7 @@ impl Resolver<'_> {
         let place = if self.count_terms(operand, axes) <= SHORT_AXIS || self.is_shallow_stack(operand, axes) {
             self.by_comparing(op, operand, axes)?
         } else if let Some(blocks) = self.blocks_to_search(operand, axes) {
-            self.by_blocks(op, operand, blocks)?
+            self.by_blocks(op, operand, axes, blocks)?
         } else {
             self.by_one_pass(op, operand, axes)?
         };
