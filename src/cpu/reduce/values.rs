@@ -41,10 +41,12 @@ const STREAM_LOOKAHEAD: usize = 1024;
 /// The most terms in a group of columns, and in one of a long row. More save less than their code costs.
 const LONGEST_IN_COLUMNS: usize = 8;
 const LONGEST_IN_ROWS: usize = 16;
+/// The same in one long row of bytes or the like, of which the tree would otherwise take a third of the time.
+const LONGEST_OF_SMALL_TERMS: usize = 64;
 /// A row of up to so many terms may be one group, and one of up to so many may be one step.
 const SHORT_ROW: usize = 64;
 const MIDDLING_ROW: usize = 2048;
-/// The most lanes that a vector has, and a multiple of every step of grouped code for long rows.
+/// The most lanes that a vector has, and a multiple of every step of grouped code for several long rows.
 const LANES: usize = 16;
 const WHOLE_STEPS: usize = LANES * LONGEST_IN_ROWS;
 
@@ -189,7 +191,11 @@ impl ValuePlan {
 
 /// The groups for shaped code, if so many `copies` of the kernel would fit it and make any.
 fn groups(layout: &PassLayout, Sizes { outer, terms, inner, .. }: Sizes, copies: usize) -> Option<Groups> {
-    let longest = (copies / 4).clamp(GOOD_GROUP, LONGEST_IN_ROWS);
+    let has_small_terms = layout.inputs().iter().all(|input| input.dtype.size() <= 2);
+    let longest = match outer == 1 && layout.reduced_axes == 1 && has_small_terms {
+        true => (copies / 2).clamp(GOOD_GROUP, LONGEST_OF_SMALL_TERMS),
+        false => (copies / 4).clamp(GOOD_GROUP, LONGEST_IN_ROWS),
+    };
     // Rows that are not whole steps would leave too many points to plain code.
     let are_ragged = !terms.is_multiple_of(WHOLE_STEPS);
     // An input that is the same for each row would end a batch there, unless the row is one step.
