@@ -7,10 +7,10 @@ use std::any::Any;
 use std::sync::Mutex;
 
 #[derive(Default)]
+#[cfg_attr(not(feature = "gpu"), expect(dead_code))]
 pub(crate) struct Backlog {
     /// The GPU that is sure to run the next pass, because it holds some of its arrays.
     pub next_device: Option<u64>,
     /// Work that may not have ended. Dropping it waits for that.
-    #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
     pub queue: Mutex<Option<Box<dyn Any + Send>>>,
 }

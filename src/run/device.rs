@@ -208,6 +208,7 @@ pub struct Pass<'a> {
     params: &'a [u64],
     control: Control<'a>,
     faults: &'a Faults<'a>,
+    #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
     backlog: Option<&'a Backlog>,
     /// `write` takes `&self`, so threads must not share a pass.
     one_thread: PhantomData<Cell<()>>,

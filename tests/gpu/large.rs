@@ -52,8 +52,8 @@ fn batches_of_quotients_and_roots_are_rounded_correctly() {
     };
     let (a, b): (Vec<f32>, Vec<f32>) = numbers(1 << 22).into_iter().enumerate().flat_map(pair).unzip();
     let bits = |x: f32| if x.is_nan() { u32::MAX } else { x.to_bits() };
-    let cases: [(&str, fn(f32, f32) -> f32); 2] = [("a / b", |a, b| a / b), ("sqrt(a)", |a, _| a.sqrt())];
-    for (formula, expected) in cases {
+    let operations: [fn(f32, f32) -> f32; 2] = [|a, b| a / b, |a, _| a.sqrt()];
+    for (formula, expected) in std::iter::zip(["a / b", "sqrt(a)"], operations) {
         // The second result makes the kernel too heavy for a batch of more than four.
         let program = program(*cuda, &format!("input a, b; ({formula}, exp(b))"));
         for _ in 0..2 {
