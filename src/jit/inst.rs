@@ -38,6 +38,8 @@ pub struct Timing {
     pub issue: u32,
     /// Until its result can be used.
     pub latency: u32,
+    /// Until the divider can take another, if it needs that.
+    pub divider: u32,
 }
 
 impl Timing {

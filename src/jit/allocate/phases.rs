@@ -30,6 +30,8 @@ struct Phase {
     start: usize,
     /// The turn of its latest instruction: when that would start if none had to wait.
     now: u32,
+    /// How long its instructions so far keep the divider busy. The others can wait for as long at no cost.
+    dividing: u32,
     lag: u32,
     /// How many of its results are still needed.
     crossing: u32,
@@ -48,8 +50,8 @@ pub fn cuts(insts: &[Inst], liveness: &Liveness, registers: usize, timing: fn(Ac
         let (inst, uses) = (&insts[at], &liveness.uses[at]);
         at += 1;
         let Some(uses) = uses else { continue };
-        let Timing { issue, latency } = timing(inst.action);
-        phase.now += issue;
+        let Timing { issue, latency, divider } = timing(inst.action);
+        (phase.now, phase.dividing) = (phase.now + issue, phase.dividing + divider);
         let mut begins = phase.now;
         for (position, &source) in inst.sources.iter().enumerate() {
             let (defined, ready) = results[source as usize];
@@ -62,7 +64,7 @@ pub fn cuts(insts: &[Inst], liveness: &Liveness, registers: usize, timing: fn(Ac
             results[inst.result as usize] = (at, begins + latency);
             phase.crossing += 1;
         }
-        phase.lag = phase.lag.max(begins + latency - phase.now);
+        phase.lag = phase.lag.max((begins + latency).saturating_sub(phase.now.max(phase.dividing)));
 
         let is_inside_patch = matches!(insts[at].action, Action::Pass(_) | Action::Receive(_));
         match phase.cut {

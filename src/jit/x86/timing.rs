@@ -15,5 +15,11 @@ pub fn timing(action: Action) -> Timing {
         Action::Pass(_) | Action::Receive(_) | Action::Copy => (0, 0),
         _ => (1, 1),
     };
-    Timing { issue: quarters * Timing::CYCLE / 4, latency: cycles * Timing::CYCLE }
+    let quarters_dividing = match action {
+        Action::Compute(op) if op.is_one_of(DIV) => [12, 18][usize::from(op.has(W))],
+        Action::Compute(op) if op.is_one_of(SQRT) => [20, 34][usize::from(op.has(W))],
+        _ => 0,
+    };
+    let [issue, divider] = [quarters, quarters_dividing].map(|quarters| quarters * Timing::CYCLE / 4);
+    Timing { issue, latency: cycles * Timing::CYCLE, divider }
 }
