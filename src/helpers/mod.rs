@@ -3,10 +3,12 @@
 //! Unlike a scope, a job never waits for a thread that has not woken yet. A helper that has finished
 //! stays a moment for the same caller's next job, so a run of short jobs wakes it only once.
 
+mod cores;
+
 use std::any::Any;
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::Thread;
@@ -37,6 +39,8 @@ struct Helpers {
     /// The helpers that were asked for and have not left.
     spawned: AtomicUsize,
     caller: Thread,
+    /// The core that the caller was on when it began the job.
+    callers_core: AtomicUsize,
     /// The address of the pool, unless it is the current one.
     pool: usize,
     /// No helper stays for a caller that is itself in a pool, whose threads have other work.
@@ -55,6 +59,7 @@ pub(crate) fn share(pool: Option<&ThreadPool>, threads: usize, work: &(dyn Fn(us
     let known = HELPERS.try_with(Cell::take).ok().flatten().filter(|helpers| helpers.pool == address);
     let helpers = known.unwrap_or_else(|| Arc::new(Helpers::new(address)));
     let (job, wanted) = (Job { work, panic: Mutex::new(None) }, (threads - 1).min(CALLER_ASLEEP as usize - 1));
+    helpers.callers_core.store(cores::current().unwrap_or(0), Relaxed);
     helpers.job.store(std::ptr::from_ref(&job).cast_mut().cast(), SeqCst);
     helpers.state.store(
         (helpers.state.load(SeqCst) & !(ONE_JOB - 1)).wrapping_add(ONE_JOB) | (wanted as u64 * ONE_OPENING),
@@ -93,6 +98,7 @@ impl Helpers {
             job: AtomicPtr::default(),
             spawned: AtomicUsize::new(0),
             caller: std::thread::current(),
+            callers_core: AtomicUsize::new(0),
             pool,
             lingers: rayon::current_thread_index().is_none(),
         }
@@ -113,6 +119,7 @@ impl Helpers {
     }
 
     fn help(&self, number: usize) {
+        cores::avoid(self.callers_core.load(Relaxed));
         let (mut served, mut since) = (None, Instant::now());
         loop {
             let is_open = move |state: u64| state % ONE_JOB >= ONE_OPENING && served != Some(state / ONE_JOB);
