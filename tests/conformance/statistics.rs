@@ -197,7 +197,8 @@ pub fn against_sorting(subject: &Subject) {
 pub fn extremes_of_large_arrays(subject: &Subject) {
     let (program, mut rng) =
         (subject.program("(argmax(x), argmin(-x), argmin(i32(-nan_to_num(x))))"), SmallRng::seed_from_u64(5));
-    let shapes: [&[usize]; 4] = [&[270_001], &[1, 700, 401], &[90_001, 3], &[2, 140_000]];
+    let with_most_axes = [&[1; 63][..], &[270_001]].concat();
+    let shapes: [&[usize]; 5] = [&[270_001], &[1, 700, 401], &[90_001, 3], &[2, 140_000], &with_most_axes];
     for shape in shapes.into_iter().take(if subject.compiles_slowly { 1 } else { shapes.len() }) {
         let count = shape.iter().product();
         for odd in [7.0, f32::NAN, 7.0, 7.0] {

@@ -37,7 +37,9 @@ impl Resolver<'_> {
         let (item, terms) = (&self[operand], self.count_terms(operand, axes));
         let is_plain = item.ty.dtype != DType::Bool && !item.ty.overflow.is_possible();
         let pays = item.size() >= LEAST_SIZE && !self.request.is_on_gpu;
-        if !is_plain || !pays || !self.can_look_up_anything() {
+        // The blocks are stacked along one more axis.
+        let has_spare_axis = item.shape.len() < AxisBits::BITS as usize;
+        if !is_plain || !pays || !has_spare_axis || !self.can_look_up_anything() {
             return None;
         }
         let axis = (long_axes(&item.shape) & axes).checked_ilog2()? as usize;
