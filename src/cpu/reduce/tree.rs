@@ -40,10 +40,14 @@ struct Combiner {
     reduction: &'static Reduction,
     /// It combines two arrays, element by element.
     pairs: Arc<dyn BatchCode>,
-    /// It combines `radix` rows: with an input for each if rows are wide, and otherwise as shaped code.
-    by_radix: Option<Arc<dyn BatchCode>>,
-    /// It likewise combines each group of the terms that are left at the end of a row, if the length of that differs.
-    by_group: Option<Arc<dyn BatchCode>>,
+    /// Quicker code for the lengths of group that are common: the radix, and that of [`Room::ragged_group`].
+    groups: Vec<GroupCode>,
+}
+
+/// Code that combines `length` rows: with an input for each if rows are wide, and otherwise as shaped code.
+struct GroupCode {
+    length: usize,
+    code: Arc<dyn BatchCode>,
 }
 
 impl Combiner {
@@ -66,25 +70,31 @@ impl Combiner {
             let groups = Groups { reductions: reductions.clone(), length, width, row: None, share_results: false };
             picker.shaped(&identity, &BatchLayout::grouped(Vec::new(), groups), tiling.points())
         };
-        let by_group = match room.ragged_group.filter(|&length| length != radix) {
-            Some(length) => narrow(length, picker)?,
-            None => None,
-        };
-        let by_radix = if values < radix {
-            None
-        } else if width >= LEAST_STACKED {
-            let shared = vec![false; reduction.fields().len()];
-            let stacked = identity.derived(Rewrite::Combining { terms: radix, shared, reductions })?;
-            Some(picker.plain(&stacked.main, all_values / radix)?.0)
-        } else {
-            narrow(radix, picker)?
-        };
-        Ok(Combiner { reduction, pairs: picker.plain(&combine, all_values)?.0, by_radix, by_group })
+        let mut groups = Vec::new();
+        if let Some(length) = room.ragged_group.filter(|&length| length != radix) {
+            groups.extend(narrow(length, picker)?.map(|code| GroupCode { length, code }));
+        }
+        if values >= radix {
+            let code = if width >= LEAST_STACKED {
+                let shared = vec![false; reduction.fields().len()];
+                let stacked = identity.derived(Rewrite::Combining { terms: radix, shared, reductions })?;
+                Some(picker.plain(&stacked.main, all_values / radix)?.0)
+            } else {
+                narrow(radix, picker)?
+            };
+            groups.extend(code.map(|code| GroupCode { length: radix, code }));
+        }
+        Ok(Combiner { reduction, pairs: picker.plain(&combine, all_values)?.0, groups })
     }
 
     /// Its code for groups of more than two rows.
     fn for_groups(&self) -> impl Iterator<Item = &Arc<dyn BatchCode>> {
-        self.by_radix.iter().chain(&self.by_group)
+        self.groups.iter().map(|group| &group.code)
+    }
+
+    /// Its code for groups of this length, if it has any.
+    fn for_length(&self, length: usize) -> Option<&dyn BatchCode> {
+        self.groups.iter().find(|group| group.length == length).map(|group| &*group.code)
     }
 }
 
@@ -112,7 +122,6 @@ pub(super) struct TreePlan {
     /// One for each output of the pass. It holds the levels, and then the loose terms.
     columns: Vec<Column>,
     radix: usize,
-    ragged_group: Option<usize>,
     is_wide: bool,
     /// Whether every combiner has code for `radix` rows.
     has_radix_code: bool,
@@ -157,7 +166,8 @@ impl TreePlan {
         // Code reads and writes whole steps, so each level, and the loose room, is a step longer than its values.
         let overrun =
             combiners.iter().flat_map(Combiner::for_groups).map(|code| code.step()).fold(room.overrun, usize::max);
-        let (level_room, has_radix_code) = (level_values + overrun, combiners.iter().all(|own| own.by_radix.is_some()));
+        let level_room = level_values + overrun;
+        let has_radix_code = combiners.iter().all(|combiner| combiner.for_length(radix).is_some());
         let column_room = levels * level_room + if room.loose > 0 { room.loose + overrun } else { 0 };
 
         let mut end = 0;
@@ -179,7 +189,7 @@ impl TreePlan {
             reductions,
             columns,
             radix,
-            ragged_group: room.ragged_group,
+
             is_wide,
             has_radix_code,
             level_rows: block_rows,
@@ -299,11 +309,7 @@ impl Tree<'_> {
             let (combiner, columns) = (&plan.combiners[*combiner], &plan.columns[columns.clone()]);
             let mut groups = RowGroups { from, to, count: rows / length, length, width };
             let last = RowGroups { count: 1, length: rows % length, ..groups.skip(groups.count) };
-            let code = match length {
-                _ if length == plan.radix => combiner.by_radix.as_deref(),
-                _ => combiner.by_group.as_deref().filter(|_| Some(length) == plan.ragged_group),
-            };
-            match code {
+            match combiner.for_length(length) {
                 Some(code) if plan.is_wide => {
                     self.stacked(code, columns, groups);
                     groups.count = 0;
