@@ -9,9 +9,7 @@
 
 use super::call::{Call, Lowered, Operand, lane};
 use super::emit;
-
 use super::wide::{Wide, either, is, nearest_float, with, word};
-
 use crate::ir::{Op, Ty, Value};
 
 /// The base-two logarithm of the exponents in a band.
@@ -30,12 +28,12 @@ pub(crate) const MOST_TERMS: u64 = 1 << (127 - LOW_BITS);
 pub(crate) struct Format {
     /// The integer lane of its size.
     bits: Ty,
-    fraction_bits: i128,
-    bias: i128,
+    pub(super) fraction_bits: i128,
+    pub(super) bias: i128,
 }
 
 impl Format {
-    pub fn of(float: Ty) -> Format {
+    pub const fn of(float: Ty) -> Format {
         match float {
             Ty::F32 => Format { bits: Ty::I32, fraction_bits: 23, bias: 127 },
             _ => Format { bits: Ty::I64, fraction_bits: 52, bias: 1023 },

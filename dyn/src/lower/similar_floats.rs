@@ -5,7 +5,7 @@
 
 use super::call::{Call, Lowered, Operand, lane};
 use super::emit;
-use super::float_sums::{BAND_BITS, BAND_OFFSET, COUNTED_BANDS};
+use super::float_sums::{BAND_BITS, BAND_OFFSET, COUNTED_BANDS, Format};
 use super::kernel::Lowering;
 use super::wide::{Wide, either, is, nearest_float, with, word};
 use crate::DType;
@@ -13,9 +13,9 @@ use crate::graph::Id;
 use crate::ir::{Op, Ty, Value};
 use crate::plan::{Fault, Tally};
 
-// All the work is done on `f64`, which has this layout.
-const FRACTION_BITS: i128 = 52;
-const BIAS: i128 = 1023;
+// All the work is done on `f64`.
+const FRACTION_BITS: i128 = Format::of(Ty::F64).fraction_bits;
+const BIAS: i128 = Format::of(Ty::F64).bias;
 
 /// The exponents in a band.
 const BAND: i128 = 1 << BAND_BITS;
@@ -38,7 +38,7 @@ struct Digits {
 
 impl Digits {
     fn of(float: DType) -> Digits {
-        if float == DType::F32 { Digits { precision: 23, bits: 32 } } else { Digits { precision: 52, bits: 42 } }
+        Digits { precision: Format::of(Ty::of(float)).fraction_bits, bits: if float == DType::F32 { 32 } else { 42 } }
     }
 }
 
@@ -89,7 +89,8 @@ pub(crate) fn digits(call: &Call) -> Lowered {
     let scale = emit::op(Op::Sub, [at_floor, with(Op::And, distance(x, floor), OWN_BAND)]);
     let scale = emit::to(Op::Bitcast, Ty::F64, &[scale]);
     // Adding one of these rounds a small number to a digit, which is then in the low bits of the sum.
-    let [for_high, for_low] = [0, bits].map(|below| emit::float(Ty::F64, 1.5 * 2_f64.powi(52 - i32::from(below))));
+    let [for_high, for_low] =
+        [0, bits].map(|below| emit::float(Ty::F64, 1.5 * 2_f64.powi(FRACTION_BITS as i32 - i32::from(below))));
     let high = emit::op(Op::Fma, [x, scale, for_high]);
     let rest = emit::op(Op::Fma, [x, scale, emit::op(Op::Sub, [for_high, high])]);
     let low = emit::op(Op::Add, [rest, for_low]);
