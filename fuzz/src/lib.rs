@@ -34,7 +34,7 @@ pub fn dtype(text: &[u8], input: usize) -> DType {
     DType::ALL.get(choice(text, input, 18)).copied().unwrap_or(DType::F64)
 }
 
-/// A function must print as text that parses back to it, and be planned or refused.
+/// A function must print as text that parses back to it, and be surveyed and planned, or refused.
 pub fn exercise(function: &Function, text: &[u8]) {
     let printed = function.to_string();
     assert!(printed.parse::<Function>().is_ok_and(|again| again == *function), "{printed}");
@@ -45,6 +45,7 @@ pub fn exercise(function: &Function, text: &[u8]) {
         Argument { shape, integer: shape.is_empty().then_some(3), ..Argument::default() }
     };
     let request = Request { arguments: (0..function.inputs().len()).map(argument).collect(), ..Request::default() };
+    drop(function.dependence(&signature, &request));
     if let Ok(Arrangement { structure, .. }) = function.arrange(&signature, &request) {
         drop(function.specialize(&Signature { structure, ..signature }));
     }

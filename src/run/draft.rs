@@ -106,6 +106,7 @@ pub(super) fn draft(
         temporaries: vec![None; plan.temporaries.len()],
         terms: vec![0; plan.temporaries.len()],
         hoisted: outs.iter().any(|out| out.array.space.device().is_some()).then(|| hoisted_temporaries(prepared)),
+        device: prepared.arrays.iter().flatten().find_map(|array| array.space.device()),
         positions: None,
         zero: None,
         drafts: Vec::with_capacity(plan.stages.len()),
@@ -197,6 +198,8 @@ struct Drafter<'a> {
     /// If an output is on a GPU, the [temporaries that the host had better have](hoisted_temporaries). Otherwise it has
     /// every temporary that is one number.
     hoisted: Option<HashSet<usize>>,
+    /// The GPU that an argument is on, if one is.
+    device: Option<u64>,
     /// The arrays of [`OwnArray::Positions`] and of [`OwnArray::Zero`], once they are needed.
     positions: Option<Part>,
     zero: Option<usize>,
@@ -366,7 +369,7 @@ impl Drafter<'_> {
         let shape = &prepared.geometry.shapes[buffer.shape];
         let is_hoisted = self.hoisted.as_ref().is_none_or(|hoisted| hoisted.contains(&index));
         let stays_resident = is_computed && shape.iter().product::<usize>() > usize::from(is_hoisted);
-        let device = prepared.arrays.iter().flatten().find_map(|array| array.space.device()).filter(|_| stays_resident);
+        let device = self.device.filter(|_| stays_resident);
         let part = self.new_array(Strided::packed(Space::Host, 0, buffer.dtype, shape), device);
         self.temporaries[index].insert(part).clone()
     }

@@ -1,5 +1,7 @@
 //! Follows the positions that the results need, from the outputs down to the arguments.
 
+use std::collections::BTreeSet;
+
 use super::{Follows, Reading};
 use crate::arrange::items::{AxisBits, Item, Items, Kind, Neighbour, Reach, ScanPart, View, extent};
 use crate::arrange::linear::{self, Linear, Term};
@@ -47,10 +49,8 @@ pub(super) struct Survey {
     needs: Vec<Option<Dims<Need>>>,
     /// The axes of the results along which one result needs positions that are far from its own.
     uncut: AxisBits,
-    /// Whether a need has grown since this was cleared, at an item that had been visited.
-    is_unsettled: bool,
-    /// The item that is being visited.
-    current: usize,
+    /// The items whose needs have grown since they were last passed on.
+    pending: BTreeSet<Id>,
 }
 
 impl Survey {
@@ -58,8 +58,8 @@ impl Survey {
         let outputs = items.outputs.clone();
         let has_one_shape = outputs.iter().all(|(_, shape)| *shape == outputs[0].1);
         let shape = if has_one_shape { outputs[0].1.clone() } else { Dims::new() };
-        let (needs, current) = (vec![None; items.items.len()], items.items.len());
-        let mut survey = Survey { items, shape, needs, uncut: 0, is_unsettled: true, current };
+        let needs = vec![None; items.items.len()];
+        let mut survey = Survey { items, shape, needs, uncut: 0, pending: BTreeSet::new() };
         for (item, shape) in outputs {
             let need = |(axis, &extent): (usize, &usize)| match has_one_shape {
                 true => {
@@ -69,14 +69,9 @@ impl Survey {
             };
             survey.want(item, &shape.iter().enumerate().rev().map(need).collect::<Dims<_>>());
         }
-        // A loop's variable needs its next value, which comes after it.
-        while std::mem::take(&mut survey.is_unsettled) {
-            for at in (0..survey.needs.len()).rev() {
-                survey.current = at;
-                if let Some(needs) = survey.needs[at].clone() {
-                    survey.visit(Id(at as u32), needs);
-                }
-            }
+        // Taking the last first visits most items once. But a loop's variable needs its next value, which comes after it.
+        while let Some(item) = survey.pending.pop_last() {
+            survey.visit(item, survey.needs[item.index()].clone().expect("a pending item is needed"));
         }
         survey
     }
@@ -92,7 +87,7 @@ impl Survey {
                 self.want(operand, &needs);
             }
             Kind::Tally { entry, .. } => self.want(entry, &[]),
-            Kind::Scan(ScanPart::Each { value } | ScanPart::Last { state: value }) => self.scan(item, value, needs),
+            Kind::Scan(ScanPart::Each { .. } | ScanPart::Last { .. }) => self.scan(item, needs),
             // Its scan's results have passed their needs on already.
             Kind::Scan(ScanPart::State { .. } | ScanPart::End { .. }) => {}
             Kind::Position(axis) => needs.get(axis).into_iter().for_each(|&need| self.forbid_cuts(need)),
@@ -116,20 +111,32 @@ impl Survey {
         }
     }
 
-    /// A `result` of a scan, which holds `value`, needs every state at every step.
-    fn scan(&mut self, result: Id, value: Id, mut needs: Dims<Need>) {
+    /// Any `result` of a scan needs the whole scan at every step. So each hands its needs to the result before it, and
+    /// the first passes them all on.
+    fn scan(&mut self, result: Id, mut needs: Dims<Need>) {
+        let before = Id(result.0 - 1);
+        if let Kind::Scan(ScanPart::Each { .. } | ScanPart::Last { .. }) = self.items[before].kind {
+            return self.want(before, &needs);
+        }
         let end = |item: &Item| match item.kind {
-            Kind::Scan(ScanPart::End { walk, start, .. }) => Some((walk.axis, extent(&item.shape, walk.axis), start)),
+            Kind::Scan(ScanPart::End { walk, start, results }) => {
+                Some((walk.axis, extent(&item.shape, walk.axis), start.0..result.0 + results))
+            }
             _ => None,
         };
-        let (axis, steps, start) = self.items.items[result.index()..].iter().find_map(end).expect("a scan ends");
+        let (axis, steps, parts) = self.items.items[result.index()..].iter().find_map(end).expect("a scan ends");
         self.forbid_cuts(needs[axis]);
         needs[axis] = Need { track: needs[axis].track, ..Need::whole(steps) };
-        self.want(value, &needs);
-        for item in start.0..result.0 {
-            if let Kind::Scan(ScanPart::State { first, next }) = self.items[Id(item)].kind {
-                self.want(first, &needs);
-                self.want(next, &needs);
+        for part in parts.map(Id) {
+            match self.items[part].kind {
+                Kind::Scan(ScanPart::State { first, next }) => {
+                    self.want(first, &needs);
+                    self.want(next, &needs);
+                }
+                Kind::Scan(ScanPart::Each { value } | ScanPart::Last { state: value }) if part >= result => {
+                    self.want(value, &needs);
+                }
+                _ => {}
             }
         }
     }
@@ -215,7 +222,9 @@ impl Survey {
             old.as_ref().map_or(need, |old| self.union(old[axis], need))
         };
         let new = Some((0..shape.len()).map(merged).collect());
-        self.is_unsettled |= item.index() > self.current && new != old;
+        if new != old {
+            self.pending.insert(item);
+        }
         self.needs[item.index()] = new;
     }
 

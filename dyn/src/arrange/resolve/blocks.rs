@@ -8,7 +8,7 @@ use super::{Resolved, Resolver};
 use crate::DType;
 use crate::arrange::items::{AxisBits, Reach, extent, long_axes};
 use crate::arrange::linear::{self, Linear};
-use crate::graph::{Id, Node};
+use crate::graph::Id;
 use crate::operation::Op;
 use crate::shape::Dims;
 
@@ -39,7 +39,7 @@ impl Resolver<'_> {
         let pays = item.size() >= LEAST_SIZE && !self.request.is_on_gpu;
         // The blocks are stacked along one more axis.
         let has_spare_axis = item.shape.len() < AxisBits::BITS as usize;
-        if !is_plain || !pays || !has_spare_axis || !self.can_look_up_anything() {
+        if !is_plain || !pays || !has_spare_axis || !self.can_look_up_anything {
             return None;
         }
         let axis = (long_axes(&item.shape) & axes).checked_ilog2()? as usize;
@@ -53,12 +53,6 @@ impl Resolver<'_> {
         // An overlap of a few in a thousand is as good as none.
         cuts.min_by_key(|blocks| covered(blocks) * 256 / all)
             .filter(|blocks| covered(blocks) <= all + all / TERMS_PER_OVERLAP)
-    }
-
-    /// Whether any value can be computed at chosen places, with nothing kept in memory for that.
-    fn can_look_up_anything(&self) -> bool {
-        self.request.arguments.iter().all(|argument| argument.strides.is_some() || argument.shape.is_empty())
-            && !self.parts.nodes.iter().any(|node| matches!(node, Node::Draw { .. } | Node::Final { .. }))
     }
 
     /// The result of `op`, with the reduced axes kept.

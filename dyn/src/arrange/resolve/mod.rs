@@ -121,6 +121,8 @@ struct Resolver<'a> {
     has_order_statistics: bool,
     /// Whether the last axis of a value may not be the one that lies side by side in memory.
     may_be_turned: bool,
+    /// Whether any value can be computed at chosen places, with nothing kept in memory for that.
+    can_look_up_anything: bool,
     /// How many of the request's measured values have been used, and the item that is to be measured next, if one is.
     measured: usize,
     to_measure: Option<Id>,
@@ -161,6 +163,11 @@ impl<'a> Resolver<'a> {
             to_measure: None,
             may_be_turned: request.arguments.iter().any(|argument| argument.is_turned)
                 || parts.nodes.iter().any(|node| matches!(node, Node::Move(Move::Transpose, _))),
+            can_look_up_anything: request
+                .arguments
+                .iter()
+                .all(|argument| argument.strides.is_some() || argument.shape.is_empty())
+                && !parts.nodes.iter().any(|node| matches!(node, Node::Draw { .. } | Node::Final { .. })),
             could_assume_similar_floats: false,
             has_order_statistics: parts.nodes.iter().any(|node| matches!(node, Node::Apply(Op::WithRank, _))),
             loops: HashMap::default(),
