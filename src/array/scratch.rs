@@ -1,9 +1,13 @@
 //! Working memory that each thread keeps from one run to the next.
 
+use std::alloc::{Layout, handle_alloc_error};
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 
 use bytemuck::{Pod, Zeroable};
+
+use super::no_room;
+use crate::Result;
 
 /// The bytes in a cache line.
 pub(crate) const CACHE_LINE: usize = 64;
@@ -32,17 +36,24 @@ pub(crate) struct Scratch(Box<[Line]>);
 impl Scratch {
     /// At least so many bytes: the thread's spare memory, if that is large enough.
     #[inline]
-    pub fn take(bytes: usize) -> Scratch {
+    pub fn take(bytes: usize) -> Result<Scratch> {
         if bytes == 0 {
-            return Scratch::default();
+            return Ok(Scratch::default());
         }
         let spare = SPARE.try_with(Cell::take).unwrap_or_default();
-        if size_of_val(&*spare) < bytes { Scratch::fresh(bytes) } else { Scratch(spare) }
+        if size_of_val(&*spare) < bytes { Scratch::fresh(bytes) } else { Ok(Scratch(spare)) }
+    }
+
+    /// The same for the memory that compiled code needs for itself. It is in proportion to the code, so the process aborts
+    /// without it, as it would if the compiler had run out.
+    pub fn take_or_abort(bytes: usize) -> Scratch {
+        let abort = |_| handle_alloc_error(Layout::array::<u8>(bytes).expect("code needs less than all memory"));
+        Scratch::take(bytes).unwrap_or_else(abort)
     }
 
     /// At least so many zeros, leaving the thread's spare memory for others.
-    pub fn fresh(bytes: usize) -> Scratch {
-        Scratch(bytemuck::zeroed_slice_box(bytes.div_ceil(CACHE_LINE)))
+    pub fn fresh(bytes: usize) -> Result<Scratch> {
+        bytemuck::try_zeroed_slice_box(bytes.div_ceil(CACHE_LINE)).map(Scratch).map_err(|()| no_room(bytes))
     }
 
     #[inline]
@@ -83,10 +94,20 @@ pub(crate) fn with_memory<const LINES: usize, R>(bytes: usize, work: impl FnOnce
         if bytes <= MOST_ON_STACK * CACHE_LINE {
             in_large_frame(work)
         } else {
-            work(Scratch::take(bytes).bytes().as_mut_ptr())
+            work(Scratch::take_or_abort(bytes).bytes().as_mut_ptr())
         }
     }
 
     let mut in_frame = MaybeUninit::<[Line; LINES]>::uninit();
     if bytes <= LINES * CACHE_LINE { work(in_frame.as_mut_ptr().cast()) } else { elsewhere(bytes, work) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn too_much_memory_is_an_error() {
+        assert!(matches!(Scratch::take(isize::MAX as usize / 2), Err(crate::Error::OutOfMemory(_))));
+    }
 }

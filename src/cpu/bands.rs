@@ -156,7 +156,7 @@ impl Bands {
         let control =
             Control { is_alone: true, monitor: run.control.monitor.filter(|_| self.cost.is_guess), ..run.control };
         Work::new(self.rows.div_ceil(self.band_rows), self.cost, run.control).share(|claims| {
-            let (_floats, mut scratch) = (claims.standard_floats(), Scratch::fresh(self.scratch_bytes));
+            let (_floats, mut scratch) = (claims.standard_floats(), Scratch::fresh(self.scratch_bytes)?);
             let (_fence, scratch) = (Fence, scratch.bytes().as_mut_ptr());
             for claim in claims {
                 let mut points = 0;

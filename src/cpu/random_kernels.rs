@@ -274,7 +274,7 @@ fn compare(
     let mut outputs: Vec<_> = whole.outputs().iter().map(|dtype| OLD[..dtype.size()].repeat(points + 1)).collect();
     let written = outputs.iter_mut().map(|output| output.as_mut_ptr());
     let arrays: Vec<*mut u8> = inputs.iter().map(|input| input.as_ptr().cast_mut()).chain(written).collect();
-    let mut scratch = Scratch::take(code.scratch());
+    let mut scratch = Scratch::take(code.scratch()).unwrap();
     let batch = Batch { tables: &tables.places, ..Batch::plain(&arrays, params, points, scratch.bytes().as_mut_ptr()) };
     // SAFETY: every array holds `points` elements, a multiple of the step, and each table has the type for its number.
     let outcome = unsafe { code.run(&batch) };

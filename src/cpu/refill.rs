@@ -128,7 +128,7 @@ impl Queue<'_> {
                 });
                 arrays.push(values.as_mut_ptr());
             }
-            own_scratch = Scratch::take(code.scratch());
+            own_scratch = Scratch::take_or_abort(code.scratch());
             (code, count, own_scratch.bytes().as_mut_ptr(), 0)
         };
         arrays.extend(self.written.iter_mut().map(|buffer| buffer.as_mut_ptr()));

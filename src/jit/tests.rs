@@ -88,7 +88,8 @@ fn phases_give_the_bits_of_the_kernel() {
                 f64::from_bits(result[0][0])
             };
             let expected = Vec::from_iter(x.iter().zip(&y).map(eval));
-            let (inputs, mut scratch) = ([x.as_mut_ptr().cast(), y.as_mut_ptr().cast()], Scratch::take(code.scratch()));
+            let (inputs, mut scratch) =
+                ([x.as_mut_ptr().cast(), y.as_mut_ptr().cast()], Scratch::take(code.scratch()).unwrap());
             // SAFETY: both arrays hold so many points. The output overwrites the first input.
             unsafe {
                 code.run(&Batch::plain(&[inputs[0], inputs[1], inputs[0]], &[], points, scratch.bytes().as_mut_ptr()))
@@ -124,7 +125,7 @@ fn extrema_of_short_integers_find_every_lane() {
         let [usual, deciding] = if matches!(fold, Fold::Max | Fold::Any) { ends } else { [ends[1], ends[0]] };
         for tier in Tier::supported().filter(|&tier| tier != Tier::Interpreter) {
             let code = super::compile(&kernel, tier, CpuOptions::Arrays, &layout).unwrap();
-            let (points, mut scratch) = (code.step(), Scratch::take(code.scratch()));
+            let (points, mut scratch) = (code.step(), Scratch::take(code.scratch()).unwrap());
             let bytes = |value: i32, dtype: DType| value.to_le_bytes()[..dtype.size()].to_vec();
             for place in 0..points {
                 let element = |at: usize| bytes(if at == place { deciding } else { usual }, dtype);

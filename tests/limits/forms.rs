@@ -149,6 +149,63 @@ pub const FORMS: &[Form] = &[
         text: |n| format!("y = x + 100\n{}", "y = max(y, normal())\n".repeat(n)),
         value: |_, x| x + 100.0,
     },
+    Form {
+        name: "views",
+        operations: 4,
+        text: |n| format!("y = x\n{}", "y = y[::-1] + x\n".repeat(n)),
+        value: |n, x| x * (n + 1) as f64,
+    },
+    Form {
+        name: "shifts",
+        operations: 4,
+        text: |n| format!("y = x\n{}", "y = shift(y, -1, edge=\"edge\") + x\n".repeat(n)),
+        value: |n, x| x * (n + 1) as f64,
+    },
+    Form {
+        name: "look-ups",
+        operations: 4,
+        text: |n| format!("k = i64(4 * x); y = x\n{}", "y = y[k] + x\n".repeat(n)),
+        value: |n, x| x * (n + 1) as f64,
+    },
+    Form {
+        name: "list",
+        operations: 2,
+        text: |n| format!("[{}][i64(4 * x)]", numbered(n, |k| format!("{k}.5, "))),
+        value: |_, x| 4.0 * x + 1.5,
+    },
+    Form {
+        name: "scans",
+        operations: 6,
+        text: |n| "t = 1; scan { t += x }; x = t\n".repeat(n),
+        value: |n, x| x + n as f64,
+    },
+    Form {
+        name: "scan-variables",
+        operations: 4,
+        text: |n| {
+            let (first, step) = (numbered(n, |k| format!("v{k} = {k}\n")), numbered(n, |k| format!("v{k} += x\n")));
+            format!("{first}scan {{\n{step}}}\n{}0", numbered(n, |k| format!("v{k} + ")))
+        },
+        value: |n, x| triangle(n) + x * n as f64,
+    },
+    Form {
+        name: "groups",
+        operations: 40,
+        text: |n| format!("k = x < 0\n{}0", numbered(n, |k| format!("sum(x * {k}, by=k, groups=2) + "))),
+        value: |n, x| x * POINTS as f64 * triangle(n),
+    },
+    Form {
+        name: "medians",
+        operations: 24,
+        text: |n| numbered(n, |k| format!("median(x * {k}) + ")) + "0",
+        value: |n, x| x * triangle(n),
+    },
+    Form {
+        name: "missing",
+        operations: 4,
+        text: |n| format!("y = x\n{}", "y = coalesce(where(y < 0, null, y), 0) + x\n".repeat(n)),
+        value: |n, x| x * (n + 1) as f64,
+    },
 ];
 
 /// A formula past the default limits: its name, the limit that refuses it, and its text.

@@ -1,6 +1,8 @@
 //! What is within the default limits works.
 
-use pointfuse::{Call, Expr, Function, math};
+use pointfuse::arrange::{Argument, Request};
+use pointfuse::plan::{ArgType, Signature};
+use pointfuse::{Call, DType, Expr, Function, math};
 
 use crate::forms::{FORMS, POINTS, numbered};
 use crate::{check, confined, reloaded};
@@ -35,6 +37,38 @@ fn every_form_needs_memory_in_proportion() {
 #[test]
 fn fifty_thousand_passes() {
     confined(512, || check_forms(100_000, |name| name == "passes"));
+}
+
+#[test]
+fn many_sums_by_groups_share_their_buffers() {
+    const SUMS: usize = 20_000;
+    confined(384, || {
+        let text =
+            format!("k = i32(4 * x); f64({}0)", numbered(SUMS, |n| format!("sum(k + {n}, by=k, groups=4)[3] + ")));
+        let expected = POINTS * (1..=SUMS).map(|n| 3 + n).sum::<usize>();
+        check("groups", &text.parse().unwrap(), &call(), expected as f64);
+    });
+}
+
+/// Each variable takes its value from the next, so what the result needs is found one variable at a time.
+#[test]
+fn the_dependence_of_a_long_ring_of_variables() {
+    const VARIABLES: usize = 50_000;
+    confined(384, || {
+        let first = numbered(VARIABLES, |k| format!("v{k} = f64({k})\n"));
+        let step = numbered(VARIABLES - 1, |k| format!("v{k} = v{} + x\n", k + 1)) + &format!("v{VARIABLES} = v1");
+        let all = numbered(VARIABLES, |k| format!(" + v{k}"));
+        for (text, margin) in [
+            (format!("{first}for i in 0..2 {{ {step} }}; shift(v1, 1)"), Some(1)),
+            (format!("{first}scan {{ {step} }}; 0{all}"), None),
+        ] {
+            let signature = Signature { args: vec![ArgType::Array(DType::F64)], ..Signature::default() };
+            let request =
+                Request { arguments: vec![Argument { shape: &[POINTS], ..Argument::default() }], ..Request::default() };
+            let dependence = text.parse::<Function>().unwrap().dependence(&signature, &request).unwrap();
+            assert_eq!((dependence.margins[0], &dependence.arguments[0][0].covered), (margin, &(0..POINTS)));
+        }
+    });
 }
 
 #[test]

@@ -84,7 +84,7 @@ impl CpuProgram<Function> {
             uniforms: vec![0; controls.len() + 2],
             params: vec![0; compiled.params.len()],
             arrays: Addresses(vec![std::ptr::null_mut(); 2 * compiled.states + signals.len() + 1 + outputs]),
-            scratch: Scratch::fresh(compiled.body.scratch().max(compiled.setup.bytes()).max(1)),
+            scratch: Scratch::fresh(compiled.body.scratch().max(compiled.setup.bytes()).max(1))?,
             compiled: Arc::new(compiled),
         })
     }

@@ -129,7 +129,7 @@ impl<'a> PlannedCall<'a> {
         let cost = Cost { is_guess: !was_small, ..Cost::UNKNOWN };
         Work::new(plan.points, cost, control).share(|claims| {
             let range_bytes = plan.float_ranges.len() * RANGE_POINTS * size_of::<f64>();
-            let mut memory = Scratch::take(plan.route.buffer_bytes() + range_bytes);
+            let mut memory = Scratch::take(plan.route.buffer_bytes() + range_bytes)?;
             let (buffers, range_values) = memory.bytes().split_at_mut(plan.route.buffer_bytes());
             let mut walker = plan.route.walker(&starts, buffers);
             for mut claim in claims {

@@ -173,7 +173,7 @@ impl Sweep {
         let streams = !self.streamed.is_empty();
         let (_floats, _fence) = (claims.standard_floats(), (streams && !self.is_in_band).then(|| Fence));
         let shaped_bytes = self.shaped.as_ref().map_or(0, |shaped| shaped.route.buffer_bytes());
-        let mut memory = Scratch::take(self.plain.route.buffer_bytes() + shaped_bytes + self.code_bytes);
+        let mut memory = Scratch::take(self.plain.route.buffer_bytes() + shaped_bytes + self.code_bytes)?;
         let (plain_buffers, rest) = memory.bytes().split_at_mut(self.plain.route.buffer_bytes());
         let (shaped_buffers, scratch) = rest.split_at_mut(shaped_bytes);
         let mut plain = self.plain.route.walker(run.starts, plain_buffers);

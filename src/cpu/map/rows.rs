@@ -112,7 +112,7 @@ impl Rows {
         let (rows_in_plane, row) = (shape[shape.len() - 2], shape[shape.len() - 1]);
         let most_rows = if self.counters.is_empty() { usize::MAX } else { COUNTED_ROWS };
         Work::new(self.layout.points() / row, self.cost, run.control).share(|claims| {
-            let (_floats, mut memory) = (claims.standard_floats(), Scratch::take(self.bytes));
+            let (_floats, mut memory) = (claims.standard_floats(), Scratch::take(self.bytes)?);
             for mut claim in claims {
                 run.control.advance(claim.len() * row);
                 while !claim.is_empty() {

@@ -75,7 +75,7 @@ impl Small {
     #[inline]
     pub fn run(&self, pass: &Pass) -> Result<()> {
         pass.assert_layout(&self.layout);
-        let (starts, mut memory) = (pass.starts(), Scratch::take(self.bytes));
+        let (starts, mut memory) = (pass.starts(), Scratch::take(self.bytes)?);
         let (scratch, tables) = (memory.bytes().as_mut_ptr(), HostTable::all_of(pass));
         let element = |operand: &Direct, point: usize| -> *mut u8 {
             address(starts[operand.array as usize].position + operand.origin + point as isize * operand.stride as isize)

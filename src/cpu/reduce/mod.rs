@@ -74,7 +74,7 @@ impl Reduce {
         let tiles = self.tiling.tiles(threads_for(nanoseconds, control), cost.is_guess);
         // Where a result's values are cut into chunks, each tile leaves a partial result here.
         let partial_bytes = if tiles.chunks > 1 { self.tree.bytes_of(self.tiling.results()) } else { 0 };
-        let partials = Mutex::new(Scratch::fresh(tiles.count() * partial_bytes));
+        let partials = Mutex::new(Scratch::fresh(tiles.count() * partial_bytes)?);
 
         // Writes the values from `root` on to these elements of the outputs.
         let deliver = |tree: &mut Tree, root: usize, results: Range<usize>| {
@@ -100,7 +100,7 @@ impl Reduce {
         let tile_cost = Cost { nanoseconds: nanoseconds / tiles.count() as f64, ..cost };
         Work::new(tiles.count(), tile_cost, control).share(|claims| {
             let (_floats, _fence) = (claims.standard_floats(), self.streams.then(|| Fence));
-            let mut memory = Scratch::take(self.values.bytes() + self.tree.bytes());
+            let mut memory = Scratch::take(self.values.bytes() + self.tree.bytes())?;
             let (for_values, for_tree) = memory.bytes().split_at_mut(self.values.bytes());
             let (mut source, mut tree) = (self.values.source(shared, for_values), self.tree.with_memory(for_tree));
             for number in claims.flatten() {
@@ -118,7 +118,7 @@ impl Reduce {
 
         if tiles.chunks > 1 {
             let mut partials = partials.into_inner().unwrap_or_else(PoisonError::into_inner);
-            let (_fence, mut memory) = (self.streams.then(|| Fence), Scratch::take(self.tree.bytes()));
+            let (_fence, mut memory) = (self.streams.then(|| Fence), Scratch::take(self.tree.bytes())?);
             let mut tree = self.tree.with_memory(memory.bytes());
             for first in tiles.first_chunks() {
                 let tile = Tile { values: 0..tiles.chunks, ..tiles.get(first) };

@@ -129,7 +129,7 @@ impl Scan {
         groups[along] = groups[along].div_ceil(self.width);
         Work::new(groups.iter().product(), self.cost, run.control).share(|claims| {
             let (_floats, _fence) = (claims.standard_floats(), self.streams.then(|| Fence));
-            let mut memory = Scratch::take(self.scratch[1]);
+            let mut memory = Scratch::take(self.scratch[1])?;
             let mut group = Group::new(self, &run, memory.bytes());
             for number in claims.flatten() {
                 let mut corner = index_of(&groups, number);

@@ -83,7 +83,7 @@ impl LongRow<'_> {
         let samples = Mutex::new(vec![Vec::new(); sets]);
         let nanoseconds = (SAMPLING + self.keys.cost.nanoseconds) * SAMPLED_BLOCK as f64;
         Work::new(size / SAMPLED_BLOCK, Cost { nanoseconds, ..self.keys.cost }, self.pass.control).share(|claims| {
-            let (_floats, mut memory) = (claims.standard_floats(), Scratch::take(self.keys.bytes(SAMPLED_BLOCK)));
+            let (_floats, mut memory) = (claims.standard_floats(), Scratch::take(self.keys.bytes(SAMPLED_BLOCK))?);
             let mut reader = self.keys.reader(self.pass, SAMPLED_BLOCK, &mut memory.bytes());
             for first in claims.flatten().map(|block| block * SAMPLED_BLOCK) {
                 let point = |at: usize| self.points.start + sampled_place(first + at, size, length);
@@ -132,7 +132,7 @@ impl LongRow<'_> {
         let sifting = SIFTING * (intervals.len() * size_of::<K>()) as f64;
         let cost = Cost { nanoseconds: (sifting + self.keys.cost.nanoseconds) * BLOCK as f64, ..self.keys.cost };
         Work::new(self.points.len().div_ceil(BLOCK), cost, self.pass.control).share(|claims| {
-            let (_floats, mut memory) = (claims.standard_floats(), Scratch::take(self.keys.bytes(BLOCK)));
+            let (_floats, mut memory) = (claims.standard_floats(), Scratch::take(self.keys.bytes(BLOCK))?);
             let mut reader = self.keys.reader(self.pass, BLOCK, &mut memory.bytes());
             // What this thread has sifted into each interval, and is yet to hand over.
             let mut own = vec![(Counts::default(), vec![K::MIN; 2 * BLOCK]); intervals.len()];

@@ -170,7 +170,7 @@ impl<K: Key> Statistics<K> {
         let bytes = self.ranks.bytes(block) + self.keys.bytes(held) + spare * size_of::<K>();
 
         Work::new(rows.div_ceil(block), Cost { nanoseconds, ..self.keys.cost }, among_rows).share(|claims| {
-            let (_floats, mut memory) = (claims.standard_floats(), Scratch::take(bytes));
+            let (_floats, mut memory) = (claims.standard_floats(), Scratch::take(bytes)?);
             let mut memory = &mut memory.bytes()[..bytes];
             let mut ranks = self.ranks.reader::<i64>(pass, block, &mut memory);
             let mut keys = self.keys.reader::<K>(pass, held, &mut memory);

@@ -112,7 +112,7 @@ impl<T> SourceReader<'_, T> {
         let indices = Vec::from_iter(padded_points.map(|&point| index_of(&inputs.shape, point)));
         let (mut buffers, mut arrays) = (Vec::new(), Vec::new());
         for input in inputs.operands.iter().map(|input| input.placed(pass.starts)) {
-            let mut buffer = Scratch::fresh(padded * input.dtype.size());
+            let mut buffer = Scratch::fresh(padded * input.dtype.size())?;
             // Apart from the stores, the loads can all wait for memory at once.
             // SAFETY: the pass vouches for the element at each of its points.
             let elements = Vec::from_iter(indices.iter().map(|index| unsafe { input.lane_bits(index) }));

@@ -24,6 +24,8 @@ use crate::run::{Pass, PassLayout};
 
 /// The points that fill the buffers. With 128 a histogram takes a quarter longer, and more would crowd the first-level cache.
 const BUFFERED_POINTS: usize = 1024;
+/// A pass of many tallies has fewer points in its buffers, so that they stay within about so many bytes.
+const MOST_BUFFERED_BYTES: usize = 256 << 10;
 /// The nanoseconds that it takes to combine an amount with an entry that is in the cache.
 const COMBINING: f64 = 0.6;
 
@@ -43,10 +45,11 @@ impl Tallies {
         let (code, cost) = picker.plain(kernel, layout.points())?;
         let output_sizes: Vec<usize> = kernel.kernel.outputs().iter().map(|dtype| dtype.size()).collect();
         let options = RouteOptions { spare_arrays: output_sizes.len(), ..RouteOptions::default() };
+        let buffered = (MOST_BUFFERED_BYTES / output_sizes.iter().sum::<usize>()).clamp(1, BUFFERED_POINTS);
         Ok(Tallies {
             layout: layout.clone(),
             cost: Cost { nanoseconds: cost.nanoseconds + COMBINING * layout.tallies.len() as f64, ..cost },
-            buffered: BUFFERED_POINTS.next_multiple_of(code.step()).next_multiple_of(CACHE_LINE),
+            buffered: buffered.next_multiple_of(code.step()).next_multiple_of(CACHE_LINE),
             fed: Fed::reading(code, layout.nest.clone(), options),
             output_sizes,
         })
@@ -73,7 +76,7 @@ impl Tallies {
     fn tally_claims(&self, pass: SharedPass, tables: &[SharedTable], claims: &mut Claims) -> Result<()> {
         // A buffer has room for the padding of a last step.
         let length = (self.buffered + self.fed.code.step()).next_multiple_of(CACHE_LINE);
-        let mut memory = Scratch::take(self.fed.bytes() + length * self.output_sizes.iter().sum::<usize>());
+        let mut memory = Scratch::take(self.fed.bytes() + length * self.output_sizes.iter().sum::<usize>())?;
         let (_floats, mut memory) = (claims.standard_floats(), memory.bytes());
         let mut reader = self.fed.reader(pass, &mut memory);
         let buffer = |&size: &usize| memory.split_off_mut(..size * length).expect("they were counted");

@@ -72,7 +72,7 @@ fn a_long_kernel_reaches_everything() {
     let code = jit::compile(&builder.finish().into(), Tier::Neon, CpuOptions::Arrays, &BatchLayout::default()).unwrap();
     assert!(code.listing().lines().count() > 1 << 18);
 
-    let (points, mut scratch) = (2 * code.step(), Scratch::take(code.scratch()));
+    let (points, mut scratch) = (2 * code.step(), Scratch::take(code.scratch()).unwrap());
     let mut run = |first: i32| {
         // Each input starts one further into the same numbers.
         let (mut numbers, mut out) = (Vec::from_iter(first..first + INPUTS + points as i32), vec![0; points]);
