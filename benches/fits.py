@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import pointfuse as pf
-from timing import Run, in_turn, report
+from timing import Run, in_turn, is_chosen, report
 
 RANDOM = np.random.default_rng(1)
 DECAY = "a*exp(-k*t) + c"
@@ -154,5 +154,5 @@ JOBS: dict[str, Callable[[], dict[str, Run]]] = {
 
 if __name__ == "__main__":
     for name, job in JOBS.items():
-        if any(word in name for word in sys.argv[1:]) if sys.argv[1:] else "GPU" not in name:
+        if is_chosen(name) and (sys.argv[1:] or "GPU" not in name):
             report("fits", name, in_turn(job(), 0.5))

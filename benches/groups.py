@@ -6,7 +6,6 @@ A word chooses the rows that have it in their names. Times are medians, in nanos
 Results must agree before anything is timed.
 """
 
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,7 +15,7 @@ import numpy as np
 import polars as pl
 
 import pointfuse as pf
-from timing import Run, in_turn, report
+from timing import Run, in_turn, is_chosen, report
 
 RANDOM = np.random.default_rng(1)
 POINTS = 1 << 23
@@ -84,5 +83,5 @@ JOBS: dict[str, Callable[[], dict[str, Run]]] = {
 
 if __name__ == "__main__":
     for name, job in JOBS.items():
-        if not sys.argv[1:] or any(word in name for word in sys.argv[1:]):
+        if is_chosen(name):
             report("groups", name, in_turn(job(), 0.25))

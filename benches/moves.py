@@ -1,6 +1,6 @@
 """Times jobs with rows, neighbours and look-ups beside Numba, torch.compile and JAX. Prints each row as a line of JSON.
 
-    python benches/moves.py [ROW ...]
+    python benches/moves.py [WORD ...]
 
 Times are medians, in nanoseconds for the whole job. Results must agree before anything is timed.
 """
@@ -19,7 +19,7 @@ import numpy as np
 import torch
 
 import pointfuse as pf
-from timing import Run, in_turn, report
+from timing import Run, in_turn, is_chosen, report
 
 jax.config.update("jax_enable_x64", True)
 RANDOM = np.random.default_rng(1)
@@ -215,7 +215,7 @@ def runs_of(title: str, job: Job) -> dict[str, Run]:
 
 
 def main() -> None:
-    for name in [name for name in JOBS if not sys.argv[1:] or any(word in name for word in sys.argv[1:])]:
+    for name in filter(is_chosen, JOBS):
         job = JOBS[name]()
         report("moves", name, {library: job.calls * time for library, time in in_turn(runs_of(name, job), 0.3).items()})
 

@@ -1,12 +1,11 @@
 """Times scans and cumulative sums beside Numba, NumPy and Polars. Prints each row as a line of JSON.
 
-    python benches/scans.py [ROW ...]
+    python benches/scans.py [WORD ...]
 
 Times are medians, in nanoseconds for the whole job. Results must agree before anything is timed.
 """
 
 import math
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,7 +16,7 @@ import numpy as np
 import polars as pl
 
 import pointfuse as pf
-from timing import Run, in_turn, report
+from timing import Run, in_turn, is_chosen, report
 
 POINTS, SERIES = 1 << 23, 2048
 
@@ -120,5 +119,5 @@ def time_job(name: str, job: Job) -> None:
 
 if __name__ == "__main__":
     for name, make in JOBS.items():
-        if not sys.argv[1:] or any(word in name for word in sys.argv[1:]):
+        if is_chosen(name):
             time_job(name, make())

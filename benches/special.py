@@ -6,7 +6,6 @@ A word chooses the rows that have it in their names. Times are medians, in nanos
 order, with the output given. Results must agree before anything is timed.
 """
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +15,7 @@ import numpy as np
 from scipy import special
 
 import pointfuse as pf
-from timing import Run, in_turn, report
+from timing import Run, in_turn, is_chosen, report
 
 RANDOM = np.random.default_rng(1)
 POINTS = 1 << 20
@@ -32,9 +31,6 @@ class Job:
 
     def title(self) -> str:
         return f"`{self.formula}`, " + ", ".join(f"{low:g} to {high:g}" for low, high in self.ranges)
-
-    def is_chosen(self, words: list[str]) -> bool:
-        return not words or any(word in self.title() for word in words)
 
     def runs(self) -> dict[str, Run]:
         arguments = [drawn(low, high) for low, high in self.ranges]
@@ -112,9 +108,9 @@ DRAWS: dict[str, Callable[[], Any]] = {
 if __name__ == "__main__":
     pf.set_num_threads(1)
     for job in JOBS:
-        if job.is_chosen(sys.argv[1:]):
+        if is_chosen(job.title()):
             report("special", job.title(), in_turn(job.runs(), 0.1), POINTS)
     for formula, peer in DRAWS.items():
-        if not sys.argv[1:] or any(word in formula for word in sys.argv[1:]):
+        if is_chosen(formula):
             runs: dict[str, Run] = {"ours": partial(pf.compile(formula, backend="cpu"), shape=POINTS), "NumPy": peer}
             report("draws", f"`{formula}`", in_turn(runs, 0.1), POINTS)

@@ -5,7 +5,6 @@
 Times are medians, in nanoseconds for each of 2^24 values that are on the device already. They include waiting for it.
 """
 
-import sys
 from functools import partial
 
 import cupy
@@ -14,7 +13,7 @@ import numpy as np
 
 import pointfuse as pf
 from special import JOBS, POINTS, Job, drawn
-from timing import Run, report
+from timing import Run, is_chosen, report
 from timing_gpu import median, waiting
 
 COPIES = 16
@@ -41,5 +40,5 @@ def times(job: Job) -> dict[str, float]:
 
 if __name__ == "__main__":
     for job in JOBS:
-        if job.is_chosen(sys.argv[1:]):
+        if is_chosen(job.title()):
             report("special on a GPU", job.title(), times(job), POINTS * COPIES)

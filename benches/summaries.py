@@ -6,7 +6,6 @@ A word chooses the rows that have it in their names. Times are medians, in nanos
 Results must agree before anything is timed.
 """
 
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,7 +18,7 @@ import polars as pl
 import torch
 
 import pointfuse as pf
-from timing import Run, in_turn, report
+from timing import Run, in_turn, is_chosen, report
 
 RANDOM = np.random.default_rng(1)
 POINTS = 1 << 23
@@ -90,5 +89,5 @@ def runs_of(job: Job) -> dict[str, Run]:
 
 if __name__ == "__main__":
     for job in JOBS:
-        if not sys.argv[1:] or any(word in job.title() for word in sys.argv[1:]):
+        if is_chosen(job.title()):
             report("summaries", job.title(), in_turn(runs_of(job), 0.25))

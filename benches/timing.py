@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,11 @@ from typing import Any
 Run = Callable[[], Any]
 
 TURNS = 5
+
+
+def is_chosen(name: str) -> bool:
+    """Whether a row is to be timed. Each word on the command line chooses the rows that have it in their names."""
+    return not sys.argv[1:] or any(word in name for word in sys.argv[1:])
 
 
 def median_time(run: Run, seconds: float) -> float:
