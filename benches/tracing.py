@@ -25,8 +25,9 @@ import pointfuse as pf
 from timing import report, settle
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "python" / "tests"))
-MODULES = [importlib.import_module(name) for name in ["corpus", "corpus_of_kernels"]]
-EXAMPLES = {name: example for module in MODULES for name, example in module.EXAMPLES.items()}
+CORPUS = importlib.import_module("corpus")
+importlib.import_module("corpus_of_kernels")
+EXAMPLES = CORPUS.EXAMPLES
 SIZES = {"small": 1024, "large": 1 << 20}
 SECONDS = {"small": 0.01, "large": 0.05}
 # For each function, whether Numba compiles it in parallel, only serially, or not at all.
@@ -34,7 +35,7 @@ MODES = Path(nb.config.CACHE_DIR or Path(__file__).parents[1] / "target") / "num
 
 
 def arguments(name: str, size: str) -> list[Any]:
-    return list(EXAMPLES[name][1](MODULES[0].Data(SIZES[size])))
+    return list(EXAMPLES[name][1](CORPUS.Data(SIZES[size])))
 
 
 def with_numba(name: str, mode: str, cache: bool = True) -> Callable[..., Any]:

@@ -55,6 +55,7 @@ class Data:
 
 def example(arguments):
     def register(function):
+        assert function.__name__ not in EXAMPLES
         EXAMPLES[function.__name__] = function, arguments
         return function
 

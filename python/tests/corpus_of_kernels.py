@@ -1,22 +1,15 @@
-"""A second corpus: the kernels of numerical benchmarks, and functions in the styles of libraries."""
+"""A second corpus: the kernels of numerical benchmarks, and functions in the styles of libraries.
+
+Importing it adds them to `corpus.EXAMPLES`.
+"""
 
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from corpus import example
 from scipy import special, stats
-
-EXAMPLES = {}
-
-
-def example(arguments):
-    def register(function):
-        EXAMPLES[function.__name__] = function, arguments
-        return function
-
-    return register
-
 
 # Stencils over time steps
 

@@ -14,7 +14,7 @@ from collections import OrderedDict
 from types import SimpleNamespace
 
 import corpus
-import corpus_of_kernels
+import corpus_of_kernels  # noqa: F401
 import numpy as np
 import pytest
 import scipy.ndimage
@@ -25,12 +25,10 @@ from plainly import assert_same, check
 
 import pointfuse as pf
 
-EXAMPLES = corpus.EXAMPLES | corpus_of_kernels.EXAMPLES
 
-
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize("name", corpus.EXAMPLES)
 def test_the_corpus(name):
-    function, arguments = EXAMPLES[name]
+    function, arguments = corpus.EXAMPLES[name]
     compiled = check(function, *arguments(corpus.Data(144)))
     check(function, *arguments(corpus.Data(144, seed=1)), compiled=compiled)
     assert compiled._traces <= 2
@@ -388,8 +386,11 @@ def doubles(x):
 
 
 def test_pickling_keeps_its_side_effects():
-    for f in [doubles, pf.compile(corpus.heat_step)]:
-        assert type(pickle.loads(pickle.dumps(f))) is type(f)
+    x = np.ones(3)
+    pickle.loads(pickle.dumps(doubles))(x)
+    assert x.tolist() == [1, 2, 2]
+    function, arguments = corpus.EXAMPLES["heat_step"]
+    check(function, *arguments(corpus.Data(144)), compiled=pickle.loads(pickle.dumps(pf.compile(function))))
 
 
 def test_a_function_is_collected():

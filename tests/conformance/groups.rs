@@ -27,12 +27,6 @@ fn run(subject: &Subject, text: &str) -> Result<String, Error> {
     Ok(subject.compile(&function).run(&call)?.iter().map(shown).collect::<Vec<_>>().join("; "))
 }
 
-/// The cases, or a few of them if kernels compile slowly and `POINTFUSE_SEEDS` does not ask for a long run.
-fn affordable<T>(subject: &Subject, cases: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
-    let is_hurried = subject.compiles_slowly && std::env::var_os("POINTFUSE_SEEDS").is_none();
-    Vec::from_iter(cases).into_iter().rev().step_by(if is_hurried { 4 } else { 1 })
-}
-
 pub fn known_groups(subject: &Subject) {
     let cases = [
         ("sum(x, by=k), count(x, by=k), mean(x, by=k, groups=n)", "18 8 0 37; 2 1 0 3; 9 8 NaN 12.333333333333334 NaN"),
@@ -79,7 +73,7 @@ pub fn known_groups(subject: &Subject) {
         ("histogram(big, big[[1, 4, 0]] + [1, 0, -1])[0]", "0 2"),
         ("sum(bincount(i64(1000 * uniform()) + 0*k)), sum(arange(n), by=arange(n) % 2)", "6; 6 4"),
     ];
-    for (text, expected) in affordable(subject, cases) {
+    for (text, expected) in subject.affordable(4, cases) {
         assert_eq!(run(subject, text).unwrap_or_else(|error| panic!("{text}: {error}")), expected, "{text}");
     }
 }
@@ -113,7 +107,7 @@ pub fn refusals_of_groups(subject: &Subject) {
         ("amin(k, by=k)", "give it a fill value"),
         ("sum(x[k + 4], by=k)[0]", "index 7 is out of range"),
     ];
-    for (text, expected) in affordable(subject, cases) {
+    for (text, expected) in subject.affordable(4, cases) {
         let error = run(subject, text).expect_err(text).to_string();
         assert!(error.contains(expected), "{text}: {error}");
     }
@@ -176,7 +170,7 @@ pub fn floats_against_exact_arithmetic(subject: &Subject) {
     let program =
         subject.program("input x, k, n; (sum(x, by=k, groups=n), amin(x, by=k, groups=n), amax(x, by=k, groups=n))");
     let pools = [1, 5].map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
-    for (seed, (length, groups)) in affordable(subject, (0..).zip(SIZES.repeat(2))) {
+    for (seed, (length, groups)) in subject.affordable(4, (0..).zip(SIZES.repeat(2))) {
         let (mut random, is_single) = (SmallRng::seed_from_u64(seed), seed >= SIZES.len() as u64);
         let keys = keys(&mut random, length, groups);
         let doubles = values(&mut random, &keys, if is_single { 126 } else { 1022 });
@@ -213,7 +207,7 @@ pub fn similar_floats_and_the_others(subject: &Subject) {
     let mut random = SmallRng::seed_from_u64(1);
     // Whether the floats are single, the exponent of the lowest of their four bands, and the number of groups.
     let cases = [(false, -944, 7), (false, 880, 301), (true, -112, 301), (true, -16, 90_000), (false, -80, 90_000)];
-    for (is_single, least, groups) in affordable(subject, cases) {
+    for (is_single, least, groups) in subject.affordable(4, cases) {
         let round = |value: f64| if is_single { f64::from(value as f32) } else { value };
         let [lo, hi] = [least, least + 128].map(|exponent| 2_f64.powi(exponent));
         let keys = keys(&mut random, 40_000, groups - 1);
@@ -225,7 +219,7 @@ pub fn similar_floats_and_the_others(subject: &Subject) {
         };
         let mut x = Vec::from_iter(keys.iter().map(&mut value));
         x[0] = hi / 2_f64.powi(33);
-        for odd in affordable(subject, [lo, lo * 0.75, -hi, f64::INFINITY, f64::NAN, -0.0, hi * -0.75]) {
+        for odd in subject.affordable(4, [lo, lo * 0.75, -hi, f64::INFINITY, f64::NAN, -0.0, hi * -0.75]) {
             x[12_345] = odd;
             // A program that has met such a float assumes no more.
             let cast = if is_single { "f32" } else { "f64" };
@@ -243,7 +237,7 @@ pub fn similar_floats_and_the_others(subject: &Subject) {
 pub fn integers_against_exact_arithmetic(subject: &Subject) {
     let text = "input x, k; (count(x, by=k), sum(i32(x >> 32), by=k), f64(sum(x, by=k)), coalesce(amin(x, by=k), 0))";
     let (program, pool) = (subject.program(text), rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap());
-    for (seed, (length, groups)) in affordable(subject, (0..).zip(SIZES)) {
+    for (seed, (length, groups)) in subject.affordable(4, (0..).zip(SIZES)) {
         let mut random = SmallRng::seed_from_u64(seed);
         let (keys, x) =
             (keys(&mut random, length, groups), Vec::from_iter((0..length).map(|_| random.random::<i64>())));
@@ -266,9 +260,9 @@ pub fn histograms_follow_their_edges(subject: &Subject) {
         edges = histogram(CAST(0), n, (lo, hi))[1]
         x = nextafter(edges, edges + CAST([0, inf, -inf])[:, None])
         (histogram(x, n, (lo, hi))[0], histogram(x, edges)[0])";
-    for cast in affordable(subject, ["f64", "f32"]) {
+    for cast in subject.affordable(4, ["f64", "f32"]) {
         let (program, mut random) = (subject.program(&text.replace("CAST", cast)), SmallRng::seed_from_u64(1));
-        for bins in affordable(subject, [1, 256, 1000, 7]).flat_map(|bins| [bins; 3]) {
+        for bins in subject.affordable(4, [1, 256, 1000, 7]).flat_map(|bins| [bins; 3]) {
             let (lo, width) = (random.random_range(-9.0..9.0), 10_f64.powf(random.random_range(-1.0..9.0)));
             let mut expected = vec![3_i64; bins];
             expected[bins - 1] += 1;

@@ -6,6 +6,7 @@ use rand::{Rng, SeedableRng};
 
 use crate::column::Column;
 use crate::missing::run;
+use crate::moves::table::tree_sum;
 use crate::subject::Subject;
 
 /// Any element. Booleans are 0 and 1, and integers stay small enough to be exact.
@@ -87,13 +88,7 @@ const FORMS: &[Form] = &[
 
 /// The sum in the order that the manual states.
 fn sum(cells: &[Cell]) -> f64 {
-    match cells {
-        [only] => only.unwrap_or(0.0),
-        _ => {
-            let (left, right) = cells.split_at(cells.len().next_power_of_two() / 2);
-            sum(left) + sum(right)
-        }
-    }
+    tree_sum(&Vec::from_iter(cells.iter().map(|cell| cell.unwrap_or(0.0))))
 }
 
 fn present(cells: &[Cell]) -> impl Iterator<Item = f64> {

@@ -439,7 +439,7 @@ pub fn division_by_plain_numbers(subject: &Subject) {
                 |a: i128| [a, a - a.checked_rem(d).unwrap_or(0)].map(|a| [a - 1, a, a + 1, -a - 1, -a, 1 - a]);
             let all = anywhere.chain(ends).flat_map(near_multiples).flatten();
             let a: Vec<T> = all.filter_map(|a| T::try_from(a).ok()).collect();
-            let floored = |a: i128| if d == 0 { 0 } else { a / d - i128::from(a % d != 0 && (a < 0) != (d < 0)) };
+            let floored = |a: i128| floor_div([a, d]);
             let mut outcomes = vec![by_number.run(&(&a, divisor).into())];
             if !subject.compiles_slowly || number % 7 == 4 {
                 outcomes.push(subject.program(&format!("(a // ({d}), a % ({d}))")).run(&(&a).into()));

@@ -21,6 +21,8 @@ mod operations;
 mod plain;
 mod reductions;
 mod render;
+#[path = "../gpu/require.rs"]
+mod require;
 mod scans;
 mod statistics;
 mod subject;

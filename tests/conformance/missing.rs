@@ -49,7 +49,7 @@ pub fn known_values(subject: &Subject) {
 /// Each line is a formula, its arguments in order, and its result.
 pub fn check_lines(subject: &Subject, text: &str) {
     let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
-    for line in lines.step_by(if subject.compiles_slowly { 9 } else { 1 }) {
+    for line in subject.affordable(9, lines) {
         let parts: Vec<&str> = line.split(" @ ").collect();
         let [formula, arguments @ .., expected] = &parts[..] else { panic!("{line} has no result") };
         let arguments: Vec<_> = arguments.iter().map(|text| with_holes(text)).collect();

@@ -1,11 +1,10 @@
 //! The back end under test.
 
-use std::io::Write;
-
 use pointfuse::prelude::*;
 use pointfuse::{Array, Call, Error, Expr, Function, Result, Tier};
 
 use crate::column::Column;
+use crate::require;
 
 type Compile = dyn Fn(&Function) -> Result<Box<dyn Evaluate>>;
 
@@ -45,17 +44,16 @@ impl Subject {
 
     /// The subject if it is there. One that is not is skipped, unless `POINTFUSE_REQUIRE` lists its name.
     pub fn open(name: &str, opened: Result<Subject>) -> Option<Subject> {
-        let required =
-            std::env::var("POINTFUSE_REQUIRE").unwrap_or_default().split(',').any(|item| item.trim() == name);
-        match opened {
-            Ok(subject) => return Some(subject),
-            // Written past the harness, which hides what a passing test prints.
-            Err(error @ Error::Unavailable { .. }) if !required => {
-                std::io::stderr().write_all(format!("skipped: {error}\n").as_bytes()).unwrap()
-            }
-            Err(error) => panic!("{name} is required: {error}"),
+        if let Err(error) = &opened {
+            assert!(matches!(error, Error::Unavailable { .. }), "{name} is there, but fails: {error}");
         }
-        None
+        require::available(name, opened)
+    }
+
+    /// All the `cases`. But where kernels compile slowly, it is one in each `stride`, unless `POINTFUSE_SEEDS` asks for a long run.
+    pub fn affordable<T>(&self, stride: usize, cases: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+        let is_hurried = self.compiles_slowly && std::env::var_os("POINTFUSE_SEEDS").is_none();
+        Vec::from_iter(cases).into_iter().rev().step_by(if is_hurried { stride } else { 1 })
     }
 
     #[track_caller]

@@ -42,14 +42,15 @@ fn is_alone(test: &str) -> bool {
 
 #[test]
 fn the_interpreter_takes_over_where_executable_memory_is_denied() {
-    if is_alone("system::the_interpreter_takes_over_where_executable_memory_is_denied") {
-        // SAFETY: it only restricts this process, which runs this test alone.
-        if unsafe {
-            libc::prctl(libc::PR_SET_MDWE, libc::PR_MDWE_REFUSE_EXEC_GAIN as libc::c_ulong, 0_usize, 0_usize, 0_usize)
-        } != 0
-        {
-            return eprintln!("skipped: this kernel cannot deny executable memory");
-        }
+    // SAFETY: these two options only read or restrict what this process may do with its memory.
+    let control =
+        |option, flags: u32| unsafe { libc::prctl(option, libc::c_ulong::from(flags), 0_usize, 0_usize, 0_usize) };
+    let can_deny =
+        (control(libc::PR_GET_MDWE, 0) >= 0).then_some(()).ok_or("this kernel cannot deny executable memory");
+    if crate::require::available("mdwe", can_deny).is_some()
+        && is_alone("system::the_interpreter_takes_over_where_executable_memory_is_denied")
+    {
+        assert_eq!(control(libc::PR_SET_MDWE, libc::PR_MDWE_REFUSE_EXEC_GAIN), 0);
         let data: Vec<f64> = numbers(100_000).iter().map(|x| x.powi(70)).collect();
         let expected: Vec<f64> = data.iter().map(|&x| pointfuse::math::sin(x) + x.min(9.0).ceil()).collect();
         let function: Function = "for n in 0..9 while n < x { y = 0 }; sin(x) + n".parse().unwrap();

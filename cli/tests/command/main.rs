@@ -14,6 +14,9 @@ mod manual;
 mod neighbours;
 mod outputs;
 mod pictures;
+#[cfg(unix)]
+#[path = "../../../tests/gpu/require.rs"]
+mod require;
 mod rows;
 #[cfg(unix)]
 mod safety;

@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
-use crate::{Folder, check_failure, doubles, text};
+use crate::{Folder, check_failure, doubles, require, text};
 
 #[test]
 fn a_file_keeps_its_permissions_and_links() {
@@ -27,9 +27,8 @@ fn a_file_keeps_its_owner_and_attributes() {
     let folder = Folder::new();
     let path = folder.0.path().join("out.txt");
     folder.put("out.txt", "old");
-    if chown(&path, Some(1234), Some(5678)).is_err() {
-        return eprintln!("skipped: only root can give a file to another user");
-    }
+    let given = chown(&path, Some(1234), Some(5678)).map_err(|_| "only root can give a file to another user");
+    let Some(()) = require::available("root", given) else { return };
     let has_attributes = xattr::set(&path, "user.origin", b"survey").is_ok();
     fs::hard_link(&path, folder.0.path().join("other.txt")).unwrap();
     folder.eval("7", "-o out.txt");
