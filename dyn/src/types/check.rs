@@ -72,8 +72,10 @@ fn check_result(op: Op, types: &[&Type], nodes: [Node; 3], result: &Type) -> Res
         Op::Caret if types.iter().all(|ty| ty.dtype == DType::Bool) => Err(maybe_xor("between two booleans")),
         Op::Caret if types.iter().all(|ty| ty.is_whole()) => Err(maybe_xor("between two integer variables")),
         Op::Invert | Op::BitAnd | Op::Xor if result.origin == Origin::Booleans => {
-            let message =
-                format!("`{}` would work on the bits of a count: a sum of booleans is an integer", op.spelling());
+            let message = format!(
+                "`{}` would work on the bits of a count: a sum or a difference of booleans is an integer",
+                op.spelling()
+            );
             Err(FormulaError::new(message)
                 .with_hint("join the booleans with `|`, or convert the count with `i64(...)`"))
         }

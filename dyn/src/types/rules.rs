@@ -196,6 +196,10 @@ pub(super) fn apply(op: Op, types: &[&Type], nodes: &[&Node]) -> Type {
         // Work on bits is how a hash begins, so a `u64` wraps from there on.
         _ if dtype == DType::U64 && matches!(op, Op::BitAnd | Op::BitOr | Op::Xor | Op::Invert) => Origin::Ordinary,
         _ if dtype == DType::F32 && (op.row().rule == Rule::Choice || op == Op::Coalesce) => origin_of_choice(values),
+        // No reader takes one of these for a boolean, and `-p & q` is a common way to mask bits.
+        _ if dtype == DType::I64 && matches!(op, Op::Neg | Op::FloorDiv | Op::Mod | Op::Fmod | Op::Shl | Op::Shr) => {
+            Origin::Ordinary
+        }
         // A large float among the choices is only a mark for missing data.
         Rule::Common | Rule::Choice if promoted(values).is_some() => Origin::Ordinary,
         Rule::Widened | Rule::Magnitude | Rule::Common | Rule::Choice | Rule::Same | Rule::Part => {

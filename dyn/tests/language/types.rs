@@ -101,6 +101,9 @@ fn a_product_of_booleans_is_a_boolean_and_their_sum_is_a_count() {
         ("p * q + q", "bool bool", "i64"),
         ("~i64(p + q)", "bool bool", "i64"),
         ("(p + q) & 1", "bool bool", "i64"),
+        ("-p & q", "bool bool", "i64"),
+        ("~(p % q)", "bool bool", "i64"),
+        ("xor(p << q, p)", "bool bool", "i64"),
     ]);
     for text in [
         "~(p + q)",
