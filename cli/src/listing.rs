@@ -2,10 +2,15 @@
 
 use pointfuse::{ArrayFunction, DeviceInfo, Error, Operation, TupleFunction};
 
-/// A line for each function: how it is called, what it computes, its options, and its other names.
+/// An entry for each function: how it is called, what it computes, its options, and its other names.
 pub fn functions() -> String {
+    /// A longer call has a line to itself.
+    const CALL_WIDTH: usize = 21;
     const PARAMETERS: [&str; 3] = ["x", "y", "z"];
-    let call = |name: &str, parameters: &[&str]| format!("{:<21}", format!("{name}({})", parameters.join(", ")));
+    let call = |name: &str, parameters: &[&str]| {
+        let call = format!("{name}({})", parameters.join(", "));
+        if call.len() > CALL_WIDTH { format!("{call}\n{:CALL_WIDTH$}", "") } else { format!("{call:CALL_WIDTH$}") }
+    };
     let line = |operation: &Operation| {
         let call = call(operation.name(), &PARAMETERS[..operation.arity()]);
         let mut help = operation.help().to_owned();

@@ -116,7 +116,8 @@ fn listings() {
     let listing = |args: &[&str]| text(&Command::new(BINARY).args(args).output().unwrap().stdout);
     let functions = listing(&["functions"]);
     let others = pointfuse::TupleFunction::all().len() + pointfuse::ArrayFunction::all().len();
-    assert_eq!(functions.lines().count(), pointfuse::Operation::all().len() + others);
+    let entries = functions.lines().filter(|line| !line.starts_with(' '));
+    assert_eq!(entries.count(), pointfuse::Operation::all().len() + others);
     assert!(functions.lines().any(|line| line.starts_with("asin(x)") && line.contains("arcsin")));
     assert!(functions.lines().any(|line| line.starts_with("mean(x)") && line.contains("`by=`")));
     let devices = listing(&["devices"]);
