@@ -200,9 +200,7 @@ impl Build {
         if let Some(error) = self.error {
             return Err(error);
         }
-        if named.is_empty() {
-            return Err(FormulaError::new("a function needs at least one output"));
-        }
+
         let output = |(name, value): (Option<String>, Expr)| {
             name.as_deref().map_or(Ok(()), check_name)?;
             Ok((name, self.id(value)?))

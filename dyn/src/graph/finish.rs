@@ -1,7 +1,7 @@
 //! Turns a graph that has been built into a [`Function`].
 
 use super::{Graph, Id, Import, Node, canonical, order};
-use crate::error::Result;
+use crate::error::{FormulaError, Result};
 use crate::function::{Function, Parts};
 use crate::operation::Op;
 
@@ -18,6 +18,9 @@ pub(crate) struct Interface {
 impl Graph {
     /// The function with this interface. It keeps only the nodes that its outputs need.
     pub fn finish(mut self, mut interface: Interface) -> Result<Function> {
+        if interface.outputs.is_empty() {
+            return Err(FormulaError::new("a function needs at least one output"));
+        }
         if self.has_notation {
             self.check_notation(interface.outputs.iter().map(|&(_, id)| id))?;
         }

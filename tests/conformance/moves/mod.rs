@@ -114,6 +114,7 @@ pub fn refusals_of_moves(subject: &Subject) {
         ("shift(x, 1, edge='left')", "`edge` must be one of"),
         ("x[1:] + x", "the shapes (4,) and (5,) do not broadcast"),
         ("x.shape + 1", "a shape is not a value"),
+        ("(())", "needs at least one output"),
         ("diff(x[1:] * x[:-1], x)", "only by a scalar, and `x` is an array"),
         ("u = x; for t in 0..i[0] { u = shift(u, 1) }; u", "needs plain bounds"),
         ("u = x; for t in 0..10^12 { u = shift(u, 1) }; u", "exceeds the limit"),
