@@ -151,6 +151,17 @@ def table() -> Job:
     return Job("t[k]", arguments, loops, lambda xp, t, k: t[k.int() if xp is torch else k])
 
 
+def embedding() -> Job:
+    def loops(v: Any, k: Any, p: Any, out: Any) -> None:
+        for i in nb.prange(len(k)):
+            row = v[k[i]]
+            for j in range(len(row)):
+                out[i, j] = row[j] * np.float32(16) + p[j]
+
+    arguments = {"v": picture(50_000, 256), "k": RANDOM.integers(0, 50_000, POINTS // 256), "p": picture(1, 256)[0]}
+    return Job("v[k] * 16 + p", arguments, loops, lambda _, v, k, p: v[k] * 16 + p)
+
+
 def interp() -> Job:
     def loops(x: Any, xp: Any, fp: Any, out: Any) -> None:
         slopes = (fp[1:] - fp[:-1]) / (xp[1:] - xp[:-1])
@@ -177,6 +188,7 @@ JOBS: dict[str, Callable[[], Job]] = {
     "the same on 64 by 64, 200 calls": partial(average, 64, 64, 200),
     "gravity": gravity,
     "a table by u8": table,
+    "rows of a matrix": embedding,
     "interp": interp,
 }
 

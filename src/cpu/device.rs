@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use pointfuse_dyn::ir;
 
-use super::map::{Map, Rows, Small};
+use super::map::{Map, Picked, Rows, Small};
 use super::reduce::{Reduce, Turned};
 use super::scan::Scan;
 use super::select::Select;
@@ -127,6 +127,7 @@ pub(super) enum Plan {
     Small(Small),
     Map(Map),
     Rows(Rows),
+    Picked(Box<Picked>),
     Reduce(Box<Reduce>),
     Turned(Box<Turned>),
     Tallies(Box<Tallies>),
@@ -142,6 +143,10 @@ impl Plan {
         }
         if layout.selects() {
             return Ok(Plan::Select(Box::new(Select::new(kernel, layout, picker)?)));
+        }
+        let is_element_wise = layout.tallies.is_empty() && layout.reductions.is_empty();
+        if is_element_wise && let Some(picked) = Picked::new(kernel, layout, picker)? {
+            return Ok(Plan::Picked(Box::new(picked)));
         }
         Ok(match Tabulated::new(kernel, layout, picker)? {
             Some(tabulated) => Plan::Tabulated(Box::new(tabulated)),
@@ -166,6 +171,7 @@ impl Plan {
             Plan::Small(small) => small.run(pass),
             Plan::Map(map) => map.run(pass),
             Plan::Rows(rows) => rows.run(pass),
+            Plan::Picked(picked) => picked.run(pass),
             Plan::Reduce(reduce) => reduce.run(pass),
             Plan::Turned(turned) => turned.run(pass),
             Plan::Tallies(tallies) => tallies.run(pass),

@@ -101,6 +101,9 @@ pub(super) enum Rewrite {
     Combining { terms: usize, shared: Vec<bool>, reductions: Vec<&'static Reduction> },
     /// Only these outputs are computed.
     Keeping(Vec<usize>),
+    /// Where the inputs change so along a row, each [pick](ir::Kernel::picking) becomes a further input. Its offsets
+    /// are found first, and go into a table.
+    Picking(Vec<ir::Change>),
 }
 
 /// The result of a [`Rewrite`].
@@ -110,7 +113,7 @@ pub(super) struct Derived {
     pub main: CpuKernel,
     /// What fills the tables.
     pub tables: Option<CpuKernel>,
-    /// The inputs that are left, if only some outputs are.
+    /// The inputs that are left, if the rewrite drops those that it no longer reads.
     pub kept_inputs: Vec<usize>,
 }
 
@@ -138,7 +141,13 @@ impl CpuKernel {
                 Rewrite::Combining { terms, shared, reductions } => {
                     Arc::new(self.kernel.combining(*terms, shared, reductions))
                 }
-
+                Rewrite::Picking(changes) => {
+                    let [finder, body] = self.kernel.picking(changes);
+                    tables = Some(CpuKernel::new(Arc::new(finder), self.policy));
+                    let main;
+                    (main, kept_inputs) = body.keeping(&Vec::from_iter(0..body.outputs().len()));
+                    Arc::new(main)
+                }
                 Rewrite::Keeping(outputs) => {
                     let main;
                     (main, kept_inputs) = self.kernel.keeping(outputs);

@@ -162,3 +162,51 @@ fn sums_over_pairs_of_strided_points() {
         assert!(actual == expected);
     }
 }
+
+/// Compares rows that are looked up in a matrix, and windows that may pass either end of its elements.
+fn check_picked<T: Element + bytemuck::Pod + Into<f64>>(element: impl Fn(f64) -> T) {
+    let pairs = programs("input v, k; f64(v[k]) - v[k[::-1]] + arange(v.shape[1])");
+    let windows = programs(
+        "input v, k; flat = v.reshape(-1); at = k[:, None]*v.shape[1] + arange(v.shape[1]) - 5
+         (where(0 <= at and at < v.size, f64(flat[at]), -1), f64(v[k, ::-1]), f64(v.reshape(1, 7, -1)[:, k][0] * 1))",
+    );
+    for (width, at_end) in [16, 17, 33, 100, 4099].into_iter().flat_map(|width| [(width, true), (width, false)]) {
+        let data: &mut [T] = bytemuck::cast_slice_mut(crate::guarded::guarded(7 * width * size_of::<T>(), at_end));
+        data.iter_mut().zip(numbers(7 * width)).for_each(|(slot, x)| *slot = element(x));
+        let mut rows: Vec<i32> = (0..40_000 / width as i32).map(|at| at * at % 13 - 6).collect();
+        let table = |value: &dyn Fn(usize, usize) -> f64| {
+            Vec::from_iter((0..rows.len() * width).map(|point| value(point / width, point % width)))
+        };
+        let at = |row: usize, column: usize| data[rows[row].rem_euclid(7) as usize * width + column].into();
+        let in_window = |row: usize, column: usize| {
+            let position = usize::try_from(rows[row] as isize * width as isize + column as isize - 5).ok();
+            position.and_then(|position| data.get(position)).map_or(-1.0, |&value| value.into())
+        };
+        let differences = table(&|row, column| at(row, column) - at(rows.len() - 1 - row, column) + column as f64);
+        let others = [table(&in_window), table(&|row, column| at(row, width - 1 - column)), table(&at)];
+        let matrix = View::new(data, &[7, width]).unwrap();
+        for (pairs, windows) in std::iter::zip(&pairs, &windows) {
+            let actual: Vec<f64> = pairs.map((matrix.clone(), &rows)).unwrap();
+            assert!(actual == differences, "{}, rows of {width}", T::DTYPE);
+            let actual = windows.run(&(matrix.clone(), &rows).into()).unwrap();
+            assert!(
+                actual.iter().map(|array| array.as_slice::<f64>().unwrap()).eq(&others),
+                "{}, rows of {width}",
+                T::DTYPE
+            );
+        }
+        rows[5] = 7;
+        for pairs in &pairs {
+            let error = pairs.run(&(matrix.clone(), &rows).into()).unwrap_err();
+            assert!(error.to_string().contains("index 7 is out of range for an axis of size 7"), "{error}");
+        }
+    }
+}
+
+#[test]
+fn rows_that_are_looked_up() {
+    check_picked(|x| x);
+    check_picked(|x| x as f32);
+    check_picked(|x| (x * -9e3) as i16);
+    check_picked(|x| (x * 120.0) as u8);
+}

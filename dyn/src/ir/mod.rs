@@ -13,6 +13,7 @@ mod inline;
 mod kernel;
 mod loops;
 mod op;
+mod pick;
 mod record;
 mod resume;
 mod simplify;
@@ -24,6 +25,7 @@ pub use cost::Cost;
 pub use kernel::{Kernel, Routine};
 pub use loops::LoopExtent;
 pub use op::{Inst, Op, Raised, Ty, Value};
+pub use pick::Change;
 pub(crate) use record::{Typed, outlined};
 pub use verify::Malformed;
 pub use {

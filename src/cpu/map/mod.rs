@@ -1,5 +1,6 @@
 //! Runs an element-wise pass.
 
+mod picked;
 mod rows;
 mod small;
 mod tiles;
@@ -7,6 +8,7 @@ mod tiles;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub(super) use self::picked::Picked;
 pub(super) use self::rows::Rows;
 pub(super) use self::small::Small;
 use super::device::SharedPass;

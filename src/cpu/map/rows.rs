@@ -6,7 +6,7 @@
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::Result;
 use crate::array::access::{Access, LONG_RUN};
@@ -14,7 +14,7 @@ use crate::array::copy::{Run, address, gather};
 use crate::array::nest::Operand;
 use crate::array::shape::{filled, index_of};
 use crate::array::{CACHE_LINE, Scratch, Space};
-use crate::batch::{Batch, BatchCode, BatchLayout, HostTable, LONGEST_STEP};
+use crate::batch::{Batch, BatchCode, BatchLayout, HostTable, LONGEST_STEP, Stop};
 use crate::cpu::device::SharedPass;
 use crate::cpu::threads::{Cost, Work};
 use crate::cpu::tiering::{CodePicker, CpuKernel};
@@ -66,10 +66,6 @@ impl Rows {
         let (shape, operands) = (&layout.nest.shape, &layout.nest.operands);
         let &[.., _, row] = &shape[..] else { return Ok(None) };
         let last = shape.len() - 1;
-        let Some(inputs) = layout.inputs().iter().map(|input| access(input, shape)).collect::<Option<Vec<_>>>() else {
-            return Ok(None);
-        };
-        let is_packed = |operand: &Operand| operand.is_native() && operand.packed_from(shape) <= last;
         let has_gaps = |operand: &Operand| match operand.strides[last] {
             0 if layout.streams() => !matches!(Access::of(operand, shape), Access::Repeated(_)),
             0 => row >= SHORTEST_BESIDE_COLUMN,
@@ -77,13 +73,23 @@ impl Rows {
             _ if operand.strides[last - 1] == 0 => row >= LONG_RUN && operand.is_native(),
             _ => operand.packed_from(shape) >= last,
         };
-        if !ROW.contains(&row)
-            || layout.streams() && row >= LEAST_STREAMED
-            || !layout.outputs().iter().all(is_packed)
-            || !operands.iter().any(has_gaps)
-        {
+        if !ROW.contains(&row) || layout.streams() && row >= LEAST_STREAMED || !operands.iter().any(has_gaps) {
             return Ok(None);
         }
+        Rows::of_any_length(kernel, layout, picker)
+    }
+
+    /// The plan for a pass of at least two axes, if there is code for its rows.
+    pub(super) fn of_any_length(
+        kernel: &CpuKernel,
+        layout: &Arc<PassLayout>,
+        picker: &mut CodePicker,
+    ) -> Result<Option<Rows>> {
+        let (shape, operands) = (&layout.nest.shape, &layout.nest.operands);
+        let (last, row) = (shape.len() - 1, shape[shape.len() - 1]);
+        let is_packed = |operand: &Operand| operand.is_native() && operand.packed_from(shape) <= last;
+        let inputs: Option<Vec<_>> = layout.inputs().iter().map(|input| access(input, shape)).collect();
+        let Some(inputs) = inputs.filter(|_| layout.outputs().iter().all(is_packed)) else { return Ok(None) };
 
         // The longest step that computes few points twice, or none where that is not allowed.
         let is_thrifty = |&step: &usize| row.next_multiple_of(step) - row <= if layout.in_place { 0 } else { row / 8 };
@@ -106,6 +112,17 @@ impl Rows {
     }
 
     pub fn run(&self, pass: &Pass) -> Result<()> {
+        // SAFETY: the pass vouches for its operands, and a batch has some of their rows, each of at least a step.
+        self.in_batches(pass, |code, batch, _| unsafe { code.run(&batch) })
+    }
+
+    /// Shares the rows among threads. `compute` gets the code, a batch, and the number of that batch's first row.
+    #[inline]
+    pub(super) fn in_batches(
+        &self,
+        pass: &Pass,
+        compute: impl Fn(&dyn BatchCode, Batch, usize) -> Result<(), Stop> + Sync,
+    ) -> Result<()> {
         pass.assert_layout(&self.layout);
         let tables = HostTable::all_of(pass);
         let (run, shape) = (SharedPass::new(pass, &tables), &self.layout.nest.shape);
@@ -118,7 +135,15 @@ impl Rows {
                 while !claim.is_empty() {
                     let left_in_plane = rows_in_plane - claim.start % rows_in_plane;
                     let end = claim.end.min(claim.start + left_in_plane.min(most_rows));
-                    self.compute(&run, claim.start..end, memory.bytes())?;
+                    let scratch = memory.bytes()[..self.bytes].as_mut_ptr();
+                    // SAFETY: the memory is as large as the plan needs.
+                    let arrays = unsafe { self.arrays(&run, claim.start..end, scratch) };
+                    let batch = Batch {
+                        rows: end - claim.start,
+                        row_strides: &self.row_strides,
+                        ..run.batch(&arrays, row, scratch)
+                    };
+                    compute(&*self.code, batch, claim.start).map_err(|stop| stop.into_error(run.faults))?;
                     claim.start = end;
                 }
             }
@@ -126,8 +151,13 @@ impl Rows {
         })
     }
 
-    /// Computes rows that only this thread has claimed, and that differ along the last axis but one alone.
-    fn compute(&self, run: &SharedPass, rows: Range<usize>, scratch: &mut [u8]) -> Result<()> {
+    /// The arrays of a batch of rows that differ along the last axis but one alone. It fills the counters' buffers.
+    ///
+    /// # Safety
+    ///
+    /// `scratch` must be aligned to a cache line, and have the plan's bytes.
+    #[inline]
+    unsafe fn arrays(&self, run: &SharedPass, rows: Range<usize>, scratch: *mut u8) -> SmallVec<[*mut u8; 8]> {
         let nest = &self.layout.nest;
         let row = nest.shape[nest.shape.len() - 1];
         let index = index_of(&nest.shape, rows.start * row);
@@ -135,7 +165,7 @@ impl Rows {
         for (array, operand) in arrays.iter_mut().zip(&nest.operands) {
             *array = address(run.starts[operand.array].position.wrapping_add(operand.position(&index)));
         }
-        let scratch = scratch[..self.bytes].as_mut_ptr();
+
         for &Counter { input, counts_rows, buffer } in &self.counters {
             let (counter, count) =
                 (nest.operands[input].placed(run.starts), if counts_rows { rows.len() } else { row });
@@ -145,8 +175,6 @@ impl Rows {
             // SAFETY: the buffer is aligned, and has room for a row or for as many rows as a batch has.
             unsafe { gather(&line, Run { shape: &[count], index: &[0], count }, arrays[input], count) };
         }
-        let batch = Batch { rows: rows.len(), row_strides: &self.row_strides, ..run.batch(&arrays, row, scratch) };
-        // SAFETY: the pass vouches for its operands, and these are some of their rows, each of at least a step.
-        unsafe { self.code.run(&batch) }.map_err(|stop| stop.into_error(run.faults))
+        arrays
     }
 }
