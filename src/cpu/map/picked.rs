@@ -25,6 +25,7 @@ const SHORTEST_ROW: usize = 16;
 const LEAST_POINTS: usize = 1 << 12;
 /// The first bytes of a row are fetched so many rows early. The processor fetches the rest by itself.
 const ROWS_AHEAD: usize = 8;
+/// How many bytes those are, at the most.
 const FETCHED_BYTES: usize = 8 * CACHE_LINE;
 
 pub(in crate::cpu) struct Picked {
@@ -127,13 +128,8 @@ impl Picked {
                     let table = &rows.tables[pick.table];
                     // SAFETY: the first part has found a start for each row, and the pass vouches for its tables.
                     arrays[pick.input] = unsafe {
-                        let later = pick.place(table, pick.start(address(starts), (row + ROWS_AHEAD).min(last_row)));
-                        for line in (0..FETCHED_BYTES.min(rows.points * pick.size + CACHE_LINE - 1)).step_by(CACHE_LINE)
-                        {
-                            prefetch(later.wrapping_add(line));
-                        }
-                        let start = pick.start(address(starts), row);
-                        pick.elements(table, start, rows.points, &mut copies)
+                        pick.fetch(table, pick.start(address(starts), (row + ROWS_AHEAD).min(last_row)), rows.points);
+                        pick.elements(table, pick.start(address(starts), row), rows.points, &mut copies)
                     };
                 }
                 // SAFETY: the pass vouches for its own operands, and each pick has an element for every point.
@@ -156,6 +152,13 @@ impl Pick {
     #[inline]
     fn place(&self, table: &HostTable, offset: u64) -> *mut u8 {
         address(table.first.wrapping_add((offset as usize).wrapping_mul(self.size)) as isize)
+    }
+
+    /// Asks the cache for the beginning of a row of so many elements.
+    #[inline]
+    fn fetch(&self, table: &HostTable, start: u64, count: usize) {
+        let (first, bytes) = (self.place(table, start), FETCHED_BYTES.min(count * self.size + CACHE_LINE - 1));
+        (0..bytes).step_by(CACHE_LINE).for_each(|line| prefetch(first.wrapping_add(line)));
     }
 
     /// The start of a row.
@@ -188,12 +191,8 @@ impl Pick {
         let offsets =
             (0..count as u64).map(|column| (start.wrapping_add(column) & self.greatest_offset()).min(table.last));
         // SAFETY: no offset is past the table's last.
-        copies.push(
-            offsets
-                .flat_map(|offset| unsafe { std::slice::from_raw_parts(self.place(table, offset), self.size) })
-                .copied()
-                .collect(),
-        );
+        let element = |offset| unsafe { std::slice::from_raw_parts(self.place(table, offset), self.size) };
+        copies.push(offsets.flat_map(element).copied().collect());
         copies.last_mut().expect("one was just added").as_mut_ptr()
     }
 }
