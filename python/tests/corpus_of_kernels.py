@@ -1,4 +1,4 @@
-"""A second corpus: the kernels of numerical benchmarks, and functions in the styles of libraries.
+"""A second corpus: numerical kernels with loops over steps or rows, and functions in the styles of libraries.
 
 Importing it adds them to `corpus.EXAMPLES`.
 """
@@ -14,349 +14,317 @@ from scipy import special, stats
 # Stencils over time steps
 
 
-@example(lambda d: [6, *d.lines(2)])
-def jacobi_1d(steps, a, b):
-    for _ in range(1, steps):
-        b[1:-1] = (a[:-2] + a[1:-1] + a[2:]) * 0.33333
-        a[1:-1] = (b[:-2] + b[1:-1] + b[2:]) * 0.33333
+@example(lambda d: [*d.lines(2), 5])
+def jacobi_1d(rod, spare, sweeps):
+    for _ in range(sweeps):
+        for old, new in ((rod, spare), (spare, rod)):
+            new[1:-1] = 0.5 * old[1:-1] + 0.25 * (old[:-2] + old[2:])
 
 
-@example(lambda d: [4, *d.grids(2)])
-def jacobi_2d(steps, a, b):
-    for _ in range(1, steps):
-        for old, new in ((a, b), (b, a)):
-            new[1:-1, 1:-1] = 0.2 * (old[1:-1, 1:-1] + old[1:-1, :-2] + old[1:-1, 2:] + old[2:, 1:-1] + old[:-2, 1:-1])
+@example(lambda d: [*d.grids(2), 6])
+def jacobi_2d(plate, spare, sweeps):
+    for _ in range(sweeps):
+        around = plate[:-2, 1:-1] + plate[2:, 1:-1] + plate[1:-1, :-2] + plate[1:-1, 2:]
+        spare[1:-1, 1:-1] = plate[1:-1, 1:-1] / 2 + around / 8
+        plate, spare = spare, plate
 
 
-@example(lambda d: [3, d.cube(), d.cube()])
-def heat_3d(steps, a, b):
+@example(lambda d: [d.cube(), d.cube(), 0.1, 3])
+def heat_3d(block, spare, rate, steps):
     inner = (slice(1, -1),) * 3
     for _ in range(steps):
-        twice = 2.0 * a[inner]
-        b[inner] = a[inner] + 0.125 * (
-            (a[2:, 1:-1, 1:-1] - twice + a[:-2, 1:-1, 1:-1])
-            + (a[1:-1, 2:, 1:-1] - twice + a[1:-1, :-2, 1:-1])
-            + (a[1:-1, 1:-1, 2:] - twice + a[1:-1, 1:-1, 0:-2])
-        )
-        a, b = b, a
+        faces = block[:-2, 1:-1, 1:-1] + block[2:, 1:-1, 1:-1] + block[1:-1, :-2, 1:-1] + block[1:-1, 2:, 1:-1]
+        faces += block[1:-1, 1:-1, :-2] + block[1:-1, 1:-1, 2:]
+        spare[inner] = (1 - 6 * rate) * block[inner] + rate * faces
+        block, spare = spare, block
 
 
-@example(lambda d: [4, *d.grids(3), d.uniform(4)])
-def fdtd_2d(steps, ex, ey, hz, source):
-    for t in range(steps):
-        ey[0, :] = source[t]
-        ey[1:, :] -= 0.5 * (hz[1:, :] - hz[:-1, :])
-        ex[:, 1:] -= 0.5 * (hz[:, 1:] - hz[:, :-1])
-        hz[:-1, :-1] -= 0.7 * (ex[:-1, 1:] - ex[:-1, :-1] + ey[1:, :-1] - ey[:-1, :-1])
+@example(lambda d: [*d.grids(3), d.uniform(4), 0.6])
+def fdtd_2d(pressure, vx, vy, pulse, courant):
+    """Sound on a staggered grid, from a loudspeaker along one wall."""
+    for t in range(len(pulse)):
+        vx[:, :-1] += courant * (pressure[:, :-1] - pressure[:, 1:])
+        vy[:-1] += courant * (pressure[:-1] - pressure[1:])
+        outflow = (vx[1:, 1:] - vx[1:, :-1]) + (vy[1:, 1:] - vy[:-1, 1:])
+        pressure[1:, 1:] -= courant * outflow
+        pressure[0] = pulse[t]
 
 
 def _padded_cubes(d):
     out = d.cube()
     n = len(out)
-    return [d.uniform(n + 4, n + 4, n), out, d.cube()]
+    return [d.uniform(n + 4, n + 4, n), d.cube(), out]
 
 
 @example(_padded_cubes)
-def horizontal_diffusion(field, out, strength):
-    n, m = out.shape[0], out.shape[1]
-    lap = 4.0 * field[1 : n + 3, 1 : m + 3, :] - (
-        field[2 : n + 4, 1 : m + 3, :] + field[: n + 2, 1 : m + 3] + field[1 : n + 3, 2:] + field[1 : n + 3, : m + 2]
-    )
-    jump = lap[1:, 1 : m + 1, :] - lap[:-1, 1 : m + 1, :]
-    down = np.where(jump * (field[2 : n + 3, 2 : m + 2] - field[1 : n + 2, 2 : m + 2]) > 0, 0, jump)
-    jump = lap[1 : n + 1, 1:, :] - lap[1 : n + 1, :-1, :]
-    across = np.where(jump * (field[2 : n + 2, 2 : m + 3] - field[2 : n + 2, 1 : m + 2]) > 0, 0, jump)
-    out[:, :, :] = field[2:-2, 2:-2] - strength * (down[1:] - down[:-1] + across[:, 1:] - across[:, :-1])
+def horizontal_diffusion(field, strength, out):
+    """Diffusion of the fourth order within each level, without the fluxes that would sharpen a slope."""
+    core = field[1:-1, 1:-1]
+    bend = field[:-2, 1:-1] + field[2:, 1:-1] + field[1:-1, :-2] + field[1:-1, 2:] - 4 * core
+    south, east = bend[1:, 1:-1] - bend[:-1, 1:-1], bend[1:-1, 1:] - bend[1:-1, :-1]
+    south = np.where(south * (core[1:, 1:-1] - core[:-1, 1:-1]) < 0, south, 0)
+    east = np.where(east * (core[1:-1, 1:] - core[1:-1, :-1]) < 0, east, 0)
+    out[:, :, :] = core[1:-1, 1:-1] - strength * ((south[1:] - south[:-1]) + (east[:, 1:] - east[:, :-1]))
 
 
-@example(lambda d: [d.cube(), d.cube(), d.cube(), 3.0])
-def vertical_advection(tendency, u, w, rate):
-    rows, columns, levels = u.shape
-    upper = np.ndarray((rows, columns, levels), dtype=u.dtype)
-    right = np.ndarray((rows, columns, levels), dtype=u.dtype)
-    below = np.ndarray((rows, columns), dtype=u.dtype)
-    for k in range(1):
-        upper[:, :, k] = 0.125 * w[:, :, k + 1]
-        right[:, :, k] = rate * u[:, :, k] + tendency[:, :, k]
-        inverse = 1.0 / (rate - upper[:, :, k])
-        upper[:, :, k] = upper[:, :, k] * inverse
-        right[:, :, k] = right[:, :, k] * inverse
-    for k in range(1, levels - 1):
-        lower = -0.125 * w[:, :, k]
-        upper[:, :, k] = 0.125 * w[:, :, k + 1]
-        right[:, :, k] = rate * u[:, :, k] + tendency[:, :, k] - lower * (u[:, :, k - 1] - u[:, :, k])
-        inverse = 1.0 / (rate - lower - upper[:, :, k] - upper[:, :, k - 1] * lower)
-        upper[:, :, k] = upper[:, :, k] * inverse
-        right[:, :, k] = (right[:, :, k] - right[:, :, k - 1] * lower) * inverse
-    below[:] = u[:, :, -1]
-    for k in range(levels - 2, -1, -1):
-        solved = right[:, :, k] - upper[:, :, k] * below[:, :]
-        below[:] = solved
-        tendency[:, :, k] = rate * (solved - u[:, :, k])
+@example(lambda d: [d.cube(), d.cube(), 0.5])
+def vertical_mixing(heat, mixing, dt):
+    """An implicit step in each column, by the Thomas algorithm."""
+    levels = heat.shape[2]
+    factor = np.ndarray(heat.shape, dtype=heat.dtype)
+    pivot = np.ndarray(heat.shape[:2], dtype=heat.dtype)
+    pivot[:] = 1 + dt * mixing[:, :, 0]
+    heat[:, :, 0] /= pivot
+    for level in range(1, levels):
+        link = dt * mixing[:, :, level - 1]
+        factor[:, :, level] = link / pivot
+        pivot[:, :] = 1 + link * (1 - factor[:, :, level]) + dt * mixing[:, :, level]
+        heat[:, :, level] = (heat[:, :, level] + link * heat[:, :, level - 1]) / pivot
+    for level in range(levels - 1, 0, -1):
+        heat[:, :, level - 1] += factor[:, :, level] * heat[:, :, level]
 
 
-@example(lambda d: [3, 12, d.uniform(12, 12)])
-def seidel(steps, n, a):
-    for _ in range(steps - 1):
-        for i in range(1, n - 1):
-            above, under = a[i - 1], a[i + 1]
-            a[i, 1:-1] += above[:-2] + above[1:-1] + above[2:] + a[i, 2:] + under[:-2] + under[1:-1] + under[2:]
-            for j in range(1, n - 1):
-                a[i, j] += a[i, j - 1]
-                a[i, j] /= 9.0
-
-
-@example(lambda d: [2, min(d.side, 30), d.uniform(min(d.side, 30), min(d.side, 30))])
-def alternating_directions(steps, n, u):
-    v, p, q = (np.empty(u.shape, dtype=u.dtype) for _ in range(3))
-    r = 1.0 / steps / (1.0 / n) ** 2
-    side, centre = -r / 2.0, 1.0 + r
-    for _ in range(1, steps + 1):
-        for old, new in ((u, v), (v.T, u.T)):
-            new[0, 1 : n - 1] = new[n - 1, 1 : n - 1] = 1.0
-            new[:, 0] = new[:, -1] = 0.5
-            p[1 : n - 1, 0] = 0.0
-            q[1 : n - 1, 0] = new[0, 1 : n - 1]
-            for j in range(1, n - 1):
-                pivot = side * p[1 : n - 1, j - 1] + centre
-                p[1 : n - 1, j] = -side / pivot
-                q[1 : n - 1, j] = (old[j, : n - 2] + old[j, 1 : n - 1] - side * q[1 : n - 1, j - 1]) / pivot
-            for j in range(n - 2, 0, -1):
-                new[j, 1 : n - 1] = p[1 : n - 1, j] * new[j + 1, 1 : n - 1] + q[1 : n - 1, j]
-
-
-def relax_pressure(sweeps, p, b, dx, dy):
+@example(lambda d: [d.uniform(12, 12), 1.5, 2])
+def over_relaxation(plate, weight, sweeps):
+    rows, columns = plate.shape
     for _ in range(sweeps):
-        old = p.copy()
-        around = (old[1:-1, 2:] + old[1:-1, 0:-2]) * dy**2 + (old[2:, 1:-1] + old[0:-2, 1:-1]) * dx**2
-        p[1:-1, 1:-1] = around / (2 * (dx**2 + dy**2)) - dx**2 * dy**2 / (2 * (dx**2 + dy**2)) * b[1:-1, 1:-1]
-        p[:, -1] = p[:, -2]
-        p[0, :] = p[1, :]
-        p[:, 0] = p[:, 1]
-        p[-1, :] = 0
+        for i in range(1, rows - 1):
+            known = plate[i - 1, 1:-1] + plate[i + 1, 1:-1] + plate[i, 2:]
+            plate[i, 1:-1] = (1 - weight) * plate[i, 1:-1] + weight / 4 * known
+            for j in range(1, columns - 1):
+                plate[i, j] += weight / 4 * plate[i, j - 1]
 
 
-@example(lambda d: [2, 3, *d.grids(3), 1e-3, 0.1, 0.1, 0.1])
-def cavity_flow(steps, sweeps, u, v, p, dt, dx, dy, nu):
-    b = np.zeros(u.shape)
+@example(lambda d: [d.uniform(min(d.side, 30), min(d.side, 30)), 0.8, 2])
+def alternating_directions(plate, rate, steps):
+    """Implicit diffusion down the columns and then along the rows, between fixed edges."""
+    n, gain = len(plate), np.empty(plate.shape, dtype=plate.dtype)
     for _ in range(steps):
-        un, vn = u.copy(), v.copy()
-        ux, vy = (u[1:-1, 2:] - u[1:-1, :-2]) / (2 * dx), (v[2:, 1:-1] - v[:-2, 1:-1]) / (2 * dy)
-        b[1:-1, 1:-1] = 1 / dt * (ux + vy) - ux**2 - vy**2
-        relax_pressure(sweeps, p, b, dx, dy)
-        for new, old, push in ((u, un, p[1:-1, 2:] - p[1:-1, :-2]), (v, vn, p[2:, 1:-1] - p[:-2, 1:-1])):
-            here = old[1:-1, 1:-1]
-            new[1:-1, 1:-1] = (
-                here
-                - un[1:-1, 1:-1] * dt / dx * (here - old[1:-1, :-2])
-                - vn[1:-1, 1:-1] * dt / dy * (here - old[:-2, 1:-1])
-                - dt / (2 * dx) * push
-                + nu * dt / dx**2 * (old[1:-1, 2:] + old[1:-1, :-2] + old[2:, 1:-1] + old[:-2, 1:-1] - 4 * here)
-            )
-        u[0, :] = u[:, 0] = u[:, -1] = 0
-        u[-1, :] = 1
-        v[0, :] = v[-1, :] = v[:, 0] = v[:, -1] = 0
+        for lines in (plate, plate.T):
+            gain[0] = 0.0
+            for i in range(1, n - 1):
+                gain[i, 1 : n - 1] = rate / (1 + rate * (2 - gain[i - 1, 1 : n - 1]))
+                lines[i, 1 : n - 1] = gain[i, 1 : n - 1] * (lines[i, 1 : n - 1] / rate + lines[i - 1, 1 : n - 1])
+            for i in range(n - 2, 0, -1):
+                lines[i, 1 : n - 1] += gain[i, 1 : n - 1] * lines[i + 1, 1 : n - 1]
 
 
-@example(lambda d: [*d.grids(2), 0.01, 0.1, 1.0])
-def channel_step(u, p, dt, dx, force):
-    un = u.copy()
-    u[1:-1, 1:-1] = un[1:-1, 1:-1] * (1 - dt / dx * (un[1:-1, 1:-1] - un[1:-1, :-2])) + force * dt
-    u[1:-1, -1] = un[1:-1, -1] - dt / (2 * dx) * (p[1:-1, 0] - p[1:-1, -2]) + force * dt
-    u[1:-1, 0] = un[1:-1, 0] - dt / (2 * dx) * (p[1:-1, 1] - p[1:-1, -1]) + force * dt
-    u[0, :] = u[-1, :] = 0
-    return (np.sum(u) - np.sum(un)) / np.sum(u)
+def neighbours(z):
+    return z[:-2, 1:-1] + z[2:, 1:-1] + z[1:-1, :-2] + z[1:-1, 2:]
+
+
+def slopes(z, h):
+    return (z[1:-1, 2:] - z[1:-1, :-2]) / (2 * h), (z[2:, 1:-1] - z[:-2, 1:-1]) / (2 * h)
+
+
+@example(lambda d: [*d.grids(2), 0.1, 1e-3, 0.05, 2, 3])
+def cavity_flow(stream, spin, h, dt, viscosity, steps, sweeps):
+    """A box with a sliding lid, by its stream function and its vorticity."""
+    for _ in range(steps):
+        for _ in range(sweeps):
+            stream[1:-1, 1:-1] = (neighbours(stream.copy()) + h**2 * spin[1:-1, 1:-1]) / 4
+            stream[0, :] = stream[-1, :] = stream[:, 0] = stream[:, -1] = 0
+        spin[:, 0] = -2 * stream[:, 1] / h**2
+        spin[:, -1] = -2 * stream[:, -2] / h**2
+        spin[0, :] = -2 * stream[1, :] / h**2
+        spin[-1, :] = -2 * (stream[-2, :] + h) / h**2
+        (stream_x, stream_y), (spin_x, spin_y) = slopes(stream, h), slopes(spin, h)
+        spreading = viscosity * (neighbours(spin) - 4 * spin[1:-1, 1:-1]) / h**2
+        spin[1:-1, 1:-1] += dt * (spreading + stream_x * spin_y - stream_y * spin_x)
+
+
+@example(lambda d: [*d.grids(2), 0.1])
+def dye_in_a_ring(dye, speed, courant):
+    """Each row is a closed channel. It gives the share of the dye that has moved."""
+    before = dye.copy()
+    dye[1:-1, 1:] -= courant * speed[1:-1, 1:] * (before[1:-1, 1:] - before[1:-1, :-1])
+    dye[1:-1, 0] -= courant * speed[1:-1, 0] * (before[1:-1, 0] - before[1:-1, -1])
+    dye[0, :] = dye[-1, :] = 0
+    return np.sum(np.abs(dye - before)) / np.sum(before)
 
 
 # Other kernels
 
 
 @example(lambda d: d.lines(4))
-def arc_distance(theta_1, phi_1, theta_2, phi_2):
-    h = np.sin((theta_2 - theta_1) / 2) ** 2 + np.cos(theta_1) * np.cos(theta_2) * np.sin((phi_2 - phi_1) / 2) ** 2
-    return 2 * np.arctan2(np.sqrt(h), np.sqrt(1 - h))
+def bearing(lat1, lon1, lat2, lon2):
+    apart, width = lon2 - lon1, np.cos(lat2)
+    north = np.cos(lat1) * np.sin(lat2) - np.sin(lat1) * width * np.cos(apart)
+    return np.arctan2(width * np.sin(apart), north)
 
 
 @example(lambda d: [d.uniform(2, 2, d.side // 2, d.side // 2).astype(np.float32)])
-def softmax(x):
-    weights = np.exp(x - np.max(x, axis=-1, keepdims=True))
-    return weights / np.sum(weights, axis=-1, keepdims=True)
+def softmax(scores):
+    weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)
 
 
 @example(lambda d: [d.grid()])
-def add_trace(a):
-    total = 0.0
-    for i in range(a.shape[0]):
-        total += np.tanh(a[i, i])
-    return a + total
+def by_geometric_mean_of_diagonal(matrix):
+    logs = 0.0
+    for i in range(len(matrix)):
+        logs += np.log(matrix[i, i])
+    return matrix / np.exp(logs / len(matrix))
 
 
-@example(lambda d: [d.integers(1000), d.integers(1000), np.int64(4), np.int64(3), np.int64(9)])
-def clip_and_scale(first, second, a, b, c):
-    return np.clip(first, 2, 10) * a + second * b + c
+@example(lambda d: [d.integers(1000), d.integers(1000), np.int64(35), np.int64(12), np.int64(250)])
+def fare_in_cents(minutes, distance, by_minute, by_distance, base):
+    return base + by_minute * np.clip(minutes, 5, 600) + by_distance * distance
 
 
-def accelerations(position, mass, softening):
-    x, y, z = position[:, 0:1], position[:, 1:2], position[:, 2:3]
-    dx, dy, dz = x.T - x, y.T - y, z.T - z
-    inverse = dx**2 + dy**2 + dz**2 + softening**2
-    inverse[inverse > 0] = inverse[inverse > 0] ** (-1.5)
-    return np.hstack(((dx * inverse) @ mass, (dy * inverse) @ mass, (dz * inverse) @ mass))
+def accelerations(position, charge):
+    offsets = [position[:, axis : axis + 1] - position[:, axis : axis + 1].T for axis in range(3)]
+    push = offsets[0] ** 2 + offsets[1] ** 2 + offsets[2] ** 2
+    push[push > 0] = push[push > 0] ** -1.5
+    return charge * np.hstack([(offset * push) @ charge for offset in offsets])
 
 
-def potential(position, mass):
-    r = np.sqrt(((position[:, None] - position) ** 2).sum(2))
-    r[r > 0] = 1.0 / r[r > 0]
-    return np.sum(np.triu(-(mass * mass.T) * r, 1))
+def potential(position, charge):
+    apart = np.sqrt(((position[:, None] - position) ** 2).sum(2)) + np.eye(len(position))
+    return np.tril(charge * charge.T / apart, -1).sum()
 
 
-@example(lambda d: [d.uniform(d.side, 1), d.uniform(d.side, 3), d.uniform(d.side, 3), 3, 0.01, 0.1])
-def n_bodies(mass, position, velocity, steps, dt, softening):
-    velocity -= np.mean(mass * velocity, axis=0) / np.mean(mass)
-    a = accelerations(position, mass, softening)
+@example(lambda d: [d.uniform(d.side, 3), d.uniform(d.side, 3), d.uniform(d.side, 1), 1e-4, 3])
+def charged_particles(position, velocity, charge, dt, steps):
+    """The energy after each step of position Verlet."""
+    velocity -= np.mean(velocity, axis=0)
     energy = np.ndarray(steps, dtype=np.float64)
-    for i in range(steps):
-        velocity += a * dt / 2.0
-        position += velocity * dt
-        a = accelerations(position, mass, softening)
-        velocity += a * dt / 2.0
-        energy[i] = 0.5 * np.sum(mass * velocity**2) + potential(position, mass)
+    for step in range(steps):
+        position += dt / 2 * velocity
+        velocity += dt * accelerations(position, charge)
+        position += dt / 2 * velocity
+        energy[step] = potential(position, charge) + np.sum(velocity**2) / 2
     return energy
 
 
-@example(lambda d: [-1.75, 0.25, -1.0, 1.0, d.side, d.side, 10])
-def mandelbrot(left, right, bottom, top, columns, rows, steps, horizon=2.0):
-    c = np.linspace(left, right, columns, dtype=np.float64) + np.linspace(bottom, top, rows)[:, None] * 1j
-    count, z = np.zeros(c.shape, dtype=np.int64), np.zeros(c.shape, dtype=np.complex128)
-    for n in range(steps):
-        near = np.less(abs(z), horizon)
-        count[near] = n
-        z[near] = z[near] ** 2 + c[near]
-    count[count == steps - 1] = 0
-    return z, count
+@example(lambda d: [-0.4 + 0.6j, 1.5, d.side, 10])
+def julia(c, reach, side, steps):
+    axis = np.linspace(-reach, reach, side, dtype=np.float64)
+    z = axis + 1j * axis[:, None]
+    last_seen = np.full(z.shape, -1, dtype=np.int64)
+    for step in range(steps):
+        stays = np.less_equal(abs(z), 2)
+        z[stays] = z[stays] ** 2 + c
+        last_seen[stays] = step
+    last_seen[last_seen == steps - 1] = -1
+    return last_seen, z
 
 
 @example(lambda d: [*d.lines(2), 5])
-def ring_means(data, radius, rings):
-    outermost = radius.max()
-    means = np.zeros(rings, dtype=np.float64)
-    for i in range(rings):
-        inside = np.logical_and(outermost * i / rings <= radius, radius < outermost * (i + 1) / rings)
-        means[i] = data[inside].mean()
+def band_means(rain, height, bands):
+    edges = np.linspace(0, 1.001, bands + 1) * height.max()
+    means = np.zeros(bands, dtype=np.float64)
+    for band in range(bands):
+        means[band] = rain[np.logical_and(height >= edges[band], height < edges[band + 1])].mean()
     return means
 
 
 @example(lambda d: [*d.lines(2), 5])
-def ring_means_by_histogram(data, radius, rings):
-    return np.histogram(radius, rings, weights=data)[0] / np.histogram(radius, rings)[0]
+def band_means_by_histogram(rain, height, bands):
+    totals, _ = np.histogram(height, bands, weights=rain)
+    gauges, _ = np.histogram(height, bands)
+    return totals / gauges
 
 
-@example(lambda d: [d.grid(), d.uniform(d.side)])
-def normal_product(a, x):
-    return (a @ x) @ a
+@example(lambda d: [d.grid(), d.uniform(d.side), d.uniform(d.side)])
+def least_squares_gradient(design, target, weights):
+    return (design @ weights - target) @ design
 
 
-@example(lambda d: [1.5, 1.2, *d.grids(3)])
-def scaled_product(alpha, beta, c, a, b):
-    c[:] = alpha * a @ b + beta * c
+@example(lambda d: [*d.grids(3), 0.9])
+def running_product(average, left, right, memory):
+    average[:] = memory * average + (1 - memory) * left @ right
 
 
-@example(lambda d: [1.5, d.grid(), d.uniform(d.side), d.uniform(d.side), d.uniform(d.side)])
-def rank_one_update(beta, a, u, v, x):
-    a += np.outer(u, v)
-    x += beta * u @ a
+@example(lambda d: [d.grid(), d.uniform(d.side), d.uniform(d.side), 0.1])
+def hebbian_step(weights, given, response, rate):
+    weights += np.outer(rate * given, response)
+    response += rate * given @ weights
 
 
-@example(lambda d: [d.uniform(10, 10) + 9 * np.eye(10), d.uniform(10), d.uniform(10)])
-def forward_substitution(lower, x, b):
-    for i in range(x.shape[0]):
-        x[i] = (b[i] - lower[i, :i] @ x[:i]) / lower[i, i]
+@example(lambda d: [d.uniform(10, 10) + 9 * np.eye(10), d.uniform(10)])
+def back_substitution(upper, x):
+    for row in range(len(x) - 1, -1, -1):
+        x[row] -= upper[row, row + 1 :] @ x[row + 1 :]
+        x[row] /= upper[row, row]
 
 
 @example(lambda d: [np.eye(8) * 9 + 1])
-def cholesky_in_place(a):
-    for i in range(a.shape[0]):
-        for j in range(i):
-            a[i, j] -= np.dot(a[i, :j], a[j, :j])
-            a[i, j] /= a[j, j]
-        a[i, i] = np.sqrt(a[i, i] - np.dot(a[i, :i], a[i, :i]))
+def orthonormalise(vectors):
+    for new in range(len(vectors)):
+        for done in range(new):
+            vectors[new, :] -= np.dot(vectors[done], vectors[new]) * vectors[done]
+        vectors[new] /= np.sqrt(np.dot(vectors[new], vectors[new]))
 
 
 @example(lambda d: [d.integers(99, np.int32)[:100].reshape(10, 10)])
-def shortest_paths(path):
-    for k in range(path.shape[0]):
-        path[:] = np.minimum(path[:], np.add.outer(path[:, k], path[k, :]))
+def widest_routes(width):
+    for via in range(len(width)):
+        width[:] = np.maximum(width, np.minimum.outer(width[:, via], width[via]))
 
 
 @example(lambda d: [d.rows(6)])
-def correlation(data):
-    m = data.shape[1]
-    spread = np.std(data, axis=0)
-    spread[spread <= 0.1] = 1.0
-    data -= np.mean(data, axis=0)
-    data /= np.sqrt(float(len(data))) * spread
-    corr = np.eye(m, dtype=data.dtype)
-    for i in range(m - 1):
-        corr[i + 1 : m, i] = corr[i, i + 1 : m] = data[:, i] @ data[:, i + 1 : m]
-    return corr
+def correlation(samples):
+    samples -= samples.mean(axis=0)
+    scale = np.std(samples, axis=0) * np.sqrt(float(len(samples)))
+    scale[scale == 0] = 1.0
+    samples /= scale
+    out = np.eye(samples.shape[1], dtype=samples.dtype)
+    for column in range(1, len(out)):
+        out[column, :column] = out[:column, column] = samples[:, column] @ samples[:, :column]
+    return out
 
 
-@example(lambda d: [d.uniform(8) / 9])
-def levinson(r):
-    y = np.empty_like(r)
-    alpha, beta = -r[0], 1.0
-    y[0] = -r[0]
-    for k in range(1, r.shape[0]):
-        beta *= 1.0 - alpha * alpha
-        alpha = -(r[k] + np.dot(np.flip(r[:k]), y[:k])) / beta
-        y[:k] += alpha * np.flip(y[:k])
-        y[k] = alpha
-    return y
+@example(lambda d: [d.uniform(8) + 1])
+def reciprocal_series(terms):
+    """The first terms of the power series of 1/f, from those of f."""
+    inverse = np.empty_like(terms)
+    inverse[0] = 1.0 / terms[0]
+    for power in range(1, len(terms)):
+        inverse[power] = -inverse[0] * np.dot(terms[1 : power + 1], np.flip(inverse[:power]))
+    return inverse
 
 
-@example(lambda d: [d.uniform(2, 6, 6, 3).astype(np.float32), d.uniform(2, 2, 3, 4).astype(np.float32)])
-def convolution_layer(pictures, weights):
-    k, side = weights.shape[0], pictures.shape[1] - weights.shape[0] + 1
-    out = np.empty((len(pictures), side, side, weights.shape[3]), dtype=np.float32)
-    for i in range(side):
-        for j in range(side):
-            window = pictures[:, i : i + k, j : j + k, :, np.newaxis]
-            out[:, i, j, :] = np.sum(window * weights[np.newaxis], axis=(1, 2, 3))
+@example(lambda d: [d.uniform(2, 6, 6, 3).astype(np.float32), d.uniform(4, 2, 2, 3).astype(np.float32)])
+def convolution_layer(pictures, filters):
+    reach = filters.shape[1]
+    side = pictures.shape[1] - reach + 1
+    out = np.empty((len(pictures), len(filters), side, side), dtype=np.float32)
+    for top in range(side):
+        for left in range(side):
+            patch = pictures[:, np.newaxis, top : top + reach, left : left + reach]
+            out[:, :, top, left] = (patch * filters).sum(axis=(2, 3, 4))
     return np.maximum(out, 0)
 
 
-@example(lambda d: [0.25, d.uniform(min(d.side, 40), 16)])
-def recursive_blur(alpha, picture):
-    k = (1.0 - np.exp(-alpha)) ** 2 / (1.0 + alpha * np.exp(-alpha) - np.exp(2.0 * alpha))
-    b1, b2 = 2.0 ** (-alpha), -np.exp(-2.0 * alpha)
-    y = np.empty_like(picture)
-    y[:, 0] = k * picture[:, 0]
-    y[:, 1] = k * picture[:, 1] + b1 * y[:, 0]
-    for j in range(2, picture.shape[1]):
-        y[:, j] = k * picture[:, j] + b1 * y[:, j - 1] + b2 * y[:, j - 2]
-    return y
+@example(lambda d: [d.uniform(min(d.side, 40), 16), 0.9, 0.3])
+def resonator(signals, radius, angle):
+    feedback = 2 * radius * np.cos(angle)
+    out = np.empty_like(signals)
+    out[:, :2] = (1 - radius) * signals[:, :2]
+    for t in range(2, signals.shape[1]):
+        out[:, t] = (1 - radius) * signals[:, t] + feedback * out[:, t - 1] - radius**2 * out[:, t - 2]
+    return out
 
 
 # In the styles of libraries
 
 
 @example(lambda d: [d.picture()])
-def to_hsv(rgb):
+def to_hsl(rgb):
     rgb = np.asanyarray(rgb)
     if rgb.shape[-1] != 3:
         raise ValueError(f"the last axis must have 3 channels, and the shape is {rgb.shape}")
-    out = np.empty_like(rgb)
-    value, delta = rgb.max(-1), np.ptp(rgb, axis=-1)
+    hsl, brightest, chroma = np.empty_like(rgb), rgb.max(-1), np.ptp(rgb, axis=-1)
+    hsl[..., 2] = lightness = brightest - chroma / 2
     with np.errstate(invalid="ignore"):
-        saturation = delta / value
-        saturation[delta == 0.0] = 0.0
+        hsl[..., 1] = chroma / (1 - abs(2 * lightness - 1))
         for channel in range(3):
-            top = rgb[..., channel] == value
-            out[top, 0] = 2.0 * channel + (rgb[top, (channel + 1) % 3] - rgb[top, (channel + 2) % 3]) / delta[top]
-    out[..., 0] = (out[..., 0] / 6.0) % 1.0
-    out[..., 1], out[..., 2] = saturation, value
-    out[np.isnan(out)] = 0
-    return out
+            leads = rgb[..., channel] == brightest
+            turn = (rgb[leads, (channel + 1) % 3] - rgb[leads, (channel + 2) % 3]) / chroma[leads]
+            hsl[leads, 0] = (120 * channel + 60 * turn) % 360
+    hsl[np.isnan(hsl)] = 0
+    return hsl
 
 
 @example(lambda d: [d.line(0, 40)])
@@ -489,19 +457,20 @@ def kepler(mean_anomaly, eccentricity):
     return e
 
 
-@example(lambda d: [d.uniform(9, d.side // 3, d.side // 3), 0.6])
-def lattice_boltzmann(f, tau):
-    cx, cy = np.array([0, 0, 1, 1, 1, 0, -1, -1, -1]), np.array([0, 1, 1, 0, -1, -1, -1, 0, 1])
-    weights = np.array([16, 4, 1, 4, 1, 4, 1, 4, 1]) / 36
-    for i, x, y in zip(range(9), cx, cy):
-        f[i] = np.roll(np.roll(f[i], x, axis=1), y, axis=0)
-    rho = np.sum(f, 0)
-    ux, uy = np.sum(f * cx[:, None, None], 0) / rho, np.sum(f * cy[:, None, None], 0) / rho
-    settled = np.zeros(f.shape)
-    for i, (x, y, w) in enumerate(zip(cx, cy, weights)):
-        along = x * ux + y * uy
-        settled[i] = rho * w * (1 + 3 * along + 4.5 * along**2 - 1.5 * (ux**2 + uy**2))
-    f += -(1.0 / tau) * (f - settled)
+@example(lambda d: [d.uniform(9, d.side // 3, d.side // 3), 1.6])
+def lattice_boltzmann(populations, rate):
+    down, across = np.arange(9) // 3 - 1, np.arange(9) % 3 - 1
+    shares = 4 / 9 / 4.0 ** (abs(down) + abs(across))
+    for k, move in enumerate(zip(down, across)):
+        populations[k] = np.roll(np.roll(populations[k], move[0], axis=0), move[1], axis=1)
+    density = populations.sum(0)
+    v, u = ((populations * moves[:, None, None]).sum(0) / density for moves in (down, across))
+    at_rest = 1 - 1.5 * (u * u + v * v)
+    settled = np.zeros(populations.shape)
+    for k in range(9):
+        along = 3 * (across[k] * u + down[k] * v)
+        settled[k] = shares[k] * density * (at_rest + along + along**2 / 2)
+    populations += rate * (settled - populations)
 
 
 @example(lambda d: [d.line(), 0.5, 2.0])
