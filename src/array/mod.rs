@@ -24,7 +24,7 @@ pub use element::load_lanes;
 pub use element::{Element, store_lanes};
 pub(crate) use element::{dtype_of, scalar_lanes};
 pub use owned::Array;
-#[cfg(feature = "function")]
+#[cfg(any(feature = "function", feature = "cpu_backend"))]
 pub(crate) use owned::no_room;
 pub(crate) use owned::{reserve, zeroed};
 pub use range::Range;
