@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 
 use pointfuse::math::half;
-use pointfuse::{Call, DType, Function, Marker, Missing, Tier, View, ViewMut, prelude::*};
+use pointfuse::{Call, DType, Error, Function, Marker, Missing, Tier, View, ViewMut, prelude::*};
 use pointfuse_fuzz::guarded::guarded;
 
 const SHAPES: [[usize; 2]; 8] = [[1, 71], [1, 71], [1, 600], [200, 3], [66, 8], [17, 50], [5, 131], [2, 300]];
@@ -111,7 +111,12 @@ fn run(
         })
         .collect();
     // Of several faults, a run reports the first that any of its threads meets.
-    job.run_into(&mut views).map_err(|_| "a fault")?;
+    job.run_into(&mut views).map_err(|error| match error {
+        Error::Overflow(_) | Error::StepCap(_) | Error::Missing(_) | Error::Index(_) | Error::Formula(_) => {
+            "a fault".into()
+        }
+        other => other.to_string(),
+    })?;
     drop(views);
     Ok(rooms.iter().map(|(dtype, _, bytes)| numbers(bytes, *dtype)).collect())
 }
