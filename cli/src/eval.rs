@@ -10,7 +10,6 @@ use crate::args::{Eval, RasterOptions};
 use crate::binding::{self, Binding, Value};
 use crate::engine::Engine;
 use crate::failure::{Result, fail, quoted};
-
 use crate::format::{Format, arrays, picture, text, tiff};
 use crate::formula::{Formula, unbound};
 use crate::masks::Masks;

@@ -7,7 +7,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
-
 use pointfuse_dyn::plan::Reduction;
 use smallvec::SmallVec;
 
@@ -189,7 +188,6 @@ impl TreePlan {
             reductions,
             columns,
             radix,
-
             is_wide,
             has_radix_code,
             level_rows: block_rows,

@@ -13,7 +13,6 @@ use std::ops::Range;
 use super::tiling::{NARROW_RADIX, Sizes, Tile, Tiling};
 use super::tree::{Room, Tree};
 use crate::Result;
-
 use crate::array::access::{Access, LONG_RUN, steps_for_whole_rows};
 use crate::array::nest::{Nest, Operand};
 use crate::batch::{BatchLayout, Groups};

@@ -8,7 +8,6 @@ use crate::Result;
 use crate::array::nest::Nest;
 use crate::array::shape::index_of;
 use crate::array::{CACHE_LINE, Scratch, store_lanes};
-
 use crate::cpu::device::SharedPass;
 use crate::cpu::threads::Cost;
 use crate::cpu::tiering::{CodePicker, CpuKernel, Rewrite};
